@@ -1,0 +1,72 @@
+"""xfbench: a workbench for loop transformations.
+
+The public interface is `__all__` here and in `xfbench.views`, `xfbench.loopy`, `xfbench.testing`
+and `xfbench.gallery`. Every other module is private.
+"""
+
+import importlib
+from typing import Any
+
+from xfbench import frontend as _frontend  # noqa: F401
+from xfbench import transforms as _transforms  # noqa: F401
+from xfbench.errors import (
+    ArgumentError,
+    CodegenError,
+    DeviceError,
+    Error,
+    LimitError,
+    Notice,
+    ParseError,
+    RecipeError,
+    RefutedError,
+    TransformError,
+    WorkerError,
+)
+from xfbench.ir.kernel import Kernel
+from xfbench.ir.steps import REGISTRY as _REGISTRY
+
+__version__ = "0.1.0"
+
+globals().update({name: entry.function for name, entry in _REGISTRY.items()})
+
+#: Names that load on first use, by the room that exports them.
+_ROOMS = {
+    "analysis": "dependences explain variance stride counts memory_accesses",
+    "codegen": "generate_opencl",
+    "proof": "prove",
+    "runtime": "run check benchmark devices",
+    "tuning": "tile_contraction tune advise roofline",
+    "sharing": "save load export",
+    "teaching": "Goal",
+    "widgets": "Workbench",
+}
+_LAZY = {name: room for room, names in _ROOMS.items() for name in names.split()}
+_MODULES = ("views", "testing", "gallery")
+
+__all__ = [
+    "ArgumentError",
+    "CodegenError",
+    "DeviceError",
+    "Error",
+    "Kernel",
+    "LimitError",
+    "Notice",
+    "ParseError",
+    "RecipeError",
+    "RefutedError",
+    "TransformError",
+    "WorkerError",
+]
+__all__ += [*_REGISTRY, *_LAZY, *_MODULES]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return importlib.import_module(f"xfbench.{name}")
+    if name in _LAZY:
+        return getattr(importlib.import_module(f"xfbench.{_LAZY[name]}"), name)
+    raise AttributeError(f"module 'xfbench' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

@@ -1,0 +1,1 @@
+"""Accesses, dependences, footprints, variance, strides and counts."""

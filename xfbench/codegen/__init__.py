@@ -1,0 +1,1 @@
+"""Launches, barriers, loops and OpenCL text."""

@@ -1,0 +1,91 @@
+"""The lowered program: what must run where, and in which order, before any bounds exist.
+
+Its meaning: launches run one after another. Within a launch every work item walks `body`, and
+runs the instances of each statement that `Launch.ids` gives to it. A barrier is passed whenever
+the walk comes to it in an iteration in which its work-group runs any statement of that loop.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from xfbench.ir.expr import Expr
+from xfbench.ir.kernel import Kernel
+from xfbench.ir.statement import Statement
+
+
+@dataclass(frozen=True)
+class Barrier:
+    """A work-group barrier that orders accesses to the address spaces `fences`.
+
+    `arrays` are those whose dependences call for it; a barrier that the user wrote has none.
+    """
+
+    fences: tuple[str, ...]
+    arrays: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Loop:
+    """A loop that each work item runs in order. `Program.kernel.tags` may say `unr` or `vec`."""
+
+    name: str
+    body: tuple[Loop | Statement | Barrier, ...]
+
+
+@dataclass(frozen=True)
+class Launch:
+    """One launch. Loops on hardware axes stay in statements' nests, but are not in `body`.
+
+    Attributes:
+        grid: For each axis in use ("g.0", "l.0", ...), the number of groups or work items, in
+            terms of sizes and host loops. If one is not positive, nothing is launched.
+        ids: For each statement id and axis, the id that runs an instance, in terms of the
+            statement's loops. A constant pins it. On an axis left out, every id runs it.
+        host_loops: The host loops around the launch, outermost first.
+    """
+
+    name: str
+    body: tuple[Loop | Statement | Barrier, ...]
+    grid: Mapping[str, Expr]
+    ids: Mapping[str, Mapping[str, Expr]]
+    host_loops: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class HostLoop:
+    """A sequential loop around launches."""
+
+    name: str
+    body: tuple[HostLoop | Launch, ...]
+
+
+@dataclass(frozen=True)
+class Program:
+    """`kernel` has no rules, reductions, `l.auto` tags, open types or `auto` address spaces.
+
+    Each of its assignments stands exactly once in `body`. Private memory lasts for one work item
+    of one launch, and local memory for one work-group of one launch.
+    """
+
+    kernel: Kernel
+    body: tuple[HostLoop | Launch, ...]
+
+    def launches(self) -> list[Launch]:
+        """Every launch, in the order written."""
+        return list(_launches(self.body))
+
+
+def _launches(body: tuple[HostLoop | Launch, ...]) -> Iterator[Launch]:
+    for node in body:
+        yield from _launches(node.body) if isinstance(node, HostLoop) else [node]
+
+
+def statements_of(body: tuple[Loop | Statement | Barrier, ...]) -> Iterator[Statement]:
+    """The statements in `body`, in order."""
+    for node in body:
+        if isinstance(node, Loop):
+            yield from statements_of(node.body)
+        elif isinstance(node, Statement):
+            yield node

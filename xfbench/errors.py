@@ -1,0 +1,59 @@
+"""The exceptions and warnings of xfbench. Every exception derives from `Error`."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class Error(Exception):
+    """Base class of every error that xfbench raises."""
+
+
+class ParseError(Error):
+    """Kernel text, a domain or a query is malformed or has no meaning."""
+
+
+class TransformError(Error):
+    """A transformation was asked for something malformed. (An illegal step is no error.)"""
+
+
+class CodegenError(Error):
+    """The kernel cannot be expressed in OpenCL as it stands."""
+
+
+class ArgumentError(Error):
+    """An array, size or option does not fit the kernel."""
+
+
+class DeviceError(Error):
+    """There is no such device, or it cannot build or hold the kernel."""
+
+
+class WorkerError(Error):
+    """A worker process crashed, was cancelled or ran out of time."""
+
+
+class RefutedError(Error):
+    """The kernel is refuted, and `unsafe=True` was not given."""
+
+
+class LimitError(Error):
+    """An input is past one of the limits in `xfbench.limits`."""
+
+
+class RecipeError(Error):
+    """A recipe or export cannot be read or written."""
+
+
+class Notice(UserWarning):
+    """Something worth knowing about a request that was carried out all the same."""
+
+
+def unknown_name(kind: str, name: object, known: Iterable[str]) -> str:
+    """The message for a name that does not exist, with the nearest one that does."""
+    names = sorted(known)
+    message = f"There is no {kind} named {name!r}."
+    if near := difflib.get_close_matches(str(name), names, n=1, cutoff=0.5):
+        message += f" Did you mean {near[0]!r}?"
+    if names:
+        message += f" Known: {', '.join(names[:30])}{', ...' if len(names) > 30 else ''}."
+    return message

@@ -1,0 +1,1 @@
+"""Text and einsum to kernel."""

@@ -1,0 +1,1 @@
+"""The immutable kernel: expressions, statements, arrays, loop tree and history."""

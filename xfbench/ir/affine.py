@@ -1,0 +1,221 @@
+"""Integer expressions as linear forms: recognising, simplifying and bounding them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Container, Mapping
+from dataclasses import dataclass, field
+
+from xfbench.ir.expr import (
+    COMPARISONS,
+    LOGICAL,
+    Access,
+    Binary,
+    Call,
+    Const,
+    Expr,
+    Select,
+    Unary,
+    Var,
+)
+from xfbench.ir.traverse import map_children
+
+#: Least and greatest value; an open end is infinite.
+Interval = tuple[float, float]
+Ranges = Mapping[str, Interval]
+UNBOUNDED: Interval = (-math.inf, math.inf)
+
+
+@dataclass
+class Linear:
+    """`constant + sum(coefficient * atom)`. An atom is a variable or anything not linear."""
+
+    terms: dict[Expr, int] = field(default_factory=dict)
+    constant: int = 0
+
+    def plus(self, other: Linear, factor: int = 1) -> Linear:
+        """`self + factor * other`."""
+        terms = dict(self.terms)
+        for atom, coefficient in other.terms.items():
+            terms[atom] = terms.get(atom, 0) + factor * coefficient
+        return Linear(
+            {a: c for a, c in terms.items() if c}, self.constant + factor * other.constant
+        )
+
+    def times(self, factor: int) -> Linear:
+        """`factor * self`."""
+        return Linear().plus(self, factor)
+
+    def expr(self) -> Expr:
+        """The form as one would write it: what is added, what is subtracted, the constant."""
+        parts = [(c > 0, a if abs(c) == 1 else abs(c) * a) for a, c in self.terms.items()]
+        if not parts:
+            return Const(self.constant)
+        if self.constant:
+            last = (self.constant > 0, Const(abs(self.constant)))
+            parts = [*parts, last]
+        first = next((part for part in parts if part[0]), parts[0])
+        parts.remove(first)
+        result = first[1] if first[0] else -first[1]
+        for positive, part in sorted(parts, key=lambda p: (isinstance(p[1], Const), not p[0])):
+            result = result + part if positive else result - part
+        return result
+
+
+def integer_value(expr: Expr) -> int | None:
+    """The value of an integer literal, else None."""
+    return expr.value if isinstance(expr, Const) and type(expr.value) is int else None
+
+
+def linear(expr: Expr, ranges: Ranges | None = None) -> Linear:
+    """The linear form of an integer expression. `ranges` lets more `//` and `%` cancel."""
+    ranges = ranges or {}
+    if isinstance(expr, Var):
+        return Linear({expr: 1})
+    if (value := integer_value(expr)) is not None:
+        return Linear({}, value)
+    if isinstance(expr, Unary) and expr.op == "-":
+        return linear(expr.operand, ranges).times(-1)
+    if isinstance(expr, Binary) and expr.op in ("+", "-", "*", "//", "%"):
+        left, right = linear(expr.left, ranges), linear(expr.right, ranges)
+        if expr.op in ("+", "-"):
+            return _rejoin(left.plus(right, 1 if expr.op == "+" else -1))
+        if expr.op == "*" and not (left.terms and right.terms):
+            return left.times(right.constant) if left.terms else right.times(left.constant)
+        if expr.op != "*" and not right.terms and right.constant:
+            return _divide(expr.op, left, right.constant, ranges)
+        return Linear({Binary(expr.op, left.expr(), right.expr()): 1})
+    if isinstance(expr, Call) and expr.function in ("min", "max"):
+        left, right = (linear(arg, ranges) for arg in expr.args)
+        low, high = _linear_interval(left.plus(right, -1), ranges)
+        if low >= 0 or high <= 0:
+            return left if (low >= 0) == (expr.function == "max") else right
+        return Linear({Call(expr.function, (left.expr(), right.expr())): 1})
+    return Linear({expr: 1})
+
+
+def _divide(op: str, numerator: Linear, divisor: int, ranges: Ranges) -> Linear:
+    if divisor < 0:
+        return _divide(op, numerator.times(-1), -divisor, ranges).times(1 if op == "//" else -1)
+    whole = Linear({a: c // divisor for a, c in numerator.terms.items() if c % divisor == 0})
+    rest = numerator.plus(whole, -divisor)
+    low, high = _linear_interval(rest, ranges)
+    if math.isfinite(low) and math.isfinite(high) and low // divisor == high // divisor:
+        quotient = Linear({}, int(low // divisor))
+        return whole.plus(quotient) if op == "//" else rest.plus(quotient, -divisor)
+    if op == "%" or rest.constant % divisor == 0:
+        whole.constant, rest.constant = divmod(rest.constant, divisor)
+    atom = Linear({Binary(op, rest.expr(), Const(divisor)): 1})
+    return whole.plus(atom) if op == "//" else atom
+
+
+def _rejoin(form: Linear) -> Linear:
+    """Turn `d*(x // d) + x % d` back into `x`."""
+    for atom, coefficient in form.terms.items():
+        if isinstance(atom, Binary) and atom.op == "%" and (d := integer_value(atom.right)):
+            quotient = Binary("//", atom.left, atom.right)
+            if form.terms.get(quotient) == coefficient * d:
+                form = form.plus(Linear({atom: 1, quotient: d}), -coefficient)
+                return _rejoin(form.plus(linear(atom.left), coefficient))
+    return form
+
+
+def simplify(expr: Expr, ranges: Ranges | None = None) -> Expr:
+    """An integer expression with its like terms collected."""
+    return linear(expr, ranges).expr()
+
+
+def interval(expr: Expr, ranges: Ranges) -> Interval:
+    """Bounds on an integer expression: safe, and not always tight."""
+    return _linear_interval(linear(expr), ranges)
+
+
+def _linear_interval(form: Linear, ranges: Ranges) -> Interval:
+    low: float = form.constant
+    high: float = form.constant
+    for atom, coefficient in form.terms.items():
+        ends = [coefficient * end for end in _atom_interval(atom, ranges)]
+        low, high = low + min(ends), high + max(ends)
+    return low, high
+
+
+def _atom_interval(atom: Expr, ranges: Ranges) -> Interval:
+    if isinstance(atom, Var):
+        return ranges.get(atom.name, UNBOUNDED)
+    if isinstance(atom, Call) and atom.function in ("min", "max"):
+        pick = min if atom.function == "min" else max
+        lows, highs = zip(*(interval(arg, ranges) for arg in atom.args), strict=True)
+        return pick(lows), pick(highs)
+    if isinstance(atom, Call) and atom.function == "abs":
+        return 0, max(abs(end) for end in interval(atom.args[0], ranges))
+    if isinstance(atom, Select):
+        a, b = interval(atom.then, ranges), interval(atom.otherwise, ranges)
+        return min(a[0], b[0]), max(a[1], b[1])
+    if not (isinstance(atom, Binary) and atom.op in ("*", "//", "%")):
+        return UNBOUNDED
+    a, b = interval(atom.left, ranges), interval(atom.right, ranges)
+    if atom.op == "*":
+        corners = [x * y if x and y else 0 for x in a for y in b]
+        return min(corners), max(corners)
+    if b[0] < 0:
+        return UNBOUNDED
+    if atom.op == "%":
+        return 0, max(b[1] - 1, 0)
+    if b[0] == b[1] > 0:
+        low, high = (end // b[0] if math.isfinite(end) else end for end in a)
+        return low, high
+    return min(a[0], 0), max(a[1], 0)
+
+
+def is_affine(expr: Expr, names: Container[str]) -> bool:
+    """Whether `expr` is an integer that isl can express in the integer variables `names`.
+
+    That allows `//` and `%` by constants, `min`, `max`, `abs` and conditional expressions.
+    """
+    if isinstance(expr, Var):
+        return expr.name in names
+    if isinstance(expr, Const):
+        return type(expr.value) is int
+    if isinstance(expr, Unary):
+        return expr.op == "-" and is_affine(expr.operand, names)
+    if isinstance(expr, Call):
+        known = expr.function in ("min", "max", "abs")
+        return known and all(is_affine(arg, names) for arg in expr.args)
+    if isinstance(expr, Select):
+        branches = is_affine(expr.then, names) and is_affine(expr.otherwise, names)
+        return branches and is_affine_condition(expr.condition, names)
+    if not (isinstance(expr, Binary) and expr.op in ("+", "-", "*", "//", "%")):
+        return False
+    if not (is_affine(expr.left, names) and is_affine(expr.right, names)):
+        return False
+    if expr.op == "*":
+        return not (linear(expr.left).terms and linear(expr.right).terms)
+    return expr.op in ("+", "-") or bool(integer_value(simplify(expr.right)))
+
+
+def is_affine_condition(expr: Expr, names: Container[str]) -> bool:
+    """Whether `expr` is a condition that isl can express in the integer variables `names`."""
+    if isinstance(expr, Const):
+        return type(expr.value) is bool
+    if isinstance(expr, Unary):
+        return expr.op == "not" and is_affine_condition(expr.operand, names)
+    if isinstance(expr, Binary) and expr.op in LOGICAL:
+        return is_affine_condition(expr.left, names) and is_affine_condition(expr.right, names)
+    if isinstance(expr, Binary) and expr.op in COMPARISONS:
+        return is_affine(expr.left, names) and is_affine(expr.right, names)
+    return False
+
+
+def tidy(expr: Expr, names: Container[str], ranges: Ranges | None = None) -> Expr:
+    """Simplify the indices of `expr` and its parts that are affine in `names`, and no others.
+
+    Floating-point arithmetic is left exactly as written.
+    """
+    if isinstance(expr, Var | Const):
+        return expr
+    if not isinstance(expr, Select) and is_affine(expr, names):
+        return simplify(expr, ranges)
+    if isinstance(expr, Access):
+        indices = (simplify(tidy(index, names, ranges), ranges) for index in expr.indices)
+        return Access(expr.name, tuple(indices))
+    return map_children(expr, lambda child: tidy(child, names, ranges))

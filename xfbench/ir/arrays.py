@@ -1,0 +1,96 @@
+"""Arrays, and how their elements lie in memory."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+from xfbench.ir.affine import simplify
+from xfbench.ir.expr import ONE, Expr
+
+Space = Literal["auto", "global", "local", "private", "constant"]
+
+
+@dataclass(frozen=True)
+class StorageAxis:
+    """One axis in memory: `(index[axis] // divisor) % modulus` of the logical index.
+
+    Its stride is that of a dense array plus `pad` elements, rounded up to a multiple of `align`.
+    """
+
+    axis: int
+    divisor: int = 1
+    modulus: int | None = None
+    pad: int = 0
+    align: int = 1
+    vector: bool = False
+
+    def index(self, indices: tuple[Expr, ...]) -> Expr:
+        """The position on this axis of the element `indices`."""
+        position = indices[self.axis] // self.divisor
+        return simplify(position if self.modulus is None else position % self.modulus)
+
+    def extent(self, shape: tuple[Expr, ...]) -> Expr:
+        """The length of this axis in an array of logical shape `shape`."""
+        if self.modulus is not None:
+            return simplify(ONE * self.modulus)
+        return simplify((shape[self.axis] + (self.divisor - 1)) // self.divisor)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Storage axes as the user numbers them, and their `order` from slowest to fastest.
+
+    Statements always use logical indices, so a layout changes addresses and never meaning.
+    """
+
+    axes: tuple[StorageAxis, ...]
+    order: tuple[int, ...]
+
+    @staticmethod
+    def row_major(rank: int) -> Layout:
+        """C order, with no padding."""
+        return Layout(tuple(StorageAxis(axis) for axis in range(rank)), tuple(range(rank)))
+
+
+@dataclass(frozen=True)
+class Array:
+    """An argument or a temporary. A scalar that is written is an array of shape ().
+
+    `dtype` is a NumPy type name, or None while it is left to `ir.types.with_types`. A shape that
+    comes out negative at some sizes means an empty array. `is_input` holds if the kernel may read
+    an element before writing it; a temporary is neither input nor output.
+    """
+
+    name: str
+    shape: tuple[Expr, ...]
+    dtype: str | None = None
+    temporary: bool = False
+    is_input: bool = False
+    is_output: bool = False
+    space: Space = "global"
+    layout: Layout | None = None
+
+    @property
+    def storage(self) -> Layout:
+        """The layout, which is C order unless a step changed it."""
+        return self.layout or Layout.row_major(len(self.shape))
+
+    def strides(self) -> tuple[tuple[Expr, ...], Expr]:
+        """The stride of each storage axis, and the length of the whole buffer, in elements."""
+        strides: dict[int, Expr] = {}
+        span: Expr = ONE
+        for number in reversed(self.storage.order):
+            axis = self.storage.axes[number]
+            stride = simplify((span + (axis.pad + axis.align - 1)) // axis.align * axis.align)
+            strides[number] = stride
+            span = simplify(stride * axis.extent(self.shape))
+        return tuple(strides[number] for number in sorted(strides)), span
+
+    def offset(self, indices: tuple[Expr, ...]) -> Expr:
+        """Where the element `indices` lies in the buffer."""
+        strides, _ = self.strides()
+        total: Expr = ONE * 0
+        for number in self.storage.order:
+            total = total + self.storage.axes[number].index(indices) * strides[number]
+        return simplify(total)

@@ -1,0 +1,242 @@
+"""Expression nodes. They are plain data: hashable, picklable, and equal when alike."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import reduce
+
+Number = bool | int | float | complex
+
+ARITHMETIC = ("+", "-", "*", "/", "//", "%", "**")
+BITWISE = ("&", "|", "^", "<<", ">>")
+COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
+LOGICAL = ("and", "or")
+REDUCTIONS = ("sum", "product", "min", "max", "any", "all")
+
+#: Functions with a floating-point result, by their number of arguments. Names are OpenCL's.
+FLOAT_FUNCTIONS = {
+    **dict.fromkeys(("sqrt", "rsqrt", "cbrt", "exp", "exp2", "expm1", "log", "log2", "log10"), 1),
+    **dict.fromkeys(("log1p", "sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh"), 1),
+    **dict.fromkeys(("tanh", "asinh", "acosh", "atanh", "erf", "erfc", "tgamma", "lgamma"), 1),
+    **dict.fromkeys(("floor", "ceil", "trunc", "rint"), 1),
+    **dict.fromkeys(("atan2", "hypot", "copysign", "fmod"), 2),
+    "fma": 3,
+}
+#: Every function a `Call` may name. `min` and `max` skip a NaN, as `numpy.fmin` does.
+FUNCTIONS = {
+    **FLOAT_FUNCTIONS,
+    **dict.fromkeys(("abs", "sign", "real", "imag", "conj", "isnan", "isinf"), 1),
+    **dict.fromkeys(("min", "max"), 2),
+}
+
+
+class Expr:
+    """Base of all nodes. The arithmetic operators build nodes and simplify nothing."""
+
+    __slots__ = ()
+
+    def __add__(self, other: Expr | int) -> Expr:
+        return Binary("+", self, as_expr(other))
+
+    def __radd__(self, other: int) -> Expr:
+        return Binary("+", Const(other), self)
+
+    def __sub__(self, other: Expr | int) -> Expr:
+        return Binary("-", self, as_expr(other))
+
+    def __rsub__(self, other: int) -> Expr:
+        return Binary("-", Const(other), self)
+
+    def __mul__(self, other: Expr | int) -> Expr:
+        return Binary("*", self, as_expr(other))
+
+    def __rmul__(self, other: int) -> Expr:
+        return Binary("*", Const(other), self)
+
+    def __floordiv__(self, other: Expr | int) -> Expr:
+        return Binary("//", self, as_expr(other))
+
+    def __mod__(self, other: Expr | int) -> Expr:
+        return Binary("%", self, as_expr(other))
+
+    def __neg__(self) -> Expr:
+        return Unary("-", self)
+
+    def __str__(self) -> str:
+        from xfbench.ir.text import expr_text
+
+        return expr_text(self)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Const(Expr):
+    """A literal. Like a Python number in NumPy 2, it takes the type of what it meets."""
+
+    value: Number
+
+    def __eq__(self, other: object) -> bool:
+        # By text, since Python holds 1, 1.0 and True equal, and NaN unequal to itself.
+        return isinstance(other, Const) and repr(self.value) == repr(other.value)
+
+    def __hash__(self) -> int:
+        return hash(repr(self.value))
+
+
+@dataclass(frozen=True, slots=True)
+class Var(Expr):
+    """A loop, a size, a scalar argument or a rule's parameter: never anything that is written."""
+
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class Access(Expr):
+    """An element of an array or temporary. A scalar in memory has no indices."""
+
+    name: str
+    indices: tuple[Expr, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Binary(Expr):
+    """An operator of `ARITHMETIC`, `BITWISE`, `COMPARISONS` or `LOGICAL`, as in Python."""
+
+    op: str
+    left: Expr
+    right: Expr
+
+
+@dataclass(frozen=True, slots=True)
+class Unary(Expr):
+    """`-`, `~` or `not`."""
+
+    op: str
+    operand: Expr
+
+
+@dataclass(frozen=True, slots=True)
+class Call(Expr):
+    """One of `FUNCTIONS`."""
+
+    function: str
+    args: tuple[Expr, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Cast(Expr):
+    """A conversion to the NumPy type of this name."""
+
+    dtype: str
+    operand: Expr
+
+
+@dataclass(frozen=True, slots=True)
+class Select(Expr):
+    """`then if condition else otherwise`. Only the chosen branch is evaluated."""
+
+    condition: Expr
+    then: Expr
+    otherwise: Expr
+
+
+@dataclass(frozen=True, slots=True)
+class RuleCall(Expr):
+    """A use of a substitution rule."""
+
+    name: str
+    args: tuple[Expr, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Neutral(Expr):
+    """The neutral element of a reduction, in the type of the place it is stored to."""
+
+    op: str
+
+
+@dataclass(frozen=True, slots=True)
+class Constraint:
+    """A condition on iterations, and the number of the step that brought it in.
+
+    It is usually quasi-affine in loops and sizes. One that is not (an `if` on data, a bound
+    read from an array) is evaluated at run time, in the order listed.
+    """
+
+    expr: Expr
+    step: int = 0
+
+
+#: Original loop names, each with its value in terms of the present loops.
+Labels = tuple[tuple[str, Expr], ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Reduce(Expr):
+    """`op` of `body` over the values of `loops` that satisfy `domain`.
+
+    `labels` claims which term of the original reduction each iteration stands for. Where one
+    reduction became several nested ones, each label sits on the outermost of them in whose
+    scope all the loops it mentions are.
+    """
+
+    op: str
+    loops: tuple[str, ...]
+    domain: tuple[Constraint, ...]
+    body: Expr
+    labels: Labels = ()
+
+
+ZERO, ONE, TRUE, FALSE = Const(0), Const(1), Const(True), Const(False)
+
+
+def as_expr(value: Expr | Number) -> Expr:
+    """`value`, with a Python number wrapped as a literal."""
+    return value if isinstance(value, Expr) else Const(value)
+
+
+def compare(left: Expr | int, op: str, right: Expr | int) -> Expr:
+    """The comparison `left op right`."""
+    return Binary(op, as_expr(left), as_expr(right))
+
+
+def in_range(value: Expr, start: Expr | int, stop: Expr | int) -> tuple[Expr, Expr]:
+    """The two conditions of `start <= value < stop`."""
+    return compare(start, "<=", value), compare(value, "<", stop)
+
+
+def all_of(conditions: Iterable[Expr]) -> Expr:
+    """The conjunction of `conditions`."""
+    parts = list(conditions)
+    return reduce(lambda a, b: Binary("and", a, b), parts) if parts else TRUE
+
+
+def any_of(conditions: Iterable[Expr]) -> Expr:
+    """The disjunction of `conditions`."""
+    parts = list(conditions)
+    return reduce(lambda a, b: Binary("or", a, b), parts) if parts else FALSE
+
+
+def extremum(function: str, values: Iterable[Expr]) -> Expr:
+    """`min` or `max` of one or more values, without repeats."""
+    return reduce(lambda a, b: Call(function, (a, b)), dict.fromkeys(values))
+
+
+def operands(expr: Expr, op: str) -> list[Expr]:
+    """The operands of a chain of one operator or function: `a*(b*c)` gives a, b, c for `*`."""
+    if isinstance(expr, Binary) and expr.op == op:
+        return operands(expr.left, op) + operands(expr.right, op)
+    if isinstance(expr, Call) and expr.function == op:
+        return [part for arg in expr.args for part in operands(arg, op)]
+    return [expr]
+
+
+#: The operator or function that joins two values of each reduction.
+COMBINERS = {"sum": "+", "product": "*", "min": "min", "max": "max", "any": "or", "all": "and"}
+
+
+def combine(op: str, left: Expr, right: Expr) -> Expr:
+    """One step of the reduction `op`."""
+    if op in ("min", "max"):
+        return Call(op, (left, right))
+    return Binary(COMBINERS[op], left, right)

@@ -1,0 +1,281 @@
+"""The bridge to isl: expressions to sets and maps, and back.
+
+Kernels hold no isl objects. Names are mangled on the way in, since isl reserves words such as
+`mod` and reads only ASCII. Only Set and Map methods are relied on, as islpy upcasts nothing.
+"""
+
+import re
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+
+import islpy as isl
+
+from xfbench.ir.affine import Linear, is_affine_condition, linear, simplify
+from xfbench.ir.expr import (
+    FALSE,
+    ZERO,
+    Binary,
+    Call,
+    Const,
+    Constraint,
+    Expr,
+    Select,
+    Unary,
+    Var,
+    all_of,
+    any_of,
+    compare,
+    extremum,
+    operands,
+)
+from xfbench.ir.kernel import Kernel
+from xfbench.ir.traverse import free_variables, rewrite, walk
+
+PARAM, SET, IN, OUT, DIV = (
+    isl.dim_type.param,
+    isl.dim_type.set,
+    isl.dim_type.in_,
+    isl.dim_type.out,
+    isl.dim_type.div,
+)
+
+
+@lru_cache(maxsize=4096)
+def isl_name(name: str) -> str:
+    """The name under which isl knows a variable, statement or array."""
+    return "v" + re.sub(r"[^A-Ya-z0-9_]", lambda m: f"Z{ord(m[0]):x}Z", name)
+
+
+def user_name(name: str) -> str:
+    """The inverse of `isl_name`."""
+    return re.sub(r"Z([0-9a-f]+)Z", lambda m: chr(int(m[1], 16)), name[1:])
+
+
+def _affine_text(expr: Expr) -> str:
+    form = linear(expr)
+    terms = [f"{coefficient}*{_atom_text(atom)}" for atom, coefficient in form.terms.items()]
+    return " + ".join([*terms, str(form.constant)]).replace("+ -", "- ")
+
+
+def _atom_text(atom: Expr) -> str:
+    match atom:
+        case Var(name):
+            return isl_name(name)
+        case Binary("//", left, Const(divisor)):
+            return f"floor(({_affine_text(left)})/{divisor})"
+        case Binary("%", left, Const() as divisor):
+            return f"({_affine_text(left - divisor * (left // divisor))})"
+        case Call("min" | "max" as function, args):
+            return f"({function}({', '.join(map(_affine_text, args))}))"
+        case Call("abs", (arg,)):
+            return f"(max({_affine_text(arg)}, {_affine_text(-arg)}))"
+    raise ValueError(f"not affine: {atom}")
+
+
+@lru_cache(maxsize=65536)
+def condition_text(expr: Expr) -> str:
+    """An affine condition in isl's syntax."""
+    match expr:
+        case Const(value):
+            return "true" if value else "false"
+        case Unary("not", operand):
+            return f"(not ({condition_text(operand)}))"
+        case Binary("and" | "or" as op, left, right):
+            return f"({condition_text(left)} {op} {condition_text(right)})"
+        case Binary(op, left, right):
+            choice = next((node for node in walk(expr) if isinstance(node, Select)), None)
+            if choice is not None:
+                return condition_text(_by_cases(expr, choice))
+            return f"{_affine_text(left - right)} {'=' if op == '==' else op} 0"
+    raise ValueError(f"not an affine condition: {expr}")
+
+
+def _by_cases(comparison: Expr, choice: Select) -> Expr:
+    def taking(branch: Expr) -> Expr:
+        return rewrite(comparison, lambda node: branch if node == choice else node)
+
+    yes = all_of([choice.condition, taking(choice.then)])
+    no = all_of([Unary("not", choice.condition), taking(choice.otherwise)])
+    return any_of([yes, no])
+
+
+def _tuple_text(names: Iterable[str], name: str = "") -> str:
+    return f"{isl_name(name) if name else ''}[{', '.join(map(isl_name, names))}]"
+
+
+def _formula(conditions: Iterable[Expr]) -> str:
+    return " and ".join(map(condition_text, conditions)) or "true"
+
+
+@lru_cache(maxsize=8192)
+def _read_set(text: str) -> isl.Set:
+    return isl.Set(text)
+
+
+@lru_cache(maxsize=8192)
+def _read_map(text: str) -> isl.Map:
+    return isl.Map(text)
+
+
+def make_set(
+    dims: Sequence[str], conditions: Iterable[Expr], params: Sequence[str], name: str = ""
+) -> isl.Set:
+    """`[params] -> { name[dims] : conditions }`. The conditions must be affine."""
+    space = _tuple_text(dims, name)
+    return _read_set(f"{_tuple_text(params)} -> {{ {space} : {_formula(conditions)} }}")
+
+
+def make_relation(
+    inputs: Sequence[str],
+    outputs: Sequence[str],
+    conditions: Iterable[Expr],
+    params: Sequence[str],
+    names: tuple[str, str] = ("", ""),
+) -> isl.Map:
+    """`[params] -> { [inputs] -> [outputs] : conditions }`. All variable names must differ."""
+    space = f"{_tuple_text(inputs, names[0])} -> {_tuple_text(outputs, names[1])}"
+    return _read_map(f"{_tuple_text(params)} -> {{ {space} : {_formula(conditions)} }}")
+
+
+def make_map(
+    dims: Sequence[str],
+    values: Sequence[Expr | None],
+    params: Sequence[str],
+    conditions: Iterable[Expr] = (),
+    names: tuple[str, str] = ("", ""),
+) -> isl.Map:
+    """`[params] -> { [dims] -> [values] : conditions }`. None leaves an output free."""
+    outputs = [f"#{number}" for number in range(len(values))]
+    pairs = zip(outputs, values, strict=True)
+    equations = [compare(Var(output), "==", value) for output, value in pairs if value is not None]
+    return make_relation(dims, outputs, [*equations, *conditions], params, names)
+
+
+def split_domain(domain: Iterable[Constraint], kernel: Kernel) -> tuple[list[Expr], list[Expr]]:
+    """The conditions of `domain` that isl can express, and those that depend on data."""
+    affine: list[Expr] = []
+    dynamic: list[Expr] = []
+    for constraint in domain:
+        for part in operands(constraint.expr, "and"):
+            (affine if is_affine_condition(part, kernel.integers) else dynamic).append(part)
+    return affine, dynamic
+
+
+def domain_set(
+    kernel: Kernel, dims: Sequence[str], domain: Iterable[Constraint], name: str = ""
+) -> isl.Set:
+    """The iterations of `dims` that the affine part of `domain` and the assumptions allow."""
+    conditions, _ = split_domain([*kernel.assumptions, *domain], kernel)
+    return make_set(dims, conditions, kernel.sizes, name)
+
+
+def _names(space: isl.Space, kind: isl.dim_type) -> list[str]:
+    return [user_name(space.get_dim_name(kind, n) or "") for n in range(space.dim(kind))]
+
+
+def _scaled_form(aff: isl.Aff, dims: Sequence[str]) -> tuple[Linear, int]:
+    """`aff` as an integer linear form and its denominator."""
+    denominator = aff.get_denominator_val().to_python()
+    if denominator != 1:
+        aff = aff.scale_val(aff.get_denominator_val())
+    form = Linear({}, aff.get_constant_val().to_python())
+    for kind, names in ((PARAM, _names(aff.get_domain_space(), PARAM)), (IN, dims)):
+        for number, name in enumerate(names):
+            if coefficient := aff.get_coefficient_val(kind, number).to_python():
+                form.terms[Var(name)] = coefficient
+    for number in range(aff.dim(DIV)):
+        if coefficient := aff.get_coefficient_val(DIV, number).to_python():
+            form = form.plus(linear(from_aff(aff.get_div(number), dims)), coefficient)
+    return form, denominator
+
+
+def from_aff(aff: isl.Aff, dims: Sequence[str] = ()) -> Expr:
+    """`aff`, rounded down, as an expression in the parameters and `dims`."""
+    form, denominator = _scaled_form(aff, dims)
+    return simplify(form.expr() // denominator)
+
+
+def linear_constraints(piece: isl.BasicSet, dims: Sequence[str]) -> list[tuple[Linear, bool]]:
+    """Each constraint of `piece` as a form that is >= 0, or == 0 where the flag is set."""
+    return [(_scaled_form(c.get_aff(), dims)[0], c.is_equality()) for c in piece.get_constraints()]
+
+
+def as_comparison(form: Linear, equality: bool) -> Expr:
+    """`form >= 0` or `form == 0` as one would write it."""
+    for atom, coefficient in list(form.terms.items()):
+        if isinstance(atom, Binary) and atom.op == "//" and isinstance(atom.right, Const):
+            # d*(x // d) is x - x % d, which often cancels.
+            times, left_over = divmod(coefficient, linear(atom.right).constant)
+            other = form.plus(Linear({atom: coefficient}), -1)
+            other = other.plus(linear(atom.left - atom.left % atom.right), times)
+            if not left_over and len(other.terms) < len(form.terms):
+                form = other
+    larger = Linear({atom: c for atom, c in form.terms.items() if c > 0})
+    smaller = Linear({atom: -c for atom, c in form.terms.items() if c < 0})
+    if not smaller.terms:
+        return compare(larger.expr(), "==" if equality else ">=", -form.constant)
+    if equality or not larger.terms or form.constant >= 0:
+        larger.constant = form.constant
+        return compare(smaller.expr(), "==" if equality else "<=", larger.expr())
+    smaller.constant = -form.constant - 1
+    return compare(smaller.expr(), "<", larger.expr())
+
+
+def from_set(points: isl.Set, dims: Sequence[str] | None = None) -> list[Expr]:
+    """Conditions whose conjunction is `points`, in the parameters and `dims`."""
+    names = _names(points.get_space(), SET) if dims is None else dims
+    cases = [
+        list(dict.fromkeys(as_comparison(*c) for c in linear_constraints(piece, names)))
+        for piece in points.compute_divs().coalesce().get_basic_sets()
+    ]
+    if not cases:
+        return [FALSE]
+    common = [condition for condition in cases[0] if all(condition in case for case in cases)]
+    rests = [[condition for condition in case if condition not in common] for case in cases]
+    return [*common, any_of(map(all_of, rests))] if all(rests) else common
+
+
+def from_pw_aff(function: isl.PwAff, dims: Sequence[str] = ()) -> Expr:
+    """An expression that equals `function` wherever that is defined."""
+    pieces = function.coalesce().get_pieces()
+    if not pieces:
+        return ZERO
+    where = function.domain()
+    whole = [isl.PwAff.from_aff(aff).intersect_domain(where) for _, aff in pieces]
+    values = [from_aff(aff, dims) for _, aff in pieces]
+    for value, candidate in zip(values, whole, strict=True):
+        if len(pieces) == 1 or candidate.ne_set(function).is_empty():
+            return value
+    if all(candidate.lt_set(function).is_empty() for candidate in whole):
+        return extremum("min", values)
+    if all(candidate.gt_set(function).is_empty() for candidate in whole):
+        return extremum("max", values)
+    result = values[-1]
+    for (part, _), value in zip(pieces[-2::-1], values[-2::-1], strict=True):
+        result = Select(all_of(from_set(part.gist(where), dims)), value, result)
+    return result
+
+
+def image(points: isl.Set, dims: Sequence[str], value: Expr) -> isl.Set:
+    """The one-dimensional set of the values that the affine `value` takes on `points`."""
+    params = sorted(free_variables(value).difference(dims))
+    return points.reset_tuple_id().apply(make_map(dims, [value], params))
+
+
+def constant_range(values: isl.Set, position: int = 0) -> tuple[int | None, int | None]:
+    """The least and greatest value of one dimension over all sizes; None where there is none."""
+    ends = values.dim_min_val(position), values.dim_max_val(position)
+    low, high = (end.to_python() if end.is_int() else None for end in ends)
+    return low, high
+
+
+def symbolic_range(values: isl.Set, position: int = 0) -> tuple[Expr, Expr] | None:
+    """The least and greatest value of one dimension in terms of the parameters.
+
+    None if it is unbounded. Where the set is empty the expressions mean nothing.
+    """
+    values = values.project_out(SET, position + 1, values.dim(SET) - position - 1)
+    values = values.project_out(SET, 0, position).coalesce()
+    if not values.is_bounded():
+        return None
+    return from_pw_aff(values.dim_min(0)), from_pw_aff(values.dim_max(0))

@@ -1,0 +1,115 @@
+"""Statements and substitution rules."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
+
+from xfbench.ir.expr import Access, Constraint, Expr, Labels
+from xfbench.ir.traverse import Rewriter, accesses, reductions
+
+Kind = Literal["assign", "lbarrier", "gbarrier", "nop"]
+
+#: What a barrier or `nop` has for a target and a value. It names no array.
+NOTHING = Access("")
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The claim that a statement's instance stands for this instance of an original statement."""
+
+    statement: str
+    loops: Labels
+
+
+@dataclass(frozen=True)
+class Statement:
+    """`target = value` for each iteration of `loops` that satisfies `domain`.
+
+    `x += y` is held as `x = x + y`.
+
+    Attributes:
+        nest: The loops around the statement, outermost first, with the loops of the reductions
+            that `value` holds (not those inside rules) at the depth where they are to run.
+        domain: Constraints on `loops`. A reduction holds those on its own loops.
+        origin: None for a helper that a step made, such as a fetch or an accumulator's update.
+        labels: On the update of a realized reduction, that reduction's labels.
+        kind: A `nop` does nothing, and keeps its neighbours from sharing loops that it lacks.
+        role: A word for the views on what a helper is for, such as "fetch" or "tree stage 2".
+    """
+
+    id: str
+    target: Access
+    value: Expr
+    nest: tuple[str, ...]
+    domain: tuple[Constraint, ...]
+    origin: Origin | None = None
+    labels: Labels = ()
+    kind: Kind = "assign"
+    atomic: bool = False
+    tags: tuple[str, ...] = ()
+    role: str = ""
+
+    @cached_property
+    def reduction_loops(self) -> tuple[str, ...]:
+        """The loops of the reductions in `value`, outer reductions first."""
+        return tuple(dict.fromkeys(loop for r in reductions(self.value) for loop in r.loops))
+
+    @cached_property
+    def loops(self) -> tuple[str, ...]:
+        """The loops whose iterations are the statement's instances, outermost first."""
+        return tuple(loop for loop in self.nest if loop not in self.reduction_loops)
+
+    @cached_property
+    def reads(self) -> tuple[Access, ...]:
+        """What conditions, indices and the value read. Rules are not looked into."""
+        if self.kind != "assign":
+            return ()
+        parts = *(c.expr for c in self.domain), *self.target.indices, self.value
+        return tuple(access for part in parts for access in accesses(part))
+
+    @property
+    def writes(self) -> tuple[Access, ...]:
+        """The target, or nothing for a barrier or `nop`."""
+        return (self.target,) if self.kind == "assign" else ()
+
+    def with_value(self, value: Expr) -> Statement:
+        """The statement with another value: vanished reductions leave the nest, new ones end it."""
+        bound = replace(self, value=value).reduction_loops
+        kept = [loop for loop in self.nest if loop in self.loops or loop in bound]
+        return replace(self, value=value, nest=tuple(dict.fromkeys([*kept, *bound])))
+
+    def map_exprs(self, function: Rewriter) -> Statement:
+        """Apply `function` to target, value, constraints, origin and labels. The nest stays."""
+        target, value = self.target, self.value
+        if self.kind == "assign":
+            mapped, value = function(target), function(value)
+            assert isinstance(mapped, Access)
+            target = mapped
+        origin = self.origin and Origin(
+            self.origin.statement, tuple((name, function(e)) for name, e in self.origin.loops)
+        )
+        return replace(
+            self,
+            target=target,
+            value=value,
+            domain=tuple(Constraint(function(c.expr), c.step) for c in self.domain),
+            origin=origin,
+            labels=tuple((name, function(e)) for name, e in self.labels),
+        )
+
+    def __str__(self) -> str:
+        return f"{self.target} = {self.value}" if self.kind == "assign" else f"... {self.kind}"
+
+
+@dataclass(frozen=True)
+class Rule:
+    """`name(parameters) := body`. The body may also mention the loops of whoever uses it."""
+
+    name: str
+    parameters: tuple[str, ...]
+    body: Expr
+
+    def __str__(self) -> str:
+        return f"{self.name}({', '.join(self.parameters)}) := {self.body}"

@@ -1,0 +1,193 @@
+"""The decorators that make a function a recorded step, and the registry that they fill."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import numbers
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
+from typing import Any, Literal, ParamSpec
+
+import numpy as np
+
+from xfbench import limits
+from xfbench.errors import Notice, TransformError, unknown_name
+from xfbench.ir.kernel import Kernel, Step
+
+P = ParamSpec("P")
+
+
+@dataclass(frozen=True)
+class Names:
+    """Says in `Annotated[...]` what an argument names, so that a form can offer choices."""
+
+    kind: Literal[
+        "loop", "array", "temporary", "rule", "statement", "size", "tag", "space", "query"
+    ]
+    several: bool = False
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A registered function. One that `creates` a kernel takes none and is a step 0."""
+
+    function: Callable[..., Kernel]
+    creates: bool
+
+    @property
+    def summary(self) -> str:
+        """The first line of the docstring."""
+        return (inspect.getdoc(self.function) or "").partition("\n")[0]
+
+
+REGISTRY: dict[str, Entry] = {}
+_notices: ContextVar[list[str] | None] = ContextVar("notices", default=None)
+
+
+def notice(message: str) -> None:
+    """Tell the user something about the step being applied. The history keeps it."""
+    collected = _notices.get()
+    if collected is not None and message not in collected:
+        collected.append(message)
+
+
+def plain(value: Any, depth: int = 0) -> Any:
+    """`value` as data that JSON can hold. Symbolic variables become their names."""
+    limits.enforce("The nesting of an argument", depth, 32)
+    if value is None or type(value) in (bool, int, float, str):
+        return value
+    if isinstance(value, str):
+        return str(value)
+    if isinstance(value, np.bool_):
+        return bool(value)
+    if isinstance(value, numbers.Real):
+        return int(value) if isinstance(value, numbers.Integral) else float(value)  # type: ignore[call-overload]
+    if isinstance(value, np.dtype) or value in (bool, int, float, complex) or _is_numpy_type(value):
+        return np.dtype(value).name
+    if isinstance(value, Kernel):
+        return {"steps": [[step.name, dict(step.arguments)] for step in value.history]}
+    if isinstance(value, Mapping):
+        return {_key(key): plain(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, set | frozenset):
+        return sorted((plain(item, depth + 1) for item in value), key=str)
+    if isinstance(getattr(value, "name", None), str):
+        return value.name
+    if isinstance(value, Iterable) and not isinstance(value, bytes):
+        return [plain(item, depth + 1) for item in value]
+    raise TransformError(f"{value!r} cannot be recorded in a history: use names, numbers or lists.")
+
+
+def _is_numpy_type(value: object) -> bool:
+    return isinstance(value, type) and issubclass(value, np.generic)
+
+
+def _key(key: object) -> str:
+    data = plain(key)
+    return ",".join(map(str, data)) if isinstance(data, list) else str(data)
+
+
+def _listed(value: Any) -> Any:
+    return value.tolist() if isinstance(value, np.ndarray) else value
+
+
+def _record(
+    name: str, signature: inspect.Signature, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Step:
+    """The call as data. A `**` parameter is flattened into the arguments."""
+    try:
+        bound = signature.bind(*args, **kwargs)
+    except TypeError as error:
+        raise TransformError(
+            f"{name}: {error}. It takes: {', '.join(signature.parameters)}."
+        ) from None
+    arguments: dict[str, Any] = {}
+    positional = 0
+    for key, value in bound.arguments.items():
+        parameter = signature.parameters[key]
+        if parameter.kind is parameter.VAR_KEYWORD:
+            arguments |= plain(value)
+            continue
+        data = plain(_listed(value))
+        if parameter.default is parameter.empty:
+            positional += parameter.kind is not parameter.KEYWORD_ONLY
+        elif data == plain(parameter.default):
+            continue
+        arguments[key] = data
+    return Step(name, arguments, positional)
+
+
+def _register(function: Callable[P, Kernel], creates: bool) -> Callable[P, Kernel]:
+    name = function.__name__
+    parameters = list(inspect.signature(function).parameters.values())
+    signature = inspect.Signature(parameters if creates else parameters[1:])
+    call: Callable[..., Kernel] = function
+
+    @functools.wraps(function)
+    def recorded(*args: Any, **kwargs: Any) -> Kernel:
+        if _notices.get() is not None:
+            return call(*args, **kwargs)
+        given: tuple[Kernel, ...] = ()
+        if not creates:
+            kernel, args = (args[0], args[1:]) if args else (kwargs.pop("kernel", None), args)
+            if not isinstance(kernel, Kernel):
+                raise TransformError(f"{name} takes a kernel first, not {type(kernel).__name__}.")
+            limits.enforce("The number of steps", kernel.next_step, limits.STEPS)
+            given = (kernel,)
+        step = _record(name, signature, args, kwargs)
+        collected: list[str] = []
+        token = _notices.set(collected)
+        try:
+            # The function sees the recorded data, so that a replay cannot differ from the call.
+            result = call(*given, **step.arguments)
+        finally:
+            _notices.reset(token)
+        limits.enforce("The number of statements", len(result.statements), limits.STATEMENTS)
+        depth = max((len(statement.nest) for statement in result.statements), default=0)
+        limits.enforce("The depth of a loop nest", depth, limits.LOOP_DEPTH)
+        for message in collected:
+            warnings.warn(f"{name}: {message}", Notice, stacklevel=2)
+        earlier = given[0].states if given else ()
+        return replace(result, step=replace(step, notices=tuple(collected)), earlier=earlier)
+
+    REGISTRY[name] = Entry(recorded, creates)
+    return recorded
+
+
+def transform(function: Callable[P, Kernel]) -> Callable[P, Kernel]:
+    """Make `function(kernel, ...)` a step. Steps that it calls itself are not recorded.
+
+    Its arguments reach it by name and as `plain` data: tuples and sets arrive as lists, types as
+    their names. They may come from a stranger's recipe, so it checks them.
+    """
+    return _register(function, creates=False)
+
+
+def constructor(function: Callable[P, Kernel]) -> Callable[P, Kernel]:
+    """Make `function(...)`, which returns a new original, a step 0."""
+    return _register(function, creates=True)
+
+
+def apply_step(kernel: Kernel | None, name: str, arguments: Mapping[str, Any]) -> Kernel:
+    """Carry out a recorded step: on `kernel`, or from nothing for a step 0."""
+    known = {key: entry for key, entry in REGISTRY.items() if entry.creates == (kernel is None)}
+    if name not in known:
+        kind = "way to make a kernel" if kernel is None else "transformation"
+        raise TransformError(unknown_name(kind, name, known))
+    return known[name].function(*([] if kernel is None else [kernel]), **arguments)
+
+
+def replay(steps: Iterable[tuple[str, Mapping[str, Any]]]) -> Kernel:
+    """The kernel that these names and arguments, from step 0 on, lead to."""
+    kernel = None
+    token = _notices.set(None)
+    try:
+        for name, arguments in steps:
+            kernel = apply_step(kernel, name, arguments)
+    finally:
+        _notices.reset(token)
+    if kernel is None:
+        raise TransformError("There are no steps to replay.")
+    return kernel

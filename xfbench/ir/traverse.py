@@ -1,0 +1,111 @@
+"""Walking and rewriting expressions."""
+
+from collections.abc import Callable, Iterator, Mapping
+
+from xfbench.ir.expr import (
+    Access,
+    Binary,
+    Call,
+    Cast,
+    Constraint,
+    Expr,
+    Reduce,
+    RuleCall,
+    Select,
+    Unary,
+    Var,
+)
+
+Rewriter = Callable[[Expr], Expr]
+
+
+def children(expr: Expr) -> tuple[Expr, ...]:
+    """The direct parts of `expr`. Those of a reduction include its constraints and labels."""
+    if isinstance(expr, Binary):
+        return expr.left, expr.right
+    if isinstance(expr, Access):
+        return expr.indices
+    if isinstance(expr, Call | RuleCall):
+        return expr.args
+    if isinstance(expr, Unary | Cast):
+        return (expr.operand,)
+    if isinstance(expr, Select):
+        return expr.condition, expr.then, expr.otherwise
+    if isinstance(expr, Reduce):
+        return *(c.expr for c in expr.domain), expr.body, *(e for _, e in expr.labels)
+    return ()
+
+
+def map_children(expr: Expr, function: Rewriter) -> Expr:
+    """`expr` with `function` applied to each of its `children`."""
+    if isinstance(expr, Binary):
+        return Binary(expr.op, function(expr.left), function(expr.right))
+    if isinstance(expr, Access):
+        return Access(expr.name, tuple(map(function, expr.indices)))
+    if isinstance(expr, Call):
+        return Call(expr.function, tuple(map(function, expr.args)))
+    if isinstance(expr, RuleCall):
+        return RuleCall(expr.name, tuple(map(function, expr.args)))
+    if isinstance(expr, Unary):
+        return Unary(expr.op, function(expr.operand))
+    if isinstance(expr, Cast):
+        return Cast(expr.dtype, function(expr.operand))
+    if isinstance(expr, Select):
+        return Select(function(expr.condition), function(expr.then), function(expr.otherwise))
+    if isinstance(expr, Reduce):
+        domain = tuple(Constraint(function(c.expr), c.step) for c in expr.domain)
+        labels = tuple((name, function(value)) for name, value in expr.labels)
+        return Reduce(expr.op, expr.loops, domain, function(expr.body), labels)
+    return expr
+
+
+def walk(expr: Expr) -> Iterator[Expr]:
+    """Every node of `expr`, parents first, left to right."""
+    stack = [expr]
+    while stack:
+        node = stack.pop()
+        yield node
+        stack.extend(reversed(children(node)))
+
+
+def rewrite(expr: Expr, function: Rewriter) -> Expr:
+    """Apply `function` to every node, children first."""
+    return function(map_children(expr, lambda child: rewrite(child, function)))
+
+
+def accesses(expr: Expr) -> list[Access]:
+    """Every access in `expr`, those inside indices too. Rules are not looked into."""
+    return [node for node in walk(expr) if isinstance(node, Access)]
+
+
+def reductions(expr: Expr) -> list[Reduce]:
+    """Every reduction in `expr`, outer ones first. Rules are not looked into."""
+    return [node for node in walk(expr) if isinstance(node, Reduce)]
+
+
+def free_variables(expr: Expr) -> set[str]:
+    """The names of the variables that no reduction in `expr` binds."""
+    if isinstance(expr, Var):
+        return {expr.name}
+    names: set[str] = set()
+    for child in children(expr):
+        names |= free_variables(child)
+    return names.difference(expr.loops) if isinstance(expr, Reduce) else names
+
+
+def substitute(expr: Expr, values: Mapping[str, Expr]) -> Expr:
+    """Replace free variables, all at once. The caller sees to it that nothing is captured."""
+    if isinstance(expr, Var):
+        return values.get(expr.name, expr)
+    if isinstance(expr, Reduce):
+        values = {name: value for name, value in values.items() if name not in expr.loops}
+    return map_children(expr, lambda child: substitute(child, values)) if values else expr
+
+
+def rename_reduction_loops(reduction: Reduce, names: Mapping[str, str]) -> Reduce:
+    """`reduction` with some of its own loops renamed."""
+    values = {old: Var(new) for old, new in names.items() if old in reduction.loops}
+    renamed = map_children(reduction, lambda child: substitute(child, values))
+    assert isinstance(renamed, Reduce)
+    loops = tuple(names.get(loop, loop) for loop in reduction.loops)
+    return Reduce(renamed.op, loops, renamed.domain, renamed.body, renamed.labels)

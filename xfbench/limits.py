@@ -1,0 +1,17 @@
+"""Limits on input, set well above real use. docs/limits.md lists them for users."""
+
+from xfbench.errors import LimitError
+
+TEXT_CHARACTERS = 500_000
+EXPRESSION_DEPTH = 200
+EXPRESSION_NODES = 50_000
+STATEMENTS = 2_000
+LOOP_DEPTH = 48
+STEPS = 2_000
+UNROLLED_STATEMENTS = 65_536
+
+
+def enforce(what: str, amount: int, limit: int) -> None:
+    """Refuse `amount` if it is past `limit`."""
+    if amount > limit:
+        raise LimitError(f"{what} is {amount:,}; the limit is {limit:,}.")

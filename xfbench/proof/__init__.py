@@ -1,0 +1,1 @@
+"""Verdicts and witnesses. It trusts no transformation."""

@@ -1,0 +1,1 @@
+"""Devices, the reference interpreter, checks and timing."""

@@ -1,0 +1,1 @@
+"""Pure functions from a kernel or result to a picture."""

@@ -1,0 +1,1 @@
+"""Processes that can be killed, for work that may crash or take long."""
