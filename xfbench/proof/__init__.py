@@ -1,1 +1,14 @@
-"""Verdicts and witnesses. It trusts no transformation."""
+"""Verdicts and witnesses. The proof trusts no transformation and no generated loop."""
+
+from xfbench.proof.history import prove, prove_code, prove_in_process, prove_state
+from xfbench.proof.verdict import Finding, Iteration, Verdict
+
+__all__ = [
+    "Finding",
+    "Iteration",
+    "Verdict",
+    "prove",
+    "prove_code",
+    "prove_in_process",
+    "prove_state",
+]

@@ -1,0 +1,130 @@
+"""What a proof gives: a verdict and its findings, as data and as text."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from xfbench.display import Displayed
+
+Status = Literal["proved", "refuted", "unknown"]
+Blame = Literal["script", "code generator"]
+
+#: Each kind of finding, and what it means.
+KINDS = {
+    "dependence": "a read sees another write than it saw in the original",
+    "last write": "an output element ends with another write than in the original",
+    "missing": "an instance or a term of a reduction is left out",
+    "duplicate": "an instance or a term of a reduction is there twice",
+    "extra": "an instance or a term runs that should not",
+    "value": "a statement computes something else",
+    "race": "work items or vector lanes touch one element, and nothing orders them",
+    "uninitialised": "a read of memory that nothing has written",
+    "out of bounds": "an access outside an array",
+    "divergent barrier": "only part of a work-group comes to a barrier",
+    "missing barrier": "the emitted code lacks a barrier that the program needs",
+    "order": "the emitted code runs statements in another order than the program",
+}
+
+
+def values_text(values: Mapping[str, int]) -> str:
+    """`(t=2, i=0)`."""
+    return "(" + ", ".join(f"{name}={value}" for name, value in values.items()) + ")"
+
+
+@dataclass(frozen=True)
+class Iteration:
+    """One instance of a statement that takes part in a fault.
+
+    Attributes:
+        statement: The id of the statement in the lowered kernel, or in the original if the
+            instance does not run at all.
+        original: The values of the original loops, as far as the instance stands for any.
+        current: The values of the present loops. Empty if the instance does not run.
+        hardware: The ids that run it, by axis ("g.0", "l.1", ...).
+        role: What it does in the fault: "reads", "writes" or "is missing", for example.
+        original_statement: The id of the original statement that `original` belongs to, if any.
+    """
+
+    statement: str
+    original: Mapping[str, int] = field(default_factory=dict)
+    current: Mapping[str, int] = field(default_factory=dict)
+    hardware: Mapping[str, int] = field(default_factory=dict)
+    role: str = ""
+    original_statement: str | None = None
+
+    def __str__(self) -> str:
+        values = self.original or self.current
+        return values_text(values) if values else f"statement `{self.statement}`"
+
+
+@dataclass(frozen=True, repr=False)
+class Finding(Displayed):
+    """A fault, with a witness: the smallest sizes that show it, and the iterations involved.
+
+    Attributes:
+        kind: One of `KINDS`.
+        message: The fault in words, with the step that brought it in and the remedy.
+        sizes: A value for each size of the kernel.
+        iterations: One or two. The first is the one that goes wrong.
+        element: The logical indices of the element of `array`.
+        loop: The present loop that is at fault, where one is.
+        line: The line of the OpenCL text, from 1.
+    """
+
+    kind: str
+    message: str
+    blame: Blame = "script"
+    sizes: Mapping[str, int] = field(default_factory=dict)
+    iterations: tuple[Iteration, ...] = ()
+    array: str | None = None
+    element: tuple[int, ...] | None = None
+    statement: str | None = None
+    loop: str | None = None
+    line: int | None = None
+    remedy: str = ""
+
+    def __str__(self) -> str:
+        return self.message
+
+
+@dataclass(frozen=True, repr=False)
+class Verdict(Displayed):
+    """Whether a kernel computes what its original does, for all sizes that are allowed.
+
+    Attributes:
+        findings: The faults. Only a refuted kernel has any.
+        first_bad_step: The start of the unbroken run of states that are not proved, or for a
+            refuted kernel of those that are refuted, up to the present one. None if proved.
+        step: That step, as its Python call.
+        reassociated: Whether a reduction is grouped or ordered anew, which may change rounding.
+        assumptions: What the proof takes for granted about the data.
+        reason: Why the status is "unknown".
+    """
+
+    status: Status
+    findings: tuple[Finding, ...] = ()
+    first_bad_step: int | None = None
+    step: str = ""
+    reassociated: bool = False
+    assumptions: tuple[str, ...] = ()
+    reason: str = ""
+
+    @property
+    def summary(self) -> str:
+        """The verdict in a few words."""
+        if self.status == "proved":
+            return "proved up to reassociation" if self.reassociated else "proved"
+        at = "" if self.first_bad_step is None else f" since step {self.first_bad_step}"
+        return self.status + at
+
+    def __str__(self) -> str:
+        if self.status == "proved":
+            how = ", up to reassociation" if self.reassociated else ""
+            lines = [f"proved: equal to the original for all sizes{how}."]
+            return "\n".join(lines + [f"  Assumes that {text}." for text in self.assumptions])
+        if self.status == "unknown":
+            step = f", `{self.step}`" if self.step else ""
+            return f"{self.summary}{step}: {self.reason}"
+        return "\n".join([f"{self.summary}:", *(f"  {f.message}" for f in self.findings)])
