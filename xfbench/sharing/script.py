@@ -1,0 +1,62 @@
+"""Steps as readable Python."""
+
+import keyword
+import math
+import unicodedata
+from collections.abc import Iterable
+from typing import Any
+
+from xfbench.ir.kernel import Step
+from xfbench.ir.steps import REGISTRY
+
+IMPORT = "import xfbench as xb"
+_WIDTH = 100
+
+
+def literal(value: Any) -> str:
+    """Python text that evaluates to the plain data `value`, and can do nothing else."""
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(literal, value))}]"
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{literal(k)}: {literal(v)}" for k, v in value.items()) + "}"
+    if isinstance(value, float) and not math.isfinite(value):
+        return f'float("{value}")'
+    text = repr(value)
+    return f'"{text[1:-1]}"' if text[0] == "'" and '"' not in text else text
+
+
+def _argument(value: Any) -> str:
+    """Like `literal`, but kernel text keeps its lines where no character needs an escape."""
+    if isinstance(value, str) and "\n" in value:
+        flat = value.replace("\n", "")
+        if flat.isprintable() and not {'"', "\\"} & set(flat):
+            return f'"""{value}"""'
+    return literal(value)
+
+
+def _is_keyword_argument(name: str) -> bool:
+    same = unicodedata.normalize("NFKC", name) == name
+    return same and name.isidentifier() and not keyword.iskeyword(name)
+
+
+def statement(step: Step, variable: str = "k") -> str:
+    """The assignment that applies `step` to `variable`, or that makes it from a step 0."""
+    parts = [] if REGISTRY[step.name].creates else [variable]
+    for number, (name, value) in enumerate(step.arguments.items()):
+        if number < step.positional:
+            parts.append(_argument(value))
+        elif _is_keyword_argument(name):
+            parts.append(f"{name}={_argument(value)}")
+        else:
+            parts.append(f"**{literal({name: value})}")
+    head, together = f"{variable} = xb.{step.name}(", ", ".join(parts)
+    if "\n" not in together and len(head) + len(together) < _WIDTH:
+        return f"{head}{together})"
+    if "\n" not in together and len(together) + 4 <= _WIDTH:
+        return f"{head}\n    {together}\n)"
+    return "\n".join([head, *(f"    {part}," for part in parts), ")"])
+
+
+def script(steps: Iterable[Step], variable: str = "k") -> str:
+    """A module that leaves the kernel of these steps, from step 0 on, in `variable`."""
+    return "\n".join([IMPORT, "", *(statement(step, variable) for step in steps), ""])

@@ -1,0 +1,266 @@
+"""The tree of kernel states behind a workbench, as plain data with no user interface."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from xfbench.errors import ArgumentError, Error, TransformError
+from xfbench.ir.kernel import Kernel, Step
+from xfbench.ir.steps import apply_step
+from xfbench.sharing import script
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """A time on a device. Times are in seconds; a rate that is not known is None."""
+
+    device: str
+    sizes: Mapping[str, int]
+    median: float
+    spread: float = 0.0
+    gflops: float | None = None
+    gbps: float | None = None
+
+
+@dataclass(eq=False)
+class Node:
+    """One state. Its id never changes, and a parent's id is smaller than its children's.
+
+    Attributes:
+        parent: None for an original.
+        children: In the order they were made.
+        onward: The child through which the user last came or went.
+        measurements: The latest for each device and choice of sizes, oldest first.
+    """
+
+    id: int
+    parent: int | None
+    kernel: Kernel
+    children: list[int] = field(default_factory=list)
+    onward: int | None = None
+    measurements: list[Measurement] = field(default_factory=list)
+
+    @property
+    def step(self) -> Step:
+        """The step that led here."""
+        return self.kernel.step
+
+    @property
+    def number(self) -> int:
+        """The place of `step` in the history: 0 for an original."""
+        return len(self.kernel.earlier)
+
+
+class Session:
+    """Every state that a user has reached, and the current one.
+
+    Nothing is ever removed, and a state that is reached twice is stored once, so going back and
+    forth takes no memory. A method that raises has changed nothing.
+
+    Attributes:
+        nodes: Indexed by id. There are several roots if there have been several originals.
+        sizes: The sizes at which to draw and time.
+    """
+
+    def __init__(self, kernel: Kernel, sizes: Mapping[str, int] | None = None) -> None:
+        self.nodes: list[Node] = []
+        self.sizes: dict[str, int] = dict(sizes or {})
+        self._roots: list[int] = []
+        self._undone: list[int] = []
+        # Where undo leads from a state that an edit or another original brought, not a step.
+        self._came_from: dict[int, int] = {}
+        self.current: Node = self.merge(kernel)
+        self._move(self.current)
+
+    @property
+    def kernel(self) -> Kernel:
+        """The current kernel."""
+        return self.current.kernel
+
+    @property
+    def roots(self) -> list[Node]:
+        """The originals."""
+        return [self.nodes[number] for number in self._roots]
+
+    def node(self, node_id: int) -> Node:
+        """The state with this id."""
+        if type(node_id) is not int or not 0 <= node_id < len(self.nodes):
+            raise ArgumentError(f"There is no state {node_id!r} in this history.")
+        return self.nodes[node_id]
+
+    def path(self, node_id: int | None = None) -> list[Node]:
+        """The states from the original to this one, by default the current one."""
+        nodes = [self.current if node_id is None else self.node(node_id)]
+        while (parent := nodes[-1].parent) is not None:
+            nodes.append(self.nodes[parent])
+        return nodes[::-1]
+
+    def line(self, node_id: int | None = None) -> list[Node]:
+        """`path`, continued to the end of the branch that was last visited."""
+        nodes = self.path(node_id)
+        while (onward := nodes[-1].onward) is not None:
+            nodes.append(self.nodes[onward])
+        return nodes
+
+    def merge(self, kernel: Kernel) -> Node:
+        """Add the states of `kernel` that the tree lacks, without going there."""
+        if not isinstance(kernel, Kernel):
+            raise ArgumentError(f"Expected a kernel, not {type(kernel).__name__}.")
+        node = None
+        for state in kernel.states:
+            node = self.attach(node, state)
+        assert node is not None
+        return node
+
+    def attach(self, parent: Node | None, state: Kernel) -> Node:
+        """The child of `parent` that holds `state`, which is one step further. It may be new."""
+        siblings = self._roots if parent is None else parent.children
+        for number in siblings:
+            if _same(self.nodes[number].kernel, state):
+                return self.nodes[number]
+        node = Node(len(self.nodes), None if parent is None else parent.id, state)
+        self.nodes.append(node)
+        siblings.append(node.id)
+        if parent is not None and parent.onward is None:
+            parent.onward = node.id
+        return node
+
+    def adopt(self, kernel: Kernel) -> Node:
+        """Make `kernel` the current one. Its history joins the tree where the two part."""
+        before, node = self.current, self.merge(kernel)
+        node.kernel = kernel
+        return self._arrive(node, None if self.path(node.id)[0] is self.path()[0] else before)
+
+    def apply(self, step: str | Callable[..., Kernel], /, *args: Any, **kwargs: Any) -> Node:
+        """Apply a transformation: a function with its arguments, or a name with keywords."""
+        if not isinstance(step, str):
+            return self.adopt(step(self.kernel, *args, **kwargs))
+        if args:
+            raise ArgumentError("A step given by its name takes its arguments by name too.")
+        return self.adopt(apply_step(self.kernel, step, kwargs))
+
+    def goto(self, node_id: int) -> Node:
+        """Make this state the current one. Going on from it makes a branch."""
+        node = self.node(node_id)
+        self._undone.clear()
+        return self._move(node)
+
+    @property
+    def can_undo(self) -> bool:
+        """Whether `undo` would move."""
+        return self._before() is not None
+
+    @property
+    def can_redo(self) -> bool:
+        """Whether `redo` would move."""
+        return bool(self._undone) or self.current.onward is not None
+
+    def undo(self) -> Node:
+        """Go back a step, or to the state before an edit. At the start, stay."""
+        before = self._before()
+        if before is None:
+            return self.current
+        self._undone.append(self.current.id)
+        return self._move(self.nodes[before])
+
+    def redo(self) -> Node:
+        """Take back an `undo`, or else go on along `line`. At its end, stay."""
+        after = self._undone.pop() if self._undone else self.current.onward
+        return self.current if after is None else self._move(self.nodes[after])
+
+    def edit(
+        self,
+        node_id: int,
+        arguments: Mapping[str, Any],
+        name: str | None = None,
+        *,
+        drop_failed: bool = False,
+    ) -> Node:
+        """Give a step other arguments, replay the later ones as a new branch, and go to its end.
+
+        A later step that no longer applies is an error, or is left out with `drop_failed`.
+        """
+        node = self.node(node_id)
+        start = None if node.parent is None else self.nodes[node.parent].kernel
+        edited = apply_step(start, name or node.step.name, arguments)
+        return self._branch(edited, self.line(node_id)[node.number + 1 :], drop_failed)
+
+    def delete(self, node_id: int, *, drop_failed: bool = False) -> Node:
+        """Like `edit`, but the new branch leaves the step out."""
+        node = self.node(node_id)
+        if node.parent is None:
+            raise TransformError("Step 0 makes the kernel: it can be edited, but not deleted.")
+        later = self.line(node_id)[node.number + 1 :]
+        return self._branch(self.nodes[node.parent].kernel, later, drop_failed)
+
+    def record(self, node_id: int, measurement: Measurement) -> None:
+        """Keep a measurement of a state, in place of one on the same device and sizes."""
+        node = self.node(node_id)
+        old = self.measurement(node_id, measurement.device, measurement.sizes)
+        node.measurements = [*(m for m in node.measurements if m is not old), measurement]
+
+    def measurement(
+        self, node_id: int, device: str | None = None, sizes: Mapping[str, int] | None = None
+    ) -> Measurement | None:
+        """The latest measurement of a state; if they are given, on this device and these sizes."""
+        for found in reversed(self.node(node_id).measurements):
+            same_sizes = sizes is None or all(sizes.get(n) == v for n, v in found.sizes.items())
+            if same_sizes and device in (None, found.device):
+                return found
+        return None
+
+    def script(self, variable: str = "k") -> str:
+        """Python that rebuilds the current kernel in `variable`."""
+        return script.script(self.kernel.history, variable)
+
+    def _before(self) -> int | None:
+        return self._came_from.get(self.current.id, self.current.parent)
+
+    def _move(self, node: Node) -> Node:
+        for visited in self.path(node.id):
+            if visited.parent is not None:
+                self.nodes[visited.parent].onward = visited.id
+        self.current = node
+        return node
+
+    def _arrive(self, node: Node, came_from: Node | None) -> Node:
+        if node is not self.current:
+            self._came_from.pop(node.id, None)
+            # Undo leads only to older states, so that it cannot go round in a circle.
+            if came_from is not None and came_from.id < node.id:
+                self._came_from[node.id] = came_from.id
+        return self.goto(node.id)
+
+    def _branch(self, kernel: Kernel, later: Iterable[Node], drop_failed: bool) -> Node:
+        for node in later:
+            try:
+                kernel = apply_step(kernel, node.step.name, node.step.arguments)
+            except Error as error:
+                if not drop_failed:
+                    message = f"Step {node.number}, {node.step}, no longer applies. {error}"
+                    raise TransformError(message) from None
+        return self._arrive(self.merge(kernel), self.current)
+
+
+def _same(one: Kernel, other: Kernel) -> bool:
+    if one is other:
+        return True
+    # As JSON, since 1, 1.0 and True are equal in Python but are different arguments.
+    return (
+        one.step.name == other.step.name
+        and json.dumps(one.step.arguments) == json.dumps(other.step.arguments)
+        and one.fingerprint == other.fingerprint
+    )
+
+
+def session_of(source: object) -> Session:
+    """The session of a workbench, a session itself, or a new one for a kernel."""
+    if isinstance(source, Kernel):
+        return Session(source)
+    session = getattr(source, "session", source)
+    if not isinstance(session, Session):
+        raise ArgumentError(f"Expected a kernel or a workbench, not {type(source).__name__}.")
+    return session
