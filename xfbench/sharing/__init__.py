@@ -1,1 +1,5 @@
 """Recipes and exports."""
+
+from xfbench.sharing.recipe import load, save
+
+__all__ = ["load", "save"]
