@@ -12,6 +12,8 @@ RECIPE_BYTES = 20_000_000
 RECIPE_DEPTH = 32
 RECIPE_STATES = 10_000
 UNROLLED_STATEMENTS = 65_536
+#: A worker that has grown by this much since its first call is replaced.
+WORKER_GROWTH_BYTES = 2**29
 
 
 def enforce(what: str, amount: int, limit: int) -> None:

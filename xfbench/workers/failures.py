@@ -1,0 +1,15 @@
+"""The ways in which a call to a worker ends without an answer."""
+
+from xfbench.errors import WorkerError
+
+
+class TimedOut(WorkerError):
+    """The work did not end within its time limit, and was stopped."""
+
+
+class Cancelled(WorkerError):
+    """The work was cancelled."""
+
+
+class Crashed(WorkerError):
+    """The worker process died."""
