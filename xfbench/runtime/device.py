@@ -1,0 +1,106 @@
+"""A device, as plain data."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from xfbench.display import Displayed
+
+Kind = Literal["gpu", "accelerator", "cpu", "other"]
+
+
+@dataclass(frozen=True, repr=False)
+class Device(Displayed):
+    """An OpenCL device and its limits. Amounts of memory are in bytes.
+
+    Attributes:
+        ordinal: Tells apart devices of one name and platform, from 0.
+        vector_width: The number of float32 lanes in a native vector.
+        max_buffer: The size of the largest single buffer.
+        problem: Why the device does not work; empty if it does.
+    """
+
+    name: str
+    platform: str
+    kind: Kind = "cpu"
+    driver: str = ""
+    ordinal: int = 0
+    compute_units: int = 1
+    vector_width: int = 1
+    max_work_group_size: int = 1
+    max_work_item_sizes: tuple[int, ...] = (1, 1, 1)
+    local_memory: int = 0
+    constant_memory: int = 0
+    max_constant_args: int = 8
+    global_memory: int = 0
+    max_buffer: int = 0
+    cache_bytes: int = 0
+    extensions: tuple[str, ...] = field(default=(), compare=False)
+    problem: str = field(default="", compare=False)
+
+    @property
+    def works(self) -> bool:
+        """Whether it built and ran a small kernel."""
+        return not self.problem
+
+    @property
+    def fp64(self) -> bool:
+        """Whether it has float64."""
+        return "cl_khr_fp64" in self.extensions
+
+    @property
+    def identity(self) -> str:
+        """The same for devices whose times may be compared, on this machine or another."""
+        return f"{self.name} / {self.platform} {self.driver} / {self.compute_units} compute units"
+
+    def __str__(self) -> str:
+        title = f"{self.name} ({self.platform})"
+        if self.problem:
+            return f"{title}: does not work: {self.problem}"
+        return (
+            f"{title}: {self.kind}, {self.compute_units} compute units, "
+            f"{self.max_work_group_size} work items and {self.local_memory // 1024} KiB of local "
+            f"memory a group, {self.global_memory / 2**30:.1f} GiB, {'' if self.fp64 else 'no '}fp64"
+        )
+
+
+class Devices(Displayed, tuple[Device, ...]):
+    """The devices of this machine, best first."""
+
+    def __str__(self) -> str:
+        lines = [f"{number}  {device}" for number, device in enumerate(self)]
+        return "\n".join(lines) or NO_DEVICE
+
+
+NO_DEVICE = (
+    'No working OpenCL device was found. On x86-64 Linux, `pip install "xfbench[cpu]"` brings a '
+    "CPU driver. Elsewhere install PoCL (`apt install pocl-opencl-icd` or `conda install -c "
+    "conda-forge pocl`), or your GPU vendor's driver. Everything but running works without one."
+)
+
+
+def describe(handle: Any, ordinal: int = 0) -> Device:
+    """The `Device` for a `pyopencl.Device`."""
+    kinds: dict[int, Kind] = {4: "gpu", 2: "cpu", 8: "accelerator"}  # CL_DEVICE_TYPE_*
+    extensions = set(handle.extensions.split())
+    if handle.preferred_vector_width_double:
+        extensions.add("cl_khr_fp64")
+    return Device(
+        name=" ".join(handle.name.split()),
+        platform=handle.platform.name.strip(),
+        kind=next((kind for bit, kind in kinds.items() if handle.type & bit), "other"),
+        driver=handle.driver_version.strip(),
+        ordinal=ordinal,
+        compute_units=handle.max_compute_units,
+        vector_width=max(1, handle.native_vector_width_float),
+        max_work_group_size=handle.max_work_group_size,
+        max_work_item_sizes=tuple(handle.max_work_item_sizes),
+        local_memory=handle.local_mem_size,
+        constant_memory=handle.max_constant_buffer_size,
+        max_constant_args=handle.max_constant_args,
+        global_memory=handle.global_mem_size,
+        max_buffer=handle.max_mem_alloc_size,
+        cache_bytes=handle.global_mem_cache_size,
+        extensions=tuple(sorted(extensions)),
+    )
