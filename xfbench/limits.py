@@ -11,6 +11,7 @@ STEPS = 2_000
 RECIPE_BYTES = 20_000_000
 RECIPE_DEPTH = 32
 RECIPE_STATES = 10_000
+CHUNKS = 256
 UNROLLED_STATEMENTS = 65_536
 #: A worker that has grown by this much since its first call is replaced.
 WORKER_GROWTH_BYTES = 2**29

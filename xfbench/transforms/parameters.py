@@ -1,0 +1,103 @@
+"""Narrowing what a kernel is for: its sizes, assumptions and types."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from xfbench.errors import TransformError, unknown_name
+from xfbench.ir.expr import Number
+from xfbench.ir.kernel import Kernel
+from xfbench.ir.polyhedra import domain_set
+from xfbench.ir.steps import transform
+from xfbench.ir.text import conditions_text
+from xfbench.ir.traverse import free_variables
+from xfbench.ir.types import dtype_name, is_integer
+from xfbench.transforms.arguments import Query, known_names, name_list, whole_number
+from xfbench.transforms.query import select
+
+
+def _consistent(kernel: Kernel, before: Kernel, request: str) -> Kernel:
+    """`kernel`, unless no sizes are left: then anything at all could be proved of it."""
+    if domain_set(kernel, (), ()).is_empty():
+        known = conditions_text(c.expr for c in before.assumptions)
+        raise TransformError(f"{request} contradicts the assumptions: {known or 'itself'}.")
+    return replace(
+        kernel, assumptions=tuple(c for c in kernel.assumptions if free_variables(c.expr))
+    )
+
+
+@transform
+def fix_parameters(kernel: Kernel, *, within: Query = None, **value_dict: float) -> Kernel:
+    """Replace sizes or scalar arguments by numbers.
+
+    From here on the kernel is judged against the original at these values.
+
+    Args:
+        within: If given, it must match every statement: a size has one value in a kernel.
+        value_dict: The values, by name, as in `n=16`.
+
+    Example:
+        `fix_parameters(k, n=16)` turns `0 <= i < n` into `0 <= i < 16`, and `n` is no longer an
+        argument.
+    """
+    if len(select(kernel, within)) < len(kernel.statements):
+        raise TransformError("A parameter cannot be fixed for only some of the statements.")
+    values: dict[str, Number] = {}
+    for key, value in value_dict.items():
+        for name in name_list(key):
+            if name in kernel.sizes:
+                values[name] = whole_number(value, f"The size {name!r}")
+            elif name in kernel.scalars:
+                values[name] = _scalar_value(name, value, kernel.scalars[name])
+            elif name not in kernel.fixed:
+                known = (*kernel.sizes, *kernel.scalars)
+                raise TransformError(unknown_name("size or scalar argument", name, known))
+            elif kernel.fixed[name] != value:
+                raise TransformError(f"{name!r} is already fixed to {kernel.fixed[name]}.")
+    request = ", ".join(f"{name} = {value}" for name, value in values.items())
+    return _consistent(kernel.with_fixed(values), kernel, request)
+
+
+def _scalar_value(name: str, value: object, dtype: str | None) -> Number:
+    if dtype and is_integer(dtype):
+        number, bounds = whole_number(value, f"The {dtype} argument {name!r}"), np.iinfo(dtype)
+        if not bounds.min <= number <= bounds.max:
+            raise TransformError(f"{number} does not fit the {dtype} argument {name!r}.")
+        return number
+    if isinstance(value, int) and not isinstance(value, bool):
+        whole_number(value, f"The argument {name!r}")
+    elif not isinstance(value, bool | float) or not math.isfinite(value):
+        raise TransformError(f"The argument {name!r} must be a finite number, not {value!r}.")
+    return value if dtype is None else bool(value) if dtype == "bool" else float(value)
+
+
+@transform
+def add_dtypes(kernel: Kernel, dtype_dict: Mapping[str, object]) -> Kernel:
+    """Give types to arrays and scalar arguments that have none yet.
+
+    Args:
+        dtype_dict: The types, by name, as in `{"a,b": "float32"}`.
+
+    Example:
+        `add_dtypes(k, {"a": "float32"})` turns `a: inferred[n]` into `a: float32[n]`, and what is
+        computed from `a` follows.
+    """
+    if not isinstance(dtype_dict, dict):
+        raise TransformError(f"Expected types such as {{'a': 'float32'}}, not {dtype_dict!r}.")
+    arrays, scalars = dict(kernel.arrays), dict(kernel.scalars)
+    known = (*arrays, *scalars, *kernel.sizes, *kernel.fixed)
+    for names, given in dtype_dict.items():
+        dtype = dtype_name(given)
+        for name in known_names(names, "array or scalar argument", known):
+            declared = arrays[name].dtype if name in arrays else scalars.get(name)
+            if declared not in (None, dtype):
+                raise TransformError(f"{name!r} already has the type {declared}, not {dtype}.")
+            if name in arrays:
+                arrays[name] = replace(arrays[name], dtype=dtype)
+            elif name in scalars:
+                scalars[name] = dtype
+            elif name in kernel.sizes and not is_integer(dtype):
+                raise TransformError(f"The size {name!r} is an integer, and cannot be {dtype}.")
+    return replace(kernel, arrays=arrays, scalars=scalars)
