@@ -1,0 +1,7 @@
+import tseslint from "typescript-eslint";
+
+export default tseslint.config(tseslint.configs.recommendedTypeChecked, {
+  languageOptions: {
+    parserOptions: { projectService: true, tsconfigRootDir: import.meta.dirname },
+  },
+});
