@@ -31,11 +31,11 @@ globals().update({name: entry.function for name, entry in _REGISTRY.items()})
 
 #: Names that load on first use, by the room that exports them.
 _ROOMS = {
-    "analysis": "dependences explain variance stride counts memory_accesses",
+    "analysis": "dependences explain variance stride",
     "codegen": "generate_opencl",
     "proof": "prove",
     "runtime": "run check benchmark devices",
-    "tuning": "tile_contraction tune advise roofline",
+    "tuning": "tile_contraction tune advise roofline counts memory_accesses",
     "sharing": "save load export",
     "teaching": "Goal",
     "widgets": "Workbench",

@@ -65,8 +65,9 @@ class HostLoop:
 class Program:
     """`kernel` has no rules, reductions, `l.auto` tags, open types or `auto` address spaces.
 
-    Each of its assignments stands exactly once in `body`. Private memory lasts for one work item
-    of one launch, and local memory for one work-group of one launch.
+    It holds only assignments, each of which stands exactly once in `body`; `body` alone says
+    which loops they share. Private memory lasts for one work item of one launch, and local memory
+    for one work-group of one launch.
     """
 
     kernel: Kernel

@@ -1,0 +1,73 @@
+"""Choosing the address space of each temporary that the user left open."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from xfbench.errors import CodegenError
+from xfbench.ir.affine import integer_value
+from xfbench.ir.arrays import Array, Space
+from xfbench.ir.kernel import Kernel
+from xfbench.ir.statement import Statement
+from xfbench.ir.tags import GROUP_AXES, HARDWARE_AXES, LOCAL_AXES
+from xfbench.ir.traverse import free_variables
+
+#: A larger temporary goes to global memory if it can: a work item's stack is small.
+_PRIVATE_ELEMENTS = 4096
+
+
+def _choose(kernel: Kernel, array: Array, writers: Sequence[Statement]) -> Space:
+    """The nearest memory that all the work items which write different elements share."""
+    indexed = {kernel.tags.get(name) for s in writers for name in free_variables(s.target)}
+    around = {kernel.tags.get(loop) for s in writers for loop in s.nest}
+    elements = integer_value(array.strides()[1])
+    if elements is None or indexed.intersection(GROUP_AXES):
+        return "global"
+    if elements > _PRIVATE_ELEMENTS and around.intersection(HARDWARE_AXES) <= indexed:
+        return "global"
+    return "local" if indexed.intersection(LOCAL_AXES) else "private"
+
+
+def with_spaces(kernel: Kernel, promoted: Iterable[str] = ()) -> Kernel:
+    """The kernel with no `auto` space. The temporaries `promoted` become global."""
+    writers: dict[str, list[Statement]] = {}
+    for statement in kernel.statements:
+        writers.setdefault(statement.target.name, []).append(statement)
+    arrays = dict(kernel.arrays)
+    for name, array in kernel.arrays.items():
+        if array.space == "auto":
+            space = "global" if name in promoted else _choose(kernel, array, writers.get(name, []))
+            arrays[name] = replace(array, space=space)
+        elif array.space == "constant" and name in writers:
+            raise CodegenError(f"{name!r} is in constant memory, but the kernel writes it.")
+        elif array.space in ("local", "private") and integer_value(array.strides()[1]) is None:
+            raise CodegenError(
+                f"{name!r} is in {array.space} memory, whose size must be a constant, but its "
+                f"shape is ({', '.join(map(str, array.shape))}). Split its loops, fix the sizes "
+                "with fix_parameters, or make it global."
+            )
+    return replace(kernel, arrays=arrays)
+
+
+def outliving(launches: Sequence[Sequence[Statement]], repeated: Sequence[bool]) -> set[str]:
+    """The arrays whose values may have to last from one launch to another.
+
+    `repeated` says which launches are in a host loop.
+    """
+    names: set[str] = set()
+    earlier: set[str] = set()
+    for statements, again in zip(launches, repeated, strict=True):
+        first: dict[str, Statement] = {}
+        for statement in statements:
+            for access in statement.reads:
+                writer = first.get(access.name)
+                # Only a write in the same place is sure to have covered what is read.
+                covered = writer is not None and (
+                    not access.indices and writer.domain == statement.domain[: len(writer.domain)]
+                )
+                if writer is None or (access.name in earlier and not covered):
+                    names.add(access.name)
+                elif again and not covered and writer.origin is not None:
+                    names.add(access.name)
+            first.setdefault(statement.target.name, statement)
+        earlier.update(first)
+    return names
