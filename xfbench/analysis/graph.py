@@ -41,7 +41,7 @@ class Dependence(Displayed):
     certain: bool = True
     reduction: bool = False
     violation: str = ""
-    _key: tuple[int, int, int, str] = field(default=(0, 0, 0, ""), compare=False)
+    _key: tuple[int, int, int, bool] = field(default=(0, 0, 0, False), compare=False)
 
     @property
     def violated(self) -> bool:
@@ -125,7 +125,7 @@ class Dependences(Displayed):
 
         `window` keeps the source's loops, present or original, within ranges (ends included).
         """
-        from xfbench.analysis.dependences import concrete_pairs
+        from xfbench.analysis.ordering import concrete_pairs
 
         return concrete_pairs(self.kernel, dependence, sizes, limit, window or {})
 

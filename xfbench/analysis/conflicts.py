@@ -1,0 +1,175 @@
+"""Pairs of iterations that touch one element, as isl relations.
+
+Accesses that differ only in the names of their loops have one `Shape`, and the relations are
+cached by shapes. That keeps a kernel of many similar statements quick.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+
+import islpy as isl
+
+from xfbench.analysis.sites import Site
+from xfbench.ir.affine import integer_value, is_affine
+from xfbench.ir.expr import Expr, Var, compare
+from xfbench.ir.kernel import Kernel
+from xfbench.ir.polyhedra import IN, SET, constant_range, make_map, make_set, split_domain
+from xfbench.ir.traverse import substitute
+
+#: For each loop that two accesses share, its place among the loops of the one and of the other.
+Common = tuple[tuple[int, int], ...]
+#: The least and the greatest distance in each shared loop.
+Extents = tuple[tuple[int | None, int | None], ...]
+
+
+def dims(count: int) -> list[str]:
+    """The names that stand for loops, by position."""
+    return [f"@{number}" for number in range(count)]
+
+
+def by_position(site: Site, exprs: Sequence[Expr]) -> tuple[Expr, ...]:
+    """`exprs` with the site's loops named by position."""
+    names = dict(zip(site.loops, map(Var, dims(len(site.loops))), strict=True))
+    return tuple(substitute(expr, names) for expr in exprs)
+
+
+@dataclass(frozen=True)
+class Shape:
+    """An access without its names. An index that data decides is None."""
+
+    depth: int
+    indices: tuple[Expr | None, ...]
+    conditions: tuple[Expr, ...]
+    sizes: tuple[str, ...]
+    certain: bool
+    _hash: int = field(compare=False, default=0)
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    @cached_property
+    def elements(self) -> isl.Map:
+        """From iterations to the elements that they may touch."""
+        return make_map(dims(self.depth), self.indices, self.sizes, self.conditions)
+
+    @cached_property
+    def constants(self) -> tuple[int | None, ...]:
+        """The indices that are literals."""
+        return tuple(None if index is None else integer_value(index) for index in self.indices)
+
+    def apart(self, other: Shape) -> bool:
+        """A quick test that the two never touch one element."""
+        pairs = zip(self.constants, other.constants, strict=True)
+        return any(a != b and a is not None and b is not None for a, b in pairs)
+
+
+def shapes(kernel: Kernel, found: Sequence[Site]) -> dict[Site, Shape]:
+    """The shape of each site. Equal shapes are one object."""
+    assumed = tuple(split_domain(kernel.assumptions, kernel)[0])
+    known: dict[object, Shape] = {}
+    result = {}
+    for site in found:
+        named = zip(site.access.indices, by_position(site, site.access.indices), strict=True)
+        indices = tuple(new if is_affine(old, kernel.integers) else None for old, new in named)
+        conditions = assumed + by_position(site, site.conditions)
+        certain = not site.dynamic and None not in indices
+        key = len(site.loops), indices, conditions, kernel.sizes, certain
+        result[site] = known.setdefault(key, Shape(*key, hash(key)))
+    return result
+
+
+@dataclass(frozen=True)
+class Original:
+    """The original loops that two accesses shared, for each of them by `by_position`.
+
+    `first_was_first` decides their order within one iteration of those loops.
+    """
+
+    first: tuple[Expr, ...]
+    second: tuple[Expr, ...]
+    first_was_first: bool
+
+
+@lru_cache(maxsize=4096)
+def conflict(first: Shape, second: Shape) -> isl.Map:
+    """From each iteration of `first` to those of `second` that may touch the same element."""
+    return first.elements.apply_range(second.elements.reverse())
+
+
+def ordered(first: Shape, second: Shape, common: Common, level: int) -> isl.Map:
+    """The conflicts in which `first` is earlier in shared loop number `level`, and in no outer.
+
+    With `level == len(common)` they are those within one iteration of all shared loops.
+    """
+    relation = conflict(first, second)
+    for ours, theirs in common[:level]:
+        relation = relation.equate(IN, ours, SET, theirs)
+    if level < len(common):
+        relation = relation.order_lt(IN, common[level][0], SET, common[level][1])
+    return relation
+
+
+def swapped(relation: isl.Map, first: Shape, second: Shape, original: Original) -> isl.Map:
+    """The part of `relation` that the original ran the other way round."""
+    if not original.first:
+        return relation.subtract(relation) if original.first_was_first else relation
+    ours = make_map(dims(first.depth), original.first, first.sizes)
+    theirs = make_map(dims(second.depth), original.second, second.sizes)
+    later = ours.lex_gt_map(theirs) if original.first_was_first else ours.lex_ge_map(theirs)
+    return relation & later
+
+
+@dataclass(frozen=True)
+class Piece:
+    """The conflicts at one `level`: those that keep the original order, or the `turned` ones."""
+
+    level: int
+    turned: bool
+    relation: isl.Map
+    distances: isl.Set
+    extents: Extents
+
+
+@lru_cache(maxsize=4096)
+def pieces(
+    first: Shape, second: Shape, common: Common, level: int, original: Original | None
+) -> tuple[Piece, ...]:
+    """The conflicts at `level` with their distances, parted by the order that they once had."""
+    relation = ordered(first, second, common, level)
+    if relation.is_empty():
+        return ()
+    parts = [(False, relation)]
+    if original and not (turned := swapped(relation, first, second, original)).is_empty():
+        parts = [(True, turned)]
+        if not (kept := relation.subtract(turned)).is_empty():
+            parts.insert(0, (False, kept))
+    ours = make_map(dims(first.depth), [Var(f"@{a}") for a, _ in common], ())
+    theirs = make_map(dims(second.depth), [Var(f"@{b}") for _, b in common], ())
+    result = []
+    for is_turned, part in parts:
+        distances = part.apply_domain(ours).apply_range(theirs).deltas()
+        extents = tuple(
+            (0, 0) if n < level else constant_range(distances, n) for n in range(len(common))
+        )
+        result.append(Piece(level, is_turned, part, distances, extents))
+    return tuple(result)
+
+
+def may_run_backwards(distances: isl.Set, tags: Sequence[str | None], tie_is_safe: bool) -> bool:
+    """Whether a conflict is left without an order once the loops with `tags` run at once.
+
+    Work items and lanes go through the sequential loops in step, so those order a conflict.
+    Nothing orders work-groups.
+    """
+    names = dims(len(tags))
+    earlier: list[Expr] = []
+    for name, tag in zip(names, tags, strict=True):
+        if tag is None or tag.startswith("g."):
+            bad = compare(Var(name), "<" if tag is None else "!=", 0)
+            if not (distances & make_set(names, [*earlier, bad], ())).is_empty():
+                return True
+            earlier.append(compare(Var(name), "==", 0))
+    return not tie_is_safe and not (distances & make_set(names, earlier, ())).is_empty()

@@ -1,0 +1,174 @@
+"""Where in a kernel each expression is evaluated, and each access is made."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from xfbench.ir.expr import (
+    COMBINERS,
+    Access,
+    Binary,
+    Constraint,
+    Expr,
+    Labels,
+    Reduce,
+    Select,
+    Unary,
+    operands,
+)
+from xfbench.ir.kernel import Kernel
+from xfbench.ir.polyhedra import split_domain
+from xfbench.ir.rules import expand_statement
+from xfbench.ir.statement import Statement
+from xfbench.ir.traverse import accesses, children
+
+
+@dataclass(frozen=True)
+class Scope:
+    """The iterations in which something is evaluated. `loops` are in the order of the nest."""
+
+    loops: tuple[str, ...]
+    domain: tuple[Constraint, ...]
+    labels: Labels = ()
+
+    def inside(self, reduction: Reduce, statement: Statement) -> Scope:
+        """The scope of the reduction's body."""
+        loops = (*self.loops, *reduction.loops)
+        ordered = [loop for loop in statement.nest if loop in loops]
+        return Scope(
+            tuple(dict.fromkeys([*ordered, *loops])),
+            self.domain + reduction.domain,
+            self.labels + reduction.labels,
+        )
+
+    def where(self, condition: Expr) -> Scope:
+        """The part of the scope in which `condition` holds."""
+        return Scope(self.loops, (*self.domain, Constraint(condition)), self.labels)
+
+
+def statement_scope(statement: Statement) -> Scope:
+    """The statement's instances."""
+    origin = statement.origin.loops if statement.origin else ()
+    return Scope(statement.loops, statement.domain, origin + statement.labels)
+
+
+def scoped_nodes(statement: Statement) -> Iterator[tuple[Expr, Scope]]:
+    """Each node of the value with its scope, parents first. Indices are not entered."""
+    stack = [(statement.value, statement_scope(statement))]
+    while stack:
+        node, scope = stack.pop()
+        yield node, scope
+        if isinstance(node, Reduce):
+            stack.append((node.body, scope.inside(node, statement)))
+        elif isinstance(node, Select):
+            stack.append((node.otherwise, scope.where(Unary("not", node.condition))))
+            stack += [(node.then, scope.where(node.condition)), (node.condition, scope)]
+        elif not isinstance(node, Access):
+            stack += [(child, scope) for child in reversed(children(node))]
+
+
+@dataclass(frozen=True, eq=False)
+class Site:
+    """An access in statement number `number`, whose rules are written out.
+
+    `conditions` are the affine constraints on its scope, and `dynamic` those that data decides.
+    """
+
+    statement: Statement
+    number: int
+    access: Access
+    writes: bool
+    scope: Scope
+    conditions: tuple[Expr, ...]
+    dynamic: tuple[Expr, ...]
+
+    @property
+    def array(self) -> str:
+        """The array's name."""
+        return self.access.name
+
+    @property
+    def loops(self) -> tuple[str, ...]:
+        """The loops around the access, those of reductions too."""
+        return self.scope.loops
+
+    @property
+    def place(self) -> tuple[int, bool]:
+        """Sorts as the accesses of one iteration run: a statement reads before it writes."""
+        return self.number, self.writes
+
+    @cached_property
+    def update(self) -> str | None:
+        """The reduction, such as "sum", if this is either `s` in something like `s = s + x`."""
+        return update_kind(self.statement) if self.access == self.statement.target else None
+
+
+def update_kind(statement: Statement) -> str | None:
+    """The reduction that the statement is a step of, if it reads its target only to add to it."""
+    target = statement.target
+    if sum(access.name == target.name for access in statement.reads) != 1:
+        return None
+    if target in _added(statement.value) and statement.value != target:
+        return "sum"
+    for kind, combiner in COMBINERS.items():
+        if target in (parts := operands(statement.value, combiner)) and len(parts) > 1:
+            return kind
+    return None
+
+
+def _added(expr: Expr) -> list[Expr]:
+    if isinstance(expr, Binary) and expr.op in ("+", "-"):
+        return _added(expr.left) + (_added(expr.right) if expr.op == "+" else [])
+    return [expr]
+
+
+def _reads(statement: Statement) -> Iterator[tuple[Access, Scope]]:
+    outer = statement_scope(statement)
+    for part in (*(c.expr for c in statement.domain), *statement.target.indices):
+        yield from ((access, outer) for access in accesses(part))
+    for node, scope in scoped_nodes(statement):
+        if isinstance(node, Access):
+            yield from ((access, scope) for access in accesses(node))
+        elif isinstance(node, Reduce):
+            inner = scope.inside(node, statement)
+            yield from ((access, inner) for c in node.domain for access in accesses(c.expr))
+
+
+def sites(kernel: Kernel) -> list[Site]:
+    """Every access in the order written. A statement that repeats one has it once."""
+    found = []
+    split: dict[tuple[Constraint, ...], tuple[list[Expr], list[Expr]]] = {}
+    for number, written in enumerate(kernel.statements):
+        if written.kind != "assign":
+            continue
+        statement = expand_statement(written, kernel)
+        uses = [(*read, False) for read in dict.fromkeys(_reads(statement))]
+        for access, scope, writes in [*uses, (statement.target, statement_scope(statement), True)]:
+            if (parts := split.get(scope.domain)) is None:
+                parts = split[scope.domain] = split_domain(scope.domain, kernel)
+            affine, dynamic = map(tuple, parts)
+            found.append(Site(statement, number, access, writes, scope, affine, dynamic))
+    return found
+
+
+def by_array(found: list[Site]) -> dict[str, list[Site]]:
+    """The sites of each array, in order."""
+    groups: dict[str, list[Site]] = {}
+    for site in found:
+        groups.setdefault(site.array, []).append(site)
+    return groups
+
+
+def shared_nest(first: Site, second: Site, places: dict[str, tuple[int, ...]]) -> tuple[str, ...]:
+    """The loops of the tree that run both accesses. `places` is `ir.tree.positions`."""
+    ours, theirs = places[first.statement.id], places[second.statement.id]
+    shared = []
+    for loop, here, there in zip(first.statement.nest, ours, theirs, strict=False):
+        inside = loop in first.loops
+        if here != there or inside != (loop in second.loops):
+            break
+        if inside:
+            shared.append(loop)
+    return tuple(shared)

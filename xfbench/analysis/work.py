@@ -1,0 +1,153 @@
+"""Counting operations and bytes at given sizes."""
+
+from collections.abc import Mapping
+from functools import lru_cache, reduce
+
+import islpy as isl
+import numpy as np
+
+from xfbench.analysis.arguments import a_kernel, given_sizes
+from xfbench.analysis.lattice import count_points
+from xfbench.analysis.results import Counts
+from xfbench.analysis.sites import Scope, Site, by_array, scoped_nodes, sites
+from xfbench.ir.affine import is_affine
+from xfbench.ir.expr import (
+    ARITHMETIC,
+    BITWISE,
+    Access,
+    Binary,
+    Call,
+    Expr,
+    Reduce,
+    Var,
+    compare,
+    in_range,
+)
+from xfbench.ir.kernel import Kernel
+from xfbench.ir.polyhedra import constant_range, make_map, make_set, split_domain
+from xfbench.ir.rules import without_rules
+from xfbench.ir.statement import Statement
+from xfbench.ir.traverse import accesses, free_variables, walk
+from xfbench.ir.types import is_complex, type_of, variable_types
+
+_COMPLEX_OPERATIONS = {"+": 2, "-": 2, "sum": 2, "*": 6, "product": 6, "/": 11}
+
+
+def counts(kernel: Kernel, sizes: Mapping[str, int] | None = None) -> Counts:
+    """The operations and the bytes that the kernel's original asks for at `sizes`."""
+    values = given_sizes(a_kernel(kernel, "counts"), sizes)
+    return _counts(kernel.reference, tuple(values.items()))
+
+
+@lru_cache(maxsize=32)
+def _counts(reference: Kernel, items: tuple[tuple[str, int], ...]) -> Counts:
+    sizes = dict(items)
+    counter = Counter(reference, sizes)
+    flops = sum(map(counter.operations, counter.kernel.statements))
+    footprint = sum(map(counter.footprint, by_array(sites(counter.kernel)).values()))
+    return Counts(sizes, flops, footprint, counter.exact)
+
+
+class Counter:
+    """Counts in a kernel with fixed sizes. `exact` turns False once a count rests on a guess."""
+
+    def __init__(self, kernel: Kernel, sizes: Mapping[str, int]) -> None:
+        fixed = {name: sizes[name] for name in kernel.sizes if name in sizes}
+        self.kernel = without_rules(kernel).with_fixed(fixed)
+        self.types = variable_types(self.kernel)
+        self.exact = True
+        self._complex = any(map(is_complex, self.types.values()))
+        self._known: dict[Scope, int] = {}
+
+    def element_bytes(self, array: str) -> int:
+        """The size of one element."""
+        return np.dtype(self.types[array]).itemsize
+
+    def iterations(self, scope: Scope, statement: Statement) -> int:
+        """How many iterations `scope` has. A condition on data is taken to hold."""
+        if (known := self._known.get(scope)) is not None:
+            return known
+        conditions, dynamic = split_domain(scope.domain, self.kernel)
+        self.exact &= not dynamic
+        points = make_set(scope.loops, conditions, ())
+        if points.is_bounded():
+            return self._known.setdefault(scope, count_points(points))
+        # Bounds read from data, as in a sparse matrix, are taken to share out the arrays that the
+        # loop runs through among the iterations that they are read for.
+        sharing = {
+            name for c in dynamic for access in accesses(c) for name in free_variables(access)
+        }
+        for access in (statement.target, *statement.reads):
+            if free_variables(access) <= set(scope.loops):
+                conditions += self._in_bounds(access)
+        shared = make_set(scope.loops, conditions, ())
+        is_shared = shared.is_bounded()
+        points = shared if is_shared else points
+        for number, loop in enumerate(scope.loops):
+            low, high = constant_range(points, number)
+            if low is None or high is None or (is_shared and loop in sharing):
+                points &= make_set(scope.loops, [compare(Var(loop), "==", low or 0)], ())
+        return count_points(points)
+
+    def operations(self, statement: Statement) -> int:
+        """The arithmetic on data that all instances of the statement do."""
+        if statement.kind != "assign":
+            return 0
+        total = 0
+        for node, scope in scoped_nodes(statement):
+            if weight := self._weight(node):
+                inner = scope.inside(node, statement) if isinstance(node, Reduce) else scope
+                total += weight * self.iterations(inner, statement)
+        return total
+
+    def _weight(self, node: Expr) -> int:
+        if isinstance(node, Call):
+            name = node.function
+        elif isinstance(node, Reduce) or (
+            isinstance(node, Binary) and node.op in ARITHMETIC + BITWISE
+        ):
+            name = node.op
+        else:
+            return 0
+        if is_affine(node, self.kernel.integers):
+            return 0
+        if not any(isinstance(part, Access | Var | Reduce) for part in walk(node)):
+            return 0
+        if self._complex and is_complex(type_of(node, self.types)):
+            return _COMPLEX_OPERATIONS.get(name, 2)
+        return 2 if name == "fma" else 1
+
+    def _in_bounds(self, access: Access) -> list[Expr]:
+        pairs = zip(access.indices, self.kernel.arrays[access.name].shape, strict=True)
+        affine = ((i, extent) for i, extent in pairs if is_affine(i, self.kernel.integers))
+        return [condition for index, extent in affine for condition in in_range(index, 0, extent)]
+
+    def footprint(self, uses: list[Site]) -> int:
+        """The bytes of one array that must come in, and those that must go out."""
+        array = self.kernel.arrays[uses[0].array]
+        if array.temporary:
+            return 0
+        reads = [site for site in uses if not site.writes and array.is_input]
+        writes = [site for site in uses if site.writes]
+        return (self._elements(reads) + self._elements(writes)) * self.element_bytes(array.name)
+
+    def _elements(self, uses: list[Site]) -> int:
+        if not uses:
+            return 0
+        distinct = {(s.access, s.loops, s.conditions): s for s in uses}.values()
+        touched = count_points(reduce(isl.Set.union, map(self._image, distinct)))
+        integers = self.kernel.integers
+        if all(is_affine(index, integers) for s in uses for index in s.access.indices):
+            self.exact &= not any(site.dynamic for site in uses)
+            return touched
+        self.exact = False
+        return min(touched, sum(self.iterations(site.scope, site.statement) for site in uses))
+
+    def _image(self, site: Site) -> isl.Set:
+        indices = [i if is_affine(i, self.kernel.integers) else None for i in site.access.indices]
+        shape = self.kernel.arrays[site.array].shape
+        axes = [f"#{number}" for number in range(len(shape))]
+        inside = [c for a, n in zip(axes, shape, strict=True) for c in in_range(Var(a), 0, n)]
+        return make_map(site.loops, indices, (), site.conditions).range() & make_set(
+            axes, inside, ()
+        )
