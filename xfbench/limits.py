@@ -13,6 +13,11 @@ RECIPE_DEPTH = 32
 RECIPE_STATES = 10_000
 CHUNKS = 256
 UNROLLED_STATEMENTS = 65_536
+#: Past these a view draws a part, and says so.
+PLOTTED_POINTS = 4_096
+PLOTTED_ARROWS = 1_000
+GRAPH_EDGES = 400
+GRAPH_STATEMENTS = 400
 #: A worker that has grown by this much since its first call is replaced.
 WORKER_GROWTH_BYTES = 2**29
 

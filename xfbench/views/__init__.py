@@ -1,1 +1,144 @@
-"""Pure functions from a kernel or result to a picture."""
+"""Pictures of kernels and results. Each stands alone in a cell; the workbench shows the same."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from xfbench import analysis, codegen, proof, runtime, tuning
+from xfbench.errors import ArgumentError, Error
+from xfbench.ir.kernel import Kernel
+from xfbench.runtime.results import Check
+from xfbench.transforms.arguments import name_list
+from xfbench.views import boxes, charts, domain_plot, listing, plots, points, tables, witnesses
+from xfbench.views.display import fragment
+from xfbench.views.loop_nest import drawing_html
+from xfbench.views.markup import Html, join, note, tag
+
+__all__ = [
+    "compare",
+    "dependences",
+    "domain",
+    "findings",
+    "history",
+    "memory",
+    "nest",
+    "opencl",
+    "timing",
+]
+
+Sizes = Mapping[str, int]
+
+
+def _kernel(value: object) -> Kernel:
+    if not isinstance(value, Kernel):
+        raise ArgumentError(f"Expected a kernel, not {type(value).__name__}.")
+    return value
+
+
+def nest(kernel: Kernel, sizes: Sizes | None = None) -> Html:
+    """The loop nest that is emitted, with its parallel loops and what the last step changed."""
+    drawing = boxes.draw(_kernel(kernel), sizes)
+    parallel = analysis.dependences(kernel).parallel_loops
+    text = "\n".join(filter(None, [drawing.refusal, boxes.as_text(drawing.boxes)]))
+    return Html(drawing_html(kernel, drawing, parallel), text)
+
+
+def opencl(kernel: Kernel, sizes: Sizes | None = None, *, diff: bool = False) -> Html:
+    """The highlighted OpenCL; with `diff`, marked against that of the step before."""
+    source = codegen.generate_opencl(_kernel(kernel), sizes)
+    return Html(tag("div", listing.code_html(kernel, sizes, diff), cls="xf-table"), source)
+
+
+def domain(
+    kernel: Kernel,
+    loops: str | Iterable[str] | None = None,
+    sizes: Sizes | None = None,
+    *,
+    statement: str | None = None,
+    at: Mapping[str, int] | None = None,
+    color: str | None = None,
+    arrows: bool = True,
+    finding: proof.Finding | None = None,
+) -> Any:
+    """A statement's iterations as a plotly figure.
+
+    Args:
+        loops: Up to three, present or original. If a name is both, `"original i"` is the latter.
+        sizes: By default small ones, at which a few tiles show.
+        at: Values for other loops. Those without one are projected out.
+        color: `"tile"`, `"work-group"`, `"work item"` or `"order"`.
+        arrows: Whether to draw the statement's dependences on itself.
+        finding: Draw the iterations of this witness in red, at its sizes.
+    """
+    choice = points.of_finding(_kernel(kernel), finding) if finding else points.Choice()
+    choice = points.Choice(
+        statement or choice.statement,
+        tuple(name_list(loops, "loop names")),
+        {**choice.sizes, **(sizes or {})},
+        at or {},
+        colour=color,
+        arrows=arrows,
+        marks=choice.marks,
+    )
+    return plots.figure(domain_plot.playable(points.cloud(_kernel(kernel), choice)))
+
+
+def dependences(kernel: Kernel) -> Any:
+    """The statements, arrays and dependences as a graphviz graph. Violated ones are red."""
+    from xfbench.views.graph import dependence_graph
+
+    return dependence_graph(analysis.dependences(_kernel(kernel)))
+
+
+def findings(subject: Kernel | proof.Verdict | Check) -> Html:
+    """The witnesses of a kernel's proof or of a verdict, or the wrong elements of a check."""
+    result = (
+        subject if isinstance(subject, proof.Verdict | Check) else proof.prove(_kernel(subject))
+    )
+    return Html(fragment(result), str(result))
+
+
+def history(kernel: Kernel) -> Html:
+    """Each step with its verdict."""
+    verdicts = [proof.prove_state(state) for state in _kernel(kernel).states]
+    lines = zip(str(kernel.history).splitlines(), verdicts, strict=True)
+    return Html(
+        tables.history_html(kernel.history, [[witnesses.verdict_badge(v)] for v in verdicts]),
+        "\n".join(f"{line}  # {verdict.status}" for line, verdict in lines),
+    )
+
+
+def compare(first: Kernel, second: Kernel, sizes: Sizes | None = None) -> Html:
+    """Two kernels side by side: their steps, nests and OpenCL."""
+    drawings = boxes.draw(_kernel(first), sizes), boxes.draw(_kernel(second), sizes)
+    text = "\n\n".join(boxes.as_text(drawing.boxes) for drawing in drawings)
+    return Html(tables.comparison_html((first, second), drawings), text)
+
+
+def timing(kernel: Kernel, sizes: Sizes | None = None, *, device: Any = None) -> Html:
+    """Time each step of the history. One that is refuted or cannot run is left out."""
+    device = runtime.find_device(device)
+    last = runtime.benchmark(_kernel(kernel), sizes, device=device)
+    times, reasons = [], []
+    for number, state in enumerate(kernel.earlier):
+        known = {**kernel.fixed, **last.sizes}
+        try:
+            own = {name: int(known[name].real) for name in state.sizes if name in known}
+            times.append(runtime.benchmark(state, own, device=device))
+        except Error as error:
+            times.append(None)
+            reasons.append(f"Step {number}: {error}")
+    rows = list(zip(kernel.history, [*times, last], strict=True))
+    lines = [f"{n:2}  {step.name}: {time}" for n, (step, time) in enumerate(rows) if time]
+    return Html(join(charts.times_html(rows), map(note, reasons)), "\n".join([*lines, *reasons]))
+
+
+def memory(kernel: Kernel, sizes: Sizes | None = None) -> Html:
+    """What each value depends on, and how work items touch memory; with `sizes`, the traffic."""
+    parts: dict[str, object] = {
+        "Variance": analysis.variance(_kernel(kernel)),
+        "Accesses": tuning.memory_accesses(kernel, sizes),
+    }
+    if sizes or not kernel.sizes:
+        parts["Traffic"] = tuning.counts(kernel, sizes or {})
+    content = join((tag("h4", title), fragment(part)) for title, part in parts.items())
+    return Html(content, "\n\n".join(map(str, parts.values())))

@@ -1,0 +1,225 @@
+"""A statement's domain as a plotly figure, and as an SVG figure that needs no browser."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from markupsafe import Markup
+
+from xfbench.analysis.results import values_text
+from xfbench.ir.kernel import Kernel
+from xfbench.views import plots, points
+from xfbench.views.markup import plot_text, tag
+from xfbench.views.nest_figure import svg
+from xfbench.views.plots import GREY, PALETTE, RED, Plot
+from xfbench.views.points import Arrow, Choice, Cloud
+
+_HEIGHT, _FRAMES = 360, 32
+_EARLY, _LATE = (0xF2, 0xC9, 0x4C), (0x2F, 0x6F, 0xD0)
+
+
+def colours(cloud: Cloud) -> list[str]:
+    """The colour of each point. Neighbouring groups never share one."""
+    if cloud.choice.colour == "order":
+        last = max((point.time for point in cloud.points), default=0) or 1
+        return [_between(point.time / last) for point in cloud.points]
+    weights = list(zip(cloud.groups, (1, 3, 7, 9, 2, 4) * len(cloud.groups), strict=False))
+    keys = (sum(p.instance[loop] * weight for loop, weight in weights) for p in cloud.points)
+    return [PALETTE[key % len(PALETTE)] for key in keys]
+
+
+def _between(share: float) -> str:
+    parts = (round(a + (b - a) * share) for a, b in zip(_EARLY, _LATE, strict=True))
+    return "#" + "".join(f"{part:02x}" for part in parts)
+
+
+def legend(cloud: Cloud) -> str:
+    """What the colours mean."""
+    if cloud.choice.colour == "order":
+        return "From yellow, first, to blue, last."
+    return f"A colour for each value of {', '.join(cloud.groups)}." if cloud.groups else ""
+
+
+def _trace(cloud: Cloud, places: Iterable[Sequence[float] | None], **style: Any) -> dict[str, Any]:
+    """The first loop runs down the page and the second across it, as in a matrix."""
+    count = len(cloud.window)
+    rows = [(None,) * 3 if place is None else (*place, 0, 0, 0) for place in places]
+    order = {2: {"y": 0, "x": 1}, 3: {"x": 0, "y": 1, "z": 2}}.get(count, {"x": 0, "y": 1})
+    values = {name: [row[number] for row in rows] for name, number in order.items()}
+    return {
+        "type": "scatter3d" if count == 3 else "scatter",
+        "hoverinfo": "skip",
+        **values,
+        **style,
+    }
+
+
+def domain_plot(cloud: Cloud) -> Plot:
+    """The figure. The `meta` of its first trace holds the time at which each point runs."""
+    size = round(min(max(points.spacing(cloud, _HEIGHT - 70) * 0.62, 3), 14), 1)
+    dots = _trace(
+        cloud,
+        (point.place for point in cloud.points),
+        mode="markers",
+        marker={"color": colours(cloud), "size": size, "line": {"width": 0}, "opacity": 1},
+        hoverinfo="text",
+        hovertext=[plot_text(values_text(point.instance)) for point in cloud.points],
+        meta=[point.time for point in cloud.points],
+        name="iterations",
+    )
+    traces = [dots]
+    for violated in (False, True):
+        if arrows := [arrow for arrow in cloud.arrows if arrow.violated == violated]:
+            traces.append(_arrow_trace(cloud, arrows, size))
+    if cloud.outlines:
+        corners = (corner for outline in cloud.outlines for corner in (*outline, None))
+        line = {"color": GREY, "dash": "dot", "width": 1.5}
+        traces.append(_trace(cloud, corners, mode="lines", line=line, name="outline"))
+    if cloud.marks:
+        traces.append(_mark_trace(cloud, size))
+    return plots.plot(traces, _HEIGHT, **_axes(cloud))
+
+
+def _arrow_trace(cloud: Cloud, arrows: Sequence[Arrow], size: float) -> dict[str, Any]:
+    colour = RED if arrows[0].violated else GREY
+    heads: dict[str, Any] = {"color": colour, "size": [0, min(size, 9), 0] * len(arrows)}
+    if len(cloud.window) == 3:
+        heads["symbol"] = "diamond"
+    else:
+        heads |= {"symbol": "arrow", "angleref": "previous", "standoff": size / 2}
+    return _trace(
+        cloud,
+        (place for arrow in arrows for place in (arrow.source, arrow.sink, None)),
+        mode="lines+markers",
+        line={"color": colour, "width": 1},
+        marker={**heads, "line": {"width": 0}},
+        name="violated dependences" if arrows[0].violated else "dependences",
+    )
+
+
+def _mark_trace(cloud: Cloud, size: float) -> dict[str, Any]:
+    return _trace(
+        cloud,
+        (place for place, _ in cloud.marks),
+        mode="markers+text",
+        marker={"color": RED, "size": max(size + 4, 11)},
+        text=[plot_text(label) for _, label in cloud.marks],
+        textposition=["bottom center", "top center"][: len(cloud.marks)],
+        textfont={"color": RED},
+        name="witness",
+    )
+
+
+def _axes(cloud: Cloud) -> dict[str, Any]:
+    axes = []
+    for number, (name, ends) in enumerate(cloud.window.items()):
+        reach = [*ends, *(place[number] for place, _ in cloud.marks)]
+        low, high = min(reach), max(reach)
+        margin = 0.6 + (high - low) / 50
+        ticks = {"dtick": 1} if high - low < 12 else {}
+        axes.append(plots.axis(name, range=[low - margin, high + margin], tickformat="d", **ticks))
+    if len(axes) == 3:
+        bare = ({k: v for k, v in axis.items() if k != "automargin"} for axis in axes)
+        titled = [axis | {"title": {"text": axis["title"]["text"]}} for axis in bare]
+        return {"scene": dict(zip(("xaxis", "yaxis", "zaxis"), titled, strict=True))}
+    if len(axes) == 2:
+        axes[0]["range"].reverse()
+        return {"yaxis": axes[0], "xaxis": axes[1]}
+    return {"xaxis": axes[0] if axes else {"visible": False}, "yaxis": {"visible": False}}
+
+
+def playable(cloud: Cloud) -> Plot:
+    """The figure with a caption, and with a button that plays the order of execution."""
+    data = domain_plot(cloud)
+    size, times = data["data"][0]["marker"]["size"], data["data"][0]["meta"]
+    count = max(times, default=0) + 1
+    frames = min(count, _FRAMES)
+    data["frames"] = [
+        {"data": [{"type": data["data"][0]["type"], "marker": {"size": shown}}], "traces": [0]}
+        for stop in range(1, frames + 1)
+        for shown in [[size if time * frames < stop * count else 2 for time in times]]
+    ]
+    pace = {"frame": {"duration": 200, "redraw": True}, "transition": {"duration": 0}}
+    play = {"label": "Play", "method": "animate", "args": [None, pace]}
+    lines = [f"{_caption(cloud)}. {legend(cloud)}", *(n.replace("`", "") for n in cloud.notes)]
+    data["layout"] |= {
+        "title": {"text": "<br>".join(map(plot_text, lines)), "font": {"size": 12}, "x": 0.01},
+        "margin": {"l": 10, "r": 10, "t": 24 + 24 * len(lines), "b": 10},
+        "height": _HEIGHT + 24 * len(lines),
+        "updatemenus": [{"type": "buttons", "buttons": [play], "x": 1.01, "xanchor": "left"}],
+    }
+    return data
+
+
+def _caption(cloud: Cloud) -> str:
+    values = values_text({**cloud.choice.sizes, **cloud.choice.at})
+    return f"{cloud.choice.statement}{' at ' * bool(values)}{values}"
+
+
+def domain_svg(
+    kernel: Kernel,
+    statement: str | None = None,
+    loops: Sequence[str] | None = None,
+    sizes: Mapping[str, int] | None = None,
+) -> Markup:
+    """The domain of a statement on one or two of its loops."""
+    return cloud_svg(points.cloud(kernel, Choice(statement, tuple(loops or ())[:2], sizes or {})))
+
+
+def cloud_svg(cloud: Cloud) -> Markup:
+    """A `cloud` on at most two axes."""
+    if len(cloud.window) < 2:
+        cloud = _as_row(cloud)
+    (down, (top, bottom)), (across, (left, right)) = cloud.window.items()
+    gap = min(points.spacing(cloud, 480), 36)
+
+    def at(place: Sequence[float]) -> tuple[float, float]:
+        return round(70 + (place[1] - left) * gap, 1), round(60 + (place[0] - top) * gap, 1)
+
+    def dot(place: Sequence[float], colour: str, radius: float) -> Markup:
+        return tag("circle", cx=at(place)[0], cy=at(place)[1], r=round(radius, 1), fill=colour)
+
+    width, height = at((bottom, right))
+    shapes = [_arrow_svg(at(a.source), at(a.sink), a.violated, gap * 0.25) for a in cloud.arrows]
+    shapes += [
+        dot(p.place, c, gap * 0.25) for p, c in zip(cloud.points, colours(cloud), strict=True)
+    ]
+    shapes += [dot(place, RED, gap * 0.33) for place, _ in cloud.marks]
+    shapes.append(tag("text", f"{across} →" * bool(across), x=66, y=18))
+    for column in range(left, right + 1, (right - left) // 9 + 1):
+        shapes.append(tag("text", column, x=at((top, column))[0], y=40, text_anchor="middle"))
+    if down:
+        shapes.append(tag("text", f"{down} →", transform="translate(8 56) rotate(90)"))
+        for row in range(top, bottom + 1, (bottom - top) // 9 + 1):
+            shapes.append(tag("text", row, x=52, y=at((row, left))[1] + 4, text_anchor="end"))
+    lines = [_caption(cloud), legend(cloud), *(n.replace("`", "") for n in cloud.notes)]
+    for number, line in enumerate(lines):
+        shapes.append(tag("text", line, x=8, y=height + 36 + 16 * number, font_size=11))
+    widest = max(width + 30, *(16 + 6.7 * len(line) for line in lines))
+    return svg(widest, height + 30 + 16 * len(lines), shapes)
+
+
+def _as_row(cloud: Cloud) -> Cloud:
+    def row(place: tuple[int, ...]) -> tuple[int, ...]:
+        return (0, *place, 0)[:2]
+
+    return replace(
+        cloud,
+        window={"": (0, 0), **(cloud.window or {" ": (0, 0)})},
+        points=tuple(replace(point, place=row(point.place)) for point in cloud.points),
+        arrows=tuple(replace(a, source=row(a.source), sink=row(a.sink)) for a in cloud.arrows),
+        marks=tuple((row(place), label) for place, label in cloud.marks),
+    )
+
+
+def _arrow_svg(
+    start: tuple[float, float], end: tuple[float, float], violated: bool, radius: float
+) -> Markup:
+    tail, head = complex(*start), complex(*end)
+    unit = (head - tail) / abs(head - tail)
+    tip = head - unit * radius
+    barbs = (tip - unit * radius * turn for turn in (0.8 + 0.45j, 0.8 - 0.45j))
+    path = "".join(
+        f"M{p.real:.1f} {p.imag:.1f}L{tip.real:.1f} {tip.imag:.1f}" for p in (tail, *barbs)
+    )
+    return tag("path", d=path, stroke=RED if violated else GREY, fill="none")

@@ -1,0 +1,68 @@
+"""Highlighted source text, and its difference from another."""
+
+import difflib
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+
+from markupsafe import Markup
+from pygments import token
+from pygments.lexers import get_lexer_by_name
+
+from xfbench.ir.kernel import Kernel
+from xfbench.views import boxes
+from xfbench.views.markup import join, note, tag
+
+_CLASSES = (
+    (token.Comment.Preproc, "xf-meta"),
+    (token.Comment, "xf-comment"),
+    (token.Keyword, "xf-keyword"),
+    (token.Number, "xf-number"),
+    (token.String, "xf-string"),
+)
+_OPENCL_WORDS = ("__kernel", "__global", "__local", "__private", "__constant", "__attribute__")
+_OPENCL_CALLS = ("barrier", "get_group_id", "get_local_id", "min", "max", "fma")
+_MOST_LINES = 5_000
+
+
+def code_html(kernel: Kernel, sizes: Mapping[str, int] | None = None, diff: bool = True) -> Markup:
+    """The OpenCL of `kernel`, with `diff` marked against that of the step before."""
+    drawing = boxes.draw(kernel, sizes)
+    if drawing.source is None:
+        return note(f"This state has no OpenCL. {drawing.refusal}", "warn")
+    before = boxes.draw(kernel.earlier[-1], sizes).source if diff and kernel.earlier else None
+    return listing_html(drawing.source, before)
+
+
+def listing_html(source: str, before: str | None = None, language: str = "c") -> Markup:
+    """`source` line by line; with `before`, its new lines marked and the lost ones struck out."""
+    rows = list(_rows(source, source if before is None else before, language))
+    left_out = source.count("\n") - _MOST_LINES
+    more = note(f"{left_out:,} more lines are not shown.") if left_out > 0 else None
+    return join(tag("pre", rows, cls="xf-code"), more)
+
+
+def _rows(source: str, before: str, language: str) -> Iterator[Markup]:
+    old, new = _highlighted(before, language), _highlighted(source, language)
+    # Indentation is left out, or a new outer loop would mark every line.
+    matcher = difflib.SequenceMatcher(None, *([t.strip() for t in side] for side in (old, new)))
+    for change, old_start, old_stop, start, stop in matcher.get_opcodes():
+        if change != "equal":
+            yield from (tag("del", line, "\n", cls="xf-line") for line in old[old_start:old_stop])
+        for number in range(start, stop):
+            element = "span" if change == "equal" else "ins"
+            yield tag(element, new[number], "\n", cls="xf-line", data_line=number + 1)
+
+
+@lru_cache(maxsize=16)
+def _highlighted(source: str, language: str) -> list[Markup]:
+    shown = "\n".join(source.splitlines()[:_MOST_LINES])
+    lines: list[list[str]] = [[]]
+    for kind, text in get_lexer_by_name(language, stripnl=False).get_tokens(shown):
+        cls = next((name for family, name in _CLASSES if kind in family), None)
+        if language == "c" and text in _OPENCL_WORDS + _OPENCL_CALLS:
+            cls = "xf-keyword" if text in _OPENCL_WORDS else "xf-builtin"
+        for number, part in enumerate(text.split("\n")):
+            if number:
+                lines.append([])
+            lines[-1].append(tag("span", part, cls=cls) if cls and part.strip() else part)
+    return [join(line) for line in lines[:-1]]

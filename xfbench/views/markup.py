@@ -1,0 +1,129 @@
+"""HTML and SVG in which users' text stays text, and the way numbers are written."""
+
+import json
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from importlib import resources
+from typing import Any
+
+from markupsafe import Markup, escape
+
+STYLE = resources.files(__package__).joinpath("style.css").read_text(encoding="utf-8")
+MONOSPACE = "Menlo, Consolas, 'DejaVu Sans Mono', monospace"
+
+_VOID = ("br", "input")
+# XML allows none of these, and a lone surrogate cannot be sent or saved.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+
+
+def printable(text: object) -> str:
+    """`text` without the characters that a page or a figure cannot hold."""
+    return _UNPRINTABLE.sub("\ufffd", str(text))
+
+
+def join(*children: Any) -> Markup:
+    """The children one after another. Lists are flattened, and None and False left out."""
+    parts: list[str] = []
+    for child in children:
+        if isinstance(child, Markup):
+            parts.append(child)
+        elif isinstance(child, Iterable) and not isinstance(child, str):
+            parts.append(join(*child))
+        elif child is not None and child is not False:
+            parts.append(escape(printable(child)))
+    return Markup("".join(parts))
+
+
+def tag(element: str, /, *children: Any, **attributes: Any) -> Markup:
+    """An element. `cls` is its class, `data_x` is `data-x`, and None or False omit an attribute."""
+    opening = [element]
+    for key, value in attributes.items():
+        name = "class" if key == "cls" else key.replace("_", "-")
+        if isinstance(value, bool) and name.startswith("aria-"):
+            value = str(value).lower()
+        if value is not None and value is not False:
+            opening.append(f'{name}="{"" if value is True else escape(printable(value))}"')
+    closing = "" if element in _VOID else f"{join(*children)}</{element}>"
+    return Markup(f"<{' '.join(opening)}>{closing}")
+
+
+def classes(*names: str, **flags: object) -> str:
+    """`names`, and `xf-flag` for each flag that holds."""
+    return " ".join([*names, *(f"xf-{flag}" for flag, holds in flags.items() if holds)])
+
+
+def request(action: str, /, **arguments: Any) -> str:
+    """The `data-send` of an element: what a workbench is asked when the element is used."""
+    return json.dumps({"action": action, **arguments})
+
+
+def button(label: Any, send: str | None, /, **attributes: Any) -> Markup:
+    """A button that sends a `request`."""
+    return tag("button", label, **{"type": "button", "data_send": send, **attributes})
+
+
+def prose(text: str) -> Markup:
+    """A message, with what stands in backticks set as code."""
+    parts = re.split(r"`([^`\n]+)`", text)
+    return join(tag("code", part) if number % 2 else part for number, part in enumerate(parts))
+
+
+def note(text: str, tone: str = "quiet") -> Markup:
+    """A message of its own. `tone` is "quiet", "good", "warn" or "bad"."""
+    return tag("p", prose(text), cls=f"xf-note xf-{tone}")
+
+
+def badge(text: Any, tone: str = "quiet", title: str | None = None) -> Markup:
+    """A word or two in a coloured outline."""
+    return tag("span", text, cls=f"xf-badge xf-{tone}", title=title)
+
+
+def table(head: Sequence[Any], rows: Iterable[Iterable[Any]]) -> Markup:
+    """A table that scrolls sideways where it does not fit."""
+    header = tag("thead", tag("tr", (tag("th", cell) for cell in head))) if head else None
+    body = tag("tbody", (tag("tr", (tag("td", cell) for cell in row)) for row in rows))
+    return tag("div", tag("table", header, body), cls="xf-table")
+
+
+def standing_alone(content: Markup) -> Markup:
+    """`content` with its style sheet, and out of the reach of MathJax."""
+    return join(tag("style", Markup(STYLE)), tag("div", content, cls="xf mathjax_ignore"))
+
+
+@dataclass(frozen=True, repr=False)
+class Html:
+    """A view that shows as HTML in a notebook and as text in a terminal."""
+
+    content: Markup
+    text: str
+
+    def _repr_html_(self) -> str:
+        return str(standing_alone(self.content))
+
+    def __repr__(self) -> str:
+        return self.text
+
+
+def plot_text(text: object) -> str:
+    """`text` for plotly, which reads tags, entities and LaTeX in its labels."""
+    marks = {"&": "&amp;", "<": "&lt;", ">": "&gt;", "$": "&#36;", "%": "&#37;"}
+    return re.sub("[&<>$%]", lambda match: marks[match[0]], printable(text))
+
+
+def shortened(text: str, length: int) -> str:
+    """At most `length` characters of `text`."""
+    return text if len(text) <= length else text[: length - 1] + "…"
+
+
+def figure_text(value: float) -> str:
+    """A number to three digits, without an exponent where it is large."""
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def bytes_text(amount: float) -> str:
+    """An amount of memory in the unit that suits it."""
+    for unit, scale in (("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10)):
+        if amount >= scale:
+            return f"{figure_text(amount / scale)} {unit}"
+    return f"{amount:.0f} B"

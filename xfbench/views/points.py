@@ -1,0 +1,345 @@
+"""A statement's domain as points on a few axes: plain data that the plot and the SVG draw."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import islpy as isl
+
+from xfbench import analysis, limits
+from xfbench.errors import ArgumentError, unknown_name
+from xfbench.ir import polyhedra
+from xfbench.ir.expr import Const, Expr, Var, compare, in_range
+from xfbench.ir.kernel import Kernel
+from xfbench.ir.statement import Statement
+from xfbench.ir.tags import GROUP_AXES, JAMMED, is_hardware, is_local
+from xfbench.ir.text import conditions_text
+from xfbench.ir.traverse import substitute
+from xfbench.proof import Finding, Iteration
+from xfbench.views import coordinates
+from xfbench.views.boxes import constraints_of
+from xfbench.views.coordinates import ORIGINAL, position
+
+COLOURS = ("tile", "work-group", "work item", "order")
+#: How many iterations are drawn of a loop whose bounds are read from data.
+_OPEN_LOOP = 8
+
+Place = tuple[int, ...]
+Range = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Choice:
+    """What to draw. Whatever is left out gets a default.
+
+    Attributes:
+        at: A value for some of the other loops. The rest are projected out.
+        start: Where the window begins on each axis, if the domain is too large to draw whole.
+        marks: The iterations of a witness.
+    """
+
+    statement: str | None = None
+    loops: tuple[str, ...] = ()
+    sizes: Mapping[str, int] = field(default_factory=dict)
+    at: Mapping[str, int] = field(default_factory=dict)
+    start: Mapping[str, int] = field(default_factory=dict)
+    colour: str | None = None
+    arrows: bool = True
+    marks: tuple[Iteration, ...] = ()
+
+
+@dataclass(frozen=True)
+class Point:
+    """The first instance that falls on `place`. Instances that run at once share a `time`."""
+
+    place: Place
+    instance: Mapping[str, int]
+    time: int
+
+
+@dataclass(frozen=True)
+class Arrow:
+    """From an iteration to one that depends on it."""
+
+    source: Place
+    sink: Place
+    kind: str
+    violated: bool
+
+
+@dataclass(frozen=True)
+class Cloud:
+    """The points of a `choice`, in which every default is filled in.
+
+    Attributes:
+        ranges: The least and greatest value on every axis that could be chosen.
+        window: The part of each drawn axis that has its points drawn.
+        outlines: If that is not all, the polygons around the whole projection.
+        groups: The loops whose values give a point its colour.
+    """
+
+    choice: Choice
+    ranges: Mapping[str, Range]
+    window: Mapping[str, Range]
+    points: tuple[Point, ...]
+    groups: tuple[str, ...]
+    arrows: tuple[Arrow, ...]
+    marks: tuple[tuple[Place, str], ...]
+    outlines: tuple[tuple[tuple[float, ...], ...], ...]
+    constraints: tuple[str, ...]
+    notes: tuple[str, ...]
+
+
+def of_finding(kernel: Kernel, finding: Finding) -> Choice:
+    """The choice that shows a witness: its sizes, and the statement of its first iteration."""
+    statements = [s for s in kernel.statements if s.kind == "assign"]
+    named = [iteration.statement for iteration in finding.iterations] or [finding.statement or ""]
+    originals = [iteration.original_statement for iteration in finding.iterations]
+    candidates = [
+        *(s for s in statements if s.id == named[0]),
+        # What lowering makes of a statement is named after it.
+        *sorted((s for s in statements if named[0].startswith(s.id)), key=lambda s: -len(s.id)),
+        *(s for s in statements if s.origin and s.origin.statement in originals),
+    ]
+    statement = candidates[0].id if candidates else None
+    return Choice(statement, sizes=finding.sizes, marks=finding.iterations)
+
+
+def cloud(kernel: Kernel, choice: Choice) -> Cloud:
+    """The domain of a statement of `kernel`, projected as `choice` says."""
+    statement = coordinates.find_statement(kernel, choice.statement)
+    axes = coordinates.axes_of(kernel, statement)
+    choice = _completed(kernel, statement, axes, choice)
+    domain = _Domain(kernel, statement, axes, choice.sizes)
+    ranges = {name: ends for name in axes if (ends := domain.range_of(name))}
+    domain.restrict([compare(domain.axes[name], "==", v) for name, v in choice.at.items()])
+    marks = _marks(choice)
+    whole = {name: domain.range_of(name) or (0, 0) for name in choice.loops}
+    window = _window(whole, choice.start, marks[0][0] if marks else None)
+    notes, outlines = list(domain.notes), ()
+    if window != whole:
+        outlines = domain.outlines(choice.loops, whole)
+        notes.append(
+            f"The domain spans {_extents(whole)} points. Only a window of {_extents(window)} is "
+            "drawn, inside the outline of the whole."
+        )
+    points = domain.points(window)
+    arrows = _arrows(kernel, choice, window, {p.place for p in points}) if choice.arrows else []
+    if len(arrows) > limits.PLOTTED_ARROWS:
+        notes.append(f"Only the first {limits.PLOTTED_ARROWS:,} dependence arrows are drawn.")
+    groups = _groups(kernel, statement, choice.colour)
+    if not points:
+        notes.append("No iteration runs at these values.")
+    elif not groups and choice.colour != "order":
+        notes.append(f"All the iterations of this statement are in one {choice.colour}.")
+    return Cloud(
+        choice,
+        ranges,
+        window,
+        tuple(points),
+        groups,
+        tuple(arrows[: limits.PLOTTED_ARROWS]),
+        marks,
+        outlines,
+        _constraints(statement, axes),
+        tuple(notes),
+    )
+
+
+def _completed(
+    kernel: Kernel, statement: Statement, axes: Mapping[str, Expr], choice: Choice
+) -> Choice:
+    loops = tuple(dict.fromkeys(coordinates.axis_named(name, axes) for name in choice.loops))
+    if len(loops) > 3:
+        raise ArgumentError(f"A domain is drawn on at most three loops, not {len(loops)}.")
+    if choice.colour not in (None, *COLOURS):
+        raise ArgumentError(unknown_name("colouring", choice.colour, COLOURS))
+    for name, value in (*choice.sizes.items(), *choice.at.items(), *choice.start.items()):
+        if not isinstance(value, int) or isinstance(value, bool) or abs(value) >= 2**62:
+            raise ArgumentError(f"The value of {name} must be a whole number, not {value!r}.")
+    tiles = coordinates.tile_loops(statement)
+    target = min(max(8, max(tiles.values(), default=0) * 5 // 2), 64)
+    return Choice(
+        statement.id,
+        loops or coordinates.default_axes(statement, axes, choice.marks),
+        coordinates.sizes_near(kernel, target, choice.sizes),
+        {coordinates.axis_named(name, axes): value for name, value in choice.at.items()},
+        {coordinates.axis_named(name, axes): value for name, value in choice.start.items()},
+        choice.colour or ("tile" if tiles else "order"),
+        choice.arrows,
+        choice.marks,
+    )
+
+
+class _Domain:
+    """A statement's instances at fixed sizes, with its loops in the order that time goes by."""
+
+    def __init__(
+        self,
+        kernel: Kernel,
+        statement: Statement,
+        axes: Mapping[str, Expr],
+        sizes: Mapping[str, int],
+    ) -> None:
+        tags, values = kernel.tags, {name: Const(value) for name, value in sizes.items()}
+        self.loops = sorted(
+            statement.nest, key=lambda n: (is_hardware(tags.get(n)), tags.get(n) in JAMMED)
+        )
+        self.sequential = sum(not is_hardware(tags.get(loop)) for loop in self.loops)
+        self.axes = {name: substitute(value, values) for name, value in axes.items()}
+        affine, dynamic = polyhedra.split_domain(constraints_of(statement), kernel)
+        self.set = polyhedra.make_set(self.loops, [substitute(c, values) for c in affine], ())
+        self.notes = [f"Data decides whether `{conditions_text(dynamic)}`."] if dynamic else []
+        for number, loop in enumerate(self.loops):
+            low, high = polyhedra.constant_range(self.set, number)
+            if (low is None or high is None) and not self.set.is_empty():
+                first = (0 if high is None else high + 1 - _OPEN_LOOP) if low is None else low
+                self.restrict(in_range(Var(loop), first, first + _OPEN_LOOP))
+                self.notes.append(f"{_OPEN_LOOP} iterations of `{loop}` are drawn.")
+
+    def restrict(self, conditions: Sequence[Expr]) -> None:
+        self.set = self.set.intersect(polyhedra.make_set(self.loops, conditions, ()))
+
+    def onto(self, axes: Sequence[str]) -> isl.Map:
+        values = [self.axes[name] for name in axes]
+        return polyhedra.make_map(self.loops, values, ()).intersect_domain(self.set)
+
+    def range_of(self, axis: str) -> Range | None:
+        low, high = polyhedra.constant_range(self.onto([axis]).range())
+        return None if low is None or high is None else (low, high)
+
+    def points(self, window: Mapping[str, Range]) -> list[Point]:
+        for name, (low, high) in window.items():
+            self.restrict(in_range(self.axes[name], low, high + 1))
+        firsts = self.onto(list(window)).reverse().lexmin().wrap()
+        rows: list[Place] = []
+        axes, numbers = len(window), range(len(window) + len(self.loops))
+
+        def keep(point: isl.Point) -> None:
+            rows.append(
+                tuple(point.get_coordinate_val(polyhedra.SET, n).to_python() for n in numbers)
+            )
+
+        firsts.foreach_point(keep)
+        stamp = slice(axes, axes + self.sequential)
+        times = {when: rank for rank, when in enumerate(sorted({row[stamp] for row in rows}))}
+        return [
+            Point(row[:axes], dict(zip(self.loops, row[axes:], strict=True)), times[row[stamp]])
+            for row in sorted(rows)
+        ]
+
+    def outlines(
+        self, axes: Sequence[str], whole: Mapping[str, Range]
+    ) -> tuple[tuple[tuple[float, ...], ...], ...]:
+        """Polygons for two axes, and else the edges of the bounding box."""
+        if len(axes) == 2:
+            pieces = self.onto(axes).range().remove_divs().coalesce().get_basic_sets()
+            return tuple(_polygon(piece, whole) for piece in pieces[:16])
+        pairs = itertools.combinations(itertools.product(*whole.values()), 2)
+        return tuple((a, b) for a, b in pairs if sum(map(int.__ne__, a, b)) == 1)
+
+
+def _polygon(piece: isl.BasicSet, whole: Mapping[str, Range]) -> tuple[tuple[float, ...], ...]:
+    """The bounding box, cut down by each constraint of `piece` in turn."""
+    (left, right), (bottom, top) = whole.values()
+    corners: list[tuple[float, float]] = [
+        (left, bottom),
+        (right, bottom),
+        (right, top),
+        (left, top),
+    ]
+    for form, equality in polyhedra.linear_constraints(piece, ["x", "y"]):
+        for side in (form, form.times(-1)) if equality else (form,):
+            a, b = side.terms.get(Var("x"), 0), side.terms.get(Var("y"), 0)
+            cut = []
+            for (x, y), (u, v) in zip(corners, corners[1:] + corners[:1], strict=True):
+                here, there = a * x + b * y + side.constant, a * u + b * v + side.constant
+                cut += [(x, y)] if here >= 0 else []
+                if here * there < 0:
+                    share = here / (here - there)
+                    cut.append((x + share * (u - x), y + share * (v - y)))
+            corners = cut
+    return (*corners, *corners[:1])
+
+
+def _window(
+    whole: Mapping[str, Range], start: Mapping[str, int], centre: Place | None
+) -> dict[str, Range]:
+    """As much of `whole` as may be plotted. Short axes leave their share to the long ones."""
+    window, room = {}, limits.PLOTTED_POINTS
+    for done, name in enumerate(sorted(whole, key=lambda n: whole[n][1] - whole[n][0])):
+        low, high = whole[name]
+        length = min(high - low + 1, int(room ** (1 / (len(whole) - done)) + 1e-6), 256)
+        room //= length
+        wish = centre[list(whole).index(name)] - length // 2 if centre else low
+        first = min(max(start.get(name, wish), low), high - length + 1)
+        window[name] = (first, first + length - 1)
+    return {name: window[name] for name in whole}
+
+
+def _extents(ranges: Mapping[str, Range]) -> str:
+    return " × ".join(f"{high - low + 1:,}" for low, high in ranges.values())
+
+
+def _groups(kernel: Kernel, statement: Statement, colour: str | None) -> tuple[str, ...]:
+    chosen = {
+        "tile": list(coordinates.tile_loops(statement)),
+        "work-group": [n for n in statement.nest if kernel.tags.get(n) in GROUP_AXES],
+        "work item": [n for n in statement.nest if is_local(kernel.tags.get(n))],
+    }
+    return tuple(chosen.get(colour or "", ()))
+
+
+def _marks(choice: Choice) -> tuple[tuple[Place, str], ...]:
+    marks = []
+    for mark in choice.marks:
+        # An iteration of another statement has other loops: it lies where its own put it.
+        own = (*(mark.original or mark.current).values(), 0, 0, 0)[: len(choice.loops)]
+        place = position(mark.current, mark.original, choice.loops) or own
+        marks.append((place, f"{mark} {mark.role}".strip()))
+    return tuple(marks)
+
+
+def _arrows(
+    kernel: Kernel, choice: Choice, window: Mapping[str, Range], places: set[Place]
+) -> list[Arrow]:
+    found = analysis.dependences(kernel)
+    wanted = {**window, **{name: (value, value) for name, value in choice.at.items()}}
+    # A name that is both an original and a present loop would be taken for the present one.
+    within = {
+        name.removeprefix(ORIGINAL): ends
+        for name, ends in wanted.items()
+        if name.removeprefix(ORIGINAL) not in kernel.loops or not name.startswith(ORIGINAL)
+    }
+    arrows: dict[tuple[Place, Place], Arrow] = {}
+    edges = (edge for edge in found if edge.source == edge.sink == choice.statement)
+    for edge in itertools.islice(sorted(edges, key=lambda edge: not edge.violated), 16):
+        for pair in found.pairs(edge, choice.sizes, limits.PLOTTED_ARROWS + 1, within):
+            source = position(pair.source, pair.original_source, choice.loops)
+            sink = position(pair.sink, pair.original_sink, choice.loops)
+            here = position(pair.source, pair.original_source, choice.at)
+            drawn = source in places and sink in places and here == tuple(choice.at.values())
+            if drawn and source and sink and source != sink:
+                arrows.setdefault((source, sink), Arrow(source, sink, edge.kind, edge.violated))
+    return list(arrows.values())
+
+
+def _constraints(statement: Statement, axes: Mapping[str, Expr]) -> tuple[str, ...]:
+    conditions = [constraint.expr for constraint in constraints_of(statement)]
+    rows: list[list[Expr]] = []
+    for condition in conditions:
+        if rows and " and " not in conditions_text([*rows[-1], condition]):
+            rows[-1].append(condition)
+        else:
+            rows.append([condition])
+    origins = [f"{name} = {value}" for name, value in axes.items() if name.startswith(ORIGINAL)]
+    return (*(conditions_text(row).replace("<=", "≤").replace(">=", "≥") for row in rows), *origins)
+
+
+def spacing(drawn: Cloud, pixels: float) -> float:
+    """About how far apart neighbouring points are in a plot of this many pixels a side."""
+    longest = max((high - low + 1 for low, high in drawn.window.values()), default=1)
+    return pixels / (longest + 1) / (math.sqrt(2) if len(drawn.window) == 3 else 1)
