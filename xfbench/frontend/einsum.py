@@ -1,0 +1,91 @@
+"""`make_einsum`: a kernel from NumPy's notation for contractions."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from xfbench.errors import ParseError
+from xfbench.frontend.build import make_kernel
+from xfbench.frontend.declarations import entries, valid_name
+from xfbench.frontend.tokens import Source
+from xfbench.ir.kernel import Kernel, fresh_name
+from xfbench.ir.steps import constructor
+
+
+@constructor
+def make_einsum(
+    spec: str,
+    arg_names: str | Sequence[str] | None = None,
+    *,
+    dtypes: Mapping[str, Any] | None = None,
+    sizes: Mapping[str, int | str] | None = None,
+    assumptions: str | Sequence[str] | None = None,
+    name: str = "einsum",
+) -> Kernel:
+    """Make a kernel that computes `out` as `numpy.einsum(spec, ...)` does.
+
+    Args:
+        spec: Such as `"ik,kj->ij"`. Each letter is a loop, and the loop `i` has the size `Ni`.
+        arg_names: The names of the operands. By default they are `a`, `b`, `c` and so on.
+        dtypes: Types by name, such as `{"a,b": "float32"}`.
+        sizes: For a letter, a number or the name of another size, such as `{"i,j": 35}`.
+        assumptions: What is known of the sizes.
+        name: The name of the kernel in the OpenCL.
+    """
+    domain, statement = einsum_text(spec, arg_names, sizes)
+    return make_kernel(domain, statement, dtypes=dtypes, assumptions=assumptions, name=name)
+
+
+def einsum_text(spec: object, arg_names: object, sizes: object = None) -> tuple[str, str]:
+    """The domain and the statement that `spec` stands for."""
+    terms, output = _subscripts(Source.of(spec, "einsum"))
+    letters = list(dict.fromkeys(output + "".join(terms)))
+    lengths = {letter: f"N{letter}" for letter in letters}
+    for letter, length in entries(sizes, "sizes", '{"i": 35}'):
+        letter = next((key for key in letters if letter == f"N{key}"), letter)
+        if letter not in letters:
+            raise ParseError(f"sizes= names {letter!r}, which is not an index of the einsum.")
+        lengths[letter] = str(length) if type(length) is int else valid_name(length, "a size")
+    names = _operand_names(arg_names, len(terms), {*letters, *lengths.values()})
+    # An operand may be named like an index, as in `make_einsum("ab,b->a", "a,b")`.
+    taken = {*names, *letters, *lengths.values()}
+    loops = {letter: fresh_name(letter, taken) if letter in names else letter for letter in letters}
+
+    def listed(indices: Sequence[str]) -> str:
+        return f"[{', '.join(loops[letter] for letter in indices)}]"
+
+    value = "*".join(name + listed(term) for name, term in zip(names, terms, strict=True))
+    if summed := [letter for letter in letters if letter not in output]:
+        value = f"sum({listed(summed)}, {value})"
+    bounds = " and ".join(f"0 <= {loops[letter]} < {lengths[letter]}" for letter in letters)
+    return f"{{{listed(letters)}: {bounds}}}", f"out{listed(output)} = {value}"
+
+
+def _subscripts(source: Source) -> tuple[list[str], str]:
+    text = source.text.replace("→", "->").replace("−", "-")
+    left, arrow, right = text.partition("->")
+    for offset, character in enumerate(left + "  " + right.replace(",", ";")):
+        if not (character.isidentifier() or character.isspace() or character == ","):
+            hint = " Write out the axes that `...` stands for." if character == "." else ""
+            raise source.error(f"An einsum holds letters, commas and one `->`.{hint}", offset)
+    terms = [re.sub(r"\s", "", term) for term in left.split(",")]
+    used = "".join(terms)
+    once = "".join(sorted(letter for letter in set(used) if used.count(letter) == 1))
+    output = re.sub(r"\s", "", right) if arrow else once
+    for letter in output:
+        if letter not in used or output.count(letter) > 1:
+            fault = "is in no operand" if letter not in used else "is named twice"
+            raise source.error(f"The output index {letter!r} {fault}.", source.text.rindex(letter))
+    return terms, output
+
+
+def _operand_names(given: object, count: int, taken: set[str]) -> list[str]:
+    if given is None:
+        return [fresh_name(chr(ord("a") + number % 26), taken) for number in range(count)]
+    listed = given.replace(",", " ").split() if isinstance(given, str) else given
+    if not isinstance(listed, list) or len(listed) != count:
+        raise ParseError(f"The einsum has {count} operands, but the names are {given!r:.80}.")
+    names = [valid_name(name, "an operand") for name in listed]
+    if "out" in names:
+        raise ParseError("An operand cannot be named 'out': that is the name of the result.")
+    return names

@@ -1,0 +1,259 @@
+"""The length of an array's axis: one more than the largest index that is used on it."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache, reduce
+from typing import NamedTuple
+
+import islpy as isl
+
+from xfbench.frontend.sets import variables
+from xfbench.frontend.uses import Use
+from xfbench.ir import polyhedra
+from xfbench.ir.affine import (
+    Linear,
+    integer_value,
+    interval,
+    is_affine,
+    is_affine_condition,
+    linear,
+    simplify,
+)
+from xfbench.ir.expr import (
+    ZERO,
+    Access,
+    Binary,
+    Call,
+    Cast,
+    Expr,
+    Select,
+    Unary,
+    Var,
+    compare,
+    extremum,
+    operands,
+)
+from xfbench.ir.traverse import free_variables, rewrite, walk
+
+
+class Region(NamedTuple):
+    """The iterations of `loops` that satisfy affine `conditions`."""
+
+    loops: tuple[str, ...]
+    conditions: tuple[Expr, ...]
+
+
+class Extents:
+    """Finds extents. Boxes need no isl, and statements that are alike share the work."""
+
+    def __init__(
+        self, sizes: Sequence[str], assumptions: Sequence[Expr], aliases: Mapping[str, Expr]
+    ) -> None:
+        self.sizes, self.assumptions, self.aliases = tuple(sizes), tuple(assumptions), aliases
+        self.region = cache(self._region)
+        self.largest = cache(self._largest)
+
+    def _region(self, loops: tuple[str, ...], conditions: tuple[Expr, ...]) -> Region:
+        names = {*loops, *self.sizes}
+        parts = (part for c in conditions for part in operands(self.known(c), "and"))
+        return Region(loops, tuple(c for c in parts if is_affine_condition(c, names)))
+
+    def known(self, expr: Expr) -> Expr:
+        """`expr` with each scalar that only names an affine value replaced by that value."""
+        if not self.aliases:
+            return expr
+        return rewrite(expr, lambda n: self.aliases.get(n.name, n) if isinstance(n, Access) else n)
+
+    def points(self, region: Region, *more: Expr) -> isl.Set:
+        """The region as a set, under the assumptions."""
+        conditions = [*self.assumptions, *region.conditions, *more]
+        params = [name for name in variables(*conditions) if name not in region.loops]
+        return polyhedra.make_set(region.loops, conditions, params)
+
+    def of_axis(self, uses: Iterable[Use], axis: int) -> Expr | None:
+        """The extent, or None if it depends on data."""
+        found: dict[Expr, dict[tuple[Expr, Region], None]] = {}
+        from_data = looped = False
+        for use in uses:
+            index, region = self.known(use.access.indices[axis]), self._reach(use, axis)
+            top = self.largest(index, region)
+            from_data |= top is None
+            if top is not None:
+                looped |= bool(free_variables(index))
+                found.setdefault(_expanded(top + 1), {})[index, region] = None
+        if from_data and not looped:
+            return None
+        for extent in list(found):
+            others = (other for other in found if other != extent)
+            wider = next((o for o in others if self._covers(o, extent, found[extent])), None)
+            if wider is not None:
+                found[wider] |= found.pop(extent)
+        return extremum("max", found)
+
+    def _reach(self, use: Use, axis: int) -> Region:
+        """An `if` that trims a few iterations off `a[i]` does not make `a` shorter than the loop."""
+        exact = self.region(use.loops, use.conditions)
+        index = use.access.indices[axis]
+        if not use.tests or not isinstance(index, Var):
+            return exact
+        loose = self.region(use.loops, (*use.domain, *use.guards))
+        tight, wide = self.largest(index, exact), self.largest(index, loose)
+        if tight is None or wide is None:
+            return exact
+        return loose if integer_value(simplify(wide - tight)) is not None else exact
+
+    def _covers(self, wide: Expr, narrow: Expr, indices: Iterable[tuple[Expr, Region]]) -> bool:
+        if (gap := integer_value(simplify(wide - narrow))) is not None:
+            return gap >= 0
+        for index, region in indices:
+            index = index if is_affine(index, {*region.loops, *self.sizes}) else narrow - 1
+            outside = compare(index, ">=", wide)
+            if not is_affine_condition(outside, {*region.loops, *self.sizes}):
+                ranges = dict.fromkeys(self.sizes, (1.0, float("inf")))
+                return interval(_expanded(wide - narrow), ranges)[0] >= 0
+            if not self.points(region, outside).is_empty():
+                return False
+        return True
+
+    def _largest(self, index: Expr, region: Region) -> Expr | None:
+        """The largest value of `index`, or a bound on it; None if there is none."""
+        if not is_affine(index, {*region.loops, *self.sizes}):
+            return self._bound(index, region)
+        if free_variables(index).isdisjoint(region.loops):
+            return index
+        if (corner := _in_box(index, region)) is not None:
+            return corner
+        # Without its strides, a domain gives an extent from which the size can be read back.
+        plain = region._replace(conditions=tuple(c for c in region.conditions if not _strides(c)))
+        top = self._by_isl(index, region)
+        if top is not None and plain != region and free_variables(top):
+            return self._by_isl(index, plain) or top
+        return top
+
+    def _by_isl(self, index: Expr, region: Region) -> Expr | None:
+        values = polyhedra.image(self.points(region), region.loops, index)
+        if values.is_empty():
+            return ZERO - 1
+        if not values.dim_has_upper_bound(polyhedra.SET, 0):
+            return None
+        try:
+            return polyhedra.from_pw_aff(values.coalesce().dim_max(0))
+        except isl.Error:
+            return None
+
+    def _bound(self, index: Expr, region: Region) -> Expr | None:
+        """Interval arithmetic, on the understanding that factors and divisors are not negative."""
+
+        def top(expr: Expr) -> Expr | None:
+            return self.largest(expr, region)
+
+        match index:
+            case Cast(_, operand):
+                return top(operand)
+            case Unary("-", operand):
+                return self._least_negated(operand, region)
+            case Binary("%", _, right):
+                return (limit := top(right)) and limit - 1
+            case Binary("&", left, right):
+                return top(right) or top(left)
+            case Binary("-", left, right):
+                return top(left + -right)
+            case Binary("+" | "*" | "<<" | "**" as op, left, right):
+                a, b = top(left), top(right)
+                return None if a is None or b is None else _folded(op, a, b)
+            case Binary("//" | ">>" as op, left, right):
+                fixed = free_variables(right) <= set(self.sizes) and top(right) == right
+                return (limit := top(left)) and (_folded(op, limit, right) if fixed else limit)
+            case Call("min", args):
+                tops = [limit for limit in map(top, args) if limit is not None]
+                return extremum("min", tops) if tops else None
+            case Call("max", (a, b)) | Select(_, a, b):
+                x, y = top(a), top(b)
+                return None if x is None or y is None else extremum("max", (x, y))
+        return None
+
+    def _least_negated(self, expr: Expr, region: Region) -> Expr | None:
+        """A bound on `-expr`."""
+        match expr:
+            case Binary("+", left, right):
+                return self.largest(-left + -right, region)
+            case Binary("-", left, right):
+                return self.largest(right + -left, region)
+            case Binary("*", left, right):
+                a, b = self.largest(-left, region), self.largest(-right, region)
+                return None if a is None or b is None else -(a * b)
+        return ZERO if isinstance(expr, Binary) and expr.op in ("%", "&") else None
+
+
+def _folded(op: str, left: Expr, right: Expr) -> Expr | None:
+    """`left op right` in the operators that a shape may hold."""
+    if op in ("+", "*", "//"):
+        return Binary(op, left, right)
+    count = integer_value(simplify(right))
+    if count is None or not 0 <= count < 63:
+        return None
+    if op == "**":
+        return reduce(lambda a, _: a * left, range(count), ZERO + 1) if count <= 8 else None
+    return left * 2**count if op == "<<" else left // 2**count
+
+
+def _strides(condition: Expr) -> bool:
+    modular = any(isinstance(node, Binary) and node.op == "%" for node in walk(condition))
+    return modular or (
+        isinstance(condition, Binary) and condition.op == "==" and "//" in str(condition)
+    )
+
+
+def _in_box(index: Expr, region: Region) -> Expr | None:
+    """The largest value of a linear `index` whose loops have plain bounds of their own."""
+    form = linear(index)
+    result = Linear({}, form.constant)
+    for atom, coefficient in form.terms.items():
+        if free_variables(atom).isdisjoint(region.loops):
+            result = result.plus(Linear({atom: coefficient}))
+            continue
+        ends = []
+        for condition in region.conditions:
+            names = free_variables(condition)
+            if names.isdisjoint(free_variables(atom)):
+                continue
+            if not isinstance(condition, Binary) or condition.op not in ("<", "<=", ">", ">="):
+                return None
+            sign = 1 if condition.op[0] == "<" else -1
+            slack = linear(condition.right - condition.left).times(sign)
+            slack.constant -= len(condition.op) == 1
+            step = slack.terms.pop(atom, 0)
+            if abs(step) != 1 or not free_variables(slack.expr()).isdisjoint(region.loops):
+                return None
+            if (step < 0) == (coefficient > 0):
+                ends.append(slack.times(-step))
+        if len(ends) != 1:
+            return None
+        result = result.plus(ends[0], coefficient)
+    return result.expr()
+
+
+def _expanded(expr: Expr) -> Expr:
+    """`expr` with products multiplied out, so that `(m - 1)*n + n` is `m*n`."""
+    total = Linear()
+    for factors, coefficient in _monomials(expr).items():
+        product = linear(reduce(lambda a, b: a * b, factors, ZERO + 1))
+        total = total.plus(product, coefficient)
+    return total.expr()
+
+
+def _monomials(expr: Expr) -> Counter[tuple[Expr, ...]]:
+    form = linear(expr)
+    found: Counter[tuple[Expr, ...]] = Counter({(): form.constant})
+    for atom, coefficient in form.terms.items():
+        if not (isinstance(atom, Binary) and atom.op == "*"):
+            found[atom,] += coefficient
+            continue
+        left, right = _monomials(atom.left), _monomials(atom.right)
+        if len(left) * len(right) > 64:
+            found[atom,] += coefficient
+            continue
+        for a, x in left.items():
+            for b, y in right.items():
+                found[tuple(sorted((*a, *b), key=str))] += coefficient * x * y
+    return found
