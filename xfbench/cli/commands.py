@@ -75,7 +75,7 @@ def bench(options: argparse.Namespace) -> int:
     """Time the kernel of a recipe on the device."""
     session = common.open_recipe(options.file, options.timeout)
     kernel = session.kernel
-    sizes = {n: v for n, v in session.sizes.items() if n in kernel.sizes} | dict(options.sizes)
+    sizes = session.kernel_sizes() | dict(options.sizes)
     if missing := [name for name in kernel.sizes if name not in sizes]:
         example = ",".join(f"{name}=512" for name in missing)
         raise ArgumentError(f"{options.file} does not say which sizes. Add --sizes {example}.")
@@ -99,6 +99,7 @@ def declare_export(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("out", metavar="OUT", help="a .py, .ipynb, .html, .cl or .svg file")
     parser.add_argument("--launcher", action="store_true", help="with .cl: also write a launcher")
     parser.add_argument("--figure", help="with .svg: nest (the default), domain, graph or timing")
+    parser.add_argument("--time", action="store_true", help="first time each step on the device")
     common.add_sizes(parser, "those in the recipe")
     common.add_timeout(parser)
 
@@ -112,6 +113,7 @@ def export(options: argparse.Namespace) -> int:
         sizes=dict(options.sizes),
         launcher=options.launcher,
         figure=options.figure,
+        time=options.time,
     )
     print("\n".join(f"Wrote {path}" for path in written))
     return common.OK

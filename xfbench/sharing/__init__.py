@@ -1,5 +1,6 @@
 """Recipes and exports."""
 
+from xfbench.sharing.exports import export
 from xfbench.sharing.recipe import load, save
 
-__all__ = ["load", "save"]
+__all__ = ["export", "load", "save"]

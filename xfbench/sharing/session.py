@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import numbers
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -67,7 +68,7 @@ class Session:
 
     def __init__(self, kernel: Kernel, sizes: Mapping[str, int] | None = None) -> None:
         self.nodes: list[Node] = []
-        self.sizes: dict[str, int] = dict(sizes or {})
+        self.sizes: dict[str, int] = _checked(sizes)
         self._roots: list[int] = []
         self._undone: list[int] = []
         # Where undo leads from a state that an edit or another original brought, not a step.
@@ -84,6 +85,11 @@ class Session:
     def roots(self) -> list[Node]:
         """The originals."""
         return [self.nodes[number] for number in self._roots]
+
+    def kernel_sizes(self, node_id: int | None = None) -> dict[str, int]:
+        """Those of `sizes` that a state has, by default the current one."""
+        kernel = self.kernel if node_id is None else self.node(node_id).kernel
+        return {name: self.sizes[name] for name in kernel.sizes if name in self.sizes}
 
     def node(self, node_id: int) -> Node:
         """The state with this id."""
@@ -243,6 +249,17 @@ class Session:
                     message = f"Step {node.number}, {node.step}, no longer applies. {error}"
                     raise TransformError(message) from None
         return self._arrive(self.merge(kernel), self.current)
+
+
+def _checked(sizes: Mapping[str, int] | None) -> dict[str, int]:
+    if not isinstance(sizes, Mapping | None):
+        raise ArgumentError(f"sizes= takes a dict such as {{'n': 1024}}, not {sizes!r}.")
+    for name, value in (sizes or {}).items():
+        if not isinstance(name, str) or not name.isidentifier():
+            raise ArgumentError(f"{name!r} is not the name of a size.")
+        if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+            raise ArgumentError(f"The size {name!r} must be a whole number, not {value!r}.")
+    return {name: int(value) for name, value in (sizes or {}).items()}
 
 
 def _same(one: Kernel, other: Kernel) -> bool:

@@ -63,7 +63,7 @@ def independent(kernel: Kernel, loop: str) -> Outcome:
     """The loop carries no dependence where it now stands."""
     known = analysis.dependences(kernel).loops
     statuses = [known[name] for name in _loops_for(kernel, loop) if name in known]
-    reasons = [f"`{s.loop}` {s.reason}" for s in statuses if not s.parallel]
+    reasons = [f"`{s.loop}`: {s.reason}" for s in statuses if not s.parallel]
     return bool(statuses) and not reasons, "; ".join(reasons)
 
 
@@ -85,7 +85,7 @@ def unit_stride(kernel: Kernel, array: str, loop: str | None) -> Outcome:
         users = [s for s in lowered.statements if array in {a.array for a in s.reads + s.writes}]
         loops = [(s, _fastest_loop(lowered, s)) for s in users]
         found = [
-            analysis.stride(lowered, array, name, within=f"id:{s.id}") if name else 0
+            analysis.stride(lowered, array, name, statement=s.id) if name else 0
             for s, name in loops
         ]
     others = [stride for stride in found if stride != 1]

@@ -1,0 +1,85 @@
+"""`export`: a history as a script, a notebook, a page, OpenCL or a figure."""
+
+import copy
+from collections.abc import Mapping
+from pathlib import Path
+
+from xfbench.errors import ArgumentError, RecipeError
+from xfbench.sharing import files, notebook, recipe
+from xfbench.sharing.session import Session, session_of
+
+_KINDS = ".py, .ipynb, .html, .cl, .svg or .xf.json"
+
+
+def export(
+    source: object,
+    path: files.PathLike,
+    *,
+    sizes: Mapping[str, int] | None = None,
+    launcher: bool = False,
+    figure: str | None = None,
+    time: bool = False,
+) -> list[Path]:
+    """Write a kernel, or the current state of a workbench, in the form that `path` ends in.
+
+    - `.py`: a script of the steps. `.ipynb`: a notebook with a cell for each.
+    - `.html`: an offline page that steps through the history.
+    - `.cl`: the OpenCL, headed by its verdict and launch sizes.
+    - `.svg`: a figure.
+
+    Args:
+        sizes: The sizes to show and time, over those of a workbench.
+        launcher: With `name.cl`, also write `name_launcher.py`, which needs only pyopencl and
+            NumPy.
+        figure: With `.svg`: "nest" (the default), "domain", "graph" or "timing".
+        time: First time each step on the default device, for a page or a timing figure.
+
+    Returns:
+        The files that were written.
+    """
+    target = files.as_path(path)
+    kind = target.suffix.lower()
+    if launcher and kind != ".cl":
+        raise ArgumentError("A launcher goes with a .cl file.")
+    if figure is not None and kind != ".svg":
+        raise ArgumentError("A figure goes into a .svg file.")
+    session = _at_sizes(session_of(source), sizes)
+    if time:
+        from xfbench.sharing.times import measure
+
+        measure(session)
+    texts = _texts(session, target, launcher, figure or "nest")
+    for file, text in texts.items():
+        files.write(file, text)
+    return list(texts)
+
+
+def _at_sizes(session: Session, sizes: Mapping[str, int] | None) -> Session:
+    """A view of the same tree, so that an export leaves a workbench's own sizes alone."""
+    view = copy.copy(session)
+    view.sizes = session.sizes | Session(session.kernel, sizes).sizes
+    return view
+
+
+def _texts(session: Session, target: Path, launcher: bool, figure: str) -> dict[Path, str]:
+    """The views and the prover are imported late: saving a recipe needs neither."""
+    match target.suffix.lower():
+        case ".json":
+            return {target: recipe.dumps(session)}
+        case ".py":
+            return {target: notebook.script_text(session)}
+        case ".ipynb":
+            return {target: notebook.notebook_text(session)}
+        case ".html" | ".htm":
+            from xfbench.sharing.page import page_text
+
+            return {target: page_text(session)}
+        case ".svg":
+            from xfbench.sharing.figures import figure_text
+
+            return {target: figure_text(session, figure)}
+        case ".cl":
+            from xfbench.sharing.opencl import opencl_texts
+
+            return opencl_texts(session, target, launcher)
+    raise RecipeError(f"Cannot export to {target}: the name must end in {_KINDS}.")

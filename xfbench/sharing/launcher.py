@@ -1,0 +1,121 @@
+"""Writes a launcher: the text of `standalone.py`, followed by a description of one kernel."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from importlib import resources
+
+from xfbench.analysis.arguments import some_sizes
+from xfbench.codegen.emitted import Code, For, Function, If, Node
+from xfbench.ir.affine import simplify
+from xfbench.ir.arrays import Array
+from xfbench.ir.expr import ONE, Const, Expr, Var
+from xfbench.ir.kernel import Kernel
+from xfbench.ir.polyhedra import split_domain
+from xfbench.ir.traverse import free_variables, substitute
+from xfbench.sharing.script import literal
+
+_END = """
+run = KERNEL.run
+
+if __name__ == "__main__":
+    KERNEL.try_out(sys.argv[1:])
+"""
+
+
+def buffers_of(kernel: Kernel, code: Code) -> list[Array]:
+    """The arguments, and the temporaries that the host has to allocate."""
+    passed = {name for function in code.functions() for name in function.parameters}
+    return [a for a in kernel.arrays.values() if a.name in passed or not a.temporary]
+
+
+def grid_of(function: Function) -> tuple[list[Expr], list[Expr]]:
+    """The number of groups, and of work items in a group, on each axis."""
+    axes = range(1 + max((int(axis[-1]) for axis in function.grid), default=0))
+    groups, items = ([function.grid.get(f"{kind}.{n}", ONE) for n in axes] for kind in "gl")
+    return groups, items
+
+
+def index_variables(array: Array, pattern: str) -> tuple[Expr, ...]:
+    """A variable for each axis, named by putting its number into `pattern`."""
+    return tuple(Var(pattern.format(axis)) for axis in range(len(array.shape)))
+
+
+def launcher_text(code: Code, source_name: str, sizes: Mapping[str, int]) -> str:
+    """A module with `run`, for the OpenCL in the file `source_name` beside it."""
+    kernel = code.program.kernel
+    base = resources.files("xfbench.sharing").joinpath("standalone.py").read_text(encoding="utf-8")
+    examples = some_sizes(kernel, None, 64) | dict(sizes)
+    numbers = {name: code.index_type for name in kernel.sizes} | dict(kernel.scalars)
+    conditions = split_domain(kernel.assumptions, kernel)[0]
+    lines = [
+        "def launches(v: Values) -> Iterator[Launch]:",
+        *(list(_launches(code.body, code.symbols, "    ")) or ["    yield from ()"]),
+        "",
+        "",
+        "KERNEL = Kernel(",
+        f"    source=Path(__file__).with_name({literal(source_name)}),",
+        f"    index_type={literal(code.index_type)},",
+        f"    numbers={literal(numbers)},",
+        f"    example_sizes={literal(examples)},",
+        f"    allows=lambda v: {' and '.join(f'({_python(c)})' for c in conditions) or True},",
+        "    arrays={",
+        *(f"        {line}" for array in buffers_of(kernel, code) for line in _array(array)),
+        "    },",
+        "    launches=launches,",
+        ")",
+    ]
+    return f"{base}\n\n" + "\n".join(lines) + _END
+
+
+def _python(expr: Expr) -> str:
+    """Sizes are looked up in `v`, so that no name of the user's can hide one of the launcher's."""
+    names = [name for name in free_variables(expr) if name.isidentifier()]
+    return str(substitute(expr, {name: Var(f"v[{literal(name)}]") for name in names}))
+
+
+def _listed(exprs: Iterable[Expr]) -> str:
+    return f"[{', '.join(map(_python, exprs))}]"
+
+
+def _array(array: Array) -> Iterator[str]:
+    yield f"{literal(array.name)}: Array("
+    yield f"    dtype={literal(array.dtype)},"
+    yield f"    shape=lambda v: {_listed(array.shape)},"
+    yield f"    length=lambda v: {_python(array.strides()[1])},"
+    if array.layout is not None:
+        yield f"    offset=lambda v, i: {_python(array.offset(index_variables(array, 'i[{}]')))},"
+    if array.is_input:
+        yield "    is_input=True,"
+    if array.is_output:
+        yield "    is_output=True,"
+    if found := dict(_sizes_in(array.shape)):
+        yield f"    gives={literal(found)},"
+    yield "),"
+
+
+def _sizes_in(shape: tuple[Expr, ...]) -> Iterator[tuple[str, list[int]]]:
+    """Each size that is the length of an axis less a constant, with that axis and constant."""
+    for axis, extent in enumerate(shape):
+        for name in sorted(free_variables(extent)):
+            if isinstance(rest := simplify(extent - Var(name)), Const):
+                yield name, [axis, int(rest.value.real)]
+
+
+def _launches(body: Iterable[Node], symbols: Mapping[str, str], indent: str) -> Iterator[str]:
+    for node in body:
+        if isinstance(node, Function):
+            groups, items = map(_listed, grid_of(node))
+            yield f"{indent}yield Launch("
+            yield f"{indent}    {literal(symbols[node.name])}, {literal(node.parameters)},"
+            yield f"{indent}    groups={groups}, items={items},"
+            yield f"{indent})"
+        elif isinstance(node, For):
+            bounds = [node.lower, simplify(node.upper + 1), *[Const(node.step)] * (node.step != 1)]
+            yield f"{indent}for v[{literal(node.loop)}] in range({_listed(bounds)[1:-1]}):"
+            yield from list(_launches(node.body, symbols, indent + "    ")) or [f"{indent}    pass"]
+        elif isinstance(node, If):
+            for head, part in (
+                (f"if {_python(node.condition)}", node.body),
+                ("else", node.otherwise),
+            ):
+                yield f"{indent}{head}:"
+                yield from list(_launches(part, symbols, indent + "    ")) or [f"{indent}    pass"]

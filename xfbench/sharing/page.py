@@ -1,0 +1,106 @@
+"""One offline page on which a reader steps through a history.
+
+The steps are radio buttons and the rest is CSS. So the page works where scripts are off, as in
+JupyterLab's viewer, and can forbid every script and every request.
+"""
+
+from collections.abc import Callable
+from importlib import resources
+
+from markupsafe import Markup
+
+from xfbench import __version__, proof
+from xfbench.errors import Error
+from xfbench.sharing import figures, script, times
+from xfbench.sharing.session import Measurement, Node, Session
+from xfbench.views import display, domain_plot, graph, listing, loop_nest
+from xfbench.views.markup import STYLE, badge, join, note, seconds_text, shortened, tag
+from xfbench.workers import Cancelled
+
+_POLICY = "default-src 'none'; style-src 'unsafe-inline'"
+_TONES = {"proved": "good", "refuted": "bad", "unknown": "warn"}
+_OWN_STYLE = resources.files("xfbench.sharing").joinpath("page.css").read_text(encoding="utf-8")
+
+
+def page_text(session: Session) -> str:
+    """The page for the steps that lead to the current state, which it shows first."""
+    nodes = session.path()
+    verdicts = [proof.prove(node.kernel) for node in nodes]
+    timed = times.comparable(session)
+    found = {node.number: measurement for node, measurement in timed}
+    history = [_entry(n, verdicts[n.number], found.get(n.number), len(nodes)) for n in nodes]
+    states = [_state(session, node, verdicts[node.number], len(nodes)) for node in nodes]
+    timing = figures.timing_svg(timed) if timed else note("No step was timed.")
+    body = tag(
+        "body",
+        tag("h1", session.kernel.name),
+        tag("nav", tag("h2", "History"), tag("ol", history), aria_label="History"),
+        tag("main", states, _panel("Timing", timing)),
+        tag("footer", f"The verdicts are those of xfbench {__version__}, which wrote this page."),
+        cls="xf xf-export",
+    )
+    rules = (
+        f"body:has(#step-{n}:checked) #state-{n} {{ display: block; }}\n" for n in range(len(nodes))
+    )
+    head = tag(
+        "head",
+        Markup('<meta charset="utf-8">'),
+        Markup('<meta http-equiv="Content-Security-Policy" content="{}">').format(_POLICY),
+        Markup('<meta name="viewport" content="width=device-width, initial-scale=1">'),
+        tag("title", f"{session.kernel.name}, step by step"),
+        tag("style", Markup(STYLE + _OWN_STYLE + "".join(rules))),
+    )
+    return f"<!doctype html>\n{tag('html', head, body, lang='en')}\n"
+
+
+def _entry(node: Node, verdict: proof.Verdict, time: Measurement | None, count: int) -> Markup:
+    number = node.number
+    choice = tag(
+        "input", type="radio", name="step", id=f"step-{number}", checked=number == count - 1
+    )
+    call = tag("code", f"{number}  {shortened(str(node.step), 160)}")
+    marks = [
+        badge(verdict.status, _TONES[verdict.status]),
+        time and badge(seconds_text(time.median)),
+    ]
+    return tag("li", tag("label", choice, tag("span", call, tag("span", marks, cls="xf-marks"))))
+
+
+def _state(session: Session, node: Node, verdict: proof.Verdict, count: int) -> Markup:
+    kernel, number, sizes = node.kernel, node.number, session.kernel_sizes(node.id)
+    moves = [
+        tag("label", text, **{"for": f"step-{to}"})
+        for text, to in (("← Previous", number - 1), ("Next →", number + 1))
+        if 0 <= to < count
+    ]
+    code = "OpenCL, against the step before" if number else "OpenCL"
+    return tag(
+        "section",
+        tag("header", tag("h2", f"Step {number} of {count - 1}"), moves),
+        tag("pre", script.statement(node.step), cls="xf-call"),
+        (note(text, "warn") for text in node.step.notices),
+        display.fragment(verdict),
+        tag(
+            "div",
+            _panel("Loop nest", _drawn(lambda: loop_nest.nest_html(kernel, sizes))),
+            _panel(code, _drawn(lambda: listing.code_html(kernel, sizes))),
+            _panel("Domain", _drawn(lambda: domain_plot.domain_svg(kernel))),
+            _panel("Dependences", _drawn(lambda: graph.graph_svg(kernel))),
+            cls="xf-panels",
+        ),
+        id=f"state-{number}",
+    )
+
+
+def _panel(title: str, content: Markup) -> Markup:
+    return tag("div", tag("h3", title), join(content), cls="xf-export-panel")
+
+
+def _drawn(draw: Callable[[], Markup]) -> Markup:
+    """A view that one state refuses should not cost the reader the whole page."""
+    try:
+        return draw()
+    except Cancelled:
+        raise
+    except Error as error:
+        return note(str(error), "warn")
