@@ -124,6 +124,7 @@ class Advices(Displayed):
         return "\n".join(map(str, self.items)) or "No advice."
 
 
+Ending = Literal["running", "budget", "interrupt", "exhausted"]
 Outcome = Literal["timed", "skipped", "refuted", "unproved", "wrong", "crashed", "timed out"]
 
 
@@ -171,7 +172,7 @@ class Tuning(Displayed):
     elapsed: float
     trials: tuple[Trial, ...]
     winners: Mapping[str, Winner]
-    state: Literal["running", "budget", "interrupt", "exhausted"]
+    state: Ending
 
     @property
     def winner(self) -> Winner:

@@ -1,0 +1,117 @@
+"""One trial of a search. It runs here, or wherever an executor puts it."""
+
+from __future__ import annotations
+
+import math
+import threading
+import time
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+from xfbench import proof, runtime, workers
+from xfbench.errors import Error, Notice, WorkerError
+from xfbench.ir.kernel import Kernel
+from xfbench.tuning.results import Trial
+
+#: How long a schedule is timed for: at first, and when it may win.
+_GLANCE, _CLOSE_LOOK = 0.05, 0.25
+
+
+@dataclass(frozen=True)
+class Job:
+    """A schedule to time, and to prove and check if it is fast enough.
+
+    Attributes:
+        trial: Says which choice this is.
+        fastest: The least time so far on each kind of device.
+        verify_below: On each kind, the time that is worth a proof and a check.
+        timeout: The seconds that building and timing may take.
+        seconds: The seconds that everything may take.
+    """
+
+    kernel: Kernel
+    trial: Trial
+    sizes: Mapping[str, int]
+    inputs: Mapping[str, Any] | None
+    device: Any
+    fastest: Mapping[str, float]
+    verify_below: Mapping[str, float]
+    timeout: float
+    seconds: float
+
+
+@contextmanager
+def time_limit(seconds: float) -> Iterator[None]:
+    """Work in workers that outlasts the block's `seconds` raises `TimedOut`."""
+    token = workers.Token()
+    timer = threading.Timer(min(max(seconds, 0), threading.TIMEOUT_MAX), token.cancel)
+    timer.daemon = True
+    timer.start()
+    try:
+        with workers.cancellable(token):
+            yield
+    except workers.Cancelled:
+        if not token.cancelled:
+            raise
+        raise workers.TimedOut(f"It was stopped after {seconds:.3g} s.") from None
+    finally:
+        timer.cancel()
+
+
+def attempt(job: Job) -> Trial:
+    """Carry out `job`. Whatever goes wrong with the schedule is in the trial's outcome."""
+    device = runtime.find_device(job.device)
+    trial = replace(job.trial, device=device.identity)
+    end = time.monotonic() + job.seconds
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", Notice)
+            with time_limit(min(job.timeout, job.seconds)):
+                trial = replace(trial, seconds=_time(job, device, _GLANCE))
+            if (trial.seconds or 0) >= job.verify_below.get(device.identity, math.inf):
+                return trial
+            try:
+                with time_limit(end - time.monotonic()):
+                    return _verified(job, trial, device)
+            except workers.TimedOut:
+                return replace(trial, message="There was no time left to prove and check it.")
+    except workers.Cancelled:
+        raise
+    except workers.TimedOut as error:
+        return replace(trial, outcome="timed out", seconds=None, message=str(error))
+    except WorkerError as error:
+        return replace(trial, outcome="crashed", seconds=None, message=str(error))
+    except Error as error:
+        return replace(trial, outcome="skipped", seconds=None, message=str(error))
+
+
+def _time(job: Job, device: runtime.Device, duration: float) -> float:
+    fastest = job.fastest.get(device.identity)
+    # Only what may win is proved. A wrong schedule can do no more than crash its worker.
+    return runtime.benchmark(
+        job.kernel,
+        {name: job.sizes[name] for name in job.sizes if name not in job.kernel.fixed},
+        inputs=job.inputs,
+        device=device,
+        unsafe=True,
+        timeout=job.timeout,
+        duration=duration,
+        slower_than=fastest and 3 * fastest + 1e-3,
+    ).median
+
+
+def _verified(job: Job, trial: Trial, device: runtime.Device) -> Trial:
+    verdict = proof.prove(job.kernel)
+    if verdict.status == "refuted":
+        return replace(trial, outcome="refuted", seconds=None, message=str(verdict))
+    if verdict.status != "proved":
+        return replace(trial, outcome="unproved", seconds=None, message=str(verdict))
+    check = runtime.check(job.kernel, device=device, bisect=False)
+    if not check.ok:
+        workers.raise_if_cancelled()
+        return replace(trial, outcome="wrong", seconds=None, message=str(check))
+    # The least of many short timings is likely to be a lucky one.
+    return replace(trial, seconds=_time(job, device, _CLOSE_LOOK), verified=True)

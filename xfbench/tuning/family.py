@@ -1,0 +1,37 @@
+"""A schedule with parameters, which `tune` can search."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from xfbench.ir.kernel import Kernel
+
+
+@dataclass(frozen=True)
+class Family:
+    """`schedule(kernel, **parameters)` applies ordinary steps.
+
+    For a choice that makes no sense it returns None or raises an `xb.Error`.
+
+    Attributes:
+        space: The values of each parameter, with similar ones next to each other.
+        starts: Choices to try first, the most promising first. A parameter that one leaves out
+            takes its first value.
+    """
+
+    name: str
+    schedule: Callable[..., Kernel | None]
+    space: Mapping[str, Sequence[Any]]
+    starts: Sequence[Mapping[str, Any]] = ()
+
+    @property
+    def size(self) -> int:
+        """The number of choices."""
+        return math.prod(map(len, self.space.values()))
+
+    def completed(self, start: Mapping[str, Any]) -> dict[str, Any]:
+        """`start` with a value for every parameter."""
+        return {name: start.get(name, values[0]) for name, values in self.space.items()}
