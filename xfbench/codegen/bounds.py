@@ -98,13 +98,13 @@ def shadow(points: isl.Set, depth: int, hidden: range = range(0)) -> list[isl.Ba
     return points.remove_divs().coalesce().get_basic_sets()
 
 
-def _ends(piece: isl.Set, scope: Scope) -> tuple[list[Expr], list[Expr]]:
-    """The lower and upper bounds that `piece` puts on the last variable of `scope`."""
-    variable = Var(scope.dims[-1])
+def _ends(piece: isl.Set, context: isl.Set, dims: Sequence[str]) -> tuple[list[Expr], list[Expr]]:
+    """The lower and upper bounds that `piece` puts on the last of `dims`."""
+    variable = Var(dims[-1])
     lower: list[Expr] = []
     upper: list[Expr] = []
-    for part in piece.gist(scope.points).remove_divs().get_basic_sets():
-        for form, equality in linear_constraints(part, scope.dims):
+    for part in piece.gist(context.remove_divs()).remove_divs().get_basic_sets():
+        for form, equality in linear_constraints(part, dims):
             for side in (form, form.times(-1))[: 1 + equality]:
                 factor = side.terms.get(variable, 0)
                 rest = side.plus(Linear({variable: factor}), -1)
@@ -139,14 +139,20 @@ def _hull(
     return simplify(extremum("max" if tightest == "min" else "min", map(tight, ends)))
 
 
-def loop_range(pieces: Sequence[isl.BasicSet], scope: Scope) -> Range | None:
-    """Bounds on the last variable of `scope` that cover `pieces`; None if nothing runs here."""
+def loop_range(
+    pieces: Sequence[isl.BasicSet], scope: Scope, hidden: range = range(0)
+) -> Range | None:
+    """Bounds on the last variable of `scope` that cover `pieces`; None if nothing runs here.
+
+    They do not mention the dimensions `hidden`, which `pieces` must leave free.
+    """
+    context = scope.points.eliminate(SET, hidden.start, len(hidden)) if hidden else scope.points
     whole = [isl.Set.from_basic_set(piece) for piece in pieces]
-    live = [(piece, piece.intersect(scope.points)) for piece in whole]
+    live = [(piece, piece.intersect(context)) for piece in whole]
     live = [(piece, here) for piece, here in live if not here.is_empty()]
     if not live:
         return None
-    lower, upper = zip(*(_ends(piece, scope) for piece, _ in live), strict=True)
+    lower, upper = zip(*(_ends(piece, context, scope.dims) for piece, _ in live), strict=True)
     heres = [here for _, here in live]
     return Range(_hull(list(lower), heres, scope, "max"), _hull(list(upper), heres, scope, "min"))
 

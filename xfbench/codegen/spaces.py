@@ -15,14 +15,19 @@ from xfbench.ir.traverse import free_variables
 _PRIVATE_ELEMENTS = 4096
 
 
+def _is_shareable(kernel: Kernel, writer: Statement) -> bool:
+    """Whether all hardware loops index the target, so that one copy could serve everyone."""
+    indexed = {kernel.tags.get(name) for name in free_variables(writer.target)}
+    return {kernel.tags.get(loop) for loop in writer.nest}.intersection(HARDWARE_AXES) <= indexed
+
+
 def _choose(kernel: Kernel, array: Array, writers: Sequence[Statement]) -> Space:
     """The nearest memory that all the work items which write different elements share."""
     indexed = {kernel.tags.get(name) for s in writers for name in free_variables(s.target)}
-    around = {kernel.tags.get(loop) for s in writers for loop in s.nest}
     elements = integer_value(array.strides()[1])
     if elements is None or indexed.intersection(GROUP_AXES):
         return "global"
-    if elements > _PRIVATE_ELEMENTS and around.intersection(HARDWARE_AXES) <= indexed:
+    if elements > _PRIVATE_ELEMENTS and all(_is_shareable(kernel, s) for s in writers):
         return "global"
     return "local" if indexed.intersection(LOCAL_AXES) else "private"
 
@@ -48,26 +53,15 @@ def with_spaces(kernel: Kernel, promoted: Iterable[str] = ()) -> Kernel:
     return replace(kernel, arrays=arrays)
 
 
-def outliving(launches: Sequence[Sequence[Statement]], repeated: Sequence[bool]) -> set[str]:
-    """The arrays whose values may have to last from one launch to another.
-
-    `repeated` says which launches are in a host loop.
-    """
+def outliving(kernel: Kernel, launches: Sequence[Sequence[Statement]]) -> set[str]:
+    """The arrays whose values may have to last from one launch to another, and could if global."""
     names: set[str] = set()
     earlier: set[str] = set()
-    for statements, again in zip(launches, repeated, strict=True):
-        first: dict[str, Statement] = {}
+    for statements in launches:
+        written: set[str] = set()
         for statement in statements:
-            for access in statement.reads:
-                writer = first.get(access.name)
-                # Only a write in the same place is sure to have covered what is read.
-                covered = writer is not None and (
-                    not access.indices and writer.domain == statement.domain[: len(writer.domain)]
-                )
-                if writer is None or (access.name in earlier and not covered):
-                    names.add(access.name)
-                elif again and not covered and writer.origin is not None:
-                    names.add(access.name)
-            first.setdefault(statement.target.name, statement)
-        earlier.update(first)
-    return names
+            read = {access.name for access in statement.reads}
+            names |= read.difference(written) | read.intersection(earlier)
+            written.add(statement.target.name)
+        earlier |= written
+    return names - {s.target.name for s in kernel.statements if not _is_shareable(kernel, s)}

@@ -57,10 +57,9 @@ def _plan_with_spaces(kernel: Kernel) -> tuple[Kernel, list[Piece | Repeat]]:
         placed = with_spaces(kernel, promoted)
         parts = plan(placed, tree)
         pieces = pieces_in(parts)
-        repeated = [bool(piece.placement.host) for piece in pieces]
-        if len(pieces) == 1 and not repeated[0]:
+        if len(pieces) == 1 and not pieces[0].placement.host:
             return placed, parts
-        lasting = outliving([piece.statements for piece in pieces], repeated) & open_ended
+        lasting = outliving(placed, [piece.statements for piece in pieces]) & open_ended
         moved = {name for name in lasting if placed.arrays[name].space != "global"}
         if not moved:
             return placed, parts

@@ -1,0 +1,67 @@
+"""A statement's instances in the variables of the code: host loops, ids and sequential loops."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import islpy as isl
+
+from xfbench.codegen.program import Launch
+from xfbench.ir.affine import Interval, simplify
+from xfbench.ir.expr import Expr, Var, compare
+from xfbench.ir.kernel import Kernel
+from xfbench.ir.polyhedra import constant_range, make_set, split_domain
+from xfbench.ir.statement import Statement
+from xfbench.ir.tags import HARDWARE_AXES
+from xfbench.ir.traverse import substitute
+
+
+def definitions(kernel: Kernel, launch: Launch, statement: Statement) -> dict[str, Expr]:
+    """Each of the statement's hardware loops in terms of its id."""
+    ids = launch.ids[statement.id]
+    return {
+        loop: simplify(Var(axis) + Var(loop) - ids[axis])
+        for loop in statement.nest
+        if (axis := kernel.tags.get(loop, "")) in HARDWARE_AXES
+    }
+
+
+@dataclass(frozen=True)
+class Instances:
+    """Where `statement` runs: the `dims` that meet `conditions`, and then the `dynamic` ones."""
+
+    statement: Statement
+    sizes: tuple[str, ...]
+    dims: tuple[str, ...]
+    conditions: tuple[Expr, ...]
+    dynamic: tuple[Expr, ...]
+    hardware: Mapping[str, Expr]
+
+    @staticmethod
+    def of(kernel: Kernel, launch: Launch, statement: Statement, loops: Sequence[str]) -> Instances:
+        """The instances of `statement`, which stands inside the sequential `loops` of `launch`."""
+        hardware = definitions(kernel, launch, statement)
+        affine, dynamic = split_domain(statement.domain, kernel)
+        own = {kernel.tags[loop] for loop in hardware}
+        pins = [compare(Var(a), "==", 0) for a in launch.ids[statement.id] if a not in own]
+        conditions = (*(substitute(condition, hardware) for condition in affine), *pins)
+        dims = (*launch.host_loops, *launch.grid, *loops)
+        return Instances(statement, kernel.sizes, dims, conditions, tuple(dynamic), hardware)
+
+    @cached_property
+    def points(self) -> isl.Set:
+        """The instances, if all the dynamic conditions hold."""
+        return make_set(self.dims, self.conditions, self.sizes)
+
+    @cached_property
+    def _ranges(self) -> dict[str, Interval | None]:
+        return {}
+
+    def fixed_range(self, name: str) -> Interval | None:
+        """The constants between which the variable stays at all sizes, if there are any."""
+        if name not in self._ranges:
+            low, high = constant_range(self.points, self.dims.index(name))
+            self._ranges[name] = None if low is None or high is None else (low, high)
+        return self._ranges[name]

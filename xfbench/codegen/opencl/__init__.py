@@ -1,0 +1,1 @@
+"""Printing the emitted tree as OpenCL C."""

@@ -1,0 +1,103 @@
+"""OpenCL's types, and small functions for what it lacks or does unlike NumPy."""
+
+import re
+
+from xfbench.errors import CodegenError
+from xfbench.ir.types import is_complex, is_float, real_part
+
+C_TYPES = {
+    "bool": "uchar",
+    "int8": "char",
+    "int16": "short",
+    "int32": "int",
+    "int64": "long",
+    "uint8": "uchar",
+    "uint16": "ushort",
+    "uint32": "uint",
+    "uint64": "ulong",
+    "float32": "float",
+    "float64": "double",
+    "complex64": "float2",
+    "complex128": "double2",
+}
+
+# Each entry has the parameters and the body. T is the type and R that of its real part; a name
+# after @ is another helper. As in NumPy, an integer division by zero gives zero.
+_SIGNED = {
+    "floor_div": ("a, b", "return b == 0 ? 0 : a / b - (a % b != 0 && (a < 0) != (b < 0));"),
+    "floor_mod": (
+        "a, b",
+        "T r = b == 0 ? 0 : a % b; return r != 0 && (r < 0) != (b < 0) ? r + b : r;",
+    ),
+    "sign": ("a", "return (a > 0) - (a < 0);"),
+    "square": ("a", "return a * a;"),
+    "power": (
+        "a, b",
+        "T r = 1; for (; b > 0; b >>= 1) { if (b & 1) r *= a; if (b > 1) a *= a; } return r;",
+    ),
+}
+_UNSIGNED = {
+    **_SIGNED,
+    "floor_div": ("a, b", "return b == 0 ? 0 : a / b;"),
+    "floor_mod": ("a, b", "return b == 0 ? 0 : a % b;"),
+    "sign": ("a", "return a > 0;"),
+}
+_FLOAT = {
+    "floor_mod": ("a, b", "T r = fmod(a, b); return r != 0 && (r < 0) != (b < 0) ? r + b : r;"),
+    "floor_div": ("a, b", "return b == 0 ? a / b : rint((a - @floor_mod(a, b)) / b);"),
+    "sign": ("a", "return isnan(a) ? a : (T) ((a > 0) - (a < 0));"),
+    "square": _SIGNED["square"],
+}
+_COMPLEX = {
+    "multiply": ("a, b", "return (T) (a.x * b.x - a.y * b.y, a.x * b.y + a.y * b.x);"),
+    "divide": ("a, b", "R h = hypot(b.x, b.y); return @multiply(a / h, @conj(b) / h);"),
+    "conj": ("a", "return (T) (a.x, -a.y);"),
+    "square": ("a", "return @multiply(a, a);"),
+    "sign": ("a", "R h = hypot(a.x, a.y); return h == 0 ? a : a / h;"),
+    "exp": ("a", "return exp(a.x) * (T) (cos(a.y), sin(a.y));"),
+    "log": ("a", "return (T) (log(hypot(a.x, a.y)), atan2(a.y, a.x));"),
+    "sqrt": (
+        "a",
+        "R t = atan2(a.y, a.x) / 2; return sqrt(hypot(a.x, a.y)) * (T) (cos(t), sin(t));",
+    ),
+    "power": (
+        "a, b",
+        "return all(b == 0) ? (T) (1, 0) : all(a == 0) ? a : @exp(@multiply(b, @log(a)));",
+    ),
+    "sin": ("a", "return (T) (sin(a.x) * cosh(a.y), cos(a.x) * sinh(a.y));"),
+    "cos": ("a", "return (T) (cos(a.x) * cosh(a.y), -sin(a.x) * sinh(a.y));"),
+    "sinh": ("a", "return (T) (sinh(a.x) * cos(a.y), cosh(a.x) * sin(a.y));"),
+    "cosh": ("a", "return (T) (cosh(a.x) * cos(a.y), sinh(a.x) * sin(a.y));"),
+    "tan": ("a", "return @divide(@sin(a), @cos(a));"),
+    "tanh": ("a", "return @divide(@sinh(a), @cosh(a));"),
+}
+
+
+class Helpers:
+    """The helper functions and extensions that some code has turned out to need."""
+
+    def __init__(self) -> None:
+        self.definitions: dict[str, str] = {}
+        self.extensions: dict[str, None] = {}
+
+    def c_type(self, dtype: str) -> str:
+        """The OpenCL type that holds a `dtype`."""
+        if real_part(dtype) == "float64":
+            self.extensions["cl_khr_fp64"] = None
+        return C_TYPES[dtype]
+
+    def function(self, purpose: str, dtype: str) -> str:
+        """The name of the helper for `purpose` on `dtype`, which is defined if need be."""
+        name = f"xb_{purpose}_{dtype}"
+        if name not in self.definitions:
+            integer = _UNSIGNED if dtype.startswith("u") else _SIGNED
+            table = _COMPLEX if is_complex(dtype) else _FLOAT if is_float(dtype) else integer
+            if purpose not in table:
+                raise CodegenError(f"{purpose} is not defined for {dtype} values.")
+            parameters, body = table[purpose]
+            own, real = self.c_type(dtype), self.c_type(real_part(dtype))
+            body = re.sub(r"\bR\b", real, re.sub(r"\bT\b", own, body))
+            body = re.sub(r"@(\w+)", lambda other: self.function(other[1], dtype), body)
+            declared = ", ".join(f"{own} {parameter}" for parameter in parameters.split(", "))
+            self.definitions[name] = f"{own} {name}({declared}) {{ {body} }}"
+        return name

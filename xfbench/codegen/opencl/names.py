@@ -1,0 +1,58 @@
+"""OpenCL identifiers for users' names. Nothing else of a user's text reaches the code."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+
+from xfbench.ir.expr import FUNCTIONS
+from xfbench.ir.kernel import fresh_name
+
+_KEYWORDS = """
+    auto break case const continue default do else enum extern for goto if inline register restrict
+    return signed sizeof static struct switch typedef union unsigned void volatile while asm typeof
+    true false global local constant private generic kernel uniform pipe complex imaginary main
+    read_only write_only read_write vec_step defined
+"""
+_BUILTINS = """
+    barrier fabs fmin fmax pow pown powr rootn clamp mix step smoothstep mad select any all dot cross
+    length distance normalize degrees radians round fract frexp ldexp modf nan remainder remquo
+    rotate shuffle shuffle2 upsample clz ctz popcount hadd rhadd printf prefetch sincos exp10 logb
+    ilogb fdim maxmag minmag nextafter bitselect signbit abs_diff add_sat sub_sat mad_sat mad_hi
+    mul_hi mad24 mul24 lgamma_r mem_fence read_mem_fence write_mem_fence wait_group_events
+    NAN INFINITY MAXFLOAT NULL linux unix
+"""
+_WORDS = frozenset([*_KEYWORDS.split(), *_BUILTINS.split(), *FUNCTIONS])
+_PATTERN = re.compile(
+    r"(u?(char|short|int|long)|float|double|half|bool|quad)(\d+(x\d+)?)?$|.*_t$|v(load|store)"
+    r"|is(equal|notequal|greater|less|finite|normal|ordered|unordered)\w*$|a?(sin|cos|tan)2?pi$"
+    r"|(_|cl_|xb_|get_|as_|convert_|atomic_|atom_|native_|half_|fast_|async_|work_group_|sub_group_"
+    r"|read_image|write_image|memory_|to_(global|local|private)$|CL_|CLK_|POCL_|LLVM_|CLANG_|M_[A-Z0-9]"
+    r"|FLT_|DBL_|HALF_|FP_|HUGE_|ATOMIC_|IMG_|U?(S?CHAR|SHRT|INT|LONG)_(MAX|MIN|BIT)$)"
+)
+
+
+def _ascii(name: str) -> str:
+    """`name` in ASCII letters, digits and underscores. A Greek letter is spelled out."""
+
+    def spell(match: re.Match[str]) -> str:
+        words = unicodedata.name(match[0], "").split()
+        if words[:1] == ["GREEK"] and words[-1].isalpha():
+            return words[-1].capitalize() if "CAPITAL" in words else words[-1].lower()
+        return f"u{ord(match[0]):x}"
+
+    text = re.sub(r"[^A-Za-z0-9_]", spell, name)
+    return text if text and not text[0].isdigit() else f"v{text}"
+
+
+def identifiers(names: Iterable[str]) -> dict[str, str]:
+    """A distinct identifier for each name: the name itself wherever OpenCL allows it."""
+    wanted = {}
+    for name in names:
+        text = _ascii(name)
+        if text in _WORDS or _PATTERN.match(text):
+            text = f"v_{text}_" if _PATTERN.match(f"{text}_") else f"{text}_"
+        wanted[name] = text
+    taken = {name for name, text in wanted.items() if name == text}
+    return {
+        name: name if name == text else fresh_name(text, taken) for name, text in wanted.items()
+    }

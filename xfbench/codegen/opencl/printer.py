@@ -1,0 +1,273 @@
+"""The text of the emitted tree, with the lines of each node."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Literal
+
+import numpy as np
+
+from xfbench.codegen.bounds import shifted
+from xfbench.codegen.emitted import Assign, Code, For, Function, If, Node, walk
+from xfbench.codegen.opencl.atomics import atomic_update
+from xfbench.codegen.opencl.memory import c_dimensions
+from xfbench.codegen.opencl.names import identifiers
+from xfbench.codegen.opencl.scalars import PRECEDENCE, Scalars
+from xfbench.codegen.opencl.vectors import Vectors
+from xfbench.codegen.program import Barrier, Program
+from xfbench.codegen.ranges import size_factors, size_ranges
+from xfbench.ir.affine import integer_value, interval, tidy
+from xfbench.ir.expr import Access, Binary, Const, Expr, Var
+from xfbench.ir.tags import GROUP_AXES, LOCAL_AXES
+from xfbench.ir.traverse import accesses, free_variables, substitute
+from xfbench.ir.types import is_complex, type_of, variable_types
+
+#: A nest of at most this many unrolled statements is written out; a larger one gets a pragma.
+_WRITTEN_OUT = 16
+
+
+def _copies(node: Node) -> float:
+    """How many statements writing `node` out would give; infinite if it holds a guard or loop."""
+    if isinstance(node, For) and node.mode == "vector":
+        return 1
+    if isinstance(node, For) and node.mode == "unrolled":
+        return len(_values(node)) * sum(map(_copies, node.body))
+    return 1 if isinstance(node, Assign) else math.inf
+
+
+def _values(loop: For) -> range:
+    return range(integer_value(loop.lower) or 0, (integer_value(loop.upper) or 0) + 1, loop.step)
+
+
+class _Printer:
+    def __init__(self, program: Program, body: tuple[Node, ...], index: str) -> None:
+        kernel = self.kernel = program.kernel
+        functions = [node.name for node in walk(body) if isinstance(node, Function)]
+        self.names = identifiers(
+            [*kernel.sizes, *kernel.scalars, *kernel.arrays, *kernel.loops, *functions]
+        )
+        self.scalars = Scalars(kernel, variable_types(kernel), self.names, index)
+        self.scalars.ranges.update(size_ranges(kernel))
+        self.factors = size_factors(kernel)
+        self.index = self.scalars.helpers.c_type(index)
+        self.written = {statement.target.name for statement in kernel.statements}
+        self.lines: list[str] = []
+        self.spans: list[tuple[int, int]] = []
+        self.depth = 0
+        self.unrolled: dict[str, Expr] = {}
+        self.under_pragma = False
+
+    def line(self, text: str) -> None:
+        self.lines.append("  " * self.depth + text if text else "")
+
+    @contextmanager
+    def block(self, opening: str, closing: str = "}") -> Iterator[None]:
+        self.line(opening)
+        self.depth += 1
+        yield
+        self.depth -= 1
+        if closing:
+            self.line(closing)
+
+    def nodes(self, body: Iterable[Node]) -> None:
+        for node in body:
+            number, first = len(self.spans), len(self.lines) + 1
+            self.spans.append((first, first))
+            if isinstance(node, Function):
+                self.function(node)
+            elif isinstance(node, For):
+                self.loop(node)
+            elif isinstance(node, If):
+                self.branch(node)
+            elif isinstance(node, Barrier):
+                fences = " | ".join(f"CLK_{space.upper()}_MEM_FENCE" for space in node.fences)
+                note = ", ".join(self.names[array] for array in node.arrays)
+                self.line(f"barrier({fences});" + (f"  // for {note}" if note else ""))
+            else:
+                self.assign(node)
+            self.spans[number] = first, len(self.lines) - (self.lines[-1] == "")
+
+    def here(self, expr: Expr) -> Expr:
+        """`expr` in the present copy of the loops that are being written out."""
+        return (
+            tidy(substitute(expr, self.unrolled), self.kernel.integers) if self.unrolled else expr
+        )
+
+    def sides(self, node: Assign) -> tuple[Access, Expr]:
+        target = self.here(node.target)
+        assert isinstance(target, Access)
+        return target, self.here(node.value)
+
+    def assign(self, node: Assign) -> None:
+        scalars, (target, value) = self.scalars, self.sides(node)
+        dtype = scalars.types[target.name]
+        if node.atomic and self.kernel.arrays[target.name].space != "private":
+            for line in atomic_update(scalars, target, value):
+                self.line(line)
+            return
+        op = "="
+        if (
+            isinstance(value, Binary)
+            and value.op in ("+", "-", "*")
+            and value.left == target
+            and type_of(value, scalars.types) == dtype
+            and not is_complex(dtype)
+        ):
+            op, value = f"{value.op}=", value.right
+        self.line(f"{scalars.element(target).code} {op} {scalars.convert(value, dtype).code};")
+
+    def branch(self, node: If) -> None:
+        note = f"  // {node.note}" if node.note else ""
+        opening = f"if ({self.scalars.condition(node.condition).code}) {{{note}"
+        with self.block(opening, "" if node.otherwise else "}"):
+            self.nodes(node.body)
+        if node.otherwise:
+            with self.block("} else {"):
+                self.nodes(node.otherwise)
+
+    def loop(self, node: For) -> None:
+        ranges = self.scalars.ranges
+        ranges[node.loop] = interval(node.lower, ranges)[0], interval(node.upper, ranges)[1]
+        if node.mode == "host":
+            self.host_loop(node)
+        elif node.mode == "vector":
+            (statement,) = node.body
+            assert isinstance(statement, Assign)
+            vectors = Vectors(self.scalars, node.loop, _values(node), self.factors)
+            self.line(vectors.assign(*self.sides(statement)))
+            self.spans.append((len(self.lines), len(self.lines)))
+        elif _copies(node) <= _WRITTEN_OUT and not self.under_pragma:
+            self.write_out(node)
+        else:
+            self.plain_loop(node)
+
+    def host_loop(self, node: For) -> None:
+        name, first, last = (
+            self.names[node.loop],
+            self.comment(node.lower),
+            self.comment(node.upper),
+        )
+        self.line(f"// The host launches what follows for {name} = {first} .. {last}.")
+        self.nodes(node.body)
+        self.line(f"// End of the host's loop over {name}.")
+        self.line("")
+
+    def plain_loop(self, node: For) -> None:
+        name = self.names[node.loop]
+        start = self.scalars.integer(node.lower).code
+        stop = self.scalars.integer(shifted(node.upper, 1)).within(PRECEDENCE["<<"])
+        advance = f"++{name}" if node.step == 1 else f"{name} += {node.step}"
+        outer, self.under_pragma = self.under_pragma, node.mode == "unrolled"
+        if self.under_pragma:
+            self.line("#pragma unroll")
+        with self.block(f"for ({self.index} {name} = {start}; {name} < {stop}; {advance}) {{"):
+            self.nodes(node.body)
+        self.under_pragma = outer
+
+    def write_out(self, node: For) -> None:
+        """A copy of the body for each value. The first copy stands for the body's nodes."""
+        kept = None
+        for value in _values(node):
+            self.unrolled[node.loop] = Const(value)
+            self.nodes(node.body)
+            kept = len(self.spans) if kept is None else kept
+        del self.unrolled[node.loop], self.spans[kept:]
+
+    def comment(self, expr: Expr) -> str:
+        """`expr` in the kernel language, with OpenCL's names."""
+        return str(substitute(expr, {name: Var(self.names[name]) for name in free_variables(expr)}))
+
+    def parameter(self, name: str) -> str:
+        c_type = self.scalars.helpers.c_type
+        if name not in self.kernel.arrays:
+            return f"{c_type(self.scalars.types.get(name, self.scalars.index))} const {self.names[name]}"
+        const = (
+            "" if name in self.written or self.kernel.arrays[name].space == "constant" else " const"
+        )
+        element = c_type(self.scalars.types[name])
+        return f"__{self.kernel.arrays[name].space} {element}{const} *restrict {self.names[name]}"
+
+    def temporary(self, name: str, lanes: Mapping[str, int]) -> str:
+        array, dtype = self.kernel.arrays[name], self.scalars.types[name]
+        dimensions = c_dimensions(array)
+        if dimensions is None:
+            dimensions = [max(integer_value(array.strides()[1]) or 1, 1)]
+        text = f"{self.scalars.helpers.c_type(dtype)} {self.names[name]}"
+        text += "".join(f"[{dimension}]" for dimension in dimensions)
+        if dimensions and name in lanes:
+            text += f" __attribute__((aligned({lanes[name] * np.dtype(dtype).itemsize})))"
+        return f"__local {text};" if array.space == "local" else f"{text};"
+
+    def function(self, node: Function) -> None:
+        rank = max((int(axis[-1]) + 1 for axis in node.grid), default=1)
+        groups, items = (
+            " x ".join(self.comment(node.grid.get(axis, Const(1))) for axis in axes[:rank])
+            for axes in (GROUP_AXES, LOCAL_AXES)
+        )
+        self.line(f"// Work-groups: {groups}. Work items in each: {items}.")
+        shape = [integer_value(node.grid.get(axis, Const(1))) for axis in LOCAL_AXES]
+        required = f" __attribute__((reqd_work_group_size({', '.join(map(str, shape))})))"
+        self.line("__kernel" + ("" if None in shape else required))
+        parameters = [self.parameter(name) for name in node.parameters]
+        for line in _wrapped(f"void {self.names[node.name]}(", parameters or ["void"]):
+            self.line(line)
+        with self.block("{"):
+            self.declarations(node)
+            self.nodes(node.body)
+        self.line("")
+
+    def declarations(self, node: Function) -> None:
+        scalars, start = self.scalars, len(self.lines)
+        lanes = _vector_widths(node)
+        for name in node.temporaries:
+            self.line(self.temporary(name, lanes))
+        for axis, count in node.grid.items():
+            scalars.ranges[axis] = 0, interval(count, scalars.ranges)[1] - 1
+        for loop, value in node.definitions.items():
+            text = scalars.integer(value).code
+            text = text.removeprefix(f"({self.index}) ") if isinstance(value, Var) else text
+            self.line(f"{self.index} const {self.names[loop]} = {text};")
+            scalars.ranges[loop] = interval(value, scalars.ranges)
+        if len(self.lines) > start:
+            self.line("")
+
+
+def _wrapped(opening: str, parameters: list[str]) -> list[str]:
+    whole = f"{opening}{', '.join(parameters)})"
+    if len(whole) <= 96:
+        return [whole]
+    lines = [opening]
+    for parameter in parameters:
+        if len(lines) == 1 or len(lines[-1]) + len(parameter) > 90:
+            lines.append("   ")
+        lines[-1] += f" {parameter},"
+    return [*lines[:-1], f"{lines[-1][:-1]})"]
+
+
+def _vector_widths(function: Function) -> dict[str, int]:
+    """For each array that vector statements touch, the power of two that holds the widest."""
+    widths: dict[str, int] = {}
+    for loop in walk(function.body):
+        if isinstance(loop, For) and loop.mode == "vector" and isinstance(loop.body[0], Assign):
+            width = 1 << (len(_values(loop)) - 1).bit_length()
+            for access in (loop.body[0].target, *accesses(loop.body[0].value)):
+                widths[access.name] = max(widths.get(access.name, 1), width)
+    return widths
+
+
+def print_code(
+    program: Program, body: tuple[Node, ...], index_type: Literal["int32", "int64"] = "int64"
+) -> Code:
+    """The OpenCL text of `body`, which is the emitted tree of `program`."""
+    printer = _Printer(program, body, index_type)
+    printer.nodes(body)
+    helpers = printer.scalars.helpers
+    head = [f"#pragma OPENCL EXTENSION {extension} : enable" for extension in helpers.extensions]
+    head += helpers.definitions.values()
+    head += [""] * bool(head)
+    spans = tuple((first + len(head), last + len(head)) for first, last in printer.spans)
+    symbols = {n.name: printer.names[n.name] for n in walk(body) if isinstance(n, Function)}
+    source = "\n".join([*head, *printer.lines] if body else ["// There is nothing to run.", ""])
+    return Code(program, body, source, spans, index_type, symbols, tuple(helpers.extensions))

@@ -1,0 +1,100 @@
+"""A statement for all lanes of a loop at once, with OpenCL's vector types."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from xfbench.codegen.opencl.memory import known_factor
+from xfbench.codegen.opencl.scalars import UNARY, Scalars, Text, call, infix, prefix
+from xfbench.ir.affine import linear, tidy
+from xfbench.ir.expr import FLOAT_FUNCTIONS, Access, Binary, Call, Cast, Const, Expr, Unary, Var
+from xfbench.ir.traverse import free_variables, substitute
+from xfbench.ir.types import WEAK, is_float, is_integer, type_of
+
+
+@dataclass
+class Vectors:
+    """Prints for the `lanes` of `loop`. `factors` has a known divisor of some variables."""
+
+    scalars: Scalars
+    loop: str
+    lanes: range
+    factors: Mapping[str, int]
+
+    def _type(self, dtype: str) -> str:
+        return f"{self.scalars.helpers.c_type(dtype)}{len(self.lanes)}"
+
+    def _at(self, expr: Expr, lane: int) -> Expr:
+        return tidy(substitute(expr, {self.loop: Const(lane)}), self.scalars.kernel.integers)
+
+    def _first(self, access: Access) -> Text:
+        first = self._at(access, self.lanes[0])
+        assert isinstance(first, Access)
+        return self.scalars.element(first)
+
+    def _is_contiguous(self, access: Access) -> bool:
+        array = self.scalars.kernel.arrays[access.name]
+        terms = linear(array.offset(access.indices), self.scalars.ranges).terms
+        mentions = [atom for atom in terms if self.loop in free_variables(atom)]
+        return mentions == [Var(self.loop)] and terms[Var(self.loop)] == 1
+
+    def _whole(self, access: Access, writable: bool) -> Text | None:
+        """Contiguous elements as one vector variable, if they are sure to be aligned for that."""
+        array, width = self.scalars.kernel.arrays[access.name], len(self.lanes)
+        offset = linear(array.offset(access.indices), self.scalars.ranges).expr()
+        if width == 3 or known_factor(self._at(offset, self.lanes[0]), self.factors) % width:
+            return None
+        space = "" if array.space == "private" else f"__{array.space} "
+        pointer = (
+            f"{space}{self._type(self.scalars.types[access.name])}{'' if writable else ' const'} *"
+        )
+        return Text(f"*({pointer}) &{self._first(access).code}", UNARY)
+
+    def assign(self, target: Access, value: Expr) -> str:
+        """The statement `target = value`."""
+        dtype = self.scalars.types[target.name]
+        text = self._convert(value, dtype, broadcast=True).code
+        if not self._is_contiguous(target):
+            stores = (
+                f"{self.scalars.convert(self._at(target, lane), dtype).code} = xb_lanes.s{number:x};"
+                for number, lane in enumerate(self.lanes)
+            )
+            return f"{{ {self._type(dtype)} xb_lanes = {text}; {' '.join(stores)} }}"
+        if whole := self._whole(target, writable=True):
+            return f"{whole.code} = {text};"
+        return f"vstore{len(self.lanes)}({text}, 0, &{self._first(target).code});"
+
+    def _convert(self, expr: Expr, dtype: str, broadcast: bool = False) -> Text:
+        """`expr` as a vector of `dtype`; or as a scalar if all lanes agree and that will do."""
+        if self.loop not in free_variables(expr):
+            scalar = self.scalars.exact(expr, dtype)
+            return (
+                Text(call(f"({self._type(dtype)}) ", scalar).code, UNARY) if broadcast else scalar
+            )
+        own = type_of(expr, self.scalars.types)
+        native = own not in WEAK and (is_float(own) or is_integer(own))
+        text = self._natural(expr, own) if native else None
+        if text is None:
+            lanes = (self.scalars.exact(self._at(expr, lane), dtype) for lane in self.lanes)
+            return Text(call(f"({self._type(dtype)}) ", *lanes).code, UNARY)
+        return text if own == dtype else call(f"convert_{self._type(dtype)}", text)
+
+    def _natural(self, expr: Expr, dtype: str) -> Text | None:
+        """`expr` through vector operations, or None if it must be put together lane by lane."""
+        match expr:
+            case Access() if self._is_contiguous(expr):
+                load = Text(f"vload{len(self.lanes)}(0, &{self._first(expr).code})")
+                return self._whole(expr, writable=False) or load
+            case Cast(_, operand):
+                return self._convert(operand, dtype)
+            case Unary("-" | "~" as op, operand):
+                return prefix(op, self._convert(operand, dtype))
+            case Binary("+" | "-" | "*" | "/" | "&" | "|" | "^" as op, left, right):
+                return infix(op, self._convert(left, dtype), self._convert(right, dtype))
+            case Binary("**", base, Const(2)):
+                return infix("*", self._convert(base, dtype), self._convert(base, dtype))
+            case Call(function, args) if function in (*FLOAT_FUNCTIONS, "min", "max") or (
+                function == "abs" and is_float(type_of(args[0], self.scalars.types))
+            ):
+                name = "f" * (is_float(dtype) and function not in FLOAT_FUNCTIONS) + function
+                return call(name, *(self._convert(arg, dtype, broadcast=True) for arg in args))
+        return None

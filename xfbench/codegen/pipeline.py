@@ -1,0 +1,76 @@
+"""The whole way from a kernel to its code, with recent results kept."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Literal
+
+from xfbench.codegen import lowering
+from xfbench.codegen.emit import emit
+from xfbench.codegen.emitted import Code, Node
+from xfbench.codegen.opencl.printer import print_code
+from xfbench.codegen.program import Program
+from xfbench.codegen.ranges import fits_32_bits
+from xfbench.errors import ArgumentError, unknown_name
+from xfbench.ir.kernel import Kernel
+
+_KEPT = 64
+
+
+@dataclass(frozen=True)
+class _State:
+    """A kernel that is equal to another if their programs are, whatever their histories."""
+
+    fingerprint: str
+    kernel: Kernel = field(compare=False)
+
+    @staticmethod
+    def of(kernel: Kernel) -> _State:
+        if not isinstance(kernel, Kernel):
+            raise ArgumentError(f"Expected a kernel, not {type(kernel).__name__}.")
+        return _State(kernel.fingerprint, kernel)
+
+
+@lru_cache(_KEPT)
+def _program(state: _State) -> Program:
+    return lowering.lower(state.kernel)
+
+
+@lru_cache(_KEPT)
+def _body(state: _State) -> tuple[Node, ...]:
+    return emit(_program(state))
+
+
+@lru_cache(_KEPT)
+def _code(state: _State, index_type: Literal["int32", "int64"]) -> Code:
+    return print_code(_program(state), _body(state), index_type)
+
+
+def lower(kernel: Kernel) -> Program:
+    """What runs where, and in which order."""
+    return _program(_State.of(kernel))
+
+
+def build(kernel: Kernel, sizes: Mapping[str, int] | None = None) -> Code:
+    """The kernel's code. It holds at all sizes, or with `sizes` at least at those."""
+    state = _State.of(kernel)
+    known = {name: int(value) for name, value in (sizes or {}).items() if name in kernel.sizes}
+    narrow = fits_32_bits(_program(state).kernel, _body(state), known)
+    return _code(state, "int32" if narrow else "int64")
+
+
+def generate_opencl(kernel: Kernel, sizes: Mapping[str, int] | None = None) -> str:
+    """The kernel as OpenCL C: the same text on every run.
+
+    Indices have 64 bits unless 32 are sure to hold them. With `sizes` that is judged at those
+    sizes, as `run` does; nothing else in the text depends on them.
+    """
+    _State.of(kernel)
+    for name, value in (sizes or {}).items():
+        if name not in (*kernel.sizes, *kernel.fixed):
+            raise ArgumentError(unknown_name("size", name, kernel.sizes))
+        if not hasattr(value, "__index__"):
+            raise ArgumentError(f"The size {name!r} must be a whole number, not {value!r}.")
+    return build(kernel, sizes).source
