@@ -44,7 +44,7 @@ def launcher_text(code: Code, source_name: str, sizes: Mapping[str, int]) -> str
     kernel = code.program.kernel
     base = resources.files("xfbench.sharing").joinpath("standalone.py").read_text(encoding="utf-8")
     examples = some_sizes(kernel, None, 64) | dict(sizes)
-    numbers = {name: code.index_type for name in kernel.sizes} | dict(kernel.scalars)
+    numbers = dict.fromkeys(kernel.sizes, code.index_type) | dict(kernel.scalars)
     conditions = split_domain(kernel.assumptions, kernel)[0]
     lines = [
         "def launches(v: Values) -> Iterator[Launch]:",
