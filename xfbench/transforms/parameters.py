@@ -7,12 +7,13 @@ from dataclasses import replace
 import numpy as np
 
 from xfbench.errors import TransformError, unknown_name
-from xfbench.ir.expr import Number
+from xfbench.frontend import parse_conditions
+from xfbench.ir.expr import Const, Constraint, Number
 from xfbench.ir.kernel import Kernel
-from xfbench.ir.polyhedra import domain_set
+from xfbench.ir.polyhedra import domain_set, split_domain
 from xfbench.ir.steps import transform
 from xfbench.ir.text import conditions_text
-from xfbench.ir.traverse import free_variables
+from xfbench.ir.traverse import free_variables, substitute
 from xfbench.ir.types import dtype_name, is_integer
 from xfbench.transforms.arguments import Query, known_names, name_list, whole_number
 from xfbench.transforms.query import select
@@ -21,8 +22,12 @@ from xfbench.transforms.query import select
 def _consistent(kernel: Kernel, before: Kernel, request: str) -> Kernel:
     """`kernel`, unless no sizes are left: then anything at all could be proved of it."""
     if domain_set(kernel, (), ()).is_empty():
-        known = conditions_text(c.expr for c in before.assumptions)
-        raise TransformError(f"{request} contradicts the assumptions: {known or 'itself'}.")
+        known = [conditions_text(c.expr for c in before.assumptions)]
+        known += [f"{name} = {value}" for name, value in before.fixed.items()]
+        raise TransformError(
+            f"{request} contradicts what is known of the sizes: "
+            f"{' and '.join(filter(None, known)) or 'nothing'}."
+        )
     return replace(
         kernel, assumptions=tuple(c for c in kernel.assumptions if free_variables(c.expr))
     )
@@ -71,6 +76,33 @@ def _scalar_value(name: str, value: object, dtype: str | None) -> Number:
     elif not isinstance(value, bool | float) or not math.isfinite(value):
         raise TransformError(f"The argument {name!r} must be a finite number, not {value!r}.")
     return value if dtype is None else bool(value) if dtype == "bool" else float(value)
+
+
+@transform
+def assume(kernel: Kernel, assumptions: str) -> Kernel:
+    """Promise something about the sizes. Code and proof rely on it, and a run checks it.
+
+    Args:
+        assumptions: Affine conditions on the sizes, in isl's notation.
+
+    Example:
+        After `split_iname(k, "i", 4)`, `assume(k, "n mod 4 = 0")` turns
+
+            for i_outer
+              for i_inner      # up to min(3, n - 4*i_outer - 1)
+
+        into
+
+            for i_outer
+              for i_inner      # up to 3
+    """
+    conditions = parse_conditions(assumptions, (*kernel.sizes, *kernel.fixed))
+    fixed = {name: Const(value) for name, value in kernel.fixed.items()}
+    added = [Constraint(substitute(c, fixed), kernel.next_step) for c in conditions]
+    if split_domain(added, kernel)[1]:
+        raise TransformError(f"The assumption {assumptions!r} is not affine in the sizes.")
+    narrowed = replace(kernel, assumptions=(*kernel.assumptions, *added))
+    return _consistent(narrowed, kernel, f"The assumption {assumptions!r}")
 
 
 @transform

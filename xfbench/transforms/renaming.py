@@ -255,7 +255,8 @@ def make_reduction_inames_unique(
     """
     loops = set(kernel.loops if inames is None else known_loops(kernel, inames))
     chosen = {statement.id for statement in select(kernel, within)}
-    taken, seen, tags = kernel.names(), set(), dict(kernel.tags)
+    taken, tags = kernel.names(), dict(kernel.tags)
+    seen: set[str] = set()
 
     def unique(expr: Expr, free: set[str], copies: dict[str, list[str]]) -> Expr:
         if isinstance(expr, Reduce):

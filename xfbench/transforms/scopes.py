@@ -81,7 +81,7 @@ def values_of(kernel: Kernel, loops: Sequence[str], statements: Iterable[Stateme
     """The values that `loops` take together in any of the statements, whatever is assumed."""
     parts = [make_set(loops, [Const(False)], kernel.sizes)]
     for statement in statements:
-        binding = None
+        binding: tuple[str, ...] = ()
         for scope in scopes(kernel, statement):
             # A deeper scope adds nothing to the one that binds the loops.
             deeper = binding and scope.loops[: len(binding)] == binding != scope.loops

@@ -239,7 +239,7 @@ def _one_each(
 
 def _tile_sizes(kernel: Kernel, inames: object, sizes: object) -> dict[str, int]:
     if isinstance(inames, dict) and sizes is None:
-        inames, sizes = list(inames), list(inames.values())
+        sizes, inames = list(inames.values()), list(inames)
     loops = known_loops(kernel, inames)
     if not loops or sizes is None:
         raise TransformError('tile needs loops and their sizes, as in tile(k, "i,j", (16, 16)).')
