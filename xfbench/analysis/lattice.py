@@ -120,6 +120,11 @@ def _sum(
     rows, box = simplified
     if not free:
         return sum(weight.values(), Fraction(0))
+    if (pinned := next((n for n in free if _length(box, n) == 1), None)) is not None:
+        value = (*[0] * (len(rows[0]) - 1), int(box[pinned][0]))
+        rows = [_substitute(row, pinned, value) for row in rows]
+        rest = tuple(n for n in free if n != pinned)
+        return _sum(rows, _compose(weight, pinned, value), rest, None if first == pinned else first)
     x = min(free, key=lambda n: _cost(rows, box, n)) if first is None else first
     moduli = _moduli(rows, x)
     if not moduli:

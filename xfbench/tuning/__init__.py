@@ -1,1 +1,6 @@
-"""Schedule families and search."""
+"""Making kernels fast: what a schedule costs, advice, schedule families and search."""
+
+from xfbench.tuning.accesses import memory_accesses
+from xfbench.tuning.costs import counts
+
+__all__ = ["counts", "memory_accesses"]
