@@ -1,0 +1,202 @@
+"""Where a helper statement goes: the loops around it, and its place among the statements."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
+
+from xfbench.ir.expr import Var
+from xfbench.ir.kernel import Kernel, fresh_name
+from xfbench.ir.polyhedra import constant_range, domain_set, image
+from xfbench.ir.rules import expand_statement
+from xfbench.ir.statement import NOTHING, Statement
+from xfbench.ir.tags import GROUP_AXES, JAMMED, is_hardware
+from xfbench.ir.traverse import free_variables, reductions
+from xfbench.ir.tree import shared_depth
+
+
+def index_of(kernel: Kernel, statement_id: str) -> int:
+    """The place of a statement in the kernel's list."""
+    return next(n for n, statement in enumerate(kernel.statements) if statement.id == statement_id)
+
+
+def fresh_id(kernel: Kernel, base: str) -> str:
+    """A statement id that is not in use."""
+    return fresh_name(base, {statement.id for statement in kernel.statements})
+
+
+def sequential(kernel: Kernel, loops: Iterable[str]) -> list[str]:
+    """Those of `loops` that keep their place in the loop tree at lowering."""
+    tags = kernel.tags
+    return [n for n in loops if not (is_hardware(tags.get(n)) or tags.get(n) in JAMMED)]
+
+
+def shared_loops(kernel: Kernel, first: Statement, second: Statement) -> list[str]:
+    """The loops that neighbours share, wherever their parallel loops stand."""
+    bare = [replace(s, nest=tuple(sequential(kernel, s.nest))) for s in (first, second)]
+    kept = [n for n in bare[0].nest if n in first.loops]
+    shared = [n for n in bare[0].nest[: shared_depth(*bare)] if n in kept]
+    return [
+        loop
+        for loop in second.nest
+        if loop in shared or (loop in first.loops and loop not in bare[1].nest)
+    ]
+
+
+def shared_between(kernel: Kernel, one: int, other: int) -> list[str]:
+    """The loops that hold both of the statements at these places."""
+    start, stop = sorted((one, other))
+    statements = kernel.statements
+    shared = [n for n in statements[stop].nest if n in statements[start].nest]
+    parallel = set(shared).difference(sequential(kernel, shared))
+    for place in range(start, stop):
+        if parallel.issuperset(shared):
+            break
+        here = shared_loops(kernel, statements[place], statements[place + 1])
+        shared = [loop for loop in shared if loop in here or loop in parallel]
+    return shared
+
+
+def run_inside(kernel: Kernel, place: int, outer: Collection[str]) -> range:
+    """The statements that are linked to the one at `place` by loops other than `outer`."""
+    statements = kernel.statements
+
+    def linked(number: int) -> bool:
+        first, second = statements[number], statements[number + 1]
+        shared = shared_loops(kernel, first, second)
+        plainly = first.nest[: shared_depth(first, second)]
+        return any(loop not in outer for loop in (*sequential(kernel, shared), *plainly))
+
+    start, stop = place, place + 1
+    while start > 0 and linked(start - 1):
+        start -= 1
+    while stop < len(statements) and linked(stop - 1):
+        stop += 1
+    return range(start, stop)
+
+
+def writers(kernel: Kernel, arrays: Collection[str]) -> list[int]:
+    """The places of the statements that write any of `arrays`."""
+    return [n for n, s in enumerate(kernel.statements) if s.target.name in arrays]
+
+
+def loops_that_change(kernel: Kernel, place: int, arrays: Collection[str]) -> set[str]:
+    """The loops of the statement at `place` from one iteration of which `arrays` may differ."""
+    loops: set[str] = set()
+    for number in writers(kernel, arrays):
+        writer = kernel.statements[number]
+        shared = [n for n in shared_between(kernel, number, place) if n in writer.loops]
+        loops.update(sequential(kernel, shared))
+        if kernel.arrays[writer.target.name].temporary:
+            # Each work item, group or lane has a copy of its own.
+            loops.update(set(shared).difference(free_variables(writer.target)))
+    return loops
+
+
+def _may_sink(kernel: Kernel, place: int, loop: str) -> bool:
+    """Whether moving `loop` inward keeps the meaning, and any accumulator of a fixed size."""
+    statement = expand_statement(kernel.statements[place], kernel)
+    if any(a.name == statement.target.name and a != statement.target for a in statement.reads):
+        return False
+    if loop in statement.loops and loop not in free_variables(statement.target):
+        return False
+    for other in (place - 1, place + 1):
+        if 0 <= other < len(kernel.statements) and loop in shared_between(kernel, other, place):
+            return False
+    domain = [*statement.domain, *(c for r in reductions(statement.value) for c in r.domain)]
+    points = domain_set(kernel, statement.nest, domain)
+    return None not in constant_range(image(points, statement.nest, Var(loop)))
+
+
+def outer_loops(
+    kernel: Kernel, place: int, needed: Collection[str], swept: Collection[str], groups: bool
+) -> list[str]:
+    """The loops to put a helper in: `needed`, and those around them that had better stay there."""
+    nest = kernel.statements[place].nest
+    depth = max((n + 1 for n, loop in enumerate(nest) if loop in needed), default=0)
+    around = [loop for loop in sequential(kernel, nest[:depth]) if loop not in swept]
+    kept = [loop for loop in around if loop in needed or not _may_sink(kernel, place, loop)]
+    outer = [loop for loop in nest if loop in needed or loop in kept]
+    return with_groups(kernel, nest, outer, swept) if groups else outer
+
+
+def with_groups(
+    kernel: Kernel, nest: Sequence[str], outer: Collection[str], swept: Collection[str]
+) -> list[str]:
+    """`outer` with the `g.N` loops around it, since each group needs a copy of its own."""
+    depth = max((n + 1 for n, loop in enumerate(nest) if loop in outer), default=0)
+    while depth < len(nest) and (nest[depth] in swept or is_hardware(kernel.tags.get(nest[depth]))):
+        depth += 1
+    groups = [n for n in nest[:depth] if kernel.tags.get(n) in GROUP_AXES and n not in swept]
+    return [loop for loop in nest if loop in outer or loop in groups]
+
+
+def put_outermost(kernel: Kernel, place: int, outer: Sequence[str]) -> Kernel:
+    """Make `outer` the outermost loops of a statement, and of those that share its loops."""
+    nest = kernel.statements[place].nest
+    depth = next((n for n, loop in enumerate(outer) if nest[n] != loop), None)
+    if depth is None:
+        return kernel
+    statements = list(kernel.statements)
+    for number in run_inside(kernel, place, nest[:depth]):
+        statement = statements[number]
+        first = [loop for loop in outer if loop in statement.nest]
+        rest = [loop for loop in statement.nest if loop not in outer]
+        statements[number] = replace(statement, nest=(*first, *rest))
+    return replace(kernel, statements=tuple(statements))
+
+
+def _separator(kernel: Kernel, neighbour: Statement, loops: Sequence[str]) -> Statement:
+    domain = [*neighbour.domain, *(c for r in reductions(neighbour.value) for c in r.domain)]
+    visible = {*loops, *kernel.sizes}
+    kept = tuple(c for c in domain if free_variables(c.expr) <= visible)
+    return Statement(fresh_id(kernel, "nop"), NOTHING, NOTHING, tuple(loops), kept, kind="nop")
+
+
+def keep_apart(kernel: Kernel, place: int, outer: Collection[str]) -> Kernel:
+    """See that the statements before and at `place` share no loop but those of `outer`."""
+    if not 0 < place < len(kernel.statements):
+        return kernel
+    first, second = kernel.statements[place - 1 : place + 1]
+    shared = shared_loops(kernel, first, second)
+    plainly = first.nest[: shared_depth(first, second)]
+    if all(loop in outer for loop in (*sequential(kernel, shared), *plainly)):
+        return kernel
+    separator = _separator(kernel, second, [loop for loop in shared if loop in outer])
+    return insert(kernel, place, separator)
+
+
+def insert(kernel: Kernel, place: int, statement: Statement) -> Kernel:
+    """The kernel with `statement` at `place`."""
+    statements = (*kernel.statements[:place], statement, *kernel.statements[place:])
+    return replace(kernel, statements=statements)
+
+
+def remove(kernel: Kernel, place: int) -> Kernel:
+    """The kernel without the statement at `place`. Its neighbours' loops are not fused."""
+    shared: list[str] = []
+    if 0 < place < len(kernel.statements) - 1:
+        shared = shared_between(kernel, place - 1, place + 1)
+    statements = (*kernel.statements[:place], *kernel.statements[place + 1 :])
+    return keep_apart(replace(kernel, statements=statements), place, shared)
+
+
+def insert_apart(kernel: Kernel, place: int, helper: Statement, outer: Sequence[str]) -> Kernel:
+    """Insert a helper that shares only `outer` with a neighbour that it depends on."""
+    kernel = insert(kernel, place, helper)
+    for boundary in (place + 1, place):
+        pair = kernel.statements[max(boundary - 1, 0) : boundary + 1]
+        if len(pair) == 2 and not _independent_fetches(kernel, *pair):
+            kernel = keep_apart(kernel, boundary, outer)
+    return kernel
+
+
+def _independent_fetches(kernel: Kernel, first: Statement, second: Statement) -> bool:
+    if not first.role == second.role == "fetch":
+        return False
+    reads = [a.name for s in (first, second) for a in expand_statement(s, kernel).reads]
+    return first.target.name not in reads and second.target.name not in reads
+
+
+def place_before(kernel: Kernel, place: int, outer: Sequence[str], reads: Collection[str]) -> int:
+    """Where a fetch for the statement at `place` goes: before its run, after what it reads."""
+    start = run_inside(kernel, place, outer).start
+    return max([start, *(number + 1 for number in writers(kernel, reads) if number < place)])

@@ -1,0 +1,135 @@
+"""Expressions that a step is given as text, and matching them against those of a kernel."""
+
+import ast
+from collections.abc import Collection, Iterator, Mapping, Sequence
+
+from xfbench.errors import TransformError
+from xfbench.frontend import parse_expression
+from xfbench.ir.affine import Linear, is_affine, linear, simplify
+from xfbench.ir.expr import ZERO, Access, Binary, Expr, Reduce, RuleCall, Var, operands
+from xfbench.ir.kernel import Kernel
+from xfbench.ir.traverse import (
+    children,
+    free_variables,
+    map_children,
+    reductions,
+    substitute,
+)
+from xfbench.transforms.arguments import known_name
+
+Bindings = Mapping[str, Expr]
+
+
+def parse_template(text: object, kernel: Kernel, variables: Collection[str]) -> Expr:
+    """An expression in the kernel's names and in `variables`."""
+    if not isinstance(text, str):
+        raise TransformError(f"Expected an expression as text, not {text!r}.")
+    return parse_expression(text, kernel, variables)
+
+
+def _original_loops(kernel: Kernel) -> list[str]:
+    labels = [label for s in kernel.statements for label in (s.origin.loops if s.origin else ())]
+    labels += [label for s in kernel.statements for label in s.labels]
+    values = [*(s.value for s in kernel.statements), *(r.body for r in kernel.rules.values())]
+    labels += [label for value in values for found in reductions(value) for label in found.labels]
+    return [name for name, _ in labels]
+
+
+def parse_use(
+    text: object, kernel: Kernel, kind: str, known: Collection[str]
+) -> tuple[str, tuple[Expr | None, ...] | None]:
+    """The name in text such as `a` or `a[i, :]`, and its arguments if any. None stands for `:`.
+
+    The arguments may mention loops that have since been split or renamed.
+    """
+    if not isinstance(text, str) or not {"(", "["}.intersection(text):
+        return known_name(text, kind, known), None
+    name = known_name(text.replace("(", "[").partition("[")[0], kind, known)
+    try:
+        node = ast.parse(text.strip(), mode="eval").body
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        node = None
+    if isinstance(node, ast.Call) and name in kernel.rules:
+        parts, count = node.args, len(kernel.rules[name].parameters)
+    elif isinstance(node, ast.Subscript) and name in kernel.arrays:
+        parts = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
+        count = len(kernel.arrays[name].shape)
+    else:
+        raise TransformError(f"{text!r} is not a use of {name!r}.")
+    if len(parts) != count:
+        raise TransformError(f"{name!r} takes {count} arguments, and {text!r} gives {len(parts)}.")
+    texts = [ast.get_source_segment(text.strip(), part) or "" for part in parts]
+    loops = _original_loops(kernel)
+    return name, tuple(None if t == ":" else parse_template(t, kernel, loops) for t in texts)
+
+
+class Matcher:
+    """Matches a template, in which `parameters` stand for anything, up to the order of operands."""
+
+    def __init__(self, kernel: Kernel, parameters: Sequence[str]) -> None:
+        self.kernel, self.parameters = kernel, parameters
+
+    def match(self, template: Expr, expr: Expr, bound: Bindings) -> Iterator[Bindings]:
+        """Each extension of `bound` that makes `template` equal `expr`."""
+        if isinstance(template, Var) and template.name in self.parameters:
+            if bound.get(template.name, expr) == expr:
+                yield {**bound, template.name: expr}
+        elif isinstance(template, Binary) and template.op in ("+", "*"):
+            found = self.match_some(template, expr, bound)
+            yield from (bindings for bindings, rest in found if not rest)
+        elif isinstance(template, Reduce) and isinstance(expr, Reduce):
+            if (template.op, template.loops) == (expr.op, expr.loops):
+                yield from self.match(template.body, expr.body, bound)
+        elif _outline(template) == _outline(expr):
+            pairs = list(zip(children(template), children(expr), strict=True))
+            yield from self._match_all(pairs, bound, isinstance(expr, Access | RuleCall))
+
+    def _match_all(
+        self, pairs: Sequence[tuple[Expr, Expr]], bound: Bindings, indices: bool
+    ) -> Iterator[Bindings]:
+        if not pairs:
+            yield bound
+            return
+        template, expr = pairs[0]
+        affine = indices and is_affine(template, self.kernel.integers.union(self.parameters))
+        for bindings in (self._solve if affine else self.match)(template, expr, bound):
+            yield from self._match_all(pairs[1:], bindings, indices)
+
+    def _solve(self, template: Expr, expr: Expr, bound: Bindings) -> Iterator[Bindings]:
+        """Match indices as numbers: `p + 1` matches `i + 3`, with `p` as `i + 2`."""
+        unknown = [p for p in self.parameters if p in free_variables(template) and p not in bound]
+        if len(unknown) > 1 or isinstance(template, Var):
+            yield from self.match(template, expr, bound)
+            return
+        coefficient = linear(template).terms.get(Var(unknown[0]), 1) if unknown else 1
+        rest = linear(expr - substitute(template, {**bound, **dict.fromkeys(unknown, ZERO)}))
+        quotient = {atom: c // coefficient for atom, c in rest.terms.items()}
+        value = Linear({a: c for a, c in quotient.items() if c}, rest.constant // coefficient)
+        bindings = {**bound, **dict.fromkeys(unknown, value.expr())}
+        if simplify(expr - substitute(template, bindings)) == ZERO:
+            yield bindings
+
+    def match_some(
+        self, template: Binary, expr: Expr, bound: Bindings
+    ) -> Iterator[tuple[Bindings, list[Expr]]]:
+        """Matches of a sum or product with some operands of `expr`, and the operands left over."""
+
+        def assign(
+            wanted: Sequence[Expr], left: list[Expr], bound: Bindings
+        ) -> Iterator[tuple[Bindings, list[Expr]]]:
+            if not wanted:
+                yield bound, left
+                return
+            for number, candidate in enumerate(left):
+                for bindings in self.match(wanted[0], candidate, bound):
+                    yield from assign(wanted[1:], [*left[:number], *left[number + 1 :]], bindings)
+
+        # Bare parameters match anything, so they choose last.
+        wanted = sorted(operands(template, template.op), key=lambda part: isinstance(part, Var))
+        available = operands(expr, template.op)
+        if len(wanted) <= len(available):
+            yield from assign(wanted, available, bound)
+
+
+def _outline(expr: Expr) -> Expr:
+    return map_children(expr, lambda _: ZERO)
