@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from xfbench.codegen.program import Barrier, Program
+from xfbench.ir.evaluate import evaluate
 from xfbench.ir.expr import Access, Expr
 
 
@@ -40,6 +41,10 @@ class For:
     body: tuple[Node, ...]
     step: int = 1
     mode: Literal["plain", "unrolled", "vector", "host"] = "plain"
+
+    def values(self) -> range:
+        """The values of an unrolled or vector loop, whose bounds are constants."""
+        return range(evaluate(self.lower, {}), evaluate(self.upper, {}) + 1, self.step)
 
 
 @dataclass(frozen=True)

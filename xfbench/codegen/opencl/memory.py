@@ -1,11 +1,15 @@
 """Declaring arrays, and how aligned their elements are."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from itertools import pairwise
 
+from xfbench.codegen.emitted import Assign, For, Function, walk
 from xfbench.ir.affine import integer_value, linear
 from xfbench.ir.arrays import Array
-from xfbench.ir.expr import Binary, Call, Expr, Var
+from xfbench.ir.expr import Access, Binary, Call, Expr, Var
+from xfbench.ir.kernel import Kernel
+from xfbench.ir.traverse import accesses, free_variables
 
 
 def c_dimensions(array: Array) -> list[int] | None:
@@ -14,10 +18,45 @@ def c_dimensions(array: Array) -> list[int] | None:
         return None
     strides, span = array.strides()
     steps = [integer_value(e) or 0 for e in (span, *(strides[n] for n in array.storage.order))]
-    pairs = list(zip(steps, steps[1:], strict=False))  # noqa: RUF007
+    pairs = list(pairwise(steps))
     if steps[-1] != 1 or any(step <= 0 or outer % step for outer, step in pairs):
         return None
     return [max(outer // step, 1) for outer, step in pairs]
+
+
+def _vector_accesses(function: Function) -> Iterator[tuple[Access, For]]:
+    """Each access that differs between the lanes of a vector statement, with the lanes' loop."""
+    for loop in walk(function.body):
+        if isinstance(loop, For) and loop.mode == "vector" and isinstance(loop.body[0], Assign):
+            touched = (*accesses(loop.body[0].target), *accesses(loop.body[0].value))
+            yield from ((access, loop) for access in touched if loop.loop in free_variables(access))
+
+
+def vector_widths(function: Function) -> dict[str, int]:
+    """For each array that vector statements touch, the power of two that holds the widest."""
+    widths: dict[str, int] = {}
+    for access, loop in _vector_accesses(function):
+        width = 1 << (len(loop.values()) - 1).bit_length()
+        widths[access.name] = max(widths.get(access.name, 1), width)
+    return widths
+
+
+def packable(kernel: Kernel, function: Function) -> set[str]:
+    """The private arrays to declare with a vector type: their last axis is just the lanes."""
+    fits: dict[str, bool] = {}
+    for access, loop in _vector_accesses(function):
+        array = kernel.arrays[access.name]
+        fits[array.name] = (
+            fits.get(array.name, True)
+            and array.space == "private"
+            and array.layout is None
+            and array.dtype is not None
+            and array.dtype.startswith(("int", "uint", "float"))
+            and loop.values() == range(integer_value(array.shape[-1]) or 0)
+            and access.indices[-1] == Var(loop.loop)
+            and not any(loop.loop in free_variables(index) for index in access.indices[:-1])
+        )
+    return {name for name, fitting in fits.items() if fitting}
 
 
 def known_factor(expr: Expr, factors: Mapping[str, int]) -> int:

@@ -12,17 +12,17 @@ import numpy as np
 from xfbench.codegen.bounds import shifted
 from xfbench.codegen.emitted import Assign, Code, For, Function, If, Node, walk
 from xfbench.codegen.opencl.atomics import atomic_update
-from xfbench.codegen.opencl.memory import c_dimensions
+from xfbench.codegen.opencl.memory import c_dimensions, packable, vector_widths
 from xfbench.codegen.opencl.names import identifiers
-from xfbench.codegen.opencl.scalars import PRECEDENCE, Scalars
+from xfbench.codegen.opencl.scalars import PRECEDENCE, Scalars, as_compound
 from xfbench.codegen.opencl.vectors import Vectors
 from xfbench.codegen.program import Barrier, Program
 from xfbench.codegen.ranges import size_factors, size_ranges
 from xfbench.ir.affine import integer_value, interval, tidy
-from xfbench.ir.expr import Access, Binary, Const, Expr, Var
+from xfbench.ir.expr import Access, Const, Expr, Var
 from xfbench.ir.tags import GROUP_AXES, LOCAL_AXES
-from xfbench.ir.traverse import accesses, free_variables, substitute
-from xfbench.ir.types import is_complex, type_of, variable_types
+from xfbench.ir.traverse import free_variables, substitute
+from xfbench.ir.types import variable_types
 
 #: A nest of at most this many unrolled statements is written out; a larger one gets a pragma.
 _WRITTEN_OUT = 16
@@ -33,12 +33,8 @@ def _copies(node: Node) -> float:
     if isinstance(node, For) and node.mode == "vector":
         return 1
     if isinstance(node, For) and node.mode == "unrolled":
-        return len(_values(node)) * sum(map(_copies, node.body))
+        return len(node.values()) * sum(map(_copies, node.body))
     return 1 if isinstance(node, Assign) else math.inf
-
-
-def _values(loop: For) -> range:
-    return range(integer_value(loop.lower) or 0, (integer_value(loop.upper) or 0) + 1, loop.step)
 
 
 class _Printer:
@@ -71,23 +67,32 @@ class _Printer:
         if closing:
             self.line(closing)
 
+    @contextmanager
+    def spanning(self) -> Iterator[None]:
+        """Record the lines printed inside as those of the next node."""
+        number, first = len(self.spans), len(self.lines) + 1
+        self.spans.append((first, first))
+        yield
+        self.spans[number] = first, len(self.lines) - (self.lines[-1] == "")
+
     def nodes(self, body: Iterable[Node]) -> None:
         for node in body:
-            number, first = len(self.spans), len(self.lines) + 1
-            self.spans.append((first, first))
-            if isinstance(node, Function):
-                self.function(node)
-            elif isinstance(node, For):
-                self.loop(node)
-            elif isinstance(node, If):
-                self.branch(node)
-            elif isinstance(node, Barrier):
-                fences = " | ".join(f"CLK_{space.upper()}_MEM_FENCE" for space in node.fences)
-                note = ", ".join(self.names[array] for array in node.arrays)
-                self.line(f"barrier({fences});" + (f"  // for {note}" if note else ""))
-            else:
-                self.assign(node)
-            self.spans[number] = first, len(self.lines) - (self.lines[-1] == "")
+            with self.spanning():
+                if isinstance(node, Function):
+                    self.function(node)
+                elif isinstance(node, For):
+                    self.loop(node)
+                elif isinstance(node, If):
+                    self.branch(node)
+                elif isinstance(node, Barrier):
+                    self.barrier(node)
+                else:
+                    self.assign(node)
+
+    def barrier(self, node: Barrier) -> None:
+        fences = " | ".join(f"CLK_{space.upper()}_MEM_FENCE" for space in node.fences)
+        note = ", ".join(self.names[array] for array in node.arrays)
+        self.line(f"barrier({fences});" + (f"  // for {note}" if note else ""))
 
     def here(self, expr: Expr) -> Expr:
         """`expr` in the present copy of the loops that are being written out."""
@@ -107,23 +112,18 @@ class _Printer:
             for line in atomic_update(scalars, target, value):
                 self.line(line)
             return
-        op = "="
-        if (
-            isinstance(value, Binary)
-            and value.op in ("+", "-", "*")
-            and value.left == target
-            and type_of(value, scalars.types) == dtype
-            and not is_complex(dtype)
-        ):
-            op, value = f"{value.op}=", value.right
+        op, value = as_compound(target, value, scalars.types)
         self.line(f"{scalars.element(target).code} {op} {scalars.convert(value, dtype).code};")
 
-    def branch(self, node: If) -> None:
+    def branch(self, node: If, opening: str = "if") -> None:
         note = f"  // {node.note}" if node.note else ""
-        opening = f"if ({self.scalars.condition(node.condition).code}) {{{note}"
+        opening += f" ({self.scalars.condition(node.condition).code}) {{{note}"
         with self.block(opening, "" if node.otherwise else "}"):
             self.nodes(node.body)
-        if node.otherwise:
+        if len(node.otherwise) == 1 and isinstance(node.otherwise[0], If):
+            with self.spanning():
+                self.branch(node.otherwise[0], "} else if")
+        elif node.otherwise:
             with self.block("} else {"):
                 self.nodes(node.otherwise)
 
@@ -135,7 +135,7 @@ class _Printer:
         elif node.mode == "vector":
             (statement,) = node.body
             assert isinstance(statement, Assign)
-            vectors = Vectors(self.scalars, node.loop, _values(node), self.factors)
+            vectors = Vectors(self.scalars, node.loop, node.values(), self.factors)
             self.line(vectors.assign(*self.sides(statement)))
             self.spans.append((len(self.lines), len(self.lines)))
         elif _copies(node) <= _WRITTEN_OUT and not self.under_pragma:
@@ -169,7 +169,7 @@ class _Printer:
     def write_out(self, node: For) -> None:
         """A copy of the body for each value. The first copy stands for the body's nodes."""
         kept = None
-        for value in _values(node):
+        for value in node.values():
             self.unrolled[node.loop] = Const(value)
             self.nodes(node.body)
             kept = len(self.spans) if kept is None else kept
@@ -191,22 +191,23 @@ class _Printer:
 
     def temporary(self, name: str, lanes: Mapping[str, int]) -> str:
         array, dtype = self.kernel.arrays[name], self.scalars.types[name]
-        dimensions = c_dimensions(array)
+        dimensions, c_type = c_dimensions(array), self.scalars.helpers.c_type(dtype)
         if dimensions is None:
             dimensions = [max(integer_value(array.strides()[1]) or 1, 1)]
-        text = f"{self.scalars.helpers.c_type(dtype)} {self.names[name]}"
-        text += "".join(f"[{dimension}]" for dimension in dimensions)
-        if dimensions and name in lanes:
+        if name in self.scalars.packed:
+            c_type += str(dimensions.pop())
+        text = f"{c_type} {self.names[name]}" + "".join(f"[{length}]" for length in dimensions)
+        if dimensions and name in lanes and name not in self.scalars.packed:
             text += f" __attribute__((aligned({lanes[name] * np.dtype(dtype).itemsize})))"
         return f"__local {text};" if array.space == "local" else f"{text};"
 
     def function(self, node: Function) -> None:
         rank = max((int(axis[-1]) + 1 for axis in node.grid), default=1)
         groups, items = (
-            " x ".join(self.comment(node.grid.get(axis, Const(1))) for axis in axes[:rank])
+            ", ".join(self.comment(node.grid.get(axis, Const(1))) for axis in axes[:rank])
             for axes in (GROUP_AXES, LOCAL_AXES)
         )
-        self.line(f"// Work-groups: {groups}. Work items in each: {items}.")
+        self.line(f"// Launched as [{groups}] work-groups of [{items}] work items.")
         shape = [integer_value(node.grid.get(axis, Const(1))) for axis in LOCAL_AXES]
         required = f" __attribute__((reqd_work_group_size({', '.join(map(str, shape))})))"
         self.line("__kernel" + ("" if None in shape else required))
@@ -220,7 +221,8 @@ class _Printer:
 
     def declarations(self, node: Function) -> None:
         scalars, start = self.scalars, len(self.lines)
-        lanes = _vector_widths(node)
+        lanes = vector_widths(node)
+        scalars.packed = packable(self.kernel, node)
         for name in node.temporaries:
             self.line(self.temporary(name, lanes))
         for axis, count in node.grid.items():
@@ -244,17 +246,6 @@ def _wrapped(opening: str, parameters: list[str]) -> list[str]:
             lines.append("   ")
         lines[-1] += f" {parameter},"
     return [*lines[:-1], f"{lines[-1][:-1]})"]
-
-
-def _vector_widths(function: Function) -> dict[str, int]:
-    """For each array that vector statements touch, the power of two that holds the widest."""
-    widths: dict[str, int] = {}
-    for loop in walk(function.body):
-        if isinstance(loop, For) and loop.mode == "vector" and isinstance(loop.body[0], Assign):
-            width = 1 << (len(_values(loop)) - 1).bit_length()
-            for access in (loop.body[0].target, *accesses(loop.body[0].value)):
-                widths[access.name] = max(widths.get(access.name, 1), width)
-    return widths
 
 
 def print_code(

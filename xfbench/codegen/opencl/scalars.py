@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -84,6 +84,15 @@ def prefix(op: str, operand: Text) -> Text:
     return Text(op + operand.within(ATOM if doubled else UNARY), UNARY)
 
 
+def as_compound(target: Access, value: Expr, types: Mapping[str, str]) -> tuple[str, Expr]:
+    """The assignment operator for `target = value`, such as `+=`, and its right side."""
+    dtype = types[target.name]
+    if isinstance(value, Binary) and value.op in ("+", "-", "*") and value.left == target:
+        exact = type_of(value, types) == dtype and not is_complex(dtype)
+        return (f"{value.op}=", value.right) if exact else ("=", value)
+    return "=", value
+
+
 @dataclass
 class Scalars:
     """Prints expressions for one kernel.
@@ -91,6 +100,7 @@ class Scalars:
     Attributes:
         index: The type of loops, sizes and offsets.
         ranges: What is known of the variables in scope, to spare the rounding fix-ups.
+        packed: The arrays that the present function declares with a vector type.
     """
 
     kernel: Kernel
@@ -99,6 +109,7 @@ class Scalars:
     index: str
     helpers: Helpers = field(default_factory=Helpers)
     ranges: dict[str, Interval] = field(default_factory=dict)
+    packed: set[str] = field(default_factory=set)
 
     def convert(self, expr: Expr, dtype: str) -> Text:
         """`expr` as a value whose C type is that of `dtype`."""
@@ -205,13 +216,26 @@ class Scalars:
 
     def element(self, access: Access) -> Text:
         """The element as something that can be assigned."""
-        array, name = self.kernel.arrays[access.name], self.names[access.name]
+        array = self.kernel.arrays[access.name]
+        if access.name in self.packed:
+            vector, lane = self.row(access).code, simplify(access.indices[-1], self.ranges)
+            number = integer_value(lane)
+            if number is not None and 0 <= number < (integer_value(array.shape[-1]) or 0):
+                return Text(f"{vector}.s{number:x}")
+            c_type = self.helpers.c_type(self.types[access.name])
+            return Text(f"(({c_type} *) &{vector})[{self.integer(lane).code}]")
         if c_dimensions(array) is None:
-            indices = [array.offset(access.indices)]
-        else:
-            indices = [array.storage.axes[n].index(access.indices) for n in array.storage.order]
+            return self._subscripted(access.name, [array.offset(access.indices)])
+        axes = (array.storage.axes[number] for number in array.storage.order)
+        return self._subscripted(access.name, [axis.index(access.indices) for axis in axes])
+
+    def row(self, access: Access) -> Text:
+        """The vector that holds an element of a `packed` array."""
+        return self._subscripted(access.name, access.indices[:-1])
+
+    def _subscripted(self, name: str, indices: Iterable[Expr]) -> Text:
         texts = (self.integer(simplify(index, self.ranges)).code for index in indices)
-        return Text(name + "".join(f"[{text}]" for text in texts))
+        return Text(self.names[name] + "".join(f"[{text}]" for text in texts))
 
     def _natural(self, expr: Expr, dtype: str) -> Text:
         """`expr`, whose working type is `dtype`."""

@@ -40,6 +40,8 @@ class Vectors:
     def _whole(self, access: Access, writable: bool) -> Text | None:
         """Contiguous elements as one vector variable, if they are sure to be aligned for that."""
         array, width = self.scalars.kernel.arrays[access.name], len(self.lanes)
+        if access.name in self.scalars.packed:
+            return self.scalars.row(access)
         offset = linear(array.offset(access.indices), self.scalars.ranges).expr()
         if width == 3 or known_factor(self._at(offset, self.lanes[0]), self.factors) % width:
             return None
