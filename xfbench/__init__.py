@@ -5,9 +5,9 @@ and `xfbench.gallery`. Every other module is private.
 """
 
 import importlib
+import sys
 from typing import Any
 
-from xfbench import frontend as _frontend  # noqa: F401
 from xfbench import transforms as _transforms  # noqa: F401
 from xfbench.errors import (
     ArgumentError,
@@ -22,6 +22,7 @@ from xfbench.errors import (
     TransformError,
     WorkerError,
 )
+from xfbench.frontend import register_magic as _register_magic
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.steps import REGISTRY as _REGISTRY
 
@@ -70,3 +71,12 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return sorted(__all__)
+
+
+def load_ipython_extension(shell: Any) -> None:
+    """Register the `%%kernel` magic. Importing xfbench in IPython does so too."""
+    _register_magic(shell)
+
+
+if "IPython" in sys.modules and (_shell := sys.modules["IPython"].get_ipython()) is not None:
+    _register_magic(_shell)

@@ -1,10 +1,13 @@
 """Loop bounds that are read from data."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
+from xfbench.codegen.guards import Guarded, is_stable, without
+from xfbench.errors import CodegenError
 from xfbench.ir.affine import Linear, linear
-from xfbench.ir.expr import Binary, Expr, Var
-from xfbench.ir.traverse import free_variables
+from xfbench.ir.expr import Binary, Expr, Var, extremum
+from xfbench.ir.traverse import accesses, free_variables
 from xfbench.ir.types import is_integer, type_of
 
 
@@ -25,3 +28,55 @@ def as_bound(condition: Expr, loop: str, types: Mapping[str, str]) -> tuple[bool
     if factor < 0:
         return True, linear(rest.expr() // -factor).expr()
     return False, linear((rest.times(-1).expr() + (factor - 1)) // factor).expr()
+
+
+@dataclass
+class Ends:
+    """The bounds of `loop`, to which the dynamic conditions of its body may add."""
+
+    loop: str
+    types: Mapping[str, str]
+    all_loops: Sequence[str]
+    fixed_start: bool
+    lower: list[Expr] = field(default_factory=list)
+    upper: list[Expr] = field(default_factory=list)
+
+    def take_from(self, pieces: list[Guarded]) -> tuple[tuple[Expr, ...], list[Guarded]]:
+        """Turn the leading dynamic conditions of all pieces into bounds, or guards for the loop.
+
+        Gives those guards, and the pieces without what was taken.
+        """
+        outside: list[Expr] = []
+        taken: list[Expr] = []
+        for condition in pieces[0].dynamic:
+            if not all(condition in p.dynamic for p in pieces) or not is_stable(condition, pieces):
+                break
+            bound = as_bound(condition, self.loop, self.types)
+            if self.loop in free_variables(condition) and (
+                bound is None or (self.fixed_start and not bound[0])
+            ):
+                continue
+            if not self._may_read_early(condition, pieces):
+                break
+            if bound is None:
+                outside.append(condition)
+            else:
+                (self.upper if bound[0] else self.lower).append(bound[1])
+            taken.append(condition)
+        return tuple(outside), [without(piece, taken) for piece in pieces]
+
+    def _may_read_early(self, condition: Expr, pieces: list[Guarded]) -> bool:
+        """Whether `condition` may, or must, be evaluated before the guards inside the loop."""
+        if not (self.lower and self.upper and accesses(condition)):
+            return True
+        is_bound = any(as_bound(condition, loop, self.types) for loop in self.all_loops)
+        return is_bound and not any(piece.conditions for piece in pieces)
+
+    def bounds(self) -> tuple[Expr, Expr]:
+        """The first and last value."""
+        if not (self.lower and self.upper):
+            raise CodegenError(
+                f"The bounds of {self.loop!r} are read from data. For that, all statements in the "
+                "loop must have the same bounds, leave them unchanged, and need no barrier."
+            )
+        return extremum("max", self.lower), extremum("min", self.upper)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from xfbench.codegen.bounds import Scope, at_least, at_most, loop_range, shadow
 from xfbench.codegen.emitted import Assign, For, Function, If, Node, walk
-from xfbench.codegen.instances import Instances
+from xfbench.codegen.instances import Instances, definitions
 from xfbench.codegen.loops import LoopGenerator
 from xfbench.codegen.program import HostLoop, Launch, Program, statements_of
 from xfbench.errors import CodegenError
@@ -61,13 +61,14 @@ def _with_loop_names(
 def _function(kernel: Kernel, launch: Launch, scope: Scope, types: Mapping[str, str]) -> Function:
     generator = LoopGenerator(kernel, launch, types)
     body = _with_loop_names(generator.emit(scope), kernel, generator.instances)
-    definitions = {n: e for own in generator.instances.values() for n, e in own.hardware.items()}
+    statements = statements_of(launch.body)
+    defined = {n: e for s in statements for n, e in definitions(kernel, launch, s).items()}
     used = {access.name for expr in expressions_in(body) for access in accesses(expr)}
     arrays = [array for array in kernel.arrays.values() if array.name in used]
     buffers = [array.name for array in arrays if array.space in ("global", "constant")]
     parameters = (*kernel.sizes, *launch.host_loops, *kernel.scalars, *buffers)
     temporaries = tuple(array.name for array in arrays if array.name not in buffers)
-    return Function(launch.name, launch.grid, definitions, parameters, temporaries, body)
+    return Function(launch.name, launch.grid, defined, parameters, temporaries, body)
 
 
 def _host(

@@ -8,13 +8,13 @@ from functools import cached_property
 
 import islpy as isl
 
-from xfbench.codegen.program import Launch
+from xfbench.codegen.program import Launch, statements_of
 from xfbench.ir.affine import Interval, simplify
-from xfbench.ir.expr import Expr, Var, compare
+from xfbench.ir.expr import Const, Expr, Var, compare
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.polyhedra import constant_range, make_set, split_domain
 from xfbench.ir.statement import Statement
-from xfbench.ir.tags import HARDWARE_AXES
+from xfbench.ir.tags import GROUP_AXES, HARDWARE_AXES
 from xfbench.ir.traverse import substitute
 
 
@@ -25,6 +25,23 @@ def definitions(kernel: Kernel, launch: Launch, statement: Statement) -> dict[st
         loop: simplify(Var(axis) + Var(loop) - ids[axis])
         for loop in statement.nest
         if (axis := kernel.tags.get(loop, "")) in HARDWARE_AXES
+    }
+
+
+def moving_origins(kernel: Kernel, launch: Launch) -> dict[str, Expr]:
+    """The axes on which all statements have a loop with one first value that is no constant.
+
+    Such a value, as a wavefront's, holds floors and maxima that would bloat every bound.
+    """
+    starts: dict[str, list[Expr]] = {axis: [] for axis in launch.grid if axis in GROUP_AXES}
+    statements = list(statements_of(launch.body))
+    for statement in statements:
+        for loop, value in definitions(kernel, launch, statement).items():
+            starts.get(kernel.tags[loop], []).append(simplify(value - Var(kernel.tags[loop])))
+    return {
+        axis: found[0]
+        for axis, found in starts.items()
+        if found == found[:1] * len(statements) and found and not isinstance(found[0], Const)
     }
 
 
@@ -40,9 +57,21 @@ class Instances:
     hardware: Mapping[str, Expr]
 
     @staticmethod
-    def of(kernel: Kernel, launch: Launch, statement: Statement, loops: Sequence[str]) -> Instances:
-        """The instances of `statement`, which stands inside the sequential `loops` of `launch`."""
-        hardware = definitions(kernel, launch, statement)
+    def of(
+        kernel: Kernel,
+        launch: Launch,
+        statement: Statement,
+        loops: Sequence[str],
+        origins: Mapping[str, Expr],
+    ) -> Instances:
+        """The instances of `statement`, which stands inside the sequential `loops` of `launch`.
+
+        The variable of an axis in `origins` stands for its loop's value instead of the id.
+        """
+        hardware = {
+            loop: Var(kernel.tags[loop]) if kernel.tags[loop] in origins else value
+            for loop, value in definitions(kernel, launch, statement).items()
+        }
         affine, dynamic = split_domain(statement.domain, kernel)
         own = {kernel.tags[loop] for loop in hardware}
         pins = [compare(Var(a), "==", 0) for a in launch.ids[statement.id] if a not in own]

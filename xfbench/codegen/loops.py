@@ -17,19 +17,19 @@ from xfbench.codegen.bounds import (
     shadow,
     shifted,
 )
-from xfbench.codegen.dynamic import as_bound
+from xfbench.codegen.dynamic import Ends
 from xfbench.codegen.emitted import Assign, For, If, Node
-from xfbench.codegen.guards import Guarded, assemble, is_stable, without
-from xfbench.codegen.instances import Instances
+from xfbench.codegen.guards import Guarded, assemble, without
+from xfbench.codegen.instances import Instances, moving_origins
 from xfbench.codegen.program import Barrier, Launch, Loop, statements_of
 from xfbench.codegen.tiles import fullness
 from xfbench.errors import CodegenError
 from xfbench.ir.affine import integer_value, simplify, tidy
-from xfbench.ir.expr import Access, Binary, Call, Const, Expr, Var, all_of, compare, extremum
+from xfbench.ir.expr import Access, Binary, Call, Const, Expr, Unary, Var, all_of, compare, extremum
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.statement import Statement
 from xfbench.ir.tags import LOCAL_AXES, UNROLLED
-from xfbench.ir.traverse import accesses, free_variables, walk
+from xfbench.ir.traverse import free_variables, walk
 from xfbench.ir.types import is_complex
 
 Item = Loop | Statement | Barrier
@@ -64,6 +64,7 @@ class LoopGenerator:
 
     def __init__(self, kernel: Kernel, launch: Launch, types: Mapping[str, str]) -> None:
         self.kernel, self.launch, self.types = kernel, launch, types
+        self.origins = moving_origins(kernel, launch)
         self.instances = {own.statement.id: own for own in self._collect(launch.body, ())}
         self.local_ids = [axis for axis in launch.grid if axis in LOCAL_AXES]
 
@@ -72,13 +73,16 @@ class LoopGenerator:
             if isinstance(item, Loop):
                 yield from self._collect(item.body, (*loops, item.name))
             elif isinstance(item, Statement):
-                yield Instances.of(self.kernel, self.launch, item, loops)
+                yield Instances.of(self.kernel, self.launch, item, loops, self.origins)
 
     def emit(self, outside: Scope) -> tuple[Node, ...]:
         """The body, for a launch from a place on the host of which `outside` is known."""
         scope = outside.inside(*self.launch.grid)
         for axis, count in self.launch.grid.items():
-            scope = scope.given([compare(0, "<=", Var(axis)), *at_most(Var(axis), count - 1)])
+            first = self.origins.get(axis, Const(0))
+            scope = scope.given(
+                [*at_least(Var(axis), first), *at_most(Var(axis), first + count - 1)]
+            )
         return assemble(self._body(self.launch.body, _Place(scope)))
 
     def _under(self, items: Iterable[Item]) -> list[Instances]:
@@ -126,7 +130,8 @@ class LoopGenerator:
             return self._items(run, place)
         full = [c for n, c in enumerate(full) if not scope.given(full[n + 1 :]).implies(c)]
         fast = assemble(self._items(run, place.given(full)))
-        slow = assemble(self._items(run, replace(place, partial=True)))
+        partial = replace(place, partial=True).given([Unary("not", full[0])] * (len(full) == 1))
+        slow = assemble(self._items(run, partial))
         return [Guarded((If(all_of(full), fast, slow, "full tiles"),))] if fast or slow else []
 
     def _statement(self, own: Instances, scope: Scope) -> list[Guarded]:
@@ -213,7 +218,7 @@ class LoopGenerator:
             if box is None:
                 raise CodegenError(
                     f"{loop.name!r} is tagged {self.kernel.tags[loop.name]}, but its length is not "
-                    f"bounded by a constant. Split it first, as in split_iname(k, {loop.name!r}, 4)."
+                    "bounded by a constant. Split it first, and tag the inner part."
                 )
             if not any(self._indexes_registers(own.statement, loop.name) for own in under):
                 return self._for(loop, found, place)
@@ -233,7 +238,7 @@ class LoopGenerator:
     def _vector(self, loop: Loop, own: Instances, found: Range, place: _Place) -> list[Guarded]:
         """One vector operation where all lanes run, and else a lane at a time."""
         box = self._box(loop, [own])
-        width = box and _count(box)
+        width = None if box is None else _count(box)
         if box is None or width is None or width > VECTOR_WIDTHS[-1]:
             raise CodegenError(
                 f"{loop.name!r} is tagged vec, so its length must be a constant of at most "
@@ -275,50 +280,12 @@ class LoopGenerator:
             and all(condition in p.conditions for p in pieces)
         )
         pieces = [without(piece, outside) for piece in pieces]
-        ends: dict[bool, list[Expr]] = {False: [], True: []}
-        for upper, end in ((False, start or bounds.lower), (True, bounds.upper)):
-            ends[upper] += [] if end is None else [end]
-        dynamic, pieces = self._take_dynamic(name, pieces, ends, with_bounds=step == 1)
-        if not all(ends.values()):
-            raise CodegenError(
-                f"The bounds of {name!r} are read from data. That needs all statements in the loop "
-                "to have the same bounds, to leave them unchanged, and to need no barrier."
-            )
-        lower, last = extremum("max", ends[False]), extremum("min", ends[True])
-        return [Guarded((For(name, lower, last, assemble(pieces), step),), outside, dynamic)]
-
-    def _take_dynamic(
-        self, name: str, pieces: list[Guarded], ends: dict[bool, list[Expr]], with_bounds: bool
-    ) -> tuple[tuple[Expr, ...], list[Guarded]]:
-        """Turn the leading dynamic conditions of all pieces into bounds (added to `ends`) or guards.
-
-        Gives the guards for outside the loop, and the pieces without what was taken.
-        """
-        outside: list[Expr] = []
-        taken: list[Expr] = []
-        for condition in pieces[0].dynamic:
-            if not all(condition in p.dynamic for p in pieces) or not is_stable(condition, pieces):
-                break
-            if name not in free_variables(condition):
-                if not self._is_safe_outside(condition, pieces, ends):
-                    break
-                outside.append(condition)
-            elif (bound := as_bound(condition, name, self.types)) and (with_bounds or bound[0]):
-                if ends[bound[0]] and not self._is_safe_outside(condition, pieces, ends):
-                    break
-                ends[bound[0]].append(bound[1])
-            else:
-                continue
-            taken.append(condition)
-        return tuple(outside), [without(piece, taken) for piece in pieces]
-
-    def _is_safe_outside(
-        self, condition: Expr, pieces: list[Guarded], ends: dict[bool, list[Expr]]
-    ) -> bool:
-        """Whether `condition` may, or must, be read even if the loop turns out to be empty."""
-        unbounded = not all(ends.values())
-        bounds_inner = any(as_bound(condition, n, self.types) for n in self.kernel.loops)
-        return unbounded or not accesses(condition) or (bounds_inner and not pieces[0].conditions)
+        ends = Ends(name, self.types, self.kernel.loops, fixed_start=step > 1)
+        ends.lower += filter(None, [start or bounds.lower])
+        ends.upper += filter(None, [bounds.upper])
+        dynamic, pieces = ends.take_from(pieces)
+        lower, upper = ends.bounds()
+        return [Guarded((For(name, lower, upper, assemble(pieces), step),), outside, dynamic)]
 
 
 def _count(bounds: Range) -> int | None:

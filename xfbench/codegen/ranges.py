@@ -49,9 +49,9 @@ class _Magnitudes:
         """Whether the parts of `expr` that are computed in the index type stay safe."""
         if isinstance(expr, Access):
             return all(map(self.is_small, expr.indices))
-        if type_of(expr, self.types) == "int" and not traverse.accesses(expr):
-            if max(map(abs, interval(expr, self.ranges))) >= _SAFE:
-                return isinstance(expr, Const) and abs(expr.value) < 2**31
+        computed = type_of(expr, self.types) == "int" and not traverse.accesses(expr)
+        if computed and max(map(abs, interval(expr, self.ranges))) >= _SAFE:
+            return isinstance(expr, Const) and abs(expr.value) < 2**31
         return all(map(self.is_small, traverse.children(expr)))
 
     def bound(self, expr: Expr, end: int) -> float:

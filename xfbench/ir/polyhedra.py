@@ -10,9 +10,10 @@ from functools import lru_cache
 
 import islpy as isl
 
-from xfbench.ir.affine import Linear, is_affine_condition, linear, simplify
+from xfbench.ir.affine import Linear, interval, is_affine_condition, linear, simplify
 from xfbench.ir.expr import (
     FALSE,
+    TRUE,
     ZERO,
     Binary,
     Call,
@@ -210,11 +211,15 @@ def as_comparison(form: Linear, equality: bool) -> Expr:
             other = other.plus(linear(atom.left - atom.left % atom.right), times)
             if not left_over and len(other.terms) < len(form.terms):
                 form = other
+    if not equality and interval(form.expr(), {})[0] >= 0:
+        return TRUE
     larger = Linear({atom: c for atom, c in form.terms.items() if c > 0})
     smaller = Linear({atom: -c for atom, c in form.terms.items() if c < 0})
     if not smaller.terms:
         return compare(larger.expr(), "==" if equality else ">=", -form.constant)
-    if equality or not larger.terms or form.constant >= 0:
+    if not equality and not larger.terms:
+        return compare(smaller.expr(), "<", form.constant + 1)
+    if equality or form.constant >= 0:
         larger.constant = form.constant
         return compare(smaller.expr(), "==" if equality else "<=", larger.expr())
     smaller.constant = -form.constant - 1
@@ -228,6 +233,7 @@ def from_set(points: isl.Set, dims: Sequence[str] | None = None) -> list[Expr]:
         list(dict.fromkeys(as_comparison(*c) for c in linear_constraints(piece, names)))
         for piece in points.compute_divs().coalesce().get_basic_sets()
     ]
+    cases = [[condition for condition in case if condition != TRUE] for case in cases]
     if not cases:
         return [FALSE]
     common = [condition for condition in cases[0] if all(condition in case for case in cases)]

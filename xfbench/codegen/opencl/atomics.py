@@ -54,11 +54,12 @@ def atomic_update(scalars: Scalars, target: Access, value: Expr) -> list[str]:
         scalars, types={**scalars.types, _OLD: dtype}, names={**scalars.names, _OLD: "xb_old"}
     )
     c_type, new = scalars.helpers.c_type(dtype), inner.exact(with_old(value), dtype).code
+    address = f"(volatile __{space} {bits} *) &{cell}"
     # The first guess need not be right, and reading the cell to get one would be a data race.
     return [
         f"for ({bits} xb_seen = 0, xb_guess = 1; xb_seen != xb_guess; ) {{",
         "  xb_guess = xb_seen;",
         f"  {c_type} xb_old = as_{c_type}(xb_guess);",
-        f"  xb_seen = {family}_cmpxchg((volatile __{space} {bits} *) &{cell}, xb_guess, as_{bits}({new}));",
+        f"  xb_seen = {family}_cmpxchg({address}, xb_guess, as_{bits}({new}));",
         "}",
     ]

@@ -14,8 +14,8 @@ _KEYWORDS = """
     read_only write_only read_write vec_step defined
 """
 _BUILTINS = """
-    barrier fabs fmin fmax pow pown powr rootn clamp mix step smoothstep mad select any all dot cross
-    length distance normalize degrees radians round fract frexp ldexp modf nan remainder remquo
+    barrier fabs fmin fmax pow pown powr rootn clamp mix step smoothstep mad select any all dot
+    cross length distance normalize degrees radians round fract frexp ldexp modf nan remainder remquo
     rotate shuffle shuffle2 upsample clz ctz popcount hadd rhadd printf prefetch sincos exp10 logb
     ilogb fdim maxmag minmag nextafter bitselect signbit abs_diff add_sat sub_sat mad_sat mad_hi
     mul_hi mad24 mul24 lgamma_r mem_fence read_mem_fence write_mem_fence wait_group_events

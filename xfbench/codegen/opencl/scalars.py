@@ -123,13 +123,18 @@ class Scalars:
     def exact(self, expr: Expr, dtype: str) -> Text:
         """As `convert`, for where overloading needs even a literal to have just that type."""
         text = self.convert(expr, dtype)
-        constant = is_integer(dtype) and dtype != "int32" and not self._is_typed(expr)
-        return prefix(f"({self.helpers.c_type(dtype)}) ", text) if constant else text
+        if not is_integer(dtype) or dtype == "int32" or self._is_typed(expr):
+            return text
+        if dtype == "int64" and text.code.isdigit():
+            return Text(f"{text.code}L")
+        return prefix(f"({self.helpers.c_type(dtype)}) ", text)
 
     def _is_typed(self, expr: Expr) -> bool:
         """Whether C gives the printed `expr` its type, rather than that of an `int` literal."""
-        if isinstance(expr, Binary) and expr.op in ("+", "-", "*"):
+        if isinstance(expr, Binary) and expr.op in ("+", "-", "*", "//", "%"):
             return self._is_typed(expr.left) or self._is_typed(expr.right)
+        if isinstance(expr, Unary) and expr.op == "-":
+            return self._is_typed(expr.operand)
         return isinstance(expr, Var | Access | Call)
 
     def working_type(self, expr: Expr, wanted: str) -> str:
@@ -234,8 +239,12 @@ class Scalars:
         return self._subscripted(access.name, access.indices[:-1])
 
     def _subscripted(self, name: str, indices: Iterable[Expr]) -> Text:
-        texts = (self.integer(simplify(index, self.ranges)).code for index in indices)
+        texts = (self._subscript(simplify(index, self.ranges)).code for index in indices)
         return Text(self.names[name] + "".join(f"[{text}]" for text in texts))
+
+    def _subscript(self, index: Expr) -> Text:
+        alone = isinstance(index, Access) and is_integer(self.types[index.name])
+        return self.element(index) if isinstance(index, Access) and alone else self.integer(index)
 
     def _natural(self, expr: Expr, dtype: str) -> Text:
         """`expr`, whose working type is `dtype`."""

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from xfbench.codegen.opencl.memory import known_factor
-from xfbench.codegen.opencl.scalars import UNARY, Scalars, Text, call, infix, prefix
+from xfbench.codegen.opencl.scalars import UNARY, Scalars, Text, as_compound, call, infix, prefix
 from xfbench.ir.affine import linear, tidy
 from xfbench.ir.expr import FLOAT_FUNCTIONS, Access, Binary, Call, Cast, Const, Expr, Unary, Var
 from xfbench.ir.traverse import free_variables, substitute
@@ -46,24 +46,25 @@ class Vectors:
         if width == 3 or known_factor(self._at(offset, self.lanes[0]), self.factors) % width:
             return None
         space = "" if array.space == "private" else f"__{array.space} "
-        pointer = (
-            f"{space}{self._type(self.scalars.types[access.name])}{'' if writable else ' const'} *"
-        )
+        const = "" if writable else " const"
+        pointer = f"{space}{self._type(self.scalars.types[access.name])}{const} *"
         return Text(f"*({pointer}) &{self._first(access).code}", UNARY)
 
     def assign(self, target: Access, value: Expr) -> str:
         """The statement `target = value`."""
         dtype = self.scalars.types[target.name]
+        contiguous = self._is_contiguous(target)
+        if contiguous and (whole := self._whole(target, writable=True)):
+            op, value = as_compound(target, value, self.scalars.types)
+            return f"{whole.code} {op} {self._convert(value, dtype, broadcast=True).code};"
         text = self._convert(value, dtype, broadcast=True).code
-        if not self._is_contiguous(target):
-            stores = (
-                f"{self.scalars.convert(self._at(target, lane), dtype).code} = xb_lanes.s{number:x};"
-                for number, lane in enumerate(self.lanes)
-            )
-            return f"{{ {self._type(dtype)} xb_lanes = {text}; {' '.join(stores)} }}"
-        if whole := self._whole(target, writable=True):
-            return f"{whole.code} = {text};"
-        return f"vstore{len(self.lanes)}({text}, 0, &{self._first(target).code});"
+        if contiguous:
+            return f"vstore{len(self.lanes)}({text}, 0, &{self._first(target).code});"
+        stores = (
+            f"{self.scalars.convert(self._at(target, lane), dtype).code} = xb_lanes.s{number:x};"
+            for number, lane in enumerate(self.lanes)
+        )
+        return f"{{ {self._type(dtype)} xb_lanes = {text}; {' '.join(stores)} }}"
 
     def _convert(self, expr: Expr, dtype: str, broadcast: bool = False) -> Text:
         """`expr` as a vector of `dtype`; or as a scalar if all lanes agree and that will do."""
