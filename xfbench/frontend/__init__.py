@@ -3,6 +3,7 @@
 from xfbench.frontend.build import make_kernel
 from xfbench.frontend.einsum import make_einsum
 from xfbench.frontend.fragments import ParsedMap, parse_conditions, parse_expression, parse_map
+from xfbench.frontend.inputs import with_flow
 from xfbench.frontend.magic import kernel_from_cell, register_magic
 
 __all__ = [
@@ -14,4 +15,5 @@ __all__ = [
     "parse_expression",
     "parse_map",
     "register_magic",
+    "with_flow",
 ]

@@ -7,19 +7,19 @@ from typing import Any
 
 from xfbench import limits
 from xfbench.errors import LimitError, ParseError
-from xfbench.frontend import nesting, ordering
 from xfbench.frontend.declarations import Declarations, extent, read_declarations, valid_name
+from xfbench.frontend.dialect import read_dialect
 from xfbench.frontend.domains import Domains, homes
 from xfbench.frontend.drafts import Draft, Flattener, name_drafts
 from xfbench.frontend.program import Program, read_program
 from xfbench.frontend.resolve import PAIRED, Resolver
+from xfbench.frontend.schedule import Scheduler
 from xfbench.frontend.sets import Domain, parse_domains, parse_formula, variables
-from xfbench.frontend.syntax import within_limits
 from xfbench.frontend.tokens import Place, Source
 from xfbench.frontend.variables import Inference
-from xfbench.ir.expr import Access, Cast, Constraint, Expr, Var
+from xfbench.ir.expr import Access, Constraint, Expr, Var
 from xfbench.ir.kernel import Kernel
-from xfbench.ir.rules import expand, rules_used
+from xfbench.ir.rules import rules_used
 from xfbench.ir.statement import Origin, Rule, Statement
 from xfbench.ir.steps import constructor
 from xfbench.ir.traverse import free_variables, reductions, rewrite
@@ -34,6 +34,7 @@ def make_kernel(
     shapes: Mapping[str, Any] | None = None,
     assumptions: str | Sequence[str] | None = None,
     name: str = "xf_kernel",
+    loopy: Mapping[str, Any] | None = None,
 ) -> Kernel:
     """Make a kernel from loop domains and statements.
 
@@ -44,11 +45,11 @@ def make_kernel(
         shapes: Shapes by name, such as `{"a": "n, n"}`. The rest are inferred.
         assumptions: What is known of the sizes, such as `"n >= 1 and n mod 4 = 0"`.
         name: The name of the kernel in the OpenCL.
+        loopy: Read the text by loopy's rules. `xfbench.loopy` passes this; docs/loopy.md has it.
     """
     with shallow_stack():
-        builder = _Builder(
-            parse_domains(domains), read_program(instructions), read_declarations(dtypes, shapes)
-        )
+        parts = parse_domains(domains), read_program(instructions)
+        builder = _Builder(*parts, read_declarations(dtypes, shapes), loopy)
         assumed = parse_formula(assumptions or "", "assumptions")
         return builder.kernel(valid_name(name, "a kernel"), assumed)
 
@@ -63,24 +64,31 @@ def shallow_stack() -> Iterator[None]:
 
 
 class _Builder:
-    def __init__(self, domains: list[Domain], program: Program, declared: Declarations) -> None:
-        self.program, self.declared, self.loopy = program, declared, False
+    def __init__(
+        self, domains: list[Domain], program: Program, declared: Declarations, loopy: object
+    ) -> None:
+        self.program, self.declared = program, declared
+        dialect = read_dialect(loopy, declared)
         loops = homes(domains)
         for name, place in program.written.items():
             if name in loops or name in program.rules:
                 kind = "loop" if name in loops else "rule"
                 raise place.error(f"{name!r} is a {kind}, so it cannot be assigned to.")
-        scalars = [name for name, d in declared.names.items() if d.shape == () or d.temporary]
+        scalars = [
+            n for n, d in declared.names.items() if d.shape == () or d.temporary or d.is_array
+        ]
         nowhere = Place(Source("", "instructions"), ())
         arities = {name: len(rule.parameters) for name, rule in program.rules.items()}
         stored = {*program.written, *program.temporaries, *scalars}
         known = {*declared.names, *variables(*(c for d in domains for c in d.conditions))}
         self.resolver = Resolver(nowhere, loops, stored, arities, known)
         self.taken = {*loops, *known, *declared.sizes, *program.names}
-        self.domains = Domains([self._resolved(domain) for domain in domains])
+        domains = [self._resolved(domain) for domain in domains]
         self.rules = self._rules()
-        self.drafts = Flattener(program, self.resolver, self.taken).drafts
+        self.drafts = Flattener(program, self.resolver, self.taken, dialect is not None).drafts
         self._declare_temporaries()
+        self.scheduler = Scheduler(self.drafts, self.rules, declared, dialect)
+        self.domains = Domains(self.scheduler.duplicate_loops(domains, self.taken))
 
     def _resolved(self, domain: Domain) -> Domain:
         """A parameter of a domain that the statements write is a bound read from data."""
@@ -127,79 +135,12 @@ class _Builder:
             raise ParseError("The instructions hold no statement.")
         limits.enforce("The number of statements", len(self.drafts), limits.STATEMENTS)
         name_drafts(self.drafts)
-        drafts = self._scheduled()
+        drafts = self.scheduler.scheduled(self.domains)
         name_drafts(drafts)
         statements = tuple(map(self._statement, drafts))
         rules = {name: self._bound(rule, drafts) for name, rule in self.rules.items()}
         kernel = Kernel(name, statements, {}, rules=rules)
         return Inference(kernel, drafts, self.domains.domains, self.declared).complete(assumed)
-
-    def _find_reads(self, draft: Draft) -> None:
-        rules = Kernel("", (), {}, rules=self.rules)
-
-        def expanded(expr: Expr) -> Expr:
-            return within_limits(expand(expr, rules)) if self.rules else expr
-
-        nesting.find_reads(draft, self.domains, expanded)
-        limits.enforce("The depth of a loop nest", len(draft.nest), limits.LOOP_DEPTH)
-
-    def _scheduled(self) -> list[Draft]:
-        """The statements in the order they run, each with its nest."""
-        for draft in self.drafts:
-            self._find_reads(draft)
-        ordering.link_dependencies(self.drafts)
-        drafts = ordering.in_order(self.drafts)
-        passing = {
-            draft.target.name
-            for draft in drafts
-            if self.declared[draft.target.name].temporary
-            or not (self.loopy or draft.target.indices)
-        }
-        nesting.inherit_loops(drafts, self.domains, passing, self.loopy)
-        while True:
-            bonds = nesting.find_bonds(drafts)
-            nesting.order_nests(drafts, self.domains, bonds, self.loopy)
-            grouped = nesting.Grouper(drafts, bonds, self.loopy).result
-            broken = [
-                b for b in nesting.broken_bonds(grouped, bonds) if b.writer.target.name in passing
-            ]
-            if not broken:
-                return grouped
-            for bond in broken:
-                self._write_out(bond, drafts)
-
-    def _write_out(self, bond: nesting.Bond, drafts: list[Draft]) -> None:
-        """Let a reader that cannot share a scalar's loop compute the value for itself."""
-        writer, reader, name = bond.writer, bond.reader, bond.writer.target.name
-        between = drafts[drafts.index(writer) : drafts.index(reader) + 1]
-        dtype = self.declared[name].dtype
-        value = Cast(dtype, writer.value) if dtype else writer.value
-
-        def written_out(expr: Expr) -> Expr:
-            return within_limits(rewrite(expr, lambda n: value if n == Access(name) else n))
-
-        loops = reader.loops
-        pure = (
-            sum(draft.target.name == name for draft in drafts) == 1
-            and set(writer.conditions) <= set(reader.conditions)
-            and {d.target.name for d in between}.isdisjoint(a.name for a in writer.reads)
-            and not reductions(value)
-        )
-        if pure:
-            reader.value = written_out(reader.value)
-            reader.conditions = tuple(map(written_out, reader.conditions))
-            reader.target = Access(
-                reader.target.name, tuple(map(written_out, reader.target.indices))
-            )
-            self._find_reads(reader)
-            reader.loops = loops
-        if any(access.name == name for access in reader.reads):
-            raise reader.place.error(
-                f"{name!r} gets a new value in each iteration of {bond.loops[0]!r}, but this "
-                f"statement cannot run in the same loop. Give {name!r} an index, or put both "
-                "statements in one `for` block.",
-                name,
-            )
 
     def _statement(self, draft: Draft) -> Statement:
         scope = {loop: loop for loop in draft.loops}

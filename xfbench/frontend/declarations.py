@@ -23,14 +23,17 @@ class Declaration:
     shape: tuple[Expr | None, ...] | None = None
     temporary: bool = False
     space: Space | None = None
-    layout: Layout | None = None
+    order: str | None = None
+    is_array: bool = False
 
 
 @dataclass
 class Declarations:
-    """The declaration of each name."""
+    """The declaration of each name. If `lenient`, a name may be declared and never used."""
 
     names: dict[str, Declaration] = field(default_factory=dict)
+    order: str = "C"
+    lenient: bool = False
 
     def __getitem__(self, name: str) -> Declaration:
         return self.names.get(name) or Declaration()
@@ -38,6 +41,12 @@ class Declarations:
     def declare(self, name: str) -> Declaration:
         """The declaration of `name`, to be filled in."""
         return self.names.setdefault(name, Declaration())
+
+    def layout(self, name: str, rank: int) -> Layout | None:
+        """The layout of an array, or None for C order."""
+        order = self[name].order or ("C" if self[name].temporary else self.order)
+        rows = Layout.row_major(rank)
+        return Layout(rows.axes, rows.order[::-1]) if order == "F" and rank > 1 else None
 
     @property
     def sizes(self) -> list[str]:

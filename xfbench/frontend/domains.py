@@ -6,7 +6,7 @@ from functools import cache
 from xfbench.frontend.sets import Domain, opaque, variables
 from xfbench.ir import polyhedra
 from xfbench.ir.affine import linear
-from xfbench.ir.expr import Binary, Constraint, Expr, Reduce, Var
+from xfbench.ir.expr import Binary, Constraint, Expr, Reduce, Var, compare
 from xfbench.ir.kernel import fresh_name
 from xfbench.ir.traverse import accesses, free_variables, map_children, reductions, substitute
 
@@ -48,14 +48,18 @@ class Domains:
         unbounded = _unbounded(loops, own)
         if not unbounded:
             return own
-        hidden, pending = [], list(unbounded)
+        hidden, pending = list[str](), list(unbounded)
         while pending:
             for _, _, names in self._mentions[pending.pop()]:
                 new = sorted(names.difference(scope, hidden))
                 hidden += new
                 pending += new
         related = self._on([*loops, *hidden], scope.union(hidden), outer)
-        own += _projected([c for c in related if not accesses(c)], hidden, own, loops)
+        added = _projected([c for c in related if not accesses(c)], hidden, own, loops)
+        below = [
+            compare(c.right, "<=", c.left) for c in added if isinstance(c, Binary) and c.op == ">="
+        ]
+        own = [*below, *own, *(c for c in added if not (isinstance(c, Binary) and c.op == ">="))]
         for loop in _unbounded(loops, own):
             message = f"The loop {loop!r} is unbounded: it needs a lower and an upper bound."
             raise self.home[loop].place.error(message, loop)

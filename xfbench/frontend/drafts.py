@@ -28,7 +28,7 @@ from xfbench.ir.expr import (
 )
 from xfbench.ir.kernel import fresh_name
 from xfbench.ir.statement import NOTHING, Kind
-from xfbench.ir.traverse import children, free_variables, map_children, reductions, walk
+from xfbench.ir.traverse import Rewriter, children, free_variables, map_children, reductions, walk
 
 _LARGEST_INDEX = 2**31 - 1
 
@@ -71,6 +71,14 @@ class Draft:
         value = (self.value,) if self.kind == "assign" else ()
         return (*self.conditions, *self.target.indices, *value)
 
+    def map_exprs(self, function: Rewriter) -> None:
+        """Apply `function` to all that the statement holds."""
+        target = function(self.target)
+        assert isinstance(target, Access)
+        self.target, self.value = target, function(self.value)
+        self.conditions = tuple(map(function, self.conditions))
+        self.company = tuple(map(function, self.company))
+
 
 @dataclass(frozen=True)
 class _Context:
@@ -85,6 +93,13 @@ def truth(expr: Expr) -> Expr:
     if isinstance(expr, Binary | Unary) and expr.op in (*LOGICAL, "not"):
         return map_children(expr, truth)
     return expr if is_condition(expr) else compare(expr, "!=", 0)
+
+
+def _negated(condition: Expr) -> Expr:
+    # `not a < b` stays, since it differs from `a >= b` for a NaN.
+    if isinstance(condition, Binary) and condition.op in ("==", "!="):
+        return replace(condition, op="!=" if condition.op == "==" else "==")
+    return Unary("not", condition)
 
 
 def _merged(outer: Options, inner: Options) -> Options:
@@ -102,7 +117,8 @@ def _assignments(block: Block | None) -> Iterator[Assignment]:
 class Flattener:
     """Turns blocks into conditions, and writes out the reductions that have two results."""
 
-    def __init__(self, program: Program, resolver: Resolver, taken: set[str]) -> None:
+    def __init__(self, program: Program, resolver: Resolver, taken: set[str], loopy: bool) -> None:
+        self.loopy = loopy
         self.program, self.resolver, self.taken = program, resolver, taken
         self.drafts: list[Draft] = []
         self.blocks = 0
@@ -147,7 +163,7 @@ class Flattener:
                 condition = truth(self._store("cond", condition, block.place, context, "bool"))
             parts = operands(condition, "and")
             self._body(block.body, replace(context, conditions=(*context.conditions, *parts)))
-            context = replace(context, conditions=(*context.conditions, Unary("not", condition)))
+            context = replace(context, conditions=(*context.conditions, _negated(condition)))
             block = block.otherwise
 
     def _must_be_stored(self, condition: Expr, block: Block, context: _Context) -> bool:
@@ -172,7 +188,7 @@ class Flattener:
         return bool(hidden) or not named.intersection(self.resolver.loops) <= tested
 
     def _through_rules(self, expr: Expr) -> list[Expr]:
-        nodes, seen = list(walk(expr)), set()
+        nodes, seen = list(walk(expr)), set[str]()
         for node in nodes:
             if isinstance(node, RuleCall) and node.name in self.program.rules.keys() - seen:
                 seen.add(node.name)
@@ -244,8 +260,9 @@ class Flattener:
 
         if pair.op.startswith("arg"):
             best = self._store(f"{pair.op[3:]}_value", over(pair.op[3:], value), place, context)
-            index = Select(compare(value, "==", best), other, Const(_LARGEST_INDEX))
-            return best, over("min", index)
+            # Of equal values NumPy takes the first, and loopy the last.
+            pick, never = ("max", -_LARGEST_INDEX) if self.loopy else ("min", _LARGEST_INDEX)
+            return best, over(pick, Select(compare(value, "==", best), other, Const(never)))
         op, position = pair.op.removeprefix("segmented_"), Var(pair.loops[0])
         starts = over("max", Select(truth(other), position, Const(-_LARGEST_INDEX)))
         inside = compare(position, ">=", self._store("segment_start", starts, place, context))

@@ -16,7 +16,7 @@ from xfbench.ir.traverse import accesses, reductions
 
 @dataclass(frozen=True)
 class ParsedMap:
-    """`{ [inputs] -> [outputs] : conditions }`. An output that had no name is called `#0`, `#1`..."""
+    """`{ [inputs] -> [outputs] : conditions }`. Outputs with no name are `#0`, `#1`..."""
 
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]

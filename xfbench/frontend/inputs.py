@@ -1,15 +1,20 @@
 """Whether a kernel may read an element of an array before it has written it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import islpy as isl
 
 from xfbench.frontend.shapes import Extents, Region
-from xfbench.frontend.uses import Use
+from xfbench.frontend.uses import Use, uses_of
 from xfbench.ir import polyhedra
 from xfbench.ir.affine import is_affine
+from xfbench.ir.arrays import Array
 from xfbench.ir.expr import FALSE, TRUE, Expr, Var, all_of, any_of, compare, operands
+from xfbench.ir.kernel import Kernel
+from xfbench.ir.rules import without_rules
 from xfbench.ir.traverse import accesses, free_variables, substitute
+from xfbench.ir.tree import positions
 
 #: How many pairs of a write and a read isl compares for one array, before it counts as an input.
 _PAIRS = 400
@@ -17,7 +22,7 @@ _PAIRS = 400
 Places = dict[str, tuple[int, ...]]
 
 
-def is_input(uses: Sequence[Use], places: Places, extents: Extents) -> bool:
+def _is_input(uses: Sequence[Use], places: Places, extents: Extents) -> bool:
     """`uses` are those of one array, in program order. In doubt, the answer is yes."""
     writes = [use for use in uses if use.is_write]
     budget = _PAIRS
@@ -37,6 +42,25 @@ def is_input(uses: Sequence[Use], places: Places, extents: Extents) -> bool:
         if not unwritten.is_empty():
             return True
     return False
+
+
+def with_flow(kernel: Kernel) -> Kernel:
+    """The kernel with `is_input` and `is_output` found anew from its statements."""
+    statements = without_rules(kernel).statements
+    uses: dict[str, list[Use]] = {name: [] for name in kernel.arrays}
+    for use in (use for statement in statements for use in uses_of(statement, 0)):
+        uses[use.access.name].append(use)
+    places = positions(statements)
+    extents = Extents(kernel.sizes, [c.expr for c in kernel.assumptions], {})
+    arrays = {n: with_roles(a, uses[n], places, extents) for n, a in kernel.arrays.items()}
+    return replace(kernel, arrays=arrays)
+
+
+def with_roles(array: Array, uses: Sequence[Use], places: Places, extents: Extents) -> Array:
+    """The array with `is_input` and `is_output` set."""
+    reads = not array.temporary and _is_input(uses, places, extents)
+    writes = not array.temporary and any(use.is_write for use in uses)
+    return replace(array, is_input=reads, is_output=writes)
 
 
 def _plainly_covers(write: Use, read: Use, places: Places) -> bool:
@@ -76,8 +100,8 @@ def _earlier(write: Use, read: Use, places: Places) -> Expr:
     ours, theirs = places[write.statement.id], places[read.statement.id]
     cases: list[Expr] = []
     equal: list[Expr] = []
-    for depth, loop in enumerate(write.loops):
-        if ours[depth] != theirs[depth] or loop not in read.loops:
+    for depth, loop in enumerate(write.statement.nest):
+        if ours[depth] != theirs[depth] or loop not in read.loops or loop not in write.loops:
             break
         cases.append(all_of([*equal, compare(Var(f"{loop}'"), "<", Var(loop))]))
         equal.append(compare(Var(f"{loop}'"), "==", Var(loop)))

@@ -8,8 +8,8 @@ from xfbench.errors import unknown_name
 from xfbench.frontend.drafts import Draft
 
 
-def link_dependencies(drafts: Sequence[Draft]) -> None:
-    """Turn the ids and patterns of `dep=` into `follows`."""
+def link_dependencies(drafts: Sequence[Draft], lenient: bool) -> None:
+    """Turn the ids and patterns of `dep=` into `follows`. loopy lets a pattern match nothing."""
     by_id = {draft.id: draft for draft in drafts}
     for draft in drafts:
         for number, pattern in enumerate(draft.options.get("dep", ())):
@@ -19,7 +19,7 @@ def link_dependencies(drafts: Sequence[Draft]) -> None:
                 draft.follows.append(by_id[pattern])
             elif pattern:
                 found = [d for d in drafts if d is not draft and fnmatchcase(d.id, pattern)]
-                if not found:
+                if not found and not (lenient and "*" in pattern):
                     raise draft.place.error(unknown_name("statement", pattern, by_id), pattern)
                 draft.follows += found
 

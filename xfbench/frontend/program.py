@@ -109,7 +109,7 @@ def _opens(line: list[Token], *words: str) -> bool:
 
 
 class _Reader:
-    """Blocks close at `end`; in a text with no `end` at all they close by indentation."""
+    """Blocks close at `end`; in a text with Python's colons and no `end`, by indentation."""
 
     def __init__(self, source: Source) -> None:
         self.source = source
@@ -123,6 +123,7 @@ class _Reader:
         ends = any(
             t.text == "end" and _opens(ln[n : n + 2], "end") for ln in lines for n, t in _heads(ln)
         )
+        ends = ends or not any(line[-1].text == ":" for line in lines)
         for line in lines:
             column = self.source.column(line[0].start)
             while not ends and self.open and column <= self.open[-1][1]:
@@ -191,7 +192,7 @@ class _Reader:
         limits.enforce("The nesting of blocks", len(self.open), limits.LOOP_DEPTH)
 
     def _last_branch(self, parser: Parser, start: Token, column: int) -> Block:
-        """The branch that an `else` follows: one that has just closed by itself, or the open one."""
+        """The branch that an `else` follows: one that has closed by itself, or the open one."""
         last = self.body[-1] if self.body else None
         count = 0
         while isinstance(last, Block) and last.otherwise:

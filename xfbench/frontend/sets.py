@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from xfbench import limits
-from xfbench.frontend.syntax import AND, COMPARE, NOT, OR, SUM, TERM, Parser, within_limits
-from xfbench.frontend.tokens import Place, Source
+from xfbench.frontend.syntax import AND, CHOICE, COMPARE, NOT, OR, SUM, TERM, Parser, within_limits
+from xfbench.frontend.tokens import Place, Source, Token
 from xfbench.ir import polyhedra
 from xfbench.ir.affine import integer_value, is_affine, is_affine_condition, simplify
 from xfbench.ir.expr import (
@@ -30,6 +30,8 @@ from xfbench.ir.expr import (
 from xfbench.ir.traverse import free_variables, map_children, substitute, walk
 
 _RELATIONS = (*COMPARISONS, "=")
+_LEVELS = {op: n for op, n in Parser.levels.items() if n in (OR, AND, COMPARE, SUM, TERM)}
+_LEVELS |= {"=": COMPARE, "&": AND, "|": OR, "implies": CHOICE}
 
 
 @dataclass(frozen=True)
@@ -66,18 +68,32 @@ def is_condition(expr: Expr) -> bool:
 class SetParser(Parser):
     """Adds `=`, `2i`, `0 <= i, j < n`, `floor(i/2)` and `exists` to the grammar."""
 
-    levels = {op: n for op, n in Parser.levels.items() if n in (OR, AND, COMPARE, SUM, TERM)}
-    levels |= {"=": COMPARE, "&": AND, "|": OR}
+    levels = _LEVELS
 
     def __init__(self, source: Source) -> None:
         super().__init__(source, source.tokens(in_set=True))
         self.loops: Sequence[str] = ()
         self.in_list = False
+        self.bracketed: Expr | None = None
+
+    def binary(self, op: str, left: Expr, right: Expr) -> Expr:
+        # In isl, `2i mod 4` is `2*(i mod 4)` and `-i mod 4` is `-(i mod 4)`.
+        if op == "%" and left is not self.bracketed:
+            if isinstance(left, Binary) and left.op == "*" and isinstance(left.left, Const):
+                return left.left * (left.right % right)
+            if isinstance(left, Unary):
+                return -(left.operand % right)
+        return Binary(op, left, right)
 
     def number(self) -> Expr:
         token, value = self.peek(), super().number()
         if integer_value(value) is None:
             raise self.error("Only whole numbers can stand here.", token)
+        if self.take("^", "**"):
+            power = integer_value(super().number()) if self.peek().kind == "number" else None
+            if power is None or power > 62 or int(token.text) ** power >= 2**63:
+                raise self.error("A power here must be of two small numbers.", token)
+            value = Const(int(token.text) ** power)
         after = self.peek()
         if after.text == "(" or (after.kind == "name" and after.text not in self.levels):
             return value * self.expression(TERM + 1)
@@ -93,7 +109,7 @@ class SetParser(Parser):
         outer, self.in_list = self.in_list, self.in_list or self.peek(1).text in ("(", "[")
         if self.take("("):
             self.in_list = False
-            value = self.expression()
+            value = self.bracketed = self.expression()
             self.expect(")")
         else:
             self.in_list |= self.peek().text == "["
@@ -111,7 +127,12 @@ class SetParser(Parser):
             self.advance()
             cases += [[]] * (found == OR)
             cases[-1].append(self._chain())
+        if level == CHOICE and self.take("implies"):
+            cases = [[Unary("not", self._joined(cases, start))], [self.condition()]]
         self.depth -= 1
+        return self._joined(cases, start)
+
+    def _joined(self, cases: list[list[Expr]], start: Token) -> Expr:
         parts = [part for case in cases for part in case]
         limits.enforce("The number of conditions", len(parts), limits.EXPRESSION_DEPTH)
         if len(parts) > 1 and not all(map(is_condition, parts)):
@@ -163,7 +184,7 @@ class SetParser(Parser):
     def _exists(self) -> Expr:
         start = self.advance()
         bracketed = self.take("(")
-        names, conditions = [], []
+        names, conditions = list[str](), list[Expr]()
         while not names or self.take(","):
             names.append(self.name())
             if self.take("="):

@@ -91,7 +91,7 @@ class Extents:
         return extremum("max", found)
 
     def _reach(self, use: Use, axis: int) -> Region:
-        """An `if` that trims a few iterations off `a[i]` does not make `a` shorter than the loop."""
+        """An `if` that trims a few iterations off `a[i]` leaves `a` as long as the loop."""
         exact = self.region(use.loops, use.conditions)
         index = use.access.indices[axis]
         if not use.tests or not isinstance(index, Var):
@@ -194,7 +194,7 @@ def _folded(op: str, left: Expr, right: Expr) -> Expr | None:
         return None
     if op == "**":
         return reduce(lambda a, _: a * left, range(count), ZERO + 1) if count <= 8 else None
-    return left * 2**count if op == "<<" else left // 2**count
+    return left * (1 << count) if op == "<<" else left // (1 << count)
 
 
 def _strides(condition: Expr) -> bool:

@@ -4,7 +4,7 @@ The result is raw: every name is a `Var`, and every call or list a `RuleCall`. P
 would refuse `if(c, a, b)`, `1.0f` and an array named `in`, and could not read isl's sets.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from xfbench import limits
 from xfbench.errors import ParseError
@@ -41,7 +41,7 @@ _MODULES = ("np", "numpy", "math")
 class Parser:
     """A cursor over tokens that reads expressions by precedence climbing."""
 
-    levels = _LEVELS
+    levels: Mapping[str, int] = _LEVELS
 
     def __init__(self, source: Source, tokens: Sequence[Token]) -> None:
         self.place = Place(source, tokens)
@@ -111,9 +111,13 @@ class Parser:
             else:
                 op = self.advance().text
                 right = self.expression(SIGN if op == "**" else found + 1)
-                left = Binary("%" if op == "mod" else op, left, right)
+                left = self.binary("%" if op == "mod" else op, left, right)
         self.depth -= 1
         return left
+
+    def binary(self, op: str, left: Expr, right: Expr) -> Expr:
+        """The node for `left op right`."""
+        return Binary(op, left, right)
 
     def comparison(self, left: Expr) -> Expr:
         """The rest of a chain such as `0 <= i < n`."""

@@ -10,7 +10,7 @@ from xfbench.ir.traverse import children
 
 @dataclass(frozen=True)
 class Use:
-    """An access inside `loops`, under a `domain`, the `tests` of blocks and the `guards` of values."""
+    """An access in `loops`, under a `domain`, the `tests` of blocks and the `guards` of values."""
 
     statement: Statement
     access: Access

@@ -7,10 +7,11 @@ from dataclasses import replace
 from xfbench.errors import ParseError, unknown_name
 from xfbench.frontend.declarations import Declarations
 from xfbench.frontend.drafts import Draft
-from xfbench.frontend.inputs import is_input
+from xfbench.frontend.inputs import with_roles
 from xfbench.frontend.sets import Domain, variables
 from xfbench.frontend.shapes import Extents
 from xfbench.frontend.tokens import Place
+from xfbench.frontend.typecheck import check_types
 from xfbench.frontend.uses import Use, uses_of
 from xfbench.ir import polyhedra
 from xfbench.ir.affine import is_affine
@@ -63,6 +64,11 @@ class Inference:
         natural, signed = self._sizes(assumed)
         sizes = [*natural, *signed]
         self._check_names(sizes)
+        types = {
+            name: self.declared[name].dtype or "int" for name in (*self.uses, *self.parameters)
+        }
+        for statement in self.statements:
+            check_types(statement, types, self.places[statement.id])
         assumptions = _assumptions(natural, assumed)
         extents = Extents(sizes, assumptions, self._aliases(sizes))
         taken = {*self.loops, *sizes, *self.parameters, *self.uses, *self.kernel.rules}
@@ -70,16 +76,15 @@ class Inference:
         arrays, fresh = {}, list[str]()
         for name, uses in self.uses.items():
             declared = self.declared[name]
-            arrays[name] = Array(
+            array = Array(
                 name,
                 self._shape(name, extents, taken, fresh),
                 declared.dtype,
                 temporary=declared.temporary,
-                is_input=not declared.temporary and is_input(uses, order, extents),
-                is_output=not declared.temporary and any(use.is_write for use in uses),
                 space=declared.space or ("auto" if declared.temporary else "global"),
-                layout=declared.layout,
+                layout=self.declared.layout(name, len(uses[0].access.indices)),
             )
+            arrays[name] = with_roles(array, uses, order, extents)
         assumptions += [compare(Var(name), ">=", 0) for name in fresh]
         return replace(
             self.kernel,
@@ -99,7 +104,8 @@ class Inference:
         names += [name for index in dict.fromkeys(indices) for name in _integers_in(index)]
         names = [name for name in (*names, *self.declared.sizes) if name not in self.loops]
         for name in variables(*assumed.conditions):
-            if name not in names and name not in self.parameters:
+            spare = self.declared.lenient and name not in self.loops and name not in self.uses
+            if name not in names and name not in self.parameters and not spare:
                 kind = "loop" if name in self.loops else "array" if name in self.uses else ""
                 message = f"Assumptions are about sizes, not about the {kind} {name!r}."
                 raise assumed.place.error(
@@ -142,7 +148,7 @@ class Inference:
             if isinstance(n, Access | Var)
         )
         for name, declared in self.declared.names.items():
-            if name not in known and not declared.temporary:
+            if name not in known and not declared.temporary and not self.declared.lenient:
                 raise ParseError(unknown_name("array or scalar", name, known - self.loops))
             if declared.shape and name not in self.uses and name in (*sizes, *self.parameters):
                 raise ParseError(f"{name!r} has a shape, but is used without an index.")
