@@ -25,6 +25,7 @@ from xfbench.errors import (
 from xfbench.frontend import register_magic as _register_magic
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.steps import REGISTRY as _REGISTRY
+from xfbench.transforms.layout import find_padding_multiple
 
 __version__ = "0.1.0"
 
@@ -57,6 +58,7 @@ __all__ = [
     "RefutedError",
     "TransformError",
     "WorkerError",
+    "find_padding_multiple",
 ]
 __all__ += [*_REGISTRY, *_LAZY, *_MODULES]
 

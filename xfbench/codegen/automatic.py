@@ -51,11 +51,12 @@ def _place(kernel: Kernel, index: int, loop: str) -> Kernel:
     start, extent = loop_extent(kernel, users, loop)
     count = integer_value(extent)
     widths = _widths(kernel, index)
-    if not widths and statement.role != "fetch":
+    if not widths and statement.origin is not None:
         widths = {"l.0": min(count or _DEFAULT_WIDTH, _DEFAULT_WIDTH)}
     taken = {tags.get(name) for user in users for name in user.nest}
     axis = next((axis for axis in sorted(widths) if axis not in taken), None)
-    private = statement.role == "fetch" and kernel.arrays[statement.target.name].space == "private"
+    spaces = {kernel.arrays[a.name].space for a in (*statement.writes, *statement.reads)}
+    private = statement.origin is None and "private" in spaces
     if axis is None or private:
         return replace(kernel, tags=tags)
     if count is not None and count <= widths[axis]:

@@ -29,6 +29,11 @@ def _fences(items: Sequence[Item]) -> frozenset[str]:
     return frozenset(f for item in items if isinstance(item, Barrier) for f in item.fences)
 
 
+def _serve(items: Sequence[Item], space: str, array: str) -> bool:
+    """Whether a barrier among `items` is already there for `array`."""
+    return any(isinstance(i, Barrier) and space in i.fences and array in i.arrays for i in items)
+
+
 def _exposed(item: Item) -> list[_Exposed]:
     if not isinstance(item, Loop):
         return [_Exposed(item)] if isinstance(item, Statement) else []
@@ -41,7 +46,7 @@ def _exposed(item: Item) -> list[_Exposed]:
 
 def _strengthened(barrier: Barrier, space: str, array: str) -> Barrier:
     fences = tuple(fence for fence in ("local", "global") if fence in (space, *barrier.fences))
-    return Barrier(fences, tuple(dict.fromkeys((*barrier.arrays, array))))
+    return Barrier(fences, tuple(sorted({*barrier.arrays, array})))
 
 
 @dataclass
@@ -68,7 +73,7 @@ class Synchronizer:
             # From the nearest item back, so that one new barrier serves those behind it too.
             for start in reversed(range(len(done))):
                 for a, b, array, space in self._candidates(inside[start], exposed):
-                    if space not in _fences(done[start:]) and self._ordered(a, b, array, loops):
+                    if not _serve(done[start:], space, array) and self._ordered(a, b, array, loops):
                         _fence_off(done, range(start, len(done)), space, array)
                         inside += [[]] * (len(done) - len(inside))
             done.append(item)
@@ -85,7 +90,7 @@ class Synchronizer:
             for early, theirs in enumerate(inside):
                 for a, b, array, space in self._candidates(ours, theirs):
                     passed = [*range(early), *range(late, len(done))]
-                    covered = space in _fences([done[number] for number in passed])
+                    covered = _serve([done[number] for number in passed], space, array)
                     if not covered and self._carried(a, b, array, loops):
                         _fence_off(done, passed, space, array)
 

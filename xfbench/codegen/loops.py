@@ -117,10 +117,8 @@ class LoopGenerator:
             inner = own.dims[len(scope.dims) :]
             across = [loop for loop in inner if tags.get(loop) in (*UNROLLED, "vec")]
             if any(loop in self.kernel.slabs for loop in own.hardware):
-                across = list(inner)
-            elif not across:
-                continue
-            wanted += fullness([own], [*across, *self.local_ids])
+                across = [*inner, *self.local_ids]
+            wanted += fullness(own, across, self.local_ids)
         visible = {*scope.sizes, *scope.dims}
         full: list[Expr] = []
         for condition in dict.fromkeys(wanted):
@@ -251,7 +249,7 @@ class LoopGenerator:
             and not (own.statement.atomic or is_complex(dtype) or dtype == "bool")
             and loop.name in free_variables(own.statement.target)
         )
-        full = [c for c in fullness([own], [loop.name]) if not place.scope.implies(c)]
+        full = [c for c in fullness(own, [loop.name]) if not place.scope.implies(c)]
         vector = self._for(loop, box, place.given(full)) if possible else []
         if not (vector and isinstance(vector[0].nodes[0], For) and _is_bare(vector[0].nodes[0])):
             return self._unrolled(loop, [own], found, place)

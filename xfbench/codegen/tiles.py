@@ -1,6 +1,6 @@
 """When a tile is full: the conditions under which its guards hold for all of it."""
 
-from collections.abc import Container, Iterable
+from collections.abc import Collection, Container
 
 from xfbench.codegen.instances import Instances
 from xfbench.ir.affine import linear
@@ -34,10 +34,11 @@ def _worst_case(condition: Expr, instances: Instances, across: Container[str]) -
     return as_comparison(slack, False) if slack.terms else Const(slack.constant >= 0)
 
 
-def fullness(instances: Iterable[Instances], across: Container[str]) -> list[Expr]:
-    """Conditions that make guards hold for every value of the variables `across`.
+def fullness(own: Instances, loops: Collection[str], also: Collection[str] = ()) -> list[Expr]:
+    """Conditions under which the guards on `loops` hold for all values of `loops` and `also`.
 
     A guard that can never hold throughout, as in a triangle, is left out.
     """
-    conditions = (_worst_case(c, own, across) for own in instances for c in own.conditions)
-    return [c for c in dict.fromkeys(conditions) if c is not None and not isinstance(c, Const)]
+    guards = (c for c in own.conditions if not free_variables(c).isdisjoint(loops))
+    conditions = dict.fromkeys(_worst_case(guard, own, {*loops, *also}) for guard in guards)
+    return [c for c in conditions if c is not None and not isinstance(c, Const)]

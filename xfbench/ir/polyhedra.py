@@ -213,8 +213,9 @@ def as_comparison(form: Linear, equality: bool) -> Expr:
                 form = other
     if not equality and interval(form.expr(), {})[0] >= 0:
         return TRUE
-    larger = Linear({atom: c for atom, c in form.terms.items() if c > 0})
-    smaller = Linear({atom: -c for atom, c in form.terms.items() if c < 0})
+    terms = sorted(form.terms.items(), key=lambda term: -abs(term[1]))
+    larger = Linear({atom: c for atom, c in terms if c > 0})
+    smaller = Linear({atom: -c for atom, c in terms if c < 0})
     if not smaller.terms:
         return compare(larger.expr(), "==" if equality else ">=", -form.constant)
     if not equality and not larger.terms:

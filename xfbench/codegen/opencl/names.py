@@ -15,19 +15,20 @@ _KEYWORDS = """
 """
 _BUILTINS = """
     barrier fabs fmin fmax pow pown powr rootn clamp mix step smoothstep mad select any all dot
-    cross length distance normalize degrees radians round fract frexp ldexp modf nan remainder remquo
-    rotate shuffle shuffle2 upsample clz ctz popcount hadd rhadd printf prefetch sincos exp10 logb
-    ilogb fdim maxmag minmag nextafter bitselect signbit abs_diff add_sat sub_sat mad_sat mad_hi
-    mul_hi mad24 mul24 lgamma_r mem_fence read_mem_fence write_mem_fence wait_group_events
-    NAN INFINITY MAXFLOAT NULL linux unix
+    cross length distance normalize degrees radians round fract frexp ldexp modf nan
+    remainder remquo rotate shuffle shuffle2 upsample clz ctz popcount hadd rhadd printf prefetch
+    sincos exp10 logb ilogb fdim maxmag minmag nextafter bitselect signbit abs_diff add_sat
+    sub_sat mad_sat mad_hi mul_hi mad24 mul24 lgamma_r mem_fence read_mem_fence write_mem_fence
+    wait_group_events NAN INFINITY MAXFLOAT NULL linux unix
 """
 _WORDS = frozenset([*_KEYWORDS.split(), *_BUILTINS.split(), *FUNCTIONS])
 _PATTERN = re.compile(
     r"(u?(char|short|int|long)|float|double|half|bool|quad)(\d+(x\d+)?)?$|.*_t$|v(load|store)"
     r"|is(equal|notequal|greater|less|finite|normal|ordered|unordered)\w*$|a?(sin|cos|tan)2?pi$"
-    r"|(_|cl_|xb_|get_|as_|convert_|atomic_|atom_|native_|half_|fast_|async_|work_group_|sub_group_"
-    r"|read_image|write_image|memory_|to_(global|local|private)$|CL_|CLK_|POCL_|LLVM_|CLANG_|M_[A-Z0-9]"
-    r"|FLT_|DBL_|HALF_|FP_|HUGE_|ATOMIC_|IMG_|U?(S?CHAR|SHRT|INT|LONG)_(MAX|MIN|BIT)$)"
+    r"|(_|cl_|xb_|get_|as_|convert_|atomic_|atom_|native_|half_|fast_|async_|memory_)"
+    r"|(work_group_|sub_group_|read_image|write_image|to_(global|local|private)$)"
+    r"|(CL_|CLK_|POCL_|LLVM_|CLANG_|M_[A-Z0-9]|FLT_|DBL_|HALF_|FP_|HUGE_|ATOMIC_|IMG_)"
+    r"|U?(S?CHAR|SHRT|INT|LONG)_(MAX|MIN|BIT)$"
 )
 
 
@@ -50,7 +51,7 @@ def identifiers(names: Iterable[str]) -> dict[str, str]:
     for name in names:
         text = _ascii(name)
         if text in _WORDS or _PATTERN.match(text):
-            text = f"v_{text}_" if _PATTERN.match(f"{text}_") else f"{text}_"
+            text = f"my_{text}_" if _PATTERN.match(f"{text}_") else f"{text}_"
         wanted[name] = text
     taken = {name for name, text in wanted.items() if name == text}
     return {

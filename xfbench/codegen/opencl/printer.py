@@ -28,11 +28,15 @@ from xfbench.ir.types import variable_types
 _WRITTEN_OUT = 16
 
 
+def _runs_once(loop: For) -> bool:
+    return isinstance(loop.lower, Const) and loop.lower == loop.upper
+
+
 def _copies(node: Node) -> float:
     """How many statements writing `node` out would give; infinite if it holds a guard or loop."""
     if isinstance(node, For) and node.mode == "vector":
         return 1
-    if isinstance(node, For) and node.mode == "unrolled":
+    if isinstance(node, For) and (node.mode == "unrolled" or _runs_once(node)):
         return len(node.values()) * sum(map(_copies, node.body))
     return 1 if isinstance(node, Assign) else math.inf
 
@@ -117,7 +121,7 @@ class _Printer:
 
     def branch(self, node: If, opening: str = "if") -> None:
         note = f"  // {node.note}" if node.note else ""
-        opening += f" ({self.scalars.condition(node.condition).code}) {{{note}"
+        opening += f" ({self.scalars.condition(self.here(node.condition)).code}) {{{note}"
         with self.block(opening, "" if node.otherwise else "}"):
             self.nodes(node.body)
         if len(node.otherwise) == 1 and isinstance(node.otherwise[0], If):
@@ -138,7 +142,7 @@ class _Printer:
             vectors = Vectors(self.scalars, node.loop, node.values(), self.factors)
             self.line(vectors.assign(*self.sides(statement)))
             self.spans.append((len(self.lines), len(self.lines)))
-        elif _copies(node) <= _WRITTEN_OUT and not self.under_pragma:
+        elif _runs_once(node) or (_copies(node) <= _WRITTEN_OUT and not self.under_pragma):
             self.write_out(node)
         else:
             self.plain_loop(node)
@@ -156,8 +160,8 @@ class _Printer:
 
     def plain_loop(self, node: For) -> None:
         name = self.names[node.loop]
-        start = self.scalars.integer(node.lower).code
-        stop = self.scalars.integer(shifted(node.upper, 1)).within(PRECEDENCE["<<"])
+        start = self.scalars.integer(self.here(node.lower)).code
+        stop = self.scalars.integer(shifted(self.here(node.upper), 1)).within(PRECEDENCE["<<"])
         advance = f"++{name}" if node.step == 1 else f"{name} += {node.step}"
         outer, self.under_pragma = self.under_pragma, node.mode == "unrolled"
         if self.under_pragma:
