@@ -165,4 +165,4 @@ class Resolver:
             return Reduce(op, loops, (), values[0])
         if len(loops) > 1 and (len(values) == 1 or op in PAIRED[2:]):
             raise self.place.error(f"This {op} can run over one loop only.", name)
-        return Reduce(op, loops, (), RuleCall(LIST, (*values, Var(loops[0]))[:2]))
+        return Reduce(op, loops, (), Call("pair", (*values, Var(loops[0]))[:2]))
