@@ -74,9 +74,9 @@ class Counter:
             return self._known.setdefault(scope, count_points(points))
         # Bounds read from data, as in a sparse matrix, are taken to share out the arrays that the
         # loop runs through among the iterations that they are read for.
-        sharing = {
-            name for c in dynamic for access in accesses(c) for name in free_variables(access)
-        }
+        bounds = [access for condition in dynamic for access in accesses(condition)]
+        sharing = {name for access in bounds for name in free_variables(access)}
+        sharing.update(n for s in self.kernel.statements if s.target in bounds for n in s.loops)
         for access in (statement.target, *statement.reads):
             if free_variables(access) <= set(scope.loops):
                 conditions += self._in_bounds(access)

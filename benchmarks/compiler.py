@@ -1,0 +1,54 @@
+"""How quick and how light xfbench itself is."""
+
+import statistics
+import sys
+from collections.abc import Iterator
+
+from benchmarks.peer import last_line, loopy_seconds, script_seconds
+from benchmarks.rows import Options, Result, Row
+from benchmarks.scripts import SCRIPTS
+
+_IMPORT = "import time; t = time.perf_counter(); import {}; print(time.perf_counter() - t)"
+
+_WORKBENCH = """
+import os, time, psutil, xfbench as xb
+from xfbench import workers
+from {module} import {function} as schedule
+workbench = xb.Workbench(schedule(), sizes={{"Nel": 40000}})
+workbench._repr_mimebundle_()
+xb.prove(workbench.kernel)
+time.sleep(5)
+print(sum(psutil.Process(p).memory_info().rss for p in [os.getpid(), *workers.pids("proof")]) / 1e6)
+"""
+
+
+def text_to_opencl(options: Options) -> Iterator[Result]:
+    """Parsing, transforming and printing, against loopy with its caches off."""
+    for name in SCRIPTS:
+        ours = script_seconds(sys.executable, "xfbench", name)
+        yield Result(f"text to OpenCL: {name}", ours, "loopy", loopy_seconds(name, options), 2)
+
+
+def import_time(options: Options) -> Iterator[Result]:
+    """The median of seven imports, each in a new process."""
+
+    def seconds(python: str, module: str) -> float:
+        times = [float(last_line(python, "-c", _IMPORT.format(module))) for _ in range(7)]
+        return statistics.median(times)
+
+    theirs = seconds(options.loopy_python, "loopy") if options.loopy_python else None
+    yield Result("import xfbench", seconds(sys.executable, "xfbench"), "import loopy", theirs, 1)
+
+
+def workbench_memory(_: Options) -> Iterator[Result]:
+    """The resident memory of the workbench and its provers. Drivers load in other processes."""
+    code = _WORKBENCH.format(module="xfbench.gallery", function="dg_schedule")
+    megabytes = float(last_line(sys.executable, "-c", code))
+    yield Result("DG workbench, without the driver", megabytes, "the limit", 500, 1, "MB")
+
+
+ROWS = [
+    Row("text-to-opencl", "", text_to_opencl),
+    Row("import", "", import_time),
+    Row("memory", "", workbench_memory),
+]

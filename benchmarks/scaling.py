@@ -1,0 +1,87 @@
+"""Whether time and memory grow faster than the job: 20 and 200 statements, 15 and 150 steps."""
+
+import json
+import resource
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import xfbench as xb
+from benchmarks.peer import last_line
+from benchmarks.rows import Options, Result, Row
+from benchmarks.scripts import chain_text
+
+_JOBS = {"statements": (20, 200), "steps": (15, 150)}
+#: Timing a small job is rough, so growth up to a quarter above linear passes.
+_TARGET = 0.8
+
+
+def _statements(count: int) -> xb.Kernel:
+    kernel = xb.make_kernel("{[i]: 0<=i<n}", chain_text(count), dtypes={"a": "float32"})
+    return xb.split_iname(kernel, "i", 128, outer_tag="g.0", inner_tag="l.0")
+
+
+def _steps(count: int) -> xb.Kernel:
+    """A tiled matmul, and then steps that each give a new program of about the same size."""
+    kernel = xb.make_kernel("{[i,j,k]: 0<=i,j,k<n}", "c[i,j] = sum(k, a[i,k]*b[k,j])")
+    kernel, loop = xb.tile(kernel, "i,j,k", 8), "i_inner"
+    for number in range(count - 1):
+        if number % 3 == 0:
+            kernel, loop = xb.rename_iname(kernel, loop, f"p{number}"), f"p{number}"
+        elif number % 3 == 1:
+            kernel = xb.interchange(kernel, loop, "j_inner")
+        else:
+            kernel = xb.shift(kernel, loop, 1)
+    return kernel
+
+
+def _stages(make: Callable[[int], xb.Kernel], count: int) -> dict[str, float]:
+    times = {}
+
+    def timed(stage: str, work: Callable[[], Any]) -> Any:
+        start = time.perf_counter()
+        result = work()
+        times[stage] = time.perf_counter() - start
+        return result
+
+    kernel = timed("transform", lambda: make(count))
+    timed("OpenCL", lambda: xb.generate_opencl(kernel))
+    timed("analyse", lambda: (xb.dependences(kernel), xb.variance(kernel)))
+    verdict = timed("prove", lambda: xb.prove(kernel))
+    if verdict.status != "proved":
+        raise RuntimeError(str(verdict))
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "kernel.xf.json"
+        timed("save and load", lambda: (xb.save(kernel, path), xb.load(path)))
+    return times
+
+
+def _measure(job: str, count: int) -> dict[str, float]:
+    """In a fresh process, after a tiny job has loaded the modules and started the prover."""
+    make = _statements if job == "statements" else _steps
+    _stages(make, 3)
+    times = _stages(make, count)
+    per_megabyte = 1e6 if sys.platform == "darwin" else 1e3
+    return {**times, "memory": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / per_megabyte}
+
+
+def scaling(_: Options) -> Iterator[Result]:
+    """Each stage of the large job against ten times the small one: the least of three runs."""
+    for job, counts in _JOBS.items():
+        runs = [
+            [json.loads(last_line(sys.executable, "-m", __name__, job, str(n))) for _ in range(3)]
+            for n in counts
+        ]
+        for stage in runs[0][0]:
+            small, large = (min(run[stage] for run in some) for some in runs)
+            work, peer = f"{counts[1]} {job}: {stage}", f"10 times {counts[0]} {job}"
+            yield Result(work, large, peer, 10 * small, _TARGET, "MB" if stage == "memory" else "s")
+
+
+ROWS = [Row("scaling", "", scaling)]
+
+if __name__ == "__main__":
+    print(json.dumps(_measure(sys.argv[1], int(sys.argv[2]))))
