@@ -60,11 +60,10 @@ def test_a_changed_step_or_line_of_the_kernel_is_one_line_of_diff():
 
 
 def test_infinity_is_saved_as_strict_json(path):
-    k = xb.make_kernel("{[i]: 0<=i<n}", "b[i] = min(a[i], top)", dtypes={"a,top": "float32"})
-    k = xb.fix_parameters(k, top=float("inf"))
+    k = xb.tag_inames(kernels.matmul(), "i:g.0", force=float("inf"))
     xb.save(k, path)
     json.loads(path.read_text(), parse_constant=pytest.fail)
-    assert xb.load(path).fingerprint == k.fingerprint
+    assert xb.load(path).history == k.history
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from xfbench import analysis, codegen, proof
+from xfbench import analysis, codegen, proof, tuning
 from xfbench.errors import ArgumentError, unknown_name
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.rules import without_rules
@@ -106,7 +106,7 @@ def staged(kernel: Kernel, array: str) -> Outcome:
 
 def conflict_free(kernel: Kernel) -> Outcome:
     """No access to local memory has a bank conflict."""
-    found = [a for a in analysis.memory_accesses(kernel) if (a.bank_conflicts or 1) > 1]
+    found = [a for a in tuning.memory_accesses(kernel) if (a.bank_conflicts or 1) > 1]
     return not found, "; ".join(f"`{a.access}` has {a.bank_conflicts} to a bank" for a in found)
 
 
