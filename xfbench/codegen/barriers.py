@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import islpy as isl
 
-from xfbench.codegen.conflicts import Conflicts, shared_arrays
+from xfbench.codegen.conflicts import Conflicts
 from xfbench.codegen.program import Barrier, Loop
+from xfbench.ir.arrays import Array
 from xfbench.ir.polyhedra import IN, OUT
 from xfbench.ir.statement import Statement
 from xfbench.ir.tags import LOCAL_AXES
@@ -21,6 +23,8 @@ class _Exposed:
     """A statement inside an item, with the fences that the item has ahead of it and behind it."""
 
     statement: Statement
+    writes: frozenset[str]
+    touches: frozenset[str]
     ahead: frozenset[str] = frozenset()
     behind: frozenset[str] = frozenset()
 
@@ -34,14 +38,20 @@ def _serve(items: Sequence[Item], space: str, array: str) -> bool:
     return any(isinstance(i, Barrier) and space in i.fences and array in i.arrays for i in items)
 
 
-def _exposed(item: Item) -> list[_Exposed]:
-    if not isinstance(item, Loop):
-        return [_Exposed(item)] if isinstance(item, Statement) else []
-    return [
-        _Exposed(e.statement, e.ahead | _fences(item.body[:n]), e.behind | _fences(item.body[n:]))
-        for n, child in enumerate(item.body)
-        for e in _exposed(child)
-    ]
+def _exposed(item: Item, arrays: Mapping[str, Array]) -> list[_Exposed]:
+    """The statements in `item` that touch memory which work items share."""
+    if isinstance(item, Loop):
+        return [
+            replace(
+                e, ahead=e.ahead | _fences(item.body[:n]), behind=e.behind | _fences(item.body[n:])
+            )
+            for n, child in enumerate(item.body)
+            for e in _exposed(child, arrays)
+        ]
+    if isinstance(item, Barrier):
+        return []
+    touches = frozenset(a.name for a in (item.target, *item.reads) if a.name in arrays)
+    return [_Exposed(item, touches & {item.target.name}, touches)] if touches else []
 
 
 def _strengthened(barrier: Barrier, space: str, array: str) -> Barrier:
@@ -60,6 +70,13 @@ class Synchronizer:
     conflicts: Conflicts
     places: Mapping[str, tuple[int, ...]]
 
+    @cached_property
+    def _shared(self) -> dict[str, Array]:
+        """The arrays outside private memory that are written."""
+        placement = self.conflicts.placement
+        written = (placement.kernel.arrays[s.target.name] for s in placement.statements)
+        return {array.name: array for array in written if array.space != "private"}
+
     def place(
         self, body: Sequence[Item], loops: tuple[str, ...], repeats: bool
     ) -> tuple[Item, ...]:
@@ -69,9 +86,9 @@ class Synchronizer:
         for item in body:
             if isinstance(item, Loop):
                 item = Loop(item.name, self.place(item.body, (*loops, item.name), True))
-            exposed = _exposed(item)
+            exposed = _exposed(item, self._shared)
             # From the nearest item back, so that one new barrier serves those behind it too.
-            for start in reversed(range(len(done))):
+            for start in reversed(range(len(done) if exposed else 0)):
                 for a, b, array, space in self._candidates(inside[start], exposed):
                     if not _serve(done[start:], space, array) and self._ordered(a, b, array, loops):
                         _fence_off(done, range(start, len(done)), space, array)
@@ -97,12 +114,11 @@ class Synchronizer:
     def _candidates(
         self, ours: list[_Exposed], theirs: list[_Exposed]
     ) -> Iterator[tuple[Statement, Statement, str, str]]:
-        arrays = self.conflicts.placement.kernel.arrays
         for a in ours:
             for b in theirs:
-                for array in shared_arrays(a.statement, b.statement):
-                    space = arrays[array].space
-                    if space != "private" and space not in a.behind | b.ahead:
+                for array in sorted((a.writes & b.touches) | (b.writes & a.touches)):
+                    space = self._shared[array].space
+                    if space not in a.behind | b.ahead:
                         yield a.statement, b.statement, array, space
 
     def _ordered(self, a: Statement, b: Statement, array: str, loops: tuple[str, ...]) -> bool:

@@ -44,14 +44,15 @@ class Scope:
 
 
 def shifted(expr: Expr, amount: int) -> Expr:
-    """`expr + amount`, with the constant moved into a lone `min`, `max` or `//`."""
+    """`expr + amount`, with whatever is added moved into a lone `min`, `max` or `//`."""
     form = linear(expr + amount)
-    if form.constant and list(form.terms.values()) == [1]:
-        (atom,) = form.terms
-        if isinstance(atom, Call) and atom.function in ("min", "max"):
-            return Call(atom.function, tuple(shifted(arg, form.constant) for arg in atom.args))
+    compound = [atom for atom in form.terms if not isinstance(atom, Var)]
+    if len(compound) == 1 and form.terms[atom := compound[0]] == 1:
+        rest = form.plus(Linear({atom: 1}), -1)
+        if isinstance(atom, Call) and atom.function in ("min", "max") and not rest.terms:
+            return Call(atom.function, tuple(shifted(arg, rest.constant) for arg in atom.args))
         if isinstance(atom, Binary) and atom.op == "//" and integer_value(atom.right):
-            return simplify(atom.left + atom.right * form.constant) // atom.right
+            return simplify(atom.left + atom.right * rest.expr()) // atom.right
     return form.expr()
 
 

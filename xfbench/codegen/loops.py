@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import groupby
 
 from xfbench import limits
@@ -25,11 +26,12 @@ from xfbench.codegen.program import Barrier, Launch, Loop, statements_of
 from xfbench.codegen.tiles import fullness
 from xfbench.errors import CodegenError
 from xfbench.ir.affine import integer_value, simplify, tidy
-from xfbench.ir.expr import Access, Binary, Call, Const, Expr, Unary, Var, all_of, compare, extremum
+from xfbench.ir.expr import Access, Call, Const, Expr, Unary, Var, all_of, compare, extremum
 from xfbench.ir.kernel import Kernel
+from xfbench.ir.polyhedra import make_set
 from xfbench.ir.statement import Statement
 from xfbench.ir.tags import LOCAL_AXES, UNROLLED
-from xfbench.ir.traverse import free_variables, walk
+from xfbench.ir.traverse import contains, free_variables
 from xfbench.ir.types import is_complex
 
 Item = Loop | Statement | Barrier
@@ -39,12 +41,6 @@ VECTOR_WIDTHS = (2, 3, 4, 8, 16)
 def has_barrier(item: Item) -> bool:
     """Whether `item` is or holds a barrier."""
     return any(map(has_barrier, item.body)) if isinstance(item, Loop) else isinstance(item, Barrier)
-
-
-def _divides(exprs: Iterable[Expr]) -> bool:
-    """Whether any of `exprs` could make a loop skip values."""
-    nodes = (node for expr in exprs for node in walk(expr))
-    return any(isinstance(node, Binary) and node.op in ("%", "//", "==") for node in nodes)
 
 
 @dataclass(frozen=True)
@@ -133,21 +129,19 @@ class LoopGenerator:
         return [Guarded((If(all_of(full), fast, slow, "full tiles"),))] if fast or slow else []
 
     def _statement(self, own: Instances, scope: Scope) -> list[Guarded]:
-        if own.points.is_disjoint(scope.points):
+        guards = _guards(scope, own.conditions)
+        if guards is None:
             return []
         statement = own.statement
         target, value = statement.target, statement.value
-        nodes = [*walk(target), *walk(value)]
-        if any(
-            isinstance(n, Call) or (isinstance(n, Binary) and n.op in ("//", "%")) for n in nodes
-        ):
+        if any(contains(side, Call, "//", "%") for side in (target, value)):
             ranges = {loop: span for loop in statement.nest if (span := self._span(own, loop))}
             simpler = tidy(target, self.kernel.integers, ranges)
             assert isinstance(simpler, Access)
             target, value = simpler, tidy(value, self.kernel.integers, ranges)
         bindings = {loop: Var(loop) for loop in statement.nest}
         assign = Assign(statement.id, bindings, target, value, statement.atomic)
-        return [Guarded((assign,), tuple(scope.guards(own.points)), own.dynamic)]
+        return [Guarded((assign,), guards, own.dynamic)]
 
     def _span(self, own: Instances, loop: str) -> tuple[float, float] | None:
         if loop not in own.hardware:
@@ -174,7 +168,7 @@ class LoopGenerator:
             return self._vector(loop, under[0], found, place)
         if tag in UNROLLED:
             return self._unrolled(loop, under, found, place)
-        if not hidden and all(_divides(own.conditions) for own in under):
+        if not hidden and all(contains(all_of(own.conditions), "%", "//", "==") for own in under):
             stride = common_stride(sets, scope)
             if stride is not None and found.lower is not None:
                 step, offset = stride
@@ -284,6 +278,13 @@ class LoopGenerator:
         dynamic, pieces = ends.take_from(pieces)
         lower, upper = ends.bounds()
         return [Guarded((For(name, lower, upper, assemble(pieces), step),), outside, dynamic)]
+
+
+@lru_cache(maxsize=256)
+def _guards(scope: Scope, conditions: tuple[Expr, ...]) -> tuple[Expr, ...] | None:
+    """What is left to ask of `conditions` in `scope`; None if they never hold there."""
+    points = make_set(scope.dims, conditions, scope.sizes)
+    return None if points.is_disjoint(scope.points) else tuple(scope.guards(points))
 
 
 def _count(bounds: Range) -> int | None:

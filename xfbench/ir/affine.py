@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from xfbench.ir.expr import (
     COMPARISONS,
@@ -18,7 +19,7 @@ from xfbench.ir.expr import (
     Unary,
     Var,
 )
-from xfbench.ir.traverse import map_children
+from xfbench.ir.traverse import MEMO, contains, free_variables, map_children
 
 #: Least and greatest value; an open end is infinite.
 Interval = tuple[float, float]
@@ -69,7 +70,18 @@ def integer_value(expr: Expr) -> int | None:
 
 def linear(expr: Expr, ranges: Ranges | None = None) -> Linear:
     """The linear form of an integer expression. `ranges` lets more `//` and `%` cancel."""
-    ranges = ranges or {}
+    if ranges and contains(expr, "//", "%", Call):
+        return _linear(expr, ranges)
+    form = _plain_linear(expr)
+    return Linear(dict(form.terms), form.constant)
+
+
+@lru_cache(MEMO)
+def _plain_linear(expr: Expr) -> Linear:
+    return _linear(expr, {})
+
+
+def _linear(expr: Expr, ranges: Ranges) -> Linear:
     if isinstance(expr, Var):
         return Linear({expr: 1})
     if (value := integer_value(expr)) is not None:
@@ -122,7 +134,14 @@ def _rejoin(form: Linear) -> Linear:
 
 def simplify(expr: Expr, ranges: Ranges | None = None) -> Expr:
     """An integer expression with its like terms collected."""
-    return linear(expr, ranges).expr()
+    if ranges and contains(expr, "//", "%", Call):
+        return _linear(expr, ranges).expr()
+    return _plain_simplify(expr)
+
+
+@lru_cache(MEMO)
+def _plain_simplify(expr: Expr) -> Expr:
+    return _plain_linear(expr).expr()
 
 
 def interval(expr: Expr, ranges: Ranges) -> Interval:
@@ -172,37 +191,47 @@ def is_affine(expr: Expr, names: Container[str]) -> bool:
 
     That allows `//` and `%` by constants, `min`, `max`, `abs` and conditional expressions.
     """
+    return _is_affine(expr) and all(name in names for name in free_variables(expr))
+
+
+def is_affine_condition(expr: Expr, names: Container[str]) -> bool:
+    """Whether `expr` is a condition that isl can express in the integer variables `names`."""
+    return _is_affine_condition(expr) and all(name in names for name in free_variables(expr))
+
+
+@lru_cache(MEMO)
+def _is_affine(expr: Expr) -> bool:
     if isinstance(expr, Var):
-        return expr.name in names
+        return True
     if isinstance(expr, Const):
         return type(expr.value) is int
     if isinstance(expr, Unary):
-        return expr.op == "-" and is_affine(expr.operand, names)
+        return expr.op == "-" and _is_affine(expr.operand)
     if isinstance(expr, Call):
         known = expr.function in ("min", "max", "abs")
-        return known and all(is_affine(arg, names) for arg in expr.args)
+        return known and all(_is_affine(arg) for arg in expr.args)
     if isinstance(expr, Select):
-        branches = is_affine(expr.then, names) and is_affine(expr.otherwise, names)
-        return branches and is_affine_condition(expr.condition, names)
+        branches = _is_affine(expr.then) and _is_affine(expr.otherwise)
+        return branches and _is_affine_condition(expr.condition)
     if not (isinstance(expr, Binary) and expr.op in ("+", "-", "*", "//", "%")):
         return False
-    if not (is_affine(expr.left, names) and is_affine(expr.right, names)):
+    if not (_is_affine(expr.left) and _is_affine(expr.right)):
         return False
     if expr.op == "*":
         return not (linear(expr.left).terms and linear(expr.right).terms)
     return expr.op in ("+", "-") or bool(integer_value(simplify(expr.right)))
 
 
-def is_affine_condition(expr: Expr, names: Container[str]) -> bool:
-    """Whether `expr` is a condition that isl can express in the integer variables `names`."""
+@lru_cache(MEMO)
+def _is_affine_condition(expr: Expr) -> bool:
     if isinstance(expr, Const):
         return type(expr.value) is bool
     if isinstance(expr, Unary):
-        return expr.op == "not" and is_affine_condition(expr.operand, names)
+        return expr.op == "not" and _is_affine_condition(expr.operand)
     if isinstance(expr, Binary) and expr.op in LOGICAL:
-        return is_affine_condition(expr.left, names) and is_affine_condition(expr.right, names)
+        return _is_affine_condition(expr.left) and _is_affine_condition(expr.right)
     if isinstance(expr, Binary) and expr.op in COMPARISONS:
-        return is_affine(expr.left, names) and is_affine(expr.right, names)
+        return _is_affine(expr.left) and _is_affine(expr.right)
     return False
 
 

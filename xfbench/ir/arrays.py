@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 from xfbench.ir.affine import simplify
@@ -27,7 +28,7 @@ class StorageAxis:
 
     def index(self, indices: tuple[Expr, ...]) -> Expr:
         """The position on this axis of the element `indices`."""
-        position = indices[self.axis] // self.divisor
+        position = indices[self.axis] if self.divisor == 1 else indices[self.axis] // self.divisor
         return simplify(position if self.modulus is None else position % self.modulus)
 
     def extent(self, shape: tuple[Expr, ...]) -> Expr:
@@ -71,13 +72,17 @@ class Array:
     space: Space = "global"
     layout: Layout | None = None
 
-    @property
+    @cached_property
     def storage(self) -> Layout:
         """The layout, which is C order unless a step changed it."""
         return self.layout or Layout.row_major(len(self.shape))
 
     def strides(self) -> tuple[tuple[Expr, ...], Expr]:
         """The stride of each storage axis, and the length of the whole buffer, in elements."""
+        return self._strides
+
+    @cached_property
+    def _strides(self) -> tuple[tuple[Expr, ...], Expr]:
         strides: dict[int, Expr] = {}
         span: Expr = ONE
         for number in reversed(self.storage.order):

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import reduce
+from typing import Any
+from weakref import WeakValueDictionary
 
 Number = bool | int | float | complex
 
@@ -31,10 +34,35 @@ FUNCTIONS = {
 }
 
 
-class Expr:
+class _Interned(type):
+    """Makes equal nodes one object, so that comparing and hashing take no time at any depth."""
+
+    def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+        fields: tuple[str, ...] = cls.__match_args__  # type: ignore[attr-defined]
+        if len(args) != len(fields):
+            made = super().__call__(*args, **kwargs)
+            args = tuple(getattr(made, name) for name in fields)
+        # A literal goes by its text: Python holds 1, 1.0 and True equal, and NaN unequal to itself.
+        key = repr(args[0]) if fields == ("value",) else (cls, *args)
+        node = _NODES.get(key)
+        if node is None:
+            with _LOCK:
+                node = _NODES.setdefault(key, super().__call__(*args))
+        return node
+
+
+_NODES: WeakValueDictionary[object, Expr] = WeakValueDictionary()
+_LOCK = threading.RLock()
+
+
+class Expr(metaclass=_Interned):
     """Base of all nodes. The arithmetic operators build nodes and simplify nothing."""
 
-    __slots__ = ()
+    __slots__ = ("__weakref__",)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        fields: tuple[str, ...] = self.__match_args__  # type: ignore[attr-defined]
+        return type(self), tuple(getattr(self, name) for name in fields)
 
     def __add__(self, other: Expr | int) -> Expr:
         return Binary("+", self, as_expr(other))
@@ -75,22 +103,15 @@ class Const(Expr):
 
     value: Number
 
-    def __eq__(self, other: object) -> bool:
-        # By text, since Python holds 1, 1.0 and True equal, and NaN unequal to itself.
-        return isinstance(other, Const) and repr(self.value) == repr(other.value)
 
-    def __hash__(self) -> int:
-        return hash(repr(self.value))
-
-
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Var(Expr):
     """A loop, a size, a scalar argument or a rule's parameter: never anything that is written."""
 
     name: str
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Access(Expr):
     """An element of an array or temporary. A scalar in memory has no indices."""
 
@@ -98,7 +119,7 @@ class Access(Expr):
     indices: tuple[Expr, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Binary(Expr):
     """An operator of `ARITHMETIC`, `BITWISE`, `COMPARISONS` or `LOGICAL`, as in Python."""
 
@@ -107,7 +128,7 @@ class Binary(Expr):
     right: Expr
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Unary(Expr):
     """`-`, `~` or `not`."""
 
@@ -115,7 +136,7 @@ class Unary(Expr):
     operand: Expr
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Call(Expr):
     """One of `FUNCTIONS`."""
 
@@ -123,7 +144,7 @@ class Call(Expr):
     args: tuple[Expr, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Cast(Expr):
     """A conversion to the NumPy type of this name."""
 
@@ -131,7 +152,7 @@ class Cast(Expr):
     operand: Expr
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Select(Expr):
     """`then if condition else otherwise`. Only the chosen branch is evaluated."""
 
@@ -140,7 +161,7 @@ class Select(Expr):
     otherwise: Expr
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class RuleCall(Expr):
     """A use of a substitution rule."""
 
@@ -148,7 +169,7 @@ class RuleCall(Expr):
     args: tuple[Expr, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Neutral(Expr):
     """The neutral element of a reduction, in the type of the place it is stored to."""
 
@@ -171,7 +192,7 @@ class Constraint:
 Labels = tuple[tuple[str, Expr], ...]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Reduce(Expr):
     """`op` of `body` over the values of `loops` that satisfy `domain`.
 

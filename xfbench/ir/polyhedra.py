@@ -30,7 +30,7 @@ from xfbench.ir.expr import (
     operands,
 )
 from xfbench.ir.kernel import Kernel
-from xfbench.ir.traverse import free_variables, rewrite, walk
+from xfbench.ir.traverse import MEMO, free_variables, rewrite, walk
 
 PARAM, SET, IN, OUT, DIV = (
     isl.dim_type.param,
@@ -73,7 +73,7 @@ def _atom_text(atom: Expr) -> str:
     raise ValueError(f"not affine: {atom}")
 
 
-@lru_cache(maxsize=65536)
+@lru_cache(MEMO)
 def condition_text(expr: Expr) -> str:
     """An affine condition in isl's syntax."""
     match expr:
@@ -104,26 +104,54 @@ def _tuple_text(names: Iterable[str], name: str = "") -> str:
     return f"{isl_name(name) if name else ''}[{', '.join(map(isl_name, names))}]"
 
 
-def _formula(conditions: Iterable[Expr]) -> str:
-    return " and ".join(map(condition_text, conditions)) or "true"
+@lru_cache(MEMO)
+def _as_row(condition: Expr) -> tuple[Linear, bool] | None:
+    """A comparison of plain linear sides as a form that is >= 0, or == 0 if the flag is set."""
+    if not (isinstance(condition, Binary) and condition.op in ("<", "<=", ">", ">=", "==")):
+        return None
+    form = linear(condition.left - condition.right).times(-1 if condition.op[0] == "<" else 1)
+    form.constant -= len(condition.op) == 1
+    small = all(abs(number) < 2**31 for number in (form.constant, *form.terms.values()))
+    plain = small and all(isinstance(atom, Var) for atom in form.terms)
+    return (form, condition.op == "==") if plain else None
 
 
-@lru_cache(maxsize=8192)
-def _read_set(text: str) -> isl.Set:
-    return isl.Set(text)
+@lru_cache(maxsize=4096)
+def _read(tuples: str, conditions: tuple[Expr, ...]) -> isl.Set:
+    return isl.Set(f"{tuples} : {' and '.join(map(condition_text, conditions)) or 'true'} }}")
 
 
-@lru_cache(maxsize=8192)
-def _read_map(text: str) -> isl.Map:
-    return isl.Map(text)
+@lru_cache(maxsize=4096)
+def _build(
+    tuples: str, dims: tuple[str, ...], params: tuple[str, ...], conditions: tuple[Expr, ...]
+) -> isl.Set:
+    """A set in the space `tuples`. Plain rows go in directly, as isl's parser is slow."""
+    places = {name: (PARAM, number) for number, name in enumerate(params)}
+    places |= {name: (SET, number) for number, name in enumerate(dims)}
+    space = _read(tuples, ()).get_space()
+    local, piece = isl.LocalSpace.from_space(space), isl.BasicSet.universe(space)
+    others = []
+    for condition in dict.fromkeys(part for c in conditions for part in operands(c, "and")):
+        row = _as_row(condition)
+        if row is None:
+            others.append(condition)
+            continue
+        allocate = isl.Constraint.alloc_equality if row[1] else isl.Constraint.alloc_inequality
+        constraint = allocate(local).set_constant_val(row[0].constant)
+        for atom, coefficient in row[0].terms.items():
+            assert isinstance(atom, Var)
+            constraint = constraint.set_coefficient_val(*places[atom.name], coefficient)
+        piece = piece.add_constraint(constraint)
+    points = isl.Set.from_basic_set(piece)
+    return points.intersect(_read(tuples, tuple(others))) if others else points
 
 
 def make_set(
     dims: Sequence[str], conditions: Iterable[Expr], params: Sequence[str], name: str = ""
 ) -> isl.Set:
     """`[params] -> { name[dims] : conditions }`. The conditions must be affine."""
-    space = _tuple_text(dims, name)
-    return _read_set(f"{_tuple_text(params)} -> {{ {space} : {_formula(conditions)} }}")
+    tuples = f"{_tuple_text(params)} -> {{ {_tuple_text(dims, name)}"
+    return _build(tuples, tuple(dims), tuple(params), tuple(conditions))
 
 
 def make_relation(
@@ -135,7 +163,8 @@ def make_relation(
 ) -> isl.Map:
     """`[params] -> { [inputs] -> [outputs] : conditions }`. All variable names must differ."""
     space = f"{_tuple_text(inputs, names[0])} -> {_tuple_text(outputs, names[1])}"
-    return _read_map(f"{_tuple_text(params)} -> {{ {space} : {_formula(conditions)} }}")
+    tuples = f"{_tuple_text(params)} -> {{ [{space}]"
+    return _build(tuples, (*inputs, *outputs), tuple(params), tuple(conditions)).unwrap()
 
 
 def make_map(

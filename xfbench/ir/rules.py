@@ -8,7 +8,7 @@ from xfbench.ir.affine import tidy
 from xfbench.ir.expr import Expr, Reduce, RuleCall, Var
 from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.statement import Rule, Statement
-from xfbench.ir.traverse import free_variables, map_children, walk
+from xfbench.ir.traverse import contains, free_variables, map_children, walk
 
 
 def rules_used(expr: Expr, rules: Mapping[str, Rule]) -> list[str]:
@@ -53,7 +53,7 @@ def expand(
             node, bound = replace(node, loops=loops), bound.union(loops)
         return map_children(node, lambda child: visit(child, values, bound))
 
-    if not any(isinstance(node, RuleCall) for node in walk(expr)):
+    if not contains(expr, RuleCall):
         return expr
     return tidy(visit(expr, {}, frozenset(scope)), kernel.integers)
 

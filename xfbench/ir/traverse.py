@@ -1,6 +1,8 @@
 """Walking and rewriting expressions."""
 
 from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache
+from typing import TypeVar
 
 from xfbench.ir.expr import (
     Access,
@@ -17,6 +19,10 @@ from xfbench.ir.expr import (
 )
 
 Rewriter = Callable[[Expr], Expr]
+Node = TypeVar("Node", bound=Expr)
+
+#: How many results each memoized function of expressions keeps.
+MEMO = 1 << 14
 
 
 def children(expr: Expr) -> tuple[Expr, ...]:
@@ -73,33 +79,58 @@ def rewrite(expr: Expr, function: Rewriter) -> Expr:
     return function(map_children(expr, lambda child: rewrite(child, function)))
 
 
+def _find(expr: Expr, kind: type[Node], found: list[Node]) -> list[Node]:
+    if kind in _kinds(expr):
+        if isinstance(expr, kind):
+            found.append(expr)
+        for child in children(expr):
+            _find(child, kind, found)
+    return found
+
+
 def accesses(expr: Expr) -> list[Access]:
     """Every access in `expr`, those inside indices too. Rules are not looked into."""
-    return [node for node in walk(expr) if isinstance(node, Access)]
+    return _find(expr, Access, [])
 
 
 def reductions(expr: Expr) -> list[Reduce]:
     """Every reduction in `expr`, outer ones first. Rules are not looked into."""
-    return [node for node in walk(expr) if isinstance(node, Reduce)]
+    return _find(expr, Reduce, [])
 
 
 def free_variables(expr: Expr) -> set[str]:
     """The names of the variables that no reduction in `expr` binds."""
+    return set(_free_variables(expr))
+
+
+@lru_cache(MEMO)
+def _free_variables(expr: Expr) -> frozenset[str]:
     if isinstance(expr, Var):
-        return {expr.name}
-    names: set[str] = set()
-    for child in children(expr):
-        names |= free_variables(child)
+        return frozenset([expr.name])
+    names = frozenset[str]().union(*map(_free_variables, children(expr)))
     return names.difference(expr.loops) if isinstance(expr, Reduce) else names
+
+
+@lru_cache(MEMO)
+def _kinds(expr: Expr) -> frozenset[object]:
+    own = {type(expr), expr.op} if isinstance(expr, Binary) else {type(expr)}
+    return frozenset(own).union(*map(_kinds, children(expr)))
+
+
+def contains(expr: Expr, *kinds: type[Expr] | str) -> bool:
+    """Whether `expr` holds a node of one of these classes, or one of these binary operators."""
+    return not _kinds(expr).isdisjoint(kinds)
 
 
 def substitute(expr: Expr, values: Mapping[str, Expr]) -> Expr:
     """Replace free variables, all at once. The caller sees to it that nothing is captured."""
     if isinstance(expr, Var):
         return values.get(expr.name, expr)
+    if _free_variables(expr).isdisjoint(values):
+        return expr
     if isinstance(expr, Reduce):
         values = {name: value for name, value in values.items() if name not in expr.loops}
-    return map_children(expr, lambda child: substitute(child, values)) if values else expr
+    return map_children(expr, lambda child: substitute(child, values))
 
 
 def rename_reduction_loops(reduction: Reduce, names: Mapping[str, str]) -> Reduce:

@@ -161,7 +161,10 @@ class _Printer:
     def plain_loop(self, node: For) -> None:
         name = self.names[node.loop]
         start = self.scalars.integer(self.here(node.lower)).code
-        stop = self.scalars.integer(shifted(self.here(node.upper), 1)).within(PRECEDENCE["<<"])
+        bound = (
+            self.scalars.limit if self.scalars.ranges[node.loop][0] >= 0 else self.scalars.integer
+        )
+        stop = bound(shifted(self.here(node.upper), 1)).within(PRECEDENCE["<<"])
         advance = f"++{name}" if node.step == 1 else f"{name} += {node.step}"
         outer, self.under_pragma = self.under_pragma, node.mode == "unrolled"
         if self.under_pragma:
@@ -184,14 +187,12 @@ class _Printer:
         return str(substitute(expr, {name: Var(self.names[name]) for name in free_variables(expr)}))
 
     def parameter(self, name: str) -> str:
-        c_type = self.scalars.helpers.c_type
-        if name not in self.kernel.arrays:
-            return f"{c_type(self.scalars.types.get(name, self.scalars.index))} const {self.names[name]}"
-        const = (
-            "" if name in self.written or self.kernel.arrays[name].space == "constant" else " const"
-        )
-        element = c_type(self.scalars.types[name])
-        return f"__{self.kernel.arrays[name].space} {element}{const} *restrict {self.names[name]}"
+        scalars, array = self.scalars, self.kernel.arrays.get(name)
+        c_type = scalars.helpers.c_type(scalars.types.get(name, scalars.index))
+        if array is None:
+            return f"{c_type} const {self.names[name]}"
+        const = "" if name in self.written or array.space == "constant" else " const"
+        return f"__{array.space} {c_type}{const} *restrict {self.names[name]}"
 
     def temporary(self, name: str, lanes: Mapping[str, int]) -> str:
         array, dtype = self.kernel.arrays[name], self.scalars.types[name]

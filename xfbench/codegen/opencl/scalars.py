@@ -32,6 +32,7 @@ from xfbench.ir.expr import (
 )
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.tags import HARDWARE_AXES
+from xfbench.ir.traverse import contains
 from xfbench.ir.types import (
     WEAK,
     is_complex,
@@ -160,6 +161,18 @@ class Scalars:
         if not is_integer(dtype) and dtype != "bool":
             raise CodegenError(f"`{expr}` is used as an index, but its type is {stored(dtype)}.")
         return self.convert(expr, self.index)
+
+    def limit(self, expr: Expr) -> Text:
+        """A bound for a variable that is not negative, where any bound below 1 is as good as 0."""
+        if isinstance(expr, Call) and expr.function == "min":
+            divided = [contains(arg, "//") and self._is_typed(arg) for arg in expr.args]
+            pairs = zip(expr.args, divided, strict=True)
+            return call(
+                "min", *(self.limit(a) if d else self.exact(a, self.index) for a, d in pairs)
+            )
+        if isinstance(expr, Binary) and expr.op == "//" and self._least(expr.right) > 0:
+            return infix("/", self.integer(expr.left), self.integer(expr.right))
+        return self.integer(expr)
 
     def literal(self, value: Number, dtype: str) -> Text:
         """A number of the type `dtype`."""
