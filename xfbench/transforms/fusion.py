@@ -41,7 +41,8 @@ def _realized(kernel: Kernel, loops: Sequence[str]) -> Kernel:
         if not ids:
             break
         notice(f"The reductions over {', '.join(loops)} were realized first.")
-        kernel = realize_reduction(kernel, insn_id_filter=list(dict.fromkeys(ids)))
+        for statement_id in dict.fromkeys(ids):
+            kernel = realize_reduction(kernel, insn_id_filter=statement_id)
     return kernel
 
 

@@ -1,0 +1,186 @@
+"""Making one kernel of several."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from graphlib import CycleError, TopologicalSorter
+
+from xfbench.errors import TransformError
+from xfbench.frontend import with_flow
+from xfbench.ir.affine import simplify
+from xfbench.ir.arrays import Array
+from xfbench.ir.expr import Access, Constraint, Expr, Reduce, RuleCall, Var, extremum
+from xfbench.ir.kernel import Kernel, fresh_name
+from xfbench.ir.polyhedra import domain_set
+from xfbench.ir.statement import Origin, Statement
+from xfbench.ir.steps import constructor, notice, replay
+from xfbench.ir.traverse import rewrite
+from xfbench.transforms.arguments import identifier
+from xfbench.transforms.renaming import outer_loops, united
+from xfbench.transforms.tagging import checked_axes
+
+
+@constructor
+def fuse_kernels(
+    kernels: Sequence[Kernel],
+    suffixes: Sequence[str] | None = None,
+    data_flow: Sequence[tuple[str, int, int]] | None = None,
+) -> Kernel:
+    """Make one kernel of several. Arguments and loops of one name are shared.
+
+    The result is a new original, and so the reference for the steps that follow.
+
+    Args:
+        kernels: The kernels, in the order that their statements are to run.
+        suffixes: For each kernel, what to add to the names of its temporaries.
+        data_flow: Triples `(array, from, to)` with the numbers of two kernels, of which `from`
+            must come first.
+
+    Example:
+        `fuse_kernels([k1, k2])` turns
+
+            for i
+              t[i] = a[i]
+
+        and
+
+            for i
+              o[i] = 2*t[i]
+
+        into
+
+            for i
+              t[i] = a[i]
+              o[i] = 2*t[i]
+    """
+    if not isinstance(kernels, list | tuple) or not kernels:
+        raise TransformError("fuse_kernels takes a list of one or more kernels.")
+    parts = [_kernel(item) for item in kernels]
+    endings = [""] * len(parts) if suffixes is None else suffixes
+    if not isinstance(endings, list | tuple) or len(endings) != len(parts):
+        raise TransformError(
+            f"Expected a suffix for each of {len(parts)} kernels, not {suffixes!r}."
+        )
+    taken = {name for part in parts for name in part.names().difference(_own_names(part))}
+    fused = Kernel("_and_".join(dict.fromkeys(part.name for part in parts))[:200], (), {})
+    for number in _order(parts, data_flow):
+        fused = _appended(fused, _set_apart(parts[number], endings[number], taken))
+    if domain_set(fused, (), ()).is_empty():
+        raise TransformError("The assumptions of the kernels contradict each other.")
+    for loop in fused.loops:
+        sharers = [statement for statement in fused.statements if loop in statement.loops]
+        holders = sum(loop in part.loops for part in parts)
+        if holders > 1 and len({outer_loops(fused, s, loop) for s in sharers}) == 1:
+            fused = united(fused, loop, {statement.id for statement in sharers}, force=False)
+    return with_flow(checked_axes(fused))
+
+
+def _kernel(item: object) -> Kernel:
+    """A kernel from its recorded steps."""
+    if isinstance(item, Kernel):
+        return item
+    steps = item.get("steps") if isinstance(item, dict) else None
+    if not isinstance(steps, list) or not all(
+        isinstance(step, list) and list(map(type, step)) == [str, dict] for step in steps
+    ):
+        raise TransformError(f"Expected a kernel, not {item!r:.80}.")
+    kernel = replay(steps)
+    if kernel.earlier:
+        notice(f"The steps of {kernel.name!r} are now part of the original, and are not proved.")
+    return kernel
+
+
+def _order(parts: Sequence[Kernel], data_flow: object) -> list[int]:
+    """The numbers of the kernels, with each writer before its readers and otherwise as given."""
+    earlier: dict[int, list[int]] = {number: [] for number in range(len(parts))}
+    if not isinstance(data_flow, list | tuple | None):
+        raise TransformError(f"data_flow must be a list of triples, not {data_flow!r}.")
+    for flow in data_flow or ():
+        shaped = isinstance(flow, list | tuple) and list(map(type, flow)) == [str, int, int]
+        if not shaped or not all(n in earlier and flow[0] in parts[n].arrays for n in flow[1:]):
+            raise TransformError(f"{flow!r} is not an array and two kernels that both have it.")
+        earlier[flow[2]].append(flow[1])
+    try:
+        TopologicalSorter(earlier).prepare()
+    except CycleError:
+        raise TransformError("The data flow between the kernels has a cycle.") from None
+    order: list[int] = []
+    while len(order) < len(parts):
+        order.append(next(n for n in earlier if n not in order and set(earlier[n]) <= set(order)))
+    return order
+
+
+def _own_names(kernel: Kernel) -> list[str]:
+    return [*(name for name, array in kernel.arrays.items() if array.temporary), *kernel.rules]
+
+
+def _set_apart(kernel: Kernel, suffix: object, taken: set[str]) -> Kernel:
+    """`kernel` as an original, with names for its temporaries and rules that no other has."""
+    if not isinstance(suffix, str):
+        raise TransformError(f"A suffix must be a string, not {suffix!r}.")
+    names = {name: fresh_name(identifier(name + suffix), taken) for name in _own_names(kernel)}
+
+    def as_original(node: Expr) -> Expr:
+        if isinstance(node, Access | RuleCall):
+            return replace(node, name=names.get(node.name, node.name))
+        if isinstance(node, Reduce):
+            labels = tuple((loop, Var(loop)) for loop in node.loops)
+            return replace(node, domain=_from_the_start(node.domain), labels=labels)
+        return node
+
+    kernel = kernel.map_exprs(lambda expr: rewrite(expr, as_original))
+    arrays = (replace(array, name=names.get(name, name)) for name, array in kernel.arrays.items())
+    rules = {names[name]: replace(rule, name=names[name]) for name, rule in kernel.rules.items()}
+    return replace(kernel, arrays={array.name: array for array in arrays}, rules=rules)
+
+
+def _from_the_start(domain: Sequence[Constraint]) -> tuple[Constraint, ...]:
+    return tuple(Constraint(constraint.expr) for constraint in domain)
+
+
+def _appended(fused: Kernel, part: Kernel) -> Kernel:
+    _agreed(_kinds(fused), _kinds(part), "meanings")
+    ids = {statement.id for statement in fused.statements}
+
+    def original(statement: Statement) -> Statement:
+        name = fresh_name(statement.id, ids)
+        origin = Origin(name, tuple((loop, Var(loop)) for loop in statement.loops))
+        domain = _from_the_start(statement.domain)
+        return replace(statement, id=name, origin=origin, labels=(), role="", domain=domain)
+
+    arrays = {n: _shared(fused.arrays.get(n, array), array) for n, array in part.arrays.items()}
+    return replace(
+        fused,
+        statements=(*fused.statements, *map(original, part.statements)),
+        arrays={**fused.arrays, **arrays},
+        sizes=tuple(dict.fromkeys((*fused.sizes, *part.sizes))),
+        scalars=_agreed(fused.scalars, part.scalars, "types"),
+        assumptions=tuple(dict.fromkeys((*fused.assumptions, *_from_the_start(part.assumptions)))),
+        rules={**fused.rules, **part.rules},
+        tags={loop: tag for loop, tag in _agreed(fused.tags, part.tags, "tags").items() if tag},
+        slabs={**fused.slabs, **part.slabs},
+    )
+
+
+def _kinds(kernel: Kernel) -> dict[str, str]:
+    groups = {"loop": kernel.loops, "size": kernel.sizes, "scalar": kernel.scalars}
+    arrays = {name: f"array of rank {len(array.shape)}" for name, array in kernel.arrays.items()}
+    return arrays | {name: kind for kind, names in groups.items() for name in names}
+
+
+def _agreed(
+    ours: Mapping[str, str | None], theirs: Mapping[str, str | None], what: str
+) -> dict[str, str | None]:
+    """The union of two tables, which must not differ where both say something."""
+    for name, value in theirs.items():
+        if value and ours.get(name) not in (None, value):
+            raise TransformError(f"The kernels give {name!r} two {what}: {ours[name]} and {value}.")
+    return {**ours, **{name: value or ours.get(name) for name, value in theirs.items()}}
+
+
+def _shared(ours: Array, theirs: Array) -> Array:
+    """An argument that is large enough for both kernels."""
+    if ours.storage != theirs.storage:
+        raise TransformError(f"The kernels give {ours.name!r} two layouts.")
+    dtype = _agreed({ours.name: ours.dtype}, {ours.name: theirs.dtype}, "types")[ours.name]
+    pairs = zip(ours.shape, theirs.shape, strict=True)
+    return replace(ours, dtype=dtype, shape=tuple(simplify(extremum("max", p)) for p in pairs))
