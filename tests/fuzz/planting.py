@@ -1,0 +1,63 @@
+"""Faults planted in emitted code, which the audit must find."""
+
+from dataclasses import replace
+
+from xfbench.codegen import print_code
+from xfbench.codegen.emitted import For, Function, If
+from xfbench.codegen.program import Barrier
+from xfbench.ir.expr import COMPARISONS, Binary, Var
+from xfbench.ir.tags import HARDWARE_AXES
+from xfbench.ir.traverse import free_variables, substitute
+
+
+def _on_wrong_ids(expr, function):
+    """`expr` with one hardware id in the place of another."""
+    ids = {**{axis: Var(axis) for axis in function.grid}, **function.definitions}
+    for name in sorted(free_variables(expr).intersection(ids)):
+        for axis in function.grid:
+            if axis in HARDWARE_AXES and axis not in free_variables(ids[name]):
+                yield substitute(expr, {name: Var(axis)})
+
+
+def _mutations(node, function):
+    """Each kind of fault that can be planted in `node`, with the nodes that replace it."""
+    if isinstance(node, Barrier):
+        yield "dropped barrier", ()
+    if isinstance(node, For) and node.mode == "plain":
+        for delta in (1, -1):
+            yield "bound off by one", (replace(node, upper=node.upper + delta),)
+            yield "bound off by one", (replace(node, lower=node.lower + delta),)
+        for wrong in _on_wrong_ids(node.upper, function):
+            yield "wrong hardware id", (replace(node, upper=wrong),)
+    if isinstance(node, If) and function:
+        test = node.condition
+        if isinstance(test, Binary) and test.op in COMPARISONS:
+            loosened = Binary(test.op, test.left, test.right + 1)
+            yield "bound off by one", (replace(node, condition=loosened),)
+        for wrong in _on_wrong_ids(test, function):
+            yield "wrong hardware id", (replace(node, condition=wrong),)
+    if isinstance(node, Function):
+        for axis, size in node.grid.items():
+            yield "launch too small", (replace(node, grid={**node.grid, axis: size - 1}),)
+
+
+def _variants(body, function=None):
+    for number, node in enumerate(body):
+        options = list(_mutations(node, function))
+        inside = node if isinstance(node, Function) else function
+        for field in ("body", "otherwise"):
+            for kind, part in _variants(getattr(node, field, ()), inside):
+                options.append((kind, (replace(node, **{field: part}),)))
+        for kind, nodes in options:
+            yield kind, (*body[:number], *nodes, *body[number + 1 :])
+
+
+def planted(rng, code):
+    """A kind of fault and `code` with one such fault in it; None if there is no place for one."""
+    by_kind = {}
+    for kind, body in _variants(code.body):
+        by_kind.setdefault(kind, []).append(body)
+    if not by_kind:
+        return None
+    kind = rng.choice(list(by_kind))
+    return kind, print_code(code.program, rng.choice(by_kind[kind]))

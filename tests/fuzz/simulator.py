@@ -1,0 +1,274 @@
+"""An exhaustive simulator: the judge of the prover and of the code generator.
+
+`Original` runs a kernel as the sequential program that it means, by brute force. `Device` runs the
+emitted tree, every work item of every group, and notes each conflict that no barrier orders, so
+its findings hold for every interleaving. Neither uses isl, `proof/` or `runtime/`.
+"""
+
+from dataclasses import dataclass
+from itertools import product
+
+from tests.fuzz.values import NEUTRAL, Evaluator, Symbol, combined, converted, digest, same
+from xfbench.codegen.emitted import Assign, For, Function, If
+from xfbench.ir.expr import operands
+from xfbench.ir.rules import without_rules
+from xfbench.ir.traverse import accesses, free_variables
+from xfbench.ir.tree import positions
+from xfbench.ir.types import with_types
+
+#: The values that are tried for each loop of an original kernel, beyond those up to its sizes.
+MARGIN = 14
+#: Inputs whose names start like this hold indices or counts, from 0 up to this.
+INDEX_INPUTS = {"ix": 4, "cnt": 3}
+
+
+class TooLong(Exception):
+    """The simulation would take too many steps."""
+
+
+@dataclass(frozen=True)
+class Fault:
+    """`kind` is "value", "race", "uninitialised", "bounds", "barrier" or "instance".
+
+    An "instance" fault says that an iteration of the original is missing or computed something
+    else. It relies on the statements' claims of origin, and may have no effect on the result.
+    """
+
+    kind: str
+    detail: str
+
+
+class Machine(Evaluator):
+    """Memory with inputs in it, which notices bad accesses."""
+
+    def __init__(self, kernel, sizes, seed, budget):
+        super().__init__()
+        self.kernel, self.seed, self.budget = kernel, seed, budget
+        self.env = {**{name: self.initial(name, ()) for name in kernel.scalars}, **sizes}
+        self.shapes = {
+            name: [self.number(extent, self.env) for extent in array.shape]
+            for name, array in kernel.arrays.items()
+        }
+        self.memory, self.faults, self.instances = {}, {}, {}
+
+    def fault(self, kind, detail):
+        self.faults.setdefault(kind, Fault(kind, detail))
+
+    def spend(self):
+        self.budget -= 1
+        if self.budget < 0:
+            raise TooLong
+
+    def initial(self, name, index):
+        mark = digest(name, index, self.seed)
+        top = next((top for start, top in INDEX_INPUTS.items() if name.startswith(start)), None)
+        return Symbol(mark % 7 - 3 if top is None else mark % (top + 1), mark)
+
+    def cell(self, name, index, write):
+        shape = self.shapes[name]
+        if not all(0 <= i < extent for i, extent in zip(index, shape, strict=True)):
+            self.fault("bounds", f"{name}{list(index)} is outside the shape {shape}")
+        return name, index
+
+    def read(self, name, index):
+        value = self.memory.get(self.cell(name, index, False))
+        if value is not None:
+            return value
+        if self.kernel.arrays[name].temporary:
+            self.fault("uninitialised", f"{name}{list(index)} is read before it is written")
+        return self.initial(name, index)
+
+    def place(self, target, env):
+        return target.name, tuple(self.number(index, env) for index in target.indices)
+
+    def store(self, place, value):
+        value = converted(self.kernel.arrays[place[0]].dtype, value)
+        self.memory[self.cell(*place, True)] = value
+        return value
+
+    def results(self):
+        arrays = self.kernel.arrays
+        return {cell: v for cell, v in self.memory.items() if not arrays[cell[0]].temporary}
+
+
+class Original(Machine):
+    """The meaning of an original kernel."""
+
+    def __init__(self, kernel, sizes, seed=0, budget=200_000):
+        super().__init__(with_types(without_rules(kernel)), sizes, seed, budget)
+        self.candidates = range(-MARGIN // 2, 2 * max(sizes.values(), default=0) + 2 * MARGIN)
+        self.plans = {}
+        places, timed = positions(self.kernel.statements), []
+        for statement in self.kernel.statements:
+            if statement.kind != "assign":
+                continue
+            parts = [part for c in statement.domain for part in operands(c.expr, "and")]
+            static = [part for part in parts if not accesses(part)]
+            dynamic = [part for part in parts if accesses(part)]
+            for env in self.points(statement.loops, self.plan(statement.loops, static), self.env):
+                loops = [env[loop] for loop in statement.loops]
+                time = [
+                    x for pair in zip(places[statement.id], [*loops, 0], strict=False) for x in pair
+                ]
+                timed.append((time, statement, dynamic, env))
+        for _, statement, dynamic, env in sorted(timed, key=lambda instance: instance[0]):
+            if all(self.value(part, env) for part in dynamic):
+                value = self.store(
+                    self.place(statement.target, env), self.value(statement.value, env)
+                )
+                key = statement.id, frozenset((loop, env[loop]) for loop in statement.loops)
+                self.instances[key] = value
+
+    @staticmethod
+    def plan(loops, conditions):
+        """The conditions that can be tested once none, one, two, ... of `loops` have values."""
+        plan = [[] for _ in range(len(loops) + 1)]
+        for part in conditions:
+            needed = [n + 1 for n, loop in enumerate(loops) if loop in free_variables(part)]
+            plan[len(loops) if accesses(part) else max(needed, default=0)].append(part)
+        return plan
+
+    def points(self, loops, plan, env):
+        if not all(self.value(part, env) for part in plan[0]):
+            return
+        if not loops:
+            self.spend()
+            yield dict(env)
+            return
+        env = dict(env)
+        for env[loops[0]] in self.candidates:
+            yield from self.points(loops[1:], plan[1:], env)
+
+    def reduce(self, reduction, env):
+        if id(reduction) not in self.plans:
+            parts = [part for c in reduction.domain for part in operands(c.expr, "and")]
+            self.plans[id(reduction)] = self.plan(reduction.loops, parts)
+        total = NEUTRAL[reduction.op]
+        for point in self.points(reduction.loops, self.plans[id(reduction)], env):
+            total = combined(reduction.op, total, self.value(reduction.body, point))
+        return total
+
+
+class Device(Machine):
+    """What emitted code does on a device."""
+
+    def __init__(self, code, sizes, seed=0, budget=200_000):
+        super().__init__(code.program.kernel, sizes, seed, budget)
+        self.statements = {statement.id: statement for statement in self.kernel.statements}
+        self.launches = 0
+        self.group = self.item = self.updating = None
+        self.epochs, self.touched = {}, {}
+        for _ in self.run(code.body, dict(self.env), ()):
+            self.fault("barrier", "a barrier stands outside every launch")
+
+    def cell(self, name, index, write):
+        super().cell(name, index, write)
+        space = self.kernel.arrays[name].space
+        if space == "private":
+            return name, index, self.launches, self.group, self.item
+        cell = (name, index, self.launches, self.group) if space == "local" else (name, index)
+        write = "atomic" if self.updating == (name, index) else write
+        mine = self.group, self.item, self.epochs.get(space, 0)
+        seen = self.touched.setdefault(cell, {})
+        for kind, others in seen.items():
+            if (write or kind) and not write == kind == "atomic":
+                for group, item, epoch in others:
+                    if group != self.group or (item != self.item and epoch == mine[2]):
+                        pair = f"{group}/{item} and {self.group}/{self.item}"
+                        self.fault("race", f"{name}{list(index)}, between {pair}")
+                        break
+        seen.setdefault(write, set()).add(mine)
+        return cell
+
+    def run(self, body, env, iteration):
+        """Run `body` for one work item, and yield each barrier with the iteration that it is in."""
+        for node in body:
+            if isinstance(node, Assign):
+                self.assign(node, [env])
+            elif isinstance(node, If):
+                branch = node.body if self.value(node.condition, env) else node.otherwise
+                yield from self.run(branch, env, iteration)
+            elif isinstance(node, For):
+                lower, upper = self.number(node.lower, env), self.number(node.upper, env)
+                steps = range(lower, upper + 1, node.step)
+                if node.mode == "vector":
+                    self.assign(node.body[0], [{**env, node.loop: lane} for lane in steps])
+                    continue
+                for count, value in enumerate(steps):
+                    self.spend()
+                    yield from self.run(node.body, {**env, node.loop: value}, (*iteration, count))
+            elif isinstance(node, Function):
+                self.launch(node, env)
+            else:
+                yield node, iteration
+
+    def assign(self, node, lanes):
+        pending = []
+        for env in lanes:
+            self.spend()
+            place = self.place(node.target, env)
+            self.updating = place if node.atomic else None
+            pending.append((place, self.value(node.value, env), env))
+        origin = self.statements[node.statement].origin
+        for place, value, env in pending:
+            value = self.store(place, value)
+            if origin and not node.atomic:
+                point = {**env, **{n: self.number(e, env) for n, e in node.bindings.items()}}
+                loops = frozenset((name, self.number(e, point)) for name, e in origin.loops)
+                self.instances.setdefault((origin.statement, loops), []).append(value)
+        self.updating = None
+
+    def launch(self, function, env):
+        self.launches += 1
+        self.touched = {}
+        grid = {axis: range(self.number(size, env)) for axis, size in function.grid.items()}
+        groups, items = (
+            [
+                dict(zip(axes, ids, strict=True))
+                for ids in product(*(grid.get(axis, [0]) for axis in axes))
+            ]
+            for axes in (("g.0", "g.1", "g.2"), ("l.0", "l.1", "l.2"))
+        )
+        for self.group, group in enumerate(groups):
+            self.epochs, walkers = {}, []
+            for item in items:
+                self.spend()
+                own = {**env, **group, **item}
+                for loop, value in function.definitions.items():
+                    own[loop] = self.number(value, own)
+                walkers.append(self.run(function.body, own, ()))
+            self.run_group(walkers)
+
+    def run_group(self, walkers):
+        while walkers:
+            stops = []
+            for self.item, walker in enumerate(walkers):
+                stops.append(next(walker, None))
+            if len({stop and (id(stop[0]), stop[1]) for stop in stops}) > 1:
+                self.fault("barrier", "the work items of a group do not meet at one barrier")
+            reached = [stop[0] for stop in stops if stop]
+            if not reached:
+                return
+            for space in reached[0].fences:
+                self.epochs[space] = self.epochs.get(space, 0) + 1
+
+
+def simulate(kernel, code, sizes, seed=0, budget=200_000):
+    """The faults of `code`, which was made for `kernel`, at these sizes, by kind."""
+    sizes = {**kernel.fixed, **sizes}
+    original = Original(kernel.reference, sizes, seed, budget)
+    device = Device(code, sizes, seed, budget)
+    for fault in original.faults.values():
+        device.fault(fault.kind, f"in the original, {fault.detail}")
+    expected, actual = original.results(), device.results()
+    for cell in {**expected, **actual}:
+        untouched = original.initial(*cell)
+        wanted, got = expected.get(cell, untouched), actual.get(cell, untouched)
+        if not same(wanted, got):
+            device.fault("value", f"{cell[0]}{list(cell[1])} is {got}, not {wanted}")
+    claimed = {s.origin.statement for s in device.kernel.statements if s.origin and not s.atomic}
+    for key, wanted in original.instances.items():
+        values = device.instances.get(key, [])
+        if key[0] in claimed and not (values and all(same(wanted, got) for got in values)):
+            device.fault("instance", f"{key[0]} at {sorted(key[1])} gives {values}, not {wanted}")
+    return device.faults

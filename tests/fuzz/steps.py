@@ -1,0 +1,377 @@
+"""Random steps, legal and illegal, for every transformation.
+
+A move looks at the kernel and yields calls as `(name, arguments)`. It is sent the kernel after
+each, so that a move can be a short schedule. One that finds nothing to work on raises IndexError.
+"""
+
+from xfbench.ir.rules import without_rules
+from xfbench.ir.traverse import free_variables
+
+TAGS = ["g.0", "g.0", "g.1", "l.0", "l.0", "l.0", "l.1", "l.auto", "unr", "ilp", "ilp.seq", "vec"]
+MOVES = {}
+
+
+def move(weight):
+    def register(function):
+        MOVES[function] = weight
+        return function
+
+    return register
+
+
+def work(k):
+    return [s for s in without_rules(k).statements if s.kind == "assign"]
+
+
+def plain_loop(rng, k, among=None):
+    return rng.choice(
+        [loop for loop in (k.loops if among is None else among) if loop not in k.tags]
+    )
+
+
+def some(rng, items, least=1, most=3):
+    items = list(items)
+    if len(items) < least:
+        raise IndexError
+    return rng.sample(items, rng.randint(least, min(most, len(items))))
+
+
+def nested(rng, k, count, most=None):
+    statement = rng.choice([s for s in work(k) if len(s.nest) >= count])
+    return some(rng, statement.nest, count, most or count)
+
+
+def query(rng, k, loop=None):
+    statement = rng.choice([s for s in work(k) if loop is None or loop in s.nest])
+    target = statement.target.name
+    return rng.choice([f"id:{statement.id}", f"id:{statement.id}", f"writes:{target}"])
+
+
+def maybe_within(rng, k, loop):
+    return {"within": query(rng, k, loop)} if rng.random() < 0.15 else {}
+
+
+def new(k, base):
+    return next(f"{base}{n}" for n in range(999) if f"{base}{n}" not in k.names())
+
+
+def temporaries(k):
+    return [name for name, array in k.arrays.items() if array.temporary]
+
+
+def length(rng):
+    return rng.choice([1, 2, 2, 3, 3, 4, 4, 5])
+
+
+def reduction_loop(rng, k):
+    return rng.choice([loop for s in k.statements for loop in s.reduction_loops])
+
+
+@move(12)
+def split(rng, k):
+    loop = plain_loop(rng, k)
+    arguments = {"split_iname": loop, "inner_length": length(rng), **maybe_within(rng, k, loop)}
+    if rng.random() < 0.4:
+        arguments["inner_tag"] = rng.choice(["l.0", "l.1", "unr", "ilp", "ilp.seq", "vec"])
+    if rng.random() < 0.2:
+        arguments["slabs"] = [rng.randint(0, 1), rng.randint(0, 2)]
+    yield "split_iname", arguments
+
+
+@move(10)
+def onto_grid(rng, k):
+    statement = rng.choice(work(k))
+    axis = next((n for n in "012" if f"g.{n}" not in map(k.tags.get, statement.nest)), "0")
+    arguments = {"split_iname": plain_loop(rng, k, statement.loops), "inner_length": length(rng)}
+    yield "split_iname", {**arguments, "outer_tag": f"g.{axis}", "inner_tag": f"l.{axis}"}
+
+
+@move(2)
+def chunk(rng, k):
+    arguments = {"split_iname": plain_loop(rng, k), "num_chunks": rng.randint(1, 3)}
+    yield "chunk_iname", {**arguments, "outer_tag": rng.choice([None, "g.0", "l.0"])}
+
+
+@move(8)
+def tag(rng, k):
+    yield "tag_inames", {"iname_to_tag": {plain_loop(rng, k): rng.choice(TAGS)}}
+
+
+@move(1)
+def untag(rng, k):
+    yield "untag_inames", {"iname_to_untag": rng.choice(list(k.tags))}
+
+
+@move(9)
+def reorder(rng, k):
+    if rng.random() < 0.5:
+        yield "prioritize_loops", {"loop_priority": nested(rng, k, 2, 4)}
+    else:
+        yield "interchange", dict(zip(("outer", "inner"), nested(rng, k, 2), strict=True))
+
+
+@move(3)
+def tile(rng, k):
+    yield "tile", {"inames": nested(rng, k, 2), "sizes": [length(rng), length(rng)]}
+
+
+@move(2)
+def jam(rng, k):
+    yield "unroll_and_jam", {"iname": plain_loop(rng, k), "factor": rng.randint(2, 3)}
+
+
+@move(3)
+def join(rng, k):
+    yield "join_inames", {"inames": nested(rng, k, 2), "tag": rng.choice([None, None, "g.0"])}
+
+
+@move(3)
+def skew(rng, k):
+    loop, other = nested(rng, k, 2)
+    yield "skew", {"iname": loop, "by": other, "factor": rng.choice([1, 1, 2, -1])}
+
+
+@move(3)
+def shift(rng, k):
+    loop, offset = rng.choice(k.loops), rng.choice([1, 1, -1, 2, -3, *k.sizes])
+    within = {"within": query(rng, k, loop)} if rng.random() < 0.5 else {}
+    yield "shift", {"iname": loop, "offset": offset, **within}
+
+
+@move(3)
+def reverse(rng, k):
+    loop = rng.choice(k.loops)
+    yield "reverse", {"iname": loop, **maybe_within(rng, k, loop)}
+
+
+@move(2)
+def remap(rng, k):
+    (a, b), (c, d) = nested(rng, k, 2), (new(k, "wa"), new(k, "wb"))
+    forms = [
+        f"{c} = {a} + {b} and {d} = {a}",
+        f"{c} = {a} + {b} and {d} = {a} - {b}",
+        f"{c} = 2*{a} + 1 and {d} = -{b}",
+    ]
+    yield "map_domain", {"transform_map": f"{{[{a}, {b}] -> [{c}, {d}]: {rng.choice(forms)}}}"}
+
+
+@move(5)
+def fuse(rng, k):
+    first, second = some(rng, work(k), 2, 2)
+    pairs = [pair for pair in zip(first.nest, second.nest, strict=False) if pair[0] != pair[1]]
+    kept, gone = pairs[0]
+    if rng.random() < 0.7:
+        yield "fuse_loops", {"first": kept, "second": gone}
+    else:
+        yield "rename_iname", {"old_iname": gone, "new_iname": kept, "existing_ok": True}
+
+
+@move(4)
+def take_apart(rng, k):
+    loop, choice = rng.choice(k.loops), rng.random()
+    if choice < 0.5:
+        yield "distribute", {"iname": loop, **maybe_within(rng, k, loop)}
+    elif choice < 0.85:
+        yield "duplicate_inames", {"inames": loop, "within": query(rng, k, loop)}
+    else:
+        yield "rename_iname", {"old_iname": loop, "new_iname": new(k, "v")}
+
+
+@move(2)
+def peel(rng, k):
+    counts = {"first": rng.randint(0, 2), "last": rng.randint(0, 1)}
+    yield "peel", {"iname": rng.choice(k.loops), **counts}
+
+
+@move(3)
+def membership(rng, k):
+    name = rng.choice(
+        ["add_inames_for_unused_hw_axes", "remove_unused_inames", "make_reduction_inames_unique"]
+    )
+    if rng.random() < 0.4:
+        yield "add_inames_to_insn", {"inames": rng.choice(k.loops), "insn_match": query(rng, k)}
+    else:
+        yield name, {}
+
+
+@move(3)
+def order(rng, k):
+    first, second = (f"id:{statement.id}" for statement in some(rng, work(k), 2, 2))
+    if rng.random() < 0.4:
+        yield "add_dependency", {"insn_match": second, "depends_on": first}
+    else:
+        kind = rng.choice(["local", "global"])
+        yield "add_barrier", {"insn_before": first, "synchronization_kind": kind}
+
+
+@move(3)
+def narrow(rng, k):
+    size, choice = rng.choice(k.sizes), rng.random()
+    if choice < 0.5:
+        yield "fix_parameters", {size: rng.choice([0, 1, 4, 5, 6])}
+    elif choice < 0.9:
+        yield "assume", {"assumptions": size + rng.choice([" >= 2", " mod 2 = 0", " <= 5"])}
+    else:
+        name = rng.choice([name for name, array in k.arrays.items() if not array.dtype])
+        dtype = next(array.dtype for array in k.arrays.values() if array.dtype)
+        yield "add_dtypes", {"dtype_dict": {name: dtype}}
+
+
+@move(5)
+def realize(rng, k):
+    statement = rng.choice([s for s in k.statements if s.reduction_loops])
+    options = [{}, {"insn_id_filter": statement.id}, {"automagic_scans_ok": True}]
+    yield "realize_reduction", rng.choice(options)
+
+
+@move(5)
+def tree(rng, k):
+    arguments = {"split_iname": reduction_loop(rng, k), "inner_length": rng.choice([1, 2, 3, 5])}
+    yield "split_iname", {**arguments, "inner_tag": rng.choice(["l.0", "l.0", "l.1"])}
+
+
+@move(2)
+def across_groups(rng, k):
+    sizes = {"group_size": length(rng), "groups": rng.randint(1, 3)}
+    yield "parallelize_reduction", {"iname": reduction_loop(rng, k), **sizes}
+
+
+@move(2)
+def name_terms(rng, k):
+    statement = rng.choice([s for s in k.statements if s.reduction_loops])
+    within, name = f"id:{statement.id}", new(k, "rule")
+    if rng.random() < 0.5:
+        arguments = {"inames": statement.reduction_loops[0], "subst_rule_name": name}
+        yield "reduction_arg_to_subst_rule", {**arguments, "insn_match": within}
+    else:
+        arguments = {"within": within, "subst_name": name, "arguments": some(rng, statement.nest)}
+        yield "extract_multiplicative_terms_in_sum_reduction_as_subst", arguments
+
+
+@move(4)
+def storage(rng, k):
+    name, choice = rng.choice(temporaries(k)), rng.random()
+    if choice < 0.4:
+        shape = [rng.randint(1, 3) for _ in k.arrays[name].shape] if choice < 0.15 else None
+        yield "shrink_temporary", {"temp_var_names": name, "shape": shape}
+    elif choice < 0.7:
+        yield "double_buffer", {"temp_var_names": name, "ahead": choice < 0.6}
+    else:
+        yield "fetch_ahead", {"temp_var_names": name}
+
+
+@move(2)
+def qualify(rng, k):
+    if rng.random() < 0.5:
+        yield "make_atomic", {"within": query(rng, k)}
+    else:
+        yield "use_constant_memory", {"array_names": rng.choice(list(k.arrays))}
+
+
+@move(3)
+def split_reduction(rng, k):
+    name = rng.choice(["split_reduction_inward", "split_reduction_outward"])
+    yield name, {"inames": reduction_loop(rng, k)}
+
+
+@move(3)
+def hoist(rng, k):
+    name = "hoist_invariant_multiplicative_terms_in_sum_reduction"
+    yield name, {"reduction_inames": reduction_loop(rng, k)}
+
+
+@move(4)
+def privatize(rng, k):
+    name = rng.choice(temporaries(k))
+    loop = rng.choice([loop for s in work(k) if s.target.name == name for loop in s.loops])
+    yield "privatize_temporaries_with_inames", {"privatizing_inames": loop, "only_var_names": name}
+
+
+@move(3)
+def address_space(rng, k):
+    space = rng.choice(["local", "private", "global"])
+    arguments = {"temp_var_names": rng.choice(temporaries(k)), "address_space": space}
+    yield "set_temporary_address_space", arguments
+
+
+def bounded_sweep(rng, k, statement, mentioned):
+    """Loops to sweep. Most are split first, since a copy in fast memory needs a constant size."""
+    sweep = []
+    for loop in some(rng, [loop for loop in statement.nest if loop in mentioned], 1, 2):
+        if loop not in k.tags and not loop.endswith("_inner") and rng.random() < 0.8:
+            k = yield "split_iname", {"split_iname": loop, "inner_length": length(rng)}
+            loop = f"{loop}_inner"
+        sweep.append(loop)
+    return sweep
+
+
+@move(14)
+def prefetch(rng, k):
+    statement = rng.choice(work(k))
+    access = rng.choice([access for access in statement.reads if access.indices])
+    sweep = yield from bounded_sweep(rng, k, statement, free_variables(access))
+    arguments = {"var_name": access.name, "sweep_inames": sweep}
+    arguments["default_tag"] = rng.choice([None, "l.auto", "l.auto"])
+    if rng.random() < 0.3:
+        arguments["temporary_address_space"] = rng.choice(["local", "local", "private"])
+    if rng.random() < 0.3:
+        arguments["fetch_bounding_box"] = True
+    k = yield "add_prefetch", arguments
+    if rng.random() < 0.25:
+        pipelining = rng.choice(["double_buffer", "fetch_ahead"])
+        yield pipelining, {"temp_var_names": temporaries(k)[-1]}
+
+
+@move(6)
+def precompute(rng, k):
+    statement = rng.choice(work(k))
+    if not k.rules or rng.random() < 0.3:
+        access, name = rng.choice([a for a in statement.reads if a.indices]), new(k, "rule")
+        parameters = [f"e{number}" for number in range(len(access.indices))]
+        template = f"{access.name}[{', '.join(parameters)}]"
+        k = yield (
+            "extract_subst",
+            {"subst_name": name, "template": template, "parameters": parameters},
+        )
+    else:
+        name = rng.choice(list(k.rules))
+    sweep = yield from bounded_sweep(rng, k, statement, statement.nest)
+    tag = rng.choice([None, "l.auto"])
+    yield "precompute", {"subst_use": name, "sweep_inames": sweep, "default_tag": tag}
+
+
+@move(3)
+def rules(rng, k):
+    if k.rules and rng.random() < 0.4:
+        yield "expand_subst", {}
+    else:
+        yield "assignment_to_subst", {"lhs_name": rng.choice(temporaries(k))}
+
+
+@move(4)
+def buffer(rng, k):
+    statement = rng.choice(work(k))
+    loops = yield from bounded_sweep(rng, k, statement, free_variables(statement.target))
+    arguments = {"var_name": statement.target.name, "buffer_inames": loops}
+    yield "buffer_array", {**arguments, "default_tag": rng.choice([None, "l.auto"])}
+
+
+@move(4)
+def layout(rng, k):
+    array = rng.choice([array for array in k.arrays.values() if array.shape])
+    name, axis, choice = array.name, rng.randrange(len(array.shape)), rng.random()
+    if choice < 0.1:
+        yield "pad_array", {"array_names": name}
+    elif choice < 0.25:
+        yield "add_padding", {"variable": name, "axis": axis, "align_bytes": 32}
+    elif choice < 0.5:
+        order = rng.sample(range(len(array.storage.axes)), len(array.storage.axes))
+        yield "tag_array_axes", {"ary_names": name, "dim_tags": ",".join(f"N{n}" for n in order)}
+    elif choice < 0.75:
+        yield "split_array_axis", {"array_names": name, "axis_nr": axis, "count": length(rng)}
+    else:
+        yield "split_array_dim", {"arrays_and_axes": [[name, axis]], "count": length(rng)}
+
+
+def random_move(rng, kernel):
+    return rng.choices(list(MOVES), list(MOVES.values()))[0](rng, kernel)

@@ -1,0 +1,52 @@
+"""A short run of the fuzzer. docs/testing.md says how to make a long one."""
+
+import inspect
+import shutil
+from collections import Counter
+
+import pytest
+
+from tests.fuzz import steps
+from tests.fuzz.scripts import grow, kernel_of, script_text, shrunk
+from tests.fuzz.trial import Options, trial
+from xfbench.ir.steps import REGISTRY
+
+
+def events_of(seeds, options):
+    outcomes = [trial(seed, options) for seed in seeds]
+    assert not [outcome.report for outcome in outcomes if outcome.bug]
+    return Counter(event for outcome in outcomes if outcome.affine for event in outcome.events)
+
+
+def test_the_prover_agrees_with_the_simulator():
+    events = events_of(range(60), Options(plant=True))
+    assert events["proved"] > 20
+    assert events["witnesses replayed"] > 3
+    assert events["unknown"] <= 1
+    assert any(event.endswith(": found") for event in events)
+
+
+@pytest.mark.device
+@pytest.mark.both_drivers
+def test_what_is_proved_matches_on_the_device():
+    assert events_of(range(100, 112), Options(device=True))["matched on the device"] > 3
+
+
+@pytest.mark.device
+@pytest.mark.skipif(not shutil.which("oclgrind"), reason="Oclgrind is not installed")
+def test_what_is_proved_is_clean_under_oclgrind():
+    assert events_of(range(200, 206), Options(sanitize=True))["clean under Oclgrind"] > 1
+
+
+def test_every_transformation_has_a_move():
+    source = inspect.getsource(steps)
+    names = [name for name, entry in REGISTRY.items() if not entry.creates]
+    assert [name for name in names if f'"{name}"' not in source] == []
+
+
+@pytest.mark.filterwarnings("ignore::xfbench.Notice")
+def test_a_script_prints_as_python_and_shrinks():
+    kernel, _ = grow(3, script := [])
+    exec(script_text(script), names := {})
+    assert names["k"].fingerprint == kernel.fingerprint == kernel_of(script).fingerprint
+    assert shrunk(script, lambda smaller: smaller[0] == script[0]) == script[:1]

@@ -1,0 +1,162 @@
+"""One trial: a random script is proved, simulated, and perhaps run. Each disagreement is a bug."""
+
+import random
+import traceback
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import xfbench as xb
+from tests.fuzz.planting import planted
+from tests.fuzz.scripts import allowed_sizes, grow, kernel_of, script_text, shrunk
+from tests.fuzz.simulator import TooLong, simulate
+from xfbench.codegen import build
+from xfbench.proof import prove_code, prove_state
+
+#: The faults of the simulator that bear out each kind of finding. Any fault bears out the others.
+CONFIRMING = {
+    "race": {"race"},
+    "missing barrier": {"race"},
+    "out of bounds": {"bounds"},
+    "divergent barrier": {"barrier"},
+}
+
+
+class Bug(Exception):
+    """Its arguments are a kind, by which bugs are grouped, and the details."""
+
+
+@dataclass(frozen=True)
+class Options:
+    device: bool = False
+    sanitize: bool = False
+    plant: bool = False
+    shrink: bool = False
+
+
+@dataclass
+class Outcome:
+    """`events` are what is counted: the verdict, what was run, and what was planted."""
+
+    seed: int
+    affine: bool = True
+    events: list = field(default_factory=list)
+    steps: list = field(default_factory=list)
+    reason: str = ""
+    bug: str = ""
+    report: str = ""
+
+
+def visible_faults(kernel, code):
+    """The first sizes at which the simulator finds a fault that matters, with the faults."""
+    for seed, sizes in enumerate(allowed_sizes(kernel)):
+        with suppress(TooLong):
+            faults = simulate(kernel, code, sizes, seed, budget=40_000)
+            if details := [
+                f"{f.kind}: {f.detail}" for f in faults.values() if f.kind != "instance"
+            ]:
+                return f"at {sizes}: {'; '.join(details)}"
+    return None
+
+
+def replay_witnesses(kernel, code, findings, events):
+    for finding in findings:
+        wanted = CONFIRMING.get(finding.kind)
+        if wanted == {"race"} and "vec" in kernel.tags.values():
+            wanted = None  # The simulator runs vector lanes in step, so they show wrong values.
+        try:
+            # Where the fault lies under a condition on data, only some data bring it out.
+            runs = (simulate(kernel, code, finding.sizes, seed) for seed in range(24))
+            if not any(wanted.intersection(faults) if wanted else faults for faults in runs):
+                raise Bug(f"a witness of {finding.kind} does not replay", finding.message)
+            events.append("witnesses replayed")
+        except TooLong:
+            events.append("witnesses too large to replay")
+
+
+def judge(kernel, options, outcome):
+    """Note the verdict in `outcome`, and raise a `Bug` if anything contradicts it."""
+    try:
+        code = build(kernel)
+    except (xb.CodegenError, xb.LimitError) as error:
+        outcome.events.append("refused")
+        outcome.reason = str(error)
+        if prove_state(kernel).status == "proved":
+            raise Bug("proved, but does not build", str(error)) from None
+        return
+    verdict = prove_state(kernel)
+    outcome.events.append(verdict.status)
+    outcome.reason = verdict.reason
+    if verdict.status == "refuted":
+        if not verdict.findings:
+            raise Bug("refuted without a finding", str(verdict))
+        replay_witnesses(kernel, code, verdict.findings, outcome.events)
+        if any(finding.blame == "code generator" for finding in verdict.findings):
+            raise Bug("the code generator is at fault", str(verdict))
+    elif verdict.status == "proved":
+        if fault := visible_faults(kernel, code):
+            raise Bug("proved, but wrong", fault)
+        if options.plant:
+            judge_planted(kernel, code, outcome)
+        if options.device or options.sanitize:
+            run_on_device(kernel, options, outcome)
+
+
+def judge_planted(kernel, code, outcome):
+    kind, faulty = planted(random.Random(outcome.seed), code) or (None, None)
+    if kind is None:
+        return
+    verdict, fault = prove_code(kernel, faulty), visible_faults(kernel, faulty)
+    if verdict.status == "proved" and fault:
+        raise Bug(f"the audit misses: {kind}", f"{fault}\n{faulty.source}")
+    try:
+        replay_witnesses(kernel, faulty, verdict.findings, [])
+    except Bug as bug:
+        raise Bug(f"after a {kind}, {bug.args[0]}", f"{bug.args[1]}\n{faulty.source}") from None
+    result = {"proved": "harmless", "refuted": "found", "unknown": "unknown"}[verdict.status]
+    outcome.events.append(f"planted {kind}: {result}")
+
+
+def run_on_device(kernel, options, outcome):
+    sizes = allowed_sizes(kernel)
+    try:
+        result = xb.check(kernel, sizes=sizes[0] if sizes else None, sanitize=options.sanitize)
+    except xb.DeviceError as error:
+        if "available" not in str(error):
+            raise
+        outcome.events.append("too large for the device")
+        return
+    if not result.ok:
+        raise Bug("proved, but wrong on the device", str(result))
+    outcome.events.append("clean under Oclgrind" if options.sanitize else "matched on the device")
+
+
+def _as_bug(error):
+    if isinstance(error, Bug):
+        return error.args
+    frames = traceback.extract_tb(error.__traceback__)
+    place = next(frame for frame in reversed(frames) if "site-packages" not in frame.filename)
+    kind = f"{type(error).__name__} in {place.name} of {place.filename.rpartition('/')[2]}"
+    return kind, "".join(traceback.format_exception(error, limit=-4))[-2500:]
+
+
+def _bug_of(script, options, seed):
+    try:
+        judge(kernel_of(script), options, Outcome(seed))
+    except Exception as error:
+        return _as_bug(error)
+    return None, None
+
+
+def trial(seed, options):
+    outcome, script = Outcome(seed), []
+    try:
+        kernel, outcome.affine = grow(seed, script)
+        outcome.steps = [name for name, _ in script[1:]]
+        judge(kernel, options, outcome)
+    except Exception as error:
+        outcome.bug, details = _as_bug(error)
+        if options.shrink:
+            script = shrunk(script, lambda s: _bug_of(s, options, seed)[0] == outcome.bug)
+            details = _bug_of(script, options, seed)[1] or details
+        outcome.report = f"# seed {seed}: {outcome.bug}\n{script_text(script)}\n{details}"
+    return outcome
