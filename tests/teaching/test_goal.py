@@ -56,7 +56,7 @@ def test_local_memory_is_marked_for_use_size_and_bank_conflicts():
     assert met(goal, k) == [False, True, True]
     k = xb.add_prefetch(k, "a", "i_inner,j_inner", default_tag="l.auto")
     assert met(goal, k) == [True, False, True]
-    assert met(goal, xb.pad_temporary(k, "a_fetch")) == [True, True, False]
+    assert met(goal, xb.pad_array(k, "a_fetch")) == [True, True, False]
 
 
 def test_launches_and_a_teachers_own_parts():

@@ -22,8 +22,8 @@ def demo(options: argparse.Namespace) -> int:
     """Transform, prove, check and time a discontinuous Galerkin kernel."""
     from xfbench.tuning import dg
 
-    original = dg.divergence()
-    kernel = dg.schedule(original)
+    original = dg.dg_divergence()
+    kernel = dg.dg_schedule(original)
     print(f"{original}\n\nThe schedule:")
     for number, step in enumerate(kernel.history[1:], 1):
         print(f"{number:3}  {step}")

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from xfbench import analysis, codegen, proof, tuning
+from xfbench.analysis.arguments import some_sizes
 from xfbench.errors import ArgumentError, unknown_name
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.rules import without_rules
@@ -112,7 +113,7 @@ def conflict_free(kernel: Kernel) -> Outcome:
 
 def local_memory(kernel: Kernel, budget: int) -> Outcome:
     """A work-group needs at most `budget` bytes."""
-    needed = analysis.costs(codegen.lower(kernel)).local_bytes
+    needed = tuning.counts(kernel, some_sizes(kernel, None, 1024)).local_bytes
     return needed <= budget, f"it needs {needed:,}"
 
 
