@@ -63,9 +63,10 @@ def test_layouts_and_padding():
     assert (xb.stride(columns, "a", "i"), str(xb.stride(columns, "a", "k"))) == (1, "n")
     padded = xb.add_padding(matmul(), "a", 0, 64)
     assert evaluate(xb.stride(padded, "a", "i"), {"l": 17}) == 32
-    blocked = xb.split_array_axis(matmul(), "a", 0, 4, order="F")
-    assert xb.stride(blocked, "a", "i") is None
-    assert xb.stride(xb.split_iname(blocked, "i", 4), "a", "i_inner") is not None
+    panels = xb.tag_array_axes(xb.split_array_axis(matmul(), "a", 1, 4), "a", "N1,N2,N0")
+    assert (xb.stride(panels, "a", "i"), xb.stride(panels, "a", "k")) == (4, None)
+    split = xb.split_iname(panels, "k", 4)
+    assert (xb.stride(split, "a", "k_inner"), str(xb.stride(split, "a", "k_outer"))) == (1, "4*n")
 
 
 def test_rules_and_copies_are_seen_through():
