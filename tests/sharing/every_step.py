@@ -56,7 +56,7 @@ def examples():
         xb.add_barrier(_chain(), "id:first", "id:second"),
         xb.add_dependency(_chain(), "id:second", "id:first"),
         xb.add_dtypes(xb.make_kernel("{[i]: 0<=i<n}", "b[i] = a[i]"), {"a": np.dtype("int16")}),
-        xb.add_inames_for_unused_hw_axes(xb.tag_inames(_beside(), "i:l.0")),
+        xb.add_inames_for_unused_hw_axes(xb.tag_inames(_copy(), "j:l.0")),
         xb.add_inames_to_insn(_beside(), frozenset("i"), "id:lone"),
         xb.add_padding(_copy(), "b", 0, 64),
         _fetched(),
@@ -72,7 +72,7 @@ def examples():
             _hoisted(), None, "row", "x", terms_filter=lambda term: "sum" in str(term)
         ),
         _with_rule(),
-        xb.fetch_ahead(_fetched(), "a_fetch"),
+        xb.fetch_ahead(xb.realize_reduction(_fetched()), "a_fetch"),
         xb.fix_parameters(_copy(), n=12),
         xb.fuse_loops(_chain(), "i", "j"),
         _hoisted(),

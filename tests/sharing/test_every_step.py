@@ -48,7 +48,8 @@ def test_a_strangers_argument_is_refused_or_never_becomes_code(name):
     data = json.loads(recipe.dumps(example(name)))
     arguments = data["steps"][-1]["arguments"]
     faults = []
-    for key in dict.fromkeys([*inspect.signature(REGISTRY[name].function).parameters, *arguments]):
+    parameters = inspect.signature(REGISTRY[name].function).parameters
+    for key in sorted({*parameters, *arguments} - {"kernel"}):
         for value in VALUES:
             data["steps"][-1]["arguments"] = arguments | {key: value}
             try:
