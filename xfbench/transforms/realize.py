@@ -197,7 +197,7 @@ def _with_reductions_in_sight(kernel: Kernel, ids: set[str]) -> Kernel:
 @transform
 def realize_reduction(
     kernel: Kernel,
-    insn_id_filter: Annotated[str | None, Names("statement")] = None,
+    insn_id_filter: Annotated[str | list[str] | None, Names("statement")] = None,
     unknown_types_ok: bool = True,
     automagic_scans_ok: bool = False,
     force_scan: bool = False,

@@ -1,0 +1,133 @@
+import numpy as np
+import pytest
+
+import xfbench as xb
+
+pytestmark = [pytest.mark.device, pytest.mark.both_drivers]
+
+
+def rows(op="sum", dtype="int32", domain="0<=i<n and 0<=k<m"):
+    return xb.make_kernel(f"{{[i,k]: {domain}}}", f"o[i] = {op}(k, a[i,k])", dtypes={"a": dtype})
+
+
+def result(kernel, name="o", **arrays):
+    verdict = xb.prove(kernel)
+    assert verdict.status == "proved", str(verdict)
+    return xb.run(kernel, arrays)[name]
+
+
+def data(rng, *shape, dtype="int32"):
+    return rng.integers(-9, 10, shape).astype(dtype)
+
+
+def test_a_sequential_reduction_becomes_three_statements(rng):
+    k = xb.realize_reduction(rows())
+    assert [str(s) for s in k.statements] == [
+        "acc_k = 0",
+        "acc_k = acc_k + a[i, k]",
+        "o[i] = acc_k",
+    ]
+    a = data(rng, 3, 5)
+    assert (result(k, a=a) == a.sum(1)).all()
+    assert (result(k, a=a[:, :0]) == 0).all()
+
+
+def test_a_filter_realizes_only_the_outer_reduction_of_one_statement(rng):
+    k = xb.make_kernel(
+        "{[i,j,k]: 0<=i,j,k<n}",
+        "o[i] = max(j, sum(k, a[i,j,k])) {id=first}\np[i] = min(j, a[i,j,0])",
+        dtypes={"a": "int32"},
+    )
+    k = xb.realize_reduction(k, insn_id_filter="first")
+    assert [s.reduction_loops for s in k.statements] == [(), ("k",), (), ("j",)]
+    a = data(rng, 3, 3, 3)
+    assert (result(k, a=a) == a.sum(2).max(1)).all()
+
+
+def test_an_accumulator_grows_over_the_loops_inside_its_reduction(rng):
+    k = xb.prioritize_loops(xb.split_iname(rows(), "i", 4), "i_outer,k,i_inner")
+    assert [str(n) for n in xb.realize_reduction(k).arrays["acc_k"].shape] == ["4"]
+    a = data(rng, 7, 5)
+    assert (result(k, a=a) == a.sum(1)).all()
+    assert (result(xb.prioritize_loops(rows(), "k,i"), a=a) == a.sum(1)).all()
+
+
+@pytest.mark.parametrize(("width", "op"), [(1, "sum"), (5, "min"), (12, "max"), (33, "sum")])
+def test_a_tree_of_any_width_beside_another_local_axis(rng, width, op):
+    k = xb.split_iname(rows(op), "i", 3, outer_tag="g.0", inner_tag="l.1")
+    k = xb.split_iname(k, "k", width, inner_tag="l.0")
+    for m in (1, width + 2, 70):
+        a = data(rng, 4, m) + (20 if op == "min" else -20)  # an idle item's 0 would win
+        assert (result(k, a=a) == getattr(a, op)(1)).all()
+
+
+def test_a_reduction_over_two_local_axes_is_two_trees(rng):
+    k = xb.make_kernel("{[j,k]: 0<=j<3 and 0<=k<5}", "o[0] = sum([j,k], a[j,k])", {"a": "int32"})
+    a = data(rng, 3, 5)
+    assert result(xb.tag_inames(k, "j:l.1,k:l.0"), a=a)[0] == a.sum()
+
+
+def test_vector_lanes_get_an_accumulator_each(rng):
+    k = xb.split_iname(rows(dtype="float32"), "k", 4, inner_tag="vec")
+    assert "float4 acc" in xb.generate_opencl(k)
+    a = data(rng, 3, 11, dtype="float32")
+    assert (result(k, a=a) == a.sum(1)).all()
+
+
+def test_a_reduction_in_a_branch_that_is_not_taken_does_not_run(rng):
+    k = xb.make_kernel(
+        "{[i,k]: 0<=i<n and 0<=k<2}", "o[i] = sum(k, a[i-k]) if i > 0 else 7", {"a": "int32"}
+    )
+    a = data(rng, 4)
+    assert list(result(xb.assume(k, "n >= 2"), a=a)) == [7, *(a[1:] + a[:-1])]
+
+
+@pytest.mark.parametrize(
+    ("tags", "remedy"), [("k:g.0", "parallelize_reduction"), ("k:l.0", "split_iname")]
+)
+def test_what_cannot_be_a_tree_is_refused_with_the_step_that_mends_it(tags, remedy):
+    with pytest.raises(xb.CodegenError, match=remedy):
+        xb.generate_opencl(xb.tag_inames(rows(), tags))
+
+
+def prefix(bound, op="sum", upto="<="):
+    domain = f"{{[r,i,j]: 0<=r<m and 0<=i<{bound} and 0<=j{upto}i}}"
+    return xb.make_kernel(
+        domain, f"o[r,i] = {op}(j, a[r,j])", {"a": "int32"}, shapes={"a": f"m,{bound}"}
+    )
+
+
+def test_a_sequential_scan_adds_each_term_once(rng):
+    a = data(rng, 2, 9)
+    k = xb.realize_reduction(prefix("n"), force_scan=True)
+    assert (result(k, a=a) == a.cumsum(1)).all()
+    assert xb.counts(k, {"n": 1000, "m": 1}) != xb.counts(prefix("n"), {"n": 1000, "m": 1})
+    exclusive = xb.realize_reduction(prefix("n", upto="<"), force_scan=True)
+    assert (result(exclusive, a=a) == a.cumsum(1) - a).all()
+
+
+@pytest.mark.parametrize(("width", "op"), [(1, "sum"), (5, "max"), (33, "sum")])
+def test_a_work_group_scans_together(rng, width, op):
+    k = xb.realize_reduction(xb.tag_inames(prefix(width, op), "r:g.0,i:l.0"), force_scan=True)
+    a = data(rng, 2, width)
+    assert (result(k, a=a) == (np.add if op == "sum" else np.maximum).accumulate(a, 1)).all()
+
+
+def test_only_a_prefix_sum_can_be_forced_to_scan():
+    with pytest.raises(xb.TransformError, match="not a prefix sum"):
+        xb.realize_reduction(rows(), force_scan=True)
+
+
+def test_privatizing_mends_a_distributed_scalar_and_is_idempotent(rng):
+    k = xb.make_kernel("{[i]: 2<=i<8}", "<> s = a[i] + 1 {id=w}\no[i] = s*s", {"a": "int32"})
+    assert xb.prove(xb.duplicate_inames(k, "i", "id:w")).status == "refuted"
+    k = xb.privatize_temporaries_with_inames(k, "i")
+    assert xb.privatize_temporaries_with_inames(k, "i").fingerprint == k.fingerprint
+    a = data(rng, 8)
+    assert (result(xb.duplicate_inames(k, "i", "id:w"), a=a)[2:] == (a[2:] + 1) ** 2).all()
+
+
+def test_privatizing_what_is_used_outside_the_loop_is_refused():
+    k = xb.realize_reduction(rows())
+    with pytest.raises(xb.TransformError, match="outside that loop"):
+        xb.privatize_temporaries_with_inames(k, "k")
