@@ -1,0 +1,314 @@
+"""Advice: what the analyses find slow in a kernel, each with the steps that mend it."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+from xfbench import analysis, codegen, proof, runtime, workers
+from xfbench.analysis.arguments import a_kernel, some_sizes
+from xfbench.analysis.results import MemoryAccess
+from xfbench.analysis.sites import Site, scoped_nodes, sites
+from xfbench.analysis.strides import common_stride
+from xfbench.errors import DeviceError, Error, Notice
+from xfbench.ir.expr import Reduce, operands
+from xfbench.ir.kernel import Kernel
+from xfbench.ir.polyhedra import constant_range, make_set
+from xfbench.ir.rules import expand
+from xfbench.ir.tags import GROUP_AXES, JAMMED, is_hardware, is_local
+from xfbench.ir.traverse import accesses, free_variables
+from xfbench.transforms.layout import pad_array
+from xfbench.transforms.nesting import interchange
+from xfbench.transforms.precomputing import add_prefetch
+from xfbench.transforms.reductions import hoist_invariant_multiplicative_terms_in_sum_reduction
+from xfbench.transforms.splitting import split_iname
+from xfbench.transforms.substitution import assignment_to_subst
+from xfbench.transforms.tagging import tag_inames
+from xfbench.tuning.accesses import memory_accesses
+from xfbench.tuning.bands import find_bands
+from xfbench.tuning.contraction import contraction_families
+from xfbench.tuning.costs import counts
+from xfbench.tuning.families import streaming_families
+from xfbench.tuning.family import Family
+from xfbench.tuning.results import Advice, Advices
+
+#: Who is advised for where there is no device.
+_TYPICAL = runtime.Device(
+    "a typical GPU",
+    "",
+    "gpu",
+    compute_units=64,
+    max_work_group_size=1024,
+    max_work_item_sizes=(1024, 1024, 64),
+    local_memory=48 * 1024,
+    constant_memory=64 * 1024,
+    extensions=("cl_khr_fp64",),
+)
+#: Each idea costs a proof, so a kernel of many statements gets only the first ones.
+_MOST_IDEAS = 12
+_TILE = 16
+
+
+@dataclass(frozen=True)
+class _Idea:
+    """`ways` are tried in turn. One counts if `helps` says so of its kernel."""
+
+    kind: str
+    title: str
+    message: str
+    ways: tuple[Callable[[], Kernel | None], ...]
+    helps: Callable[[Kernel], bool] = lambda _: True
+
+
+def advise(
+    kernel: Kernel, sizes: Mapping[str, int] | None = None, *, device: Any = None
+) -> Advices:
+    """What slows the kernel, and for each finding the steps that mend it.
+
+    The steps of each piece of advice are proved and fit the device. They are not timed: the
+    advice comes from strides, reuse and counts at `sizes`, which by default are about 1024.
+    """
+    values = some_sizes(a_kernel(kernel, "advise"), sizes, 1024)
+    try:
+        target = runtime.find_device(device)
+    except DeviceError:
+        if device is not None:
+            raise
+        target = _TYPICAL
+    advisor = _Advisor(kernel, values, target)
+    found: dict[str, Advice] = {}
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", Notice)
+        for idea, _ in zip(advisor.ideas(), range(_MOST_IDEAS), strict=False):
+            if idea.title not in found and (advice := advisor.worked_out(idea)):
+                found[idea.title] = advice
+    return Advices(tuple(found.values()))
+
+
+@dataclass
+class _Advisor:
+    kernel: Kernel
+    sizes: Mapping[str, int]
+    device: runtime.Device
+
+    @cached_property
+    def sites(self) -> list[Site]:
+        return sites(self.kernel)
+
+    @cached_property
+    def accesses(self) -> tuple[MemoryAccess, ...]:
+        with suppress(Error):  # A state on the way to a schedule may have no code.
+            return memory_accesses(self.kernel, self.sizes).accesses
+        return ()
+
+    def worked_out(self, idea: _Idea) -> Advice | None:
+        for way in idea.ways:
+            try:
+                result = way()
+                if result is None or not idea.helps(result):
+                    continue
+                runtime.require_fit(codegen.build(result), self.device)
+                if proof.prove(result).status == "proved":
+                    steps = tuple(result.history)[len(self.kernel.history) :]
+                    return Advice(idea.kind, idea.title, idea.message, steps)
+            except workers.Cancelled:
+                raise
+            except Error:
+                continue
+        return None
+
+    def ideas(self) -> Iterator[_Idea]:
+        yield from self._parallelism()
+        yield from self._hoisting()
+        yield from self._spurious_axes()
+        yield from self._coalescing()
+        yield from self._reuse()
+        yield from self._bank_conflicts()
+        yield from self._loop_order()
+
+    def _first_guesses(self, family: Family) -> tuple[Callable[[], Kernel | None], ...]:
+        starts = map(family.completed, family.starts[:3] or [{}])
+        return tuple(partial(family.schedule, self.kernel, **start) for start in starts)
+
+    def _parallelism(self) -> Iterator[_Idea]:
+        bands = find_bands(self.kernel, self.sizes)
+        if not self.kernel.tags:
+            reuse = analysis.variance(self.kernel).reuse
+            read = (name for name, array in self.kernel.arrays.items() if array.is_input)
+            shared = "; ".join(f"{n} along {', '.join(reuse[n])}" for n in read if reuse[n])
+            for family in contraction_families(self.kernel, self.sizes, self.device)[:1]:
+                message = f"Values are reused ({shared}), so tiles let one load serve many terms."
+                if shared:
+                    yield _Idea(
+                        "tile", "Tile the contraction", message, self._first_guesses(family)
+                    )
+        for family in streaming_families(bands, self.device)[:1]:
+            loops = dict.fromkeys(n for band in bands for n in band.loops or [band.reduction or ""])
+            names = ", ".join(list(loops)[:6])
+            message = f"One work item does all of {names}, though the work can be shared out."
+            yield _Idea(
+                "parallelize", f"Run {names} in parallel", message, self._first_guesses(family)
+            )
+
+    def _hoisting(self) -> Iterator[_Idea]:
+        kernel = self.kernel
+
+        def saves(after: Kernel) -> bool:
+            before = counts(kernel, self.sizes).executed_flops
+            return counts(after, self.sizes).executed_flops < 0.95 * before
+
+        for node, _ in (pair for s in kernel.statements for pair in scoped_nodes(s)):
+            if isinstance(node, Reduce) and node.op == "sum":
+                factors = [expand(factor, kernel) for factor in operands(node.body, "*")]
+                for loop in node.loops:
+                    still = [f for f in factors if loop not in free_variables(f)]
+                    if still and len(still) < len(factors) and any(map(accesses, still)):
+                        hoist = partial(
+                            hoist_invariant_multiplicative_terms_in_sum_reduction, kernel, loop
+                        )
+                        names = " and ".join(map(str, still))
+                        message = (
+                            f"{names} is multiplied in for each {loop}, and never changes with it."
+                        )
+                        yield _Idea(
+                            "hoist", f"Hoist out of the sum over {loop}", message, (hoist,), saves
+                        )
+
+    def _spurious_axes(self) -> Iterator[_Idea]:
+        for axis in analysis.variance(self.kernel).spurious:
+            if self.kernel.arrays[axis.array].temporary:
+                way = partial(assignment_to_subst, self.kernel, axis.array)
+                message = f"{axis} As a rule it takes no memory, and can be precomputed without it."
+                yield _Idea("spurious axis", f"Turn {axis.array} into a rule", message, (way,))
+
+    def _waste(self, kernel: Kernel) -> float:
+        """Grows with the sectors that accesses to global memory fetch and do not use."""
+        found = memory_accesses(kernel, self.sizes)
+        return sum(1 / (a.efficiency or 1) - 1 for a in found if a.pattern != "broadcast")
+
+    def _coalescing(self) -> Iterator[_Idea]:
+        kernel, tags = self.kernel, self.kernel.tags
+
+        def helps(after: Kernel) -> bool:
+            return self._waste(after) < 0.75 * self._waste(kernel)
+
+        for access in self.accesses:
+            if access.pattern not in ("strided", "irregular") or (access.efficiency or 1) > 0.5:
+                continue
+            problem = f"{access.access} is not coalesced along {access.loop} ({access.summary})."
+            for site in self._sites_of(access):
+                contiguous = [n for n in site.loops if self._stride(site, n) in (1, -1)]
+                for loop in (
+                    n for n in contiguous if is_local(tags.get(n)) and access.loop in tags
+                ):
+                    swap = partial(tag_inames, kernel, {loop: "l.0", access.loop: tags[loop]}, True)
+                    message = f"{problem} Along {loop} it is contiguous."
+                    yield _Idea("coalesce", f"Put {loop} on l.0", message, (swap,), helps)
+                if contiguous and not site.writes:
+                    message = (
+                        f"{problem} A group can fetch its tile in rows, and read it in columns."
+                    )
+                    title = f"Read {site.array} through local memory"
+                    yield _Idea("coalesce", title, message, self._prefetches(site), helps)
+
+    def _sites_of(self, access: MemoryAccess) -> list[Site]:
+        alike = (s for s in self.sites if (s.array, s.writes) == (access.array, access.writes))
+        return [site for site in alike if access.loop in site.loops][:1]
+
+    def _stride(self, site: Site, loop: str) -> object:
+        return common_stride(self.kernel, [(site, site.access)], loop).value
+
+    def _is_short(self, site: Site, loop: str) -> bool:
+        points = make_set(site.loops, site.conditions, self.kernel.sizes)
+        low, high = constant_range(points, site.loops.index(loop))
+        return low is not None and high is not None and high - low < 4 * _TILE
+
+    def _prefetches(self, site: Site) -> tuple[Callable[[], Kernel], ...]:
+        """Ways to bring a group's share of what `site` reads into local memory."""
+        reduced = [n for n in site.statement.reduction_loops if n in free_variables(site.access)]
+
+        def prefetch(tile: int) -> Kernel:
+            kernel, sweep = self.kernel, []
+            for loop in site.loops:
+                tag = kernel.tags.get(loop)
+                if tag in GROUP_AXES or loop not in free_variables(site.access):
+                    continue
+                if is_local(tag) or tag in JAMMED or self._is_short(site, loop):
+                    sweep.append(loop)
+                elif loop in reduced and not any(self._is_short(site, n) for n in reduced):
+                    before, kernel = kernel, split_iname(kernel, loop, tile)
+                    sweep.append([n for n in kernel.loops if n not in before.loops][-1])
+            options: dict[str, Any] = {"default_tag": "l.auto", "temporary_address_space": "local"}
+            return add_prefetch(kernel, site.array, ",".join(sweep), **options)
+
+        return partial(prefetch, _TILE), partial(prefetch, 4)
+
+    def _reuse(self) -> Iterator[_Idea]:
+        kernel = self.kernel
+
+        def helps(after: Kernel) -> bool:
+            before = counts(kernel, self.sizes).loaded_bytes["global"]
+            return counts(after, self.sizes).loaded_bytes["global"] < 0.8 * before
+
+        reads: dict[str, list[Site]] = {}
+        for site in self.sites:
+            if not site.writes and not kernel.arrays[site.array].temporary and site.access.indices:
+                reads.setdefault(site.array, []).append(site)
+        for name, (site, *others) in reads.items():
+            items = [loop for loop in site.loops if is_local(kernel.tags.get(loop))]
+            same = [loop for loop in items if loop not in free_variables(site.access)]
+            if same:
+                message = f"All work items along {', '.join(same)} read the same {site.access}."
+            elif items and len(others) > 1:
+                message = f"Neighbouring work items read the same elements of {name}."
+            else:
+                continue
+            message += " A group can fetch each of them once."
+            title = f"Read {name} through local memory"
+            yield _Idea("reuse", title, message, self._prefetches(site), helps)
+
+    def _bank_conflicts(self) -> Iterator[_Idea]:
+        def worst(found: tuple[MemoryAccess, ...], name: str) -> int:
+            return max(a.bank_conflicts or 1 for a in found if a.array == name)
+
+        for access in self.accesses:
+            name = access.array
+            if (access.bank_conflicts or 1) > 1 and name in self.kernel.arrays:
+
+                def helps(after: Kernel, name: str = name) -> bool:
+                    padded = memory_accesses(after, self.sizes).accesses
+                    return worst(padded, name) < worst(self.accesses, name)
+
+                ways = tuple(partial(pad_array, self.kernel, name, gap) for gap in (1, 2, 4))
+                message = (
+                    f"{access.access} has a {access.bank_conflicts}-way bank conflict. A gap after "
+                    "each row spreads a column over the banks."
+                )
+                yield _Idea("bank conflict", f"Pad {name}", message, ways, helps)
+
+    def _loop_order(self) -> Iterator[_Idea]:
+        tags = self.kernel.tags
+        groups: dict[str, list[Site]] = {}
+        for site in self.sites:
+            if not any(is_local(tags.get(loop)) for loop in site.statement.nest):
+                groups.setdefault(site.statement.id, []).append(site)
+        for group in groups.values():
+            loops = [n for n in group[0].statement.nest if not is_hardware(tags.get(n))]
+            if len(loops) < 2 or loops[-1] in tags:
+                continue
+            jumps = {
+                n: [s for s in group if n in s.loops and self._stride(s, n) not in (0, 1, -1)]
+                for n in loops
+            }
+            inner, best = loops[-1], min(reversed(loops), key=lambda loop: len(jumps[loop]))
+            if best != inner:
+                message = (
+                    f"In the innermost loop, {inner}, {jumps[inner][0].access} jumps through memory."
+                    f" Along {best} fewer accesses do."
+                )
+                way = partial(interchange, self.kernel, best, inner)
+                yield _Idea("loop order", f"Move {best} innermost", message, (way,))
