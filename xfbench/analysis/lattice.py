@@ -33,26 +33,34 @@ def at_sizes(points: isl.Set, sizes: Mapping[str, int]) -> isl.Set:
     return points.project_out(PARAM, 0, points.dim(PARAM))
 
 
-class _Enough(Exception):
-    pass
+def first_points(points: isl.Set, limit: int, dim: int = 0) -> list[tuple[int, ...]]:
+    """The lexicographically first `limit` points of a bounded set without parameters.
+
+    islpy cannot stop an enumeration quietly, so the set is first cut down to size.
+    """
+    if limit <= 0:
+        return []
+    if count_points(points) <= limit:
+        return _all_points(points)
+
+    def up_to(end: int) -> isl.Set:
+        return points.upper_bound_val(SET, dim, isl.Val(str(end)))
+
+    fits, step = points.dim_min_val(dim).to_python() - 1, 1
+    while count_points(up_to(fits + step)) <= limit:
+        fits, step = fits + step, 2 * step
+    while step := step // 2:
+        fits += step * (count_points(up_to(fits + step)) <= limit)
+    found = _all_points(up_to(fits))
+    following = points.fix_val(SET, dim, isl.Val(str(fits + 1)))
+    return found + first_points(following, limit - len(found), dim + 1)
 
 
-def first_points(points: isl.Set, limit: int) -> list[tuple[int, ...]]:
-    """At most `limit` points of a bounded set without parameters, sorted."""
-    found: list[tuple[int, ...]] = []
+def _all_points(points: isl.Set) -> list[tuple[int, ...]]:
+    found: list[isl.Point] = []
+    points.foreach_point(found.append)
     dims = range(points.dim(SET))
-
-    def note(point: isl.Point) -> None:
-        if len(found) >= limit:
-            raise _Enough
-        found.append(tuple(point.get_coordinate_val(SET, n).to_python() for n in dims))
-
-    try:
-        points.foreach_point(note)
-    except (_Enough, isl.Error):
-        if len(found) < limit:
-            raise
-    return sorted(found)
+    return sorted(tuple(p.get_coordinate_val(SET, n).to_python() for n in dims) for p in found)
 
 
 def count_points(points: isl.Set) -> int:

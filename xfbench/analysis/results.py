@@ -199,9 +199,9 @@ class MemoryAccess:
     Attributes:
         loop: The statement's loop on l.0. Without one the pattern is "serial".
         stride: The stride along it in elements, or None if it is not linear.
-        efficiency: Global memory: the share of the 32-byte sectors that the first 32 work items
+        efficiency: Global memory: the share of the 32-byte sectors that 32 neighbouring work items
             touch which they also use. None if data decides.
-        bank_conflicts: Local memory: how many times the first 32 work items take longer than
+        bank_conflicts: Local memory: how many times 32 neighbouring work items take longer than
             they would without conflicts on 32 banks of 4 bytes; 1 means none.
         vector: Under a `vec` loop: "whole" (one vector load or store), "broadcast" or "gather".
         touches: Which work item of the first group touches which element, in the first
@@ -228,7 +228,7 @@ class MemoryAccess:
         parts = [f"stride {self.stride}" if self.pattern == "strided" else self.pattern]
         if self.space == "local" and self.pattern == "coalesced":
             parts = ["consecutive"]
-        if self.efficiency is not None and self.efficiency < 1 and self.pattern != "broadcast":
+        if (self.efficiency or 1) < 0.75 and self.pattern != "broadcast":
             parts.append(f"uses {self.efficiency:.0%} of what it fetches")
         if (self.bank_conflicts or 1) > 1:
             parts.append(f"{self.bank_conflicts}-way bank conflict")

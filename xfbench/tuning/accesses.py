@@ -118,6 +118,15 @@ class _Place:
         return Touch(item, place[1:], place[0], bank if array.space == "local" else None)
 
 
+def _fullest_warp(touches: Sequence[Touch]) -> list[Touch]:
+    shape = [max(ids) + 1 for ids in zip(*(touch.item for touch in touches), strict=True)]
+    warps: dict[int, list[Touch]] = {}
+    for touch in touches:
+        number = sum(id_ * math.prod(shape[:axis]) for axis, id_ in enumerate(touch.item))
+        warps.setdefault(number // _WARP, []).append(touch)
+    return max(warps.values(), key=len, default=[])
+
+
 def _describe(place: _Place) -> MemoryAccess:
     site, array = place.site, place.kernel.arrays[place.site.array]
     loop, lane = place.loop_tagged("l.0"), place.loop_tagged("vec")
@@ -127,8 +136,7 @@ def _describe(place: _Place) -> MemoryAccess:
     if lane is not None:
         step = place.stride(lane)
         vector = "whole" if step == 1 else "broadcast" if step == 0 else "gather"
-    warp = set(list(dict.fromkeys(touch.item for touch in touches))[:_WARP])
-    together = [touch for touch in touches if touch.item in warp]
+    together = _fullest_warp(touches)
     if vector == "gather":  # Each lane is then a load of its own.
         together = list({touch.item: touch for touch in reversed(together)}.values())
     size = np.dtype(array.dtype).itemsize

@@ -209,9 +209,7 @@ class _Advisor:
                     message = f"{problem} Along {loop} it is contiguous."
                     yield _Idea("coalesce", f"Put {loop} on l.0", message, (swap,), helps)
                 if contiguous and not site.writes:
-                    message = (
-                        f"{problem} A group can fetch its tile in rows, and read it in columns."
-                    )
+                    message = f"{problem} A group can fetch a tile in rows and read it in columns."
                     title = f"Read {site.array} through local memory"
                     yield _Idea("coalesce", title, message, self._prefetches(site), helps)
 

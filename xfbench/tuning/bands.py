@@ -136,7 +136,7 @@ class _Finder:
             n: [s for s in uses if not s.writes and self._is_contiguous(s, n)] for n in extents
         }
         writes = {n: sum(s.writes and self._is_contiguous(s, n) for s in uses) for n in loops}
-        order = sorted(loops[::-1], key=lambda n: (-writes[n], -len(reads[n]), -extents[n]))
+        order = sorted(loops, key=lambda n: (writes[n], len(reads[n]), extents[n]))[::-1]
         order[1:] = sorted(order[1:], key=lambda n: (-len(reads[n]), -extents[n]))
         plain = {
             name: [site.access for site in group]
