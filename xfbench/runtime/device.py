@@ -61,7 +61,8 @@ class Device(Displayed):
         return (
             f"{title}: {self.kind}, {self.compute_units} compute units, "
             f"{self.max_work_group_size} work items and {self.local_memory // 1024} KiB of local "
-            f"memory a group, {self.global_memory / 2**30:.1f} GiB, {'' if self.fp64 else 'no '}fp64"
+            f"memory a group, {self.global_memory / 2**30:.1f} GiB, "
+            f"{'' if self.fp64 else 'no '}fp64"
         )
 
 

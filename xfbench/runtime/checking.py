@@ -1,0 +1,214 @@
+"""Checking a kernel on a device against the reference."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from xfbench import proof, workers
+from xfbench.codegen.emitted import Code
+from xfbench.errors import ArgumentError, CodegenError, DeviceError, LimitError, TransformError
+from xfbench.ir.kernel import Kernel
+from xfbench.ir.types import variable_types
+from xfbench.runtime import blame, trials
+from xfbench.runtime.arguments import require_kernel, with_dtypes
+from xfbench.runtime.cases import OWN_BUDGET, Case
+from xfbench.runtime.contexts import DeviceLost
+from xfbench.runtime.device import Device
+from xfbench.runtime.discovery import Choice, find_device, restart
+from xfbench.runtime.fit import DoesNotFit, require_fit
+from xfbench.runtime.forecast import require_time
+from xfbench.runtime.oracle import Reference
+from xfbench.runtime.remote import code_for, compiled, seconds, without_history
+from xfbench.runtime.results import Check, Trial, sizes_text
+from xfbench.runtime.suite import Suite, requests
+
+Sizes = Mapping[str, int] | Sequence[Mapping[str, int]] | None
+_FAULTS = (workers.Crashed, workers.TimedOut, DeviceLost)
+_CASES_FOR_BLAME = 3
+
+
+def check(
+    kernel: Kernel,
+    sizes: Sizes = None,
+    *,
+    inputs: Mapping[str, Any] | None = None,
+    reference: Reference | None = None,
+    device: Choice = None,
+    sanitize: bool = False,
+    bisect: bool = True,
+    timeout: float | None = 60.0,
+    seed: int = 0,
+) -> Check:
+    """Run the kernel on a device, even if it is refuted, and compare it with its original.
+
+    Args:
+        sizes: A dict, or a list of dicts. For sizes that are left out it tries 0, 1, less than a
+            tile, whole and ragged tiles, and those of the proof's witnesses.
+        inputs: Arrays and scalars to use in place of random data.
+        reference: A function to compare with, in place of the interpreter. It takes the inputs,
+            by name or as one dict, and gives the output, or a dict or tuple of the outputs.
+        device: As for `run`.
+        sanitize: Also run under Oclgrind, which sees races and accesses out of bounds.
+        bisect: If the check fails, run earlier states too, to find `first_bad_step`.
+        timeout: Seconds for each run.
+        seed: Chooses the random data.
+    """
+    require_kernel(kernel, "check")
+    if not (reference is None or callable(reference) or isinstance(reference, Kernel)):
+        raise ArgumentError(f"reference= must be a function, not {type(reference).__name__}.")
+    if type(seed) is not int or seed < 0:
+        raise ArgumentError(f"seed must be an integer that is not negative, not {seed!r}.")
+    limit = seconds("timeout", timeout)
+    kernel, asked = requests(kernel, sizes, inputs)
+    checker = _Checker(Suite(kernel, reference, seed), find_device(device), limit)
+    checker.verdict = proof.prove(kernel)
+    for request in asked:
+        checker.suite.add(request, checker.witnesses)
+    return checker.result(sanitize, bisect)
+
+
+def check_code(kernel: Kernel, code: Code, sizes: Sizes = None, sanitize: bool = False) -> Check:
+    """As `check`, for this `code` in place of what the generator would emit."""
+    kernel, asked = requests(kernel, sizes, None)
+    checker = _Checker(Suite(kernel, None, 0), find_device(), 60.0, without_history(code))
+    checker.verdict = proof.prove_code(kernel, code)
+    for request in asked:
+        checker.suite.add(request, checker.witnesses)
+    return checker.result(sanitize, bisect=False)
+
+
+@dataclass
+class _Checker:
+    suite: Suite
+    device: Device
+    timeout: float
+    code: Code | None = None
+    verdict: proof.Verdict = field(default_factory=lambda: proof.Verdict("unknown"))
+    log: str = ""
+
+    @property
+    def witnesses(self) -> list[Mapping[str, int]]:
+        return [finding.sizes for finding in self.verdict.findings]
+
+    def result(self, sanitize: bool, bisect: bool) -> Check:
+        suite, kernel = self.suite, self.suite.kernel
+        suite.require_cases()
+        runs = self._on_device(sorted(suite.cases, key=lambda case: case.terms))
+        failing = [case for case, trial in runs if not trial.ok]
+        done = [*suite.faults, *(trial for _, trial in runs)]
+        sanitized = sanitize and trials.has_oclgrind()
+        if sanitized:
+            simulated = self._on_oclgrind([case for case, _ in runs])
+            done += [trial for _, trial in simulated]
+        elif sanitize:
+            suite.notes.append(
+                "Oclgrind is not installed (`apt install oclgrind`), so it did not run."
+            )
+        step = None
+        if suite.faults:
+            step = 0
+        elif bisect and failing:
+            step = self._first_bad_step(failing, simulate=False)
+        elif bisect and sanitized and (failing := [c for c, t in simulated if not t.ok]):
+            step = self._first_bad_step(failing[:1], simulate=True)
+        if unsure := max((e.unstable for c, _ in runs for e in c.expected.values()), default=0):
+            suite.notes.append(
+                f"Up to {unsure} elements a run depend so much on rounding, or on undefined "
+                "values, that they were not compared."
+            )
+        own = suite.reference is None
+        return Check(
+            self.device,
+            tuple(done),
+            step,
+            "" if step is None else _step_text(kernel, step),
+            self.verdict,
+            blame.disagreement(self.verdict, done, [trial.sizes for trial in done], own),
+            tuple(dict.fromkeys(suite.notes)),
+            "interpreter" if own else "user",
+            sanitized,
+            self.log,
+        )
+
+    def _code(self, state: Kernel, case: Case) -> Code:
+        if self.code is None:
+            return code_for(state, {**self.suite.kernel.fixed, **case.sizes}, self.device)  # type: ignore[dict-item]
+        require_fit(self.code, self.device, case.sizes)
+        return self.code
+
+    def _on_device(self, cases: list[Case]) -> list[tuple[Case, Trial]]:
+        kernel = self.suite.kernel
+        runs: list[tuple[Case, Trial]] = []
+        refusal, built = None, None
+        for case in cases:
+            try:
+                code = self._code(kernel, case)
+            except DoesNotFit as error:
+                refusal = refusal or error
+                self.suite.notes.append(f"Not tried with {sizes_text(case.sizes)}. {error}")
+                continue
+            if built != code.source:
+                self.log, built = compiled(code, self.device, self.timeout), code.source
+            if case.terms > OWN_BUDGET.terms:
+                require_time(kernel, code, case.sizes, self.device, self.timeout)
+            try:
+                runs.append((case, self._trial(code, case, simulate=False)))
+            except _FAULTS as error:
+                # The fault of a sound kernel says nothing of its values: it may have been killed.
+                if self.verdict.status != "refuted":
+                    raise
+                runs.append((case, Trial(case.sizes, case.data, error=str(error))))
+                break
+        if any(finding.kind == "out of bounds" for finding in self.verdict.findings):
+            restart(self.device)
+        if refusal and not any(case.terms for case, _ in runs):
+            raise refusal
+        return runs
+
+    def _trial(self, code: Code, case: Case, simulate: bool) -> Trial:
+        fixed = self.suite.kernel.fixed
+        if simulate:
+            return trials.on_oclgrind(code, case, fixed, max(self.timeout, 120))
+        return trials.on_hardware(code, case, fixed, self.device, self.timeout)
+
+    def _on_oclgrind(self, cases: list[Case]) -> list[tuple[Case, Trial]]:
+        runs = []
+        for case in trials.for_oclgrind(cases, self.witnesses):
+            runs.append((case, self._trial(self._code(self.suite.kernel, case), case, True)))
+            if not runs[-1][1].ok:
+                break
+        return runs
+
+    def _first_bad_step(self, failing: list[Case], simulate: bool) -> int:
+        kernel = self.suite.kernel
+        types = variable_types(kernel.reference)
+        # A race may show only in the larger ones.
+        small = [case for case in failing if case.terms <= OWN_BUDGET.terms] or failing[:1]
+        cases = small[:1] + small[1:][1 - _CASES_FOR_BLAME :]
+
+        def passes(step: int) -> bool | None:
+            state = kernel.states[step]
+            if not variable_types(state).items() >= {
+                (n, types[n]) for n in types if n in state.names()
+            }:
+                state = with_dtypes(state, types)
+            try:
+                codes = [self._code(state, case) for case in cases]
+                compiled(codes[0], self.device, self.timeout)
+            except (CodegenError, TransformError, DeviceError, LimitError):
+                return None
+            try:
+                pairs = zip(codes, cases, strict=True)
+                return all(self._trial(code, case, simulate).ok for code, case in pairs)
+            except DoesNotFit:
+                return None
+            except _FAULTS as error:
+                return None if isinstance(error, workers.TimedOut) else False
+
+        refuted = self.verdict.status == "refuted"
+        hint = self.verdict.first_bad_step if refuted else None
+        return blame.first_bad_step(len(kernel.earlier), passes, hint)
+
+
+def _step_text(kernel: Kernel, step: int) -> str:
+    return f"`{kernel.history[step]}`" if step else "the kernel as it was written"

@@ -1,0 +1,151 @@
+"""Indices and loop bounds that are read from data: what values suit them, and checking them."""
+
+import warnings
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from xfbench.errors import Notice
+from xfbench.ir.affine import linear
+from xfbench.ir.expr import COMPARISONS, Access, Binary, Expr, Reduce, Select, Var
+from xfbench.ir.kernel import Kernel
+from xfbench.ir.rules import without_rules
+from xfbench.ir.statement import NOTHING, Statement
+from xfbench.ir.traverse import children, reductions, walk
+from xfbench.ir.types import is_integer, variable_types, with_types
+from xfbench.runtime.interpreter import Budget, OverBudget, execute
+
+#: The work that may go into checking indices before a run: a few seconds.
+INDEX_BUDGET = Budget(work=2e9)
+
+
+@dataclass
+class Role:
+    """How an integer input steers a kernel.
+
+    Attributes:
+        indexes: Each (factor, shift, extent) with `0 <= factor*value + shift < extent`.
+        spans: The extents of the axes that a loop which it bounds runs along.
+        sides: "lower", "upper" or both: which ends of loops it gives.
+    """
+
+    indexes: list[tuple[int, int, Expr]] = field(default_factory=list)
+    spans: list[Expr] = field(default_factory=list)
+    sides: set[str] = field(default_factory=set)
+
+
+def _data_in(expr: Expr, kernel: Kernel) -> Iterator[str]:
+    """The arrays and scalars that give `expr` its value. Indices and conditions only choose it."""
+    if isinstance(expr, Access) or (isinstance(expr, Var) and expr.name in kernel.scalars):
+        yield expr.name
+        return
+    parts = children(expr)[1:] if isinstance(expr, Select) else children(expr)
+    for part in (expr.body,) if isinstance(expr, Reduce) else parts:
+        yield from _data_in(part, kernel)
+
+
+def _sources(expr: Expr, kernel: Kernel) -> list[str]:
+    """`_data_in`, followed back through the statements that write it."""
+    found = list(dict.fromkeys(_data_in(expr, kernel)))
+    for name in found:
+        values = (s.value for s in kernel.statements if s.target.name == name)
+        found += dict.fromkeys(n for v in values for n in _data_in(v, kernel) if n not in found)
+    return found
+
+
+def _indexed_axes(statement: Statement, kernel: Kernel) -> Iterator[tuple[Expr, Expr]]:
+    for access in (*statement.writes, *statement.reads):
+        yield from zip(access.indices, kernel.arrays[access.name].shape, strict=True)
+
+
+def _data_bounds(statement: Statement, kernel: Kernel) -> Iterator[tuple[Var, Expr, str]]:
+    """Each loop that a condition compares with data, the data, and the end that it gives."""
+    domain = [*statement.domain, *(c for r in reductions(statement.value) for c in r.domain)]
+    for node in (node for constraint in domain for node in walk(constraint.expr)):
+        if not (isinstance(node, Binary) and node.op in COMPARISONS):
+            continue
+        terms = linear(node.right - node.left).times(-1 if ">" in node.op else 1).terms
+        loops = [atom for atom in terms if isinstance(atom, Var) and atom.name in statement.nest]
+        for atom, factor in terms.items():
+            if loops and any(_data_in(atom, kernel)):
+                yield loops[-1], atom, "upper" if factor > 0 else "lower"
+
+
+def roles(kernel: Kernel) -> dict[str, Role]:
+    """The role of each integer array or scalar that ends up in an index or a bound."""
+    kernel = without_rules(kernel)
+    found: dict[str, Role] = {}
+    for statement in kernel.statements:
+        axes = list(_indexed_axes(statement, kernel))
+        for index, extent in axes:
+            form = linear(index)
+            for atom, factor in form.terms.items():
+                for name in _sources(atom, kernel):
+                    found.setdefault(name, Role()).indexes.append((factor, form.constant, extent))
+        for loop, atom, side in _data_bounds(statement, kernel):
+            for name in _sources(atom, kernel):
+                role = found.setdefault(name, Role())
+                role.sides.add(side)
+                role.spans += [extent for index, extent in axes if loop in linear(index).terms]
+    types = variable_types(kernel) if found else {}
+    return {name: role for name, role in found.items() if is_integer(types[name])}
+
+
+def _steered(statement: Statement, kernel: Kernel) -> bool:
+    """Whether data decides which elements the statement touches."""
+    indices = [index for index, _ in _indexed_axes(statement, kernel)]
+    read = (n for i in indices for n in walk(i) if isinstance(n, Access | Var))
+    from_data = any(isinstance(n, Access) or n.name in kernel.scalars for n in read)
+    return from_data or any(_data_bounds(statement, kernel))
+
+
+def _deciding(statement: Statement) -> set[str]:
+    """The arrays that the statement reads in an index or a condition."""
+    places = [c.expr for c in statement.domain] + list(statement.target.indices)
+    for node in walk(statement.value):
+        if isinstance(node, Access | Select | Reduce):
+            places += node.indices if isinstance(node, Access) else children(node)[:1]
+        if isinstance(node, Reduce):
+            places += [c.expr for c in node.domain]
+        if isinstance(node, Binary) and node.op in ("and", "or"):
+            places.append(node.left)
+    return {node.name for place in places for node in walk(place) if isinstance(node, Access)}
+
+
+def address_slice(kernel: Kernel) -> Kernel | None:
+    """The part of `kernel` that decides where data sends it. None if data sends it nowhere.
+
+    A statement whose result steers nothing only looks at its elements, and so runs side by side.
+    """
+    kernel = without_rules(kernel)
+    steered = [s for s in kernel.statements if _steered(s, kernel)]
+    if not steered:
+        return None
+    needed: set[str] = set()
+    more = {name for statement in steered for name in _deciding(statement)}
+    while not more <= needed:
+        needed |= more
+        more = {a.name for s in kernel.statements if s.target.name in needed for a in s.reads}
+
+    def cut(s: Statement) -> Statement:
+        if s.target.name in needed or s.kind != "assign":
+            return s
+        if s in steered:
+            return replace(s, target=NOTHING, value=Binary("==", s.target, s.value))
+        return replace(s, kind="nop", target=NOTHING, value=NOTHING, nest=_shareable(s))
+
+    return replace(with_types(kernel), statements=tuple(map(cut, kernel.statements)))
+
+
+def _shareable(statement: Statement) -> tuple[str, ...]:
+    inner = [d for d, loop in enumerate(statement.nest) if loop in statement.reduction_loops]
+    return statement.nest[: min(inner, default=None)]
+
+
+def require_in_range(sliced: Kernel, arrays: Mapping[str, Any], values: Mapping[str, Any]) -> None:
+    """Raise `OutOfRange` if the `address_slice` of a kernel leaves an array on this data."""
+    try:
+        execute(sliced, arrays, values, INDEX_BUDGET)
+    except OverBudget:
+        message = "There are too many indices read from data to check that all are in range."
+        warnings.warn(message, Notice, stacklevel=2)

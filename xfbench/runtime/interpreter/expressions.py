@@ -1,0 +1,245 @@
+"""Expressions as Python functions of the lanes that evaluate them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from xfbench.ir import expr as ir
+from xfbench.ir.affine import is_affine, is_affine_condition, linear
+from xfbench.ir.traverse import children
+from xfbench.ir.types import WEAK, promote, type_of
+from xfbench.runtime.interpreter import rounding
+from xfbench.runtime.interpreter.ranges import Bounds, extent
+from xfbench.runtime.interpreter.reductions import Reduction
+from xfbench.runtime.interpreter.state import Lanes
+from xfbench.runtime.interpreter.values import (
+    OPERATIONS,
+    Value,
+    added,
+    converted,
+    neutral,
+    numpy_type,
+    some,
+)
+
+Function = Callable[[Lanes], Value]
+#: Gives the lanes in which some conditions hold, and those in which rounding may decide that.
+Guard = Callable[[Lanes], tuple[Any, Any]]
+
+
+@dataclass(frozen=True)
+class Translator:
+    """Translates the expressions of one statement.
+
+    Attributes:
+        integers: The sizes, and the loops that have values at this place.
+        nest: The order in which loops nest.
+        in_order: The loops of reductions that must run one iteration at a time.
+    """
+
+    types: Mapping[str, str]
+    integers: frozenset[str]
+    nest: tuple[str, ...] = ()
+    in_order: Collection[str] = ()
+
+    def inside(self, loops: Collection[str]) -> Translator:
+        """The translator for a place within `loops`."""
+        return replace(self, integers=self.integers.union(loops))
+
+    def precision(self, dtype: str) -> rounding.Precision:
+        """A device may compute with weak floats in the narrowest type of the kernel."""
+        single = dtype in WEAK and {"float32", "complex64"} & set(self.types.values())
+        return rounding.precision("float32" if single else numpy_type(dtype).name)
+
+    def operations(self, expr: ir.Expr) -> int:
+        """What `expr` costs in each lane, without the reductions in it."""
+        if isinstance(expr, ir.Reduce) or is_affine(expr, self.integers):
+            return 0
+        return 1 + sum(map(self.operations, children(expr)))
+
+    def index(self, expr: ir.Expr) -> Function:
+        """An integer expression. It gives a Python integer where it can, which is quicker."""
+        if is_affine(expr, self.integers):
+            form = linear(expr)
+            terms = [(a.name, c) for a, c in form.terms.items() if isinstance(a, ir.Var)]
+            if len(terms) == len(form.terms):
+                return _linear_function(terms, form.constant)
+        return self.typed(expr, "int")
+
+    def typed(self, expr: ir.Expr, dtype: str) -> Function:
+        """`expr`, converted to `dtype`."""
+        target = numpy_type(dtype)
+        if isinstance(expr, ir.Neutral):
+            return _constant(neutral(expr.op, target))
+        if isinstance(expr, ir.Const):
+            return _constant(converted(expr.value, target))
+        if isinstance(expr, ir.Select) and any(isinstance(c, ir.Neutral) for c in children(expr)):
+            return self._select(expr, dtype)
+        source = type_of(expr, self.types)
+        function = self._translate(expr, source)
+        if numpy_type(source) == target:
+            return function
+
+        def convert(lanes: Lanes) -> Value:
+            value = function(lanes)
+            result = converted(value[0], target)
+            return result, rounding.conversion_error(value, result) if lanes.run.track else None
+
+        return convert
+
+    def _translate(self, expr: ir.Expr, dtype: str) -> Function:
+        match expr:
+            case ir.Var(name):
+                held = numpy_type(dtype)
+                return lambda lanes: (converted(lanes.values[name], held), None)
+            case ir.Access():
+                return self._load(expr)
+            case ir.Cast(_, operand):
+                return self.typed(operand, dtype)
+            case ir.Select():
+                return self._select(expr, dtype)
+            case ir.Reduce():
+                return Reduction(self, expr, dtype)
+            case ir.Binary("and", left, right):
+                return self._select(ir.Select(left, right, ir.FALSE), dtype)
+            case ir.Binary("or", left, right):
+                return self._select(ir.Select(left, ir.TRUE, right), dtype)
+            case ir.Unary("not", operand):
+                return self._apply("~", [operand], dtype)
+            case ir.Unary(op, operand):
+                return self._apply("negative" if op == "-" else op, [operand], dtype)
+            case ir.Binary(op, left, right):
+                return self._apply(op, [left, right], dtype)
+            case ir.Call(function, args):
+                return self._apply(function, args, dtype)
+        raise TypeError(f"cannot interpret {expr!r}")
+
+    def _apply(self, op: str, args: Sequence[ir.Expr], dtype: str) -> Function:
+        kinds = [type_of(arg, self.types) for arg in args]
+        if op in ir.COMPARISONS:
+            common = promote(*kinds)
+            # NumPy compares integers by value, whatever their types.
+            by_value = all(numpy_type(kind).kind in "biu" for kind in kinds)
+            kinds = kinds if by_value else [common, common]
+        elif op not in ("abs", "real", "imag", "isnan", "isinf"):
+            kinds = [dtype] * len(args)
+        functions = [self.typed(arg, kind) for arg, kind in zip(args, kinds, strict=True)]
+        operation = self.operation(op, dtype)
+        return lambda lanes: operation(lanes, [function(lanes) for function in functions])
+
+    def operation(self, op: str, dtype: str) -> Callable[[Lanes, Sequence[Value]], Value]:
+        """One operator or function, on operands that have the types it needs."""
+        compute = OPERATIONS[op]
+        precision = self.precision(dtype) if numpy_type(dtype).kind in "fc" else None
+
+        def apply(lanes: Lanes, operands: Sequence[Value]) -> Value:
+            result = compute(*[data for data, _ in operands])
+            if not lanes.run.track:
+                return result, None
+            if precision is None:
+                return result, rounding.discrete_error(op, operands)
+            return lanes.run.result(result, rounding.float_error(op, operands, result, precision))
+
+        return apply
+
+    def _load(self, access: ir.Access) -> Function:
+        indices = [self.index(index) for index in access.indices]
+        name = access.name
+
+        def load(lanes: Lanes) -> Value:
+            run = lanes.run
+            store = run.memory[name]
+            if run.timeline:
+                store = run.timeline.memory(lanes.values).get(name, store)
+            positions, doubt = evaluate_indices(indices, lanes)
+            sure = lanes.mask if doubt is None else lanes.mask & (doubt == 0)
+            data, error = store.load(store.locate(positions, sure), lanes.mask)
+            return data, added(error, doubt)
+
+        return load
+
+    def _select(self, select: ir.Select, dtype: str) -> Function:
+        condition = self.typed(select.condition, "bool")
+        then, otherwise = self.typed(select.then, dtype), self.typed(select.otherwise, dtype)
+
+        def choose(lanes: Lanes) -> Value:
+            holds, doubt = condition(lanes)
+            yes, no = lanes.mask & holds, lanes.mask & ~holds
+            if not (some(yes) and some(no)):
+                data, error = then(lanes) if some(yes) else otherwise(lanes)
+                return data, added(error, doubt)
+            (a, a_error), (b, b_error) = then(lanes.where(yes)), otherwise(lanes.where(no))
+            if a_error is not None or b_error is not None:
+                doubt = added(doubt, np.where(holds, added(a_error, 0.0), added(b_error, 0.0)))
+            return np.where(holds, a, b), doubt
+
+        return choose
+
+    def _condition(self, expr: ir.Expr) -> Function:
+        simple = isinstance(expr, ir.Binary) and expr.op in ir.COMPARISONS
+        if not (simple and is_affine_condition(expr, self.integers)):
+            return self.typed(expr, "bool")
+        assert isinstance(expr, ir.Binary)
+        left, right, test = self.index(expr.left), self.index(expr.right), OPERATIONS[expr.op]
+        return lambda lanes: (test(left(lanes)[0], right(lanes)[0]), None)
+
+    def guard(self, conditions: Sequence[ir.Expr]) -> Guard:
+        """Each condition that reads memory is evaluated only where the earlier ones hold."""
+        ordered = sorted(conditions, key=lambda c: not is_affine_condition(c, self.integers))
+        functions = [self._condition(condition) for condition in ordered]
+
+        def test(lanes: Lanes) -> tuple[Any, Any]:
+            doubtful: Any = False
+            for function in functions:
+                holds, doubt = function(lanes)
+                if doubt is not None:
+                    doubtful = doubtful | (lanes.mask & (doubt != 0))
+                if holds is not True and not np.all(holds):
+                    lanes = lanes.where(lanes.mask & holds)
+                    if not some(lanes.mask):
+                        break
+            return lanes.mask, doubtful
+
+        return test
+
+    def span(self, bounds: Sequence[Bounds]) -> Callable[[Lanes], tuple[Any, int]]:
+        """The first value of a loop and the number of its iterations."""
+        pieces = [
+            ([*map(self.index, b.lower)], [*map(self.index, b.upper)], self.guard(b.guards))
+            for b in dict.fromkeys(bounds)
+        ]
+
+        def measure(lanes: Lanes) -> tuple[Any, int]:
+            found = []
+            for lower, upper, guard in pieces:
+                live = lanes.where(guard(lanes)[0])
+                if some(live.mask):
+                    low, high = ([end(live)[0] for end in side] for side in (lower, upper))
+                    found.append((low, high, live.mask))
+            return extent(found)
+
+        return measure
+
+
+def evaluate_indices(indices: Sequence[Function], lanes: Lanes) -> tuple[list[Any], Any]:
+    """The values of `indices`, and NaN in lanes where one is in doubt."""
+    positions, doubt = [], None
+    for index in indices:
+        position, error = index(lanes)
+        positions.append(position)
+        doubt = added(doubt, error)
+    return positions, doubt
+
+
+def _constant(data: Any) -> Function:
+    return lambda lanes: (data, None)
+
+
+def _linear_function(terms: list[tuple[str, int]], constant: int) -> Function:
+    if not constant and len(terms) == 1 and terms[0][1] == 1:
+        return lambda lanes: (lanes.values[terms[0][0]], None)
+    return lambda lanes: (sum((lanes.values[n] * c for n, c in terms), constant), None)

@@ -1,0 +1,115 @@
+"""The values that a loop must try. They may be too many: each statement tests its own domain."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from xfbench.errors import ArgumentError
+from xfbench.ir.affine import Linear, is_affine, is_affine_condition
+from xfbench.ir.expr import COMPARISONS, Binary, Expr, Reduce, Var
+from xfbench.ir.polyhedra import SET, linear_constraints, make_set
+from xfbench.ir.traverse import accesses, free_variables, map_children, reductions, substitute
+from xfbench.ir.types import is_integer, type_of
+from xfbench.runtime.interpreter.values import some
+
+_FAR = 2**62
+
+
+@dataclass(frozen=True)
+class Bounds:
+    """A loop runs from the greatest `lower` to the least `upper`, in lanes where `guards` hold.
+
+    The guards keep a bound that is read from an array from being read where it has no meaning.
+    """
+
+    lower: tuple[Expr, ...]
+    upper: tuple[Expr, ...]
+    guards: tuple[Expr, ...]
+
+
+def loop_bounds(
+    conditions: Sequence[Expr],
+    loops: Sequence[str],
+    known: Collection[str],
+    types: Mapping[str, str],
+    changing: Collection[str] = (),
+) -> list[Bounds]:
+    """Bounds whose union holds `loops[0]`, given the integers `known` and with the rest free.
+
+    Arrays in `changing` are written inside the loop, and so give no bound.
+    """
+    names = {*loops, *known}
+    unknowns: dict[Expr, Var] = {}
+
+    def fixed(expr: Expr) -> bool:
+        steady = not any(access.name in changing for access in accesses(expr))
+        return steady and all(n in known or n in types for n in free_variables(expr))
+
+    def abstracted(expr: Expr) -> Expr:
+        if is_affine(expr, names) or is_affine_condition(expr, names):
+            return expr
+        comparison = isinstance(expr, Binary) and expr.op in COMPARISONS
+        if not comparison and fixed(expr) and is_integer(type_of(expr, types)):
+            return unknowns.setdefault(expr, Var(f"#{len(unknowns)}"))
+        return expr if isinstance(expr, Reduce) else map_children(expr, abstracted)
+
+    guards = tuple(c for c in conditions if fixed(c) and not reductions(c))
+    usable = [c if fixed(c) else abstracted(c) for c in conditions]
+    meanings = {variable.name: expr for expr, variable in unknowns.items()}
+    usable = [c for c in usable if is_affine_condition(c, {*names, *meanings})]
+    params = sorted({n for c in usable for n in free_variables(c)}.difference(loops))
+    points = make_set(loops, usable, params).project_out(SET, 1, len(loops) - 1)
+    found = []
+    for piece in points.remove_divs().coalesce().get_basic_sets():
+        lower, upper = _solved(linear_constraints(piece, loops[:1]), loops[0])
+        ends = (tuple(substitute(end, meanings) for end in side) for side in (lower, upper))
+        found.append(Bounds(next(ends), next(ends), guards if meanings else ()))
+    return found
+
+
+def _solved(constraints: list[tuple[Linear, bool]], loop: str) -> tuple[list[Expr], list[Expr]]:
+    lower, upper = [], []
+    for constraint, equality in constraints:
+        for form in (constraint, constraint.times(-1)) if equality else (constraint,):
+            factor = form.terms.get(Var(loop), 0)
+            rest = form.plus(Linear({Var(loop): factor}), -1)
+            if factor > 0:
+                low = Linear({}, factor - 1).plus(rest, -1).expr()
+                lower.append(low if factor == 1 else low // factor)
+            elif factor < 0:
+                upper.append(rest.expr() if factor == -1 else rest.expr() // -factor)
+    if not (lower and upper):
+        raise ArgumentError(f"The loop {loop!r} has no bounds that are known when it starts.")
+    return lower, upper
+
+
+def extent(pieces: Sequence[tuple[list[Any], list[Any], Any]]) -> tuple[Any, int]:
+    """The first value, which may differ by lane, and how many values cover all `pieces`.
+
+    Each piece is its lower bounds, its upper bounds, and the lanes to which it applies.
+    """
+    first: Any = _FAR
+    last: Any = -_FAR
+    for lower, upper, mask in pieces:
+        low, high = _extreme(max, np.maximum, lower), _extreme(min, np.minimum, upper)
+        live = mask & (low <= high)
+        if isinstance(live, np.ndarray) and not live.all():
+            low, high = np.where(live, low, _FAR), np.where(live, high, -_FAR)
+        if some(live):
+            first = _extreme(min, np.minimum, [first, low])
+            last = _extreme(max, np.maximum, [last, high])
+    least, greatest = int(np.min(first)), int(np.max(last))
+    if least > greatest or not isinstance(first, np.ndarray):
+        return least, max(0, greatest - least + 1)
+    first = np.where(first == _FAR, least, first)
+    longest = int((last - first).max()) + 1
+    # One range for all lanes keeps the indices small, and is worth some idle lanes.
+    return (least, greatest - least + 1) if greatest - least < 2 * longest else (first, longest)
+
+
+def _extreme(scalar: Callable[..., Any], lanewise: Callable[..., Any], values: list[Any]) -> Any:
+    spread = any(isinstance(value, np.ndarray) for value in values)
+    return reduce(lanewise, values) if spread else scalar(values)

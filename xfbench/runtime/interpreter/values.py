@@ -1,0 +1,111 @@
+"""What operators and functions compute. Operands are NumPy arrays or scalars of any shape."""
+
+import math
+import operator
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+#: Data, and a bound on its distance from what exact arithmetic would give. The bound is None
+#: where that is zero throughout, and NaN where nothing is known.
+Value = tuple[Any, Any]
+
+_WEAK = {"int": "int64", "float": "float64", "complex": "complex128"}
+
+
+@cache
+def numpy_type(dtype: str) -> np.dtype[Any]:
+    """The type in which values of a possibly weak type are held."""
+    return np.dtype(_WEAK.get(dtype, dtype))
+
+
+def converted(data: Any, dtype: np.dtype[Any]) -> Any:
+    """`data` in another type, as a cast in C gives it."""
+    if not isinstance(data, np.ndarray | np.generic):
+        data = np.asarray(data)[()]
+    if data.dtype.kind == "c" and dtype.kind not in "cb":
+        data = data.real
+    return data if data.dtype == dtype else data.astype(dtype)
+
+
+def some(mask: Any) -> bool:
+    """Whether any lane is set. It is quicker than NumPy on scalars."""
+    return bool(mask.any() if isinstance(mask, np.ndarray) else mask)
+
+
+def every(mask: Any) -> bool:
+    """Whether all lanes are set."""
+    return bool(mask.all() if isinstance(mask, np.ndarray) else mask)
+
+
+def added(first: Any, second: Any) -> Any:
+    """The sum of two error bounds."""
+    return second if first is None else first if second is None else first + second
+
+
+def neutral(op: str, dtype: np.dtype[Any]) -> Any:
+    """What a reduction gives over an empty range."""
+    if op not in ("min", "max"):
+        return dtype.type(op in ("product", "all"))
+    if dtype.kind in "iu":
+        return dtype.type(np.iinfo(dtype).max if op == "min" else np.iinfo(dtype).min)
+    if dtype.kind == "b":
+        return np.bool_(op == "min")
+    return dtype.type(math.inf if op == "min" else -math.inf)
+
+
+def _elementwise(function: Callable[[float], float]) -> Callable[[Any], Any]:
+    def total(x: float) -> float:
+        try:
+            return function(x)
+        except OverflowError:
+            return math.inf
+        except ValueError:
+            return math.inf if function is math.lgamma or x == 0 else math.nan
+
+    vectorised = np.vectorize(total, otypes=[np.float64])
+    return lambda x: vectorised(x).astype(x.dtype)[()]
+
+
+def _power(base: Any, exponent: Any) -> Any:
+    return np.power(base, np.maximum(exponent, 0) if exponent.dtype.kind == "i" else exponent)
+
+
+_SAME_NAME = "sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh floor ceil"
+_SAME_NAME += " trunc rint hypot copysign fmod sign real imag conj isnan isinf"
+
+OPERATIONS: dict[str, Callable[..., Any]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": operator.truediv,
+    "//": operator.floordiv,
+    "%": operator.mod,
+    "**": _power,
+    "&": operator.and_,
+    "|": operator.or_,
+    "^": operator.xor,
+    "<<": operator.lshift,
+    ">>": operator.rshift,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "==": operator.eq,
+    "!=": operator.ne,
+    "negative": np.negative,
+    "~": operator.invert,
+    "abs": abs,
+    "min": np.fmin,
+    "max": np.fmax,
+    "rsqrt": lambda x: 1 / np.sqrt(x),
+    "fma": lambda a, b, c: a * b + c,
+    "erf": _elementwise(math.erf),
+    "erfc": _elementwise(math.erfc),
+    "tgamma": _elementwise(math.gamma),
+    "lgamma": _elementwise(math.lgamma),
+    **{name: getattr(np, name) for name in _SAME_NAME.split()},
+    **{f"a{n}": getattr(np, f"arc{n}") for n in "sin cos tan sinh cosh tanh tan2".split()},  # noqa: SIM905
+}

@@ -1,0 +1,107 @@
+"""What `run`, `check` and `benchmark` have in common: the proof's leave, and code on a device."""
+
+import math
+import numbers
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from xfbench import codegen, proof, workers
+from xfbench.codegen.emitted import Code
+from xfbench.errors import ArgumentError, Notice, RefutedError
+from xfbench.ir.kernel import Kernel
+from xfbench.runtime import contexts
+from xfbench.runtime.device import Device
+from xfbench.runtime.discovery import Choice, find_device, on_device, restart
+from xfbench.runtime.fit import buffer_bytes, require_fit
+from xfbench.runtime.jobs import Job, Result, run_job
+from xfbench.runtime.sizes import given_sizes
+
+T = TypeVar("T")
+#: A build gets this long at least, whatever the limit on a run.
+BUILD_SECONDS = 120.0
+
+
+def require_sound(kernel: Kernel, unsafe: bool = False) -> None:
+    """Refuse a refuted kernel, and warn of one that is not proved, unless `unsafe`."""
+    if unsafe:
+        return
+    verdict = proof.prove(kernel)
+    if verdict.status == "refuted":
+        raise RefutedError(f"The kernel is {verdict}\nPass unsafe=True to run it all the same.")
+    if verdict.status == "unknown":
+        warnings.warn(f"The kernel is not proved. Its status is {verdict}", Notice, stacklevel=3)
+
+
+def seconds(name: str, value: object) -> float:
+    """A time limit from the user. None is no limit."""
+    if value is None:
+        return math.inf
+    if not (isinstance(value, numbers.Real) and float(value) > 0):
+        raise ArgumentError(f"{name} must be a positive number of seconds, not {value!r}.")
+    return float(value)
+
+
+def code_for(kernel: Kernel, sizes: Mapping[str, int], device: Device) -> Code:
+    """The code for these sizes, if the device can hold it."""
+    code = codegen.build(kernel, {n: sizes[n] for n in kernel.sizes if n in sizes})
+    require_fit(code, device, sizes)
+    return without_history(code)
+
+
+def without_history(code: Code) -> Code:
+    """`code`, light enough to send to a worker."""
+    kernel = replace(code.program.kernel, earlier=())
+    return replace(code, program=replace(code.program, kernel=kernel))
+
+
+def compiled(code: Code, device: Device, timeout: float) -> str:
+    """Have the worker build `code`, and give the driver's log."""
+    try:
+        return on_device(contexts.compile_code, device, code, timeout=max(timeout, BUILD_SECONDS))
+    except (workers.TimedOut, workers.Crashed) as error:
+        raise _reworded(error, f"{device.name} could not build the kernel. {error}") from None
+
+
+def launched(
+    function: Callable[..., T], device: Device, code: Code, *args: Any, timeout: float
+) -> T:
+    """`function(device, *args)`, which launches `code`, with its faults put in words."""
+    try:
+        return on_device(function, device, *args, timeout=timeout)
+    except workers.TimedOut as error:
+        message = (
+            f"The kernel did not end within {timeout:g} s on {device.name}, and was stopped. "
+            "Use smaller sizes, or a larger timeout=."
+        )
+        raise _reworded(error, message) from None
+    except workers.Crashed as error:
+        arrays = code.program.kernel.arrays.values()
+        private = sum(buffer_bytes(array, {}) for array in arrays if array.space == "private")
+        hint = f" Each work item has {private:,} bytes of private memory." * (private > 4096)
+        raise _reworded(error, f"The run on {device.name} crashed. {error}{hint}") from None
+
+
+def _reworded(error: Exception, message: str) -> Exception:
+    fresh = type(error)(message)
+    for note in getattr(error, "__notes__", ()):
+        fresh.add_note(note)
+    return fresh
+
+
+def carry_out(job: Job, device: Device, timeout: float) -> Result:
+    """Run `job` on the device."""
+    result = launched(run_job, device, job.code, job, timeout=timeout)
+    if result.overruns:
+        # It may have written past the guard zones too, into the driver's own memory.
+        restart(device)
+    return result
+
+
+def build_log(kernel: Kernel, sizes: Mapping[str, int] | None = None, device: Choice = None) -> str:
+    """What the driver says when it builds the kernel."""
+    chosen = find_device(device)
+    known = given_sizes(kernel, sizes)
+    code = codegen.build(kernel, known if len(known) == len(kernel.sizes) else None)
+    return compiled(without_history(code), chosen, BUILD_SECONDS)

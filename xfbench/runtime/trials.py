@@ -1,0 +1,128 @@
+"""Running one case on a device or under Oclgrind, and judging what came back."""
+
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from xfbench import workers
+from xfbench.codegen.emitted import Code
+from xfbench.errors import DeviceError
+from xfbench.runtime import contexts
+from xfbench.runtime.cases import Case
+from xfbench.runtime.device import Device
+from xfbench.runtime.expectation import Expectation
+from xfbench.runtime.jobs import Job, Result, run_job
+from xfbench.runtime.layout import logical_shape
+from xfbench.runtime.memory import poison, storage_type
+from xfbench.runtime.remote import carry_out
+from xfbench.runtime.results import Mismatch, Trial
+
+_OCLGRIND_OPTIONS = (
+    *("--data-races", "--uninitialized", "--max-errors", "100000"),
+    *("--local-mem-size", str(2**24), "--constant-mem-size", str(2**24)),
+    *("--max-wgsize", "8192", "--global-mem-size", str(2**30)),
+)
+#: Oclgrind gets through some hundred thousand terms a second.
+_OCLGRIND_TERMS, _OCLGRIND_CASES = 60_000, 6
+_MOST_REPORTS = 5
+
+
+def _job(code: Code, case: Case, fixed: Mapping[str, Any]) -> Job:
+    """`fixed` serves earlier states, in which those were still arguments."""
+    kernel = code.program.kernel
+    arrays = {name: value for name, value in case.inputs.items() if name in kernel.arrays}
+    scalars = {name: value for name, value in case.inputs.items() if name not in kernel.arrays}
+    return Job(code, {**fixed, **case.sizes, **scalars}, arrays, poisoned=True)
+
+
+def _judged(job: Job, case: Case, result: Result) -> Trial:
+    found = []
+    with np.errstate(all="ignore"):
+        for name, got in result.arrays.items():
+            start = job.arrays.get(name)
+            before = np.full(got.shape, poison(got.dtype)) if start is None else start
+            untouchable = Expectation(before, np.zeros(got.shape, bool), np.float64(0))
+            before = before.astype(storage_type(before.dtype), copy=False)
+            expectation = case.expected.get(name, untouchable)
+            found.append(expectation.mismatch(name, got, before, result.overruns.get(name, 0)))
+    for name, overrun in result.overruns.items():
+        if name not in result.arrays:
+            shape = logical_shape(job.code.program.kernel.arrays[name].shape, job.values)
+            nothing = np.zeros(shape, bool)
+            found.append(Mismatch(name, nothing, nothing, nothing, nothing, overrun))
+    return Trial(case.sizes, case.data, tuple(m for m in found if m is not None))
+
+
+def on_hardware(
+    code: Code, case: Case, fixed: Mapping[str, Any], device: Device, timeout: float
+) -> Trial:
+    """Run `case` with poisoned outputs and guarded buffers."""
+    job = _job(code, case, fixed)
+    return _judged(job, case, carry_out(job, device, timeout))
+
+
+def has_oclgrind() -> bool:
+    """Whether Oclgrind is installed."""
+    return shutil.which("oclgrind") is not None
+
+
+def for_oclgrind(cases: Sequence[Case], wanted: Sequence[Mapping[str, int]]) -> list[Case]:
+    """The cases at the sizes `wanted`, and the largest others that the simulator has time for."""
+    by_sizes = {tuple(case.sizes.items()): case for case in cases}.values()
+    chosen = [case for case in by_sizes if case.sizes in wanted]
+    left: float = _OCLGRIND_TERMS
+    for case in sorted(by_sizes, key=lambda case: -case.terms):
+        if case.terms <= left / 2 and case.sizes not in wanted and len(chosen) < _OCLGRIND_CASES:
+            chosen.append(case)
+            left -= case.terms
+    return sorted(chosen, key=lambda c: c.terms) or sorted(by_sizes, key=lambda c: c.terms)[:1]
+
+
+def on_oclgrind(code: Code, case: Case, fixed: Mapping[str, Any], timeout: float) -> Trial:
+    """Run `case` in the simulator, which sees races and accesses out of bounds."""
+    prefix = (shutil.which("oclgrind") or "oclgrind", *_OCLGRIND_OPTIONS)
+    workers.configure("oclgrind", workers.Setup(1, prefix, {"PYOPENCL_NO_CACHE": "1"}))
+    # The optimiser can remove one of two racing accesses, and guard zones would hide an overrun.
+    job = replace(_job(code, case, fixed), guarded=False, options=("-cl-opt-disable",))
+    result, log = workers.call(_simulate, job, pool="oclgrind", timeout=timeout)
+    if len(log) > 2**16:
+        # It stops reporting after so many errors.
+        workers.shutdown("oclgrind")
+    return replace(_judged(job, case, result), reports=_reports(log))
+
+
+def _simulate(job: Job) -> tuple[Result, str]:
+    device = next((d for d in contexts.list_devices() if "oclgrind" in d.platform.lower()), None)
+    if device is None:
+        raise DeviceError("Oclgrind is installed, but pyopencl does not see its device.")
+    contexts.compile_code(device, job.code, job.options)
+    with tempfile.TemporaryFile() as log:
+        saved = os.dup(2)
+        os.dup2(log.fileno(), 2)
+        try:
+            result = run_job(device, job)
+        finally:
+            os.dup2(saved, 2)
+            os.close(saved)
+        log.seek(0)
+        return result, log.read(2**20).decode(errors="replace")
+
+
+def _reports(log: str) -> tuple[str, ...]:
+    """One line for each kind of report and place in the source."""
+    found = []
+    for block in re.split(r"\n(?=\S)", log):
+        head = re.sub(
+            r" (at|to) (\w+ memory) address 0x\w+", r" \1 \2", block.strip().partition("\n")[0]
+        )
+        places = re.findall(r"At line (\d+)[^\n]*:\n\s*([^\n]*)", block)
+        where = " and ".join(f"line {n} (`{text.strip()}`)" for n, text in dict.fromkeys(places))
+        if head and "\n" in block.strip():
+            found.append(f"Oclgrind: {head}{', ' * bool(where)}{where}")
+    return tuple(dict.fromkeys(found))[:_MOST_REPORTS]
