@@ -1,0 +1,204 @@
+"""Choosing a form and its tile sizes: by rule of thumb, or as a space for `tune` to search."""
+
+import functools
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass, fields, replace
+from typing import Any
+
+from xfbench.errors import ArgumentError, DeviceError, TransformError, unknown_name
+from xfbench.ir.kernel import Kernel
+from xfbench.runtime.device import Device
+from xfbench.transforms.partials import parallelize_reduction
+from xfbench.tuning.contraction.cpu import CpuTiling, prefers_transposed, tile_for_cpu
+from xfbench.tuning.contraction.gpu import GpuTiling, local_bytes, tile_for_gpu
+from xfbench.tuning.contraction.shape import Contraction, describe, nominal_sizes
+from xfbench.tuning.contraction.stages import assignments, in_stages
+from xfbench.tuning.family import Family
+
+_GPU_SPACE: dict[str, list[Any]] = {
+    "column_items": [4, 8, 16, 32],
+    "row_items": [4, 8, 16, 32],
+    "columns": [1, 2, 3, 4, 5, 6, 7, 8, 12, 16],
+    "rows": [1, 2, 4, 6, 8, 12, 16],
+    "depth": [4, 8, 12, 16, 24, 32, 48, 64, 128],
+    "buffers": [1, 2, 3],
+    "load_width": [1, 2, 4],
+    "warp_columns": [4, 8, 16, 32],
+}
+_CPU_SPACE: dict[str, list[Any]] = {
+    "lanes": [1, 2, 4, 8, 16],
+    "vectors": [1, 2, 3, 4],
+    "rows": [1, 2, 3, 4, 5, 6, 7, 8, 12],
+    "unroll": [1, 2, 4],
+    "transposed": [False, True],
+}
+
+
+@dataclass(frozen=True)
+class _Target:
+    """What a form may count on. The defaults hold for nearly every device."""
+
+    kind: str
+    local_memory: int = 32 * 1024
+    work_items: int = 256
+    vector_bytes: int = 32
+
+    @staticmethod
+    def of(device: Device) -> "_Target":
+        kind = "cpu" if device.kind == "cpu" else "gpu"
+        width = min(max(4 * device.vector_width, 16), 64)
+        return _Target(kind, min(device.local_memory, 48 * 1024), device.max_work_group_size, width)
+
+
+def _target(target: object, device: Any) -> _Target:
+    from xfbench.runtime import find_device
+
+    if target not in (None, "cpu", "gpu"):
+        raise ArgumentError(unknown_name("target", target, ("cpu", "gpu")))
+    if target == "gpu" and device is None:
+        return _Target("gpu", local_memory=48 * 1024)
+    try:
+        found = _Target.of(find_device(device))
+    except DeviceError:
+        if device is not None:
+            raise
+        found = _Target("cpu")
+    return found if target is None else replace(found, kind=str(target))
+
+
+def _fits(shape: Contraction, tiling: GpuTiling, target: _Target) -> bool:
+    items = tiling.column_items * tiling.row_items
+    return items <= target.work_items and local_bytes(shape, tiling) <= target.local_memory
+
+
+def _smaller(tiling: GpuTiling) -> Iterator[GpuTiling]:
+    """`tiling`, and ever smaller ones."""
+    yield tiling
+    floors = [("depth", 8), ("buffers", 2), ("rows", 4), ("columns", 4), ("depth", 4)]
+    floors += [("rows", 1), ("columns", 1), ("row_items", 1), ("column_items", 1), ("depth", 1)]
+    for name, floor in floors:
+        while (value := getattr(tiling, name)) > floor:
+            tiling = replace(tiling, **{name: max(value // 2, floor)})
+            yield tiling
+
+
+def _usual(shape: Contraction, target: _Target) -> GpuTiling | CpuTiling:
+    """The tiling that is usually good."""
+    columns, rows = shape.sides()
+    if target.kind == "cpu":
+        lanes = min(max(target.vector_bytes // shape.itemsize, 1), 16)
+        # Half of the registers' worth of results, and a half again: AVX-512 has 32, others 16.
+        vectors = 4 if target.vector_bytes == 64 else 2
+        transposed = prefers_transposed(shape, lanes * vectors)
+        length = max((shape.extents[n] for n in (columns if transposed else rows)), default=1)
+        count = next((n for n in (6, 5, 4) if length % n == 0), 6) if length < 64 else 6
+        return CpuTiling(lanes, vectors, count, 1, transposed)
+    results = 8 if shape.itemsize <= 4 and shape.volume(shape.free) >= 2**21 else 4
+    tiling = GpuTiling(columns=results, rows=results)
+    return next((t for t in _smaller(tiling) if _fits(shape, t, target)), tiling)
+
+
+def _apply(kernel: Kernel, shape: Contraction, tiling: GpuTiling | CpuTiling) -> Kernel:
+    if shape.free and isinstance(tiling, GpuTiling):
+        return tile_for_gpu(kernel, shape, tiling)
+    if shape.free and isinstance(tiling, CpuTiling):
+        return tile_for_cpu(kernel, shape, tiling)
+    if not shape.summed:
+        return kernel
+    # A single number has nothing to reuse: all that can be done is to share out its terms.
+    return parallelize_reduction(kernel, shape.summed[-1], 64, 64, within=f"id:{shape.statement}")
+
+
+@functools.lru_cache(maxsize=8)
+def _prepared(
+    kernel: Kernel, sizes: tuple[tuple[str, int], ...]
+) -> tuple[Kernel, list[Contraction]]:
+    """The kernel in stages, and their shapes, the one with the most work first."""
+    staged = in_stages(kernel, dict(sizes))
+    shapes = [describe(staged, statement.id, dict(sizes)) for statement in assignments(staged)]
+    return staged, sorted(shapes, key=lambda shape: -shape.volume(list(shape.extents)))
+
+
+def _schedule(
+    kernel: Kernel, sizes: Mapping[str, int], target: _Target, /, **chosen: Any
+) -> Kernel:
+    """Tile every stage. What is `chosen` holds for the one with the most work."""
+    kernel, shapes = _prepared(kernel, tuple(sizes.items()))
+    for shape in shapes:
+        tiling = replace(_usual(shape, target), **(chosen if shape is shapes[0] else {}))
+        if isinstance(tiling, GpuTiling) and shape.free and not _fits(shape, tiling, target):
+            raise TransformError(
+                f"These tiles need {tiling.column_items * tiling.row_items} work items and about "
+                f"{local_bytes(shape, tiling):,} bytes of local memory; there are "
+                f"{target.work_items} and {target.local_memory:,}."
+            )
+        kernel = _apply(kernel, shape, tiling)
+    return kernel
+
+
+def _checked(tiling: Mapping[str, Any], kind: str) -> dict[str, Any]:
+    known = [field.name for field in fields(GpuTiling if kind == "gpu" else CpuTiling)]
+    for name, value in tiling.items():
+        if name not in known:
+            raise ArgumentError(unknown_name(f"choice of the {kind.upper()} form", name, known))
+        most = {"buffers": 3, "lanes": 16, "load_width": 16, "transposed": 1}.get(name, 1024)
+        if not isinstance(value, int) or not (name != "transposed") <= value <= most:
+            raise ArgumentError(f"{name} must be a whole number from 1 to {most}, not {value!r}.")
+    return dict(tiling)
+
+
+def tile_contraction(
+    kernel: Kernel,
+    sizes: Mapping[str, int] | None = None,
+    *,
+    target: str | None = None,
+    device: Any = None,
+    **tiling: int,
+) -> Kernel:
+    """Tile a contraction for blocks and registers, with ordinary steps that join its history.
+
+    Which loops are tiled follows from which of them each operand varies with. The result is right
+    at all sizes.
+
+    Args:
+        sizes: The sizes to choose the tiles, and the order of several products, for.
+        target: `"gpu"` or `"cpu"`. By default the kind of the device, or `"cpu"` if there is none.
+        device: The device whose limits to keep to.
+        tiling: Choices in place of the usual ones. For a GPU: `column_items`, `row_items`,
+            `columns`, `rows`, `depth`, `buffers`, `load_width`, `warp_columns`. For a CPU: `lanes`,
+            `vectors`, `rows`, `unroll`, `transposed`.
+    """
+    if not isinstance(kernel, Kernel):
+        raise ArgumentError(f"tile_contraction takes a kernel first, not {type(kernel).__name__}.")
+    found = _target(target, device)
+    return _schedule(kernel, nominal_sizes(kernel, sizes), found, **_checked(tiling, found.kind))
+
+
+def _variations(shape: Contraction, usual: GpuTiling | CpuTiling) -> Iterator[Mapping[str, Any]]:
+    """Changes to the usual tiling that often pay."""
+    yield {}
+    if isinstance(usual, CpuTiling):
+        yield from ({"unroll": 4}, {"vectors": 3, "rows": 4}, {"vectors": 2, "rows": 5})
+        yield from ({"vectors": 2, "rows": 4}, {"transposed": not usual.transposed})
+        return
+    yield from ({"depth": 8}, {"buffers": 2}, {"buffers": 1}, {"row_items": 8})
+
+
+def contraction_families(kernel: Kernel, sizes: Mapping[str, int], device: Device) -> list[Family]:
+    """The tilings for `tune` to search; none if the kernel has no operand to reuse."""
+    target, known = _Target.of(device), nominal_sizes(kernel, sizes)
+    try:
+        shape = _prepared(kernel, tuple(known.items()))[1][0]
+    except TransformError:
+        return []
+    if not (shape.summed and shape.sides()[0]):
+        return []
+    usual = _usual(shape, target)
+    starts = [asdict(usual) | dict(change) for change in _variations(shape, usual)]
+    space = _GPU_SPACE if target.kind == "gpu" else _CPU_SPACE
+    space = {name: sorted({*values, *(s[name] for s in starts)}) for name, values in space.items()}
+    return [Family("contraction", functools.partial(_tiled, known, target), space, starts)]
+
+
+def _tiled(sizes: Mapping[str, int], target: _Target, kernel: Kernel, **chosen: Any) -> Kernel:
+    return _schedule(kernel, sizes, target, **chosen)

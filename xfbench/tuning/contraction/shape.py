@@ -1,0 +1,141 @@
+"""What a contraction looks like: its loops, its operands, and which loops each varies with."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from xfbench.ir.affine import integer_value
+from xfbench.ir.evaluate import evaluate
+from xfbench.ir.expr import Access, Expr, Reduce, RuleCall
+from xfbench.ir.kernel import Kernel
+from xfbench.ir.rules import expand, expand_statement
+from xfbench.ir.statement import Statement
+from xfbench.ir.traverse import accesses, children, free_variables, reductions
+from xfbench.ir.types import variable_types
+from xfbench.transforms.private import loop_extent
+
+
+@dataclass(frozen=True)
+class Operand:
+    """An array element or a use of a rule in the summed term.
+
+    Attributes:
+        loops: The loops that its value varies with.
+        order: Those that index the largest array behind it, in memory order: the fastest is last.
+    """
+
+    source: str
+    loops: frozenset[str]
+    order: tuple[str, ...]
+    computed: bool
+
+
+@dataclass(frozen=True)
+class Contraction:
+    """One statement. `free` are its loops in the memory order of the result."""
+
+    statement: str
+    free: tuple[str, ...]
+    summed: tuple[str, ...]
+    operands: tuple[Operand, ...]
+    extents: Mapping[str, int]
+    itemsize: int
+
+    def varying(self, loop: str) -> frozenset[int]:
+        """The numbers of the operands that vary with `loop`. The others are reused along it."""
+        return frozenset(n for n, operand in enumerate(self.operands) if loop in operand.loops)
+
+    def volume(self, loops: Sequence[str] | frozenset[str]) -> int:
+        """The number of iterations of these loops together."""
+        return math.prod(self.extents[loop] for loop in loops)
+
+    def sides(self) -> tuple[list[str], list[str]]:
+        """Two sets of free loops, each of which reuses what the other varies; fastest first.
+
+        In a matrix product they are the columns and the rows. Batch loops are in neither.
+        """
+        classes: dict[frozenset[int], list[str]] = {}
+        for loop in reversed(self.free):
+            if len(self.varying(loop)) < len(self.operands) and self.extents[loop] > 1:
+                classes.setdefault(self.varying(loop), []).append(loop)
+        first, *others = [*classes.items(), (frozenset(), [])]
+        others.sort(key=lambda item: (not item[1], len(item[0] & first[0]), -self.volume(item[1])))
+        return first[1], others[0][1] if others else []
+
+
+def nominal_sizes(kernel: Kernel, sizes: Mapping[str, int] | None) -> dict[str, int]:
+    """`sizes`, and for the others what is usual: the more loops, the shorter each."""
+    depth = max(len(expand_statement(statement, kernel).nest) for statement in kernel.statements)
+    usual = 1024 if depth <= 3 or len(kernel.sizes) <= 1 < depth - 3 else 64 if depth <= 5 else 32
+    return {name: int((sizes or {}).get(name, usual)) for name in kernel.sizes}
+
+
+def extents_of(kernel: Kernel, statement: Statement, sizes: Mapping[str, int]) -> dict[str, int]:
+    """How many values each loop of a statement spans."""
+    statement = expand_statement(statement, kernel)
+    spans = {loop: loop_extent(kernel, [statement], loop)[1] for loop in statement.nest}
+    return {loop: max(evaluate(span, sizes), 1) for loop, span in spans.items()}
+
+
+def constant_extent(kernel: Kernel, statement: Statement, loop: str) -> int | None:
+    """How many values a loop spans, if no size can make it more."""
+    return integer_value(loop_extent(kernel, [expand_statement(statement, kernel)], loop)[1])
+
+
+def memory_order(kernel: Kernel, access: Access, loops: Sequence[str]) -> tuple[str, ...]:
+    """Those of `loops` that index `access`, the fastest last."""
+    layout = kernel.arrays[access.name].storage
+    axes = [free_variables(access.indices[layout.axes[number].axis]) for number in layout.order]
+    fastest_first = [loop for names in reversed(axes) for loop in loops if loop in names]
+    return tuple(reversed(dict.fromkeys(fastest_first)))
+
+
+def order_behind(kernel: Kernel, expr: Expr, extents: Mapping[str, int]) -> tuple[str, ...]:
+    """The memory order of the largest array that `expr` reads."""
+    written_out = expand(expr, kernel)
+    orders = [memory_order(kernel, read, list(extents)) for read in accesses(written_out)]
+    order = max(orders, key=lambda loops: math.prod(extents[n] for n in loops), default=())
+    return tuple(loop for loop in order if loop in free_variables(written_out))
+
+
+def _leaves(expr: Expr) -> Iterator[Access | RuleCall]:
+    if isinstance(expr, Access | RuleCall):
+        yield expr
+    elif not isinstance(expr, Reduce):
+        for child in children(expr):
+            yield from _leaves(child)
+
+
+def outer_reductions(statement: Statement) -> list[Reduce]:
+    """The reductions of a statement that run over the same loops as its first."""
+    found = reductions(statement.value)
+    return [reduction for reduction in found if reduction.loops == found[0].loops]
+
+
+def operand_nodes(statement: Statement) -> list[Access | RuleCall]:
+    """The operands as they are written now. Splitting loops keeps their number and order."""
+    return list(dict.fromkeys(n for r in outer_reductions(statement) for n in _leaves(r.body)))
+
+
+def describe(kernel: Kernel, statement_id: str, sizes: Mapping[str, int]) -> Contraction:
+    """The statement as a contraction, at these sizes."""
+    statement = kernel.statement(statement_id)
+    extents = extents_of(kernel, statement, sizes)
+    indexing = memory_order(kernel, statement.target, statement.loops)
+    free = (*(loop for loop in statement.loops if loop not in indexing), *indexing)
+    summed = next((reduction.loops for reduction in outer_reductions(statement)), ())
+    operands = tuple(
+        Operand(
+            node.name,
+            frozenset(free_variables(expand(node, kernel)).intersection((*free, *summed))),
+            order_behind(kernel, node, extents),
+            isinstance(node, RuleCall),
+        )
+        for node in operand_nodes(statement)
+    )
+    types = variable_types(kernel)
+    touched = (statement.target, *expand_statement(statement, kernel).reads)
+    itemsize = max(np.dtype(types[access.name]).itemsize for access in touched)
+    return Contraction(statement_id, free, summed, operands, extents, int(itemsize))

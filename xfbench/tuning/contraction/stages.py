@@ -1,0 +1,240 @@
+"""Steps that turn a kernel into plain contractions, one after another, with few operations."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+
+from xfbench.errors import TransformError
+from xfbench.ir.affine import is_affine
+from xfbench.ir.expr import Access, Expr, Reduce, operands
+from xfbench.ir.kernel import Kernel, fresh_name
+from xfbench.ir.polyhedra import make_map, split_domain
+from xfbench.ir.rules import expand, expand_statement
+from xfbench.ir.statement import Statement
+from xfbench.ir.traverse import free_variables, reductions
+from xfbench.transforms import placement
+from xfbench.transforms.precomputing import precompute
+from xfbench.transforms.reductions import (
+    extract_multiplicative_terms_in_sum_reduction_as_subst,
+    hoist_invariant_multiplicative_terms_in_sum_reduction,
+)
+from xfbench.transforms.renaming import duplicate_inames
+from xfbench.transforms.substitution import assignment_to_subst, expand_subst
+from xfbench.transforms.tagging import untag_inames
+from xfbench.transforms.updates import as_update, update_to_reduction
+from xfbench.tuning.contraction.shape import (
+    constant_extent,
+    extents_of,
+    order_behind,
+    outer_reductions,
+)
+
+#: An inner sum of at most this many terms is computed while its tile is fetched.
+_SHORT_SUM = 8
+
+
+def assignments(kernel: Kernel) -> list[Statement]:
+    """The statements that write something."""
+    return [statement for statement in kernel.statements if statement.kind == "assign"]
+
+
+def _as_reductions(kernel: Kernel) -> Kernel:
+    for statement in assignments(kernel):
+        loops = [n for n in statement.loops if n not in free_variables(statement.target)]
+        if kernel.arrays[statement.target.name].temporary:
+            # A running total starts afresh in the loops that it shares with its first assignment.
+            first = kernel.statements[placement.writers(kernel, [statement.target.name])[0]]
+            loops = [loop for loop in loops if loop not in first.loops]
+        if loops and as_update(kernel, statement):
+            kernel = update_to_reduction(kernel, loops, within=f"id:{statement.id}")
+    return kernel
+
+
+def _writes_each_element_once(kernel: Kernel, statement: Statement) -> bool:
+    if not all(is_affine(index, kernel.integers) for index in statement.target.indices):
+        return False
+    conditions, _ = split_domain([*kernel.assumptions, *statement.domain], kernel)
+    return make_map(
+        statement.loops, statement.target.indices, kernel.sizes, conditions
+    ).is_injective()
+
+
+def _without_copies(kernel: Kernel) -> Kernel:
+    """Read through temporaries that hold copies, or that each iteration overwrites."""
+    for name in [name for name, array in kernel.arrays.items() if array.temporary]:
+        places = placement.writers(kernel, [name])
+        readers = [
+            s
+            for s in kernel.statements
+            if any(a.name == name for a in expand_statement(s, kernel).reads)
+        ]
+        if len(places) != 1 or not readers:
+            continue
+        writer = expand_statement(kernel.statements[places[0]], kernel)
+        overwritten = placement.writers(kernel, {access.name for access in writer.reads})
+        last = placement.index_of(kernel, readers[-1].id)
+        is_cheap = not writer.reduction_loops or not _writes_each_element_once(kernel, writer)
+        if is_cheap and not any(places[0] <= place < last for place in overwritten):
+            kernel = assignment_to_subst(kernel, name)
+    return expand_subst(kernel) if kernel.rules else kernel
+
+
+def _require_independent(kernel: Kernel) -> None:
+    """Refuse a kernel whose iterations cannot all run at once, one statement after another."""
+    statements = assignments(kernel)
+    for statement in statements:
+        if not _writes_each_element_once(kernel, statement):
+            raise TransformError(
+                f"The kernel is no contraction: {statement.id!r} may write an element of "
+                f"{statement.target.name!r} more than once."
+            )
+        if any(split_domain(r.domain, kernel)[1] for r in reductions(statement.value)):
+            raise TransformError(
+                f"The kernel is no contraction: a bound in {statement.id!r} is read from data."
+            )
+        place = placement.index_of(kernel, statement.id)
+        for read in (statement.target, *statement.reads):
+            for number in placement.writers(kernel, [read.name]):
+                shared = placement.shared_between(kernel, number, place)
+                if not _same_iteration(read, kernel.statements[number].target, shared):
+                    raise TransformError(
+                        f"The kernel is no contraction: {statement.id!r} uses `{read}`, which "
+                        "another iteration may write."
+                    )
+
+
+def _same_iteration(read: Access, written: Access, loops: Iterable[str]) -> bool:
+    """Whether the two touch the same element only in the same iteration of `loops`."""
+    agreed = [a for a, b in zip(read.indices, written.indices, strict=True) if a == b]
+    alone = [free_variables(index) for index in agreed]
+    return read == written or all({loop} in alone for loop in loops)
+
+
+def _own_loops(kernel: Kernel) -> Kernel:
+    """Give each statement loops of its own."""
+    for statement in reversed(assignments(kernel)[1:]):
+        others = {loop for s in assignments(kernel) if s.id != statement.id for loop in s.nest}
+        if shared := [loop for loop in statement.nest if loop in others]:
+            kernel = duplicate_inames(kernel, shared, within=f"id:{statement.id}")
+    return kernel
+
+
+def cheapest_elimination(
+    factors: Sequence[frozenset[str]], summed: Sequence[str], extents: Mapping[str, int]
+) -> list[str]:
+    """The summed loops to do first, over only some of the factors; none if that saves little."""
+
+    def volume(parts: Iterable[frozenset[str]]) -> int:
+        return math.prod(extents[loop] for loop in frozenset().union(*parts))
+
+    @cache
+    def best(
+        parts: frozenset[frozenset[str]], loops: tuple[str, ...]
+    ) -> tuple[float, tuple[str, ...]]:
+        # Doing nothing is preferred, since a further stage has costs besides its operations.
+        options: list[tuple[float, tuple[str, ...]]] = [
+            (volume(parts) * max(len(parts) - 1, 1), ())
+        ]
+        for loop in loops:
+            inside = frozenset(part for part in parts if loop in part)
+            outside = frozenset().union(*(parts - inside))
+            inner = tuple(n for n in loops if n not in outside and any(n in p for p in inside))
+            rest = tuple(n for n in loops if n not in inner)
+            if inner and rest:
+                result = frozenset().union(*inside).difference(inner)
+                cost = best(inside, ())[0] + best(parts - inside | {result}, rest)[0]
+                options.append((1.25 * cost, inner))
+        return min(options, key=lambda option: option[0])
+
+    return list(best(frozenset(part for part in factors if part), tuple(summed[:8]))[1])
+
+
+class _Factorizer:
+    """Breaks the sums of products in a kernel into stages."""
+
+    def __init__(self, kernel: Kernel, sizes: Mapping[str, int]) -> None:
+        self.kernel, self.sizes = kernel, sizes
+
+    def _sum(self, name: str) -> Reduce | None:
+        """The statement's sum, if it has just one that no other reduction holds."""
+        statement = self.kernel.statement(name)
+        found = outer_reductions(statement)
+        alone = len(found) == 1 and reductions(found[0]) == reductions(statement.value)
+        return found[0] if alone and found[0].op == "sum" else None
+
+    def _loops(self, expr: Expr) -> frozenset[str]:
+        return frozenset(free_variables(expand(expr, self.kernel)).intersection(self.kernel.loops))
+
+    def _name(self, name: str, factors: Sequence[Expr]) -> tuple[str, list[str]]:
+        """Make a rule of some factors. Its parameters follow the memory order of the largest."""
+        statement = self.kernel.statement(name)
+        extents = extents_of(self.kernel, statement, self.sizes)
+        loops = frozenset().union(*map(self._loops, factors))
+        orders = [order_behind(self.kernel, factor, extents) for factor in factors]
+        order = max(orders, key=lambda found: math.prod(extents[loop] for loop in found))
+        arguments = [*(n for n in statement.nest if n in loops and n not in order), *order]
+        rule = fresh_name("part", self.kernel.names())
+        self.kernel = extract_multiplicative_terms_in_sum_reduction_as_subst(
+            self.kernel, f"id:{name}", rule, arguments, [str(factor) for factor in factors]
+        )
+        return rule, arguments
+
+    def _stage(self, name: str, inner: Reduce) -> None:
+        """Name an inner sum, and unless it is short, compute all of it beforehand."""
+        statement = self.kernel.statement(name)
+        lengths = [constant_extent(self.kernel, statement, loop) for loop in inner.loops]
+        rule, arguments = self._name(name, [inner])
+        if math.prod(length or _SHORT_SUM + 1 for length in lengths) > _SHORT_SUM:
+            stage = placement.fresh_id(self.kernel, rule)
+            self.kernel = precompute(
+                self.kernel,
+                rule,
+                arguments,
+                precompute_outer_inames=[],
+                temporary_address_space="global",
+                compute_insn_id=stage,
+            )
+            self.factorize(stage)
+
+    def factorize(self, name: str) -> None:
+        while total := self._sum(name):
+            factors = operands(total.body, "*")
+            if inner := next((factor for factor in factors if isinstance(factor, Reduce)), None):
+                self._stage(name, inner)
+                continue
+            extents = extents_of(self.kernel, self.kernel.statement(name), self.sizes)
+            first = cheapest_elimination(list(map(self._loops, factors)), total.loops, extents)
+            if not first:
+                self._merge(name, factors)
+                return
+            self.kernel = hoist_invariant_multiplicative_terms_in_sum_reduction(
+                self.kernel, first, within=f"id:{name}"
+            )
+
+    def _merge(self, name: str, factors: Sequence[Expr]) -> None:
+        """Multiply a factor into one that has all its loops, once for each element of that."""
+        groups: dict[frozenset[str], list[Expr]] = {}
+        for factor in sorted(factors, key=lambda f: -len(self._loops(f))):
+            loops = self._loops(factor)
+            groups.setdefault(next((key for key in groups if loops <= key), loops), []).append(
+                factor
+            )
+        for group in groups.values() if len(groups) > 1 else ():
+            if len(group) > 1:
+                self._name(name, group)
+
+
+def in_stages(kernel: Kernel, sizes: Mapping[str, int]) -> Kernel:
+    """The kernel as statements with loops of their own, whose iterations are independent."""
+    if kernel.tags:
+        kernel = untag_inames(kernel, list(kernel.tags))
+    kernel = _without_copies(_as_reductions(kernel))
+    if not any(statement.reduction_loops for statement in kernel.statements) and not any(
+        len(operands(statement.value, "*")) > 1 for statement in assignments(kernel)
+    ):
+        raise TransformError("The kernel is no contraction: it has neither a sum nor a product.")
+    _require_independent(kernel)
+    factorizer = _Factorizer(_own_loops(kernel), sizes)
+    for statement in assignments(kernel):
+        factorizer.factorize(statement.id)
+    return factorizer.kernel
