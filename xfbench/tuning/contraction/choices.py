@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, fields, replace
 from typing import Any
 
+from xfbench import runtime
 from xfbench.errors import ArgumentError, DeviceError, TransformError, unknown_name
 from xfbench.ir.kernel import Kernel
 from xfbench.runtime.device import Device
@@ -51,14 +52,12 @@ class _Target:
 
 
 def _target(target: object, device: Any) -> _Target:
-    from xfbench.runtime import find_device
-
     if target not in (None, "cpu", "gpu"):
         raise ArgumentError(unknown_name("target", target, ("cpu", "gpu")))
     if target == "gpu" and device is None:
         return _Target("gpu", local_memory=48 * 1024)
     try:
-        found = _Target.of(find_device(device))
+        found = _Target.of(runtime.find_device(device))
     except DeviceError:
         if device is not None:
             raise

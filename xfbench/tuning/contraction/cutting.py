@@ -95,8 +95,8 @@ class Schedule:
         return ceil_div(self.shape.extents[loop], self.tiles[loop])
 
     def spread(self, loops: Sequence[str]) -> list[str]:
-        """Give the tiles of the three longest of `loops` to work-groups. Gives all, outermost first."""
-        longest = sorted(reversed(loops), key=lambda loop: -self.count(loop))
+        """Put the three longest tile loops on work-groups. Gives all, outermost first."""
+        longest = sorted(loops[::-1], key=lambda loop: -self.count(loop))
         tags = dict(zip((self.blocks[loop] for loop in longest), GROUP_AXES, strict=False))
         self.tag(tags)
         return [*reversed(tags), *(self.blocks[n] for n in loops if self.blocks[n] not in tags)]
