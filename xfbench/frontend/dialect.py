@@ -19,6 +19,7 @@ from xfbench.ir.arrays import Space
 from xfbench.ir.expr import Access, Expr, Var
 from xfbench.ir.traverse import rewrite
 
+_KINDS = ("array", "value", "temporary", "inferred")
 _KEYS: dict[str, type] = {
     "declarations": list,
     "default_order": str,
@@ -69,7 +70,7 @@ def _order(order: object) -> str:
 
 
 def _declare(entry: Any, declared: Declarations) -> None:
-    if not isinstance(entry, dict) or entry.get("kind") not in ("array", "value", "temporary"):
+    if not isinstance(entry, dict) or entry.get("kind") not in _KINDS:
         raise ParseError(f"{entry!r:.80} does not declare an array, a value or a temporary.")
     found = declared.declare(valid_name(entry.get("name"), "a declaration"))
     found.temporary, found.is_array = entry["kind"] == "temporary", entry["kind"] == "array"

@@ -82,7 +82,7 @@ class SetParser(Parser):
             if isinstance(left, Binary) and left.op == "*" and isinstance(left.left, Const):
                 return left.left * (left.right % right)
             if isinstance(left, Unary):
-                return -(left.operand % right)
+                return -self.binary(op, left.operand, right)
         return Binary(op, left, right)
 
     def number(self) -> Expr:
@@ -272,8 +272,16 @@ class _NotAffine(Exception):
 
 
 def _comparison(left: Expr, op: str, right: Expr) -> Expr:
-    """`left op right` in whole numbers: `i < n/2` is `2*i < n`."""
+    """`left op right` in whole numbers."""
     (a, b), (c, d) = _fraction(within_limits(left)), _fraction(within_limits(right))
+    if b * d > 1 and op == "!=":
+        return any_of(_comparison(left, strict, right) for strict in "<>")
+    if b * d > 1 and op in ("<", ">"):
+        # For isl, less is less by at least one: `i < n/2` is `i < floor(n/2)`.
+        small, large = (left, right) if op == "<" else (right, left)
+        if (b if op == "<" else d) == 1:
+            return _comparison(small, "<", RuleCall("floor", (large,)))
+        return _comparison(small + 1, "<=", large)
     sides = _scaled(a, d // math.gcd(b, d)), _scaled(c, b // math.gcd(b, d))
     for side in sides:
         if not is_affine(opaque(side), variables(opaque(side))):

@@ -47,8 +47,9 @@ class Extents:
     """Finds extents. Boxes need no isl, and statements that are alike share the work."""
 
     def __init__(
-        self, sizes: Sequence[str], assumptions: Sequence[Expr], aliases: Mapping[str, Expr]
+        self, sizes: Sequence[str], assumptions: Sequence[Expr], aliases: Mapping[str, Expr], like_loopy: bool = False
     ) -> None:
+        self.like_loopy = like_loopy
         self.sizes, self.assumptions, self.aliases = tuple(sizes), tuple(assumptions), aliases
         self.region = cache(self._region)
         self.largest = cache(self._largest)
@@ -91,16 +92,20 @@ class Extents:
         return extremum("max", found)
 
     def _reach(self, use: Use, axis: int) -> Region:
-        """An `if` that trims a few iterations off `a[i]` leaves `a` as long as the loop."""
-        exact = self.region(use.loops, use.conditions)
-        index = use.access.indices[axis]
-        if not use.tests or not isinstance(index, Var):
-            return exact
-        loose = self.region(use.loops, (*use.domain, *use.guards))
+        """Where an access counts. Conditions matter for `a[i + 1]`, and mostly not for `a[i]`.
+
+        `a[i]` under a mask is as long as the loop, unless the mask stops at a size of its own.
+        """
+        loose = self.region(use.loops, use.domain)
+        if self.like_loopy or not (use.tests or use.guards):
+            return loose
+        exact, index = self.region(use.loops, use.conditions), use.access.indices[axis]
         tight, wide = self.largest(index, exact), self.largest(index, loose)
-        if tight is None or wide is None:
+        if tight is None or wide is None or not isinstance(index, Var):
             return exact
-        return loose if integer_value(simplify(wide - tight)) is not None else exact
+        if not free_variables(wide):
+            return exact if free_variables(tight) else loose
+        return exact if isinstance(simplify(tight + 1), Var) else loose
 
     def _covers(self, wide: Expr, narrow: Expr, indices: Iterable[tuple[Expr, Region]]) -> bool:
         if (gap := integer_value(simplify(wide - narrow))) is not None:
@@ -126,7 +131,7 @@ class Extents:
         # Without its strides, a domain gives an extent from which the size can be read back.
         plain = region._replace(conditions=tuple(c for c in region.conditions if not _strides(c)))
         top = self._by_isl(index, region)
-        if top is not None and plain != region and free_variables(top):
+        if top is not None and plain != region and free_variables(top) and not self.like_loopy:
             return self._by_isl(index, plain) or top
         return top
 

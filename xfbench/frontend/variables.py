@@ -70,7 +70,7 @@ class Inference:
         for statement in self.statements:
             check_types(statement, types, self.places[statement.id])
         assumptions = _assumptions(natural, assumed)
-        extents = Extents(sizes, assumptions, self._aliases(sizes))
+        extents = Extents(sizes, assumptions, self._aliases(sizes), self.declared.lenient)
         taken = {*self.loops, *sizes, *self.parameters, *self.uses, *self.kernel.rules}
         order = positions(self.statements)
         arrays, fresh = {}, list[str]()
