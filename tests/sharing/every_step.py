@@ -74,6 +74,7 @@ def examples():
         _with_rule(),
         xb.fetch_ahead(xb.realize_reduction(_fetched()), "a_fetch"),
         xb.fix_parameters(_copy(), n=12),
+        xb.fuse_kernels([_scalar(), xb.reverse(_kernel("{[i]: 0<=i<8}", "p[i] = a[i]"), "i")]),
         xb.fuse_loops(_chain(), "i", "j"),
         _hoisted(),
         xb.interchange(_copy(), "i", "j"),
