@@ -192,7 +192,7 @@ class _Printer:
         if array is None:
             return f"{c_type} const {self.names[name]}"
         const = "" if name in self.written or array.space == "constant" else " const"
-        # `restrict` would let a compiler carry a value across a barrier, as no call could change it.
+        # `restrict` would let a compiler carry a value across a barrier.
         alone = "" if synchronized and name in self.written else "restrict "
         return f"__{array.space} {c_type}{const} *{alone}{self.names[name]}"
 
