@@ -1,0 +1,384 @@
+"""What the page can ask of a workbench. A request is data: the name of an action, and arguments."""
+
+import json
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from xfbench import proof
+from xfbench.errors import ArgumentError, Error, TransformError, unknown_name
+from xfbench.ir.kernel import Kernel
+from xfbench.sharing import files
+from xfbench.views import coordinates, points
+from xfbench.widgets import fields, restore, runs, sizes, suggestions, work
+from xfbench.widgets.jobs import Failure
+from xfbench.widgets.state import TABS, Form, Problem, State
+from xfbench.widgets.suggestions import Context, Subject
+
+F = TypeVar("F", bound=Callable[..., None])
+
+#: Each kind of file that can be written: its label, its ending, and the options of `export`.
+EXPORTS: Mapping[str, tuple[str, str, Mapping[str, Any]]] = {
+    "recipe": ("Recipe, with branches", ".xf.json", {}),
+    "script": ("Python script", ".py", {}),
+    "notebook": ("Notebook", ".ipynb", {}),
+    "page": ("Offline page", ".html", {}),
+    "opencl": ("OpenCL", ".cl", {}),
+    "launcher": ("OpenCL with a launcher", ".cl", {"launcher": True}),
+    **{
+        figure: (f"Figure of the {figure}", ".svg", {"figure": figure})
+        for figure in ("nest", "domain", "graph", "timing")
+    },
+}
+_ACTIONS: dict[str, Callable[..., None]] = {}
+
+
+def _action(function: F) -> F:
+    _ACTIONS[function.__name__.removeprefix("_")] = function
+    return function
+
+
+class _Refusal(Error):
+    """A request that is carried out only if it is made again in another way."""
+
+    def __init__(self, message: str, label: str, **again: Any) -> None:
+        super().__init__(message)
+        self.problem = Problem(message, (label, json.dumps(again)))
+
+
+def perform(state: State, request: Mapping[str, Any]) -> None:
+    """Carry out a request. If it fails, the reason is shown and nothing else changes."""
+    arguments = dict(request)
+    name = arguments.pop("action", None)
+    with state.lock:
+        before = state.node
+        state.view.problem = None
+        try:
+            if name not in _ACTIONS:
+                raise ArgumentError(unknown_name("action", name, _ACTIONS))
+            _ACTIONS[name](state, **arguments)
+            if state.node is not before:
+                arrive(state)
+        except _Refusal as refusal:
+            state.view.problem = refusal.problem
+        except Exception as error:
+            state.view.problem = Problem(Failure.of(error).message)
+
+
+def arrive(state: State) -> None:
+    """Close what was about the state before, and keep the choices that still make sense."""
+    view, kernel = state.view, state.node.kernel
+    view.subject = view.form = view.cloud = view.problem = None
+    view.domain = _kept_choice(kernel, view.domain)
+    state.complete_sizes()
+
+
+def _kept_choice(kernel: Kernel, old: points.Choice) -> points.Choice:
+    plain = points.Choice(colour=old.colour, arrows=old.arrows)
+    if old.marks:
+        return plain
+    try:
+        axes = coordinates.axes_of(kernel, coordinates.find_statement(kernel, old.statement))
+        loops = tuple(coordinates.axis_named(name, axes) for name in old.loops)
+    except Error:
+        return plain
+    return replace(plain, statement=old.statement, loops=loops, sizes=old.sizes)
+
+
+def _whole(text: str, what: str) -> int:
+    try:
+        return int(text)
+    except ValueError:
+        raise ArgumentError(f"{what} must be a whole number, not {text[:80]!r}.") from None
+
+
+# Moving through the history
+
+
+@_action
+def _undo(state: State) -> None:
+    state.session.undo()
+
+
+@_action
+def _redo(state: State) -> None:
+    state.session.redo()
+
+
+@_action
+def _goto(state: State, node: int) -> None:
+    state.session.goto(node)
+
+
+@_action
+def _delete(state: State, node: int, drop: bool = False) -> None:
+    try:
+        work.quietly(state.session.delete, node, drop_failed=drop)
+    except TransformError as error:
+        if drop or not state.session.node(node).number:
+            raise
+        label = "Delete the steps that need it too"
+        raise _Refusal(str(error), label, action="delete", node=node, drop=True) from None
+
+
+@_action
+def _restore(state: State) -> None:
+    if state.offer is not None:
+        restore.merge(state.session, state.offer)
+        state.session.adopt(state.offer.kernel)
+        state.session.sizes |= state.offer.sizes
+        state.offer = None
+
+
+@_action
+def _decline(state: State) -> None:
+    state.offer = None
+
+
+# Menus and forms
+
+
+@_action
+def _select(state: State, kind: str = "kernel", name: str = "") -> None:
+    subject = Subject(kind, name)
+    subject.require(state.node.kernel)
+    state.view.subject, state.view.form = subject, None
+    if kind == "loop":
+        state.view.explained = name
+
+
+@_action
+def _dismiss(state: State) -> None:
+    state.view.subject = state.view.form = None
+
+
+@_action
+def _acknowledge(state: State) -> None:
+    """Every request clears the last problem, and this one does no more."""
+
+
+def _open_form(state: State, name: str, texts: Mapping[str, str], editing: int | None) -> None:
+    state.view.forms_opened += 1
+    state.view.form = Form(state.view.forms_opened, name, texts, texts, editing)
+
+
+@_action
+def _open(state: State, name: str) -> None:
+    context = Context(state.node.kernel, state.view.subject or Subject())
+    _open_form(state, name, suggestions.filled(context, name), None)
+
+
+@_action
+def _edit(state: State, node: int) -> None:
+    step = state.session.node(node).step
+    _open_form(state, step.name, fields.texts_of(step.name, step.arguments), node)
+    state.view.subject = None
+
+
+@_action
+def _preview(state: State, serial: int, texts: Mapping[str, str]) -> None:
+    if state.view.form and state.view.form.serial == serial:
+        state.view.form = replace(state.view.form, texts=texts)
+
+
+def form_call(state: State, form: Form) -> work.Call:
+    """The call that a form stands for."""
+    arguments = fields.arguments_of(form.name, form.texts)
+    if form.name in fields.COMPOSITES:
+        arguments |= {"device": state.device_choice, "sizes": state.sizes_of(state.node.kernel)}
+    return form.name, arguments
+
+
+@_action
+def _apply(state: State, serial: int, texts: Mapping[str, str], drop: bool = False) -> None:
+    _preview(state, serial, texts)
+    form = state.view.form
+    if form is None or form.serial != serial:
+        return
+    name, arguments = form_call(state, form)
+    if form.editing is None:
+        state.session.adopt(work.quietly(work.carry_out, state.node.kernel, name, arguments))
+    else:
+        edited = state.session.node(form.editing).kernel
+        work.quietly(work.carry_out, (None, *edited.earlier)[-1], name, arguments)
+        try:
+            work.quietly(state.session.edit, form.editing, arguments, drop_failed=drop)
+        except TransformError as error:
+            again = {"action": "apply", "serial": serial, "texts": texts, "drop": True}
+            raise _Refusal(str(error), "Leave out the steps that fail", **again) from None
+    _dismiss(state)
+
+
+def _nests(state: State, *loops: str) -> Iterable[tuple[str, ...]]:
+    return (s.nest for s in state.node.kernel.statements if set(loops) <= set(s.nest))
+
+
+@_action
+def _reorder(state: State, loop: str, onto: str) -> None:
+    """Move `loop` to the place of `onto`; the loops between them close up."""
+    nest = max(_nests(state, loop, onto), key=len, default=None)
+    if nest is None:
+        raise TransformError(f"No statement lies in both `{loop}` and `{onto}`.")
+    start, end = nest.index(loop), nest.index(onto)
+    order = [*nest[start + 1 : end + 1], loop] if start < end else [loop, *nest[end:start]]
+    work.quietly(state.session.apply, "prioritize_loops", loop_priority=",".join(order))
+
+
+@_action
+def _nudge(state: State, loop: str, by: int) -> None:
+    nest = max(_nests(state, loop), key=len, default=(loop,))
+    if 0 <= (place := nest.index(loop) + by) < len(nest):
+        _reorder(state, loop, nest[place])
+
+
+@_action
+def _advise(state: State, node: int, steps: Iterable[work.Call]) -> None:
+    if node == state.node.id:
+        kernel = state.node.kernel
+        for name, arguments in steps:
+            kernel = work.quietly(work.carry_out, kernel, name, arguments)
+        state.session.adopt(kernel)
+
+
+# The device
+
+
+@_action
+def _size(state: State, name: str, value: str) -> None:
+    kernel = state.node.kernel
+    wanted = state.sizes_of(kernel) | {name: _whole(value, f"The size {name}")}
+    state.session.sizes |= sizes.checked(kernel, wanted)
+
+
+@_action
+def _device(state: State, value: str) -> None:
+    found = state.devices()
+    if isinstance(found, tuple):
+        state.device_choice = found[1][int(value)]
+
+
+@_action
+def _check(state: State) -> None:
+    runs.check(state)
+
+
+@_action
+def _time(state: State) -> None:
+    runs.time(state, state.node)
+
+
+@_action
+def _time_all(state: State) -> None:
+    for node in reversed(state.session.line()):
+        if state.time(node) is None or node is state.node:
+            runs.time(state, node)
+
+
+@_action
+def _tune(state: State) -> None:
+    start = state.node
+    runs.tune(state, lambda: None if state.node is start else arrive(state))
+    state.view.tab = "Timing"
+
+
+@_action
+def _budget(state: State, value: str) -> None:
+    state.view.budget = max(_whole(value, "The budget"), 1)
+
+
+@_action
+def _cancel(state: State) -> None:
+    state.jobs.cancel()
+
+
+@_action
+def _retry(state: State) -> None:
+    state.jobs.retry()
+
+
+# The tabs
+
+
+@_action
+def _tab(state: State, name: str) -> None:
+    if name not in TABS:
+        raise ArgumentError(unknown_name("tab", name, TABS))
+    state.view.tab = name
+
+
+@_action
+def _diff(state: State, value: str) -> None:
+    state.view.diff = bool(value)
+
+
+@_action
+def _build_log(state: State, value: str) -> None:
+    state.view.build_log = bool(value)
+
+
+@_action
+def _explain(state: State, value: str) -> None:
+    state.view.explained = value
+
+
+@_action
+def _compare(state: State, value: int | str, side: int = 0) -> None:
+    node = None if value == "" else state.session.node(int(value)).id
+    left, right = state.view.compared
+    state.view.compared = (left, node) if side else (node, right)
+    state.view.tab = "Compare"
+
+
+@_action
+def _witness(state: State, node: int, number: int) -> None:
+    verdict = state.blame()
+    if node == state.node.id and isinstance(verdict, proof.Verdict):
+        state.view.domain = points.of_finding(state.node.kernel, verdict.findings[number])
+        state.view.tab, state.view.cloud = "Domain", None
+
+
+@_action
+def _domain(
+    state: State, setting: str, value: str, name: str = "", free: int | None = None
+) -> None:
+    """Change one thing about the plot. A loop's slider at `free` projects that loop out."""
+    old = state.view.domain
+    drawn = state.view.cloud[0].choice if state.view.cloud else old
+    if setting == "statement":
+        new = points.Choice(value, sizes=old.sizes, colour=old.colour, arrows=old.arrows)
+    elif setting == "axis":
+        loops, place = [*(old.loops or drawn.loops), "", "", ""][:3], int(name)
+        if value and value in loops:
+            loops[loops.index(value)] = loops[place]
+        loops[place] = value
+        at = {loop: number for loop, number in old.at.items() if loop not in loops}
+        new = replace(old, loops=tuple(filter(None, loops)), at=at, start={})
+    elif setting == "size":
+        wanted = {**drawn.sizes, **old.sizes, name: _whole(value, f"The size {name}")}
+        coordinates.sizes_near(state.node.kernel, 0, wanted)
+        new = replace(old, sizes=wanted, marks=())
+    elif setting == "at":
+        at = {**old.at, name: int(value)}
+        new = replace(old, at={loop: n for loop, n in at.items() if (loop, n) != (name, free)})
+    elif setting == "start":
+        new = replace(old, start={**old.start, name: int(value)})
+    elif setting == "colour":
+        new = replace(old, colour=value)
+    else:
+        new = replace(old, arrows=bool(value))
+    state.view.domain = new
+
+
+@_action
+def _export(state: State, texts: Mapping[str, str], overwrite: bool = False) -> None:
+    _, ending, options = EXPORTS[texts["kind"]]
+    stem = texts["file"].strip().removesuffix(ending)
+    if not stem:
+        raise ArgumentError("Give the file a name.")
+    path = files.as_path(stem + ending)
+    beside = [files.as_path(f"{stem}_launcher.py")] if "launcher" in options else []
+    for file in (path, *beside):
+        if file.exists() and file.resolve() not in state.written and not overwrite:
+            again = {"action": "export", "texts": texts, "overwrite": True}
+            raise _Refusal(f"`{file}` exists already.", "Replace it", **again)
+    runs.export(state, path, **options)

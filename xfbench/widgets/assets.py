@@ -1,0 +1,32 @@
+"""The widget's script and style, read from the files under `static/`."""
+
+import base64
+import re
+from functools import cache
+from importlib import resources
+
+from xfbench.views.markup import STYLE
+
+_STATIC = resources.files(__package__) / "static"
+
+
+@cache
+def module(name: str = "main.js") -> str:
+    """An ES module with those that it imports inside it as URLs, since a widget takes just one."""
+
+    def inlined(match: re.Match[str]) -> str:
+        encoded = base64.b64encode(module(match[1]).encode()).decode()
+        return f'from "data:text/javascript;base64,{encoded}"'
+
+    return re.sub(r'from "\./([\w.]+)"', inlined, (_STATIC / name).read_text(encoding="utf-8"))
+
+
+def style() -> str:
+    """The style sheets of the views and of the workbench."""
+    sheets = (_STATIC / name for name in ("layout.css", "controls.css"))
+    return "\n".join([STYLE, *(sheet.read_text(encoding="utf-8") for sheet in sheets)])
+
+
+def plotly_source() -> bytes:
+    """plotly.js, as the plotly package ships it."""
+    return (resources.files("plotly") / "package_data" / "plotly.min.js").read_bytes()

@@ -1,0 +1,39 @@
+"""The page of a workbench: each pane as HTML, from the state alone."""
+
+from collections.abc import Callable
+from typing import Any
+
+from markupsafe import Markup
+
+from xfbench.views.markup import note
+from xfbench.widgets.jobs import Failure
+from xfbench.widgets.panes import frame, history, inspector, tabs
+from xfbench.widgets.state import State
+
+#: In the order in which what they wait for is worked out.
+_PANES: dict[str, Callable[[State], Markup]] = {
+    "nest": frame.nest,
+    "inspector": inspector.inspector,
+    "toolbar": frame.toolbar,
+    "tabs": tabs.tabs,
+    "notices": frame.notices,
+    "history": history.history,
+}
+
+
+def render(state: State) -> dict[str, Any]:
+    """Every pane, and the "plot". Whatever they lack is set going in the background."""
+    with state.lock:
+        state.wanted = []
+        page: dict[str, Any] = {name: _drawn(pane, state) for name, pane in _PANES.items()}
+        state.jobs.want(state.wanted)
+        plotted = state.view.cloud if state.view.tab == "Domain" else None
+        return page | {"status": str(frame.status(state)), "plot": plotted[1] if plotted else {}}
+
+
+def _drawn(pane: Callable[[State], Markup], state: State) -> str:
+    try:
+        return str(pane(state))
+    except Exception as error:
+        # One pane that cannot be drawn must not take the history with it.
+        return str(note(Failure.of(error).message, "bad"))

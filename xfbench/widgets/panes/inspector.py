@@ -1,0 +1,213 @@
+"""The inspector: the menu for what was clicked, and a transformation's form with its preview."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+from markupsafe import Markup
+
+from xfbench import proof
+from xfbench.errors import Error
+from xfbench.ir.kernel import Kernel
+from xfbench.views.boxes import Drawing
+from xfbench.views.loop_nest import drawing_html
+from xfbench.views.markup import button, classes, join, note, prose, request, tag
+from xfbench.views.tables import call_html
+from xfbench.widgets import fields, suggestions, work
+from xfbench.widgets.actions import form_call
+from xfbench.widgets.fields import Field
+from xfbench.widgets.jobs import Failure, Job
+from xfbench.widgets.panes import frame, parts
+from xfbench.widgets.panes.parts import icon_button
+from xfbench.widgets.state import Form, State
+from xfbench.widgets.suggestions import Context, Subject
+
+_MOST_CHIPS = 24
+
+
+def inspector(state: State) -> Markup:
+    """Nothing, a menu, or a form."""
+    subject, form = state.view.subject, state.view.form
+    about = f"{subject.kind} {subject.name}" if subject else None
+    if form:
+        key, head, body = f"form {form.serial}", _form_head(state, form), _form(state, form)
+    elif subject:
+        key, head, body = f"menu {about}", _menu_head(subject), _menu(state, subject)
+    else:
+        return Markup()
+    header = tag("header", head, icon_button("close", "Close", request("dismiss")))
+    marks = {"data_key": key, "data_about": about, "aria_label": "Transformation"}
+    return tag("section", header, body, cls="xf-inspector", **marks)
+
+
+def _menu_head(subject: Subject) -> Markup:
+    title = join(f"{subject.kind.capitalize()} ", tag("code", subject.name))
+    search = tag(
+        "input", type="search", placeholder="Filter", aria_label="Filter", data_filter=True
+    )
+    return join(tag("h3", title if subject.name else "All steps"), search)
+
+
+def _menu(state: State, subject: Subject) -> Markup:
+    kernel = state.node.kernel
+    names = suggestions.offered(kernel, subject)
+    found = subject.name and state.analysed("Trying the steps", work.obstacles, subject)
+    obstacles = found if isinstance(found, dict) else {}
+    items = (
+        tag(
+            "li",
+            button(
+                join(tag("code", name), tag("span", prose(fields.summary(name)), cls="xf-remark")),
+                request("open", name=name),
+                cls=classes("xf-item", unfit=name in obstacles),
+                aria_label=name,
+                aria_description=fields.summary(name),
+                title=obstacles.get(name),
+                data_first=not number,
+            ),
+        )
+        for number, name in enumerate(names)
+    )
+    return tag("div", tag("ul", items, cls="xf-menu", data_roving=True), cls="xf-scroll")
+
+
+def _form_head(state: State, form: Form) -> Markup:
+    subject = state.view.subject
+    back = subject and icon_button("back", "Back to the menu", request("select", **vars(subject)))
+    editing = form.editing is not None and f"Edit step {state.session.node(form.editing).number}: "
+    return join(back, tag("h3", editing, tag("code", form.name)))
+
+
+def _start(state: State, form: Form) -> Kernel | None:
+    """The kernel that the form's step is applied to."""
+    if form.editing is None:
+        return state.node.kernel
+    return (None, *state.session.node(form.editing).kernel.earlier)[-1]
+
+
+def _form(state: State, form: Form) -> Markup:
+    kernel = _start(state, form)
+    context = kernel and Context(kernel, state.view.subject or _subject_of(kernel, form))
+    main: list[Markup] = []
+    more: list[Markup] = []
+    for field in _spread(fields.fields_of(form.name), kernel):
+        options = suggestions.choices(context, form.name, field) if context else []
+        kind, text = field.names.kind if field.names else "", form.first.get(field.name, "")
+        if field.form == "flag" and field.name not in form.first:
+            text = fields.shown(field, field.default)
+        used = bool(text) != bool(field.default) if field.form == "flag" else bool(text)
+        offered = kind == "tag" or (options and not kind) or field.help == _SIZE_HELP
+        group = main if field.required or used or offered else more
+        group.append(_field(field, text, options, first=group is main and not main))
+    verdict, preview = _preview(state, form, kernel)
+    inputs = tag(
+        "form",
+        tag("p", prose(fields.summary(form.name))),
+        main,
+        tag("details", tag("summary", "More options"), more) if more else None,
+        parts.bar(
+            button("Apply", None, type="submit", cls="xf-button xf-main", data_first=not main),
+            tag("span", verdict, role="status"),
+        ),
+        frame.problem(state),
+        data_typing=request("preview", serial=form.serial),
+        data_submit=request("apply", serial=form.serial),
+        novalidate=True,
+    )
+    return tag("div", inputs, tag("div", preview, cls="xf-preview xf-scroll"), cls="xf-form")
+
+
+def _subject_of(kernel: Kernel, form: Form) -> Subject:
+    """What a step that is being edited is about: the first loop or array that it names."""
+    for text in form.first.values():
+        for kind in ("loop", "array"):
+            if (name := text.partition(",")[0].strip()) in suggestions.names_of(kernel, kind):
+                return Subject(kind, name)
+    return Subject()
+
+
+_SIZE_HELP = "A value for this size or scalar, or nothing to leave it open."
+
+
+def _spread(found: tuple[Field, ...], kernel: Kernel | None) -> Iterator[Field]:
+    """The fields, with one for each size and scalar in place of a `**` parameter."""
+    for field in found:
+        if field.form != "values":
+            yield field
+        elif kernel:
+            names = (*kernel.sizes, *kernel.scalars)
+            yield from (Field(name, "data", None, False, None, _SIZE_HELP) for name in names)
+
+
+def _field(field: Field, text: str, options: list[str], first: bool) -> Markup:
+    common: dict[str, Any] = {"name": field.name, "aria_label": field.name, "data_first": first}
+    common["aria_required"] = field.required or None
+    names, chips = field.names, None
+    if field.form == "flag":
+        control = tag("input", type="checkbox", checked=bool(text), **common)
+    elif names and names.kind not in ("query", "tag") and not names.several:
+        values = dict.fromkeys([*[""] * (not field.required), *options, text])
+        control = parts.select(((value, value or "(none)") for value in values), text, **common)
+    elif "\n" in text or len(text) > 60:
+        # A line break straight after the opening tag is dropped by the browser.
+        control = tag("textarea", "\n", text, rows=min(text.count("\n") + 2, 12), **common)
+    else:
+        hint = fields.shown(field, field.default)
+        common |= {"value": text, "placeholder": hint, "autocomplete": "off", "spellcheck": "false"}
+        control = tag("input", type="number" if field.form == "whole" else "text", **common)
+        several = bool(names and names.several)
+        chips = [
+            button(option, None, cls="xf-chip", data_fill=option, data_several=several)
+            for option in options[:_MOST_CHIPS]
+            if (option and options != [text]) or not field.required
+        ]
+    return tag(
+        "div",
+        tag("label", tag("code", field.name), control, title=field.help.replace("`", "") or None),
+        tag("div", chips, cls="xf-chips", data_roving=True) if chips else None,
+        cls="xf-field",
+    )
+
+
+def _preview(state: State, form: Form, start: Kernel | None) -> tuple[Markup | None, Markup]:
+    """The verdict on what the form would make, and its steps and nest."""
+    try:
+        calls = [form_call(state, form)]
+    except Error as error:
+        return None, note(str(error), "warn")
+    if form.editing is not None:
+        edited = state.session.node(form.editing)
+        later = state.session.line(edited.id)[edited.number + 1 :]
+        calls += [(node.step.name, node.step.arguments) for node in later]
+    sizes = state.all_sizes()
+    key = (state.node.id, form.editing, repr(calls), repr(sizes))
+    run = partial(work.call, work.preview, start, calls, sizes)
+    result = state.need(Job(("preview", key), "code", "Making the preview", run))
+    if not isinstance(result, tuple):
+        return None, parts.awaited(result, str)
+    kernel, drawing = result
+    # So that the nest is there at once if the step is applied.
+    state.jobs.put(state.drawing_job(kernel).key, drawing)
+    run_proof = partial(proof.prove, kernel)
+    verdict = state.need(Job(("preview verdict", key), "proof", "Proving the preview", run_proof))
+    first = start.next_step if start else 0
+    count = len(kernel.states) - first - len(calls) + 1
+    return parts.verdict_mark(verdict), _outcome(kernel, first, count, drawing, verdict)
+
+
+def _outcome(
+    kernel: Kernel,
+    first: int,
+    count: int,
+    drawing: Drawing,
+    verdict: proof.Verdict | Failure | None,
+) -> Markup:
+    steps = kernel.history[first : first + count]
+    bad = isinstance(verdict, proof.Verdict) and verdict.status != "proved"
+    return join(
+        tag("h4", "Preview"),
+        (tag("p", call_html(step)) for step in steps),
+        (note(text, "warn") for step in steps for text in step.notices),
+        note(str(verdict), "bad") if bad else None,
+        drawing_html(kernel, drawing),
+    )

@@ -1,0 +1,286 @@
+"""The tabs. Only the one that is open is worked out."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from markupsafe import Markup
+
+from xfbench import analysis, runtime, tuning
+from xfbench.proof import Verdict
+from xfbench.runtime.results import Check
+from xfbench.sharing.session import Node
+from xfbench.tuning.results import Advices
+from xfbench.views import charts, tables, traffic, witnesses
+from xfbench.views.boxes import Drawing
+from xfbench.views.listing import listing_html
+from xfbench.views.markup import button, join, note, request, shortened, tag
+from xfbench.widgets import work
+from xfbench.widgets.actions import EXPORTS
+from xfbench.widgets.jobs import Failure, Job
+from xfbench.widgets.panes import history, parts
+from xfbench.widgets.panes.domain import domain
+from xfbench.widgets.panes.parts import action, awaited
+from xfbench.widgets.state import TABS, State
+
+_BUDGETS = (10, 30, 60, 120, 300)
+_MOST_STATES = 300
+
+
+def tabs(state: State) -> Markup:
+    """The row of tabs, and the open one."""
+    chosen = state.view.tab
+    verdict, check = state.verdict(state.node), state.jobs.result(state.key("check"))
+    faulty = (isinstance(verdict, Verdict) and verdict.findings) or (
+        isinstance(check, Check) and not check.ok
+    )
+    row = (
+        button(
+            name,
+            request("tab", name=name),
+            role="tab",
+            aria_selected=name == chosen,
+            cls="xf-flagged" if name == "Findings" and faulty else None,
+        )
+        for name in TABS
+    )
+    panel = tag(
+        "div",
+        _TABS[chosen](state),
+        role="tabpanel",
+        aria_label=chosen,
+        cls="xf-scroll",
+        data_key=chosen,
+    )
+    return join(tag("div", row, role="tablist", aria_label="Views", data_roving=True), panel)
+
+
+def _opencl(state: State) -> Markup:
+    kernel, view = state.node.kernel, state.view
+
+    def show(drawing: Drawing) -> Markup:
+        if drawing.source is None:
+            return note(f"This state has no OpenCL. {drawing.refusal}", "warn")
+        before = state.drawing(kernel.earlier[-1]) if view.diff and kernel.earlier else None
+        older = before.source if isinstance(before, Drawing) else None
+        controls = parts.bar(
+            parts.checkbox("Changes from the step before", view.diff, request("diff")),
+            parts.checkbox("Build log", view.build_log, request("build_log")),
+            parts.copy_button("Copy", drawing.source),
+        )
+        listing = tag("div", listing_html(drawing.source, older), cls="xf-opencl", data_key="code")
+        return join(controls, _build_log(state) if view.build_log else None, listing)
+
+    return awaited(state.drawing(kernel), show)
+
+
+def _build_log(state: State) -> Markup:
+    kernel = state.node.kernel
+    run = partial(runtime.build_log, kernel, state.sizes_of(kernel), state.device_choice)
+    log = state.need(Job(state.key("log"), "device", "Building", run))
+    shown = awaited(
+        log, lambda text: tag("pre", text.strip() or "The driver built it and said nothing.")
+    )
+    return tag("div", shown, cls="xf-card xf-quiet")
+
+
+def _dependences(state: State) -> Markup:
+    def show(found: tuple[Markup, Markup]) -> Markup:
+        zooms = (("+", "Zoom in", 1.25), ("−", "Zoom out", 0.8), ("Fit", "Fit the graph", "fit"))
+        controls = (
+            button(t, None, cls="xf-button", aria_label=name, data_zoom=z) for t, name, z in zooms
+        )
+        viewport = tag(
+            "div",
+            tag("div", found[0], data_roving=True),
+            parts.bar(controls),
+            cls="xf-viewport xf-graph",
+            tabindex=0,
+            role="group",
+            aria_label="Dependence graph: drag or use the arrow keys to pan",
+            data_keep=True,
+            data_key=f"graph {state.node.id}",
+        )
+        return join(viewport, found[1])
+
+    return awaited(state.analysed("Laying out the graph", work.graph), show)
+
+
+def _findings(state: State) -> Markup:
+    def draw(number: int) -> Markup:
+        return action("Show in the domain", "witness", node=state.node.id, number=number)
+
+    check = state.jobs.result(state.key("check"))
+    return join(
+        tag("h4", "Proof"),
+        awaited(state.blame(), lambda verdict: witnesses.verdict_html(verdict, draw)),
+        tag("h4", "On the device"),
+        witnesses.check_html(check) if isinstance(check, Check) else None,
+        parts.failed(check, retry=False) if isinstance(check, Failure) else None,
+        note("This state has not been run against the reference.") if check is None else None,
+    )
+
+
+def _timing(state: State) -> Markup:
+    line = state.session.line()
+    rows = [(node.step, state.time(node)) for node in line]
+    results = ((node, state.jobs.result(state.key("time", node))) for node in line)
+    failures = ((n, r) for n, r in results if isinstance(r, Failure) and not r.cancelled)
+    budgets = ((seconds, f"{seconds} s") for seconds in sorted({*_BUDGETS, state.view.budget}))
+    return join(
+        parts.bar(
+            action("Measure all steps", "time_all"),
+            parts.chooser("Budget for tuning", budgets, state.view.budget, request("budget")),
+        ),
+        _search(state),
+        charts.times_html(rows)
+        if any(time for _, time in rows)
+        else note("Nothing is measured at these sizes yet."),
+        (note(f"Step {node.number}: {failure.message}", "warn") for node, failure in failures),
+        _other_times(state),
+    )
+
+
+def _other_times(state: State) -> Markup:
+    """What a recipe brought from other devices and sizes. It is never ranked with the rest."""
+    others = (time for time in state.node.measurements if time is not state.time(state.node))
+    return join(
+        tag("p", f"Also {history.time_text(t, t)} {history.setting_text(t)}", cls="xf-remark")
+        for t in others
+    )
+
+
+def _search(state: State) -> Markup | None:
+    result = state.jobs.result("tune")
+    if isinstance(result, Failure):
+        return parts.failed(result, retry=False)
+    if state.search is None:
+        return None
+    start, found = state.search
+    head = tag("h4", f"Tuning from step {state.session.node(start).number}")
+    if found is None:
+        return join(head, note("Starting the search…"))
+    winner = state.session.merge(found.best) if result is found and found.winners else state.node
+    away = None if winner is state.node else action("Go to the winner", "goto", node=winner.id)
+    return tag("div", head, charts.tuning_html(found), away, data_key="search")
+
+
+def _memory(state: State) -> Markup:
+    sizes, device = state.sizes_of(state.node.kernel), state.device()
+    variance = state.analysed("Finding the variance", analysis.variance)
+    accesses = state.analysed("Following the accesses", tuning.memory_accesses, sizes)
+    costs = state.analysed("Counting", tuning.counts, sizes)
+    return join(
+        tag("h4", "Advice"),
+        tag("div", awaited(_advice(state), partial(_advice_buttons, state))),
+        tag("h4", "Variance"),
+        tag("div", awaited(variance, traffic.variance_html)),
+        tag("h4", "Accesses along l.0"),
+        tag("div", awaited(accesses, traffic.accesses_html)),
+        tag("h4", "Traffic"),
+        tag("div", awaited(costs, lambda found: traffic.costs_html(found, device))),
+        tag("h4", "Roofline"),
+        tag("div", _roofline(state)),
+    )
+
+
+def _advice(state: State) -> Advices | Failure | None:
+    if state.shown and state.devices() is None:
+        return None
+    sizes = state.sizes_of(state.node.kernel)
+    return state.analysed("Looking for advice", tuning.advise, sizes, state.device())
+
+
+def _advice_buttons(state: State, advices: Advices) -> Markup:
+    def control(number: int) -> Markup:
+        steps = [(step.name, step.arguments) for step in advices[number].steps]
+        return action(advices[number].title, "advise", node=state.node.id, steps=steps)
+
+    return traffic.advices_html(advices, control)
+
+
+def _roofline(state: State) -> Markup:
+    kernel, measured = state.node.kernel, ((n, state.time(n)) for n in state.session.path())
+    times = {node.number: time.median for node, time in measured if time}
+    measure = action("Measure all steps", "time_all")
+    if not times:
+        return join(note("A step appears here once it has been measured."), measure)
+    run = partial(tuning.roofline, kernel, state.sizes_of(kernel), state.device_choice, times=times)
+    job = Job((state.key("roofline"), repr(times)), "device", "Measuring the ceilings", run)
+    return join(
+        awaited(state.need(job), charts.roofline_chart),
+        measure if len(times) <= len(kernel.earlier) else None,
+    )
+
+
+def _compare(state: State) -> Markup:
+    session, (left, right) = state.session, state.view.compared
+    second = state.node if right is None else session.node(right)
+    before = second if second.parent is None else session.node(second.parent)
+    nodes = (before if left is None else session.node(left), second)
+    line = session.line()
+    listed = dict.fromkeys([*line, *nodes, *session.nodes[-_MOST_STATES:]])
+    options = [
+        (n.id, shortened(f"{n.number}{'' if n in line else ' (branch)'} {n.step}", 70))
+        for n in listed
+    ]
+
+    def head(side: int, node: Node) -> Markup:
+        default = ("", ("The step before", "The current state")[side])
+        choice, change = state.view.compared[side], request("compare", side=side)
+        label = ("Left", "Right")[side] + " state"
+        time = history.time_text(state.time(node), state.time(nodes[0]))
+        return parts.bar(
+            parts.select(
+                [default, *options],
+                "" if choice is None else choice,
+                data_change=change,
+                aria_label=label,
+            ),
+            parts.verdict_mark(state.verdict(node)),
+            time,
+        )
+
+    heads = [head(side, node) for side, node in enumerate(nodes)]
+    one, other = (state.drawing(node.kernel) for node in nodes)
+    if isinstance(one, Drawing) and isinstance(other, Drawing):
+        return tables.comparison_html((nodes[0].kernel, nodes[1].kernel), (one, other), heads)
+    waiting = (
+        tag("div", h, awaited(d, lambda _: None)) for h, d in zip(heads, (one, other), strict=True)
+    )
+    return tag("div", waiting, cls="xf-columns")
+
+
+def _share(state: State) -> Markup:
+    script, path = state.session.script(), state.path
+    stem = str(path).removesuffix(".xf.json") if path else state.node.kernel.name
+    kinds = ((kind, f"{label} ({ending})") for kind, (label, ending, _) in EXPORTS.items())
+    written: Any = state.jobs.result("export")
+    form = tag(
+        "form",
+        parts.labelled(
+            "File", tag("input", type="text", name="file", value=stem, autocomplete="off")
+        ),
+        parts.select(kinds, "recipe", name="kind", aria_label="Format"),
+        button("Save", None, type="submit", cls="xf-button xf-main"),
+        cls="xf-controls",
+        data_submit=request("export"),
+    )
+    return join(
+        form,
+        parts.failed(written, retry=False) if isinstance(written, Failure) else None,
+        note(f"Wrote {', '.join(f'`{f.absolute()}`' for f in written)}.", "good")
+        if isinstance(written, list)
+        else None,
+        tag("h4", "Script ", parts.copy_button("Copy", script), data_key="script"),
+        listing_html(script, language="python"),
+    )
+
+
+_TABS: dict[str, Callable[[State], Markup]] = dict(
+    zip(
+        TABS,
+        (_opencl, domain, _dependences, _findings, _timing, _memory, _compare, _share),
+        strict=True,
+    )
+)

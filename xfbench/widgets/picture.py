@@ -1,0 +1,47 @@
+"""The picture of a workbench that a saved notebook keeps, for readers who have no kernel."""
+
+from xfbench.proof import Verdict
+from xfbench.runtime.results import Check
+from xfbench.views import boxes, tables, witnesses
+from xfbench.views.listing import listing_html
+from xfbench.views.markup import join, note, standing_alone, tag
+from xfbench.widgets.panes import frame, history
+from xfbench.widgets.state import State
+
+
+def picture(state: State, identity: str) -> dict[str, str]:
+    """The current state as HTML and as text. It shows what is known, and waits for nothing."""
+    with state.lock:
+        kernel, path = state.node.kernel, state.session.path()
+        base, drawing = history.first_time(state), state.drawing(kernel)
+        verdicts = [v if isinstance(v, Verdict) else None for v in map(state.verdict, path)]
+        times = [history.time_text(state.time(node), base) for node in path]
+        cells = [
+            [v and witnesses.verdict_badge(v), t] for v, t in zip(verdicts, times, strict=True)
+        ]
+        verdict, check = state.blame(), state.jobs.result(state.key("check"))
+        time = state.time(state.node)
+        source = drawing.source if isinstance(drawing, boxes.Drawing) else None
+        content = join(
+            tag("h4", f"Workbench: {kernel.name}"),
+            frame.goal(state),
+            tables.history_html(kernel.history, cells),
+            witnesses.verdict_html(verdict) if isinstance(verdict, Verdict) else None,
+            witnesses.check_html(check) if isinstance(check, Check) else None,
+            note(f"Measured {history.setting_text(time)}.") if time else None,
+            frame.drawn_nest(state, clickable=False),
+            source
+            and tag("details", tag("summary", "OpenCL"), listing_html(source), cls="xf-table"),
+        )
+        lines = [
+            f"{line}  {verdict.status if verdict else ''}  {time}".rstrip()
+            for line, verdict, time in zip(
+                str(kernel.history).splitlines(), verdicts, times, strict=False
+            )
+        ]
+        drawn = drawing if isinstance(drawing, boxes.Drawing) else boxes.sketch(kernel)
+        html = tag(
+            "div", standing_alone(content), cls=f"xfbench-picture xfbench-picture-{identity}"
+        )
+        text = "\n".join([f"Workbench: {kernel.name}", *lines, "", boxes.as_text(drawn.boxes)])
+        return {"text/html": str(html), "text/plain": text}

@@ -1,0 +1,83 @@
+"""What runs on the device or writes a file when a button is pressed."""
+
+import copy
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from xfbench import proof, runtime, sharing, tuning
+from xfbench.runtime.results import Timing
+from xfbench.sharing.session import Measurement, Node, Session
+from xfbench.tuning.results import Tuning
+from xfbench.widgets.jobs import Job
+from xfbench.widgets.state import State, device_name, fixed_sizes
+
+
+def check(state: State) -> None:
+    """Compare the current kernel with the reference."""
+    node = state.node
+    run = partial(runtime.check, node.kernel, device=state.device_choice, **state.options)
+    state.jobs.order(Job(state.key("check"), "device", f"Checking step {node.number}", run))
+
+
+def time(state: State, node: Node) -> None:
+    """Time a state. The result goes to that state, wherever the user has gone meanwhile."""
+    kernel, sizes, device = node.kernel, state.sizes_of(node.kernel), state.device_choice
+    inputs = {name: value for name, value in state.options.items() if name == "inputs"}
+
+    def run() -> Timing:
+        # The page shows an unknown verdict, so the warning is spared. A refuted kernel is refused.
+        unsafe = proof.prove_state(kernel).status != "refuted"
+        given = {} if inputs else sizes
+        timing = runtime.benchmark(kernel, given, device=device, unsafe=unsafe, **inputs)
+        figures = timing.median, timing.spread, timing.gflops, timing.gbytes
+        at = {**timing.sizes, **fixed_sizes(kernel)}
+        with state.lock:
+            state.session.record(node.id, Measurement(device_name(timing.device), at, *figures))
+        return timing
+
+    state.jobs.order(Job(state.key("time", node), "device", f"Timing step {node.number}", run))
+
+
+def tune(state: State, arrive: Callable[[], None]) -> None:
+    """Search from the current state. The winner becomes current only if the user is still there."""
+    node, device, budget = state.node, state.device_choice, state.view.budget
+    kernel, sizes = node.kernel, state.sizes_of(node.kernel)
+
+    def progress(snapshot: Tuning) -> None:
+        state.search = (node.id, snapshot)
+        state.changed()
+
+    def run() -> Tuning:
+        state.search = (node.id, None)
+        result = tuning.tune(kernel, sizes=sizes, budget=budget, device=device, progress=progress)
+        state.search = (node.id, result)
+        if result.winners:
+            with state.lock:
+                winner = state.session.merge(result.best)
+                time(state, winner)
+                if state.node is node:
+                    state.session.goto(winner.id)
+                arrive()
+        return result
+
+    state.jobs.order(Job("tune", "device", "Tuning", run))
+
+
+def snapshot(session: Session) -> Session:
+    """A copy that later clicks leave alone. Kernels never change, so the two share them."""
+    return copy.deepcopy(session, {id(node.kernel): node.kernel for node in session.nodes})
+
+
+def export(state: State, path: Path, **options: Any) -> None:
+    """Write the current state to a file."""
+    session = snapshot(state.session)
+
+    def run() -> list[Path]:
+        written = sharing.export(session, path, **options)
+        with state.lock:
+            state.written.update(file.resolve() for file in written)
+        return written
+
+    state.jobs.order(Job("export", "file", f"Writing {path.name}", run))

@@ -1,0 +1,112 @@
+/** The workbench's view. The kernel writes each pane; this places them and passes events back. */
+
+import { connectControls, filter, formMessage, markChips } from "./controls.js";
+import { connectKeyboard, placeTabStops } from "./keyboard.js";
+import { morph, resetControl } from "./morph.js";
+import { connectDragging, connectLinks, markSelection, reveal } from "./nest.js";
+import { Plot, loadPlotly } from "./plot.js";
+import { prepareViewports } from "./viewport.js";
+
+const PANES = ["toolbar", "status", "notices", "history", "nest", "inspector", "tabs"];
+const COMMANDS = ["check", "time", "tune", "undo", "redo", "insert-cell"];
+
+function frame(el, identity) {
+  const root = document.createElement("div");
+  root.className = "xfbench-workbench xf mathjax_ignore";
+  root.classList.toggle("xf-in-lab", Boolean(window.xfbenchLab));
+  Object.assign(root, { role: "region", ariaLabel: "xfbench workbench", tabIndex: -1 });
+  const grid = root.appendChild(document.createElement("div"));
+  grid.className = "xf-grid";
+  for (const name of PANES) grid.appendChild(document.createElement("div")).dataset.pane = name;
+  // The saved picture stands in for the workbench only where that does not run.
+  const picture = `.xfbench-picture-${CSS.escape(identity)}`;
+  const style = document.createElement("style");
+  style.textContent = `${picture}, .jp-OutputArea-child:has(${picture}) { display: none; }`;
+  el.append(root, style);
+  return root;
+}
+
+/** Focus follows the inspector in and out, and is never lost with an element that goes. */
+function guideFocus(root, before, hadFocus) {
+  const inspector = root.querySelector(".xf-inspector");
+  if (inspector?.dataset.key !== before.key && hadFocus) {
+    const names = [...root.querySelectorAll("[data-subject]")];
+    const back = names.find((name) => name.dataset.subject === before.about);
+    const target = inspector?.querySelector("[data-first]") ?? back;
+    target?.focus({ preventScroll: true });
+    inspector?.scrollIntoView({ block: "nearest" });
+    reveal(root.querySelector(".xf-selected"));
+  }
+  if (hadFocus && !root.contains(document.activeElement)) {
+    (root.querySelector("[aria-current=step]") ?? root).focus({ preventScroll: true });
+  }
+}
+
+function painter(root, model, plot) {
+  const shown = {};
+  const currentStep = () => root.querySelector("[aria-current=step]");
+  return () => {
+    const before = { ...root.querySelector(".xf-inspector")?.dataset };
+    const [step, hadFocus] = [currentStep(), root.contains(document.activeElement)];
+    for (const name of PANES) {
+      const html = model.get(`_${name}`);
+      if (html === shown[name]) continue;
+      const pane = root.querySelector(`[data-pane=${name}]`);
+      morph(pane, (shown[name] = html));
+      if (pane.querySelector(".xf-error")) {
+        root.querySelectorAll("[data-change]").forEach(resetControl);
+      }
+    }
+    markSelection(root);
+    markChips(root);
+    root.querySelectorAll("[data-filter]").forEach(filter);
+    placeTabStops(root);
+    prepareViewports(root);
+    guideFocus(root, before, hadFocus);
+    if (currentStep() !== step) reveal(currentStep()?.parentElement);
+    plot.draw();
+  };
+}
+
+function render({ model, el }) {
+  const root = frame(el, model.get("_identity"));
+  const tell = (name, detail) =>
+    root.dispatchEvent(new CustomEvent(`xfbench:${name}`, { bubbles: true, detail }));
+  // The same workbench may be on the page twice, and only the view that asked may insert a cell.
+  const view = Math.random();
+  const send = (message) => {
+    if (message.action === "open-beside") tell("open-beside");
+    else model.send(message.action === "insert-cell" ? { ...message, view } : message);
+  };
+  const plot = new Plot(root, model);
+  const paint = painter(root, model, plot);
+  const receive = (message, buffers) => {
+    if (message.kind === "plotly") loadPlotly(buffers[0]).then(() => plot.draw());
+    else if (message.kind === "picture" || message.view === view) tell(message.kind, message.detail);
+  };
+  const disconnect = () => root.classList.add("xf-gone");
+
+  connectControls(root, send);
+  connectKeyboard(root, send);
+  connectLinks(root);
+  connectDragging(root, send);
+  root.addEventListener("xfbench:command", ({ detail }) => {
+    if (COMMANDS.includes(detail?.name)) send({ action: detail.name });
+  });
+  model.on("change", paint);
+  model.on("msg:custom", receive);
+  model.on("comm_live_update", disconnect);
+  paint();
+  send({ action: "hello" });
+  // After a page reload an open form shows its first values again, and so must its preview.
+  root.querySelectorAll("form[data-typing]").forEach((form) => send(formMessage(form, "typing")));
+
+  return () => {
+    model.off("change", paint);
+    model.off("msg:custom", receive);
+    model.off("comm_live_update", disconnect);
+    plot.close();
+  };
+}
+
+export default { render };

@@ -1,0 +1,95 @@
+/** The Domain tab's plot. plotly.js comes from the kernel, once for the page, so no network is used. */
+
+const CONFIG = {
+  displaylogo: false,
+  modeBarButtons: [["zoom2d", "pan2d", "autoScale2d", "resetViews"]],
+};
+const PLAY_MS = 6000;
+const MOST_FRAMES = 80;
+let library;
+
+/** Take the source of plotly.js that the kernel has sent. */
+export async function loadPlotly(bytes) {
+  const parts = ["const module = { exports: {} };", bytes, ";export default module.exports;"];
+  const url = URL.createObjectURL(new Blob(parts, { type: "text/javascript" }));
+  library ??= import(url).then((module) => module.default);
+  await library;
+  URL.revokeObjectURL(url);
+}
+
+/** Keeps the plot under `root` the same as the model's. */
+export class Plot {
+  constructor(root, model) {
+    Object.assign(this, { root, model });
+    this.sizing = new ResizeObserver(() => this.draw(true));
+    // JupyterLab names its theme on the body, and the style sheet follows a moment later.
+    this.theming = new MutationObserver(() => setTimeout(() => this.draw(true), 200));
+    this.theming.observe(document.body, { attributeFilter: ["data-jp-theme-name"] });
+    root.addEventListener("click", ({ target }) => {
+      if (target.hasAttribute("data-play")) this.timer ? this.stop() : this.play();
+    });
+  }
+
+  async draw(again = false) {
+    const Plotly = await library;
+    const [element, figure] = [this.root.querySelector("[data-plot]"), this.model.get("_plot")];
+    if (element !== this.element) this.attach(element, Plotly);
+    if (!element?.clientWidth || !figure.data) return;
+    if (!Plotly) {
+      if (!this.asked) this.model.send({ action: "plotly" });
+      this.asked = true;
+    } else if (again || figure !== this.drawn) {
+      this.stop();
+      this.drawn = figure;
+      const { data, layout } = structuredClone(figure);
+      const { color, fontFamily } = getComputedStyle(element);
+      Object.assign(layout.font, { color, family: fontFamily });
+      layout.modebar = { bgcolor: "rgba(0,0,0,0)", color: "#888", activecolor: color };
+      await Plotly.react(element, data, { ...layout, width: element.clientWidth }, CONFIG);
+    }
+  }
+
+  attach(element, Plotly) {
+    this.stop();
+    this.sizing.disconnect();
+    if (this.element) Plotly?.purge(this.element);
+    if (element) this.sizing.observe(element);
+    [this.element, this.drawn] = [element, undefined];
+  }
+
+  /** Let the points appear in the order in which they run. */
+  play() {
+    if (!this.drawn) return;
+    const { meta: times, marker } = this.drawn.data[0];
+    const count = times.reduce((a, b) => Math.max(a, b), 0) + 1;
+    const frames = Math.min(count, MOST_FRAMES);
+    let frame = 0;
+    const show = () => {
+      frame += 1;
+      if (frame > frames) return this.stop();
+      const [from, to] = [((frame - 1) * count) / frames, (frame * count) / frames];
+      this.resize(times.map((t) => (t >= to ? 2 : t >= from ? marker.size * 1.5 : marker.size)));
+      this.timer = setTimeout(show, Math.min(PLAY_MS / frames, 400));
+    };
+    this.root.querySelector("[data-play]").setAttribute("aria-pressed", "true");
+    show();
+  }
+
+  stop() {
+    if (!this.timer) return;
+    clearTimeout(this.timer);
+    this.timer = undefined;
+    this.root.querySelector("[data-play]")?.setAttribute("aria-pressed", "false");
+    this.resize(this.drawn.data[0].marker.size);
+  }
+
+  async resize(sizes) {
+    const Plotly = await library;
+    if (this.element?.data) Plotly.restyle(this.element, { "marker.size": [sizes] }, [0]);
+  }
+
+  async close() {
+    this.theming.disconnect();
+    this.attach(null, await library);
+  }
+}

@@ -1,0 +1,262 @@
+"""The widget. It passes requests to the state and panes to the page, and decides nothing."""
+
+from __future__ import annotations
+
+import os
+import secrets
+import threading
+import weakref
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import anywidget
+import traitlets
+from IPython.display import display
+
+from xfbench import workers
+from xfbench.errors import ArgumentError
+from xfbench.ir.kernel import Kernel
+from xfbench.sharing import files, recipe, script
+from xfbench.sharing.session import Session
+from xfbench.teaching import Goal
+from xfbench.widgets import actions, assets, notebook, panes, restore
+from xfbench.widgets import sizes as sizing
+from xfbench.widgets.picture import picture
+from xfbench.widgets.state import State
+
+#: A click waits this long for its code, which spares the nest from being drawn twice.
+_CODE_SECONDS = 0.08
+_PICTURE_SECONDS = 0.25
+_UNATTENDED_SECONDS = 60
+_open: weakref.WeakSet[Workbench] = weakref.WeakSet()
+
+
+def _pane() -> Any:
+    return traitlets.Unicode("").tag(sync=True)
+
+
+class _Opening:
+    """`Workbench.open(path)` opens a recipe. On a widget, `open()` belongs to ipywidgets."""
+
+    def __get__(self, widget: Workbench | None, owner: type[Workbench]) -> Callable[..., Any]:
+        return owner if widget is None else super(Workbench, widget).open
+
+
+class Workbench(anywidget.AnyWidget):
+    """A kernel to transform with the mouse or from cells. Every step is drawn and proved.
+
+    Args:
+        kernel: The kernel to start from, or the path of a recipe.
+        sizes: The sizes to time at. Those left out get values at which the kernel runs briefly.
+        device: As for `xb.run`.
+        goal: An `xb.Goal`, whose parts are marked for each state.
+        reference, inputs: As for `xb.check`.
+    """
+
+    _esm, _css = assets.module(), assets.style()
+    _identity, _toolbar, _notices, _status = _pane(), _pane(), _pane(), _pane()
+    _history, _nest, _inspector, _tabs = _pane(), _pane(), _pane(), _pane()
+    _plot = traitlets.Dict().tag(sync=True)
+    _state: State
+    _closed = True
+
+    def __init__(
+        self,
+        kernel: Kernel | files.PathLike,
+        sizes: Mapping[str, int] | None = None,
+        *,
+        device: object = None,
+        goal: Goal | None = None,
+        reference: Callable[..., Any] | None = None,
+        inputs: Mapping[str, Any] | None = None,
+    ) -> None:
+        if not isinstance(goal, Goal | None):
+            raise ArgumentError(f"`goal` takes an xb.Goal, not {type(goal).__name__}.")
+        from_file = isinstance(kernel, str | os.PathLike)
+        session = recipe.load_session(kernel) if from_file else Session(kernel)  # type: ignore[arg-type]
+        if sizes is not None:
+            session.sizes |= sizing.checked(session.kernel, sizes)
+        given = {"reference": reference, "inputs": inputs}
+        state = State(session, device, goal, {k: v for k, v in given.items() if v is not None})
+        if isinstance(kernel, str | os.PathLike):
+            state.path = files.as_path(kernel)
+            state.written.add(state.path.resolve())
+        place = notebook.place()
+        self._clicks = restore.place(place, session.kernel) if place else None
+        state.offer = restore.find(self._clicks) if self._clicks else None
+        self._state, self._given, self._last_cell = state, session.kernel, notebook.cell_id()
+        self._displayed, self._clicked, self._views = False, False, 0
+        self._timer: threading.Timer | None = None
+        self._pictured: dict[str, str] = {}
+        self._kept: object = None
+        super().__init__(_identity=secrets.token_hex(8))
+        self._closed = False
+        _open.add(self)
+        state.changed = self._refresh
+        self.on_msg(self._receive)
+        self._refresh()
+
+    open = _Opening()  # type: ignore[assignment]
+
+    @property
+    def kernel(self) -> Kernel:
+        """The current kernel. One that is assigned joins the history where the two part."""
+        return self._state.session.kernel
+
+    @kernel.setter
+    def kernel(self, kernel: Kernel) -> None:
+        self._change(lambda session: session.adopt(kernel))
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        """The sizes to time at. Assign a dict to change some."""
+        return self._state.sizes_of(self.kernel)
+
+    @sizes.setter
+    def sizes(self, sizes: Mapping[str, int]) -> None:
+        wanted = {**self.sizes, **sizes} if isinstance(sizes, Mapping) else sizes
+        self._change(lambda session: session.sizes.update(sizing.checked(session.kernel, wanted)))
+
+    @property
+    def session(self) -> Session:
+        """The tree of states, which `xb.save` and `xb.export` read."""
+        return self._state.session
+
+    def apply(self, step: str | Callable[..., Kernel], /, *args: Any, **kwargs: Any) -> Kernel:
+        """Go on to `step(kernel, *args, **kwargs)`, and return that kernel."""
+        self._change(lambda session: session.apply(step, *args, **kwargs))
+        return self.kernel
+
+    def undo(self) -> None:
+        """Go back a step, or to the state before an edit."""
+        self._change(Session.undo)
+
+    def redo(self) -> None:
+        """Take back an `undo`."""
+        self._change(Session.redo)
+
+    def script(self) -> str:
+        """Python that rebuilds the current kernel as `k`, clicked steps and all."""
+        return self._state.session.script()
+
+    def wait(self, timeout: float | None = None) -> bool:
+        """Wait for proofs and runs that are under way. False if `timeout` seconds pass first."""
+        done = self._state.jobs.wait(timeout)
+        self._save_picture()
+        return done
+
+    def close(self) -> None:
+        """Stop its work and take it off the page. The last one to close ends the workers."""
+        if not self._closed:
+            self._save_picture()
+            with self._state.lock:
+                self._closed = True
+            self._state.jobs.close()
+            _open.discard(self)
+            if not _open:
+                workers.shutdown()
+            if self._displayed and notebook.shell():
+                notebook.shell().events.unregister("post_run_cell", self._after_cell)
+        super().close()
+
+    def __repr__(self) -> str:
+        return f"Workbench of {self.kernel.name}\n{self.kernel.history}"
+
+    def _change(self, change: Callable[[Session], object]) -> None:
+        state = self._state
+        with state.lock:
+            before = state.node
+            change(state.session)
+            if state.node is not before:
+                actions.arrive(state)
+        self._last_cell = notebook.cell_id() or self._last_cell
+        self._refresh()
+
+    def _receive(self, _: object, request: dict[str, Any], buffers: object = None) -> None:
+        state, name = self._state, request.get("action")
+        if name == "plotly":
+            self.send({"kind": "plotly"}, [assets.plotly_source()])
+        elif name == "insert-cell":
+            self.send({"kind": name, "view": request.get("view"), "detail": self._cell()})
+        elif name == "hello":
+            state.shown, self._views = True, self._views + 1
+            self._refresh()
+        else:
+            with state.lock:
+                before = state.node
+                actions.perform(state, request)
+                self._clicked |= state.node is not before or name in ("tune", "decline")
+                job = state.drawing_job(self.kernel)
+                if moved := state.node is not before:
+                    state.jobs.want([job])
+                    state.jobs.wait(_CODE_SECONDS, job.key)
+                self._refresh()
+            if moved:
+                self._keep_clicks()
+
+    def _cell(self) -> dict[str, str | None]:
+        sizes = f"sizes={script.literal(self.sizes)}"
+        marker, code = notebook.cell_for(
+            self.kernel, self._given, notebook.variable_of(self), sizes
+        )
+        return {"code": code, "marker": marker, "after": self._last_cell}
+
+    def _refresh(self) -> None:
+        with self._state.lock:
+            if self._closed:
+                return
+            with self.hold_sync():
+                for name, content in panes.render(self._state).items():
+                    setattr(self, f"_{name}", content)
+            if self._timer is None and (self._displayed or self._clicked):
+                self._timer = threading.Timer(_PICTURE_SECONDS, self._settle)
+                self._timer.daemon = True
+                self._timer.start()
+
+    def _settle(self) -> None:
+        self._timer = None
+        self._save_picture()
+        self._keep_clicks()
+
+    def _keep_clicks(self) -> None:
+        with self._state.lock:
+            state, session = self._state, self._state.session
+            times = sum(len(node.measurements) for node in session.nodes)
+            now = (len(session.nodes), state.node.id, times, repr(session.sizes), bool(state.offer))
+            if self._clicks and self._clicked and now != self._kept:
+                self._kept = now
+                restore.keep(self._clicks, session, state.offer)
+
+    def _save_picture(self, update: bool = True) -> None:
+        with self._state.lock:
+            if self._closed or not self._displayed:
+                return
+            data = picture(self._state, self._identity)
+            if data != self._pictured or not update:
+                self._pictured = data
+                marks = {"metadata": {"xfbench_picture": self._identity}, "update": update}
+                display(data, raw=True, display_id=self._identity, **marks)  # type: ignore[no-untyped-call]
+                if self._views > 1:
+                    # After a page reload, JupyterLab no longer knows where the picture is.
+                    self.send({"kind": "picture", "detail": {"id": self._identity, "data": data}})
+
+    def _after_cell(self, _: object) -> None:
+        # Where nobody is watching, the picture that is saved should have its verdicts.
+        self.wait(_UNATTENDED_SECONDS if notebook.unattended() else 0)
+
+    def _repr_mimebundle_(self, **kwargs: Any) -> Any:
+        data, metadata = super()._repr_mimebundle_(**kwargs) or ({}, {})
+        return {**data, **picture(self._state, self._identity)}, metadata
+
+    def _ipython_display_(self) -> None:
+        shell = notebook.shell()
+        if shell is None or self._closed:
+            display(picture(self._state, self._identity), raw=True)  # type: ignore[no-untyped-call]
+            return
+        # Two outputs: to update the picture beside the widget would build the widget anew.
+        data, _ = super()._repr_mimebundle_() or ({}, {})
+        display({**data, "text/plain": "", "text/html": "<span></span>"}, raw=True)  # type: ignore[no-untyped-call]
+        if not self._displayed:
+            shell.events.register("post_run_cell", self._after_cell)
+        self._displayed = True
+        self._save_picture(update=False)
