@@ -10,14 +10,12 @@ from itertools import product
 
 from tests.fuzz.values import NEUTRAL, Evaluator, Symbol, combined, converted, digest, same
 from xfbench.codegen.emitted import Assign, For, Function, If
-from xfbench.ir.expr import operands
+from xfbench.ir.expr import Const, operands
 from xfbench.ir.rules import without_rules
-from xfbench.ir.traverse import accesses, free_variables
+from xfbench.ir.traverse import accesses, free_variables, reductions, walk
 from xfbench.ir.tree import positions
 from xfbench.ir.types import with_types
 
-#: The values that are tried for each loop of an original kernel, beyond those up to its sizes.
-MARGIN = 14
 #: Inputs whose names start like this hold indices or counts, from 0 up to this.
 INDEX_INPUTS = {"ix": 4, "cnt": 3}
 
@@ -96,7 +94,12 @@ class Original(Machine):
 
     def __init__(self, kernel, sizes, seed=0, budget=200_000):
         super().__init__(with_types(without_rules(kernel)), sizes, seed, budget)
-        self.candidates = range(-MARGIN // 2, 2 * max(sizes.values(), default=0) + 2 * MARGIN)
+        # Loops are found by trying every value that the sizes and the constants might add up to.
+        domains = [s.domain for s in self.kernel.statements]
+        domains += [r.domain for s in self.kernel.statements for r in reductions(s.value)]
+        nodes = (node for domain in domains for c in domain for node in walk(c.expr))
+        largest = max((abs(node.value) for node in nodes if isinstance(node, Const)), default=0)
+        self.candidates = range(-int(largest) - 1, int(largest) + sum(sizes.values()) + 8)
         self.plans = {}
         places, timed = positions(self.kernel.statements), []
         for statement in self.kernel.statements:
@@ -137,7 +140,10 @@ class Original(Machine):
             return
         env = dict(env)
         for env[loops[0]] in self.candidates:
-            yield from self.points(loops[1:], plan[1:], env)
+            for point in self.points(loops[1:], plan[1:], env):
+                if env[loops[0]] in (self.candidates[0], self.candidates[-1]):
+                    raise TooLong  # The loop may go on beyond the values that are tried.
+                yield point
 
     def reduce(self, reduction, env):
         if id(reduction) not in self.plans:

@@ -11,6 +11,7 @@ from tests.fuzz.scripts import allowed_sizes, grow, kernel_of, script_text, shru
 from tests.fuzz.simulator import TooLong, simulate
 from xfbench.codegen import build
 from xfbench.proof import prove_code, prove_state
+from xfbench.runtime import DoesNotFit
 
 #: The faults of the simulator that bear out each kind of finding. Any fault bears out the others.
 CONFIRMING = {
@@ -120,9 +121,7 @@ def run_on_device(kernel, options, outcome):
     sizes = allowed_sizes(kernel)
     try:
         result = xb.check(kernel, sizes=sizes[0] if sizes else None, sanitize=options.sanitize)
-    except xb.DeviceError as error:
-        if "available" not in str(error):
-            raise
+    except DoesNotFit:
         outcome.events.append("too large for the device")
         return
     if not result.ok:
