@@ -176,3 +176,9 @@ def test_parallel_loops_and_violations_agree_with_enumeration(seed):
 def test_something_that_is_no_kernel_is_refused():
     with pytest.raises(xb.Error, match="takes a kernel"):
         xb.dependences("a[i] = 1")
+
+
+def test_tagging_the_loop_of_a_realized_reduction_is_a_violation():
+    kernel = xb.realize_reduction(xb.make_kernel("{[i,k]: 0<=i,k<8}", "o[i] = sum(k, a[i,k])"))
+    assert not xb.dependences(xb.tag_inames(kernel, "i:l.0")).violated
+    assert xb.dependences(xb.tag_inames(kernel, "k:l.0")).violated

@@ -17,6 +17,7 @@ def test_a_bound_names_only_the_hardware_id_that_it_depends_on():
     assert explanation.step == 2
     assert bounds.hardware_ids == {"i_inner_inner": "l.0"}
     assert not bounds.sizes
+    assert str(bounds.upper) == "(34 - i_inner_inner) // 9"
     for item in range(9):
         assert evaluate(bounds.lower, {"i_inner_inner": item}) == 0
         assert evaluate(bounds.upper, {"i_inner_inner": item}) == (34 - item) // 9

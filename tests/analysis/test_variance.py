@@ -1,6 +1,7 @@
 import pytest
 
 import xfbench as xb
+from xfbench.tuning.dg import dg_divergence, dg_schedule
 
 FIVE = "{[i,b,j,a,q]: 0<=i,b,j,a,q<n}"
 
@@ -72,3 +73,9 @@ def test_an_unknown_row():
     assert "d" not in table
     with pytest.raises(xb.Error, match="no array or rule named 'd'"):
         table["d"]
+
+
+def test_a_private_copy_is_read_by_the_same_work_item_under_another_loop():
+    table = xb.variance(dg_schedule(dg_divergence()))
+    assert table["J"] == {"e_outer", "e_flux", "r_flux", "x"}
+    assert not table.spurious

@@ -9,13 +9,24 @@ from xfbench.analysis.arguments import a_kernel, a_name
 from xfbench.analysis.results import Bounds, Explanation, Reason
 from xfbench.analysis.sites import Scope, scoped_nodes, statement_scope
 from xfbench.ir.affine import Linear, is_affine_condition, linear, simplify
-from xfbench.ir.expr import Binary, Const, Constraint, Expr, Reduce, Var, extremum, operands
+from xfbench.ir.expr import (
+    Binary,
+    Call,
+    Const,
+    Constraint,
+    Expr,
+    Reduce,
+    Select,
+    Var,
+    extremum,
+    operands,
+)
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.polyhedra import SET, from_pw_aff, make_set, split_domain
 from xfbench.ir.rules import expand_statement
 from xfbench.ir.statement import Statement
 from xfbench.ir.tags import GROUP_AXES, is_hardware, is_local
-from xfbench.ir.traverse import free_variables
+from xfbench.ir.traverse import free_variables, map_children
 
 _Ends = tuple[isl.PwAff | None, isl.PwAff | None]
 
@@ -98,7 +109,7 @@ def _bounds(kernel: Kernel, scope: Scope, loop: str, outer: tuple[str, ...]) -> 
             fewer = [other for other in affine if other is not part]
             if _same(_ends(values(fewer).intersect_params(context)), ends):
                 affine = fewer
-        lowers, uppers = ([] if end is None else [from_pw_aff(end)] for end in ends)
+        lowers, uppers = ([] if end is None else [_readable(from_pw_aff(end))] for end in ends)
     reasons = list(affine)
     for part in parts:
         if not is_affine_condition(part.expr, kernel.integers) and (end := _read_off(part, loop)):
@@ -124,6 +135,19 @@ def _ends(values: isl.Set) -> _Ends:
     hull = values.remove_divs()
     low = values.dim_min(0) if hull.dim_has_lower_bound(SET, 0) else None
     return low, values.dim_max(0) if hull.dim_has_upper_bound(SET, 0) else None
+
+
+def _readable(bound: Expr) -> Expr:
+    """isl writes `(34 - x) // 9` as `(8*x + 7) // 9 - x + 3`. Put it back."""
+    if isinstance(bound, Call | Select):
+        return map_children(bound, _readable)
+    form = linear(bound)
+    for atom, coefficient in form.terms.items():
+        if isinstance(atom, Binary) and atom.op == "//" and coefficient == 1:
+            rest = form.plus(Linear({atom: 1}), -1)
+            if rest.terms.keys() & linear(atom.left).terms.keys():
+                return simplify(atom.left + atom.right * rest.expr()) // atom.right
+    return bound
 
 
 def _same(ours: _Ends, theirs: _Ends) -> bool:

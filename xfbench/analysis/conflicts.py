@@ -7,13 +7,14 @@ cached by shapes. That keeps a kernel of many similar statements quick.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from operator import sub
 
 import islpy as isl
 
-from xfbench.analysis.sites import Site
-from xfbench.ir.affine import integer_value, is_affine
+from xfbench.analysis.sites import Places, Site, shared_nest
+from xfbench.ir.affine import is_affine, linear, simplify
 from xfbench.ir.expr import Expr, Var, compare
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.polyhedra import IN, SET, constant_range, make_map, make_set, split_domain
@@ -30,25 +31,30 @@ def dims(count: int) -> list[str]:
     return [f"@{number}" for number in range(count)]
 
 
+def common_loops(first: Site, second: Site, places: Places) -> Common:
+    """The loops that run both sites."""
+    shared = shared_nest(first, second, places)
+    return tuple((first.loops.index(loop), second.loops.index(loop)) for loop in shared)
+
+
 def by_position(site: Site, exprs: Sequence[Expr]) -> tuple[Expr, ...]:
     """`exprs` with the site's loops named by position."""
     names = dict(zip(site.loops, map(Var, dims(len(site.loops))), strict=True))
     return tuple(substitute(expr, names) for expr in exprs)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Shape:
-    """An access without its names. An index that data decides is None."""
+    """An access without its names. An index that data decides is None.
+
+    `_shape` makes equal shapes one object, so that they compare and hash quickly.
+    """
 
     depth: int
     indices: tuple[Expr | None, ...]
     conditions: tuple[Expr, ...]
     sizes: tuple[str, ...]
     certain: bool
-    _hash: int = field(compare=False, default=0)
-
-    def __hash__(self) -> int:
-        return self._hash
 
     @cached_property
     def elements(self) -> isl.Map:
@@ -56,28 +62,43 @@ class Shape:
         return make_map(dims(self.depth), self.indices, self.sizes, self.conditions)
 
     @cached_property
-    def constants(self) -> tuple[int | None, ...]:
-        """The indices that are literals."""
-        return tuple(None if index is None else integer_value(index) for index in self.indices)
+    def offsets(self) -> tuple[int, ...]:
+        """The constant term of each index."""
+        return tuple(0 if index is None else linear(index).constant for index in self.indices)
 
-    def apart(self, other: Shape) -> bool:
-        """A quick test that the two never touch one element."""
-        pairs = zip(self.constants, other.constants, strict=True)
-        return any(a != b and a is not None and b is not None for a, b in pairs)
+    @cached_property
+    def base(self) -> Shape:
+        """The shape without those terms."""
+        return _moved(self, tuple(-offset for offset in self.offsets))
 
 
-def shapes(kernel: Kernel, found: Sequence[Site]) -> dict[Site, Shape]:
-    """The shape of each site. Equal shapes are one object."""
+_shape = lru_cache(maxsize=16384)(Shape)
+
+
+@lru_cache(maxsize=4096)
+def _moved(shape: Shape, offsets: tuple[int, ...]) -> Shape:
+    pairs = zip(shape.indices, offsets, strict=True)
+    indices = tuple(None if index is None else simplify(index + by) for index, by in pairs)
+    return _shape(shape.depth, indices, shape.conditions, shape.sizes, shape.certain)
+
+
+def relative(first: Shape, second: Shape) -> tuple[Shape, Shape]:
+    """Two shapes with the same conflicts, which all pairs that lie equally far apart share."""
+    return first.base, _moved(second.base, tuple(map(sub, second.offsets, first.offsets)))
+
+
+def shapes(kernel: Kernel, uses: Sequence[Site], owners: Sequence[str]) -> dict[Site, Shape]:
+    """The shapes of one array's sites. Each id on the axes `owners` has a copy of its own."""
     assumed = tuple(split_domain(kernel.assumptions, kernel)[0])
-    known: dict[object, Shape] = {}
     result = {}
-    for site in found:
+    for site in uses:
         named = zip(site.access.indices, by_position(site, site.access.indices), strict=True)
         indices = tuple(new if is_affine(old, kernel.integers) else None for old, new in named)
-        conditions = assumed + by_position(site, site.conditions)
         certain = not site.dynamic and None not in indices
-        key = len(site.loops), indices, conditions, kernel.sizes, certain
-        result[site] = known.setdefault(key, Shape(*key, hash(key)))
+        on_axis = {kernel.tags.get(loop): Var(f"@{n}") for n, loop in enumerate(site.loops)}
+        indices = (*map(on_axis.get, owners), *indices)
+        conditions = assumed + by_position(site, site.conditions)
+        result[site] = _shape(len(site.loops), indices, conditions, kernel.sizes, certain)
     return result
 
 
@@ -97,6 +118,12 @@ class Original:
 def conflict(first: Shape, second: Shape) -> isl.Map:
     """From each iteration of `first` to those of `second` that may touch the same element."""
     return first.elements.apply_range(second.elements.reverse())
+
+
+@lru_cache(maxsize=4096)
+def may_meet(first: Shape, second: Shape) -> bool:
+    """Whether there is any conflict."""
+    return not conflict(first, second).is_empty()
 
 
 def ordered(first: Shape, second: Shape, common: Common, level: int) -> isl.Map:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from xfbench.analysis.private import unshared_axes
 from xfbench.analysis.sites import Site, by_array, shared_nest, sites
 from xfbench.ir.affine import Linear, linear, tidy
 from xfbench.ir.expr import Access, Cast, Expr, Var
@@ -47,8 +48,8 @@ def is_solved(expr: Expr) -> bool:
     return not any(name.endswith(_MARK) for name in free_variables(expr))
 
 
-def match(write: Site, element: Access, shared: tuple[str, ...], kernel: Kernel) -> Match:
-    """Solve the write's indices for those of `element`, which is read inside the loops `shared`.
+def match(write: Site, element: Access, shared: Mapping[str, str], kernel: Kernel) -> Match:
+    """Solve the write's indices for those of `element`. `shared` is as `Flow.shared`.
 
     A quotient or remainder counts as one unknown, since a fetch whose loops were joined and split
     has the same ones on both of its sides.
@@ -75,7 +76,7 @@ def match(write: Site, element: Access, shared: tuple[str, ...], kernel: Kernel)
             for name in free_variables(index):
                 if name.endswith(_MARK):
                     deciding[name] = deciding.get(name, frozenset()) | free_variables(read)
-    same = {loop + _MARK: Var(loop) for loop in shared if loop + _MARK not in deciding}
+    same = {loop + _MARK: Var(shared[loop]) for loop in shared if loop + _MARK not in deciding}
     return Match(marked, tuple(solved), same, deciding, integers)
 
 
@@ -108,9 +109,19 @@ class Flow:
         sources = (_copied(write) for write in self.writes[name])
         return self.is_intermediate(name) and all(s and s.name != name for s in sources)
 
+    def shared(self, write: Site, read: Site) -> dict[str, str]:
+        """The write's loops that run the read too, or a work item's stand-ins for them there."""
+        tags = self.kernel.tags
+        loops = {loop: loop for loop in shared_nest(write, read, self.places)}
+        if tags:
+            axes = unshared_axes(self.kernel, self.writes[write.array])
+            theirs = {tags[loop]: loop for loop in read.loops if tags.get(loop) in axes}
+            loops |= {n: theirs[tags[n]] for n in write.loops if tags.get(n, "") in theirs}
+        return loops
+
     def match(self, write: Site, read: Site, element: Access) -> Match:
         """`match` for an `element` that is read at the site `read`."""
-        return match(write, element, shared_nest(write, read, self.places), self.kernel)
+        return match(write, element, self.shared(write, read), self.kernel)
 
     def views(self, site: Site) -> Iterator[View]:
         """What a read sees through one copy after another."""

@@ -10,6 +10,7 @@ from xfbench.analysis.arguments import a_kernel, some_sizes
 from xfbench.analysis.conflicts import Common, Original, Piece, Shape
 from xfbench.analysis.graph import Dependence, Dependences, Kind, LoopStatus, Pair, Parallelism
 from xfbench.analysis.lattice import at_sizes, first_points
+from xfbench.analysis.private import Privacy, owning_axes
 from xfbench.analysis.sites import Site, by_array, shared_nest, sites
 from xfbench.ir.affine import is_affine
 from xfbench.ir.evaluate import evaluate
@@ -63,15 +64,16 @@ class _Finder:
         self.sites = sites(kernel)
         self.index = {site: number for number, site in enumerate(self.sites)}
         self.arrays = {n: s for n, s in by_array(self.sites).items() if any(x.writes for x in s)}
-        self.shapes = conflicts.shapes(kernel, [s for uses in self.arrays.values() for s in uses])
-        self.places = positions([*kernel.statements])
+        self.places = positions(kernel.statements)
+        self.shapes: dict[Site, Shape] = {}
+        for uses in self.arrays.values():
+            self.shapes |= conflicts.shapes(kernel, uses, owning_axes(kernel, uses, self.places))
         self.originals = {s.id: s for s in kernel.reference.statements} if kernel.earlier else {}
         self.original_places = positions(list(self.originals.values()))
-        self._privatizable: dict[object, bool] = {}
+        self.privatizable = Privacy(kernel, self.arrays, self.shapes, self.places).privatizable
 
     def common(self, first: Site, second: Site) -> Common:
-        shared = shared_nest(first, second, self.places)
-        return tuple((first.loops.index(loop), second.loops.index(loop)) for loop in shared)
+        return conflicts.common_loops(first, second, self.places)
 
     def edges(self) -> Iterator[Dependence]:
         for uses in self.arrays.values():
@@ -81,7 +83,7 @@ class _Finder:
             written = {shape: g for shape, g in alike.items() if any(s.writes for s in g)}
             for shape, sinks in alike.items():
                 for other, sources in (alike if shape in written else written).items():
-                    if not shape.apart(other) and not conflicts.conflict(other, shape).is_empty():
+                    if conflicts.may_meet(*conflicts.relative(other, shape)):
                         yield from self._between(sources, sinks)
 
     def _between(self, sources: list[Site], sinks: list[Site]) -> Iterator[Dependence]:
@@ -131,7 +133,7 @@ class _Finder:
                         hidden[level] = number
 
     def pieces(self, first: Site, second: Site, level: int) -> tuple[Piece, ...]:
-        shapes = self.shapes[first], self.shapes[second]
+        shapes = conflicts.relative(self.shapes[first], self.shapes[second])
         common = self.common(first, second)
         if not conflicts.pieces(*shapes, common, level, None):
             return ()
@@ -178,8 +180,8 @@ class _Finder:
             array=source.array,
             source=source.statement.id,
             sink=sink.statement.id,
-            source_access=str(source.access),
-            sink_access=str(sink.access),
+            source_access=source.text,
+            sink_access=sink.text,
             loops=loops,
             distance=tuple(low if low == high else None for low, high in extents),
             direction=tuple(_direction(*ends) for ends in extents),
@@ -211,47 +213,6 @@ class _Finder:
         if conflicts.may_run_backwards(piece.distances, tags, tie_is_safe):
             return f"{loop} is tagged {tag}, so its iterations do not run in order."
         return ""
-
-    def privatizable(self, site: Site, loop: str) -> bool:
-        """Whether the site's temporary hands no value into or out of an iteration of `loop`."""
-        depth = site.statement.nest.index(loop) + 1
-        path = self.places[site.statement.id][:depth]
-        if (site.array, path) not in self._privatizable:
-            temporary = self.kernel.arrays[site.array].temporary
-            self._privatizable[site.array, path] = temporary and self._self_contained(site, loop)
-        return self._privatizable[site.array, path]
-
-    def _self_contained(self, site: Site, loop: str) -> bool:
-        uses = self.arrays[site.array]
-        inside = dict.fromkeys(s for s in uses if loop in shared_nest(site, s, self.places))
-        last = max(s.place for s in inside)
-        for read in (s for s in uses if not s.writes):
-            if read in inside:
-                writes, level = list(inside), read.loops.index(loop) + 1
-            else:
-                level = len(self.common(site, read))
-                after = read.place > last
-                if not after and not level:
-                    continue
-                writes = [s for s in uses if s not in inside and (s.place > last) == after]
-            if not self._covered(read, [s for s in writes if s.writes], level):
-                return False
-        return True
-
-    def _covered(self, read: Site, writes: list[Site], depth: int) -> bool:
-        """Whether `writes` give each element read, within one iteration of `depth` loops."""
-        shape = self.shapes[read]
-        missing = shape.elements.wrap()
-        for write in writes:
-            theirs, common = self.shapes[write], self.common(write, read)
-            if None in theirs.indices or not set(write.dynamic) <= set(read.dynamic):
-                continue
-            for level in range(depth, len(common) + (write.place < read.place)):
-                earlier = conflicts.ordered(theirs, shape, common, level).reverse()
-                missing = missing.subtract(earlier.apply_range(theirs.elements).wrap())
-            if missing.is_empty():
-                return True
-        return missing.is_empty()
 
     def status(self, loop: str, carried: list[Dependence], reduced: list[str]) -> LoopStatus:
         blocking: dict[Parallelism, dict[str, None]] = {key: {} for key in _REASONS}

@@ -7,7 +7,7 @@ from functools import lru_cache
 from xfbench.analysis.arguments import a_kernel
 from xfbench.analysis.copies import Flow
 from xfbench.analysis.results import SpuriousAxis, Variance
-from xfbench.analysis.sites import Site, scoped_nodes, shared_nest
+from xfbench.analysis.sites import Site, scoped_nodes
 from xfbench.ir.affine import Linear, is_affine, linear
 from xfbench.ir.expr import ONE, Access, Expr, Reduce, RuleCall, Var
 from xfbench.ir.kernel import Kernel
@@ -95,7 +95,7 @@ class _Values:
         found = {d for index in element.indices for d in self.determinants(index, read)}
         for write in writes:
             if not (read.update and write.number == read.number):
-                found.update(map(Var, shared_nest(write, read, self.flow.places)))
+                found.update(map(Var, self.flow.shared(write, read).values()))
         return found
 
     def _is_transparent(self, name: str) -> bool:

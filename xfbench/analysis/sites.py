@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -23,6 +23,9 @@ from xfbench.ir.polyhedra import split_domain
 from xfbench.ir.rules import expand_statement
 from xfbench.ir.statement import Statement
 from xfbench.ir.traverse import accesses, children
+
+#: What `ir.tree.positions` gives.
+Places = Mapping[str, tuple[int, ...]]
 
 
 @dataclass(frozen=True)
@@ -100,6 +103,11 @@ class Site:
         return self.number, self.writes
 
     @cached_property
+    def text(self) -> str:
+        """The access as it is written."""
+        return str(self.access)
+
+    @cached_property
     def update(self) -> str | None:
         """The reduction, such as "sum", if this is either `s` in something like `s = s + x`."""
         return update_kind(self.statement) if self.access == self.statement.target else None
@@ -161,8 +169,8 @@ def by_array(found: list[Site]) -> dict[str, list[Site]]:
     return groups
 
 
-def shared_nest(first: Site, second: Site, places: dict[str, tuple[int, ...]]) -> tuple[str, ...]:
-    """The loops of the tree that run both accesses. `places` is `ir.tree.positions`."""
+def shared_nest(first: Site, second: Site, places: Places) -> tuple[str, ...]:
+    """The loops of the tree that run both accesses."""
     ours, theirs = places[first.statement.id], places[second.statement.id]
     shared = []
     for loop, here, there in zip(first.statement.nest, ours, theirs, strict=False):

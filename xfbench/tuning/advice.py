@@ -305,8 +305,8 @@ class _Advisor:
             inner, best = loops[-1], min(reversed(loops), key=lambda loop: len(jumps[loop]))
             if best != inner:
                 message = (
-                    f"In the innermost loop, {inner}, {jumps[inner][0].access} jumps through memory."
-                    f" Along {best} fewer accesses do."
+                    f"In the innermost loop, {inner}, {jumps[inner][0].access} jumps through "
+                    f"memory. Along {best} fewer accesses do."
                 )
                 way = partial(interchange, self.kernel, best, inner)
                 yield _Idea("loop order", f"Move {best} innermost", message, (way,))
