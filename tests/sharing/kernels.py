@@ -4,7 +4,7 @@ import xfbench as xb
 from xfbench.sharing.session import Measurement, Session
 
 #: Text that would be code or markup in a script, in OpenCL or in a page if it were not kept apart.
-HOSTILE = "</pre><script>alert(1)</script> \"\"\" ''' */ ??/ \\ \u2028 {x} %s"
+HOSTILE = "</pre><script>alert(1)</script> \"\"\" ''' */ ??/ \\ \x1b {x} %s"
 
 
 def matmul():

@@ -3,10 +3,11 @@
 from markupsafe import Markup
 
 from xfbench.errors import ArgumentError, unknown_name
+from xfbench.runtime.results import seconds_text, sizes_text
 from xfbench.sharing import times
 from xfbench.sharing.session import Measurement, Node, Session
 from xfbench.views import domain_plot, graph, nest_figure
-from xfbench.views.markup import MONOSPACE, seconds_text, shortened, tag, values_text
+from xfbench.views.markup import MONOSPACE, shortened, tag
 
 _ROW, _LABELS, _BARS, _FIGURES = 22, 400, 260, 190
 
@@ -31,7 +32,7 @@ def timing_svg(timed: list[tuple[Node, Measurement]]) -> Markup:
         raise ArgumentError("No step has been timed. Use a workbench's Time button, or time=True.")
     first, last = timed[0][1], timed[-1][1]
     scale = _BARS / (max(m.median + m.spread / 2 for _, m in timed) or 1)
-    caption = ", ".join(filter(None, [last.device, values_text(last.sizes)]))
+    caption = ", ".join(filter(None, [last.device, sizes_text(last.sizes)]))
     shapes = [_text(8, 0, shortened(caption, 115))]
     for row, (node, m) in enumerate(timed, 1):
         top, end = row * _ROW, _LABELS + m.median * scale

@@ -14,6 +14,7 @@ from xfbench.ir.traverse import free_variables, substitute
 from xfbench.sharing.script import literal
 
 _END = """
+
 run = KERNEL.run
 
 if __name__ == "__main__":

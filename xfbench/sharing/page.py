@@ -11,10 +11,11 @@ from markupsafe import Markup
 
 from xfbench import __version__, proof
 from xfbench.errors import Error
+from xfbench.runtime.results import seconds_text
 from xfbench.sharing import figures, script, times
 from xfbench.sharing.session import Measurement, Node, Session
 from xfbench.views import display, domain_plot, graph, listing, loop_nest
-from xfbench.views.markup import STYLE, badge, join, note, seconds_text, shortened, tag
+from xfbench.views.markup import STYLE, badge, join, note, shortened, tag
 from xfbench.workers import Cancelled
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"

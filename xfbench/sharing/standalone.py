@@ -88,10 +88,12 @@ class Kernel:
         """Build the kernel, run it on an in-order queue, and return its outputs."""
         values = self._values(arguments)
         hosts = {name: array.packed(name, values) for name, array in self.arrays.items()}
-        queue = queue or cl.CommandQueue(cl.create_some_context(interactive=False))
+        # Held in a variable, since with some drivers a queue does not keep its context alive.
+        context = queue.context if queue else cl.create_some_context(interactive=False)
+        queue = queue or cl.CommandQueue(context)
         flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
-        buffers = {name: cl.Buffer(queue.context, flags, hostbuf=h) for name, h in hosts.items()}
-        program = cl.Program(queue.context, self.source.read_text(encoding="utf-8")).build()
+        buffers = {name: cl.Buffer(context, flags, hostbuf=h) for name, h in hosts.items()}
+        program = cl.Program(context, self.source.read_text(encoding="utf-8")).build()
         functions = {function.function_name: function for function in program.all_kernels()}
         for launch in self.launches(values):
             if min(*launch.groups, *launch.items) > 0:

@@ -83,7 +83,7 @@ def unit_stride(kernel: Kernel, array: str, loop: str | None) -> Outcome:
         lowered = codegen.lower(kernel).kernel
         if array not in lowered.arrays:
             raise ArgumentError(unknown_name("array", array, lowered.arrays))
-        users = [s for s in lowered.statements if array in {a.array for a in s.reads + s.writes}]
+        users = [s for s in lowered.statements if array in {a.name for a in s.reads + s.writes}]
         loops = [(s, _fastest_loop(lowered, s)) for s in users]
         found = [
             analysis.stride(lowered, array, name, statement=s.id) if name else 0
@@ -100,8 +100,8 @@ def staged(kernel: Kernel, array: str) -> Outcome:
     lowered = codegen.lower(kernel).kernel
     if array not in lowered.arrays:
         raise ArgumentError(unknown_name("array", array, lowered.arrays))
-    readers = [s for s in lowered.statements if any(a.array == array for a in s.reads)]
-    direct = [s.id for s in readers if lowered.arrays[s.target.array].space != "local"]
+    readers = [s for s in lowered.statements if any(a.name == array for a in s.reads)]
+    direct = [s.id for s in readers if lowered.arrays[s.target.name].space != "local"]
     return bool(readers) and not direct, f"`{direct[0]}` reads it directly" if direct else ""
 
 

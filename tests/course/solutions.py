@@ -1,0 +1,61 @@
+"""For each lesson, a solution to each of its exercises: steps that go on from the cell's `k`."""
+
+SOLUTIONS = {
+    "00_tour": ['k = xb.tile(k, "i,j", 16, "g.1,g.0", "l.1,l.0")'],
+    "01_dg_divergence": [
+        """
+k = xb.split_iname(k, "e", 8, outer_tag="g.0", inner_tag="l.1")
+k = xb.split_iname(k, "i", 12, inner_tag="l.0")
+k = xb.split_iname(k, "j", 12)
+k = xb.add_prefetch(k, "D", "i_inner,j_inner", default_tag="l.auto")
+"""
+    ],
+    "02_domains_and_dependences": [
+        'k = xb.split_iname(xb.tag_inames(k, "p:g.0"), "r", 8, inner_tag="l.0")',
+        'k = xb.privatize_temporaries_with_inames(k, "i")',
+    ],
+    "03_interchange_skew_wavefront": [
+        'k = xb.interchange(xb.skew(k, "i", "t", 2), "t", "i")',
+        'k = xb.tag_inames(xb.interchange(xb.skew(k, "j", "i", 2), "i", "j"), "i:g.0")',
+    ],
+    "04_fusion_and_distribution": [
+        'k = xb.fuse_loops(xb.shift(k, "j", 3), "i", "j")',
+        'k = xb.tag_inames(xb.distribute(k, "i"), "i_0:g.0")',
+    ],
+    "05_matmul": [
+        """
+k = xb.split_iname(xb.tile(k, "i,j", 8, "g.1,g.0", "l.1,l.0"), "k", 16)
+k = xb.add_prefetch(k, "a", "i_inner,k_inner", default_tag="l.auto")
+k = xb.add_prefetch(k, "b", "k_inner,j_inner", default_tag="l.auto")
+"""
+    ],
+    "06_strides_and_banks": [
+        'k = xb.tile(k, "i,j", 16, "g.0,g.1", "l.0,l.1")',
+        """
+k = xb.tile(k, "i,j", 16, "g.1,g.0", "l.1,l.0")
+k = xb.pad_array(xb.add_prefetch(k, "a", "i_inner,j_inner", default_tag="l.auto"), "a_fetch", 2)
+""",
+    ],
+    "07_reductions": [
+        """
+k = xb.split_iname(xb.tag_inames(k, "i:g.0"), "j", 32, inner_tag="l.0")
+k = xb.split_reduction_outward(k, "j_inner")
+""",
+        'k = xb.parallelize_reduction(k, "i", group_size=64, groups=32)',
+    ],
+    "08_variance_and_contractions": [
+        """
+k = xb.tile(xb.tag_inames(k, "d:g.2"), "r,p", 16, "g.1,g.0", "l.1,l.0")
+k = xb.split_iname(k, "s", 16)
+k = xb.add_prefetch(k, "x", "p_inner,s_inner", default_tag="l.auto")
+k = xb.add_prefetch(k, "y", "s_inner,r_inner", default_tag="l.auto")
+"""
+    ],
+    "09_debugging": [
+        """
+k = xb.skew(xb.skew(k.states[3], "i", "t"), "j", "t")
+k = xb.tile(k, "t,i,j", (2, 8, 8))
+"""
+    ],
+    "10_coming_from_loopy": ['k = lp.tag_array_axes(k, "a", "f,f")'],
+}

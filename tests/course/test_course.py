@@ -1,0 +1,52 @@
+"""Each lesson runs in a real Jupyter kernel, and each exercise is open and can be solved."""
+
+import re
+from pathlib import Path
+
+import nbformat
+import pytest
+from nbclient import NotebookClient
+
+from tests.course.solutions import SOLUTIONS
+
+ROOT = Path(__file__).parents[2]
+LESSONS = pytest.mark.parametrize(
+    "lesson", sorted(ROOT.glob("examples/[0-9][0-9]_*.ipynb")), ids=lambda path: path.stem
+)
+
+MARKING = """
+assert not goal.mark(k), "The exercise is solved from the start."
+{}
+assert goal.mark(k), goal.mark(k)
+"""
+
+
+def with_solutions(cells, solutions):
+    exercises = [cell for cell in cells if "exercise" in cell.metadata.get("tags", ())]
+    assert cells[-1] is exercises[-1]
+    marking = {cell.id: MARKING.format(s) for cell, s in zip(exercises, solutions, strict=True)}
+    for cell in cells:
+        # A short search goes through the same code as a long one.
+        cell.source = re.sub(r"budget=\d+", "budget=8", cell.source)
+        yield cell
+        if cell.id in marking:
+            yield nbformat.v4.new_code_cell(marking[cell.id])
+
+
+@pytest.mark.device
+@LESSONS
+def test_a_lesson_runs_and_its_exercises_can_be_solved(lesson, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    notebook = nbformat.read(lesson, 4)
+    notebook.cells = list(with_solutions(notebook.cells, SOLUTIONS[lesson.stem]))
+    client = NotebookClient(notebook, resources={"metadata": {"path": tmp_path}})
+    client.execute()
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
+    assert [output.text for output in outputs if output.get("name") == "stderr"] == []
+
+
+@LESSONS
+def test_a_lesson_is_committed_without_outputs(lesson):
+    notebook = nbformat.read(lesson, 4)
+    nbformat.validate(notebook)
+    assert not any(cell.get("outputs") or cell.get("execution_count") for cell in notebook.cells)
