@@ -1,0 +1,127 @@
+"""Whether every output of the lowered program ends as it does in the original."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import reduce
+from itertools import islice
+
+from xfbench.ir.expr import Access
+from xfbench.proof.compare import Comparison
+from xfbench.proof.facts import equal_guards
+from xfbench.proof.flow import Flows
+from xfbench.proof.model import Scope, Side, claimed
+from xfbench.proof.relations import Points
+from xfbench.proof.sides import final_read
+from xfbench.proof.values import Frame, Mismatch, Need, Value, Written
+
+#: How many mismatches are collected, to choose the smallest from.
+MISMATCHES = 12
+#: After this many rounds of following what a statement is needed for, all of it is compared.
+ROUNDS = 4
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """No mismatches mean equality, on the assumptions given."""
+
+    mismatches: tuple[Mismatch, ...]
+    reassociated: bool
+    assumptions: tuple[str, ...]
+
+
+def compare_outputs(new: Side, old: Side, flows: Flows, only_live: bool = False) -> Outcome:
+    """Match the order of the original's updates where that works, and leave it open elsewhere.
+
+    With `only_live`, instances whose values reach no output are left out, which takes longer.
+    """
+    loose: frozenset[str] = frozenset()
+    while True:
+        outcome = _Induction(Comparison(new, old, flows, loose), only_live).run()
+        more = {name for found in outcome.mismatches for name in _updates_near(found, old)}
+        if more <= loose:
+            return outcome
+        loose |= more
+
+
+def _updates_near(mismatch: Mismatch, old: Side) -> Iterator[str]:
+    """The updates of the original that a mismatch may be about, with those of the same kind."""
+    expected = mismatch.expected
+    read = expected.read.expr if expected.read else expected.expr
+    arrays = [read.name] if isinstance(read, Access) else []
+    arrays += [scope.target.name for scope in (expected.scope, *mismatch.frame.trail)]
+    for array in arrays:
+        updates = [(w, w.update.op) for w in old.writers.get(array, []) if w.update]
+        own = expected.scope.update if expected.scope.target.name == array else None
+        wanted = own.op if own else updates[0][1] if updates else None
+        yield from (writer.statement.id for writer, op in updates if op == wanted)
+
+
+class _Induction:
+    """Compares the outputs, and then whatever those comparisons took for granted."""
+
+    def __init__(self, comparison: Comparison, only_live: bool) -> None:
+        self.comparison, self.only_live = comparison, only_live
+        self.pending: dict[tuple[Scope, str], list[Need]] = {}
+        self.done: dict[tuple[Scope, str], list[Points]] = {}
+        self.mismatches: list[Mismatch] = []
+        self.assumptions: dict[str, None] = {}
+
+    def run(self) -> Outcome:
+        new, old = self.comparison.reader.new, self.comparison.reader.old
+        for name, array in old.arrays.items():
+            if not array.temporary and (name in old.writers or name in new.writers):
+                ours, theirs = (final_read(side, name, array.shape) for side in (new, old))
+                at = theirs.points.selecting(0, theirs.points.dims)
+                values = Value(ours, ours.target, at), Value(theirs, theirs.target, at)
+                self._collect(self.comparison.equal(*values, Frame(theirs.points), theirs.dtype))
+        while self.pending and len(self.mismatches) < MISMATCHES:
+            key = max(self.pending, key=lambda key: key[0].time.positions)
+            self._collect(self._discharge(self.pending.pop(key)))
+        found = tuple(self.mismatches)
+        return Outcome(found, self.comparison.reassociated, tuple(self.assumptions))
+
+    def _collect(self, mismatches: Iterator[Mismatch]) -> None:
+        self.mismatches += islice((m for m in mismatches if not m.frame.where.empty), MISMATCHES)
+        for entry in self.comparison.log:
+            if isinstance(entry, Need):
+                key = entry.new, entry.part
+                if self.only_live or key not in self.done:
+                    self.pending.setdefault(key, []).append(entry)
+            elif isinstance(entry, str):
+                self.assumptions[entry] = None
+            else:
+                self.comparison.reassociated = True
+        self.comparison.log.clear()
+
+    def _discharge(self, needs: list[Need]) -> Iterator[Mismatch]:
+        need = needs[0]
+        claim = claimed(need.new, need.old)
+        assert claim is not None
+        where = claim.on(need.new.points).into(need.old.points).domain
+        done = self.done.setdefault((need.new, need.part), [])
+        if self.only_live and len(done) < ROUNDS:
+            where &= reduce(Points.__or__, (each.at.on(each.where).range for each in needs))
+        for earlier in done:
+            where -= earlier
+        if where.empty and done:
+            return
+        done.append(where)
+        new = Value(need.new, Written(), where.selecting(0, where.dims))
+        yield from self._compare(need.part, new, Value(need.old, Written(), claim), Frame(where))
+
+    def _compare(self, part: str, new: Value, old: Value, frame: Frame) -> Iterator[Mismatch]:
+        comparison, dtype = self.comparison, old.scope.dtype
+        if part == "old":
+            yield from comparison.kept(new, old, frame)
+            return
+        guards = [[value.part(guard) for guard in value.scope.guards] for value in (new, old)]
+        yield from equal_guards(comparison, guards[0], guards[1], frame)
+        for guard in guards[1]:
+            frame = frame.given(guard)
+        ours, theirs = new.scope.value, old.scope.value
+        if part == "term":
+            assert new.scope.update is not None and old.scope.update is not None
+            ours, theirs = new.scope.update.term, old.scope.update.term
+        yield from comparison.equal(new.part(ours), old.part(theirs), frame, dtype)

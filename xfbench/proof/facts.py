@@ -1,0 +1,116 @@
+"""What follows from the conditions on data that are known to hold."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from itertools import product
+from typing import TYPE_CHECKING
+
+from xfbench.ir.expr import LOGICAL, Binary, Unary
+from xfbench.ir.traverse import accesses, free_variables, reductions
+from xfbench.proof.reading import sources
+from xfbench.proof.relations import differing, variables
+from xfbench.proof.values import Frame, Initial, Mismatch, Value
+
+if TYPE_CHECKING:
+    from xfbench.proof.compare import Comparison
+
+Formula = Callable[[Sequence[bool]], bool]
+
+#: Truth tables are written out for this many conditions at most.
+ATOMS = 12
+
+
+def entails(comparison: Comparison, frame: Frame, claim: Value) -> bool:
+    """Whether `claim` follows from the facts of `frame` by the logic of propositions."""
+    if not frame.facts:
+        return False
+    atoms: list[Value] = []
+
+    def formula(value: Value) -> Formula:
+        expr = value.expr
+        if isinstance(expr, Unary) and expr.op == "not":
+            inner = formula(value.part(expr.operand))
+            return lambda truths: not inner(truths)
+        if isinstance(expr, Binary) and expr.op in LOGICAL:
+            parts = formula(value.part(expr.left)), formula(value.part(expr.right))
+            join = all if expr.op == "and" else any
+            return lambda truths: join(part(truths) for part in parts)
+        alike = (n for n, atom in enumerate(atoms) if _alike(comparison, value, atom, frame))
+        number = next(alike, len(atoms))
+        atoms[number:] = atoms[number:] or [value]
+        return lambda truths: truths[number]
+
+    known = [formula(fact) for fact in frame.facts]
+    wanted = formula(claim)
+    rows = product((False, True), repeat=len(atoms))
+    return len(atoms) <= ATOMS and all(wanted(r) for r in rows if all(fact(r) for fact in known))
+
+
+def _alike(comparison: Comparison, first: Value, second: Value, frame: Frame) -> bool:
+    if first.scope.side is second.scope.side:
+        return _unchanged(comparison, first, second, frame)
+    new, old = (first, second) if first.scope.side is comparison.reader.new else (second, first)
+    # Comparing them may ask for facts again; those of the original alone never compare anything.
+    frame = replace(frame, facts=tuple(f for f in frame.facts if f.scope.side is old.scope.side))
+    return comparison.attempt(comparison.equal(new, old, frame, "bool")) is None
+
+
+def _unchanged(comparison: Comparison, first: Value, second: Value, frame: Frame) -> bool:
+    """Whether two values of one program are the same text, on the same data."""
+    expr = first.expr
+    if expr != second.expr or reductions(expr):
+        return False
+    loops = variables(sorted(free_variables(expr).intersection(first.scope.dims)))
+    if differing(first.function(loops), second.function(loops), frame.where):
+        return False
+    for access in accesses(expr):
+        if access.name not in first.scope.side.writers:
+            continue
+        if not first.scope.is_direct(access):
+            return False
+        flows = [comparison.reader.flows.of(value.scope, access) for value in (first, second)]
+        for outer, one in sources(first.part(access), flows[0], frame):
+            for inner, other in sources(second.part(access), flows[1], outer):
+                if isinstance(one.expr, Initial) and isinstance(other.expr, Initial):
+                    continue
+                same = one.expr == other.expr and one.scope is other.scope
+                if not same or differing(one.at, other.at, inner.where):
+                    return False
+    return True
+
+
+def equal_guards(
+    comparison: Comparison, new: Sequence[Value], old: Sequence[Value], frame: Frame
+) -> Iterator[Mismatch]:
+    """Mismatches unless all guards `new` hold exactly where all guards `old` do."""
+    frame = replace(frame, on_data=True)
+    matched: list[Value] = []
+    for guard in old:
+        failures = []
+        for candidate in (c for c in new if c not in matched):
+            failure = comparison.attempt(comparison.equal(candidate, guard, frame, "bool"))
+            if failure is None:
+                matched.append(candidate)
+                break
+            failures.append(failure)
+        else:
+            if not entails(comparison, frame, guard):
+                yield telling(failures) or Mismatch("form", frame, guard, guard)
+                return
+        frame = frame.given(guard)
+    for guard in new:
+        if guard not in matched and not entails(comparison, frame, guard):
+            yield Mismatch("form", frame, guard, guard)
+
+
+def telling(failures: Sequence[Mismatch]) -> Mismatch | None:
+    """Of the failed attempts at a match, the one that is most likely about the right pair."""
+
+    def is_close(failure: Mismatch) -> bool:
+        values = failure.seen.expr, failure.expected.expr
+        arrays = {expr.access.name for expr in values if isinstance(expr, Initial)}
+        return failure.kind != "form" and len(arrays) < 2
+
+    return next(filter(is_close, failures), failures[0] if failures else None)

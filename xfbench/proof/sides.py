@@ -1,0 +1,128 @@
+"""The two sides of a proof, built from the original kernel and from the lowered program."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+from xfbench import limits
+from xfbench.codegen.program import Barrier, HostLoop, Launch, Loop, Program, statements_of
+from xfbench.ir.expr import Access, Expr, Var, compare, in_range
+from xfbench.ir.kernel import Kernel
+from xfbench.ir.rules import without_rules
+from xfbench.ir.statement import Statement
+from xfbench.ir.traverse import rewrite
+from xfbench.ir.tree import positions, shared_depth
+from xfbench.ir.types import with_types
+from xfbench.proof.conditions import canonical, split
+from xfbench.proof.model import Place, Scope, Side
+from xfbench.proof.relations import Names
+from xfbench.proof.timing import Time
+
+
+def _scope(
+    side: Side, statement: Statement, dims: Names, time: Time, place: Place, *extra: Expr
+) -> Scope:
+    constraints = [*side.assumptions, *extra, *(c.expr for c in statement.domain)]
+    affine, guards = split(constraints, {*dims, *side.params})
+    target, value = statement.target, statement.value
+    scope = Scope(side, statement, dims, tuple(affine), tuple(guards), time, place, target, value)
+    if scope.is_direct(target):
+        return scope
+    wider, cell = scope.gathering(target)
+    pairs = zip(target.indices, cell.indices, strict=True)
+    picks = (compare(canonical(index, scope.names), "==", at) for index, at in pairs if index != at)
+    value = rewrite(value, lambda node: cell if node == target else node)
+    inside = (*affine, *wider.in_bounds(cell))
+    return replace(wider, conditions=inside, guards=(*guards, *picks), target=cell, value=value)
+
+
+def _add(side: Side, scope: Scope) -> None:
+    side.scopes.append(scope)
+    side.writers.setdefault(scope.target.name, []).append(scope)
+
+
+def final_read(side: Side, array: str, shape: Sequence[Expr]) -> Scope:
+    """A statement after all others that reads every element of an argument."""
+    dims = tuple(f"#{number}" for number in range(len(shape)))
+    element = Access(array, tuple(map(Var, dims)))
+    pairs = zip(element.indices, shape, strict=True)
+    inside, _ = split((c for i, n in pairs for c in in_range(i, 0, n)), {*dims, *side.params})
+    statement = Statement("", element, element, dims, ())
+    return _scope(side, statement, dims, Time((2**62,)), Place(), *inside)
+
+
+class Original(Side):
+    """The sequential reference. Its reductions are values, and all its memory is one."""
+
+    def __init__(self, kernel: Kernel, params: Names) -> None:
+        kernel = with_types(without_rules(kernel))
+        arrays = {name: replace(array, space="global") for name, array in kernel.arrays.items()}
+        super().__init__(replace(kernel, arrays=arrays), params)
+        self._positions = positions(kernel.statements)
+        self._shared = {b.id: shared_depth(a, b) for a, b in pairwise(kernel.statements)}
+        for statement in kernel.statements:
+            if statement.kind == "assign":
+                time = self.clock(statement, statement.loops)
+                _add(self, _scope(self, statement, statement.loops, time, Place()))
+
+    def clock(self, statement: Statement, dims: Names) -> Time:
+        """When the terms `dims` are evaluated: after those loops of the nest that they lack."""
+        own = (n + 1 for n, loop in enumerate(statement.nest) if loop in statement.loops)
+        depth = max([self._shared.get(statement.id, 0), *own])
+        places = [place * (limits.LOOP_DEPTH + 1) for place in self._positions[statement.id]]
+        time, position = Time(), places[0]
+        for number, loop in enumerate(statement.nest[:depth]):
+            if loop in dims:
+                time, position = time.at(position).inside(loop), places[number + 1]
+            else:
+                position += 1
+        return time.at(position)
+
+
+@dataclass(frozen=True)
+class Fence:
+    """A barrier of the program, and the statements of the loop (or launch) that holds it."""
+
+    barrier: Barrier
+    time: Time
+    neighbours: tuple[str, ...]
+
+
+class Lowered(Side):
+    """The lowered program, with all work items in step. Races are judged apart."""
+
+    def __init__(self, program: Program, params: Names) -> None:
+        super().__init__(program.kernel, params)
+        self.launches: list[Launch] = []
+        self.fences: list[Fence] = []
+        self._visit(program.body, Time())
+        self.by_id = {scope.statement.id: scope for scope in self.scopes}
+
+    def _visit(
+        self, body: Iterable[HostLoop | Launch | Loop | Statement | Barrier], outer: Time
+    ) -> None:
+        for number, node in enumerate(body):
+            time = outer.at(number)
+            if isinstance(node, Launch):
+                self.launches.append(node)
+                self._visit(node.body, time.inside(None))
+            elif isinstance(node, HostLoop | Loop):
+                self._visit(node.body, time.inside(node.name))
+            elif isinstance(node, Barrier):
+                inside = statements_of(body)  # type: ignore[arg-type]
+                self.fences.append(Fence(node, time, tuple(s.id for s in inside)))
+            elif node.kind == "assign":
+                _add(self, self._placed(node, time))
+
+    def _placed(self, statement: Statement, time: Time) -> Scope:
+        launch = self.launches[-1]
+        given = launch.ids.get(statement.id, {})
+        axes = sorted(launch.grid)
+        replicated = [axis for axis in axes if axis not in given]
+        ranges = [c for axis in replicated for c in in_range(Var(axis), 0, launch.grid[axis])]
+        dims = tuple(dict.fromkeys([*filter(None, time.loops), *statement.nest, *replicated]))
+        ids = tuple((axis, given.get(axis, Var(axis))) for axis in axes)
+        place = Place(len(self.launches) - 1, launch.host_loops, ids)
+        return _scope(self, statement, dims, time, place, *ranges)
