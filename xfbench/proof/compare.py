@@ -95,7 +95,9 @@ class Comparison:
 
     def _integers(self, new: Value, old: Value, frame: Frame) -> list[Mismatch] | None:
         """The mismatches of two values that are affine, or None if they are not."""
-        if not any(v.scope.is_affine(v.expr) or v.scope.is_affine_condition(v.expr) for v in (new, old)):
+        if not any(
+            v.scope.is_affine(v.expr) or v.scope.is_affine_condition(v.expr) for v in (new, old)
+        ):
             return None
         firsts = self.reader.integer(new, frame)
         if firsts is None:
@@ -208,13 +210,17 @@ class Comparison:
     def _operations(self, new: Value, old: Value, frame: Frame, want: str) -> Iterator[Mismatch]:
         if frame.in_sum and isinstance(old.expr, Binary) and old.expr.op == "*":
             in_order = self.attempt(self._same_operation(new, old, frame, want))
-            failure = in_order and self.attempt(products.equal_product(self, [new], old, frame, old.dtype))
+            failure = in_order and self.attempt(
+                products.equal_product(self, [new], old, frame, old.dtype)
+            )
             if in_order and failure:
                 yield facts.telling([failure, in_order]) or failure
         else:
             yield from self._same_operation(new, old, frame, want)
 
-    def _same_operation(self, new: Value, old: Value, frame: Frame, want: str) -> Iterator[Mismatch]:
+    def _same_operation(
+        self, new: Value, old: Value, frame: Frame, want: str
+    ) -> Iterator[Mismatch]:
         if _head(new.expr) != _head(old.expr) or _head(old.expr) is None:
             yield Mismatch("form", frame, new, old)
             return

@@ -68,7 +68,7 @@ class Use:
     points: Points
     certain: bool
 
-    @property
+    @cached_property
     def cells(self) -> Relation:
         """From the instances to the cells that they may touch."""
         return self.scope.cells(self.access).on(self.points)
@@ -181,6 +181,10 @@ class Scope:
         owner = self.place.owner(self.side.arrays[access.name].space)
         values = [*owner, *(index if self.is_affine(index) else None for index in access.indices)]
         return relations.function(self.dims, tuple(values), self.params)
+
+    def owner(self, space: str) -> Relation:
+        """From the tuples of `dims` to the work item ("private") or work-group ("local")."""
+        return self.function(self.place.owner(space))
 
     def in_bounds(self, access: Access) -> list[Expr]:
         """The conditions for an access to be inside its array, as far as they are affine."""

@@ -40,7 +40,11 @@ def equal_product(
 
 
 def _factors(
-    comparison: Comparison, values: list[Value], frame: Frame, dtype: str, done: tuple[Value, ...] = ()
+    comparison: Comparison,
+    values: list[Value],
+    frame: Frame,
+    dtype: str,
+    done: tuple[Value, ...] = (),
 ) -> Iterator[tuple[Frame, list[Value]]]:
     """By cases, the factors of the product of `values`, with copies looked through."""
     if not values:
@@ -99,7 +103,9 @@ def _match(
     sums = [factor for factor in theirs if _is_sum(factor)]
     failures = []
     for sharing in islice(product(range(len(sums)), repeat=len(left)), SHARINGS):
-        shares = [[f for f, n in zip(left, sharing, strict=True) if n == s] for s in range(len(sums))]
+        shares = [
+            [f for f, n in zip(left, sharing, strict=True) if n == s] for s in range(len(sums))
+        ]
         if all(shares):
             found = (
                 mismatch

@@ -67,7 +67,9 @@ class Reader:
             self._folded[key] = tuple(writer for writer, own in pairs if own == (op or ops[0]))
         return self._folded[key]
 
-    def chain(self, read: Value, op: str | None = None) -> tuple[Flow, list[tuple[Scope, Relation]]]:
+    def chain(
+        self, read: Value, op: str | None = None
+    ) -> tuple[Flow, list[tuple[Scope, Relation]]]:
         """The flow to a read past the folded updates, and those of them that come in between."""
         assert isinstance(read.expr, Access)
         updates = self.folded(read.scope, read.expr.name, op)

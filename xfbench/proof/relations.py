@@ -213,7 +213,9 @@ def function(dims: Names, values: tuple[Expr | None, ...], params: Names) -> Rel
 
 
 @remembered
-def relation(inputs: Names, outputs: Names, conditions: tuple[Expr, ...], params: Names) -> Relation:
+def relation(
+    inputs: Names, outputs: Names, conditions: tuple[Expr, ...], params: Names
+) -> Relation:
     """The pairs that satisfy the affine `conditions`."""
     return Relation(make_relation(inputs, outputs, conditions, params))
 
@@ -230,15 +232,16 @@ def union(relations: Iterable[Relation]) -> Relation | None:
 
 
 @remembered
-def _unequal(dims: int) -> Points:
+def unequal(dims: int) -> Relation:
+    """The pairs of different tuples."""
     space = isl.Space.set_alloc(isl.DEFAULT_CONTEXT, 0, dims)
-    return Points(isl.Map.lex_lt(space).union(isl.Map.lex_gt(space)).wrap().flatten())
+    return Relation(isl.Map.lex_lt(space).union(isl.Map.lex_gt(space)))
 
 
 @remembered
 def differing(first: Relation, second: Relation, where: Points) -> Points | None:
     """The points of `where` at which two functions have different values, if there are any."""
-    apart = first.on(where).beside(second.on(where)).into(_unequal(first.outputs))
+    apart = first.on(where).beside(second.on(where)).into(unequal(first.outputs).flat)
     return None if apart.empty else apart.domain
 
 

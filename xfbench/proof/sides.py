@@ -27,7 +27,12 @@ def _scope(
     constraints = [*side.assumptions, *extra, *(c.expr for c in statement.domain)]
     affine, guards = split(constraints, {*dims, *side.params})
     target, value = statement.target, statement.value
-    scope = Scope(side, statement, dims, tuple(affine), tuple(guards), time, place, target, value)
+    return Scope(side, statement, dims, tuple(affine), tuple(guards), time, place, target, value)
+
+
+def _with_cell(scope: Scope) -> Scope:
+    """A scatter as a write to each cell, under the guard that the indices pick that cell."""
+    target, value, affine, guards = scope.target, scope.value, scope.conditions, scope.guards
     if scope.is_direct(target):
         return scope
     wider, cell = scope.gathering(target)
@@ -39,6 +44,7 @@ def _scope(
 
 
 def _add(side: Side, scope: Scope) -> None:
+    scope = _with_cell(scope)
     side.scopes.append(scope)
     side.writers.setdefault(scope.target.name, []).append(scope)
 
@@ -91,12 +97,16 @@ class Fence:
 
 
 class Lowered(Side):
-    """The lowered program, with all work items in step. Races are judged apart."""
+    """The lowered program, with all work items in step. Races are judged apart.
+
+    `plain` has each statement's scope without the dimensions of a scatter.
+    """
 
     def __init__(self, program: Program, params: Names) -> None:
         super().__init__(program.kernel, params)
         self.launches: list[Launch] = []
         self.fences: list[Fence] = []
+        self.plain: dict[str, Scope] = {}
         self._visit(program.body, Time())
         self.by_id = {scope.statement.id: scope for scope in self.scopes}
 
@@ -114,7 +124,8 @@ class Lowered(Side):
                 inside = statements_of(body)  # type: ignore[arg-type]
                 self.fences.append(Fence(node, time, tuple(s.id for s in inside)))
             elif node.kind == "assign":
-                _add(self, self._placed(node, time))
+                self.plain[node.id] = self._placed(node, time)
+                _add(self, self.plain[node.id])
 
     def _placed(self, statement: Statement, time: Time) -> Scope:
         launch = self.launches[-1]

@@ -56,11 +56,21 @@ def _exactly_once(
     for key in keys:
         wanted -= key.range
     if not wanted.empty:
-        yield "missing", frame.within(wanted), None, wanted.selecting(frame.where.dims, wanted.dims), None
+        yield (
+            "missing",
+            frame.within(wanted),
+            None,
+            wanted.selecting(frame.where.dims, wanted.dims),
+            None,
+        )
 
 
 def _bijection(
-    claims: Sequence[Claim], expected: Value, pair: tuple[Value, Value], frame: Frame, idempotent: bool
+    claims: Sequence[Claim],
+    expected: Value,
+    pair: tuple[Value, Value],
+    frame: Frame,
+    idempotent: bool,
 ) -> list[Mismatch]:
     """Mismatches unless the terms of `pair`, new and old, correspond one to one."""
     frame = replace(frame, on_data=frame.on_data or bool(expected.scope.guards))
@@ -181,13 +191,19 @@ def equal_accumulation(
     for term in terms:
         own = term.update
         found = [(u, at) for u in updates if own and (at := claimed(own.scope, u))]
-        if term.factors or (term.labels and not found) or len(term.guards) > len(own.scope.guards if own and found else ()):
+        if (
+            term.factors
+            or (term.labels and not found)
+            or len(term.guards) > len(own.scope.guards if own and found else ())
+        ):
             yield Mismatch("form", term.frame, term.value, old)
             return
         if own and found:
             claims[found[0][0]].append((term, own.at.then(found[0][1])))
     for update, own_claims in claims.items():
-        nothing = old.scope.function([None] * len(update.dims)).into(update.where(compare(0, ">", 1)))  # type: ignore[list-item]
+        nothing = old.scope.function([None] * len(update.dims)).into(
+            update.where(compare(0, ">", 1))
+        )  # type: ignore[list-item]
         expected = Value(update, WRITTEN, old.at.then(dict(taken).get(update, nothing)))
         yield from _bijection(own_claims, expected, (new, old), frame, flattening.idempotent)
         for term, _ in own_claims:

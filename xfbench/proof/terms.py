@@ -174,9 +174,13 @@ class Flattening:
         sums = [number for number, factor in enumerate(factors) if self.carries(factor, term)]
         inner = factors.pop(sums[-1] if sums else -1)
         outer = (*term.factors, *factors)
-        yield from self.terms(replace(term, value=inner, factors=outer, regrouped=bool(outer) or term.regrouped))
+        yield from self.terms(
+            replace(term, value=inner, factors=outer, regrouped=bool(outer) or term.regrouped)
+        )
 
-    def _open_read(self, term: Term, part: _Part, access: Access, pending: _Pending) -> Iterator[Term]:
+    def _open_read(
+        self, term: Term, part: _Part, access: Access, pending: _Pending
+    ) -> Iterator[Term]:
         read = part.value
         flow, updates = self.reader.chain(read, self.op)
         steps = [*(source.pairs for source in flow.sources), *(pairs for _, pairs in updates)]
@@ -251,4 +255,6 @@ def _is_neutral(expr: Expr, op: str) -> bool:
 def _operator(expr: Expr) -> str | None:
     if isinstance(expr, Unary):
         return "negate" if expr.op == "-" else None
-    return expr.op if isinstance(expr, Binary) else expr.function if isinstance(expr, Call) else None
+    return (
+        expr.op if isinstance(expr, Binary) else expr.function if isinstance(expr, Call) else None
+    )

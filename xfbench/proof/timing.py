@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -27,6 +27,12 @@ class Time:
     def inside(self, loop: str | None) -> Time:
         """The body of the node at this place."""
         return Time(self.positions, (*self.loops, loop))
+
+    def stamp(self, values: Mapping[str, int]) -> tuple[int, ...]:
+        """The moment of the instance with these values of the loops. Moments sort in order."""
+        steps = zip(self.loops, self.positions[1:], strict=True)
+        rest = (n for loop, position in steps for n in (values[loop] if loop else 0, position))
+        return (self.positions[0], *rest)
 
     def shared(self, other: Time) -> int:
         """How many enclosing nodes two places share."""

@@ -1,0 +1,74 @@
+"""Whether a barrier lies between two instances."""
+
+from __future__ import annotations
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Protocol
+
+from xfbench.proof.relations import Names, Points, Relation
+from xfbench.proof.timing import Level, Time, Timed, keep_earlier
+
+
+class Placed(Timed, Protocol):
+    """Instances that run on a device."""
+
+    def owner(self, space: str) -> Relation:
+        """From the instances to their work item ("private") or work-group ("local")."""
+
+
+@dataclass(frozen=True, eq=False)
+class Gate:
+    """A barrier that all work items of a group pass whenever any of them runs its neighbours.
+
+    Attributes:
+        group: From `dims` to the host loops and group ids.
+        passed: Gives the tuples of `dims` at which it is passed.
+    """
+
+    fences: tuple[str, ...]
+    time: Time
+    dims: Names
+    params: Names
+    group: Relation
+    passed: Callable[[], Points]
+
+
+class Gates:
+    """The barriers that fence one address space."""
+
+    def __init__(self, gates: Iterable[Gate], space: str) -> None:
+        self.gates = [gate for gate in gates if space in gate.fences]
+        self._positions: dict[tuple[int, ...], list[int]] = {}
+        for gate in self.gates:
+            self._positions.setdefault(gate.time.positions[:-1], []).append(gate.time.positions[-1])
+
+    def _any(self, body: tuple[int, ...], after: float, before: float) -> bool:
+        positions = self._positions.get(body, [])
+        return bisect_right(positions, after) < bisect_left(positions, before)
+
+    def always_between(self, earlier: Time, later: Time, level: Level) -> bool:
+        """Whether the way from one to the other passes a barrier, whatever the bounds are."""
+        first, second, depth = earlier.positions, later.positions, level.depth
+        if not level.carried and self._any(first[:depth], first[depth], second[depth]):
+            return True
+        leaving = (
+            self._any(first[:d], first[d], float("inf")) for d in range(depth + 1, len(first))
+        )
+        entering = (self._any(second[:d], -1, second[d]) for d in range(depth + 1, len(second)))
+        return any(leaving) or any(entering)
+
+    def unordered(self, pairs: Relation, later: Placed, earlier: Placed, level: Level) -> Relation:
+        """Those `pairs` of one group, from `later` to `earlier`, with no barrier in between."""
+        for gate in self.gates:
+            if pairs.empty:
+                break
+            if gate.time.shared(later.time) < level.depth + level.carried:
+                continue
+            ours = later.owner("local").then(gate.group.on(gate.passed()).reverse)
+            theirs = gate.group.then(earlier.owner("local").reverse)
+            before, after = keep_earlier(ours, later, gate), keep_earlier(theirs, gate, earlier)
+            if before and after:
+                pairs -= before.on(pairs.domain).then(after)
+        return pairs

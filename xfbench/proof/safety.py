@@ -1,0 +1,93 @@
+"""Accesses outside arrays, and reads of memory that nothing has written."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from xfbench.ir.evaluate import evaluate
+from xfbench.proof.flow import Flows
+from xfbench.proof.model import Scope, Side, Use
+from xfbench.proof.relations import Points
+from xfbench.proof.verdict import Finding
+from xfbench.proof.witness import Doubt, Witness, element_text, finding, named
+
+
+def outside(use: Use) -> Points:
+    """The instances whose affine indices are out of bounds."""
+    return use.points - use.scope.where(*use.scope.in_bounds(use.access))
+
+
+def _is_open(use: Use) -> bool:
+    """Whether a bound cannot even be stated without data."""
+    scope, access = use.scope, use.access
+    picked = any(name[0] == "#" for name in scope.dims) and access == scope.target
+    return picked or len(scope.in_bounds(access)) < 2 * len(access.indices)
+
+
+def check_bounds(new: Side, old: Side) -> Iterator[Finding | Doubt | str]:
+    """Faults, and the assumptions that have to be made where data decides."""
+    for use in (use for scope in new.scopes for use in scope.uses):
+        name, beyond = use.access.name, outside(use)
+        if not beyond.empty and use.certain:
+            yield _out_of_bounds(use, beyond)
+        elif not beyond.empty and not _relies_on_data(old, name):
+            what = _out_of_bounds(use, beyond).message.partition(". ")[2]
+            yield Doubt(f"Only the data can keep `{use.access}` in bounds. {what}")
+        elif not beyond.empty or _is_open(use):
+            yield f"the indices into `{name}` are in range"
+
+
+def _relies_on_data(old: Side, array: str) -> bool:
+    uses = (use for scope in old.scopes for use in scope.uses if use.access.name == array)
+    return any(not use.certain and (_is_open(use) or not outside(use).empty) for use in uses)
+
+
+def _out_of_bounds(use: Use, beyond: Points) -> Finding:
+    scope, name = use.scope, use.access.name
+    instance = Witness.of(beyond, scope.params).instance(scope)
+    iteration, element = (
+        instance.iteration("writes" if use.writes else "reads"),
+        instance.element(use.access),
+    )
+    shape = [
+        evaluate(n, instance.sizes) if scope.is_affine(n) else n
+        for n in scope.side.arrays[name].shape
+    ]
+    what = (
+        f"{named(iteration)} {iteration.role} {element_text(name, element)}, "
+        f"but `{name}` has the shape ({', '.join(map(str, shape))})"
+    )
+    return finding("out of bounds", instance.sizes, what, [iteration], array=name, element=element)
+
+
+def check_initialised(new: Side, flows: Flows) -> Iterator[Finding]:
+    """Reads of temporaries that no write comes before."""
+    for use in (use for scope in new.scopes for use in scope.uses):
+        scope, access = use.scope, use.access
+        if use.writes or not use.certain or not new.arrays[access.name].temporary:
+            continue
+        # The first access to a cell is no update, or else that update is at fault itself.
+        updates = tuple(w for w in new.writers_for(scope, access.name) if _is_helper_update(w))
+        if (flows.of(scope, access, updates).unwritten & use.points).empty:
+            continue
+        if not (unwritten := flows.of(scope, access).unwritten & use.points).empty:
+            yield _uninitialised(use, unwritten)
+
+
+def _is_helper_update(scope: Scope) -> bool:
+    return scope.statement.origin is None and scope.update is not None and not scope.guards
+
+
+def _uninitialised(use: Use, unwritten: Points) -> Finding:
+    scope, name = use.scope, use.access.name
+    instance = Witness.of(unwritten, scope.params).instance(scope)
+    iteration, element = instance.iteration("reads"), instance.element(use.access)
+    space, remedy = scope.side.arrays[name].space, ""
+    whose = {"private": "its work item", "local": "its work-group"}.get(space)
+    what = f"{named(iteration)} reads {element_text(name, element)}, which nothing has written yet"
+    if whose and scope.place.ids:
+        what = f"{what[:-4]} in the {space} memory of {whose}"
+        wider = "local or global" if space == "private" else "global"
+        remedy = f"If another one writes it, make `{name}` {wider} (set_temporary_address_space)."
+    details = {"array": name, "element": element}
+    return finding("uninitialised", instance.sizes, what, [iteration], remedy=remedy, **details)  # type: ignore[arg-type]
