@@ -211,7 +211,7 @@ class Scope:
 
     def gathering(self, access: Access) -> tuple[Scope, Access]:
         """This scope with a dimension for each index that is not affine, and the access in them."""
-        new = {n: f"#{len(self.dims) + n}" for n, i in enumerate(access.indices)}
+        new = {n: f"#c{len(self.dims) + n}" for n, i in enumerate(access.indices)}
         new = {n: name for n, name in new.items() if not self.is_affine(access.indices[n])}
         key = (self, access)
         if key not in self.side.derived:

@@ -51,7 +51,7 @@ def _add(side: Side, scope: Scope) -> None:
 
 def final_read(side: Side, array: str, shape: Sequence[Expr]) -> Scope:
     """A statement after all others that reads every element of an argument."""
-    dims = tuple(f"#{number}" for number in range(len(shape)))
+    dims = tuple(f"#c{number}" for number in range(len(shape)))
     element = Access(array, tuple(map(Var, dims)))
     pairs = zip(element.indices, shape, strict=True)
     inside, _ = split((c for i, n in pairs for c in in_range(i, 0, n)), {*dims, *side.params})
