@@ -85,6 +85,12 @@ def test_a_scalar_that_outlives_its_launch_moves_to_global_memory():
     assert build(xb.tag_inames(k, "i:g.0,j:g.0")).program.kernel.arrays["s"].space == "global"
 
 
+def test_an_accumulator_is_initialised_in_the_launch_that_uses_it():
+    k = xb.make_kernel("{[k]: 0<=k<n}", "s = sum(k, a[k])")
+    first, second = build(xb.parallelize_reduction(k, "k", group_size=3, groups=2)).functions()
+    assert not set(first.temporaries) & set(second.temporaries)
+
+
 def test_a_stride_becomes_the_step():
     k = xb.make_kernel("{[i]: 2<=i<n and i mod 3 = 1}", "o[i] = 1")
     assert "i = 4; " in xb.generate_opencl(k)
@@ -97,6 +103,7 @@ def test_indices_are_wide_unless_32_bits_are_sure_to_hold():
     assert build(k).index_type == build(k, {"n": 50000}).index_type == "int64"
     assert build(xb.fix_parameters(k, n=50000)).index_type == "int64"
     assert build(k, {"n": 5000}).index_type == "int32"
+    assert build(tiled_matmul(), dict.fromkeys("nml", 4096)).index_type == "int32"
     assert build(xb.fix_parameters(k, n=5000)).index_type == "int32"
 
 

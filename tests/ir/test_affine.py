@@ -18,7 +18,7 @@ def random_affine(rng, depth):
     if depth == 0:
         return rng.choice([x, y, Const(rng.randint(-4, 4))])
     a, b = random_affine(rng, depth - 1), random_affine(rng, rng.randrange(depth))
-    d = rng.choice([-3, 1, 2, 4])
+    d = rng.choice([-3, 1, 2, 4, 8])
     choices = [a + b, a - b, a * d, a // d, a % d, -a, d * (a // d) + a % d, Call("abs", (a,))]
     choices += [Call("min", (a, b)), Call("max", (a, b)), Select(compare(x, "<", y), a, b)]
     return rng.choice(choices)

@@ -11,7 +11,8 @@ import islpy as isl
 from xfbench.codegen.conflicts import Conflicts
 from xfbench.codegen.program import Barrier, Loop
 from xfbench.ir.arrays import Array
-from xfbench.ir.polyhedra import IN, OUT
+from xfbench.ir.expr import Var
+from xfbench.ir.polyhedra import IN, OUT, make_map
 from xfbench.ir.statement import Statement
 from xfbench.ir.tags import LOCAL_AXES
 
@@ -96,19 +97,23 @@ class Synchronizer:
             done.append(item)
             inside.append(exposed)
         if repeats:
-            self._close_back_edge(done, inside, loops)
+            self._close_back_edge(done, inside, loops, adjacent=True)
+            self._close_back_edge(done, inside, loops, adjacent=False)
         return tuple(done)
 
     def _close_back_edge(
-        self, done: list[Item], inside: list[list[_Exposed]], loops: tuple[str, ...]
+        self, done: list[Item], inside: list[list[_Exposed]], loops: tuple[str, ...], adjacent: bool
     ) -> None:
-        """Separate what one iteration does late from what a later one does early."""
+        """Separate what one iteration does late from what the next (`adjacent`) does early.
+
+        Between iterations that are further apart lies a whole one, so any barrier will do.
+        """
         for late, ours in enumerate(inside):
             for early, theirs in enumerate(inside):
                 for a, b, array, space in self._candidates(ours, theirs):
-                    passed = [*range(early), *range(late, len(done))]
+                    passed = [*range(early if adjacent else late), *range(late, len(done))]
                     covered = _serve([done[number] for number in passed], space, array)
-                    if not covered and self._carried(a, b, array, loops):
+                    if not covered and self._carried(a, b, array, loops, adjacent):
                         _fence_off(done, passed, space, array)
 
     def _candidates(
@@ -145,11 +150,18 @@ class Synchronizer:
                 pairs = pairs.equate(IN, position, OUT, position)
         yield pairs
 
-    def _carried(self, a: Statement, b: Statement, array: str, loops: tuple[str, ...]) -> bool:
+    def _carried(
+        self, a: Statement, b: Statement, array: str, loops: tuple[str, ...], adjacent: bool
+    ) -> bool:
         """Whether `b` conflicts across work items with `a` in an earlier iteration."""
-        position = len(self.conflicts.axes) + len(loops) - 1
+        dims = (*self.conflicts.axes, *loops)
+        following = make_map(dims, [*[None] * (len(dims) - 1), Var(loops[-1]) + 1], ())
         return any(
-            self.conflicts.cross_items(pairs.order_lt(IN, position, OUT, position))
+            self.conflicts.cross_items(
+                pairs.intersect(following)
+                if adjacent
+                else pairs.order_lt(IN, len(dims) - 1, OUT, len(dims) - 1)
+            )
             for pairs in self.conflicts.between(a, b, array, loops, len(loops) - 1)
         )
 

@@ -93,6 +93,29 @@ def _fits(piece: Piece, node: Tree) -> bool:
     return len(shapes) < 2 or shapes[0] == shapes[1]
 
 
+def _take_preparations(piece: Piece, node: Tree) -> list[Tree]:
+    """Remove from the end of `piece` the nests that only fill on-chip memory for what follows.
+
+    That memory ends with the launch, so they belong to the next one, which starts with `node`.
+    """
+    arrays = piece.placement.kernel.arrays
+
+    def written(nests: Iterable[Tree]) -> set[str]:
+        return {statement.target.name for statement in assignments(nests)}
+
+    start = len(piece.nests)
+    while start and all(arrays[n].space != "global" for n in written([piece.nests[start - 1]])):
+        start -= 1
+    for cut in range(start, len(piece.nests)):
+        kept, taken = piece.nests[:cut], piece.nests[cut:]
+        read = {access.name for statement in assignments(taken) for access in statement.reads}
+        left_behind = any(arrays[name].space != "global" for name in read & written(kept))
+        if not left_behind and _fits(Piece(piece.placement, taken), node):
+            piece.nests = kept
+            return taken
+    return []
+
+
 def plan(kernel: Kernel, body: Sequence[Tree], host: tuple[str, ...] = ()) -> list[Piece | Repeat]:
     """The launches and host loops for `body`, which lies inside the host loops `host`."""
     placement = Placement(kernel, assignments(body), host)
@@ -112,7 +135,7 @@ def plan(kernel: Kernel, body: Sequence[Tree], host: tuple[str, ...] = ()) -> li
             )
         else:
             if piece is None or (parallel and not _fits(piece, node)):
-                piece = Piece(placement)
+                piece = Piece(placement, _take_preparations(piece, node) if piece else [])
                 parts.append(piece)
             piece.nests.append(node)
     return parts

@@ -56,7 +56,7 @@ def _plan_with_spaces(kernel: Kernel) -> tuple[Kernel, list[Piece | Repeat]]:
     while True:
         placed = with_spaces(kernel, promoted)
         parts = plan(placed, tree)
-        pieces = pieces_in(parts)
+        pieces = [piece for piece in pieces_in(parts) if piece.statements]
         if len(pieces) == 1 and not pieces[0].placement.host:
             return placed, parts
         lasting = outliving(placed, [piece.statements for piece in pieces]) & open_ended

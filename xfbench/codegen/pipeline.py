@@ -9,7 +9,8 @@ from typing import Literal
 
 from xfbench.codegen import lowering
 from xfbench.codegen.emit import emit
-from xfbench.codegen.emitted import Code, Node
+from xfbench.codegen.emitted import Code, Function, Node, walk
+from xfbench.codegen.opencl.memory import aligning_sizes
 from xfbench.codegen.opencl.printer import print_code
 from xfbench.codegen.program import Program
 from xfbench.codegen.ranges import fits_32_bits
@@ -43,9 +44,15 @@ def _body(state: _State) -> tuple[Node, ...]:
     return emit(_program(state))
 
 
+def _aligning(state: _State) -> dict[str, int]:
+    functions = (node for node in walk(_body(state)) if isinstance(node, Function))
+    return aligning_sizes(_program(state).kernel, functions)
+
+
 @lru_cache(_KEPT)
-def _code(state: _State, index_type: Literal["int32", "int64"]) -> Code:
-    return print_code(_program(state), _body(state), index_type)
+def _code(state: _State, index_type: Literal["int32", "int64"], aligned: bool) -> Code:
+    factors = _aligning(state) if aligned else None
+    return print_code(_program(state), _body(state), index_type, factors)
 
 
 def lower(kernel: Kernel) -> Program:
@@ -58,14 +65,17 @@ def build(kernel: Kernel, sizes: Mapping[str, int] | None = None) -> Code:
     state = _State.of(kernel)
     known = {name: int(value) for name, value in (sizes or {}).items() if name in kernel.sizes}
     narrow = fits_32_bits(_program(state).kernel, _body(state), known)
-    return _code(state, "int32" if narrow else "int64")
+    # All or nothing, so that a run over many sizes builds few variants.
+    factors = _aligning(state).items()
+    aligned = bool(factors) and all(known.get(name, 1) % factor == 0 for name, factor in factors)
+    return _code(state, "int32" if narrow else "int64", aligned)
 
 
 def generate_opencl(kernel: Kernel, sizes: Mapping[str, int] | None = None) -> str:
     """The kernel as OpenCL C: the same text on every run.
 
-    Indices have 64 bits unless 32 are sure to hold them. With `sizes` that is judged at those
-    sizes, as `run` does; nothing else in the text depends on them.
+    It holds at all sizes. With `sizes` it is the text that `run` builds at those: indices have
+    32 bits if that is enough, and vectors are accessed whole if the rows are aligned.
     """
     _State.of(kernel)
     for name, value in (sizes or {}).items():

@@ -2,7 +2,8 @@
 
 Its meaning: launches run one after another. Within a launch every work item walks `body`, and
 runs the instances of each statement that `Launch.ids` gives to it. A barrier is passed whenever
-the walk comes to it in an iteration in which its work-group runs any statement of that loop.
+the walk comes to it, in each iteration from the first to the last in which its work-group runs any
+statement of that loop.
 """
 
 from __future__ import annotations

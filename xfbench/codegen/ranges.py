@@ -8,7 +8,7 @@ import numpy as np
 from xfbench.codegen.emitted import Assign, For, Function, If, Node
 from xfbench.ir import traverse
 from xfbench.ir.affine import Interval, interval
-from xfbench.ir.expr import Access, Const, Expr, Var, compare
+from xfbench.ir.expr import Access, Const, Expr, Neutral, Var, compare
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.polyhedra import constant_range, make_set
 from xfbench.ir.types import is_integer, type_of, variable_types
@@ -47,6 +47,8 @@ class _Magnitudes:
 
     def is_small(self, expr: Expr) -> bool:
         """Whether the parts of `expr` that are computed in the index type stay safe."""
+        if isinstance(expr, Neutral):
+            return True
         if isinstance(expr, Access):
             return all(map(self.is_small, expr.indices))
         computed = type_of(expr, self.types) == "int" and not traverse.accesses(expr)

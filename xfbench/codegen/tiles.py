@@ -1,9 +1,10 @@
 """When a tile is full: the conditions under which its guards hold for all of it."""
 
+import math
 from collections.abc import Collection, Container
 
 from xfbench.codegen.instances import Instances
-from xfbench.ir.affine import linear
+from xfbench.ir.affine import Linear, interval, linear
 from xfbench.ir.expr import Binary, Const, Expr, Var
 from xfbench.ir.polyhedra import as_comparison
 from xfbench.ir.traverse import free_variables
@@ -21,17 +22,24 @@ def _worst_case(condition: Expr, instances: Instances, across: Container[str]) -
     slack.constant -= len(condition.op) == 1
     found = False
     for atom, factor in list(slack.terms.items()):
-        if isinstance(atom, Var) and atom.name in across:
-            span = instances.fixed_range(atom.name)
-            if span is not None:
-                del slack.terms[atom]
-                slack.constant += factor * int(span[factor < 0])
-                found = True
-        elif any(name in across for name in free_variables(atom)):
+        names = free_variables(atom)
+        if not any(name in across for name in names):
+            continue
+        ranges = {n: span for n in names if n in across and (span := instances.fixed_range(n))}
+        end = interval(atom, ranges)[factor < 0]
+        if math.isfinite(end):
+            del slack.terms[atom]
+            slack.constant += factor * int(end)
+            found = True
+        elif not isinstance(atom, Var):
             return None
     if not found:
         return None
-    return as_comparison(slack, False) if slack.terms else Const(slack.constant >= 0)
+    if not slack.terms:
+        return Const(slack.constant >= 0)
+    common = math.gcd(*slack.terms.values())
+    terms = {atom: factor // common for atom, factor in slack.terms.items()}
+    return as_comparison(Linear(terms, slack.constant // common), False)
 
 
 def fullness(own: Instances, loops: Collection[str], also: Collection[str] = ()) -> list[Expr]:

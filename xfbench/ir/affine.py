@@ -115,6 +115,15 @@ def _divide(op: str, numerator: Linear, divisor: int, ranges: Ranges) -> Linear:
     if math.isfinite(low) and math.isfinite(high) and low // divisor == high // divisor:
         quotient = Linear({}, int(low // divisor))
         return whole.plus(quotient) if op == "//" else rest.plus(quotient, -divisor)
+    for factor in sorted({math.gcd(c, divisor) for c in rest.terms.values()} - {1}, reverse=True):
+        # In (f*x + y) // (f*d), a y in 0 .. f-1 cannot carry.
+        coarse = Linear({a: c // factor for a, c in rest.terms.items() if c % factor == 0})
+        coarse.constant = rest.constant // factor
+        fine = rest.plus(coarse, -factor)
+        low, high = _linear_interval(fine, ranges)
+        if low >= 0 and high < factor:
+            part = _divide(op, coarse, divisor // factor, ranges)
+            return whole.plus(part) if op == "//" else part.times(factor).plus(fine)
     if op == "%" or rest.constant % divisor == 0:
         whole.constant, rest.constant = divmod(rest.constant, divisor)
     atom = Linear({Binary(op, rest.expr(), Const(divisor)): 1})

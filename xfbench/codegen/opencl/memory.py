@@ -1,7 +1,7 @@
 """Declaring arrays, and how aligned their elements are."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import pairwise
 
 from xfbench.codegen.emitted import Assign, For, Function, walk
@@ -39,6 +39,16 @@ def vector_widths(function: Function) -> dict[str, int]:
         width = 1 << (len(loop.values()) - 1).bit_length()
         widths[access.name] = max(widths.get(access.name, 1), width)
     return widths
+
+
+def aligning_sizes(kernel: Kernel, functions: Iterable[Function]) -> dict[str, int]:
+    """The sizes in the strides of arrays that vectors touch, each with the widest such vector."""
+    factors: dict[str, int] = {}
+    for name, width in (item for f in functions for item in vector_widths(f).items()):
+        strides = [stride for stride in kernel.arrays[name].strides()[0] if free_variables(stride)]
+        for size in sorted(min(map(free_variables, strides), key=len, default=())):
+            factors[size] = max(factors.get(size, 1), width)
+    return factors
 
 
 def packable(kernel: Kernel, function: Function) -> set[str]:

@@ -18,10 +18,11 @@ from xfbench.codegen.opencl.scalars import PRECEDENCE, Scalars, as_compound
 from xfbench.codegen.opencl.vectors import Vectors
 from xfbench.codegen.program import Barrier, Program
 from xfbench.codegen.ranges import size_factors, size_ranges
-from xfbench.ir.affine import integer_value, interval, tidy
-from xfbench.ir.expr import Access, Const, Expr, Var
+from xfbench.ir.affine import integer_value, interval, is_affine_condition, tidy
+from xfbench.ir.evaluate import evaluate
+from xfbench.ir.expr import Access, Const, Expr, Var, all_of, operands
 from xfbench.ir.tags import GROUP_AXES, LOCAL_AXES
-from xfbench.ir.traverse import free_variables, substitute
+from xfbench.ir.traverse import accesses, free_variables, substitute
 from xfbench.ir.types import variable_types
 
 #: A nest of at most this many unrolled statements is written out; a larger one gets a pragma.
@@ -42,7 +43,9 @@ def _copies(node: Node) -> float:
 
 
 class _Printer:
-    def __init__(self, program: Program, body: tuple[Node, ...], index: str) -> None:
+    def __init__(
+        self, program: Program, body: tuple[Node, ...], index: str, factors: Mapping[str, int]
+    ) -> None:
         kernel = self.kernel = program.kernel
         functions = [node.name for node in walk(body) if isinstance(node, Function)]
         self.names = identifiers(
@@ -50,7 +53,7 @@ class _Printer:
         )
         self.scalars = Scalars(kernel, variable_types(kernel), self.names, index)
         self.scalars.ranges.update(size_ranges(kernel))
-        self.factors = size_factors(kernel)
+        self.factors = {**size_factors(kernel), **factors}
         self.index = self.scalars.helpers.c_type(index)
         self.written = {statement.target.name for statement in kernel.statements}
         self.lines: list[str] = []
@@ -77,7 +80,8 @@ class _Printer:
         number, first = len(self.spans), len(self.lines) + 1
         self.spans.append((first, first))
         yield
-        self.spans[number] = first, len(self.lines) - (self.lines[-1] == "")
+        last = len(self.lines) - (self.lines[-1] == "")
+        self.spans[number] = min(first, last), last
 
     def nodes(self, body: Iterable[Node]) -> None:
         for node in body:
@@ -120,8 +124,14 @@ class _Printer:
         self.line(f"{scalars.element(target).code} {op} {scalars.convert(value, dtype).code};")
 
     def branch(self, node: If, opening: str = "if") -> None:
+        parts = [self.here(part) for part in operands(node.condition, "and")]
+        known = {p: evaluate(p, {}) for p in parts if self.unrolled and is_affine_condition(p, ())}
+        if opening == "if" and (len(known) == len(parts) or not all(known.values())):
+            self.decided(node, all(known.values()))
+            return
+        condition = all_of(part for part in parts if not known.get(part))
         note = f"  // {node.note}" if node.note else ""
-        opening += f" ({self.scalars.condition(self.here(node.condition)).code}) {{{note}"
+        opening += f" ({self.scalars.condition(condition).code}) {{{note}"
         with self.block(opening, "" if node.otherwise else "}"):
             self.nodes(node.body)
         if len(node.otherwise) == 1 and isinstance(node.otherwise[0], If):
@@ -130,6 +140,14 @@ class _Printer:
         elif node.otherwise:
             with self.block("} else {"):
                 self.nodes(node.otherwise)
+
+    def decided(self, node: If, holds: bool) -> None:
+        """Only the branch that this copy of a written-out loop takes."""
+        for branch, taken in ((node.body, holds), (node.otherwise, not holds)):
+            if taken:
+                self.nodes(branch)
+            else:
+                self.spans += [(len(self.lines), len(self.lines)) for _ in walk(branch)]
 
     def loop(self, node: For) -> None:
         ranges = self.scalars.ranges
@@ -142,10 +160,25 @@ class _Printer:
             vectors = Vectors(self.scalars, node.loop, node.values(), self.factors)
             self.line(vectors.assign(*self.sides(statement)))
             self.spans.append((len(self.lines), len(self.lines)))
-        elif _runs_once(node) or (_copies(node) <= _WRITTEN_OUT and not self.under_pragma):
+        elif (
+            _runs_once(node)
+            or self.picks_lanes(node)
+            or (_copies(node) <= _WRITTEN_OUT and not self.under_pragma)
+        ):
             self.write_out(node)
         else:
             self.plain_loop(node)
+
+    def picks_lanes(self, node: For) -> bool:
+        """Whether the loop goes over the lanes of a vector variable.
+
+        Written out, it names them. Indexing them takes an address, and may cost the registers.
+        """
+        assigns = (inner for inner in walk(node.body) if isinstance(inner, Assign))
+        touched = (a for inner in assigns for a in (inner.target, *accesses(inner.value)))
+        lanes = (access.indices[-1] for access in touched if access.name in self.scalars.packed)
+        flat = not any(isinstance(inner, For) for inner in walk(node.body))
+        return node.mode == "unrolled" and flat and Var(node.loop) in lanes
 
     def host_loop(self, node: For) -> None:
         name, first, last = (
@@ -204,8 +237,12 @@ class _Printer:
         if name in self.scalars.packed:
             c_type += str(dimensions.pop())
         text = f"{c_type} {self.names[name]}" + "".join(f"[{length}]" for length in dimensions)
-        if dimensions and name in lanes and name not in self.scalars.packed:
-            text += f" __attribute__((aligned({lanes[name] * np.dtype(dtype).itemsize})))"
+        # Knowing a local tile's alignment lets a compiler merge the loads of neighbours.
+        alignment = max(
+            lanes.get(name, 0) * np.dtype(dtype).itemsize, 16 * (array.space == "local")
+        )
+        if dimensions and alignment and name not in self.scalars.packed:
+            text += f" __attribute__((aligned({alignment})))"
         return f"__local {text};" if array.space == "local" else f"{text};"
 
     def function(self, node: Function) -> None:
@@ -257,10 +294,16 @@ def _wrapped(opening: str, parameters: list[str]) -> list[str]:
 
 
 def print_code(
-    program: Program, body: tuple[Node, ...], index_type: Literal["int32", "int64"] = "int64"
+    program: Program,
+    body: tuple[Node, ...],
+    index_type: Literal["int32", "int64"] = "int64",
+    factors: Mapping[str, int] | None = None,
 ) -> Code:
-    """The OpenCL text of `body`, which is the emitted tree of `program`."""
-    printer = _Printer(program, body, index_type)
+    """The OpenCL text of `body`, which is the emitted tree of `program`.
+
+    With `factors`, the text holds only where each of those sizes is a multiple of its factor.
+    """
+    printer = _Printer(program, body, index_type, factors or {})
     printer.nodes(body)
     helpers = printer.scalars.helpers
     head = [f"#pragma OPENCL EXTENSION {extension} : enable" for extension in helpers.extensions]
