@@ -1,7 +1,10 @@
 """Making kernels fast: what a schedule costs, advice, schedule families and search."""
 
 from xfbench.tuning.accesses import memory_accesses
+from xfbench.tuning.advice import advise
+from xfbench.tuning.ceilings import roofline
 from xfbench.tuning.contraction import tile_contraction
 from xfbench.tuning.costs import counts
+from xfbench.tuning.tuner import tune
 
-__all__ = ["counts", "memory_accesses", "tile_contraction"]
+__all__ = ["advise", "counts", "memory_accesses", "roofline", "tile_contraction", "tune"]

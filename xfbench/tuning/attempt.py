@@ -28,7 +28,7 @@ class Job:
         trial: Says which choice this is.
         fastest: The least time so far on each kind of device.
         verify_below: On each kind, the time that is worth a proof and a check.
-        timeout: The seconds that building and timing may take.
+        timeout: The seconds that building, and then timing, may take.
         seconds: The seconds that everything may take.
     """
 
@@ -69,7 +69,7 @@ def attempt(job: Job) -> Trial:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", Notice)
-            with time_limit(min(job.timeout, job.seconds)):
+            with time_limit(job.seconds):
                 trial = replace(trial, seconds=_time(job, device, _GLANCE))
             if (trial.seconds or 0) >= job.verify_below.get(device.identity, math.inf):
                 return trial
