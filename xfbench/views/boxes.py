@@ -9,11 +9,11 @@ from typing import Literal
 
 from xfbench import codegen
 from xfbench.codegen import emitted
+from xfbench.codegen.bounds import shifted
 from xfbench.codegen.program import Barrier
 from xfbench.errors import Error
-from xfbench.ir.affine import simplify
 from xfbench.ir.arrays import Array
-from xfbench.ir.expr import Const, Constraint, Expr
+from xfbench.ir.expr import Binary, Const, Constraint, Expr
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.statement import Statement
 from xfbench.ir.text import conditions_text
@@ -53,6 +53,7 @@ class Drawing:
     boxes: tuple[Box, ...]
     source: str | None = None
     refusal: str = ""
+    arguments: tuple[Box, ...] = ()
 
 
 def draw(kernel: Kernel, sizes: Mapping[str, int] | None = None) -> Drawing:
@@ -61,7 +62,14 @@ def draw(kernel: Kernel, sizes: Mapping[str, int] | None = None) -> Drawing:
         code = codegen.build(kernel, _complete(kernel, sizes))
     except Error as error:
         return replace(sketch(kernel), refusal=str(error))
-    return Drawing(tuple(_Emitted(kernel, code).boxes(code.body)), code.source)
+    typed = (code.program.kernel.arrays.get(name, array) for name, array in kernel.arrays.items())
+    drawn = tuple(_Emitted(kernel, code).boxes(code.body))
+    return Drawing(drawn, code.source, arguments=_outside(typed))
+
+
+def _outside(arrays: Iterable[Array]) -> tuple[Box, ...]:
+    """The arrays that no launch declares."""
+    return tuple(array_box(a) for a in arrays if not a.temporary or a.space == "global")
 
 
 def _complete(kernel: Kernel, sizes: Mapping[str, int] | None) -> dict[str, int] | None:
@@ -72,8 +80,13 @@ def _complete(kernel: Kernel, sizes: Mapping[str, int] | None) -> dict[str, int]
 
 def sketch(kernel: Kernel) -> Drawing:
     """The loops as they are written. It asks nothing of isl, so it is there at once."""
-    temporaries = [array_box(array) for array in kernel.arrays.values() if array.temporary]
-    return Drawing((*temporaries, *_written(kernel, loop_tree(kernel.statements))))
+    temporaries = [
+        array_box(array)
+        for array in kernel.arrays.values()
+        if array.temporary and array.space != "global"
+    ]
+    drawn = (*temporaries, *_written(kernel, loop_tree(kernel.statements)))
+    return Drawing(drawn, arguments=_outside(kernel.arrays.values()))
 
 
 def walk(boxes: Iterable[Box]) -> Iterator[Box]:
@@ -96,6 +109,12 @@ def constraints_of(statement: Statement) -> list[Constraint]:
     return list(dict.fromkeys([*statement.domain, *inner]))
 
 
+def _assignment(target: Expr, value: Expr) -> str:
+    if isinstance(value, Binary) and value.op == "+" and value.left == target:
+        return f"{target} += {value.right}"
+    return f"{target} = {value}"
+
+
 def _written(kernel: Kernel, body: Iterable[Nest | Statement]) -> Iterator[Box]:
     for node in body:
         if isinstance(node, Nest):
@@ -112,7 +131,8 @@ def _written(kernel: Kernel, body: Iterable[Nest | Statement]) -> Iterator[Box]:
                 children=tuple(_written(kernel, node.body)),
             )
         elif node.kind == "assign":
-            yield Box("statement", (node.id,), str(node), remark=node.role, source=node.id)
+            text = _assignment(node.target, node.value)
+            yield Box("statement", (node.id,), text, remark=node.role, source=node.id)
         elif node.kind != "nop":
             yield Box("barrier", text="local" if node.kind == "lbarrier" else "global")
 
@@ -144,12 +164,12 @@ class _Emitted:
                 remark = f"for {', '.join(node.arrays)}" if node.arrays else ""
                 yield Box("barrier", text=" and ".join(node.fences), remark=remark, lines=span)
             else:
-                name, text = node.statement, f"{node.target} = {node.value}"
+                name, text = node.statement, _assignment(node.target, node.value)
                 atomic, role = "atomic" * node.atomic, self.roles.get(name, "")
                 yield Box("statement", (name,), text, atomic, role, self.sources.get(name), span)
 
     def loop(self, node: emitted.For, span: tuple[int, int]) -> Box:
-        bounds = f"{node.lower} ≤ {node.loop} < {simplify(node.upper + 1)}"
+        bounds = f"{node.lower} ≤ {node.loop} < {shifted(node.upper, 1)}"
         bounds += f", step {node.step}" if node.step != 1 else ""
         remark = "on the host: a launch each time" if node.mode == "host" else ""
         tag = self.lowered.tags.get(node.loop, "")

@@ -32,7 +32,6 @@ def drawing_html(
 ) -> Markup:
     """`drawing`, with what the last step changed and the `parallel` loops marked."""
     painter = _Painter(kernel, parallel, clickable)
-    arguments = [boxes.array_box(a) for a in kernel.arrays.values() if not a.temporary]
     rules = [Box("rule", (name,), str(rule)) for name, rule in kernel.rules.items()]
     refusal = drawing.refusal and note(
         f"This state has no OpenCL, so its loops are shown as written. {drawing.refusal}", "warn"
@@ -40,7 +39,7 @@ def drawing_html(
     return tag(
         "div",
         refusal,
-        tag("ul", map(painter.box, arguments), cls="xf-arguments"),
+        tag("ul", map(painter.box, drawing.arguments), cls="xf-arguments"),
         painter.boxes([*rules, *drawing.boxes]),
         painter.left_out(drawing) if clickable else None,
         cls="xf-nest",
@@ -94,23 +93,23 @@ class _Painter:
         if box.kind == "array":
             return [self.name("array", box.names[0]), text]
         if box.kind == "statement":
-            return [self.name("statement", box.source or "", box.names[0]), self.code(box.text)]
+            return [self.name("statement", box.source or box.names[0]), self.code(box.text)]
         if box.kind == "rule":
             return [self.code(box.text)]
         if box.kind == "launch":
             return [_keyword("launch"), tag("span", box.names[0])]
         return [_keyword(box.kind), text]
 
-    def name(self, kind: str, name: str, label: str | None = None) -> Markup:
+    def name(self, kind: str, name: str) -> Markup:
         """A name, which is a button where a step could name it."""
         cls = f"xf-name xf-name-{kind}"
         if not self.clickable or name not in self.known[kind]:
-            return tag("span", label or name, cls=cls)
+            return tag("span", name, cls=cls)
         return button(
-            label or name,
+            name,
             request("select", kind=kind, name=name),
             cls=cls,
-            aria_label=f"{kind} {label or name}",
+            aria_label=f"{kind} {name}",
             data_subject=f"{kind} {name}",
             data_loop=name if kind == "loop" else None,
             draggable="true" if kind == "loop" else None,
@@ -120,12 +119,16 @@ class _Painter:
         parts: list[str] = re.split(r"((?<![\w.])[^\W\d]\w*)", shortened(text, _LONGEST_ROW))
         for number in range(1, len(parts), 2):
             kind = next((k for k in ("array", "rule") if parts[number] in self.known[k]), None)
-            parts[number] = self.name(kind, parts[number]) if kind else parts[number]
+            if kind:
+                # A line may break after a button, but should not between a name and its bracket.
+                bracket = re.match(r"[\[(]?", parts[number + 1])[0]  # type: ignore[index]
+                parts[number] = tag("span", self.name(kind, parts[number]), bracket, cls="xf-whole")
+                parts[number + 1] = parts[number + 1].removeprefix(bracket)
         return tag("span", parts, cls="xf-text")
 
     def left_out(self, drawing: Drawing) -> Markup | None:
         """What the kernel has and the code does not need, so that it can be clicked too."""
-        drawn = list(boxes.walk(drawing.boxes))
+        drawn = list(boxes.walk((*drawing.arguments, *drawing.boxes)))
         loops = {name for box in drawn if box.kind in ("loop", "axis") for name in box.names}
         arrays = {box.names[0] for box in drawn if box.kind == "array"}
         statements = {box.source for box in drawn}

@@ -80,7 +80,11 @@ def loops_html(found: Dependences) -> Markup:
     """Which loops are parallel, and why the others are not."""
     tones: Mapping[str, str] = {"parallel": "good", "sequential": "quiet"}
     rows = (
-        [tag("code", loop), badge(s.status, tones.get(s.status, "warn")), prose(s.reason)]
+        [
+            tag("code", loop),
+            badge(s.status, tones.get(s.status, "warn")),
+            prose("" if s.parallel else s.reason),
+        ]
         for loop, s in found.loops.items()
     )
     return table([], rows)

@@ -10,7 +10,7 @@ from xfbench.errors import ArgumentError, Error, TransformError, unknown_name
 from xfbench.ir.kernel import Kernel
 from xfbench.sharing import files
 from xfbench.views import coordinates, points
-from xfbench.widgets import fields, restore, runs, sizes, suggestions, work
+from xfbench.widgets import fields, forms, restore, runs, sizes, suggestions, work
 from xfbench.widgets.jobs import Failure
 from xfbench.widgets.state import TABS, Form, Problem, State
 from xfbench.widgets.suggestions import Context, Subject
@@ -63,6 +63,13 @@ def perform(state: State, request: Mapping[str, Any]) -> None:
             state.view.problem = refusal.problem
         except Exception as error:
             state.view.problem = Problem(Failure.of(error).message)
+
+
+def resume(state: State) -> None:
+    """Go on with a form that was submitted while its preview was under way."""
+    with state.lock:
+        if (form := state.view.form) and form.applying:
+            perform(state, {"action": "apply", "serial": form.serial, "texts": form.texts})
 
 
 def arrive(state: State) -> None:
@@ -164,8 +171,11 @@ def _open_form(state: State, name: str, texts: Mapping[str, str], editing: int |
 
 @_action
 def _open(state: State, name: str) -> None:
-    context = Context(state.node.kernel, state.view.subject or Subject())
-    _open_form(state, name, suggestions.filled(context, name), None)
+    kernel = state.node.kernel
+    texts = suggestions.filled(Context(kernel, state.view.subject or Subject(), name))
+    if fields.takes_sizes(name):
+        texts |= {size: str(value) for size, value in state.sizes_of(kernel).items()}
+    _open_form(state, name, texts, None)
 
 
 @_action
@@ -178,15 +188,7 @@ def _edit(state: State, node: int) -> None:
 @_action
 def _preview(state: State, serial: int, texts: Mapping[str, str]) -> None:
     if state.view.form and state.view.form.serial == serial:
-        state.view.form = replace(state.view.form, texts=texts)
-
-
-def form_call(state: State, form: Form) -> work.Call:
-    """The call that a form stands for."""
-    arguments = fields.arguments_of(form.name, form.texts)
-    if form.name in fields.COMPOSITES:
-        arguments |= {"device": state.device_choice, "sizes": state.sizes_of(state.node.kernel)}
-    return form.name, arguments
+        state.view.form = replace(state.view.form, texts=texts, applying=False)
 
 
 @_action
@@ -195,12 +197,18 @@ def _apply(state: State, serial: int, texts: Mapping[str, str], drop: bool = Fal
     form = state.view.form
     if form is None or form.serial != serial:
         return
-    name, arguments = form_call(state, form)
+    # A step is taken in this process only once a worker has shown that it ends.
+    tried = state.jobs.result(forms.preview_job(state, form).key)
+    if tried is None:
+        state.view.form = replace(form, applying=True)
+        return
+    if isinstance(tried, Failure) and tried.passing:
+        raise Error(tried.message)
+    name, arguments = forms.call(state, form)
+    kernel = work.quietly(work.carry_out, forms.start(state, form), name, arguments)
     if form.editing is None:
-        state.session.adopt(work.quietly(work.carry_out, state.node.kernel, name, arguments))
+        state.session.adopt(kernel)
     else:
-        edited = state.session.node(form.editing).kernel
-        work.quietly(work.carry_out, (None, *edited.earlier)[-1], name, arguments)
         try:
             work.quietly(state.session.edit, form.editing, arguments, drop_failed=drop)
         except TransformError as error:
@@ -304,6 +312,7 @@ def _tab(state: State, name: str) -> None:
     if name not in TABS:
         raise ArgumentError(unknown_name("tab", name, TABS))
     state.view.tab = name
+    _dismiss(state)
 
 
 @_action

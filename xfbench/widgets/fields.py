@@ -27,7 +27,7 @@ SETTINGS = ("device", "sizes")
 @dataclass(frozen=True)
 class Field:
     """One parameter. A "text" is taken as typed, "data" is a Python literal, and "either" is a
-    literal if it reads as one. "values" is a `**` parameter, with a number for each size."""
+    literal if it reads as one. "values" is a `**` parameter, which takes numbers."""
 
     name: str
     form: Literal["flag", "whole", "text", "either", "data", "values"]
@@ -35,6 +35,11 @@ class Field:
     required: bool
     default: Any
     help: str
+
+    @property
+    def keywords(self) -> list[str]:
+        """The names that a `**` parameter's help lists. One that lists none takes sizes."""
+        return re.findall(r"`(\w+)`", self.help)
 
 
 def function_of(name: str) -> Callable[..., Kernel]:
@@ -70,6 +75,11 @@ def fields_of(name: str) -> tuple[Field, ...]:
         _field(parameter, hints.get(parameter.name, Any), helps.get(parameter.name, ""))
         for parameter in parameters[0 if creates else 1 :]
     )
+
+
+def takes_sizes(name: str) -> bool:
+    """Whether it takes sizes and scalars as keywords."""
+    return any(field.form == "values" and not field.keywords for field in fields_of(name))
 
 
 def _field(parameter: inspect.Parameter, hint: Any, help_text: str) -> Field:

@@ -32,7 +32,8 @@ TABS = ("OpenCL", "Domain", "Dependences", "Findings", "Timing", "Memory", "Comp
 class Form:
     """An open form: for a new step, or for the step of the state `editing`.
 
-    `first` is what its fields held at the start, and `texts` what they hold now.
+    `first` is what its fields held at the start, and `texts` what they hold now. It is `applying`
+    if it was submitted before its preview was there.
     """
 
     serial: int
@@ -40,6 +41,7 @@ class Form:
     first: Mapping[str, str]
     texts: Mapping[str, str]
     editing: int | None = None
+    applying: bool = False
 
 
 @dataclass(frozen=True)

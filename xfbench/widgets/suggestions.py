@@ -6,6 +6,7 @@ its own name. One that is unknown here is simply left empty.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -69,8 +70,8 @@ def offered(kernel: Kernel, subject: Subject) -> list[str]:
 
     def takes(name: str) -> bool:
         kinds = [kind for field in fields.fields_of(name) if (kind := _kind(field))]
-        if name in fields.COMPOSITES:
-            return subject.kind == "statement"
+        if name in fields.COMPOSITES or fields.takes_sizes(name):
+            return name in fields.COMPOSITES and subject.kind == "statement"
         # A step on loops that can be kept to some temporaries is a step on those too.
         return not wanted.isdisjoint(kinds[:1]) or (temporary and "temporary" in kinds)
 
@@ -84,10 +85,11 @@ def _kind(field: Field) -> str | None:
 
 
 class Context:
-    """The statement, loop and array that a form is about, going by what was clicked."""
+    """The statement, loop and array that the form of `name` is about, going by what was clicked."""
 
-    def __init__(self, kernel: Kernel, subject: Subject) -> None:
-        self.kernel, self.subject = kernel, subject
+    def __init__(self, kernel: Kernel, subject: Subject, name: str) -> None:
+        self.kernel, self.subject, self.name = kernel, subject, name
+        self.reducing = "reduction" in name
 
     def clicked(self, kind: str) -> list[str]:
         """The subject, if it is of this kind."""
@@ -109,8 +111,9 @@ class Context:
 
     @property
     def loop(self) -> str:
-        """The loop that was clicked, or else the outermost."""
-        return [*self.clicked("loop"), *self.statement.nest, ""][0]
+        """The loop that was clicked, or else the outermost; of a reduction, if that is wanted."""
+        reduced = self.statement.reduction_loops if self.reducing else ()
+        return [*self.clicked("loop"), *reduced, *self.statement.nest, ""][0]
 
     @property
     def access(self) -> Access:
@@ -221,12 +224,14 @@ _FILLED = ("tile sizes", "peel first", "extract_subst parameters", "skew factor"
 _NAMED: Mapping[str, Callable[[Context], list[str]]] = {
     **dict.fromkeys(("tile inames", "join_inames inames"), Context.band),
     **dict.fromkeys(("sweep_inames", "buffer_inames"), Context.sweep),
-    "loop_priority": lambda c: c.band()[::-1],
+    "loop_priority": lambda c: [
+        n for n in c.statement.nest[::-1] if n in (c.loop, c.neighbour(False))
+    ],
+    "depends_on": lambda c: [q for q in c.queries()[1:] if q.startswith("id:")][:1],
     "interchange inner": lambda c: [c.neighbour(inward=True)],
     "skew by": lambda c: [c.neighbour(inward=False)],
     "fuse_loops second": lambda c: [c.next_nest()],
     "arguments": lambda c: list(c.statement.nest),
-    "reduction_inames": lambda c: c.clicked("loop") or list(c.statement.reduction_loops[-1:]),
     "privatizing_inames": lambda c: c.clicked("loop") or list(c.statement.loops[-1:]),
     "default_tag": lambda c: (
         ["l.auto"] * any(is_local(c.kernel.tags.get(n)) for n in c.statement.nest)
@@ -240,11 +245,13 @@ def _lookup(
     return table.get(f"{name} {field.name}") or table.get(field.name)
 
 
-def choices(context: Context, name: str, field: Field) -> list[str]:
-    """Values for an argument of the transformation `name` that a click can put in."""
+def choices(context: Context, field: Field) -> list[str]:
+    """Values for an argument that a click can put in."""
     if field.names is None:
-        chooser = _lookup(_CHOICES, name, field)
-        return list(dict.fromkeys(chooser(context))) if chooser else []
+        chooser = _lookup(_CHOICES, context.name, field)
+        # A docstring that lists the words an argument takes has them in quotes.
+        listed = re.findall(r'`"(\w+)"`', field.help) if field.form == "text" else []
+        return list(dict.fromkeys(chooser(context) if chooser else listed))
     if field.names.kind == "query":
         return context.queries()
     names = names_of(context.kernel, field.names.kind)
@@ -253,19 +260,19 @@ def choices(context: Context, name: str, field: Field) -> list[str]:
     return names
 
 
-def filled(context: Context, name: str) -> dict[str, str]:
+def filled(context: Context) -> dict[str, str]:
     """The text that each field of the form starts with."""
-    texts, unplaced = {}, True
+    texts, unplaced, name = {}, True, context.name
     for field in fields.fields_of(name):
-        kind, options = field.names.kind if field.names else "", choices(context, name, field)
+        kind, options = field.names.kind if field.names else "", choices(context, field)
         own = {"query": "statement", "temporary": "array"}.get(kind, kind) == context.subject.kind
         if field.names and (special := _lookup(_NAMED, name, field)):
             texts[field.name] = ",".join(special(context))
         elif own and unplaced and (kind == "query" or context.subject.name in options):
             texts[field.name] = options[0] if kind == "query" else context.subject.name
         elif options and (field.required or f"{name} {field.name}" in _FILLED):
-            read = kind == "array" and context.access.name in options
-            texts[field.name] = context.access.name if read else options[0]
+            likely = {"array": context.access.name, "loop": context.loop}.get(kind, "")
+            texts[field.name] = likely if likely in options else options[0]
         elif field.form != "values":
             texts[field.name] = fields.shown(field, field.default) if field.form == "flag" else ""
         unplaced = unplaced and not own

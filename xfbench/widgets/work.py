@@ -14,7 +14,7 @@ from xfbench.views import boxes, domain_plot, points, tables
 from xfbench.views.boxes import Drawing
 from xfbench.views.plots import Plot
 from xfbench.widgets import fields, suggestions
-from xfbench.widgets.suggestions import Subject
+from xfbench.widgets.suggestions import Context, Subject
 
 T = TypeVar("T")
 #: The name and the arguments of a step or composite.
@@ -59,12 +59,14 @@ def preview(
 
 def obstacles(kernel: Kernel, subject: Subject) -> dict[str, str]:
     """Why steps in the subject's menu do nothing as their forms are filled in."""
-    reasons, context = {}, suggestions.Context(kernel, subject)
+    reasons = {}
     for name in suggestions.offered(kernel, subject):
         if name in fields.COMPOSITES:
             continue
         try:
-            arguments = fields.arguments_of(name, suggestions.filled(context, name))
+            arguments = fields.arguments_of(
+                name, suggestions.filled(Context(kernel, subject, name))
+            )
             if apply_step(kernel, name, arguments).fingerprint == kernel.fingerprint:
                 reasons[name] = "It changes nothing here."
         except Error as error:

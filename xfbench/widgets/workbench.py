@@ -92,7 +92,7 @@ class Workbench(anywidget.AnyWidget):
         super().__init__(_identity=secrets.token_hex(8))
         self._closed = False
         _open.add(self)
-        state.changed = self._refresh
+        state.changed = self._resume
         self.on_msg(self._receive)
         self._refresh()
 
@@ -193,6 +193,13 @@ class Workbench(anywidget.AnyWidget):
                 self._refresh()
             if moved:
                 self._keep_clicks()
+
+    def _resume(self) -> None:
+        with self._state.lock:
+            before = self._state.node
+            actions.resume(self._state)
+            self._clicked |= self._state.node is not before
+            self._refresh()
 
     def _cell(self) -> dict[str, str | None]:
         sizes = f"sizes={script.literal(self.sizes)}"

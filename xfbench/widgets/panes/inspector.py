@@ -13,8 +13,8 @@ from xfbench.views.boxes import Drawing
 from xfbench.views.loop_nest import drawing_html
 from xfbench.views.markup import button, classes, join, note, prose, request, tag
 from xfbench.views.tables import call_html
-from xfbench.widgets import fields, suggestions, work
-from xfbench.widgets.actions import form_call
+from xfbench.views.witnesses import TONES
+from xfbench.widgets import fields, forms, suggestions, work
 from xfbench.widgets.fields import Field
 from xfbench.widgets.jobs import Failure, Job
 from xfbench.widgets.panes import frame, parts
@@ -53,22 +53,25 @@ def _menu(state: State, subject: Subject) -> Markup:
     names = suggestions.offered(kernel, subject)
     found = subject.name and state.analysed("Trying the steps", work.obstacles, subject)
     obstacles = found if isinstance(found, dict) else {}
-    items = (
-        tag(
-            "li",
-            button(
-                join(tag("code", name), tag("span", prose(fields.summary(name)), cls="xf-remark")),
-                request("open", name=name),
-                cls=classes("xf-item", unfit=name in obstacles),
-                aria_label=name,
-                aria_description=fields.summary(name),
-                title=obstacles.get(name),
-                data_first=not number,
-            ),
-        )
-        for number, name in enumerate(names)
-    )
+    fit = [name for name in names if name not in obstacles]
+    others = tag("li", tag("h4", "Not as their forms are filled in"), cls="xf-divider")
+    items = [_item(name, None, name == fit[0]) for name in fit]
+    items += [others] * bool(obstacles) + [_item(*pair, False) for pair in obstacles.items()]
     return tag("div", tag("ul", items, cls="xf-menu", data_roving=True), cls="xf-scroll")
+
+
+def _item(name: str, obstacle: str | None, first: bool) -> Markup:
+    summary = fields.summary(name)
+    entry = button(
+        join(tag("code", name), tag("span", prose(summary), cls="xf-remark")),
+        request("open", name=name),
+        cls=classes("xf-item", unfit=obstacle),
+        aria_label=name,
+        aria_description=summary,
+        title=obstacle,
+        data_first=first,
+    )
+    return tag("li", entry, data_key=f"{name} {obstacle is None}")
 
 
 def _form_head(state: State, form: Form) -> Markup:
@@ -78,25 +81,18 @@ def _form_head(state: State, form: Form) -> Markup:
     return join(back, tag("h3", editing, tag("code", form.name)))
 
 
-def _start(state: State, form: Form) -> Kernel | None:
-    """The kernel that the form's step is applied to."""
-    if form.editing is None:
-        return state.node.kernel
-    return (None, *state.session.node(form.editing).kernel.earlier)[-1]
-
-
 def _form(state: State, form: Form) -> Markup:
-    kernel = _start(state, form)
-    context = kernel and Context(kernel, state.view.subject or _subject_of(kernel, form))
+    kernel = forms.start(state, form)
+    context = kernel and Context(kernel, state.view.subject or _subject_of(kernel, form), form.name)
     main: list[Markup] = []
     more: list[Markup] = []
     for field in _spread(fields.fields_of(form.name), kernel):
-        options = suggestions.choices(context, form.name, field) if context else []
+        options = suggestions.choices(context, field) if context else []
         kind, text = field.names.kind if field.names else "", form.first.get(field.name, "")
         if field.form == "flag" and field.name not in form.first:
             text = fields.shown(field, field.default)
         used = bool(text) != bool(field.default) if field.form == "flag" else bool(text)
-        offered = kind == "tag" or (options and not kind) or field.help == _SIZE_HELP
+        offered = kind == "tag" or (options and not kind)
         group = main if field.required or used or offered else more
         group.append(_field(field, text, options, first=group is main and not main))
     verdict, preview = _preview(state, form, kernel)
@@ -126,17 +122,14 @@ def _subject_of(kernel: Kernel, form: Form) -> Subject:
     return Subject()
 
 
-_SIZE_HELP = "A value for this size or scalar, or nothing to leave it open."
-
-
 def _spread(found: tuple[Field, ...], kernel: Kernel | None) -> Iterator[Field]:
-    """The fields, with one for each size and scalar in place of a `**` parameter."""
+    """The fields, with one for each keyword in place of a `**` parameter."""
     for field in found:
         if field.form != "values":
             yield field
         elif kernel:
-            names = (*kernel.sizes, *kernel.scalars)
-            yield from (Field(name, "data", None, False, None, _SIZE_HELP) for name in names)
+            names = field.keywords or (*kernel.sizes, *kernel.scalars)
+            yield from (Field(name, "data", None, False, None, "") for name in names)
 
 
 def _field(field: Field, text: str, options: list[str], first: bool) -> Markup:
@@ -163,8 +156,8 @@ def _field(field: Field, text: str, options: list[str], first: bool) -> Markup:
         ]
     return tag(
         "div",
-        tag("label", tag("code", field.name), control, title=field.help.replace("`", "") or None),
-        tag("div", chips, cls="xf-chips", data_roving=True) if chips else None,
+        tag("div", tag("code", field.name), tag("div", prose(field.help), cls="xf-remark")),
+        tag("div", control, tag("div", chips, cls="xf-chips", data_roving=True) if chips else None),
         cls="xf-field",
     )
 
@@ -172,26 +165,19 @@ def _field(field: Field, text: str, options: list[str], first: bool) -> Markup:
 def _preview(state: State, form: Form, start: Kernel | None) -> tuple[Markup | None, Markup]:
     """The verdict on what the form would make, and its steps and nest."""
     try:
-        calls = [form_call(state, form)]
+        job = forms.preview_job(state, form)
     except Error as error:
         return None, note(str(error), "warn")
-    if form.editing is not None:
-        edited = state.session.node(form.editing)
-        later = state.session.line(edited.id)[edited.number + 1 :]
-        calls += [(node.step.name, node.step.arguments) for node in later]
-    sizes = state.all_sizes()
-    key = (state.node.id, form.editing, repr(calls), repr(sizes))
-    run = partial(work.call, work.preview, start, calls, sizes)
-    result = state.need(Job(("preview", key), "code", "Making the preview", run))
+    result = state.need(job)
     if not isinstance(result, tuple):
         return None, parts.awaited(result, str)
     kernel, drawing = result
     # So that the nest is there at once if the step is applied.
     state.jobs.put(state.drawing_job(kernel).key, drawing)
     run_proof = partial(proof.prove, kernel)
-    verdict = state.need(Job(("preview verdict", key), "proof", "Proving the preview", run_proof))
+    verdict = state.need(Job(("verdict", job.key), "proof", "Proving the preview", run_proof))
     first = start.next_step if start else 0
-    count = len(kernel.states) - first - len(calls) + 1
+    count = len(kernel.states) - first - len(forms.replayed(state, form))
     return parts.verdict_mark(verdict), _outcome(kernel, first, count, drawing, verdict)
 
 
@@ -203,11 +189,11 @@ def _outcome(
     verdict: proof.Verdict | Failure | None,
 ) -> Markup:
     steps = kernel.history[first : first + count]
-    bad = isinstance(verdict, proof.Verdict) and verdict.status != "proved"
+    doubted = verdict if isinstance(verdict, proof.Verdict) and verdict.status != "proved" else None
     return join(
         tag("h4", "Preview"),
         (tag("p", call_html(step)) for step in steps),
         (note(text, "warn") for step in steps for text in step.notices),
-        note(str(verdict), "bad") if bad else None,
+        doubted and note(str(doubted), TONES[doubted.status]),
         drawing_html(kernel, drawing),
     )

@@ -48,6 +48,7 @@ function painter(root, model, plot) {
   return () => {
     const before = { ...root.querySelector(".xf-inspector")?.dataset };
     const [step, hadFocus] = [currentStep(), root.contains(document.activeElement)];
+    const [nest, drafted] = [shown.nest, root.querySelector("[aria-busy=true]")];
     for (const name of PANES) {
       const html = model.get(`_${name}`);
       if (html === shown[name]) continue;
@@ -64,6 +65,9 @@ function painter(root, model, plot) {
     prepareViewports(root);
     guideFocus(root, before, hadFocus);
     if (currentStep() !== step) reveal(currentStep()?.parentElement);
+    if (nest !== shown.nest && (currentStep() !== step || drafted)) {
+      reveal(root.querySelector("[data-pane=nest] .xf-changed"));
+    }
     plot.draw();
   };
 }
