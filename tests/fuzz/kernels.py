@@ -4,6 +4,12 @@ from dataclasses import dataclass
 
 LOOPS = (("i", "j", "h"), ("p", "q", "r"), ("x", "y", "z"))
 SIZES = ("n", "m")
+#: The types that may meet in one kernel.
+MIXTURES = (
+    ("int8", "uint8", "int16", "int32", "int64"),
+    ("uint16", "uint32"),
+    ("float32", "float64"),
+)
 
 
 @dataclass(frozen=True)
@@ -21,6 +27,8 @@ class Writer:
     def __init__(self, rng):
         self.rng = rng
         self.dtype = rng.choice(["int32"] * 5 + ["int64", "float32", "float64", "complex64"])
+        self.mixture = rng.choice(MIXTURES) if rng.random() < 0.15 else (self.dtype,)
+        self.dtype = self.mixture[-1]
         self.affine = rng.random() < 0.85
         self.domains, self.lines, self.rules = [], [], {}
         self.dtypes, self.shapes, self.counts = {}, {}, {}
@@ -37,7 +45,7 @@ class Writer:
         return f"{base}{self.counts[base]}"
 
     def given(self, name, dtype=None):
-        self.dtypes[name] = dtype or self.dtype
+        self.dtypes.setdefault(name, dtype or self.rng.choice(self.mixture))
         return name
 
     @property
@@ -61,6 +69,8 @@ class Writer:
             "0 <= 2*{0} < N",
             "0 <= {0} < n and {0} < m",
             "0 <= {0} < N + 2",
+            "0 <= {0} < 8",
+            "N - 2 <= {0} < N and {0} >= 0",
             "0 <= {0} < N and {0} < 4",
             "0 <= {0} < N and ({0} < 2 or {0} > 3)",
         ]
@@ -151,7 +161,10 @@ class Writer:
         if not self.real:
             return f"conj({argument})"
         forms = ["abs({})", f"max({{}}, {self.atom(scope)})", "min({}, 2)"]
-        forms += ["({} // 3)", "({} % 5)"] if "int" in self.dtype else ["sqrt(abs({}))", "({}/4)"]
+        if "int" in self.dtype:
+            forms += ["({} // 3)", "({} % 5)", "({} & 6)", "({} >> 1)", "({}**2)", "int16({})"]
+        else:
+            forms += ["sqrt(abs({}))", "({}/4)", "floor({})", "tanh({})", "({}**2)", "({}*0.5)"]
         return self.rng.choice(forms).format(argument)
 
     def reduction(self, scope, depth):
@@ -298,7 +311,11 @@ def random_kernel(rng):
         if number and writer.chance(0.08):
             writer.lines.append("... gbarrier")
         loops = writer.nest(LOOPS[number], loops if writer.chance(0.6) else [])
-    text = "\n".join([*writer.rules.values(), *writer.lines])
+    lines = writer.lines
+    if not any(line.startswith(("if", "...", "<")) for line in lines) and writer.chance(0.3):
+        # Without blocks, each statement lies in the loops that it mentions.
+        lines = [line for line in lines if not line.startswith(("for", "end"))]
+    text = "\n".join([*writer.rules.values(), *lines])
     words = set("".join(c if c.isalnum() else " " for c in text).split())
     arguments = {
         "domains": writer.domains,

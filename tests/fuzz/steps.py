@@ -86,6 +86,20 @@ def onto_grid(rng, k):
     yield "split_iname", {**arguments, "outer_tag": f"g.{axis}", "inner_tag": f"l.{axis}"}
 
 
+@move(4)
+def vectorize(rng, k):
+    statement, lanes = rng.choice(work(k)), rng.choice([2, 4, 4, 8])
+    loop = plain_loop(rng, k, statement.loops[-1:] + statement.nest[-1:])
+    k = yield "split_iname", {"split_iname": loop, "inner_length": lanes, "inner_tag": "vec"}
+    if rng.random() < 0.3:
+        array = k.arrays[
+            rng.choice([a for a in (statement.target, *statement.reads) if a.indices]).name
+        ]
+        rank = len(array.storage.axes)
+        yield "split_array_axis", {"array_names": array.name, "axis_nr": rank - 1, "count": lanes}
+        yield "tag_array_axes", {"ary_names": array.name, "dim_tags": "c," * rank + "vec"}
+
+
 @move(2)
 def chunk(rng, k):
     arguments = {"split_iname": plain_loop(rng, k), "num_chunks": rng.randint(1, 3)}

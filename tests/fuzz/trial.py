@@ -47,11 +47,12 @@ class Outcome:
     report: str = ""
 
 
-def visible_faults(kernel, code):
+def visible_faults(kernel, code, events):
     """The first sizes at which the simulator finds a fault that matters, with the faults."""
     for seed, sizes in enumerate(allowed_sizes(kernel)):
         with suppress(TooLong):
             faults = simulate(kernel, code, sizes, seed, budget=40_000)
+            events.append("simulations of proved kernels")
             if details := [
                 f"{f.kind}: {f.detail}" for f in faults.values() if f.kind != "instance"
             ]:
@@ -94,7 +95,7 @@ def judge(kernel, options, outcome):
         if any(finding.blame == "code generator" for finding in verdict.findings):
             raise Bug("the code generator is at fault", str(verdict))
     elif verdict.status == "proved":
-        if fault := visible_faults(kernel, code):
+        if fault := visible_faults(kernel, code, outcome.events):
             raise Bug("proved, but wrong", fault)
         if options.plant:
             judge_planted(kernel, code, outcome)
@@ -106,7 +107,7 @@ def judge_planted(kernel, code, outcome):
     kind, faulty = planted(random.Random(outcome.seed), code) or (None, None)
     if kind is None:
         return
-    verdict, fault = prove_code(kernel, faulty), visible_faults(kernel, faulty)
+    verdict, fault = prove_code(kernel, faulty), visible_faults(kernel, faulty, [])
     if verdict.status == "proved" and fault:
         raise Bug(f"the audit misses: {kind}", f"{fault}\n{faulty.source}")
     try:
