@@ -1,5 +1,6 @@
 """Which loops each statement runs in, and how they nest."""
 
+from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
@@ -132,11 +133,15 @@ def order_nests(
             if small is not large:
                 large |= small
                 groups.update({(draft, loop): large for draft in small})
-    rank = {loop: number for number, loop in enumerate(domains.home)}
+    # In loopy all statements share a loop, so they must agree on the order of two.
+    blocks = [loop for draft in drafts for loop in draft.blocks] if loopy else []
+    rank = {loop: number for number, loop in enumerate(dict.fromkeys([*blocks, *domains.home]))}
+    fences = Counter(n for d in drafts if loopy and d.kind != "assign" for n in d.loops)
     writers, moved = writers_by_name(drafts), set()
     for draft in drafts:
-        loops = [*draft.blocks, *sorted(set(draft.loops) - set(draft.blocks), key=rank.__getitem__)]
-        shared_first = sorted(loops, key=lambda loop: -len(groups[draft, loop]))
+        outer = () if loopy else draft.blocks
+        loops = [*outer, *sorted(set(draft.loops).difference(outer), key=rank.__getitem__)]
+        shared_first = sorted(loops, key=lambda n: (-fences[n], -len(groups[draft, n])))
         draft.loops = _needs_first(shared_first, domains, writers)
         moved |= {draft} if shared_first != loops else set()
     return moved

@@ -47,7 +47,11 @@ class Extents:
     """Finds extents. Boxes need no isl, and statements that are alike share the work."""
 
     def __init__(
-        self, sizes: Sequence[str], assumptions: Sequence[Expr], aliases: Mapping[str, Expr], like_loopy: bool = False
+        self,
+        sizes: Sequence[str],
+        assumptions: Sequence[Expr],
+        aliases: Mapping[str, Expr],
+        like_loopy: bool = False,
     ) -> None:
         self.like_loopy = like_loopy
         self.sizes, self.assumptions, self.aliases = tuple(sizes), tuple(assumptions), aliases

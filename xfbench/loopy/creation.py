@@ -1,0 +1,135 @@
+"""`make_kernel` and `make_einsum` with loopy's arguments."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import islpy as isl
+import numpy as np
+
+from xfbench import frontend
+from xfbench.errors import ParseError
+from xfbench.frontend.einsum import einsum_text
+from xfbench.ir.steps import plain
+from xfbench.loopy import steps
+from xfbench.loopy.declarations import (
+    Assignment,
+    KernelArgument,
+    PyOpenCLTarget,
+    auto,
+    type_name,
+)
+from xfbench.loopy.diagnostic import not_supported, refuse_others
+from xfbench.loopy.unit import TranslationUnit, as_unit
+from xfbench.loopy.version import MOST_RECENT_LANGUAGE_VERSION
+
+_INITIALIZER_ELEMENTS = 512
+_HINTS = ("silenced_warnings", "tags", "index_dtype", "iname_slab_increments", "default_offset")
+
+
+def make_kernel(
+    domains: Any,
+    instructions: Any,
+    kernel_data: Any = (...,),
+    *,
+    assumptions: Any = "",
+    name: str | None = None,
+    default_order: Any = "C",
+    seq_dependencies: bool = False,
+    fixed_parameters: Mapping[str, Any] | None = None,
+    temporary_variables: Mapping[str, KernelArgument] | None = None,
+    options: Any = None,
+    target: Any = None,
+    lang_version: Any = None,
+    **others: Any,
+) -> TranslationUnit:
+    """Make a kernel as `loopy.make_kernel` does."""
+    refuse_others("make_kernel", others, _HINTS)
+    if target is not None and not isinstance(target, PyOpenCLTarget):
+        raise not_supported(f"The target {type(target).__name__}", "There is only OpenCL.")
+    if lang_version is not None and tuple(lang_version) > MOST_RECENT_LANGUAGE_VERSION:
+        raise not_supported(f"The language version {lang_version}")
+    data = _declarations(kernel_data) + _declarations((temporary_variables or {}).values())
+    named = [(one, item) for item in data for one in item.names]
+    dialect = {
+        "declarations": [item.entry(one) for one, item in named],
+        "default_order": None if default_order in ("C", auto) else default_order,
+        "seq_dependencies": bool(seq_dependencies),
+    }
+    lines = [line for one, item in named for line in _filling(one, item)] + _lines(instructions)
+    kernel = frontend.make_kernel(
+        _sets(domains),
+        lines[0] if len(lines) == 1 else lines,
+        dtypes={one: t for one, item in named if (t := type_name(item.dtype))} or None,
+        shapes={one: item.lengths for one, item in named if item.lengths is not None} or None,
+        assumptions=_sets(assumptions) or None,
+        name=name or "loopy_kernel",
+        loopy={key: value for key, value in dialect.items() if value},
+    )
+    unit = as_unit(kernel)
+    if fixed_parameters:
+        unit = steps.fix_parameters(unit, **fixed_parameters)
+    for one, item in named:
+        if one in unit.arrays and (tags := _axis_tags(item)):
+            unit = steps.apply("tag_array_axes", unit, one, tags)
+    return unit.with_options(options) if options else unit
+
+
+def make_einsum(spec: str, arg_names: Any, **options: Any) -> TranslationUnit:
+    """Make a kernel as `loopy.make_einsum` does. Its result is `out`, and `i` runs below `Ni`."""
+    domain, statement = einsum_text(spec, plain(arg_names))
+    inputs, _, output = spec.replace(" ", "").partition("->")
+    options.setdefault("name", f"einsum{len(set(inputs) - {','})}to{len(output)}_kernel")
+    return make_kernel(domain, statement, **options)
+
+
+def _sets(given: Any) -> Any:
+    if isinstance(given, list | tuple):
+        return [_sets(item) for item in given]
+    return str(given) if isinstance(given, isl.BasicSet | isl.Set) else given
+
+
+def _lines(instructions: Any) -> list[str]:
+    items = instructions if isinstance(instructions, list | tuple) else [instructions]
+    for item in items:
+        if not isinstance(item, str | Assignment):
+            raise not_supported(f"An instruction of the type {type(item).__name__}")
+    return [str(item) for item in items]
+
+
+def _declarations(given: Any) -> list[KernelArgument]:
+    """Names that are not declared are inferred, whether or not `...` asks for that."""
+    items = given.split(",") if isinstance(given, str) else given
+    if not isinstance(items, Iterable):
+        raise ParseError(f"The arguments of a kernel are a list, not {given!r:.80}.")
+    found = []
+    for item in items:
+        if isinstance(item, KernelArgument):
+            found.append(item)
+        elif isinstance(item, str) and item.strip() not in ("", "..."):
+            found.append(KernelArgument(item, kind="inferred"))
+        elif item is not ... and not isinstance(item, str):
+            raise not_supported(f"An argument of the type {type(item).__name__}")
+    return found
+
+
+def _filling(name: str, item: KernelArgument) -> list[str]:
+    """The statements that give a temporary its first values."""
+    if item.initializer is None:
+        return []
+    if item.initializer.size > _INITIALIZER_ELEMENTS:
+        what = f"An initializer of more than {_INITIALIZER_ELEMENTS} elements"
+        raise not_supported(what, "Pass the table as a ConstantArg.")
+    return [
+        f"{name}{list(index)} = {value.item()!r} {{id_prefix=fill_{name}}}"
+        for index, value in np.ndenumerate(item.initializer)
+    ]
+
+
+def _axis_tags(item: KernelArgument) -> Any:
+    if item.strides is None or item.strides is auto:
+        return item.dim_tags
+    strides = item.strides.split(",") if isinstance(item.strides, str) else item.strides
+    texts = [text for stride in strides if (text := str(stride).strip(" ()"))]
+    if all(text.isdigit() for text in texts):
+        return [f"stride:{text}" for text in texts]
+    raise not_supported("A stride that is not a number", "Give order= or dim_tags=.")

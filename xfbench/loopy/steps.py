@@ -1,0 +1,174 @@
+"""xfbench's transformations, taking loopy's objects and keeping to loopy's reading of a kernel."""
+
+import functools
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from xfbench.errors import Error, Notice, TransformError
+from xfbench.ir.kernel import Kernel
+from xfbench.ir.steps import REGISTRY, plain, replay
+from xfbench.ir.tags import is_hardware, is_local
+from xfbench.ir.traverse import free_variables
+from xfbench.loopy.declarations import AddressSpace, auto, space_name, type_name
+from xfbench.loopy.execution import declarations
+from xfbench.loopy.unit import Instruction, TranslationUnit, as_unit
+from xfbench.transforms.arguments import name_list
+from xfbench.transforms.query import select
+
+_KERNEL_KEYWORDS = ("kernel", "t_unit", "program", "prog")
+
+
+def _translated(value: Any) -> Any:
+    """An argument of loopy's as one of ours."""
+    if value is auto or isinstance(value, AddressSpace):
+        return space_name(value)
+    if isinstance(value, Instruction):
+        return value.id
+    if isinstance(value, Mapping):
+        return {key: _translated(item) for key, item in value.items()}
+    if type(value) in (list, tuple, set, frozenset):
+        return type(value)(map(_translated, value))
+    if isinstance(value, type) and value.__name__.endswith(("Tag", "TagBase")):
+        return value.__name__
+    # isl's sets and maps, and pymbolic's expressions, print as the text that means them.
+    foreign = type(value).__module__.partition(".")[0] in ("islpy", "pymbolic")
+    return str(value) if foreign else value
+
+
+def apply(name: str, *args: Any, **kwargs: Any) -> TranslationUnit:
+    """Carry out the transformation `name`."""
+    given = [kwargs.pop(key) for key in _KERNEL_KEYWORDS if key in kwargs]
+    kernel, *rest = [*given, *args] or [None]
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        result = REGISTRY[name].function(kernel, *map(_translated, rest), **_translated(kwargs))
+    for warning in caught:
+        warnings.warn(warning.message, stacklevel=3)
+    return as_unit(_with_parallel_loops(result), kernel)
+
+
+def wrapped(name: str) -> Callable[..., TranslationUnit]:
+    """The transformation `name` for this module."""
+
+    @functools.wraps(REGISTRY[name].function)
+    def step(*args: Any, **kwargs: Any) -> TranslationUnit:
+        return apply(name, *args, **kwargs)
+
+    return step
+
+
+def _dialect(kernel: Kernel) -> Mapping[str, Any] | None:
+    found: Mapping[str, Any] | None = kernel.states[0].step.arguments.get("loopy")
+    return found
+
+
+def _reread(kernel: Kernel, **changes: Any) -> Kernel:
+    """`kernel` with its text read anew, and its steps replayed, if the original then differs."""
+    first, *later = kernel.history
+    original = first.name, {**first.arguments, "loopy": {**(_dialect(kernel) or {}), **changes}}
+    try:
+        if replay([original]).statements == kernel.states[0].statements:
+            return kernel
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", Notice)
+            return replay([original, *((step.name, step.arguments) for step in later)])
+    except Error:
+        # The proof then judges the steps against the text as it was read before.
+        return kernel
+
+
+def _with_parallel_loops(kernel: Kernel) -> Kernel:
+    """In loopy, tags decide whether a barrier or a shared temporary cuts a loop in two."""
+    original, dialect = kernel.states[0], _dialect(kernel)
+    barriers = any(s.kind.endswith("barrier") and s.nest for s in original.statements)
+    tiles = any(array.temporary and array.shape for array in original.arrays.values())
+    if dialect is None or not (barriers or tiles or dialect.get("parallel")):
+        return kernel
+    parallel = dict(dialect.get("parallel", {}))
+    for statement in kernel.statements:
+        for loop, value in statement.origin.loops if statement.origin else ():
+            tags = [kernel.tags.get(name) for name in free_variables(value)]
+            if any(map(is_local, tags)):
+                parallel[loop] = "l"
+            elif any(map(is_hardware, tags)):
+                parallel.setdefault(loop, "g")
+    if parallel == dialect.get("parallel", {}):
+        return kernel
+    return _reread(kernel, parallel=parallel)
+
+
+def add_dependency(kernel: Kernel, insn_match: Any, depends_on: Any) -> TranslationUnit:
+    """Order statements. In loopy that says what the kernel means, so the original follows suit."""
+    result = apply("add_dependency", kernel, insn_match, depends_on)
+    dialect = _dialect(result)
+    if dialect is None or result.statements == kernel.statements:
+        return result
+
+    def ids(query: Any) -> list[str]:
+        if not isinstance(query, str) or ":" not in query:
+            return name_list(plain(_translated(query)))
+        return [statement.id for statement in select(kernel, query)]
+
+    pairs = [[a, b] for a in ids(insn_match) for b in ids(depends_on) if a != b]
+    return as_unit(_reread(result, dependencies=[*dialect.get("dependencies", ()), *pairs]), kernel)
+
+
+def _spare(kernel: Kernel) -> set[str]:
+    """The names that were declared, but that the kernel does not use or has fixed."""
+    return {*declarations(kernel), *kernel.fixed} - {*kernel.arrays, *kernel.scalars, *kernel.sizes}
+
+
+def add_dtypes(kernel: Kernel, dtype_dict: Mapping[Any, Any]) -> TranslationUnit:
+    """Give types to arguments and temporaries."""
+    unit = as_unit(kernel)
+    pairs = ((name, dtype) for key, dtype in dtype_dict.items() for name in name_list(plain(key)))
+    types = {name: type_name(dtype) for name, dtype in pairs if name not in _spare(unit)}
+    return apply("add_dtypes", unit, types) if types else unit
+
+
+def add_and_infer_dtypes(
+    prog: Kernel,
+    dtype_dict: Mapping[Any, Any],
+    expect_completion: bool = False,
+    kernel_name: str | None = None,
+) -> TranslationUnit:
+    """The same as `add_dtypes`: the other types are inferred whenever they are needed."""
+    return add_dtypes(prog, dtype_dict)
+
+
+def fix_parameters(kernel: Kernel, within: Any = None, **values: Any) -> TranslationUnit:
+    """Replace sizes or scalars by numbers. As in loopy, one that is not there is passed over."""
+    unit = as_unit(kernel)
+    used = {name: value for name, value in values.items() if name in unit.names()}
+    for name in values:
+        if name not in used and name not in _spare(unit):
+            warnings.warn(f"fix_parameters: the kernel has no {name!r}.", Notice, stacklevel=2)
+    return apply("fix_parameters", unit, within=within, **used) if used else unit
+
+
+def set_options(kernel: Kernel, *args: Any, **kwargs: Any) -> TranslationUnit:
+    """Set `return_dict`, `write_code` or `build_options` for the calls of a kernel."""
+    return as_unit(kernel).with_options(*args, **kwargs)
+
+
+def unchanged(kernel: Kernel, *_: Any, **__: Any) -> TranslationUnit:
+    """The kernel as it is. What loopy needs this step for happens by itself here."""
+    return as_unit(kernel)
+
+
+def fuse_kernels(kernels: Any, suffixes: Any = None, data_flow: Any = None) -> TranslationUnit:
+    """One kernel that does the work of all of `kernels`."""
+    kernels = [as_unit(kernel) for kernel in kernels]
+    fused = REGISTRY["fuse_kernels"].function(kernels, suffixes, data_flow)
+    return as_unit(fused, kernels[0])
+
+
+def find_instructions(kernel: Kernel, insn_match: Any) -> list[Instruction]:
+    """The statements that a query matches."""
+    try:
+        return [Instruction(statement) for statement in select(as_unit(kernel), insn_match)]
+    except TransformError:
+        if isinstance(insn_match, str):
+            return []
+        raise
