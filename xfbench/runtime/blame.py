@@ -27,11 +27,11 @@ def first_bad_step(last: int, passes: Callable[[int], bool | None], hint: int | 
     low, high = -1, max(last - _WALKED, 0)
     while high - low > 1:
         middle = (low + high) // 2
-        step = next((s for s in range(middle, low, -1) if passes(s) is not None), None)
-        if step is None or passes(step):
+        runnable = next((s for s in range(middle, low, -1) if passes(s) is not None), None)
+        if runnable is None or passes(runnable):
             low = middle
         else:
-            high = bad = step
+            high = bad = runnable
     return bad
 
 

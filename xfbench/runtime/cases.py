@@ -82,7 +82,7 @@ def _case(
     # This fails before any data is made, if the arrays are too large.
     shapes_within(kernel, sizes, budget)
     inputs, outcome = _first_valid(
-        kernel, sizes, recipe, given, lambda *data: execute(kernel, *data, budget, track=True)
+        kernel, sizes, recipe, given, partial(execute, kernel, budget=budget, track=True)
     )
     expected = {
         name: Expectation.bounded(values, outcome.written[name], outcome.errors[name])

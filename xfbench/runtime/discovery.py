@@ -31,7 +31,12 @@ _probed: dict[Device, str] = {}
 @cache
 def _scratch_folder() -> str:
     folder, owner = tempfile.mkdtemp(prefix="xfbench-"), os.getpid()
-    atexit.register(lambda: os.getpid() == owner and shutil.rmtree(folder, ignore_errors=True))
+
+    @atexit.register
+    def remove() -> None:
+        if os.getpid() == owner:
+            shutil.rmtree(folder, ignore_errors=True)
+
     return folder
 
 

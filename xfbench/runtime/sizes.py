@@ -1,11 +1,11 @@
 """Sizes: checking those that are given, and solving the others from the shapes of arrays."""
 
-import numbers
 import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import islpy as isl
+import numpy as np
 
 from xfbench.errors import ArgumentError, unknown_name
 from xfbench.ir.affine import is_affine, is_affine_condition, linear
@@ -33,7 +33,7 @@ def given_sizes(kernel: Kernel, sizes: object) -> dict[str, int]:
     found = {}
     for name, value in named(sizes, "sizes").items():
         if name in kernel.fixed:
-            if not isinstance(value, numbers.Number) or value != kernel.fixed[name]:
+            if not np.array_equal(value, kernel.fixed[name]):
                 raise ArgumentError(f"{name} was fixed at {kernel.fixed[name]}; {value} was given.")
         elif name in kernel.sizes:
             found[name] = _size(name, value)
