@@ -41,10 +41,9 @@ def driver_copy_rate(name: str, platform: str, size: int) -> float:
         for d in p.get_devices()
         if (" ".join(d.name.split()), p.name.strip()) == (name, platform)
     )
-    queue = cl.CommandQueue(
-        cl.Context([handle]), properties=cl.command_queue_properties.PROFILING_ENABLE
-    )
-    source, target = (cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, size) for _ in range(2))
+    context = cl.Context([handle])
+    queue = cl.CommandQueue(context, properties=cl.command_queue_properties.PROFILING_ENABLE)
+    source, target = (cl.Buffer(context, cl.mem_flags.READ_WRITE, size) for _ in range(2))
     cl.enqueue_copy(queue, source, np.random.default_rng(0).random(size // 4, np.float32))
     events = [cl.enqueue_copy(queue, target, source) for _ in range(30)]
     queue.finish()
