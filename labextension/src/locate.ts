@@ -15,7 +15,10 @@ export interface Home {
 
 /** If `widget` is a second view of a cell's output, that cell. */
 export function homeOfView(widget: Widget, notebooks: INotebookTracker): Home | undefined {
-  if (!(widget instanceof MainAreaWidget) || !widget.hasClass("jp-LinkedOutputView")) {
+  if (
+    !(widget instanceof MainAreaWidget) ||
+    !(widget.content as Widget).hasClass("jp-LinkedOutputView")
+  ) {
     return undefined;
   }
   // JupyterLab does not export the class of this content.
