@@ -5,6 +5,7 @@ emitted tree, every work item of every group, and notes each conflict that no ba
 its findings hold for every interleaving. Neither uses isl, `proof/` or `runtime/`.
 """
 
+from collections import Counter
 from dataclasses import dataclass
 from itertools import product
 
@@ -18,6 +19,8 @@ from xfbench.ir.types import with_types
 
 #: Inputs whose names start like this hold indices or counts, from 0 up to this.
 INDEX_INPUTS = {"ix": 4, "cnt": 3}
+#: The kinds of fault that bear a witness out, but need have no effect on the results.
+LATENT = ("instance", "lanes")
 
 
 class TooLong(Exception):
@@ -26,10 +29,11 @@ class TooLong(Exception):
 
 @dataclass(frozen=True)
 class Fault:
-    """`kind` is "value", "race", "uninitialised", "bounds", "barrier" or "instance".
+    """`kind` is "value", "race", "uninitialised", "bounds", "barrier", or one of `LATENT`.
 
     An "instance" fault says that an iteration of the original is missing or computed something
-    else. It relies on the statements' claims of origin, and may have no effect on the result.
+    else, going by the statements' claims of origin. A "lanes" fault is a conflict between the
+    lanes of a `vec` loop, which does no harm if they happen to be emitted as a plain loop.
     """
 
     kind: str
@@ -156,20 +160,26 @@ class Original(Machine):
 
 
 class Device(Machine):
-    """What emitted code does on a device."""
+    """What emitted code does on a device. `executed` counts each instance on each work item."""
 
     def __init__(self, code, sizes, seed=0, budget=200_000):
         super().__init__(code.program.kernel, sizes, seed, budget)
         self.statements = {statement.id: statement for statement in self.kernel.statements}
-        self.launches = 0
-        self.group = self.item = self.updating = None
-        self.epochs, self.touched = {}, {}
+        self.launches, self.executed = 0, Counter()
+        self.group = self.item = self.ids = self.lane = self.updating = None
+        self.epochs, self.touched, self.lane_users = {}, {}, {}
         for _ in self.run(code.body, dict(self.env), ()):
             self.fault("barrier", "a barrier stands outside every launch")
 
     def cell(self, name, index, write):
         super().cell(name, index, write)
         space = self.kernel.arrays[name].space
+        if self.lane:
+            vector, lane = self.lane
+            users = self.lane_users.setdefault((vector, name, index), set())
+            if any(other != lane and (write or wrote) for other, wrote in users):
+                self.fault("lanes", f"{name}{list(index)}, in statement {vector[0]}")
+            users.add((lane, write))
         if space == "private":
             return name, index, self.launches, self.group, self.item
         cell = (name, index, self.launches, self.group) if space == "local" else (name, index)
@@ -208,21 +218,29 @@ class Device(Machine):
             else:
                 yield node, iteration
 
-    def assign(self, node, lanes):
+    def assign(self, node, envs):
+        """Run an assignment in each of `envs`, with all the reads before any write."""
         pending = []
-        for env in lanes:
+        for env in envs:
             self.spend()
+            bound = {name: self.number(value, env) for name, value in node.bindings.items()}
+            self.executed[node.statement, frozenset(bound.items()), self.ids] += 1
+            self.lane = self.lane_of(node.statement, bound)
             place = self.place(node.target, env)
             self.updating = place if node.atomic else None
-            pending.append((place, self.value(node.value, env), env))
+            pending.append((place, self.value(node.value, env), {**env, **bound}, self.lane))
         origin = self.statements[node.statement].origin
-        for place, value, env in pending:
+        for place, value, env, self.lane in pending:
             value = self.store(place, value)
             if origin and not node.atomic:
-                point = {**env, **{n: self.number(e, env) for n, e in node.bindings.items()}}
-                loops = frozenset((name, self.number(e, point)) for name, e in origin.loops)
+                loops = frozenset((name, self.number(e, env)) for name, e in origin.loops)
                 self.instances.setdefault((origin.statement, loops), []).append(value)
-        self.updating = None
+        self.updating = self.lane = None
+
+    def lane_of(self, statement, bound):
+        """Which vector operation an instance is part of, and its lane; None if it is scalar."""
+        lane = {item for item in bound.items() if self.kernel.tags.get(item[0]) == "vec"}
+        return lane and ((statement, frozenset(bound.items() - lane), self.ids), frozenset(lane))
 
     def launch(self, function, env):
         self.launches += 1
@@ -243,12 +261,13 @@ class Device(Machine):
                 for loop, value in function.definitions.items():
                     own[loop] = self.number(value, own)
                 walkers.append(self.run(function.body, own, ()))
-            self.run_group(walkers)
+            self.run_group(walkers, [(*group.values(), *item.values()) for item in items])
 
-    def run_group(self, walkers):
+    def run_group(self, walkers, ids):
         while walkers:
             stops = []
             for self.item, walker in enumerate(walkers):
+                self.ids = ids[self.item]
                 stops.append(next(walker, None))
             if len({stop and (id(stop[0]), stop[1]) for stop in stops}) > 1:
                 self.fault("barrier", "the work items of a group do not meet at one barrier")

@@ -8,14 +8,14 @@ from dataclasses import dataclass, field
 import xfbench as xb
 from tests.fuzz.planting import planted
 from tests.fuzz.scripts import allowed_sizes, grow, kernel_of, script_text, shrunk
-from tests.fuzz.simulator import TooLong, simulate
+from tests.fuzz.simulator import LATENT, Device, TooLong, simulate
 from xfbench.codegen import build
 from xfbench.proof import prove_code, prove_state
 from xfbench.runtime import DoesNotFit
 
 #: The faults of the simulator that bear out each kind of finding. Any fault bears out the others.
 CONFIRMING = {
-    "race": {"race"},
+    "race": {"race", "lanes"},
     "missing barrier": {"race"},
     "out of bounds": {"bounds"},
     "divergent barrier": {"barrier"},
@@ -54,21 +54,26 @@ def visible_faults(kernel, code, events):
             faults = simulate(kernel, code, sizes, seed, budget=40_000)
             events.append("simulations of proved kernels")
             if details := [
-                f"{f.kind}: {f.detail}" for f in faults.values() if f.kind != "instance"
+                f"{f.kind}: {f.detail}" for f in faults.values() if f.kind not in LATENT
             ]:
                 return f"at {sizes}: {'; '.join(details)}"
     return None
 
 
+def _shows(kernel, code, sizes, seed, wanted):
+    faults = simulate(kernel, code, sizes, seed)
+    if wanted or faults or code.body == build(kernel).body:
+        return bool(wanted.intersection(faults) if wanted else faults)
+    # The audit is right to object to a planted fault that runs other instances, even harmlessly.
+    return Device(code, sizes, seed).executed != Device(build(kernel), sizes, seed).executed
+
+
 def replay_witnesses(kernel, code, findings, events):
     for finding in findings:
         wanted = CONFIRMING.get(finding.kind)
-        if wanted == {"race"} and "vec" in kernel.tags.values():
-            wanted = None  # The simulator runs vector lanes in step, so they show wrong values.
         try:
             # Where the fault lies under a condition on data, only some data bring it out.
-            runs = (simulate(kernel, code, finding.sizes, seed) for seed in range(24))
-            if not any(wanted.intersection(faults) if wanted else faults for faults in runs):
+            if not any(_shows(kernel, code, finding.sizes, seed, wanted) for seed in range(24)):
                 raise Bug(f"a witness of {finding.kind} does not replay", finding.message)
             events.append("witnesses replayed")
         except TooLong:
