@@ -96,7 +96,7 @@ class Schedule:
 
     def spread(self, loops: Sequence[str]) -> list[str]:
         """Put the three longest tile loops on work-groups. Gives all, outermost first."""
-        longest = sorted(loops[::-1], key=lambda loop: -self.count(loop))
+        longest = sorted(loops, key=self.count)[::-1]
         tags = dict(zip((self.blocks[loop] for loop in longest), GROUP_AXES, strict=False))
         self.tag(tags)
         return [*reversed(tags), *(self.blocks[n] for n in loops if self.blocks[n] not in tags)]

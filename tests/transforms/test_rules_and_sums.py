@@ -1,0 +1,151 @@
+import json
+
+import pytest
+
+import xfbench as xb
+from tests.transforms.verdicts import assert_refuted, assert_right, kernel
+
+pytestmark = pytest.mark.device
+
+LINE = "{[i]: 0<=i<n}"
+CUBE = "{[i,j,k]: 0<=i<n and 0<=j<m and 0<=k<l}"
+hoist = xb.hoist_invariant_multiplicative_terms_in_sum_reduction
+extract = xb.extract_multiplicative_terms_in_sum_reduction_as_subst
+
+
+def value(k):
+    return str(k.statements[-1].value)
+
+
+@pytest.mark.parametrize(
+    ("text", "template", "parameters", "expected"),
+    [
+        ("a[i]*a[i] + a[i+1]*a[i+1]", "a[p]*a[p]", "p", "f(i) + f(i + 1)"),
+        ("b[i]*3*a[i]", "a[p]*b[p]", "p", "f(i)*3"),
+        ("a[i+3] - a[2*i+1]", "a[p+1]", "p", "f(i + 2) - f(2*i)"),
+        ("5*b[i]**2 + 7*b[i]**2", "alpha*b[i]**2", "alpha", "f(5) + f(7)"),
+    ],
+)
+def test_extract_subst(text, template, parameters, expected):
+    k = xb.extract_subst(kernel(LINE, f"o[i] = {text}"), "f", template, parameters)
+    assert value(k) == expected
+    assert_right(k)
+    assert not xb.expand_subst(k).rules
+
+
+def test_a_rule_can_hold_a_reduction():
+    k = xb.extract_subst(kernel(CUBE, "o[i,j] = j*sum(k, a[i,k])"), "f", "sum(k, a[p,k])", "p")
+    assert value(k) == "j*f(i)"
+    assert_right(xb.precompute(k, "f"))
+
+
+def test_expand_subst_keeps_a_rule_that_is_still_used():
+    k = kernel(LINE, "f(p) := 2*a[p]\n o[i] = f(i)\n q[i] = f(i+1)")
+    k = xb.expand_subst(k, within="writes:q")
+    assert (value(k), list(k.rules)) == ("2*a[i + 1]", ["f"])
+
+
+def test_assignment_to_subst():
+    k = kernel("{[i,j]: 0<=i<=n and 0<=j<n}", "<>t[i] = 2*a[i]\n o[j] = t[j] + t[j+1]")
+    k = xb.assignment_to_subst(k, "t")
+    assert str(k.rules["t_subst"]) == "t_subst(i_0) := 2*a[i_0]"
+    assert "t" not in k.arrays
+    assert_right(k)
+    k = xb.assignment_to_subst(kernel(LINE, "<>s = a[i] + i\n o[i] = s*s"), "s", "i")
+    assert value(k) == "s_subst(i)*s_subst(i)"
+    assert_right(k)
+
+
+def test_recomputing_from_what_has_changed_is_refuted():
+    k = kernel(LINE, "<>t = a[i]\n a[i] = 0 {id=clear}\n o[i] = t {dep=clear}")
+    assert_refuted(xb.assignment_to_subst(k, "t"))
+
+
+@pytest.mark.parametrize("op", ["sum", "max"])
+def test_splitting_a_reduction(op):
+    k = kernel("{[j,k]: 0<=k<=j<n}", f"o[0] = {op}([j,k], a[j,k])")
+    inward = xb.split_reduction_inward(k, "j")
+    assert value(inward) == f"{op}(k, {op}(j, a[j, k]))"
+    assert_right(inward)
+    assert_right(xb.split_reduction_outward(xb.split_iname(k, "k", 3), "k_outer"))
+
+
+def test_two_stages_by_hand():
+    k = xb.split_iname(kernel(LINE, "o[0] = sum(i, a[i])"), "i", 4)
+    k = xb.reduction_arg_to_subst_rule(xb.split_reduction_outward(k, "i_inner"), "i_inner")
+    assert value(k) == "sum(i_inner, red_i_inner_arg(i_inner))"
+    k = xb.precompute(
+        k, "red_i_inner_arg", "i_inner", temporary_address_space="global", default_tag="g.0"
+    )
+    assert_right(k)
+
+
+def test_hoisting_and_naming_factors():
+    k = hoist(kernel(CUBE, "o[i] = sum([j,k], a[i,j]*b[j,k]*w[j]*x[k])"), "k")
+    assert value(k) == "sum(j, a[i, j]*w[j]*sum(k, b[j, k]*x[k]))"
+    named = extract(k, None, "f", "j", lambda factor: "a[" not in str(factor))
+    assert value(named) == "sum(j, a[i, j]*f(j))"
+    recorded = json.loads(json.dumps(named.history[-1].arguments))
+    assert recorded["terms_filter"] == ["w[j]", "sum(k, b[j, k]*x[k])"]
+    assert extract(k, **recorded).fingerprint == named.fingerprint
+    assert extract(k, None, "f", "j").fingerprint == named.fingerprint
+    assert_right(xb.precompute(named, "f", "j"))
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("o[i] += a[i,j]", "o[i] + sum(j, a[i, j])"),
+        ("o[i] = 0\n o[i] += a[i,j]", "sum(j, a[i, j])"),
+        ("o[i] = max(o[i], a[i,j])", "max(o[i], max(j, a[i, j]))"),
+    ],
+)
+def test_update_to_reduction(text, expected):
+    k = xb.update_to_reduction(kernel("{[i,j]: 0<=i<n and 0<=j<m}", text), "j")
+    assert value(k) == expected
+    assert_right(k)
+
+
+def test_a_running_total_that_is_read_is_no_reduction():
+    k = kernel("{[i,j]: 0<=i,j<n}", "s[i] += a[i,j]\n o[i,j] = s[i]")
+    assert_refuted(xb.update_to_reduction(k, "j", within="writes:s"))
+
+
+@pytest.mark.both_drivers
+@pytest.mark.parametrize(
+    ("domain", "text", "size", "groups"),
+    [
+        (LINE, "o[0] = sum(i, a[i]*b[i])", 5, 3),
+        ("{[i]: -3<=i<n}", "o[0] = 1 + min(i, a[i+3])", 2, 7),
+        ("{[r,i]: 0<=r<m and 0<=i<n}", "o[r] = sum(i, a[r,i])", 4, 2),
+        ("{[r,i]: 0<=r<m and 0<=i<n}", "o[0] = sum([r,i], a[r,i])", 4, 1),
+    ],
+)
+def test_parallelize_reduction(domain, text, size, groups):
+    k = xb.parallelize_reduction(kernel(domain, text), "i", size, groups)
+    assert xb.generate_opencl(k).count("__kernel") == 2
+    assert_right(k)
+
+
+@pytest.mark.parametrize(
+    ("step", "message"),
+    [
+        (lambda k: xb.extract_subst(k, "a", "x[p]", "p"), "already in use"),
+        (lambda k: xb.extract_subst(k, "f", "x[p] + 1", "p"), "Nothing"),
+        (lambda k: xb.extract_subst(k, "f", "x[k]", "p"), "does not mention 'p'"),
+        (lambda k: xb.extract_subst(k, "f", "x[", "p"), r"\^"),
+        (lambda k: xb.precompute(k, "f"), "no rule named 'f'"),
+        (lambda k: xb.split_reduction_inward(k, "i"), "No reduction runs over 'i'"),
+        (lambda k: xb.split_reduction_outward(k, []), "at least one"),
+        (lambda k: hoist(k, "j"), "is a max, not a sum"),
+        (lambda k: extract(k, None, "f", "k", ["y[k]"]), "no factor named"),
+        (lambda k: extract(k, None, "f", "k", lambda factor: False), "None of the factors"),
+        (lambda k: xb.assignment_to_subst(k, "x"), "No assignment to 'x'"),
+        (lambda k: xb.update_to_reduction(k, "i"), "not an update"),
+        (lambda k: xb.parallelize_reduction(k, "k", 0), "at least 1"),
+        (lambda k: xb.parallelize_reduction(k, "i"), "No reduction"),
+    ],
+)
+def test_refusals(step, message):
+    with pytest.raises(xb.Error, match=message):
+        step(kernel(CUBE, "o[i] = sum(k, a[i,k]*x[k]) + max(j, b[j])"))
