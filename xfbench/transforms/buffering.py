@@ -29,6 +29,20 @@ from xfbench.transforms.templates import parse_template
 from xfbench.transforms.uses import Use, find_uses, replace_uses
 
 
+def _is_overwritten(kernel: Kernel, tile: Tile) -> bool:
+    """Whether every write surely happens, and each read follows one of the same element."""
+    pairs = zip(tile.footprint.pieces, tile.uses, strict=True)
+    if any(use.is_write and len(piece.conditions) < len(use.conditions) for piece, use in pairs):
+        return False
+
+    def precedes(write: Use, read: Use) -> bool:
+        first, second = (placement.index_of(kernel, use.statement) for use in (write, read))
+        alike = write.args == read.args and set(write.conditions) <= set(read.conditions)
+        return write.is_write and alike and first < second
+
+    return all(use.is_write or any(precedes(w, use) for w in tile.uses) for use in tile.uses)
+
+
 class _Bufferer(Fetcher):
     """A fetch whose temporary takes the writes too, and is stored back afterwards."""
 
@@ -82,9 +96,7 @@ class _Bufferer(Fetcher):
             helpers.append(self._store(tile, array.name))
             last = placement.run_inside(kernel, placement.index_of(kernel, company[-1]), tile.outer)
             kernel = placement.insert_apart(kernel, last.stop, helpers[-1], tile.outer)
-        counts = zip(tile.footprint.pieces, tile.uses, strict=True)
-        certain = all(u.is_write and len(p.conditions) == len(u.conditions) for p, u in counts)
-        if self.init is not None or not certain:
+        if self.init is not None or not _is_overwritten(self.kernel, tile):
             copy, _ = self._copy(tile, array.name, "init")
             value = copy.value if self.init is None else substitute(self.init, {"base": copy.value})
             helpers.append(replace(copy, value=value))

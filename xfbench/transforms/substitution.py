@@ -173,6 +173,21 @@ def _as_rule(kernel: Kernel, writer: Statement, extra: Sequence[str], taken: set
     return Rule(name, tuple(parameters), tidy(value, kernel.integers.union(parameters)))
 
 
+def _definition(kernel: Kernel, earlier: Sequence[int], place: int) -> Statement:
+    """The last of the assignments at `earlier`, if the reader at `place` can see no other."""
+    writer = kernel.statements[earlier[-1]]
+    name = writer.target.name
+    later = [n for n in placement.writers(kernel, [name]) if n >= place]
+    around = set(placement.shared_between(kernel, earlier[-1], place))
+    carried = any(not around.issuperset(placement.shared_between(kernel, n, place)) for n in later)
+    if carried or any(read.name == name for read in expand_statement(writer, kernel).reads):
+        raise TransformError(
+            f"Statement {kernel.statements[place].id!r} reads values of {name!r} that several "
+            "assignments or iterations build up, and one rule cannot stand for those."
+        )
+    return writer
+
+
 def _without_array(kernel: Kernel, name: str) -> Kernel:
     for place in reversed(placement.writers(kernel, [name])):
         kernel = placement.remove(kernel, place)
@@ -220,7 +235,7 @@ def assignment_to_subst(
             continue
         if not earlier:
             raise TransformError(f"No assignment to {name!r} comes before statement {reader.id!r}.")
-        writer = kernel.statements[earlier[-1]]
+        writer = _definition(kernel, earlier, place)
         if writer.id not in rules:
             rules[writer.id] = _as_rule(kernel, writer, extra, taken)
         rule = rules[writer.id]

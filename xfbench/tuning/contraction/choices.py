@@ -66,6 +66,8 @@ def _target(target: object, device: Any) -> _Target:
 
 
 def _fits(shape: Contraction, tiling: GpuTiling, target: _Target) -> bool:
+    if not shape.free:
+        return True
     items = tiling.column_items * tiling.row_items
     return items <= target.work_items and local_bytes(shape, tiling) <= target.local_memory
 
@@ -125,7 +127,7 @@ def _schedule(
     kernel, shapes = _prepared(kernel, tuple(sizes.items()))
     for shape in shapes:
         tiling = replace(_usual(shape, target), **(chosen if shape is shapes[0] else {}))
-        if isinstance(tiling, GpuTiling) and shape.free and not _fits(shape, tiling, target):
+        if isinstance(tiling, GpuTiling) and not _fits(shape, tiling, target):
             raise TransformError(
                 f"These tiles need {tiling.column_items * tiling.row_items} work items and about "
                 f"{local_bytes(shape, tiling):,} bytes of local memory; there are "

@@ -1,5 +1,6 @@
 """The GPU form: tiles in local memory, and a tile of the result in each work item's registers."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -162,6 +163,25 @@ def local_bytes(shape: Contraction, tiling: GpuTiling) -> int:
     return int(1.13 * elements * shape.itemsize * (2 if tiling.buffers == 3 else 1))
 
 
+def _shares(lengths: Sequence[int], group: Sequence[Part]) -> list[list[Part]] | None:
+    """The axes of the group that each axis of a tile takes; None if work items would be idle.
+
+    This spares the divisions that a joined loop needs. `l.0` goes along the last axis.
+    """
+    best, fewest = None, math.floor(1.15 * ceil_div(math.prod(lengths), _tile_length(group))) + 1
+    for choice in itertools.product(reversed(range(len(lengths))), repeat=len(group)):
+        shares = [
+            [p for p, c in zip(group, choice, strict=True) if c == n] for n in range(len(lengths))
+        ]
+        turns = math.prod(
+            ceil_div(n, _tile_length(s)) for n, s in zip(lengths, shares, strict=True)
+        )
+        run = _tile_length(shares[-1]) if group and group[0] in shares[-1] else 0
+        if turns < fewest and run >= min(8, lengths[-1]):
+            best, fewest = shares, turns
+    return best
+
+
 class _Builder(Schedule):
     """Applies a tiling."""
 
@@ -186,18 +206,22 @@ class _Builder(Schedule):
             return own
         lanes: list[str] = []
         if width > 1 and not operand.computed and lengths[loops[-1]] % width == 0:
+            length = lengths[loops[-1]] // width
             loops[-1], lanes = self.split(
                 loops[-1], [Part("lane", width, "vec")], fetch.tile, "vector"
             )
-        flat = loops[0]
-        if len(loops) > 1:
+            lengths[loops[-1]] = length
+        shares = _shares([lengths[loop] for loop in loops], group)
+        if shares is None and len(loops) > 1:
             flat = self.fresh(f"{fetch.tile}_flat")
             self.nest([*loops, *own])
             self.kernel = join_inames(self.kernel, loops, flat)
-        turn, _ = self.split(flat, group, fetch.tile, "turn")
-        turns = constant_extent(self.kernel, self.kernel.statement(fetch.statement), turn) or 1
-        self.tag(dict.fromkeys([*own, turn] if turns <= _UNROLLED_TURNS else own, "unr"))
-        return [turn, *lanes] if turns <= _UNROLLED_TURNS and not own else []
+            lengths[flat], loops = math.prod(lengths[loop] for loop in loops), [flat]
+        pairs = list(zip(loops, shares or [group], strict=True))
+        turns = [self.split(loop, parts, loop, "turn")[0] for loop, parts in pairs]
+        count = math.prod(ceil_div(lengths[loop], _tile_length(parts)) for loop, parts in pairs)
+        self.tag(dict.fromkeys([*own, *turns] if count <= _UNROLLED_TURNS else own, "unr"))
+        return [*turns, *lanes] if count <= _UNROLLED_TURNS and not own else []
 
     def through_registers(self, fetch: Fetch, loops: Sequence[str]) -> str | None:
         """Load what a work item copies into registers first."""
@@ -205,9 +229,7 @@ class _Builder(Schedule):
         if not (loops and isinstance(value, Access)):
             return None
         name = self.fresh(f"{value.name}_next")
-        names = [
-            self.fresh(f"{name}_{role}") for role, _ in zip(("turn", "lane"), loops, strict=False)
-        ]
+        names = [self.fresh(f"{name}_{number}") for number in range(len(loops))]
         self.kernel = precompute(
             self.kernel,
             value.name,
@@ -216,7 +238,9 @@ class _Builder(Schedule):
             storage_axes=loops,
             temporary_name=name,
             precompute_inames=names,
-            storage_axis_to_tag=dict(zip(names, ("unr", "vec"), strict=False)),
+            storage_axis_to_tag={
+                n: self.kernel.tags[old] for n, old in zip(names, loops, strict=True)
+            },
             temporary_address_space="private",
             compute_insn_id=placement.fresh_id(self.kernel, f"load_{value.name}"),
         )

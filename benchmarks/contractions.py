@@ -1,0 +1,163 @@
+"""Contractions tuned from their plain text, against cuBLAS, `torch.einsum` and NumPy."""
+
+import os
+import statistics
+import sys
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+import xfbench as xb
+from benchmarks.peer import last_line
+from benchmarks.rows import Options, Result, Row
+from xfbench.tuning.dg import dg_divergence
+
+DG = "xre,rij,xej->ei"
+
+
+@dataclass(frozen=True)
+class Case:
+    """An einsum, and the length of each of its axes."""
+
+    subscripts: str
+    lengths: dict[str, int]
+    dtype: str = "float32"
+
+    @property
+    def shapes(self) -> list[list[int]]:
+        """The shape of each operand."""
+        terms = self.subscripts.partition("->")[0].split(",")
+        return [[self.lengths[letter] for letter in term] for term in terms]
+
+    def kernel(self) -> tuple[xb.Kernel, dict[str, int]]:
+        """The untransformed kernel, and its sizes."""
+        if self.subscripts == DG:
+            return dg_divergence(), {"Nel": self.lengths["e"]}
+        names = list("ABC"[: len(self.shapes)])
+        kernel = xb.make_einsum(self.subscripts, names, dtypes=dict.fromkeys(names, self.dtype))
+        return kernel, {f"N{letter}": length for letter, length in self.lengths.items()}
+
+
+def _matmul(n: int, m: int | None = None, k: int | None = None) -> Case:
+    return Case("ik,kj->ij", {"i": n, "j": m or n, "k": k or n})
+
+
+def _dg(elements: int) -> Case:
+    return Case(DG, {"x": 3, "r": 3, "i": 35, "j": 35, "e": elements}, "float64")
+
+
+#: The first has permuted axes throughout. The others are typical of quantum chemistry: two of
+#: coupled cluster, an integral transformation, a tensor times a matrix, and a triples correction.
+TENSORS = {
+    "permuted": Case("qai,bqj->ibja", dict.fromkeys("ibja", 96) | {"q": 128}),
+    "ring": Case("aebf,dfce->abcd", dict.fromkeys("abcdef", 64)),
+    "ladder": Case("abef,efcd->abcd", dict.fromkeys("ab", 48) | dict.fromkeys("cdef", 72)),
+    "transformation": Case("ec,abed->abcd", dict.fromkeys("abcde", 96)),
+    "mode-product": Case("efbad,cf->abcde", dict.fromkeys("abd", 32) | dict.fromkeys("cef", 48)),
+    "triples": Case("gdab,efgc->abcdef", dict.fromkeys("abc", 16) | dict.fromkeys("defg", 32)),
+}
+CASES = {
+    "matmul-4096": _matmul(4096),
+    "matmul-1024": _matmul(1024),
+    "matmul-ragged": _matmul(1001, 1039, 1021),
+    "dg-400000": _dg(400_000),
+    "dg-40000": _dg(40_000),
+    "dg-ragged": _dg(39_989),
+    **TENSORS,
+}
+
+
+def torch_seconds(case: Case) -> float:
+    """The median time of `torch.einsum`, or of `@` for a matrix product, with TF32 off."""
+    import torch
+
+    torch.backends.cuda.matmul.allow_tf32 = False
+    data = [torch.rand(s, dtype=getattr(torch, case.dtype), device="cuda") for s in case.shapes]
+    times = []
+    for _ in range(30):
+        start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+        start.record()
+        if case.subscripts == "ik,kj->ij":
+            data[0] @ data[1]
+        else:
+            # The einsum alone may return a permuted view, and ours is in the order asked for.
+            torch.einsum(case.subscripts, *data).contiguous()
+        end.record()
+        end.synchronize()
+        times.append(start.elapsed_time(end) / 1e3)
+    return statistics.median(times[10:])
+
+
+def numpy_seconds(case: Case) -> float:
+    """The same for `numpy.einsum(optimize=True)`, or `@`."""
+    data = [np.random.default_rng(0).random(shape).astype(case.dtype) for shape in case.shapes]
+    times = []
+    for _ in range(30):
+        start = time.perf_counter()
+        if case.subscripts == "ik,kj->ij":
+            data[0] @ data[1]
+        else:
+            np.einsum(case.subscripts, *data, optimize=True)
+        times.append(time.perf_counter() - start)
+    return statistics.median(times[10:])
+
+
+def _peer(library: str, name: str) -> float | None:
+    """The peer's time from a process of its own, or None if it cannot run here."""
+    return float(last_line(sys.executable, "-m", "benchmarks.contractions", library, name)) or None
+
+
+def _compare(name: str, work: str, peer: str, target: float | None, options: Options) -> Result:
+    kernel, sizes = CASES[name].kernel()
+    budget = options.budget or (90 if options.device.kind == "cpu" else 40)
+    tuning = xb.tune(kernel, sizes=sizes, budget=budget, device=options.device, cache=False)
+    timing = xb.benchmark(tuning.best, sizes, device=options.device, duration=1)
+    theirs = _peer("numpy" if options.device.kind == "cpu" else "torch", name)
+    note = f"{dict(tuning.parameters)} after {budget:g} s"
+    return Result(work, timing.median, peer, theirs, target, note=note)
+
+
+def _tensors(options: Options) -> Iterator[Result]:
+    results = []
+    for name, case in TENSORS.items():
+        results.append(_compare(name, f"GPU, `{case.subscripts}`", "torch.einsum", None, options))
+        yield results[-1]
+    theirs = [result.theirs for result in results if result.theirs]
+    ours = statistics.geometric_mean(result.ours for result in results)
+    mean = statistics.geometric_mean(theirs) if len(theirs) == len(results) else None
+    yield Result("GPU, geometric mean of those six", ours, "torch.einsum", mean, 1)
+
+
+def _row(row: str, name: str, work: str, peer: str, target: float) -> Row:
+    needs = "gpu" if row.startswith("gpu") else "cpu"
+    return Row(row, needs, lambda options: [_compare(name, work, peer, target, options)])
+
+
+ROWS = [
+    _row("gpu-matmul", "matmul-4096", "GPU, float32 matmul, 4096", "cuBLAS, TF32 off", 0.85),
+    _row("gpu-dg", "dg-400000", "GPU, DG, Nel = 400,000", "torch.einsum", 7),
+    Row("gpu-contractions", "gpu", _tensors),
+    _row("cpu-matmul", "matmul-1024", "CPU, float32 matmul, 1024", "NumPy", 0.8),
+    _row("cpu-matmul-ragged", "matmul-ragged", "CPU, the same, 1001 x 1039 x 1021", "NumPy", 0.68),
+    _row("cpu-dg", "dg-40000", "CPU, DG, Nel = 40,000", "numpy.einsum", 3),
+    _row("cpu-dg-ragged", "dg-ragged", "CPU, DG, Nel = 39,989", "numpy.einsum", 2.55),
+]
+
+
+def main(library: str, name: str) -> None:
+    """Print a peer's time for a case, or 0 if the peer is missing."""
+    forced = [variable for variable in os.environ if variable.startswith("OPENBLAS_")]
+    if library == "numpy" and forced:
+        # OpenBLAS is to choose its kernels and threads itself, which it does as it loads.
+        environment = {key: value for key, value in os.environ.items() if key not in forced}
+        os.execve(sys.executable, sys.orig_argv, environment)
+    try:
+        print((numpy_seconds if library == "numpy" else torch_seconds)(CASES[name]))
+    except (ImportError, AssertionError):
+        print(0)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
