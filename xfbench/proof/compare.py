@@ -23,14 +23,13 @@ from xfbench.ir.expr import (
 )
 from xfbench.ir.traverse import accesses, children, walk
 from xfbench.ir.types import promote
-from xfbench.proof import facts, products, sums
+from xfbench.proof import accumulations, facts, products, sums
 from xfbench.proof.conditions import canonical, negation
 from xfbench.proof.flow import Flows
 from xfbench.proof.model import Scope, Side, claimed
 from xfbench.proof.precision import more_precise, same_arithmetic
 from xfbench.proof.reading import Reader
 from xfbench.proof.relations import differing
-from xfbench.proof.terms import carried_labels
 from xfbench.proof.values import Frame, Initial, Mismatch, Need, Value, Written
 
 #: How deep two different instances are compared by what they compute.
@@ -51,7 +50,6 @@ class Comparison:
 
     def __init__(self, new: Side, old: Side, flows: Flows, loose: Collection[str]) -> None:
         self.reader = Reader(new, old, flows, loose, partial(facts.entails, self))
-        self.carried = carried_labels(self.reader)
         self.log: list[Need | str | bool] = []
         self.reassociated = False
 
@@ -78,7 +76,7 @@ class Comparison:
         elif isinstance(old.expr, Reduce):
             yield from self.equal_sum([new], old, frame)
         elif isinstance(old.expr, Access) and old.scope.is_direct(old.expr):
-            yield from sums.equal_accumulation(self, new, old, frame)
+            yield from accumulations.equal_accumulation(self, new, old, frame)
         elif (cases := self.reader.unfold(new, frame)) is not None:
             for case, value in cases:
                 yield from self.equal(value, old, case, want)
@@ -254,7 +252,7 @@ class Comparison:
 
 
 def _has_alternative(scope: Scope) -> bool:
-    """Whether another write to the same array is under a related guard, as in an if and its else."""
+    """Whether another write to the array is under a related guard, as in an if and its else."""
     tested = {access for guard in scope.guards for access in accesses(guard)}
     others = (w for w in scope.side.writers[scope.target.name] if w is not scope)
     return any(node in tested for w in others for guard in w.guards for node in walk(guard))

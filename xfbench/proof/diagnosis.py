@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from xfbench.ir.expr import Access
+from xfbench.ir.traverse import free_variables
 from xfbench.proof import remedies
 from xfbench.proof.model import Side, claimed
 from xfbench.proof.values import Initial, Mismatch, Value, Written
@@ -12,7 +14,7 @@ from xfbench.proof.verdict import Finding, Iteration, values_text
 from xfbench.proof.witness import Instance, Witness, element_text, finding, named
 
 
-def runs_before(first: Instance, second: Instance) -> bool:
+def _runs_before(first: Instance, second: Instance) -> bool:
     """Whether `first` runs before `second`, with all work items in step."""
     return first.scope.time.stamp(first.values) < second.scope.time.stamp(second.values)
 
@@ -21,6 +23,31 @@ def _text(value: Value) -> str:
     if isinstance(value.expr, Written):
         return f"the value of `{value.scope.statement}`"
     return f"`{value.expr.access if isinstance(value.expr, Initial) else value.expr}`"
+
+
+@dataclass(frozen=True)
+class _Read:
+    """A read of the original, and the instance that makes it now. The last read has none."""
+
+    was: Instance
+    access: Access
+    now: Instance | None
+
+    @property
+    def cell(self) -> str:
+        return element_text(self.access.name, self.was.element(self.access))
+
+    @property
+    def iteration(self) -> Iteration:
+        return _renamed(self.now or self.was, self.was, "reads")
+
+
+def _renamed(now: Instance, was: Instance, role: str) -> Iteration:
+    """An instance of the present kernel, under the name of the original one that it works for."""
+    original = was.iteration(role)
+    return replace(
+        now.iteration(role), original=original.original, original_statement=original.statement
+    )
 
 
 @dataclass(frozen=True)
@@ -33,10 +60,15 @@ class Diagnosis:
 
     def finding(self) -> Finding:
         """The fault as data and text."""
-        kind = self.mismatch.kind
-        if kind == "source" and self.mismatch.seen.read and self.mismatch.expected.read:
-            return self._source()
-        return self._term() if kind in ("missing", "duplicate", "extra") else self._value()
+        seen, expected, whole = self.mismatch.seen, self.mismatch.expected, self.mismatch.whole
+        if self.mismatch.kind == "source" and seen.read and expected.read:
+            wanted, wrong = (
+                self._instance(v) if isinstance(v.expr, Written) else None for v in (expected, seen)
+            )
+            return self._source(self._read(expected.read, seen.read), wanted, wrong)
+        if whole is None:
+            return self._value()
+        return self._update(whole) if isinstance(whole.expr, Access) else self._term(whole)
 
     def _instance(self, value: Value) -> Instance:
         return self.witness.instance(value.scope, value.at)
@@ -44,173 +76,182 @@ class Diagnosis:
     def _running(self, original: Instance) -> Instance | None:
         """An instance of the present kernel that stands for one of the original."""
         for scope in self.new.scopes:
-            claim = claimed(scope, original.scope)
-            point = claim and claim.on(scope.points).reverse.value(original.sizes, original.point)
-            if point is not None:
-                return Instance(scope, original.sizes, point)
+            if claim := claimed(scope, original.scope):
+                point = claim.on(scope.points).reverse.value(original.sizes, original.point)
+                if point is not None:
+                    return Instance(scope, original.sizes, point)
         return None
 
-    def _as_now(self, original: Instance, role: str) -> Iteration:
-        return (self._running(original) or original).iteration(role)
+    def _original(self, instance: Instance, side: Side) -> Instance | None:
+        """The instance of the original that one of the present kernel stands for."""
+        for scope in side.scopes:
+            if claim := claimed(instance.scope, scope):
+                point = claim.into(scope.points).value(instance.sizes, instance.point)
+                return None if point is None else Instance(scope, instance.sizes, point)
+        return None
 
-    def _both(self, new: Value, old: Value, role: str) -> Iteration:
-        """An instance of the present kernel, under the name of the original one that it is."""
-        ours, theirs = self._instance(new).iteration(role), self._instance(old).iteration(role)
-        if not new.scope.statement.id:
-            return theirs
-        return replace(ours, original=theirs.original, original_statement=theirs.statement)
+    def _read(self, old: Value, new: Value | None = None) -> _Read:
+        assert isinstance(old.expr, Access)
+        was = self._instance(old)
+        now = self._instance(new) if new and new.scope.statement.id else self._running(was)
+        return _Read(was, old.expr, now)
 
-    def _read(self, read: Value) -> tuple[str, tuple[int, ...] | None]:
-        assert isinstance(read.expr, Access)
-        return read.expr.name, self._instance(read).element(read.expr)
+    def _report(
+        self,
+        kind: str,
+        what: str,
+        read: _Read,
+        iterations: Sequence[Iteration],
+        other: Instance | None = None,
+        remedy: str = "",
+    ) -> Finding:
+        loop = remedies.differing_loop(read.now, other) if read.now and other else None
+        array, element = read.access.name, read.was.element(read.access)
+        sizes = self.witness.sizes
+        return finding(
+            kind, sizes, what, iterations, remedy=remedy, array=array, element=element, loop=loop
+        )
 
-    def _source(self) -> Finding:
-        seen, expected = self.mismatch.seen, self.mismatch.expected
-        assert seen.read is not None and expected.read is not None
-        array, element = self._read(expected.read)
-        wanted = self._instance(expected) if isinstance(expected.expr, Written) else None
-        wrong = self._instance(seen) if isinstance(seen.expr, Written) else None
-        if expected.read.scope.statement.id:
-            kind, what, iterations, remedy = self._dependence(
-                element_text(array, element), wanted, wrong
-            )
-        else:
-            kind, what, iterations, remedy = self._ending(
-                element_text(array, element), wanted, wrong
-            )
-        running = [each for each in (wanted and self._running(wanted), wrong) if each]
-        if seen.read.scope.statement.id:
-            running.insert(0, self._instance(seen.read))
-        loop = remedies.differing_loop(*running[:2]) if len(running) > 1 else None
-        details = {"array": array, "element": element, "loop": loop}
-        return finding(kind, self.witness.sizes, what, iterations, remedy=remedy, **details)  # type: ignore[arg-type]
-
-    def _ending(
-        self, cell: str, wanted: Instance | None, wrong: Instance | None
-    ) -> tuple[str, str, list[Iteration], str]:
-        last = wrong.iteration("writes") if wrong else None
-        if wanted is None:
-            if last is None:
-                return "last write", f"{cell} is overwritten, and the original leaves it", [], ""
-            return "extra", f"{named(last)} writes {cell}, which the original leaves", [last], ""
-        if self._running(wanted) is None:
+    def _source(self, read: _Read, wanted: Instance | None, wrong: Instance | None) -> Finding:
+        """The read should see `wanted`, and sees `wrong`. None is the value at the start."""
+        writer = self._running(wanted) if wanted else None
+        if wanted and not writer:
             lost = wanted.iteration("is missing")
-            return "missing", f"{named(lost)}, which writes {cell}, does not run", [lost], ""
-        right = self._as_now(wanted, "should write last")
-        if last is None:
-            return "last write", f"what {named(right)} writes never reaches {cell}", [right], ""
-        what = f"{cell} ends with the value from {named(last)}, not from {named(right, '')}"
-        return "last write", what, [last, right], ""
-
-    def _dependence(
-        self, cell: str, wanted: Instance | None, wrong: Instance | None
-    ) -> tuple[str, str, list[Iteration], str]:
-        seen, expected = self.mismatch.seen, self.mismatch.expected
-        assert seen.read is not None and expected.read is not None
-        reader, was = self._instance(seen.read), self._instance(expected.read)
-        reads = self._both(seen.read, expected.read, "reads")
-        start = f"{named(reads)} reads {cell}"
-        array = self._read(seen.read)[0]
-        writer = wanted and self._running(wanted)
-        if wanted and writer is None:
-            lost = wanted.iteration("is missing")
-            return (
-                "missing",
-                f"{start}, but {named(lost, '')} does not run to write it",
-                [lost, reads],
-                "",
-            )
-        if wanted and writer and not runs_before(writer, reader):
-            writes = writer.iteration("writes")
-            what = f"{start}, which {named(writes, '')} writes, and now runs before it"
-            return (
-                "dependence",
-                what,
-                [reads, writes],
-                remedies.for_order(writer, reader, (wanted, was)),
-            )
-        if wrong and (writer is None or runs_before(writer, wrong)):
-            writes = wrong.iteration("overwrites")
-            what = f"{start}, which {named(writes, '')} now overwrites before that"
-            loop = remedies.differing_loop(wrong, reader)
-            remedy = remedies.for_sharing(reader.scope, array, loop) or self._reorder(
-                reader, wrong, was
-            )
-            return "dependence", what, [reads, writes], remedy
-        got = f"the value from {named(wrong.iteration(''), '')}" if wrong else None
-        got = got or f"what {element_text(*self._read(seen.read))} held at the start"
+            readers = [read.iteration] if read.was.scope.statement.id else []
+            what = f"{named(lost)}, which writes {read.cell}, does not run"
+            what += "".join(f", and {named(each, '')} reads that" for each in readers)
+            return self._report("missing", what, read, [lost, *readers])
+        if not read.was.scope.statement.id:
+            return self._ending(read, writer, wrong)
+        if read.now and wanted and writer and not _runs_before(writer, read.now):
+            return self._too_early(read, writer, wanted)
+        if read.now and wrong and (writer is None or _runs_before(writer, wrong)):
+            return self._too_late(read, wrong)
         others = [writer.iteration("writes")] if writer else []
-        source = f", which {named(others[0], '')} writes" if others else ""
-        return "dependence", f"{start}{source}, but now gets {got}", [reads, *others], ""
+        source = "".join(f", which {named(each, '')} writes" for each in others)
+        got = f"the value from {named(wrong.iteration(''), '')}" if wrong else self._stale()
+        what = f"{named(read.iteration)} reads {read.cell}{source}, but now gets {got}"
+        return self._report("dependence", what, read, [read.iteration, *others], writer)
 
-    def _reorder(self, reader: Instance, writer: Instance, was: Instance) -> str:
-        """The remedy for a write that used to come after a read."""
-        for scope in was.scope.side.scopes:
-            claim = claimed(writer.scope, scope)
-            point = claim and claim.value(writer.sizes, writer.point)
-            if point is not None and runs_before(was, later := Instance(scope, was.sizes, point)):
-                return remedies.for_order(reader, writer, (was, later))
-        return ""
+    def _stale(self) -> str:
+        seen = self.mismatch.seen
+        if not isinstance(seen.expr, Initial):
+            return "a value without it"
+        element = self._instance(seen).element(seen.expr.access)
+        return f"what {element_text(seen.expr.access.name, element)} held at the start"
 
-    def _term(self) -> Finding:
-        mismatch, whole = self.mismatch, self.mismatch.whole
-        assert whole is not None
-        term, owner = self._instance(mismatch.expected), self._instance(whole)
-        lost = self._as_now(term, "is missing")
-        if isinstance(whole.expr, Access):
-            array, element = self._read(whole)
-            reads = self._as_now(owner, "reads") if owner.scope.statement.id else None
-            subject = element_text(array, element) + (
-                f", as {named(reads)} reads it," if reads else ""
-            )
-            part = f"the update of {named(lost, '')}"
-        else:
-            array, element = owner.scope.target.name, owner.element(owner.scope.target)
-            reads = self._as_now(owner, "reduces")
-            subject = f"`{whole.expr}` in {named(reads)}"
-            own = {n: v for n, v in lost.original.items() if n not in owner.scope.dims}
-            part = f"the term {values_text(own)}"
-        loop, remedy, kind = None, "", str(mismatch.kind)
+    def _too_early(self, read: _Read, writer: Instance, was: Instance) -> Finding:
+        assert read.now is not None
+        both = [read.iteration, writer.iteration("writes")]
+        what = f"{named(both[0])} reads {read.cell}, which {named(both[1], '')} writes, and now runs before it"
+        remedy = remedies.for_order(writer, read.now, (was, read.was))
+        return self._report("dependence", what, read, both, writer, remedy)
+
+    def _too_late(self, read: _Read, writer: Instance) -> Finding:
+        assert read.now is not None
+        both = [read.iteration, writer.iteration("overwrites")]
+        what = (
+            f"{named(both[0])} reads {read.cell}, which {named(both[1], '')} now overwrites first"
+        )
+        loop = remedies.differing_loop(writer, read.now)
+        target = writer.scope.target
+        remedy = (
+            ""
+            if loop in free_variables(target)
+            else remedies.for_sharing(writer.scope, target.name, loop)
+        )
+        was = self._original(writer, read.was.scope.side)
+        if not remedy and was and _runs_before(read.was, was):
+            remedy = remedies.for_order(read.now, writer, (read.was, was))
+        return self._report("dependence", what, read, both, writer, remedy)
+
+    def _ending(self, read: _Read, writer: Instance | None, wrong: Instance | None) -> Finding:
+        last = [wrong.iteration("writes")] if wrong else []
+        got = f"the value from {named(last[0])}" if last else self._stale()
+        if writer is None:
+            what = f"{read.cell} ends with {got}, where the original leaves it as it is"
+            return self._report("extra" if wrong else "last write", what, read, last)
+        right = writer.iteration("should write last")
+        what = f"{read.cell} ends with {got}, not with that from {named(right, '')}"
+        loop = remedies.differing_loop(writer, wrong) if wrong else None
+        return replace(self._report("last write", what, read, [*last, right]), loop=loop)
+
+    def _update(self, whole: Value) -> Finding:
+        """A fault among the original's own updates of the cell that `whole` reads."""
+        mismatch, read = self.mismatch, self._read(whole)
+        term = self._instance(mismatch.expected)
         if mismatch.kind == "missing":
-            what, iterations = f"{subject} lacks {part}", [lost, *filter(None, [reads])]
-            if reads and self._running(term) and isinstance(whole.expr, Access):
-                kind, what = "dependence", f"{what}, which now runs too late or is overwritten"
-        else:
+            if read.was.scope.statement.id or not self._running(term):
+                return self._source(read, term, None)
+            lost = term.iteration("is missing")
+            return self._report(
+                "missing", f"the update of {named(lost)} never reaches {read.cell}", read, [lost]
+            )
+        first = self._instance(mismatch.seen)
+        if mismatch.again:
+            both = [first.iteration("updates"), self._instance(mismatch.again).iteration("updates")]
+            what = f"{read.cell} takes in the update of {named(both[0])} twice"
+            return self._report("duplicate", what, read, both)
+        if read.now and self._original(first, term.scope.side):
+            return self._too_late(read, first)
+        update = first.iteration("updates")
+        what = f"{read.cell} takes in the update of {named(update)}, which does not belong to it"
+        return self._report("extra", what, read, [update])
+
+    def _term(self, whole: Value) -> Finding:
+        """A fault among the terms of the reduction `whole`."""
+        mismatch = self.mismatch
+        term, owner = (
+            self._instance(mismatch.expected).iteration("is missing"),
+            self._instance(whole),
+        )
+        now = self._running(owner)
+        reduces = _renamed(now or owner, owner, "reduces")
+        own = values_text({n: v for n, v in term.original.items() if n not in owner.scope.dims})
+        subject = f"`{whole.expr}` in {named(reduces)}"
+        iterations, what, loop, remedy = (
+            [term, reduces],
+            f"{subject} lacks the term {own}",
+            None,
+            "",
+        )
+        if mismatch.kind != "missing":
             first = self._instance(mismatch.seen)
-            other = self._instance(mismatch.again) if mismatch.again else self._running(owner)
+            other = self._instance(mismatch.again) if mismatch.again else now
             loop = remedies.differing_loop(first, other) if other else None
-            remedy = remedies.for_sharing(first.scope, first.scope.target.name, loop)
-            iterations = [each.iteration("updates") for each in (first, other) if each]
-            what = f"{subject} takes in {part}, which does not belong to it"
-            if mismatch.again:
-                what = f"{subject} takes in {part} twice: from {iterations[0]} and from {iterations[1]}"
-            elif (
-                isinstance(whole.expr, Access)
-                and term.scope.points.selecting(0, 0).value(term.sizes, term.point) is not None
-            ):
-                kind, what = "dependence", f"{subject} now holds {part}, which should not be in it"
-        details = {"array": array, "element": element, "loop": loop}
-        return finding(kind, self.witness.sizes, what, iterations, remedy=remedy, **details)  # type: ignore[arg-type]
+            if now and loop in now.scope.dims:
+                remedy = remedies.for_sharing(first.scope, first.scope.target.name, loop)
+            iterations = [
+                first.iteration("updates"),
+                other.iteration("updates") if other and mismatch.again else reduces,
+            ]
+            twice = f" twice: from {iterations[0]} and from {iterations[1]}"
+            what = f"{subject} takes in the term {own}{twice if mismatch.again else ', which it should not'}"
+        array, element = owner.scope.target.name, owner.element(owner.scope.target)
+        sizes = self.witness.sizes
+        return finding(
+            mismatch.kind,
+            sizes,
+            what,
+            iterations,
+            remedy=remedy,
+            array=array,
+            element=element,
+            loop=loop,
+        )
 
     def _value(self) -> Finding:
         seen, expected = self.mismatch.seen, self.mismatch.expected
-        ours = seen.read or seen
-        theirs = expected.read or expected
-        if ours.scope.side is self.new:
-            iteration = self._both(ours, theirs, "computes")
-        else:
-            iteration = self._as_now(self._instance(theirs), "computes")
-        array, element = (
-            theirs.scope.target.name,
-            self._instance(theirs).element(theirs.scope.target),
+        ours, was = self._instance(seen.read or seen), self._instance(expected.read or expected)
+        now = (
+            ours if ours.scope.side is self.new and ours.scope.statement.id else self._running(was)
         )
-        who = (
-            named(iteration)
-            if iteration.statement
-            else f"in the end {element_text(array, element)}"
+        array, element = was.scope.target.name, was.element(was.scope.target)
+        iterations = (
+            [_renamed(now or was, was, "computes")] if now or was.scope.statement.id else []
         )
+        who = named(iterations[0]) if iterations else f"in the end {element_text(array, element)}"
         what = f"{who} has {_text(seen)} where the original has {_text(expected)}"
         if seen == expected:
-            what = f"{who} is not under the same condition as in the original: {_text(seen)}"
-        iterations = [iteration] if iteration.statement else []
+            what = f"the condition {_text(seen)} of {who} is there in only one of the two kernels"
         return finding("value", self.witness.sizes, what, iterations, array=array, element=element)

@@ -129,7 +129,7 @@ class Scope:
             parts = _summands(self.value) if op == "sum" else operands(self.value, COMBINERS[op])
             if len(parts) > 1 and self.target in parts:
                 parts.remove(self.target)
-                term = reduce(lambda left, right: combine(op, left, right), parts)  # noqa: B023
+                term = reduce(lambda left, right: combine(op, left, right), parts)
                 return Update(op, term) if joins(op, self.type_of(self.value), self.dtype) else None
         return None
 
@@ -172,7 +172,7 @@ class Scope:
         """The tuples of `dims`, instances or not, that satisfy the affine `conditions`."""
         return relations.points(self.dims, conditions, self.params)
 
-    def function(self, values: Iterable[Expr]) -> Relation:
+    def function(self, values: Iterable[Expr | None]) -> Relation:
         """From the tuples of `dims` to the affine `values`."""
         return relations.function(self.dims, tuple(values), self.params)
 
@@ -180,7 +180,7 @@ class Scope:
         """From the tuples of `dims` to the cell, with its owner. An index from data is free."""
         owner = self.place.owner(self.side.arrays[access.name].space)
         values = [*owner, *(index if self.is_affine(index) else None for index in access.indices)]
-        return relations.function(self.dims, tuple(values), self.params)
+        return self.function(values)
 
     def owner(self, space: str) -> Relation:
         """From the tuples of `dims` to the work item ("private") or work-group ("local")."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import partial, reduce
 from itertools import combinations_with_replacement, product
 
+from xfbench.ir.expr import Var, compare
 from xfbench.proof import relations, remedies
 from xfbench.proof.barriers import Gate, Gates
 from xfbench.proof.flow import surely_apart
@@ -39,10 +40,10 @@ class Conflict:
         first, second = self.later.scope.update, self.earlier.scope.update
         return first is not None and second is not None and first.op == second.op
 
-    def instances(self, at_least: int = 0) -> tuple[Instance, Instance] | None:
-        """The first pair, at the smallest sizes that add up to `at_least` or more."""
-        witness = Witness.among(self.pairs.flat, self.later.scope.params, at_least)
-        return witness.pair(self.later.scope, self.earlier.scope) if witness else None
+    def instances(self) -> tuple[Instance, Instance]:
+        """The first pair, at the smallest sizes."""
+        witness = Witness.of(self.pairs.flat, self.later.scope.params)
+        return witness.pair(self.later.scope, self.earlier.scope)
 
     def finding(self, pair: tuple[Instance, Instance], blame: Blame = "script") -> Finding:
         """The race between these two instances."""
@@ -169,7 +170,7 @@ def program_gates(side: Lowered) -> list[Gate]:
 
 
 def _iterations(fence: Fence, scopes: list[Scope]) -> Points:
-    """The iterations around a barrier, with group ids, in which any of `scopes` runs."""
+    """Where a barrier is passed: from the first iteration with any of `scopes` to the last."""
     loops = variables(filter(None, fence.time.loops))
     found = (
         scope.function([*loops, *(value for axis, value in scope.place.ids if axis[0] == "g")])
@@ -177,7 +178,14 @@ def _iterations(fence: Fence, scopes: list[Scope]) -> Points:
         .range
         for scope in scopes
     )
-    return reduce(Points.__or__, found)
+    busy = reduce(Points.__or__, found)
+    if fence.time.loops[-1] is None:
+        return busy
+    left, right = (tuple(f"#{side}{n}" for n in range(busy.dims)) for side in "ab")
+    ops = ("<=" if number == len(loops) - 1 else "==" for number in range(busy.dims))
+    steps = (compare(Var(a), op, Var(b)) for a, op, b in zip(left, ops, right, strict=True))
+    onwards = relations.relation(left, right, tuple(steps), scopes[0].params)
+    return onwards.on(busy).range & onwards.into(busy).domain
 
 
 def conflicts(side: Lowered) -> Iterator[Conflict]:

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
+from functools import cached_property
 
 from xfbench.ir.affine import is_affine, is_affine_condition
 from xfbench.ir.expr import ONE, ZERO, Access, Cast, Expr, Select, Unary, Var, all_of, compare
 from xfbench.ir.traverse import accesses, map_children
 from xfbench.proof import relations
 from xfbench.proof.conditions import negation
+from xfbench.proof.cycles import all_returns, returns
 from xfbench.proof.flow import Flow, Flows, updates_since
 from xfbench.proof.model import Scope, Side
 from xfbench.proof.precision import keeps
@@ -20,6 +22,11 @@ Cases = list[tuple[Frame, Value]]
 
 #: How often one statement is looked through on the way to one value.
 REVISITS = 3
+
+
+def origin_label(array: str) -> str:
+    """The label of terms that stand for the original's own updates of `array`."""
+    return f"#{array}"
 
 
 class Reader:
@@ -56,6 +63,33 @@ class Reader:
             return scope.statement.id in self.loose
         origin = scope.statement.origin
         return (origin is None or origin.statement in self.loose) and scope.update is not None
+
+    def labels_of(self, scope: Scope) -> dict[str, Expr]:
+        """What the term of a folded update claims to be."""
+        origin = scope.statement.origin
+        if origin is None:
+            return dict(scope.statement.labels)
+        return {origin_label(self.old.kernel.statement(origin.statement).target.name): WRITTEN}
+
+    @cached_property
+    def _carried(self) -> dict[str, set[str]]:
+        """For each array of the present kernel, the labels of the terms that it may hold."""
+        carried: dict[str, set[str]] = {name: set() for name in self.new.arrays}
+        copies: list[tuple[str, str]] = []
+        for scope in self.new.scopes:
+            if self.folds(scope):
+                carried[scope.target.name].update(self.labels_of(scope))
+            if self.is_transparent(scope):
+                copies += [(read.name, scope.target.name) for read in accesses(scope.value)]
+        while not all(carried[source] <= carried[target] for source, target in copies):
+            for source, target in copies:
+                carried[target] |= carried[source]
+        return carried
+
+    def labels_in(self, value: Value) -> set[str]:
+        """The labels of the terms that a value of the present kernel may hold."""
+        reads = [value.scope.target] if isinstance(value.expr, Written) else accesses(value.expr)
+        return {label for read in reads for label in self._carried[read.name]}
 
     def folded(self, scope: Scope, array: str, op: str | None = None) -> tuple[Scope, ...]:
         """The folded updates with `op` (by default, the first one's) that a read may see."""
@@ -112,6 +146,10 @@ class Reader:
         scope = value.scope
         if frame.trail.count(scope) >= REVISITS:
             return None
+        step = returns(self, scope, None) if scope in frame.trail else None
+        if step and (rounds := all_returns(step, scope)):
+            first = rounds.reverse.outside(step.domain).reverse
+            value = replace(value, at=value.at.then(first))
         return [(replace(frame, trail=(*frame.trail, scope)), value.part(stored(scope)))]
 
     def integer(self, value: Value, frame: Frame) -> list[tuple[Frame, Relation]] | None:

@@ -136,9 +136,10 @@ class Relation:
         return self if self.map.is_single_valued() else Relation(self.map.lexmax())
 
     @cached_property
-    def simplified(self) -> Relation:
-        """The same pairs, in as few pieces as isl finds."""
-        return Relation(self.map.coalesce())
+    def closure(self) -> Relation | None:
+        """The transitive closure, if isl finds it exactly."""
+        pairs, is_exact = self.map.transitive_closure()
+        return Relation(pairs.coalesce()) if is_exact else None
 
     @remembered
     def __and__(self, other: Relation) -> Relation:

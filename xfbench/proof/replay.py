@@ -215,7 +215,7 @@ def _apply(name: str, *args: Any) -> Any:
 
 
 def runs(traces: list[Trace], trials: int) -> Iterator[list[Run]]:
-    """An execution of each trace, for each of some trials. Those that cannot be done are skipped."""
+    """An execution of each trace, for each trial that meets no error of arithmetic."""
     scopes = (scope for trace in traces for scope, _, _ in trace.steps)
     small = any(s.guards and not s.where(*s.conditions).set.is_bounded() for s in scopes)
     for trial in range(trials):

@@ -9,7 +9,7 @@ from xfbench.proof.flow import Flows
 from xfbench.proof.model import Scope, Side, Use
 from xfbench.proof.relations import Points
 from xfbench.proof.verdict import Finding
-from xfbench.proof.witness import Doubt, Witness, element_text, finding, named
+from xfbench.proof.witness import Doubt, Witness, element_text, event, finding, named
 
 
 def outside(use: Use) -> Points:
@@ -31,7 +31,7 @@ def check_bounds(new: Side, old: Side) -> Iterator[Finding | Doubt | str]:
         if not beyond.empty and use.certain:
             yield _out_of_bounds(use, beyond)
         elif not beyond.empty and not _relies_on_data(old, name):
-            what = _out_of_bounds(use, beyond).message.partition(". ")[2]
+            what = event(_out_of_bounds(use, beyond))
             yield Doubt(f"Only the data can keep `{use.access}` in bounds. {what}")
         elif not beyond.empty or _is_open(use):
             yield f"the indices into `{name}` are in range"

@@ -71,10 +71,15 @@ def _divergence(site: Site) -> Iterator[Finding | Doubt]:
             f"the barrier on line {site.line} is not reached at {values_text(values)}, since "
             f"{limit.text}, but other work items of that group wait at it"
         )
-        details = {"loop": limit.owner, "line": site.line}
         yield finding(
-            "divergent barrier", witness.sizes, what, [], blame="code generator", **details
-        )  # type: ignore[arg-type]
+            "divergent barrier",
+            witness.sizes,
+            what,
+            [],
+            blame="code generator",
+            loop=limit.owner,
+            line=site.line,
+        )
 
 
 def _stale_conditions(copies: Sequence[Copy]) -> Iterator[Doubt]:
@@ -133,7 +138,7 @@ def _order(copies: Sequence[Copy], barriers: Sequence[Site]) -> Iterator[Finding
 
 
 def _ways(first: Copy, second: Copy, regular: bool) -> Iterator[tuple[tuple[Copy, Copy], Relation]]:
-    """For each way in which one of the two runs before the other: those, and from later to earlier."""
+    """For each way in which one can run before the other: the two, and from later to earlier."""
     for a, b in dict.fromkeys([(first, second), (second, first)]):
         for level in levels(a.site.time, b.site.time):
             # A loop that both have in the program too orders them just as it does there.
@@ -158,7 +163,7 @@ def _unordered(
             for later, earlier in product(*(copies[use.scope.statement.id] for use in uses)):
                 for conflict in _conflicts(pair, later, earlier, gates[sample.space]):
                     instances = conflict.instances()
-                    if instances and not conflict.is_atomic:
+                    if not conflict.is_atomic:
                         found = replace(
                             conflict.finding(instances, "code generator"), line=later.site.line
                         )

@@ -6,11 +6,13 @@ frame, a multiset of terms. Factors that stand outside a sum are distributed ove
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 
 from xfbench.ir.expr import COMBINERS, Access, Binary, Call, Const, Expr, Unary
-from xfbench.ir.traverse import accesses, children
+from xfbench.ir.traverse import children
+from xfbench.proof.cycles import all_returns, returns
 from xfbench.proof.model import Scope
 from xfbench.proof.precision import accumulates, keeps
 from xfbench.proof.reading import REVISITS, Reader, stored
@@ -18,34 +20,6 @@ from xfbench.proof.relations import Relation
 from xfbench.proof.values import WRITTEN, Frame, Initial, Value, Written, neutral
 
 MINUS_ONE = Const(-1)
-
-
-def origin_label(array: str) -> str:
-    """The label of terms that stand for the original's own updates of `array`."""
-    return f"#{array}"
-
-
-def own_labels(reader: Reader, scope: Scope) -> dict[str, Expr]:
-    """What the term of a folded update claims to be."""
-    origin = scope.statement.origin
-    if origin is None:
-        return dict(scope.statement.labels)
-    return {origin_label(reader.old.kernel.statement(origin.statement).target.name): WRITTEN}
-
-
-def carried_labels(reader: Reader) -> dict[str, set[str]]:
-    """For each array of the present kernel, the labels of the terms that its values may hold."""
-    carried: dict[str, set[str]] = {name: set() for name in reader.new.arrays}
-    copies: list[tuple[str, str]] = []
-    for scope in reader.new.scopes:
-        if reader.folds(scope):
-            carried[scope.target.name].update(own_labels(reader, scope))
-        if reader.is_transparent(scope):
-            copies += [(read.name, scope.target.name) for read in accesses(scope.value)]
-    while not all(carried[source] <= carried[target] for source, target in copies):
-        for source, target in copies:
-            carried[target] |= carried[source]
-    return carried
 
 
 @dataclass(frozen=True)
@@ -56,6 +30,7 @@ class Term:
         labels: Which term of the original it claims to be.
         update: The instance of the update that took it in.
         regrouped: Whether it came any other way than straight into one accumulator.
+        stuck: Whether it may hold more terms, which could not be got at.
     """
 
     frame: Frame
@@ -65,6 +40,15 @@ class Term:
     labels: tuple[tuple[str, Value], ...] = ()
     update: Value | None = None
     regrouped: bool = False
+    stuck: bool = False
+
+    def claim(self, names: Sequence[str]) -> Relation | None:
+        """From the points to the values of these labels, if the term has them."""
+        labels = dict(self.labels)
+        if not all(n in labels and labels[n].scope.is_affine(labels[n].expr) for n in names):
+            return None
+        values = (labels[n].function([labels[n].expr]).on(self.frame.where) for n in names)
+        return reduce(Relation.beside, values)
 
 
 @dataclass(frozen=True)
@@ -78,31 +62,34 @@ class _Part:
     def at(self, expr: Expr, regrouped: bool = False) -> _Part:
         return _Part(self.value.part(expr), self.single, self.regrouped or regrouped)
 
+    def without(self, other: _Part) -> _Part:
+        return replace(self, value=replace(self.value, at=self.value.at - other.value.at))
+
 
 _Pending = dict[tuple[Scope, Expr], list[_Part]]
 
 
 @dataclass(frozen=True)
 class Flattening:
-    """Opens what joins values by `op`, in the type `dtype`, until terms have the labels `wanted`."""
+    """Opens what joins values by `op` in the type `dtype`, until a term has labels enough.
+
+    That is when it has all those of one of the sets `wanted`.
+    """
 
     reader: Reader
-    carried: Mapping[str, set[str]]
     op: str
     dtype: str
-    wanted: frozenset[str]
+    wanted: tuple[frozenset[str], ...]
 
     @property
     def idempotent(self) -> bool:
         """Whether it does no harm to take a term twice."""
         return self.op not in ("sum", "product")
 
-    def carries(self, value: Value, term: Term | None = None) -> bool:
+    def carries(self, value: Value, term: Term) -> bool:
         """Whether `value` may hold terms with a label that `term` still lacks."""
-        lacking = self.wanted.difference(name for name, _ in (term.labels if term else ()))
-        if isinstance(value.expr, Written):
-            return not lacking.isdisjoint(self.carried[value.scope.target.name])
-        return any(not lacking.isdisjoint(self.carried[a.name]) for a in accesses(value.expr))
+        new = self.reader.labels_in(value).difference(name for name, _ in term.labels)
+        return not all(map(new.isdisjoint, self.wanted))
 
     def terms(self, term: Term) -> Iterator[Term]:
         """The terms that `term` consists of. Neutral ones are left out.
@@ -110,21 +97,43 @@ class Flattening:
         What waits to be opened is kept by statement and taken latest first, so that the many
         ways through a tree meet again as a few intervals.
         """
-        if self.wanted <= {name for name, _ in term.labels}:
+        if any(labels.issubset(dict(term.labels)) for labels in self.wanted):
             yield term
             return
         pending: _Pending = {}
         visits: dict[tuple[Scope, Expr], int] = {}
+        ahead: dict[tuple[Scope, Expr], _Part] = {}
         start = replace(term.value, at=term.value.at.on(term.frame.where))
         yield from self._open(term, _Part(start, True, term.regrouped), pending)
         while pending:
             key = max(pending, key=lambda key: key[0].time.positions)
             visits[key] = visits.get(key, 0) + 1
             for part in pending.pop(key):
+                if key in ahead:
+                    part, ahead[key] = part.without(ahead[key]), ahead[key].without(part)
+                elif visits[key] > 1 and (rounds := self._all_rounds(part)):
+                    part, ahead[key] = rounds
+                if part.value.at.empty:
+                    continue
                 if visits[key] > REVISITS:
-                    yield _enter(term, part)
+                    yield _stuck(term, part)
                 else:
                     yield from self._open(term, part, pending)
+        yield from (_stuck(term, part) for part in ahead.values() if not part.value.at.empty)
+
+    def _all_rounds(self, part: _Part) -> tuple[_Part, _Part] | None:
+        """For a copy whose value comes back to it: all rounds at once, and those that came back.
+
+        The latter will arrive once more, and must then be passed over.
+        """
+        scope, at = part.value.scope, part.value.at
+        step = returns(self.reader, scope, self.op) if part.value.expr == WRITTEN else None
+        rounds = step and all_returns(step, scope)
+        if not (step and rounds and _keeps_count(at, rounds)):
+            return None
+        every = replace(part.value, at=at.then(rounds))
+        again = replace(every, at=every.at.then(step))
+        return _Part(every, False, part.regrouped), _Part(again, False, part.regrouped)
 
     def _wait(self, part: _Part, pending: _Pending) -> None:
         parts = pending.setdefault((part.value.scope, part.value.expr), [])
@@ -142,8 +151,10 @@ class Flattening:
             return
         if isinstance(expr, Written) and self.reader.is_transparent(scope) and not scope.guards:
             yield from self._open(term, part.at(stored(scope)), pending)
-        elif not (self.carries(value, term) and self._is_regular(value.dtype, term)):
+        elif isinstance(expr, Written) or not self.carries(value, term):
             yield _enter(term, part)
+        elif not accumulates(self.op, value.dtype, self.dtype, bool(term.factors)):
+            yield _stuck(term, part)
         elif isinstance(expr, Access) and scope.is_direct(expr):
             yield from self._open_read(term, part, expr, pending)
         elif _operator(expr) == COMBINERS[self.op]:
@@ -154,13 +165,10 @@ class Flattening:
         else:
             yield from self._by_cases(_enter(term, part))
 
-    def _is_regular(self, dtype: str, term: Term) -> bool:
-        return accumulates(self.op, dtype, self.dtype, bool(term.factors))
-
     def _by_cases(self, term: Term) -> Iterator[Term]:
         cases = self.reader.unfold(term.value, term.frame)
         if cases is None:
-            yield term
+            yield replace(term, stuck=True)
         for frame, value in cases or ():
             yield from self.terms(replace(term, frame=frame, value=value))
 
@@ -172,8 +180,8 @@ class Flattening:
     def product(self, term: Term, factors: list[Value]) -> Iterator[Term]:
         """The terms of a product that takes the place of the value of `term`."""
         sums = [number for number, factor in enumerate(factors) if self.carries(factor, term)]
-        inner = factors.pop(sums[-1] if sums else -1)
-        outer = (*term.factors, *factors)
+        number = sums[-1] if sums else len(factors) - 1
+        inner, outer = factors[number], (*term.factors, *factors[:number], *factors[number + 1 :])
         yield from self.terms(
             replace(term, value=inner, factors=outer, regrouped=bool(outer) or term.regrouped)
         )
@@ -206,16 +214,16 @@ class Flattening:
         """The terms of the instances of one update."""
         scope = part.value.scope
         if not (scope.dtype == self.dtype or keeps(scope.type_of(scope.value), scope.dtype)):
-            yield _enter(term, part.at(scope.value))
+            yield _stuck(term, part.at(scope.value))
             return
-        labels = own_labels(self.reader, scope)
+        labels = self.reader.labels_of(scope)
         if not (labels or scope.guards):
             self._wait(replace(part, regrouped=True), pending)
             return
         inner = _enter(term, part)
         value, frame = inner.value, inner.frame
         if frame.trail.count(scope) >= REVISITS:
-            yield inner
+            yield replace(inner, stuck=True)
             return
         guards = tuple(value.part(guard) for guard in scope.guards)
         known = (*frame.facts, *guards)
@@ -237,6 +245,10 @@ def _enter(term: Term, part: _Part) -> Term:
     where = at.flat
     value = replace(part.value, at=where.selecting(at.inputs, where.dims))
     return replace(term, frame=term.frame.within(where), value=value, regrouped=part.regrouped)
+
+
+def _stuck(term: Term, part: _Part) -> Term:
+    return replace(_enter(term, part), stuck=True)
 
 
 def _keeps_count(at: Relation, step: Relation) -> bool:

@@ -93,6 +93,6 @@ def _order(
 
 
 def keep_earlier(pairs: Relation, later: Timed, earlier: Timed) -> Relation | None:
-    """Those `pairs`, from `later` to `earlier`, in which that order holds. None if there are none."""
+    """Those `pairs`, from `later` to `earlier`, in which that order holds, if any."""
     ways = levels(earlier.time, later.time)
     return union(pairs & earlier_at(later, earlier, level) for level in ways)

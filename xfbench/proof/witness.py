@@ -39,6 +39,10 @@ class Doubt:
     reason: str
 
 
+#: A fault, a reason to give no verdict, an assumption, or True for a use of associativity.
+Note = Finding | Doubt | str | bool
+
+
 @dataclass(frozen=True)
 class Instance:
     """One instance of a scope, at some sizes."""
@@ -86,7 +90,9 @@ class Instance:
         known = {n: e for n, e in claims if scope.is_affine(e)}
         if not scope.statement.origin:
             known = {n: e for n, e in known.items() if free_variables(e) & set(scope.dims)}
-        return origin and origin.statement, {n: evaluate(e, values) for n, e in known.items()}
+        return origin.statement if origin else None, {
+            n: evaluate(e, values) for n, e in known.items()
+        }
 
 
 @dataclass(frozen=True)
@@ -138,6 +144,11 @@ def named(iteration: Iteration, word: str = "iteration") -> str:
     if not (iteration.original or iteration.current):
         return str(iteration)
     return f"{word} {iteration} of `{iteration.statement}`".strip()
+
+
+def event(found: Finding) -> str:
+    """The message of a finding without its first sentence, which says who is at fault."""
+    return found.message.partition(". ")[2]
 
 
 def finding(

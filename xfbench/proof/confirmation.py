@@ -1,0 +1,139 @@
+"""Deciding whether what could not be proved is a fault.
+
+A mismatch may be harmless, and a race under a condition may never happen. So both are run at
+their witness's sizes, and refute the kernel only if they are seen.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from xfbench.ir.expr import Access
+from xfbench.proof.diagnosis import Diagnosis
+from xfbench.proof.equivalence import compare_outputs
+from xfbench.proof.flow import Flows
+from xfbench.proof.model import Side, Use
+from xfbench.proof.races import Conflict, conflicts
+from xfbench.proof.relations import Sizes
+from xfbench.proof.replay import Run, Trace, outputs_differ, runs
+from xfbench.proof.sides import Lowered
+from xfbench.proof.values import Mismatch
+from xfbench.proof.verdict import Finding
+from xfbench.proof.witness import Doubt, Instance, Note, Witness, event
+
+#: How many instances may be run for one verdict, and for one trial of a sure mismatch.
+BUDGET, QUICK = 60_000, 10_000
+#: At how many sizes a mismatch is run, and on how many sets of data.
+WITNESSES, TRIALS = 6, 6
+
+
+class Trials:
+    """Runs the two sides for as long as the budget lasts."""
+
+    def __init__(self, new: Lowered, old: Side) -> None:
+        self.new, self.old = new, old
+        self._left: float = BUDGET
+        self._differ: dict[tuple[int, ...], bool] = {}
+
+    def _runs(
+        self, sides: list[Side], sizes: Sizes, trials: int, most: int
+    ) -> Iterator[list[Run]] | None:
+        traces = [Trace(side, sizes) for side in sides]
+        volume = max(sum(trace.volume() for trace in traces), 1)
+        if volume > min(most, self._left):
+            return None
+        trials = max(1, min(trials, int(self._left / 4 / volume)))
+        self._left -= trials * volume
+        return runs(traces, trials)
+
+    def differ(self, sizes: Sizes, most: int) -> bool | None:
+        """Whether the outputs are seen to differ. None if that takes more than `most` instances."""
+        key = tuple(sizes.values())
+        if key not in self._differ:
+            pairs = self._runs([self.new, self.old], sizes, TRIALS, most)
+            if pairs is None:
+                return None
+            self._differ[key] = any(outputs_differ(*pair) for pair in pairs)
+        return self._differ[key]
+
+    @property
+    def were_run(self) -> bool:
+        """Whether outputs have been compared."""
+        return bool(self._differ)
+
+    def happens(self, conflict: Conflict, pair: tuple[Instance, Instance]) -> bool:
+        """Whether there is data on which both accesses of a conflict are made."""
+        uses = conflict.later, conflict.earlier
+        both = {(each.scope, each.point, use.access) for each, use in zip(pair, uses, strict=True)}
+        done = self._runs([self.new], pair[0].sizes, 4 * TRIALS, QUICK)
+        return any(both <= run.touched for (run,) in done or ())
+
+
+def _indirect(use: Use) -> Access | None:
+    """The access as it is written, if an index is not affine."""
+    scope = use.scope
+    access = scope.statement.target if use.access == scope.target else use.access
+    return None if scope.is_direct(access) else access
+
+
+def judge_races(trials: Trials) -> Iterator[Note]:
+    """What each conflict between work items amounts to."""
+    for conflict in conflicts(trials.new):
+        uses = conflict.later, conflict.earlier
+        if conflict.is_atomic:
+            yield conflict.commutes or Doubt(
+                f"The atomic writes to `{conflict.later.access.name}` may come in any order, and "
+                "are not all steps of one reduction."
+            )
+            continue
+        pair = conflict.instances()
+        found = conflict.finding(pair)
+        if access := _indirect(uses[0]) or _indirect(uses[1]):
+            yield Doubt(
+                f"The index of `{access}` depends on data or is not affine, so parallel "
+                f"iterations may touch one element. {found.remedy}".strip()
+            )
+        elif all(use.certain for use in uses) or trials.happens(conflict, pair):
+            yield found
+        else:
+            yield Doubt(f"It depends on the data whether this happens. {event(found)}")
+
+
+def judge_values(trials: Trials, flows: Flows) -> list[Note]:
+    """Compare the outputs: with all instances first, and then with only the live ones."""
+    for only_live in (False, True):
+        outcome = compare_outputs(trials.new, trials.old, flows, only_live)
+        if not outcome.mismatches:
+            return [*outcome.assumptions, *[True] * outcome.reassociated]
+        if found := _confirmed(outcome.mismatches, trials, only_live):
+            return [found]
+    first = _diagnoses(outcome.mismatches, trials.new, 0)[0]
+    what = "The proof found a difference that it could neither show harmless nor see in the outputs"
+    return [
+        Doubt(
+            f"{what}{'; that may depend on the data' * first.mismatch.frame.on_data}. {event(first.finding())}"
+        )
+    ]
+
+
+def _diagnoses(mismatches: Iterable[Mismatch], new: Side, at_least: int) -> list[Diagnosis]:
+    """Each mismatch at its smallest sizes, the smallest and most telling first."""
+    witnesses = ((m, Witness.among(m.frame.where, new.params, at_least)) for m in mismatches)
+    found = [Diagnosis(mismatch, witness, new) for mismatch, witness in witnesses if witness]
+    return sorted(found, key=lambda each: (each.witness.size, each.mismatch.kind == "form"))
+
+
+def _confirmed(mismatches: Iterable[Mismatch], trials: Trials, only_live: bool) -> Finding | None:
+    at_least = 0
+    for attempt in range(WITNESSES if only_live else 1):
+        found = _diagnoses(mismatches, trials.new, at_least)
+        for each in found[: WITNESSES // 2]:
+            sure = each.mismatch.kind != "form" and not each.mismatch.frame.on_data
+            seen = trials.differ(each.witness.sizes, QUICK if sure else BUDGET)
+            # Too large to run, a broken dependence of a live value speaks for itself.
+            if seen or (seen is None and sure and only_live and not trials.were_run):
+                return each.finding()
+        if not found:
+            break
+        at_least = found[0].witness.size + 1 + attempt
+    return None
