@@ -141,7 +141,7 @@ class Writer:
             * (depth > 0 and len(scope) < 3 + (depth == 1) and len(self.reductions) < 3),
             select=bool(depth),
             call=bool(depth),
-            weight=bool(depth and scope),
+            weight=2 * bool(depth and scope),
         )
         if kind == "atom":
             return self.atom(scope)
@@ -149,7 +149,14 @@ class Writer:
             return self.reduction(scope, depth)
         left = self.value(scope, depth - 1)
         if kind == "weight":
-            return f"({self.rng.choice(scope).name} + 2)*{left}"
+            forms = [
+                "({0} + 2)*{1}",
+                "({1} + {0})",
+                "({1} - 2*{0} + 1)",
+                "({1}*({0} % 3))",
+                "({1} + 3)",
+            ]
+            return self.rng.choice(forms).format(self.rng.choice(scope).name, left)
         if kind == "call":
             return self.call(left, scope)
         right = self.value(scope, depth - 1)
@@ -194,7 +201,7 @@ class Writer:
 
     def statement(self, scope):
         kind = self.weighted(
-            plain=8, update=4, recurrence=3, scalar=3, array=3, branch=2, overwrite=0.5, special=1
+            plain=8, update=4, recurrence=3, scalar=3, array=3, branch=2, overwrite=0.5, special=2
         )
         names = {loop.name for loop in scope}
         value = self.value(scope)
@@ -230,6 +237,7 @@ class Writer:
             counted=2 * (not self.affine),
             argmin=self.real,
             prefix=1,
+            segmented=0.5,
             ordered=1,
             barrier=1,
         )
@@ -252,6 +260,12 @@ class Writer:
             here = target[target.index("[") :]
             search = f"argmin({loop}, {self.given('E')}[{last}, {loop}], {loop})"
             self.lines.append(f"{self.given(self.fresh('least'))}{here}, {place}{here} = {search}")
+        elif kind == "segmented":
+            loop, here = self.fresh("k"), target[target.index("[") :]
+            self.reductions.append(Loop(loop, f"0 <= {{0}} <= {last}"))
+            terms = f"{loop}, {self.given('a')}[{loop}], {self.given('d', 'int32')}[{loop}] > 1"
+            results = f"{self.given(self.fresh('part'))}{here}, {self.fresh('flag')}{here}"
+            self.lines.append(f"{results} = reduce(segmented(sum), {terms})")
         elif kind == "prefix":
             loop = self.fresh("k")
             self.reductions.append(Loop(loop, f"{scope[-1].start} <= {{0}} <= {last}"))
