@@ -42,23 +42,31 @@ def _start(device: Any, turn: AbstractContextManager[object]) -> None:
         h for h in handles if (" ".join(h.name.split()), h.platform.name.strip()) == wanted
     )
     profiling = cl.command_queue_properties.PROFILING_ENABLE
-    queue = cl.CommandQueue(cl.Context([handle]), properties=profiling)
-    _state.update(device=device, turn=turn, queue=queue)
+    context = cl.Context([handle])
+    queue = cl.CommandQueue(context, properties=profiling)
+    _state.update(device=device, turn=turn, context=context, queue=queue)
+
+
+def _noise(size: int, dtype: str) -> Any:
+    """A buffer of `size` bytes: some random numbers, repeated on the device."""
+    cl, queue = load_opencl(), _state["queue"]
+    buffer = cl.Buffer(_state["context"], cl.mem_flags.READ_WRITE, size)
+    seed = np.random.default_rng(0).random(2**16).astype(dtype).view(np.uint8)[:size]
+    cl.enqueue_copy(queue, buffer, seed)
+    filled = seed.size
+    while filled < size:
+        count = min(filled, size - filled)
+        cl.enqueue_copy(queue, buffer, buffer, byte_count=count, dst_offset=filled)
+        filled += count
+    return buffer
 
 
 def _buffers(name: str, code: Any, sizes: dict[str, int]) -> dict[str, Any]:
-    """Random arguments, which are kept for the next tiling of the same case."""
+    """The arguments, which are kept for the next tiling of the same case."""
     if _state.get("case") != name:
-        cl, dtype = load_opencl(), np.dtype(CASES[name].dtype)
-        flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
-        noise = np.random.default_rng(0).random(2**16 + 1).astype(dtype)
-        _state["case"], _state["buffers"] = name, {}
-        for array in code.program.kernel.arrays.values():
-            if not array.temporary:
-                data = np.resize(noise, buffer_bytes(array, sizes) // dtype.itemsize)
-                _state["buffers"][array.name] = cl.Buffer(
-                    _state["queue"].context, flags, hostbuf=data
-                )
+        arrays = (array for array in code.program.kernel.arrays.values() if not array.temporary)
+        buffers = {a.name: _noise(buffer_bytes(a, sizes), CASES[name].dtype) for a in arrays}
+        _state.update(case=name, buffers=buffers)
     return _state["buffers"]
 
 
@@ -68,7 +76,7 @@ def _time(job: Job) -> tuple[Job, float, str]:
     try:
         code = build(xb.tile_contraction(kernel, sizes, device=_state["device"], **tiling), sizes)
         verbose = ["-cl-nv-verbose"] * ("NVIDIA" in _state["device"].platform)
-        launcher = Launcher(code, queue.context, options=verbose)
+        launcher = Launcher(code, _state["context"], options=verbose)
         with _state["turn"]:
             buffers = _buffers(name, code, sizes)
             runs = [launcher(queue, buffers, sizes) for _ in range(12)]

@@ -64,11 +64,14 @@ def _reduced(kernel: Kernel, statement: Statement, loops: Sequence[str]) -> Kern
     domain: tuple[Constraint, ...] = whole.domain if inner is not whole else ()
     total = replace(inner, labels=labels)
     value = combine(op, statement.target, total)
-    reduced = replace(statement, value=value, domain=domain, origin=None, labels=(), atomic=False)
+    others = tuple(label for label in origin if label not in labels)
+    reduced = replace(
+        statement, value=value, domain=domain, origin=None, labels=others, atomic=False
+    )
     place = placement.index_of(kernel, statement.id)
     merged = _starts_empty(kernel, place, op, reduced)
     statements = list(kernel.statements)
-    statements[place] = replace(reduced, value=total) if merged else reduced
+    statements[place] = replace(reduced, value=total, labels=()) if merged else reduced
     kernel = replace(kernel, statements=tuple(statements))
     return placement.remove(kernel, place - 1) if merged else kernel
 
