@@ -32,8 +32,8 @@ k = xb.add_prefetch(k, "b", "k_inner,j_inner", default_tag="l.auto")
     "06_strides_and_banks": [
         'k = xb.tile(k, "i,j", 16, "g.0,g.1", "l.0,l.1")',
         """
-k = xb.tile(k, "i,j", 16, "g.1,g.0", "l.1,l.0")
-k = xb.pad_array(xb.add_prefetch(k, "a", "i_inner,j_inner", default_tag="l.auto"), "a_fetch", 2)
+k = xb.tile(k, "i,j", 32, "g.1,g.0", "l.1,l.0")
+k = xb.pad_array(xb.add_prefetch(k, "a", "i_inner,j_inner", default_tag="l.auto"), "a_fetch")
 """,
     ],
     "07_reductions": [

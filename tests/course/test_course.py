@@ -27,7 +27,7 @@ def with_solutions(cells, solutions):
     marking = {cell.id: MARKING.format(s) for cell, s in zip(exercises, solutions, strict=True)}
     for cell in cells:
         # A short search goes through the same code as a long one.
-        cell.source = re.sub(r"budget=\d+", "budget=8", cell.source)
+        cell.source = re.sub(r"budget=\d+", "budget=10", cell.source)
         yield cell
         if cell.id in marking:
             yield nbformat.v4.new_code_cell(marking[cell.id])

@@ -27,6 +27,7 @@ def test_a_parallel_tag_counts_only_if_it_is_right():
     (part,) = goal.mark(xb.tag_inames(kernels.stencil(), "t:g.0")).parts
     assert not part.met
     assert "not proved" in part.detail
+    assert not goal.mark(xb.split_iname(kernels.stencil(), "t", 1, inner_tag="l.0"))
 
 
 def test_independence_is_judged_where_the_loop_stands():

@@ -51,12 +51,19 @@ def _loops_for(kernel: Kernel, loop: str) -> list[str]:
     return found
 
 
+def _has_one_iteration(kernel: Kernel, loop: str) -> bool:
+    ranges = analysis.explain(kernel, loop).bounds
+    return all(r.lower is not None and r.lower == r.upper for r in ranges)
+
+
 def parallel(kernel: Kernel, loop: str) -> Outcome:
     """The loop, or a part of it, is spread over the device, and that is proved right."""
     spread = [name for name in _loops_for(kernel, loop) if is_hardware(kernel.tags.get(name))]
     if not spread:
         return False, "no part of it is tagged `g.N` or `l.N`"
     where = ", ".join(f"`{name}` is on {kernel.tags[name]}" for name in spread)
+    if all(_has_one_iteration(kernel, name) for name in spread):
+        return False, f"{where}, but has only one iteration"
     return (True, where) if proved(kernel)[0] else (False, f"{where}, but that is not proved right")
 
 
