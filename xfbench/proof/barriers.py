@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from xfbench.proof.relations import Names, Points, Relation
-from xfbench.proof.timing import Level, Time, Timed, keep_earlier
+from xfbench.proof.timing import Level, Time, Timed, earlier_at, keep_earlier
 
 
 class Placed(Timed, Protocol):
@@ -61,14 +61,16 @@ class Gates:
 
     def unordered(self, pairs: Relation, later: Placed, earlier: Placed, level: Level) -> Relation:
         """Those `pairs` of one group, from `later` to `earlier`, with no barrier in between."""
-        for gate in self.gates:
-            if pairs.empty:
-                break
-            if gate.time.shared(later.time) < level.depth + level.carried:
-                continue
+        gates = [g for g in self.gates if g.time.shared(later.time) >= level.depth + level.carried]
+        if not gates or pairs.empty:
+            return pairs
+        # This is subtracted from all pairs at the level, since those that conflict can be intricate.
+        one_group = later.owner("local").then(earlier.owner("local").reverse)
+        open_pairs = earlier_at(later, earlier, level) & one_group
+        for gate in gates:
             ours = later.owner("local").then(gate.group.on(gate.passed()).reverse)
             theirs = gate.group.then(earlier.owner("local").reverse)
             before, after = keep_earlier(ours, later, gate), keep_earlier(theirs, gate, earlier)
             if before and after:
-                pairs -= before.on(pairs.domain).then(after)
-        return pairs
+                open_pairs -= before.then(after) & earlier_at(later, earlier, level)
+        return pairs & open_pairs

@@ -23,10 +23,11 @@ from xfbench.ir.expr import (
 )
 from xfbench.ir.traverse import accesses, children, walk
 from xfbench.ir.types import promote
-from xfbench.proof import accumulations, facts, products, sums
+from xfbench.proof import accumulations, facts, sums
 from xfbench.proof.conditions import canonical, negation
 from xfbench.proof.flow import Flows
 from xfbench.proof.model import Scope, Side, claimed
+from xfbench.proof.operands import Operands
 from xfbench.proof.precision import more_precise, same_arithmetic
 from xfbench.proof.reading import Reader
 from xfbench.proof.relations import differing
@@ -52,6 +53,7 @@ class Comparison:
         self.reader = Reader(new, old, flows, loose, partial(facts.entails, self))
         self.log: list[Need | str | bool] = []
         self.reassociated = False
+        self._failures: dict[tuple[Value, Value, Frame], Mismatch] = {}
 
     def attempt(self, mismatches: Iterator[Mismatch]) -> Mismatch | None:
         """The first mismatch. If there is one, the attempt leaves nothing in the log."""
@@ -206,15 +208,23 @@ class Comparison:
         yield from self.equal(reads[0], reads[1], replace(frame, where=inside, on_data=True), want)
 
     def _operations(self, new: Value, old: Value, frame: Frame, want: str) -> Iterator[Mismatch]:
-        if frame.in_sum and isinstance(old.expr, Binary) and old.expr.op == "*":
-            in_order = self.attempt(self._same_operation(new, old, frame, want))
-            failure = in_order and self.attempt(
-                products.equal_product(self, [new], old, frame, old.dtype)
-            )
-            if in_order and failure:
-                yield facts.telling([failure, in_order]) or failure
-        else:
+        """Operand by operand, or else for a sum or product in any order."""
+        op = old.expr.op if isinstance(old.expr, Binary) else None
+        regular = same_arithmetic(new.dtype, old.dtype) or more_precise(new.dtype, old.dtype)
+        if op not in ("+", "*") or not regular:
             yield from self._same_operation(new, old, frame, want)
+            return
+        # Both attempts compare the operands, which would take time exponential in the depth.
+        key = new, old, frame
+        if key not in self._failures:
+            in_order = self.attempt(self._same_operation(new, old, frame, want))
+            any_order = in_order and self.attempt(
+                Operands(self, op, old.dtype).equal([new], old, frame)
+            )
+            if not (in_order and any_order):
+                return
+            self._failures[key] = facts.telling([in_order, any_order]) or in_order
+        yield self._failures[key]
 
     def _same_operation(
         self, new: Value, old: Value, frame: Frame, want: str

@@ -109,11 +109,8 @@ def judge_values(trials: Trials, flows: Flows) -> list[Note]:
             return [found]
     first = _diagnoses(outcome.mismatches, trials.new, 0)[0]
     what = "The proof found a difference that it could neither show harmless nor see in the outputs"
-    return [
-        Doubt(
-            f"{what}{'; that may depend on the data' * first.mismatch.frame.on_data}. {event(first.finding())}"
-        )
-    ]
+    what += ", and that may depend on the data" * first.mismatch.frame.on_data
+    return [Doubt(f"{what}. {event(first.finding())}")]
 
 
 def _diagnoses(mismatches: Iterable[Mismatch], new: Side, at_least: int) -> list[Diagnosis]:

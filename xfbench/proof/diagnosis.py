@@ -143,7 +143,8 @@ class Diagnosis:
     def _too_early(self, read: _Read, writer: Instance, was: Instance) -> Finding:
         assert read.now is not None
         both = [read.iteration, writer.iteration("writes")]
-        what = f"{named(both[0])} reads {read.cell}, which {named(both[1], '')} writes, and now runs before it"
+        what = f"{named(both[0])} reads {read.cell}, which {named(both[1], '')} writes"
+        what += ", and now runs before it"
         remedy = remedies.for_order(writer, read.now, (was, read.was))
         return self._report("dependence", what, read, both, writer, remedy)
 
@@ -194,9 +195,10 @@ class Diagnosis:
             return self._report("duplicate", what, read, both)
         if read.now and self._original(first, term.scope.side):
             return self._too_late(read, first)
-        update = first.iteration("updates")
-        what = f"{read.cell} takes in the update of {named(update)}, which does not belong to it"
-        return self._report("extra", what, read, [update])
+        update, ran = first.iteration("updates"), self._original(first, term.scope.side)
+        why = "which the original overwrites" if ran else "which the original does not have"
+        what = f"{read.cell} takes in the update of {named(update)}, {why}"
+        return self._report("last write" if ran else "extra", what, read, [update])
 
     def _term(self, whole: Value) -> Finding:
         """A fault among the terms of the reduction `whole`."""
@@ -226,7 +228,8 @@ class Diagnosis:
                 other.iteration("updates") if other and mismatch.again else reduces,
             ]
             twice = f" twice: from {iterations[0]} and from {iterations[1]}"
-            what = f"{subject} takes in the term {own}{twice if mismatch.again else ', which it should not'}"
+            what = f"{subject} takes in the term {own}"
+            what += twice if mismatch.again else ", which it should not"
         array, element = owner.scope.target.name, owner.element(owner.scope.target)
         sizes = self.witness.sizes
         return finding(
@@ -253,5 +256,5 @@ class Diagnosis:
         who = named(iterations[0]) if iterations else f"in the end {element_text(array, element)}"
         what = f"{who} has {_text(seen)} where the original has {_text(expected)}"
         if seen == expected:
-            what = f"the condition {_text(seen)} of {who} is there in only one of the two kernels"
+            what = f"in {who}, only one of the two kernels has {_text(seen)}"
         return finding("value", self.witness.sizes, what, iterations, array=array, element=element)

@@ -86,23 +86,30 @@ def equal_guards(
 ) -> Iterator[Mismatch]:
     """Mismatches unless all guards `new` hold exactly where all guards `old` do."""
     frame = replace(frame, on_data=True)
-    matched: list[Value] = []
+    left = list(new)
     for guard in old:
-        failures = []
-        for candidate in (c for c in new if c not in matched):
-            failure = comparison.attempt(comparison.equal(candidate, guard, frame, "bool"))
-            if failure is None:
-                matched.append(candidate)
-                break
-            failures.append(failure)
-        else:
-            if not entails(comparison, frame, guard):
-                yield telling(failures) or Mismatch("form", frame, guard, guard)
-                return
+        failure = take_match(comparison, left, guard, frame, "bool")
+        if failure and not entails(comparison, frame, guard):
+            yield failure
+            return
         frame = frame.given(guard)
-    for guard in new:
-        if guard not in matched and not entails(comparison, frame, guard):
+    for guard in left:
+        if not entails(comparison, frame, guard):
             yield Mismatch("form", frame, guard, guard)
+
+
+def take_match(
+    comparison: Comparison, candidates: list[Value], old: Value, frame: Frame, want: str
+) -> Mismatch | None:
+    """Remove the first of `candidates` that equals `old`, or else say why none does."""
+    failures = []
+    for candidate in candidates:
+        failure = comparison.attempt(comparison.equal(candidate, old, frame, want))
+        if failure is None:
+            candidates.remove(candidate)
+            return None
+        failures.append(failure)
+    return telling(failures) or Mismatch("form", frame, old, old)
 
 
 def telling(failures: Sequence[Mismatch]) -> Mismatch | None:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from xfbench.ir.expr import Reduce, Var
 from xfbench.proof.bijection import Bijection, Claim
 from xfbench.proof.facts import equal_guards
-from xfbench.proof.products import equal_product
+from xfbench.proof.operands import Operands
 from xfbench.proof.terms import Flattening, Term
 from xfbench.proof.values import Frame, Mismatch, Value, neutral
 
@@ -74,12 +74,12 @@ def equal_term(
 ) -> Iterator[Mismatch]:
     """Compare a term, which is one of those of `outer`, with `body` under `guards`."""
     # The term's own guards are what is to be shown here, so they are no longer facts.
-    frame = replace(term.frame, facts=outer.facts, in_sum=flattening.op == "sum")
+    frame = replace(term.frame, facts=outer.facts)
     yield from equal_guards(comparison, term.guards, guards, frame)
     for guard in guards:
         frame = frame.given(guard)
     if term.factors:
         factors = [*term.factors, term.value]
-        yield from equal_product(comparison, factors, body, frame, flattening.dtype)
+        yield from Operands(comparison, "*", flattening.dtype).equal(factors, body, frame)
     else:
         yield from comparison.equal(term.value, body, frame, flattening.dtype)

@@ -105,7 +105,6 @@ class Frame:
         on_data: Whether it depends on data that any of the points is ever reached.
         trail: The statements that were looked through on the way here.
         detours: How often two different instances are being compared by what they compute.
-        in_sum: Whether this is within a term of a sum, where factors may have been reordered.
     """
 
     where: Points
@@ -113,7 +112,6 @@ class Frame:
     on_data: bool = False
     trail: tuple[Scope, ...] = ()
     detours: int = 0
-    in_sum: bool = False
 
     def within(self, where: Points) -> Frame:
         """The frame with fewer points, or with more dimensions."""
