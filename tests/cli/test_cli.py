@@ -1,8 +1,10 @@
 import json
 import os
 import re
+import socket
 import subprocess
 import sys
+import time
 import urllib.error
 import urllib.request
 from pathlib import Path
@@ -120,17 +122,20 @@ def test_the_course_is_copied_and_a_students_work_is_kept(tmp_path):
 def test_lab_keeps_its_token_and_listens_on_loopback(tmp_path):
     names = ("JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR")
     environment = os.environ | {name: str(tmp_path / name) for name in names}
-    command = [sys.executable, "-m", "xfbench", "lab", tmp_path / "c", "--no-browser", "--port=0"]
+    command = [sys.executable, "-m", "xfbench", "lab", tmp_path / "c", "--no-browser"]
+    with socket.create_server(("127.0.0.1", 0)) as unused:
+        command += ["--port", str(unused.getsockname()[1])]
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     with psutil.Popen(command, cwd=ROOT, env=environment, stderr=subprocess.PIPE, text=True) as p:
         try:
             pattern = re.compile(r"(http://127.0.0.1:\d+)/lab\?token=(\w+)")
             address, token = next(filter(None, map(pattern.search, p.stderr))).groups()
+            while not (open_ports := [c for c in p.net_connections() if c.status == "LISTEN"]):
+                time.sleep(0.1)
+            assert [f"http://{c.laddr.ip}:{c.laddr.port}" for c in open_ports] == [address]
             with direct.open(f"{address}/api/contents?token={token}") as reply:
                 assert "01_dg_divergence.ipynb" in reply.read().decode()
             with pytest.raises(urllib.error.HTTPError, match="403"):
                 direct.open(f"{address}/api/contents")
-            listening = {c.laddr.ip for c in p.net_connections() if c.status == "LISTEN"}
-            assert listening == {"127.0.0.1"}
         finally:
             p.kill()

@@ -74,7 +74,7 @@ def examples():
         _with_rule(),
         xb.fetch_ahead(xb.realize_reduction(_fetched()), "a_fetch"),
         xb.fix_parameters(_copy(), n=12),
-        xb.fuse_kernels([_scalar(), xb.reverse(_kernel("{[i]: 0<=i<8}", "p[i] = a[i]"), "i")]),
+        xb.fuse_kernels([_scalar(), _kernel("{[i]: 0<=i<8}", "p[i] = a[i]")]),
         xb.fuse_loops(_chain(), "i", "j"),
         _hoisted(),
         xb.interchange(_copy(), "i", "j"),
@@ -107,6 +107,7 @@ def examples():
         xb.tile(_copy(), {"j": 4, "i": 2}),
         xb.unroll_and_jam(_copy(), "i", 2),
         xb.untag_inames(tiled_matmul(), "i_outer"),
+        xb.update_to_reduction(_kernel("{[i]: 0<=i<n}", "o[0] += a[i]"), "i"),
         xb.use_constant_memory(_scalar(), "a"),
     ]
     return {kernel.step.name: kernel for kernel in kernels}
