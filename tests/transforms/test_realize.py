@@ -62,7 +62,9 @@ def test_a_tree_of_any_width_beside_another_local_axis(rng, width, op):
 
 
 def test_a_reduction_over_two_local_axes_is_two_trees(rng):
-    k = xb.make_kernel("{[j,k]: 0<=j<3 and 0<=k<5}", "o[0] = sum([j,k], a[j,k])", {"a": "int32"})
+    k = xb.make_kernel(
+        "{[j,k]: 0<=j<3 and 0<=k<5}", "o[0] = sum([j,k], a[j,k])", dtypes={"a": "int32"}
+    )
     a = data(rng, 3, 5)
     assert result(xb.tag_inames(k, "j:l.1,k:l.0"), a=a)[0] == a.sum()
 
@@ -76,7 +78,7 @@ def test_vector_lanes_get_an_accumulator_each(rng):
 
 def test_a_reduction_in_a_branch_that_is_not_taken_does_not_run(rng):
     k = xb.make_kernel(
-        "{[i,k]: 0<=i<n and 0<=k<2}", "o[i] = sum(k, a[i-k]) if i > 0 else 7", {"a": "int32"}
+        "{[i,k]: 0<=i<n and 0<=k<2}", "o[i] = sum(k, a[i-k]) if i > 0 else 7", dtypes={"a": "int32"}
     )
     a = data(rng, 4)
     assert list(result(xb.assume(k, "n >= 2"), a=a)) == [7, *(a[1:] + a[:-1])]
@@ -93,7 +95,7 @@ def test_what_cannot_be_a_tree_is_refused_with_the_step_that_mends_it(tags, reme
 def prefix(bound, op="sum", upto="<="):
     domain = f"{{[r,i,j]: 0<=r<m and 0<=i<{bound} and 0<=j{upto}i}}"
     return xb.make_kernel(
-        domain, f"o[r,i] = {op}(j, a[r,j])", {"a": "int32"}, shapes={"a": f"m,{bound}"}
+        domain, f"o[r,i] = {op}(j, a[r,j])", dtypes={"a": "int32"}, shapes={"a": f"m,{bound}"}
     )
 
 
@@ -119,7 +121,7 @@ def test_only_a_prefix_sum_can_be_forced_to_scan():
 
 
 def test_privatizing_mends_a_distributed_scalar_and_is_idempotent(rng):
-    k = xb.make_kernel("{[i]: 2<=i<8}", "<> s = a[i] + 1 {id=w}\no[i] = s*s", {"a": "int32"})
+    k = xb.make_kernel("{[i]: 2<=i<8}", "<> s = a[i] + 1 {id=w}\no[i] = s*s", dtypes={"a": "int32"})
     assert xb.prove(xb.duplicate_inames(k, "i", "id:w")).status == "refuted"
     k = xb.privatize_temporaries_with_inames(k, "i")
     assert xb.privatize_temporaries_with_inames(k, "i").fingerprint == k.fingerprint
