@@ -64,7 +64,7 @@ class Gates:
         gates = [g for g in self.gates if g.time.shared(later.time) >= level.depth + level.carried]
         if not gates or pairs.empty:
             return pairs
-        # This is subtracted from all pairs at the level, since those that conflict can be intricate.
+        # Subtract from all pairs at the level, since those that conflict can be intricate.
         one_group = later.owner("local").then(earlier.owner("local").reverse)
         open_pairs = earlier_at(later, earlier, level) & one_group
         for gate in gates:

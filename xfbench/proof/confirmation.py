@@ -17,7 +17,7 @@ from xfbench.proof.races import Conflict, conflicts
 from xfbench.proof.relations import Sizes
 from xfbench.proof.replay import Run, Trace, outputs_differ, runs
 from xfbench.proof.sides import Lowered
-from xfbench.proof.values import Mismatch
+from xfbench.proof.values import Mismatch, Written
 from xfbench.proof.verdict import Finding
 from xfbench.proof.witness import Doubt, Instance, Note, Witness, event
 
@@ -120,12 +120,19 @@ def _diagnoses(mismatches: Iterable[Mismatch], new: Side, at_least: int) -> list
     return sorted(found, key=lambda each: (each.witness.size, each.mismatch.kind == "form"))
 
 
+def _is_sure(mismatch: Mismatch) -> bool:
+    """Whether it is about which instances run and in which order, and not about expressions."""
+    writes = any(isinstance(value.expr, Written) for value in (mismatch.seen, mismatch.expected))
+    about_order = mismatch.whole is not None or (mismatch.kind == "source" and writes)
+    return about_order and not mismatch.frame.on_data
+
+
 def _confirmed(mismatches: Iterable[Mismatch], trials: Trials, only_live: bool) -> Finding | None:
     at_least = 0
     for attempt in range(WITNESSES if only_live else 1):
         found = _diagnoses(mismatches, trials.new, at_least)
         for each in found[: WITNESSES // 2]:
-            sure = each.mismatch.kind != "form" and not each.mismatch.frame.on_data
+            sure = _is_sure(each.mismatch)
             seen = trials.differ(each.witness.sizes, QUICK if sure else BUDGET)
             # Too large to run, a broken dependence of a live value speaks for itself.
             if seen or (seen is None and sure and only_live and not trials.were_run):

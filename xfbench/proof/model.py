@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property, reduce
+from functools import cached_property
 
 from xfbench.ir.affine import is_affine, is_affine_condition
 from xfbench.ir.arrays import Array
@@ -13,16 +13,17 @@ from xfbench.ir.expr import (
     TRUE,
     Access,
     Binary,
+    Call,
     Expr,
     Reduce,
     Unary,
     Var,
     combine,
     in_range,
-    operands,
 )
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.statement import Statement
+from xfbench.ir.traverse import children
 from xfbench.ir.types import type_of
 from xfbench.proof import relations
 from xfbench.proof.conditions import evaluated, finite_bounds, may_be, split
@@ -126,10 +127,7 @@ class Scope:
     def update(self) -> Update | None:
         """The statement as one step of a reduction, if it is one."""
         for op in COMBINERS:
-            parts = _summands(self.value) if op == "sum" else operands(self.value, COMBINERS[op])
-            if len(parts) > 1 and self.target in parts:
-                parts.remove(self.target)
-                term = reduce(lambda left, right: combine(op, left, right), parts)
+            if (term := _without(self.value, self.target, op)) is not None:
                 return Update(op, term) if joins(op, self.type_of(self.value), self.dtype) else None
         return None
 
@@ -220,12 +218,29 @@ class Scope:
         return self.side.derived[key], Access(access.name, tuple(indices))
 
 
-def _summands(expr: Expr) -> list[Expr]:
-    if isinstance(expr, Binary) and expr.op == "-":
-        return [*_summands(expr.left), Unary("-", expr.right)]
-    if isinstance(expr, Binary) and expr.op == "+":
-        return _summands(expr.left) + _summands(expr.right)
-    return [expr]
+def _without(expr: Expr, cell: Access, op: str) -> Expr | None:
+    """What is left of a chain of `op` once the operand `cell` is taken out, grouped as it was."""
+    subtracts = op == "sum" and isinstance(expr, Binary) and expr.op == "-"
+    if not (subtracts or operator_of(expr) == COMBINERS[op]):
+        return None
+    left, right = children(expr)
+    if subtracts:
+        right = Unary("-", right)
+    if cell in (left, right):
+        return right if left == cell else left
+    if (rest := _without(left, cell, op)) is not None:
+        return combine(op, rest, right)
+    rest = _without(right, cell, op)
+    return None if rest is None else combine(op, left, rest)
+
+
+def operator_of(expr: Expr) -> str | None:
+    """The operator or function of a node with two operands; "negate" for a minus sign."""
+    if isinstance(expr, Unary):
+        return "negate" if expr.op == "-" else None
+    if isinstance(expr, Call):
+        return expr.function
+    return expr.op if isinstance(expr, Binary) else None
 
 
 class Side:

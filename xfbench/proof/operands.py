@@ -6,6 +6,7 @@ With factors that move into and out of reductions, this is the algebra of hoisti
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import chain, islice, product
@@ -17,7 +18,7 @@ from xfbench.ir.traverse import children
 from xfbench.proof.facts import take_match, telling
 from xfbench.proof.precision import accumulates
 from xfbench.proof.terms import MINUS_ONE
-from xfbench.proof.values import Frame, Mismatch, Value, Written
+from xfbench.proof.values import Frame, Mismatch, Value
 
 if TYPE_CHECKING:
     from xfbench.proof.compare import Comparison
@@ -37,8 +38,8 @@ class Operands:
     def equal(self, new: list[Value], old: Value, frame: Frame) -> Iterator[Mismatch]:
         """Compare the values `new`, joined by the operator, with `old`."""
         self.comparison.log.append(True)
-        for outer, theirs in self._operands([old], frame, ()):
-            for inner, ours in self._operands(new, outer, ()):
+        for outer, theirs in self._operands([old], frame):
+            for inner, ours in self._operands(new, outer):
                 failure = self.comparison.attempt(self._match(ours, theirs, inner))
                 merged = _with_coefficient(ours), _with_coefficient(theirs)
                 if failure and self.op == "*" and merged != (ours, theirs):
@@ -57,25 +58,23 @@ class Operands:
         opens = isinstance(expr, Binary) and expr.op == self.op and not whole
         return list(children(expr)) if opens else []
 
-    def _operands(
-        self, values: list[Value], frame: Frame, done: tuple[Value, ...]
-    ) -> Iterator[tuple[Frame, list[Value]]]:
+    def _operands(self, values: list[Value], frame: Frame) -> Iterator[tuple[Frame, list[Value]]]:
         """By cases, the operands of all `values`, with copies looked through."""
-        if not values:
-            yield frame, list(done)
+        if len(values) > 1:
+            for outer, first in self._operands(values[:1], frame):
+                # The trail guards against cycles, and one operand is not on the way to the next.
+                for inner, rest in self._operands(values[1:], replace(outer, trail=frame.trail)):
+                    trail = Counter(outer.trail) | Counter(inner.trail)
+                    yield replace(inner, trail=tuple(trail.elements())), [*first, *rest]
             return
-        value, rest = values[0].bare(self.dtype), values[1:]
+        value = values[0].bare(self.dtype)
         if parts := self._parts(value):
-            yield from self._operands([*map(value.part, parts), *rest], frame, done)
+            yield from self._operands(list(map(value.part, parts)), frame)
         elif (cases := self.comparison.reader.unfold(value, frame)) is not None:
-            for case, inner in cases:
-                yield from self._operands([inner, *rest], case, done)
-        elif isinstance(value.expr, Written) and self.comparison.reader.is_transparent(value.scope):
-            yield frame, [*done, value, *rest]
+            for case, unfolded in cases:
+                yield from self._operands([unfolded], case)
         else:
-            # The trail guards against cycles, and the next operand is not part of this one.
-            frame = replace(frame, trail=tuple(dict.fromkeys(frame.trail)))
-            yield from self._operands(rest, frame, (*done, value))
+            yield frame, [value]
 
     def _absorbs(self, value: Value) -> bool:
         """Whether factors may have been hoisted out of this operand."""

@@ -10,10 +10,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 
-from xfbench.ir.expr import COMBINERS, Access, Binary, Call, Const, Expr, Unary
+from xfbench.ir.expr import COMBINERS, Access, Const, Expr, Unary
 from xfbench.ir.traverse import children
 from xfbench.proof.cycles import all_returns, returns
-from xfbench.proof.model import Scope
+from xfbench.proof.model import Scope, operator_of
 from xfbench.proof.precision import accumulates, keeps
 from xfbench.proof.reading import REVISITS, Reader, stored
 from xfbench.proof.relations import Relation
@@ -157,10 +157,10 @@ class Flattening:
             yield _stuck(term, part)
         elif isinstance(expr, Access) and scope.is_direct(expr):
             yield from self._open_read(term, part, expr, pending)
-        elif _operator(expr) == COMBINERS[self.op]:
+        elif operator_of(expr) == COMBINERS[self.op]:
             for child in children(expr):
                 yield from self._open(term, part.at(child, regrouped=True), pending)
-        elif self.op == "sum" and _operator(expr) in ("*", "negate"):
+        elif self.op == "sum" and operator_of(expr) in ("*", "negate"):
             yield from self._distribute(_enter(term, part))
         else:
             yield from self._by_cases(_enter(term, part))
@@ -262,11 +262,3 @@ def _is_neutral(expr: Expr, op: str) -> bool:
     if isinstance(expr, Const) and isinstance(element, Const):
         return expr.value == element.value
     return expr == element
-
-
-def _operator(expr: Expr) -> str | None:
-    if isinstance(expr, Unary):
-        return "negate" if expr.op == "-" else None
-    return (
-        expr.op if isinstance(expr, Binary) else expr.function if isinstance(expr, Call) else None
-    )
