@@ -1,6 +1,7 @@
 """Test cases: inputs that suit a kernel, and what the reference interpreter makes of them."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
@@ -23,6 +24,10 @@ T = TypeVar("T")
 OWN_BUDGET = Budget(work=2e8, terms=1e8, elements=4e6)
 GIVEN_BUDGET = Budget(work=5e9, terms=2e11, elements=1e8)
 _SAMPLE_SIZE = 9
+#: Data is good enough if its tolerance is no more than this many roundings.
+_SHARP = 400
+#: Whole numbers that give no exact result add little, and are tried only up to this many terms.
+_FEW_TERMS = 500
 
 
 @dataclass(frozen=True)
@@ -41,12 +46,15 @@ class Case:
         outputs = sum(e.values.nbytes + 17 * e.values.size for e in self.expected.values())
         return int(outputs + sum(value.nbytes for value in self.inputs.values()))
 
-    def flaws(self) -> tuple[float, float]:
-        """The share of its outputs that are not finite, and of those that have no useful bound."""
+    def endless(self) -> float:
+        """The share of its outputs that are not finite."""
         outputs = self.expected.values()
         total = max(1, sum(int(e.written.sum()) for e in outputs))
-        endless = sum(int((~np.isfinite(e.values)).sum()) for e in outputs)
-        return endless / total, sum(int(e.loose().sum()) for e in outputs) / total
+        return sum(int((~np.isfinite(e.values)).sum()) for e in outputs) / total
+
+    def bluntness(self) -> float:
+        """The largest `Expectation.bluntness` of its outputs."""
+        return max((e.bluntness() for e in self.expected.values()), default=0.0)
 
 
 def _split(kernel: Kernel, sizes: Mapping[str, int], inputs: Mapping[str, Any]) -> tuple[Any, Any]:
@@ -103,7 +111,7 @@ def _best_case(
     picky: bool,
 ) -> tuple[Case, Recipe]:
     """The first case whose outputs are finite, and if `picky` well bounded. Else the best."""
-    found: list[tuple[float, int, Case]] = []
+    found: list[tuple[tuple[float, float], int, Case]] = []
     failure = None
     for number, recipe in enumerate(recipes):
         try:
@@ -111,36 +119,34 @@ def _best_case(
         except OutOfRange as error:
             failure = failure or error
             continue
-        endless, loose = case.flaws()
-        if case.data == "given" or not (endless or (picky and loose > 0.02)):
+        flaws = case.endless(), case.bluntness() if picky else 0.0
+        if case.data == "given" or not (flaws[0] or flaws[1] > _SHARP):
             return case, recipe
-        found.append((2 * endless + loose, number, case))
+        found.append((flaws, number, case))
     if not found:
         raise failure or OutOfRange("There is no data to try.")
     _, number, case = min(found, key=lambda entry: entry[:2])
     return case, recipes[number]
 
 
-_preferred: dict[tuple[str, str], str] = {}
+_samples: dict[tuple[str, str], tuple[str, bool]] = {}
 
 
-def _ranked(kernel: Kernel, families: Sequence[str], seed: int) -> list[Recipe]:
-    """The families, led by the one that does best on a small sample."""
+def _sampled(kernel: Kernel, families: Sequence[str]) -> tuple[str, bool]:
+    """The family that does best at small sizes, and whether it gives any output exactly."""
     key = kernel.fingerprint, families[0]
-    if key not in _preferred:
-        if len(_preferred) > 256:
-            _preferred.clear()
-        _preferred[key] = families[0]
-        sample = nearest_allowed(kernel, dict.fromkeys(kernel.sizes, _SAMPLE_SIZE), {})
-        try:
-            if sample is not None:
+    if key not in _samples:
+        if len(_samples) > 256:
+            _samples.clear()
+        _samples[key] = families[0], True
+        sizes = nearest_allowed(kernel, dict.fromkeys(kernel.sizes, _SAMPLE_SIZE), {})
+        with suppress(Error):
+            if sizes is not None:
                 recipes = [Recipe(family) for family in families]
-                _preferred[key] = _best_case(kernel, sample, recipes, {}, OWN_BUDGET, True)[
-                    1
-                ].family
-        except Error:
-            pass
-    return [Recipe(family, seed) for family in dict.fromkeys((_preferred[key], *families))]
+                case, recipe = _best_case(kernel, sizes, recipes, {}, OWN_BUDGET, True)
+                exact = any(not np.any(e.tolerance) for e in case.expected.values())
+                _samples[key] = recipe.family, exact
+    return _samples[key]
 
 
 def _stirred(kernel: Kernel, case: Case) -> Case:
@@ -163,7 +169,7 @@ def _stirred(kernel: Kernel, case: Case) -> Case:
 
 
 def _kinds_of_data(kernel: Kernel) -> Iterator[Sequence[str]]:
-    yield from (WHOLE, FRACTIONS)
+    yield from (FRACTIONS, WHOLE)
     nodes = (
         node for statement in without_rules(kernel).statements for node in walk(statement.value)
     )
@@ -181,8 +187,11 @@ def cases_at(
     cases: list[Case] = []
     with np.errstate(all="ignore"):
         for families in _kinds_of_data(kernel):
+            best, exact = _sampled(kernel, families)
+            if cases and families == WHOLE and not exact and cases[0].terms > _FEW_TERMS:
+                continue
+            recipes = [Recipe(family, seed) for family in dict.fromkeys((best, *families))]
             try:
-                recipes = _ranked(kernel, families, seed)
                 case, _ = _best_case(kernel, sizes, recipes, given, budget, False)
             except OutOfRange as error:
                 failure = error
@@ -193,7 +202,8 @@ def cases_at(
     if not cases:
         raise failure
     # Whole numbers do not suit every kernel, and NaN for NaN would compare nothing.
-    return [case for case in cases if case.flaws()[0] < 0.5] or cases
+    usable = [case for case in cases if case.endless() < 0.5] or cases
+    return sorted(usable, key=lambda case: case.data != "whole numbers")
 
 
 def cases_near(
@@ -226,7 +236,7 @@ def valid_inputs(
 ) -> dict[str, Any]:
     """`given`, and random fractions for the rest, with which the kernel stays inside its arrays."""
     with np.errstate(all="ignore"):
-        recipe = _ranked(kernel, FRACTIONS, seed)[0]
+        recipe = Recipe(_sampled(kernel, FRACTIONS)[0], seed)
     if sliced := address_slice(kernel):
         return _first_valid(kernel, sizes, recipe, given, partial(require_in_range, sliced))[0]
     return random_inputs(kernel, sizes, recipe, given)

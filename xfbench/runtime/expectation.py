@@ -1,5 +1,6 @@
 """What an output should be, how far it may be off, and how a device's result differs from it."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -40,6 +41,14 @@ class Expectation:
         """The typical size of a written value."""
         sizes = _size(self.values)[self.written & np.isfinite(self.values)]
         return float(sizes.mean()) if sizes.size else 0.0
+
+    def bluntness(self) -> float:
+        """The mean tolerance, in roundings of a typical value. Unknown ones are left out."""
+        if self.values.dtype.kind not in "fc" or not np.any(self.tolerance):
+            return 0.0
+        relative = np.asarray(self.tolerance / (_size(self.values) + self.scale + 1e-300))
+        known = relative[self.written & ~np.isnan(relative)]
+        return float(known.mean() / precision(self.values.dtype.name).unit) if known.size else math.inf
 
     def loose(self) -> NDArray[np.bool_]:
         """The elements whose bound says little."""

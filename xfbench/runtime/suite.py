@@ -76,6 +76,8 @@ class Suite:
     faults: list[Trial] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     refusals: list[Exception] = field(default_factory=list)
+    #: Sizes that had to be cut down. Larger ones would end up much the same.
+    cut_down: list[dict[str, int]] = field(default_factory=list)
 
     def add(self, request: Request, witnesses: Sequence[Mapping[str, int]]) -> None:
         """Add the cases for one request: its sizes, with those it leaves open filled in."""
@@ -88,6 +90,8 @@ class Suite:
             if sizes is None or sizes in tried:
                 continue
             tried.append(sizes)
+            if not exact and any(all(sizes[n] >= cut[n] for n in cut) for cut in self.cut_down):
+                continue
             try:
                 self._add_sizes(sizes, request, exact)
             except OverBudget:
@@ -99,6 +103,8 @@ class Suite:
         original = self.kernel.reference
         try:
             cases = _interpreted(original, sizes, request, self.seed, exact)
+            if cases[0].sizes != sizes:
+                self.cut_down.append(sizes)
             if not request.given and any(case.sizes == cases[0].sizes for case in self.cases):
                 return
             if self.reference is not None:

@@ -123,7 +123,7 @@ class Lanes:
         """The iterations of `loop`, `width` at a time. A batch of one gets no axis."""
         run, start = self.run, self.run.work
         for done in range(0, count, width):
-            if done and (run.work - start) * (count - done) / done > 3 * run.budget.work:
+            if done and (run.work - start) * (count - done) / done > 1.5 * run.budget.work:
                 run.spend(math.inf)
             run.spend(OVERHEAD / 4)
             if min(width, count - done) > 1:
