@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from xfbench import analysis, codegen, proof, runtime, tuning
-from xfbench.errors import ArgumentError, Error
+from xfbench.errors import ArgumentError, Error, unknown_name
 from xfbench.ir.kernel import Kernel
 from xfbench.runtime.results import Check
 from xfbench.transforms.arguments import name_list
@@ -69,7 +69,10 @@ def domain(
         arrows: Whether to draw the statement's dependences on itself.
         finding: Draw the iterations of this witness in red, at its sizes.
     """
-    choice = points.of_finding(_kernel(kernel), finding) if finding else points.Choice()
+    known = _kernel(kernel).states[0].sizes
+    if strange := [name for name in sizes or () if name not in known]:
+        raise ArgumentError(unknown_name("size", strange[0], known))
+    choice = points.of_finding(kernel, finding) if finding else points.Choice()
     choice = points.Choice(
         statement or choice.statement,
         tuple(name_list(loops, "loop names")),
@@ -79,7 +82,7 @@ def domain(
         arrows=arrows,
         marks=choice.marks,
     )
-    return plots.figure(domain_plot.playable(points.cloud(_kernel(kernel), choice)))
+    return plots.figure(domain_plot.playable(points.cloud(kernel, choice)))
 
 
 def dependences(kernel: Kernel) -> Any:
@@ -116,14 +119,13 @@ def compare(first: Kernel, second: Kernel, sizes: Sizes | None = None) -> Html:
 
 def timing(kernel: Kernel, sizes: Sizes | None = None, *, device: Any = None) -> Html:
     """Time each step of the history. One that is refuted or cannot run is left out."""
-    device = runtime.find_device(device)
     last = runtime.benchmark(_kernel(kernel), sizes, device=device)
     times, reasons = [], []
     for number, state in enumerate(kernel.earlier):
         known = {**kernel.fixed, **last.sizes}
         try:
             own = {name: int(known[name].real) for name in state.sizes if name in known}
-            times.append(runtime.benchmark(state, own, device=device))
+            times.append(runtime.benchmark(state, own, device=last.device))
         except Error as error:
             times.append(None)
             reasons.append(f"Step {number}: {error}")

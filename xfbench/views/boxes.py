@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -144,7 +144,7 @@ class _Emitted:
         self.lowered = code.program.kernel
         self.lines = code.source.splitlines()
         self.spans = iter(code.spans)
-        self.sources = _sources(kernel, self.lowered)
+        self.known = {statement.id for statement in kernel.statements}
         self.roles = {statement.id: statement.role for statement in self.lowered.statements}
 
     def boxes(self, body: Iterable[emitted.Node]) -> Iterator[Box]:
@@ -166,7 +166,9 @@ class _Emitted:
             else:
                 name, text = node.statement, _assignment(node.target, node.value)
                 atomic, role = "atomic" * node.atomic, self.roles.get(name, "")
-                yield Box("statement", (name,), text, atomic, role, self.sources.get(name), span)
+                yield Box(
+                    "statement", (name,), text, atomic, role, source_of(name, self.known), span
+                )
 
     def loop(self, node: emitted.For, span: tuple[int, int]) -> Box:
         bounds = f"{node.lower} ≤ {node.loop} < {shifted(node.upper, 1)}"
@@ -206,15 +208,11 @@ def _count(amount: Expr, unit: str) -> str:
     return f"{amount} {unit}{'' if amount == Const(1) else 's'}"
 
 
-def _sources(kernel: Kernel, lowered: Kernel) -> dict[str, str]:
-    """For each lowered statement, the user's. Lowering puts helpers before what they serve."""
-    known = {statement.id for statement in kernel.statements}
-    sources, following = {}, None
-    for statement in reversed(lowered.statements):
-        following = statement.id if statement.id in known else following
-        if following is not None:
-            sources[statement.id] = following
-    return sources
+def source_of(lowered: str, known: Container[str]) -> str | None:
+    """The user's statement that lowering made this one from. It is named after that."""
+    parts = lowered.split("_")
+    prefixes = ("_".join(parts[:length]) for length in range(len(parts), 0, -1))
+    return next((prefix for prefix in prefixes if prefix in known), None)
 
 
 def changes(kernel: Kernel) -> set[tuple[str, str]]:

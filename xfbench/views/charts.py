@@ -55,9 +55,14 @@ def times_html(rows: Sequence[tuple[Step, Measured | None]]) -> Markup:
         ]
 
     return table(
-        ["step", "", "median", "speed-up", "GFLOP/s", "GB/s"],
+        ["step", "", "median", "speed‑up", "GFLOP/s", "GB/s"],
         (
-            [tag("code", f"{n} {step.name}", title=shortened(str(step), 500)), *cells(time)]
+            [
+                tag(
+                    "code", f"{n}\u00a0{shortened(step.name, 18)}", title=shortened(str(step), 500)
+                ),
+                *cells(time),
+            ]
             for n, (step, time) in enumerate(rows)
         ),
     )

@@ -12,6 +12,7 @@ from xfbench import analysis, limits, workers
 from xfbench.analysis.graph import Dependence, Dependences
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.rules import expand_statement
+from xfbench.ir.statement import Statement
 from xfbench.views.markup import printable, request, shortened, tag
 from xfbench.views.plots import BLUE, GREY, PALETTE, RED
 
@@ -19,6 +20,7 @@ _LOOKS = {"flow": (BLUE, "solid"), "anti": (PALETTE[1], "dashed"), "output": (PA
 _FONT = {"fontname": "Helvetica", "fontsize": "11"}
 #: The edges from an array with more readers than this would hide everything else.
 _READERS = 8
+_LABEL = 34
 _LAYOUT_SECONDS = 60
 
 
@@ -54,6 +56,14 @@ def _label(*lines: str) -> str:
     return str(graphviz.nohtml("\\n".join(escaped)))
 
 
+def _gist(statement: Statement) -> str:
+    """The statement; if it is long, without its indices."""
+    text = str(statement)
+    if len(text) > _LABEL:
+        text = re.sub(r"(?<=\w)\[[^\[\]]*\]", "[…]", text)
+    return shortened(text, _LABEL)
+
+
 def subjects(kernel: Kernel) -> dict[str, tuple[str, str]]:
     """What each node stands for. Nodes go by number, so that no name of a user's is an id."""
     statements = [s.id for s in kernel.statements if s.kind == "assign"]
@@ -77,7 +87,7 @@ def dependence_graph(found: Dependences) -> Graph:
     readers: dict[str, dict[str, None]] = {name: {} for name in kernel.arrays}
     thin = {"color": "#88888877", "arrowsize": "0.5"}
     for statement in statements:
-        node, label = nodes["statement", statement.id], shortened(str(statement), 48)
+        node, label = nodes["statement", statement.id], _gist(statement)
         looks = {"shape": "box", "style": "rounded,filled", "fillcolor": "#e9f2fb"}
         graph.node(node, _label(statement.id, label), id=f"xf-{node}", **looks)
         graph.edge(node, nodes["array", statement.target.name], **thin)
@@ -119,8 +129,7 @@ def _add_dependences(
 
 def _edge_lines(bundle: Sequence[Dependence]) -> list[str]:
     lines = dict.fromkeys(
-        f" {e.kind}{'' if e.certain else '?'} {e.array} {e.vector if e.loops else ''}"
-        for e in bundle
+        f" {e.kind}{'' if e.certain else '?'} {e.vector if e.loops else e.array}" for e in bundle
     )
     return [*lines][:4] + [f" and {len(lines) - 4} more"] * (len(lines) > 4)
 

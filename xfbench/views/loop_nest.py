@@ -12,14 +12,20 @@ from xfbench.views.markup import badge, button, classes, join, note, request, sh
 
 _LONGEST_ROW = 2_000
 _TAG_MEANINGS = {
-    "g": "Each iteration runs in a work-group of its own",
-    "l": "Each iteration runs in a work item of its own",
-    "unr": "Unrolled",
-    "ilp": "Unrolled and jammed",
-    "vec": "The lanes of a vector",
-    "local": "Shared by the work items of a group",
-    "private": "One for each work item",
+    "g": "across work-groups",
+    "l": "across work items",
+    "unr": "unrolled",
+    "ilp": "jammed innermost",
+    "vec": "vector lanes",
+    "for": "in order",
+    "local": "shared by a work-group",
+    "private": "one for each work item",
 }
+
+
+def tag_meaning(name: str) -> str | None:
+    """A loop's tag or an address space in a few words."""
+    return _TAG_MEANINGS.get(name.partition(".")[0])
 
 
 def nest_html(kernel: Kernel, sizes: Mapping[str, int] | None = None) -> Markup:
@@ -61,11 +67,10 @@ class _Painter:
         return tag("ul", map(self.box, children))
 
     def box(self, box: Box) -> Markup:
-        meaning = _TAG_MEANINGS.get(box.tag.partition(".")[0])
         free = box.kind == "loop" and box.names[0] in self.parallel
         parts = [
             *self.row(box),
-            box.tag and tag("span", box.tag, cls="xf-tag", title=meaning),
+            box.tag and tag("span", box.tag, cls="xf-tag", title=tag_meaning(box.tag)),
             free and badge("parallel", "good", "No dependence is carried by this loop"),
             box.remark and tag("span", box.remark, cls="xf-remark"),
         ]

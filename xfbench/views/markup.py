@@ -118,7 +118,7 @@ def shortened(text: str, length: int) -> str:
 
 def figure_text(value: float) -> str:
     """A number to three digits, without an exponent where it is large."""
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.{3 if value >= 0.1 else 2}g}"
 
 
 def bytes_text(amount: float) -> str:

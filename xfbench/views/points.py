@@ -20,7 +20,7 @@ from xfbench.ir.text import conditions_text
 from xfbench.ir.traverse import substitute
 from xfbench.proof import Finding, Iteration
 from xfbench.views import coordinates
-from xfbench.views.boxes import constraints_of
+from xfbench.views.boxes import constraints_of, source_of
 from xfbench.views.coordinates import ORIGINAL, position
 
 COLOURS = ("tile", "work-group", "work item", "order")
@@ -95,16 +95,14 @@ class Cloud:
 
 def of_finding(kernel: Kernel, finding: Finding) -> Choice:
     """The choice that shows a witness: its sizes, and the statement of its first iteration."""
-    statements = [s for s in kernel.statements if s.kind == "assign"]
-    named = [iteration.statement for iteration in finding.iterations] or [finding.statement or ""]
-    originals = [iteration.original_statement for iteration in finding.iterations]
-    candidates = [
-        *(s for s in statements if s.id == named[0]),
-        # What lowering makes of a statement is named after it.
-        *sorted((s for s in statements if named[0].startswith(s.id)), key=lambda s: -len(s.id)),
-        *(s for s in statements if s.origin and s.origin.statement in originals),
-    ]
-    statement = candidates[0].id if candidates else None
+    statements = {s.id: s.origin for s in kernel.statements if s.kind == "assign"}
+    first = finding.iterations[0] if finding.iterations else Iteration(finding.statement or "")
+    heirs = (
+        n
+        for n, origin in statements.items()
+        if origin and origin.statement == first.original_statement
+    )
+    statement = source_of(first.statement, statements) or next(heirs, None)
     return Choice(statement, sizes=finding.sizes, marks=finding.iterations)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from markupsafe import Markup
 
-from xfbench.analysis.graph import Dependences
+from xfbench.analysis.graph import Dependence, Dependences
 from xfbench.analysis.results import Bounds, Explanation
 from xfbench.ir.kernel import Kernel, Step
 from xfbench.runtime.device import NO_DEVICE, Device
@@ -90,22 +90,24 @@ def loops_html(found: Dependences) -> Markup:
     return table([], rows)
 
 
+def _edge_cells(edge: Dependence) -> list[Markup]:
+    kind = badge(edge.kind + "?" * (not edge.certain), "bad" if edge.violated else "quiet")
+    ends = f"{edge.source}: {edge.source_access} → {edge.sink}: {edge.sink_access}"
+    facts = [
+        edge.loops and f"distance {edge.vector} in ({', '.join(edge.loops)})",
+        edge.carrier and f"carried by {edge.carrier}",
+        edge.reduction and "a reduction",
+    ]
+    remark = tag("div", ", ".join(str(fact) for fact in facts if fact), cls="xf-remark")
+    violation = edge.violation and note(f"Violated: {edge.violation}", "bad")
+    return [kind, join(tag("code", ends), remark, violation)]
+
+
 def dependences_html(found: Dependences) -> Markup:
     """The dependences, violated ones first, and what they mean for each loop."""
-    rows = (
-        [
-            badge(edge.kind + "?" * (not edge.certain), "bad" if edge.violated else "quiet"),
-            tag("code", f"{edge.source}: {edge.source_access}"),
-            tag("code", f"{edge.sink}: {edge.sink_access}"),
-            tag("code", f"{edge.vector} in ({', '.join(edge.loops)})" if edge.loops else ""),
-            tag("code", edge.carrier or ""),
-            prose(edge.violation and f"Violated: {edge.violation}"),
-        ]
-        for edge in sorted(found, key=lambda edge: not edge.violated)[:_MOST_ROWS]
-    )
-    head = ["kind", "from", "to", "distance", "carried by", ""]
+    edges = sorted(found, key=lambda edge: not edge.violated)[:_MOST_ROWS]
     return join(
-        table(head, rows) if found.edges else note("No dependences."),
+        table([], map(_edge_cells, edges)) if edges else note("No dependences."),
         note(f"And {len(found) - _MOST_ROWS:,} more.") if len(found) > _MOST_ROWS else None,
         loops_html(found),
     )

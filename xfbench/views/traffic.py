@@ -13,6 +13,8 @@ from xfbench.views.markup import badge, bytes_text, join, note, prose, table, ta
 from xfbench.views.plots import PALETTE
 
 _CELL, _MOST_ROWS, _MOST_COLUMNS = 17, 32, 32
+#: About so many elements of global memory are fetched together.
+_SECTOR = 8
 
 
 def variance_html(variance: Variance) -> Markup:
@@ -63,7 +65,9 @@ def touch_map(access: MemoryAccess) -> Markup:
     lasts = sorted({touch.element[-1:] for touch in touches})
     # Elements that nobody touches are drawn too, where they fit: they are what a stride wastes.
     if lasts[0] and lasts[-1][0] - lasts[0][0] < 2 * _MOST_COLUMNS:
-        columns = [(index,) for index in range(lasts[0][0], lasts[-1][0] + 1)]
+        least = 1 if access.space == "local" else _SECTOR
+        start = lasts[0][0]
+        columns = [(index,) for index in range(start, max(lasts[-1][0] + 1, start + least))]
     else:
         columns = lasts[:_MOST_COLUMNS]  # type: ignore[assignment]
     first: dict[tuple[int, ...], list[Touch]] = {}
@@ -85,11 +89,10 @@ def touch_map(access: MemoryAccess) -> Markup:
         "svg", cells(), font_size=9, text_anchor="middle", role="img", aria_label=label, **size
     )
     caption = (
-        f"From {element_text(access.array, (*rows[0], *columns[0]))} to "
-        f"{element_text(access.array, (*rows[-1], *columns[-1]))}, the last axis across. A number "
-        "is a work item's l.0 id, a colour its l.1 id, and * several work items. Pale cells are "
-        "touched in later iterations."
+        f"From {element_text(access.array, (*rows[0], *columns[0]))}, the last axis across. A "
+        "number is a work item's l.0 id, a colour its l.1 id, and * several work items."
     )
+    caption += " Pale cells are touched in later iterations." * bool(later)
     return join(tag("div", picture, cls="xf-figure"), tag("p", caption, cls="xf-remark"))
 
 

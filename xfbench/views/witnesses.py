@@ -105,10 +105,14 @@ def mismatch_map(mismatch: Mismatch) -> Markup:
         role="img",
         aria_label=f"Map of the wrong and unwritten elements of {mismatch.array}",
     )
-    key = ((tag("span", "■ ", style=f"color:{colour}"), f"{word}  ") for word, colour in _STATES)
-    title = element_text(mismatch.array, shape)
+    key = (
+        (tag("span", "■ ", style=f"color:{colour}"), f"{word}\u2003") for word, colour in _STATES
+    )
+    extents = " × ".join(map(str, shape)) or "1"
     return join(
-        tag("p", tag("code", title), f", {layout}"), picture, tag("p", key, cls="xf-remark")
+        tag("p", tag("code", mismatch.array), f" ({extents}), {layout}"),
+        picture,
+        tag("p", key, cls="xf-remark"),
     )
 
 

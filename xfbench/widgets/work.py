@@ -6,10 +6,11 @@ from typing import Any, TypeVar
 
 from markupsafe import Markup
 
-from xfbench import analysis, workers
+from xfbench import analysis, tuning, workers
 from xfbench.errors import Error, Notice, TransformError
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.steps import apply_step
+from xfbench.tuning.results import Advices
 from xfbench.views import boxes, domain_plot, points, tables
 from xfbench.views.boxes import Drawing
 from xfbench.views.plots import Plot
@@ -77,6 +78,14 @@ def obstacles(kernel: Kernel, subject: Subject) -> dict[str, str]:
 def parallel_loops(kernel: Kernel) -> tuple[str, ...]:
     """The loops that carry no dependence."""
     return analysis.dependences(kernel).parallel_loops
+
+
+def advice(kernel: Kernel, sizes: Mapping[str, int], device: object) -> Advices:
+    """The advice. Its proofs start workers of this worker's own, which do not stay."""
+    try:
+        return tuning.advise(kernel, sizes, device=device)
+    finally:
+        workers.shutdown()
 
 
 def graph(kernel: Kernel) -> tuple[Markup, Markup]:

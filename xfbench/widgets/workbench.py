@@ -54,8 +54,9 @@ class Workbench(anywidget.AnyWidget):
     """
 
     _esm, _css = assets.module(), assets.style()
-    _identity, _toolbar, _notices, _status = _pane(), _pane(), _pane(), _pane()
-    _history, _nest, _inspector, _tabs = _pane(), _pane(), _pane(), _pane()
+    _identity, _toolbar, _status = _pane(), _pane(), _pane()
+    _notices, _outcomes, _history = _pane(), _pane(), _pane()
+    _nest, _inspector, _tabs = _pane(), _pane(), _pane()
     _plot = traitlets.Dict().tag(sync=True)
     _state: State
     _closed = True

@@ -17,6 +17,7 @@ _PANES: dict[str, Callable[[State], Markup]] = {
     "toolbar": frame.toolbar,
     "tabs": tabs.tabs,
     "notices": frame.notices,
+    "outcomes": frame.outcomes,
     "history": history.history,
 }
 

@@ -101,7 +101,7 @@ def goal(state: State) -> Markup | None:
     return tables.marks_html(marks)
 
 
-def _outcomes(state: State) -> Markup:
+def outcomes(state: State) -> Markup:
     """What proof and device have said of the current state."""
     findings = action("See why", "tab", name="Findings")
     verdict, check = state.blame(), state.jobs.result(state.key("check"))
@@ -124,7 +124,7 @@ def _outcomes(state: State) -> Markup:
             what = "The check" if key == "check" else "The timing"
             words = f"{what} was cancelled." if result.cancelled else result.message
             banners.append(_banner(key, "warn" if result.cancelled else "bad", words))
-    return join(banners)
+    return tag("div", banners, role="status")
 
 
 def drawn_nest(state: State, clickable: bool) -> Markup:
@@ -166,7 +166,7 @@ def nest(state: State) -> Markup:
 
 
 def status(state: State) -> Markup:
-    """What is being worked on, with a way to stop it, and the outcomes for the current state."""
+    """The verdict on the current state, and what is being worked on, with a way to stop it."""
     pending = state.jobs.pending()
     lanes = {job.lane: job.label for job in reversed(pending)}
     line: Any = None
@@ -182,10 +182,7 @@ def status(state: State) -> Markup:
             cls="xf-controls xf-working",
             data_key="working",
         )
-    return join(
-        tag("div", _verdict_line(state), line, cls="xf-status"),
-        tag("div", _outcomes(state), role="status"),
-    )
+    return tag("div", _verdict_line(state), line, cls="xf-status")
 
 
 def _verdict_line(state: State) -> Markup:

@@ -9,8 +9,9 @@ from markupsafe import Markup
 from xfbench import proof
 from xfbench.errors import Error
 from xfbench.ir.kernel import Kernel
+from xfbench.ir.steps import Names
 from xfbench.views.boxes import Drawing
-from xfbench.views.loop_nest import drawing_html
+from xfbench.views.loop_nest import drawing_html, tag_meaning
 from xfbench.views.markup import button, classes, join, note, prose, request, tag
 from xfbench.views.tables import call_html
 from xfbench.views.witnesses import TONES
@@ -54,7 +55,7 @@ def _menu(state: State, subject: Subject) -> Markup:
     found = subject.name and state.analysed("Trying the steps", work.obstacles, subject)
     obstacles = found if isinstance(found, dict) else {}
     fit = [name for name in names if name not in obstacles]
-    others = tag("li", tag("h4", "Not as their forms are filled in"), cls="xf-divider")
+    others = tag("li", tag("h4", "Probably not for this"), cls="xf-divider")
     items = [_item(name, None, name == fit[0]) for name in fit]
     items += [others] * bool(obstacles) + [_item(*pair, False) for pair in obstacles.items()]
     return tag("div", tag("ul", items, cls="xf-menu", data_roving=True), cls="xf-scroll")
@@ -138,9 +139,9 @@ def _field(field: Field, text: str, options: list[str], first: bool) -> Markup:
     names, chips = field.names, None
     if field.form == "flag":
         control = tag("input", type="checkbox", checked=bool(text), **common)
-    elif names and names.kind not in ("query", "tag") and not names.several:
+    elif names and names.kind != "query" and not names.several:
         values = dict.fromkeys([*[""] * (not field.required), *options, text])
-        control = parts.select(((value, value or "(none)") for value in values), text, **common)
+        control = parts.select(((value, _label(names, value)) for value in values), text, **common)
     elif "\n" in text or len(text) > 60:
         # A line break straight after the opening tag is dropped by the browser.
         control = tag("textarea", "\n", text, rows=min(text.count("\n") + 2, 12), **common)
@@ -160,6 +161,11 @@ def _field(field: Field, text: str, options: list[str], first: bool) -> Markup:
         tag("div", control, tag("div", chips, cls="xf-chips", data_roving=True) if chips else None),
         cls="xf-field",
     )
+
+
+def _label(names: Names, value: str) -> str:
+    meaning = tag_meaning(value) if names.kind in ("tag", "space") else None
+    return f"{value}: {meaning}" if meaning else value or "(none)"
 
 
 def _preview(state: State, form: Form, start: Kernel | None) -> tuple[Markup | None, Markup]:

@@ -188,7 +188,7 @@ def _advice(state: State) -> Advices | Failure | None:
     if state.shown and state.devices() is None:
         return None
     sizes = state.sizes_of(state.node.kernel)
-    return state.analysed("Looking for advice", tuning.advise, sizes, state.device())
+    return state.analysed("Looking for advice", work.advice, sizes, state.device())
 
 
 def _advice_buttons(state: State, advices: Advices) -> Markup:
@@ -205,7 +205,9 @@ def _roofline(state: State) -> Markup:
     measure = action("Measure all steps", "time_all")
     if not times:
         return join(note("A step appears here once it has been measured."), measure)
-    run = partial(tuning.roofline, kernel, state.sizes_of(kernel), state.device_choice, times=times)
+    run = partial(
+        tuning.roofline, kernel, state.sizes_of(kernel), device=state.device_choice, times=times
+    )
     job = Job((state.key("roofline"), repr(times)), "device", "Measuring the ceilings", run)
     return join(
         awaited(state.need(job), charts.roofline_chart),

@@ -7,7 +7,7 @@ import { connectDragging, connectLinks, markSelection, reveal } from "./nest.js"
 import { Plot, loadPlotly } from "./plot.js";
 import { prepareViewports } from "./viewport.js";
 
-const PANES = ["toolbar", "status", "notices", "history", "nest", "inspector", "tabs"];
+const PANES = ["toolbar", "status", "notices", "outcomes", "history", "nest", "inspector", "tabs"];
 const COMMANDS = ["check", "time", "tune", "undo", "redo", "insert-cell"];
 
 function frame(el, identity) {

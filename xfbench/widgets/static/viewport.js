@@ -1,6 +1,6 @@
 /** Panning and zooming the dependence graph. */
 
-const LEGIBLE = 0.7;
+const LEGIBLE = 0.6;
 const PANS = { ArrowLeft: [1, 0], ArrowRight: [-1, 0], ArrowUp: [0, 1], ArrowDown: [0, -1] };
 const prepared = new WeakSet();
 

@@ -1,0 +1,143 @@
+import gc
+import threading
+import time
+
+import nbclient
+import nbconvert
+import nbformat
+import psutil
+import pytest
+
+import xfbench as xb
+from tests.views.kernels import matmul, stencil
+from xfbench import proof, runtime, workers
+from xfbench.widgets.jobs import Failure, Job, Jobs
+
+SMALL = {"n": 32, "m": 32, "l": 32}
+
+
+def hang():
+    workers.call(time.sleep, 600, pool="views")
+
+
+def test_a_late_verdict_goes_to_its_own_state(use, monkeypatch):
+    started, release, real = threading.Event(), threading.Event(), proof.prove_state
+
+    def slow(kernel):
+        if kernel.step.name == "interchange":
+            started.set()
+            release.wait(60)
+        return real(kernel)
+
+    monkeypatch.setattr(proof, "prove_state", slow)
+    user = use(xb.interchange(stencil(), "t", "i"))
+    started.wait(60)
+    user.wb.apply(xb.skew, "i", "t")
+    assert "skew" in user.pane("history").text and "proving…" in user.pane("status").text
+    release.set()
+    assert "refuted" not in user.text("status") and "refuted" in user.text("history")
+
+
+def test_work_that_is_no_longer_wanted_is_stopped():
+    jobs, started = Jobs(lambda: None), threading.Event()
+    jobs.want([Job("old", "lane", "", lambda: started.set() or hang())])
+    started.wait(60)
+    jobs.want([Job("new", "lane", "", lambda: 1)])
+    assert jobs.wait(60) and (jobs.result("old"), jobs.result("new")) == (None, 1)
+
+
+def test_a_fault_in_a_job_is_its_result():
+    jobs = Jobs(lambda: None)
+    jobs.order(Job("key", "lane", "", lambda: 1 / 0))
+    assert jobs.wait(60) and jobs.result("key") == Failure("ZeroDivisionError: division by zero")
+
+
+def test_a_proof_is_cancelled_and_tried_again(use, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(proof, "prove_state", lambda _: hang())
+        user = use(xb.reverse(matmul(), "i"))
+        user.wb._state.jobs.wait(60, user.wb._state.drawing_job(user.wb.kernel).key)
+        user.press("Cancel")
+        assert user.text("history").count("no verdict") == 2
+    user.press("Try again")
+    assert user.text("history").count("proved") == 2
+
+
+@pytest.mark.device
+def test_checks_and_times_stay_with_their_state_and_sizes(use):
+    user = use(matmul(), SMALL)
+    user.send(action="hello")
+    user.press("Check", "Time")
+    user.wb.apply(xb.tag_inames, "i:g.0")
+    assert "matches" not in user.text() and "GFLOP/s" not in user.text()
+    user.press("Time")
+    assert "×" in user.text("history")
+    user.press("Undo")
+    assert "matches" in user.text("outcomes")
+    user.change("size n", 33)
+    assert not any(span.text for span in user.pane("history").select(".xf-time"))
+
+
+@pytest.mark.device
+def test_a_refuted_kernel_is_checked_but_not_timed(use):
+    user = use(xb.interchange(stencil(), "t", "i"))
+    user.press("Check", "Time", "Findings")
+    assert "fails" in user.text("outcomes") and "matches" not in user.text()
+    assert user.pane("tabs").select("svg path") and not user.wb.session.current.measurements
+
+
+@pytest.mark.device
+def test_tuning_ends_at_a_proved_winner(use):
+    user = use(
+        xb.make_einsum("ij->ji", dtypes={"a": "float32"}, arg_names="a"), {"Ni": 64, "Nj": 64}
+    )
+    user.send(action="budget", value="4")
+    user.press("Tune")
+    assert "proved and checked" in user.text("tabs") and user.pane("tabs").select("circle")
+    assert "proved" in user.text("status") and user.wb.session.current.measurements
+
+
+def test_all_but_running_works_without_a_device(use, monkeypatch):
+    monkeypatch.setenv("XFBENCH_DEVICE", "no such device")
+    user = use(matmul())
+    user.send(action="hello")
+    user.press("Check")
+    assert "No working device" in user.text("outcomes") and "proved" in user.text("status")
+    assert "no device" in user.text("toolbar")
+    with pytest.raises(xb.DeviceError):
+        runtime.find_device()
+
+
+def test_memory_and_processes_are_flat_after_500_clicks(use):
+    user, me = use(xb.split_iname(stencil(), "i", 4)), psutil.Process()
+
+    def click(times):
+        for number in range(times // 5):
+            user.send(action="size", name="n", value=str(1000 + times + number))
+            user.send(action="select", kind="loop", name="t")
+            user.send(action="tab", name=("Domain", "OpenCL", "Dependences")[number % 3])
+            user.send(action="undo")
+            user.send(action="redo")
+        user.wb.wait()
+        gc.collect()
+        return me.memory_info().rss, len(user.wb.session.nodes), threading.active_count()
+
+    before, after = click(100), click(500)
+    assert after[0] - before[0] < 20e6 and after[1] == before[1] and after[2] <= before[2] + 4
+    assert len(workers.pids("views")) <= 2 and len(workers.pids("proof")) <= 2
+
+
+def test_a_notebook_run_by_a_program_keeps_the_latest_picture_and_no_process(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", xb.__path__[0].rpartition("/")[0])
+    cells = [
+        "import psutil, xfbench as xb\nfrom tests.views.kernels import *",
+        "wb = xb.Workbench(stencil())\nwb",
+        "wb.apply(xb.interchange, 't', 'i');",
+        "other = xb.Workbench(matmul()); other.wait(); other.close()",
+        "assert psutil.Process().children()",
+        "wb.close()\nassert not psutil.Process().children()",
+    ]
+    book = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)))
+    nbclient.execute(book, store_widget_state=False)
+    html, _ = nbconvert.HTMLExporter(template_name="basic").from_notebook_node(book)
+    assert html.count("Workbench: ") == 1 and "refuted since step 1" in html

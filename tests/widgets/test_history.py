@@ -1,0 +1,194 @@
+import pytest
+
+import xfbench as xb
+from tests.views.kernels import matmul, stencil, tiled_matmul
+from xfbench.widgets import notebook, restore
+from xfbench.widgets.state import TABS
+
+
+def test_cells_and_clicks_stay_in_step(use):
+    user = use(matmul())
+    user.wb.apply(xb.split_iname, "i", 8)
+    user.press("loop j", "split_iname")
+    user.submit()
+    user.wb.kernel = xb.tag_inames(user.wb.kernel, "i_outer:g.0")
+    assert [row.b.text for row in user.pane("history").select("li")][1:] == [
+        *("split_iname", "split_iname", "tag_inames")
+    ]
+    made = {}
+    exec(user.wb.script(), made)
+    assert made["k"].fingerprint == user.wb.kernel.fingerprint
+
+
+def test_going_on_from_an_earlier_step_makes_a_branch(use):
+    user = use(xb.split_iname(matmul(), "i", 8))
+    user.press("Undo")
+    assert user.steps() == [] and len(user.pane("history").select(".xf-later")) == 1
+    user.wb.apply("reverse", iname="j")
+    user.press("Branch 2 of 2 at step 1: go to the next")
+    assert user.steps() == ['split_iname("i", 8)']
+
+
+def test_editing_replays_and_can_be_undone(use):
+    user = use(tiled_matmul())
+    before = user.wb.kernel
+    user.press("Edit step 2")
+    user.submit(inner_length="8")
+    assert str(user.wb.kernel.arrays["a_fetch"].shape[1]) == "8"
+    user.press("Undo")
+    assert user.wb.kernel is before
+
+
+def test_the_kernel_text_can_be_edited(use):
+    user = use(xb.split_iname(stencil(), "i", 4))
+    user.press("Edit step 0")
+    user.submit(instructions="u[t,i] = 7")
+    assert "= 7" in user.text("nest") and user.steps() == ['split_iname("i", 4)']
+
+
+def test_deleting_what_later_steps_need_asks_first(use):
+    user = use(tiled_matmul())
+    user.press("Delete step 2")
+    assert "Step 3" in user.error() and len(user.steps()) == 3
+    user.press("Delete the steps that need it too")
+    assert [step.name for step in user.wb.kernel.history[1:]] == ["tile"]
+
+
+@pytest.mark.parametrize(
+    ("loop", "onto", "nest"), [("k", "i", "kij"), ("i", "k", "jki"), ("j", "i", "jik")]
+)
+def test_a_dragged_loop_takes_the_place_of_the_other(use, loop, onto, nest):
+    user = use(matmul())
+    user.send(action="reorder", loop=loop, onto=onto)
+    assert user.wb.kernel.statements[0].nest == tuple(nest)
+
+
+def test_each_step_has_its_own_verdict(use):
+    user = use(xb.skew(xb.interchange(stencil(), "t", "i"), "i", "t"))
+    user.wb.wait()
+    badges = user.pane("history").select(".xf-badge")
+    assert [badge.text for badge in badges] == ["proved", "refuted", "proved"]
+
+
+def test_a_witness_is_drawn_for_its_own_state_only(use):
+    user = use(xb.interchange(stencil(), "t", "i"))
+    user.wb.wait()
+    user.press("Draw it")
+    user.wb.wait()
+    assert user.wb._plot["data"][-1]["name"] == "witness"
+    user.press("Undo")
+    user.wb.wait()
+    assert [trace["name"] for trace in user.wb._plot["data"]] == ["iterations", "dependences"]
+
+
+def test_the_domain_follows_its_controls(use):
+    user = use(tiled_matmul())
+    user.press("Domain")
+    for label, value in [("n", 3), ("m", 5), ("j_outer", 1), ("Axis 3", "original k"), ("l", 2)]:
+        user.wb.wait()
+        user.change(label, value)
+    user.wb.wait()
+    assert len(user.wb._plot["data"][0]["z"]) == 3 * 1 * 2
+    user.change("n", -1)
+    assert "assumptions" in user.error()
+
+
+def test_every_tab_draws(use):
+    user = use(tiled_matmul())
+    words = ("__kernel", "Constraints", "flow", "proved", "Budget", "coalesced", "launch", "import")
+    for tab, word in zip(TABS, words, strict=True):
+        user.press(tab)
+        assert word in user.text("tabs") and not user.pane("tabs").select(".xf-bad")
+
+
+def test_advice_is_applied_by_its_button_once(use):
+    user = use(xb.tile(matmul(), "i,j", 16, "g.1,g.0", "l.0,l.1"))
+    user.press("Memory")
+    user.wb.wait()
+    card = user.pane("tabs").select_one(".xf-card")
+    user.press("OpenCL")
+    for _ in range(2):
+        user.send(card.button["data-send"])
+    assert user.steps()[1:] == card.pre.text.splitlines()
+
+
+def test_the_goal_is_marked_for_each_state(use):
+    user = use(matmul(), goal=xb.Goal("Spread it", parallel="i"))
+    assert "1 of 2 parts met" in user.text("notices")
+    user.wb.apply(xb.tag_inames, "i:g.0")
+    assert "goal met" in user.text("notices")
+
+
+def test_sizes_are_checked(use):
+    user = use(xb.assume(matmul(), "m mod 100 = 0"), {"n": 7})
+    assert user.wb.sizes == {"n": 7, "m": 600, "l": 512}
+    for value in ("150", "1.5", ""):
+        user.change("size m", value)
+        assert user.error() and user.wb.sizes["m"] == 600
+    user.change("size m", 200)
+    user.wb.sizes = {"l": 3}
+    assert user.wb.sizes == {"n": 7, "m": 200, "l": 3}
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [{"kernel": 3}, {"sizes": {"nn": 1}}, {"sizes": 4}, {"sizes": {"n": -1}}, {"goal": "x"}],
+)
+def test_bad_arguments(arguments):
+    with pytest.raises(xb.ArgumentError):
+        xb.Workbench(**{"kernel": matmul(), **arguments})
+
+
+def test_a_step_that_fails_in_a_cell_changes_nothing(use):
+    user = use(matmul())
+    with pytest.raises(xb.TransformError):
+        user.wb.apply(xb.split_iname, "ii", 4)
+    with pytest.raises(xb.ArgumentError):
+        user.wb.kernel = None
+    assert user.steps() == []
+
+
+def test_saving_keeps_branches_and_replaces_no_stranger_unasked(use, tmp_path):
+    user = use(xb.split_iname(matmul(), "i", 8), {"n": 24})
+    user.wb.kernel = xb.reverse(matmul(), "j")
+    path = tmp_path / "mm.xf.json"
+    path.write_text("mine")
+    user.press("Share")
+    user.submit(file=str(path))
+    assert "exists" in user.error() and path.read_text() == "mine"
+    user.press("Replace it")
+    assert "Wrote" in user.text("tabs")
+    again = xb.Workbench.open(path)
+    assert (len(again.session.nodes), again.sizes["n"]) == (3, 24)
+    assert again.script() == user.wb.script()
+    again.close()
+    user.submit(file=str(tmp_path / "mm"), kind="launcher")
+    assert xb.generate_opencl(user.wb.kernel, user.wb.sizes) in (tmp_path / "mm.cl").read_text()
+
+
+@pytest.mark.parametrize("name", ["wb", None])
+def test_the_inserted_cell_doubles_nothing(use, name):
+    given = xb.split_iname(xb.split_iname(matmul(), "i", 8), "j", 8)
+    clicked = xb.reverse(given.states[1], "j")
+    _, code = notebook.cell_for(clicked, given, name, "sizes={}")
+    cells = {"wb": use(given).wb, "k": given}
+    for _ in range(2):
+        exec(code.replace("xb.Workbench(", "dict(kernel="), cells)
+    assert cells["clicked"].history == clicked.history and cells["k"] is given
+    assert cells["wb"].kernel.history == (clicked if name else given).history
+
+
+def test_clicked_steps_are_offered_after_a_restart(use, cache, monkeypatch):
+    monkeypatch.setattr(notebook, "place", lambda: "a cell")
+    first = use(matmul())
+    first.send(action="reorder", loop="k", onto="i")
+    second = use(matmul())
+    assert "1 step that you clicked" in second.text("notices") and second.steps() == []
+    second.send(action="reorder", loop="j", onto="i")
+    third = use(matmul())
+    assert "2 steps" in third.text("notices")
+    third.press("Restore")
+    assert third.steps() == second.steps() and not third.text("notices")
+    assert not use(stencil()).text("notices")
+    restore.place("a cell", matmul()).write_text("{")
+    assert not use(matmul()).text("notices")
