@@ -82,8 +82,8 @@ def torch_seconds(case: Case) -> float:
         if case.subscripts == "ik,kj->ij":
             data[0] @ data[1]
         else:
-            # The einsum alone may return a permuted view, and ours is in the order asked for.
-            torch.einsum(case.subscripts, *data).contiguous()
+            # This may be a permuted view, which spares it work: ours is in the order asked for.
+            torch.einsum(case.subscripts, *data)
         end.record()
         end.synchronize()
         times.append(start.elapsed_time(end) / 1e3)

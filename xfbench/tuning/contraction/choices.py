@@ -11,7 +11,9 @@ from xfbench.ir.kernel import Kernel
 from xfbench.runtime.device import Device
 from xfbench.transforms.partials import parallelize_reduction
 from xfbench.tuning.contraction.cpu import CpuTiling, prefers_transposed, tile_for_cpu
-from xfbench.tuning.contraction.gpu import GpuTiling, local_bytes, tile_for_gpu
+from xfbench.tuning.contraction.cutting import ceil_div
+from xfbench.tuning.contraction.gpu import local_bytes, tile_for_gpu
+from xfbench.tuning.contraction.plan import GpuTiling
 from xfbench.tuning.contraction.shape import Contraction, describe, nominal_sizes
 from xfbench.tuning.contraction.stages import assignments, in_stages
 from xfbench.tuning.family import Family
@@ -24,7 +26,7 @@ _GPU_SPACE: dict[str, list[Any]] = {
     "depth": [4, 8, 12, 16, 24, 32, 48, 64, 128],
     "buffers": [1, 2, 3],
     "load_width": [1, 2, 4],
-    "warp_columns": [4, 8, 16, 32],
+    "rounded": [False, True],
 }
 _CPU_SPACE: dict[str, list[Any]] = {
     "lanes": [1, 2, 4, 8, 16],
@@ -69,7 +71,7 @@ def _fits(shape: Contraction, tiling: GpuTiling, target: _Target) -> bool:
     if not shape.free:
         return True
     items = tiling.column_items * tiling.row_items
-    return items <= target.work_items and local_bytes(shape, tiling) <= target.local_memory
+    return items <= target.work_items and 1.1 * local_bytes(shape, tiling) <= target.local_memory
 
 
 def _smaller(tiling: GpuTiling) -> Iterator[GpuTiling]:
@@ -83,6 +85,23 @@ def _smaller(tiling: GpuTiling) -> Iterator[GpuTiling]:
             yield tiling
 
 
+def _usual_for_gpu(shape: Contraction) -> GpuTiling:
+    """As many results in registers as the length of the sum repays, and as leave enough groups."""
+    results, terms = shape.volume(shape.free), shape.volume(shape.summed)
+    if results < 2**20 or not shape.summed:
+        tiling = GpuTiling(columns=4, rows=4 if results >= 2**16 else 2)
+    elif shape.itemsize > 4:
+        tiling = GpuTiling(columns=8, rows=4)
+    else:
+        tiling = GpuTiling(columns=16 if terms >= 512 and results >= 2**22 else 8)
+    width = shape.volume(shape.sides()[0])
+    if width < 64 and width % 2:
+        # An odd side has no use for vectors, and fits one tile exactly if it has a small factor.
+        columns = next((n for n in range(ceil_div(width, 8), 9) if width % n == 0), tiling.columns)
+        tiling = replace(tiling, columns=columns, row_items=8, depth=24)
+    return tiling
+
+
 def _usual(shape: Contraction, target: _Target) -> GpuTiling | CpuTiling:
     """The tiling that is usually good."""
     columns, rows = shape.sides()
@@ -94,8 +113,7 @@ def _usual(shape: Contraction, target: _Target) -> GpuTiling | CpuTiling:
         length = max((shape.extents[n] for n in (columns if transposed else rows)), default=1)
         count = next((n for n in (6, 5, 4) if length % n == 0), 6) if length < 64 else 6
         return CpuTiling(lanes, vectors, count, 1, transposed)
-    results = 8 if shape.itemsize <= 4 and shape.volume(shape.free) >= 2**21 else 4
-    tiling = GpuTiling(columns=results, rows=results)
+    tiling = _usual_for_gpu(shape)
     return next((t for t in _smaller(tiling) if _fits(shape, t, target)), tiling)
 
 
@@ -112,10 +130,10 @@ def _apply(kernel: Kernel, shape: Contraction, tiling: GpuTiling | CpuTiling) ->
 
 @functools.lru_cache(maxsize=8)
 def _prepared(
-    kernel: Kernel, sizes: tuple[tuple[str, int], ...]
+    kernel: Kernel, sizes: tuple[tuple[str, int], ...], kind: str
 ) -> tuple[Kernel, list[Contraction]]:
     """The kernel in stages, and their shapes, the one with the most work first."""
-    staged = in_stages(kernel, dict(sizes))
+    staged = in_stages(kernel, dict(sizes), kind)
     shapes = [describe(staged, statement.id, dict(sizes)) for statement in assignments(staged)]
     return staged, sorted(shapes, key=lambda shape: -shape.volume(list(shape.extents)))
 
@@ -124,7 +142,7 @@ def _schedule(
     kernel: Kernel, sizes: Mapping[str, int], target: _Target, /, **chosen: Any
 ) -> Kernel:
     """Tile every stage. What is `chosen` holds for the one with the most work."""
-    kernel, shapes = _prepared(kernel, tuple(sizes.items()))
+    kernel, shapes = _prepared(kernel, tuple(sizes.items()), target.kind)
     for shape in shapes:
         tiling = replace(_usual(shape, target), **(chosen if shape is shapes[0] else {}))
         if isinstance(tiling, GpuTiling) and not _fits(shape, tiling, target):
@@ -142,8 +160,10 @@ def _checked(tiling: Mapping[str, Any], kind: str) -> dict[str, Any]:
     for name, value in tiling.items():
         if name not in known:
             raise ArgumentError(unknown_name(f"choice of the {kind.upper()} form", name, known))
-        most = {"buffers": 3, "lanes": 16, "load_width": 16, "transposed": 1}.get(name, 1024)
-        if not isinstance(value, int) or not (name != "transposed") <= value <= most:
+        most = {"buffers": 3, "lanes": 16, "load_width": 16, "transposed": 1, "rounded": 1}.get(
+            name, 1024
+        )
+        if not isinstance(value, int) or not (most > 1) <= value <= most:
             raise ArgumentError(f"{name} must be a whole number from 1 to {most}, not {value!r}.")
     return dict(tiling)
 
@@ -166,7 +186,7 @@ def tile_contraction(
         target: `"gpu"` or `"cpu"`. By default the kind of the device, or `"cpu"` if there is none.
         device: The device whose limits to keep to.
         tiling: Choices in place of the usual ones. For a GPU: `column_items`, `row_items`,
-            `columns`, `rows`, `depth`, `buffers`, `load_width`, `warp_columns`. For a CPU: `lanes`,
+            `columns`, `rows`, `depth`, `buffers`, `load_width`, `rounded`. For a CPU: `lanes`,
             `vectors`, `rows`, `unroll`, `transposed`.
     """
     if not isinstance(kernel, Kernel):
@@ -189,7 +209,7 @@ def contraction_families(kernel: Kernel, sizes: Mapping[str, int], device: Devic
     """The tilings for `tune` to search; none if the kernel has no operand to reuse."""
     target, known = _Target.of(device), nominal_sizes(kernel, sizes)
     try:
-        shape = _prepared(kernel, tuple(known.items()))[1][0]
+        shape = _prepared(kernel, tuple(known.items()), target.kind)[1][0]
     except TransformError:
         return []
     if not (shape.summed and shape.sides()[0]):

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from xfbench.ir.kernel import Kernel
+from xfbench.transforms.rounding import round_up_tiles
 from xfbench.tuning.contraction.cutting import Part, Schedule, ceil_div
 from xfbench.tuning.contraction.shape import Contraction
 
@@ -66,8 +67,12 @@ def tile_for_cpu(kernel: Kernel, shape: Contraction, tiling: CpuTiling) -> Kerne
     sums = [part for loop in summed for part in (steps.blocks[loop], *steps.parts[loop])]
     registers = [part for loop in (*rows, along) for part in steps.parts[loop]]
     steps.nest([*outer, *(steps.blocks[n] for n in shape.free if n in rows), *sums, *registers])
-    for number, operand in enumerate(shape.operands):
-        if rows and along in operand.loops and operand.loops.isdisjoint(rows):
-            fetch = steps.fetch(number, [*sums, *steps.parts[along]], outer, None)
-            steps.arrange(fetch, [along], outer=len(fetch.axes) - len(fetch.loops))
+    along_vectors = [n for n, operand in enumerate(shape.operands) if along in operand.loops]
+    packed = [n for n in along_vectors if rows and shape.operands[n].loops.isdisjoint(rows)]
+    for number in packed:
+        fetch = steps.fetch(number, [*sums, *steps.parts[along]], outer, None)
+        steps.arrange(fetch, [along], outer=len(fetch.axes) - len(fetch.loops))
+    if packed and packed == along_vectors and steps.parts[along] and shape.plain:
+        # A partial panel is then as fast as a full one, where it would else go lane by lane.
+        return round_up_tiles(steps.kernel, steps.parts[along])
     return steps.kernel

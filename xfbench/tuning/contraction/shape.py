@@ -9,6 +9,7 @@ import numpy as np
 from xfbench.ir.affine import integer_value
 from xfbench.ir.evaluate import evaluate
 from xfbench.ir.expr import Access, Expr, Reduce, RuleCall
+from xfbench.ir.expr import operands as factors
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.rules import expand, expand_statement
 from xfbench.ir.statement import Statement
@@ -34,7 +35,12 @@ class Operand:
 
 @dataclass(frozen=True)
 class Contraction:
-    """One statement. `free` are its loops in the memory order of the result."""
+    """One statement.
+
+    Attributes:
+        free: Its loops, in the memory order of the result.
+        plain: Whether it has one sum, of a product of the operands, over a box.
+    """
 
     statement: str
     free: tuple[str, ...]
@@ -42,6 +48,7 @@ class Contraction:
     operands: tuple[Operand, ...]
     extents: Mapping[str, int]
     itemsize: int
+    plain: bool
 
     def varying(self, loop: str) -> frozenset[int]:
         """The numbers of the operands that vary with `loop`. The others are reused along it."""
@@ -50,6 +57,15 @@ class Contraction:
     def volume(self, loops: Sequence[str] | frozenset[str]) -> int:
         """The number of iterations of these loops together."""
         return math.prod(self.extents[loop] for loop in loops)
+
+    def streams(self) -> list[tuple[tuple[str, ...], int]]:
+        """The memory order and the size of the result and of each operand."""
+        operands = [(operand.order, self.volume(operand.loops)) for operand in self.operands]
+        return [(self.free, self.volume(self.free)), *operands]
+
+    def is_contiguous(self, loop: str) -> bool:
+        """Whether an operand is contiguous along `loop`, so that a fetch should run along it."""
+        return any(operand.order[-1:] == (loop,) for operand in self.operands)
 
     def sides(self) -> tuple[list[str], list[str]]:
         """Two sets of free loops, each of which reuses what the other varies; fastest first.
@@ -116,7 +132,18 @@ def outer_reductions(statement: Statement) -> list[Reduce]:
 
 def operand_nodes(statement: Statement) -> list[Access | RuleCall]:
     """The operands as they are written now. Splitting loops keeps their number and order."""
-    return list(dict.fromkeys(n for r in outer_reductions(statement) for n in _leaves(r.body)))
+    terms = [reduction.body for reduction in outer_reductions(statement)] or [statement.value]
+    return list(dict.fromkeys(node for term in terms for node in _leaves(term)))
+
+
+def _is_plain(statement: Statement) -> bool:
+    found = reductions(statement.value)
+    if len(found) != 1 or any(
+        free_variables(c.expr) & set(statement.loops) for c in found[0].domain
+    ):
+        return False
+    boxed = all(len(free_variables(c.expr) & set(statement.loops)) < 2 for c in statement.domain)
+    return boxed and all(isinstance(f, Access | RuleCall) for f in factors(found[0].body, "*"))
 
 
 def describe(kernel: Kernel, statement_id: str, sizes: Mapping[str, int]) -> Contraction:
@@ -138,4 +165,6 @@ def describe(kernel: Kernel, statement_id: str, sizes: Mapping[str, int]) -> Con
     types = variable_types(kernel)
     touched = (statement.target, *expand_statement(statement, kernel).reads)
     itemsize = max(np.dtype(types[access.name]).itemsize for access in touched)
-    return Contraction(statement_id, free, summed, operands, extents, int(itemsize))
+    return Contraction(
+        statement_id, free, summed, operands, extents, int(itemsize), _is_plain(statement)
+    )

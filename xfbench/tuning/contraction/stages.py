@@ -6,7 +6,7 @@ from functools import cache
 
 from xfbench.errors import TransformError
 from xfbench.ir.affine import is_affine
-from xfbench.ir.expr import Access, Expr, Reduce, operands
+from xfbench.ir.expr import Access, Expr, Reduce, Var, operands
 from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.polyhedra import make_map, split_domain
 from xfbench.ir.rules import expand, expand_statement
@@ -22,15 +22,21 @@ from xfbench.transforms.renaming import duplicate_inames
 from xfbench.transforms.substitution import assignment_to_subst, expand_subst
 from xfbench.transforms.tagging import untag_inames
 from xfbench.transforms.updates import as_update, update_to_reduction
+from xfbench.transforms.uses import arguments_of
 from xfbench.tuning.contraction.shape import (
+    Contraction,
     constant_extent,
+    describe,
     extents_of,
+    operand_nodes,
     order_behind,
     outer_reductions,
 )
 
 #: An inner sum of at most this many terms is computed while its tile is fetched.
 _SHORT_SUM = 8
+#: An operand each element of which is used this often is worth a copy in a better layout.
+_REUSE_TO_COPY = 512
 
 
 def assignments(kernel: Kernel) -> list[Statement]:
@@ -224,7 +230,46 @@ class _Factorizer:
                 self._name(name, group)
 
 
-def in_stages(kernel: Kernel, sizes: Mapping[str, int]) -> Kernel:
+def _better_fastest(shape: Contraction, number: int, kind: str) -> str | None:
+    """The loop along which an operand had better be contiguous, if it is not."""
+    operand = shape.operands[number]
+    fastest, summed = operand.order[-1], [n for n in operand.order if n in shape.summed]
+    if kind == "cpu":
+        # It is read a number at a time, and each term would be in another cache line.
+        unpacked = shape.sides()[0][0] not in operand.loops
+        return summed[-1] if unpacked and summed and fastest not in summed else None
+    # A tile cannot be long along two summed loops.
+    rivals = [other.order[-1] for other in shape.operands[:number] if other.order]
+    clash = fastest in summed and any(n in shape.summed and n != fastest for n in rivals)
+    return next((n for n in reversed(shape.free) if n in operand.loops), None) if clash else None
+
+
+def _reordered(kernel: Kernel, shape: Contraction, kind: str) -> Kernel:
+    """Copy first, with another axis fastest, the operands that are used often enough to pay."""
+    nodes = operand_nodes(kernel.statement(shape.statement))
+    for number, (node, operand) in enumerate(zip(nodes, shape.operands, strict=True)):
+        reuse = shape.volume(list(shape.extents)) // shape.volume(operand.loops)
+        plain = isinstance(node, Access) and set(node.indices) == set(map(Var, operand.loops))
+        if not (
+            plain and len(operand.loops) > 1 and reuse >= _REUSE_TO_COPY and all(shape.sides())
+        ):
+            continue
+        if loop := _better_fastest(shape, number, kind):
+            indices = arguments_of(node)
+            kernel = precompute(
+                kernel,
+                str(node),
+                list(operand.order),
+                within=f"id:{shape.statement}",
+                storage_axes=sorted(range(len(indices)), key=lambda n: indices[n] == Var(loop)),
+                temporary_name=fresh_name(f"{node.name}_copy", kernel.names()),
+                precompute_outer_inames=[],
+                temporary_address_space="global",
+            )
+    return kernel
+
+
+def in_stages(kernel: Kernel, sizes: Mapping[str, int], kind: str) -> Kernel:
     """The kernel as statements with loops of their own, whose iterations are independent."""
     if kernel.tags:
         kernel = untag_inames(kernel, list(kernel.tags))
@@ -237,4 +282,7 @@ def in_stages(kernel: Kernel, sizes: Mapping[str, int]) -> Kernel:
     factorizer = _Factorizer(_own_loops(kernel), sizes)
     for statement in assignments(kernel):
         factorizer.factorize(statement.id)
-    return factorizer.kernel
+    kernel = factorizer.kernel
+    for statement in assignments(kernel):
+        kernel = _reordered(kernel, describe(kernel, statement.id, sizes), kind)
+    return kernel

@@ -1,0 +1,124 @@
+"""Computing a whole tile of accumulators where only part of it is wanted."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from xfbench.errors import TransformError
+from xfbench.ir.affine import integer_value
+from xfbench.ir.expr import ZERO, Access, Const, Constraint, Reduce, Var, in_range
+from xfbench.ir.kernel import Kernel, fresh_name
+from xfbench.ir.polyhedra import constant_range, from_set
+from xfbench.ir.rules import expand_statement
+from xfbench.ir.statement import Statement
+from xfbench.ir.steps import transform
+from xfbench.ir.traverse import free_variables
+from xfbench.transforms import placement
+from xfbench.transforms.arguments import LoopNames, known_loops
+from xfbench.transforms.footprint import DataBounds, Footprint, Piece
+from xfbench.transforms.private import loop_extent
+from xfbench.transforms.realize import realize_reduction
+from xfbench.transforms.reductions import nested
+from xfbench.transforms.storage import with_arrays
+from xfbench.transforms.tagging import with_tags
+
+
+def _rounded(kernel: Kernel, statement: Statement, loops: Sequence[str]) -> Statement:
+    """`statement` over all values of `loops`, wherever it ran for one."""
+    box = []
+    for loop in loops:
+        start, extent = loop_extent(kernel, [statement], loop)
+        if integer_value(extent) is None:
+            raise TransformError(
+                f"{loop!r} has no constant length. Split it, and name its inner part."
+            )
+        box += in_range(
+            Var(loop), start, Const((integer_value(start) or 0) + (integer_value(extent) or 0))
+        )
+    split = nested(kernel, Reduce("sum", statement.loops, statement.domain, ZERO), loops)
+    outside = split.domain if len(loops) < len(statement.loops) else ()
+    return replace(statement, domain=(*outside, *(Constraint(c, kernel.next_step) for c in box)))
+
+
+def _cleared(kernel: Kernel, read: Access, before: Statement, after: Statement) -> Kernel:
+    """Set to 0 the elements of a tile that `after` reads and `before` did not."""
+    place = placement.writers(kernel, [read.name])[0]
+    outer = placement.shared_between(kernel, place, placement.index_of(kernel, after.id))
+    axes = [
+        n for n, index in enumerate(read.indices) if free_variables(index) - {*outer, *kernel.sizes}
+    ]
+    data, coordinates = DataBounds(kernel), tuple(read.indices[axis] for axis in axes)
+    old, new = (
+        Footprint(
+            data,
+            outer,
+            [Piece(coordinates, s.loops, tuple(data.affine((c.expr for c in s.domain), s.loops)))],
+        )
+        for s in (before, after)
+    )
+    points = new.points.subtract(old.points).coalesce()
+    if points.is_empty():
+        return kernel
+    array, taken = kernel.arrays[read.name], kernel.names()
+    shape, indices = list(array.shape), list(read.indices)
+    loops = [fresh_name(f"{read.name}_clear_{axis}", taken) for axis in axes]
+    for number, axis in enumerate(axes):
+        last, length = constant_range(points, number)[1], integer_value(shape[axis])
+        if last is not None and length is not None:
+            shape[axis] = Const(max(length, last + 1))
+        indices[axis] = Var(loops[number])
+    conditions = map(data.reveal, from_set(points.gist_params(new.context), loops))
+    clear = Statement(
+        placement.fresh_id(kernel, f"clear_{read.name}"),
+        Access(read.name, tuple(indices)),
+        ZERO,
+        (*outer, *loops),
+        tuple(Constraint(condition, kernel.next_step) for condition in conditions),
+        role="clear",
+    )
+    kernel = with_arrays(kernel, replace(array, shape=tuple(shape)))
+    start = placement.run_inside(kernel, place, outer).start
+    kernel = placement.insert_apart(kernel, start, clear, outer)
+    return with_tags(kernel, dict.fromkeys(loops, "l.auto" if array.space == "local" else None))
+
+
+@transform
+def round_up_tiles(kernel: Kernel, inames: LoopNames) -> Kernel:
+    """Let a reduction run over all of a partial tile, so that only its result needs a guard.
+
+    The reduction is realized. What it reads along these loops must have been fetched into
+    temporaries, whose spare elements are set to 0.
+
+    Args:
+        inames: Loops within a tile, around the reduction.
+
+    Example:
+        `round_up_tiles(k, "j_inner")` turns
+
+            acc[j_inner] = acc[j_inner] + a[k]*t[k, j_inner]    where 4*j_outer + j_inner < m
+            o[4*j_outer + j_inner] = acc[j_inner]               where 4*j_outer + j_inner < m
+
+        into
+
+            t[p, q] = 0                                         where 4*j_outer + q >= m
+            acc[j_inner] = acc[j_inner] + a[k]*t[k, j_inner]
+            o[4*j_outer + j_inner] = acc[j_inner]               where 4*j_outer + j_inner < m
+    """
+    loops = known_loops(kernel, inames)
+
+    def has_loops(statement: Statement) -> bool:
+        return bool(loops) and set(loops) <= set(statement.loops)
+
+    while reducing := [s.id for s in kernel.statements if has_loops(s) and s.reduction_loops]:
+        kernel = realize_reduction(kernel, reducing[0])
+    helpers = [s for s in kernel.statements if has_loops(s) and s.role in ("init", "update")]
+    if not helpers:
+        raise TransformError(f"No reduction stands in {inames!r}.")
+    for helper in helpers:
+        rounded, place = _rounded(kernel, helper, loops), placement.index_of(kernel, helper.id)
+        statements = (*kernel.statements[:place], rounded, *kernel.statements[place + 1 :])
+        kernel = replace(kernel, statements=statements)
+        for read in dict.fromkeys(expand_statement(helper, kernel).reads):
+            fillers = [kernel.statements[n].role for n in placement.writers(kernel, [read.name])]
+            if "fetch" in fillers and free_variables(read).intersection(loops):
+                kernel = _cleared(kernel, read, helper, rounded)
+    return kernel
