@@ -13,8 +13,8 @@ _IMPORT = "import time; t = time.perf_counter(); import {}; print(time.perf_coun
 _WORKBENCH = """
 import os, time, psutil, xfbench as xb
 from xfbench import workers
-from {module} import {function} as schedule
-workbench = xb.Workbench(schedule(), sizes={{"Nel": 40000}})
+from xfbench.tuning.dg import dg_divergence, dg_schedule
+workbench = xb.Workbench(dg_schedule(dg_divergence()), sizes={"Nel": 40000})
 workbench._repr_mimebundle_()
 xb.prove(workbench.kernel)
 time.sleep(5)
@@ -42,8 +42,7 @@ def import_time(options: Options) -> Iterator[Result]:
 
 def workbench_memory(_: Options) -> Iterator[Result]:
     """The resident memory of the workbench and its provers. Drivers load in other processes."""
-    code = _WORKBENCH.format(module="xfbench.gallery", function="dg_schedule")
-    megabytes = float(last_line(sys.executable, "-c", code))
+    megabytes = float(last_line(sys.executable, "-c", _WORKBENCH))
     yield Result("DG workbench, without the driver", megabytes, "the limit", 500, 1, "MB")
 
 

@@ -25,6 +25,11 @@ KERNELS = {
     "row sums": (PLANE, "y[i] = sum(j, a[i,j])", [("reduction", "i")]),
     "column sums": (PLANE, "y[j] = sum(i, a[i,j])", [("reduction", "j")]),
     "updates": (PLANE, "y[i] += a[i,j]*x[j]", [("elementwise", "i")]),
+    "scratch row": (
+        "{[i,j,k]: 0<=i,j,k<n}",
+        "for i\n<> r[j] = a[i,j]\ny[i,k] = r[n-1-k]\nend",
+        [("elementwise", "i")],
+    ),
     "time steps": (
         "{[t,i]: 0<=t<3 and 1<=i<n-1}",
         "for t\nfor i\nb[i] = a[i-1] + a[i+1]\nend\nfor i\na[i] = b[i]\nend\nend",
@@ -52,7 +57,7 @@ def test_the_first_guess_is_parallel_and_proved(name, kind):
     result = family.schedule(kernel, **family.completed(family.starts[0]))
     assert "g.0" in result.tags.values()
     assert xb.prove(result).status == "proved"
-    if kind == "gpu" and name != "updates":
+    if kind == "gpu" and name not in ("updates", "scratch row"):
         assert all(
             a.pattern != "strided" for a in xb.memory_accesses(result) if a.space == "global"
         )

@@ -50,6 +50,7 @@ _TYPICAL = runtime.Device(
 )
 #: Each idea costs a proof, so a kernel of many statements gets only the first ones.
 _MOST_IDEAS = 12
+_PROOF_SECONDS = 10
 _TILE = 16
 
 
@@ -112,7 +113,7 @@ class _Advisor:
                 if result is None or not idea.helps(result):
                     continue
                 runtime.require_fit(codegen.build(result), self.device)
-                if proof.prove(result).status == "proved":
+                if proof.prove(result, timeout=_PROOF_SECONDS).status == "proved":
                     steps = tuple(result.history)[len(self.kernel.history) :]
                     return Advice(idea.kind, idea.title, idea.message, steps)
             except workers.Cancelled:

@@ -28,7 +28,7 @@ class Job:
         trial: Says which choice this is.
         fastest: The least time so far on each kind of device.
         verify_below: On each kind, the time that is worth a proof and a check.
-        timeout: The seconds that building, and then timing, may take.
+        timeout: The seconds that each of building, timing and proving may take.
         seconds: The seconds that everything may take.
     """
 
@@ -104,7 +104,7 @@ def _time(job: Job, device: runtime.Device, duration: float) -> float:
 
 
 def _verified(job: Job, trial: Trial, device: runtime.Device) -> Trial:
-    verdict = proof.prove(job.kernel)
+    verdict = proof.prove(job.kernel, timeout=job.timeout)
     if verdict.status == "refuted":
         return replace(trial, outcome="refuted", seconds=None, message=str(verdict))
     if verdict.status != "proved":

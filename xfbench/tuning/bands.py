@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from xfbench.analysis import dependences
 from xfbench.analysis.sites import Site, by_array, sites
 from xfbench.analysis.strides import common_stride
-from xfbench.ir.affine import is_affine
+from xfbench.ir.affine import integer_value, is_affine
 from xfbench.ir.expr import Access
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.polyhedra import constant_range, make_set
@@ -27,6 +27,8 @@ class Band:
         extents: The length of these loops, and of `reduction`, at the sizes asked for.
         crosswise: The arrays that are read contiguously along the second loop, not the first.
         overlapping: The arrays of which neighbouring iterations read the same elements.
+        scratch: The temporaries that need an element for each iteration of these loops, and do
+            not get it by being private to a work item.
         reduction: The loop of a reduction that can be shared out, if the band has one.
         along_reduction: Whether that loop is the one along which arrays are read contiguously.
     """
@@ -36,6 +38,7 @@ class Band:
     extents: Mapping[str, int]
     crosswise: tuple[str, ...]
     overlapping: tuple[str, ...]
+    scratch: Mapping[str, tuple[str, ...]]
     reduction: str | None
     along_reduction: bool
 
@@ -156,9 +159,19 @@ class _Finder:
             extents=extents,
             crosswise=tuple(name for name in plain if name in second),
             overlapping=tuple(name for name, found in plain.items() if _are_neighbours(found)),
+            scratch=self._scratch(loops, {site.array for site in uses}),
             reduction=reduction,
             along_reduction=bool(along),
         )
+
+    def _scratch(self, loops: list[str], used: set[str]) -> dict[str, tuple[str, ...]]:
+        found: dict[str, tuple[str, ...]] = {}
+        for loop in loops:
+            for array in (self.kernel.arrays[name] for name in self.found.loops[loop].arrays):
+                is_fixed = None not in map(integer_value, array.shape)
+                if array.name in used and not (is_fixed and array.space in ("auto", "private")):
+                    found[array.name] = (*found.get(array.name, ()), loop)
+        return found
 
     def _is_plain_read(self, site: Site, loop: str) -> bool:
         affine = all(is_affine(index, self.kernel.integers) for index in site.access.indices)

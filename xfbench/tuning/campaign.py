@@ -23,8 +23,9 @@ from xfbench.tuning.search import Choice, Search
 #: The seconds past the budget, or past an interrupt, that a search may take to get a winner.
 _GRACE = 10.0
 #: Proving and checking take as long as several trials. So until the end, a schedule gets them
-#: only if its time is below this share of the winner's.
-_WORTH_VERIFYING = 0.7
+#: only if its time is below this share of the winner's, and they have not yet taken more than
+#: this share of the search.
+_WORTH_VERIFYING, _TIME_FOR_VERIFYING = 0.8, 0.25
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ class Campaign:
         self.pending: dict[Future[Trial], tuple[Choice, Job]] = {}
         self.confirmed: set[tuple[Choice, str]] = set()
         self.devices: set[str] = set()
-        self.verifying = 0.0  # The seconds that the longest verified trial took.
+        self.verifying = [0.0]  # The seconds that each verified trial took.
 
     @property
     def elapsed(self) -> float:
@@ -97,10 +98,10 @@ class Campaign:
             self.pending.popitem()[0].cancel()
 
     def _explore(self) -> Ending:
-        budget = self.request.budget
+        budget, alone = self.request.budget, self.request.executor is None
         while True:
             workers.raise_if_cancelled()
-            reserve = min(1.5 * self.verifying, budget / 3) if self._leaders() else 0
+            reserve = min(1.5 * max(self.verifying), budget / 3) if self._leaders() else 0
             if self.elapsed >= budget - reserve and (self.trials or self.pending):
                 self._collect(budget, 0)
                 return "budget"
@@ -110,13 +111,16 @@ class Campaign:
             kernel = self._build(choice)
             if kernel is not None and kernel.fingerprint not in self.programs:
                 self.programs.add(kernel.fingerprint)
-                share = _WORTH_VERIFYING if self.request.executor is None else 1
-                self._launch(choice, kernel, share, budget - reserve)
+                # A later trial may land on another kind of device, so an executor verifies at once.
+                self._launch(choice, kernel, 0 if alone else 1, budget - reserve)
                 self._collect(budget, self.request.jobs - 1)
+            affordable = sum(self.verifying) < _TIME_FOR_VERIFYING * self.elapsed
+            if alone and affordable and self._leaders(_WORTH_VERIFYING):
+                self._confirm_leaders(budget, once=True)
 
-    def _leaders(self) -> list[tuple[Choice, str]]:
-        """The trials that are faster than their device's winner, fastest first."""
-        bars = self._winning_times(1)
+    def _leaders(self, share: float = 1) -> list[tuple[Choice, str]]:
+        """The trials below `share` of the time of their device's winner, fastest first."""
+        bars = self._winning_times(share)
         ahead = {
             key: trial.seconds
             for key, trial in self.trials.items()
@@ -192,7 +196,7 @@ class Campaign:
         if request.executor is None:
             began = self.elapsed
             trial = attempt(job)
-            self.verifying = max(self.verifying, (self.elapsed - began) * trial.verified)
+            self.verifying += [self.elapsed - began] if trial.verified else []
             # A trial that the end of the budget cut short says nothing about its schedule.
             if trial.outcome != "timed out" or self.elapsed < began + job.seconds:
                 self._finish(choice, kernel, trial)

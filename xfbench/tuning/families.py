@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from xfbench.analysis import counts
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.steps import apply_step
 from xfbench.runtime.device import Device
@@ -18,6 +19,8 @@ from xfbench.tuning.streaming import blocks, is_lopsided, work_items
 _NARROWING = ("assume", "fix_parameters", "add_dtypes", "add_and_infer_dtypes")
 #: The steps that change how the caller's arrays lie in memory.
 _LAYOUTS = ("tag_array_axes", "add_padding", "split_array_axis", "split_array_dim")
+#: The operations that one work item of a CPU does so soon that it is worth timing.
+_SMALL = 10**8
 
 
 def unscheduled(kernel: Kernel) -> Kernel:
@@ -39,12 +42,22 @@ def built_in_families(kernel: Kernel, sizes: Mapping[str, int], device: Device) 
     own = {name: sizes[name] for name in plain.sizes}
     families = contraction_families(plain, own, device)
     bands = find_bands(plain, own)
-    # With three long loops a contraction has reuse to win, and no other family comes near.
-    if not families or all(len(band.loops) < 2 for band in bands):
-        families = [*streaming_families(bands, device), *families]
+    streaming = streaming_families(bands, device)
+    if families and any(len(band.loops) > 1 for band in bands):
+        # With reuse to win, nothing else comes near; but a tiling may fail to be proved.
+        families += [_first_guess(family) for family in streaming[:1]]
+    else:
+        families = [*streaming, *families]
     families = [Family(f.name, _from(plain, f.schedule), f.space, f.starts) for f in families]
-    given = Family("as_given", lambda _: kernel, {}, [{}] if kernel.tags else [])
-    return [*families, given]
+    is_small = device.kind == "cpu" and counts(plain, own).flops < _SMALL
+    if kernel.tags or is_small or not families:
+        families.append(Family("as_given", lambda _: kernel, {}, [{}]))
+    return families
+
+
+def _first_guess(family: Family) -> Family:
+    space = {name: [value] for name, value in family.completed(family.starts[0]).items()}
+    return Family(family.name, family.schedule, space)
 
 
 def _from(plain: Kernel, schedule: Callable[..., Kernel | None]) -> Callable[..., Kernel | None]:
@@ -82,7 +95,7 @@ def _work_items(kind: str, bands: Sequence[Band], device: Device) -> Family:
     most = min(device.max_work_group_size, device.max_work_item_sizes[0], 1024)
     space: dict[str, Sequence[Any]] = {
         "items": [n for n in (64, 128, 256, 512, 1024) if n <= most] or [most],
-        "each": [1, 2, 4, 8, 16],
+        "each": [1, 2, 4] if kind == "transpose" else [1, 2, 4, 8, 16],
     }
     rest = [band for band in bands if not is_lopsided(band)]
     if any(len(band.loops) > 1 or band.along_reduction for band in rest):

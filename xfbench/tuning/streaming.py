@@ -15,6 +15,7 @@ from xfbench.transforms.layout import pad_array
 from xfbench.transforms.nesting import prioritize_loops
 from xfbench.transforms.partials import parallelize_reduction
 from xfbench.transforms.precomputing import add_prefetch
+from xfbench.transforms.private import privatize_temporaries_with_inames
 from xfbench.transforms.splitting import split_iname
 from xfbench.transforms.tagging import tag_inames
 from xfbench.tuning.bands import Band
@@ -41,6 +42,10 @@ class _Steps:
 
     kernel: Kernel
     band: Band
+
+    def __post_init__(self) -> None:
+        for name, loops in self.band.scratch.items():
+            self.kernel = privatize_temporaries_with_inames(self.kernel, ",".join(loops), name)
 
     def split(
         self, loop: str, length: int, outer: str | None = None, inner: str | None = None
