@@ -32,7 +32,7 @@ def timing_svg(timed: list[tuple[Node, Measurement]]) -> Markup:
         raise ArgumentError("No step has been timed. Use a workbench's Time button, or time=True.")
     first, last = timed[0][1], timed[-1][1]
     scale = _BARS / (max(m.median + m.spread / 2 for _, m in timed) or 1)
-    caption = ", ".join(filter(None, [last.device, sizes_text(last.sizes)]))
+    caption = ", ".join(filter(None, [sizes_text(last.sizes), last.device]))
     shapes = [_text(8, 0, shortened(caption, 115))]
     for row, (node, m) in enumerate(timed, 1):
         top, end = row * _ROW, _LABELS + m.median * scale

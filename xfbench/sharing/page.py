@@ -5,16 +5,18 @@ JupyterLab's viewer, and can forbid every script and every request.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from importlib import resources
 
 from markupsafe import Markup
 
 from xfbench import __version__, proof
 from xfbench.errors import Error
+from xfbench.ir.kernel import Kernel
 from xfbench.runtime.results import seconds_text
 from xfbench.sharing import figures, script, times
 from xfbench.sharing.session import Measurement, Node, Session
-from xfbench.views import display, domain_plot, graph, listing, loop_nest
+from xfbench.views import display, domain_plot, graph, listing, loop_nest, points
 from xfbench.views.markup import STYLE, badge, join, note, shortened, tag
 from xfbench.workers import Cancelled
 
@@ -70,9 +72,8 @@ def _entry(node: Node, verdict: proof.Verdict, time: Measurement | None, count: 
 def _state(session: Session, node: Node, verdict: proof.Verdict, count: int) -> Markup:
     kernel, number, sizes = node.kernel, node.number, session.kernel_sizes(node.id)
     moves = [
-        tag("label", text, **{"for": f"step-{to}"})
+        tag("label", text, **{"for": f"step-{to}" if 0 <= to < count else None})
         for text, to in (("← Previous", number - 1), ("Next →", number + 1))
-        if 0 <= to < count
     ]
     code = "OpenCL, against the step before" if number else "OpenCL"
     return tag(
@@ -85,12 +86,20 @@ def _state(session: Session, node: Node, verdict: proof.Verdict, count: int) -> 
             "div",
             _panel("Loop nest", _drawn(lambda: loop_nest.nest_html(kernel, sizes))),
             _panel(code, _drawn(lambda: listing.code_html(kernel, sizes))),
-            _panel("Domain", _drawn(lambda: domain_plot.domain_svg(kernel))),
+            _panel("Domain", _drawn(lambda: _domain(kernel, verdict))),
             _panel("Dependences", _drawn(lambda: graph.graph_svg(kernel))),
             cls="xf-panels",
         ),
         id=f"state-{number}",
     )
+
+
+def _domain(kernel: Kernel, verdict: proof.Verdict) -> Markup:
+    """The domain; of a refuted state, with the iterations of its first witness in red."""
+    if not verdict.findings:
+        return domain_plot.domain_svg(kernel)
+    choice = points.of_finding(kernel, verdict.findings[0])
+    return domain_plot.cloud_svg(points.cloud(kernel, replace(choice, loops=choice.loops[:2])))
 
 
 def _panel(title: str, content: Markup) -> Markup:

@@ -1,0 +1,30 @@
+"""The page that `xb.export` writes, as its reader sees it."""
+
+import pytest
+from playwright.sync_api import expect
+
+import xfbench as xb
+from tests.sharing import kernels
+
+pytestmark = pytest.mark.browser
+
+
+def test_a_reader_steps_through_the_history_with_scripts_off(browser, tmp_path):
+    (path,) = xb.export(kernels.refuted(), tmp_path / "steps.html")
+    with browser.new_context(java_script_enabled=False) as context:
+        page, requests = context.new_page(), []
+        page.on("request", lambda request: requests.append(request.url))
+        page.goto(path.as_uri())
+        shown = page.locator("main > section:visible")
+        expect(shown).to_contain_text("Step 2 of 2")
+        expect(shown).to_contain_text("breaks a dependence")
+        expect(shown.locator("svg")).to_have_count(2)
+
+        shown.get_by_text("Previous").click()
+        expect(shown).to_contain_text("Step 1 of 2")
+        expect(shown).to_contain_text("proved")
+        page.keyboard.press("ArrowUp")
+        expect(shown).to_contain_text("Step 0 of 2")
+        page.get_by_role("navigation").get_by_text("prioritize_loops").click()
+        expect(shown).to_contain_text("Step 2 of 2")
+    assert requests == [path.as_uri()]
