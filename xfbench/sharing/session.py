@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from xfbench import limits
 from xfbench.errors import ArgumentError, Error, TransformError
 from xfbench.ir.kernel import Kernel, Step
 from xfbench.ir.steps import apply_step
@@ -70,6 +71,7 @@ class Session:
         self.nodes: list[Node] = []
         self.sizes: dict[str, int] = _checked(sizes)
         self._roots: list[int] = []
+        self._by_call: dict[tuple[int | None, str], list[Node]] = {}
         self._undone: list[int] = []
         # Where undo leads from a state that an edit or another original brought, not a step.
         self._came_from: dict[int, int] = {}
@@ -123,13 +125,17 @@ class Session:
 
     def attach(self, parent: Node | None, state: Kernel) -> Node:
         """The child of `parent` that holds `state`, which is one step further. It may be new."""
-        siblings = self._roots if parent is None else parent.children
-        for number in siblings:
-            if _same(self.nodes[number].kernel, state):
-                return self.nodes[number]
-        node = Node(len(self.nodes), None if parent is None else parent.id, state)
+        above = None if parent is None else parent.id
+        # As JSON, since 1, 1.0 and True are equal in Python but are different arguments.
+        call = state.step.name + json.dumps(state.step.arguments)
+        alike = self._by_call.setdefault((above, call), [])
+        for node in alike:
+            if node.kernel is state or node.kernel.fingerprint == state.fingerprint:
+                return node
+        node = Node(len(self.nodes), above, state)
         self.nodes.append(node)
-        siblings.append(node.id)
+        alike.append(node)
+        (self._roots if parent is None else parent.children).append(node.id)
         if parent is not None and parent.onward is None:
             parent.onward = node.id
         return node
@@ -206,7 +212,8 @@ class Session:
         """Keep a measurement of a state, in place of one on the same device and sizes."""
         node = self.node(node_id)
         old = self.measurement(node_id, measurement.device, measurement.sizes)
-        node.measurements = [*(m for m in node.measurements if m is not old), measurement]
+        kept = [*(m for m in node.measurements if m is not old), measurement]
+        node.measurements = kept[-limits.MEASUREMENTS_OF_A_STATE :]
 
     def measurement(
         self, node_id: int, device: str | None = None, sizes: Mapping[str, int] | None = None
@@ -260,17 +267,6 @@ def _checked(sizes: Mapping[str, int] | None) -> dict[str, int]:
         if isinstance(value, bool) or not isinstance(value, numbers.Integral):
             raise ArgumentError(f"The size {name!r} must be a whole number, not {value!r}.")
     return {name: int(value) for name, value in (sizes or {}).items()}
-
-
-def _same(one: Kernel, other: Kernel) -> bool:
-    if one is other:
-        return True
-    # As JSON, since 1, 1.0 and True are equal in Python but are different arguments.
-    return (
-        one.step.name == other.step.name
-        and json.dumps(one.step.arguments) == json.dumps(other.step.arguments)
-        and one.fingerprint == other.fingerprint
-    )
 
 
 def session_of(source: object) -> Session:
