@@ -6,6 +6,7 @@ import sys
 import time
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import fields
 from functools import partial
 
 from tests.fuzz.scripts import grow, script_text
@@ -21,6 +22,7 @@ def parse_arguments():
     add("--jobs", type=int, default=1, help="how many processes")
     add("--seconds", type=float, help="stop after this long, and count what is done")
     add("--plant", action="store_true", help="plant a fault in the code of each proved kernel")
+    add("--corrupt", type=int, default=0, help="make this many slips in each proved kernel")
     add("--device", action="store_true", help="check each proved kernel on the device")
     add("--sanitize", action="store_true", help="check each proved kernel under Oclgrind too")
     add("--shrink", action="store_true", help="make each failing script as small as possible")
@@ -49,7 +51,7 @@ def main():
             grow(seed, script := [])
             print(f"# seed {seed}\n{script_text(script)}\n")
         return 0
-    options = Options(arguments.device, arguments.sanitize, arguments.plant, arguments.shrink)
+    options = Options(**{field.name: getattr(arguments, field.name) for field in fields(Options)})
     counts, steps, bugs, start = Counter(), Counter(), {}, time.monotonic()
     for outcome in outcomes(seeds, options, arguments.jobs):
         family = "affine" if outcome.affine else "data-dependent"

@@ -336,6 +336,29 @@ def prefetch(rng, k):
         yield pipelining, {"temp_var_names": temporaries(k)[-1]}
 
 
+@move(8)
+def shared_tile(rng, k):
+    """The usual schedule for a GPU: a group fetches a tile that all its work items read."""
+    statement = rng.choice([s for s in work(k) if len(s.nest) > 1])
+    spread, walked = some(rng, [loop for loop in statement.nest if loop not in k.tags], 2, 2)
+    spread, walked = sorted((spread, walked), key=statement.nest.index)
+    access = rng.choice([a for a in statement.reads if walked in free_variables(a)])
+    tags = {"outer_tag": "g.0", "inner_tag": "l.0"}
+    yield "split_iname", {"split_iname": spread, "inner_length": rng.randint(2, 4), **tags}
+    yield "split_iname", {"split_iname": walked, "inner_length": rng.randint(2, 5)}
+    sweep = [f"{loop}_inner" for loop in (spread, walked) if loop in free_variables(access)]
+    yield "add_prefetch", {"var_name": access.name, "sweep_inames": sweep, "default_tag": "l.auto"}
+
+
+@move(6)
+def all_nests_parallel(rng, k):
+    """Nests that hand values on need barriers or launches between them."""
+    outer_tag, size = rng.choice(["g.0", "g.0", None]), rng.randint(2, 4)
+    for loop in dict.fromkeys(rng.choice(s.loops) for s in work(k)[::2] if s.loops):
+        arguments = {"split_iname": loop, "inner_length": size, "inner_tag": "l.0"}
+        yield "split_iname", {**arguments, "outer_tag": outer_tag}
+
+
 @move(6)
 def precompute(rng, k):
     statement = rng.choice(work(k))

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 import xfbench as xb
+from tests.fuzz.corrupting import corrupted
 from tests.fuzz.planting import planted
 from tests.fuzz.scripts import allowed_sizes, grow, kernel_of, script_text, shrunk
 from tests.fuzz.simulator import LATENT, Device, TooLong, simulate
@@ -32,6 +33,7 @@ class Options:
     sanitize: bool = False
     plant: bool = False
     shrink: bool = False
+    corrupt: int = 0
 
 
 @dataclass
@@ -104,6 +106,8 @@ def judge(kernel, options, outcome):
             raise Bug("proved, but wrong", fault)
         if options.plant:
             judge_planted(kernel, code, outcome)
+        for attempt in range(options.corrupt):
+            judge_corrupted(kernel, random.Random(f"{outcome.seed} {attempt}"), outcome)
         if options.device or options.sanitize:
             run_on_device(kernel, options, outcome)
 
@@ -121,6 +125,24 @@ def judge_planted(kernel, code, outcome):
         raise Bug(f"after a {kind}, {bug.args[0]}", f"{bug.args[1]}\n{faulty.source}") from None
     result = {"proved": "harmless", "refuted": "found", "unknown": "unknown"}[verdict.status]
     outcome.events.append(f"planted {kind}: {result}")
+
+
+def judge_corrupted(kernel, rng, outcome):
+    faulty, slip = corrupted(rng, kernel)
+    try:
+        code = build(faulty)
+    except Exception:
+        return  # No step makes such a kernel, so the code generator need not refuse it nicely.
+    verdict = prove_state(faulty)
+    if verdict.status == "proved" and (fault := visible_faults(faulty, code, [])):
+        raise Bug("corrupted, wrong and proved", f"The {slip}, {fault}\n{faulty}")
+    try:
+        replay_witnesses(faulty, code, verdict.findings, [])
+    except Bug as bug:
+        raise Bug(f"corrupted, and {bug.args[0]}", f"The {slip}: {bug.args[1]}\n{faulty}") from None
+    outcome.events.append(
+        f"corrupted: {'harmless' if verdict.status == 'proved' else verdict.status}"
+    )
 
 
 def run_on_device(kernel, options, outcome):
