@@ -146,15 +146,15 @@ def judge_corrupted(kernel, rng, outcome):
 
 
 def run_on_device(kernel, options, outcome):
-    sizes = allowed_sizes(kernel)
     try:
-        result = xb.check(kernel, sizes=sizes[0] if sizes else None, sanitize=options.sanitize)
+        result = xb.check(kernel, sanitize=options.sanitize, bisect=False)
     except DoesNotFit:
         outcome.events.append("too large for the device")
         return
     if not result.ok:
         raise Bug("proved, but wrong on the device", str(result))
-    outcome.events.append("clean under Oclgrind" if options.sanitize else "matched on the device")
+    outcome.events += ["matched on the device", *["clean under Oclgrind"] * result.sanitized]
+    outcome.events += ["runs at one set of sizes"] * len(result.trials)
 
 
 def _as_bug(error):
