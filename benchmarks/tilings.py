@@ -2,14 +2,14 @@
 
     python -m benchmarks.tilings matmul-4096:depth=8/16,buffers=2/3 ring,ladder:rows=4/8
 
-Code is made and built on all cores, and then timed one tiling at a time. Nothing is proved.
+Code is made and built on all cores, and then timed one tiling at a time. Each figure is the
+least of 12 runs. Nothing is proved.
 """
 
 import argparse
 import itertools
 import multiprocessing
 import os
-import statistics
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from typing import Any
@@ -83,9 +83,7 @@ def _time(job: Job) -> tuple[Job, float, str]:
             queue.finish()
     except xb.Error as error:
         return job, float("inf"), str(error)[:80]
-    seconds = (
-        statistics.median(run[-1].profile.end - run[0].profile.start for run in runs[3:]) / 1e9
-    )
+    seconds = min(run[-1].profile.end - run[0].profile.start for run in runs) / 1e9
     words = launcher.build_log.replace(",", "").split()
     usage = [f"{a} {b}" for a, b in itertools.pairwise(words) if b == "registers"]
     usage += [

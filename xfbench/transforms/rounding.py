@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import islpy as isl
+
 from xfbench.errors import TransformError
 from xfbench.ir.affine import integer_value
-from xfbench.ir.expr import ZERO, Access, Const, Constraint, Reduce, Var, in_range
+from xfbench.ir.expr import ZERO, Access, Const, Constraint, Expr, Reduce, Var, in_range
 from xfbench.ir.kernel import Kernel, fresh_name
-from xfbench.ir.polyhedra import constant_range, from_set
+from xfbench.ir.polyhedra import PARAM, constant_range, from_set, isl_name
 from xfbench.ir.rules import expand_statement
 from xfbench.ir.statement import Statement
 from xfbench.ir.steps import transform
@@ -39,23 +41,32 @@ def _rounded(kernel: Kernel, statement: Statement, loops: Sequence[str]) -> Stat
     return replace(statement, domain=(*outside, *(Constraint(c, kernel.next_step) for c in box)))
 
 
+def _spare(
+    data: DataBounds, coordinates: Sequence[Expr], shared: Sequence[str], pair: Sequence[Statement]
+) -> isl.Set:
+    """What the second of `pair` reads and the first does not, in an iteration of `shared`."""
+    conditions = [data.affine((c.expr for c in s.domain), s.loops) for s in pair]
+    old, new = (
+        Footprint(data, shared, [Piece(tuple(coordinates), statement.loops, tuple(domain))])
+        for statement, domain in zip(pair, conditions, strict=True)
+    )
+    return new.points.subtract(old.points).gist_params(new.context)
+
+
 def _cleared(kernel: Kernel, read: Access, before: Statement, after: Statement) -> Kernel:
     """Set to 0 the elements of a tile that `after` reads and `before` did not."""
     place = placement.writers(kernel, [read.name])[0]
-    outer = placement.shared_between(kernel, place, placement.index_of(kernel, after.id))
-    axes = [
-        n for n, index in enumerate(read.indices) if free_variables(index) - {*outer, *kernel.sizes}
-    ]
-    data, coordinates = DataBounds(kernel), tuple(read.indices[axis] for axis in axes)
-    old, new = (
-        Footprint(
-            data,
-            outer,
-            [Piece(coordinates, s.loops, tuple(data.affine((c.expr for c in s.domain), s.loops)))],
-        )
-        for s in (before, after)
-    )
-    points = new.points.subtract(old.points).coalesce()
+    shared = placement.shared_between(kernel, place, placement.index_of(kernel, after.id))
+    # Their values do not matter, so once for the whole reduction is enough.
+    start_of_sum = kernel.statements[placement.writers(kernel, [after.target.name])[0]]
+    outer = [loop for loop in shared if loop in start_of_sum.loops]
+    fixed = {*outer, *kernel.sizes}
+    axes = [axis for axis, index in enumerate(read.indices) if free_variables(index) - fixed]
+    data = DataBounds(kernel)
+    points = _spare(data, [read.indices[axis] for axis in axes], shared, (before, after))
+    for loop in (loop for loop in shared if loop not in outer):
+        points = points.project_out(PARAM, points.find_dim_by_name(PARAM, isl_name(loop)), 1)
+    points = points.remove_divs().coalesce()
     if points.is_empty():
         return kernel
     array, taken = kernel.arrays[read.name], kernel.names()
@@ -66,7 +77,7 @@ def _cleared(kernel: Kernel, read: Access, before: Statement, after: Statement) 
         if last is not None and length is not None:
             shape[axis] = Const(max(length, last + 1))
         indices[axis] = Var(loops[number])
-    conditions = map(data.reveal, from_set(points.gist_params(new.context), loops))
+    conditions = map(data.reveal, from_set(points, loops))
     clear = Statement(
         placement.fresh_id(kernel, f"clear_{read.name}"),
         Access(read.name, tuple(indices)),

@@ -1,12 +1,14 @@
 """Choosing a form and its tile sizes: by rule of thumb, or as a space for `tune` to search."""
 
 import functools
+import numbers
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from xfbench import runtime
 from xfbench.errors import ArgumentError, DeviceError, TransformError, unknown_name
+from xfbench.ir.evaluate import evaluate
 from xfbench.ir.kernel import Kernel
 from xfbench.runtime.device import Device
 from xfbench.transforms.partials import parallelize_reduction
@@ -26,7 +28,6 @@ _GPU_SPACE: dict[str, list[Any]] = {
     "depth": [4, 8, 12, 16, 24, 32, 48, 64, 128],
     "buffers": [1, 2, 3],
     "load_width": [1, 2, 4],
-    "rounded": [False, True],
 }
 _CPU_SPACE: dict[str, list[Any]] = {
     "lanes": [1, 2, 4, 8, 16],
@@ -39,10 +40,10 @@ _CPU_SPACE: dict[str, list[Any]] = {
 
 @dataclass(frozen=True)
 class _Target:
-    """What a form may count on. The defaults hold for nearly every device."""
+    """What a form may count on. The defaults hold for most devices."""
 
     kind: str
-    local_memory: int = 32 * 1024
+    local_memory: int = 48 * 1024
     work_items: int = 256
     vector_bytes: int = 32
 
@@ -56,22 +57,22 @@ class _Target:
 def _target(target: object, device: Any) -> _Target:
     if target not in (None, "cpu", "gpu"):
         raise ArgumentError(unknown_name("target", target, ("cpu", "gpu")))
-    if target == "gpu" and device is None:
-        return _Target("gpu", local_memory=48 * 1024)
     try:
         found = _Target.of(runtime.find_device(device))
     except DeviceError:
         if device is not None:
             raise
         found = _Target("cpu")
-    return found if target is None else replace(found, kind=str(target))
+    if target in (None, found.kind):
+        return found
+    return _Target(str(target)) if device is None else replace(found, kind=str(target))
 
 
 def _fits(shape: Contraction, tiling: GpuTiling, target: _Target) -> bool:
     if not shape.free:
         return True
     items = tiling.column_items * tiling.row_items
-    return items <= target.work_items and 1.1 * local_bytes(shape, tiling) <= target.local_memory
+    return items <= target.work_items and local_bytes(shape, tiling) <= target.local_memory
 
 
 def _smaller(tiling: GpuTiling) -> Iterator[GpuTiling]:
@@ -93,12 +94,14 @@ def _usual_for_gpu(shape: Contraction) -> GpuTiling:
     elif shape.itemsize > 4:
         tiling = GpuTiling(columns=8, rows=4)
     else:
-        tiling = GpuTiling(columns=16 if terms >= 512 and results >= 2**22 else 8)
+        tiling = GpuTiling(
+            columns=16 if terms >= 512 and results >= 2**22 else 8, depth=16 if terms >= 512 else 8
+        )
     width = shape.volume(shape.sides()[0])
-    if width < 64 and width % 2:
+    if 1 < width < 64 and width % 2:
         # An odd side has no use for vectors, and fits one tile exactly if it has a small factor.
         columns = next((n for n in range(ceil_div(width, 8), 9) if width % n == 0), tiling.columns)
-        tiling = replace(tiling, columns=columns, row_items=8, depth=24)
+        tiling = replace(tiling, columns=columns, rows=8, row_items=8, depth=24, buffers=2)
     return tiling
 
 
@@ -133,8 +136,11 @@ def _prepared(
     kernel: Kernel, sizes: tuple[tuple[str, int], ...], kind: str
 ) -> tuple[Kernel, list[Contraction]]:
     """The kernel in stages, and their shapes, the one with the most work first."""
-    staged = in_stages(kernel, dict(sizes), kind)
-    shapes = [describe(staged, statement.id, dict(sizes)) for statement in assignments(staged)]
+    nominal = nominal_sizes(kernel, dict(sizes))
+    staged, guessed = in_stages(kernel, nominal, kind), nominal != dict(sizes)
+    shapes = [
+        replace(describe(staged, s.id, nominal), guessed=guessed) for s in assignments(staged)
+    ]
     return staged, sorted(shapes, key=lambda shape: -shape.volume(list(shape.extents)))
 
 
@@ -144,15 +150,42 @@ def _schedule(
     """Tile every stage. What is `chosen` holds for the one with the most work."""
     kernel, shapes = _prepared(kernel, tuple(sizes.items()), target.kind)
     for shape in shapes:
-        tiling = replace(_usual(shape, target), **(chosen if shape is shapes[0] else {}))
-        if isinstance(tiling, GpuTiling) and not _fits(shape, tiling, target):
-            raise TransformError(
-                f"These tiles need {tiling.column_items * tiling.row_items} work items and about "
-                f"{local_bytes(shape, tiling):,} bytes of local memory; there are "
-                f"{target.work_items} and {target.local_memory:,}."
-            )
-        kernel = _apply(kernel, shape, tiling)
+        kernel = _fitted(kernel, shape, target, chosen if shape is shapes[0] else {})
     return kernel
+
+
+def _fitted(
+    kernel: Kernel, shape: Contraction, target: _Target, chosen: Mapping[str, Any]
+) -> Kernel:
+    """Tile one stage. The usual tiles shrink until they fit; chosen ones are refused."""
+    wanted = replace(_usual(shape, target), **chosen)
+    if isinstance(wanted, CpuTiling):
+        return _apply(kernel, shape, wanted)
+    needed = local_bytes(shape, wanted) if shape.free else 0
+    for tiling in [wanted] if chosen else _smaller(wanted):
+        if _fits(shape, tiling, target):
+            tiled = _apply(kernel, shape, tiling)
+            new = [
+                a for n, a in tiled.arrays.items() if a.space == "local" and n not in kernel.arrays
+            ]
+            needed = shape.itemsize * sum(evaluate(array.strides()[1], {}) for array in new)
+            if needed <= target.local_memory:
+                return tiled
+    raise TransformError(
+        f"These tiles need {wanted.column_items * wanted.row_items} work items and {needed:,} bytes "
+        f"of local memory; there are {target.work_items} and {target.local_memory:,}."
+    )
+
+
+def _known(kernel: Kernel, sizes: object) -> dict[str, int]:
+    if not isinstance(sizes, Mapping | None):
+        raise ArgumentError(f"sizes is a dict such as {{'n': 1024}}, not {sizes!r}.")
+    for name, value in (sizes or {}).items():
+        if name not in (*kernel.sizes, *kernel.scalars, *kernel.fixed):
+            raise ArgumentError(unknown_name("size", name, kernel.sizes))
+        if name in kernel.sizes and not isinstance(value, numbers.Integral):
+            raise ArgumentError(f"The size {name!r} must be a whole number, not {value!r}.")
+    return {name: int(value) for name, value in (sizes or {}).items() if name in kernel.sizes}
 
 
 def _checked(tiling: Mapping[str, Any], kind: str) -> dict[str, Any]:
@@ -192,22 +225,29 @@ def tile_contraction(
     if not isinstance(kernel, Kernel):
         raise ArgumentError(f"tile_contraction takes a kernel first, not {type(kernel).__name__}.")
     found = _target(target, device)
-    return _schedule(kernel, nominal_sizes(kernel, sizes), found, **_checked(tiling, found.kind))
+    return _schedule(kernel, _known(kernel, sizes), found, **_checked(tiling, found.kind))
 
 
-def _variations(shape: Contraction, usual: GpuTiling | CpuTiling) -> Iterator[Mapping[str, Any]]:
+def _variations(usual: GpuTiling | CpuTiling) -> Iterator[Mapping[str, Any]]:
     """Changes to the usual tiling that often pay."""
     yield {}
     if isinstance(usual, CpuTiling):
         yield from ({"unroll": 4}, {"vectors": 3, "rows": 4}, {"vectors": 2, "rows": 5})
         yield from ({"vectors": 2, "rows": 4}, {"transposed": not usual.transposed})
         return
-    yield from ({"depth": 8}, {"buffers": 2}, {"buffers": 1}, {"row_items": 8})
+    yield from ({"depth": depth} for depth in (8, 16) if depth != usual.depth)
+    yield from ({"column_items": 16, "row_items": 8, "columns": 8, "depth": 16}, {"rows": 4})
+    yield from ({"columns": columns, "rows": 4, "depth": 8} for columns in (16, 12, 4))
+    yield from (
+        {"column_items": 16, "columns": 8},
+        {"buffers": 5 - usual.buffers},
+        {"row_items": 8},
+    )
 
 
 def contraction_families(kernel: Kernel, sizes: Mapping[str, int], device: Device) -> list[Family]:
     """The tilings for `tune` to search; none if the kernel has no operand to reuse."""
-    target, known = _Target.of(device), nominal_sizes(kernel, sizes)
+    target, known = _Target.of(device), _known(kernel, sizes)
     try:
         shape = _prepared(kernel, tuple(known.items()), target.kind)[1][0]
     except TransformError:
@@ -215,8 +255,9 @@ def contraction_families(kernel: Kernel, sizes: Mapping[str, int], device: Devic
     if not (shape.summed and shape.sides()[0]):
         return []
     usual = _usual(shape, target)
-    starts = [asdict(usual) | dict(change) for change in _variations(shape, usual)]
     space = _GPU_SPACE if target.kind == "gpu" else _CPU_SPACE
+    first = {name: getattr(usual, name) for name in space}
+    starts = [first | dict(change) for change in _variations(usual)]
     space = {name: sorted({*values, *(s[name] for s in starts)}) for name, values in space.items()}
     return [Family("contraction", functools.partial(_tiled, known, target), space, starts)]
 

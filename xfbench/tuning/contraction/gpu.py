@@ -177,6 +177,8 @@ def tile_for_gpu(kernel: Kernel, shape: Contraction, tiling: GpuTiling) -> Kerne
     if tiles and tiling.buffers == 3 and steps.count(summed[-1]) > 1:
         steps.kernel = double_buffer(steps.kernel, tiles, outer[-1], ahead=False)
     parts = [part for loop in shape.free for part in steps.parts[loop]]
-    if tiling.rounded and shape.plain and parts and len(tiles) == len(shape.operands):
+    ragged = shape.guessed or any(shape.extents[n] % steps.tiles[n] for n in shape.free)
+    rounded = ragged if tiling.rounded is None else tiling.rounded
+    if rounded and shape.plain and parts and len(tiles) == len(shape.operands):
         return round_up_tiles(steps.kernel, parts)
     return steps.kernel

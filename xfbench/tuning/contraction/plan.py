@@ -29,7 +29,8 @@ class GpuTiling:
         buffers: With 2, the next tiles are loaded into registers during the work on these. With 3,
             local memory is double too.
         load_width: The most neighbouring elements that a work item loads at once.
-        rounded: Work on partial tiles as on full ones, and guard only the results.
+        rounded: Work on partial tiles as on full ones, and guard only the results. By default,
+            if the sizes are not known to fill all tiles.
     """
 
     column_items: int = 8
@@ -39,7 +40,7 @@ class GpuTiling:
     depth: int = 16
     buffers: int = 3
     load_width: int = 4
-    rounded: bool = False
+    rounded: bool | None = None
 
 
 def tile_length(parts: Sequence[Part]) -> int:
@@ -72,13 +73,14 @@ def _side_plans(
         if math.prod(shares) > results // lanes:
             continue
         fitted = _even(ceil_div(extent, lanes * shares[0]), items)
-        for placed in dict.fromkeys([*_divisors(items), fitted] if others else [fitted]):
+        for placed in dict.fromkeys([*_divisors(items), fitted] if others else [items, fitted]):
             lane = Part("lane", lanes, "vec" if axis == "l.0" else "ilp")
             plan = {first: [lane, Part("item", placed, axis), Part("reg", shares[0], "ilp")]}
             plan |= {n: [Part("reg", r, "ilp")] for n, r in zip(others, shares[1:], strict=True)}
             yield plan
             for loop in others if team and items // placed > 1 else ():
-                yield plan | {loop: [Part("team", items // placed, "l.2"), *plan[loop]]}
+                count = min(items // placed, shape.extents[loop])
+                yield plan | {loop: [Part("team", count, "l.2"), *plan[loop]]}
 
 
 def _count(plan: Plan, *roles: str) -> int:
@@ -91,7 +93,12 @@ def _cost(shape: Contraction, plan: Plan) -> float:
     spare = math.prod(
         ceil_div(shape.extents[n], t) * t / shape.extents[n] for n, t in lengths.items()
     )
-    cost = spare**2 * (1 + 24 / math.prod(lengths.values())) * (1 + 3 / _count(plan, "lane", "reg"))
+    cost = (
+        spare**2
+        * (1.1 if spare > 1 else 1)
+        * (1 + 24 / math.prod(lengths.values()))
+        * (1 + 3 / _count(plan, "lane", "reg"))
+    )
     for lane, item, *_ in (parts for parts in plan.values() if len(parts) > 2):
         if item.tag == "l.0":
             # One store of neighbouring work items should fill whole lines.
@@ -141,7 +148,11 @@ def plan_free(shape: Contraction, tiling: GpuTiling) -> Plan:
     options = []
     for across in _best(shape, _side_plans(shape, columns, items, results, "l.0", True)):
         left, team = max(total // _count(across, "item", "team"), 1), _count(across, "team") == 1
-        plans = (_side_plans(shape, led_by(n, rows), left, tiling.rows, "l.1", team) for n in rows)
+        plans = (
+            _side_plans(shape, led_by(first, rows), count, tiling.rows, "l.1", team)
+            for first in rows
+            for count in dict.fromkeys([left, 1 << (left.bit_length() - 1)])
+        )
         for down in _best(shape, itertools.chain(*plans)) or [{}]:
             plan = _filled(shape, across | down, total)
             size = _count(plan, "item", "team")

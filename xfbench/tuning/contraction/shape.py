@@ -8,7 +8,7 @@ import numpy as np
 
 from xfbench.ir.affine import integer_value
 from xfbench.ir.evaluate import evaluate
-from xfbench.ir.expr import Access, Expr, Reduce, RuleCall
+from xfbench.ir.expr import Access, Const, Expr, Reduce, RuleCall
 from xfbench.ir.expr import operands as factors
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.rules import expand, expand_statement
@@ -40,6 +40,7 @@ class Contraction:
     Attributes:
         free: Its loops, in the memory order of the result.
         plain: Whether it has one sum, of a product of the operands, over a box.
+        guessed: Whether some of `extents` rest on sizes that nobody gave.
     """
 
     statement: str
@@ -49,6 +50,7 @@ class Contraction:
     extents: Mapping[str, int]
     itemsize: int
     plain: bool
+    guessed: bool = False
 
     def varying(self, loop: str) -> frozenset[int]:
         """The numbers of the operands that vary with `loop`. The others are reused along it."""
@@ -81,11 +83,15 @@ class Contraction:
         return first[1], others[0][1] if others else []
 
 
-def nominal_sizes(kernel: Kernel, sizes: Mapping[str, int] | None) -> dict[str, int]:
-    """`sizes`, and for the others what is usual: the more loops, the shorter each."""
-    depth = max(len(expand_statement(statement, kernel).nest) for statement in kernel.statements)
-    usual = 1024 if depth <= 3 or len(kernel.sizes) <= 1 < depth - 3 else 64 if depth <= 5 else 32
-    return {name: int((sizes or {}).get(name, usual)) for name in kernel.sizes}
+def nominal_sizes(kernel: Kernel, sizes: Mapping[str, int]) -> dict[str, int]:
+    """`sizes`, and for the others what is usual: the more axes an array has, the shorter each."""
+    rank = max(
+        sum(not isinstance(n, Const) for n in a.shape)
+        for a in kernel.arrays.values()
+        if not a.temporary
+    )
+    usual = {0: 1, 1: 2**18, 2: 4096, 3: 256, 4: 64}.get(rank, 32)
+    return {name: sizes.get(name, usual) for name in kernel.sizes}
 
 
 def extents_of(kernel: Kernel, statement: Statement, sizes: Mapping[str, int]) -> dict[str, int]:
