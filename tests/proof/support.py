@@ -1,13 +1,10 @@
 """Short ways to make a kernel and to state its verdict."""
 
-import warnings
 from dataclasses import replace
 
 import xfbench as xb
 from xfbench.ir.traverse import accesses
 from xfbench.proof import prove_in_process
-
-warnings.simplefilter("ignore", xb.Notice)
 
 
 def kernel(domain, text, dtype="int32", **options):

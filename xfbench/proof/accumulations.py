@@ -42,7 +42,7 @@ def equal_accumulation(
         taken
     )
     accumulation = _Accumulation(comparison, flattening, old, frame, expected, reduced)
-    terms = list(flattening.terms(Term(frame, new)))
+    terms = list(flattening.flatten(frame, [new]))
     for term in (term for term in terms if term.stuck):
         yield Mismatch("form", term.frame, term.value, old)
         return

@@ -221,12 +221,13 @@ def _missing(instance: Instance, copies: Sequence[Copy]) -> Finding:
 
 def _placement(copy: Copy) -> Iterator[Finding | Doubt]:
     site, scope = copy.site, copy.scope
-    axes = tuple(axis for axis, _ in scope.place.ids)
-    scalar = [loop for loop in site.vectors if scope.side.kernel.tags.get(loop) != "vec"]
-    if scalar or site.axes != axes or site.host_loops != scope.place.host_loops:
-        yield Doubt(
-            f"The launch or the vector loops around line {site.line} are not the program's."
-        )
+    tags, launch = (
+        scope.side.kernel.tags,
+        (tuple(a for a, _ in scope.place.ids), scope.place.host_loops),
+    )
+    may_be_vectors = not copy.node.atomic and all(tags.get(n) == "vec" for n in site.vectors)
+    if (site.vectors and not may_be_vectors) or (site.axes, site.host_loops) != launch:
+        yield Doubt(f"The launch or vector loops around line {site.line} are not the program's.")
         return
     owed = copy.instances.then(scope.owner("private"))
     if wrong := differing(owed, site.owner("private"), site.points):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 
@@ -41,6 +41,13 @@ def surely_apart(first: Access, second: Access) -> bool:
     return any(a is not None and b is not None and a != b for a, b in pairs)
 
 
+def _levels(writer: Scope, reader: Scope) -> Iterator[Level]:
+    """Atomic updates of one cell may run at once. Any order will do for them, so choose one."""
+    if writer is reader and writer.statement.atomic and writer.place.ids:
+        yield Level(len(writer.time.loops), True)
+    yield from levels(writer.time, reader.time)
+
+
 def _same_cell(reader: Scope, access: Access, writer: Scope, level: Level) -> Relation:
     written = writer.cells(writer.target).on(writer.points)
     pairs = reader.cells(access).on(reader.points).then(written.reverse)
@@ -53,7 +60,7 @@ def last_writes(reader: Scope, access: Access, writers: Sequence[Scope]) -> Flow
         (level, writer)
         for writer in reversed(writers)
         if not surely_apart(access, writer.target)
-        for level in levels(writer.time, reader.time)
+        for level in _levels(writer, reader)
     ]
     candidates.sort(key=lambda candidate: candidate[0], reverse=True)
     sources: list[Source] = []
@@ -106,7 +113,7 @@ def updates_since(
         if surely_apart(access, update.target):
             continue
         parts: list[Relation | None] = []
-        for level in levels(update.time, reader.time):
+        for level in _levels(update, reader):
             if flow.unwritten.empty and all(level < source.level for source in flow.sources):
                 break
             pairs = _same_cell(reader, access, update, level)

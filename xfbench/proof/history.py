@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from xfbench import workers
 from xfbench.codegen.emitted import Code
-from xfbench.errors import ArgumentError
+from xfbench.errors import ArgumentError, WorkerError
 from xfbench.ir.kernel import Kernel
 from xfbench.proof.judge import judge
 from xfbench.proof.verdict import Finding, Verdict
@@ -95,6 +95,10 @@ def _state(kernel: Kernel, timeout: float | None) -> Verdict | None:
         verdict = workers.call(judge, alone, pool="proof", timeout=timeout)
     except workers.TimedOut:
         return None
+    except (workers.Cancelled, workers.Crashed):
+        raise
+    except WorkerError as error:
+        return Verdict("unknown", reason=f"The prover failed; please report this. {error}")
     with _lock:
         _verdicts[key] = verdict
         if len(_verdicts) > _KEPT:

@@ -9,21 +9,21 @@ from dataclasses import replace
 from itertools import chain, islice
 from typing import Any
 
+import islpy as isl
+
 from xfbench import codegen
 from xfbench.codegen.emitted import Code
-from xfbench.codegen.program import Program
 from xfbench.errors import CodegenError, LimitError
-from xfbench.ir.expr import compare
 from xfbench.ir.kernel import Kernel
-from xfbench.proof.conditions import BOUND, split
+from xfbench.proof.conditions import BOUND
 from xfbench.proof.confirmation import Trials, judge_races, judge_values
 from xfbench.proof.flow import Flows
-from xfbench.proof.relations import Names
+from xfbench.proof.model import Side
 from xfbench.proof.safety import check_bounds, check_initialised
 from xfbench.proof.schedule import audit
 from xfbench.proof.sides import Lowered, Original
 from xfbench.proof.verdict import Finding, Verdict
-from xfbench.proof.witness import Doubt, Note
+from xfbench.proof.witness import Doubt, Note, finding
 
 #: How many findings a verdict lists, and how many they are chosen from.
 FINDINGS, CANDIDATES = 3, 16
@@ -36,6 +36,8 @@ def judge(kernel: Kernel, code: Code | None = None) -> Verdict:
             return _judge(kernel, code)
     except (CodegenError, LimitError) as error:
         return Verdict("unknown", reason=str(error))
+    except isl.Error as error:
+        return Verdict("unknown", reason=f"isl could not solve a part of the proof: {error}")
     except RecursionError:
         return Verdict("unknown", reason="The kernel's values are nested too deeply to follow.")
 
@@ -53,10 +55,10 @@ def _deep_recursion() -> Iterator[None]:
 
 def _judge(kernel: Kernel, code: Code | None) -> Verdict:
     program = code.program if code else codegen.lower(kernel)
-    params = _params(program, kernel.reference)
+    params = tuple(dict.fromkeys((*kernel.reference.sizes, *program.kernel.sizes, BOUND)))
     new, old, flows = Lowered(program, params), Original(kernel.reference, params), Flows()
     trials = Trials(new, old)
-    notes = _gather(chain(check_bounds(new, old), judge_races(trials)))
+    notes = _gather(chain(_lost_outputs(new, old), check_bounds(new, old), judge_races(trials)))
     if not _any(notes, Finding):
         notes += _gather(check_initialised(new, flows))
     if not _any(notes, Finding | Doubt):
@@ -71,13 +73,11 @@ def _judge(kernel: Kernel, code: Code | None) -> Verdict:
     return _verdict(notes, code)
 
 
-def _params(program: Program, reference: Kernel) -> Names:
-    """The sizes, and a bound on loops if any may come from data."""
-    kernel = program.kernel
-    sizes = tuple(dict.fromkeys((*reference.sizes, *kernel.sizes)))
-    conditions = (c.expr for statement in kernel.statements for c in statement.domain)
-    targets = (compare(i, "==", 0) for s in kernel.statements for i in s.target.indices)
-    return (*sizes, BOUND) if split(chain(conditions, targets), kernel.integers)[1] else sizes
+def _lost_outputs(new: Side, old: Side) -> Iterator[Finding]:
+    for name in old.writers:
+        lost = name not in new.arrays or new.arrays[name].temporary
+        if lost and not old.arrays[name].temporary:
+            yield finding("missing", {}, f"`{name}` is no longer an argument", [], array=name)
 
 
 def _any(notes: Iterable[Note], kind: Any) -> bool:

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from functools import partial, reduce
 from itertools import combinations_with_replacement, product
 
-from xfbench.ir.expr import Var, compare
+from xfbench.ir.expr import Var, all_of, compare
+from xfbench.ir.traverse import accesses
 from xfbench.proof import relations, remedies
 from xfbench.proof.barriers import Gate, Gates
 from xfbench.proof.flow import surely_apart
@@ -36,9 +37,15 @@ class Conflict:
 
     @property
     def commutes(self) -> bool:
-        """Whether both are steps of one reduction."""
-        first, second = self.later.scope.update, self.earlier.scope.update
-        return first is not None and second is not None and first.op == second.op
+        """Whether both are steps of one reduction, and look at the cell for nothing else."""
+        ops = set()
+        for scope in (self.later.scope, self.earlier.scope):
+            if scope.update is None or scope.target in accesses(
+                all_of([*scope.guards, scope.update.term])
+            ):
+                return False
+            ops.add(scope.update.op)
+        return len(ops) == 1
 
     def instances(self) -> tuple[Instance, Instance]:
         """The first pair, at the smallest sizes."""

@@ -14,7 +14,6 @@ from xfbench.proof.conditions import negation
 from xfbench.proof.cycles import all_returns, returns
 from xfbench.proof.flow import Flow, Flows, updates_since
 from xfbench.proof.model import Scope, Side
-from xfbench.proof.precision import keeps
 from xfbench.proof.relations import Relation
 from xfbench.proof.values import WRITTEN, Frame, Initial, Value, Written
 
@@ -185,7 +184,7 @@ class Reader:
 
     def _may_be_integer(self, scope: Scope, array: str) -> bool:
         writers = scope.side.writers.get(array, [])
-        whole = keeps(scope.side.types[array], "int64")
+        whole = scope.side.types[array] in ("bool", "int32", "int64")
         return whole and bool(writers) and all(map(self.is_transparent, writers))
 
     def _integer_cases(self, cases: Cases | None) -> list[tuple[Frame, Relation]] | None:

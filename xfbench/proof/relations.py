@@ -85,11 +85,18 @@ class Points:
         return Points(points.project_out(PARAM, 0, points.dim(PARAM)))
 
     def first(self) -> tuple[int, ...] | None:
-        """The first point of a set without parameters, or any point if none is first."""
+        """The first point of a set without parameters. An open dimension gets any value."""
         if self.empty:
             return None
-        points = self.set.lexmin() if self.set.is_bounded() else self.set
-        return coordinates(points.sample_point(), self.dims)
+        # One dimension at a time, since isl's lexmin fails on some sets with divisions.
+        points, found = self.set, []
+        for number in range(self.dims):
+            value = points.dim_min_val(number)
+            if not value.is_int():
+                value = points.sample_point().get_coordinate_val(SET, number)
+            points = points.fix_val(SET, number, value)
+            found.append(value.to_python())
+        return tuple(found)
 
 
 class Relation:
@@ -196,11 +203,6 @@ def _val(number: int) -> isl.Val:
     return isl.Val(str(number))
 
 
-def coordinates(point: isl.Point, dims: int) -> tuple[int, ...]:
-    """The coordinates of an isl point."""
-    return tuple(point.get_coordinate_val(SET, n).to_python() for n in range(dims))
-
-
 @remembered
 def points(dims: Names, conditions: tuple[Expr, ...], params: Names) -> Points:
     """The values of `dims` that satisfy the affine `conditions`."""
@@ -251,15 +253,18 @@ def smallest_sizes(found: Points, params: Names, at_least: int) -> dict[str, int
     """The sizes of least sum, and that at least `at_least`, at which there is a point.
 
     Negative sizes count by their magnitude, and are chosen only where nothing else will do.
+    Parameters that stand for data, whose names start with "#", are made small last.
     """
-    names = variables(params)
-    total: Expr = Var("#total")
-    for magnitudes in (names, tuple(Call("abs", (name,)) for name in names)):
-        conditions = [compare(total, "==", sum(magnitudes, ZERO)), compare(total, ">=", at_least)]
-        conditions += [compare(magnitude, ">=", 0) for magnitude in magnitudes]
-        allowed = make_set(["#total"], conditions, params).intersect_params(found.set.params())
-        allowed = allowed.move_dims(SET, 1, PARAM, 0, len(params))
-        if not allowed.is_empty():
-            least = coordinates(allowed.lexmin().sample_point(), len(params) + 1)
-            return dict(zip(params, least[1:], strict=True))
+    for signed in (False, True):
+        sizes = {name: Call("abs", (Var(name),)) if signed else Var(name) for name in params}
+        conditions = [compare(size, ">=", 0) for size in sizes.values()]
+        for total, is_data in (("#sizes", False), ("#data", True)):
+            parts = (size for name, size in sizes.items() if name.startswith("#") == is_data)
+            conditions.append(compare(Var(total), "==", sum(parts, ZERO)))
+        conditions.append(compare(Var("#sizes"), ">=", at_least))
+        allowed = make_set(["#sizes", "#data"], conditions, params)
+        allowed = allowed.intersect_params(found.set.params())
+        allowed = allowed.move_dims(SET, 2, PARAM, 0, len(params))
+        if least := Points(allowed).first():
+            return dict(zip(params, least[2:], strict=True))
     return None

@@ -19,7 +19,7 @@ from xfbench.proof.races import Conflict, Sharing, sharings
 from xfbench.proof.relations import Relation
 from xfbench.proof.sides import Lowered
 from xfbench.proof.sites import Site, sites
-from xfbench.proof.timing import Time, earlier_at, keep_earlier, levels
+from xfbench.proof.timing import Level, Time, earlier_at, keep_earlier, levels
 from xfbench.proof.verdict import Finding, values_text
 from xfbench.proof.witness import Doubt, Witness, finding, named
 
@@ -42,6 +42,9 @@ def audit(code: Code, side: Lowered) -> Iterator[Finding | Doubt]:
         stays = side.arrays[scope.target.name].space in ("private", "local")
         counts = side.launches[scope.place.launch].grid.values() if stays else ()
         found += audit_statement(scope, by_statement[name], [compare(n, ">", 0) for n in counts])
+    pairs = {(copy.scope.place.launch, id(copy.site.function)) for copy in copies}
+    if not len(pairs) == len(dict(pairs)) == len({function for _, function in pairs}):
+        found.append(Doubt("The emitted functions are not the launches of the program."))
     found += (fault for site in barriers for fault in _divergence(site))
     yield from found
     if not found:
@@ -89,7 +92,9 @@ def _stale_conditions(copies: Sequence[Copy]) -> Iterator[Doubt]:
             read = {access.name for access in accesses(limit.condition)}
             for writer in (other for other in copies if other.node.target.name in read):
                 ways = levels(writer.site.time, copy.site.time)
-                if any(level.depth + level.carried > limit.depth for level in ways):
+                # The two branches of an `if` have neighbouring positions, the first one even.
+                branch = Level(limit.depth, False, copy.site.time.positions[limit.depth] // 2 * 2)
+                if any(way.depth + way.carried > limit.depth or way == branch for way in ways):
                     yield Doubt(
                         f"Line {writer.site.line} may change the condition on line {limit.line}."
                     )

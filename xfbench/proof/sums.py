@@ -36,7 +36,7 @@ def equal_reduction(
     named = {value.name: name for name, value in reduction.labels if isinstance(value, Var)}
     labels = [named.get(loop, loop) for loop in inner.dims[outer:]]
     flattening = Flattening(comparison.reader, reduction.op, old.dtype, (frozenset(labels),))
-    terms = list(flattening.product(Term(frame, new), factors))
+    terms = list(flattening.flatten(frame, factors))
     foreign = any(name not in labels for term in terms for name, _ in term.labels)
     if foreign and (merged := _merged(old, reduction)):
         comparison.log.append(True)

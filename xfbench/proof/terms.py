@@ -91,13 +91,28 @@ class Flattening:
         new = self.reader.labels_in(value).difference(name for name, _ in term.labels)
         return not all(map(new.isdisjoint, self.wanted))
 
-    def terms(self, term: Term) -> Iterator[Term]:
-        """The terms that `term` consists of. Neutral ones are left out.
+    def flatten(self, frame: Frame, factors: list[Value]) -> Iterator[Term]:
+        """The terms of the product of `factors`. Neutral ones are left out."""
+        pending = [(Term(frame, factors[-1]), factors)]
+        for start, product in pending:
+            for term in self._product(start, product):
+                # A product of several sums is opened one sum after the other.
+                more = any(self.carries(factor, term) for factor in term.factors)
+                if more and len(term.labels) > len(start.labels) and not self._is_whole(term):
+                    pending.append((replace(term, factors=()), [term.value, *term.factors]))
+                else:
+                    yield term
+
+    def _is_whole(self, term: Term) -> bool:
+        return term.stuck or any(labels.issubset(dict(term.labels)) for labels in self.wanted)
+
+    def _terms(self, term: Term) -> Iterator[Term]:
+        """The terms that `term` consists of.
 
         What waits to be opened is kept by statement and taken latest first, so that the many
         ways through a tree meet again as a few intervals.
         """
-        if any(labels.issubset(dict(term.labels)) for labels in self.wanted):
+        if self._is_whole(term):
             yield term
             return
         pending: _Pending = {}
@@ -170,19 +185,19 @@ class Flattening:
         if cases is None:
             yield replace(term, stuck=True)
         for frame, value in cases or ():
-            yield from self.terms(replace(term, frame=frame, value=value))
+            yield from self._terms(replace(term, frame=frame, value=value))
 
     def _distribute(self, term: Term) -> Iterator[Term]:
         expr = term.value.expr
         parts = [MINUS_ONE, expr.operand] if isinstance(expr, Unary) else children(expr)
-        yield from self.product(term, [term.value.part(part) for part in parts])
+        yield from self._product(term, [term.value.part(part) for part in parts])
 
-    def product(self, term: Term, factors: list[Value]) -> Iterator[Term]:
+    def _product(self, term: Term, factors: list[Value]) -> Iterator[Term]:
         """The terms of a product that takes the place of the value of `term`."""
         sums = [number for number, factor in enumerate(factors) if self.carries(factor, term)]
         number = sums[-1] if sums else len(factors) - 1
         inner, outer = factors[number], (*term.factors, *factors[:number], *factors[number + 1 :])
-        yield from self.terms(
+        yield from self._terms(
             replace(term, value=inner, factors=outer, regrouped=bool(outer) or term.regrouped)
         )
 
@@ -193,7 +208,7 @@ class Flattening:
         flow, updates = self.reader.chain(read, self.op)
         steps = [*(source.pairs for source in flow.sources), *(pairs for _, pairs in updates)]
         if not (part.single or self.idempotent or all(_keeps_count(read.at, s) for s in steps)):
-            yield from self.terms(_enter(term, part))
+            yield from self._terms(_enter(term, part))
             return
         if not (at := read.at.into(flow.unwritten)).empty:
             yield _enter(term, replace(part, value=Value(read.scope, Initial(access), at)))
@@ -236,7 +251,7 @@ class Flattening:
             update=value,
             regrouped=inner.regrouped or term.update is not None,
         )
-        yield from self.terms(inner)
+        yield from self._terms(inner)
 
 
 def _enter(term: Term, part: _Part) -> Term:

@@ -46,7 +46,8 @@ class Level(NamedTuple):
     """One way to run earlier. The greater of two levels is the closer in time.
 
     The `depth` outer loops are at the same iteration. Then either the next loop is at an earlier
-    one (`carried`), or the earlier instance stands before the other, at `position`.
+    one (`carried`), or the earlier instance stands before the other, at `position`. Past
+    the last loop, `carried` orders the instances of one statement that run at the same time.
     """
 
     depth: int
@@ -75,6 +76,8 @@ def levels(first: Time, second: Time) -> Iterator[Level]:
 
 def earlier_at(later: Timed, earlier: Timed, level: Level) -> Relation:
     """From each instance of `later` to those of `earlier` that run before it at this level."""
+    if level.carried and level.depth == len(later.time.loops):
+        return earlier_at(later, earlier, Level(level.depth, False)).reverse.rising.reverse
     count = level.depth + level.carried
     pairs = zip(later.time.loops[:count], earlier.time.loops, strict=False)
     numbers = tuple((later.dims.index(a), earlier.dims.index(b)) for a, b in pairs if a and b)

@@ -119,7 +119,7 @@ class Witness:
     @property
     def size(self) -> int:
         """The sum of the sizes' magnitudes."""
-        return sum(map(abs, self.sizes.values()))
+        return sum(abs(value) for name, value in self.sizes.items() if name[0] != "#")
 
     def instance(self, scope: Scope, at: Relation | None = None) -> Instance:
         """The instance that `at` gives for the point; by default, the point starts with it."""

@@ -1,0 +1,97 @@
+"""Indices, conditions and loop bounds that come from data."""
+
+import pytest
+
+import xfbench as xb
+from tests.proof.support import kernel, on_groups, proved, refuted, unknown
+
+LINE = "{[i]: 0<=i<n}"
+
+
+def test_a_gather_is_proved_on_a_stated_assumption():
+    k = on_groups(kernel(LINE, "o[i] = x[ix[i] + 1]", shapes={"x": "20"}), "i")
+    assert proved(k).assumptions == ("the indices into `x` are in range",)
+    assert "indices into `x`" in str(proved(xb.add_prefetch(k, "ix", "i_inner")))
+
+
+def test_a_gather_from_a_written_array_must_come_after_all_its_writes():
+    k = kernel([LINE, "{[j]: 0<=j<n}"], "x[i] = a[i]\no[j] = x[ix[j]]", dtypes={"ix": "int32"})
+    proved(on_groups(on_groups(k, "i"), "j"))
+    assert xb.prove(xb.fuse_loops(k, "i", "j")).status != "proved"
+
+
+def test_a_parallel_scatter_is_unknown_unless_it_is_atomic():
+    k = kernel(LINE, "h[ix[i]] += 1", shapes={"h": "m"})
+    proved(k, reassociated=False)
+    proved(xb.reverse(k, "i"), reassociated=True)
+    assert "depends on data" in unknown(on_groups(k, "i"))
+    proved(xb.make_atomic(on_groups(k, "i"), "writes:h"), reassociated=True)
+
+
+def test_a_scatter_that_overwrites_keeps_its_order():
+    refuted(xb.reverse(kernel(LINE, "h[ix[i]] = a[i]", shapes={"h": "m"}), "i"), "last write")
+
+
+@pytest.mark.parametrize(
+    "text", ["y[i] = sum(j, v[j]*x[c[j]])", "y[i] += v[j]*x[c[j]]", "y[i] = v[j]*x[c[j]]"]
+)
+def test_loop_bounds_from_data(text):
+    k = xb.make_kernel(
+        [LINE, "{[j]: s<=j<e}"],
+        f"for i\n<> s = p[i]\n<> e = p[i+1]\n{text}\nend",
+        shapes={"v,c": "nnz", "x": "m"},
+        dtypes={"p,c": "int32", "v,x": "float32"},
+    )
+    proved(k, reassociated=False)
+    proved(on_groups(k, "i"), reassociated=False)
+
+
+def test_a_temporary_under_the_condition_of_its_readers():
+    text = """
+        for i
+          <> f = 0.0
+          for j
+            <> d = x[i] - x[j]
+            if d*d > 0
+              <> r = 1/sqrt(d*d)
+              f += r*r*d
+            end
+          end
+          o[i] = f
+        end"""
+    k = on_groups(kernel("{[i,j]: 0<=i,j<n}", text, "float64"), "i")
+    assert proved(k, reassociated=False).assumptions == ()
+    proved(xb.reverse(k, "j"), reassociated=True)
+
+
+def branches(last):
+    inner = "if b[i] > 0\nt = 1\nelse\nt = 2\nend"
+    return kernel(LINE, f"<> t = 0\nfor i\nif a[i] > 0\n{inner}\n{last}\nend\no[i] = t\nend")
+
+
+def test_branches_that_all_write_need_no_earlier_value():
+    assert proved(xb.reverse(branches("else\nt = 3"), "i")).assumptions == ()
+
+
+def test_a_branch_that_does_not_write_carries_a_dependence():
+    proved(xb.split_iname(branches(""), "i", 3))
+    refuted(xb.reverse(branches(""), "i"), "dependence")
+
+
+def test_a_condition_whose_data_changes_in_between_is_no_fact():
+    text = (
+        "<> t = 0\nfor i\nif a[i] > 0\nt = b[i]\nend\na[i] = c[i]\nif a[i] > 0\no[i] = t\nend\nend"
+    )
+    assert xb.prove(xb.reverse(kernel(LINE, text), "i")).status != "proved"
+
+
+def test_argmax_in_a_tree():
+    k = kernel("{[i,k]: 0<=i<n and 0<=k<m}", "v[i], w[i] = argmax(k, a[i,k], k)", "float32")
+    proved(xb.split_iname(k, "k", 8, inner_tag="l.0"))
+
+
+def test_an_index_that_was_a_temporary():
+    k = kernel(
+        LINE, "for i\n<> p = i + 1\no[i] = 2*p*a[p] if p > 2 else 0\nend", shapes={"a": "n+1"}
+    )
+    proved(on_groups(xb.assignment_to_subst(k, "p"), "i"))
