@@ -44,7 +44,9 @@ def test_a_run_of_hours_is_not_started():
     with pytest.raises(workers.TimedOut, match=r"would run for about .*one work item"):
         xb.benchmark(MATMUL, {"n": 16384})
     with pytest.raises(workers.TimedOut, match="not started"):
-        xb.benchmark(xb.fix_parameters(MATMUL, n=16384))
+        xb.benchmark(xb.fix_parameters(MATMUL, n=32768))
+    with pytest.raises(workers.TimedOut, match="one of 1024 outer iterations"):
+        xb.benchmark(xb.fix_parameters(MATMUL, n=1024), timeout=0.05)
 
 
 @pytest.mark.parametrize(

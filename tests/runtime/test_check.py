@@ -78,6 +78,15 @@ def test_unwritten_elements_and_overruns_are_told_apart(dtype):
     assert "p: 2 written out of bounds" in str(long)
 
 
+def test_an_input_is_called_unwritten_only_if_all_data_says_so():
+    kernel = xb.make_kernel("{[i]: 1<=i<200}", "a[i] = a[i-1] + a[i]", dtypes={"a": "float64"})
+    short = check_code(kernel, with_bound_moved(kernel, "i", -1))
+    assert "1 of 200 elements was left unchanged" in str(short)
+    kernel = xb.make_kernel("{[i]: 1<=i<199}", "a[i] = a[i-1] - a[i+1] + a[i]")
+    backwards = xb.check(xb.reverse(kernel, "i"))
+    assert not backwards.ok and not backwards.mismatches[0].unwritten.any()
+
+
 NO_FALSE_ALARM = [
     "o[i] = sum(k, sin(30*a[i,k]) / (1 + a[i,k]**2) + erf(a[i,k]))",
     "o[i] = sum(k, log(a[i,k]) * sqrt(a[i,k]) + acosh(1 + a[i,k]))",

@@ -4,7 +4,6 @@ import pytest
 import xfbench as xb
 from xfbench.runtime import interpret, make_inputs
 from xfbench.runtime.interpreter import Budget, OutOfRange, OverBudget, execute, state
-from xfbench.tuning.dg import dg_divergence, dg_schedule
 
 INT = {"a": "int32"}
 
@@ -101,14 +100,6 @@ def test_statements_before_a_reduction_share_its_loops():
     for order in ("i_outer,k_outer,i_inner,k_inner", "k_outer,i_outer,i_inner,k_inner"):
         fetched = xb.add_prefetch(xb.prioritize_loops(k, order), "a", "i_inner,k_inner")
         assert np.allclose(interpret(fetched, inputs)["o"], expected)
-
-
-@pytest.mark.filterwarnings("ignore::xfbench.Notice")
-def test_the_dg_schedule_in_order():
-    kernel = dg_schedule(dg_divergence(), E=2, W=12, TI=2, TJ=2)
-    inputs = make_inputs(kernel, {"Nel": 3})
-    expected = np.einsum("xre,rij,xej->ei", inputs["J"], inputs["D"], inputs["u"])
-    assert np.allclose(interpret(kernel, inputs)["out"], expected)
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,9 @@ def parallel(kernel, width=4):
     return xb.split_iname(kernel, "i", width, outer_tag="g.0", inner_tag="l.0")
 
 
-MATRIX = xb.make_kernel("{[i,j]: 0<=i<n and 0<=j<m}", "o[i,j] = a[i,j] + j", dtypes={"a": "float32"})
+MATRIX = xb.make_kernel(
+    "{[i,j]: 0<=i<n and 0<=j<m}", "o[i,j] = a[i,j] + j", dtypes={"a": "float32"}
+)
 
 
 def test_arrays_as_people_pass_them():

@@ -95,7 +95,8 @@ class _Checker:
         suite.require_cases()
         runs = self._on_device(sorted(suite.cases, key=lambda case: case.terms))
         failing = [case for case, trial in runs if not trial.ok]
-        done = [*suite.faults, *(trial for _, trial in runs)]
+        done = [trial for _, trial in runs]
+        done = [*suite.faults, *(trials.corroborated(trial, done) for trial in done)]
         sanitized = sanitize and trials.has_oclgrind()
         if sanitized:
             simulated = self._on_oclgrind([case for case, _ in runs])

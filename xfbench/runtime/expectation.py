@@ -48,7 +48,9 @@ class Expectation:
             return 0.0
         relative = np.asarray(self.tolerance / (_size(self.values) + self.scale + 1e-300))
         known = relative[self.written & ~np.isnan(relative)]
-        return float(known.mean() / precision(self.values.dtype.name).unit) if known.size else math.inf
+        return (
+            float(known.mean() / precision(self.values.dtype.name).unit) if known.size else math.inf
+        )
 
     def loose(self) -> NDArray[np.bool_]:
         """The elements whose bound says little."""
@@ -91,7 +93,7 @@ class Expectation:
         self, name: str, got: NDArray[Any], before: NDArray[Any], overrun: int
     ) -> Mismatch | None:
         """How `got`, which held `before` at the start, differs. Both hold bool as bytes."""
-        untouched = same_bits(got, before)
+        untouched, unsure = same_bits(got, before), np.isnan(self.tolerance)
         distance = _distance(got, self.values)
         off = distance > self.tolerance
         if self.likely is not None:
@@ -100,9 +102,8 @@ class Expectation:
                 off = off | suspect
         # Poison is NaN, and must not pass for a NaN that the reference computes.
         if got.dtype.kind in "fc":
-            off = off | (untouched & _is_poison(got))
+            off = off | (untouched & _is_poison(got) & ~unsure)
         unwritten = np.asarray(self.written & untouched & off)
-        unsure = np.isnan(self.tolerance)
         wrong = np.asarray(~untouched & np.where(self.written, off, ~unsure))
         if not (unwritten.any() or wrong.any() or overrun):
             return None

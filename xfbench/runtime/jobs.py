@@ -28,12 +28,16 @@ class Job:
     options: Sequence[str] = ()
 
 
-@dataclass(frozen=True)
+@dataclass
 class Result:
-    """The logical arrays after a run, with bool as bytes, and the writes outside each buffer."""
+    """The logical arrays after a run, with bool as bytes, and the writes outside each buffer.
+
+    If `wild`, some went so far that others may have gone past the guard zones.
+    """
 
     arrays: dict[str, NDArray[Any]]
     overruns: dict[str, int]
+    wild: bool = False
 
 
 def initial_buffer(array: Array, job: Job) -> NDArray[Any]:
@@ -41,7 +45,9 @@ def initial_buffer(array: Array, job: Job) -> NDArray[Any]:
     dtype = storage_type(array.dtype)
     filler = poison(dtype) if job.poisoned else dtype.type(0)
     if array.name not in job.arrays:
-        return np.full(buffer_length(array, job.values), filler)
+        length = buffer_length(array, job.values)
+        # The pages of `zeros` take no memory while they are only read.
+        return np.full(length, filler) if job.poisoned else np.zeros(length, dtype)
     return pack(array, job.arrays[array.name].astype(dtype, copy=False), job.values, filler)
 
 
@@ -55,7 +61,8 @@ def run_job(device: Device, job: Job) -> Result:
         launcher(s.queue, {name: memory.buffer for name, memory in held.items()}, job.values)
         s.queue.finish()
         for name, array in arrays.items():
-            overrun = held[name].overrun()
+            overrun, far = held[name].overrun()
+            result.wild |= far
             if array.is_output or (job.poisoned and not array.temporary):
                 flat = held[name].read()
                 result.arrays[name] = unpack(array, flat, job.values)

@@ -66,7 +66,11 @@ class Guarded:
         """What the buffer holds now."""
         return self._read(self.margin, self.length)
 
-    def overrun(self) -> int:
-        """How many elements of the guard zones were written."""
+    def overrun(self) -> tuple[int, bool]:
+        """How many elements of the guard zones were written, and whether any far from the array."""
+        if not self.margin:
+            return 0, False
         zones = (self._read(offset, self.zone.size) for offset in self.zone_offsets)
-        return sum(int((~same_bits(zone, self.zone)).sum()) for zone in zones)
+        before, after = (~same_bits(zone, self.zone) for zone in zones)
+        half = self.zone.size // 2
+        return int(before.sum() + after.sum()), bool(before[:half].any() or after[half:].any())

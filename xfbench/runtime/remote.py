@@ -93,8 +93,8 @@ def _reworded(error: Exception, message: str) -> Exception:
 def carry_out(job: Job, device: Device, timeout: float) -> Result:
     """Run `job` on the device."""
     result = launched(run_job, device, job.code, job, timeout=timeout)
-    if result.overruns:
-        # It may have written past the guard zones too, into the driver's own memory.
+    if result.wild:
+        # It may have written into the driver's own memory.
         restart(device)
     return result
 

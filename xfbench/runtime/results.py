@@ -42,6 +42,8 @@ class Mismatch(Displayed):
         wrong: The elements that were written and differ.
         unwritten: The elements that should have been written and were not. None is in `wrong`.
         overrun: How many elements were written outside the array, past its ends or in its padding.
+        poisoned: False for an input, of which an element that is written with the value it had
+            looks unwritten.
     """
 
     array: str
@@ -50,6 +52,7 @@ class Mismatch(Displayed):
     got: NDArray[Any]
     expected: NDArray[Any]
     overrun: int = 0
+    poisoned: bool = True
 
     def elements(self, limit: int = 3) -> list[tuple[int, ...]]:
         """The indices of the first elements that are wrong or unwritten."""
@@ -61,6 +64,7 @@ class Mismatch(Displayed):
         if count := int(self.unwritten.sum()):
             shown = ", ".join(element_text(self.array, i) for i in _first(self.unwritten, 3))
             verb = "was" if count == 1 else "were"
+            verb += "" if self.poisoned else " left unchanged, as if"
             more = ", ..." if count > 3 else ""
             parts.append(f"{count} of {total} elements {verb} never written: {shown}{more}")
         if count := int(self.wrong.sum()):

@@ -66,6 +66,9 @@ def require_valid_indices(call: Call) -> None:
 def interpret(
     kernel: Kernel, arrays: Mapping[str, Any] | None = None, sizes: Mapping[str, int] | None = None
 ) -> dict[str, NDArray[Any]]:
-    """As `run`, in this process and with no device: the present state, with every loop in order."""
+    """As `run`, in this process and with no device. It runs the present state and ignores tags.
+
+    So a state that needs a copy of a temporary for each work item gives other values here.
+    """
     call = bind(kernel, arrays, sizes)
     return execute(call.kernel, call.arrays, call.values).values

@@ -50,13 +50,27 @@ def _judged(job: Job, case: Case, result: Result) -> Trial:
             untouchable = Expectation(before, np.zeros(got.shape, bool), np.float64(0))
             before = before.astype(storage_type(before.dtype), copy=False)
             expectation = case.expected.get(name, untouchable)
-            found.append(expectation.mismatch(name, got, before, result.overruns.get(name, 0)))
+            if mismatch := expectation.mismatch(name, got, before, result.overruns.get(name, 0)):
+                found.append(replace(mismatch, poisoned=start is None))
     for name, overrun in result.overruns.items():
         if name not in result.arrays:
             shape = logical_shape(job.code.program.kernel.arrays[name].shape, job.values)
             nothing = np.zeros(shape, bool)
             found.append(Mismatch(name, nothing, nothing, nothing, nothing, overrun))
-    return Trial(case.sizes, case.data, tuple(m for m in found if m is not None))
+    return Trial(case.sizes, case.data, tuple(found))
+
+
+def corroborated(trial: Trial, trials: Sequence[Trial]) -> Trial:
+    """`trial`, with an input's element unwritten only if it is so for all data at these sizes."""
+    found = []
+    for m in trial.mismatches:
+        unwritten = m.unwritten
+        for other in (t for t in trials if t.sizes == trial.sizes and not m.poisoned):
+            same = (o.unwritten for o in other.mismatches if o.array == m.array)
+            unwritten = np.asarray(unwritten & next(same, False))
+        wrong = np.asarray(m.wrong | (m.unwritten & ~unwritten))
+        found.append(replace(m, wrong=wrong, unwritten=unwritten))
+    return replace(trial, mismatches=tuple(found))
 
 
 def on_hardware(

@@ -74,7 +74,7 @@ def _power(base: Any, exponent: Any) -> Any:
 
 
 _SAME_NAME = "sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh floor ceil"
-_SAME_NAME += " trunc rint hypot copysign fmod sign real imag conj isnan isinf"
+_SAME_NAME += " trunc rint hypot copysign fmod real imag isnan isinf"
 
 OPERATIONS: dict[str, Callable[..., Any]] = {
     "+": operator.add,
@@ -98,6 +98,8 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "negative": np.negative,
     "~": operator.invert,
     "abs": abs,
+    "sign": lambda x: x if x.dtype == bool else np.sign(x),
+    "conj": lambda x: np.conj(x) if x.dtype.kind == "c" else x,
     "min": np.fmin,
     "max": np.fmax,
     "rsqrt": lambda x: 1 / np.sqrt(x),
