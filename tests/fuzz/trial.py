@@ -1,6 +1,7 @@
 """One trial: a random script is proved, simulated, and perhaps run. Each disagreement is a bug."""
 
 import random
+import time
 import traceback
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -47,6 +48,7 @@ class Outcome:
     reason: str = ""
     bug: str = ""
     report: str = ""
+    seconds: float = 0.0
 
 
 def visible_faults(kernel, code, events):
@@ -175,7 +177,7 @@ def _bug_of(script, options, seed):
 
 
 def trial(seed, options):
-    outcome, script = Outcome(seed), []
+    outcome, script, start = Outcome(seed), [], time.monotonic()
     try:
         kernel, outcome.affine = grow(seed, script)
         outcome.steps = [name for name, _ in script[1:]]
@@ -186,4 +188,5 @@ def trial(seed, options):
             script = shrunk(script, lambda s: _bug_of(s, options, seed)[0] == outcome.bug)
             details = _bug_of(script, options, seed)[1] or details
         outcome.report = f"# seed {seed}: {outcome.bug}\n{script_text(script)}\n{details}"
+    outcome.seconds = time.monotonic() - start
     return outcome

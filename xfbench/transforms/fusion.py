@@ -1,6 +1,6 @@
 """Fusing, distributing and peeling loops."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
 
@@ -25,6 +25,7 @@ from xfbench.transforms.arguments import (
 )
 from xfbench.transforms.nesting import renested
 from xfbench.transforms.realize import realize_reduction
+from xfbench.transforms.reindex import rules_of
 from xfbench.transforms.renaming import merged, outer_loops, parted, renamed, runs_of, united
 from xfbench.transforms.scopes import ends, statements_over, values_of
 
@@ -131,28 +132,48 @@ def distribute(kernel: Kernel, iname: LoopName, within: Query = None) -> Kernel:
     taken = kernel.names()
     if len(chosen) < len(statements_over(kernel, [loop], None)):
         return parted(kernel, {loop: fresh_name(loop, taken)}, chosen, keep_tags=True)
-    parts = [part for run in runs_of(kernel, loop) for part in _parts(kernel, run, loop)]
+    places = positions(kernel.statements)
+    parts = [part for run in runs_of(kernel, loop) for part in _parts(places, run, loop)]
     if len(parts) < 2:
         notice(f"The loop {loop!r} holds a single statement, so there is nothing to distribute.")
-    for part in parts[1:]:
-        kernel = renamed(kernel, loop, fresh_name(loop, taken), part, keep_tag=True)
-    return kernel
+    return _renamed_each(kernel, loop, {fresh_name(loop, taken): part for part in parts[1:]})
 
 
-def _parts(kernel: Kernel, run: Sequence[Statement], loop: str) -> list[set[str]]:
+def _renamed_each(kernel: Kernel, loop: str, parts: Mapping[str, Sequence[Statement]]) -> Kernel:
+    """Give each part its own name for `loop`."""
+    done: dict[str, Statement] = {}
+    tags, slabs = dict(kernel.tags), dict(kernel.slabs)
+    for name, part in parts.items():
+        ids = {statement.id for statement in part}
+        if rules_of(part, kernel):
+            kernel = renamed(kernel, loop, name, ids, keep_tag=False)
+        else:
+            # Apart from the rest, so that many parts do not take quadratic time.
+            alone = renamed(
+                replace(kernel, statements=tuple(part)), loop, name, ids, keep_tag=False
+            )
+            done |= {statement.id: statement for statement in alone.statements}
+        tags |= {name: tags[loop]} if loop in tags else {}
+        slabs |= {name: slabs[loop]} if loop in slabs else {}
+    statements = tuple(done.get(statement.id, statement) for statement in kernel.statements)
+    return replace(kernel, statements=statements, tags=tags, slabs=slabs)
+
+
+def _parts(
+    places: Mapping[str, tuple[int, ...]], run: Sequence[Statement], loop: str
+) -> list[list[Statement]]:
     """The statements of one loop, grouped by the outermost place at which its body branches."""
-    places = positions(kernel.statements)
     work = [statement for statement in run if statement.kind == "assign"]
     depth = run[0].nest.index(loop) + 2
     while len(work) > 1 and len({places[s.id][:depth] for s in work}) == 1:
         depth += 1
-    parts: list[set[str]] = [set()]
+    parts: list[list[Statement]] = [[]]
     for _, group in groupby(run, lambda statement: places[statement.id][:depth]):
         members = list(group)
         # A barrier or `nop` stays with what precedes it.
-        if any(s in work for s in members) and any(s.id in parts[-1] for s in work):
-            parts.append(set())
-        parts[-1].update(statement.id for statement in members)
+        if all(any(s.kind == "assign" for s in side) for side in (members, parts[-1])):
+            parts.append([])
+        parts[-1] += members
     return parts
 
 

@@ -7,7 +7,6 @@ from functools import reduce
 import islpy as isl
 
 from xfbench.errors import TransformError
-from xfbench.ir.affine import integer_value
 from xfbench.ir.expr import Const, Constraint, Expr, Reduce, Var
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.polyhedra import (
@@ -120,11 +119,8 @@ def loop_ends(
     low, high = constant_range(values)
     if low is not None and high is not None:
         return Const(low), Const(high)
-    first, last = ends(values)
-    if first is not None and integer_value(first) is None and low is not None and low >= 0:
-        # A start such as max(0, n - 3) is better kept than widened to 0.
-        return first, last
-    return (first if low is None else Const(low)), (last if high is None else Const(high))
+    # Strides would only put floors into the bounds.
+    return ends(values.remove_divs())
 
 
 def borrowed_domain(
