@@ -134,16 +134,17 @@ def test_a_hanging_kernel_is_cancelled(lab):
 k = xb.make_kernel("{[r,e,f]: 0<=r<1 and 0<=e<m and 0<=f<m}",
                    "for r\\n <> m = count[r]\\n o[r] = sum([e,f], sin(x[r]*e + f))\\nend",
                    dtypes={"count": "int32", "x": "float32"})
+xb.run(k, {"count": np.int32([1]), "x": np.float32([1])})
 xb.Workbench(k, inputs={"count": np.int32([2**30]), "x": np.float32([1])})""")
     wb = lab.workbench()
     expect(verdict(wb)).to_have_text(re.compile("proved|unknown"))
     click(wb, "Time")
     expect(wb).to_contain_text("Timing step 0")
-    busy = "import psutil; print(max(p.cpu_percent(0.3) for p in psutil.Process().children()) > 5)"
-    assert lab.python(busy) == "True"
+    lab.python("import psutil; workers = psutil.Process().children()")
     expect(tab(wb, "Share")).to_contain_text("xb.make_kernel")
     click(wb, "Cancel")
     expect(wb).to_contain_text("The timing was cancelled.")
+    assert lab.python("print(sum(not worker.is_running() for worker in workers))") == "1"
     step(wb, "loop r", "rename_iname")
     expect(history(wb)).to_have_count(1)
 

@@ -6,7 +6,7 @@ from typing import Any
 from xfbench import analysis, codegen, proof, runtime, tuning
 from xfbench.errors import ArgumentError, Error, unknown_name
 from xfbench.ir.kernel import Kernel
-from xfbench.runtime.results import Check
+from xfbench.runtime.results import Check, Timing
 from xfbench.transforms.arguments import name_list
 from xfbench.views import boxes, charts, domain_plot, listing, plots, points, tables, witnesses
 from xfbench.views.display import fragment
@@ -120,7 +120,8 @@ def compare(first: Kernel, second: Kernel, sizes: Sizes | None = None) -> Html:
 def timing(kernel: Kernel, sizes: Sizes | None = None, *, device: Any = None) -> Html:
     """Time each step of the history. One that is refuted or cannot run is left out."""
     last = runtime.benchmark(_kernel(kernel), sizes, device=device)
-    times, reasons = [], []
+    times: list[Timing | None] = []
+    reasons = []
     for number, state in enumerate(kernel.earlier):
         known = {**kernel.fixed, **last.sizes}
         try:

@@ -3,6 +3,7 @@
 import difflib
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
+from typing import Any
 
 from markupsafe import Markup
 from pygments import token
@@ -12,7 +13,7 @@ from xfbench.ir.kernel import Kernel
 from xfbench.views import boxes
 from xfbench.views.markup import join, note, tag
 
-_CLASSES = (
+_CLASSES: tuple[tuple[Any, str], ...] = (
     (token.Comment.Preproc, "xf-meta"),
     (token.Comment, "xf-comment"),
     (token.Keyword, "xf-keyword"),
@@ -44,7 +45,7 @@ def listing_html(source: str, before: str | None = None, language: str = "c") ->
 def _rows(source: str, before: str, language: str) -> Iterator[Markup]:
     old, new = _highlighted(before, language), _highlighted(source, language)
     # Indentation is left out, or a new outer loop would mark every line.
-    matcher = difflib.SequenceMatcher(None, *([t.strip() for t in side] for side in (old, new)))
+    matcher = difflib.SequenceMatcher(None, [t.strip() for t in old], [t.strip() for t in new])
     for change, old_start, old_stop, start, stop in matcher.get_opcodes():
         if change != "equal":
             yield from (tag("del", line, "\n", cls="xf-line") for line in old[old_start:old_stop])

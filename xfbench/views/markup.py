@@ -1,5 +1,6 @@
 """HTML and SVG in which users' text stays text, and the way numbers are written."""
 
+import html
 import json
 import re
 from collections.abc import Iterable, Sequence
@@ -7,7 +8,7 @@ from dataclasses import dataclass
 from importlib import resources
 from typing import Any
 
-from markupsafe import Markup, escape
+from markupsafe import Markup
 
 STYLE = resources.files(__package__).joinpath("style.css").read_text(encoding="utf-8")
 MONOSPACE = "Menlo, Consolas, 'DejaVu Sans Mono', monospace"
@@ -22,17 +23,24 @@ def printable(text: object) -> str:
     return _UNPRINTABLE.sub("\ufffd", str(text))
 
 
-def join(*children: Any) -> Markup:
-    """The children one after another. Lists are flattened, and None and False left out."""
+def _escaped(value: object) -> str:
+    text = str(value)
+    return html.escape(text if text.isprintable() else printable(text))
+
+
+def _joined(children: Iterable[Any]) -> str:
     parts: list[str] = []
     for child in children:
-        if isinstance(child, Markup):
-            parts.append(child)
-        elif isinstance(child, Iterable) and not isinstance(child, str):
-            parts.append(join(*child))
+        if isinstance(child, str):
+            parts.append(child if isinstance(child, Markup) else _escaped(child))
         elif child is not None and child is not False:
-            parts.append(escape(printable(child)))
-    return Markup("".join(parts))
+            parts.append(_joined(child) if isinstance(child, Iterable) else _escaped(child))
+    return "".join(parts)
+
+
+def join(*children: Any) -> Markup:
+    """The children one after another. Lists are flattened, and None and False left out."""
+    return Markup(_joined(children))
 
 
 def tag(element: str, /, *children: Any, **attributes: Any) -> Markup:
@@ -43,8 +51,8 @@ def tag(element: str, /, *children: Any, **attributes: Any) -> Markup:
         if isinstance(value, bool) and name.startswith("aria-"):
             value = str(value).lower()
         if value is not None and value is not False:
-            opening.append(f'{name}="{"" if value is True else escape(printable(value))}"')
-    closing = "" if element in _VOID else f"{join(*children)}</{element}>"
+            opening.append(f'{name}="{"" if value is True else _escaped(value)}"')
+    closing = "" if element in _VOID else f"{_joined(children)}</{element}>"
     return Markup(f"<{' '.join(opening)}>{closing}")
 
 

@@ -117,9 +117,9 @@ def cloud(kernel: Kernel, choice: Choice) -> Cloud:
     marks = _marks(choice)
     whole = {name: domain.range_of(name) or (0, 0) for name in choice.loops}
     window = _window(whole, choice.start, marks[0][0] if marks else None)
-    notes, outlines = list(domain.notes), ()
+    notes = list(domain.notes)
+    outlines = domain.outlines(choice.loops, whole) if window != whole else ()
     if window != whole:
-        outlines = domain.outlines(choice.loops, whole)
         notes.append(
             f"The domain spans {_extents(whole)} points. Only a window of {_extents(window)} is "
             "drawn, inside the outline of the whole."

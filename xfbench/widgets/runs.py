@@ -11,7 +11,7 @@ from xfbench.runtime.results import Timing
 from xfbench.sharing.session import Measurement, Node, Session
 from xfbench.tuning.results import Tuning
 from xfbench.widgets.jobs import Job
-from xfbench.widgets.state import State, device_name, fixed_sizes
+from xfbench.widgets.state import State, fixed_sizes
 
 
 def check(state: State) -> None:
@@ -34,7 +34,7 @@ def time(state: State, node: Node) -> None:
         figures = timing.median, timing.spread, timing.gflops, timing.gbytes
         at = {**timing.sizes, **fixed_sizes(kernel)}
         with state.lock:
-            state.session.record(node.id, Measurement(device_name(timing.device), at, *figures))
+            state.session.record(node.id, Measurement(timing.device.identity, at, *figures))
         return timing
 
     state.jobs.order(Job(state.key("time", node), "device", f"Timing step {node.number}", run))

@@ -92,7 +92,7 @@ class State:
     def __init__(
         self,
         session: Session,
-        device: object = None,
+        device: Any = None,
         goal: Goal | None = None,
         options: Mapping[str, Any] | None = None,
     ) -> None:
@@ -188,18 +188,15 @@ class State:
         if not node.measurements:
             return None
         device = self.device()
-        return self.session.measurement(node.id, device and device_name(device), self.all_sizes())
+        return self.session.measurement(
+            node.id, device.identity if device else None, self.all_sizes()
+        )
 
 
 def fixed_sizes(kernel: Kernel) -> dict[str, int]:
     """The sizes of the original that a step has replaced by numbers."""
     original = kernel.states[0].sizes
     return {name: int(value.real) for name, value in kernel.fixed.items() if name in original}
-
-
-def device_name(device: Device) -> str:
-    """What a measurement calls its device."""
-    return device.identity
 
 
 def _devices(choice: Any) -> tuple[Device, tuple[Device, ...]]:

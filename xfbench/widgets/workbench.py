@@ -25,7 +25,7 @@ from xfbench.widgets.picture import picture
 from xfbench.widgets.state import State
 
 #: A click waits this long for its code, which spares the nest from being drawn twice.
-_CODE_SECONDS = 0.08
+_CODE_SECONDS = 0.05
 _PICTURE_SECONDS = 0.25
 _UNATTENDED_SECONDS = 60
 _open: weakref.WeakSet[Workbench] = weakref.WeakSet()

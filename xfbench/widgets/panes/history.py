@@ -1,5 +1,7 @@
 """The history pane: the steps of the current branch, with their verdicts and times."""
 
+from weakref import WeakKeyDictionary
+
 from markupsafe import Markup
 
 from xfbench.runtime.results import seconds_text, sizes_text
@@ -10,6 +12,8 @@ from xfbench.views.tables import call_html
 from xfbench.widgets.panes import parts
 from xfbench.widgets.panes.parts import action, icon_button
 from xfbench.widgets.state import State
+
+_kept: WeakKeyDictionary[Node, tuple[Markup, Markup]] = WeakKeyDictionary()
 
 
 def history(state: State) -> Markup:
@@ -58,23 +62,27 @@ def setting_text(time: Measurement) -> str:
     return f"on {time.device}" + f" with {sizes_text(time.sizes)}" * bool(time.sizes)
 
 
+def _fixed_parts(node: Node) -> tuple[Markup, Markup]:
+    """A step's call and tools. They are kept, since each verdict redraws the whole history."""
+    if node not in _kept:
+        number = node.number
+        tools = [
+            icon_button("edit", f"Edit step {number}", request("edit", node=node.id)),
+            icon_button(
+                "compare", f"Compare with step {number}", request("compare", value=node.id)
+            ),
+            icon_button("delete", f"Delete step {number}", request("delete", node=node.id)),
+        ]
+        call = join(tag("span", number, cls="xf-ordinal"), " ", call_html(node.step))
+        _kept[node] = call, tag("span", tools if number else tools[:2], cls="xf-tools")
+    return _kept[node]
+
+
 def _row(state: State, node: Node, base: Measurement | None) -> Markup:
     current, number = node is state.node, node.number
-    call = button(
-        join(tag("span", number, cls="xf-ordinal"), " ", call_html(node.step)),
-        request("goto", node=node.id),
-        cls="xf-call",
-        aria_current="step" if current else None,
-    )
-    tools = tag(
-        "span",
-        icon_button("edit", f"Edit step {number}", request("edit", node=node.id)),
-        icon_button("compare", f"Compare with step {number}", request("compare", value=node.id)),
-        icon_button("delete", f"Delete step {number}", request("delete", node=node.id))
-        if number
-        else None,
-        cls="xf-tools",
-    )
+    label, tools = _fixed_parts(node)
+    here = "step" if current else None
+    call = button(label, request("goto", node=node.id), cls="xf-call", aria_current=here)
     facts = tag(
         "div",
         parts.verdict_mark(state.verdict(node)),

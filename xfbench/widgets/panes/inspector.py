@@ -52,7 +52,7 @@ def _menu_head(subject: Subject) -> Markup:
 def _menu(state: State, subject: Subject) -> Markup:
     kernel = state.node.kernel
     names = suggestions.offered(kernel, subject)
-    found = subject.name and state.analysed("Trying the steps", work.obstacles, subject)
+    found = state.analysed("Trying the steps", work.obstacles, subject) if subject.name else None
     obstacles = found if isinstance(found, dict) else {}
     fit = [name for name in names if name not in obstacles]
     others = tag("li", tag("h4", "Probably not for this"), cls="xf-divider")
