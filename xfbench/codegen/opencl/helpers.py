@@ -24,11 +24,17 @@ C_TYPES = {
 # Each entry has the parameters and the body. T is the type and R that of its real part; a name
 # after @ is another helper. As in NumPy, an integer division by zero gives zero.
 _SIGNED = {
-    "floor_div": ("a, b", "return b == 0 ? 0 : a / b - (a % b != 0 && (a < 0) != (b < 0));"),
+    "floor_div": (
+        "a, b",
+        "return b == 0 ? 0 : b == -1 ? (T) (0 - (ulong) a)"
+        " : a / b - (a % b != 0 && (a < 0) != (b < 0));",
+    ),
     "floor_mod": (
         "a, b",
-        "T r = b == 0 ? 0 : a % b; return r != 0 && (r < 0) != (b < 0) ? r + b : r;",
+        "T r = b == 0 || b == -1 ? 0 : a % b; return r != 0 && (r < 0) != (b < 0) ? r + b : r;",
     ),
+    "shift_left": ("a, b", "return (ulong) b < 8 * sizeof(T) ? (T) ((ulong) a << b) : 0;"),
+    "shift_right": ("a, b", "return (ulong) b < 8 * sizeof(T) ? a >> b : -(a < 0);"),
     "sign": ("a", "return (a > 0) - (a < 0);"),
     "square": ("a", "return a * a;"),
     "power": (
@@ -40,6 +46,7 @@ _UNSIGNED = {
     **_SIGNED,
     "floor_div": ("a, b", "return b == 0 ? 0 : a / b;"),
     "floor_mod": ("a, b", "return b == 0 ? 0 : a % b;"),
+    "shift_right": ("a, b", "return b < 8 * sizeof(T) ? a >> b : 0;"),
     "sign": ("a", "return a > 0;"),
 }
 _FLOAT = {

@@ -28,6 +28,7 @@ _PATTERN = re.compile(
     r"|(_|cl_|xb_|get_|as_|convert_|atomic_|atom_|native_|half_|fast_|async_|memory_)"
     r"|(work_group_|sub_group_|read_image|write_image|to_(global|local|private)$)"
     r"|(CL_|CLK_|POCL_|LLVM_|CLANG_|M_[A-Z0-9]|FLT_|DBL_|HALF_|FP_|HUGE_|ATOMIC_|IMG_)"
+    r"|(SPIR_|MAX_KERNEL_|MAX_WORK_DIM$|INTTYPE$)"
     r"|U?(S?CHAR|SHRT|INT|LONG)_(MAX|MIN|BIT)$"
 )
 

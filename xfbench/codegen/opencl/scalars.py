@@ -50,6 +50,10 @@ UNARY, ATOM = PRECEDENCE["unary"], len(_LEVELS)
 _NARROW = ("int8", "uint8", "int16", "uint16")
 
 
+def _bits(dtype: str) -> int:
+    return 8 * np.dtype(dtype).itemsize
+
+
 class Text(NamedTuple):
     """C text, and how tightly it binds."""
 
@@ -305,6 +309,12 @@ class Scalars:
             # NumPy compares with a Python integer by value, even one that the type cannot hold.
             common = promote(self.index, self.index if common == "int" else common)
         a, b = (self.convert(side, stored(common)) for side in (left, right))
+        weak = left if kinds[0] == "int" else right
+        if common == "uint64" and "int" in kinds and self._least(weak) < 0:
+            # No type holds both sides; a negative one is simply the smaller.
+            below = op in ("!=", *(("<", "<=") if weak is left else (">", ">=")))
+            sign = infix("<" if below else ">=", self.convert(weak, self.index), Text("0"))
+            return infix("or" if below else "and", sign, infix(op, a, b))
         if not is_complex(common):
             return infix(op, a, b)
         if op not in ("==", "!="):
@@ -320,6 +330,12 @@ class Scalars:
         b = self.convert(right, dtype)
         if is_complex(dtype) and op in ("*", "/"):
             return call(self.helpers.function("multiply" if op == "*" else "divide", dtype), a, b)
+        if op in ("<<", ">>") and not 0 <= self._least(right) <= self._most(right) < _bits(dtype):
+            # OpenCL takes the count modulo the width, where NumPy shifts everything out.
+            purpose = "shift_left" if op == "<<" else "shift_right"
+            return call(self.helpers.function(purpose, dtype), a, b)
+        if op == "*" and dtype == "uint16":
+            return infix(op, prefix("(uint) ", a), b)  # As `int` the product could overflow.
         if op not in ("//", "%"):
             return infix(op, a, b)
         if is_integer(dtype) and self._least(left) >= 0 and self._least(right) > 0:
@@ -328,6 +344,9 @@ class Scalars:
 
     def _least(self, expr: Expr) -> float:
         return interval(expr, self.ranges)[0] if type_of(expr, self.types) == "int" else -math.inf
+
+    def _most(self, expr: Expr) -> float:
+        return interval(expr, self.ranges)[1] if type_of(expr, self.types) == "int" else math.inf
 
     def _power(self, base: Text, exponent: Expr, dtype: str) -> Text:
         if integer_value(exponent) == 2:
