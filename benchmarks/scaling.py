@@ -1,13 +1,14 @@
 """Whether time and memory grow faster than the job: 20 and 200 statements, 15 and 150 steps."""
 
+import itertools
 import json
-import resource
 import sys
 import tempfile
 import time
+import tracemalloc
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import xfbench as xb
 from benchmarks.peer import last_line
@@ -59,29 +60,30 @@ def _stages(make: Callable[[int], xb.Kernel], count: int) -> dict[str, float]:
     return times
 
 
-def _measure(job: str, count: int) -> dict[str, float]:
+def _measure(job: str, count: int, unit: str) -> dict[str, float]:
     """In a fresh process, after a tiny job has loaded the modules and started the prover."""
     make = _statements if job == "statements" else _steps
     _stages(make, 3)
-    times = _stages(make, count)
-    per_megabyte = 1e6 if sys.platform == "darwin" else 1e3
-    return {**times, "memory": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / per_megabyte}
+    if unit == "s":
+        return _stages(make, count)
+    tracemalloc.start()
+    _stages(make, count)
+    return {"peak of Python's heap": tracemalloc.get_traced_memory()[1] / 1e6}
 
 
 def scaling(_: Options) -> Iterator[Result]:
     """Each stage of the large job against ten times the small one: the least of three runs."""
-    for job, counts in _JOBS.items():
-        runs = [
-            [json.loads(last_line(sys.executable, "-m", __name__, job, str(n))) for _ in range(3)]
-            for n in counts
-        ]
+    kinds: list[tuple[Literal["s", "MB"], int]] = [("s", 3), ("MB", 1)]
+    for (job, counts), (unit, repeats) in itertools.product(_JOBS.items(), kinds):
+        commands = [(sys.executable, "-m", __name__, job, str(n), unit) for n in counts]
+        runs = [[json.loads(last_line(*command)) for _ in range(repeats)] for command in commands]
         for stage in runs[0][0]:
             small, large = (min(run[stage] for run in some) for some in runs)
             work, peer = f"{counts[1]} {job}: {stage}", f"10 times {counts[0]} {job}"
-            yield Result(work, large, peer, 10 * small, _TARGET, "MB" if stage == "memory" else "s")
+            yield Result(work, large, peer, 10 * small, _TARGET, unit)
 
 
 ROWS = [Row("scaling", "", scaling)]
 
 if __name__ == "__main__":
-    print(json.dumps(_measure(sys.argv[1], int(sys.argv[2]))))
+    print(json.dumps(_measure(sys.argv[1], int(sys.argv[2]), sys.argv[3])))

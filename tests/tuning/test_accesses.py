@@ -83,3 +83,10 @@ def test_hoisting_lowers_what_is_executed_and_not_what_rates_are_made_from():
     assert before.executed_flops == before.flops == after.flops == 1000 * 35 * 35 * 9 * 3
     assert after.executed_flops == 1000 * (35 * 3 * 3 * 2 + 35 * 35 * 3 * 2)
     assert not xb.dependences(scheduled).violated
+
+
+def test_a_register_tile_loads_what_its_iterations_share_once():
+    text = "c[i,j] = sum(k, a[i,k]*b[k,j])"
+    kernel = xb.make_kernel("{[i,j,k]: 0<=i,j,k<n}", text, dtypes={"a,b": "float32"})
+    tiled = xb.tile(kernel, "i,j", 4, "g.1,g.0", "ilp,ilp")
+    assert xb.counts(tiled, {"n": 10}).loaded_bytes["global"] == 2 * 4 * (10 * 10 * 3)

@@ -288,7 +288,7 @@ class Costs(Counts):
         executed_flops: The arithmetic of this schedule, which hoisting lowers and recomputing
             raises.
         loaded_bytes, stored_bytes: For "global", "local" and "private" memory, what the work
-            items ask for, before any cache.
+            items ask for, before any cache. A load that unrolled iterations share counts once.
         local_bytes: Local memory of one work-group, in the launch that needs the most.
         private_bytes: Private memory of one work item, likewise.
         work_group_size: The work items of the largest work-group.

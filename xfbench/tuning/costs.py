@@ -3,17 +3,21 @@
 import math
 from collections.abc import Mapping
 from functools import lru_cache
+from itertools import takewhile
 
 from xfbench import analysis
+from xfbench.analysis.lattice import count_points
 from xfbench.analysis.results import Costs
-from xfbench.analysis.sites import sites
+from xfbench.analysis.sites import Site, sites
 from xfbench.analysis.work import Counter
 from xfbench.codegen import lower
 from xfbench.codegen.program import Launch, Program, statements_of
 from xfbench.ir.evaluate import evaluate
 from xfbench.ir.expr import Expr
 from xfbench.ir.kernel import Kernel
-from xfbench.ir.tags import LOCAL_AXES
+from xfbench.ir.polyhedra import SET, make_set
+from xfbench.ir.tags import LOCAL_AXES, UNROLLED, is_hardware
+from xfbench.ir.traverse import free_variables
 
 _LEVELS = {"global": "global", "constant": "global", "local": "local", "private": "private"}
 #: The values that host loops are given where a launch's size depends on them.
@@ -43,7 +47,7 @@ def counts(kernel: Kernel, sizes: Mapping[str, int] | None = None) -> Costs:
             copies[key] = math.prod(_extent(n, launch, base.sizes) for n in repeated)
     loaded, stored = (dict.fromkeys(_LEVELS.values(), 0) for _ in range(2))
     for site in sites(counter.kernel):
-        times = counter.iterations(site.scope, site.statement) * copies[site.statement.id]
+        times = _times_made(site, counter) * copies[site.statement.id]
         level = _LEVELS[arrays[site.array].space]
         (stored if site.writes else loaded)[level] += times * counter.element_bytes(site.array)
     executed = sum(counter.operations(s) * copies[s.id] for s in counter.kernel.statements)
@@ -72,6 +76,24 @@ def counts(kernel: Kernel, sizes: Mapping[str, int] | None = None) -> Costs:
         private_bytes=max((on_chip(launch, "private") for launch in launches), default=0),
         work_group_size=max(map(group, launches), default=0),
     )
+
+
+def _times_made(site: Site, counter: Counter) -> int:
+    """How often an access is made. Unrolled iterations that read one element share the load."""
+    tags, statement = counter.kernel.tags, site.statement
+    inside = (loop for loop in reversed(site.loops) if not is_hardware(tags.get(loop)))
+    unrolled = takewhile(lambda loop: tags.get(loop) in (*UNROLLED, "vec"), inside)
+    sharing = set(unrolled) - free_variables(site.access)
+    kept = [loop for loop in site.loops if loop not in sharing]
+    points = make_set([*kept, *sorted(sharing)], site.conditions, ())
+    if (
+        not sharing
+        or site.array == statement.target.name
+        or site.dynamic
+        or not points.is_bounded()
+    ):
+        return counter.iterations(site.scope, statement)
+    return count_points(points.project_out(SET, len(kept), len(sharing)))
 
 
 def _extent(extent: Expr, launch: Launch, sizes: Mapping[str, int]) -> int:
