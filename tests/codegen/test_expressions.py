@@ -77,7 +77,7 @@ def test_an_integer_division_by_zero_gives_zero_as_in_numpy():
 def test_the_corners_where_c_and_numpy_differ():
     a, b = np.int32([-(2**31), 5, -5, 5]), np.int32([-1, 33, 40, 2])
     compare(["a // b", "a % b", "a << b", "a >> b"], a, b)
-    compare(["-1 <= a", "a < i - 2", "a == -1"], *[np.uint64([0, 2**64 - 1, 3, 0])] * 2)
+    compare(["-1 <= a", "a < i - 2", "b == -1"], *[np.uint64([0, 2**64 - 1, 3, 0])] * 2)
     compare(["a*b"], *[np.uint16([65535, 3])] * 2)
 
 
