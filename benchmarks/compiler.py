@@ -2,13 +2,20 @@
 
 import statistics
 import sys
+import tempfile
 from collections.abc import Iterator
 
 from benchmarks.peer import last_line, loopy_seconds, script_seconds
 from benchmarks.rows import Options, Result, Row
 from benchmarks.scripts import SCRIPTS
 
-_IMPORT = "import time; t = time.perf_counter(); import {}; print(time.perf_counter() - t)"
+_IMPORT = """
+import sys, time
+sys.dont_write_bytecode = False
+start = time.perf_counter()
+import {}
+print(time.perf_counter() - start)
+"""
 
 _WORKBENCH = """
 import os, time, psutil, xfbench as xb
@@ -30,11 +37,12 @@ def text_to_opencl(options: Options) -> Iterator[Result]:
 
 
 def import_time(options: Options) -> Iterator[Result]:
-    """The median of seven imports, each in a new process."""
+    """The median of seven imports, each in a new process, from bytecode as after an install."""
 
     def seconds(python: str, module: str) -> float:
-        times = [float(last_line(python, "-c", _IMPORT.format(module))) for _ in range(7)]
-        return statistics.median(times)
+        with tempfile.TemporaryDirectory() as folder:
+            command = python, "-X", f"pycache_prefix={folder}", "-c", _IMPORT.format(module)
+            return statistics.median([float(last_line(*command)) for _ in range(8)][1:])
 
     theirs = seconds(options.loopy_python, "loopy") if options.loopy_python else None
     yield Result("import xfbench", seconds(sys.executable, "xfbench"), "import loopy", theirs, 1)
