@@ -12,7 +12,7 @@ from xfbench.ir.evaluate import evaluate
 from xfbench.ir.kernel import Kernel
 from xfbench.runtime.device import Device
 from xfbench.transforms.partials import parallelize_reduction
-from xfbench.tuning.contraction.cpu import CpuTiling, prefers_transposed, tile_for_cpu
+from xfbench.tuning.contraction.cpu import CpuTiling, tile_for_cpu, usual_for_cpu
 from xfbench.tuning.contraction.cutting import ceil_div
 from xfbench.tuning.contraction.gpu import local_bytes, tile_for_gpu
 from xfbench.tuning.contraction.plan import GpuTiling
@@ -33,9 +33,11 @@ _CPU_SPACE: dict[str, list[Any]] = {
     "lanes": [1, 2, 4, 8, 16],
     "vectors": [1, 2, 3, 4],
     "rows": [1, 2, 3, 4, 5, 6, 7, 8, 12],
-    "unroll": [1, 2, 4],
+    "packed_rows": [False, True],
+    "panels": [1, 2, 3, 4, 6, 8],
     "transposed": [False, True],
 }
+_MOST = {"buffers": 3, "lanes": 16, "load_width": 16}
 
 
 @dataclass(frozen=True)
@@ -46,12 +48,14 @@ class _Target:
     local_memory: int = 48 * 1024
     work_items: int = 256
     vector_bytes: int = 32
+    cores: int = 4
 
     @staticmethod
     def of(device: Device) -> "_Target":
         kind = "cpu" if device.kind == "cpu" else "gpu"
         width = min(max(4 * device.vector_width, 16), 64)
-        return _Target(kind, min(device.local_memory, 48 * 1024), device.max_work_group_size, width)
+        memory = min(device.local_memory, 48 * 1024)
+        return _Target(kind, memory, device.max_work_group_size, width, device.compute_units)
 
 
 def _target(target: object, device: Any) -> _Target:
@@ -107,15 +111,8 @@ def _usual_for_gpu(shape: Contraction) -> GpuTiling:
 
 def _usual(shape: Contraction, target: _Target) -> GpuTiling | CpuTiling:
     """The tiling that is usually good."""
-    columns, rows = shape.sides()
     if target.kind == "cpu":
-        lanes = min(max(target.vector_bytes // shape.itemsize, 1), 16)
-        # Half of the registers' worth of results, and a half again: AVX-512 has 32, others 16.
-        vectors = 4 if target.vector_bytes == 64 else 2
-        transposed = prefers_transposed(shape, lanes * vectors)
-        length = max((shape.extents[n] for n in (columns if transposed else rows)), default=1)
-        count = next((n for n in (6, 5, 4) if length % n == 0), 6) if length < 64 else 6
-        return CpuTiling(lanes, vectors, count, 1, transposed)
+        return usual_for_cpu(shape, target.vector_bytes, target.cores)
     tiling = _usual_for_gpu(shape)
     return next((t for t in _smaller(tiling) if _fits(shape, t, target)), tiling)
 
@@ -172,8 +169,8 @@ def _fitted(
             if needed <= target.local_memory:
                 return tiled
     raise TransformError(
-        f"These tiles need {wanted.column_items * wanted.row_items} work items and {needed:,} bytes "
-        f"of local memory; there are {target.work_items} and {target.local_memory:,}."
+        f"These tiles need {wanted.column_items * wanted.row_items} work items and {needed:,} "
+        f"bytes of local memory; there are {target.work_items} and {target.local_memory:,}."
     )
 
 
@@ -193,9 +190,7 @@ def _checked(tiling: Mapping[str, Any], kind: str) -> dict[str, Any]:
     for name, value in tiling.items():
         if name not in known:
             raise ArgumentError(unknown_name(f"choice of the {kind.upper()} form", name, known))
-        most = {"buffers": 3, "lanes": 16, "load_width": 16, "transposed": 1, "rounded": 1}.get(
-            name, 1024
-        )
+        most = 1 if name in ("transposed", "rounded", "packed_rows") else _MOST.get(name, 1024)
         if not isinstance(value, int) or not (most > 1) <= value <= most:
             raise ArgumentError(f"{name} must be a whole number from 1 to {most}, not {value!r}.")
     return dict(tiling)
@@ -220,7 +215,7 @@ def tile_contraction(
         device: The device whose limits to keep to.
         tiling: Choices in place of the usual ones. For a GPU: `column_items`, `row_items`,
             `columns`, `rows`, `depth`, `buffers`, `load_width`, `rounded`. For a CPU: `lanes`,
-            `vectors`, `rows`, `unroll`, `transposed`.
+            `vectors`, `rows`, `packed_rows`, `panels`, `transposed`.
     """
     if not isinstance(kernel, Kernel):
         raise ArgumentError(f"tile_contraction takes a kernel first, not {type(kernel).__name__}.")
@@ -232,8 +227,13 @@ def _variations(usual: GpuTiling | CpuTiling) -> Iterator[Mapping[str, Any]]:
     """Changes to the usual tiling that often pay."""
     yield {}
     if isinstance(usual, CpuTiling):
-        yield from ({"unroll": 4}, {"vectors": 3, "rows": 4}, {"vectors": 2, "rows": 5})
+        yield from (
+            {"packed_rows": not usual.packed_rows},
+            {"vectors": 3, "rows": 4},
+            {"vectors": 2, "rows": 5},
+        )
         yield from ({"vectors": 2, "rows": 4}, {"transposed": not usual.transposed})
+        yield from ({"panels": count} for count in (1, 2) if count != usual.panels)
         return
     yield from ({"depth": depth} for depth in (8, 16) if depth != usual.depth)
     yield from ({"column_items": 16, "row_items": 8, "columns": 8, "depth": 16}, {"rows": 4})

@@ -1,11 +1,14 @@
-"""The CPU form: a packed panel for each work item, and a tile of the result in vector registers."""
+"""The CPU form: packed panels, and a tile of the result in vector registers."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from xfbench.ir.kernel import Kernel
+from xfbench.ir.tags import GROUP_AXES
+from xfbench.ir.traverse import free_variables
 from xfbench.transforms.rounding import round_up_tiles
-from xfbench.tuning.contraction.cutting import Part, Schedule, ceil_div
-from xfbench.tuning.contraction.shape import Contraction
+from xfbench.tuning.contraction.cutting import Fetch, Part, Schedule, ceil_div
+from xfbench.tuning.contraction.shape import Contraction, operand_nodes
 
 
 @dataclass(frozen=True)
@@ -15,64 +18,127 @@ class CpuTiling:
     Attributes:
         lanes: The length of a vector.
         vectors, rows: The tile of the result that is kept in registers.
-        unroll: How often the innermost summed loop is unrolled.
         transposed: Run the vectors along the side on which the result is not contiguous.
+        packed_rows: Copy the other side's operands first, in the order in which they are read.
+        panels: The tiles along the vectors that a group takes, and that share each tile of rows.
     """
 
     lanes: int = 8
     vectors: int = 2
     rows: int = 6
-    unroll: int = 1
     transposed: bool = False
+    packed_rows: bool = False
+    panels: int = 1
 
 
-def prefers_transposed(shape: Contraction, width: int) -> bool:
-    """Whether the rows make the better panel: they are computed, or the columns are few."""
+def usual_for_cpu(shape: Contraction, vector_bytes: int, cores: int) -> CpuTiling:
+    """Results in three quarters of the vector registers: AVX-512 has 32, and others 16."""
+    lanes, vectors = min(max(vector_bytes // shape.itemsize, 1), 16), 4 if vector_bytes == 64 else 2
     columns, rows = shape.sides()
     if not rows:
-        return False
+        return CpuTiling(lanes, vectors)
+    # The rows make the better panel if they are computed, or if the columns are few.
     computed = [
         any(shape.operands[n].computed for n in shape.varying(s[0])) for s in (columns, rows)
     ]
-    few = shape.volume(columns) < 4 * width <= max(shape.extents[loop] for loop in rows)
-    return few or computed == [False, True]
+    length = max(shape.extents[loop] for loop in rows)
+    transposed = shape.volume(columns) < 4 * lanes * vectors <= length or computed == [False, True]
+    if transposed:
+        columns, rows, length = rows, columns, max(shape.extents[loop] for loop in columns)
+    count = next((n for n in (6, 5, 4) if length % n == 0), 6) if length < 64 else 6
+    # What stays in the nearest cache is as quick to read where it lies.
+    large = shape.volume([*rows, *shape.summed]) * shape.itemsize > 2**15
+    packed = large and shape.volume(columns) >= 256
+    # A group's panels should fill half of the second cache, and leave groups enough to share out.
+    panel = lanes * vectors * shape.volume(shape.summed) * shape.itemsize
+    most = (
+        min(2**18 // panel, shape.volume(columns) // (8 * cores * lanes * vectors), 8)
+        if packed
+        else 1
+    )
+    return CpuTiling(lanes, vectors, count, transposed, packed, max(most, 1))
 
 
-def _waste(extent: int, length: int) -> float:
-    return ceil_div(extent, length) * length / extent
+def _least_waste(shape: Contraction, loops: Sequence[str], length: int) -> str:
+    def waste(loop: str) -> float:
+        return round(ceil_div(shape.extents[loop], length) * length / shape.extents[loop], 1)
+
+    return min(loops, key=waste)
+
+
+class _Builder(Schedule):
+    """Applies a tiling."""
+
+    def _pack(
+        self, number: int, loops: Sequence[str], outer: Sequence[str], space: str | None
+    ) -> tuple[Fetch, dict[str, str]]:
+        """Copy an operand in the order of `loops`. Gives the fetch's loop for each that it has."""
+        used = free_variables(operand_nodes(self.kernel.statement(self.shape.statement))[number])
+        order = [loop for loop in loops if loop in used]
+        fetch = self.fetch(number, order, outer, space, by_loops=True)
+        copies = dict(zip(order, fetch.loops, strict=True))
+        tags = {new: self.kernel.tags.get(old) for old, new in copies.items()}
+        self.tag({loop: "vec" if tag == "vec" else "unr" for loop, tag in tags.items() if tag})
+        return fetch, copies
+
+    def pack_panel(self, number: int, outer: Sequence[str]) -> None:
+        """Copy what a group needs of an operand, with the vectors of successive terms in a row."""
+        nest = self.kernel.statement(self.shape.statement).nest
+        fetch, copies = self._pack(number, [n for n in nest if n not in outer], outer, None)
+        # It is read in the order in which it lies.
+        order = [n for loop in self.shape.operands[number].order for n in (loop, *self.parts[loop])]
+        unrolled = self.repeating(fetch, number)
+        self.nest([*(copies[loop] for loop in order if loop in copies), *unrolled])
+        self.tag(dict.fromkeys(unrolled, "unr"))
+
+    def pack_rows(self, number: int) -> None:
+        """Copy all of an operand, in a launch of its own."""
+        _, copies = self._pack(
+            number, self.kernel.statement(self.shape.statement).nest, [], "global"
+        )
+        blocks = [copies[n] for loop in self.shape.free[::-1] if (n := self.blocks[loop]) in copies]
+        self.tag(dict(zip(blocks, GROUP_AXES, strict=False)))
 
 
 def tile_for_cpu(kernel: Kernel, shape: Contraction, tiling: CpuTiling) -> Kernel:
     """Apply the CPU form to one contraction."""
-    steps = Schedule(kernel, shape)
+    steps = _Builder(kernel, shape)
     columns, rows = shape.sides()
     if rows and tiling.transposed:
         columns, rows = rows, columns
-    width = tiling.lanes * tiling.vectors
-    along = min(
-        columns or shape.free[-1:], key=lambda loop: round(_waste(shape.extents[loop], width), 1)
-    )
+    along = _least_waste(shape, columns or shape.free[-1:], tiling.lanes * tiling.vectors)
     lanes = min(tiling.lanes, 1 << (shape.extents[along].bit_length() - 1))
     vectors = min(tiling.vectors, ceil_div(shape.extents[along], lanes))
-    steps.cut(along, [Part("lane", lanes, "vec"), Part("reg", vectors, "ilp")])
+    panels = min(tiling.panels, ceil_div(shape.extents[along], lanes * vectors))
+    steps.cut(
+        along,
+        [Part("lane", lanes, "vec"), Part("reg", vectors, "ilp"), Part("panel", panels, None)],
+    )
+    down = _least_waste(shape, rows or [along], tiling.rows)
     if rows:
-        down = min(rows, key=lambda loop: round(_waste(shape.extents[loop], tiling.rows), 1))
         steps.cut(down, [Part("reg", min(tiling.rows, shape.extents[down]), "ilp")])
     direct = [operand.order for operand in shape.operands if along not in operand.loops]
     summed = sorted(shape.summed, key=lambda n: [o.index(n) if n in o else -1 for o in direct])
-    for loop in summed[-1:]:
-        steps.cut(loop, [Part("step", min(tiling.unroll, shape.extents[loop]), "unr")])
-
     outer = steps.spread([loop for loop in shape.free if loop not in rows])
-    sums = [part for loop in summed for part in (steps.blocks[loop], *steps.parts[loop])]
-    registers = [part for loop in (*rows, along) for part in steps.parts[loop]]
-    steps.nest([*outer, *(steps.blocks[n] for n in shape.free if n in rows), *sums, *registers])
-    along_vectors = [n for n, operand in enumerate(shape.operands) if along in operand.loops]
-    packed = [n for n in along_vectors if rows and shape.operands[n].loops.isdisjoint(rows)]
-    for number in packed:
-        fetch = steps.fetch(number, [*sums, *steps.parts[along]], outer, None)
-        steps.arrange(fetch, [along], outer=len(fetch.axes) - len(fetch.loops))
-    if packed and packed == along_vectors and steps.parts[along] and shape.plain:
-        # A partial panel is then as fast as a full one, where it would else go lane by lane.
-        return round_up_tiles(steps.kernel, steps.parts[along])
-    return steps.kernel
+    parts = [part for loop in (*rows, along) for part in steps.parts[loop]]
+    registers = [part for part in parts if part in steps.kernel.tags]
+    tiles = [
+        *(steps.blocks[n] for n in shape.free if n in rows),
+        *(n for n in parts if n not in registers),
+    ]
+    steps.nest([*outer, *tiles, *summed, *registers])
+
+    # The loops along which something is still read from where it lies.
+    unpacked: set[str] = set()
+    packs = [n for n, o in enumerate(shape.operands) if rows and o.loops.intersection(summed)]
+    for number, operand in enumerate(shape.operands):
+        if number in packs and tiling.packed_rows and along not in operand.loops:
+            steps.pack_rows(number)
+        elif not (number in packs and along in operand.loops and operand.loops.isdisjoint(rows)):
+            unpacked |= operand.loops
+    for number in packs:
+        if along in (loops := shape.operands[number].loops) and loops.isdisjoint(rows):
+            steps.pack_panel(number, outer)
+    whole = [part for part in registers if unpacked.isdisjoint(steps.originals({part}))]
+    # A partial tile is then as fast as a full one, where it would else go lane by lane.
+    return round_up_tiles(steps.kernel, whole) if whole and shape.plain else steps.kernel

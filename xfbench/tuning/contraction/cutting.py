@@ -13,7 +13,7 @@ from xfbench.transforms.precomputing import precompute
 from xfbench.transforms.splitting import split_iname
 from xfbench.transforms.tagging import tag_inames
 from xfbench.transforms.uses import arguments_of
-from xfbench.tuning.contraction.shape import Contraction, operand_nodes
+from xfbench.tuning.contraction.shape import Contraction, constant_extent, operand_nodes
 
 
 @dataclass(frozen=True)
@@ -113,24 +113,32 @@ class Schedule:
             self.kernel = prioritize_loops(self.kernel, list(order))
 
     def fetch(
-        self, number: int, inner: Sequence[str], outer: Sequence[str], space: str | None
+        self,
+        number: int,
+        inner: Sequence[str],
+        outer: Sequence[str],
+        space: str | None,
+        by_loops: bool = False,
     ) -> Fetch:
-        """Copy what the loops `inner` use of an operand into a tile, in the loops `outer`."""
+        """Copy what the loops `inner` use of an operand into a tile, in the loops `outer`.
+
+        The tile's axes are the operand's, or with `by_loops` those loops.
+        """
         nodes = operand_nodes(self.kernel.statement(self.shape.statement))
         node = nodes[number]
         used = free_variables(node)
         statement = placement.fresh_id(self.kernel, f"fetch_{node.name}")
         tile = self.fresh(f"{node.name}_tile")
-        taken = self.kernel.names()
+        taken, sweep = self.kernel.names(), [loop for loop in inner if loop in used]
+        rank = len(sweep if by_loops else arguments_of(node))
         self.kernel = precompute(
             self.kernel,
             node.name if [other.name for other in nodes].count(node.name) == 1 else str(node),
-            [loop for loop in inner if loop in used],
+            sweep,
+            storage_axes=sweep if by_loops else None,
             within=f"id:{self.shape.statement}",
             temporary_name=tile,
-            precompute_inames=[
-                fresh_name(f"{tile}_{n}", taken) for n in range(len(arguments_of(node)))
-            ],
+            precompute_inames=[fresh_name(f"{tile}_{n}", taken) for n in range(rank)],
             precompute_outer_inames=list(outer),
             temporary_address_space=space,
             compute_insn_id=statement,
@@ -140,22 +148,41 @@ class Schedule:
         axes = [self.originals(free_variables(index)) for index in arguments_of(element)]
         return Fetch(statement, tile, loops, axes)
 
+    def repeating(self, fetch: Fetch, number: int) -> list[str]:
+        """The short loops of a fetch that computes its operand, which are best unrolled.
+
+        They are those of its sum, and those along which it reads its largest array again.
+        """
+        statement, operand = self.kernel.statement(fetch.statement), self.shape.operands[number]
+        axes = zip(statement.target.indices, fetch.axes, strict=True)
+        again = {
+            n
+            for index, axis in axes
+            if axis.isdisjoint(operand.order)
+            for n in free_variables(index)
+        }
+        loops = [loop for loop in fetch.loops[:-1] if operand.computed and loop in again]
+        short = [
+            loop for loop in loops if (constant_extent(self.kernel, statement, loop) or 5) <= 4
+        ]
+        return [*short, *statement.reduction_loops]
+
     def originals(self, names: set[str]) -> set[str]:
         """The contraction's loops that `names` are parts of."""
         return {
             n for n, parts in self.parts.items() if names.intersection([self.blocks[n], *parts])
         }
 
-    def arrange(self, fetch: Fetch, fastest: Sequence[str], outer: int = 0) -> bool:
+    def arrange(self, fetch: Fetch, fastest: Sequence[str]) -> bool:
         """Lay a tile out with the loops `fastest` fastest and the summed ones slowest.
 
-        The first `outer` axes stay where they are. Says whether the fastest axis changed.
+        Says whether the fastest axis changed.
         """
 
         def rank(axis: int) -> int:
             loops = fetch.axes[axis]
             hits = [len(fastest) - n for n, loop in enumerate(fastest) if loop in loops]
-            return -2 if axis < outer else max(hits, default=-loops.issubset(self.shape.summed))
+            return max(hits, default=-loops.issubset(self.shape.summed))
 
         numbers = list(range(len(fetch.axes)))
         order = sorted(numbers, key=rank)

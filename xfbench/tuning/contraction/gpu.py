@@ -69,19 +69,8 @@ class _Builder(Schedule):
         """Spread a fetch over the group in memory order. Gives the loops of each work item."""
         statement = self.kernel.statement(fetch.statement)
         lengths = {n: constant_extent(self.kernel, statement, n) or 1 for n in fetch.loops}
-        own = list(statement.reduction_loops)
-        loops, operand = list(fetch.loops), self.shape.operands[number]
-        if operand.computed:
-            # Along these the largest array is read again, which registers should serve.
-            axes = zip(statement.target.indices, fetch.axes, strict=True)
-            again = {
-                n
-                for index, axis in axes
-                if axis.isdisjoint(operand.order)
-                for n in free_variables(index)
-            }
-            own += [loop for loop in loops[:-1] if loop in again and lengths[loop] <= 4]
-        loops = [loop for loop in loops if loop not in own]
+        own, operand = self.repeating(fetch, number), self.shape.operands[number]
+        loops = [loop for loop in fetch.loops if loop not in own]
         if not loops:
             return own
         lanes: list[str] = []

@@ -230,21 +230,17 @@ class _Factorizer:
                 self._name(name, group)
 
 
-def _better_fastest(shape: Contraction, number: int, kind: str) -> str | None:
+def _better_fastest(shape: Contraction, number: int) -> str | None:
     """The loop along which an operand had better be contiguous, if it is not."""
     operand = shape.operands[number]
     fastest, summed = operand.order[-1], [n for n in operand.order if n in shape.summed]
-    if kind == "cpu":
-        # It is read a number at a time, and each term would be in another cache line.
-        unpacked = shape.sides()[0][0] not in operand.loops
-        return summed[-1] if unpacked and summed and fastest not in summed else None
     # A tile cannot be long along two summed loops.
     rivals = [other.order[-1] for other in shape.operands[:number] if other.order]
     clash = fastest in summed and any(n in shape.summed and n != fastest for n in rivals)
     return next((n for n in reversed(shape.free) if n in operand.loops), None) if clash else None
 
 
-def _reordered(kernel: Kernel, shape: Contraction, kind: str) -> Kernel:
+def _reordered(kernel: Kernel, shape: Contraction) -> Kernel:
     """Copy first, with another axis fastest, the operands that are used often enough to pay."""
     nodes = operand_nodes(kernel.statement(shape.statement))
     for number, (node, operand) in enumerate(zip(nodes, shape.operands, strict=True)):
@@ -254,7 +250,7 @@ def _reordered(kernel: Kernel, shape: Contraction, kind: str) -> Kernel:
             plain and len(operand.loops) > 1 and reuse >= _REUSE_TO_COPY and all(shape.sides())
         ):
             continue
-        if loop := _better_fastest(shape, number, kind):
+        if loop := _better_fastest(shape, number):
             indices = arguments_of(node)
             kernel = precompute(
                 kernel,
@@ -283,6 +279,6 @@ def in_stages(kernel: Kernel, sizes: Mapping[str, int], kind: str) -> Kernel:
     for statement in assignments(kernel):
         factorizer.factorize(statement.id)
     kernel = factorizer.kernel
-    for statement in assignments(kernel):
-        kernel = _reordered(kernel, describe(kernel, statement.id, sizes), kind)
+    for statement in assignments(kernel) if kind == "gpu" else ():
+        kernel = _reordered(kernel, describe(kernel, statement.id, sizes))
     return kernel
