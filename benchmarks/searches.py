@@ -77,7 +77,8 @@ def _microseconds(name: str, values: tuple[Any, ...]) -> float | None:
     try:
         scheduled = family.schedule(kernel, **parameters)
         # The least time, since other processes share the device.
-        return round(xb.benchmark(scheduled, {"n": size}, unsafe=True, repeats=15).minimum * 1e6, 1)
+        timing = xb.benchmark(scheduled, {"n": size}, unsafe=True, repeats=5, timeout=None)
+        return round(timing.minimum * 1e6, 1)
     except xb.Error:
         return None
 
