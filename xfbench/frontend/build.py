@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 from xfbench import limits
@@ -17,12 +18,12 @@ from xfbench.frontend.schedule import Scheduler
 from xfbench.frontend.sets import Domain, parse_domains, parse_formula, variables
 from xfbench.frontend.tokens import Place, Source
 from xfbench.frontend.variables import Inference
-from xfbench.ir.expr import Access, Constraint, Expr, Var
+from xfbench.ir.expr import Access, Constraint, Expr, RuleCall, Var
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.rules import rules_used
 from xfbench.ir.statement import Origin, Rule, Statement
 from xfbench.ir.steps import constructor
-from xfbench.ir.traverse import free_variables, reductions, rewrite
+from xfbench.ir.traverse import free_variables, reductions, rewrite, walk
 
 
 @constructor
@@ -112,9 +113,15 @@ class _Builder:
                 if reduction.op in PAIRED:
                     raise raw.place.error(f"A rule cannot hold {reduction.op}.", reduction.op)
             rules[name] = Rule(name, raw.parameters, body)
-        for name, rule in rules.items():
-            if name in rules_used(rule.body, rules):
-                raise self.program.rules[name].place.error(f"The rule {name!r} uses itself.")
+        used = {
+            name: [node.name for node in walk(rule.body) if isinstance(node, RuleCall)]
+            for name, rule in rules.items()
+        }
+        try:
+            TopologicalSorter(used).prepare()
+        except CycleError as error:
+            name = min(error.args[1], key=list(rules).index)
+            raise self.program.rules[name].place.error(f"The rule {name!r} uses itself.") from None
         return rules
 
     def _declare_temporaries(self) -> None:
@@ -146,6 +153,9 @@ class _Builder:
         scope = {loop: loop for loop in draft.loops}
         bounds = self.domains.conditions(draft.loops, frozenset())
         conditions = [*bounds, *self.domains.general, *draft.conditions]
+        limits.enforce(
+            "The number of conditions on a statement", len(conditions), 2 * limits.CONDITIONS
+        )
         for expr in (*draft.conditions, draft.target):
             if reductions(expr):
                 raise draft.place.error("Store this reduction in a temporary, and use that here.")

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cache
 
-from xfbench.frontend.sets import Domain, opaque, variables
+from xfbench.frontend.sets import Domain, opaque, variables, within_reach
 from xfbench.ir import polyhedra
 from xfbench.ir.affine import linear
 from xfbench.ir.expr import Binary, Constraint, Expr, Reduce, Var, compare
@@ -32,9 +32,10 @@ class Domains:
         pairs = ((domain, c) for domain in domains for c in domain.conditions)
         for number, (domain, condition) in enumerate(pairs):
             loops = [name for name in variables(condition) if name in self.home]
-            bounded = [name for name in variables(opaque(condition)) if name in domain.loops]
+            own = [name for name in loops if self.home[name] is domain]
+            bounded = [name for name in variables(opaque(condition)) if name in own]
             outer = [name for name in loops if name not in bounded]
-            for loop in bounded or [name for name in loops if name in domain.loops] or domain.loops:
+            for loop in bounded or own or domain.loops:
                 self._mentions[loop].append((number, condition, frozenset(loops)))
                 self.needs[loop] += [name for name in outer if name != loop]
                 self.reads[loop] += accesses(condition)
@@ -72,7 +73,9 @@ class Domains:
             for number, condition, names in self._mentions[loop]
             if names <= scope and (names or outer.isdisjoint(self.home[loop].loops))
         }
-        return list(dict.fromkeys(found[number] for number in sorted(found)))
+        conditions = list(dict.fromkeys(found[number] for number in sorted(found)))
+        within_reach(conditions)
+        return conditions
 
     def bind(self, expr: Expr, scope: Mapping[str, str], taken: set[str]) -> Expr:
         """`expr` with the domain and labels of each reduction filled in.

@@ -95,8 +95,8 @@ def truth(expr: Expr) -> Expr:
     return expr if is_condition(expr) else compare(expr, "!=", 0)
 
 
-def _negated(condition: Expr) -> Expr:
-    # `not a < b` stays, since it differs from `a >= b` for a NaN.
+def negated(condition: Expr) -> Expr:
+    """The opposite. `not a < b` stays, since it differs from `a >= b` for a NaN."""
     if isinstance(condition, Binary) and condition.op in ("==", "!="):
         return replace(condition, op="!=" if condition.op == "==" else "==")
     return Unary("not", condition)
@@ -163,7 +163,7 @@ class Flattener:
                 condition = truth(self._store("cond", condition, block.place, context, "bool"))
             parts = operands(condition, "and")
             self._body(block.body, replace(context, conditions=(*context.conditions, *parts)))
-            context = replace(context, conditions=(*context.conditions, _negated(condition)))
+            context = replace(context, conditions=(*context.conditions, negated(condition)))
             block = block.otherwise
 
     def _must_be_stored(self, condition: Expr, block: Block, context: _Context) -> bool:
@@ -201,7 +201,9 @@ class Flattener:
         target = Access(fresh_name(base, self.taken))
         self.program.temporaries[target.name] = Temporary(place, dtype)
         self.program.written[target.name] = place
-        options = {k: v for k, v in context.options.items() if k in ("dep", "inames", "tags")}
+        options = {
+            k: v for k, v in context.options.items() if k in ("dep", "inames", "tags", "dup")
+        }
         self._add(place, target, value, replace(context, options=options | {"id_prefix": [base]}))
         return target
 

@@ -1,7 +1,7 @@
 """Which neighbours share a loop."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from xfbench.frontend.drafts import Draft
@@ -50,23 +50,22 @@ class Grouper:
     ) -> tuple[list[list[Draft]], list[list[Draft]], list[list[Draft]]]:
         """The units that must go before the first one's loop, those that join it, and the rest."""
         members, others = [units[0]], []
-        inside, after = dict.fromkeys(units[0]), set[Draft]()
-        closed = loop not in units[0][-1].loops
-        for unit in units[1:]:
+        inside, after = set(units[0]), set[Draft]()
+        touching: dict[str, list[Draft]] = {}
+        _note(units[0], touching)
+        stop = 1
+        # Nothing that comes after a reduction can share its loop.
+        while stop < len(units) and loop in members[-1][-1].loops:
+            unit, stop = units[stop], stop + 1
             before = set().union(*(self.before[draft] for draft in unit))
             alike = _loop(unit[0], depth) == loop
-            if (
-                alike
-                and not closed
-                and before.isdisjoint(after)
-                and self._joins(inside, unit, loop)
-            ):
+            if alike and before.isdisjoint(after) and self._joins(touching, unit, loop):
                 members.append(unit)
-                inside.update(dict.fromkeys(unit))
-                closed = loop not in unit[-1].loops
+                inside.update(unit)
+                _note(unit, touching)
                 continue
             others.append(unit)
-            if alike or not (before.isdisjoint(after) and inside.keys().isdisjoint(before)):
+            if alike or not (before.isdisjoint(after) and before.isdisjoint(inside)):
                 after.update(unit)
         needed = set().union(*(self.before[draft] for draft in inside))
         early, rest = list[list[Draft]](), list[list[Draft]]()
@@ -74,19 +73,31 @@ class Grouper:
             wanted = not needed.isdisjoint(unit)
             (early if wanted else rest).append(unit)
             needed.update(*(self.before[draft] for draft in unit if wanted))
-        return early[::-1], members, rest[::-1]
+        return early[::-1], members, [*reversed(rest), *units[stop:]]
 
-    def _joins(self, inside: Collection[Draft], unit: list[Draft], loop: str) -> bool:
+    def _joins(self, touching: dict[str, list[Draft]], unit: list[Draft], loop: str) -> bool:
         """A reduction, or another `for` block, shares a loop only if that changes no result."""
         second = unit[0]
         reduces = loop not in second.loops
         if self.loopy and not reduces:
             return True
         block = second.blocks.get(loop)
+        if not reduces and block is None and "" not in touching:
+            return True
+        names = {access.name for draft in unit for access in (draft.target, *draft.reads)}
+        inside = {draft for name in names for draft in touching.get(name, ())}
         others = [draft for draft in inside if reduces or draft.blocks.get(loop) != block]
         if any((a, b, loop) in self.bonded for a in others for b in unit):
             return True
         return not any(crosses(a, b, loop) or crosses(b, a, loop) for a in others for b in unit)
+
+
+def _note(unit: list[Draft], touching: dict[str, list[Draft]]) -> None:
+    """List statements under the names that they read or write, and under "" if in a block."""
+    for draft in unit:
+        names = {access.name for access in (draft.target, *draft.reads)}
+        for name in names | ({""} if draft.blocks else set()):
+            touching.setdefault(name, []).append(draft)
 
 
 def _loop(draft: Draft, depth: int) -> str:

@@ -62,6 +62,8 @@ def _end_of_domains(source: Source) -> int:
         end = token.start + 1 if token.text == "}" else end
     if inside:
         raise source.error("This domain has no closing '}'.", end)
+    if not end:
+        raise source.error("The cell starts with a domain, such as `{[i]: 0<=i<n}`.", 0)
     return end
 
 

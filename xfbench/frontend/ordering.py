@@ -75,7 +75,9 @@ def in_order(drafts: Sequence[Draft]) -> list[Draft]:
     for draft in _sorted(drafts, before):
         for first in before[draft]:
             ancestors[draft] |= ancestors[first]
-    for first, second in conflicts(drafts):
+    # A statement that asks to come later has the last say on where it stands.
+    settled = [d for d in drafts if all(place[first] < place[d] for first in d.follows)]
+    for first, second in (*conflicts(settled), *conflicts(drafts)):
         if not (ancestors[first] >> place[second] | ancestors[second] >> place[first]) & 1:
             before[second].append(first)
             for draft in drafts:

@@ -45,6 +45,7 @@ class Block:
     options: Options = field(default_factory=dict)
     body: list[Block | Assignment] = field(default_factory=list)
     otherwise: Block | None = None
+    branch: int = 1
 
 
 @dataclass
@@ -171,9 +172,10 @@ class _Reader:
         del self.open[len(self.open) - inline :]
 
     def _block(self, parser: Parser, column: int) -> None:
-        start = parser.advance()
+        start, first = parser.peek(), parser.position
+        parser.advance()
         word = "elif" if start.text == "else" and parser.take("if") else start.text
-        block = Block(Place(self.source, parser.place.tokens[parser.position - 1 :]), word)
+        block = Block(Place(self.source, parser.tokens[first : parser.position + 400]), word)
         if word == "for":
             block.loops = (parser.name("the name of a loop"),)
             while parser.take(","):
@@ -185,7 +187,9 @@ class _Reader:
         elif word != "else":
             block.condition = parser.whole()
         if word in ("elif", "else"):
-            self._last_branch(parser, start, column).otherwise = block
+            previous = self._last_branch(parser, start, column)
+            previous.otherwise, block.branch = block, previous.branch + 1
+            limits.enforce("The number of branches of an `if`", block.branch, limits.CONDITIONS)
         else:
             self.body.append(block)
         self.open.append((block, column))
@@ -194,10 +198,8 @@ class _Reader:
     def _last_branch(self, parser: Parser, start: Token, column: int) -> Block:
         """The branch that an `else` follows: one that has closed by itself, or the open one."""
         last = self.body[-1] if self.body else None
-        count = 0
         while isinstance(last, Block) and last.otherwise:
-            last, count = last.otherwise, count + 1
-        limits.enforce("The number of branches of an `if`", count, limits.LOOP_DEPTH)
+            last = last.otherwise
         is_open = bool(self.open) and self.open[-1][0].word in ("if", "elif")
         if isinstance(last, Block) and last.word in ("if", "elif"):
             aligned = self.source.column(last.place.tokens[0].start) == column

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import groupby
 
 from xfbench import limits
 from xfbench.errors import ParseError, unknown_name
@@ -42,7 +43,10 @@ class Scheduler:
     def duplicate_loops(self, domains: list[Domain], taken: set[str]) -> list[Domain]:
         """Carry out `{dup=i}` and `{dup=i->ii}`. The result is the domains with the new loops."""
         known = {loop for domain in domains for loop in domain.loops}
-        for draft in (draft for draft in self.drafts if "dup" in draft.options):
+        asking = (draft for draft in self.drafts if "dup" in draft.options)
+        # One line may have become several statements, which share the new loops.
+        for _, line in groupby(asking, lambda draft: id(draft.place)):
+            draft, *others = line
             names = {}
             for entry in draft.options["dup"]:
                 old, _, new = (part.strip() for part in entry.partition("->"))
@@ -52,7 +56,8 @@ class Scheduler:
                     raise draft.place.error(f"The name {new!r} is already in use.", new)
                 names[old] = fresh_name(valid_name(new or old, "a loop"), taken)
             domains = [_with_copies(domain, names) for domain in domains]
-            self._rename(draft, names)
+            for member in (draft, *others):
+                self._rename(member, names)
         return domains
 
     def _rename(self, draft: Draft, names: dict[str, str]) -> None:

@@ -19,6 +19,7 @@ from xfbench.ir.expr import (
     Const,
     Expr,
     RuleCall,
+    Select,
     Unary,
     Var,
     all_of,
@@ -134,10 +135,10 @@ class SetParser(Parser):
 
     def _joined(self, cases: list[list[Expr]], start: Token) -> Expr:
         parts = [part for case in cases for part in case]
-        limits.enforce("The number of conditions", len(parts), limits.EXPRESSION_DEPTH)
+        limits.enforce("The number of alternatives", len(cases), limits.CONDITIONS)
         if len(parts) > 1 and not all(map(is_condition, parts)):
             raise self.error("'and' and 'or' join comparisons, such as `0 <= i < n`.", start)
-        return any_of(map(all_of, cases))
+        return any_of(map(_conjunction, cases))
 
     def condition(self, level: int = 0) -> Expr:
         """A formula."""
@@ -150,7 +151,7 @@ class SetParser(Parser):
         found = [self.expression(SUM)]
         while self.take(","):
             found.append(self.expression(SUM))
-        limits.enforce("The length of a list in a condition", len(found), limits.LOOP_DEPTH)
+        limits.enforce("The length of a list in a condition", len(found), 2 * limits.STATEMENTS)
         return found
 
     def _chain(self) -> Expr:
@@ -161,7 +162,8 @@ class SetParser(Parser):
             after = right
             if self._comma_is_and(op, right):
                 right, after = right[:1], right[1:]
-            limits.enforce("The number of conditions", len(links), limits.EXPRESSION_DEPTH)
+            count = len(links) + len(left) * len(right)
+            limits.enforce("The number of comparisons in a chain", count, 4 * limits.STATEMENTS)
             try:
                 links += [_comparison(a, op, b) for a in left for b in right]
             except _NotAffine as error:
@@ -169,7 +171,7 @@ class SetParser(Parser):
             left = after
         if not links and len(left) > 1 and not all(map(is_condition, left)):
             raise self.expected("a comparison")
-        return all_of(_by_subject(links) if links else left)
+        return _conjunction(_by_subject(links) if links else left)
 
     def _comma_is_and(self, op: str, items: list[Expr]) -> bool:
         """Whether this is `i < n, 0 <= j` and not `0 <= i, j < n`. isl would make it empty."""
@@ -196,6 +198,7 @@ class SetParser(Parser):
         free = [name for name in variables(*conditions) if name not in names]
         if not is_affine_condition(all_of(conditions), {*free, *names}):
             raise self.error("What `exists` says must be affine and read no array.", start)
+        within_reach([part for condition in conditions for part in conjuncts(condition)])
         points = polyhedra.make_set([*dict.fromkeys(names), *free], conditions, ())
         return all_of(polyhedra.from_set(points.project_out(polyhedra.SET, 0, len({*names})), free))
 
@@ -221,6 +224,7 @@ class SetParser(Parser):
         self.expect("[")
         found: list[str] = []
         while not self.take("]"):
+            limits.enforce("The number of loops in a domain", len(found), 2 * limits.STATEMENTS)
             if self.peek().text in found:
                 raise self.error(f"The loop {self.peek().text!r} is named twice.")
             found.append(self.name("the name of a loop"))
@@ -255,7 +259,8 @@ class SetParser(Parser):
             if len(loops) != len(self.loops):
                 raise self.error("The pieces of a domain must have the same loops.", start)
             renamed = {old: Var(new) for old, new in zip(self.loops, loops, strict=True)}
-            cases.append(substitute(all_of([*conditions, *self.such_that()]), renamed))
+            cases.append(substitute(_conjunction([*conditions, *self.such_that()]), renamed))
+            limits.enforce("The number of alternatives", len(cases), limits.CONDITIONS)
         self.expect("}")
         place = Place(self.place.source, self.tokens[first : self.position])
         return Domain(tuple(loops), tuple(conjuncts(within_limits(any_of(cases)))), place)
@@ -263,8 +268,38 @@ class SetParser(Parser):
 
 def _by_subject(links: list[Expr]) -> list[Expr]:
     """`0 <= i, j < n` as the bounds of `i` and then those of `j`."""
-    order = variables(*links)
-    return sorted(links, key=lambda c: min(map(order.index, variables(c)), default=0))
+    order = {name: number for number, name in enumerate(variables(*links))}
+    return sorted(links, key=lambda c: min((order[name] for name in variables(c)), default=0))
+
+
+def _conjunction(parts: Sequence[Expr]) -> Expr:
+    """`all_of`, but shallow: one domain may hold the loops of hundreds of statements."""
+    half = len(parts) // 2
+    return all_of(parts if half < 8 else map(_conjunction, (parts[:half], parts[half:])))
+
+
+def count_cases(condition: Expr, holds: bool = True) -> int:
+    """How many convex pieces isl may need for the condition, or for its negation."""
+    match condition:
+        case Unary("not", operand):
+            return count_cases(operand, not holds)
+        case Binary("and" | "or" as op, left, right):
+            counts = count_cases(left, holds), count_cases(right, holds)
+            return math.prod(counts) if (op == "and") == holds else sum(counts)
+        case Binary(op):
+            splits = sum(isinstance(node, Select) for node in walk(condition))
+            choices = sum(isinstance(node, Call) for node in walk(condition))
+            return ((1 + choices) << splits) * (2 if op == ("!=" if holds else "==") else 1)
+    return 1
+
+
+def within_reach(conditions: Sequence[Expr]) -> None:
+    """Refuse a conjunction that isl would take very long over."""
+    limits.enforce(
+        "The number of conditions that bear on a loop", len(conditions), limits.CONDITIONS
+    )
+    cases = math.prod(map(count_cases, conditions))
+    limits.enforce("The number of cases that a domain falls into", min(cases, 10**15), limits.CASES)
 
 
 class _NotAffine(Exception):
@@ -361,6 +396,7 @@ def parse_formula(text: object, title: str) -> Domain:
             conditions += conjuncts(parser.condition())
         found = Domain((), tuple(conditions), parser.place)
     parser.finish()
+    within_reach(found.conditions)
     for node in (node for condition in found.conditions for node in walk(condition)):
         if isinstance(node, Access):
             raise found.place.error(f"The {title} cannot read an array.", node.name)

@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cache, reduce
+from functools import cache, lru_cache, reduce
 from typing import NamedTuple
 
 import islpy as isl
 
-from xfbench.frontend.sets import variables
+from xfbench import limits
+from xfbench.frontend.sets import count_cases, variables
 from xfbench.frontend.uses import Use
 from xfbench.ir import polyhedra
 from xfbench.ir.affine import (
@@ -61,7 +62,13 @@ class Extents:
     def _region(self, loops: tuple[str, ...], conditions: tuple[Expr, ...]) -> Region:
         names = {*loops, *self.sizes}
         parts = (part for c in conditions for part in operands(self.known(c), "and"))
-        return Region(loops, tuple(c for c in parts if is_affine_condition(c, names)))
+        kept, cases = [], 1
+        for part in parts:
+            # Leaving a condition out only widens the region.
+            if is_affine_condition(part, names) and cases * count_cases(part) <= limits.CASES:
+                kept.append(part)
+                cases *= count_cases(part)
+        return Region(loops, tuple(kept))
 
     def known(self, expr: Expr) -> Expr:
         """`expr` with each scalar that only names an affine value replaced by that value."""
@@ -79,8 +86,8 @@ class Extents:
         """The extent, or None if it depends on data."""
         found: dict[Expr, dict[tuple[Expr, Region], None]] = {}
         from_data = looped = False
-        for use in uses:
-            index, region = self.known(use.access.indices[axis]), self._reach(use, axis)
+        reaches = ((self.known(use.access.indices[axis]), self._reach(use, axis)) for use in uses)
+        for index, region in dict.fromkeys(reaches):
             top = self.largest(index, region)
             from_data |= top is None
             if top is not None:
@@ -242,6 +249,7 @@ def _in_box(index: Expr, region: Region) -> Expr | None:
     return result.expr()
 
 
+@lru_cache(maxsize=4096)
 def _expanded(expr: Expr) -> Expr:
     """`expr` with products multiplied out, so that `(m - 1)*n + n` is `m*n`."""
     total = Linear()

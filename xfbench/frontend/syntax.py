@@ -126,6 +126,7 @@ class Parser:
             op, right = self.advance().text, self.expression(COMPARE + 1)
             links.append(Binary(op, left, right))
             left = right
+            limits.enforce("The length of a chain of comparisons", len(links), limits.CONDITIONS)
         return all_of(links)
 
     def _choice(self, left: Expr) -> Expr:

@@ -1,24 +1,21 @@
 """Mistakes of type that show without knowing the types that are left to be inferred."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from xfbench.frontend.tokens import Place
 from xfbench.ir.expr import BITWISE, Access, Binary, Call, Expr, Reduce, Unary
-from xfbench.ir.statement import Statement
 from xfbench.ir.traverse import children, walk
 from xfbench.ir.types import is_complex, is_float, type_of
 
 _ORDERED = ("<", "<=", ">", ">=", "//", "%", "min", "max", "floor", "ceil")
 
 
-def check_types(statement: Statement, types: Mapping[str, str], place: Place) -> None:
-    """Refuse a statement without rules that is wrong whatever else is inferred.
+def check_types(exprs: Iterable[Expr], types: Mapping[str, str], place: Place) -> None:
+    """Refuse expressions without rules that are wrong whatever else is inferred.
 
     `types` has the weak integer for each name whose type is open.
     """
-    if statement.kind != "assign":
-        return
-    for expr in (statement.target, statement.value, *(c.expr for c in statement.domain)):
+    for expr in exprs:
         for node in walk(expr):
             _check(node, types, place)
 

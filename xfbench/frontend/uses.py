@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
-from xfbench.ir.expr import Access, Binary, Expr, Reduce, Select, Unary, operands
+from xfbench.ir.expr import Access, Binary, Const, Expr, Reduce, Select, Unary, Var, operands
 from xfbench.ir.statement import Statement
-from xfbench.ir.traverse import children
+from xfbench.ir.traverse import accesses, children
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ def uses_of(statement: Statement, tests: int) -> Iterator[Use]:
     conditions = tuple(constraint.expr for constraint in statement.domain)
     cut = len(conditions) - tests
     whole = Use(statement, statement.target, statement.loops, conditions[:cut], conditions[cut:])
-    yield from _in_bounds(whole.domain, replace(whole, loops=(), domain=(), tests=()), whole.loops)
+    yield from _in_bounds(whole.domain, Use(statement, statement.target, (), ()), whole.loops)
     for number, test in enumerate(whole.tests):
         yield from _reads(test, replace(whole, tests=whole.tests[:number]))
     if statement.kind == "assign":
@@ -41,15 +42,22 @@ def uses_of(statement: Statement, tests: int) -> Iterator[Use]:
 
 
 def _in_bounds(domain: Sequence[Expr], outer: Use, loops: tuple[str, ...]) -> Iterator[Use]:
-    inner = replace(outer, loops=(*outer.loops, *loops), domain=(*outer.domain, *domain))
-    for condition in domain:
+    for condition in filter(_reads_memory, domain):
+        inner = replace(outer, loops=(*outer.loops, *loops), domain=(*outer.domain, *domain))
         yield from _reads(condition, inner)
+
+
+@lru_cache(maxsize=4096)
+def _reads_memory(condition: Expr) -> bool:
+    return bool(accesses(condition))
 
 
 def _reads(expr: Expr, at: Use) -> Iterator[Use]:
     def given(condition: Expr) -> Use:
         return replace(at, guards=(*at.guards, *operands(condition, "and")))
 
+    if isinstance(expr, Var | Const):
+        return
     if isinstance(expr, Reduce):
         domain = tuple(constraint.expr for constraint in expr.domain)
         yield from _in_bounds(domain, at, expr.loops)

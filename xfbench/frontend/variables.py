@@ -7,7 +7,7 @@ from dataclasses import replace
 from xfbench.errors import ParseError, unknown_name
 from xfbench.frontend.declarations import Declarations
 from xfbench.frontend.drafts import Draft
-from xfbench.frontend.inputs import with_roles
+from xfbench.frontend.inputs import Flow
 from xfbench.frontend.sets import Domain, variables
 from xfbench.frontend.shapes import Extents
 from xfbench.frontend.tokens import Place
@@ -29,9 +29,7 @@ from xfbench.ir.expr import (
 )
 from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.rules import without_rules
-from xfbench.ir.statement import Statement
 from xfbench.ir.traverse import children, free_variables, rewrite, walk
-from xfbench.ir.tree import positions
 from xfbench.ir.types import is_integer
 
 
@@ -54,8 +52,15 @@ class Inference:
                 self.uses.setdefault(use.access.name, []).append(use)
         self.loops = {n for s in self.statements for n in s.nest}.union(*(d.loops for d in domains))
         self.parameters: dict[str, Place] = {}
+        # Most statements share their constraints, which need looking at only once.
+        seen: set[Expr] = set()
+        self.exprs: list[tuple[Place, list[Expr]]] = []
         for statement in self.statements:
-            for name in variables(*_exprs(statement)):
+            new = [c.expr for c in statement.domain if c.expr not in seen]
+            seen.update(new)
+            new += [statement.target, statement.value] if statement.kind == "assign" else []
+            self.exprs.append((self.places[statement.id], new))
+            for name in variables(*new):
                 if name not in self.loops:
                     self.parameters.setdefault(name, self.places[statement.id])
 
@@ -67,12 +72,12 @@ class Inference:
         types = {
             name: self.declared[name].dtype or "int" for name in (*self.uses, *self.parameters)
         }
-        for statement in self.statements:
-            check_types(statement, types, self.places[statement.id])
+        for place, exprs in self.exprs:
+            check_types(exprs, types, place)
         assumptions = _assumptions(natural, assumed)
         extents = Extents(sizes, assumptions, self._aliases(sizes), self.declared.lenient)
         taken = {*self.loops, *sizes, *self.parameters, *self.uses, *self.kernel.rules}
-        order = positions(self.statements)
+        flow = Flow(self.statements, self.uses, extents)
         arrays, fresh = {}, list[str]()
         for name, uses in self.uses.items():
             declared = self.declared[name]
@@ -84,7 +89,7 @@ class Inference:
                 space=declared.space or ("auto" if declared.temporary else "global"),
                 layout=self.declared.layout(name, len(uses[0].access.indices)),
             )
-            arrays[name] = with_roles(array, uses, order, extents)
+            arrays[name] = flow.with_roles(array)
         assumptions += [compare(Var(name), ">=", 0) for name in fresh]
         return replace(
             self.kernel,
@@ -116,8 +121,8 @@ class Inference:
         integers = {*self.loops, *filter(self._may_be_integer, self.parameters)}
         compared = [
             name
-            for statement in (self.statements if self.parameters.keys() - natural else ())
-            for node in (node for expr in _exprs(statement) for node in walk(expr))
+            for _, exprs in (self.exprs if self.parameters.keys() - natural else ())
+            for node in (node for expr in exprs for node in walk(expr))
             if isinstance(node, Binary) and node.op in COMPARISONS
             if is_affine(node.left - node.right, integers) and free_variables(node) & self.loops
             for name in variables(node)
@@ -191,14 +196,6 @@ class Inference:
                 fresh.append(fresh_name(f"{name}_len{axis if len(given) > 1 else ''}", taken))
             shape.append(length or Var(fresh[-1]))
         return tuple(shape)
-
-
-def _exprs(statement: Statement) -> list[Expr]:
-    return [
-        *(constraint.expr for constraint in statement.domain),
-        statement.target,
-        statement.value,
-    ]
 
 
 def _integers_in(index: Expr) -> list[str]:

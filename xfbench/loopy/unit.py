@@ -123,6 +123,11 @@ class TranslationUnit(Kernel):
         return frozenset([self.name])
 
     @property
+    def callables_table(self) -> Mapping[str, TranslationUnit]:
+        """The kernel, by its name."""
+        return {self.name: self}
+
+    @property
     def target(self) -> PyOpenCLTarget:
         """OpenCL."""
         return PyOpenCLTarget()
