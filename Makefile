@@ -4,7 +4,7 @@ VENV ?= .venv
 JOBS ?= auto
 BIN := $(VENV)/bin
 NPM := $(shell command -v npm)
-PYTEST := $(BIN)/python -m pytest -n $(JOBS) --maxprocesses 8 --dist loadfile
+PYTEST := $(BIN)/python -m pytest -n $(JOBS) --maxprocesses 8 --dist worksteal
 INSTALL_INPUTS := pyproject.toml hatch_build.py labextension/package-lock.json \
 	$(wildcard labextension/src/* labextension/schema/* labextension/style/*)
 
