@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import groupby
 
-from xfbench.ir.affine import integer_value
+from xfbench.ir.affine import linear
 from xfbench.ir.expr import Access
 from xfbench.proof.model import Scope
 from xfbench.proof.relations import Points, Relation, union
@@ -35,10 +37,20 @@ class Flow:
         return len(self.sources) + (not self.unwritten.empty) <= 1
 
 
+@lru_cache(maxsize=8192)
+def _lattice(access: Access) -> tuple[tuple[int, int], ...]:
+    """For each index, a constant from which it differs only by multiples of a step."""
+    forms = map(linear, access.indices)
+    return tuple((form.constant, math.gcd(*form.terms.values())) for form in forms)
+
+
 def surely_apart(first: Access, second: Access) -> bool:
-    """Whether two accesses differ in a constant index."""
-    pairs = zip(map(integer_value, first.indices), map(integer_value, second.indices), strict=True)
-    return any(a is not None and b is not None and a != b for a, b in pairs)
+    """The GCD test, which spares isl most pairs of statements in unrolled code."""
+    for (ours, step), (theirs, other) in zip(_lattice(first), _lattice(second), strict=True):
+        common = math.gcd(step, other)
+        if (ours - theirs) % common if common else ours != theirs:
+            return True
+    return False
 
 
 def _levels(writer: Scope, reader: Scope) -> Iterator[Level]:
