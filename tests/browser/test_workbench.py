@@ -85,6 +85,12 @@ def test_an_illegal_interchange_is_refuted_drawn_undone_and_mended(lab):
     button(wb, "loop i").drag_to(button(wb, "loop t"))
     expect(verdict(wb)).to_have_text("refuted")
     expect(tab(wb, "Dependences").locator(".violated")).to_have_count(1)
+    node = button(wb, "statement insn in the graph")
+    width = node.bounding_box()["width"]
+    click(wb, "Zoom in")
+    assert node.bounding_box()["width"] == pytest.approx(1.25 * width, rel=0.05)
+    node.click()
+    expect(button(wb, "statement insn")).to_have_class(re.compile("xf-selected"))
     expect(tab(wb, "Findings")).to_contain_text("reads u[1,1]")
     click(wb, "Show in the domain")
     red = wb.locator("[data-plot] .trace").last
@@ -198,6 +204,7 @@ def test_keyboard_two_workbenches_reload_and_saved_picture(lab):
     button(wb, "loop i_outer").press("Alt+ArrowUp")
     expect(history(wb)).to_have_text(['split_iname("i", 4)', 'prioritize_loops("i_outer,t")'])
     expect(history(other)).to_have_count(0)
+    expect(wb).not_to_have_class(re.compile("xf-gone"))
 
     picture = lab.page.locator(".xfbench-picture").first
     expect(picture).to_contain_text("refuted since step 2")

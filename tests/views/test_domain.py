@@ -122,3 +122,11 @@ def test_the_figure_needs_no_browser():
 def test_bad_requests(options, message):
     with pytest.raises(xb.ArgumentError, match=message):
         xb.views.domain(matmul(), **options)
+
+
+def test_a_notebook_keeps_a_still_picture_beside_the_figure(monkeypatch):
+    shown = []
+    monkeypatch.setattr("IPython.display.display", lambda bundle, raw: shown.append(bundle))
+    xb.views.domain(matmul(), "i,j,k", {"n": 2, "m": 3, "l": 4})._ipython_display_()
+    assert shown[0]["application/vnd.plotly.v1+json"]["data"][0]["type"] == "scatter3d"
+    assert shown[0]["image/svg+xml"].count("<circle") == 6

@@ -130,6 +130,12 @@ def test_sizes_are_checked(use):
     assert user.wb.sizes == {"n": 7, "m": 200, "l": 3}
 
 
+def test_a_kernel_that_the_sizes_do_not_suit_gets_its_own(use):
+    user = use(stencil(), {"n": 7})
+    user.wb.kernel = xb.assume(matmul(), "n mod 2 = 0")
+    assert user.wb.sizes == {"n": 512, "m": 512, "l": 512}
+
+
 @pytest.mark.parametrize(
     "arguments",
     [{"kernel": 3}, {"sizes": {"nn": 1}}, {"sizes": 4}, {"sizes": {"n": -1}}, {"goal": "x"}],

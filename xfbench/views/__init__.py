@@ -1,6 +1,7 @@
 """Pictures of kernels and results. Each stands alone in a cell; the workbench shows the same."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from xfbench import analysis, codegen, proof, runtime, tuning
@@ -8,7 +9,7 @@ from xfbench.errors import ArgumentError, Error, unknown_name
 from xfbench.ir.kernel import Kernel
 from xfbench.runtime.results import Check, Timing
 from xfbench.transforms.arguments import name_list
-from xfbench.views import boxes, charts, domain_plot, listing, plots, points, tables, witnesses
+from xfbench.views import boxes, charts, domain_plot, listing, points, tables, witnesses
 from xfbench.views.display import fragment
 from xfbench.views.loop_nest import drawing_html
 from xfbench.views.markup import Html, join, note, tag
@@ -69,6 +70,8 @@ def domain(
         arrows: Whether to draw the statement's dependences on itself.
         finding: Draw the iterations of this witness in red, at its sizes.
     """
+    from xfbench.views.figure import figure
+
     known = _kernel(kernel).states[0].sizes
     if strange := [name for name in sizes or () if name not in known]:
         raise ArgumentError(unknown_name("size", strange[0], known))
@@ -82,7 +85,10 @@ def domain(
         arrows=arrows,
         marks=choice.marks,
     )
-    return plots.figure(domain_plot.playable(points.cloud(kernel, choice)))
+    drawn = points.cloud(kernel, choice)
+    flat = replace(drawn.choice, loops=drawn.choice.loops[:2])
+    still = domain_plot.cloud_svg(drawn if flat == drawn.choice else points.cloud(kernel, flat))
+    return figure(domain_plot.playable(drawn), str(still))
 
 
 def dependences(kernel: Kernel) -> Any:

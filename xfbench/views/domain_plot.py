@@ -121,7 +121,9 @@ def _axes(cloud: Cloud) -> dict[str, Any]:
     if len(axes) == 3:
         bare = ({k: v for k, v in axis.items() if k != "automargin"} for axis in axes)
         titled = [axis | {"title": {"text": axis["title"]["text"]}} for axis in bare]
-        return {"scene": dict(zip(("xaxis", "yaxis", "zaxis"), titled, strict=True))}
+        scene = dict(zip(("xaxis", "yaxis", "zaxis"), titled, strict=True))
+        camera = {"eye": {"x": 1.9, "y": 1.2, "z": 0.9}, "center": {"z": -0.2}}
+        return {"scene": {**scene, "aspectmode": "cube", "camera": camera}}
     if len(axes) == 2:
         axes[0]["range"].reverse()
         return {"yaxis": axes[0], "xaxis": axes[1]}

@@ -39,10 +39,3 @@ def plot(traces: list[dict[str, Any]], height: int = 320, **layout: Any) -> Plot
         "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"},
     }
     return {"data": traces, "layout": base | layout}
-
-
-def figure(data: Plot) -> Any:
-    """`data` as a plotly figure."""
-    from plotly import graph_objects
-
-    return graph_objects.Figure({**data, "layout": {**data["layout"], "template": "none"}})

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -159,7 +158,7 @@ def _completed(
         if not isinstance(value, int) or isinstance(value, bool) or abs(value) >= 2**62:
             raise ArgumentError(f"The value of {name} must be a whole number, not {value!r}.")
     tiles = coordinates.tile_loops(statement)
-    target = min(max(8, max(tiles.values(), default=0) * 5 // 2), 64)
+    target = min(max(8, max(tiles.values(), default=0) * 5 // 2), 16 if len(loops) == 3 else 64)
     return Choice(
         statement.id,
         loops or coordinates.default_axes(statement, axes, choice.marks),
@@ -340,4 +339,4 @@ def _constraints(statement: Statement, axes: Mapping[str, Expr]) -> tuple[str, .
 def spacing(drawn: Cloud, pixels: float) -> float:
     """About how far apart neighbouring points are in a plot of this many pixels a side."""
     longest = max((high - low + 1 for low, high in drawn.window.values()), default=1)
-    return pixels / (longest + 1) / (math.sqrt(2) if len(drawn.window) == 3 else 1)
+    return pixels / (longest + 1) / (3 if len(drawn.window) == 3 else 1)

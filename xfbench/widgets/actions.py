@@ -87,6 +87,7 @@ def _kept_choice(kernel: Kernel, old: points.Choice) -> points.Choice:
     try:
         axes = coordinates.axes_of(kernel, coordinates.find_statement(kernel, old.statement))
         loops = tuple(coordinates.axis_named(name, axes) for name in old.loops)
+        coordinates.sizes_near(kernel, 0, old.sizes)
     except Error:
         return plain
     return replace(plain, statement=old.statement, loops=loops, sizes=old.sizes)
@@ -284,8 +285,7 @@ def _time_all(state: State) -> None:
 
 @_action
 def _tune(state: State) -> None:
-    start = state.node
-    runs.tune(state, lambda: None if state.node is start else arrive(state))
+    runs.tune(state, lambda: arrive(state))
     state.view.tab = "Timing"
 
 

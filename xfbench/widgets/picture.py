@@ -1,5 +1,7 @@
 """The picture of a workbench that a saved notebook keeps, for readers who have no kernel."""
 
+from markupsafe import Markup
+
 from xfbench.proof import Verdict
 from xfbench.runtime.results import Check
 from xfbench.views import boxes, tables, witnesses
@@ -7,6 +9,12 @@ from xfbench.views.listing import listing_html
 from xfbench.views.markup import join, note, standing_alone, tag
 from xfbench.widgets.panes import frame, history
 from xfbench.widgets.state import State
+
+_CAPTION = "as it was last saved. Run the cell to go on."
+#: Without a kernel, JupyterLab shows an error where the widget was.
+_HIDE_MISSING_WIDGET = Markup(
+    ".jp-OutputArea-child:has(+ * .xfbench-picture):not(:has(.xfbench-workbench)) {display: none}"
+)
 
 
 def picture(state: State, identity: str) -> dict[str, str]:
@@ -23,7 +31,13 @@ def picture(state: State, identity: str) -> dict[str, str]:
         time = state.time(state.node)
         source = drawing.source if isinstance(drawing, boxes.Drawing) else None
         content = join(
-            tag("h4", f"Workbench: {kernel.name}"),
+            tag("style", _HIDE_MISSING_WIDGET),
+            tag(
+                "p",
+                tag("b", f"Workbench: {kernel.name}"),
+                " ",
+                tag("span", _CAPTION, cls="xf-remark"),
+            ),
             frame.goal(state),
             tables.history_html(kernel.history, cells),
             witnesses.verdict_html(verdict) if isinstance(verdict, Verdict) else None,

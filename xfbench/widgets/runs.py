@@ -59,7 +59,7 @@ def tune(state: State, arrive: Callable[[], None]) -> None:
                 time(state, winner)
                 if state.node is node:
                     state.session.goto(winner.id)
-                arrive()
+                    arrive()
         return result
 
     state.jobs.order(Job("tune", "device", "Tuning", run))

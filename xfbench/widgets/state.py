@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from xfbench import proof, runtime
+from xfbench.errors import ArgumentError
 from xfbench.ir.kernel import Kernel
 from xfbench.runtime.device import Device
 from xfbench.sharing.session import Measurement, Node, Session
@@ -119,7 +120,10 @@ class State:
         """Give a value to each size along the line that has none yet."""
         for node in reversed(self.session.line()):
             if not self.session.sizes.keys() >= set(node.kernel.sizes):
-                self.session.sizes = sizing.completed(node.kernel, self.session.sizes)
+                try:
+                    self.session.sizes = sizing.completed(node.kernel, self.session.sizes)
+                except ArgumentError:  # Those of another kernel do not meet its assumptions.
+                    self.session.sizes |= sizing.completed(node.kernel, {})
 
     def all_sizes(self) -> dict[str, int]:
         """The chosen sizes, but for those that the current kernel has fixed."""

@@ -181,6 +181,7 @@ class Workbench(anywidget.AnyWidget):
             self.send({"kind": name, "view": request.get("view"), "detail": self._cell()})
         elif name == "hello":
             state.shown, self._views = True, self._views + 1
+            self.send({"kind": name})
             self._refresh()
         else:
             with state.lock:

@@ -36,9 +36,9 @@ def domain(state: State) -> Markup:
         tag("div", tag("ul", marks), cls="xf-card xf-bad", data_key="marks")
         if cloud.marks
         else None,
+        tag("div", map(note, cloud.notes), data_key="notes"),
         tag("p", domain_plot.legend(cloud), cls="xf-remark"),
         tag("div", _sliders(state, cloud), cls="xf-sliders", data_key="sliders"),
-        map(note, cloud.notes),
         tag("h4", "Constraints"),
         tag("ul", (tag("li", tag("code", text)) for text in cloud.constraints)),
         _explanation(state, cloud),
@@ -94,7 +94,7 @@ def _sliders(state: State, cloud: Cloud) -> Iterator[Markup]:
         elif cloud.outlines:
             first, last = cloud.window[name]
             ends, value = (low, high - (last - first)), wish.start.get(name, first)
-            yield _slider(f"{name} from", ends, value, value, _change("start", name=name))
+            yield _slider(f"{name} ≥", ends, value, value, _change("start", name=name))
 
 
 def _explanation(state: State, cloud: Cloud) -> Markup | None:

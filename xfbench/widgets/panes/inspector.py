@@ -142,7 +142,7 @@ def _field(field: Field, text: str, options: list[str], first: bool) -> Markup:
     elif names and names.kind != "query" and not names.several:
         values = dict.fromkeys([*[""] * (not field.required), *options, text])
         control = parts.select(((value, _label(names, value)) for value in values), text, **common)
-    elif "\n" in text or len(text) > 60:
+    elif "\n" in text or len(text) > 40:
         # A line break straight after the opening tag is dropped by the browser.
         control = tag("textarea", "\n", text, rows=min(text.count("\n") + 2, 12), **common)
     else:

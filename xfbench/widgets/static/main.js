@@ -85,10 +85,15 @@ function render({ model, el }) {
   const plot = new Plot(root, model);
   const paint = painter(root, model, plot);
   const receive = (message, buffers) => {
-    if (message.kind === "plotly") loadPlotly(buffers[0]).then(() => plot.draw());
+    if (message.kind === "hello") root.classList.remove("xf-gone");
+    else if (message.kind === "plotly") loadPlotly(buffers[0]).then(() => plot.draw());
     else if (message.kind === "picture" || message.view === view) tell(message.kind, message.detail);
   };
-  const disconnect = () => root.classList.add("xf-gone");
+  // The connection has come or gone. A kernel that is there will answer.
+  const disconnect = () => {
+    root.classList.add("xf-gone");
+    send({ action: "hello" });
+  };
 
   connectControls(root, send);
   connectKeyboard(root, send);

@@ -1,6 +1,7 @@
 /** Panning and zooming the dependence graph. */
 
-const LEGIBLE = 0.6;
+const LEAST_TO_FIT = 0.6;
+const LEGIBLE = 0.8;
 const PANS = { ArrowLeft: [1, 0], ArrowRight: [-1, 0], ArrowUp: [0, 1], ArrowDown: [0, -1] };
 const prepared = new WeakSet();
 
@@ -41,8 +42,10 @@ function connect(viewport) {
   const start = new ResizeObserver(() => {
     if (!viewport.clientWidth) return;
     start.disconnect();
+    fit(0);
+    if (scale >= LEAST_TO_FIT) return;
     fit(LEGIBLE);
-    if (scale === LEGIBLE) centre(picture.querySelector(".violated") ?? picture.querySelector(".node"));
+    centre(picture.querySelector(".violated") ?? picture.querySelector(".node"));
   });
   start.observe(viewport);
 
