@@ -11,6 +11,7 @@ from xfbench.ir.expr import Access
 from xfbench.proof.compare import Comparison
 from xfbench.proof.facts import equal_guards
 from xfbench.proof.flow import Flows
+from xfbench.proof.lattices import covering
 from xfbench.proof.model import Scope, Side, claimed
 from xfbench.proof.relations import Points
 from xfbench.proof.sides import final_read
@@ -70,9 +71,10 @@ class _Induction:
 
     def run(self) -> Outcome:
         new, old = self.comparison.reader.new, self.comparison.reader.old
-        for name, array in old.arrays.items():
-            if not array.temporary and (name in old.writers or name in new.writers):
-                ours, theirs = (final_read(side, name, array.shape) for side in (new, old))
+        for array in (array for array in old.arrays.values() if not array.temporary):
+            writers = (*old.writers.get(array.name, ()), *new.writers.get(array.name, ()))
+            for lattice in covering(writer.target for writer in writers):
+                ours, theirs = (final_read(side, array, lattice) for side in (new, old))
                 at = theirs.points.selecting(0, theirs.points.dims)
                 values = Value(ours, ours.target, at), Value(theirs, theirs.target, at)
                 self._collect(self.comparison.equal(*values, Frame(theirs.points), theirs.dtype))

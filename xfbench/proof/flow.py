@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import math
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from itertools import groupby
 
-from xfbench.ir.affine import linear
 from xfbench.ir.expr import Access
+from xfbench.proof.lattices import surely_apart
 from xfbench.proof.model import Scope
 from xfbench.proof.relations import Points, Relation, union
 from xfbench.proof.timing import Level, earlier_at, levels
@@ -37,22 +36,6 @@ class Flow:
         return len(self.sources) + (not self.unwritten.empty) <= 1
 
 
-@lru_cache(maxsize=8192)
-def _lattice(access: Access) -> tuple[tuple[int, int], ...]:
-    """For each index, a constant from which it differs only by multiples of a step."""
-    forms = map(linear, access.indices)
-    return tuple((form.constant, math.gcd(*form.terms.values())) for form in forms)
-
-
-def surely_apart(first: Access, second: Access) -> bool:
-    """The GCD test, which spares isl most pairs of statements in unrolled code."""
-    for (ours, step), (theirs, other) in zip(_lattice(first), _lattice(second), strict=True):
-        common = math.gcd(step, other)
-        if (ours - theirs) % common if common else ours != theirs:
-            return True
-    return False
-
-
 def _levels(writer: Scope, reader: Scope) -> Iterator[Level]:
     """Atomic updates of one cell may run at once. Any order will do for them, so choose one."""
     if writer is reader and writer.statement.atomic and writer.place.ids:
@@ -68,6 +51,8 @@ def _same_cell(reader: Scope, access: Access, writer: Scope, level: Level) -> Re
 
 def last_writes(reader: Scope, access: Access, writers: Sequence[Scope]) -> Flow:
     """For each instance of a read with affine indices, the last write among `writers`."""
+    if flow := _just_before(reader, access, writers):
+        return flow
     candidates = [
         (level, writer)
         for writer in reversed(writers)
@@ -92,11 +77,27 @@ def last_writes(reader: Scope, access: Access, writers: Sequence[Scope]) -> Flow
     return Flow(tuple(sources), left)
 
 
+def _just_before(reader: Scope, access: Access, writers: Sequence[Scope]) -> Flow | None:
+    """The flow, if it all comes from the nearest writer in the reader's own loop body."""
+    here = reader.time.positions
+    count = bisect_left(writers, here, key=lambda writer: writer.time.positions)
+    nearest = writers[count - 1].time.positions if count else ()
+    if not count or nearest[:-1] != here[:-1] or reader.statement.atomic:
+        return None
+    writer, level = writers[count - 1], Level(len(here) - 1, False, nearest[-1])
+    pairs = _same_cell(reader, access, writer, level)
+    left = reader.points - pairs.domain
+    return Flow((Source(writer, pairs.last, level),), left) if left.empty else None
+
+
 def _latest(best: Iterable[Source], new: Source) -> list[Source]:
     """Where two writers compete for a read, the one that runs later wins."""
     kept = []
     pairs = new.pairs
     for old in best:
+        if surely_apart(old.writer.target, new.writer.target):
+            kept.append(old)
+            continue
         wins = _reads_between(new, old)
         if loses := _reads_between(old, new):
             pairs = pairs.outside(loses)
@@ -156,6 +157,7 @@ class Flows:
         key = reader, access, skipping
         if key not in self._flows:
             writers = reader.side.writers_for(reader, access.name)
-            skipped = set(skipping)
-            self._flows[key] = last_writes(reader, access, [w for w in writers if w not in skipped])
+            if skipped := set(skipping):
+                writers = [writer for writer in writers if writer not in skipped]
+            self._flows[key] = last_writes(reader, access, writers)
         return self._flows[key]

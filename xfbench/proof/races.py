@@ -11,7 +11,7 @@ from xfbench.ir.expr import Var, all_of, compare
 from xfbench.ir.traverse import accesses
 from xfbench.proof import relations, remedies
 from xfbench.proof.barriers import Gate, Gates
-from xfbench.proof.flow import surely_apart
+from xfbench.proof.lattices import surely_apart
 from xfbench.proof.model import Scope, Use
 from xfbench.proof.relations import Points, Relation, unequal, variables
 from xfbench.proof.sides import Fence, Lowered

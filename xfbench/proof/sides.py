@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from xfbench import limits
 from xfbench.codegen.program import Barrier, HostLoop, Launch, Loop, Program, statements_of
+from xfbench.ir.affine import simplify
+from xfbench.ir.arrays import Array
 from xfbench.ir.expr import Access, Expr, Var, compare, in_range
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.rules import without_rules
@@ -16,6 +18,7 @@ from xfbench.ir.traverse import rewrite
 from xfbench.ir.tree import positions, shared_depth
 from xfbench.ir.types import with_types
 from xfbench.proof.conditions import canonical, split
+from xfbench.proof.lattices import Lattice
 from xfbench.proof.model import Place, Scope, Side
 from xfbench.proof.relations import Names
 from xfbench.proof.timing import Time
@@ -49,11 +52,12 @@ def _add(side: Side, scope: Scope) -> None:
     side.writers.setdefault(scope.target.name, []).append(scope)
 
 
-def final_read(side: Side, array: str, shape: Sequence[Expr]) -> Scope:
-    """A statement after all others that reads every element of an argument."""
-    dims = tuple(f"#c{number}" for number in range(len(shape)))
-    element = Access(array, tuple(map(Var, dims)))
-    pairs = zip(element.indices, shape, strict=True)
+def final_read(side: Side, array: Array, lattice: Lattice) -> Scope:
+    """A statement after all others that reads the elements of an argument in `lattice`."""
+    axes = [(f"#c{number}", start, step) for number, (start, step) in enumerate(lattice)]
+    dims = tuple(name for name, _, step in axes if step)
+    element = Access(array.name, tuple(simplify(step * Var(n) + start) for n, start, step in axes))
+    pairs = zip(element.indices, array.shape, strict=True)
     inside, _ = split((c for i, n in pairs for c in in_range(i, 0, n)), {*dims, *side.params})
     statement = Statement("", element, element, dims, ())
     return _scope(side, statement, dims, Time((2**62,)), Place(), *inside)
