@@ -26,7 +26,7 @@ from xfbench.tuning.family import Family
 from xfbench.tuning.search import Search
 
 _TABLES = Path(__file__).parent / "tables"
-_TRIALS, _SEEDS = (10, 20, 40), 50
+_TRIALS, _SEEDS = (10, 20, 40), 30
 
 #: A size, and a part of the first built-in family's space that is small enough to time in full.
 _SPACES: dict[str, tuple[int, dict[str, list[Any]]]] = {

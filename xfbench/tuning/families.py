@@ -113,6 +113,8 @@ def _work_items(kind: str, bands: Sequence[Band], device: Device) -> Family:
     elif kind == "reduction":
         first |= {"width": 32, "each": 1}
     changes: list[dict[str, int]] = [{}, {"lanes": 4, "each": 1}, {"each": 8}]
+    if kind == "stencil" and device.kind != "cpu":
+        changes.insert(0, {"lanes": 4, "each": 2})
     return _family(kind, work_items, bands, space, [first | change for change in changes])
 
 
