@@ -26,7 +26,7 @@ from xfbench.transforms.tagging import with_tags
 
 def _rounded(kernel: Kernel, statement: Statement, loops: Sequence[str]) -> Statement:
     """`statement` over all values of `loops`, wherever it ran for one."""
-    box = []
+    box: list[Expr] = []
     for loop in loops:
         start, extent = loop_extent(kernel, [statement], loop)
         if integer_value(extent) is None:

@@ -89,7 +89,7 @@ class _Builder(Schedule):
             self.nest([*loops, *own])
             self.kernel = join_inames(self.kernel, loops, flat)
             lengths[flat], loops = math.prod(lengths[loop] for loop in loops), [flat]
-        pairs = list(zip(loops, shares or [group], strict=True))
+        pairs = list(zip(loops, shares or [list(group)], strict=True))
         turns = [self.split(loop, parts, loop, "turn")[0] for loop, parts in pairs]
         count = math.prod(ceil_div(lengths[loop], tile_length(parts)) for loop, parts in pairs)
         self.tag(dict.fromkeys([*own, *turns] if count <= _UNROLLED_TURNS else own, "unr"))
@@ -165,9 +165,9 @@ def tile_for_gpu(kernel: Kernel, shape: Contraction, tiling: GpuTiling) -> Kerne
         steps.kernel = fetch_ahead(steps.kernel, registers, outer[-1])
     if tiles and tiling.buffers == 3 and steps.count(summed[-1]) > 1:
         steps.kernel = double_buffer(steps.kernel, tiles, outer[-1], ahead=False)
-    parts = [part for loop in shape.free for part in steps.parts[loop]]
+    inner = [part for loop in shape.free for part in steps.parts[loop]]
     ragged = shape.guessed or any(shape.extents[n] % steps.tiles[n] for n in shape.free)
     rounded = ragged if tiling.rounded is None else tiling.rounded
-    if rounded and shape.plain and parts and len(tiles) == len(shape.operands):
-        return round_up_tiles(steps.kernel, parts)
+    if rounded and shape.plain and inner and len(tiles) == len(shape.operands):
+        return round_up_tiles(steps.kernel, inner)
     return steps.kernel

@@ -78,7 +78,8 @@ class Contraction:
         for loop in reversed(self.free):
             if len(self.varying(loop)) < len(self.operands) and self.extents[loop] > 1:
                 classes.setdefault(self.varying(loop), []).append(loop)
-        first, *others = [*classes.items(), (frozenset(), [])]
+        found: list[tuple[frozenset[int], list[str]]] = [*classes.items(), (frozenset(), [])]
+        first, others = found[0], found[1:]
         others.sort(key=lambda item: (not item[1], len(item[0] & first[0]), -self.volume(item[1])))
         return first[1], others[0][1] if others else []
 
