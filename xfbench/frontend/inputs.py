@@ -20,6 +20,8 @@ from xfbench.ir.tree import positions
 
 #: How many pairs of a write and a read isl compares for one array, before it counts as an input.
 _PAIRS = 400
+#: The operators that the condition of an `else` can have.
+_NEGATIONS = ("not", "==", "!=")
 
 Places = dict[str, tuple[int, ...]]
 
@@ -74,6 +76,8 @@ class Flow:
         found: list[Use] = []
         for write in writes:
             found.append(write)
+            if not write.conditions or getattr(write.conditions[-1], "op", "") not in _NEGATIONS:
+                continue
             while then := next((w for w in found[-_PAIRS:] if self._pair(w, found[-1])), None):
                 tests = found[-1].conditions[:-1]
                 found.append(replace(then, statement=write.statement, domain=tests, tests=()))

@@ -6,7 +6,7 @@ import types
 from typing import Any
 
 from xfbench.ir.steps import REGISTRY as _REGISTRY
-from xfbench.loopy import diagnostic, symbolic, version
+from xfbench.loopy import diagnostic, match, symbolic, version
 from xfbench.loopy import steps as _steps
 from xfbench.loopy.auto_test import auto_test_vs_ref
 from xfbench.loopy.code import generate_code, generate_code_v2
@@ -75,6 +75,7 @@ __all__ = [
     "generate_code_v2",
     "make_einsum",
     "make_kernel",
+    "match",
     "set_options",
     "symbolic",
     "version",
@@ -111,6 +112,9 @@ _MISSING = """CTarget CudaTarget ISPCTarget ExecutableCTarget CFamilyTarget CWit
 #: The modules under `loopy.transform`, from which scripts import single steps.
 _TRANSFORM_MODULES = """add_barrier arithmetic buffer data fusion iname instruction padding
     parameter precompute privatize realize_reduction reduction subst"""
+#: What `untag_inames` takes to say which tags it removes.
+_TAG_CLASSES = """AxisTag ConcurrentTag GroupInameTag HardwareConcurrentTag IlpBaseTag LocalInameTag
+    InameImplementationTag UnrollTag VectorizeTag"""
 
 _ADDED: dict[str, Any] = {
     **{name: _steps.wrapped(name) for name, entry in _REGISTRY.items() if not entry.creates},
@@ -129,13 +133,15 @@ def __getattr__(name: str) -> Any:
     raise diagnostic.no_attribute("loopy", name)
 
 
-def _alias(path: str) -> types.ModuleType:
-    """A module in which every name means what it means in this one."""
+def _alias(path: str, *submodules: str, **extra: Any) -> types.ModuleType:
+    """A module of loopy's, in which every name means what it means in this one."""
     module = types.ModuleType(f"{__name__}.{path}")
     vars(module).update({name: globals()[name] for name in __all__}, __getattr__=__getattr__)
+    vars(module).update({name: _alias(f"{path}.{name}", **extra) for name in submodules}, **extra)
     module.__path__ = []
     return sys.modules.setdefault(module.__name__, module)
 
 
-transform = _alias("transform")
-vars(transform).update({name: _alias(f"transform.{name}") for name in _TRANSFORM_MODULES.split()})
+transform = _alias("transform", *_TRANSFORM_MODULES.split())
+target = _alias("target", "opencl", "pyopencl")
+kernel = _alias("kernel", "data", **{name: type(name, (), {}) for name in _TAG_CLASSES.split()})

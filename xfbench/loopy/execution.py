@@ -15,6 +15,7 @@ from xfbench.ir.types import dtype_name, variable_types
 from xfbench.loopy.buffers import Operand
 from xfbench.loopy.options import Options
 from xfbench.runtime.arguments import convert_arguments, sort_arguments, with_dtypes
+from xfbench.runtime.layout import logical_shape
 
 _CONTROLS = ("allocator", "wait_for", "out_host", "entrypoint", "unsafe")
 _KEPT_LAUNCHERS = 16
@@ -80,12 +81,13 @@ class Executor:
         resident = {n: v for n, v in data.items() if isinstance(v, device_arrays.Array)}
         kernel, values = self._typed(data, resident)
         sizes = self._sizes(kernel, values, known)
+        scalars = {name: values[name] for name in kernel.scalars}
+        _check_indices(kernel, values, sizes, scalars)
         operands = {
             name: Operand(queue, array, values.get(name), sizes, controls.get("allocator"))
             for name, array in kernel.arrays.items()
             if not array.temporary
         }
-        scalars = {name: values[name] for name in kernel.scalars}
         event = self._launch(queue, kernel, operands, sizes, scalars, controls.get("wait_for"))
         to_host = controls.get("out_host")
         if to_host is None:
@@ -171,6 +173,20 @@ class Executor:
         if self.events:
             return self.events[-1]
         return runtime.load_opencl().enqueue_marker(queue, wait_for=waits)
+
+
+def _check_indices(
+    kernel: Kernel, values: Mapping[str, Any], sizes: dict[str, int], scalars: dict[str, Any]
+) -> None:
+    """An index from data that is out of range could end this process. Host data can be checked."""
+    arrays = {name: value for name, value in values.items() if name in kernel.arrays}
+    plain = all(
+        isinstance(value, np.ndarray)
+        and value.shape == logical_shape(kernel.arrays[name].shape, sizes)
+        for name, value in arrays.items()
+    )
+    if plain and all(name in arrays for name, array in kernel.arrays.items() if array.is_input):
+        runtime.require_valid_indices(runtime.Call(kernel, sizes, scalars, arrays))
 
 
 def _named_elsewhere(kernel: Kernel, name: str) -> bool:

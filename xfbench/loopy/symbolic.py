@@ -1,8 +1,8 @@
 """What scripts ask of expressions."""
 
 from xfbench.errors import ArgumentError
-from xfbench.ir.expr import Access, Expr, RuleCall
-from xfbench.ir.traverse import free_variables, walk
+from xfbench.ir.expr import Access, Expr, Reduce, RuleCall, Var
+from xfbench.ir.traverse import children
 from xfbench.loopy.diagnostic import no_attribute
 
 __all__ = ["get_dependencies"]
@@ -10,9 +10,11 @@ __all__ = ["get_dependencies"]
 
 def get_dependencies(expr: object) -> frozenset[str]:
     """The names of the variables, arrays and rules in `expr`, without its reductions' loops."""
+    if isinstance(expr, Reduce):
+        return get_dependencies(expr.body).difference(expr.loops)
     if isinstance(expr, Expr):
-        named = (node.name for node in walk(expr) if isinstance(node, Access | RuleCall))
-        return frozenset(free_variables(expr).union(named) - {""})
+        own = [expr.name] if isinstance(expr, Var | Access | RuleCall) and expr.name else []
+        return get_dependencies(children(expr)).union(own)
     if isinstance(expr, tuple | list):
         return frozenset().union(*map(get_dependencies, expr))
     if isinstance(expr, int | float | complex):
