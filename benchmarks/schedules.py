@@ -38,7 +38,7 @@ def _row(kind: Any, elements: int, n: int) -> Row:
                 for make in (tiled, spread)
             )
             work = f"{kind.upper()}, {name}, {size} = {value:,}"
-            note = f"{ours.gflops:,.0f} GFLOP/s, {ours.gbytes:,.1f} GB/s"
+            note = f"{ours.gflops:,.1f} GFLOP/s"
             yield Result(
                 work, ours.median, "one work item for each result", plain.median, note=note
             )

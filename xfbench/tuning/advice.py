@@ -206,7 +206,8 @@ class _Advisor:
                 for loop in (
                     n for n in contiguous if is_local(tags.get(n)) and access.loop in tags
                 ):
-                    swap = partial(tag_inames, kernel, {loop: "l.0", access.loop: tags[loop]}, True)
+                    swapped = {loop: "l.0", str(access.loop): tags[loop]}
+                    swap = partial(tag_inames, kernel, swapped, True)
                     message = f"{problem} Along {loop} it is contiguous."
                     yield _Idea("coalesce", f"Put {loop} on l.0", message, (swap,), helps)
                 if contiguous and not site.writes:
