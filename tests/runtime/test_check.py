@@ -53,7 +53,7 @@ def test_sizes_meet_the_assumptions_and_the_request():
 @pytest.mark.parametrize(
     ("value", "m"),
     [
-        ("sum(k, a[i,k]*a[i,k])", 100_000),
+        ("sum(k, a[i,k]*a[i,k])", 2_000_000),
         ("sum(k, exp(a[i,k]))", 300),
         ("product(k, a[i,k])", 40),
         ("max(k, a[i,k])", 5000),
@@ -109,7 +109,12 @@ def test_rounding_gives_no_false_alarm(text):
 
 
 def test_a_wrong_choice_among_rounded_values_fails():
-    text = "for i\n <> top = max(k, sqrt(abs(a[i,k])))\n o[i] = sum(p, p*(sqrt(abs(a[i,p])) == top))\nend"
+    text = """
+    for i
+        <> top = max(k, sqrt(abs(a[i,k])))
+        o[i] = sum(p, p*(sqrt(abs(a[i,p])) == top))
+    end
+    """
     kernel = xb.make_kernel("{[i,k,p]: 0<=i<n and 0<=k,p<m}", text, dtypes=SINGLE)
     assert xb.check(kernel, sizes={"n": 30, "m": 9}).ok
     assert not check_code(kernel, with_bound_moved(kernel, "p", -1), sizes={"n": 30, "m": 9}).ok
@@ -173,6 +178,18 @@ def test_sizes_too_large_for_the_interpreter():
     result = xb.check(kernel, sizes={"n": 5_000_000}, reference=lambda u: np.cumsum(u))
     assert result.ok and result.sizes == ({"n": 5_000_000},)
     assert not xb.check(kernel, sizes={"n": 5_000_000}, reference=lambda u: u, bisect=False).ok
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("o[i] = a[i+1]", "out of range"),
+        ("for i\nif i>2\n<> t = a[i]\nend\no[i] = t\nend", "uninit"),
+    ],
+)
+def test_an_original_with_no_meaning_does_not_match(text, words):
+    result = xb.check(xb.make_kernel("{[i]: 0<=i<n}", text, shapes={"a": "n"}))
+    assert not result.ok and result.first_bad_step == 0 and words in str(result)
 
 
 def test_the_history_is_bisected_on_the_device():

@@ -77,7 +77,7 @@ def test_a_worker_killed_in_a_run(monkeypatch):
 
     with monkeypatch.context() as patch:
         patch.setattr(running, "carry_out", killed_soon)
-        with pytest.raises(workers.Crashed, match="The run on .* crashed"):
+        with pytest.raises(workers.Crashed, match=r"The run on .* crashed"):
             xb.run(ENDLESS, {"count": [2**31 - 1]})
     assert works()
 

@@ -1,6 +1,6 @@
 """The step at which a history goes wrong on the device, and what the proof says to that."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 
 from xfbench.proof import Verdict
@@ -35,9 +35,7 @@ def first_bad_step(last: int, passes: Callable[[int], bool | None], hint: int | 
     return bad
 
 
-def disagreement(
-    verdict: Verdict, trials: Sequence[Trial], tried: Sequence[Mapping[str, int]], own: bool
-) -> str:
+def disagreement(verdict: Verdict, trials: Sequence[Trial], own: bool) -> str:
     """What it means that the device and the proof differ. `own` if the interpreter judged."""
     failures = [trial for trial in trials if not trial.ok]
     if failures and verdict.status == "proved":
@@ -56,7 +54,7 @@ def disagreement(
     finding = verdict.findings[0] if verdict.findings else None
     if finding is None:
         return f"{head}."
-    if finding.sizes and not any(dict(finding.sizes).items() <= dict(s).items() for s in tried):
+    if finding.sizes and not any(finding.sizes.items() <= t.sizes.items() for t in trials):
         meaning = f"the fault shows with {sizes_text(finding.sizes)}, which was not tried"
     elif finding.kind in ("race", "missing barrier", "divergent barrier"):
         meaning = (

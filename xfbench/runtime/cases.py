@@ -52,6 +52,10 @@ class Case:
         total = max(1, sum(int(e.written.sum()) for e in outputs))
         return sum(int((~np.isfinite(e.values)).sum()) for e in outputs) / total
 
+    def is_exact(self) -> bool:
+        """Whether some output must come out bit for bit."""
+        return any(not np.any(e.tolerance) for e in self.expected.values())
+
     def bluntness(self) -> float:
         """The largest `Expectation.bluntness` of its outputs."""
         return max((e.bluntness() for e in self.expected.values()), default=0.0)
@@ -144,8 +148,7 @@ def _sampled(kernel: Kernel, families: Sequence[str]) -> tuple[str, bool]:
             if sizes is not None:
                 recipes = [Recipe(family) for family in families]
                 case, recipe = _best_case(kernel, sizes, recipes, {}, OWN_BUDGET, True)
-                exact = any(not np.any(e.tolerance) for e in case.expected.values())
-                _samples[key] = recipe.family, exact
+                _samples[key] = recipe.family, case.is_exact()
     return _samples[key]
 
 
@@ -193,6 +196,10 @@ def cases_at(
             recipes = [Recipe(family, seed) for family in dict.fromkeys((best, *families))]
             try:
                 case, _ = _best_case(kernel, sizes, recipes, given, budget, False)
+                if families == WHOLE and exact and not case.is_exact():
+                    # Sums and products of 1 and -1 stay exact the longest.
+                    signs = _case(kernel, sizes, Recipe("signs", seed), given, budget)
+                    case = signs if signs.is_exact() else case
             except OutOfRange as error:
                 failure = error
                 continue

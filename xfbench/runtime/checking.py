@@ -91,44 +91,50 @@ class _Checker:
         return [finding.sizes for finding in self.verdict.findings]
 
     def result(self, sanitize: bool, bisect: bool) -> Check:
-        suite, kernel = self.suite, self.suite.kernel
+        suite = self.suite
         suite.require_cases()
         runs = self._on_device(sorted(suite.cases, key=lambda case: case.terms))
-        failing = [case for case, trial in runs if not trial.ok]
-        done = [trial for _, trial in runs]
-        done = [*suite.faults, *(trials.corroborated(trial, done) for trial in done)]
+        cases, done = [case for case, _ in runs], [trial for _, trial in runs]
+        self._account_for_unsure(cases)
         sanitized = sanitize and trials.has_oclgrind()
-        if sanitized:
-            simulated = self._on_oclgrind([case for case, _ in runs])
-            done += [trial for _, trial in simulated]
-        elif sanitize:
-            suite.notes.append(
-                "Oclgrind is not installed (`apt install oclgrind`), so it did not run."
-            )
-        step = None
-        if suite.faults:
-            step = 0
-        elif bisect and failing:
-            step = self._first_bad_step(failing, simulate=False)
-        elif bisect and sanitized and (failing := [c for c, t in simulated if not t.ok]):
-            step = self._first_bad_step(failing[:1], simulate=True)
-        if unsure := max((e.unstable for c, _ in runs for e in c.expected.values()), default=0):
-            suite.notes.append(
-                f"Up to {unsure} elements a run depend so much on rounding, or on undefined "
-                "values, that they were not compared."
-            )
+        if sanitize and not sanitized:
+            suite.notes.append("Oclgrind did not run, as it is missing: `apt install oclgrind`.")
+        simulated = self._on_oclgrind(cases) if sanitized else []
+        done = [*suite.faults, *(trials.corroborated(trial, done) for trial in done)]
+        done += [trial for _, trial in simulated]
+        step = 0 if suite.faults else None
+        for batch in (runs, simulated):
+            if bisect and step is None and (failing := [c for c, trial in batch if not trial.ok]):
+                step = self._first_bad_step(failing, simulate=batch is simulated)
         own = suite.reference is None
         return Check(
             self.device,
             tuple(done),
             step,
-            "" if step is None else _step_text(kernel, step),
+            "" if step is None else _step_text(suite.kernel, step),
             self.verdict,
-            blame.disagreement(self.verdict, done, [trial.sizes for trial in done], own),
+            blame.disagreement(self.verdict, done, own),
             tuple(dict.fromkeys(suite.notes)),
             "interpreter" if own else "user",
             sanitized,
             self.log,
+        )
+
+    def _account_for_unsure(self, cases: list[Case]) -> None:
+        """Elements that were not compared get a note, or fail if the original is at fault."""
+        unsure = [(n, c) for c in cases if (n := sum(e.unstable for e in c.expected.values()))]
+        if not unsure:
+            return
+        undefined = [f for f in self.verdict.findings if f.kind == "uninitialised"]
+        if undefined and self.verdict.first_bad_step == 0:
+            case = unsure[0][1]
+            self.suite.faults.append(Trial(case.sizes, case.data, error=undefined[0].message))
+            return
+        count, case = max(unsure, key=lambda pair: pair[0])
+        total = sum(e.values.size for e in case.expected.values())
+        self.suite.notes.append(
+            f"Elements that hang on rounding or on undefined values were not compared: at most "
+            f"{count} of {total} in one run."
         )
 
     def _code(self, state: Kernel, case: Case) -> Code:
@@ -173,8 +179,11 @@ class _Checker:
         return trials.on_hardware(code, case, fixed, self.device, self.timeout)
 
     def _on_oclgrind(self, cases: list[Case]) -> list[tuple[Case, Trial]]:
+        if not cases:
+            return []
         runs = []
-        for case in trials.for_oclgrind(cases, self.witnesses):
+        code = self._code(self.suite.kernel, cases[0])
+        for case in trials.for_oclgrind(code, cases, self.witnesses):
             runs.append((case, self._trial(self._code(self.suite.kernel, case), case, True)))
             if not runs[-1][1].ok:
                 break

@@ -84,6 +84,10 @@ def wishes(kernel: Kernel) -> Iterator[dict[str, int]]:
             yield {**small, name: ragged[name]}
     yield {name: 2 * tile[name] if tile[name] > 1 else 8 for name in kernel.sizes}
     yield ragged
+    # The assumptions may rule out all of those.
+    least = nearest_allowed(kernel, dict.fromkeys(kernel.sizes, 0), {}) or {}
+    if any(value >= ragged[name] for name, value in least.items()):
+        yield {name: least[name] + small[name] for name in kernel.sizes}
 
 
 def _ragged(tile: int, small: int) -> int:

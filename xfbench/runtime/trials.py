@@ -1,5 +1,6 @@
 """Running one case on a device or under Oclgrind, and judging what came back."""
 
+import math
 import os
 import re
 import shutil
@@ -13,11 +14,13 @@ import numpy as np
 from xfbench import workers
 from xfbench.codegen.emitted import Code
 from xfbench.errors import DeviceError
+from xfbench.ir.evaluate import evaluate
 from xfbench.runtime import contexts
 from xfbench.runtime.cases import Case
 from xfbench.runtime.device import Device
 from xfbench.runtime.expectation import Expectation
 from xfbench.runtime.jobs import Job, Result, run_job
+from xfbench.runtime.launcher import launches
 from xfbench.runtime.layout import logical_shape
 from xfbench.runtime.memory import poison, storage_type
 from xfbench.runtime.remote import carry_out
@@ -28,7 +31,7 @@ _OCLGRIND_OPTIONS = (
     *("--local-mem-size", str(2**24), "--constant-mem-size", str(2**24)),
     *("--max-wgsize", "8192", "--global-mem-size", str(2**30)),
 )
-#: Oclgrind gets through some hundred thousand terms a second.
+#: Terms and work items together, which take Oclgrind a few seconds.
 _OCLGRIND_TERMS, _OCLGRIND_CASES = 60_000, 6
 _MOST_REPORTS = 5
 
@@ -86,16 +89,28 @@ def has_oclgrind() -> bool:
     return shutil.which("oclgrind") is not None
 
 
-def for_oclgrind(cases: Sequence[Case], wanted: Sequence[Mapping[str, int]]) -> list[Case]:
+def for_oclgrind(
+    code: Code, cases: Sequence[Case], wanted: Sequence[Mapping[str, int]]
+) -> list[Case]:
     """The cases at the sizes `wanted`, and the largest others that the simulator has time for."""
+
+    def cost(case: Case) -> float:
+        grids = (
+            [max(0, evaluate(extent, values)) for extent in function.grid.values()]
+            for function, values in launches(code.body, case.sizes)
+        )
+        return case.terms + sum(map(math.prod, grids))
+
     by_sizes = {tuple(case.sizes.items()): case for case in cases}.values()
-    chosen = [case for case in by_sizes if case.sizes in wanted]
-    left: float = _OCLGRIND_TERMS
-    for case in sorted(by_sizes, key=lambda case: -case.terms):
-        if case.terms <= left / 2 and case.sizes not in wanted and len(chosen) < _OCLGRIND_CASES:
+    ranked = sorted(((cost(case), case) for case in by_sizes), key=lambda pair: -pair[0])
+    chosen = [case for _, case in ranked if case.sizes in wanted]
+    # However little the kernel does, a fixed grid may be large.
+    left = max(_OCLGRIND_TERMS, 2.2 * min((c for c, case in ranked if case.terms), default=0))
+    for amount, case in ranked:
+        if amount <= left / 2 and case.sizes not in wanted and len(chosen) < _OCLGRIND_CASES:
             chosen.append(case)
-            left -= case.terms
-    return sorted(chosen, key=lambda c: c.terms) or sorted(by_sizes, key=lambda c: c.terms)[:1]
+            left -= amount
+    return sorted(chosen, key=lambda case: case.terms)
 
 
 def on_oclgrind(code: Code, case: Case, fixed: Mapping[str, Any], timeout: float) -> Trial:

@@ -129,11 +129,14 @@ class Reduction:
         return self._finish(lanes, total, size, count, whole, carried)
 
     def _finish(
-        self, lanes: Lanes, total: Any, size: Any, count: int, whole: Any, carried: Any
+        self, lanes: Lanes, total: Any, size: Any, count: float, whole: Any, carried: Any
     ) -> Value:
         total = total.astype(self.dtype)
         if not (lanes.run.track and self.precision):
             return total, None
+        if lanes.run.jitter:
+            # The errors of the additions are as likely to cancel as to add up.
+            count = min(count, 2 * math.sqrt(count))
         return lanes.run.result(total, sum_error(size, count, whole, carried, self.precision))
 
     def _contraction(self, lanes: Lanes) -> Value | None:

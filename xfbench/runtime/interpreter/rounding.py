@@ -58,14 +58,7 @@ def discrete_error(op: str, operands: Sequence[Value]) -> Any:
     if op in COMPARISONS and carried is not None and last.dtype.kind in "fc":
         close = (abs(operands[0][0] - last) <= SAFETY * carried) & (carried > 0)
         return _unknown(close | np.isnan(carried))
-    undefined: Any = False
-    if op in ("//", "%"):
-        undefined = last == 0
-    elif op == "**":
-        undefined = last < 0
-    elif op in ("<<", ">>"):
-        undefined = (last < 0) | (last >= 8 * last.dtype.itemsize)
-    return added(None if carried is None else carried * 0, _unknown(undefined))
+    return None if carried is None else carried * 0
 
 
 def float_error(op: str, operands: Sequence[Value], result: Any, p: Precision) -> Any:
