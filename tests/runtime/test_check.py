@@ -6,6 +6,7 @@ import pytest
 import xfbench as xb
 from xfbench import codegen
 from xfbench.codegen.emitted import For, Function, If
+from xfbench.ir.expr import ARITHMETIC, BITWISE, COMPARISONS, FUNCTIONS, LOGICAL
 from xfbench.runtime import blame, check_code
 
 pytestmark = [pytest.mark.device, pytest.mark.filterwarnings("ignore::xfbench.Notice")]
@@ -98,6 +99,17 @@ NO_FALSE_ALARM = [
     "for i\n <> x = 0.3*abs(a[i,0])\n for k\n  x = 3.9*x*(1 - x)\n end\n o[i] = x\nend",
     "for i\n <> x = a[i,0]*0\n for k\n  x = 0.9*x + a[i,k]\n  o[i,k] = x\n end\nend",
 ]
+
+
+@pytest.mark.both_drivers
+@pytest.mark.parametrize("dtype", ["int8", "uint32", "int64", "float32", "float64"])
+def test_the_interpreter_and_the_device_agree_on_every_operation(dtype):
+    operators = [*ARITHMETIC, *COMPARISONS, *LOGICAL, *BITWISE * ("int" in dtype)]
+    values = [f"a[i] {op} b[i]" for op in operators]
+    values += [f"{name}({', '.join(['a[i]', 'b[i]', '2'][:n])})" for name, n in FUNCTIONS.items()]
+    lines = [f"o{number}[i] = {value}" for number, value in enumerate(values)]
+    result = xb.check(xb.make_kernel("{[i]: 0<=i<200}", lines, dtypes={"a,b": dtype}))
+    assert result.ok, str(result)
 
 
 @pytest.mark.both_drivers

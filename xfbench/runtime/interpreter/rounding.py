@@ -115,9 +115,10 @@ def _spread(op: str, operands: Sequence[Value], result: Any) -> Any:
 
 
 def _own_error(op: str, operands: Sequence[Value], result: Any, p: Precision) -> Any:
-    if op in _EXACT:
-        return None
     first, last = operands[0][0], operands[-1][0]
+    if op in _EXACT:
+        # The sign of a NaN differs between devices.
+        return _unknown(np.isnan(last)) if op == "copysign" else None
     size = abs(result)
     if op == "/":
         return 5 * p.unit * size + p.tiny
