@@ -91,6 +91,11 @@ def test_an_accumulator_is_initialised_in_the_launch_that_uses_it():
     assert not set(first.temporaries) & set(second.temporaries)
 
 
+def test_of_two_vector_loops_the_outer_one_is_unrolled():
+    k = xb.make_kernel("{[i,j]: 0<=i<4 and 0<=j<8}", "o[i,j] = a[i,j]")
+    assert [f.mode for f in nodes(xb.tag_inames(k, "i:vec,j:vec"), For)] == ["unrolled", "vector"]
+
+
 def test_a_stride_becomes_the_step():
     k = xb.make_kernel("{[i]: 2<=i<n and i mod 3 = 1}", "o[i] = 1")
     assert "i = 4; " in xb.generate_opencl(k)

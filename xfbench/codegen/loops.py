@@ -164,9 +164,9 @@ class LoopGenerator:
         if found is None:
             return []
         place, tag = replace(place, scope=scope), self.kernel.tags.get(loop.name)
-        if tag == "vec":
+        if tag == "vec" and isinstance(loop.body[0], Statement):
             return self._vector(loop, under[0], found, place)
-        if tag in UNROLLED:
+        if tag in (*UNROLLED, "vec"):
             return self._unrolled(loop, under, found, place)
         if not hidden and all(contains(all_of(own.conditions), "%", "//", "==") for own in under):
             stride = common_stride(sets, scope)
@@ -239,7 +239,6 @@ class LoopGenerator:
         dtype = self.types[own.statement.target.name]
         possible = (
             width in VECTOR_WIDTHS
-            and isinstance(loop.body[0], Statement)
             and not (own.statement.atomic or is_complex(dtype) or dtype == "bool")
             and loop.name in free_variables(own.statement.target)
         )

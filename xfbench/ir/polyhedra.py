@@ -261,7 +261,7 @@ def from_set(points: isl.Set, dims: Sequence[str] | None = None) -> list[Expr]:
     names = _names(points.get_space(), SET) if dims is None else dims
     cases = [
         list(dict.fromkeys(as_comparison(*c) for c in linear_constraints(piece, names)))
-        for piece in points.compute_divs().coalesce().get_basic_sets()
+        for piece in points.compute_divs().coalesce().compute_divs().get_basic_sets()
     ]
     cases = [[condition for condition in case if condition != TRUE] for case in cases]
     if not cases:
