@@ -123,3 +123,13 @@ def test_the_flagship(rules):
 @pytest.mark.parametrize("target", ["cpu", "gpu"])
 def test_a_tiled_contraction(target):
     proved(xb.tile_contraction(kernel(SQUARE, FORMS[0], "float32"), target=target))
+
+
+def test_a_reduction_in_a_branch_of_a_wider_type():
+    text = "o[i] = max(k, a[i,k]) if i < 2 else b[i]"
+    proved(kernel("{[i,k]: 0<=i,k<n}", text, "float32", dtypes={"b": "float64"}))
+
+
+def test_a_condition_on_an_empty_reduction():
+    k = kernel("{[i,k]: 0<=i<4 and 0<=k<n}", "o[i] = 2 if any(k, a[i,k] > 0) else 3")
+    proved(xb.fix_parameters(k, n=0))

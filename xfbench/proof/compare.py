@@ -80,6 +80,10 @@ class Comparison:
         elif isinstance(old.expr, Access) and old.scope.is_direct(old.expr):
             yield from accumulations.equal_accumulation(self, new, old, frame)
         elif (cases := self.reader.unfold(new, frame)) is not None:
+            # A condition may be known on one side alone, as that of an empty `any` is.
+            choices = isinstance(new.expr, Select) and isinstance(old.expr, Select)
+            if choices and not self.attempt(self._same_operation(new, old, frame, want)):
+                return
             for case, value in cases:
                 yield from self.equal(value, old, case, want)
         elif isinstance(new.expr, Written) or isinstance(old.expr, Written):

@@ -161,7 +161,10 @@ class Diagnosis:
             if loop in free_variables(target)
             else remedies.for_sharing(writer.scope, target.name, loop)
         )
-        was = self._original(writer, read.was.scope.side)
+        original = read.was.scope.side
+        if any(s.kind.endswith("barrier") and s.nest for s in original.kernel.statements):
+            remedy = "The original is sequential, so a barrier does not end its loop: write two."
+        was = self._original(writer, original)
         if not remedy and was and _runs_before(read.was, was):
             remedy = remedies.for_order(read.now, writer, (read.was, was))
         return self._report("dependence", what, read, both, writer, remedy)

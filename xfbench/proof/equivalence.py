@@ -41,6 +41,10 @@ def compare_outputs(new: Side, old: Side, flows: Flows, only_live: bool = False)
     while True:
         outcome = _Induction(Comparison(new, old, flows, loose), only_live).run()
         more = {name for found in outcome.mismatches for name in _updates_near(found, old)}
+        # An update that now reads its cell through a copy can only be matched in order.
+        more -= {
+            s.statement.origin.statement for s in new.scopes if s.statement.origin and not s.update
+        }
         if more <= loose:
             return outcome
         loose |= more

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numbers
+import signal
 import threading
 from collections import OrderedDict
 from dataclasses import replace
@@ -95,9 +96,13 @@ def _state(kernel: Kernel, timeout: float | None) -> Verdict | None:
         verdict = workers.call(judge, alone, pool="proof", timeout=timeout)
     except workers.TimedOut:
         return None
-    except (workers.Cancelled, workers.Crashed):
-        raise
     except WorkerError as error:
+        # A bug of ours or of isl leaves the question open. Being stopped from outside is an error.
+        is_bug = any(
+            str(signal.strsignal(n)) in str(error) for n in (signal.SIGSEGV, signal.SIGABRT)
+        )
+        if isinstance(error, workers.Cancelled | workers.Crashed) and not is_bug:
+            raise
         return Verdict("unknown", reason=f"The prover failed; please report this. {error}")
     with _lock:
         _verdicts[key] = verdict

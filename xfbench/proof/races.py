@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from itertools import combinations_with_replacement, product
 
@@ -77,10 +77,8 @@ class Conflict:
         )
         remedy = remedies.for_race(*pair, array, self.later.writes and self.earlier.writes, loop)
         kind = "race" if blame == "script" else "missing barrier"
-        details = {"array": array, "element": element, "loop": loop}
-        return finding(
-            kind, pair[0].sizes, what, [first, second], blame=blame, remedy=remedy, **details
-        )  # type: ignore[arg-type]
+        found = finding(kind, pair[0].sizes, what, [first, second], blame=blame, remedy=remedy)
+        return replace(found, array=array, element=element, loop=loop)
 
 
 @dataclass(frozen=True)

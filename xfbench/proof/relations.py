@@ -88,15 +88,28 @@ class Points:
         """The first point of a set without parameters. An open dimension gets any value."""
         if self.empty:
             return None
-        # One dimension at a time, since isl's lexmin fails on some sets with divisions.
         points, found = self.set, []
         for number in range(self.dims):
-            value = points.dim_min_val(number)
-            if not value.is_int():
-                value = points.sample_point().get_coordinate_val(SET, number)
-            points = points.fix_val(SET, number, value)
-            found.append(value.to_python())
+            found.append(_least(points, number))
+            points = points.fix_val(SET, number, _val(found[-1]))
         return tuple(found)
+
+
+def _least(points: isl.Set, number: int) -> int:
+    """By bisection, since isl's lexmin and dim_min_val go wrong on some sets with divisions."""
+
+    def sample(at_most: int | None = None) -> int | None:
+        part = points if at_most is None else points.upper_bound_val(SET, number, _val(at_most))
+        point = part.sample_point()
+        return None if point.is_void() else int(point.get_coordinate_val(SET, number).to_python())
+
+    value = sample()
+    assert value is not None
+    step = int(sample(value - 2**80) is None)
+    while step:
+        lower = sample(value - step)
+        value, step = (value, step // 2) if lower is None else (lower, 2 * step)
+    return value
 
 
 class Relation:
@@ -245,7 +258,7 @@ def unequal(dims: int) -> Relation:
 def differing(first: Relation, second: Relation, where: Points) -> Points | None:
     """The points of `where` at which two functions have different values, if there are any."""
     apart = first.on(where).beside(second.on(where)).into(unequal(first.outputs).flat)
-    return None if apart.empty else apart.domain
+    return None if apart.empty else Points(apart.map.domain())
 
 
 @remembered

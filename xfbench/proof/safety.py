@@ -89,5 +89,7 @@ def _uninitialised(use: Use, unwritten: Points) -> Finding:
         what = f"{what[:-4]} in the {space} memory of {whose}"
         wider = "local or global" if space == "private" else "global"
         remedy = f"If another one writes it, make `{name}` {wider} (set_temporary_address_space)."
-    details = {"array": name, "element": element}
-    return finding("uninitialised", instance.sizes, what, [iteration], remedy=remedy, **details)  # type: ignore[arg-type]
+    sizes = instance.sizes
+    return finding(
+        "uninitialised", sizes, what, [iteration], remedy=remedy, array=name, element=element
+    )

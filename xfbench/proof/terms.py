@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 
-from xfbench.ir.expr import COMBINERS, Access, Const, Expr, Unary
+from xfbench.ir.expr import COMBINERS, Access, Const, Expr, Select, Unary
 from xfbench.ir.traverse import children
 from xfbench.proof.cycles import all_returns, returns
 from xfbench.proof.model import Scope, operator_of
@@ -168,6 +168,8 @@ class Flattening:
             yield from self._open(term, part.at(stored(scope)), pending)
         elif isinstance(expr, Written) or not self.carries(value, term):
             yield _enter(term, part)
+        elif isinstance(expr, Select):
+            yield from self._by_cases(_enter(term, part))
         elif not accumulates(self.op, value.dtype, self.dtype, bool(term.factors)):
             yield _stuck(term, part)
         elif isinstance(expr, Access) and scope.is_direct(expr):
@@ -178,7 +180,7 @@ class Flattening:
         elif self.op == "sum" and operator_of(expr) in ("*", "negate"):
             yield from self._distribute(_enter(term, part))
         else:
-            yield from self._by_cases(_enter(term, part))
+            yield _stuck(term, part)
 
     def _by_cases(self, term: Term) -> Iterator[Term]:
         cases = self.reader.unfold(term.value, term.frame)
