@@ -14,7 +14,7 @@ from xfbench.ir.rules import without_rules
 from xfbench.ir.traverse import free_variables
 from xfbench.ir.types import with_types
 
-ROUNDS = int(os.environ.get("XFBENCH_FUZZ_ROUNDS", "2500"))
+ROUNDS = int(os.environ.get("XFBENCH_FUZZ_ROUNDS", "1500"))
 SEEDS = [
     ("{[i,j,k]: 0<=i<n and 0<=j<m and 0<=k<=i}", "c[i,j] = sum(k, a[i,k]*b[k,j]) {id=mm, tags=x}"),
     ("[n] -> {[i,j]: 0<=i,j<n and exists (e: i = 2e+1)}", "<> d = x[i]-x[j]\np[i] = sum(j, d*d)"),

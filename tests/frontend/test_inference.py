@@ -33,6 +33,8 @@ BOX = "{[i,j]: 0<=i<n and 0<=j<m}"
         (BOX, "f(x) := a[x + 1]; o[i] = f(i + 1)", "n + 2"),
         (BOX, "o[i] = a[ix[i]] + a[0]", "a_len"),
         (BOX, "o[i,j] = a[ix[i], j]", "a_len0, m"),
+        (BOX, "o[i] = a[ix[i] & 7] + a[3 & i]", "8"),
+        (BOX, "o[i] = a[ix[i] & -8]", "a_len"),
         (BOX, "o[i] = a[ix[i] % 16]", "16"),
         (BOX, "a[j] = 0; a[ix[i]] += 1", "m"),
         (BOX, "<float32> a[n, 4]; a[i,0] = 1", "n, 4"),

@@ -103,6 +103,7 @@ def test_reserved_and_greek_names(names):
         (LINE, "i = 1", "is a loop", "i = 1"),
         (LINE, "o[i] = a[i/2]", "whole numbers.*//", "a[i/2]"),
         (LINE, "o[i] = 1.5^2", r"A power is written", "^2"),
+        (LINE, "o[i] = a[i % 0]", "divides by zero", "% 0"),
         (LINE, "<quad> t = 1", "not a supported type", "quad"),
         (LINE, "<> t[ix[i]] = 1", "depends on data", "t[ix"),
         (LINE, "f(x) := g(x)\ng(x) := f(x)\no[i] = f(i)", "uses itself", "f(x) :="),

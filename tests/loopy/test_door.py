@@ -158,6 +158,7 @@ def test_an_index_out_of_range_is_refused_before_it_is_used(queue):
     [
         lambda: lp.CudaTarget(),
         lambda: lp.ImageArg("a"),
+        lambda: lp.Assignment("a[i]", "1", atomicity=[0]),
         lambda: lp.parse_fortran("end"),
         lambda: lp.make_function(LINE, "a[i] = 1"),
         lambda: lp.some_future_function,

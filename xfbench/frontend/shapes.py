@@ -171,7 +171,10 @@ class Extents:
             case Binary("%", _, right):
                 return (limit := top(right)) and limit - 1
             case Binary("&", left, right):
-                return top(right) or top(left)
+                masks = (m for m in (right, left) if is_affine(m, {*region.loops, *self.sizes}))
+                return next(
+                    (top(m) for m in masks if linear(m).terms or linear(m).constant >= 0), None
+                )
             case Binary("-", left, right):
                 return top(left + -right)
             case Binary("+" | "*" | "<<" | "**" as op, left, right):

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from xfbench.frontend.tokens import Place
-from xfbench.ir.expr import BITWISE, Access, Binary, Call, Expr, Reduce, Unary
+from xfbench.ir.expr import BITWISE, ZERO, Access, Binary, Call, Expr, Reduce, Unary
 from xfbench.ir.traverse import children, walk
 from xfbench.ir.types import is_complex, is_float, type_of
 
@@ -21,6 +21,8 @@ def check_types(exprs: Iterable[Expr], types: Mapping[str, str], place: Place) -
 
 
 def _check(node: Expr, types: Mapping[str, str], place: Place) -> None:
+    if isinstance(node, Binary) and node.op in ("//", "%") and node.right == ZERO:
+        raise place.error(f"`{node!s:.80}` divides by zero.", node.op)
     if isinstance(node, Access):
         word, whole = node.name, True
     elif isinstance(node, Binary | Unary | Reduce):

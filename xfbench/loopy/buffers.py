@@ -11,6 +11,7 @@ from xfbench import runtime
 from xfbench.errors import ArgumentError
 from xfbench.ir.arrays import Array
 from xfbench.ir.evaluate import evaluate
+from xfbench.runtime.drivers import opencl
 from xfbench.runtime.layout import buffer_length, logical_shape, split_extents
 
 
@@ -23,7 +24,7 @@ class Operand:
     def __init__(
         self, queue: Any, array: Array, value: Any, sizes: Mapping[str, int], allocator: Any
     ) -> None:
-        self.cl, self.arrays = runtime.load_opencl(), importlib.import_module("pyopencl.array")
+        self.cl, self.arrays = opencl(), importlib.import_module("pyopencl.array")
         self.queue, self.array, self.sizes = queue, array, sizes
         self.dtype = np.dtype(array.dtype)
         self.shape = logical_shape(split_extents(array), sizes)

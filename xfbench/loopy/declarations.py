@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
 
 import numpy as np
@@ -97,7 +97,7 @@ class KernelArgument:
             "name": name,
             "kind": self.kind,
             "space": None if space == "global" and self.kind != "temporary" else space,
-            "order": self.order and self.order.upper(),
+            "order": self.order.upper() if isinstance(self.order, str) else None,
             "is_input": self.is_input,
             "is_output": self.is_output,
             "any_shape": (self.kind == "array" and self.shape is None) or None,
@@ -209,6 +209,11 @@ class Assignment:
     tags: Iterable[str] = ()
     priority: int | None = None
     no_sync_with: Any = None
+
+    def __new__(cls, *_: Any, **given: Any) -> Self:
+        for name in sorted(given.keys() - {part.name for part in fields(cls)}):
+            raise not_supported(f"The argument {name}= of Assignment", "Write it as text.")
+        return super().__new__(cls)
 
     def copy(self, **changes: Any) -> Assignment:
         """The statement with some fields changed."""

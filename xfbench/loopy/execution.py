@@ -2,12 +2,15 @@
 
 import importlib
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from xfbench import codegen, runtime
+from xfbench.codegen.emitted import Code
 from xfbench.errors import ArgumentError
 from xfbench.ir.arrays import Array
 from xfbench.ir.kernel import Kernel
@@ -15,10 +18,19 @@ from xfbench.ir.types import dtype_name, variable_types
 from xfbench.loopy.buffers import Operand
 from xfbench.loopy.options import Options
 from xfbench.runtime.arguments import convert_arguments, sort_arguments, with_dtypes
+from xfbench.runtime.drivers import opencl
 from xfbench.runtime.layout import logical_shape
 
 _CONTROLS = ("allocator", "wait_for", "out_host", "entrypoint", "unsafe")
-_KEPT_LAUNCHERS = 16
+_KEPT = 16
+
+
+@dataclass(frozen=True)
+class _Typed:
+    """An executor's kernel with its types filled in, which alone tell it from the others."""
+
+    types: tuple[str | None, ...]
+    kernel: Kernel = field(compare=False)
 
 
 def declarations(kernel: Kernel) -> dict[str, Mapping[str, Any]]:
@@ -49,6 +61,7 @@ class Executor:
         self.kernel, self.options = kernel, options
         self.declared = declarations(kernel)
         self.launchers: dict[tuple[Any, ...], runtime.Launcher] = {}
+        self._code = lru_cache(_KEPT)(lambda typed, sizes: codegen.build(typed.kernel, dict(sizes)))
         self.judged = False
         self.events: list[Any] = []
 
@@ -64,7 +77,7 @@ class Executor:
         ]
 
     def __call__(self, queue: Any, *positional: Any, **given: Any) -> tuple[Any, Any]:
-        cl, device_arrays = runtime.load_opencl(), importlib.import_module("pyopencl.array")
+        cl, device_arrays = opencl(), importlib.import_module("pyopencl.array")
         if positional or not isinstance(queue, cl.CommandQueue):
             raise ArgumentError("A kernel is called with a queue, and then its arguments by name.")
         names = {*self.kernel.names()}
@@ -149,6 +162,17 @@ class Executor:
                 raise
         return runtime.solve_sizes(kernel, {n: shapes[n] for n in shapes if n not in spare}, known)
 
+    def _launcher(self, queue: Any, code: Code) -> runtime.Launcher:
+        key = queue.context, queue.device, code.source
+        if key not in self.launchers:
+            if len(self.launchers) >= _KEPT:
+                del self.launchers[next(iter(self.launchers))]
+            show_code(code.source, self.options)
+            flags = self.options.build_options
+            flags = flags.split() if isinstance(flags, str) else flags
+            self.launchers[key] = runtime.Launcher(code, queue.context, queue.device, flags)
+        return self.launchers[key]
+
     def _launch(
         self,
         queue: Any,
@@ -158,21 +182,14 @@ class Executor:
         scalars: Mapping[str, Any],
         wait_for: Sequence[Any] | None,
     ) -> Any:
-        code = codegen.build(kernel, sizes)
-        key = queue.context, queue.device, code.source
-        if key not in self.launchers:
-            if len(self.launchers) >= _KEPT_LAUNCHERS:
-                del self.launchers[next(iter(self.launchers))]
-            show_code(code.source, self.options)
-            flags = self.options.build_options
-            flags = flags.split() if isinstance(flags, str) else flags
-            self.launchers[key] = runtime.Launcher(code, queue.context, queue.device, flags)
+        types = (*(array.dtype for array in kernel.arrays.values()), *kernel.scalars.values())
+        launcher = self._launcher(queue, self._code(_Typed(types, kernel), tuple(sizes.items())))
         waits = [*(wait_for or ()), *(e for operand in operands.values() for e in operand.events)]
         buffers = {name: operand.buffer for name, operand in operands.items()}
-        self.events = self.launchers[key](queue, buffers, {**sizes, **scalars}, waits)
+        self.events = launcher(queue, buffers, {**sizes, **scalars}, waits)
         if self.events:
             return self.events[-1]
-        return runtime.load_opencl().enqueue_marker(queue, wait_for=waits)
+        return opencl().enqueue_marker(queue, wait_for=waits)
 
 
 def _check_indices(

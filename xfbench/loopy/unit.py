@@ -102,7 +102,10 @@ class TranslationUnit(Kernel):
         """Something to call as the kernel itself is called. Both keep what they have built."""
         unit = self[entrypoint or self.name]
         # The dataclass is frozen; this is a cache, as `cached_property` would keep it.
-        return vars(self).setdefault("_executor", Executor(unit, self.options))  # type: ignore[no-any-return]
+        if "_executor" not in vars(self):
+            vars(self)["_executor"] = Executor(unit, self.options)
+        executor: Executor = vars(self)["_executor"]
+        return executor
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_executor"}
