@@ -47,6 +47,26 @@ def test_a_gpu_comes_first_and_a_platform_before_a_name():
         assert next(discovery._matching(word, ranked)) == wanted
 
 
+def test_a_device_that_builds_nothing_is_passed_over(cache, monkeypatch):
+    broken, sound = Device("broken", "first", "gpu"), Device("sound", "second")
+    tried = []
+
+    def probe(function, device, timeout):
+        tried.append(device.name)
+        if device == broken:
+            raise xb.DeviceError("unknown target CPU")
+        if tried.count("sound") == 1:
+            raise workers.Crashed("killed")
+
+    monkeypatch.delenv("XFBENCH_DEVICE", raising=False)
+    monkeypatch.setattr(discovery, "_candidates", lambda: [broken, sound])
+    monkeypatch.setattr(discovery, "on_device", probe)
+    assert find_device() == find_device() == sound
+    assert tried == ["broken", "sound", "sound"]
+    with pytest.raises(xb.DeviceError, match="does not work: unknown target CPU"):
+        find_device("gpu")
+
+
 def test_a_device_that_is_taken_away(device, monkeypatch, tmp_path):
     with monkeypatch.context() as patch:
         patch.setattr(drivers, "bundled_driver", lambda: None)

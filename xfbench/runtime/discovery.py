@@ -103,7 +103,7 @@ def _candidates() -> list[Device]:
     return found
 
 
-def _tested(device: Device) -> Device:
+def _tested(device: Device, retry: bool = True) -> Device:
     if device not in _probed and not remembered(device.identity):
         try:
             on_device(contexts.probe, device, timeout=_PROBE_SECONDS)
@@ -112,8 +112,10 @@ def _tested(device: Device) -> Device:
         except workers.Cancelled:
             raise
         except workers.Crashed as error:
-            # It may have been killed from outside, so the next call tries again.
-            return replace(device, problem=str(error))
+            # One killed from outside must not send the work to a slower device.
+            if retry:
+                return _tested(device, retry=False)
+            _probed[device] = str(error)
         except Error as error:
             _probed[device] = " ".join(str(error).split())[:400]
     return replace(device, problem=_probed.get(device, ""))

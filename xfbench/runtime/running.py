@@ -10,7 +10,7 @@ from xfbench import workers
 from xfbench.errors import ArgumentError, Notice
 from xfbench.ir.kernel import Kernel
 from xfbench.runtime.arguments import Call, bind, require_kernel
-from xfbench.runtime.discovery import Choice, find_device
+from xfbench.runtime.discovery import Choice, find_device, warm_up
 from xfbench.runtime.forecast import require_time
 from xfbench.runtime.indices import address_slice, require_in_range
 from xfbench.runtime.interpreter import execute
@@ -41,6 +41,7 @@ def run(
     require_kernel(kernel, "run")
     limit = seconds("timeout", timeout)
     call = bind(kernel, arrays, sizes)
+    warm_up()
     require_sound(call.kernel, unsafe)
     chosen = find_device(device)
     code = code_for(call.kernel, call.sizes, chosen)

@@ -7,7 +7,7 @@ from xfbench import analysis
 from xfbench.errors import ArgumentError
 from xfbench.ir.kernel import Kernel
 from xfbench.runtime.arguments import bind, require_kernel
-from xfbench.runtime.discovery import Choice, find_device, on_device
+from xfbench.runtime.discovery import Choice, find_device, on_device, warm_up
 from xfbench.runtime.forecast import require_time
 from xfbench.runtime.remote import code_for, compiled, launched, require_sound, seconds
 from xfbench.runtime.results import Timing
@@ -46,6 +46,7 @@ def benchmark(
     length = 0.0 if duration == 0 else seconds("duration", duration)
     schedule = Schedule(limit, length, repeats, seconds("slower_than", slower_than))
     call = bind(kernel, inputs, sizes, partial=True)
+    warm_up()
     require_sound(call.kernel, unsafe)
     chosen = find_device(device)
     code = code_for(call.kernel, call.sizes, chosen)
