@@ -350,6 +350,23 @@ def shared_tile(rng, k):
     yield "add_prefetch", {"var_name": access.name, "sweep_inames": sweep, "default_tag": "l.auto"}
 
 
+@move(3)
+def whole_tiles(rng, k):
+    statement = rng.choice([s for s in work(k) if s.reduction_loops])
+    loop = plain_loop(rng, k, statement.loops)
+    yield "split_iname", {"split_iname": loop, "inner_length": rng.randint(2, 4)}
+    for name in dict.fromkeys(a.name for a in statement.reads if loop in free_variables(a)):
+        yield "add_prefetch", {"var_name": name, "sweep_inames": f"{loop}_inner"}
+    yield "round_up_tiles", {"inames": f"{loop}_inner"}
+
+
+@move(3)
+def as_reduction(rng, k):
+    statement = rng.choice([s for s in work(k) if s.target in s.reads])
+    loops = [loop for loop in statement.loops if loop not in free_variables(statement.target)]
+    yield "update_to_reduction", {"inames": some(rng, loops), "within": f"id:{statement.id}"}
+
+
 @move(6)
 def all_nests_parallel(rng, k):
     """Nests that hand values on need barriers or launches between them."""
