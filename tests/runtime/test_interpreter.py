@@ -5,8 +5,6 @@ import xfbench as xb
 from xfbench.runtime import interpret, make_inputs
 from xfbench.runtime.interpreter import Budget, OutOfRange, OverBudget, execute, state
 
-INT = {"a": "int32"}
-
 
 def outputs(domain, text, arrays=None, sizes=None, **options):
     kernel = xb.make_kernel(domain, text, **options)
@@ -65,6 +63,11 @@ def test_types_promote_as_in_numpy():
 def test_an_access_out_of_range_names_the_element():
     with pytest.raises(OutOfRange, match=r"x\[-1\] is out of range"):
         outputs("{[i]: 0<=i<n}", "o[i] = x[a[i]]", {"a": [0, -1], "x": [1.0, 2.0]})
+
+
+def test_an_operator_that_the_type_lacks_is_refused():
+    with pytest.raises(xb.Error, match=r"<<.*float64"):
+        outputs("{[i]: 0<=i<n}", "o[i] = a[i] << a[i]", {"a": [1.0]})
 
 
 def test_a_large_contraction_stays_within_a_small_budget(rng):

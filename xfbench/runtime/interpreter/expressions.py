@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from xfbench.errors import ArgumentError
 from xfbench.ir import expr as ir
 from xfbench.ir.affine import is_affine, is_affine_condition, linear
 from xfbench.ir.traverse import children
@@ -137,7 +138,11 @@ class Translator:
         precision = self.precision(dtype) if numpy_type(dtype).kind in "fc" else None
 
         def apply(lanes: Lanes, operands: Sequence[Value]) -> Value:
-            result = compute(*[data for data, _ in operands])
+            try:
+                result = compute(*[data for data, _ in operands])
+            except TypeError:
+                given = operands[0][0].dtype
+                raise ArgumentError(f"`{op}` is not defined for {given} values.") from None
             if not lanes.run.track:
                 return result, None
             if precision is None:
