@@ -171,7 +171,8 @@ class Extents:
             case Binary("%", _, right):
                 return (limit := top(right)) and limit - 1
             case Binary("&", left, right):
-                masks = (m for m in (right, left) if is_affine(m, {*region.loops, *self.sizes}))
+                sides = (left, right) if integer_value(left) is not None else (right, left)
+                masks = (m for m in sides if is_affine(m, {*region.loops, *self.sizes}))
                 return next(
                     (top(m) for m in masks if linear(m).terms or linear(m).constant >= 0), None
                 )
