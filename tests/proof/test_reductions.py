@@ -133,3 +133,9 @@ def test_a_reduction_in_a_branch_of_a_wider_type():
 def test_a_condition_on_an_empty_reduction():
     k = kernel("{[i,k]: 0<=i<4 and 0<=k<n}", "o[i] = 2 if any(k, a[i,k] > 0) else 3")
     proved(xb.fix_parameters(k, n=0))
+
+
+def test_a_scaling_before_the_updates():
+    k = kernel(SQUARE, "c[i,j] = 2*c[i,j]\nc[i,j] += a[i,k]*b[k,j]")
+    proved(xb.reverse(k, "k"), reassociated=True)
+    proved(xb.update_to_reduction(k, "k"))

@@ -6,7 +6,7 @@ their witness's sizes, and refute the kernel only if they are seen.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from xfbench.ir.expr import Access
 from xfbench.proof.diagnosis import Diagnosis
@@ -22,9 +22,9 @@ from xfbench.proof.verdict import Finding
 from xfbench.proof.witness import Doubt, Instance, Note, Witness, event
 
 #: How many instances may be run for one verdict, and for one trial of a sure mismatch.
-BUDGET, QUICK = 60_000, 10_000
-#: At how many sizes a mismatch is run, and on how many sets of data.
-WITNESSES, TRIALS = 6, 6
+BUDGET, QUICK = 40_000, 10_000
+#: How many mismatches are run, and on how many sets of data.
+WITNESSES, TRIALS = 3, 6
 
 
 class Trials:
@@ -107,15 +107,17 @@ def judge_values(trials: Trials, flows: Flows) -> list[Note]:
             return [*outcome.assumptions, *[True] * outcome.reassociated]
         if found := _confirmed(outcome.mismatches, trials, only_live):
             return [found]
-    first = _diagnoses(outcome.mismatches, trials.new, 0)[0]
+    first = _diagnoses(outcome.mismatches, trials.new)[0]
     what = "The proof found a difference that it could neither show harmless nor see in the outputs"
     what += ", and that may depend on the data" * first.mismatch.frame.on_data
     return [Doubt(f"{what}. {event(first.finding())}")]
 
 
-def _diagnoses(mismatches: Iterable[Mismatch], new: Side, at_least: int) -> list[Diagnosis]:
+def _diagnoses(
+    mismatches: Iterable[Mismatch], new: Side, at_least: int = 0, each: int = 0
+) -> list[Diagnosis]:
     """Each mismatch at its smallest sizes, the smallest and most telling first."""
-    witnesses = ((m, Witness.among(m.frame.where, new.params, at_least)) for m in mismatches)
+    witnesses = ((m, Witness.among(m.frame.where, new.params, at_least, each)) for m in mismatches)
     found = [Diagnosis(mismatch, witness, new) for mismatch, witness in witnesses if witness]
     return sorted(found, key=lambda each: (each.witness.size, each.mismatch.kind == "form"))
 
@@ -127,17 +129,21 @@ def _is_sure(mismatch: Mismatch) -> bool:
     return about_order and not mismatch.frame.on_data
 
 
-def _confirmed(mismatches: Iterable[Mismatch], trials: Trials, only_live: bool) -> Finding | None:
-    at_least = 0
-    for attempt in range(WITNESSES if only_live else 1):
-        found = _diagnoses(mismatches, trials.new, at_least)
-        for each in found[: WITNESSES // 2]:
-            sure = _is_sure(each.mismatch)
-            seen = trials.differ(each.witness.sizes, QUICK if sure else BUDGET)
-            # Too large to run, a broken dependence of a live value speaks for itself.
-            if seen or (seen is None and sure and only_live and not trials.were_run):
-                return each.finding()
-        if not found:
-            break
-        at_least = found[0].witness.size + 1 + attempt
+def _candidates(mismatches: Sequence[Mismatch], new: Side, persist: bool) -> Iterator[Diagnosis]:
+    """The smallest witnesses. With `persist`, larger ones too, in case those were degenerate."""
+    smallest = _diagnoses(mismatches, new)[:WITNESSES]
+    yield from smallest
+    if persist:
+        size, few = smallest[0].witness.size, [each.mismatch for each in smallest]
+        for at_least, each in ((size + 1, 0), (size + 1, 1), (size + 2, 2), (size + 4, 3), (0, 5)):
+            yield from _diagnoses(few, new, at_least, each)
+
+
+def _confirmed(mismatches: Sequence[Mismatch], trials: Trials, only_live: bool) -> Finding | None:
+    for each in _candidates(mismatches, trials.new, only_live):
+        sure = _is_sure(each.mismatch)
+        seen = trials.differ(each.witness.sizes, QUICK if sure else BUDGET)
+        # Too large to run, a broken dependence of a live value speaks for itself.
+        if seen or (seen is None and sure and only_live and not trials.were_run):
+            return each.finding()
     return None

@@ -8,6 +8,7 @@ from functools import reduce
 from itertools import islice
 
 from xfbench.ir.expr import Access
+from xfbench.ir.traverse import free_variables
 from xfbench.proof.compare import Comparison
 from xfbench.proof.facts import equal_guards
 from xfbench.proof.flow import Flows
@@ -37,30 +38,46 @@ def compare_outputs(new: Side, old: Side, flows: Flows, only_live: bool = False)
 
     With `only_live`, instances whose values reach no output are left out, which takes longer.
     """
-    loose: frozenset[str] = frozenset()
+    loose: dict[str, list[str]] = {}
     while True:
-        outcome = _Induction(Comparison(new, old, flows, loose), only_live).run()
-        more = {name for found in outcome.mismatches for name in _updates_near(found, old)}
-        # An update that now reads its cell through a copy can only be matched in order.
-        more -= {
-            s.statement.origin.statement for s in new.scopes if s.statement.origin and not s.update
-        }
-        if more <= loose:
+        ids = {name for names in loose.values() for name in names}
+        outcome = _Induction(Comparison(new, old, flows, ids), only_live).run()
+        arrays = (array for found in outcome.mismatches for array in _arrays_near(found))
+        more = {array: _reorderable(array, new, old) for array in arrays if array not in loose}
+        if not any(more.values()):
             return outcome
         loose |= more
 
 
-def _updates_near(mismatch: Mismatch, old: Side) -> Iterator[str]:
-    """The updates of the original that a mismatch may be about, with those of the same kind."""
-    expected = mismatch.expected
-    read = expected.read.expr if expected.read else expected.expr
-    arrays = [read.name] if isinstance(read, Access) else []
-    arrays += [scope.target.name for scope in (expected.scope, *mismatch.frame.trail)]
-    for array in arrays:
-        updates = [(w, w.update.op) for w in old.writers.get(array, []) if w.update]
-        own = expected.scope.update if expected.scope.target.name == array else None
-        wanted = own.op if own else updates[0][1] if updates else None
-        yield from (writer.statement.id for writer, op in updates if op == wanted)
+def _arrays_near(mismatch: Mismatch) -> Iterator[str]:
+    """The arrays whose updates a mismatch may be about."""
+    read = (mismatch.expected.read or mismatch.expected).expr
+    if isinstance(read, Access):
+        yield read.name
+    yield from (scope.target.name for scope in (mismatch.expected.scope, *mismatch.frame.trail))
+
+
+def _reorderable(array: str, new: Side, old: Side) -> list[str]:
+    """The ids of the original's updates of `array` whose order can be left open.
+
+    They are all of one operation: that of the update that looks most like a reduction.
+    """
+    claims = [(s.statement.origin.statement, s.update) for s in new.scopes if s.statement.origin]
+    claimed_ids = {name for name, _ in claims}
+    # An update that now reads its cell through a copy can only be matched in order.
+    rigid = {name for name, update in claims if update is None}
+    updates = {
+        w: w.update.op
+        for w in old.writers.get(array, [])
+        if w.update and w.statement.id not in rigid
+    }
+
+    def rank(scope: Scope) -> tuple[bool, bool]:
+        repeats = not free_variables(scope.target).issuperset(scope.dims)
+        return repeats and scope.statement.id not in claimed_ids, repeats
+
+    best = max(reversed(updates), key=rank, default=None)
+    return [scope.statement.id for scope, op in updates.items() if best and op == updates[best]]
 
 
 class _Induction:

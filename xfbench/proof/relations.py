@@ -262,15 +262,15 @@ def differing(first: Relation, second: Relation, where: Points) -> Points | None
 
 
 @remembered
-def smallest_sizes(found: Points, params: Names, at_least: int) -> dict[str, int] | None:
-    """The sizes of least sum, and that at least `at_least`, at which there is a point.
+def smallest_sizes(found: Points, params: Names, at_least: int, each: int) -> dict[str, int] | None:
+    """The sizes of least sum with a point. The sum is `at_least` or more, and a size `each`.
 
     Negative sizes count by their magnitude, and are chosen only where nothing else will do.
     Parameters that stand for data, whose names start with "#", are made small last.
     """
     for signed in (False, True):
         sizes = {name: Call("abs", (Var(name),)) if signed else Var(name) for name in params}
-        conditions = [compare(size, ">=", 0) for size in sizes.values()]
+        conditions = [compare(size, ">=", each * (n[0] != "#")) for n, size in sizes.items()]
         for total, is_data in (("#sizes", False), ("#data", True)):
             parts = (size for name, size in sizes.items() if name.startswith("#") == is_data)
             conditions.append(compare(Var(total), "==", sum(parts, ZERO)))

@@ -103,9 +103,9 @@ class Witness:
     point: tuple[int, ...]
 
     @staticmethod
-    def among(points: Points, params: Names, at_least: int = 0) -> Witness | None:
-        """None if there is no point at sizes that add up to `at_least` or more."""
-        sizes = smallest_sizes(points, params, at_least)
+    def among(points: Points, params: Names, at_least: int = 0, each: int = 0) -> Witness | None:
+        """None if there is no point at sizes that add up to `at_least` and are `each` or more."""
+        sizes = smallest_sizes(points, params, at_least, each)
         point = None if sizes is None else points.at(sizes).first()
         return None if sizes is None or point is None else Witness(sizes, point)
 
