@@ -182,3 +182,10 @@ def test_tagging_the_loop_of_a_realized_reduction_is_a_violation():
     kernel = xb.realize_reduction(xb.make_kernel("{[i,k]: 0<=i,k<8}", "o[i] = sum(k, a[i,k])"))
     assert not xb.dependences(xb.tag_inames(kernel, "i:l.0")).violated
     assert xb.dependences(xb.tag_inames(kernel, "k:l.0")).violated
+
+
+def test_reordering_what_hands_no_value_on_is_no_violation():
+    scratch = xb.make_kernel("{[i]: 0<=i<n}", "<> s = a[i]\no[i] = s*s")
+    assert not xb.dependences(xb.reverse(scratch, "i")).violated
+    total = xb.make_kernel("{[i]: 0<=i<4}", "s[0] += a[i]")
+    assert not xb.dependences(xb.tag_inames(total, "i:vec")).violated

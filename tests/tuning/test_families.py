@@ -3,7 +3,12 @@ import pytest
 import xfbench as xb
 from xfbench.runtime import Device
 from xfbench.tuning.bands import find_bands
-from xfbench.tuning.families import built_in_families, streaming_families, unscheduled
+from xfbench.tuning.families import (
+    built_in_families,
+    streaming_families,
+    unscheduled,
+    with_reductions,
+)
 
 LINE, PLANE, INNER = "{[i]: 0<=i<n}", "{[i,j]: 0<=i<n and 0<=j<m}", "{[i,j]: 1<=i,j<n-1}"
 LIMITS = {"max_work_group_size": 1024, "max_work_item_sizes": (1024,) * 3, "local_memory": 49152}
@@ -24,7 +29,8 @@ KERNELS = {
     "largest": (PLANE, "y[0] = max([i,j], a[i,j])", [("reduction", "")]),
     "row sums": (PLANE, "y[i] = sum(j, a[i,j])", [("reduction", "i")]),
     "column sums": (PLANE, "y[j] = sum(i, a[i,j])", [("reduction", "j")]),
-    "updates": (PLANE, "y[i] += a[i,j]*x[j]", [("elementwise", "i")]),
+    "updates": (PLANE, "y[i] += a[i,j]*x[j]", [("reduction", "i")]),
+    "total": (LINE, "y[0] += a[i]", [("reduction", "")]),
     "scratch row": (
         "{[i,j,k]: 0<=i,j,k<n}",
         "for i\n<> r[j] = a[i,j]\ny[i,k] = r[n-1-k]\nend",
@@ -40,7 +46,7 @@ KERNELS = {
 
 def prepared(name):
     domain, text, _ = KERNELS[name]
-    kernel = xb.make_kernel(domain, text, dtypes={"a": "float32"})
+    kernel = with_reductions(xb.make_kernel(domain, text, dtypes={"a": "float32"}))
     return kernel, find_bands(kernel, dict.fromkeys(kernel.sizes, 2000))
 
 
@@ -57,7 +63,7 @@ def test_the_first_guess_is_parallel_and_proved(name, kind):
     result = family.schedule(kernel, **family.completed(family.starts[0]))
     assert "g.0" in result.tags.values()
     assert xb.prove(result).status == "proved"
-    if kind == "gpu" and name not in ("updates", "scratch row"):
+    if kind == "gpu" and name != "scratch row":
         assert all(
             a.pattern != "strided" for a in xb.memory_accesses(result) if a.space == "global"
         )

@@ -103,11 +103,12 @@ def _bounds(kernel: Kernel, scope: Scope, loop: str, outer: tuple[str, ...]) -> 
     uppers: list[Expr] = [Const(-1)]
     stride = 1
     if not whole.is_empty():
-        ends, context = _ends(whole), whole.params()
+        ends = _ends(whole)
+        outside = _beyond(ends, whole.get_space())
         stride = whole.get_stride(0).to_python()
         for part in reversed(list(affine)):
             fewer = [other for other in affine if other is not part]
-            if _same(_ends(values(fewer).intersect_params(context)), ends):
+            if all(values(fewer).is_disjoint(side) for side in outside):
                 affine = fewer
         lowers, uppers = ([] if end is None else [_readable(from_pw_aff(end))] for end in ends)
     reasons = list(affine)
@@ -150,11 +151,11 @@ def _readable(bound: Expr) -> Expr:
     return bound
 
 
-def _same(ours: _Ends, theirs: _Ends) -> bool:
-    return all(
-        a is b or (a is not None and b is not None and a.ne_set(b).is_empty())
-        for a, b in zip(ours, theirs, strict=True)
-    )
+def _beyond(ends: _Ends, space: isl.Space) -> list[isl.Set]:
+    """The values below the lower end, and those above the upper one."""
+    orders = isl.Map.lex_gt(space), isl.Map.lex_lt(space)
+    pairs = zip(ends, orders, strict=True)
+    return [isl.Set.from_pw_aff(end).apply(order) for end, order in pairs if end is not None]
 
 
 def _read_off(constraint: Constraint, loop: str) -> tuple[bool, Expr] | None:

@@ -137,7 +137,12 @@ class _Finder:
         common = self.common(first, second)
         if not conflicts.pieces(*shapes, common, level, None):
             return ()
-        return conflicts.pieces(*shapes, common, level, self._original(first, second))
+        found = conflicts.pieces(*shapes, common, level, self._original(first, second))
+        carried = found[-1].turned and level < len(common)
+        # The order of iterations that hand no value to each other does not matter.
+        if carried and self.privatizable(first, first.loops[common[level][0]]):
+            return conflicts.pieces(*shapes, common, level, None)
+        return found
 
     def _original(self, first: Site, second: Site) -> Original | None:
         """How the original ordered the two accesses, if it had both and their order matters."""
@@ -207,7 +212,8 @@ class _Finder:
         if own_copy and self.privatizable(first, loop):
             return ""
         in_order = all(t in (None, "ilp", "ilp.seq") for t in tags[piece.level :])
-        if in_order and first.update and first.update == second.update:
+        in_one_item = not any(map(is_hardware, tags[piece.level :]))
+        if in_one_item and first.update and first.update == second.update:
             return ""
         tie_is_safe = first.place < second.place or (in_order and first.number == second.number)
         if conflicts.may_run_backwards(piece.distances, tags, tie_is_safe):

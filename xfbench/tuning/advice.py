@@ -32,7 +32,7 @@ from xfbench.tuning.accesses import memory_accesses
 from xfbench.tuning.bands import find_bands
 from xfbench.tuning.contraction import contraction_families
 from xfbench.tuning.costs import counts
-from xfbench.tuning.families import streaming_families
+from xfbench.tuning.families import streaming_families, with_reductions
 from xfbench.tuning.family import Family
 from xfbench.tuning.results import Advice, Advices
 
@@ -131,12 +131,15 @@ class _Advisor:
         yield from self._bank_conflicts()
         yield from self._loop_order()
 
-    def _first_guesses(self, family: Family) -> tuple[Callable[[], Kernel | None], ...]:
+    def _first_guesses(
+        self, family: Family, kernel: Kernel
+    ) -> tuple[Callable[[], Kernel | None], ...]:
         starts = map(family.completed, family.starts[:3] or [{}])
-        return tuple(partial(family.schedule, self.kernel, **start) for start in starts)
+        return tuple(partial(family.schedule, kernel, **start) for start in starts)
 
     def _parallelism(self) -> Iterator[_Idea]:
-        bands = find_bands(self.kernel, self.sizes)
+        summed = with_reductions(self.kernel)
+        bands = find_bands(summed, self.sizes)
         if not self.kernel.tags:
             reuse = analysis.variance(self.kernel).reuse
             read = (name for name, array in self.kernel.arrays.items() if array.is_input)
@@ -145,14 +148,20 @@ class _Advisor:
                 message = f"Values are reused ({shared}), so tiles let one load serve many terms."
                 if shared:
                     yield _Idea(
-                        "tile", "Tile the contraction", message, self._first_guesses(family)
+                        "tile",
+                        "Tile the contraction",
+                        message,
+                        self._first_guesses(family, self.kernel),
                     )
         for family in streaming_families(bands, self.device)[:1]:
             loops = dict.fromkeys(n for band in bands for n in band.loops or [band.reduction or ""])
             names = ", ".join(list(loops)[:6])
             message = f"One work item does all of {names}, though the work can be shared out."
             yield _Idea(
-                "parallelize", f"Run {names} in parallel", message, self._first_guesses(family)
+                "parallelize",
+                f"Run {names} in parallel",
+                message,
+                self._first_guesses(family, summed),
             )
 
     def _hoisting(self) -> Iterator[_Idea]:

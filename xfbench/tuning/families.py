@@ -4,12 +4,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
-from xfbench.analysis import counts
+from xfbench.analysis import counts, dependences
+from xfbench.analysis.sites import update_kind
+from xfbench.errors import TransformError
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.steps import apply_step
+from xfbench.ir.traverse import free_variables
 from xfbench.runtime.device import Device
+from xfbench.transforms.updates import update_to_reduction
 from xfbench.tuning.bands import Band, find_bands
 from xfbench.tuning.contraction import contraction_families
 from xfbench.tuning.family import Family
@@ -36,19 +42,36 @@ def unscheduled(kernel: Kernel) -> Kernel:
     return plain
 
 
+def with_reductions(kernel: Kernel) -> Kernel:
+    """The kernel with each `s += ...` that is alone in its loops written as a reduction."""
+    statuses, result = dependences(kernel).loops, kernel
+    for statement in kernel.statements:
+        others = {loop for s in kernel.statements if s is not statement for loop in s.nest}
+        loops = [
+            loop
+            for loop in statement.loops
+            if statuses[loop].status == "reduction" and loop not in others
+            if loop not in free_variables(statement.target)
+        ]
+        if loops and update_kind(statement):
+            with suppress(TransformError):
+                result = update_to_reduction(result, loops, within=f"id:{statement.id}")
+    return result
+
+
 def built_in_families(kernel: Kernel, sizes: Mapping[str, int], device: Device) -> list[Family]:
     """The families to search for `kernel`. As it stands, it is a family of one."""
     plain = unscheduled(kernel)
     own = {name: sizes[name] for name in plain.sizes}
-    families = contraction_families(plain, own, device)
-    bands = find_bands(plain, own)
-    streaming = streaming_families(bands, device)
+    families = [_from(plain, family) for family in contraction_families(plain, own, device)]
+    summed = with_reductions(plain)
+    bands = find_bands(summed, own)
+    streaming = [_from(summed, family) for family in streaming_families(bands, device)]
     if families and any(len(band.loops) > 1 for band in bands):
         # With reuse to win, nothing else comes near; but a tiling may fail to be proved.
         families += [_first_guess(family) for family in streaming[:1]]
     else:
         families = [*streaming, *families]
-    families = [Family(f.name, _from(plain, f.schedule), f.space, f.starts) for f in families]
     is_small = device.kind == "cpu" and counts(plain, own).flops < _SMALL
     if kernel.tags or is_small or not families:
         families.append(Family("as_given", lambda _: kernel, {}, [{}]))
@@ -60,8 +83,8 @@ def _first_guess(family: Family) -> Family:
     return Family(family.name, family.schedule, space)
 
 
-def _from(plain: Kernel, schedule: Callable[..., Kernel | None]) -> Callable[..., Kernel | None]:
-    return lambda _, **parameters: schedule(plain, **parameters)
+def _from(start: Kernel, family: Family) -> Family:
+    return replace(family, schedule=lambda _, **parameters: family.schedule(start, **parameters))
 
 
 def streaming_families(bands: Sequence[Band], device: Device) -> list[Family]:

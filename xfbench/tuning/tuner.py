@@ -51,7 +51,7 @@ def tune(
             choice. Without it, the built-in families that fit the kernel are searched.
         space: The values of each of its parameters, such as `{"tile": [8, 16, 32]}`.
         budget: The seconds that the search may take.
-        inputs: Arrays to time with, where their values matter.
+        inputs: Arrays to time with, where their values matter. They may tell the sizes.
         progress: A function to call with the search so far after each trial. True shows a live
             plot in a notebook and a line in a terminal.
         cache: Whether to keep the times and resume from them, or the folder to keep them in.
@@ -59,7 +59,10 @@ def tune(
         jobs: How many trials the executor is given at once.
         unsafe: Start from a refuted kernel. Its schedules must still be proved to win.
     """
-    values = given_sizes(a_kernel(kernel, "tune"), sizes)
+    a_kernel(kernel, "tune")
+    if inputs is not None:
+        sizes = runtime.bind(kernel, inputs, sizes, partial=True).sizes
+    values = given_sizes(kernel, sizes)
     if isinstance(budget, bool) or not isinstance(budget, numbers.Real) or not budget > 0:
         raise ArgumentError(f"budget= takes a positive number of seconds, not {budget!r}.")
     if executor is not None and not hasattr(executor, "submit"):
