@@ -17,7 +17,6 @@ from playwright.sync_api import expect
 CHECKOUT = Path(__file__).resolve().parents[2]
 SETTINGS = {
     "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
-    "notebook-extension/tracker": {"windowingMode": "none"},
 }
 _numbers = itertools.count()
 

@@ -178,6 +178,20 @@ def test_names_and_comments_are_shown_as_text(lab):
     assert lab.page.evaluate("window.ran") is None
 
 
+def test_without_the_extension_the_script_can_be_copied(lab):
+    extension = lab.page.evaluate("window.xfbenchLab")
+    lab.page.evaluate("delete window.xfbenchLab")
+    try:
+        lab.open(STENCIL)
+        wb = lab.workbench()
+    finally:
+        lab.page.evaluate("(extension) => { window.xfbenchLab = extension; }", extension)
+    expect(button(wb, "Insert as cell")).to_be_hidden()
+    step(wb, "loop i", "reverse")
+    click(wb, "Copy script")
+    assert lab.page.evaluate("navigator.clipboard.readText()").endswith('xb.reverse(k, "i")\n')
+
+
 def test_keyboard_two_workbenches_reload_and_saved_picture(lab):
     path = lab.open(STENCIL, "other = xb.Workbench(k)\nother")
     wb, keys = lab.workbench(), lab.page.keyboard

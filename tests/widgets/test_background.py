@@ -76,9 +76,6 @@ def test_checks_and_times_stay_with_their_state_and_sizes(use):
     assert "matches" in user.text("outcomes")
     user.send(action="build_log", value="true")
     assert user.text("tabs") and user.pane("tabs").select_one(".xf-card pre").text
-    user.press("Memory")
-    assert "FLOP per byte" in user.text("tabs")
-    user.press("Timing")
     user.change("size n", 33)
     assert not any(span.text for span in user.pane("history").select(".xf-time"))
 

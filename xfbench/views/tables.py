@@ -180,7 +180,7 @@ def marks_html(marks: Marks) -> Markup:
             badge("met", "good") if part.met else badge("not met", "warn"),
             " ",
             prose(part.text),
-            part.detail and tag("span", " ", prose(shortened(part.detail, 300)), cls="xf-remark"),
+            part.detail and tag("span", " · ", prose(shortened(part.detail, 160)), cls="xf-remark"),
         )
         for part in marks.parts
     )
