@@ -287,7 +287,7 @@ def _conditions_in_bounds(site: Site) -> Iterator[Finding]:
         for access, under in evaluated(limit.condition):
             if not isinstance(access, Access) or split(under, site.names)[1]:
                 continue
-            shape = site.side.arrays[access.name].shape
+            shape = site.side.kernel.arrays[access.name].shape
             inside = (
                 c for i, n in zip(access.indices, shape, strict=True) for c in in_range(i, 0, n)
             )

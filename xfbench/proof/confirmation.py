@@ -72,7 +72,7 @@ class Trials:
 def _indirect(use: Use) -> Access | None:
     """The access as it is written, if an index is not affine."""
     scope = use.scope
-    access = scope.statement.target if use.access == scope.target else use.access
+    access = scope.statement.target if scope.scatters and use.access == scope.target else use.access
     return None if scope.is_direct(access) else access
 
 

@@ -18,7 +18,8 @@ from xfbench.ir.kernel import Kernel
 from xfbench.proof.conditions import BOUND
 from xfbench.proof.confirmation import Trials, judge_races, judge_values
 from xfbench.proof.flow import Flows
-from xfbench.proof.model import Side
+from xfbench.proof.indices import affine_view
+from xfbench.proof.model import Side, View
 from xfbench.proof.safety import check_bounds, check_initialised
 from xfbench.proof.schedule import audit
 from xfbench.proof.sides import Lowered, Original
@@ -56,8 +57,17 @@ def _deep_recursion() -> Iterator[None]:
 def _judge(kernel: Kernel, code: Code | None) -> Verdict:
     program = code.program if code else codegen.lower(kernel)
     params = tuple(dict.fromkeys((*kernel.reference.sizes, *program.kernel.sizes, BOUND)))
-    new, old, flows = Lowered(program, params), Original(kernel.reference, params), Flows()
-    trials = Trials(new, old)
+    new, old = Lowered(program, params, View()), Original(kernel.reference, params, View())
+    if (view := affine_view(new, old)).accesses:
+        # Where only one side has an affine form of an index, the forms as written match better.
+        viewed = Lowered(program, params, view), Original(kernel.reference, params, view)
+        if (verdict := _judge_sides(*viewed, kernel, code)).status != "unknown":
+            return verdict
+    return _judge_sides(new, old, kernel, code)
+
+
+def _judge_sides(new: Lowered, old: Original, kernel: Kernel, code: Code | None) -> Verdict:
+    trials, flows = Trials(new, old), Flows()
     notes = _gather(chain(_lost_outputs(new, old), check_bounds(new, old), judge_races(trials)))
     if not _any(notes, Finding):
         notes += _gather(check_initialised(new, flows))

@@ -23,7 +23,7 @@ from xfbench.ir.expr import (
 )
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.statement import Statement
-from xfbench.ir.traverse import children
+from xfbench.ir.traverse import children, rewrite
 from xfbench.ir.types import type_of
 from xfbench.proof import relations
 from xfbench.proof.conditions import evaluated, finite_bounds, may_be, split
@@ -122,6 +122,11 @@ class Scope:
     def dtype(self) -> str:
         """The type of the target."""
         return self.side.types[self.target.name]
+
+    @property
+    def scatters(self) -> bool:
+        """Whether a guard picks the cell."""
+        return any(isinstance(index, Var) and index.name[0] == "#" for index in self.target.indices)
 
     @cached_property
     def update(self) -> Update | None:
@@ -243,13 +248,28 @@ def operator_of(expr: Expr) -> str | None:
     return expr.op if isinstance(expr, Binary) else None
 
 
+@dataclass(frozen=True)
+class View:
+    """Accesses that stand for others, and the shapes of flat arrays that they give more axes."""
+
+    accesses: dict[Expr, Expr] = field(default_factory=dict)
+    shapes: dict[str, tuple[Expr, ...]] = field(default_factory=dict)
+
+    def of(self, expr: Expr) -> Expr:
+        """`expr` with its accesses replaced."""
+        return rewrite(expr, lambda node: self.accesses.get(node, node))
+
+
 class Side:
     """One of the two programs of a proof. `scopes` are its assignments, in the order written."""
 
-    def __init__(self, kernel: Kernel, params: Names) -> None:
-        self.kernel = kernel
+    def __init__(self, kernel: Kernel, params: Names, view: View) -> None:
+        self.kernel, self.view = kernel, view
         self.params = params
-        self.arrays: Mapping[str, Array] = kernel.arrays
+        self.arrays: Mapping[str, Array] = {
+            name: replace(array, shape=view.shapes.get(name, array.shape))
+            for name, array in kernel.arrays.items()
+        }
         self.types = {name: str(dtype) for name, dtype in kernel.scalars.items()}
         self.types |= {name: str(array.dtype) for name, array in kernel.arrays.items()}
         self.assumptions = tuple(split((c.expr for c in kernel.assumptions), params)[0])

@@ -20,7 +20,7 @@ def outside(use: Use) -> Points:
 def _is_open(use: Use) -> bool:
     """Whether a bound cannot even be stated without data."""
     scope, access = use.scope, use.access
-    picked = any(name[0] == "#" for name in scope.dims) and access == scope.target
+    picked = scope.scatters and access == scope.target
     return picked or len(scope.in_bounds(access)) < 2 * len(access.indices)
 
 
@@ -49,10 +49,7 @@ def _out_of_bounds(use: Use, beyond: Points) -> Finding:
         instance.iteration("writes" if use.writes else "reads"),
         instance.element(use.access),
     )
-    shape = [
-        evaluate(n, instance.sizes) if scope.is_affine(n) else n
-        for n in scope.side.arrays[name].shape
-    ]
+    shape = [evaluate(n, instance.sizes) for n in scope.side.kernel.arrays[name].shape]
     what = (
         f"{named(iteration)} {iteration.role} {element_text(name, element)}, "
         f"but `{name}` has the shape ({', '.join(map(str, shape))})"

@@ -19,7 +19,7 @@ from xfbench.ir.tree import positions, shared_depth
 from xfbench.ir.types import with_types
 from xfbench.proof.conditions import canonical, split
 from xfbench.proof.lattices import Lattice
-from xfbench.proof.model import Place, Scope, Side
+from xfbench.proof.model import Place, Scope, Side, View
 from xfbench.proof.relations import Names
 from xfbench.proof.timing import Time
 
@@ -47,6 +47,10 @@ def _with_cell(scope: Scope) -> Scope:
 
 
 def _add(side: Side, scope: Scope) -> None:
+    if side.view.accesses:
+        target, guards = side.view.of(scope.target), tuple(map(side.view.of, scope.guards))
+        assert isinstance(target, Access)
+        scope = replace(scope, target=target, value=side.view.of(scope.value), guards=guards)
     scope = _with_cell(scope)
     side.scopes.append(scope)
     side.writers.setdefault(scope.target.name, []).append(scope)
@@ -66,10 +70,10 @@ def final_read(side: Side, array: Array, lattice: Lattice) -> Scope:
 class Original(Side):
     """The sequential reference. Its reductions are values, and all its memory is one."""
 
-    def __init__(self, kernel: Kernel, params: Names) -> None:
+    def __init__(self, kernel: Kernel, params: Names, view: View) -> None:
         kernel = with_types(without_rules(kernel))
         arrays = {name: replace(array, space="global") for name, array in kernel.arrays.items()}
-        super().__init__(replace(kernel, arrays=arrays), params)
+        super().__init__(replace(kernel, arrays=arrays), params, view)
         self._positions = positions(kernel.statements)
         self._shared = {b.id: shared_depth(a, b) for a, b in pairwise(kernel.statements)}
         for statement in kernel.statements:
@@ -103,11 +107,11 @@ class Fence:
 class Lowered(Side):
     """The lowered program, with all work items in step. Races are judged apart.
 
-    `plain` has each statement's scope without the dimensions of a scatter.
+    `plain` has each statement's scope as it is written, without a view or a scatter's cell.
     """
 
-    def __init__(self, program: Program, params: Names) -> None:
-        super().__init__(program.kernel, params)
+    def __init__(self, program: Program, params: Names, view: View) -> None:
+        super().__init__(program.kernel, params, view)
         self.launches: list[Launch] = []
         self.fences: list[Fence] = []
         self.plain: dict[str, Scope] = {}

@@ -65,7 +65,14 @@ class Instance:
         """The element that `access` touches, unless that depends on data."""
         if not self.scope.is_direct(access):
             return None
-        return tuple(evaluate(index, self.values) for index in access.indices)
+        values, shape = self.values, self.scope.side.view.shapes.get(access.name, ())
+        indices = tuple(evaluate(index, values) for index in access.indices)
+        if len(shape) != len(indices) or not shape:
+            return indices
+        flat = indices[0]
+        for index, extent in zip(indices[1:], shape[1:], strict=True):
+            flat = flat * evaluate(extent, values) + index
+        return (flat,)
 
     def iteration(self, role: str) -> Iteration:
         """The instance as users see it."""

@@ -1,0 +1,51 @@
+"""Periodic and flat indices, which are not affine as they are written."""
+
+import pytest
+
+import xfbench as xb
+from tests.proof.support import kernel, on_groups, proved, refuted, unknown
+
+GRID = "{[i,j]: 0<=i<n and 0<=j<m}"
+
+
+@pytest.mark.parametrize("shift", ["+ 1", "- 1", "+ n - 1", "+ 3"])
+def test_a_rotation_is_parallel_and_needs_no_assumption(shift):
+    k = kernel("{[i]: 0<=i<n}", f"o[(i {shift}) % n] = a[i]", shapes={"o": "n"})
+    assert proved(on_groups(k, "i")).assumptions == ()
+
+
+def test_a_periodic_stencil_in_place_races():
+    k = kernel("{[i]: 0<=i<n}", "u[i] = u[(i+1) % n]", shapes={"u": "n"})
+    assert refuted(on_groups(k, "i"), "race").sizes == {"n": 2}
+
+
+def test_an_index_that_wraps_without_end_stays_unknown():
+    unknown(on_groups(kernel("{[i]: 0<=i<m}", "o[i % n] = a[i]", shapes={"o": "n"}), "i"))
+
+
+def test_a_flat_transpose():
+    k = kernel(GRID, "o[j*n + i] = a[i*m + j]", shapes={"a,o": "n*m"})
+    assert proved(on_groups(xb.prioritize_loops(k, "j,i"), "i")).assumptions == ()
+
+
+def test_three_flat_axes():
+    domain = "{[i,j,k]: 0<=i<n and 0<=j<m and 0<=k<l}"
+    k = kernel(domain, "o[(i*m + j)*l + k] += a[i*l*m + j*l + k]", shapes={"a,o": "n*m*l"})
+    assert proved(on_groups(k, "j"), reassociated=False).assumptions == ()
+
+
+def test_a_witness_names_the_flat_element():
+    k = kernel(GRID, "u[(i+1)*m + j] = u[i*m + j] + 1", shapes={"u": "(n+1)*m"})
+    proved(on_groups(k, "j"))
+    found = refuted(xb.assume(on_groups(k, "i"), "m >= 3"), "race")
+    assert (found.sizes, found.element) == ({"n": 2, "m": 3}, (3,))
+
+
+def test_a_flat_index_past_the_end():
+    k = kernel(GRID, "o[i,j] = a[(i+1)*m + j]", shapes={"a": "n*m"})
+    assert refuted(k, "out of bounds").element == (1,)
+
+
+def test_rows_that_overlap_are_not_taken_for_axes():
+    k = kernel(GRID, "o[i*n + j] = a[i,j]", shapes={"o": "n*m"})
+    unknown(on_groups(k, "i"))
