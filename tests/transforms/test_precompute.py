@@ -247,3 +247,24 @@ def test_refusals_of_pipelining():
         xb.double_buffer(k, "a_fetch", "i_outer")
     with pytest.raises(xb.TransformError, match="no temporary"):
         xb.double_buffer(k, "a")
+
+
+def test_an_earlier_fetch_is_repeated_in_a_loop_that_moves_outside_its_own():
+    k = kernel("{[i,j,k]: 0<=i<3 and 0<=j<n and 0<=k<4}", "o[i,j] = sum(k, a[i,k]*b[j,k])")
+    k = xb.add_prefetch(k, "a", "k", fetch_outer_inames="i")
+    k = xb.add_prefetch(k, "b", "i,k", fetch_outer_inames="j")
+    assert k.statement("a_fetch_rule").nest[:2] == ("j", "i")
+    assert_right(k)
+
+
+def test_rounding_up_leaves_only_the_store_guarded():
+    k = xb.add_prefetch(matmul(parallel=False), "b", "j_inner,k_inner")
+    rounded = xb.round_up_tiles(k, "j_inner")
+    guarded = [
+        s.id for s in rounded.statements if "j_inner < m" in " ".join(str(c.expr) for c in s.domain)
+    ]
+    assert guarded == ["insn"]
+    assert_right(rounded)
+    assert_refuted(xb.round_up_tiles(k, "i_inner"))
+    with pytest.raises(xb.TransformError, match="no constant length"):
+        xb.round_up_tiles(k, "j_outer")

@@ -149,3 +149,14 @@ def test_parallelize_reduction(domain, text, size, groups):
 def test_refusals(step, message):
     with pytest.raises(xb.Error, match=message):
         step(kernel(CUBE, "o[i] = sum(k, a[i,k]*x[k]) + max(j, b[j])"))
+
+
+def test_a_rule_keeps_the_type_of_its_temporary():
+    k = kernel(LINE, "<int8> t = 100*a[i]\n o[i] = t*a[i]")
+    assert_right(xb.assignment_to_subst(k, "t"))
+
+
+def test_a_running_total_cannot_become_a_rule():
+    k = xb.realize_reduction(kernel(CUBE, "o[i] = sum(k, a[i,k])"))
+    with pytest.raises(xb.TransformError, match="several assignments or iterations"):
+        xb.assignment_to_subst(k, "acc_k")

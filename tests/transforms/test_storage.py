@@ -154,3 +154,8 @@ def test_address_spaces():
 def test_refusals(step, message):
     with pytest.raises(xb.Error, match=message):
         step(block())
+
+
+def test_a_buffer_that_is_written_before_it_is_read_is_not_loaded():
+    k = xb.split_iname(kernel(LINE, "<>t[i] = a[i]\n o[i] = t[i]*a[i]"), "i", 2)
+    assert_right(xb.buffer_array(k, "t", "i_inner", default_tag=None))

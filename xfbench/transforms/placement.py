@@ -3,9 +3,9 @@
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
-from xfbench.ir.expr import Var
+from xfbench.ir.expr import Constraint, Var
 from xfbench.ir.kernel import Kernel, fresh_name
-from xfbench.ir.polyhedra import constant_range, domain_set, image
+from xfbench.ir.polyhedra import SET, constant_range, domain_set, from_set, image
 from xfbench.ir.rules import expand_statement
 from xfbench.ir.statement import NOTHING, Statement
 from xfbench.ir.tags import GROUP_AXES, JAMMED, is_hardware
@@ -129,6 +129,29 @@ def with_groups(
     return [loop for loop in nest if loop in outer or loop in groups]
 
 
+def _following(kernel: Kernel, number: int, place: int, outer: Sequence[str]) -> Statement:
+    """A fetch, repeated in those of `outer` that move outside a loop in which it is refilled."""
+    fetch, consumer = kernel.statements[number], kernel.statements[place]
+    shared = sequential(kernel, shared_between(kernel, number, place))
+    if not shared:
+        return fetch
+    last = len(outer) if set(shared).difference(outer) else outer.index(shared[-1])
+    missing = [loop for loop in sequential(kernel, outer[:last]) if loop not in fetch.nest]
+    if not missing:
+        return fetch
+    kept = [
+        n for n in consumer.nest if n in missing or (n in fetch.loops and n in (*shared, *outer))
+    ]
+    dims = [*kept, *(loop for loop in consumer.nest if loop not in kept)]
+    # The consumer's other reductions may be empty where this one is not.
+    holders = [r for r in reductions(consumer.value) if set(r.loops).intersection(kept)]
+    points = domain_set(kernel, dims, [*consumer.domain, *(c for r in holders for c in r.domain)])
+    points = points.project_out(SET, len(kept), len(dims) - len(kept)).remove_divs()
+    bounds = [c for c in from_set(points, kept) if free_variables(c).intersection(missing)]
+    domain = (*fetch.domain, *(Constraint(bound, kernel.next_step) for bound in bounds))
+    return replace(fetch, nest=(*missing, *fetch.nest), domain=domain)
+
+
 def put_outermost(kernel: Kernel, place: int, outer: Sequence[str]) -> Kernel:
     """Make `outer` the outermost loops of a statement, and of those that share its loops."""
     nest = kernel.statements[place].nest
@@ -138,6 +161,8 @@ def put_outermost(kernel: Kernel, place: int, outer: Sequence[str]) -> Kernel:
     statements = list(kernel.statements)
     for number in run_inside(kernel, place, nest[:depth]):
         statement = statements[number]
+        if statement.role == "fetch" and number < place:
+            statement = _following(kernel, number, place, outer)
         first = [loop for loop in outer if loop in statement.nest]
         rest = [loop for loop in statement.nest if loop not in outer]
         statements[number] = replace(statement, nest=(*first, *rest))

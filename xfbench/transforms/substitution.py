@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from xfbench.errors import TransformError
 from xfbench.ir.affine import linear, simplify, tidy
-from xfbench.ir.expr import Binary, Expr, Reduce, RuleCall, Var
+from xfbench.ir.expr import Binary, Cast, Expr, Reduce, RuleCall, Var
 from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.rules import expand, expand_statement, rules_used
 from xfbench.ir.statement import Rule, Statement
@@ -17,6 +17,7 @@ from xfbench.ir.traverse import (
     reductions,
     substitute,
 )
+from xfbench.ir.types import type_of, variable_types
 from xfbench.transforms import placement
 from xfbench.transforms.arguments import (
     ArrayName,
@@ -156,6 +157,9 @@ def _as_rule(kernel: Kernel, writer: Statement, extra: Sequence[str], taken: set
     value = writer.value
     if any(mentions(kernel, rule, writer.loops) for rule in rules_used(value, kernel.rules)):
         value = expand(value, kernel, writer.loops)
+    declared = kernel.arrays[writer.target.name].dtype
+    if declared and declared != type_of(expand(value, kernel), variable_types(kernel)):
+        value = Cast(declared, value)
     indices, parameters = [*writer.target.indices, *map(Var, extra)], []
     for number in range(len(indices)):
         form = linear(indices[number])
