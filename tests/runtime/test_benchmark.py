@@ -55,3 +55,20 @@ def test_a_run_of_hours_is_not_started():
 def test_bad_options(options):
     with pytest.raises(xb.ArgumentError):
         xb.benchmark(MATMUL, **options)
+
+
+def test_trial_runs_at_smaller_sizes_do_not_count_on_aligned_rows(monkeypatch):
+    from xfbench.runtime import forecast
+
+    k = xb.split_iname(MATMUL, "j", 4, inner_tag="vec")
+    sources = {}
+
+    def pilot(kernel, code, sizes, device):
+        sources[sizes["n"]] = code.source
+        return 1e6
+
+    monkeypatch.setattr(forecast, "_pilot", pilot)
+    with pytest.raises(workers.TimedOut):
+        xb.benchmark(k, {"n": 4 * 9973})
+    assert any(n % 4 for n in sources)
+    assert all(source == xb.generate_opencl(k, {"n": n}) for n, source in sources.items())

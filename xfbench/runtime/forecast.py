@@ -9,7 +9,7 @@ from xfbench.errors import ArgumentError
 from xfbench.ir.affine import integer_value, simplify
 from xfbench.ir.kernel import Kernel
 from xfbench.runtime.device import Device
-from xfbench.runtime.remote import BUILD_SECONDS, launched
+from xfbench.runtime.remote import BUILD_SECONDS, code_for, launched
 from xfbench.runtime.results import seconds_text, sizes_text
 from xfbench.runtime.stopwatch import Schedule, Workload, measure
 from xfbench.runtime.trial_sizes import nearest_allowed
@@ -60,7 +60,8 @@ def _from_smaller_sizes(
     """None if there are no smaller sizes. It climbs until a run is long enough to tell."""
     work, rungs = _work(kernel, sizes), [*_smaller(kernel, sizes)]
     for rung in reversed(rungs):
-        time = _pilot(kernel, code, rung, device)
+        # Code for other sizes may count on an alignment that these rows do not have.
+        time = _pilot(kernel, code_for(kernel, rung, device), rung, device)
         estimate = time * work / max(1, _work(kernel, rung))
         if time and estimate < timeout / 4:
             break
