@@ -15,7 +15,7 @@ from xfbench.transforms.partials import parallelize_reduction
 from xfbench.tuning.contraction.cpu import CpuTiling, tile_for_cpu, usual_for_cpu
 from xfbench.tuning.contraction.cutting import ceil_div
 from xfbench.tuning.contraction.gpu import local_bytes, tile_for_gpu
-from xfbench.tuning.contraction.plan import GpuTiling
+from xfbench.tuning.contraction.plan import GpuTiling, group_size, plan_free
 from xfbench.tuning.contraction.shape import Contraction, describe, nominal_sizes
 from xfbench.tuning.contraction.stages import assignments, in_stages
 from xfbench.tuning.family import Family
@@ -101,6 +101,9 @@ def _usual_for_gpu(shape: Contraction) -> GpuTiling:
         tiling = GpuTiling(
             columns=16 if terms >= 512 and results >= 2**22 else 8, depth=16 if terms >= 512 else 8
         )
+    if tiling.columns == 16 and group_size(plan_free(shape, tiling)) % 128:
+        # With so many registers few groups fit a core, and each must keep its four parts busy.
+        tiling = replace(tiling, columns=12, rows=4)
     width = shape.volume(shape.sides()[0])
     if 1 < width < 64 and width % 2:
         # An odd side has no use for vectors, and fits one tile exactly if it has a small factor.

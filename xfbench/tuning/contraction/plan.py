@@ -87,6 +87,11 @@ def _count(plan: Plan, *roles: str) -> int:
     return tile_length([part for parts in plan.values() for part in parts if part.role in roles])
 
 
+def group_size(plan: Plan) -> int:
+    """The number of work items in a group."""
+    return _count(plan, "item", "team")
+
+
 def _cost(shape: Contraction, plan: Plan) -> float:
     """A rough factor on the time: for spare room, little reuse, and short runs of memory."""
     lengths = {loop: tile_length(parts) for loop, parts in plan.items()}
@@ -115,7 +120,7 @@ def _cost(shape: Contraction, plan: Plan) -> float:
 def _filled(shape: Contraction, plan: Plan, total: int) -> Plan:
     """`plan`, with the work items that short loops leave over on further tiles of some loop."""
     plan = {loop: plan.get(loop, []) for loop in shape.free}
-    spare = total // _count(plan, "item", "team")
+    spare = total // group_size(plan)
     counts = {n: ceil_div(shape.extents[n], tile_length(plan[n])) for n in reversed(shape.free)}
     loop = max(counts, key=counts.__getitem__)
     if spare > 1 and counts[loop] > 1 and all(p.role != "team" for ps in plan.values() for p in ps):
@@ -127,7 +132,7 @@ def _best(shape: Contraction, plans: Iterable[Plan]) -> list[Plan]:
     """The cheapest plan for each number of work items, with and without a team."""
     best: dict[tuple[int, bool], Plan] = {}
     for plan in sorted(plans, key=lambda plan: _cost(shape, plan)):
-        best.setdefault((_count(plan, "item", "team"), _count(plan, "team") > 1), plan)
+        best.setdefault((group_size(plan), _count(plan, "team") > 1), plan)
     return list(best.values())
 
 
@@ -147,7 +152,7 @@ def plan_free(shape: Contraction, tiling: GpuTiling) -> Plan:
     items, results = (tiling.column_items, tiling.columns) if rows else (total, 1)
     options = []
     for across in _best(shape, _side_plans(shape, columns, items, results, "l.0", True)):
-        left, team = max(total // _count(across, "item", "team"), 1), _count(across, "team") == 1
+        left, team = max(total // group_size(across), 1), _count(across, "team") == 1
         plans = (
             _side_plans(shape, led_by(first, rows), count, tiling.rows, "l.1", team)
             for first in rows
@@ -155,7 +160,7 @@ def plan_free(shape: Contraction, tiling: GpuTiling) -> Plan:
         )
         for down in _best(shape, itertools.chain(*plans)) or [{}]:
             plan = _filled(shape, across | down, total)
-            size = _count(plan, "item", "team")
+            size = group_size(plan)
             idle = ceil_div(size, _WARP) * _WARP / size * (total / size) ** 0.3
             sides = ({loop: plan[loop] for loop in side} for side in (across, down) if side)
             options.append((idle * math.prod(_cost(shape, side) for side in sides), plan))
