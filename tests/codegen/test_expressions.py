@@ -118,3 +118,13 @@ def test_names_that_opencl_reserves_just_work():
     k = xb.make_kernel("{[int2]: 0<=int2<global_}", text, name="dot")
     arrays = {name: np.full(3, 2.0**number) for number, name in enumerate(names)}
     assert (xb.run(xb.tag_inames(k, "int2:g.0"), arrays)["kernel"] == 2 ** len(names) - 1).all()
+
+
+@pytest.mark.parametrize(("tag", "dtype"), [(None, "uint32"), ("unr", "int8"), ("l.0", "int64")])
+def test_a_loop_with_bounds_in_data_can_be_split(tag, dtype):
+    domains = ["{[i]: 0<=i<n}", "{[j]: p[i]<=j<p[i+1]}"]
+    k = xb.make_kernel(domains, "y[i] = sum(j, j)", dtypes={"p": dtype})
+    k = xb.split_iname(xb.tag_inames(k, "i:g.0"), "j", 4, inner_tag=tag)
+    assert xb.prove(k).status == "proved"
+    y = xb.run(k, {"p": np.array([0, 0, 7, 9, 127], dtype)})["y"]
+    assert list(y) == [0, 21, 15, sum(range(9, 127))]

@@ -4,9 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from xfbench.codegen.guards import Guarded, is_stable, without
+from xfbench.codegen.instances import Instances
 from xfbench.errors import CodegenError
 from xfbench.ir.affine import Linear, linear
-from xfbench.ir.expr import Binary, Expr, Var, extremum
+from xfbench.ir.expr import Binary, Expr, Var, compare, extremum
 from xfbench.ir.traverse import accesses, free_variables
 from xfbench.ir.types import is_integer, type_of
 
@@ -28,6 +29,22 @@ def as_bound(condition: Expr, loop: str, types: Mapping[str, str]) -> tuple[bool
     if factor < 0:
         return True, linear(rest.expr() // -factor).expr()
     return False, linear((rest.times(-1).expr() + (factor - 1)) // factor).expr()
+
+
+def _relaxed(condition: Expr, own: Instances, inner: Sequence[str]) -> Expr | None:
+    """What `condition` implies for the outer loops, whatever values the `inner` ones have."""
+    if not (isinstance(condition, Binary) and condition.op in ("<", "<=", ">", ">=")):
+        return None
+    rising = 1 if condition.op[0] == "<" else -1
+    slack = linear(condition.right - condition.left).times(rising)
+    for loop in inner:
+        factor = slack.terms.pop(Var(loop), 0)
+        span = own.fixed_range(loop) if factor else (0, 0)
+        if span is None:
+            return None
+        slack.constant += factor * int(span[factor > 0])
+    implied = compare(0, "<" if len(condition.op) == 1 else "<=", slack.expr())
+    return implied if free_variables(implied).isdisjoint(inner) else None
 
 
 @dataclass
@@ -71,6 +88,17 @@ class Ends:
             return True
         is_bound = any(as_bound(condition, loop, self.types) for loop in self.all_loops)
         return is_bound and not any(piece.conditions for piece in pieces)
+
+    def cover(self, under: Sequence[Instances], pieces: list[Guarded]) -> None:
+        """Fill a missing end from conditions that mention inner loops too, as after a split."""
+        first = under[0]
+        inner = first.dims[first.dims.index(self.loop) + 1 :]
+        for condition in first.dynamic:
+            shared = all(condition in own.dynamic for own in under) and is_stable(condition, pieces)
+            implied = _relaxed(condition, first, inner) if shared else None
+            bound = implied and as_bound(implied, self.loop, self.types)
+            if bound and not (end := self.upper if bound[0] else self.lower):
+                end.append(bound[1])
 
     def bounds(self) -> tuple[Expr, Expr]:
         """The first and last value."""

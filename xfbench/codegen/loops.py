@@ -275,6 +275,8 @@ class LoopGenerator:
         ends.lower += filter(None, [start or bounds.lower])
         ends.upper += filter(None, [bounds.upper])
         dynamic, pieces = ends.take_from(pieces)
+        if not has_barrier(loop):
+            ends.cover(self._under([loop]), pieces)
         lower, upper = ends.bounds()
         return [Guarded((For(name, lower, upper, assemble(pieces), step),), outside, dynamic)]
 

@@ -66,6 +66,14 @@ def _plan_with_spaces(kernel: Kernel) -> tuple[Kernel, list[Piece | Repeat]]:
         promoted |= moved
 
 
+def _without_inner_barriers(item: Item) -> Item:
+    """A lone work item waits for nobody, and PoCL aborts on such a barrier in some loops."""
+    if not isinstance(item, Loop):
+        return item
+    kept = (_without_inner_barriers(i) for i in item.body if not isinstance(i, Barrier))
+    return Loop(item.name, tuple(kept))
+
+
 @dataclass
 class _Assembler:
     """Turns planned pieces into launches."""
@@ -91,6 +99,8 @@ class _Assembler:
         if any(axis in LOCAL_AXES for axis in grid):
             synchronizer = Synchronizer(Conflicts(placement, tuple(grid)), self.places)
             body = synchronizer.place(body, placement.host, repeats=False)
+        else:
+            body = tuple(map(_without_inner_barriers, body))
         ids = {s.id: placement.ids(s, tuple(grid)) for s in piece.statements}
         return Launch(next(self.names), self.finish(body), grid, ids, placement.host)
 

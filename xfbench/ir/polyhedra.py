@@ -300,6 +300,7 @@ def image(points: isl.Set, dims: Sequence[str], value: Expr) -> isl.Set:
 
 def constant_range(values: isl.Set, position: int = 0) -> tuple[int | None, int | None]:
     """The least and greatest value of one dimension over all sizes; None where there is none."""
+    values = values.coalesce()  # isl would count an empty piece as the value 0.
     ends = values.dim_min_val(position), values.dim_max_val(position)
     low, high = (end.to_python() if end.is_int() else None for end in ends)
     return low, high

@@ -32,7 +32,7 @@ from xfbench.ir.expr import (
 )
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.tags import HARDWARE_AXES
-from xfbench.ir.traverse import contains
+from xfbench.ir.traverse import contains, map_children
 from xfbench.ir.types import (
     WEAK,
     is_complex,
@@ -140,7 +140,7 @@ class Scalars:
             return self._is_typed(expr.left) or self._is_typed(expr.right)
         if isinstance(expr, Unary) and expr.op == "-":
             return self._is_typed(expr.operand)
-        return isinstance(expr, Var | Access | Call)
+        return isinstance(expr, Var | Access | Call | Cast)
 
     def working_type(self, expr: Expr, wanted: str) -> str:
         """The type in which to compute `expr`. A weak float takes the precision that is wanted."""
@@ -157,14 +157,19 @@ class Scalars:
 
     def integer(self, expr: Expr) -> Text:
         """An index or a bound, computed in the index type whatever the types of its data."""
-        if isinstance(expr, Binary) and expr.op in ("+", "-", "*"):
-            return infix(expr.op, self.integer(expr.left), self.integer(expr.right))
-        if isinstance(expr, Unary) and expr.op == "-":
-            return prefix("-", self.integer(expr.operand))
         dtype = type_of(expr, self.types)
         if not is_integer(dtype) and dtype != "bool":
             raise CodegenError(f"`{expr}` is used as an index, but its type is {stored(dtype)}.")
-        return self.convert(expr, self.index)
+        return self.convert(self._widened(expr), self.index)
+
+    def _widened(self, expr: Expr) -> Expr:
+        """An integer `expr` with its data cast to the index type, so that no step of it wraps."""
+        if type_of(expr, self.types) == "int":
+            return expr
+        match expr:
+            case Binary("+" | "-" | "*" | "//" | "%") | Unary("-") | Call("min" | "max"):
+                return map_children(expr, self._widened)
+        return Cast(self.index, expr)
 
     def limit(self, expr: Expr) -> Text:
         """A bound for a variable that is not negative, where any bound below 1 is as good as 0."""
@@ -172,7 +177,11 @@ class Scalars:
             divided = [contains(arg, "//") and self._is_typed(arg) for arg in expr.args]
             pairs = zip(expr.args, divided, strict=True)
             return call(
-                "min", *(self.limit(a) if d else self.exact(a, self.index) for a, d in pairs)
+                "min",
+                *(
+                    self.limit(a) if d else self.exact(self._widened(a), self.index)
+                    for a, d in pairs
+                ),
             )
         if isinstance(expr, Binary) and expr.op == "//" and self._least(expr.right) > 0:
             return infix("/", self.integer(expr.left), self.integer(expr.right))
