@@ -10,7 +10,7 @@ INSTALL_INPUTS := pyproject.toml hatch_build.py labextension/package-lock.json \
 
 .PHONY: lab test lint lint-python lint-extension test-pocl test-install docs format setup tools
 
-## Open JupyterLab on the examples.
+## Open JupyterLab on a copy of the examples. To edit them in place: make lab ARGS=examples
 lab: setup
 	$(BIN)/xfbench lab $(ARGS)
 

@@ -26,7 +26,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
         "folder",
         nargs="?",
         help="where to keep the course; files already there are never replaced "
-        "(default: ./xfbench-examples, or examples/ in a checkout)",
+        "(default: ./xfbench-examples)",
     )
     parser.add_argument("--no-start", action="store_true", help="only copy the course")
     # Declared so that its value is not taken for the folder.
@@ -50,11 +50,12 @@ def run(options: argparse.Namespace) -> int:
 
 
 def course_folder(wanted: str | None) -> Path:
-    """A folder with every lesson in it. Those that it lacks are copied."""
+    """A folder with every lesson in it. Those that it lacks are copied.
+
+    A checkout gets a copy too, so that a student's answers do not end up in its tests.
+    """
     installed = _PACKAGE / "examples"
     course = installed if installed.is_dir() else _PACKAGE.parent / "examples"
-    if wanted is None and course != installed:
-        return course
     folder = files.as_path(wanted or "xfbench-examples").absolute()
     try:
         folder.mkdir(parents=True, exist_ok=True)
