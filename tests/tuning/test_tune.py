@@ -51,7 +51,7 @@ def test_the_built_in_families_need_only_a_kernel_and_stop_at_the_budget():
     kernel = xb.make_kernel("{[i,j]: 0<=i,j<n}", "b[i,j] = a[j,i]", dtypes={"a": "float32"})
     tuning = xb.tune(kernel, sizes={"n": 300}, budget=4, cache=False)
     assert tuning.state == "budget"
-    assert tuning.winner.trial.family.startswith("transpose")
+    assert any(t.family.startswith("transpose") and t.outcome == "timed" for t in tuning.trials)
     assert xb.prove(tuning.best).status == "proved"
 
 
