@@ -79,6 +79,12 @@ def test_a_witness_is_red_and_so_is_its_arrow():
     assert arrow.line.color == traces["witness"].marker.color == "#e53935"
 
 
+def test_arrows_join_statements_that_have_the_same_loops():
+    k = xb.make_kernel("{[i]: 0<=i<3}", "t[i+1] = a[i]\no[i] = t[i]", dtypes={"a,t": "int32"})
+    arrows = cloud(k, Choice(k.statements[1].id)).arrows
+    assert {(arrow.source, arrow.sink) for arrow in arrows} == {((0,), (1,)), ((1,), (2,))}
+
+
 def test_three_loops_and_playing():
     figure = xb.views.domain(matmul(), "i,j,k", {"n": 2, "m": 3, "l": 4})
     assert figure.data[0].type == "scatter3d" and len(figure.data[0].z) == 24

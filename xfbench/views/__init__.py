@@ -67,7 +67,7 @@ def domain(
         sizes: By default small ones, at which a few tiles show.
         at: Values for other loops. Those without one are projected out.
         color: `"tile"`, `"work-group"`, `"work item"` or `"order"`.
-        arrows: Whether to draw the statement's dependences on itself.
+        arrows: Whether to draw its dependences on itself and on statements in the same loops.
         finding: Draw the iterations of this witness in red, at its sizes.
     """
     from xfbench.views.figure import figure

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 
 import islpy as isl
 
@@ -312,7 +313,14 @@ def _arrows(
         if name.removeprefix(ORIGINAL) not in kernel.loops or not name.startswith(ORIGINAL)
     }
     arrows: dict[tuple[Place, Place], Arrow] = {}
-    edges = (edge for edge in found if edge.source == edge.sink == choice.statement)
+
+    @cache
+    def fits(name: str) -> bool:
+        axes = coordinates.axes_of(kernel, coordinates.find_statement(kernel, name))
+        return axes.keys() >= wanted.keys()
+
+    own = (edge for edge in found if choice.statement in (edge.source, edge.sink))
+    edges = (edge for edge in own if fits(edge.source) and fits(edge.sink))
     for edge in itertools.islice(sorted(edges, key=lambda edge: not edge.violated), 16):
         for pair in found.pairs(edge, choice.sizes, limits.PLOTTED_ARROWS + 1, within):
             source = position(pair.source, pair.original_source, choice.loops)
