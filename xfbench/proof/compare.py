@@ -215,16 +215,15 @@ class Comparison:
         """Operand by operand, or else for a sum or product in any order."""
         op = old.expr.op if isinstance(old.expr, Binary) else None
         regular = same_arithmetic(new.dtype, old.dtype) or more_precise(new.dtype, old.dtype)
-        if op not in ("+", "*") or not regular:
+        operands = Operands(self, str(op), old.dtype)
+        if op not in ("+", "*") or not (regular and operands.parts(old)):
             yield from self._same_operation(new, old, frame, want)
             return
         # Both attempts compare the operands, which would take time exponential in the depth.
         key = new, old, frame
         if key not in self._failures:
             in_order = self.attempt(self._same_operation(new, old, frame, want))
-            any_order = in_order and self.attempt(
-                Operands(self, op, old.dtype).equal([new], old, frame)
-            )
+            any_order = in_order and self.attempt(operands.equal([new], old, frame))
             if not (in_order and any_order):
                 return
             self._failures[key] = facts.telling([in_order, any_order]) or in_order

@@ -47,7 +47,8 @@ class Operands:
                 if failure:
                     yield failure
 
-    def _parts(self, value: Value) -> list[Expr]:
+    def parts(self, value: Value) -> list[Expr]:
+        """The direct operands of `value`, if it belongs to the chain."""
         expr = value.expr
         if not accumulates("sum", value.dtype, self.dtype, hoisted=True):
             return []
@@ -68,7 +69,7 @@ class Operands:
                     yield replace(inner, trail=tuple(trail.elements())), [*first, *rest]
             return
         value = values[0].bare(self.dtype)
-        if parts := self._parts(value):
+        if parts := self.parts(value):
             yield from self._operands(list(map(value.part, parts)), frame)
         elif (cases := self.comparison.reader.unfold(value, frame)) is not None:
             for case, unfolded in cases:
