@@ -85,6 +85,11 @@ def test_arrows_join_statements_that_have_the_same_loops():
     assert {(arrow.source, arrow.sink) for arrow in arrows} == {((0,), (1,)), ((1,), (2,))}
 
 
+def test_a_plot_says_when_arrows_are_left_out():
+    found = cloud(stencil(), Choice(sizes={"T": 60, "n": 60}))
+    assert 0 < len(found.arrows) <= limits.PLOTTED_ARROWS and "Only some" in found.notes[0]
+
+
 def test_three_loops_and_playing():
     figure = xb.views.domain(matmul(), "i,j,k", {"n": 2, "m": 3, "l": 4})
     assert figure.data[0].type == "scatter3d" and len(figure.data[0].z) == 24

@@ -26,6 +26,8 @@ from xfbench.views.coordinates import ORIGINAL, position
 COLOURS = ("tile", "work-group", "work item", "order")
 #: How many iterations are drawn of a loop whose bounds are read from data.
 _OPEN_LOOP = 8
+#: The most dependences whose arrows are looked for.
+_EDGES = 24
 
 Place = tuple[int, ...]
 Range = tuple[int, int]
@@ -125,9 +127,10 @@ def cloud(kernel: Kernel, choice: Choice) -> Cloud:
             "drawn, inside the outline of the whole."
         )
     points = domain.points(window)
-    arrows = _arrows(kernel, choice, window, {p.place for p in points}) if choice.arrows else []
-    if len(arrows) > limits.PLOTTED_ARROWS:
-        notes.append(f"Only the first {limits.PLOTTED_ARROWS:,} dependence arrows are drawn.")
+    places = {point.place for point in points}
+    arrows, complete = _arrows(kernel, choice, window, places) if choice.arrows else ([], True)
+    if not complete:
+        notes.append("Only some dependence arrows are drawn. Smaller sizes show them all.")
     groups = _groups(kernel, statement, choice.colour)
     if not points:
         notes.append("No iteration runs at these values.")
@@ -139,7 +142,7 @@ def cloud(kernel: Kernel, choice: Choice) -> Cloud:
         window,
         tuple(points),
         groups,
-        tuple(arrows[: limits.PLOTTED_ARROWS]),
+        tuple(arrows),
         marks,
         outlines,
         _constraints(statement, axes),
@@ -303,7 +306,8 @@ def _marks(choice: Choice) -> tuple[tuple[Place, str], ...]:
 
 def _arrows(
     kernel: Kernel, choice: Choice, window: Mapping[str, Range], places: set[Place]
-) -> list[Arrow]:
+) -> tuple[list[Arrow], bool]:
+    """The dependences between `places`, violated ones first, and whether that is all of them."""
     found = analysis.dependences(kernel)
     wanted = {**window, **{name: (value, value) for name, value in choice.at.items()}}
     # A name that is both an original and a present loop would be taken for the present one.
@@ -320,16 +324,19 @@ def _arrows(
         return axes.keys() >= wanted.keys()
 
     own = (edge for edge in found if choice.statement in (edge.source, edge.sink))
-    edges = (edge for edge in own if fits(edge.source) and fits(edge.sink))
-    for edge in itertools.islice(sorted(edges, key=lambda edge: not edge.violated), 16):
-        for pair in found.pairs(edge, choice.sizes, limits.PLOTTED_ARROWS + 1, within):
+    edges = [edge for edge in own if fits(edge.source) and fits(edge.sink)]
+    complete, most = len(edges) <= _EDGES, limits.PLOTTED_ARROWS
+    for edge in sorted(edges, key=lambda edge: not edge.violated)[:_EDGES]:
+        pairs = found.pairs(edge, choice.sizes, most + 1, within)
+        complete &= len(pairs) <= most
+        for pair in pairs:
             source = position(pair.source, pair.original_source, choice.loops)
             sink = position(pair.sink, pair.original_sink, choice.loops)
             here = position(pair.source, pair.original_source, choice.at)
             drawn = source in places and sink in places and here == tuple(choice.at.values())
             if drawn and source and sink and source != sink:
                 arrows.setdefault((source, sink), Arrow(source, sink, edge.kind, edge.violated))
-    return list(arrows.values())
+    return list(arrows.values())[:most], complete and len(arrows) <= most
 
 
 def _constraints(statement: Statement, axes: Mapping[str, Expr]) -> tuple[str, ...]:
