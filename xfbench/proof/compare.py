@@ -216,7 +216,9 @@ class Comparison:
         op = old.expr.op if isinstance(old.expr, Binary) else None
         regular = same_arithmetic(new.dtype, old.dtype) or more_precise(new.dtype, old.dtype)
         operands = Operands(self, str(op), old.dtype)
-        if op not in ("+", "*") or not (regular and operands.parts(old)):
+        if not (op in ("+", "*") and regular and operands.parts(old)) or old.scope.is_affine(
+            old.expr
+        ):
             yield from self._same_operation(new, old, frame, want)
             return
         # Both attempts compare the operands, which would take time exponential in the depth.

@@ -258,6 +258,9 @@ class Diagnosis:
         )
         who = named(iterations[0]) if iterations else f"in the end {element_text(array, element)}"
         what = f"{who} has {_text(seen)} where the original has {_text(expected)}"
+        if not was.scope.statement.id:
+            cell = element_text(array, element)
+            what = f"{who} has {_text(seen)}, which is not what the original puts into {cell}"
         if seen == expected:
             what = f"in {who}, only one of the two kernels has {_text(seen)}"
         return finding("value", self.witness.sizes, what, iterations, array=array, element=element)
