@@ -39,3 +39,24 @@ def test_the_tiles_have_the_sizes_asked_for(rules):
         "acc_r_j_tile_j_inner": "['4', '1']",
     }
     assert xb.check(k).ok
+
+
+def test_the_schedule_with_prefetches_and_generated_names():
+    k = xb.split_reduction_inward(dg_divergence(), "x")
+    k = xb.hoist_invariant_multiplicative_terms_in_sum_reduction(k, reduction_inames="x")
+    k = xb.extract_multiplicative_terms_in_sum_reduction_as_subst(
+        k, None, "subst", ["r", "e", "j"], lambda factor: "D[" not in str(factor)
+    )
+    k = xb.split_iname(k, "j", 12, outer_iname="j_tile")
+    k = xb.split_iname(k, "e", 7, outer_tag="g.0", inner_tag="l.1")
+    with pytest.warns(xb.Notice, match="i_inner_inner"):
+        k = xb.add_prefetch(k, "J", "x,r", fetch_outer_inames="e_outer,e_inner,i_inner_inner")
+    k = xb.split_iname(k, "i", 7, outer_iname="i_tile")
+    k = xb.add_prefetch(k, "D", "i_inner,r,j_inner", fetch_outer_inames="e_outer,i_tile,j_tile")
+    k = xb.split_iname(k, "D_dim_1", 7, inner_tag="l.1")
+    k = xb.split_iname(k, "D_dim_2", 5, inner_tag="l.0")
+    k = xb.precompute(k, "subst", "r,j_inner,e_inner", precompute_outer_inames="e_outer,j_tile")
+    k = xb.split_iname(xb.tag_inames(k, "e:l.1"), "j", 5, inner_tag="l.0")
+    k = xb.split_iname(k, "i_inner", 5, inner_tag="l.0")
+    assert xb.prove(k).status == "proved"
+    assert xb.check(k, sizes={"Nel": 10}).ok

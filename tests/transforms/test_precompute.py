@@ -268,3 +268,9 @@ def test_rounding_up_leaves_only_the_store_guarded():
     assert_refuted(xb.round_up_tiles(k, "i_inner"))
     with pytest.raises(xb.TransformError, match="no constant length"):
         xb.round_up_tiles(k, "j_outer")
+
+
+def test_a_bounding_box_stays_within_a_global_temporary():
+    k = kernel("{[i,j]: 1<=i<n and 0<=j<=i}", "u[j] += b[i,j]")
+    k = xb.peel(xb.split_iname(k, "j", 4, inner_tag="l.0"), "j_inner", first=0, last=1)
+    assert_right(xb.add_prefetch(k, "u", "j_outer", fetch_bounding_box=True))

@@ -216,7 +216,7 @@ class Tile:
         # Rounding up would touch elements that others may be writing, or have not yet written.
         harmless = self.request.box or not placement.writers(kernel, self.read)
         safe = self._in_bounds(coordinates) if harmless and not self.data.reads else None
-        conditions = self.footprint.domain(self.axes, loops, safe, self.request.box)
+        conditions = self.footprint.domain(self.axes, loops, safe, self.request.box, self.is_global)
         domain = tuple(Constraint(condition, kernel.next_step) for condition in conditions)
         identifier = placement.fresh_id(kernel, self.request.statement_id)
         fetch = Statement(

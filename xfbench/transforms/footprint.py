@@ -233,11 +233,13 @@ class Footprint:
         loops: Sequence[str | None],
         safe: Sequence[Expr] | None = None,
         box: bool = False,
+        sized_by_outer: bool = False,
     ) -> list[Expr]:
         """Conditions on the outer loops and `loops` that run through the footprint.
 
         A footprint with holes is rounded up to its box if the conditions `safe`, on the same
-        loops, say where that does no harm.
+        loops, say where that does no harm. So are the iterations of the outer loops, unless the
+        storage is `sized_by_outer`, and has room only for those that really occur.
         """
         names = [loop for loop in loops if loop]
         exact = self.positions(axes, loops).coalesce()
@@ -247,7 +249,9 @@ class Footprint:
         if safe is not None and (box or is_stencil or not is_exact or points.n_basic_set() > 1):
             pairs = [(Var(loop), axis) for loop, axis in zip(loops, axes, strict=True) if loop]
             conditions = [c for position, a in pairs for c in in_range(position, 0, a.extent)]
-            iterations = points.params().remove_divs().polyhedral_hull().to_set()
+            iterations = exact.params()
+            if not sized_by_outer:
+                iterations = iterations.remove_divs().polyhedral_hull().to_set()
             points = make_set(names, [*conditions, *safe], self.params).intersect_params(iterations)
         elif not is_exact:
             points = exact
