@@ -180,3 +180,8 @@ def test_einsum_with_known_sizes():
     assert kernel.sizes == ("Nel",)
     assert [str(n) for n in kernel.arrays["u"].shape] == ["3", "Nel", "35"]
     assert len(kernel.history) == 1
+
+
+def test_einsum_with_one_type():
+    kernel = xb.make_einsum("ik,kj->ij", dtypes=np.float32)
+    assert [kernel.arrays[name].dtype for name in "ab"] == ["float32", "float32"]

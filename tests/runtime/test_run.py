@@ -184,3 +184,8 @@ def test_the_launcher_works_on_a_queue_of_ones_own(device):
     assert data.tolist() == [0, 2, 4, 6, 8]
     with pytest.raises(xb.ArgumentError, match="needs 48 bytes"):
         launcher(queue, buffers, {"n": 6})
+
+
+def test_a_lossy_conversion_shows_the_digits_that_change():
+    with pytest.raises(xb.ArgumentError, match=r"change 0\.1 to 0\.100000001"):
+        xb.run(vector_kernel(dtypes={"a": "float32"}), {"a": np.array([0.1])})

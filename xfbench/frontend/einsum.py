@@ -17,7 +17,7 @@ def make_einsum(
     spec: str,
     arg_names: str | Sequence[str] | None = None,
     *,
-    dtypes: Mapping[str, Any] | None = None,
+    dtypes: Mapping[str, Any] | str | None = None,
     sizes: Mapping[str, int | str] | None = None,
     assumptions: str | Sequence[str] | None = None,
     name: str = "einsum",
@@ -27,12 +27,15 @@ def make_einsum(
     Args:
         spec: Such as `"ik,kj->ij"`. Each letter is a loop, and the loop `i` has the size `Ni`.
         arg_names: The names of the operands. By default they are `a`, `b`, `c` and so on.
-        dtypes: Types by name, such as `{"a,b": "float32"}`.
+        dtypes: Types by name, such as `{"a,b": "float32"}`, or one type for all the operands.
         sizes: For a letter, a number or the name of another size, such as `{"i,j": 35}`.
         assumptions: What is known of the sizes.
         name: The name of the kernel in the OpenCL.
     """
     domain, statement = einsum_text(spec, arg_names, sizes)
+    if isinstance(dtypes, str):
+        operands = make_kernel(domain, statement).arrays.values()
+        dtypes = {array.name: dtypes for array in operands if not array.is_output}
     return make_kernel(domain, statement, dtypes=dtypes, assumptions=assumptions, name=name)
 
 

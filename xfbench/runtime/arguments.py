@@ -2,7 +2,7 @@
 
 import numbers
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any
 
@@ -16,6 +16,7 @@ from xfbench.ir.rules import without_rules
 from xfbench.ir.traverse import free_variables, walk
 from xfbench.ir.types import DTYPES, promote, stored, type_of, variable_types
 from xfbench.runtime.layout import joined
+from xfbench.runtime.margins import used_parts
 from xfbench.runtime.sizes import given_sizes, named, solve_sizes
 
 _KINDS = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
@@ -23,12 +24,16 @@ _KINDS = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
 
 @dataclass(frozen=True)
 class Call:
-    """A kernel, typed from the data, and its arguments. `arrays` are logical and not copied."""
+    """A kernel, typed from the data, and its arguments. `arrays` are logical and not copied.
+
+    `longer` has the arrays that came with a margin, of which `arrays` has the rest.
+    """
 
     kernel: Kernel
     sizes: dict[str, int]
     scalars: dict[str, Any]
     arrays: dict[str, NDArray[Any]]
+    longer: dict[str, NDArray[Any]] = field(default_factory=dict)
 
     @property
     def values(self) -> dict[str, Any]:
@@ -69,10 +74,12 @@ def bind(
     sizes: Mapping[str, int] | None = None,
     partial: bool = False,
     spare: bool = False,
+    margins: bool = False,
 ) -> Call:
     """Check and convert the arguments of a call.
 
     If `partial`, inputs may be missing. If `spare`, so may the sizes that the arrays do not have.
+    If `margins`, arrays may be a little longer than their inferred shapes.
     """
     data, known = sort_arguments(kernel, arrays, sizes)
     needed = [*(n for n, a in kernel.arrays.items() if a.is_input), *kernel.scalars]
@@ -80,12 +87,15 @@ def bind(
         raise ArgumentError(f"The kernel reads {', '.join(map(repr, missing))}: give a value.")
     kernel, data = convert_arguments(kernel, data)
     given = {name: value for name, value in data.items() if name in kernel.arrays}
+    if margins:
+        given = used_parts(kernel, given, known) or given
     solved = solve_sizes(kernel, {name: value.shape for name, value in given.items()}, known, spare)
     return Call(
         kernel,
         solved,
         {name: value for name, value in data.items() if name in kernel.scalars},
         {name: joined(kernel.arrays[name], value, solved) for name, value in given.items()},
+        {name: data[name] for name, value in given.items() if value.shape != data[name].shape},
     )
 
 
@@ -190,7 +200,7 @@ def _convert(name: str, value: NDArray[Any], dtype: str, weak: bool) -> NDArray[
     if changed.any():
         raise ArgumentError(
             f"{name!r} is {value.dtype.name}, but the kernel takes {dtype}, which would change "
-            f"{value[changed].flat[0]!s} to {result[changed].flat[0]!s}. Convert it yourself with "
+            f"{value[changed].item(0)} to {result[changed].item(0)}. Convert it yourself with "
             f'`.astype("{dtype}")`, or declare another type.'
         )
     return result

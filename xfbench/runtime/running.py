@@ -15,6 +15,7 @@ from xfbench.runtime.forecast import require_time
 from xfbench.runtime.indices import address_slice, require_in_range
 from xfbench.runtime.interpreter import execute
 from xfbench.runtime.jobs import Job
+from xfbench.runtime.margins import with_margin
 from xfbench.runtime.remote import carry_out, code_for, compiled, require_sound, seconds
 
 
@@ -40,7 +41,7 @@ def run(
     """
     require_kernel(kernel, "run")
     limit = seconds("timeout", timeout)
-    call = bind(kernel, arrays, sizes)
+    call = bind(kernel, arrays, sizes, margins=True)
     warm_up()
     require_sound(call.kernel, unsafe)
     chosen = find_device(device)
@@ -55,7 +56,10 @@ def run(
             raise ArgumentError(message)
         warnings.warn(message, Notice, stacklevel=2)
     declared = code.program.kernel.arrays
-    return {n: data.astype(declared[n].dtype, copy=False) for n, data in result.arrays.items()}
+    outputs = {n: data.astype(declared[n].dtype, copy=False) for n, data in result.arrays.items()}
+    return {
+        n: with_margin(a, call.longer[n]) if n in call.longer else a for n, a in outputs.items()
+    }
 
 
 def require_valid_indices(call: Call) -> None:
