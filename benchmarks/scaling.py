@@ -14,6 +14,7 @@ import xfbench as xb
 from benchmarks.peer import last_line
 from benchmarks.rows import Options, Result, Row
 from benchmarks.scripts import chain_text
+from xfbench.proof import prove_in_process
 
 _JOBS = {"statements": (20, 200), "steps": (15, 150)}
 #: Timing a small job is rough, so growth up to a quarter above linear passes.
@@ -43,15 +44,15 @@ def _stages(make: Callable[[int], xb.Kernel], count: int) -> dict[str, float]:
     times = {}
 
     def timed(stage: str, work: Callable[[], Any]) -> Any:
-        start = time.perf_counter()
+        start = time.process_time()
         result = work()
-        times[stage] = time.perf_counter() - start
+        times[stage] = time.process_time() - start
         return result
 
     kernel = timed("transform", lambda: make(count))
     timed("OpenCL", lambda: xb.generate_opencl(kernel))
     timed("analyse", lambda: (xb.dependences(kernel), xb.variance(kernel)))
-    verdict = timed("prove", lambda: xb.prove(kernel))
+    verdict = timed("prove", lambda: prove_in_process(kernel))
     if verdict.status != "proved":
         raise RuntimeError(str(verdict))
     with tempfile.TemporaryDirectory() as folder:
@@ -61,7 +62,7 @@ def _stages(make: Callable[[int], xb.Kernel], count: int) -> dict[str, float]:
 
 
 def _measure(job: str, count: int, unit: str) -> dict[str, float]:
-    """In a fresh process, after a tiny job has loaded the modules and started the prover."""
+    """In a fresh process, after a tiny job has loaded the modules. Times are processor times."""
     make = _statements if job == "statements" else _steps
     _stages(make, 3)
     if unit == "s":
