@@ -185,7 +185,7 @@ def test_bounds_read_from_data():
         "for r\n <>first = ptr[r]\n <>last = ptr[r+1]\n o[r] = sum(e, v[e])\n end",
         shapes={"v": "m"},
     )
-    k = xb.add_prefetch(k, "v", "e")
+    k = xb.add_prefetch(xb.split_iname(k, "e", 2), "v", "e_outer,e_inner")
     data = {"ptr": np.array([0, 3, 3, 8], "int32"), "v": np.arange(8, dtype="int32")}
     assert xb.run(k, data, unsafe=True)["o"].tolist() == [3, 0, 25]
     assert xb.prove(k).status != "refuted"

@@ -147,9 +147,13 @@ class Tile:
     def _footprint(self) -> Footprint:
         pieces = [self.piece(use) for use in self.uses]
         counts = zip(pieces, self.uses, strict=True)
-        guessed = self.data.reads or any(len(p.conditions) < len(u.conditions) for p, u in counts)
+        found = Footprint(self.data, self.outer, pieces)
+        guessed = any(len(piece.conditions) < len(use.conditions) for piece, use in counts)
+        numbers = range(len(self.coordinates))
+        if not guessed and (not self.data.reads or all(map(found.constant_axis, numbers))):
+            return found
         # What only data keeps in bounds is clipped to the arrays that are read.
-        within = self._in_bounds(coordinate_variables(len(self.coordinates))) if guessed else None
+        within = self._in_bounds(coordinate_variables(len(self.coordinates)))
         return Footprint(self.data, self.outer, pieces, within or ())
 
     def _values(self, coordinates: Sequence[Expr]) -> dict[str, Expr]:

@@ -172,14 +172,18 @@ class Footprint:
                 return True
         return False
 
-    def axis(self, number: int) -> Axis:
-        """The shortest storage for one coordinate that has a simple base."""
+    def _bases(self, number: int) -> list[tuple[Expr, int]]:
+        """What each piece's coordinate starts from, and the stride that they all keep to."""
         parts = [self._outer_part(piece.coordinates[number]) for piece in self.pieces]
         stride = 1
         if all(fixed == parts[0][0] for fixed, _ in parts):
             steps = [c for _, rest in parts for c in rest.terms.values()]
             stride = math.gcd(*steps, *(rest.constant - parts[0][1].constant for _, rest in parts))
-        candidates = [(fixed.expr(), max(stride, 1)) for fixed, _ in parts]
+        return [(fixed.expr(), max(stride, 1)) for fixed, _ in parts]
+
+    def constant_axis(self, number: int) -> Axis | None:
+        """The shortest storage of a constant length for one coordinate, with a simple base."""
+        candidates = self._bases(number)
         if len(set(candidates)) > 1 or self._bounds_move():
             candidates += [(base, 1) for base in self._lower_bounds(number)]
         found = []
@@ -188,12 +192,15 @@ class Footprint:
             if low is not None and high is not None:
                 found.append(((high - low) // step + 1, self.data.reveal(base + low), step))
         if not found:
-            return self._symbolic_axis(number, [*candidates[: len(parts)], (ZERO, 1)])
+            return None
         extent, base, step = min(found, key=lambda option: option[0])
         return Axis(simplify(base), step, Const(extent))
 
-    def _symbolic_axis(self, number: int, candidates: Sequence[tuple[Expr, int]]) -> Axis:
-        for base, stride in candidates:
+    def axis(self, number: int) -> Axis:
+        """Storage for one coordinate: of a constant length, or else of one in the sizes."""
+        if found := self.constant_axis(number):
+            return found
+        for base, stride in [*self._bases(number), (ZERO, 1)]:
             ends = self.range_over_sizes(self._offsets(number, base))
             if ends is not None:
                 extent = simplify((ends[1] - ends[0]) // stride + 1)

@@ -106,6 +106,9 @@ def tile_for_cpu(kernel: Kernel, shape: Contraction, tiling: CpuTiling) -> Kerne
     columns, rows = shape.sides()
     if rows and tiling.transposed:
         columns, rows = rows, columns
+    # Gathering an operand that is as large as the result costs more than scattering the result.
+    large = [o for o in shape.operands if shape.volume(o.loops) >= shape.volume(shape.free)]
+    columns.sort(key=lambda loop: all(operand.order[-1:] != (loop,) for operand in large))
     along = _least_waste(shape, columns or shape.free[-1:], tiling.lanes * tiling.vectors)
     lanes = min(tiling.lanes, 1 << (shape.extents[along].bit_length() - 1))
     vectors = min(tiling.vectors, ceil_div(shape.extents[along], lanes))
