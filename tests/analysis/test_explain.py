@@ -45,6 +45,7 @@ def test_a_bound_read_from_data():
         ["{[r]: 0<=r<n}", "{[e]: 0<=e<m}"], "for r\n<> m = cnt[r]\no[r] = sum(e, e+1)\nend"
     )
     assert xb.explain(kernel, "e").bounds[0].range_text("e") == "0 <= e <= m - 1"
+    assert "depends on m (data)" in str(xb.explain(kernel, "e"))
 
 
 def test_statements_with_different_ranges_are_listed_apart():

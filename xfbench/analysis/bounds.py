@@ -26,7 +26,7 @@ from xfbench.ir.polyhedra import SET, from_pw_aff, make_set, split_domain
 from xfbench.ir.rules import expand_statement
 from xfbench.ir.statement import Statement
 from xfbench.ir.tags import GROUP_AXES, is_hardware, is_local
-from xfbench.ir.traverse import free_variables, map_children
+from xfbench.ir.traverse import accesses, free_variables, map_children
 
 _Ends = tuple[isl.PwAff | None, isl.PwAff | None]
 
@@ -127,6 +127,7 @@ def _bounds(kernel: Kernel, scope: Scope, loop: str, outer: tuple[str, ...]) -> 
         loops=tuple(name for name in outer if name in needs and name not in hardware),
         hardware_ids=hardware,
         sizes=tuple(name for name in kernel.sizes if name in needs),
+        data=tuple(dict.fromkeys(str(a) for end in (*lowers, *uppers) for a in accesses(end))),
     )
 
 

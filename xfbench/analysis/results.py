@@ -46,6 +46,7 @@ class Bounds:
         reasons: Only the constraints that give the two ends.
         loops: The sequential loops that the ends depend on.
         hardware_ids: The loops on hardware axes that they depend on, each with its axis.
+        data: What the ends read from memory.
     """
 
     statements: tuple[str, ...]
@@ -56,6 +57,7 @@ class Bounds:
     loops: tuple[str, ...]
     hardware_ids: Mapping[str, str]
     sizes: tuple[str, ...]
+    data: tuple[str, ...] = ()
 
     def range_text(self, loop: str) -> str:
         """Such as `0 <= i <= n - 1`."""
@@ -79,7 +81,8 @@ class Explanation(Displayed):
         for bounds in self.bounds:
             lines.append(f"In {', '.join(bounds.statements)}: {bounds.range_text(self.loop)}")
             ids = [f"{loop} ({axis})" for loop, axis in bounds.hardware_ids.items()]
-            needs = ", ".join([*bounds.loops, *ids, *bounds.sizes])
+            data = [f"{access} (data)" for access in bounds.data]
+            needs = ", ".join([*bounds.loops, *ids, *bounds.sizes, *data])
             lines.append(f"  depends on {needs or 'nothing'}")
             rows = [(" ", r.constraint, f"step {r.step}, {r.step_text}") for r in bounds.reasons]
             lines += [table(rows)] if rows else []
