@@ -95,3 +95,18 @@ def test_an_index_that_was_a_temporary():
         LINE, "for i\n<> p = i + 1\no[i] = 2*p*a[p] if p > 2 else 0\nend", shapes={"a": "n+1"}
     )
     proved(on_groups(xb.assignment_to_subst(k, "p"), "i"))
+
+
+def test_a_temporary_that_data_may_leave_unwritten_is_unknown():
+    k = kernel(LINE, "for i\nif a[i] > 0\n<> t = 1\nend\no[i] = t\nend")
+    assert "`t` is written before it is read" in unknown(k)
+
+
+def test_the_same_condition_in_another_loop_is_a_fact():
+    def two_loops(index):
+        text = "for i\nif a[i] > 0\n<> t[i] = b[i]\nend\nend\n"
+        text += f"for j\nif a[{index}] > 0\no[j] = t[j]\nend\nend"
+        return kernel([LINE, "{[j]: 0<=j<n}"], text)
+
+    proved(two_loops("j"))
+    unknown(two_loops("j+1"))

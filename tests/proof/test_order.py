@@ -91,3 +91,9 @@ def test_an_access_outside_an_array_is_refuted_unless_a_condition_prevents_it():
 def test_a_read_before_any_write_is_refuted():
     k = kernel("{[i]: 0<=i<8}", "<> t[i] = a[i]\no[i] = t[7-i]")
     assert refuted(k, "uninitialised").element == (7,)
+
+
+def test_a_carried_value_is_not_to_be_privatized():
+    k = kernel("{[i]: 0<=i<n}", "<> s = 0\nfor i\ns += a[i]\no[i] = s\nend")
+    k = xb.prioritize_loops(xb.split_iname(k, "i", 4), "i_inner,i_outer")
+    assert refuted(k, "dependence").remedy == "Keep the iterations of `i` in their order."

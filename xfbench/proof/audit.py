@@ -32,7 +32,7 @@ from xfbench.ir.types import is_integer, type_of
 from xfbench.proof import relations
 from xfbench.proof.conditions import canonical, evaluated, negation, split
 from xfbench.proof.model import Scope
-from xfbench.proof.relations import Points, Relation, differing
+from xfbench.proof.relations import Names, Points, Relation, differing
 from xfbench.proof.sites import Limit, Site
 from xfbench.proof.verdict import Finding, values_text
 from xfbench.proof.witness import Doubt, Instance, Witness, element_text, finding, named
@@ -135,43 +135,34 @@ def audit_statement(
         yield from _conditions_in_bounds(copy.site)
 
 
-def _coverage(
-    scope: Scope, copies: Sequence[Copy], launched: list[Expr]
-) -> Iterator[Finding | Doubt]:
-    """Compare the instances that run with the domain, for any values of the data."""
-    unknowns = _Unknowns(copies[0].site) if copies else None
-    guards = (
-        [unknowns.condition(substitute(g, copies[0].bindings)) for g in scope.guards]
-        if unknowns
-        else []
+def _with_data(scope: Scope, copies: Sequence[Copy]) -> tuple[Points, list[Relation], Names]:
+    """The domain and what each copy runs, with a size for each value read; and all the sizes."""
+    domain, runs = scope.where(*scope.conditions), [copy.instances for copy in copies]
+    if not copies or not (scope.guards or any(copy.site.on_data for copy in copies)):
+        return domain, runs, scope.params
+    site, bindings = copies[0].site, copies[0].bindings
+    unknowns = _Unknowns(site)
+    guards = tuple(unknowns.condition(substitute(guard, bindings)) for guard in scope.guards)
+    printed = [tuple(unknowns.condition(x.condition) for x in c.site.on_data) for c in copies]
+    params = (*scope.params, *unknowns.names.values())
+    domain &= site.map(bindings.values()).on(relations.points(site.dims, guards, params)).range
+    asked = (
+        relations.points(c.site.dims, own, params) for c, own in zip(copies, printed, strict=True)
     )
-    printed = [
-        [unknowns.condition(limit.condition) for limit in c.site.on_data] if unknowns else []
-        for c in copies
-    ]
-    params = (*scope.params, *(unknowns.names.values() if unknowns else ()))
-    domain = scope.where(*scope.conditions)
-    if guards:
-        held = relations.points(copies[0].site.dims, tuple(guards), params)
-        domain &= copies[0].site.map(copies[0].bindings.values()).on(held).range
-    runs = [
-        copy.instances.on(relations.points(copy.site.dims, tuple(own), params))
-        if own
-        else copy.instances
-        for copy, own in zip(copies, printed, strict=True)
-    ]
+    return domain, list(map(Relation.on, runs, asked)), params
+
+
+def _coverage(scope: Scope, copies: Sequence[Copy], launched: list[Expr]) -> Iterator[Finding]:
+    """Compare the instances that run with the domain, for any values of the data."""
+    domain, runs, params = _with_data(scope, copies)
     missing = domain & scope.where(*launched) if launched else domain
     for copy, run in zip(copies, runs, strict=True):
         missing -= run.range
         if not (extra := run.range - domain).empty:
             instance = Witness.of(extra, params).instance(scope)
             broken = _broken(instance)
-            yield copy.fault(
-                "extra",
-                instance,
-                f"runs although it needs `{broken}`",
-                loop=_loop_in(broken, scope),
-            )
+            what = f"runs although it needs `{broken}`"
+            yield copy.fault("extra", instance, what, loop=_loop_in(broken, scope))
     if not missing.empty:
         yield _missing(Witness.of(missing, params).instance(scope), copies)
     for one, other in combinations_with_replacement(range(len(copies)), 2):
@@ -180,9 +171,8 @@ def _coverage(
         twice = runs[one].then(runs[other].reverse)
         if not (twice := twice.rising if one == other else twice).empty:
             instance = Witness.of(twice.flat, params).instance(scope, runs[one])
-            yield copies[other].fault(
-                "duplicate", instance, f"runs again after line {copies[one].site.line}"
-            )
+            what = f"runs again after line {copies[one].site.line}"
+            yield copies[other].fault("duplicate", instance, what)
 
 
 def _broken(instance: Instance) -> Expr:

@@ -32,6 +32,7 @@ from xfbench.proof.precision import more_precise, same_arithmetic
 from xfbench.proof.reading import Reader
 from xfbench.proof.relations import differing
 from xfbench.proof.values import Frame, Initial, Mismatch, Need, Value, Written
+from xfbench.proof.witness import Doubt, Note
 
 #: How deep two different instances are compared by what they compute.
 DETOURS = 2
@@ -46,12 +47,12 @@ class Comparison:
     induction over the order of execution discharges them all.
 
     Attributes:
-        log: Hypotheses, assumptions in words, and True for each use of associativity.
+        log: Hypotheses, and notes for the verdict.
     """
 
     def __init__(self, new: Side, old: Side, flows: Flows, loose: Collection[str]) -> None:
         self.reader = Reader(new, old, flows, loose, partial(facts.entails, self))
-        self.log: list[Need | str | bool] = []
+        self.log: list[Need | Note] = []
         self.reassociated = False
         self._failures: dict[tuple[Value, Value, Frame], Mismatch] = {}
 
@@ -175,7 +176,8 @@ class Comparison:
             yield from self._gathers(new, old, frame, want)
         elif any(v.scope.side.arrays[_access(v).name].temporary for v in (new, old)):
             if all(v.scope.side.arrays[_access(v).name].temporary for v in (new, old)):
-                self.log.append(f"each element of `{theirs.name}` is written before it is read")
+                what = f"whether `{theirs.name}` is written before it is read"
+                self.log.append(Doubt(f"It depends on the data {what}."))
             else:
                 yield Mismatch("source", frame, new, old)
         elif (ours.name, new.dtype) != (theirs.name, old.dtype):

@@ -104,7 +104,7 @@ def judge_values(trials: Trials, flows: Flows) -> list[Note]:
     for only_live in (False, True):
         outcome = compare_outputs(trials.new, trials.old, flows, only_live)
         if not outcome.mismatches:
-            return [*outcome.assumptions, *[True] * outcome.reassociated]
+            return list(outcome.notes)
         if found := _confirmed(outcome.mismatches, trials, only_live):
             return [found]
     first = _diagnoses(outcome.mismatches, trials.new)[0]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from xfbench.ir.expr import Access
 from xfbench.ir.traverse import free_variables
@@ -199,52 +200,35 @@ class Diagnosis:
         if read.now and self._original(first, term.scope.side):
             return self._too_late(read, first)
         update, ran = first.iteration("updates"), self._original(first, term.scope.side)
-        why = "which the original overwrites" if ran else "which the original does not have"
+        why = "which should come before another write to it" if ran else "which the original lacks"
         what = f"{read.cell} takes in the update of {named(update)}, {why}"
         return self._report("last write" if ran else "extra", what, read, [update])
 
     def _term(self, whole: Value) -> Finding:
         """A fault among the terms of the reduction `whole`."""
-        mismatch = self.mismatch
-        term, owner = (
-            self._instance(mismatch.expected).iteration("is missing"),
-            self._instance(whole),
-        )
-        now = self._running(owner)
+        mismatch, owner = self.mismatch, self._instance(whole)
+        term, now = self._instance(mismatch.expected).iteration("is missing"), self._running(owner)
         reduces = _renamed(now or owner, owner, "reduces")
         own = values_text({n: v for n, v in term.original.items() if n not in owner.scope.dims})
-        subject = f"`{whole.expr}` in {named(reduces)}"
-        iterations, what, loop, remedy = (
-            [term, reduces],
-            f"{subject} lacks the term {own}",
-            None,
-            "",
-        )
-        if mismatch.kind != "missing":
-            first = self._instance(mismatch.seen)
-            other = self._instance(mismatch.again) if mismatch.again else now
-            loop = remedies.differing_loop(first, other) if other else None
-            if now and loop in now.scope.dims:
-                remedy = remedies.for_sharing(first.scope, first.scope.target.name, loop)
-            iterations = [
-                first.iteration("updates"),
-                other.iteration("updates") if other and mismatch.again else reduces,
-            ]
-            twice = f" twice: from {iterations[0]} and from {iterations[1]}"
-            what = f"{subject} takes in the term {own}"
-            what += twice if mismatch.again else ", which it should not"
-        array, element = owner.scope.target.name, owner.element(owner.scope.target)
-        sizes = self.witness.sizes
-        return finding(
+        subject, target = f"`{whole.expr}` in {named(reduces)}", owner.scope.target
+        report = partial(
+            finding,
             mismatch.kind,
-            sizes,
-            what,
-            iterations,
-            remedy=remedy,
-            array=array,
-            element=element,
-            loop=loop,
+            self.witness.sizes,
+            array=target.name,
+            element=owner.element(target),
         )
+        if mismatch.kind == "missing":
+            return report(f"{subject} lacks the term {own}", [term, reduces])
+        first = self._instance(mismatch.seen)
+        other = self._instance(mismatch.again) if mismatch.again else now
+        loop = remedies.differing_loop(first, other) if other else None
+        remedy = remedies.for_sharing(first.scope, first.scope.target.name, loop)
+        both, how = [first.iteration("updates"), reduces], ", which it should not"
+        if mismatch.again and other:
+            both[1] = other.iteration("updates")
+            how = f" twice: from {both[0]} and from {both[1]}"
+        return report(f"{subject} takes in the term {own}{how}", both, remedy=remedy, loop=loop)
 
     def _value(self) -> Finding:
         seen, expected = self.mismatch.seen, self.mismatch.expected

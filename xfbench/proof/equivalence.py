@@ -17,6 +17,7 @@ from xfbench.proof.model import Scope, Side, claimed
 from xfbench.proof.relations import Points
 from xfbench.proof.sides import final_read
 from xfbench.proof.values import Frame, Mismatch, Need, Value, Written
+from xfbench.proof.witness import Note
 
 #: How many mismatches are collected, to choose the smallest from.
 MISMATCHES = 12
@@ -26,11 +27,10 @@ ROUNDS = 4
 
 @dataclass(frozen=True)
 class Outcome:
-    """No mismatches mean equality, on the assumptions given."""
+    """No mismatches mean equality, as far as the notes allow."""
 
     mismatches: tuple[Mismatch, ...]
-    reassociated: bool
-    assumptions: tuple[str, ...]
+    notes: tuple[Note, ...]
 
 
 def compare_outputs(new: Side, old: Side, flows: Flows, only_live: bool = False) -> Outcome:
@@ -88,7 +88,7 @@ class _Induction:
         self.pending: dict[tuple[Scope, str], list[Need]] = {}
         self.done: dict[tuple[Scope, str], list[Points]] = {}
         self.mismatches: list[Mismatch] = []
-        self.assumptions: dict[str, None] = {}
+        self.notes: dict[Note, None] = {}
 
     def run(self) -> Outcome:
         new, old = self.comparison.reader.new, self.comparison.reader.old
@@ -102,8 +102,7 @@ class _Induction:
         while self.pending and len(self.mismatches) < MISMATCHES:
             key = max(self.pending, key=lambda key: key[0].time.positions)
             self._collect(self._discharge(self.pending.pop(key)))
-        found = tuple(self.mismatches)
-        return Outcome(found, self.comparison.reassociated, tuple(self.assumptions))
+        return Outcome(tuple(self.mismatches), tuple(self.notes))
 
     def _collect(self, mismatches: Iterator[Mismatch]) -> None:
         self.mismatches += islice((m for m in mismatches if not m.frame.where.empty), MISMATCHES)
@@ -112,10 +111,9 @@ class _Induction:
                 key = entry.new, entry.part
                 if self.only_live or key not in self.done:
                     self.pending.setdefault(key, []).append(entry)
-            elif isinstance(entry, str):
-                self.assumptions[entry] = None
             else:
-                self.comparison.reassociated = True
+                self.notes[entry] = None
+        self.comparison.reassociated = True in self.notes
         self.comparison.log.clear()
 
     def _discharge(self, needs: list[Need]) -> Iterator[Mismatch]:

@@ -7,10 +7,10 @@ from dataclasses import replace
 from itertools import product
 from typing import TYPE_CHECKING
 
-from xfbench.ir.expr import LOGICAL, Binary, Unary
-from xfbench.ir.traverse import accesses, free_variables, reductions
+from xfbench.ir.expr import LOGICAL, ZERO, Binary, Expr, Unary
+from xfbench.ir.traverse import accesses, map_children, reductions
 from xfbench.proof.reading import sources
-from xfbench.proof.relations import differing, variables
+from xfbench.proof.relations import differing
 from xfbench.proof.values import Frame, Initial, Mismatch, Value
 
 if TYPE_CHECKING:
@@ -57,22 +57,37 @@ def _alike(comparison: Comparison, first: Value, second: Value, frame: Frame) ->
     return comparison.attempt(comparison.equal(new, old, frame, "bool")) is None
 
 
+def _outline(value: Value) -> tuple[Expr, list[Expr]]:
+    """The expression without its affine parts, and those."""
+    parts: list[Expr] = []
+
+    def visit(node: Expr) -> Expr:
+        if not value.scope.is_affine(node):
+            return map_children(node, visit)
+        parts.append(node)
+        return ZERO
+
+    return visit(value.expr), parts
+
+
 def _unchanged(comparison: Comparison, first: Value, second: Value, frame: Frame) -> bool:
-    """Whether two values of one program are the same text, on the same data."""
-    expr = first.expr
-    if expr != second.expr or reductions(expr):
+    """Whether two values of one program do the same with the same data."""
+    (outline, ours), (other_outline, theirs) = _outline(first), _outline(second)
+    if outline != other_outline or reductions(outline):
         return False
-    loops = variables(sorted(free_variables(expr).intersection(first.scope.dims)))
-    if differing(first.function(loops), second.function(loops), frame.where):
+    if differing(first.function(ours), second.function(theirs), frame.where):
         return False
-    for access in accesses(expr):
+    for access, twin in zip(accesses(first.expr), accesses(second.expr), strict=True):
         if access.name not in first.scope.side.writers:
             continue
         if not first.scope.is_direct(access):
             return False
-        flows = [comparison.reader.flows.of(value.scope, access) for value in (first, second)]
+        flows = (
+            comparison.reader.flows.of(first.scope, access),
+            comparison.reader.flows.of(second.scope, twin),
+        )
         for outer, one in sources(first.part(access), flows[0], frame):
-            for inner, other in sources(second.part(access), flows[1], outer):
+            for inner, other in sources(second.part(twin), flows[1], outer):
                 if isinstance(one.expr, Initial) and isinstance(other.expr, Initial):
                     continue
                 same = one.expr == other.expr and one.scope is other.scope

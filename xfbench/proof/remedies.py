@@ -21,7 +21,10 @@ def parallel_loop(first: Instance, second: Instance) -> str | None:
 
 def for_sharing(scope: Scope, array: str, loop: str | None) -> str:
     """For a temporary that several iterations of `loop` use at once."""
-    if loop is None or not scope.side.arrays[array].temporary:
+    # A value that is carried from one iteration to the next cannot be kept apart.
+    writers = (writer.statement for writer in scope.side.writers.get(array, []))
+    starts = any(loop in s.nest and all(read.name != array for read in s.reads) for s in writers)
+    if not (starts and scope.side.arrays[array].temporary):
         return ""
     return f"Privatize `{array}` over `{loop}` (privatize_temporaries_with_inames)."
 
