@@ -133,3 +133,12 @@ def test_privatizing_what_is_used_outside_the_loop_is_refused():
     k = xb.realize_reduction(rows())
     with pytest.raises(xb.TransformError, match="outside that loop"):
         xb.privatize_temporaries_with_inames(k, "k")
+
+
+@pytest.mark.parametrize("tag", [None, "l.0"])
+def test_a_segmented_prefix_sum_can_be_forced_to_scan(tag):
+    text = "out[i], <>seen = reduce(segmented(sum), j, a[j], first[j])"
+    k = xb.make_kernel("{[i,j]: 0<=i<8 and 0<=j<=i}", text, dtypes={"a,first": "int32"})
+    with pytest.warns(xb.Notice, match="starts anew"):
+        k = xb.realize_reduction(xb.tag_inames(k, {"i": tag}), force_scan=True)
+    assert xb.prove(k).status == "proved"

@@ -91,14 +91,18 @@ class Ends:
 
     def cover(self, under: Sequence[Instances], pieces: list[Guarded]) -> None:
         """Fill a missing end from conditions that mention inner loops too, as after a split."""
-        first = under[0]
-        inner = first.dims[first.dims.index(self.loop) + 1 :]
-        for condition in first.dynamic:
-            shared = all(condition in own.dynamic for own in under) and is_stable(condition, pieces)
-            implied = _relaxed(condition, first, inner) if shared else None
-            bound = implied and as_bound(implied, self.loop, self.types)
-            if bound and not (end := self.upper if bound[0] else self.lower):
-                end.append(bound[1])
+        if self.lower and self.upper:
+            return
+        first, *others = (self._implied(own, pieces) for own in under)
+        for upper, value in first:
+            end = self.upper if upper else self.lower
+            if not end and all((upper, value) in other for other in others):
+                end.append(value)
+
+    def _implied(self, own: Instances, pieces: list[Guarded]) -> list[tuple[bool, Expr]]:
+        inner = own.dims[own.dims.index(self.loop) + 1 :]
+        relaxed = (_relaxed(c, own, inner) for c in own.dynamic if is_stable(c, pieces))
+        return [bound for c in relaxed if c and (bound := as_bound(c, self.loop, self.types))]
 
     def bounds(self) -> tuple[Expr, Expr]:
         """The first and last value."""

@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
-from typing import Any, Literal, ParamSpec
+from typing import Any, Literal, Optional, ParamSpec
 
 import numpy as np
 
@@ -93,6 +93,15 @@ def _listed(value: Any) -> Any:
     return value.tolist() if isinstance(value, np.ndarray) else value
 
 
+def _continues(parameters: list[inspect.Parameter], parameter: inspect.Parameter) -> bool:
+    """Whether `parameter` is the second, and like the first but for being optional."""
+    first = parameters[0].annotation
+    return parameter is parameters[1] and parameter.annotation in (
+        f"{first} | None",
+        Optional[first],
+    )  # noqa: UP045
+
+
 def _record(
     name: str, signature: inspect.Signature, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Step:
@@ -111,10 +120,16 @@ def _record(
             arguments |= plain(value)
             continue
         data = plain(_listed(value))
-        if parameter.default is parameter.empty:
-            positional += parameter.kind is not parameter.KEYWORD_ONLY
-        elif data == plain(parameter.default):
+        required = parameter.default is parameter.empty
+        if not required and data == plain(parameter.default):
             continue
+        # As in interchange("t", "i"): an optional second of a kind needs no name either.
+        paired = (
+            not required
+            and positional == 1
+            and _continues(list(signature.parameters.values()), parameter)
+        )
+        positional += parameter.kind is not parameter.KEYWORD_ONLY and (required or paired)
         arguments[key] = data
     return Step(name, arguments, positional)
 

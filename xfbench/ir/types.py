@@ -173,6 +173,11 @@ def variable_types(kernel: Kernel) -> dict[str, str]:
     for array in untyped:
         unwritten = "int32" if array.name in indexing else "float64"
         types[array.name] = "bool" if array.name in written else unwritten
+    # An input is a number, unless a truth value is written to it.
+    numbers = types | {array.name: "int" for array in untyped}
+    truths = {s.target.name for s in statements if type_of(s.value, numbers) == "bool"}
+    updated = written - truths
+    types |= {a.name: "int" for a in untyped if a.is_input and a.name in updated}
     # Types only widen, so this ends. They stay weak until the end: `s = 0` says nothing of `s`.
     open_ended = [s for s in statements if not kernel.arrays[s.target.name].dtype]
     inferred = dict.fromkeys(s.target.name for s in open_ended)
@@ -182,7 +187,9 @@ def variable_types(kernel: Kernel) -> dict[str, str]:
             name = statement.target.name
             types[name] = promote(types[name], type_of(statement.value, types))
         if types == before:
-            weak = next((name for name in inferred if types[name] in WEAK), None)
+            # Inputs settle first, so that a copy of one (a fetch) follows it and not the reverse.
+            by_role = sorted(inferred, key=lambda name: not kernel.arrays[name].is_input)
+            weak = next((name for name in by_role if types[name] in WEAK), None)
             if weak is None:
                 break
             given = kernel.arrays[weak].is_input and weak not in indexing

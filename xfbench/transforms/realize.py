@@ -11,14 +11,14 @@ from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.polyhedra import SET, constant_range, domain_set, from_set
 from xfbench.ir.rules import expand_statement, rules_used
 from xfbench.ir.statement import NOTHING, Statement
-from xfbench.ir.steps import Names, transform
+from xfbench.ir.steps import Names, notice, transform
 from xfbench.ir.tags import GROUP_AXES, is_local
 from xfbench.ir.traverse import accesses, free_variables, map_children, reductions
 from xfbench.ir.tree import shared_depth
 from xfbench.transforms.accumulators import Realized, Site, Workshop, realize_in_sequence
 from xfbench.transforms.arguments import LoopName, known_loop, known_names
 from xfbench.transforms.reindex import rules_of
-from xfbench.transforms.scans import new_terms, realize_as_scan
+from xfbench.transforms.scans import new_terms, overwritten_input, realize_as_scan
 from xfbench.transforms.trees import realize_as_tree
 
 Method = Callable[[Site], Realized]
@@ -235,6 +235,9 @@ def realize_reduction(
     def scan_if_possible(site: Site) -> Realized:
         for sweep in reversed(site.statement.loops):
             terms = new_terms(site, sweep) if only in (None, sweep) else None
+            if terms is not None and (name := overwritten_input(site, sweep)):
+                notice(f"Terms that read {name!r} change with {sweep!r}, so each sum starts anew.")
+                return realize_by_tags(site)
             if terms is not None:
                 return realize_as_scan(site, sweep, terms)
         if force_scan:

@@ -9,6 +9,7 @@ from xfbench.ir.affine import linear
 from xfbench.ir.expr import Access, Constraint, Expr, Var, combine, in_range
 from xfbench.ir.kernel import fresh_name
 from xfbench.ir.polyhedra import SET, domain_set, from_set, make_map, split_domain
+from xfbench.ir.rules import expand
 from xfbench.ir.statement import NOTHING, Statement
 from xfbench.ir.tags import LOCAL_AXES
 from xfbench.ir.traverse import accesses, free_variables
@@ -41,6 +42,14 @@ def new_terms(site: Site, sweep: str) -> isl.Set | None:
     later = later.order_lt(isl.dim_type.in_, position, isl.dim_type.out, position)
     earlier = terms.apply(later).intersect(domain_set(kernel, dims, domain))
     return terms.subtract(earlier) if earlier.is_subset(terms) else None
+
+
+def overwritten_input(site: Site, sweep: str) -> str | None:
+    """A variable in the terms that each iteration of `sweep` writes anew, as a segment's start."""
+    kernel = site.shop.kernel
+    read = {access.name for access in accesses(expand(site.reduction.body, kernel))}
+    writers = (s for s in kernel.statements if s.target.name in read and sweep in s.loops)
+    return next((s.target.name for s in writers if sweep not in free_variables(s.target)), None)
 
 
 def _without_sweep(site: Site, sweep: str) -> tuple[tuple[str, ...], tuple[Constraint, ...]]:

@@ -1,0 +1,18 @@
+import pytest
+
+import xfbench as xb
+from xfbench.ir.types import variable_types
+
+
+@pytest.mark.parametrize(
+    ("text", "dtype"),
+    [
+        ("a[i] = 2*a[i]", "float64"),
+        ("a[i] = a[i+1]", "float64"),
+        ("a[i] = a[i] or a[i+1]", "bool"),
+    ],
+)
+def test_an_untyped_input_has_the_same_type_with_and_without_a_fetch(text, dtype):
+    k = xb.make_kernel("{[i]: 0<=i<n}", text)
+    fetched = xb.add_prefetch(xb.split_iname(k, "i", 4), "a", "i_inner")
+    assert variable_types(k)["a"] == variable_types(fetched)["a"] == dtype
