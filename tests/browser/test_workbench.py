@@ -102,7 +102,7 @@ def test_an_illegal_interchange_is_refuted_drawn_undone_and_mended(lab):
     click(wb, "loop t", "interchange")
     expect(wb.locator(".xf-form .xf-badge")).to_have_text("proved")
     step(wb)
-    expect(history(wb)).to_have_text(['skew("i", "t")', 'interchange("t", inner="i")'])
+    expect(history(wb)).to_have_text(['skew("i", "t")', 'interchange("t", "i")'])
     expect(verdict(wb)).to_have_text("proved")
 
     points = wb.locator("[data-plot] .trace").first.locator(".point")

@@ -9,7 +9,8 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
-from typing import Any, Literal, Optional, ParamSpec
+from types import NoneType
+from typing import Any, Literal, ParamSpec
 
 import numpy as np
 
@@ -96,10 +97,8 @@ def _listed(value: Any) -> Any:
 def _continues(parameters: list[inspect.Parameter], parameter: inspect.Parameter) -> bool:
     """Whether `parameter` is the second, and like the first but for being optional."""
     first = parameters[0].annotation
-    return parameter is parameters[1] and parameter.annotation in (
-        f"{first} | None",
-        Optional[first],
-    )  # noqa: UP045
+    optional = f"{first} | None" if isinstance(first, str) else first | NoneType
+    return parameter is parameters[1] and parameter.annotation == optional
 
 
 def _record(
