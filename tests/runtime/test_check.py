@@ -7,7 +7,8 @@ import xfbench as xb
 from xfbench import codegen
 from xfbench.codegen.emitted import For, Function, If
 from xfbench.ir.expr import ARITHMETIC, BITWISE, COMPARISONS, FUNCTIONS, LOGICAL
-from xfbench.runtime import blame, check_code
+from xfbench.runtime import blame, check_code, trials
+from xfbench.runtime.results import Trial
 
 pytestmark = [pytest.mark.device, pytest.mark.filterwarnings("ignore::xfbench.Notice")]
 
@@ -241,3 +242,14 @@ def test_oclgrind_sees_the_race(oclgrind):
     assert any("data race" in report for trial in result.trials for report in trial.reports)
     mended = xb.check(xb.privatize_temporaries_with_inames(shared_temporary(), "i"), sanitize=True)
     assert mended.ok and mended.sanitized, str(mended)
+
+
+def test_a_lucky_run_does_not_shift_the_blame_for_a_race(monkeypatch):
+    racy = parallel(xb.make_kernel("{[i]: 0<=i<n}", "a[i+1] = a[i] + 1"))
+    outcomes = iter(["wrong"])
+
+    def lucky_but_once(code, case, *_):
+        return Trial(case.sizes, case.data, error=next(outcomes, ""))
+
+    monkeypatch.setattr(trials, "on_hardware", lucky_but_once)
+    assert xb.check(xb.assume(racy, "n >= 1"), sizes={"n": 9}).first_bad_step == 1

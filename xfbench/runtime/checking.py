@@ -195,8 +195,14 @@ class _Checker:
         # A race may show only in the larger ones.
         small = [case for case in failing if case.terms <= OWN_BUDGET.terms] or failing[:1]
         cases = small[:1] + small[1:][1 - _CASES_FOR_BLAME :]
+        refuted = self.verdict.status == "refuted"
+        hint = self.verdict.first_bad_step if refuted else None
+        racy = refuted and all(finding.kind == "race" for finding in self.verdict.findings)
 
         def passes(step: int) -> bool | None:
+            # A race shows in some runs only, so a lucky run does not clear a state that has one.
+            if racy and step == hint:
+                return False
             state = kernel.states[step]
             if not variable_types(state).items() >= {
                 (n, types[n]) for n in types if n in state.names()
@@ -215,8 +221,6 @@ class _Checker:
             except _FAULTS as error:
                 return None if isinstance(error, workers.TimedOut) else False
 
-        refuted = self.verdict.status == "refuted"
-        hint = self.verdict.first_bad_step if refuted else None
         return blame.first_bad_step(len(kernel.earlier), passes, hint)
 
 
