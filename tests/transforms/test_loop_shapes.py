@@ -81,6 +81,14 @@ def test_ways_to_tile(arguments):
     assert nests(xb.tile(CUBE, *arguments)) == ["i_outer,j_outer,i_inner,j_inner,k"]
 
 
+def test_other_spellings():
+    for one, other in [
+        (xb.skew(CUBE, "j", "2*i"), xb.skew(CUBE, "j", "i", 2)),
+        (xb.distribute(THREE, "i", ["two"]), xb.distribute(THREE, "i", "id:two")),
+    ]:
+        assert one.fingerprint == other.fingerprint
+
+
 def test_interchange_swaps_either_way_round():
     for arguments in (("i", "k"), ("k", "i"), ("i,k",)):
         assert nests(xb.interchange(CUBE, *arguments)) == ["k,j,i"]

@@ -24,6 +24,7 @@ from xfbench.transforms.arguments import (
     whole_number,
 )
 from xfbench.transforms.nesting import renested
+from xfbench.transforms.ordering import as_query
 from xfbench.transforms.realize import realize_reduction
 from xfbench.transforms.reindex import rules_of
 from xfbench.transforms.renaming import merged, outer_loops, parted, renamed, runs_of, united
@@ -111,7 +112,7 @@ def distribute(kernel: Kernel, iname: LoopName, within: Query = None) -> Kernel:
 
     Args:
         iname: The loop. Each statement or inner loop in its body becomes a part.
-        within: Make only one new loop, for the statements that this query matches.
+        within: Make only one new loop, for the statements of this query, or with these ids.
 
     Example:
         `distribute(k, "i")` turns
@@ -128,7 +129,7 @@ def distribute(kernel: Kernel, iname: LoopName, within: Query = None) -> Kernel:
               o[i_0] = t[i_0]
     """
     loop = known_loop(kernel, iname)
-    chosen = {statement.id for statement in statements_over(kernel, [loop], within)}
+    chosen = {statement.id for statement in statements_over(kernel, [loop], as_query(within))}
     taken = kernel.names()
     if len(chosen) < len(statements_over(kernel, [loop], None)):
         return parted(kernel, {loop: fresh_name(loop, taken)}, chosen, keep_tags=True)

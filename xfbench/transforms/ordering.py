@@ -16,11 +16,15 @@ from xfbench.transforms.scopes import borrowed_domain
 _BARRIERS: dict[str, Kind] = {"global": "gbarrier", "local": "lbarrier"}
 
 
+def as_query(value: object) -> object:
+    """`value` as a query. Plain statement ids will do for one."""
+    if isinstance(value, list) or (isinstance(value, str) and value.strip() and ":" not in value):
+        return " or ".join(f"id:{name}" for name in name_list(value, "statement ids"))
+    return value
+
+
 def _chosen(kernel: Kernel, query: object) -> set[str]:
-    """The ids that a query matches. Plain ids will do for a query."""
-    if isinstance(query, list) or (isinstance(query, str) and query.strip() and ":" not in query):
-        query = " or ".join(f"id:{name}" for name in name_list(query, "statement ids"))
-    return {statement.id for statement in select(kernel, query)}
+    return {statement.id for statement in select(kernel, as_query(query))}
 
 
 def _ordered(kernel: Kernel, early: set[str], late: set[str]) -> Kernel:

@@ -7,7 +7,7 @@ import islpy as isl
 
 from xfbench.errors import TransformError
 from xfbench.frontend import parse_expression, parse_map
-from xfbench.ir.affine import is_affine
+from xfbench.ir.affine import is_affine, linear
 from xfbench.ir.expr import ZERO, Const, Expr, Var, compare
 from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.polyhedra import from_pw_aff, from_set, make_relation
@@ -101,7 +101,7 @@ def skew(
 
     Args:
         iname: The loop that is renumbered.
-        by: The other loop. Statements that lack it stay as they are.
+        by: The other loop, or a multiple such as `"2*t"`. Statements without it stay put.
         factor: The multiple, which may be negative.
         within: Only the statements that this query matches.
 
@@ -118,8 +118,15 @@ def skew(
               for i          # from t
                 u[t, i - t] = u[t - 1, i - t + 1]
     """
+    factor = whole_number(factor, "The factor")
+    if isinstance(by, str) and not by.strip().isidentifier():
+        form = linear(parse_expression(by, kernel))
+        if form.constant or len(form.terms) != 1:
+            raise TransformError(f"Expected a loop or a multiple of one to skew by, not {by!r}.")
+        ((atom, multiple),) = form.terms.items()
+        by, factor = str(atom), factor * multiple
     loop, other = known_loops(kernel, [known_loop(kernel, iname), known_loop(kernel, by)])
-    amount = whole_number(factor, "The factor") * Var(other)
+    amount = factor * Var(other)
     return _moved(kernel, loop, Var(loop) - amount, statements_over(kernel, [loop, other], within))
 
 
