@@ -172,6 +172,8 @@ def test_an_index_out_of_range_is_refused_before_it_is_used(queue):
         lambda: lp.set_options(doubling(), edit_code=True),
         lambda: doubling().copy(instructions=[]),
         lambda: doubling().linearization,
+        lambda: lp.make_kernel(LINE, "out[i] = a$first[i]"),
+        lambda: lp.make_kernel(LINE, "out[i] = a[[i]]"),
     ],
 )
 def test_the_rest_of_loopy_says_that_it_is_not_supported(use):

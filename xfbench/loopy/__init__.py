@@ -32,6 +32,7 @@ from xfbench.loopy.steps import (
     find_instructions,
     fix_parameters,
     fuse_kernels,
+    prioritize_loops,
     set_options,
 )
 from xfbench.loopy.unit import TranslationUnit
@@ -76,13 +77,13 @@ __all__ = [
     "make_einsum",
     "make_kernel",
     "match",
+    "prioritize_loops",
     "set_options",
     "symbolic",
     "version",
 ]
 
 _OLDER_NAMES = {
-    "set_loop_priority": "prioritize_loops",
     "set_temporary_scope": "set_temporary_address_space",
     "tag_data_axes": "tag_array_axes",
     "split_arg_axis": "split_array_dim",
@@ -119,6 +120,7 @@ _TAG_CLASSES = """AxisTag ConcurrentTag GroupInameTag HardwareConcurrentTag IlpB
 _ADDED: dict[str, Any] = {
     **{name: _steps.wrapped(name) for name, entry in _REGISTRY.items() if not entry.creates},
     **{old: _steps.wrapped(new) for old, new in _OLDER_NAMES.items()},
+    "set_loop_priority": prioritize_loops,
     **dict.fromkeys(_AUTOMATIC.split(), _steps.unchanged),
     **dict.fromkeys(("set_caching_enabled", "clear_in_mem_caches"), lambda *_: None),
 }

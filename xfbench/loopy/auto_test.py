@@ -13,6 +13,7 @@ from xfbench.errors import ArgumentError
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.types import variable_types
 from xfbench.loopy.diagnostic import AutomaticTestFailure, refuse_others
+from xfbench.loopy.judging import require_sound_at
 from xfbench.loopy.unit import TranslationUnit, as_unit
 from xfbench.runtime.arguments import with_dtypes
 from xfbench.runtime.layout import joined, logical_shape
@@ -50,14 +51,15 @@ def auto_test_vs_ref(
     """
     refuse_others("auto_test_vs_ref", others, _HINTS)
     reference, tested = as_unit(ref_prog), as_unit(ref_prog if test_prog is None else test_prog)
-    for unit, shown in ((reference, print_ref_code), (tested, print_code)):
-        runtime.require_sound(unit, unsafe)
-        if shown and not quiet:
-            print(codegen.generate_opencl(unit))
     cl = runtime.load_opencl()
     queue = cl.CommandQueue(ctx, properties=cl.command_queue_properties.PROFILING_ENABLE)
     values = {**reference.fixed, **tested.fixed, **(parameters or {})}
     data, sizes = _random_arguments(reference, tested, values)
+    for unit, shown in ((reference, print_ref_code), (tested, print_code)):
+        if not unsafe:
+            require_sound_at(unit, {name: sizes[name] for name in unit.sizes if name in sizes})
+        if shown and not quiet:
+            print(codegen.generate_opencl(unit))
     found, times = _Run(tested, queue, data, {**values, **sizes}), {}
     if do_check and test_prog is not None:
         expected = _Run(reference, queue, data, {**values, **sizes})

@@ -6,6 +6,7 @@ from typing import Any
 from xfbench import codegen, runtime
 from xfbench.ir.kernel import Kernel
 from xfbench.loopy.diagnostic import not_supported
+from xfbench.loopy.judging import warn_of_narrow_arithmetic
 from xfbench.loopy.unit import as_unit
 
 
@@ -30,6 +31,7 @@ class CodeGenerationResult:
 def generate_code_v2(t_unit: Kernel, *, unsafe: bool = False) -> CodeGenerationResult:
     """The code of a kernel. A refuted one is refused unless `unsafe`."""
     runtime.require_sound(as_unit(t_unit), unsafe)
+    warn_of_narrow_arithmetic(t_unit)
     return CodeGenerationResult(codegen.generate_opencl(t_unit))
 
 

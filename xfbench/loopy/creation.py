@@ -1,6 +1,7 @@
 """`make_kernel` and `make_einsum` with loopy's arguments."""
 
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import islpy as isl
@@ -9,6 +10,8 @@ import numpy as np
 from xfbench import frontend
 from xfbench.errors import ParseError
 from xfbench.frontend.einsum import einsum_text
+from xfbench.ir.expr import Expr
+from xfbench.ir.kernel import Kernel
 from xfbench.ir.steps import plain
 from xfbench.loopy import steps
 from xfbench.loopy.declarations import (
@@ -23,6 +26,7 @@ from xfbench.loopy.unit import TranslationUnit, as_unit
 from xfbench.loopy.version import MOST_RECENT_LANGUAGE_VERSION
 
 _INITIALIZER_ELEMENTS = 512
+_FOREIGN_SYNTAX = {"A tagged name": r"\b\w+\$\w+", "A linear subscript": r"\b\w+\[\[[^\]]*\]\]"}
 _HINTS = ("silenced_warnings", "tags", "index_dtype", "iname_slab_increments", "default_offset")
 
 
@@ -69,7 +73,7 @@ def make_kernel(
     if fixed_parameters:
         unit = steps.fix_parameters(unit, **fixed_parameters)
     for one, item in named:
-        if one in unit.arrays and (tags := _axis_tags(item)):
+        if one in unit.arrays and (tags := _axis_tags(item, unit, one)):
             unit = steps.apply("tag_array_axes", unit, one, tags)
     return unit.with_options(options) if options else unit
 
@@ -93,7 +97,11 @@ def _lines(instructions: Any) -> list[str]:
     for item in items:
         if not isinstance(item, str | Assignment):
             raise not_supported(f"An instruction of the type {type(item).__name__}")
-    return [str(item) for item in items]
+    lines = [str(item) for item in items]
+    for what, pattern in _FOREIGN_SYNTAX.items():
+        if found := re.search(pattern, re.sub("#.*", "", "\n".join(lines))):
+            raise not_supported(f"{what}, as in {found[0]!r},")
+    return lines
 
 
 def _declarations(given: Any) -> list[KernelArgument]:
@@ -125,11 +133,32 @@ def _filling(name: str, item: KernelArgument) -> list[str]:
     ]
 
 
-def _axis_tags(item: KernelArgument) -> Any:
-    if item.strides is None or item.strides is auto:
+def _axis_tags(item: KernelArgument, kernel: Kernel, name: str) -> Any:
+    if item.strides is None or item.strides is auto or isinstance(item.dim_tags, str):
         return item.dim_tags
     strides = item.strides.split(",") if isinstance(item.strides, str) else item.strides
     texts = [text for stride in strides if (text := str(stride).strip(" ()"))]
+    array = kernel.arrays[name]
+    if texts == [str(stride).strip("()") for stride in array.strides()[0]]:
+        return None
     if all(text.isdigit() for text in texts):
         return [f"stride:{text}" for text in texts]
-    raise not_supported("A stride that is not a number", "Give order= or dim_tags=.")
+    return _dense_order(texts, array.shape)
+
+
+def _dense_order(strides: list[str], shape: Sequence[Expr]) -> list[str]:
+    """The axis tags of the dense array that has these strides."""
+
+    def factors(*texts: object) -> list[str]:
+        parts = (part.strip("()") for t in texts for part in str(t).replace(" ", "").split("*"))
+        return sorted(part for part in parts if part != "1")
+
+    faster: list[int] = []
+    for _ in shape:
+        span = factors(*(shape[axis] for axis in faster))
+        fitting = (axis for axis, stride in enumerate(strides) if factors(stride) == span)
+        faster += [axis for axis in fitting if axis not in faster and axis < len(shape)][-1:]
+    if not len(faster) == len(strides) == len(shape):
+        what = "A stride that is neither a number nor a product of the other axes' lengths"
+        raise not_supported(what, "Give order= or dim_tags=.")
+    return [f"N{faster.index(axis)}" for axis in range(len(shape))]

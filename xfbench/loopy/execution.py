@@ -16,6 +16,7 @@ from xfbench.ir.arrays import Array
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.types import dtype_name, variable_types
 from xfbench.loopy.buffers import Operand
+from xfbench.loopy.judging import require_sound_at, warn_of_narrow_arithmetic
 from xfbench.loopy.options import Options
 from xfbench.runtime.arguments import convert_arguments, sort_arguments, with_dtypes
 from xfbench.runtime.drivers import opencl
@@ -31,6 +32,11 @@ class _Typed:
 
     types: tuple[str | None, ...]
     kernel: Kernel = field(compare=False)
+
+
+def _built(typed: _Typed, sizes: tuple[tuple[str, int], ...]) -> Code:
+    warn_of_narrow_arithmetic(typed.kernel)
+    return codegen.build(typed.kernel, dict(sizes))
 
 
 def declarations(kernel: Kernel) -> dict[str, Mapping[str, Any]]:
@@ -61,8 +67,8 @@ class Executor:
         self.kernel, self.options = kernel, options
         self.declared = declarations(kernel)
         self.launchers: dict[tuple[Any, ...], runtime.Launcher] = {}
-        self._code = lru_cache(_KEPT)(lambda typed, sizes: codegen.build(typed.kernel, dict(sizes)))
-        self.judged = False
+        self._code = lru_cache(_KEPT)(_built)
+        self._judge = lru_cache(_KEPT)(lambda sizes: require_sound_at(kernel, dict(sizes)))
         self.events: list[Any] = []
 
     @property
@@ -82,9 +88,6 @@ class Executor:
             raise ArgumentError("A kernel is called with a queue, and then its arguments by name.")
         names = {*self.kernel.names()}
         controls = {key: given.pop(key, None) for key in _CONTROLS if key not in names}
-        if not controls.get("unsafe") and not self.judged:
-            runtime.require_sound(self.kernel, False)
-            self.judged = True
         given = {
             name: value
             for name, value in given.items()
@@ -94,6 +97,8 @@ class Executor:
         resident = {n: v for n, v in data.items() if isinstance(v, device_arrays.Array)}
         kernel, values = self._typed(data, resident)
         sizes = self._sizes(kernel, values, known)
+        if not controls.get("unsafe"):
+            self._judge(tuple(sizes.items()))
         scalars = {name: values[name] for name in kernel.scalars}
         _check_indices(kernel, values, sizes, scalars)
         operands = {

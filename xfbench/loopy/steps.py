@@ -1,11 +1,12 @@
 """xfbench's transformations, taking loopy's objects and keeping to loopy's reading of a kernel."""
 
 import functools
+import re
 import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from xfbench.errors import Error, Notice, TransformError
+from xfbench.errors import Error, Notice, TransformError, unknown_name
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.steps import REGISTRY, plain, replay
 from xfbench.ir.tags import is_hardware, is_local
@@ -98,8 +99,44 @@ def _with_parallel_loops(kernel: Kernel) -> Kernel:
     return _reread(kernel, parallel=parallel)
 
 
+def _in_our_terms(kernel: Kernel, query: Any) -> Any:
+    """A query without the statements that loopy has made by now, and we make only for the code.
+
+    A global fetch `x` stands for the barrier `x_barrier` behind it, and the statement that reduces
+    over `k` for those that write `acc_k`.
+    """
+    if not isinstance(query, str):
+        return query
+    ids = {statement.id for statement in kernel.statements}
+
+    def fetch(match: re.Match[str]) -> str:
+        return match[1] if match[1] in ids and match[0] not in ids else match[0]
+
+    def reducer(match: re.Match[str]) -> str:
+        found = [f"id:{s.id}" for s in kernel.statements if match[2] in s.reduction_loops]
+        return f"({' or '.join(found)})" if found and match[1] not in kernel.arrays else match[0]
+
+    return re.sub(r"\bwrites:(acc_(\w+))", reducer, re.sub(r"\b(\w+)_barrier\b", fetch, query))
+
+
+def prioritize_loops(kernel: Kernel, loop_priority: Any) -> TranslationUnit:
+    """Nest loops in the order given. As in loopy, one that is not there is passed over."""
+    unit, names = as_unit(kernel), name_list(plain(_translated(loop_priority)))
+    # loopy splits an `l.auto` loop, and scripts name its parts.
+    parts = {f"{loop}_{part}" for loop in unit.loops for part in ("outer", "inner")}
+    for name in names:
+        if name not in unit.loops and name not in parts:
+            message = f"prioritize_loops: {unknown_name('loop', name, unit.loops)}"
+            warnings.warn(message, Notice, stacklevel=2)
+    known = [name for name in names if name in unit.loops]
+    if known == names:
+        return apply("prioritize_loops", unit, loop_priority)
+    return apply("prioritize_loops", unit, known) if known else unit
+
+
 def add_dependency(kernel: Kernel, insn_match: Any, depends_on: Any) -> TranslationUnit:
     """Order statements. In loopy that says what the kernel means, so the original follows suit."""
+    insn_match, depends_on = (_in_our_terms(as_unit(kernel), q) for q in (insn_match, depends_on))
     result = apply("add_dependency", kernel, insn_match, depends_on)
     dialect = _dialect(result)
     if dialect is None or result.statements == kernel.statements:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +11,7 @@ import numpy as np
 from xfbench.errors import TransformError, unknown_name
 from xfbench.ir.affine import integer_value
 from xfbench.ir.arrays import Array
+from xfbench.ir.expr import Expr
 from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.statement import Rule, Statement
 from xfbench.loopy.declarations import (
@@ -222,13 +223,23 @@ def _dtype(name: str | None) -> Any:
     return name and np.dtype(name)
 
 
+@dataclass(frozen=True)
+class _AxisTag:
+    stride: Expr | int
+
+
+def _numbers(exprs: Sequence[Expr]) -> tuple[Expr | int, ...]:
+    return tuple(e if (value := integer_value(e)) is None else value for e in exprs)
+
+
 def _described(array: Array) -> KernelArgument:
-    shape = tuple(e if (value := integer_value(e)) is None else value for e in array.shape)
-    dtype = _dtype(array.dtype)
+    dtype, shape, strides = _dtype(array.dtype), _numbers(array.shape), _numbers(array.strides()[0])
     if array.temporary:
         space = AddressSpace.__members__.get(array.space.upper(), auto)
-        return TemporaryVariable(array.name, dtype, shape, space)
-    return GlobalArg(array.name, dtype, shape, is_input=array.is_input, is_output=array.is_output)
+        return TemporaryVariable(array.name, dtype, shape, space, strides=strides)
+    tags = tuple(_AxisTag(stride) for stride in strides)
+    flags: dict[str, Any] = {"is_input": array.is_input, "is_output": array.is_output}
+    return GlobalArg(array.name, dtype, shape, tags, strides=strides, **flags)
 
 
 def as_unit(kernel: object, like: object = None) -> TranslationUnit:
