@@ -7,7 +7,7 @@ from xfbench.tuning.contraction import contraction_families
 from xfbench.tuning.contraction.stages import cheapest_elimination
 from xfbench.tuning.dg import dg_divergence
 
-pytestmark = pytest.mark.device
+pytestmark = [pytest.mark.device, pytest.mark.filterwarnings("error::xfbench.Notice")]
 
 CUBE = "{[i,j,k]: 0<=i<n and 0<=j<m and 0<=k<l}"
 SMALL = {

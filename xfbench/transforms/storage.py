@@ -14,6 +14,7 @@ from xfbench.transforms.arguments import (
     Query,
     TemporaryNames,
     known_names,
+    name_list,
 )
 from xfbench.transforms.query import select
 
@@ -39,6 +40,12 @@ def temporaries(kernel: Kernel) -> list[str]:
 def named_arrays(kernel: Kernel, value: object, only_temporaries: bool = False) -> list[Array]:
     """The one or more arrays that `value` names."""
     kind = "temporary" if only_temporaries else "array"
+    for name in name_list(value, f"{kind} names") if only_temporaries else ():
+        if name in kernel.arrays and not kernel.arrays[name].temporary:
+            raise TransformError(
+                f"{name!r} is no temporary, but an argument of the kernel. To make it a "
+                f"temporary, put `<>` before its first assignment, as in `<> {name} = ...`."
+            )
     names = known_names(value, kind, temporaries(kernel) if only_temporaries else kernel.arrays)
     if not names:
         raise TransformError(f"Name at least one {kind}.")

@@ -10,6 +10,9 @@ from xfbench.transforms.rounding import round_up_tiles
 from xfbench.tuning.contraction.cutting import Fetch, Part, Schedule, ceil_div
 from xfbench.tuning.contraction.shape import Contraction, operand_nodes
 
+#: How a copy runs along a loop with each of these tags.
+_COPY_TAGS = {"vec": "vec", "ilp": "unr"}
+
 
 @dataclass(frozen=True)
 class CpuTiling:
@@ -77,8 +80,8 @@ class _Builder(Schedule):
         order = [loop for loop in loops if loop in used]
         fetch = self.fetch(number, order, outer, space, by_loops=True)
         copies = dict(zip(order, fetch.loops, strict=True))
-        tags = {new: self.kernel.tags.get(old) for old, new in copies.items()}
-        self.tag({loop: "vec" if tag == "vec" else "unr" for loop, tag in tags.items() if tag})
+        tags = {new: _COPY_TAGS.get(self.kernel.tags.get(old, "")) for old, new in copies.items()}
+        self.tag({loop: tag for loop, tag in tags.items() if tag})
         return fetch, copies
 
     def pack_panel(self, number: int, outer: Sequence[str]) -> None:
