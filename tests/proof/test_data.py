@@ -24,7 +24,8 @@ def test_a_parallel_scatter_is_unknown_unless_it_is_atomic():
     k = kernel(LINE, "h[ix[i]] += 1", shapes={"h": "m"})
     proved(k, reassociated=False)
     proved(xb.reverse(k, "i"), reassociated=True)
-    assert "depends on data" in unknown(on_groups(k, "i"))
+    reason = unknown(on_groups(k, "i"))
+    assert "depends on data" in reason and "atomic" in reason
     proved(xb.make_atomic(on_groups(k, "i"), "writes:h"), reassociated=True)
 
 

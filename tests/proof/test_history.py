@@ -46,6 +46,7 @@ def test_what_cannot_be_generated_is_unknown_with_the_reason():
     verdict = xb.prove(k)
     assert (verdict.status, verdict.first_bad_step) == ("unknown", 1)
     assert "parallelize_reduction" in verdict.reason
+    assert [(f.kind, f.message) for f in verdict.findings] == [("unknown", verdict.reason)]
 
 
 def test_running_out_of_time_is_unknown_and_is_not_remembered():

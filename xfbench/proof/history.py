@@ -36,7 +36,7 @@ def prove(kernel: Kernel, timeout: float | None = 60.0) -> Verdict:
     """
     verdict = _state(kernel, timeout)
     if verdict is None:
-        return _timed_out(timeout)
+        return _with_reason(_timed_out(timeout))
     if verdict.status == "proved":
         return verdict
     first, then = len(kernel.earlier), verdict
@@ -49,7 +49,7 @@ def prove(kernel: Kernel, timeout: float | None = 60.0) -> Verdict:
     step = str(kernel.states[first].step) if first else ""
     subject = f"Step {first}, `{step}`," if first else "The original kernel"
     findings = tuple(_attributed(finding, subject, then) for finding in verdict.findings)
-    return replace(verdict, findings=findings, first_bad_step=first, step=step)
+    return _with_reason(replace(verdict, findings=findings, first_bad_step=first, step=step))
 
 
 def prove_state(kernel: Kernel, timeout: float | None = 60.0) -> Verdict:
@@ -72,6 +72,13 @@ def _attributed(finding: Finding, subject: str, first_bad: Verdict) -> Finding:
     if finding.blame != "script" or all(f.kind != finding.kind for f in first_bad.findings):
         return finding
     return replace(finding, message=subject + finding.message.removeprefix(SUBJECTS["script"]))
+
+
+def _with_reason(verdict: Verdict) -> Verdict:
+    """Whoever looks among the findings for why there is no proof finds it there too."""
+    if verdict.status != "unknown":
+        return verdict
+    return replace(verdict, findings=(Finding("unknown", verdict.reason),))
 
 
 def _timed_out(timeout: float | None) -> Verdict:

@@ -75,7 +75,8 @@ class Conflict:
             f"{named(first)} {first.role} {element_text(array, element)}, "
             f"which {named(second, '')} {second.role} {how}"
         )
-        remedy = remedies.for_race(*pair, array, self.later.writes and self.earlier.writes, loop)
+        both_write = all(use.access == use.scope.target for use in uses)
+        remedy = remedies.for_race(*pair, array, both_write, loop)
         kind = "race" if blame == "script" else "missing barrier"
         found = finding(kind, pair[0].sizes, what, [first, second], blame=blame, remedy=remedy)
         return replace(found, array=array, element=element, loop=loop)

@@ -25,6 +25,7 @@ KINDS = {
     "divergent barrier": "only part of a work-group comes to a barrier",
     "missing barrier": "the emitted code lacks a barrier that the program needs",
     "order": "the emitted code runs statements in another order than the program",
+    "unknown": "no fault is known, but there is no proof either",
 }
 
 
@@ -94,7 +95,8 @@ class Verdict(Displayed):
     """Whether a kernel computes what its original does, for all sizes that are allowed.
 
     Attributes:
-        findings: The faults. Only a refuted kernel has any.
+        findings: The faults of a refuted kernel. `prove` gives an unknown one its reason here
+            too, as a finding of the kind "unknown" with no witness.
         first_bad_step: The start of the unbroken run of states that are not proved, or for a
             refuted kernel of those that are refuted, up to the present one. None if proved.
         step: That step, as its Python call.

@@ -88,7 +88,7 @@ class _Checker:
 
     @property
     def witnesses(self) -> list[Mapping[str, int]]:
-        return [finding.sizes for finding in self.verdict.findings]
+        return [found.sizes for found in self.verdict.findings if found.kind != "unknown"]
 
     def result(self, sanitize: bool, bisect: bool) -> Check:
         suite = self.suite
