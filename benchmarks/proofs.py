@@ -10,7 +10,6 @@ import xfbench.loopy
 from benchmarks import scripts
 from benchmarks.peer import loopy_seconds
 from benchmarks.rows import Options, Result, Row
-from xfbench.codegen import build
 from xfbench.proof import prove_in_process, relations
 from xfbench.tuning.dg import dg_divergence, dg_schedule
 
@@ -19,17 +18,15 @@ _MATMUL = "register-tiled matmul"
 
 
 def proof_seconds(kernel: xb.Kernel) -> float:
-    """The median processor time of a proof that remembers no other, once the code exists."""
-    build(kernel)
-    times = []
-    for _ in range(_REPEATS):
-        relations.forget()
-        start = time.process_time()
+    """The median processor time to generate and prove `kernel`, in forks new to it."""
+
+    def prove() -> None:
         verdict = prove_in_process(kernel)
-        times.append(time.process_time() - start)
         if verdict.status != "proved":
             raise RuntimeError(str(verdict))
-    return statistics.median(times)
+
+    prove_in_process(_steps(1))  # Loads the modules.
+    return statistics.median(scripts.in_a_fork(prove) for _ in range(_REPEATS))
 
 
 def _steps(count: int) -> xb.Kernel:

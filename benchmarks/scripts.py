@@ -89,7 +89,7 @@ def _library(name: str) -> tuple[Any, Callable[[Any], str]]:
     return xfbench.loopy, xfbench.generate_opencl
 
 
-def _in_a_fork(work: Callable[[], object]) -> float:
+def in_a_fork(work: Callable[[], object]) -> float:
     """The processor time of `work`. A fork forgets what either library keeps in memory."""
     reading, writing = os.pipe()
     if (child := os.fork()) == 0:
@@ -116,7 +116,7 @@ def main(library: str, name: str) -> None:
     small = lp.split_iname(lp.split_iname(small, "p", 4, outer_tag="g.0", inner_tag="l.0"), "q", 4)
     options = {"fetch_outer_inames": "p_outer,q_outer", "default_tag": "l.auto"}
     generate(lp.add_prefetch(small, "x", "q_inner", **options))
-    times = [_in_a_fork(lambda: generate(SCRIPTS[name](lp))) for _ in range(_REPEATS)]
+    times = [in_a_fork(lambda: generate(SCRIPTS[name](lp))) for _ in range(_REPEATS)]
     print(statistics.median(times))
 
 
