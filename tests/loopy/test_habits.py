@@ -75,3 +75,17 @@ def test_bytes_that_wrap_where_loopy_widens_them_are_pointed_out(value, differs)
         warnings.simplefilter("always")
         lp.generate_code_v2(knl)
     assert any("wraps around as uint8" in str(w.message) for w in caught) == differs
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda knl: lp.add_dtypes(knl, "a"),
+        lambda knl: lp.fuse_kernels(None),
+        lambda knl: lp.make_kernel("{:}", "a[0] = 1", lang_version=2018),
+        lambda knl: lp.make_kernel("{:}", "t = 1", [lp.TemporaryVariable("t", address_space=7)]),
+    ],
+)
+def test_an_argument_of_the_wrong_kind_is_a_loopy_error(use):
+    with pytest.raises(lp.LoopyError):
+        use(lp.make_kernel("{:}", "a[0] = 1"))

@@ -20,6 +20,10 @@ class CodeGenerationResult:
         """The OpenCL C."""
         return self.source
 
+    def all_code(self) -> str:
+        """The same, since there is no host code."""
+        return self.source
+
     def host_code(self) -> str:
         """There is none: kernels are launched without generated Python."""
         raise not_supported("host_code", "xb.export(kernel, 'name.cl') can write a launcher.")

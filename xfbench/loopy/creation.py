@@ -50,6 +50,8 @@ def make_kernel(
     refuse_others("make_kernel", others, _HINTS)
     if target is not None and not isinstance(target, PyOpenCLTarget):
         raise not_supported(f"The target {type(target).__name__}", "There is only OpenCL.")
+    if not isinstance(lang_version, tuple | list | None):
+        raise ParseError(f"lang_version is a pair such as (2018, 2), not {lang_version!r:.80}.")
     if lang_version is not None and tuple(lang_version) > MOST_RECENT_LANGUAGE_VERSION:
         raise not_supported(f"The language version {lang_version}")
     data = _declarations(kernel_data) + _declarations((temporary_variables or {}).values())

@@ -50,6 +50,8 @@ def space_name(space: Any) -> str | None:
     """The name of an address space, or None if it is left open."""
     if space is None or space is auto:
         return None
+    if not isinstance(space, str) and space not in list(AddressSpace):
+        raise ParseError(f"{space!r:.80} is not an AddressSpace.")
     return space.lower() if isinstance(space, str) else AddressSpace(space).name.lower()
 
 

@@ -3,7 +3,7 @@
 import functools
 import re
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from xfbench.errors import Error, Notice, TransformError, unknown_name
@@ -159,6 +159,8 @@ def _spare(kernel: Kernel) -> set[str]:
 def add_dtypes(kernel: Kernel, dtype_dict: Mapping[Any, Any]) -> TranslationUnit:
     """Give types to arguments and temporaries."""
     unit = as_unit(kernel)
+    if not isinstance(dtype_dict, Mapping):
+        raise TransformError(f"Expected types such as {{'a': np.float32}}, not {dtype_dict!r:.80}.")
     pairs = ((name, dtype) for key, dtype in dtype_dict.items() for name in name_list(plain(key)))
     types = {name: type_name(dtype) for name, dtype in pairs if name not in _spare(unit)}
     return apply("add_dtypes", unit, types) if types else unit
@@ -196,6 +198,8 @@ def unchanged(kernel: Kernel, *_: Any, **__: Any) -> TranslationUnit:
 
 def fuse_kernels(kernels: Any, suffixes: Any = None, data_flow: Any = None) -> TranslationUnit:
     """One kernel that does the work of all of `kernels`."""
+    if isinstance(kernels, Kernel) or not isinstance(kernels, Iterable):
+        raise TransformError("fuse_kernels takes a list of one or more kernels.")
     kernels = [as_unit(kernel) for kernel in kernels]
     fused = REGISTRY["fuse_kernels"].function(kernels, suffixes, data_flow)
     return as_unit(fused, kernels[0])
