@@ -13,6 +13,7 @@ from xfbench.ir.tags import GROUP_AXES, LOCAL_AXES
 from xfbench.runtime.device import describe
 from xfbench.runtime.drivers import opencl
 from xfbench.runtime.fit import DoesNotFit, buffer_bytes, buffers_of, require_fit
+from xfbench.runtime.quirks import source_for
 
 #: The host waits after this many launches, since drivers keep every command that is pending.
 _BACKLOG = 2048
@@ -62,7 +63,7 @@ class Launcher:
         self._fitted: dict[str, int] | None = None
         self.build_log = ""
         if code.functions():
-            program = build_program(context, self._handle, code.source, options)
+            program = build_program(context, self._handle, source_for(code, self.device), options)
             log = program.get_build_info(self._handle, cl.program_build_info.LOG)
             self.build_log = log.strip("\0 \n")
             self._kernels = {n: cl.Kernel(program, symbol) for n, symbol in code.symbols.items()}
