@@ -44,6 +44,11 @@ def _fetched():
     return xb.add_prefetch(k, "a", ("i_inner", "k_inner"), default_tag="l.auto")
 
 
+def _packed():
+    k = xb.prioritize_loops(xb.split_iname(matmul(), "j", 4), "j_outer,i,k,j_inner")
+    return xb.add_prefetch(k, "b", "j_inner")
+
+
 def _with_rule():
     return xb.extract_subst(_copy(), "doubled", "2*a[p,q]", ("p", "q"))
 
@@ -93,6 +98,7 @@ def examples():
         xb.remove_unused_inames(_copy()),
         xb.rename_iname(_copy(), "i", "λ"),
         xb.reverse(_copy(), "i"),
+        xb.round_up_tiles(_packed(), "j_inner"),
         xb.set_temporary_address_space(_scalar(), "s", "local"),
         xb.shift(_copy(), "i", "n - 1"),
         xb.shrink_temporary(_chain("i"), "t"),

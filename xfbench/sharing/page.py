@@ -96,7 +96,7 @@ def _state(session: Session, node: Node, verdict: proof.Verdict, count: int) -> 
 
 def _domain(kernel: Kernel, verdict: proof.Verdict) -> Markup:
     """The domain; of a refuted state, with the iterations of its first witness in red."""
-    if not verdict.findings:
+    if verdict.status != "refuted":
         return domain_plot.domain_svg(kernel)
     choice = points.of_finding(kernel, verdict.findings[0])
     return domain_plot.cloud_svg(points.cloud(kernel, replace(choice, loops=choice.loops[:2])))
