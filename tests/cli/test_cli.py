@@ -71,8 +71,9 @@ def test_bench_takes_sizes_from_the_recipe_or_the_command_line(recipes, capsys):
     report = json.loads(capsys.readouterr().out)
     assert report["sizes"] == {"n": 32, "m": 16, "l": 20}
     assert report["median"] > 0
-    assert main(["bench", "refuted.xf.json"]) == 2
-    assert "--sizes" in capsys.readouterr().err
+    assert main(["bench", "refuted.xf.json", "--unsafe", "--json"]) == 0
+    assert set(json.loads(capsys.readouterr().out)["sizes"]) == {"n", "m"}
+    assert main(["bench", "proved.xf.json", "--sizes", "nn=4"]) == 2
     assert main(["bench", "refuted.xf.json", "--sizes", "n=9,m=9"]) == 1
     assert main(["bench", "refuted.xf.json", "--sizes", "n=9,m=9", "--unsafe"]) == 0
 

@@ -10,8 +10,8 @@ from xfbench.ir.steps import replay
 from xfbench.loopy.execution import Executor
 
 SCRIPTS = scripts()
-#: These write, in parallel, through an index that is not affine.
-UNPROVED = ("elements.assembly_with_atomics", "stencils.rotation_around_a_global_barrier")
+#: This writes, in parallel, through an index that is not affine.
+UNPROVED = ("elements.assembly_with_atomics",)
 
 
 @pytest.mark.device

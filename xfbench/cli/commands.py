@@ -8,7 +8,8 @@ from dataclasses import asdict
 import xfbench as xb
 from xfbench import runtime, sharing
 from xfbench.cli import options as common
-from xfbench.errors import ArgumentError, RefutedError
+from xfbench.errors import RefutedError
+from xfbench.views.sizes import completed
 
 
 def declare_demo(parser: argparse.ArgumentParser) -> None:
@@ -65,7 +66,7 @@ def declare_bench(parser: argparse.ArgumentParser) -> None:
     """The arguments of `bench`."""
     parser.add_argument("file", metavar="FILE", help="a .xf.json recipe")
     parser.add_argument("--unsafe", action="store_true", help="time it even if it is refuted")
-    common.add_sizes(parser, "those in the recipe")
+    common.add_sizes(parser, "those in the recipe, or else some at which it runs briefly")
     common.add_device(parser)
     common.add_timeout(parser)
     common.add_json(parser)
@@ -75,10 +76,7 @@ def bench(options: argparse.Namespace) -> int:
     """Time the kernel of a recipe on the device."""
     session = common.open_recipe(options.file, options.timeout)
     kernel = session.kernel
-    sizes = session.kernel_sizes() | dict(options.sizes)
-    if missing := [name for name in kernel.sizes if name not in sizes]:
-        example = ",".join(f"{name}=512" for name in missing)
-        raise ArgumentError(f"{options.file} does not say which sizes. Add --sizes {example}.")
+    sizes = completed(kernel, session.kernel_sizes() | dict(options.sizes))
     try:
         timing = runtime.benchmark(
             kernel, sizes, device=options.device, unsafe=options.unsafe, timeout=options.timeout
@@ -100,7 +98,7 @@ def declare_export(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--launcher", action="store_true", help="with .cl: also write a launcher")
     parser.add_argument("--figure", help="with .svg: nest (the default), domain, graph or timing")
     parser.add_argument("--time", action="store_true", help="first time each step on the device")
-    common.add_sizes(parser, "those in the recipe")
+    common.add_sizes(parser, "those in the recipe, or else some at which it runs briefly")
     common.add_timeout(parser)
 
 

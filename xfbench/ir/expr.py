@@ -91,6 +91,9 @@ class Expr(metaclass=_Interned):
     def __neg__(self) -> Expr:
         return Unary("-", self)
 
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(str(self))
+
     def __str__(self) -> str:
         from xfbench.ir.text import expr_text
 

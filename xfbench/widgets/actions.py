@@ -9,8 +9,8 @@ from xfbench import proof
 from xfbench.errors import ArgumentError, Error, TransformError, unknown_name
 from xfbench.ir.kernel import Kernel
 from xfbench.sharing import files
-from xfbench.views import coordinates, points
-from xfbench.widgets import fields, forms, restore, runs, sizes, suggestions, work
+from xfbench.views import coordinates, points, sizes
+from xfbench.widgets import fields, forms, restore, runs, suggestions, work
 from xfbench.widgets.jobs import Failure
 from xfbench.widgets.state import TABS, Form, Problem, State
 from xfbench.widgets.suggestions import Context, Subject

@@ -17,9 +17,9 @@ from xfbench.sharing.session import Measurement, Node, Session
 from xfbench.teaching import Goal
 from xfbench.tuning.results import Tuning
 from xfbench.views import boxes
+from xfbench.views import sizes as sizing
 from xfbench.views.boxes import Drawing
 from xfbench.views.points import Choice, Cloud
-from xfbench.widgets import sizes as sizing
 from xfbench.widgets import work
 from xfbench.widgets.jobs import Failure, Job, Jobs
 from xfbench.widgets.suggestions import Subject

@@ -19,9 +19,9 @@ from xfbench.ir.statement import Statement
 from xfbench.ir.tags import GROUP_AXES, LOCAL_AXES, TAGS, is_local
 from xfbench.ir.traverse import free_variables
 from xfbench.views.coordinates import tile_loops
+from xfbench.views.sizes import constant_lengths
 from xfbench.widgets import fields
 from xfbench.widgets.fields import Field
-from xfbench.widgets.sizes import constant_lengths
 
 #: These head a menu; the rest follow in the order of the alphabet.
 _FIRST = (

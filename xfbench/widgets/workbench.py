@@ -19,8 +19,8 @@ from xfbench.ir.kernel import Kernel
 from xfbench.sharing import files, recipe, script
 from xfbench.sharing.session import Session
 from xfbench.teaching import Goal
+from xfbench.views import sizes as sizing
 from xfbench.widgets import actions, assets, notebook, panes, restore
-from xfbench.widgets import sizes as sizing
 from xfbench.widgets.picture import picture
 from xfbench.widgets.state import State
 

@@ -1,4 +1,4 @@
-"""The sizes at which a workbench times."""
+"""The sizes at which to time a kernel when the user gives none."""
 
 import math
 import numbers
