@@ -15,6 +15,7 @@ from xfbench.tuning.results import Ceilings, Roofline, RooflinePoint, Trial, Tun
 from xfbench.views.display import as_html
 from xfbench.views.graph import graph_svg
 from xfbench.views.nest_figure import nest_svg
+from xfbench.views.violations import judged
 from xfbench.views.witnesses import mismatch_map
 
 MARKUP = '<script>alert(1)</script>"><b id=x>&lt; $x$ \\N\x00'
@@ -130,3 +131,13 @@ def test_text_never_becomes_markup():
 def test_a_view_refuses_what_is_no_kernel(name):
     with pytest.raises(xb.ArgumentError, match="Expected a kernel"):
         getattr(xb.views, name)(*["c[i] = 1"] * (2 if name == "compare" else 1))
+
+
+def test_the_proof_decides_what_is_red():
+    swapped = xb.interchange(stencil(), "t", "i")
+    found, refuted = xb.dependences(swapped), xb.prove(swapped)
+    cleared = judged(found, Verdict("proved"))
+    assert found.violated and not cleared.violated
+    for missed in (cleared, dataclasses.replace(found, edges=())):
+        (edge,) = judged(missed, refuted).violated
+        assert (edge.kind, edge.array, edge.violation) == ("flow", "u", refuted.findings[0].message)

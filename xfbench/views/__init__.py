@@ -13,6 +13,7 @@ from xfbench.views import boxes, charts, domain_plot, listing, points, tables, w
 from xfbench.views.display import fragment
 from xfbench.views.loop_nest import drawing_html
 from xfbench.views.markup import Html, join, note, tag
+from xfbench.views.violations import judged
 
 __all__ = [
     "compare",
@@ -85,9 +86,12 @@ def domain(
         arrows=arrows,
         marks=choice.marks,
     )
-    drawn = points.cloud(kernel, choice)
+    verdict = proof.prove_state(kernel) if arrows else None
+    drawn = points.cloud(kernel, choice, verdict)
     flat = replace(drawn.choice, loops=drawn.choice.loops[:2])
-    still = domain_plot.cloud_svg(drawn if flat == drawn.choice else points.cloud(kernel, flat))
+    still = domain_plot.cloud_svg(
+        drawn if flat == drawn.choice else points.cloud(kernel, flat, verdict)
+    )
     return figure(domain_plot.playable(drawn), str(still))
 
 
@@ -95,7 +99,9 @@ def dependences(kernel: Kernel) -> Any:
     """The statements, arrays and dependences as a graphviz graph. Violated ones are red."""
     from xfbench.views.graph import dependence_graph
 
-    return dependence_graph(analysis.dependences(_kernel(kernel)))
+    return dependence_graph(
+        judged(analysis.dependences(_kernel(kernel)), proof.prove_state(kernel))
+    )
 
 
 def findings(subject: Kernel | proof.Verdict | Check) -> Html:

@@ -6,6 +6,7 @@ from typing import Any
 
 from markupsafe import Markup
 
+from xfbench import proof
 from xfbench.analysis.results import values_text
 from xfbench.ir.kernel import Kernel
 from xfbench.views import plots, points
@@ -165,7 +166,8 @@ def domain_svg(
     sizes: Mapping[str, int] | None = None,
 ) -> Markup:
     """The domain of a statement on one or two of its loops."""
-    return cloud_svg(points.cloud(kernel, Choice(statement, tuple(loops or ())[:2], sizes or {})))
+    choice = Choice(statement, tuple(loops or ())[:2], sizes or {})
+    return cloud_svg(points.cloud(kernel, choice, proof.prove_state(kernel)))
 
 
 def cloud_svg(cloud: Cloud) -> Markup:

@@ -8,13 +8,14 @@ from typing import Any
 import graphviz
 from markupsafe import Markup
 
-from xfbench import analysis, limits, workers
+from xfbench import analysis, limits, proof, workers
 from xfbench.analysis.graph import Dependence, Dependences
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.rules import expand_statement
 from xfbench.ir.statement import Statement
 from xfbench.views.markup import printable, request, shortened, tag
 from xfbench.views.plots import BLUE, GREY, PALETTE, RED
+from xfbench.views.violations import judged
 
 _LOOKS = {"flow": (BLUE, "solid"), "anti": (PALETTE[1], "dashed"), "output": (PALETTE[3], "dotted")}
 _FONT = {"fontname": "Helvetica", "fontsize": "11"}
@@ -136,7 +137,7 @@ def _edge_lines(bundle: Sequence[Dependence]) -> list[str]:
 
 def graph_svg(kernel: Kernel) -> Markup:
     """The dependence graph of `kernel`."""
-    return laid_out(analysis.dependences(kernel))
+    return laid_out(judged(analysis.dependences(kernel), proof.prove_state(kernel)))
 
 
 def laid_out(found: Dependences, clickable: bool = False, in_worker: bool = False) -> Markup:

@@ -18,10 +18,11 @@ from xfbench.ir.statement import Statement
 from xfbench.ir.tags import GROUP_AXES, JAMMED, is_hardware, is_local
 from xfbench.ir.text import conditions_text
 from xfbench.ir.traverse import substitute
-from xfbench.proof import Finding, Iteration
+from xfbench.proof import Finding, Iteration, Verdict
 from xfbench.views import coordinates
 from xfbench.views.boxes import constraints_of, source_of
 from xfbench.views.coordinates import ORIGINAL, position
+from xfbench.views.violations import judged
 
 COLOURS = ("tile", "work-group", "work item", "order")
 #: How many iterations are drawn of a loop whose bounds are read from data.
@@ -108,8 +109,11 @@ def of_finding(kernel: Kernel, finding: Finding) -> Choice:
     return Choice(statement, sizes=finding.sizes, marks=finding.iterations)
 
 
-def cloud(kernel: Kernel, choice: Choice) -> Cloud:
-    """The domain of a statement of `kernel`, projected as `choice` says."""
+def cloud(kernel: Kernel, choice: Choice, verdict: Verdict | None = None) -> Cloud:
+    """The domain of a statement of `kernel`, projected as `choice` says.
+
+    Arrows can be violated only under a `verdict` that is no proof.
+    """
     statement = coordinates.find_statement(kernel, choice.statement)
     axes = coordinates.axes_of(kernel, statement)
     choice = _completed(kernel, statement, axes, choice)
@@ -128,7 +132,9 @@ def cloud(kernel: Kernel, choice: Choice) -> Cloud:
         )
     points = domain.points(window)
     places = {point.place for point in points}
-    arrows, complete = _arrows(kernel, choice, window, places) if choice.arrows else ([], True)
+    arrows, complete = (
+        _arrows(kernel, choice, window, places, verdict) if choice.arrows else ([], True)
+    )
     if not complete:
         notes.append("Only some dependence arrows are drawn. Smaller sizes show them all.")
     groups = _groups(kernel, statement, choice.colour)
@@ -305,10 +311,16 @@ def _marks(choice: Choice) -> tuple[tuple[Place, str], ...]:
 
 
 def _arrows(
-    kernel: Kernel, choice: Choice, window: Mapping[str, Range], places: set[Place]
+    kernel: Kernel,
+    choice: Choice,
+    window: Mapping[str, Range],
+    places: set[Place],
+    verdict: Verdict | None,
 ) -> tuple[list[Arrow], bool]:
     """The dependences between `places`, violated ones first, and whether that is all of them."""
     found = analysis.dependences(kernel)
+    # An edge that only a finding adds has no iterations to list.
+    listed = judged(found, verdict).edges[: len(found)]
     wanted = {**window, **{name: (value, value) for name, value in choice.at.items()}}
     # A name that is both an original and a present loop would be taken for the present one.
     within = {
@@ -323,7 +335,7 @@ def _arrows(
         axes = coordinates.axes_of(kernel, coordinates.find_statement(kernel, name))
         return axes.keys() >= wanted.keys()
 
-    own = (edge for edge in found if choice.statement in (edge.source, edge.sink))
+    own = (edge for edge in listed if choice.statement in (edge.source, edge.sink))
     edges = [edge for edge in own if fits(edge.source) and fits(edge.sink)]
     complete, most = len(edges) <= _EDGES, limits.PLOTTED_ARROWS
     for edge in sorted(edges, key=lambda edge: not edge.violated)[:_EDGES]:

@@ -131,7 +131,8 @@ def explanation_html(explanation: Explanation) -> Markup:
 
 def _bounds_html(loop: str, bounds: Bounds) -> Markup:
     ids = [f"{name} ({axis})" for name, axis in bounds.hardware_ids.items()]
-    needs = ", ".join([*bounds.loops, *ids, *bounds.sizes]) or "nothing"
+    data = [f"{array} (data)" for array in bounds.data]
+    needs = ", ".join([*bounds.loops, *ids, *bounds.sizes, *data]) or "nothing"
     rows = (
         [tag("code", r.constraint), f"step {r.step}", tag("code", shortened(r.step_text, 60))]
         for r in bounds.reasons

@@ -161,6 +161,13 @@ class State:
             Job(("verdict", node.id), "proof", f"Proving step {node.number}", run, True)
         )
 
+    def doubt(self) -> proof.Verdict | None:
+        """The verdict on the current state, once it is there, unless it is a proof."""
+        verdict = self.verdict(self.node)
+        return (
+            verdict if isinstance(verdict, proof.Verdict) and verdict.status != "proved" else None
+        )
+
     def blame(self) -> proof.Verdict | Failure | None:
         """The verdict on the current state, with the step at fault if there is one."""
         verdict = self.verdict(self.node)

@@ -10,10 +10,12 @@ from xfbench import analysis, tuning, workers
 from xfbench.errors import Error, Notice, TransformError
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.steps import apply_step
+from xfbench.proof import Verdict
 from xfbench.tuning.results import Advices
 from xfbench.views import boxes, domain_plot, points, tables
 from xfbench.views.boxes import Drawing
 from xfbench.views.plots import Plot
+from xfbench.views.violations import judged
 from xfbench.widgets import fields, suggestions
 from xfbench.widgets.suggestions import Context, Subject
 
@@ -88,15 +90,17 @@ def advice(kernel: Kernel, sizes: Mapping[str, int], device: object) -> Advices:
         workers.shutdown()
 
 
-def graph(kernel: Kernel) -> tuple[Markup, Markup]:
+def graph(kernel: Kernel, verdict: Verdict | None) -> tuple[Markup, Markup]:
     """The dependences as a graph and as a table."""
     from xfbench.views.graph import laid_out
 
-    found = analysis.dependences(kernel)
+    found = judged(analysis.dependences(kernel), verdict)
     return laid_out(found, clickable=True, in_worker=True), tables.dependences_html(found)
 
 
-def domain(kernel: Kernel, choice: points.Choice) -> tuple[points.Cloud, Plot]:
+def domain(
+    kernel: Kernel, choice: points.Choice, verdict: Verdict | None
+) -> tuple[points.Cloud, Plot]:
     """The points of a domain, and their plot."""
-    cloud = points.cloud(kernel, choice)
+    cloud = points.cloud(kernel, choice, verdict)
     return cloud, domain_plot.domain_plot(cloud)

@@ -20,7 +20,7 @@ _SLIDER_END = 64
 def domain(state: State) -> Markup:
     """While a new plot is worked out, the last one of this state stays, with its controls."""
     view = state.view
-    result = state.analysed("Drawing the domain", work.domain, view.domain)
+    result = state.analysed("Drawing the domain", work.domain, view.domain, state.doubt())
     if isinstance(result, tuple):
         view.cloud = result
     if view.cloud is None:

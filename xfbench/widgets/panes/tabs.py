@@ -99,11 +99,11 @@ def _dependences(state: State) -> Markup:
             role="group",
             aria_label="Dependence graph: drag or use the arrow keys to pan",
             data_keep=True,
-            data_key=f"graph {state.node.id}",
+            data_key=f"graph {state.node.id} {state.doubt() is None}",
         )
         return join(viewport, found[1])
 
-    return awaited(state.analysed("Laying out the graph", work.graph), show)
+    return awaited(state.analysed("Laying out the graph", work.graph, state.doubt()), show)
 
 
 def _findings(state: State) -> Markup:
