@@ -98,6 +98,7 @@ def test_an_illegal_interchange_is_refuted_drawn_undone_and_mended(lab):
     expect(red.locator(".point").first).to_have_css("fill", "rgb(229, 57, 53)")
 
     click(wb, "Undo")
+    expect(history(wb)).to_have_count(0)
     step(wb, "loop i", "skew")
     click(wb, "loop t", "interchange")
     expect(wb.locator(".xf-form .xf-badge")).to_have_text("proved")

@@ -116,6 +116,8 @@ class _Painter:
             cls=cls,
             aria_label=f"{kind} {name}",
             data_subject=f"{kind} {name}",
+            # A redraw must not turn the button that is being pressed into that of another name.
+            data_key=f"{kind} {name}",
             data_loop=name if kind == "loop" else None,
             draggable="true" if kind == "loop" else None,
         )
