@@ -274,3 +274,16 @@ def test_a_bounding_box_stays_within_a_global_temporary():
     k = kernel("{[i,j]: 1<=i<n and 0<=j<=i}", "u[j] += b[i,j]")
     k = xb.peel(xb.split_iname(k, "j", 4, inner_tag="l.0"), "j_inner", first=0, last=1)
     assert_right(xb.add_prefetch(k, "u", "j_outer", fetch_bounding_box=True))
+
+
+def test_precomputing_from_what_is_yet_to_be_written_is_refuted():
+    assert_refuted(
+        xb.precompute(kernel("{[i]: 0<=i<8}", "f(x) := 2*a[x]\na[i+1] = f(i)"), "f", "i")
+    )
+
+
+def test_a_second_wider_prefetch_sweeps_the_loops_of_the_first():
+    k = kernel("{[i,j,k]: 0<=i,j<n and 0<=k<5}", "c[i,j] = sum(k, a[i,k]*b[k,j])")
+    k = xb.add_prefetch(xb.add_prefetch(xb.split_iname(k, "j", 4), "b", "j_inner"), "b", "k")
+    assert shape(k, "b_fetch_0") == ["5", "4"]
+    assert_right(k)

@@ -160,3 +160,10 @@ def test_a_running_total_cannot_become_a_rule():
     k = xb.realize_reduction(kernel(CUBE, "o[i] = sum(k, a[i,k])"))
     with pytest.raises(xb.TransformError, match="several assignments or iterations"):
         xb.assignment_to_subst(k, "acc_k")
+
+
+def test_a_factor_that_is_fetched_anew_stays_in_the_sum():
+    k = xb.add_prefetch(kernel(CUBE, "o[i] = sum(k, w[i]*a[i,k]*b[k])"), "a")
+    k = hoist(k, "k")
+    assert value(k) == "w[i]*sum(k, a_fetch*b[k])"
+    assert_right(k)

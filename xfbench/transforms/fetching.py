@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from itertools import dropwhile
 
 from xfbench.errors import TransformError
 from xfbench.ir.affine import tidy
@@ -236,6 +237,25 @@ class Fetcher:
         return self.request.parameters[coordinate] if isinstance(coordinate, int) else coordinate
 
 
+def _with_loops_of_fetches(kernel: Kernel, request: Request) -> Request:
+    """Sweep too the loops with which an earlier fetch fills its tile inside a swept loop.
+
+    As outer loops they would have to move outside that loop, and part the fetch from its readers.
+    """
+    fetches = {s.id: s for s in kernel.statements if s.role == "fetch"}
+    if request.outer is not None or not fetches:
+        return request
+    sweep = list(request.sweep)
+    for use in find_uses(kernel, request.source, fetches.keys() & set(request.statements)):
+        statement = fetches[use.statement]
+        inside = dropwhile(
+            lambda n: n not in request.sweep, placement.sequential(kernel, statement.loops)
+        )
+        filling = variables_of(statement.target.indices) & variables_of(use.args)
+        sweep += [loop for loop in inside if loop in filling and loop not in sweep]
+    return replace(request, sweep=sweep)
+
+
 def fetch(kernel: Kernel, request: Request) -> Kernel:
     """Compute the values that the statements use of the source ahead, into a temporary."""
-    return Fetcher(kernel, request).run()
+    return Fetcher(kernel, _with_loops_of_fetches(kernel, request)).run()

@@ -12,7 +12,7 @@ from xfbench.ir.polyhedra import SET, from_set, make_set
 from xfbench.ir.rules import expand, expand_statement
 from xfbench.ir.statement import Rule, Statement
 from xfbench.ir.steps import REGISTRY, Entry, transform
-from xfbench.ir.traverse import free_variables, map_children, reductions, rewrite
+from xfbench.ir.traverse import accesses, free_variables, map_children, reductions, rewrite
 from xfbench.transforms import placement
 from xfbench.transforms.arguments import LoopNames, Query, known_loops, new_name
 from xfbench.transforms.footprint import DataBounds
@@ -181,7 +181,11 @@ def hoist_invariant_multiplicative_terms_in_sum_reduction(
         kernel = _split(kernel, loops, within, inward=True)
 
     def varies(factor: Expr) -> bool:
-        return bool(free_variables(expand(factor, kernel)).intersection(loops))
+        written_out = expand(factor, kernel)
+        # A fetch that stands in one of the loops gives its temporary new values there.
+        writers = placement.writers(kernel, {read.name for read in accesses(written_out)})
+        refilled = {loop for place in writers for loop in kernel.statements[place].loops}
+        return bool(refilled.union(free_variables(written_out)).intersection(loops))
 
     def hoist(reduction: Reduce) -> Expr:
         factors = operands(reduction.body, "*")
