@@ -156,3 +156,16 @@ def test_the_text_is_the_same_under_any_hash_seed():
         for seed in ("1", "2", "3")
     }
     assert len(texts) == 1
+
+
+@pytest.mark.parametrize(
+    ("second", "restrict"),
+    [
+        ("p[i] = o[i] + b[i]", True),
+        ("p[i] = o[i] if i % 2 == 0 else b[i]", False),
+        ("if a[i] > 0\np[i] = o[i]\nelse\np[i] = b[i]\nend", False),
+    ],
+)
+def test_no_restrict_where_a_load_may_come_from_a_written_array_or_another(second, restrict):
+    k = xb.make_kernel("{[i]: 0<=i<n}", f"o[i] = a[i]\n{second}")
+    assert ("restrict" in xb.generate_opencl(k)) == restrict

@@ -167,3 +167,15 @@ def test_a_factor_that_is_fetched_anew_stays_in_the_sum():
     k = hoist(k, "k")
     assert value(k) == "w[i]*sum(k, a_fetch*b[k])"
     assert_right(k)
+
+
+def test_an_update_keeps_its_wide_accumulator_as_a_reduction():
+    k = xb.make_kernel("{[i]: 0<=i<n}", "o[0] += a[i]", dtypes={"a": "int8", "o": "int32"})
+    k = xb.parallelize_reduction(xb.update_to_reduction(k, "i"), "i", group_size=4, groups=3)
+    assert xb.prove(k).status == "proved"
+
+
+def test_a_loop_bound_cannot_be_double_buffered():
+    k = xb.make_kernel(["{[r]: 0<=r<n}", "{[e]: 0<=e<m}"], "<> m = c[r]\no[r] = sum(e, g[e])")
+    with pytest.raises(xb.TransformError, match="condition or bound"):
+        xb.double_buffer(k, "m", ahead=False)

@@ -9,9 +9,10 @@ from xfbench.ir.evaluate import evaluate
 from xfbench.ir.expr import Access, Const, Constraint, Expr, Var, compare
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.polyhedra import SET, from_pw_aff, make_set, split_domain
+from xfbench.ir.rules import without_rules
 from xfbench.ir.statement import Statement
 from xfbench.ir.steps import transform
-from xfbench.ir.traverse import substitute
+from xfbench.ir.traverse import accesses, reductions, substitute
 from xfbench.transforms import placement
 from xfbench.transforms.arguments import LoopName, TemporaryNames, known_loop
 from xfbench.transforms.private import users_of
@@ -83,6 +84,12 @@ def _run_ahead(kernel: Kernel, name: str, loop: str, after_readers: bool) -> Ker
     return placement.insert_apart(kernel, start, prologue, around)
 
 
+def _read_in_conditions(kernel: Kernel) -> list[Access]:
+    statements = without_rules(kernel).statements
+    scopes = (scope for s in statements for scope in (s, *reductions(s.value)))
+    return [read for scope in scopes for c in scope.domain for read in accesses(c.expr)]
+
+
 def _doubled(array: Array) -> Array:
     layout = array.layout
     if layout is not None:
@@ -122,6 +129,8 @@ def double_buffer(
     """
     for array in named_arrays(kernel, temp_var_names, only_temporaries=True):
         loop = _tile_loop(kernel, array.name, iname)
+        if any(read.name == array.name for read in _read_in_conditions(kernel)):
+            raise TransformError(f"{array.name!r} is read by a condition or bound, not as a tile.")
         uses = find_uses(kernel, array.name, [statement.id for statement in kernel.statements])
         if outside := [use.statement for use in uses if loop not in use.loops]:
             raise TransformError(f"{outside[0]!r} reads {array.name!r} outside the loop {loop!r}.")

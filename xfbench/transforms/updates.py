@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from xfbench.errors import TransformError
-from xfbench.ir.expr import COMBINERS, Const, Constraint, Expr, Reduce, combine, operands
+from xfbench.ir.expr import COMBINERS, Cast, Const, Constraint, Expr, Reduce, combine, operands
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.rules import expand
 from xfbench.ir.statement import Statement
 from xfbench.ir.steps import transform
 from xfbench.ir.traverse import accesses, free_variables
+from xfbench.ir.types import promote, stored, type_of, variable_types
 from xfbench.transforms import placement
 from xfbench.transforms.arguments import LoopNames, Query, known_loops
 from xfbench.transforms.query import select
@@ -46,6 +47,14 @@ def _starts_empty(kernel: Kernel, place: int, op: str, reduced: Statement) -> bo
     )
 
 
+def _as_wide_as_the_update(kernel: Kernel, statement: Statement, term: Expr) -> Expr:
+    """A reduction accumulates in the type of its terms, where the update did so in the target's."""
+    types = variable_types(kernel)
+    own = type_of(expand(term, kernel), types)
+    wide = promote(types[statement.target.name], own)
+    return term if stored(own) == wide else Cast(wide, term)
+
+
 def _reduced(kernel: Kernel, statement: Statement, loops: Sequence[str]) -> Kernel:
     found = as_update(kernel, statement)
     if found is None or free_variables(statement.target).intersection(loops):
@@ -54,6 +63,7 @@ def _reduced(kernel: Kernel, statement: Statement, loops: Sequence[str]) -> Kern
             f"{', '.join(loops)}."
         )
     op, term = found
+    term = _as_wide_as_the_update(kernel, statement, term)
     own = tuple(loop for loop in statement.loops if loop in loops)
     origin = statement.origin.loops if statement.origin else statement.labels
     labels = tuple(label for label in origin if free_variables(label[1]).intersection(own))

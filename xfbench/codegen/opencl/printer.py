@@ -12,7 +12,7 @@ import numpy as np
 from xfbench.codegen.bounds import shifted
 from xfbench.codegen.emitted import Assign, Code, For, Function, If, Node, walk
 from xfbench.codegen.opencl.atomics import atomic_update
-from xfbench.codegen.opencl.memory import c_dimensions, packable, vector_widths
+from xfbench.codegen.opencl.memory import c_dimensions, packable, restricted, vector_widths
 from xfbench.codegen.opencl.names import identifiers
 from xfbench.codegen.opencl.scalars import PRECEDENCE, Scalars, as_compound
 from xfbench.codegen.opencl.vectors import Vectors
@@ -219,15 +219,13 @@ class _Printer:
         """`expr` in the kernel language, with OpenCL's names."""
         return str(substitute(expr, {name: Var(self.names[name]) for name in free_variables(expr)}))
 
-    def parameter(self, name: str, synchronized: bool) -> str:
+    def parameter(self, name: str, alone: bool) -> str:
         scalars, array = self.scalars, self.kernel.arrays.get(name)
         c_type = scalars.helpers.c_type(scalars.types.get(name, scalars.index))
         if array is None:
             return f"{c_type} const {self.names[name]}"
         const = "" if name in self.written or array.space == "constant" else " const"
-        # `restrict` would let a compiler carry a value across a barrier.
-        alone = "" if synchronized and name in self.written else "restrict "
-        return f"__{array.space} {c_type}{const} *{alone}{self.names[name]}"
+        return f"__{array.space} {c_type}{const} *{'restrict ' * alone}{self.names[name]}"
 
     def temporary(self, name: str, lanes: Mapping[str, int]) -> str:
         array, dtype = self.kernel.arrays[name], self.scalars.types[name]
@@ -255,8 +253,8 @@ class _Printer:
         shape = [integer_value(node.grid.get(axis, Const(1))) for axis in LOCAL_AXES]
         required = f" __attribute__((reqd_work_group_size({', '.join(map(str, shape))})))"
         self.line("__kernel" + ("" if None in shape else required))
-        fenced = any(isinstance(n, Barrier) and "global" in n.fences for n in walk(node.body))
-        parameters = [self.parameter(name, fenced) for name in node.parameters]
+        alone = restricted(self.kernel, node)
+        parameters = [self.parameter(name, name in alone) for name in node.parameters]
         for line in _wrapped(f"void {self.names[node.name]}(", parameters or ["void"]):
             self.line(line)
         with self.block("{"):
