@@ -142,3 +142,11 @@ def test_a_segmented_prefix_sum_can_be_forced_to_scan(tag):
     with pytest.warns(xb.Notice, match="starts anew"):
         k = xb.realize_reduction(xb.tag_inames(k, {"i": tag}), force_scan=True)
     assert xb.prove(k).status == "proved"
+
+
+def test_two_nested_sums_of_one_statement_share_a_fetch_in_their_inner_loop(rng):
+    text = "o[i] = sum(k, a[i,k]*b[k]) * sum(k, 1 + b[k]**2)"
+    k = xb.make_kernel("{[i,k]: 0<=i<n and 0<=k<m}", text, dtypes={"a,b": "int32"})
+    k = xb.add_prefetch(xb.split_reduction_outward(xb.split_iname(k, "k", 3), "k_outer"), "b", [])
+    a, b = data(rng, 2, 7), data(rng, 7)
+    assert (result(k, a=a, b=b) == a @ b * (1 + b**2).sum()).all()

@@ -1,6 +1,7 @@
 """Work for the tests of the workers."""
 
 import os
+import signal
 import sys
 import warnings
 from pathlib import Path
@@ -41,3 +42,7 @@ def leak(nbytes):
 
 def home():
     return xb.__file__
+
+
+def get_killed(*_):
+    os.kill(os.getpid(), signal.SIGKILL)

@@ -114,10 +114,10 @@ def _insert_ahead(done: list[Statement], made: Realized) -> None:
 
 def _realize_first(
     done: list[Statement], statement: Statement, shop: Workshop, method: Method
-) -> tuple[list[Statement], Statement]:
+) -> tuple[list[Realized], Statement]:
     """Realize the reductions that hold the statement's outermost reduction loop.
 
-    Gives their updates and stages, and what is left of the statement.
+    Gives them, with their initialisations already in `done`, and what is left of the statement.
     """
     first = next(loop for loop in statement.nest if loop in statement.reduction_loops)
     made: dict[tuple[Reduce, tuple[Constraint, ...]], Realized] = {}
@@ -132,22 +132,29 @@ def _realize_first(
     rest = statement.with_value(_outermost(statement.value, shop.kernel, (), on_site))
     for realized in made.values():
         _insert_ahead(done, realized)
-    updates = [realized.update for realized in made.values()]
-    return [*updates, *(s for realized in made.values() for s in realized.after)], rest
+    return list(made.values()), rest
 
 
 def _realize(
-    done: list[Statement], statement: Statement, shop: Workshop, method: Method, nested: bool
+    done: list[Statement], group: list[Statement], shop: Workshop, method: Method, nested: bool
 ) -> None:
-    """Append to `done` what `statement` becomes."""
-    while statement.reduction_loops:
-        helpers, statement = _realize_first(done, statement, shop, method)
-        for helper in helpers:
-            if nested:
-                _realize(done, helper, shop, method, nested)
-            else:
-                done.append(helper)
-    done.append(statement)
+    """Append to `done` what the statements of `group`, which are independent, become.
+
+    They go level by level together, so that all can share a loop with a fetch ahead of them.
+    """
+    while any(statement.reduction_loops for statement in group):
+        made: list[Realized] = []
+        for number, statement in enumerate(group):
+            if statement.reduction_loops:
+                own, group[number] = _realize_first(done, statement, shop, method)
+                made += own
+        updates = [realized.update for realized in made]
+        if nested:
+            _realize(done, updates, shop, method, nested)
+        else:
+            done += updates
+        done += (statement for realized in made for statement in realized.after)
+    done += group
 
 
 def _keep_apart(
@@ -174,7 +181,7 @@ def realize(
         if not statement.reduction_loops or (ids is not None and statement.id not in ids):
             done.append(statement)
             continue
-        _realize(done, statement, shop, method, nested=ids is None)
+        _realize(done, [statement], shop, method, nested=ids is None)
         for following in kernel.statements[number + 1 : number + 2]:
             done.extend(_keep_apart(done[-1], statement, following, shop))
     return replace(kernel, statements=tuple(done), arrays=shop.arrays, tags=shop.tags)
