@@ -4,6 +4,7 @@
 nothing of the project, so that it runs in loopy's own environment.
 """
 
+import gc
 import os
 import statistics
 import sys
@@ -91,6 +92,7 @@ def _library(name: str) -> tuple[Any, Callable[[Any], str]]:
 
 def in_a_fork(work: Callable[[], object]) -> float:
     """The processor time of `work`. A fork forgets what either library keeps in memory."""
+    gc.collect()  # Else every fork may pay for the full collection that the imports made due.
     reading, writing = os.pipe()
     if (child := os.fork()) == 0:
         try:
