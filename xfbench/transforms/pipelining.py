@@ -86,8 +86,9 @@ def _run_ahead(kernel: Kernel, name: str, loop: str, after_readers: bool) -> Ker
 
 def _read_in_conditions(kernel: Kernel) -> list[Access]:
     statements = without_rules(kernel).statements
-    scopes = (scope for s in statements for scope in (s, *reductions(s.value)))
-    return [read for scope in scopes for c in scope.domain for read in accesses(c.expr)]
+    inner = (c for s in statements for reduction in reductions(s.value) for c in reduction.domain)
+    conditions = (*(c for s in statements for c in s.domain), *inner)
+    return [read for condition in conditions for read in accesses(condition.expr)]
 
 
 def _doubled(array: Array) -> Array:
