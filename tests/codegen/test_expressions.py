@@ -127,4 +127,5 @@ def test_a_loop_with_bounds_in_data_can_be_split(tag, dtype):
     k = xb.split_iname(xb.tag_inames(k, "i:g.0"), "j", 4, inner_tag=tag)
     assert xb.prove(k).status == "proved"
     y = xb.run(k, {"p": np.array([0, 0, 7, 9, 127], dtype)})["y"]
+    assert xb.check(k, sizes={"n": 3}).ok
     assert list(y) == [0, 21, 15, sum(range(9, 127))]

@@ -9,7 +9,7 @@ import numpy as np
 
 from xfbench.errors import ArgumentError
 from xfbench.ir.affine import Linear, is_affine, is_affine_condition
-from xfbench.ir.expr import COMPARISONS, Binary, Expr, Reduce, Var
+from xfbench.ir.expr import COMPARISONS, Binary, Cast, Expr, Reduce, Var
 from xfbench.ir.polyhedra import SET, linear_constraints, make_set
 from xfbench.ir.traverse import accesses, free_variables, map_children, reductions, substitute
 from xfbench.ir.types import is_integer, type_of
@@ -58,7 +58,8 @@ def loop_bounds(
 
     guards = tuple(c for c in conditions if fixed(c) and not reductions(c))
     usable = [c if fixed(c) else abstracted(c) for c in conditions]
-    meanings = {variable.name: expr for expr, variable in unknowns.items()}
+    # Widened, since solving for the loop subtracts: an unsigned 0 must not wrap round.
+    meanings = {variable.name: Cast("int64", expr) for expr, variable in unknowns.items()}
     usable = [c for c in usable if is_affine_condition(c, {*names, *meanings})]
     params = sorted({n for c in usable for n in free_variables(c)}.difference(loops))
     points = make_set(loops, usable, params).project_out(SET, 1, len(loops) - 1)
