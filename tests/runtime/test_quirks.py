@@ -27,3 +27,12 @@ def test_a_tree_inside_a_ragged_loop():
     k = xb.split_iname(k, "i", 4, inner_tag="l.0")
     k = xb.tag_inames(xb.add_prefetch(k, "b", "i_inner", default_tag=None), "k:l.1")
     assert xb.check(k, sizes={"n": 2}).ok
+
+
+def test_a_group_whose_first_dimension_is_one():
+    k = xb.make_kernel(
+        "{[i,j,p,k]: 0<=i,j,p<n and 0<=k<5}",
+        "o[i,j] = a[i,j]\nt[i,j] = o[i,j+1]\ns[p] = sum(k, e[p,k])",
+        dtypes={"a,e,o": "int32"},
+    )
+    assert xb.check(xb.split_iname(k, "k", 3, inner_tag="l.1"), sizes={"n": 3}).ok

@@ -13,7 +13,7 @@ from xfbench.ir.tags import GROUP_AXES, LOCAL_AXES
 from xfbench.runtime.device import describe
 from xfbench.runtime.drivers import opencl
 from xfbench.runtime.fit import DoesNotFit, buffer_bytes, buffers_of, require_fit
-from xfbench.runtime.quirks import source_for
+from xfbench.runtime.quirks import local_axes, source_for
 
 #: The host waits after this many launches, since drivers keep every command that is pending.
 _BACKLOG = 2048
@@ -133,7 +133,7 @@ class Launcher:
         if min(grid.values(), default=1) <= 0:
             return None
         rank = 1 + max((int(axis[-1]) for axis in grid), default=0)
-        local = [grid.get(axis, 1) for axis in LOCAL_AXES[:rank]]
+        local = [grid.get(axis, 1) for axis in local_axes(function, self.device)[:rank]]
         total = [grid.get(axis, 1) * n for axis, n in zip(GROUP_AXES, local, strict=False)]
         index = np.dtype(self.code.index_type).type
         kernel = self._kernels[function.name]
