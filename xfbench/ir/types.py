@@ -4,6 +4,8 @@ Literals, loops and sizes are weak, like Python numbers: they take the type of w
 Stored alone, a weak integer is int32 and a weak float is float64.
 """
 
+import math
+import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache
@@ -50,7 +52,9 @@ def dtype_name(dtype: object) -> str:
         return dtype
     try:
         plain = dtype is not None and (not isinstance(dtype, str) or dtype.isidentifier())
-        name = np.dtype(dtype).name if plain else None  # type: ignore[call-overload]
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", DeprecationWarning)  # For the alias "a".
+            name = np.dtype(dtype).name if plain else None  # type: ignore[call-overload]
     except (TypeError, ValueError):
         name = None
     if name not in DTYPES:
@@ -81,6 +85,14 @@ def is_integer(dtype: str) -> bool:
 def real_part(dtype: str) -> str:
     """The type of the real part of a `dtype`."""
     return {"complex": "float", "complex64": "float32", "complex128": "float64"}.get(dtype, dtype)
+
+
+def as_float(number: float) -> float:
+    """`number` as a float, which is infinite if it is a whole number past their range."""
+    try:
+        return float(number)
+    except OverflowError:
+        return math.inf if number > 0 else -math.inf
 
 
 @cache
@@ -114,7 +126,8 @@ def type_of(expr: Expr, types: Mapping[str, str]) -> str:
         case Neutral(op):
             return "int" if op in ("sum", "product") else "bool"
         case Unary(op, operand):
-            return "bool" if op == "not" else _counted(type_of(operand, types))
+            dtype = "bool" if op == "not" else type_of(operand, types)
+            return _counted(dtype) if op == "-" else dtype
         case Select(_, then, otherwise):
             return promote(type_of(then, types), type_of(otherwise, types))
         case Reduce(op, body=body):

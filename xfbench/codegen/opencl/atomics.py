@@ -42,7 +42,7 @@ def atomic_update(scalars: Scalars, target: Access, value: Expr) -> list[str]:
     family, bits = ("atomic", "int") if size == 4 else ("atom", "long")
     if size == 8:
         scalars.helpers.extensions["cl_khr_int64_base_atomics"] = None
-    found = _as_operation(target, value)
+    found = _as_operation(target, scalars.by_value(value))
     native = found and is_integer(dtype) and type_of(value, scalars.types) == dtype
     if found and native and (size == 4 or found[0] in ("add", "sub")):
         return [f"{family}_{found[0]}(&{cell}, {scalars.exact(found[1], dtype).code});"]

@@ -21,8 +21,9 @@ C_TYPES = {
     "complex128": "double2",
 }
 
-# Each entry has the parameters and the body. T is the type and R that of its real part; a name
-# after @ is another helper. As in NumPy, an integer division by zero gives zero.
+# Each entry has the parameters and the body. T is the type, R that of its real part and U an
+# unsigned type in which it can overflow; a name after @ is another helper. As in NumPy, an integer
+# division by zero gives zero.
 _SIGNED = {
     "floor_div": (
         "a, b",
@@ -36,10 +37,12 @@ _SIGNED = {
     "shift_left": ("a, b", "return (ulong) b < 8 * sizeof(T) ? (T) ((ulong) a << b) : 0;"),
     "shift_right": ("a, b", "return (ulong) b < 8 * sizeof(T) ? a >> b : -(a < 0);"),
     "sign": ("a", "return (a > 0) - (a < 0);"),
-    "square": ("a", "return a * a;"),
-    "power": (
+    "abs": ("a", "return a < 0 ? -(U) a : (U) a;"),
+    "square": ("a", "return (U) a * (U) a;"),
+    "power": ("a, b", "return b >= 0 ? @repeated(a, b) : a == -1 && (b & 1) ? -1 : @abs(a) == 1;"),
+    "repeated": (
         "a, b",
-        "T r = 1; for (; b > 0; b >>= 1) { if (b & 1) r *= a; if (b > 1) a *= a; } return r;",
+        "U r = 1; for (U x = a; b > 0; b >>= 1, x *= x) if (b & 1) r *= x; return r;",
     ),
 }
 _UNSIGNED = {
@@ -48,12 +51,20 @@ _UNSIGNED = {
     "floor_mod": ("a, b", "return b == 0 ? 0 : a % b;"),
     "shift_right": ("a, b", "return b < 8 * sizeof(T) ? a >> b : 0;"),
     "sign": ("a", "return a > 0;"),
+    "power": _SIGNED["repeated"],
 }
 _FLOAT = {
-    "floor_mod": ("a, b", "T r = fmod(a, b); return r != 0 && (r < 0) != (b < 0) ? r + b : r;"),
-    "floor_div": ("a, b", "return b == 0 ? a / b : rint((a - @floor_mod(a, b)) / b);"),
+    "floor_mod": (
+        "a, b",
+        "T r = fmod(a, b); return r == 0 ? copysign(r, b) : (r < 0) != (b < 0) ? r + b : r;",
+    ),
+    "floor_div": (
+        "a, b",
+        "T r = fmod(a, b); return b == 0 ? a / b"
+        " : copysign(rint((a - r) / b) - (r != 0 && (r < 0) != (b < 0)), a / b);",
+    ),
     "sign": ("a", "return isnan(a) ? a : (T) ((a > 0) - (a < 0));"),
-    "square": _SIGNED["square"],
+    "square": ("a", "return a * a;"),
 }
 _COMPLEX = {
     "multiply": ("a, b", "return (T) (a.x * b.x - a.y * b.y, a.x * b.y + a.y * b.x);"),
@@ -103,7 +114,8 @@ class Helpers:
                 raise CodegenError(f"{purpose} is not defined for {dtype} values.")
             parameters, body = table[purpose]
             own, real = self.c_type(dtype), self.c_type(real_part(dtype))
-            body = re.sub(r"\bR\b", real, re.sub(r"\bT\b", own, body))
+            types = {"T": own, "R": real, "U": "ulong" if dtype.endswith("64") else "uint"}
+            body = re.sub(r"\b[TRU]\b", lambda letter: types[letter[0]], body)
             body = re.sub(r"@(\w+)", lambda other: self.function(other[1], dtype), body)
             declared = ", ".join(f"{own} {parameter}" for parameter in parameters.split(", "))
             self.definitions[name] = f"{own} {name}({declared}) {{ {body} }}"

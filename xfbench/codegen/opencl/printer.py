@@ -14,7 +14,8 @@ from xfbench.codegen.emitted import Assign, Code, For, Function, If, Node, walk
 from xfbench.codegen.opencl.atomics import atomic_update
 from xfbench.codegen.opencl.memory import c_dimensions, packable, restricted, vector_widths
 from xfbench.codegen.opencl.names import identifiers
-from xfbench.codegen.opencl.scalars import PRECEDENCE, Scalars, as_compound
+from xfbench.codegen.opencl.scalars import Scalars
+from xfbench.codegen.opencl.syntax import PRECEDENCE
 from xfbench.codegen.opencl.vectors import Vectors
 from xfbench.codegen.program import Barrier, Program
 from xfbench.codegen.ranges import size_factors, size_ranges
@@ -115,13 +116,11 @@ class _Printer:
 
     def assign(self, node: Assign) -> None:
         scalars, (target, value) = self.scalars, self.sides(node)
-        dtype = scalars.types[target.name]
         if node.atomic and self.kernel.arrays[target.name].space != "private":
             for line in atomic_update(scalars, target, value):
                 self.line(line)
             return
-        op, value = as_compound(target, value, scalars.types)
-        self.line(f"{scalars.element(target).code} {op} {scalars.convert(value, dtype).code};")
+        self.line(scalars.assignment(target, value))
 
     def branch(self, node: If, opening: str = "if") -> None:
         parts = [self.here(part) for part in operands(node.condition, "and")]

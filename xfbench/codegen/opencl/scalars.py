@@ -5,12 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import numpy as np
 
 from xfbench.codegen.opencl.helpers import Helpers
+from xfbench.codegen.opencl.literals import literal, neutral
 from xfbench.codegen.opencl.memory import c_dimensions
+from xfbench.codegen.opencl.syntax import ATOM, UNARY, Text, call, infix, prefix
 from xfbench.errors import CodegenError
 from xfbench.ir.affine import Interval, integer_value, interval, simplify
 from xfbench.ir.expr import (
@@ -25,14 +26,14 @@ from xfbench.ir.expr import (
     Const,
     Expr,
     Neutral,
-    Number,
     Select,
     Unary,
     Var,
 )
+from xfbench.ir.integers import as_bound, as_subscript, by_value, constant, value_range
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.tags import HARDWARE_AXES
-from xfbench.ir.traverse import contains, map_children
+from xfbench.ir.traverse import children, contains
 from xfbench.ir.types import (
     WEAK,
     is_complex,
@@ -44,57 +45,27 @@ from xfbench.ir.types import (
     type_of,
 )
 
-_LEVELS = ("?", "or", "and", "|", "^", "&", "== !=", "< <= > >=", "<< >>", "+ -", "* / %", "unary")
-PRECEDENCE = {op: level for level, ops in enumerate(_LEVELS) for op in ops.split()}
-UNARY, ATOM = PRECEDENCE["unary"], len(_LEVELS)
 _NARROW = ("int8", "uint8", "int16", "uint16")
+#: Overflow is undefined in these types, so data is added and multiplied in their unsigned twins.
+UNSIGNED = {"int32": "uint32", "int64": "uint64"}
 
 
 def _bits(dtype: str) -> int:
     return 8 * np.dtype(dtype).itemsize
 
 
-class Text(NamedTuple):
-    """C text, and how tightly it binds."""
-
-    code: str
-    level: int = ATOM
-
-    def within(self, level: int) -> str:
-        """The text as an operand of something that binds at `level`."""
-        return self.code if self.level >= level else f"({self.code})"
-
-
-def infix(op: str, left: Text, right: Text) -> Text:
-    """`left op right`, with the parentheses that it needs or that compilers ask for."""
-    level = PRECEDENCE[op]
-    least = UNARY if op in BITWISE else PRECEDENCE["<<"] if op in COMPARISONS else level
-    if op == "or":
-        left, right = (
-            Text(f"({t.code})") if t.level == PRECEDENCE["and"] else t for t in (left, right)
-        )
-    symbol = {"and": "&&", "or": "||"}.get(op, op)
-    tail = right.within(max(least, level + (op not in LOGICAL)))
-    return Text(f"{left.within(least)} {symbol} {tail}", level)
-
-
-def call(function: str, *args: Text) -> Text:
-    """`function(args)`."""
-    return Text(f"{function}({', '.join(arg.code for arg in args)})")
-
-
-def prefix(op: str, operand: Text) -> Text:
-    """A unary operator or a cast."""
-    doubled = op == "-" and operand.code.startswith("-")
-    return Text(op + operand.within(ATOM if doubled else UNARY), UNARY)
+def is_ring(expr: Expr) -> bool:
+    """Whether `expr` adds, subtracts, negates or multiplies, which gives the same bits unsigned."""
+    return isinstance(expr, Binary | Unary) and expr.op in ("+", "-", "*")
 
 
 def as_compound(target: Access, value: Expr, types: Mapping[str, str]) -> tuple[str, Expr]:
     """The assignment operator for `target = value`, such as `+=`, and its right side."""
     dtype = types[target.name]
-    if isinstance(value, Binary) and value.op in ("+", "-", "*") and value.left == target:
-        exact = type_of(value, types) == dtype and not is_complex(dtype)
-        return (f"{value.op}=", value.right) if exact else ("=", value)
+    if isinstance(value, Binary) and is_ring(value) and value.left == target:
+        plain = not is_complex(dtype) and (value.op, dtype) != ("*", "uint16")
+        if plain and type_of(value, types) == dtype:
+            return f"{value.op}=", value.right
     return "=", value
 
 
@@ -118,12 +89,44 @@ class Scalars:
 
     def convert(self, expr: Expr, dtype: str) -> Text:
         """`expr` as a value whose C type is that of `dtype`."""
+        expr = self.by_value(expr)
         if isinstance(expr, Neutral):
-            return self._neutral(expr.op, dtype)
+            return neutral(expr.op, dtype, self.helpers)
         if isinstance(expr, Const):
-            return self.literal(expr.value, dtype)
+            return literal(expr.value, dtype, self.helpers)
         own = self.working_type(expr, dtype)
         return self._cast(self._natural(expr, own), own, dtype)
+
+    def by_value(self, expr: Expr) -> Expr:
+        """`expr`, ready for its weak operands to take the type of the others."""
+        return by_value(expr, self.types, self._span)
+
+    def assignment(self, target: Access, value: Expr) -> str:
+        """The statement `target = value`."""
+        dtype = self.types[target.name]
+        op, right = as_compound(target, value, self.types)
+        if op == "=" and not self._may_overflow(value, dtype):
+            text = self.convert(value, dtype)
+        else:
+            text = self._unsigned(right, dtype) if dtype in UNSIGNED else self.convert(right, dtype)
+        return f"{self.element(target).code} {op} {text.code};"
+
+    def _may_overflow(self, expr: Expr, dtype: str) -> bool:
+        return dtype in UNSIGNED and is_ring(expr) and type_of(expr, self.types) == dtype
+
+    def _unsigned(self, expr: Expr, dtype: str) -> Text:
+        """`expr` in the unsigned twin of `dtype`. One such operand makes C convert the other."""
+        if not self._may_overflow(expr, dtype):
+            if (value := constant(expr)) is not None and value >= 0 and dtype == "int32":
+                return self.convert(expr, "uint32")
+            cast = f"({self.helpers.c_type(UNSIGNED[dtype])}) "
+            weak = type_of(expr, self.types) == "int" and value is None
+            return prefix(cast, self.convert(expr, self.index if weak else dtype))
+        operands = children(expr)
+        chosen = [e for e in operands if self._may_overflow(e, dtype)] or [operands[0]]
+        texts = [(self._unsigned if e in chosen else self.convert)(e, dtype) for e in operands]
+        assert isinstance(expr, Binary | Unary)
+        return infix(expr.op, *texts) if isinstance(expr, Binary) else prefix("-", texts[0])
 
     def exact(self, expr: Expr, dtype: str) -> Text:
         """As `convert`, for where overloading needs even a literal to have just that type."""
@@ -136,11 +139,10 @@ class Scalars:
 
     def _is_typed(self, expr: Expr) -> bool:
         """Whether C gives the printed `expr` its type, rather than that of an `int` literal."""
-        if isinstance(expr, Binary) and expr.op in ("+", "-", "*", "//", "%"):
-            return self._is_typed(expr.left) or self._is_typed(expr.right)
-        if isinstance(expr, Unary) and expr.op == "-":
+        expr = self.by_value(expr)
+        if isinstance(expr, Unary) and expr.op != "not":
             return self._is_typed(expr.operand)
-        return isinstance(expr, Var | Access | Call | Cast)
+        return not isinstance(expr, Const | Neutral | Select)
 
     def working_type(self, expr: Expr, wanted: str) -> str:
         """The type in which to compute `expr`. A weak float takes the precision that is wanted."""
@@ -156,20 +158,14 @@ class Scalars:
         return self.convert(expr, "bool")
 
     def integer(self, expr: Expr) -> Text:
-        """An index or a bound, computed in the index type whatever the types of its data."""
+        """A bound, computed in the index type whatever the types of its data."""
+        return self.convert(as_bound(self._whole(expr), self.types), self.index)
+
+    def _whole(self, expr: Expr) -> Expr:
         dtype = type_of(expr, self.types)
         if not is_integer(dtype) and dtype != "bool":
             raise CodegenError(f"`{expr}` is used as an index, but its type is {stored(dtype)}.")
-        return self.convert(self._widened(expr), self.index)
-
-    def _widened(self, expr: Expr) -> Expr:
-        """An integer `expr` with its data cast to the index type, so that no step of it wraps."""
-        if type_of(expr, self.types) == "int":
-            return expr
-        match expr:
-            case Binary("+" | "-" | "*" | "//" | "%") | Unary("-") | Call("min" | "max"):
-                return map_children(expr, self._widened)
-        return Cast(self.index, expr)
+        return expr
 
     def limit(self, expr: Expr) -> Text:
         """A bound for a variable that is not negative, where any bound below 1 is as good as 0."""
@@ -179,53 +175,13 @@ class Scalars:
             return call(
                 "min",
                 *(
-                    self.limit(a) if d else self.exact(self._widened(a), self.index)
+                    self.limit(a) if d else self.exact(as_bound(a, self.types), self.index)
                     for a, d in pairs
                 ),
             )
         if isinstance(expr, Binary) and expr.op == "//" and self._least(expr.right) > 0:
             return infix("/", self.integer(expr.left), self.integer(expr.right))
         return self.integer(expr)
-
-    def literal(self, value: Number, dtype: str) -> Text:
-        """A number of the type `dtype`."""
-        if is_complex(dtype):
-            parts = (self.literal(part, real_part(dtype)) for part in (value.real, value.imag))
-            return Text(call(f"({self.helpers.c_type(dtype)}) ", *parts).code, UNARY)
-        number = value.real
-        if dtype == "bool":
-            return Text(str(int(bool(value))))
-        if is_float(dtype):
-            return self._float(float(number), dtype)
-        if not math.isfinite(number):
-            raise CodegenError(f"{value} cannot be stored as {dtype}.")
-        whole, info = int(number), np.iinfo(dtype)
-        if dtype != self.index and not info.min <= whole <= info.max:
-            whole = (whole - info.min) % (1 << info.bits) + info.min
-        if whole == info.min and info.bits >= 32 and whole:
-            return Text("INT_MIN" if info.bits == 32 else "LONG_MIN")
-        suffix = "u" * dtype.startswith("uint") * (info.bits >= 32)
-        suffix += "L" * (not -(2**31) < whole < 2**31 and info.bits == 64)
-        return Text(f"{whole}{suffix}", UNARY if whole < 0 else ATOM)
-
-    def _float(self, number: float, dtype: str) -> Text:
-        c_type = self.helpers.c_type(dtype)
-        with np.errstate(over="ignore"):
-            rounded = np.dtype(dtype).type(number)
-        if not np.isfinite(rounded):
-            name = "NAN" if math.isnan(number) else "INFINITY" if number > 0 else "-INFINITY"
-            return Text(name if dtype == "float32" else f"({c_type}) {name}", UNARY)
-        text = str(rounded) + "f" * (dtype == "float32")
-        return Text(text, UNARY if text[0] == "-" else ATOM)
-
-    def _neutral(self, op: str, dtype: str) -> Text:
-        if op not in ("min", "max") or dtype == "bool":
-            return self.literal(int(op in ("product", "all", "min")), dtype)
-        if is_integer(dtype):
-            return self.literal(
-                int(np.iinfo(dtype).max if op == "min" else np.iinfo(dtype).min), dtype
-            )
-        return self.literal(math.inf if op == "min" else -math.inf, dtype)
 
     def _cast(self, text: Text, have: str, want: str) -> Text:
         if have == want or (have == "bool" and want == "int32" and text.level < UNARY):
@@ -248,13 +204,15 @@ class Scalars:
     def element(self, access: Access) -> Text:
         """The element as something that can be assigned."""
         array = self.kernel.arrays[access.name]
+        for index in access.indices:
+            self._whole(index)
         if access.name in self.packed:
             vector, lane = self.row(access).code, simplify(access.indices[-1], self.ranges)
             number = integer_value(lane)
             if number is not None and 0 <= number < (integer_value(array.shape[-1]) or 0):
                 return Text(f"{vector}.s{number:x}")
             c_type = self.helpers.c_type(self.types[access.name])
-            return Text(f"(({c_type} *) &{vector})[{self.integer(lane).code}]")
+            return Text(f"(({c_type} *) &{vector})[{self._subscript(lane).code}]")
         if c_dimensions(array) is None:
             return self._subscripted(access.name, [array.offset(access.indices)])
         axes = (array.storage.axes[number] for number in array.storage.order)
@@ -269,11 +227,14 @@ class Scalars:
         return Text(self.names[name] + "".join(f"[{text}]" for text in texts))
 
     def _subscript(self, index: Expr) -> Text:
-        alone = isinstance(index, Access) and is_integer(self.types[index.name])
-        return self.element(index) if isinstance(index, Access) and alone else self.integer(index)
+        if isinstance(index, Access) and is_integer(self.types[index.name]):
+            return self.element(index)
+        return self.convert(as_subscript(index, self.types), self.index)
 
     def _natural(self, expr: Expr, dtype: str) -> Text:
         """`expr`, whose working type is `dtype`."""
+        if self._may_overflow(expr, dtype):
+            return prefix(f"({self.helpers.c_type(dtype)}) ", self._unsigned(expr, dtype))
         match expr:
             case Var(name) if name in HARDWARE_AXES:
                 function = "get_group_id" if name[0] == "g" else "get_local_id"
@@ -284,7 +245,7 @@ class Scalars:
                 return self.element(expr)
             case Cast(_, operand):
                 return self.exact(operand, dtype)
-            case Unary("not", operand):
+            case Unary(_, operand) if dtype == "bool":
                 return prefix("!", self.condition(operand))
             case Unary(op, operand):
                 return self._wrapped(prefix(op, self.convert(operand, dtype)), dtype)
@@ -314,15 +275,17 @@ class Scalars:
     def _comparison(self, op: str, left: Expr, right: Expr) -> Text:
         kinds = [type_of(side, self.types) for side in (left, right)]
         common = promote(*kinds)
-        if common == "int" or (is_integer(common) and "int" in kinds and common != "uint64"):
-            # NumPy compares with a Python integer by value, even one that the type cannot hold.
+        # NumPy compares integers by value, even where neither type holds the other's.
+        if "uint64" in kinds and all(map(is_integer, kinds)):
+            common = "uint64"
+        elif is_integer(common) and "int" in kinds:
             common = promote(self.index, self.index if common == "int" else common)
         a, b = (self.convert(side, stored(common)) for side in (left, right))
-        weak = left if kinds[0] == "int" else right
-        if common == "uint64" and "int" in kinds and self._least(weak) < 0:
-            # No type holds both sides; a negative one is simply the smaller.
-            below = op in ("!=", *(("<", "<=") if weak is left else (">", ">=")))
-            sign = infix("<" if below else ">=", self.convert(weak, self.index), Text("0"))
+        other, kind = (right, kinds[1]) if kinds[0] == "uint64" else (left, kinds[0])
+        if common == "uint64" and kind.startswith("int") and self._least(other) < 0:
+            below = op in ("!=", *(("<", "<=") if other is left else (">", ">=")))
+            signed = self.convert(other, self.working_type(other, kind))
+            sign = infix("<" if below else ">=", signed, Text("0"))
             return infix("or" if below else "and", sign, infix(op, a, b))
         if not is_complex(common):
             return infix(op, a, b)
@@ -333,7 +296,10 @@ class Scalars:
     def _arithmetic(self, op: str, left: Expr, right: Expr, dtype: str) -> Text:
         if op in BITWISE and not (is_integer(dtype) or dtype == "bool"):
             raise CodegenError(f"`{left} {op} {right}` needs integers, not {dtype}.")
-        a = self.exact(left, dtype) if op == "<<" else self.convert(left, dtype)
+        # Between two `int` operands C would compute in 32 bits.
+        bare = op in ("<<", ">>") or not self._is_typed(right)
+        wide = dtype in ("int64", "uint64")
+        a = self.exact(left, dtype) if bare and wide else self.convert(left, dtype)
         if op == "**":
             return self._power(a, right, dtype)
         b = self.convert(right, dtype)
@@ -352,10 +318,16 @@ class Scalars:
         return call(self.helpers.function("floor_div" if op == "//" else "floor_mod", dtype), a, b)
 
     def _least(self, expr: Expr) -> float:
-        return interval(expr, self.ranges)[0] if type_of(expr, self.types) == "int" else -math.inf
+        return self._span(expr)[0] if type_of(expr, self.types) == "int" else -math.inf
 
     def _most(self, expr: Expr) -> float:
-        return interval(expr, self.ranges)[1] if type_of(expr, self.types) == "int" else math.inf
+        return self._span(expr)[1] if type_of(expr, self.types) == "int" else math.inf
+
+    def _span(self, weak: Expr) -> Interval:
+        if (value := constant(weak)) is not None:
+            return value, value
+        (low, high), ends = interval(weak, self.ranges), value_range(self.index)
+        return max(low, ends[0]), min(high, ends[1])
 
     def _power(self, base: Text, exponent: Expr, dtype: str) -> Text:
         if integer_value(exponent) == 2:
@@ -390,6 +362,7 @@ class Scalars:
             return {"real": x, "imag": y, "abs": call("hypot", x, y)}[function], real
         if function == "abs" and is_float(dtype):
             return call("fabs", value), dtype
-        if function == "abs":
-            return prefix(f"({self.helpers.c_type(dtype)}) ", call("abs", value)), dtype
-        return (self.literal(0, dtype) if function == "imag" else value), dtype
+        if function == "abs" and dtype.startswith("int"):
+            # Some drivers' `abs` takes for granted that it never sees the least value.
+            return call(self.helpers.function("abs", dtype), value), dtype
+        return (literal(0, dtype, self.helpers) if function == "imag" else value), dtype

@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from xfbench.codegen.opencl.memory import known_factor
-from xfbench.codegen.opencl.scalars import UNARY, Scalars, Text, as_compound, call, infix, prefix
+from xfbench.codegen.opencl.scalars import UNSIGNED, Scalars, as_compound, is_ring
+from xfbench.codegen.opencl.syntax import UNARY, Text, call, infix, prefix
 from xfbench.ir.affine import linear, tidy
 from xfbench.ir.expr import FLOAT_FUNCTIONS, Access, Binary, Call, Cast, Const, Expr, Unary, Var
-from xfbench.ir.traverse import free_variables, substitute
+from xfbench.ir.traverse import children, free_variables, substitute
 from xfbench.ir.types import WEAK, is_float, is_integer, type_of
 
 
@@ -55,7 +56,9 @@ class Vectors:
         dtype = self.scalars.types[target.name]
         contiguous = self._is_contiguous(target)
         if contiguous and (whole := self._whole(target, writable=True)):
-            op, value = as_compound(target, value, self.scalars.types)
+            op = "="
+            if dtype not in UNSIGNED:
+                op, value = as_compound(target, value, self.scalars.types)
             return f"{whole.code} {op} {self._convert(value, dtype, broadcast=True).code};"
         text = self._convert(value, dtype, broadcast=True).code
         if contiguous:
@@ -73,6 +76,7 @@ class Vectors:
             return (
                 Text(call(f"({self._type(dtype)}) ", scalar).code, UNARY) if broadcast else scalar
             )
+        expr = self.scalars.by_value(expr)
         own = type_of(expr, self.scalars.types)
         native = own not in WEAK and (is_float(own) or is_integer(own))
         text = self._natural(expr, own) if native else None
@@ -81,8 +85,21 @@ class Vectors:
             return Text(call(f"({self._type(dtype)}) ", *lanes).code, UNARY)
         return text if own == dtype else call(f"convert_{self._type(dtype)}", text)
 
+    def _unsigned(self, expr: Expr, dtype: str) -> Text:
+        """`expr` in the unsigned twin of `dtype`, where overflow is defined."""
+        if not (is_ring(expr) and type_of(expr, self.scalars.types) == dtype):
+            bits = self._convert(expr, dtype)
+            if self.loop in free_variables(expr):
+                return call(f"as_{self._type(UNSIGNED[dtype])}", bits)
+            return prefix(f"({self.scalars.helpers.c_type(UNSIGNED[dtype])}) ", bits)
+        assert isinstance(expr, Binary | Unary)
+        texts = [self._unsigned(operand, dtype) for operand in children(expr)]
+        return infix(expr.op, *texts) if isinstance(expr, Binary) else prefix("-", texts[0])
+
     def _natural(self, expr: Expr, dtype: str) -> Text | None:
         """`expr` through vector operations, or None if it must be put together lane by lane."""
+        if dtype in UNSIGNED and is_ring(expr):
+            return call(f"as_{self._type(dtype)}", self._unsigned(expr, dtype))
         match expr:
             case Access() if self._is_contiguous(expr):
                 load = Text(f"vload{len(self.lanes)}(0, &{self._first(expr).code})")
@@ -94,7 +111,7 @@ class Vectors:
             case Binary("+" | "-" | "*" | "/" | "&" | "|" | "^" as op, left, right):
                 return infix(op, self._convert(left, dtype), self._convert(right, dtype))
             case Binary("**", base, Const(2)):
-                return infix("*", self._convert(base, dtype), self._convert(base, dtype))
+                return self._natural(base * base, dtype)
             case Call(function, args) if function in (*FLOAT_FUNCTIONS, "min", "max") or (
                 function == "abs" and is_float(type_of(args[0], self.scalars.types))
             ):

@@ -11,6 +11,7 @@ import numpy as np
 from xfbench.errors import ArgumentError
 from xfbench.ir import expr as ir
 from xfbench.ir.affine import is_affine, is_affine_condition, linear
+from xfbench.ir.integers import as_subscript, by_value, constant, value_range
 from xfbench.ir.traverse import children
 from xfbench.ir.types import WEAK, promote, type_of
 from xfbench.runtime.interpreter import rounding
@@ -22,10 +23,13 @@ from xfbench.runtime.interpreter.values import (
     Value,
     added,
     converted,
+    literal,
     neutral,
     numpy_type,
     some,
 )
+
+_ANY_INTEGER = value_range("int")
 
 Function = Callable[[Lanes], Value]
 #: Gives the lanes in which some conditions hold, and those in which rounding may decide that.
@@ -69,15 +73,15 @@ class Translator:
             terms = [(a.name, c) for a, c in form.terms.items() if isinstance(a, ir.Var)]
             if len(terms) == len(form.terms):
                 return _linear_function(terms, form.constant)
-        return self.typed(expr, "int")
+        return self.typed(as_subscript(expr, self.types), "int")
 
     def typed(self, expr: ir.Expr, dtype: str) -> Function:
         """`expr`, converted to `dtype`."""
-        target = numpy_type(dtype)
+        target, expr = numpy_type(dtype), by_value(expr, self.types, lambda _: _ANY_INTEGER)
         if isinstance(expr, ir.Neutral):
             return _constant(neutral(expr.op, target))
         if isinstance(expr, ir.Const):
-            return _constant(converted(expr.value, target))
+            return _constant(literal(expr.value, target))
         if isinstance(expr, ir.Select) and any(isinstance(c, ir.Neutral) for c in children(expr)):
             return self._select(expr, dtype)
         source = type_of(expr, self.types)
@@ -124,8 +128,14 @@ class Translator:
         if op in ir.COMPARISONS:
             common = promote(*kinds)
             # NumPy compares integers by value, whatever their types.
-            by_value = all(numpy_type(kind).kind in "biu" for kind in kinds)
-            kinds = kinds if by_value else [common, common]
+            whole = all(numpy_type(kind).kind in "biu" for kind in kinds)
+            kinds = kinds if whole else [common, common]
+            if whole and "uint64" in kinds:
+                # A literal may be past the range of a weak integer.
+                kinds = [
+                    "uint64" if (constant(arg) or 0) > 0 else kind
+                    for arg, kind in zip(args, kinds, strict=True)
+                ]
         elif op not in ("abs", "real", "imag", "isnan", "isinf"):
             kinds = [dtype] * len(args)
         functions = [self.typed(arg, kind) for arg, kind in zip(args, kinds, strict=True)]

@@ -8,6 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from xfbench.ir.integers import wrapped
+from xfbench.ir.types import as_float
+
 #: Data, and a bound on its distance from what exact arithmetic would give. The bound is None
 #: where that is zero throughout, and NaN where nothing is known.
 Value = tuple[Any, Any]
@@ -28,6 +31,13 @@ def converted(data: Any, dtype: np.dtype[Any]) -> Any:
     if data.dtype.kind == "c" and dtype.kind not in "cb":
         data = data.real
     return data if data.dtype == dtype else data.astype(dtype)
+
+
+def literal(value: complex, dtype: np.dtype[Any]) -> Any:
+    """A literal in a type. A whole one may be past the range of every integer type."""
+    if type(value) is int and abs(value) >= 2**63:
+        value = wrapped(value, dtype.name) if dtype.kind in "iu" else as_float(value)
+    return converted(value, dtype)
 
 
 def some(mask: Any) -> bool:
@@ -70,7 +80,11 @@ def _elementwise(function: Callable[[float], float]) -> Callable[[Any], Any]:
 
 
 def _power(base: Any, exponent: Any) -> Any:
-    return np.power(base, np.maximum(exponent, 0) if exponent.dtype.kind == "i" else exponent)
+    if exponent.dtype.kind != "i":
+        return np.power(base, exponent)
+    # NumPy refuses a negative exponent. Of such a fraction, a whole number keeps only 1 and -1.
+    result = np.power(base, np.where(exponent < 0, exponent & 1, exponent))
+    return result * ((exponent >= 0) | (abs(base) == 1))
 
 
 _SAME_NAME = "sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh floor ceil"
