@@ -15,26 +15,59 @@ import resource
 resource.setrlimit(resource.RLIMIT_AS, (2**31, 2**31))
 resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
 import xfbench as xb
-from xfbench import limits
 def line(text): return xb.make_kernel("{[i]: 0<=i<n}", text)
 """
-PAST = {
-    "text": 'line("o[i] = 1 #" + "x" * limits.TEXT_CHARACTERS)',
-    "name": 'line("o" * 1000 + "[i] = 1")',
-    "parentheses": 'line("o[i] = " + "(" * 50_000 + "1" + ")" * 50_000)',
-    "operators": 'line("o[i] = " + "-" * 50_000 + "1")',
-    "long sum": 'line("o[i] = " + "+".join(["a[i]"] * 60_000))',
-    "statements": 'line("o[i] += 1\\n" * 30_000)',
-    "blocks": 'line("if i > 0\\n" * 5_000 + "o[i] = 1\\n" + "end\\n" * 5_000)',
-    "loops": 'v = ",".join(f"i{d}" for d in range(500))\n'
-    'xb.make_kernel(f"{{[{v}]: 0<={v}<2}}", f"o[{v}] = 1")',
-    "doubling rules": 'rules = [f"f{d + 1}(x) := f{d}(x) + f{d}(x+1)" for d in range(60)]\n'
-    'xb.generate_opencl(line("\\n".join(["f0(x) := a[x]", *rules, "o[i] = f60(i)"])))',
+LINE = "{[i]: 0<=i<n}"
+
+
+def numbered(pattern, count, between=""):
+    return between.join(pattern.format(n=n, next=n + 1) for n in range(count))
+
+
+def where(condition):
+    return f"{{[i]: 0<=i<n and {condition}}}", "o[i] = 1"
+
+
+DEEP = numbered("i{n}", 60, ",")
+#: The domain and the instructions of kernels that cannot be made.
+TEXTS = {
+    "text": (LINE, "#" * (limits.TEXT_CHARACTERS + 1)),
+    "name": (LINE, "o[i] = " + "a" * 5_000),
+    "accents": (LINE, "o" + "\u0301\u0316" * 100_000),
+    "brackets": (LINE, "o[i] = " + "(" * 5_000 + "1" + ")" * 5_000),
+    "signs": (LINE, "o[i] = " + "-" * 5_000 + "1"),
+    "terms": (LINE, "o[i] = 1" + "+1" * 5_000),
+    "comparisons": (LINE, "o[i] = 1" + "<1" * 5_000),
+    "doubling comparisons": (LINE, "o[i] = " + "(0<" * 40 + "i" + "<3)" * 40),
+    "arguments": (LINE, f"o[i] = max({numbered('{n}', 5_000, ',')})"),
+    "axes": (LINE, f"o[{'i,' * 5_000}] = 1"),
+    "statements": (LINE, "o[i] = 1\n" * (limits.STATEMENTS + 1)),
+    "blocks": (LINE, "if i > 0\n" * 5_000),
+    "branches": (LINE, "if i > 0\n" + "elif i > 0\n" * 5_000),
+    "doubling rules": (LINE, numbered("f{n} := f{next} + f{next}\n", 60) + "o[i] = f0"),
+    "doubling arguments": (LINE, "f(x) := x*x\no[i] = " + "f(" * 60 + "i" + ")" * 60),
+    "chain of rules": (LINE, numbered("f{n} := f{next}\n", 1_500) + "o[i] = f0"),
+    "doubling shape": (LINE, "<> t[" + "(" * 50 + "n" + "**2)" * 50 + "]\no[i] = t[i]"),
+    "choices in an index": (LINE, f"o[{numbered('(1 if i<m{n} else 0)', 30, '+')}] = 1"),
+    "clamps in an index": (LINE, f"o[{'max(min(' * 20}i{numbered(',a{n})+1,b{n})', 20)}] = 1"),
+    "loops": (f"{{[{DEEP}]}}", f"o[{DEEP}] = 1"),
+    "domains": (["{:}" * 10_000] * 100, "o = 1"),
+    "conditions": where(numbered("i < {n}", 1_000, " and ")),
+    "negations": where("not " * 5_000 + "i < 0"),
+    "cases": where(numbered("(i<a{n} or i>b{n})", 40, " and ")),
+    "absolute values": where("i < " + "abs(" * 30 + "n" + "-3)" * 30),
+    "divisions": where("i < " + "floor((" * 40 + "n" + "*7+1)/3)" * 40),
+    "exists": where(f"exists {numbered('e{n}', 30, ',')}: i = {numbered('10{n}e{n}', 30, '+')}"),
+}
+CALLS = {
+    "einsum": 'xb.make_einsum(",".join("i" * 100_000))',
+    "assumptions": 'xb.make_kernel("{[i]: 0<=i<n}", "o[i] = 1", assumptions=["n > 0"] * 10**5)',
     "splits": 'k, loop = line("o[i] = 1"), "i"\n'
     'for d in range(100): k, loop = xb.split_iname(k, loop, 2, outer_iname=f"o{d}"), f"o{d}"',
     "unrolling": 'xb.generate_opencl(xb.split_iname(line("o[i]=1"), "i", 10**9, inner_tag="unr"))',
     "steps": 'k = line("o[i] = 1")\nfor _ in range(10**6): k = xb.tag_inames(k, "i:for")',
 }
+PAST = {name: f"xb.make_kernel(*{texts!a})" for name, texts in TEXTS.items()} | CALLS
 
 
 def test_input_past_a_limit_is_refused_by_name():
@@ -43,7 +76,7 @@ def test_input_past_a_limit_is_refused_by_name():
         "    try: exec(code)\n"
         "    except xb.LimitError as error: print(name, error, sep=': ')\n"
     )
-    done = subprocess.run([sys.executable, "-c", script], cwd=ROOT, capture_output=True, text=True)
+    done = subprocess.run([sys.executable], input=script, cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr[-2000:]
     refusals = dict(line.split(": ", 1) for line in done.stdout.splitlines())
     assert list(refusals) == list(PAST)
@@ -67,6 +100,15 @@ def test_an_expression_just_below_the_limit_goes_all_the_way(value, tmp_path):
     xb.save(k, tmp_path / "k.xf.json")
     assert xb.generate_opencl(xb.load(tmp_path / "k.xf.json")) == xb.generate_opencl(k)
     assert "a[" in k._repr_html_() or "abs" in k._repr_html_()
+
+
+def test_real_sizes_are_within_the_limits():
+    terms = numbered("a[i+{n}]", 125, " + ")
+    assert str(xb.make_kernel(LINE, f"o[i] = {terms}").arrays["a"].shape[0]) == "n + 124"
+    table = numbered("{next} if i == {n} else ", 12)
+    assert str(xb.make_kernel("{[i]: 0<=i<20}", f"o[i] = a[{table}0]").arrays["a"].shape[0]) == "13"
+    chain = numbered("<> t{next} = t{n} + a[i]\n", limits.STATEMENTS)
+    assert len(xb.make_kernel(LINE, chain).statements) == limits.STATEMENTS
 
 
 def test_the_manual_states_each_limit():

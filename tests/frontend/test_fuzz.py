@@ -40,7 +40,7 @@ WORDS = re.findall(
     { } , : ; = := += <> < <= == != + - * / // % ** & ^ << ~ ? . ... -> \\ # /* " ' $ @ \x00 ≤ α ²
     and or not if elif else end for with exists mod floor min max abs sum argmin any reduce
     segmented sqrt float32 True nan nop gbarrier {id=a} {dep=a} {dep=*} {dup=i} {inames=j} {if=s}
-    implies""",
+    implies ` ``` ⁻¹ ⌊ ⌋ √ ∞ −= 1e3 1,000 np.pi े""",
 )
 ODD_VALUES = [None, 0, -1, 1.5, True, "", "n", "float32", "i", [], [1], [[]], ["n", None], {}]
 ODD_VALUES += [{"a": value} for value in ODD_VALUES] + [{"n": "float32"}, {"": 1}]

@@ -1,4 +1,4 @@
-"""Text as people type it, bad text, and text past the limits."""
+"""Text as people type it, and bad text."""
 
 import subprocess
 import sys
@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 
 import xfbench as xb
-from xfbench import limits
 from xfbench.frontend import kernel_from_cell, register_magic
 
 DOMAIN = "{[i,k]: 0<=i<n and 0<=k<=i}"
@@ -33,6 +32,11 @@ LINE = "{[i]: 0<=i<n}"
         {"\n": "; // комментарий\n"},
         {"\n": " /* a\nb */\n"},
         {"for": "\ufefffor", "{[": "\ufeff{["},
+        {"for i": "```python\nfor i", "\nend": "\nend\n```\n", "{[": "`{[", "<=i}": "<=i}`"},
+        {"for i": "for i // rows (", "dot}": "dot} // it's", "end": "end // 完。", "i}": "i} // x"},
+        {"{id=dot}": "{ # named\n id=dot}"},
+        {"sum": "\u202asum\u202c", "]*": "]✕\ufe0f"},
+        {"sum": "∑", "]:": "] ∣", "!=": "=\u0338"},
         {" ": "\t"},
         {" ": "\xa0"},
         {"sum": "s\u200bum"},
@@ -47,6 +51,7 @@ LINE = "{[i]: 0<=i<n}"
         {" {id": "\n {id"},
         {"{[": "[n] -> { S["},
         {"for i": "for i:", ">= 1": ">= 1:", "\n  end\nend": ""},
+        {"for i": "for i: // rows", ">= 1": ">= 1:", "\n  end\nend": "", "    ": "\t"},
     ],
     ids=lambda changes: ascii(next(iter(changes.values()))),
 )
@@ -60,6 +65,46 @@ def test_pasted_text_gives_the_same_kernel(changes):
     assert found.fingerprint == xb.make_kernel(DOMAIN, TEXT).fingerprint
 
 
+@pytest.mark.parametrize(
+    ("typed", "plain"),
+    [
+        ("o[i] −= 1; o[i] ×= 2; o[i] ÷= 3", "o[i] -= 1; o[i] *= 2; o[i] /= 3"),
+        (
+            "o[i] = √(a[i]⁻²) + ⌊a[i]⌋ + a[i]²⁺¹",
+            "o[i] = sqrt(a[i]**-2) + floor(a[i]) + a[i]**(2+1)",
+        ),
+        ("o[i] = np.pi*math.e - ∞", "o[i] = M_PI*M_E - inf"),
+        ("o[i] = 10**-3 + pow(2, -i) + 2**i", "o[i] = 10**-3.0 + 2.0**-i + 2**i"),
+        ("o[i] = (1 +\n end // 2)", "o[i] = 1 + end // 2"),
+        ("o[i] = 𝑎[𝑖] + x₁ + ϕ {inames=𝑖}", "o[i] = a[i] + x1 + φ"),
+        ("if i > 0:\n  o[i] = 1\n/* all */ p[i] = 2", "if i > 0; o[i] = 1; end; p[i] = 2"),
+    ],
+)
+def test_other_spellings_of_statements(typed, plain):
+    assert xb.make_kernel(LINE, typed).fingerprint == xb.make_kernel(LINE, plain).fingerprint
+
+
+@pytest.mark.parametrize(
+    ("condition", "length"),
+    [
+        *((f"i < {number}", "2000") for number in ("2e3", "2_000", "0x7D0", "2×10³")),
+        ("i < ⌈7/2⌉", "4"),
+        ("i < 8 and exists e1: i = 2e1", "7"),
+    ],
+)
+def test_numbers_in_a_domain(condition, length):
+    kernel = xb.make_kernel(f"{{[i]: 0 <= i and {condition}}}", "o[i] = 1")
+    assert (kernel.sizes, str(kernel.arrays["o"].shape[0])) == ((), length)
+
+
+@pytest.mark.device
+def test_a_negative_power_of_whole_numbers_is_a_fraction():
+    kernel = xb.make_kernel(LINE, "o[i] = 5*10**-1 + 2**-i + a[i]**-1\np[i] = x[i]**-2")
+    result = xb.run(kernel, {"a": [1, -4], "x": np.array([-2, 4], "float32")})
+    np.testing.assert_allclose(result["o"], [2.5, 0.75])
+    np.testing.assert_allclose(result["p"], np.array([0.25, 0.0625], "float32"), 1e-6, strict=True)
+
+
 @pytest.mark.device
 @pytest.mark.parametrize(
     "names",
@@ -67,6 +112,7 @@ def test_pasted_text_gives_the_same_kernel(changes):
         "mod floor local half",
         "exists min float4 kernel",
         "α ν λ φ",
+        "सूची ค่า 入力 מָקוֹר",
         "in lambda end int",
         "e inf sum max",
     ],
@@ -92,6 +138,17 @@ def test_reserved_and_greek_names(names):
         (LINE, "for ii\no[i] = 1\nend", "Did you mean 'i'", "ii"),
         (LINE, "for i\n  o[i] = 1", "no `end`", "for"),
         (LINE, "for i in range(n):\n  o[i] = 1", "bounds go in the domain", "in range"),
+        (LINE, "for (i = 0; i < n; i++)\n  o[i] = 1;", "bounds go in the domain", "(i = 0"),
+        (LINE, "if (i > 0) {\n  o[i] = 1;\n}", "closes with `end`", "{"),
+        (LINE, "float t = a[i];", "<float32> t", "t = a"),
+        (LINE, "o[i] = (float)a[i]", r"float32\(x\)", "a[i]"),
+        (LINE, "o[i] = a[i] // copy the input", "`//` divides", "the input"),
+        (LINE, "o = sum(a[i] for i in range(n))", "A reduction is written", "for i"),
+        (LINE, "o[:] = 1", "no slices", ":]"),
+        (LINE, "for i:\n    if i > 0:\n\to[i] = 1", "width of a tab", "o[i]"),
+        ("0<=i<n", "o[i] = 1", "A domain is written", "0<="),
+        ("{[i]: 0<=i<1,500}", "o[i] = 1", "without commas", "1,500"),
+        ("{[i]: 0<=i<n and i = 1 mod 3}", "o[i] = 1", "i % 3 = 1", "i = 1"),
         (LINE, "o[i] = 1\nend", "closes nothing", "end"),
         (LINE, "else\no[i] = 1\nend", "follows no `if`", "else"),
         (LINE, "o[i] = 1 {idd=a}", "Did you mean 'id'", "idd"),
@@ -159,43 +216,6 @@ def test_bad_options(options, cause):
 def test_bad_einsum(spec, names, cause):
     with pytest.raises(xb.ParseError, match=cause):
         xb.make_einsum(spec, names)
-
-
-DEEP = ",".join(f"i{n}" for n in range(60))
-PAST_THE_LIMITS = {
-    "text": (LINE, "#" * (limits.TEXT_CHARACTERS + 1)),
-    "brackets": (LINE, "o[i] = " + "(" * 50_000 + "1" + ")" * 50_000),
-    "signs": (LINE, "o[i] = " + "-" * 50_000 + "1"),
-    "terms": (LINE, "o[i] = 1" + "+1" * 50_000),
-    "comparisons": (LINE, "o[i] = 1" + "<1" * 50_000),
-    "arguments": (LINE, "o[i] = max(" + ",".join(map(str, range(5_000))) + ")"),
-    "name": (LINE, "o[i] = " + "a" * 5_000),
-    "statements": (LINE, "o[i] = 1\n" * (limits.STATEMENTS + 1)),
-    "blocks": (LINE, "if i > 0\n" * 5_000),
-    "branches": (LINE, "if i > 0\n" + "elif i > 0\n" * 5_000),
-    "rules": (LINE, "".join(f"f{n} := f{n + 1} + f{n + 1}\n" for n in range(60)) + "o[i] = f0"),
-    "chain of rules": (LINE, "".join(f"f{n} := f{n + 1}\n" for n in range(1_500)) + "o[i] = f0"),
-    "loops": (f"{{[{DEEP}]}}", f"o[{DEEP}] = 1"),
-    "conditions": ("{[i]: " + " and ".join(f"i < {n}" for n in range(5_000)) + "}", "o[i] = 1"),
-    "negations": ("{[i]: " + "not " * 5_000 + "i < 0}", "o[i] = 1"),
-    "cases": (
-        "{[i]: 0<=i<9 and " + " and ".join(f"(i<a{n} or i>b{n})" for n in range(40)) + "}",
-        "o[i] = 1",
-    ),
-}
-
-
-@pytest.mark.parametrize("case", PAST_THE_LIMITS)
-def test_limits(case):
-    with pytest.raises(xb.LimitError):
-        xb.make_kernel(*PAST_THE_LIMITS[case])
-
-
-def test_real_sizes_are_within_the_limits():
-    terms = " + ".join(f"a[i+{n}]" for n in range(125))
-    assert str(xb.make_kernel(LINE, f"o[i] = {terms}").arrays["a"].shape[0]) == "n + 124"
-    chain = [f"<> t{n + 1} = t{n} + a[i]" for n in range(limits.STATEMENTS)]
-    assert len(xb.make_kernel(LINE, chain).statements) == limits.STATEMENTS
 
 
 def test_kernels_do_not_depend_on_the_hash_seed():

@@ -1,19 +1,11 @@
 """Kernels that the tests of recipes, exports, goals and the command line share."""
 
 import xfbench as xb
+from tests.views.kernels import matmul
 from xfbench.sharing.session import Measurement, Session
 
 #: Text that would be code or markup in a script, in OpenCL or in a page if it were not kept apart.
 HOSTILE = "</pre><script>alert(1)</script> \"\"\" ''' */ ??/ \\ \x1b {x} %s"
-
-
-def matmul():
-    return xb.make_kernel(
-        "{[i,j,k]: 0<=i<n and 0<=j<m and 0<=k<l}",
-        "c[i,j] = sum(k, a[i,k]*b[k,j])",
-        dtypes={"a,b": "float32"},
-        name="matmul",
-    )
 
 
 def tiled_matmul():

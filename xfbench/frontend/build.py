@@ -1,5 +1,6 @@
 """`make_kernel`: the passes of the front end, in order."""
 
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -61,7 +62,8 @@ def shallow_stack() -> Iterator[None]:
     try:
         yield
     except RecursionError:
-        raise LimitError("The text is nested too deeply.") from None
+        frames = f"{sys.getrecursionlimit():,} frames of Python's stack"
+        raise LimitError(f"The text is nested too deeply; the limit is {frames}.") from None
 
 
 class _Builder:

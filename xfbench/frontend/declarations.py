@@ -1,16 +1,16 @@
 """What the arguments of `make_kernel` declare about names, checked and put in one place."""
 
-import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 from xfbench.errors import ParseError
 from xfbench.frontend.sets import variables
-from xfbench.frontend.syntax import LIST, Parser
+from xfbench.frontend.syntax import LIST, Parser, within_limits
 from xfbench.frontend.tokens import Source
 from xfbench.ir.arrays import Layout, Space
 from xfbench.ir.expr import Binary, Call, Const, Expr, RuleCall, Unary, Var
+from xfbench.ir.names import canonical
 from xfbench.ir.traverse import map_children
 from xfbench.ir.types import dtype_name
 
@@ -56,7 +56,7 @@ class Declarations:
 
 def valid_name(value: object, what: str) -> str:
     """`value`, which must be an identifier."""
-    name = unicodedata.normalize("NFKC", value).strip() if isinstance(value, str) else ""
+    name = canonical(value).strip() if isinstance(value, str) else ""
     if not name.isidentifier() or len(name) > 200:
         raise ParseError(f"{value!r:.80} is not a valid name for {what}.")
     return name
@@ -116,7 +116,7 @@ def _integer(raw: Expr) -> Expr:
         case Const(value) if type(value) is int:
             return raw
         case Binary("**", base, Const(2)):
-            return _integer(base * base)
+            return within_limits((root := _integer(base)) * root)
         case RuleCall("min" | "max" as function, (a, b)):
             return Call(function, (_integer(a), _integer(b)))
     raise ParseError(f"A shape is made of whole numbers, sizes and + - * // %, not `{raw}`.")

@@ -3,7 +3,9 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cache
 
-from xfbench.frontend.sets import Domain, opaque, variables, within_reach
+from xfbench.frontend.effort import within_reach
+from xfbench.frontend.fractions import opaque
+from xfbench.frontend.sets import Domain, variables
 from xfbench.ir import polyhedra
 from xfbench.ir.affine import linear
 from xfbench.ir.expr import Binary, Constraint, Expr, Reduce, Var, compare

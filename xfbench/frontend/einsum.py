@@ -4,11 +4,13 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from xfbench import limits
 from xfbench.errors import ParseError
 from xfbench.frontend.build import make_kernel
 from xfbench.frontend.declarations import entries, valid_name
 from xfbench.frontend.tokens import Source
 from xfbench.ir.kernel import Kernel, fresh_name
+from xfbench.ir.names import canonical
 from xfbench.ir.steps import constructor
 
 
@@ -65,20 +67,21 @@ def einsum_text(spec: object, arg_names: object, sizes: object = None) -> tuple[
 
 
 def _subscripts(source: Source) -> tuple[list[str], str]:
-    text = source.text.replace("→", "->").replace("−", "-")
+    text = canonical(source.text).replace("→", "->").replace("−", "-")
     left, arrow, right = text.partition("->")
     for offset, character in enumerate(left + "  " + right.replace(",", ";")):
         if not (character.isidentifier() or character.isspace() or character == ","):
             hint = " Write out the axes that `...` stands for." if character == "." else ""
             raise source.error(f"An einsum holds letters, commas and one `->`.{hint}", offset)
     terms = [re.sub(r"\s", "", term) for term in left.split(",")]
+    limits.enforce("The number of operands", len(terms), limits.EXPRESSION_DEPTH)
     used = "".join(terms)
     once = "".join(sorted(letter for letter in set(used) if used.count(letter) == 1))
     output = re.sub(r"\s", "", right) if arrow else once
     for letter in output:
         if letter not in used or output.count(letter) > 1:
             fault = "is in no operand" if letter not in used else "is named twice"
-            raise source.error(f"The output index {letter!r} {fault}.", source.text.rindex(letter))
+            raise source.error(f"The output index {letter!r} {fault}.", text.rindex(letter))
     return terms, output
 
 

@@ -8,9 +8,11 @@ from dataclasses import dataclass, field
 
 from xfbench import limits
 from xfbench.errors import ParseError, unknown_name
+from xfbench.frontend.habits import LOOP_BOUNDS
 from xfbench.frontend.syntax import Parser, within_limits
-from xfbench.frontend.tokens import Place, Source, Token
+from xfbench.frontend.tokens import Indent, Place, Source, Token
 from xfbench.ir.expr import ARITHMETIC, BITWISE, Access, Binary, Expr, Var
+from xfbench.ir.names import canonical
 from xfbench.ir.statement import Kind
 from xfbench.ir.types import dtype_name
 
@@ -115,7 +117,7 @@ class _Reader:
     def __init__(self, source: Source) -> None:
         self.source = source
         self.program = Program()
-        self.open: list[tuple[Block, int]] = []
+        self.open: list[tuple[Block, Indent]] = []
         self.count = 0
 
     def read(self) -> Program:
@@ -126,8 +128,8 @@ class _Reader:
         )
         ends = ends or not any(line[-1].text == ":" for line in lines)
         for line in lines:
-            column = self.source.column(line[0].start)
-            while not ends and self.open and column <= self.open[-1][1]:
+            column = self.source.indent(line[0].start)
+            while not ends and self.open and not self._is_inside(line[0], column):
                 self._close_by_indentation()
             self._line(Parser(self.source, line), column)
         while self.open and not ends:
@@ -136,6 +138,14 @@ class _Reader:
             block = self.open[-1][0]
             raise block.place.error(f"This `{block.word}` has no `end`.")
         return self.program
+
+    def _is_inside(self, first: Token, column: Indent) -> bool:
+        """Whether a line is indented under the open block, however wide a tab is."""
+        narrow, wide = (ours > its for ours, its in zip(column, self.open[-1][1], strict=True))
+        if narrow != wide:
+            message = "Which block this line is in depends on the width of a tab. Use spaces."
+            raise self.source.error(message, first.start)
+        return wide
 
     def _close_by_indentation(self) -> None:
         block, _ = self.open.pop()
@@ -146,7 +156,7 @@ class _Reader:
     def body(self) -> list[Block | Assignment]:
         return self.open[-1][0].body if self.open else self.program.body
 
-    def _line(self, parser: Parser, column: int) -> None:
+    def _line(self, parser: Parser, column: Indent) -> None:
         inline = 0
         while parser.peek().kind != "end":
             rest = parser.tokens[parser.position : parser.position + 2]
@@ -171,7 +181,7 @@ class _Reader:
                 parser.finish()
         del self.open[len(self.open) - inline :]
 
-    def _block(self, parser: Parser, column: int) -> None:
+    def _block(self, parser: Parser, column: Indent) -> None:
         start, first = parser.peek(), parser.position
         parser.advance()
         word = "elif" if start.text == "else" and parser.take("if") else start.text
@@ -181,7 +191,7 @@ class _Reader:
             while parser.take(","):
                 block.loops += (parser.name("the name of a loop"),)
             if parser.peek().text in ("in", "="):
-                raise parser.error("A `for` only names its loops: their bounds go in the domain.")
+                raise parser.error(LOOP_BOUNDS)
         elif word == "with":
             block.options = _options(parser)
         elif word != "else":
@@ -195,14 +205,14 @@ class _Reader:
         self.open.append((block, column))
         limits.enforce("The nesting of blocks", len(self.open), limits.LOOP_DEPTH)
 
-    def _last_branch(self, parser: Parser, start: Token, column: int) -> Block:
+    def _last_branch(self, parser: Parser, start: Token, column: Indent) -> Block:
         """The branch that an `else` follows: one that has closed by itself, or the open one."""
         last = self.body[-1] if self.body else None
         while isinstance(last, Block) and last.otherwise:
             last = last.otherwise
         is_open = bool(self.open) and self.open[-1][0].word in ("if", "elif")
         if isinstance(last, Block) and last.word in ("if", "elif"):
-            aligned = self.source.column(last.place.tokens[0].start) == column
+            aligned = self.source.indent(last.place.tokens[0].start) == column
             if not is_open or (aligned and self.open[-1][1] < column):
                 return last
         if not is_open:
@@ -293,7 +303,8 @@ def _options(parser: Parser) -> Options:
         return found
     token = parser.advance()
     key = ""
-    for match in re.finditer(r"[^,{}\s][^,{}]*", token.text):
+    text = re.sub(r"#.*", lambda comment: " " * len(comment[0]), token.text)
+    for match in re.finditer(r"[^,{}\s][^,{}]*", text):
         name, equals, value = (part.strip() for part in match[0].partition("="))
         at = token._replace(start=token.start + match.start())
         if not equals and name not in ("atomic", "init") and key in ("dep", "inames", "tags"):
@@ -301,12 +312,18 @@ def _options(parser: Parser) -> Options:
         if name not in (*_OPTIONS, *_HINTS):
             raise parser.error(unknown_name("option", name, (*_OPTIONS, *_HINTS)), at)
         key, values = name, [part.strip() for part in value.split(":") if part.strip()]
-        if name in ("id", "id_prefix") and not re.fullmatch(r"\w{1,200}", value):
+        if name in ("id", "id_prefix") and not _is_id(value):
             raise parser.error(f"{value!r:.60} is not a valid id: use letters, digits and _.", at)
         if name == "tags" and not all(re.fullmatch(r"[\w.]+", tag) for tag in values):
             raise parser.error("A tag is made of letters, digits and _.", at)
-        found.setdefault(name, []).extend(values)
+        names_loops = name in ("inames", "dup")
+        found.setdefault(name, []).extend(map(canonical, values) if names_loops else values)
     return found
+
+
+def _is_id(text: str) -> bool:
+    valid = re.fullmatch(r"\w+", text) or text.isidentifier()
+    return bool(valid) and len(text) <= limits.NAME_CHARACTERS
 
 
 def read_program(instructions: object) -> Program:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from xfbench.errors import unknown_name
 from xfbench.frontend.syntax import LIST
 from xfbench.frontend.tokens import Place
+from xfbench.ir.affine import integer_value
 from xfbench.ir.expr import (
     FUNCTIONS,
     REDUCTIONS,
@@ -47,6 +48,19 @@ _CONSTANTS = {
 PAIRED = ("argmin", "argmax", "segmented_sum", "segmented_product")
 
 
+def _power(base: Expr, exponent: Expr) -> Expr:
+    """`10**-3` and `2**-i` are fractions, as in Python, though their parts are whole numbers."""
+    first = exponent
+    while isinstance(first, Binary) and first.op in ("-", "*", "//"):
+        first = first.left
+    literal, whole_base = integer_value(first), integer_value(base)
+    if first == exponent and literal is not None and literal < 0:
+        exponent = Const(float(literal))
+    elif whole_base is not None and ((literal or 0) < 0 or getattr(first, "op", "") == "-"):
+        base = Const(float(whole_base))
+    return Binary("**", base, exponent)
+
+
 @dataclass(frozen=True)
 class Resolver:
     """What names mean at one place in the text.
@@ -74,6 +88,8 @@ class Resolver:
             return self._access(expr)
         if isinstance(expr, RuleCall):
             return self._call(expr.name, expr.args)
+        if isinstance(expr, Binary) and expr.op == "**":
+            return _power(self(expr.left), self(expr.right))
         return map_children(expr, self)
 
     def _name(self, expr: Var) -> Expr:
@@ -114,7 +130,7 @@ class Resolver:
         if name in ("if", "where"):
             return Select(*self._counted(name, args, 3))
         if name in _POWERS:
-            return Binary("**", *self._counted(name, args, 2))
+            return _power(*self._counted(name, args, 2))
         if name in _CASTS:
             return Cast(_CASTS[name], *self._counted(name, args, 1))
         function = _ALIASES.get(name, name)

@@ -1,38 +1,39 @@
 """isl's notation for sets, maps and conditions, read into expressions close to what was typed."""
 
-import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from xfbench import limits
+from xfbench.frontend.effort import within_reach
+from xfbench.frontend.fractions import NotAffine, comparison
+from xfbench.frontend.habits import DOMAIN_FORM
 from xfbench.frontend.syntax import AND, CHOICE, COMPARE, NOT, OR, SUM, TERM, Parser, within_limits
 from xfbench.frontend.tokens import Place, Source, Token
 from xfbench.ir import polyhedra
-from xfbench.ir.affine import integer_value, is_affine, is_affine_condition, simplify
+from xfbench.ir.affine import integer_value, is_affine_condition
 from xfbench.ir.expr import (
     COMPARISONS,
     LOGICAL,
     TRUE,
     Access,
     Binary,
-    Call,
     Const,
     Expr,
-    RuleCall,
-    Select,
     Unary,
     Var,
     all_of,
     any_of,
-    compare,
-    extremum,
     operands,
 )
-from xfbench.ir.traverse import free_variables, map_children, substitute, walk
+from xfbench.ir.traverse import free_variables, substitute, walk
 
 _RELATIONS = (*COMPARISONS, "=")
 _LEVELS = {op: n for op, n in Parser.levels.items() if n in (OR, AND, COMPARE, SUM, TERM)}
 _LEVELS |= {"=": COMPARE, "&": AND, "|": OR, "implies": CHOICE}
+_SPELLED_NUMBER = re.compile(r"(?:[0-9]+(?:[eE]1?[0-9]|(?:_[0-9]{3}){1,5})|0x[0-9a-fA-F]{1,15})\b")
+_THOUSANDS = re.compile(r"[0-9]{1,3}(?:,[0-9]{3})+\s*(?:[});]|and\b|or\b|$)")
 
 
 @dataclass(frozen=True)
@@ -52,11 +53,6 @@ def variables(*exprs: Expr) -> list[str]:
 def conjuncts(condition: Expr) -> list[Expr]:
     """The parts of an `and`, without those that say nothing."""
     return [part for part in dict.fromkeys(operands(condition, "and")) if part != TRUE]
-
-
-def opaque(expr: Expr) -> Expr:
-    """`expr` with a variable in place of each array element, as isl can take it."""
-    return Var(f"@{expr}") if isinstance(expr, Access) else map_children(expr, opaque)
 
 
 def is_condition(expr: Expr) -> bool:
@@ -87,18 +83,40 @@ class SetParser(Parser):
         return Binary(op, left, right)
 
     def number(self) -> Expr:
-        token, value = self.peek(), super().number()
-        if integer_value(value) is None:
-            raise self.error("Only whole numbers can stand here.", token)
+        token, value = self.peek(), self._whole_number()
         if self.take("^", "**"):
             power = integer_value(super().number()) if self.peek().kind == "number" else None
-            if power is None or power > 62 or int(token.text) ** power >= 2**63:
+            if power is None or power > 62 or value**power >= 2**63:
                 raise self.error("A power here must be of two small numbers.", token)
-            value = Const(int(token.text) ** power)
+            value **= power
         after = self.peek()
         if after.text == "(" or (after.kind == "name" and after.text not in self.levels):
             return value * self.expression(TERM + 1)
+        return Const(value)
+
+    def _whole_number(self) -> int:
+        token, value = self.peek(), integer_value(super().number())
+        text, rest = self.place.source.text, self.peek()
+        if value is None:
+            raise self.error("Only whole numbers can stand here.", token)
+        if _THOUSANDS.match(text, token.start) and not self.in_list:
+            raise self.error("Write this number without commas.", token)
+        # `2e1` is a product, as isl prints them, if a variable `e1` stands anywhere else.
+        spelled = _SPELLED_NUMBER.match(text, token.start)
+        if spelled and rest.kind == "name" and rest.text not in self.free_standing:
+            self.advance()
+            digits, _, zeros = spelled[0].lower().partition("e" if rest.text[0] in "eE" else " ")
+            return int(digits, 16 if "x" in digits else 10) * int("1" + "0" * int(zeros or 0))
         return value
+
+    @cached_property
+    def free_standing(self) -> set[str]:
+        """The words that do not follow a digit."""
+        return set(re.findall(r"\b[^\W\d]\w*", self.place.source.text))
+
+    def hint(self, expected: str) -> str:
+        is_frame = expected in ("'{'", "'['", "'->'", "'}'")
+        return DOMAIN_FORM if is_frame and self.place.source.title.startswith("domain") else ""
 
     def operand(self) -> Expr:
         if self.peek().text == "exists" and (
@@ -165,8 +183,8 @@ class SetParser(Parser):
             count = len(links) + len(left) * len(right)
             limits.enforce("The number of comparisons in a chain", count, 4 * limits.STATEMENTS)
             try:
-                links += [_comparison(a, op, b) for a in left for b in right]
-            except _NotAffine as error:
+                links += [comparison(a, op, b) for a in left for b in right]
+            except NotAffine as error:
                 raise self.error(str(error), start) from None
             left = after
         if not links and len(left) > 1 and not all(map(is_condition, left)):
@@ -198,15 +216,15 @@ class SetParser(Parser):
         free = [name for name in variables(*conditions) if name not in names]
         if not is_affine_condition(all_of(conditions), {*free, *names}):
             raise self.error("What `exists` says must be affine and read no array.", start)
-        within_reach([part for condition in conditions for part in conjuncts(condition)])
+        within_reach([part for c in conditions for part in conjuncts(c)], hidden=len(names))
         points = polyhedra.make_set([*dict.fromkeys(names), *free], conditions, ())
         return all_of(polyhedra.from_set(points.project_out(polyhedra.SET, 0, len({*names})), free))
 
     def relation(self, name: str, value: Expr, op: str = "=") -> Expr:
         """The condition `name op value`, for a value that has just been read."""
         try:
-            return _comparison(Var(name), op, within_limits(value))
-        except _NotAffine as error:
+            return comparison(Var(name), op, within_limits(value))
+        except NotAffine as error:
             raise self.error(str(error), self.peek(-1)) from None
 
     def parameters(self) -> None:
@@ -278,97 +296,6 @@ def _conjunction(parts: Sequence[Expr]) -> Expr:
     return all_of(parts if half < 8 else map(_conjunction, (parts[:half], parts[half:])))
 
 
-def count_cases(condition: Expr, holds: bool = True) -> int:
-    """How many convex pieces isl may need for the condition, or for its negation."""
-    match condition:
-        case Unary("not", operand):
-            return count_cases(operand, not holds)
-        case Binary("and" | "or" as op, left, right):
-            counts = count_cases(left, holds), count_cases(right, holds)
-            return math.prod(counts) if (op == "and") == holds else sum(counts)
-        case Binary(op):
-            splits = sum(isinstance(node, Select) for node in walk(condition))
-            choices = sum(isinstance(node, Call) for node in walk(condition))
-            return ((1 + choices) << splits) * (2 if op == ("!=" if holds else "==") else 1)
-    return 1
-
-
-def within_reach(conditions: Sequence[Expr]) -> None:
-    """Refuse a conjunction that isl would take very long over."""
-    limits.enforce(
-        "The number of conditions that bear on a loop", len(conditions), limits.CONDITIONS
-    )
-    cases = math.prod(map(count_cases, conditions))
-    limits.enforce("The number of cases that a domain falls into", min(cases, 10**15), limits.CASES)
-
-
-class _NotAffine(Exception):
-    pass
-
-
-def _comparison(left: Expr, op: str, right: Expr) -> Expr:
-    """`left op right` in whole numbers."""
-    (a, b), (c, d) = _fraction(within_limits(left)), _fraction(within_limits(right))
-    if b * d > 1 and op == "!=":
-        return any_of(_comparison(left, strict, right) for strict in "<>")
-    if b * d > 1 and op in ("<", ">"):
-        # For isl, less is less by at least one: `i < n/2` is `i < floor(n/2)`.
-        small, large = (left, right) if op == "<" else (right, left)
-        if (b if op == "<" else d) == 1:
-            return _comparison(small, "<", RuleCall("floor", (large,)))
-        return _comparison(small + 1, "<=", large)
-    sides = _scaled(a, d // math.gcd(b, d)), _scaled(c, b // math.gcd(b, d))
-    for side in sides:
-        if not is_affine(opaque(side), variables(opaque(side))):
-            raise _NotAffine(
-                f"`{side}` is not affine: a loop or size may be multiplied or divided only by a "
-                "constant. Name a product of sizes as a size of its own, or test it in an `if`."
-            )
-    return compare(sides[0], "==" if op == "=" else op, sides[1])
-
-
-def _scaled(expr: Expr, factor: int) -> Expr:
-    return expr if factor == 1 else simplify(factor * expr)
-
-
-def _fraction(expr: Expr) -> tuple[Expr, int]:
-    """`expr` as a numerator over a positive constant."""
-    match expr:
-        case Unary("-", operand):
-            top, bottom = _fraction(operand)
-            return -top, bottom
-        case Binary("+" | "-" | "*" | "/" as op, left, right):
-            (a, b), (c, d) = _fraction(left), _fraction(right)
-            if op == "*":
-                return a * c, b * d
-            if op != "/":
-                return Binary(op, _scaled(a, d), _scaled(c, b)), b * d
-            if divisor := integer_value(simplify(c)):
-                return _scaled(a, d if divisor > 0 else -d), b * abs(divisor)
-            return expr, 1
-        case RuleCall("floord" | "ceild" as name, (top, divisor)):
-            return _fraction(RuleCall(name[:-1], (Binary("/", top, divisor),)))
-        case RuleCall("floor" | "ceil" as name, (operand,)):
-            top, bottom = _fraction(operand)
-            top = top + (bottom - 1) if name == "ceil" and bottom > 1 else top
-            return top // bottom if bottom > 1 else top, 1
-        case RuleCall("min" | "max" as name, args) if args:
-            parts = [_fraction(arg) for arg in args]
-            common = math.lcm(*(bottom for _, bottom in parts))
-            return extremum(name, [_scaled(top, common // bottom) for top, bottom in parts]), common
-        case RuleCall("abs", (operand,)):
-            top, bottom = _fraction(operand)
-            return Call("abs", (top,)), bottom
-    return map_children(expr, _whole), 1
-
-
-def _whole(expr: Expr) -> Expr:
-    top, bottom = _fraction(expr)
-    if bottom != 1:
-        raise _NotAffine(f"`{expr}` may not be a whole number: write `floor({expr})`.")
-    return top
-
-
 def parse_domains(texts: object) -> list[Domain]:
     """The sets in a text, or in each of a list of texts."""
     items = texts if isinstance(texts, list) else [texts]
@@ -378,6 +305,7 @@ def parse_domains(texts: object) -> list[Domain]:
         parser = SetParser(Source.of(text, "domain" if len(items) == 1 else f"domain {number}"))
         while parser.peek().kind != "end":
             found.append(parser.domain())
+            limits.enforce("The number of domains", len(found), limits.STATEMENTS)
             parser.take(",", ";")
     return found
 
@@ -385,8 +313,11 @@ def parse_domains(texts: object) -> list[Domain]:
 def parse_formula(text: object, title: str) -> Domain:
     """Conditions on sizes: bare, as a set `[n] -> { : n > 0 }`, or a list of such texts."""
     if isinstance(text, list) and all(isinstance(item, str) for item in text):
+        limits.enforce("The number of conditions", len(text), limits.CONDITIONS)
         parts = [parse_formula(item, title) for item in text or [""]]
-        return Domain((), tuple(c for part in parts for c in part.conditions), parts[0].place)
+        joined = tuple(c for part in parts for c in part.conditions)
+        within_reach(joined)
+        return Domain((), joined, parts[0].place)
     parser = SetParser(Source.of(text, title))
     if parser.peek().text in ("[", "{"):
         found = parser.domain()

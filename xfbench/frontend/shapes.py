@@ -8,7 +8,8 @@ from typing import NamedTuple
 import islpy as isl
 
 from xfbench import limits
-from xfbench.frontend.sets import count_cases, variables
+from xfbench.frontend.effort import count_cases, index_within_reach
+from xfbench.frontend.sets import variables
 from xfbench.frontend.uses import Use
 from xfbench.ir import polyhedra
 from xfbench.ir.affine import (
@@ -139,6 +140,7 @@ class Extents:
             return index
         if (corner := _in_box(index, region)) is not None:
             return corner
+        index_within_reach(index)
         # Without its strides, a domain gives an extent from which the size can be read back.
         plain = region._replace(conditions=tuple(c for c in region.conditions if not _strides(c)))
         top = self._by_isl(index, region)

@@ -4,10 +4,12 @@ The result is raw: every name is a `Var`, and every call or list a `RuleCall`. P
 would refuse `if(c, a, b)`, `1.0f` and an array named `in`, and could not read isl's sets.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 
 from xfbench import limits
 from xfbench.errors import ParseError
+from xfbench.frontend import habits
 from xfbench.frontend.tokens import Place, Source, Token
 from xfbench.ir.expr import (
     COMPARISONS,
@@ -36,6 +38,7 @@ _LEVELS = {
 _KEYWORDS = ("and", "or", "not", "if", "else")
 _TRUTHS = {"True": True, "true": True, "False": False, "false": False}
 _MODULES = ("np", "numpy", "math")
+_MODULE_CONSTANTS = {"pi": math.pi, "e": math.e, "inf": math.inf, "nan": math.nan}
 
 
 class Parser:
@@ -73,7 +76,11 @@ class Parser:
     def expected(self, what: str) -> ParseError:
         """The error for a next token that is not `what`."""
         found = f"found {self.peek().text!r:.40}" if self.peek().text else "the text ends"
-        return self.error(f"Syntax error: expected {what}, but {found}.")
+        return self.error(f"Syntax error: expected {what}, but {found}. {self.hint(what)}".strip())
+
+    def hint(self, expected: str) -> str:
+        """What the writer of the line with the next token may have meant."""
+        return habits.hint(self.place.source.line(self.peek().start))
 
     def expect(self, text: str) -> None:
         """Take `text`, which must come next."""
@@ -158,6 +165,8 @@ class Parser:
             return Const(_TRUTHS[token.text])
         if token.text in _MODULES and self.peek(1).text == ".":
             self.position += 2
+            if self.peek().text in _MODULE_CONSTANTS:
+                return Const(_MODULE_CONSTANTS[self.advance().text])
         is_choice = self.peek().text == "if" and self.peek(1).text == "("
         name = self.advance().text if is_choice else self.name("a value")
         if self.take("("):

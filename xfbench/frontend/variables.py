@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from xfbench import limits
 from xfbench.errors import ParseError, unknown_name
 from xfbench.frontend.declarations import Declarations
 from xfbench.frontend.drafts import Draft
@@ -181,6 +182,7 @@ class Inference:
         uses, declared = self.uses[name], self.declared[name]
         given = declared.shape
         given = (None,) * len(uses[0].access.indices) if given is None else given
+        limits.enforce(f"The number of axes of {name!r}", len(given), limits.AXES)
         for use in uses:
             if len(use.access.indices) != len(given):
                 count = f"{len(given)} {'axis' if len(given) == 1 else 'axes'}"

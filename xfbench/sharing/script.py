@@ -2,11 +2,11 @@
 
 import keyword
 import math
-import unicodedata
 from collections.abc import Iterable
 from typing import Any
 
 from xfbench.ir.kernel import Step
+from xfbench.ir.names import canonical
 from xfbench.ir.steps import REGISTRY
 
 IMPORT = "import xfbench as xb"
@@ -35,8 +35,7 @@ def _argument(value: Any) -> str:
 
 
 def _is_keyword_argument(name: str) -> bool:
-    same = unicodedata.normalize("NFKC", name) == name
-    return same and name.isidentifier() and not keyword.iskeyword(name)
+    return canonical(name) == name and name.isidentifier() and not keyword.iskeyword(name)
 
 
 def statement(step: Step, variable: str = "k") -> str:

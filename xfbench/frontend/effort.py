@@ -1,0 +1,66 @@
+"""Refusing what isl would take very long over: it cannot be interrupted once it has begun."""
+
+import math
+from collections.abc import Sequence
+from functools import lru_cache
+
+from xfbench import limits
+from xfbench.ir.expr import Access, Binary, Call, Expr, Select, Unary
+from xfbench.ir.traverse import MEMO, children, walk
+
+_MANY = 10**15
+
+
+@lru_cache(MEMO)
+def count_cases(condition: Expr, holds: bool = True) -> int:
+    """How many convex pieces isl may need for the condition, or for its negation."""
+    match condition:
+        case Unary("not", operand):
+            return count_cases(operand, not holds)
+        case Binary("and" | "or" as op, left, right):
+            counts = count_cases(left, holds), count_cases(right, holds)
+            return math.prod(counts) if (op == "and") == holds else sum(counts)
+        case Binary(op):
+            return _pieces(condition) * (2 if op == ("!=" if holds else "==") else 1)
+    return 1
+
+
+@lru_cache(MEMO)
+def _pieces(expr: Expr) -> int:
+    """Into how many affine functions an integer expression falls."""
+    match expr:
+        case Access():
+            return 1
+        case Select(condition, then, otherwise):
+            yes, no = count_cases(condition), count_cases(condition, False)
+            return min(yes, no) * (_pieces(then) + _pieces(otherwise))
+        case Call("min" | "max" as function, args):
+            counts = [_pieces(arg) for arg in args]
+            flat = all(
+                count == 1 or getattr(arg, "function", "") == function
+                for arg, count in zip(args, counts, strict=True)
+            )
+            return sum(counts) if flat else 2 * math.prod(counts)
+        case Call("abs", (operand,)):
+            return 2 * _pieces(operand)
+    return math.prod(map(_pieces, children(expr)))
+
+
+def _enforce(what: str, cases: int, exprs: Sequence[Expr], hidden: int = 0) -> None:
+    limits.enforce(f"The number of cases that {what} falls into", min(cases, _MANY), limits.CASES)
+    nodes = (node for expr in exprs for node in walk(expr) if isinstance(node, Binary))
+    divisions = {(node.left, node.right) for node in nodes if node.op in ("//", "%")}
+    limits.enforce(f"The number of divisions in {what}", len(divisions) + hidden, limits.DIVISIONS)
+
+
+def within_reach(conditions: Sequence[Expr], hidden: int = 0) -> None:
+    """Refuse a conjunction past the limits. It has `hidden` variables of an `exists`."""
+    limits.enforce(
+        "The number of conditions that bear on a loop", len(conditions), limits.CONDITIONS
+    )
+    _enforce("a domain", math.prod(map(count_cases, conditions)), conditions, hidden)
+
+
+def index_within_reach(index: Expr) -> None:
+    """Refuse an affine index past the limits."""
+    _enforce("an index", _pieces(index), [index])
