@@ -1,4 +1,4 @@
-"""Right code that PoCL 3.1 miscompiles unless it is helped."""
+"""Right code that PoCL 3.1 or NVIDIA's compiler miscompiles unless it is helped."""
 
 import pytest
 
@@ -36,3 +36,37 @@ def test_a_group_whose_first_dimension_is_one():
         dtypes={"a,e,o": "int32"},
     )
     assert xb.check(xb.split_iname(k, "k", 3, inner_tag="l.1"), sizes={"n": 3}).ok
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "a[p + 1, 1] - 3*a[p, 1]",
+        "a[p, 2] - 3*a[p + 2, 2]",
+        "a[2*p + 1, 2] - 3*a[p + 1, 1]",
+        "a[2*p + 2, j] - 3*a[2*p + 1, j + 1]",
+        "a[p + 1, j + 1] - 3*a[p + 1, j] + 5*a[p, j]",
+    ],
+)
+@pytest.mark.parametrize("unrolled", [False, True])
+def test_neighbouring_rows_in_a_loop_down_a_column(value, unrolled):
+    k = xb.make_kernel(
+        "{[j,p]: 0<=j<n-2 and 0<=p<m}",
+        f"o[j] = sum(p, {value})",
+        dtypes={"a": "int32"},
+        shapes={"a": ("2*m + 2", "n")},
+    )
+    k = xb.tag_inames(k, "j:g.0")
+    if unrolled:
+        k = xb.split_iname(k, "p", 4, inner_tag="unr")
+    assert xb.check(k, sizes={"n": 5, "m": 15}).ok
+
+
+def test_a_choice_between_a_written_array_and_a_constant_one():
+    k = xb.make_kernel(
+        "{[i]: 0<=i<n}",
+        "o[i + 1] = 2*(o[i] if c[i] > 0 else a[i]) + 1",
+        dtypes={"a,c,o": "int32"},
+    )
+    assert "restrict" not in xb.generate_opencl(k)
+    assert xb.check(k, sizes={"n": 15}).ok

@@ -97,7 +97,7 @@ class Code:
         body: Functions, and host loops (`For`) around them.
         spans: The first and last line (from 1) of each node, in the order of `walk(body)`.
         index_type: The type of the sizes and host loops among a function's parameters.
-        symbols: The OpenCL name of each function.
+        names: The OpenCL name of each size, scalar, array, loop and function.
         extensions: The OpenCL extensions that the text needs, such as "cl_khr_fp64".
     """
 
@@ -106,8 +106,13 @@ class Code:
     source: str
     spans: tuple[tuple[int, int], ...]
     index_type: Literal["int32", "int64"]
-    symbols: Mapping[str, str]
+    names: Mapping[str, str]
     extensions: tuple[str, ...]
+
+    @property
+    def symbols(self) -> dict[str, str]:
+        """The OpenCL name of each function."""
+        return {function.name: self.names[function.name] for function in self.functions()}
 
     def functions(self) -> list[Function]:
         """Every function, in the order written."""

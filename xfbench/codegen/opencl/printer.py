@@ -307,6 +307,5 @@ def print_code(
     head += helpers.definitions.values()
     head += [""] * bool(head)
     spans = tuple((first + len(head), last + len(head)) for first, last in printer.spans)
-    symbols = {n.name: printer.names[n.name] for n in walk(body) if isinstance(n, Function)}
     source = "\n".join([*head, *printer.lines] if body else ["// There is nothing to run.", ""])
-    return Code(program, body, source, spans, index_type, symbols, tuple(helpers.extensions))
+    return Code(program, body, source, spans, index_type, printer.names, tuple(helpers.extensions))

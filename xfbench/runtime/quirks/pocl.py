@@ -1,4 +1,4 @@
-"""Ways round the faults of particular drivers."""
+"""Ways round the faults of PoCL 3.1."""
 
 import re
 
@@ -6,25 +6,22 @@ from xfbench.codegen.emitted import Code, For, Function, walk
 from xfbench.codegen.program import Barrier
 from xfbench.ir.expr import ONE
 from xfbench.ir.tags import LOCAL_AXES
-from xfbench.runtime.device import Device
 
-_POCL = "Portable Computing Language"
+PLATFORM = "Portable Computing Language"
 _DEFINITION = re.compile(r" const( \w+ = .*get_local_id\()")
 _LOCAL_ID = re.compile(r"(?<=\bget_local_id\()\d")
 _SHAPE = re.compile(r"(?<=\breqd_work_group_size\()[\d, ]+")
 
 
-def local_axes(function: Function, device: Device) -> tuple[str, ...]:
+def local_axes(function: Function) -> tuple[str, ...]:
     """The local axis to launch on each of OpenCL's dimensions.
 
     PoCL 3.1 runs some code twice if a group's first dimension is 1 and another is longer.
     """
-    if device.platform != _POCL:
-        return LOCAL_AXES
     return tuple(sorted(LOCAL_AXES, key=lambda axis: function.grid.get(axis, ONE) == ONE))
 
 
-def _for_pocl(line: str, function: Function, order: list[int]) -> str:
+def _rewritten(line: str, function: Function, order: list[int]) -> str:
     line = _LOCAL_ID.sub(lambda axis: str(order.index(int(axis[0]))), line)
     line = _SHAPE.sub(lambda shape: ", ".join(shape[0].split(", ")[n] for n in order), line)
     if "get_local_id" not in line:
@@ -36,13 +33,11 @@ def _for_pocl(line: str, function: Function, order: list[int]) -> str:
     return _DEFINITION.sub(r" volatile\1", line) if at_risk else line
 
 
-def source_for(code: Code, device: Device) -> str:
-    """The text to hand to this device's compiler. It has the lines of `code.source`."""
-    if device.platform != _POCL:
-        return code.source
+def source_for(code: Code) -> str:
+    """The text to hand to PoCL's compiler."""
     lines = code.source.split("\n")
     for node, (first, last) in zip(walk(code.body), code.spans, strict=True):
         if isinstance(node, Function):
-            order = [LOCAL_AXES.index(axis) for axis in local_axes(node, device)]
-            lines[first - 1 : last] = [_for_pocl(n, node, order) for n in lines[first - 1 : last]]
+            order = [LOCAL_AXES.index(axis) for axis in local_axes(node)]
+            lines[first - 1 : last] = [_rewritten(n, node, order) for n in lines[first - 1 : last]]
     return "\n".join(lines)
