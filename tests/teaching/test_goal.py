@@ -70,6 +70,8 @@ def test_a_part_that_cannot_be_judged_says_why():
     (part,) = xb.Goal(proved=False, unit_stride="aa").mark(transpose()).parts
     assert not part.met
     assert "Did you mean 'a'" in part.detail
+    marks = xb.Goal(also={"has `t` first": lambda k: k.loops.index("t") == 0}).mark(transpose())
+    assert [part.met for part in marks.parts] == [True, False] and "ValueError" in str(marks)
 
 
 @pytest.mark.parametrize(

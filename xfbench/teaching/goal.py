@@ -119,7 +119,13 @@ def _budgets(local_memory: int | None, launches: int | None) -> Iterator[_Criter
 
 def _own(tests: Mapping[str, Callable[[Kernel], object]]) -> Iterator[_Criterion]:
     def judge(kernel: Kernel, test: Callable[[Kernel], object]) -> criteria.Outcome:
-        return bool(test(kernel)), ""
+        try:
+            return bool(test(kernel)), ""
+        except Error:
+            raise
+        except Exception as error:
+            # A teacher cannot foresee every kernel, and the other parts should still be marked.
+            return False, f"it cannot be judged: {type(error).__name__}: {error}"
 
     if not isinstance(tests, Mapping) or not all(map(callable, tests.values())):
         raise ArgumentError("`also` maps the text of each part to a function of a kernel.")
