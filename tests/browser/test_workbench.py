@@ -89,6 +89,8 @@ def test_an_illegal_interchange_is_refuted_drawn_undone_and_mended(lab):
     width = node.bounding_box()["width"]
     click(wb, "Zoom in")
     assert node.bounding_box()["width"] == pytest.approx(1.25 * width, rel=0.05)
+    button(wb, "array u in the graph").hover()
+    expect(wb.locator(".xf-faded")).to_have_class(re.compile("violated"))
     node.click()
     expect(button(wb, "statement insn")).to_have_class(re.compile("xf-selected"))
     expect(tab(wb, "Findings")).to_contain_text("reads u[1,1]")

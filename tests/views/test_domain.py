@@ -1,5 +1,6 @@
 import xml.etree.ElementTree as ET
 
+import numpy as np
 import pytest
 
 import xfbench as xb
@@ -90,6 +91,11 @@ def test_a_plot_says_when_arrows_are_left_out():
     assert 0 < len(found.arrows) <= limits.PLOTTED_ARROWS and "Only some" in found.notes[0]
 
 
+def test_the_loops_that_are_tiled_are_drawn_first():
+    found = cloud(xb.tile(matmul(), "j,k", 4), Choice(sizes={"m": np.int64(5)}))
+    assert found.choice.loops == ("original j", "original k") and len(found.points) == 5 * 10
+
+
 def test_three_loops_and_playing():
     figure = xb.views.domain(matmul(), "i,j,k", {"n": 2, "m": 3, "l": 4})
     assert figure.data[0].type == "scatter3d" and len(figure.data[0].z) == 24
@@ -125,6 +131,10 @@ def test_the_figure_needs_no_browser():
     [
         ({"loops": "i,jj"}, "Did you mean 'j'"),
         ({"statement": "x"}, "no statement"),
+        ({"statement": ["x"]}, "no statement"),
+        ({"sizes": 4}, "dict"),
+        ({"at": {3: 3}}, "no loop"),
+        ({"finding": "x"}, "findings"),
         ({"color": "red"}, "no colouring"),
         ({"sizes": {"n": 1.5}}, "whole number"),
         ({"sizes": {"nn": 4}}, "Did you mean 'n'"),

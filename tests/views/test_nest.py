@@ -69,6 +69,21 @@ def test_parallel_loops_are_marked():
     assert [bool(row.select(".xf-badge")) for row in rows] == [False, True]
 
 
+def test_loops_that_are_nearly_parallel_say_what_is_in_the_way():
+    text = "for i\n<> t = a[i]\no[i] = sum(j, t*b[j])\nend\nh[x[l]] = l"
+    k = xb.make_kernel("{[i,j,l]: 0<=i,j,l<n}", text, shapes={"h": "n"}, dtypes={"x": "int32"})
+    badges = page(xb.views.nest(k)).select(".xf-loop > .xf-row .xf-badge")
+    assert [badge.text for badge in badges] == ["privatizable", "reduction", "data decides"]
+    assert "its own t" in badges[0]["title"]
+
+
+@pytest.mark.parametrize("sizes", [4, {"n": "x"}, {"nn": 1}])
+def test_bad_sizes(sizes):
+    for view in (xb.views.nest, xb.views.timing, lambda k, s: xb.views.compare(k, k, s)):
+        with pytest.raises(xb.ArgumentError):
+            view(matmul(), sizes)
+
+
 def test_the_last_step_is_marked():
     assert boxes.changes(matmul()) == set()
     assert boxes.changes(xb.interchange(matmul(), "i", "j")) == {("loop", "i"), ("loop", "j")}

@@ -53,7 +53,8 @@ def test_each_step_is_timed_but_a_refuted_one():
     k = xb.interchange(xb.interchange(stencil(), "t", "i"), "t", "i")
     shown = page(xb.views.timing(k, {"T": 64, "n": 64})._repr_html_())
     assert [bool(row.select(".xf-bar")) for row in shown.select("tbody tr")] == [True, False, True]
-    assert "Step 1:" in shown.text
+    assert "Step 1:" in shown.text and "with T = 64, n = 64" in shown.text
+    assert "Step 1:" in repr(xb.views.timing(k.states[1], {"T": 2}))
 
 
 def test_the_graph_has_kinds_distances_and_red_violations():

@@ -14,6 +14,7 @@ PANES = ("toolbar", "status", "notices", "outcomes", "history", "nest", "inspect
 class User:
     def __init__(self, workbench):
         self.wb = workbench
+        self.patient = True
 
     def pane(self, *names):
         html = "".join(getattr(self.wb, f"_{name}") for name in names or PANES)
@@ -25,6 +26,8 @@ class User:
 
     def send(self, request=None, **more):
         self.wb._handle_custom_msg({**json.loads(request or "{}"), **more}, [])
+        if self.patient and self.wb._state.move:
+            assert self.wb.wait(120)
 
     def press(self, *labels):
         for label in labels:

@@ -11,6 +11,7 @@ import pytest
 import xfbench as xb
 from tests.views.kernels import matmul, stencil
 from xfbench import proof, runtime, workers
+from xfbench.widgets import plans, work
 from xfbench.widgets.jobs import Failure, Job, Jobs
 
 SMALL = {"n": 32, "m": 32, "l": 32}
@@ -63,6 +64,40 @@ def test_a_proof_is_cancelled_and_tried_again(use, monkeypatch):
     assert user.text("history").count("proved") == 2
 
 
+@pytest.mark.parametrize(
+    "click",
+    [
+        {"action": "reorder", "loop": "k", "onto": "i"},
+        {"action": "delete", "node": 1},
+        {"action": "advise", "node": 2, "steps": [["reverse", {"iname": "k"}]]},
+    ],
+)
+def test_a_clicked_step_that_hangs_is_cancelled_and_tried_again(use, monkeypatch, click):
+    user = use(xb.reverse(xb.reverse(matmul(), "i"), "j"))
+    before, user.patient = user.wb.kernel, False
+    with monkeypatch.context() as patch:
+        patch.setattr(plans, "outcome", lambda *_: hang())
+        user.send(**click)
+        user.press("Share", "Cancel")
+        assert "The step was cancelled." in user.text("notices") and user.wb.kernel is before
+    user.send(**click)
+    assert "proved" in user.text("status") and user.wb.kernel is not before
+    assert user.wb.kernel.states[0] is before.states[0]
+
+
+@pytest.mark.parametrize(("then", "steps"), [("Domain", 2), ("Undo", 1), (None, 0)])
+def test_a_late_step_lands_only_on_the_state_that_it_was_clicked_in(use, monkeypatch, then, steps):
+    release, real = threading.Event(), plans.outcome
+    monkeypatch.setattr(plans, "outcome", lambda *args: release.wait(60) and real(*args))
+    user = use(xb.reverse(matmul(), "i"))
+    user.patient = False
+    user.press("loop j", "reverse")
+    user.send(user.pane().select_one("form")["data-submit"], texts={"iname": "j"})
+    user.press(then) if then else user.send(action="goto", node=0)
+    release.set()
+    assert user.wb.wait(60) and len(user.steps()) == steps
+
+
 @pytest.mark.device
 def test_checks_and_times_stay_with_their_state_and_sizes(use):
     user = use(matmul(), SMALL)
@@ -85,6 +120,7 @@ def test_a_refuted_kernel_is_checked_but_not_timed(use):
     user = use(xb.interchange(stencil(), "t", "i"))
     user.press("Check", "Time", "Findings")
     assert "fails" in user.text("outcomes") and "matches" not in user.text()
+    assert "not timed" in user.text("outcomes") and "unsafe" not in user.text()
     assert user.pane("tabs").select("svg path") and not user.wb.session.current.measurements
 
 
@@ -108,6 +144,37 @@ def test_all_but_running_works_without_a_device(use, monkeypatch):
     assert "no device" in user.text("toolbar")
     with pytest.raises(xb.DeviceError):
         runtime.find_device()
+
+
+@pytest.mark.device
+def test_a_device_is_found_when_it_comes_back_or_is_chosen(use, monkeypatch):
+    real = runtime.devices
+    monkeypatch.setattr(runtime, "devices", lambda refresh: real() if refresh else ())
+    user = use(matmul(), device="no such device")
+    user.send(action="hello")
+    assert "no device" in user.text("toolbar")
+    user.press("Look again")
+    assert "choose one" in user.text("toolbar")
+    user.change("Device", 0)
+    user.press("Check")
+    assert "matches" in user.text("outcomes")
+
+
+@pytest.mark.device
+def test_given_inputs_set_the_sizes_and_random_data_fills_the_rest(use):
+    user = use(matmul(), {"m": 4}, inputs={"a": [[1.0] * 5] * 3})
+    user.press("Time")
+    assert user.wb.sizes == {"n": 3, "m": 4, "l": 5} and "µs" in user.text("history")
+
+
+def test_code_that_takes_for_ever_is_not_generated_in_this_process(use, monkeypatch):
+    monkeypatch.setattr(work, "call", lambda *_: hang())
+    monkeypatch.setattr(runtime, "check", lambda *_, **__: 1 / 0)
+    user = use(matmul())
+    user.press("Cancel")
+    user.wb.wait(60)
+    user.press("Check", "Cancel")
+    assert "The check was cancelled." in user.text("outcomes")
 
 
 def test_memory_and_processes_are_flat_after_500_clicks(use):

@@ -4,7 +4,7 @@ import xfbench as xb
 from tests.views.kernels import matmul, stencil, tiled_matmul, without_code
 from xfbench.ir.steps import REGISTRY
 from xfbench.tuning.dg import dg_divergence, dg_schedule
-from xfbench.widgets import fields, work
+from xfbench.widgets import fields, plans, work
 
 
 def test_every_transformation_has_a_form(use):
@@ -110,7 +110,7 @@ def test_every_step_survives_its_form_unchanged():
     for state in (state for kernel in kernels for state in kernel.states):
         name = state.step.name
         arguments = fields.arguments_of(name, fields.texts_of(name, state.step.arguments))
-        again = work.quietly(work.carry_out, (None, *state.earlier)[-1], name, arguments)
+        again = work.quietly(plans.carry_out, (None, *state.earlier)[-1], name, arguments)
         assert again.fingerprint == state.fingerprint
 
 

@@ -136,9 +136,26 @@ def test_a_kernel_that_the_sizes_do_not_suit_gets_its_own(use):
     assert user.wb.sizes == {"n": 512, "m": 512, "l": 512}
 
 
+def test_another_original_keeps_only_the_sizes_that_were_chosen(use):
+    wb = use(xb.make_kernel("{[i]: 0<=i<n+m}", "o[i] = i"), {"m": 9}).wb
+    first = wb.sizes
+    wb.kernel = matmul()
+    assert wb.sizes == {"n": 512, "m": 9, "l": 512} and first["n"] > 512
+    wb.undo()
+    assert wb.sizes == first
+
+
+def test_the_status_says_which_sizes_the_proof_is_for(use):
+    user = use(xb.fix_parameters(xb.assume(matmul(), "m mod 4 = 0"), n=7))
+    assert "all sizes with n = 7 and m % 4 == 0" in user.text("status")
+
+
 @pytest.mark.parametrize(
     "arguments",
-    [{"kernel": 3}, {"sizes": {"nn": 1}}, {"sizes": 4}, {"sizes": {"n": -1}}, {"goal": "x"}],
+    [
+        *({"kernel": 3}, {"goal": "x"}, {"reference": 3}, {"inputs": {"z": [1]}}),
+        *({"sizes": {"nn": 1}}, {"sizes": 4}, {"sizes": {"n": -1}}),
+    ],
 )
 def test_bad_arguments(arguments):
     with pytest.raises(xb.ArgumentError):
@@ -174,15 +191,19 @@ def test_saving_keeps_branches_and_replaces_no_stranger_unasked(use, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["wb", None])
-def test_the_inserted_cell_doubles_nothing(use, name):
-    given = xb.split_iname(xb.split_iname(matmul(), "i", 8), "j", 8)
-    clicked = xb.reverse(given.states[1], "j")
-    _, code = notebook.cell_for(clicked, given, name, "sizes={}")
-    cells = {"wb": use(given).wb, "k": given}
-    for _ in range(2):
-        exec(code.replace("xb.Workbench(", "dict(kernel="), cells)
-    assert cells["clicked"].history == clicked.history and cells["k"] is given
-    assert cells["wb"].kernel.history == (clicked if name else given).history
+def test_the_inserted_cell_gives_the_same_whatever_ran_before(use, name, monkeypatch):
+    given, goal = xb.split_iname(xb.split_iname(matmul(), "i", 8), "j", 8), xb.Goal()
+    monkeypatch.setattr(notebook, "variable_of", {goal: "goal"}.get)
+    wb = use(given, {"n": 5}, goal=goal).wb
+    wb.kernel = clicked = xb.reverse(given.states[1], "j")
+    _, code = notebook.cell_for(wb._state, given, name)
+    cells = {"wb": use(given).wb, "k": given, "goal": goal}
+    for before in (given, clicked, xb.reverse(matmul(), "i")):
+        cells["wb"].kernel = before
+        exec(code.replace("xb.Workbench(", "made = dict(kernel="), cells)
+        made = cells.get("made") or {"kernel": cells["wb"].kernel, "sizes": cells["wb"].sizes}
+        assert made["kernel"].history == clicked.history and made["sizes"]["n"] == 5
+    assert cells["k"] is given and (name or made["goal"] is goal)
 
 
 def test_clicked_steps_are_offered_after_a_restart(use, cache, monkeypatch):

@@ -146,6 +146,10 @@ class Session:
         node.kernel = kernel
         return self._arrive(node, None if self.path(node.id)[0] is self.path()[0] else before)
 
+    def switch(self, kernel: Kernel) -> Node:
+        """Like `adopt`, for a kernel that an edit gave: undo leads back to the current state."""
+        return self._arrive(self.merge(kernel), self.current)
+
     def apply(self, step: str | Callable[..., Kernel], /, *args: Any, **kwargs: Any) -> Node:
         """Apply a transformation: a function with its arguments, or a name with keywords."""
         if not isinstance(step, str):
@@ -255,7 +259,7 @@ class Session:
                 if not drop_failed:
                     message = f"Step {node.number}, {node.step}, no longer applies. {error}"
                     raise TransformError(message) from None
-        return self._arrive(self.merge(kernel), self.current)
+        return self.switch(kernel)
 
 
 def _checked(sizes: Mapping[str, int] | None) -> dict[str, int]:

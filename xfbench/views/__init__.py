@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 from xfbench import analysis, codegen, proof, runtime, tuning
-from xfbench.errors import ArgumentError, Error, unknown_name
+from xfbench.errors import ArgumentError, Error
 from xfbench.ir.kernel import Kernel
 from xfbench.runtime.results import Check, Timing
 from xfbench.transforms.arguments import name_list
@@ -13,6 +14,7 @@ from xfbench.views import boxes, charts, domain_plot, listing, points, tables, w
 from xfbench.views.display import fragment
 from xfbench.views.loop_nest import drawing_html
 from xfbench.views.markup import Html, join, note, tag
+from xfbench.views.sizes import checked, completed, known
 from xfbench.views.violations import judged
 
 __all__ = [
@@ -38,10 +40,9 @@ def _kernel(value: object) -> Kernel:
 
 def nest(kernel: Kernel, sizes: Sizes | None = None) -> Html:
     """The loop nest that is emitted, with its parallel loops and what the last step changed."""
-    drawing = boxes.draw(_kernel(kernel), sizes)
-    parallel = analysis.dependences(kernel).parallel_loops
+    drawing = boxes.draw(kernel, known(sizes, _kernel(kernel)))
     text = "\n".join(filter(None, [drawing.refusal, boxes.as_text(drawing.boxes)]))
-    return Html(drawing_html(kernel, drawing, parallel), text)
+    return Html(drawing_html(kernel, drawing, analysis.dependences(kernel).loops), text)
 
 
 def opencl(kernel: Kernel, sizes: Sizes | None = None, *, diff: bool = False) -> Html:
@@ -73,14 +74,14 @@ def domain(
     """
     from xfbench.views.figure import figure
 
-    known = _kernel(kernel).states[0].sizes
-    if strange := [name for name in sizes or () if name not in known]:
-        raise ArgumentError(unknown_name("size", strange[0], known))
+    sizes = known(sizes, _kernel(kernel))
+    if not isinstance(finding, proof.Finding | None):
+        raise ArgumentError(f"finding= takes one of a verdict's findings, not {finding!r}.")
     choice = points.of_finding(kernel, finding) if finding else points.Choice()
     choice = points.Choice(
         statement or choice.statement,
         tuple(name_list(loops, "loop names")),
-        {**choice.sizes, **(sizes or {})},
+        {**choice.sizes, **sizes},
         at or {},
         colour=color,
         arrows=arrows,
@@ -104,11 +105,10 @@ def dependences(kernel: Kernel) -> Any:
     )
 
 
-def findings(subject: Kernel | proof.Verdict | Check) -> Html:
+def findings(subject: Kernel | proof.Verdict | proof.Finding | Check) -> Html:
     """The witnesses of a kernel's proof or of a verdict, or the wrong elements of a check."""
-    result = (
-        subject if isinstance(subject, proof.Verdict | Check) else proof.prove(_kernel(subject))
-    )
+    is_result = isinstance(subject, proof.Verdict | proof.Finding | Check)
+    result = subject if is_result else proof.prove(_kernel(subject))
     return Html(fragment(result), str(result))
 
 
@@ -124,27 +124,34 @@ def history(kernel: Kernel) -> Html:
 
 def compare(first: Kernel, second: Kernel, sizes: Sizes | None = None) -> Html:
     """Two kernels side by side: their steps, nests and OpenCL."""
-    drawings = boxes.draw(_kernel(first), sizes), boxes.draw(_kernel(second), sizes)
+    sizes = known(sizes, _kernel(first), _kernel(second))
+    drawings = boxes.draw(first, sizes), boxes.draw(second, sizes)
     text = "\n\n".join(boxes.as_text(drawing.boxes) for drawing in drawings)
     return Html(tables.comparison_html((first, second), drawings), text)
 
 
 def timing(kernel: Kernel, sizes: Sizes | None = None, *, device: Any = None) -> Html:
-    """Time each step of the history. One that is refuted or cannot run is left out."""
-    last = runtime.benchmark(_kernel(kernel), sizes, device=device)
+    """Time each step of the history. One that is refuted or cannot run is left out.
+
+    Sizes that are left out get values at which the kernel runs briefly.
+    """
+    given = completed(kernel, checked(_kernel(kernel), sizes))
+    given |= {name: int(value.real) for name, value in kernel.fixed.items()}
+    chosen = runtime.find_device(device)
     times: list[Timing | None] = []
     reasons = []
-    for number, state in enumerate(kernel.earlier):
-        known = {**kernel.fixed, **last.sizes}
+    for number, state in enumerate(kernel.states):
         try:
-            own = {name: int(known[name].real) for name in state.sizes if name in known}
-            times.append(runtime.benchmark(state, own, device=last.device))
+            own = {name: given[name] for name in state.sizes if name in given}
+            times.append(runtime.benchmark(state, own, device=chosen))
         except Error as error:
             times.append(None)
             reasons.append(f"Step {number}: {error}")
-    rows = list(zip(kernel.history, [*times, last], strict=True))
+    rows = list(zip(kernel.history, times, strict=True))
     lines = [f"{n:2}  {step.name}: {time}" for n, (step, time) in enumerate(rows) if time]
-    return Html(join(charts.times_html(rows), map(note, reasons)), "\n".join([*lines, *reasons]))
+    settings = (charts.setting_text(time.device.name, time.sizes) for time in times if time)
+    notes = [*(f"Measured {setting}." for setting in islice(settings, 1)), *reasons]
+    return Html(join(charts.times_html(rows), map(note, notes)), "\n".join([*lines, *reasons]))
 
 
 def memory(kernel: Kernel, sizes: Sizes | None = None) -> Html:

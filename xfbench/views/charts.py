@@ -1,7 +1,7 @@
 """Times, rooflines and searches, as HTML and SVG that need no script."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from xfbench.analysis.results import values_text
 from xfbench.ir.kernel import Step
-from xfbench.runtime.results import Timing, seconds_text
+from xfbench.runtime.results import Timing, seconds_text, sizes_text
 from xfbench.tuning.results import Roofline, Tuning
 from xfbench.views.markup import figure_text, join, note, shortened, table, tag
 from xfbench.views.plots import BLUE, GREEN, GREY, PALETTE
@@ -32,6 +32,11 @@ class Measured(Protocol):
 def speedup_text(base: Measured | None, time: Measured) -> str:
     """How many times as fast as `base` it is."""
     return f"{figure_text(base.median / time.median)}×" if base and time.median else ""
+
+
+def setting_text(device: str, sizes: Mapping[str, int]) -> str:
+    """Where and at which sizes a time was measured."""
+    return f"on {device}" + f" with {sizes_text(sizes)}" * bool(sizes)
 
 
 def times_html(rows: Sequence[tuple[Step, Measured | None]]) -> Markup:

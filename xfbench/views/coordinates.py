@@ -23,7 +23,7 @@ def find_statement(kernel: Kernel, statement_id: str | None) -> Statement:
         raise ArgumentError("The kernel has no assignment to draw.")
     if statement_id is None:
         chosen = max(statements.values(), key=lambda s: (bool(s.origin or s.labels), len(s.nest)))
-    elif statement_id in statements:
+    elif isinstance(statement_id, str) and statement_id in statements:
         chosen = statements[statement_id]
     else:
         raise ArgumentError(unknown_name("statement", statement_id, statements))
@@ -66,7 +66,9 @@ def default_axes(
         apart = [n for i, n in enumerate(frame) if len({p[i] for p in places if p}) > 1]
         wanted = list(dict.fromkeys([*apart, *frame]))[:2]
         return tuple(name for name in frame if name in wanted)
-    return tuple(next((frame for frame in frames if len(frame) > 1), frames[0])[:2])
+    frame, tiles = next((f for f in frames if len(f) > 1), frames[0]), tile_loops(statement)
+    wanted = sorted(frame, key=lambda name: free_variables(axes[name]).isdisjoint(tiles))[:2]
+    return tuple(name for name in frame if name in wanted)
 
 
 def position(

@@ -15,7 +15,7 @@ from xfbench.views.nest_figure import svg
 from xfbench.views.plots import GREY, PALETTE, RED, Plot
 from xfbench.views.points import Arrow, Choice, Cloud
 
-_HEIGHT, _FRAMES = 360, 32
+_HEIGHT, _FRAMES, _CROWD = 360, 32, 200
 _EARLY, _LATE = (0xF2, 0xC9, 0x4C), (0x2F, 0x6F, 0xD0)
 
 
@@ -36,8 +36,9 @@ def _between(share: float) -> str:
 
 def legend(cloud: Cloud) -> str:
     """What the colours mean."""
-    if cloud.choice.colour == "order":
-        return "From yellow, first, to blue, last."
+    if cloud.choice.colour == "order" and len(cloud.points) > 1:
+        at_once = not any(point.time for point in cloud.points)
+        return "All these run at once." if at_once else "From yellow, first, to blue, last."
     return f"A colour for each value of {', '.join(cloud.groups)}." if cloud.groups else ""
 
 
@@ -94,6 +95,8 @@ def _arrow_trace(cloud: Cloud, arrows: Sequence[Arrow], size: float) -> dict[str
         mode="lines+markers",
         line={"color": colour, "width": 1},
         marker={**heads, "line": {"width": 0}},
+        # A crowd of arrows would hide the colours of the points.
+        opacity=0.35 if len(arrows) > _CROWD and not arrows[0].violated else 1,
         name="violated dependences" if arrows[0].violated else "dependences",
     )
 

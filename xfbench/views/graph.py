@@ -91,7 +91,7 @@ def dependence_graph(found: Dependences) -> Graph:
         node, label = nodes["statement", statement.id], _gist(statement)
         looks = {"shape": "box", "style": "rounded,filled", "fillcolor": "#e9f2fb"}
         graph.node(node, _label(statement.id, label), id=f"xf-{node}", **looks)
-        graph.edge(node, nodes["array", statement.target.name], **thin)
+        _edge(graph, node, nodes["array", statement.target.name], **thin)
         for access in statement.reads:
             readers[access.name][node] = None
     for name, reading in readers.items():
@@ -99,9 +99,13 @@ def dependence_graph(found: Dependences) -> Graph:
         label = _label(name, *[f"read by {len(reading)} statements"] * many)
         graph.node(node, label, id=f"xf-{node}", fillcolor="#f5f5f5", width="0.4")
         for reader in () if many else reading:
-            graph.edge(node, reader, **thin)
+            _edge(graph, node, reader, **thin)
     _add_dependences(graph, found.edges, nodes)
     return graph
+
+
+def _edge(graph: Graph, tail: str, head: str, label: str | None = None, **looks: str) -> None:
+    graph.edge(tail, head, label, id=f"xf-{tail}-{head}-{len(graph.body)}", **looks)
 
 
 def _add_dependences(
@@ -113,7 +117,8 @@ def _add_dependences(
     for (source, sink, violated), bundle in list(bundles.items())[: limits.GRAPH_EDGES]:
         colour, style = _LOOKS[min((edge.kind for edge in bundle), key=list(_LOOKS).index)]
         tail, head = nodes["statement", source], nodes["statement", sink]
-        graph.edge(
+        _edge(
+            graph,
             tail,
             head,
             _label(*_edge_lines(bundle)),
@@ -150,11 +155,13 @@ def laid_out(found: Dependences, clickable: bool = False, in_worker: bool = Fals
 
     def opening(match: re.Match[str]) -> str:
         # Ids are dropped, since a page may hold many graphs.
-        kind, name = known.get(match[1].removeprefix("xf-"), ("", ""))
-        if not (kind and clickable):
-            return f'<g class="{match[2]}">'
-        send, label = request("select", kind=kind, name=name), f"{kind} {name} in the graph"
-        group = tag("g", cls="node", data_send=send, role="button", tabindex=0, aria_label=label)
+        ends = [node for node in match[1].split("-") if clickable and node in known]
+        group = tag("g", cls=match[2], data_nodes=" ".join(ends) or None)
+        if len(ends) == 1:
+            kind, name = known[ends[0]]
+            send, label = request("select", kind=kind, name=name), f"{kind} {name} in the graph"
+            marks = {"data_send": send, "role": "button", "tabindex": 0, "aria_label": label}
+            group = tag("g", cls="node", data_nodes=ends[0], **marks)
         return str(group).removesuffix("</g>")
 
     return Markup(re.sub(r'<g id="([^"]*)" class="([^"]*)">', opening, text.replace("&#45;", "-")))

@@ -5,10 +5,13 @@ from collections.abc import Collection, Iterable, Mapping
 
 from markupsafe import Markup
 
+from xfbench.analysis.graph import LoopStatus
 from xfbench.ir.kernel import Kernel
 from xfbench.views import boxes
 from xfbench.views.boxes import Box, Drawing
 from xfbench.views.markup import badge, button, classes, join, note, request, shortened, tag
+
+Statuses = Mapping[str, LoopStatus]
 
 _LONGEST_ROW = 2_000
 _TAG_MEANINGS = {
@@ -28,16 +31,27 @@ def tag_meaning(name: str) -> str | None:
     return _TAG_MEANINGS.get(name.partition(".")[0])
 
 
+def status_text(status: LoopStatus) -> str:
+    """Whether a loop's iterations may run at once, and why."""
+    return f"Loop {status.loop} is {status.reason}{': it carries no dependence' * status.parallel}."
+
+
+def status_badge(status: LoopStatus) -> Markup:
+    """The same in a word or two."""
+    word = "data decides" if status.status == "unknown" else status.status
+    return badge(word, "good" if status.parallel else "quiet", status_text(status))
+
+
 def nest_html(kernel: Kernel, sizes: Mapping[str, int] | None = None) -> Markup:
     """The emitted nest of `kernel`."""
     return drawing_html(kernel, boxes.draw(kernel, sizes))
 
 
 def drawing_html(
-    kernel: Kernel, drawing: Drawing, parallel: Collection[str] = (), clickable: bool = False
+    kernel: Kernel, drawing: Drawing, loops: Statuses | None = None, clickable: bool = False
 ) -> Markup:
-    """`drawing`, with what the last step changed and the `parallel` loops marked."""
-    painter = _Painter(kernel, parallel, clickable)
+    """`drawing`, with what the last step changed and which of the `loops` could run in parallel."""
+    painter = _Painter(kernel, loops or {}, clickable)
     rules = [Box("rule", (name,), str(rule)) for name, rule in kernel.rules.items()]
     refusal = drawing.refusal and note(
         f"This state has no OpenCL, so its loops are shown as written. {drawing.refusal}", "warn"
@@ -53,8 +67,8 @@ def drawing_html(
 
 
 class _Painter:
-    def __init__(self, kernel: Kernel, parallel: Collection[str], clickable: bool) -> None:
-        self.kernel, self.parallel, self.clickable = kernel, parallel, clickable
+    def __init__(self, kernel: Kernel, loops: Statuses, clickable: bool) -> None:
+        self.kernel, self.loops, self.clickable = kernel, loops, clickable
         self.changes = boxes.changes(kernel)
         self.known: dict[str, Collection[str]] = {
             "loop": set(kernel.loops),
@@ -67,11 +81,11 @@ class _Painter:
         return tag("ul", map(self.box, children))
 
     def box(self, box: Box) -> Markup:
-        free = box.kind == "loop" and box.names[0] in self.parallel
+        status = self.loops.get(box.names[0]) if box.kind == "loop" else None
         parts = [
             *self.row(box),
             box.tag and tag("span", box.tag, cls="xf-tag", title=tag_meaning(box.tag)),
-            free and badge("parallel", "good", "No dependence is carried by this loop"),
+            status and status.status not in ("sequential", box.remark) and status_badge(status),
             box.remark and tag("span", box.remark, cls="xf-remark"),
         ]
         row = tag(

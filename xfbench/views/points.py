@@ -22,6 +22,7 @@ from xfbench.proof import Finding, Iteration, Verdict
 from xfbench.views import coordinates
 from xfbench.views.boxes import constraints_of, source_of
 from xfbench.views.coordinates import ORIGINAL, position
+from xfbench.views.sizes import whole_numbers
 from xfbench.views.violations import judged
 
 COLOURS = ("tile", "work-group", "work item", "order")
@@ -140,6 +141,8 @@ def cloud(kernel: Kernel, choice: Choice, verdict: Verdict | None = None) -> Clo
     groups = _groups(kernel, statement, choice.colour)
     if not points:
         notes.append("No iteration runs at these values.")
+    elif not axes:
+        notes.append("This statement stands in no loop, and runs once.")
     elif not groups and choice.colour != "order":
         notes.append(f"All the iterations of this statement are in one {choice.colour}.")
     return Cloud(
@@ -164,16 +167,14 @@ def _completed(
         raise ArgumentError(f"A domain is drawn on at most three loops, not {len(loops)}.")
     if choice.colour not in (None, *COLOURS):
         raise ArgumentError(unknown_name("colouring", choice.colour, COLOURS))
-    for name, value in (*choice.sizes.items(), *choice.at.items(), *choice.start.items()):
-        if not isinstance(value, int) or isinstance(value, bool) or abs(value) >= 2**62:
-            raise ArgumentError(f"The value of {name} must be a whole number, not {value!r}.")
+    sizes, at = whole_numbers(choice.sizes, "sizes"), whole_numbers(choice.at, "at")
     tiles = coordinates.tile_loops(statement)
     target = min(max(8, max(tiles.values(), default=0) * 5 // 2), 16 if len(loops) == 3 else 64)
     return Choice(
         statement.id,
         loops or coordinates.default_axes(statement, axes, choice.marks),
-        coordinates.sizes_near(kernel, target, choice.sizes),
-        {coordinates.axis_named(name, axes): value for name, value in choice.at.items()},
+        coordinates.sizes_near(kernel, target, sizes),
+        {coordinates.axis_named(name, axes): value for name, value in at.items()},
         {coordinates.axis_named(name, axes): value for name, value in choice.start.items()},
         choice.colour or ("tile" if tiles else "order"),
         choice.arrows,

@@ -1,4 +1,4 @@
-"""The sizes at which to time a kernel when the user gives none."""
+"""The sizes that a user gives, and those at which to time a kernel where there are none."""
 
 import math
 import numbers
@@ -9,6 +9,7 @@ from xfbench.ir.affine import integer_value, linear
 from xfbench.ir.expr import Binary, Var, operands
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.statement import Statement
+from xfbench.runtime.sizes import named
 from xfbench.views.boxes import constraints_of
 from xfbench.views.coordinates import sizes_near
 
@@ -37,17 +38,29 @@ def _side(lengths: Iterable[int | None], budget: int) -> float:
     return (budget / known) ** (1 / unknown) if unknown else _ELEMENTS
 
 
-def completed(kernel: Kernel, given: Mapping[str, object]) -> dict[str, int]:
+def whole_numbers(given: object, what: str) -> dict[str, int]:
+    """A user's dict of integers by name. None stands for an empty one."""
+    values = named(given, what)
+    for name, value in values.items():
+        whole = isinstance(value, numbers.Integral) and not isinstance(value, bool)
+        if not whole or abs(int(value)) >= 2**62:
+            raise ArgumentError(f"The value of {name} must be a whole number, not {value!r}.")
+    return {name: int(value) for name, value in values.items()}
+
+
+def known(given: object, *kernels: Kernel) -> dict[str, int]:
+    """`given` as sizes that one of the kernels has or had."""
+    sizes = whole_numbers(given, "sizes")
+    names = dict.fromkeys(n for kernel in kernels for state in kernel.states for n in state.sizes)
+    for name in sizes:
+        if name not in names:
+            raise ArgumentError(unknown_name("size", name, names))
+    return sizes
+
+
+def completed(kernel: Kernel, given: Mapping[str, int]) -> dict[str, int]:
     """`given`, and for each other size of `kernel` one at which it runs in a moment."""
-    sizes = {}
-    for name, value in given.items():
-        if (
-            isinstance(value, bool)
-            or not isinstance(value, numbers.Integral)
-            or abs(int(value)) >= 2**62
-        ):
-            raise ArgumentError(f"The size {name} must be a whole number, not {value!r}.")
-        sizes[name] = int(value)
+    sizes = dict(given)
     if all(name in sizes for name in kernel.sizes):
         return sizes
     original = kernel.states[0]
@@ -58,13 +71,7 @@ def completed(kernel: Kernel, given: Mapping[str, object]) -> dict[str, int]:
 
 
 def checked(kernel: Kernel, given: object) -> dict[str, int]:
-    """`given` as sizes that `kernel` has or had."""
-    if not isinstance(given, Mapping):
-        raise ArgumentError(f'Sizes are a dict such as {{"n": 1024}}, not {given!r}.')
-    known = dict.fromkeys(name for state in kernel.states for name in state.sizes)
-    for name in given:
-        if name not in known:
-            raise ArgumentError(unknown_name("size", name, known))
-    sizes = completed(kernel, given)
+    """`given` as sizes that `kernel` has or had, and that its assumptions allow."""
+    sizes = known(given, kernel)
     sizes_near(kernel, 0, sizes)
     return sizes

@@ -1,6 +1,6 @@
 """Kernels, histories, dependences, explanations and devices as HTML."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from markupsafe import Markup
@@ -13,7 +13,7 @@ from xfbench.teaching import Goal, Marks
 from xfbench.views import boxes
 from xfbench.views.boxes import Drawing
 from xfbench.views.listing import listing_html
-from xfbench.views.loop_nest import drawing_html
+from xfbench.views.loop_nest import drawing_html, status_badge
 from xfbench.views.markup import badge, bytes_text, join, note, prose, shortened, table, tag
 
 _MOST_ROWS = 200
@@ -78,13 +78,8 @@ def comparison_html(
 
 def loops_html(found: Dependences) -> Markup:
     """Which loops are parallel, and why the others are not."""
-    tones: Mapping[str, str] = {"parallel": "good", "sequential": "quiet"}
     rows = (
-        [
-            tag("code", loop),
-            badge(s.status, tones.get(s.status, "warn")),
-            prose("" if s.parallel else s.reason),
-        ]
+        [tag("code", loop), status_badge(s), prose("" if s.parallel else s.reason)]
         for loop, s in found.loops.items()
     )
     return table([], rows)
@@ -99,7 +94,8 @@ def _edge_cells(edge: Dependence) -> list[Markup]:
         edge.reduction and "a reduction",
     ]
     remark = tag("div", ", ".join(str(fact) for fact in facts if fact), cls="xf-remark")
-    violation = edge.violation and note(f"Violated: {edge.violation}", "bad")
+    how = "Violated" if edge.certain else "Violated if the elements are the same"
+    violation = edge.violation and note(f"{how}: {edge.violation}", "bad")
     return [kind, join(tag("code", ends), remark, violation)]
 
 

@@ -15,20 +15,22 @@ from xfbench.views.plots import PALETTE
 _CELL, _MOST_ROWS, _MOST_COLUMNS = 17, 32, 32
 #: About so many elements of global memory are fetched together.
 _SECTOR = 8
+#: Names of loops that are longer together than this stand on end above their columns.
+_HEAD_CHARACTERS = 24
 
 
 def variance_html(variance: Variance) -> Markup:
-    """A dot where the value read from an array depends on a loop."""
-    rows = (
-        [
-            tag("code", name),
-            *("●" if loop in varying else "·" for loop in variance.loops),
-            tag("code", ", ".join(variance.reuse[name])),
-        ]
-        for name, varying in variance.rows.items()
-    )
-    head = ["varies with", *(tag("code", loop) for loop in variance.loops), "reused along"]
-    return join(table(head, rows), (note(str(axis), "warn") for axis in variance.spurious))
+    """A dot where the value read from an array depends on a loop, and a ring where it is reused."""
+
+    def mark(name: str, loop: str) -> str:
+        return "●" if loop in variance.rows[name] else "○" if loop in variance.reuse[name] else ""
+
+    rows = ([tag("code", n), *(mark(n, loop) for loop in variance.loops)] for n in variance.rows)
+    turned = "xf-turned" if sum(map(len, variance.loops)) > _HEAD_CHARACTERS else None
+    head = ["array", *(tag("code", loop, cls=turned) for loop in variance.loops)]
+    key = "● varies with the loop\u2003○ is reused along it, which tiling can win"
+    spurious = (note(str(axis), "warn") for axis in variance.spurious)
+    return join(table(head, rows), tag("p", key, cls="xf-remark"), spurious)
 
 
 def accesses_html(found: MemoryAccesses) -> Markup:

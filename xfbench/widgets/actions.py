@@ -9,10 +9,12 @@ from xfbench import proof
 from xfbench.errors import ArgumentError, Error, TransformError, unknown_name
 from xfbench.ir.kernel import Kernel
 from xfbench.sharing import files
-from xfbench.views import coordinates, points, sizes
-from xfbench.widgets import fields, forms, restore, runs, suggestions, work
+from xfbench.views import coordinates, points
+from xfbench.views.markup import request
+from xfbench.widgets import fields, forms, moves, restore, runs, suggestions
 from xfbench.widgets.jobs import Failure
-from xfbench.widgets.state import TABS, Form, Problem, State
+from xfbench.widgets.plans import Call, Plan
+from xfbench.widgets.state import TABS, Form, Hardware, Problem, State
 from xfbench.widgets.suggestions import Context, Subject
 
 F = TypeVar("F", bound=Callable[..., None])
@@ -46,9 +48,9 @@ class _Refusal(Error):
         self.problem = Problem(message, (label, json.dumps(again)))
 
 
-def perform(state: State, request: Mapping[str, Any]) -> None:
+def perform(state: State, asked: Mapping[str, Any]) -> None:
     """Carry out a request. If it fails, the reason is shown and nothing else changes."""
-    arguments = dict(request)
+    arguments = dict(asked)
     name = arguments.pop("action", None)
     with state.lock:
         before = state.node
@@ -66,16 +68,18 @@ def perform(state: State, request: Mapping[str, Any]) -> None:
 
 
 def resume(state: State) -> None:
-    """Go on with a form that was submitted while its preview was under way."""
+    """Go on with a click whose steps a worker was taking."""
     with state.lock:
-        if (form := state.view.form) and form.applying:
-            perform(state, {"action": "apply", "serial": form.serial, "texts": form.texts})
+        before = state.node
+        moves.finish(state)
+        if state.node is not before:
+            arrive(state)
 
 
 def arrive(state: State) -> None:
     """Close what was about the state before, and keep the choices that still make sense."""
     view, kernel = state.view, state.node.kernel
-    view.subject = view.form = view.cloud = view.problem = None
+    state.move = view.subject = view.form = view.cloud = view.problem = None
     view.domain = _kept_choice(kernel, view.domain)
     state.complete_sizes()
 
@@ -105,7 +109,10 @@ def _whole(text: str, what: str) -> int:
 
 @_action
 def _undo(state: State) -> None:
-    state.session.undo()
+    if state.move:
+        state.move = None
+    else:
+        state.session.undo()
 
 
 @_action
@@ -120,13 +127,8 @@ def _goto(state: State, node: int) -> None:
 
 @_action
 def _delete(state: State, node: int, drop: bool = False) -> None:
-    try:
-        work.quietly(state.session.delete, node, drop_failed=drop)
-    except TransformError as error:
-        if drop or not state.session.node(node).number:
-            raise
-        label = "Delete the steps that need it too"
-        raise _Refusal(str(error), label, action="delete", node=node, drop=True) from None
+    way_out = "Delete the steps that need it too", request("delete", node=node, drop=True)
+    moves.begin(state, state.replacing(node), None if drop else way_out)
 
 
 @_action
@@ -189,7 +191,7 @@ def _edit(state: State, node: int) -> None:
 @_action
 def _preview(state: State, serial: int, texts: Mapping[str, str]) -> None:
     if state.view.form and state.view.form.serial == serial:
-        state.view.form = replace(state.view.form, texts=texts, applying=False)
+        state.view.form = replace(state.view.form, texts=texts)
 
 
 @_action
@@ -198,24 +200,9 @@ def _apply(state: State, serial: int, texts: Mapping[str, str], drop: bool = Fal
     form = state.view.form
     if form is None or form.serial != serial:
         return
-    # A step is taken in this process only once a worker has shown that it ends.
-    tried = state.jobs.result(forms.preview_job(state, form).key)
-    if tried is None:
-        state.view.form = replace(form, applying=True)
-        return
-    if isinstance(tried, Failure) and tried.passing:
-        raise Error(tried.message)
-    name, arguments = forms.call(state, form)
-    kernel = work.quietly(work.carry_out, forms.start(state, form), name, arguments)
-    if form.editing is None:
-        state.session.adopt(kernel)
-    else:
-        try:
-            work.quietly(state.session.edit, form.editing, arguments, drop_failed=drop)
-        except TransformError as error:
-            again = {"action": "apply", "serial": serial, "texts": texts, "drop": True}
-            raise _Refusal(str(error), "Leave out the steps that fail", **again) from None
-    _dismiss(state)
+    again = request("apply", serial=serial, texts=texts, drop=True)
+    way_out = None if drop else ("Leave out the steps that fail", again)
+    moves.begin(state, forms.plan(state, form), way_out, forms.preview_job(state, form))
 
 
 def _nests(state: State, *loops: str) -> Iterable[tuple[str, ...]]:
@@ -230,7 +217,8 @@ def _reorder(state: State, loop: str, onto: str) -> None:
         raise TransformError(f"No statement lies in both `{loop}` and `{onto}`.")
     start, end = nest.index(loop), nest.index(onto)
     order = [*nest[start + 1 : end + 1], loop] if start < end else [loop, *nest[end:start]]
-    work.quietly(state.session.apply, "prioritize_loops", loop_priority=",".join(order))
+    call = "prioritize_loops", {"loop_priority": ",".join(order)}
+    moves.begin(state, Plan(state.node.kernel, (call,)))
 
 
 @_action
@@ -241,12 +229,9 @@ def _nudge(state: State, loop: str, by: int) -> None:
 
 
 @_action
-def _advise(state: State, node: int, steps: Iterable[work.Call]) -> None:
+def _advise(state: State, node: int, steps: Iterable[Call]) -> None:
     if node == state.node.id:
-        kernel = state.node.kernel
-        for name, arguments in steps:
-            kernel = work.quietly(work.carry_out, kernel, name, arguments)
-        state.session.adopt(kernel)
+        moves.begin(state, Plan(state.node.kernel, tuple(steps)))
 
 
 # The device
@@ -254,16 +239,19 @@ def _advise(state: State, node: int, steps: Iterable[work.Call]) -> None:
 
 @_action
 def _size(state: State, name: str, value: str) -> None:
-    kernel = state.node.kernel
-    wanted = state.sizes_of(kernel) | {name: _whole(value, f"The size {name}")}
-    state.session.sizes |= sizes.checked(kernel, wanted)
+    state.choose_sizes({name: _whole(value, f"The size {name}")})
 
 
 @_action
 def _device(state: State, value: str) -> None:
     found = state.devices()
-    if isinstance(found, tuple):
-        state.device_choice = found[1][int(value)]
+    if isinstance(found, Hardware) and int(value) >= 0:
+        state.device_choice = found.working[int(value)]
+
+
+@_action
+def _rescan(state: State) -> None:
+    state.jobs.order(state.devices_job(refresh=True))
 
 
 @_action

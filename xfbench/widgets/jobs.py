@@ -125,12 +125,12 @@ class Jobs:
                 else:
                     self._file(job, _CANCELLED)
 
-    def retry(self) -> None:
-        """Forget the failures that may pass."""
+    def retry(self, only: Hashable = None) -> None:
+        """Forget the failures that may pass, or `only` that under one key."""
         with self._condition:
             for results in (self._recent, self._lasting):
                 for key, result in list(results.items()):
-                    if isinstance(result, Failure) and result.passing:
+                    if isinstance(result, Failure) and result.passing and only in (None, key):
                         del results[key]
 
     def wait(self, timeout: float | None, key: Hashable = None) -> bool:

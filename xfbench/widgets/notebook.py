@@ -8,6 +8,7 @@ import IPython
 
 from xfbench.ir.kernel import Kernel
 from xfbench.sharing import script
+from xfbench.widgets.state import State
 
 _made: Counter[str] = Counter()
 
@@ -49,17 +50,25 @@ def variable_of(value: object) -> str | None:
     return next((name for name, found in names if found is value and name[0] != "_"), None)
 
 
-def cell_for(kernel: Kernel, given: Kernel, workbench: str | None, sizes: str) -> tuple[str, str]:
-    """The first line and the code of a cell that takes a workbench from `given` to `kernel`.
+def cell_for(state: State, given: Kernel, workbench: str | None) -> tuple[str, str]:
+    """The first line and the code of a cell that takes a workbench from `given` to its `state`.
 
-    It starts from a state that the workbench was made with, so running it twice doubles nothing.
+    It starts from what the workbench was made with, so it gives the same whatever has run before.
     """
+    kernel = state.node.kernel
     pairs = zip(kernel.history, given.history, strict=False)
     differing = (number for number, (a, b) in enumerate(pairs) if a != b)
     shared = next(differing, min(len(kernel.states), len(given.states))) if workbench else 0
     marker = f"# The steps clicked in {workbench or 'the workbench'}."
     lines = [marker, script.IMPORT, ""]
-    lines += [f"clicked = {workbench}.kernel.states[{shared - 1}]"] if shared else []
+    lines += [f"clicked = {workbench}.start.states[{shared - 1}]"] if shared else []
     lines += [script.statement(step, "clicked") for step in kernel.history[shared:]]
-    lines += [f"{workbench}.kernel = clicked" if workbench else f"xb.Workbench(clicked, {sizes})"]
+    sizes = script.literal(state.sizes_of(kernel))
+    if workbench:
+        lines += [f"{workbench}.kernel = clicked"]
+        lines += [f"{workbench}.sizes = {sizes}"] * bool(kernel.sizes)
+    else:
+        options = {"goal": state.goal, **state.options}.items()
+        named = (f", {key}={name}" for key, v in options if v and (name := variable_of(v)))
+        lines += [f"xb.Workbench(clicked, sizes={sizes}{''.join(named)})"]
     return marker, "\n".join(lines)

@@ -4,7 +4,7 @@ from markupsafe import Markup
 
 from xfbench.proof import Verdict
 from xfbench.runtime.results import Check
-from xfbench.views import boxes, tables, witnesses
+from xfbench.views import boxes, charts, tables, witnesses
 from xfbench.views.listing import listing_html
 from xfbench.views.markup import join, note, standing_alone, tag
 from xfbench.widgets.panes import frame, history
@@ -42,7 +42,7 @@ def picture(state: State, identity: str) -> dict[str, str]:
             tables.history_html(kernel.history, cells),
             witnesses.verdict_html(verdict) if isinstance(verdict, Verdict) else None,
             witnesses.check_html(check) if isinstance(check, Check) else None,
-            note(f"Measured {history.setting_text(time)}.") if time else None,
+            note(f"Measured {charts.setting_text(time.device, time.sizes)}.") if time else None,
             frame.drawn_nest(state, clickable=False),
             source
             and tag("details", tag("summary", "OpenCL"), listing_html(source), cls="xf-table"),

@@ -1,24 +1,46 @@
 """What runs on the device or writes a file when a button is pressed."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from xfbench import proof, runtime, sharing, tuning
+from xfbench.errors import Error
+from xfbench.ir.kernel import Kernel
 from xfbench.runtime.results import Timing
 from xfbench.sharing.session import Measurement, Node, Session
 from xfbench.tuning.results import Tuning
+from xfbench.views.boxes import Drawing
+from xfbench.widgets import work
 from xfbench.widgets.jobs import Job
 from xfbench.widgets.state import State, fixed_sizes
+
+
+def _order(state: State, kernel: Kernel, key: Hashable, label: str, run: Callable[[], Any]) -> None:
+    """Have `run` done on the device. It generates code in this process, where nothing can stop it,
+    so a worker first shows that that comes to an end."""
+    drawing = state.drawing_job(kernel)
+
+    def guarded() -> Any:
+        if not isinstance(state.jobs.result(drawing.key), Drawing):
+            state.jobs.put(drawing.key, drawing.run())
+        return run()
+
+    state.jobs.order(Job(key, "device", label, guarded))
 
 
 def check(state: State) -> None:
     """Compare the current kernel with the reference."""
     node = state.node
     run = partial(runtime.check, node.kernel, device=state.device_choice, **state.options)
-    state.jobs.order(Job(state.key("check"), "device", f"Checking step {node.number}", run))
+    _order(state, node.kernel, state.key("check"), f"Checking step {node.number}", run)
+
+
+def _require_not_refuted(kernel: Kernel, done: str) -> None:
+    if proof.prove_state(kernel).status == "refuted":
+        raise Error(f"A refuted state is not {done}, since it computes something else.")
 
 
 def time(state: State, node: Node) -> None:
@@ -27,17 +49,16 @@ def time(state: State, node: Node) -> None:
     inputs = {name: value for name, value in state.options.items() if name == "inputs"}
 
     def run() -> Timing:
-        # The page shows an unknown verdict, so the warning is spared. A refuted kernel is refused.
-        unsafe = proof.prove_state(kernel).status != "refuted"
-        given = {} if inputs else sizes
-        timing = runtime.benchmark(kernel, given, device=device, unsafe=unsafe, **inputs)
+        _require_not_refuted(kernel, "timed")
+        # The page shows an unknown verdict, so the warning is spared.
+        timing = runtime.benchmark(kernel, sizes, device=device, unsafe=True, **inputs)
         figures = timing.median, timing.spread, timing.gflops, timing.gbytes
         at = {**timing.sizes, **fixed_sizes(kernel)}
         with state.lock:
             state.session.record(node.id, Measurement(timing.device.identity, at, *figures))
         return timing
 
-    state.jobs.order(Job(state.key("time", node), "device", f"Timing step {node.number}", run))
+    _order(state, kernel, state.key("time", node), f"Timing step {node.number}", run)
 
 
 def tune(state: State, arrive: Callable[[], None]) -> None:
@@ -50,6 +71,7 @@ def tune(state: State, arrive: Callable[[], None]) -> None:
         state.changed()
 
     def run() -> Tuning:
+        _require_not_refuted(kernel, "tuned")
         state.search = (node.id, None)
         result = tuning.tune(kernel, sizes=sizes, budget=budget, device=device, progress=progress)
         state.search = (node.id, result)
@@ -62,7 +84,7 @@ def tune(state: State, arrive: Callable[[], None]) -> None:
                     arrive()
         return result
 
-    state.jobs.order(Job("tune", "device", "Tuning", run))
+    _order(state, kernel, "tune", "Tuning", run)
 
 
 def snapshot(session: Session) -> Session:
@@ -75,7 +97,8 @@ def export(state: State, path: Path, **options: Any) -> None:
     session = snapshot(state.session)
 
     def run() -> list[Path]:
-        written = sharing.export(session, path, **options)
+        plain = path.suffix in (".json", ".py", ".ipynb")
+        written = sharing.export(session, path) if plain else work.export(session, path, options)
         with state.lock:
             state.written.update(file.resolve() for file in written)
         return written

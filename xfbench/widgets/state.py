@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from xfbench import proof, runtime
-from xfbench.errors import ArgumentError
+from xfbench.analysis.graph import LoopStatus
+from xfbench.errors import ArgumentError, DeviceError
 from xfbench.ir.kernel import Kernel
 from xfbench.runtime.device import Device
 from xfbench.sharing.session import Measurement, Node, Session
@@ -22,6 +23,7 @@ from xfbench.views.boxes import Drawing
 from xfbench.views.points import Choice, Cloud
 from xfbench.widgets import work
 from xfbench.widgets.jobs import Failure, Job, Jobs
+from xfbench.widgets.plans import Call, Outcome, Plan
 from xfbench.widgets.suggestions import Subject
 
 T = TypeVar("T")
@@ -33,8 +35,7 @@ TABS = ("OpenCL", "Domain", "Dependences", "Findings", "Timing", "Memory", "Comp
 class Form:
     """An open form: for a new step, or for the step of the state `editing`.
 
-    `first` is what its fields held at the start, and `texts` what they hold now. It is `applying`
-    if it was submitted before its preview was there.
+    `first` is what its fields held at the start, and `texts` what they hold now.
     """
 
     serial: int
@@ -42,7 +43,18 @@ class Form:
     first: Mapping[str, str]
     texts: Mapping[str, str]
     editing: int | None = None
-    applying: bool = False
+
+
+@dataclass(frozen=True)
+class Move:
+    """A clicked step that a worker is taking, or an edit or deletion that `replaces` one.
+
+    `way_out` is offered if later steps no longer apply; without it they are left out.
+    """
+
+    job: Job[Outcome]
+    replaces: bool
+    way_out: tuple[str, str] | None
 
 
 @dataclass(frozen=True)
@@ -51,6 +63,15 @@ class Problem:
 
     message: str
     way_out: tuple[str, str] | None = None
+
+
+@dataclass(frozen=True)
+class Hardware:
+    """The devices that work, and the `chosen` one or else why there is none."""
+
+    working: tuple[Device, ...]
+    chosen: Device | None
+    problem: str = ""
 
 
 @dataclass
@@ -85,8 +106,10 @@ class State:
     Attributes:
         device_choice: As `device=` takes it. Devices are looked for only once the page is `shown`.
         options: `reference=` and `inputs=` for checks.
+        move: The click that is being carried out. Going to another state drops it.
         offer: A session from before a restart, which may be restored.
         search: The id of the state that was last tuned, and how far that has come.
+        guessed: The sizes that the user has not chosen. Another original gets its own.
         written: The files that this workbench wrote or came from, which it may replace.
     """
 
@@ -104,11 +127,14 @@ class State:
         self.changed: Callable[[], None] = lambda: None
         self.jobs = Jobs(lambda: self.changed())
         self.shown = False
+        self.move: Move | None = None
         self.offer: Session | None = None
         self.search: tuple[int, Tuning | None] | None = None
         self.path: Path | None = None
         self.written: set[Path] = set()
         self.wanted: list[Job[Any]] = []
+        self.guessed: dict[str, int] = {}
+        self._guessed_for: Node | None = None
         self.complete_sizes()
 
     @property
@@ -116,14 +142,34 @@ class State:
         """The current state."""
         return self.session.current
 
+    def replacing(self, node_id: int, *calls: Call) -> Plan:
+        """The plan that puts `calls` in place of a state's step, and replays the later ones."""
+        tip = self.session.line(node_id)[-1]
+        return Plan(tip.kernel, calls, self.session.node(node_id).number)
+
     def complete_sizes(self) -> None:
         """Give a value to each size along the line that has none yet."""
-        for node in reversed(self.session.line()):
-            if not self.session.sizes.keys() >= set(node.kernel.sizes):
+        line, before = self.session.line(), self.session.sizes
+        if line[0] is not self._guessed_for:
+            # A length that suits one loop is far too much for a nest of three.
+            before = {n: value for n, value in before.items() if self.guessed.get(n) != value}
+            self._guessed_for, self.guessed = line[0], {}
+        sizes = before
+        for node in reversed(line):
+            if not sizes.keys() >= set(node.kernel.sizes):
                 try:
-                    self.session.sizes = sizing.completed(node.kernel, self.session.sizes)
+                    sizes = sizing.completed(node.kernel, sizes)
                 except ArgumentError:  # Those of another kernel do not meet its assumptions.
-                    self.session.sizes |= sizing.completed(node.kernel, {})
+                    sizes = sizes | sizing.completed(node.kernel, {})
+        self.guessed |= {n: value for n, value in sizes.items() if before.get(n) != value}
+        self.session.sizes = sizes
+
+    def choose_sizes(self, given: object) -> None:
+        """Take the user's values for some sizes, if they go with the others."""
+        kernel = self.node.kernel
+        chosen = sizing.known(given, kernel)
+        self.session.sizes |= sizing.checked(kernel, self.sizes_of(kernel) | chosen)
+        self.guessed = {n: value for n, value in self.guessed.items() if n not in chosen}
 
     def all_sizes(self) -> dict[str, int]:
         """The chosen sizes, but for those that the current kernel has fixed."""
@@ -177,17 +223,25 @@ class State:
         job = Job(("blame", self.node.id), "proof", "Finding the first bad step", run)
         return self.need(job)
 
-    def devices(self) -> tuple[Device, tuple[Device, ...]] | Failure | None:
+    def loop_statuses(self) -> Mapping[str, LoopStatus]:
+        """Whether each loop could run in parallel, once that is known."""
+        found = self.analysed("Finding parallel loops", work.loop_statuses)
+        return found if isinstance(found, dict) else {}
+
+    def devices_job(self, refresh: bool = False) -> Job[Hardware]:
+        """The job that finds the devices; with `refresh`, by looking for drivers again."""
+        key = ("devices", repr(self.device_choice))
+        run = partial(_hardware, self.device_choice, refresh)
+        return Job(key, "device", "Looking for devices", run, True)
+
+    def devices(self) -> Hardware | Failure | None:
         """The chosen device, and all that work."""
-        if not self.shown:
-            return None
-        key, run = ("devices", repr(self.device_choice)), partial(_devices, self.device_choice)
-        return self.need(Job(key, "device", "Looking for devices", run, True))
+        return self.need(self.devices_job()) if self.shown else None
 
     def device(self) -> Device | None:
         """The chosen device, once it has been found."""
         found = self.devices()
-        return found[0] if isinstance(found, tuple) else None
+        return found.chosen if isinstance(found, Hardware) else None
 
     def key(self, kind: str, node: Node | None = None) -> Hashable:
         """What a run of this kind on the device is filed under."""
@@ -210,5 +264,9 @@ def fixed_sizes(kernel: Kernel) -> dict[str, int]:
     return {name: int(value.real) for name, value in kernel.fixed.items() if name in original}
 
 
-def _devices(choice: Any) -> tuple[Device, tuple[Device, ...]]:
-    return runtime.find_device(choice), tuple(d for d in runtime.devices() if d.works)
+def _hardware(choice: Any, refresh: bool) -> Hardware:
+    working = tuple(device for device in runtime.devices(refresh) if device.works)
+    try:
+        return Hardware(working, runtime.find_device(choice))
+    except DeviceError as error:
+        return Hardware(working, None, str(error))

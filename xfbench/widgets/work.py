@@ -1,27 +1,27 @@
 """What the workbench has a worker do, since isl can take long and cannot be interrupted."""
 
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any, TypeVar
 
 from markupsafe import Markup
 
-from xfbench import analysis, tuning, workers
-from xfbench.errors import Error, Notice, TransformError
+from xfbench import analysis, sharing, tuning, workers
+from xfbench.analysis.graph import LoopStatus
+from xfbench.errors import Error, Notice
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.steps import apply_step
 from xfbench.proof import Verdict
+from xfbench.sharing.session import Session
 from xfbench.tuning.results import Advices
-from xfbench.views import boxes, domain_plot, points, tables
-from xfbench.views.boxes import Drawing
+from xfbench.views import domain_plot, points, tables
 from xfbench.views.plots import Plot
 from xfbench.views.violations import judged
 from xfbench.widgets import fields, suggestions
 from xfbench.widgets.suggestions import Context, Subject
 
 T = TypeVar("T")
-#: The name and the arguments of a step or composite.
-Call = tuple[str, Mapping[str, Any]]
 
 _SECONDS = 60
 
@@ -37,27 +37,6 @@ def quietly(function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", Notice)
         return function(*args, **kwargs)
-
-
-def carry_out(kernel: Kernel | None, name: str, arguments: Mapping[str, Any]) -> Kernel:
-    """The kernel after a step or composite."""
-    if name in fields.COMPOSITES:
-        return fields.function_of(name)(kernel, **arguments)
-    return apply_step(kernel, name, arguments)
-
-
-def preview(
-    start: Kernel | None, calls: Sequence[Call], sizes: Mapping[str, int]
-) -> tuple[Kernel, Drawing]:
-    """The kernel after `calls`, all but the first of which are replayed, and its drawing."""
-    kernel = carry_out(start, *calls[0])
-    for name, arguments in calls[1:]:
-        try:
-            kernel = carry_out(kernel, name, arguments)
-        except Error as error:
-            message = f"Step {kernel.next_step}, {name}, no longer applies. {error}"
-            raise TransformError(message) from None
-    return kernel, boxes.draw(kernel, sizes)
 
 
 def obstacles(kernel: Kernel, subject: Subject) -> dict[str, str]:
@@ -77,9 +56,9 @@ def obstacles(kernel: Kernel, subject: Subject) -> dict[str, str]:
     return reasons
 
 
-def parallel_loops(kernel: Kernel) -> tuple[str, ...]:
-    """The loops that carry no dependence."""
-    return analysis.dependences(kernel).parallel_loops
+def loop_statuses(kernel: Kernel) -> dict[str, LoopStatus]:
+    """Whether each loop could run in parallel."""
+    return dict(analysis.dependences(kernel).loops)
 
 
 def advice(kernel: Kernel, sizes: Mapping[str, int], device: object) -> Advices:
@@ -96,6 +75,14 @@ def graph(kernel: Kernel, verdict: Verdict | None) -> tuple[Markup, Markup]:
 
     found = judged(analysis.dependences(kernel), verdict)
     return laid_out(found, clickable=True, in_worker=True), tables.dependences_html(found)
+
+
+def export(session: Session, path: Path, options: Mapping[str, Any]) -> list[Path]:
+    """Write a file that takes proofs, code or plots. Nothing limits its time but Cancel."""
+    try:
+        return workers.call(quietly, sharing.export, session, path, pool="export", **options)
+    finally:
+        workers.shutdown("export")
 
 
 def domain(

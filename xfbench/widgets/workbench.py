@@ -13,10 +13,10 @@ import anywidget
 import traitlets
 from IPython.display import display
 
-from xfbench import workers
+from xfbench import runtime, workers
 from xfbench.errors import ArgumentError
 from xfbench.ir.kernel import Kernel
-from xfbench.sharing import files, recipe, script
+from xfbench.sharing import files, recipe
 from xfbench.sharing.session import Session
 from xfbench.teaching import Goal
 from xfbench.views import sizes as sizing
@@ -26,6 +26,8 @@ from xfbench.widgets.state import State
 
 #: A click waits this long for its code, which spares the nest from being drawn twice.
 _CODE_SECONDS = 0.05
+#: And this long for its step, so that clicks in quick succession each find the state they expect.
+_STEP_SECONDS = 0.15
 _PICTURE_SECONDS = 0.25
 _UNATTENDED_SECONDS = 60
 _open: weakref.WeakSet[Workbench] = weakref.WeakSet()
@@ -33,6 +35,12 @@ _open: weakref.WeakSet[Workbench] = weakref.WeakSet()
 
 def _pane() -> Any:
     return traitlets.Unicode("").tag(sync=True)
+
+
+def _sizes_in(kernel: Kernel, inputs: Any, chosen: Mapping[str, int]) -> Mapping[str, int]:
+    """The sizes that the arrays among `inputs` have."""
+    own = {name: chosen[name] for name in kernel.sizes if name in chosen}
+    return runtime.bind(kernel, inputs, own, partial=True, spare=True).sizes
 
 
 class _Opening:
@@ -73,10 +81,14 @@ class Workbench(anywidget.AnyWidget):
     ) -> None:
         if not isinstance(goal, Goal | None):
             raise ArgumentError(f"`goal` takes an xb.Goal, not {type(goal).__name__}.")
+        if not (reference is None or callable(reference) or isinstance(reference, Kernel)):
+            raise ArgumentError(f"`reference` takes a function, not {type(reference).__name__}.")
         from_file = isinstance(kernel, str | os.PathLike)
         session = recipe.load_session(kernel) if from_file else Session(kernel)  # type: ignore[arg-type]
-        if sizes is not None:
-            session.sizes |= sizing.checked(session.kernel, sizes)
+        chosen = sizing.checked(session.kernel, sizes)
+        if inputs is not None:
+            chosen |= _sizes_in(session.kernel, inputs, chosen)
+        session.sizes |= chosen
         given = {"reference": reference, "inputs": inputs}
         state = State(session, device, goal, {k: v for k, v in given.items() if v is not None})
         if isinstance(kernel, str | os.PathLike):
@@ -115,8 +127,12 @@ class Workbench(anywidget.AnyWidget):
 
     @sizes.setter
     def sizes(self, sizes: Mapping[str, int]) -> None:
-        wanted = {**self.sizes, **sizes} if isinstance(sizes, Mapping) else sizes
-        self._change(lambda session: session.sizes.update(sizing.checked(session.kernel, wanted)))
+        self._change(lambda _: self._state.choose_sizes(sizes))
+
+    @property
+    def start(self) -> Kernel:
+        """The kernel that it was made with."""
+        return self._given
 
     @property
     def session(self) -> Session:
@@ -125,6 +141,8 @@ class Workbench(anywidget.AnyWidget):
 
     def apply(self, step: str | Callable[..., Kernel], /, *args: Any, **kwargs: Any) -> Kernel:
         """Go on to `step(kernel, *args, **kwargs)`, and return that kernel."""
+        if not (callable(step) or isinstance(step, str)):
+            raise ArgumentError(f"A step is a transformation or its name, not {step!r}.")
         self._change(lambda session: session.apply(step, *args, **kwargs))
         return self.kernel
 
@@ -187,6 +205,9 @@ class Workbench(anywidget.AnyWidget):
             with state.lock:
                 before = state.node
                 actions.perform(state, request)
+                if state.move:
+                    state.jobs.wait(_STEP_SECONDS, state.move.job.key)
+                    actions.resume(state)
                 self._clicked |= state.node is not before or name in ("tune", "decline")
                 job = state.drawing_job(self.kernel)
                 if moved := state.node is not before:
@@ -200,14 +221,14 @@ class Workbench(anywidget.AnyWidget):
         with self._state.lock:
             before = self._state.node
             actions.resume(self._state)
-            self._clicked |= self._state.node is not before
+            moved = self._state.node is not before
+            self._clicked |= moved
             self._refresh()
+        if moved:
+            self._keep_clicks()
 
     def _cell(self) -> dict[str, str | None]:
-        sizes = f"sizes={script.literal(self.sizes)}"
-        marker, code = notebook.cell_for(
-            self.kernel, self._given, notebook.variable_of(self), sizes
-        )
+        marker, code = notebook.cell_for(self._state, self._given, notebook.variable_of(self))
         return {"code": code, "marker": marker, "after": self._last_cell}
 
     def _refresh(self) -> None:

@@ -27,9 +27,10 @@ def render(state: State) -> dict[str, Any]:
     with state.lock:
         state.wanted = []
         page: dict[str, Any] = {name: _drawn(pane, state) for name, pane in _PANES.items()}
-        state.jobs.want(state.wanted)
+        # All else is about the state that a move is about to leave.
+        state.jobs.want([state.move.job] if state.move else state.wanted)
         plotted = state.view.cloud if state.view.tab == "Domain" else None
-        return page | {"status": str(frame.status(state)), "plot": plotted[1] if plotted else {}}
+        return page | {"status": _drawn(frame.status, state), "plot": plotted[1] if plotted else {}}
 
 
 def _drawn(pane: Callable[[State], Markup], state: State) -> str:

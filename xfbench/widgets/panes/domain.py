@@ -39,7 +39,7 @@ def domain(state: State) -> Markup:
         tag("div", map(note, cloud.notes), data_key="notes"),
         tag("p", domain_plot.legend(cloud), cls="xf-remark"),
         tag("div", _sliders(state, cloud), cls="xf-sliders", data_key="sliders"),
-        tag("h4", "Constraints"),
+        tag("h4", "Constraints") if cloud.constraints else None,
         tag("ul", (tag("li", tag("code", text)) for text in cloud.constraints)),
         _explanation(state, cloud),
     )

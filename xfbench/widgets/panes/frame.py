@@ -6,13 +6,15 @@ from typing import Any
 
 from markupsafe import Markup
 
+from xfbench.ir.kernel import Kernel
+from xfbench.ir.traverse import free_variables
 from xfbench.proof import Verdict
 from xfbench.runtime.results import Check, Timing
 from xfbench.views import boxes, tables
 from xfbench.views.boxes import Drawing
 from xfbench.views.loop_nest import drawing_html
 from xfbench.views.markup import badge, button, join, note, prose, request, shortened, tag
-from xfbench.widgets import restore, work
+from xfbench.widgets import restore
 from xfbench.widgets.jobs import Failure, Job
 from xfbench.widgets.panes import parts
 from xfbench.widgets.panes.parts import action, icon_button
@@ -54,15 +56,20 @@ def toolbar(state: State) -> Markup:
 
 def _device(state: State) -> Markup:
     found = state.devices()
-    if isinstance(found, Failure):
-        return badge("no device", "warn", found.message)
     if found is None:
         return tag("span", "Looking for a device…", cls="xf-remark")
-    chosen, devices = found
-    options = ((number, f"{d.name} ({d.platform})") for number, d in enumerate(devices))
-    number = devices.index(chosen) if chosen in devices else 0
-    change = request("device")
-    return parts.select(options, number, data_change=change, aria_label="Device", title=str(chosen))
+    if isinstance(found, Failure) or not found.working:
+        reason = found.message if isinstance(found, Failure) else found.problem
+        return join(badge("no device", "warn", reason), action("Look again", "rescan", "xf-small"))
+    options = [(n, f"{d.name} ({d.platform})") for n, d in enumerate(found.working)]
+    number = found.working.index(found.chosen) if found.chosen in found.working else -1
+    return parts.select(
+        [(-1, "no device: choose one")] * (number < 0) + options,
+        number,
+        data_change=request("device"),
+        aria_label="Device",
+        title=found.problem or str(found.chosen),
+    )
 
 
 def _banner(key: str, tone: str, text: Any, *controls: Any, **attributes: Any) -> Markup:
@@ -115,7 +122,8 @@ def outcomes(state: State) -> Markup:
         banners.append(_banner("verdict", "warn", str(verdict)))
     if isinstance(check, Check):
         tone = "bad" if not check.ok else "warn" if check.disagreement else "good"
-        words = f"{check.summary} {check.disagreement}".strip()
+        # The witness, on the lines after the first, stands just above.
+        words = f"{check.summary} {check.disagreement}".partition("\n")[0].strip()
         banners.append(_banner("check", tone, words, None if tone == "good" else findings))
     if isinstance(timing, Timing):
         banners.append(_banner("time", "quiet", str(timing)))
@@ -131,10 +139,9 @@ def drawn_nest(state: State, clickable: bool) -> Markup:
     """The emitted nest; until the code is there, the loops as they are written."""
     kernel = state.node.kernel
     drawing = state.drawing(kernel)
-    parallel = state.analysed("Finding parallel loops", work.parallel_loops)
     if not isinstance(drawing, Drawing):
         drawing = replace(boxes.sketch(kernel), refusal=drawing.message if drawing else "")
-    return drawing_html(kernel, drawing, parallel if isinstance(parallel, tuple) else (), clickable)
+    return drawing_html(kernel, drawing, state.loop_statuses(), clickable)
 
 
 def nest(state: State) -> Markup:
@@ -189,10 +196,18 @@ def _verdict_line(state: State) -> Markup:
     verdict = state.verdict(state.node)
     words = ""
     if isinstance(verdict, Verdict) and verdict.status == "proved":
-        words = (
-            "equal to the original for all sizes" + ", up to reassociation" * verdict.reassociated
-        )
-        words += ", on an assumption" * bool(verdict.assumptions)
+        limits = _narrowed(state.node.kernel)
+        words = "equal to the original for all sizes" + f" with {limits}" * bool(limits)
+        words += ", up to reassociation" * verdict.reassociated
+        words += f", if {' and '.join(verdict.assumptions)}" * bool(verdict.assumptions)
     again = action("Try again", "retry", "xf-small") if isinstance(verdict, Failure) else None
     step = tag("span", f"Step {state.node.number}")
-    return parts.bar(step, parts.verdict_mark(verdict), tag("span", words, cls="xf-remark"), again)
+    scope = tag("span", prose(words), cls="xf-remark", title=words or None)
+    return parts.bar(step, parts.verdict_mark(verdict), scope, again)
+
+
+def _narrowed(kernel: Kernel) -> str:
+    """What steps have fixed or assumed. The proof says nothing of other values."""
+    fixed = (f"{n} = {v}" for n, v in kernel.fixed.items() if n not in kernel.states[0].fixed)
+    assumed = (str(c.expr) for c in kernel.assumptions if c.step and free_variables(c.expr))
+    return " and ".join([*fixed, *assumed])

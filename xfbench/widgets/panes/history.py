@@ -4,7 +4,7 @@ from weakref import WeakKeyDictionary
 
 from markupsafe import Markup
 
-from xfbench.runtime.results import seconds_text, sizes_text
+from xfbench.runtime.results import seconds_text
 from xfbench.sharing.session import Measurement, Node
 from xfbench.views.charts import speedup_text
 from xfbench.views.markup import button, classes, join, request, tag
@@ -55,11 +55,6 @@ def time_text(time: Measurement | None, base: Measurement | None) -> str:
         return ""
     speedup = "" if time is base else speedup_text(base, time)
     return seconds_text(time.median) + f" · {speedup}" * bool(speedup)
-
-
-def setting_text(time: Measurement) -> str:
-    """Where and at which sizes a time was measured."""
-    return f"on {time.device}" + f" with {sizes_text(time.sizes)}" * bool(time.sizes)
 
 
 def _fixed_parts(node: Node) -> tuple[Markup, Markup]:

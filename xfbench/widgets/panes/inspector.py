@@ -10,8 +10,7 @@ from xfbench import proof
 from xfbench.errors import Error
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.steps import Names
-from xfbench.views.boxes import Drawing
-from xfbench.views.loop_nest import drawing_html, tag_meaning
+from xfbench.views.loop_nest import drawing_html, status_text, tag_meaning
 from xfbench.views.markup import button, classes, join, note, prose, request, tag
 from xfbench.views.tables import call_html
 from xfbench.views.witnesses import TONES
@@ -20,6 +19,7 @@ from xfbench.widgets.fields import Field
 from xfbench.widgets.jobs import Failure, Job
 from xfbench.widgets.panes import frame, parts
 from xfbench.widgets.panes.parts import icon_button
+from xfbench.widgets.plans import Outcome, Plan
 from xfbench.widgets.state import Form, State
 from xfbench.widgets.suggestions import Context, Subject
 
@@ -58,7 +58,9 @@ def _menu(state: State, subject: Subject) -> Markup:
     others = tag("li", tag("h4", "Probably not for this"), cls="xf-divider")
     items = [_item(name, None, name == fit[0]) for name in fit]
     items += [others] * bool(obstacles) + [_item(*pair, False) for pair in obstacles.items()]
-    return tag("div", tag("ul", items, cls="xf-menu", data_roving=True), cls="xf-scroll")
+    status = state.loop_statuses().get(subject.name) if subject.kind == "loop" else None
+    about = tag("p", status and prose(status_text(status)), cls="xf-about")
+    return tag("div", about, tag("ul", items, cls="xf-menu", data_roving=True), cls="xf-scroll")
 
 
 def _item(name: str, obstacle: str | None, first: bool) -> Markup:
@@ -96,7 +98,7 @@ def _form(state: State, form: Form) -> Markup:
         offered = kind == "tag" or (options and not kind)
         group = main if field.required or used or offered else more
         group.append(_field(field, text, options, first=group is main and not main))
-    verdict, preview = _preview(state, form, kernel)
+    verdict, preview = _preview(state, form)
     inputs = tag(
         "form",
         tag("p", prose(fields.summary(form.name))),
@@ -168,38 +170,28 @@ def _label(names: Names, value: str) -> str:
     return f"{value}: {meaning}" if meaning else value or "(none)"
 
 
-def _preview(state: State, form: Form, start: Kernel | None) -> tuple[Markup | None, Markup]:
+def _preview(state: State, form: Form) -> tuple[Markup | None, Markup]:
     """The verdict on what the form would make, and its steps and nest."""
     try:
-        job = forms.preview_job(state, form)
+        plan, job = forms.plan(state, form), forms.preview_job(state, form)
     except Error as error:
         return None, note(str(error), "warn")
     result = state.need(job)
-    if not isinstance(result, tuple):
+    if not isinstance(result, Outcome):
         return None, parts.awaited(result, str)
-    kernel, drawing = result
-    # So that the nest is there at once if the step is applied.
-    state.jobs.put(state.drawing_job(kernel).key, drawing)
-    run_proof = partial(proof.prove, kernel)
+    run_proof = partial(proof.prove, result.kernel)
     verdict = state.need(Job(("verdict", job.key), "proof", "Proving the preview", run_proof))
-    first = start.next_step if start else 0
-    count = len(kernel.states) - first - len(forms.replayed(state, form))
-    return parts.verdict_mark(verdict), _outcome(kernel, first, count, drawing, verdict)
+    return parts.verdict_mark(verdict), _outcome(plan, result, verdict)
 
 
-def _outcome(
-    kernel: Kernel,
-    first: int,
-    count: int,
-    drawing: Drawing,
-    verdict: proof.Verdict | Failure | None,
-) -> Markup:
-    steps = kernel.history[first : first + count]
+def _outcome(plan: Plan, outcome: Outcome, verdict: proof.Verdict | Failure | None) -> Markup:
+    steps = outcome.kernel.history[len(plan.kept) :][: None if plan.replacing is None else 1]
     doubted = verdict if isinstance(verdict, proof.Verdict) and verdict.status != "proved" else None
     return join(
         tag("h4", "Preview"),
         (tag("p", call_html(step)) for step in steps),
         (note(text, "warn") for step in steps for text in step.notices),
+        outcome.loss and note(outcome.loss, "warn"),
         doubted and note(str(doubted), TONES[doubted.status]),
-        drawing_html(kernel, drawing),
+        outcome.drawing and drawing_html(outcome.kernel, outcome.drawing),
     )

@@ -25,6 +25,10 @@ from xfbench.widgets.state import TABS, State
 
 _BUDGETS = (10, 30, 60, 120, 300)
 _MOST_STATES = 300
+_GRAPH_KEY = (
+    "Flow is blue, anti dashed, output dotted, and violated red; grey lines are reads and writes. "
+    "In a distance, < is a later iteration and * any. Point at a node to see its edges alone."
+)
 
 
 def tabs(state: State) -> Markup:
@@ -101,7 +105,7 @@ def _dependences(state: State) -> Markup:
             data_keep=True,
             data_key=f"graph {state.node.id} {state.doubt() is None}",
         )
-        return join(viewport, found[1])
+        return join(viewport, tag("p", _GRAPH_KEY, cls="xf-remark"), found[1])
 
     return awaited(state.analysed("Laying out the graph", work.graph, state.doubt()), show)
 
@@ -144,10 +148,8 @@ def _timing(state: State) -> Markup:
 def _other_times(state: State) -> Markup:
     """What a recipe brought from other devices and sizes. It is never ranked with the rest."""
     others = (time for time in state.node.measurements if time is not state.time(state.node))
-    return join(
-        tag("p", f"Also {history.time_text(t, t)} {history.setting_text(t)}", cls="xf-remark")
-        for t in others
-    )
+    texts = (f"{history.time_text(t, t)} {charts.setting_text(t.device, t.sizes)}" for t in others)
+    return join(tag("p", f"Also {text}", cls="xf-remark") for text in texts)
 
 
 def _search(state: State) -> Markup | None:

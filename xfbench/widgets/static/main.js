@@ -106,6 +106,13 @@ function render({ model, el }) {
   model.on("msg:custom", receive);
   model.on("comm_live_update", disconnect);
   paint();
+  // Nothing can be scrolled before it is on the page.
+  const placed = new ResizeObserver(() => {
+    if (!root.clientWidth) return;
+    placed.disconnect();
+    reveal(root.querySelector(".xf-current"));
+  });
+  placed.observe(root);
   send({ action: "hello" });
   // After a page reload an open form shows its first values again, and so must its preview.
   root.querySelectorAll("form[data-typing]").forEach((form) => send(formMessage(form, "typing")));
@@ -114,6 +121,7 @@ function render({ model, el }) {
     model.off("change", paint);
     model.off("msg:custom", receive);
     model.off("comm_live_update", disconnect);
+    placed.disconnect();
     plot.close();
   };
 }

@@ -46,6 +46,7 @@ function connect(viewport) {
     if (scale >= LEAST_TO_FIT) return;
     fit(LEGIBLE);
     centre(picture.querySelector(".violated") ?? picture.querySelector(".node"));
+    if (y > 0) pan(0, -y);
   });
   start.observe(viewport);
 
@@ -74,4 +75,21 @@ function connect(viewport) {
     event.preventDefault();
   });
   picture.addEventListener("focusin", ({ target }) => target.matches(":focus-visible") && centre(target));
+  for (const type of ["pointerover", "focusin", "pointerleave", "focusout"]) {
+    picture.addEventListener(type, ({ target }) => {
+      single(picture, /leave|out/.test(type) ? null : target.closest(".node"));
+    });
+  }
+}
+
+/** Fade all but `node`, its edges and its neighbours; with no node, nothing. */
+function single(picture, node) {
+  const parts = [...picture.querySelectorAll("[data-nodes]")];
+  const ends = (part) => part.dataset.nodes.split(" ");
+  const own = parts.filter((part) => ends(part).includes(node?.dataset.nodes));
+  const near = new Set(own.flatMap(ends));
+  for (const part of parts) {
+    const kept = !node || own.includes(part) || near.has(part.dataset.nodes);
+    part.classList.toggle("xf-faded", !kept);
+  }
 }

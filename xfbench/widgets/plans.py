@@ -1,0 +1,85 @@
+"""Steps to take, as data. A worker takes them, since any step may keep isl busy for long."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from xfbench.errors import TransformError
+from xfbench.ir.kernel import Kernel
+from xfbench.ir.steps import apply_step
+from xfbench.sharing.session import Session
+from xfbench.views import boxes
+from xfbench.views.boxes import Drawing
+from xfbench.widgets import fields, work
+
+#: The name and the arguments of a step or composite.
+Call = tuple[str, Mapping[str, Any]]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`calls` at the end of the history of `kernel`, or in place of its step number `replacing`.
+
+    A step is replaced by one call, or by none to delete it.
+    """
+
+    kernel: Kernel
+    calls: tuple[Call, ...]
+    replacing: int | None = None
+
+    @property
+    def kept(self) -> tuple[Kernel, ...]:
+        """The states that stay as they are."""
+        return self.kernel.states[: self.replacing]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Where a plan leads. If later steps had to be left out, `loss` says why the first was."""
+
+    kernel: Kernel
+    loss: str = ""
+    drawing: Drawing | None = None
+
+
+def outcome(plan: Plan, sizes: Mapping[str, int] | None = None) -> Outcome:
+    """Have a worker carry out `plan`, and with `sizes` draw the result too."""
+    added, loss, drawing = work.call(_in_worker, plan, sizes)
+    # On the states that are here already: copies of them for each click would add up.
+    states = plan.kept
+    for state in added:
+        states = (*states, replace(state, earlier=states))
+    return Outcome(states[-1], loss, drawing)
+
+
+def carry_out(kernel: Kernel | None, name: str, arguments: Mapping[str, Any]) -> Kernel:
+    """The kernel after a step or composite."""
+    if name in fields.COMPOSITES:
+        return fields.function_of(name)(kernel, **arguments)
+    return apply_step(kernel, name, arguments)
+
+
+def _in_worker(
+    plan: Plan, sizes: Mapping[str, int] | None
+) -> tuple[list[Kernel], str, Drawing | None]:
+    kernel, loss = plan.kernel, ""
+    if plan.replacing is None:
+        for call in plan.calls:
+            kernel = carry_out(kernel, *call)
+    else:
+        kernel, loss = _replayed(plan, plan.replacing)
+    added = [replace(state, earlier=()) for state in kernel.states[len(plan.kept) :]]
+    return added, loss, None if sizes is None else boxes.draw(kernel, sizes)
+
+
+def _replayed(plan: Plan, number: int) -> tuple[Kernel, str]:
+    session = Session(plan.kernel)
+    node = session.path()[number].id
+    change = partial(session.delete, node)
+    for name, arguments in plan.calls:
+        change = partial(session.edit, node, arguments, name)
+    try:
+        return change().kernel, ""
+    except TransformError as error:
+        return change(drop_failed=True).kernel, str(error)
