@@ -287,3 +287,45 @@ def test_a_second_wider_prefetch_sweeps_the_loops_of_the_first():
     k = xb.add_prefetch(xb.add_prefetch(xb.split_iname(k, "j", 4), "b", "j_inner"), "b", "k")
     assert shape(k, "b_fetch_0") == ["5", "4"]
     assert_right(k)
+
+
+def test_a_second_fetch_keeps_what_it_would_part_from_its_readers():
+    first = xb.add_prefetch(matmul(parallel=False), "a", "k_inner")
+    with pytest.warns(xb.Notice, match="'a_fetch' no longer shares 'i_inner'"):
+        k = xb.add_prefetch(first, "a_fetch", "i_inner,k_inner")
+    assert shape(k, "a_fetch") == ["5", "4"]
+    assert_right(k)
+    k = kernel("{[i,j]: 0<=i<n and 0<=j<m}", "<>t = 2*a[i]\n o[i,j] = t*b[j,i]")
+    with pytest.warns(xb.Notice, match="'t' no longer shares"):
+        k = xb.add_prefetch(xb.split_iname(k, "i", 4), "b", "i_inner")
+    assert xb.prove(k).status == "proved"
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_rule_and_the_array_under_it_are_fetched_in_either_order(order):
+    k = kernel("{[i,j]: 0<=i,j<n}", "f(p,q) := a[p,q] + a[p+1,q]\n o[i,j] = f(i,j)*f(i,j+1)")
+    k = xb.tile(k, "i,j", 4, outer_tags="g.1,g.0", inner_tags="l.1,l.0")
+    for step, name in [(xb.precompute, "f"), (xb.add_prefetch, "a")][::order]:
+        k = step(k, name, "i_inner,j_inner", default_tag="l.auto")
+    assert (shape(k, "a_fetch"), shape(k, "f_0")) == (["5", "5"], ["4", "5"])
+    assert_right(k)
+
+
+def test_a_private_fetch_leaves_the_loop_of_a_local_one_whole():
+    k = xb.split_iname(matmul(), "k_inner", 2)
+    k = xb.add_prefetch(k, "b", "j_inner,k_inner_inner", default_tag="l.auto")
+    k = xb.add_prefetch(k, "a", "k_inner_outer,k_inner_inner")
+    assert shape(k, "b_fetch") == ["2", "3"]
+    assert_right(k)
+
+
+def test_a_global_copy_in_one_group_loop_stands_in_all():
+    k = xb.add_prefetch(matmul(), "a", "i_inner,k_outer,k_inner")
+    assert {"i_outer", "j_outer"} <= set(k.statement("a_fetch_rule").loops)
+    assert xb.prove(k).status == "proved"
+
+
+def test_a_tile_whose_start_is_a_quotient_has_a_constant_length():
+    k = xb.add_prefetch(line("o[i] = a[i//3]"), "a", "i_inner")
+    assert shape(k, "a_fetch") == ["2"]
+    assert xb.prove(k).status == "proved"

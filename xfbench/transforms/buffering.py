@@ -23,6 +23,7 @@ from xfbench.transforms.fetch_tile import Request, Tile
 from xfbench.transforms.fetching import Fetcher
 from xfbench.transforms.footprint import Footprint
 from xfbench.transforms.query import select
+from xfbench.transforms.refilling import keeping_values
 from xfbench.transforms.storage import parse_space
 from xfbench.transforms.tagging import parse_tag, with_tags
 from xfbench.transforms.templates import parse_template
@@ -172,4 +173,4 @@ def buffer_array(
     store: Expr = Var("buffer")
     if store_expression is not None:
         store = _expression(kernel, store_expression, ["base", "buffer"])
-    return _Bufferer(kernel, request, init, store).run()
+    return keeping_values(kernel, request, lambda k, r: _Bufferer(k, r, init, store).run())

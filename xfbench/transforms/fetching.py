@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from itertools import dropwhile
 
 from xfbench.errors import TransformError
 from xfbench.ir.affine import tidy
@@ -22,6 +21,7 @@ from xfbench.transforms.fetch_tile import Coordinate, Pattern, Request, Tile, va
 from xfbench.transforms.footprint import (
     DataBounds,
 )
+from xfbench.transforms.refilling import full_sweep, keeping_values
 from xfbench.transforms.tagging import with_tags
 from xfbench.transforms.uses import (
     Use,
@@ -117,7 +117,12 @@ class Fetcher:
         scope = max(uses, key=lambda use: len(use.loops)).loops
         if request.outer is None:
             outer = placement.outer_loops(self.kernel, place, needed, request.sweep, groups)
-            return [loop for loop in outer if loop in scope]
+            outer = [loop for loop in outer if loop in scope]
+            return (
+                outer
+                if groups
+                else placement.with_all_groups(self.kernel, nest, outer, request.sweep)
+            )
         tags = self.kernel.tags
         changing = variables_of([self.body, *(arg for use in uses for arg in use.args)])
         missing = [n for n in needed if n not in request.outer]
@@ -125,7 +130,8 @@ class Fetcher:
         for loop in missing:
             notice(f"What is fetched depends on {loop!r}, so the fetch stands in that loop too.")
         outer = [n for n in nest if n in scope and (n in request.outer or n in missing)]
-        return placement.with_groups(self.kernel, nest, outer, request.sweep) if groups else outer
+        completed = placement.with_groups if groups else placement.with_all_groups
+        return completed(self.kernel, nest, outer, request.sweep)
 
     def run(self) -> Kernel:
         """The kernel with every fetch made."""
@@ -168,8 +174,10 @@ class Fetcher:
         first = self.generators(self.uses(pending[:1]))
         if not first:
             return [pending[0]]
-        outer = self.outer(first, groups)
-        self.kernel = placement.put_outermost(before, placement.index_of(before, pending[0]), outer)
+        outer, place = self.outer(first, groups), placement.index_of(before, pending[0])
+        held = placement.held_inside(before, place, outer)
+        moved = [loop for loop in outer if loop not in held]
+        self.kernel, outer = placement.put_outermost(before, place, moved), [*moved, *held]
         company = self.company(pending, outer, groups)
         uses = [use for use in self.generators(self.uses(company)) if set(outer) <= set(use.loops)]
         tile = Tile(self.kernel, self.request, uses, outer)
@@ -237,25 +245,7 @@ class Fetcher:
         return self.request.parameters[coordinate] if isinstance(coordinate, int) else coordinate
 
 
-def _with_loops_of_fetches(kernel: Kernel, request: Request) -> Request:
-    """Sweep too the loops with which an earlier fetch fills its tile inside a swept loop.
-
-    As outer loops they would have to move outside that loop, and part the fetch from its readers.
-    """
-    fetches = {s.id: s for s in kernel.statements if s.role == "fetch"}
-    if request.outer is not None or not fetches:
-        return request
-    sweep = list(request.sweep)
-    for use in find_uses(kernel, request.source, fetches.keys() & set(request.statements)):
-        statement = fetches[use.statement]
-        inside = dropwhile(
-            lambda n: n not in request.sweep, placement.sequential(kernel, statement.loops)
-        )
-        filling = variables_of(statement.target.indices) & variables_of(use.args)
-        sweep += [loop for loop in inside if loop in filling and loop not in sweep]
-    return replace(request, sweep=sweep)
-
-
 def fetch(kernel: Kernel, request: Request) -> Kernel:
     """Compute the values that the statements use of the source ahead, into a temporary."""
-    return Fetcher(kernel, _with_loops_of_fetches(kernel, request)).run()
+    request = replace(request, sweep=full_sweep(kernel, request))
+    return keeping_values(kernel, request, lambda *given: Fetcher(*given).run())

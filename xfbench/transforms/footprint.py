@@ -156,7 +156,7 @@ class Footprint:
         return self.points.apply(make_map(self.dims, [offset], self.params))
 
     def _lower_bounds(self, number: int) -> list[Expr]:
-        """Bounds such as `i` in `i <= k < i + 4`, which follow the outer loops."""
+        """Bounds that follow the outer loops: `i` in `i <= k < i + 4`, or `4*i_outer // 6`."""
         values = self._offsets(number, ZERO).remove_divs()
         if not values.dim_has_lower_bound(SET, 0):
             return []
@@ -186,6 +186,11 @@ class Footprint:
         candidates = self._bases(number)
         if len(set(candidates)) > 1 or self._bounds_move():
             candidates += [(base, 1) for base in self._lower_bounds(number)]
+        return self._shortest(number, candidates) or self._shortest(
+            number, [(base, 1) for base in self._lower_bounds(number)]
+        )
+
+    def _shortest(self, number: int, candidates: Sequence[tuple[Expr, int]]) -> Axis | None:
         found = []
         for base, step in dict.fromkeys(candidates):
             low, high = constant_range(self._offsets(number, base))

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 from xfbench.ir.expr import Constraint, Var
 from xfbench.ir.kernel import Kernel, fresh_name
@@ -53,6 +54,13 @@ def shared_between(kernel: Kernel, one: int, other: int) -> list[str]:
         here = shared_loops(kernel, statements[place], statements[place + 1])
         shared = [loop for loop in shared if loop in here or loop in parallel]
     return shared
+
+
+def depth_between(kernel: Kernel, one: int, other: int) -> int:
+    """How many loops of the tree, parallel ones too, hold the statements at these places."""
+    start, stop = sorted((one, other))
+    depths = (shared_depth(*pair) for pair in pairwise(kernel.statements[start : stop + 1]))
+    return min(depths, default=len(kernel.statements[start].nest))
 
 
 def run_inside(kernel: Kernel, place: int, outer: Collection[str]) -> range:
@@ -127,6 +135,33 @@ def with_groups(
         depth += 1
     groups = [n for n in nest[:depth] if kernel.tags.get(n) in GROUP_AXES and n not in swept]
     return [loop for loop in nest if loop in outer or loop in groups]
+
+
+def with_all_groups(
+    kernel: Kernel, nest: Sequence[str], outer: Collection[str], swept: Collection[str]
+) -> list[str]:
+    """`outer` for a helper that writes global memory. In one `g.N` loop it must be in all.
+
+    Else it would share a launch with its readers, and some groups would write for the others.
+    """
+    groups = [n for n in nest if kernel.tags.get(n) in GROUP_AXES and n not in swept]
+    inside = any(loop in outer for loop in groups)
+    return [loop for loop in nest if loop in outer or (inside and loop in groups)]
+
+
+def held_inside(kernel: Kernel, place: int, outer: Collection[str]) -> list[str]:
+    """The parallel loops of `outer` that stay inside a loop shared with a statement without them.
+
+    Moving them out would cut that loop in two. They need not move: a work item keeps its values.
+    """
+    nest, held = kernel.statements[place].nest, set[str]()
+    parallel = set(outer).difference(sequential(kernel, outer))
+    for number in run_inside(kernel, place, outer) if parallel else ():
+        shared = sequential(kernel, nest[: depth_between(kernel, number, place)])
+        if kept := [loop for loop in shared if loop not in outer]:
+            inside = parallel.intersection(nest[nest.index(kept[0]) :])
+            held |= inside.difference(kernel.statements[number].nest)
+    return [loop for loop in nest if loop in held]
 
 
 def _following(kernel: Kernel, number: int, place: int, outer: Sequence[str]) -> Statement:

@@ -110,6 +110,9 @@ def precompute(
     The temporary has an axis for each swept loop that no argument mentions, then one for each of
     the rule's parameters. Axes of length one are dropped.
 
+    Where the consumer is an earlier fetch, its loops are swept in place of those that read its
+    tile. A temporary that the step would part from its readers gains an axis, with a notice.
+
     Args:
         subst_use: The rule, or an array. A use such as `"f(i, 0)"` picks the values to compute.
         sweep_inames: The loops whose iterations the temporary serves at once.

@@ -1,0 +1,127 @@
+"""How a new fetch gets along with the temporaries that are filled in its loops already."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import replace
+from itertools import dropwhile
+
+from xfbench.ir.affine import integer_value
+from xfbench.ir.kernel import Kernel
+from xfbench.ir.rules import without_rules
+from xfbench.ir.statement import Statement
+from xfbench.ir.steps import notice
+from xfbench.ir.tags import is_hardware, is_local
+from xfbench.ir.traverse import free_variables
+from xfbench.transforms import placement
+from xfbench.transforms.fetch_tile import Request, variables_of
+from xfbench.transforms.private import loop_extent, widen
+from xfbench.transforms.uses import find_uses
+
+
+def _standing_for(kernel: Kernel, fetch: Statement, swept: Collection[str]) -> set[str]:
+    """The loops of a fetch that fill the axes along which its tile is read in `swept` loops."""
+    name = fetch.target.name
+    ids = [s.id for s in kernel.statements[placement.index_of(kernel, fetch.id) + 1 :]]
+    reads = [use for use in find_uses(kernel, name, ids) if not use.is_write]
+    return {
+        loop
+        for axis, index in enumerate(fetch.target.indices)
+        if not variables_of([use.args[axis] for use in reads]).isdisjoint(swept)
+        for loop in free_variables(index)
+    }
+
+
+def full_sweep(kernel: Kernel, request: Request) -> list[str]:
+    """The swept loops, with those that take their place where the consumer is an earlier fetch.
+
+    These fill an axis that a swept loop reads, or lie inside a swept loop: as outer loops they
+    would move outside it, and part the fetch from its readers. A tile that work items fill
+    together also serves all the work items of the earlier fetch.
+    """
+    sweep = list(request.sweep)
+    shared = request.space == "local" or is_local(request.default_tag)
+    for fetch in reversed([s for s in kernel.statements if s.role == "fetch"]):
+        found = _standing_for(kernel, fetch, sweep)
+        if request.outer is None:
+            ordered = placement.sequential(kernel, fetch.loops)
+            inside = set(dropwhile(lambda n: n not in request.sweep, ordered))
+            inside |= {n for n in fetch.loops if shared and kernel.tags.get(n) == "l.auto"}
+            found |= inside & variables_of(fetch.target.indices)
+        sweep += [
+            n for n in fetch.loops if n in found and n not in (*sweep, *(request.outer or ()))
+        ]
+    return sweep
+
+
+def _users(kernel: Kernel) -> dict[str, list[Statement]]:
+    """The statements, with their rules written out, that touch each temporary."""
+    users: dict[str, list[Statement]] = {n: [] for n, a in kernel.arrays.items() if a.temporary}
+    for statement in without_rules(kernel).statements:
+        for name in {access.name for access in (*statement.writes, *statement.reads)}:
+            users.get(name, []).append(statement)
+    return users
+
+
+def _around(kernel: Kernel, users: Sequence[Statement]) -> list[str]:
+    """The loops that hold all of these statements."""
+    first, last = (placement.index_of(kernel, user.id) for user in (users[0], users[-1]))
+    shared = placement.shared_between(kernel, first, last)
+    inside = users[0].nest[placement.depth_between(kernel, first, last) :]
+    apart = placement.sequential(kernel, inside)
+    return [n for n in shared if n not in apart and all(n in user.nest for user in users)]
+
+
+def _parted(before: Kernel, after: Kernel) -> Iterator[tuple[str, list[str]]]:
+    """The temporaries that a step parted from their readers, each with the loops it then needs.
+
+    What one iteration of such a loop leaves there is now overwritten before it is read.
+    """
+    now = _users(after)
+    for name, users in _users(before).items():
+        writers = [user for user in users if user.target.name == name]
+        if not (writers and now[name]):
+            continue
+        indexed = variables_of([writer.target for writer in writers])
+        around = [loop for loop in _around(before, users) if loop not in indexed]
+        lost = set(around).difference(_around(after, now[name]))
+        if not lost:
+            continue
+        read = {access.name for writer in writers for access in writer.reads}
+        varying = variables_of([writer.value for writer in writers])
+        place = placement.index_of(before, writers[0].id)
+        lost &= varying | placement.loops_that_change(before, place, read)
+        if any(integer_value(loop_extent(before, users, loop)[1]) is None for loop in lost):
+            # It will live in global memory, where work items need elements of their own.
+            lost.update(loop for loop in around if is_hardware(before.tags.get(loop)))
+        if lost:
+            yield name, [loop for loop in around if loop in lost]
+
+
+def _with_axes(request: Request, kernel: Kernel) -> Request:
+    """The request with the axes that its source has gained."""
+    source, rank = request.source, len(request.parameters)
+    gained = kernel.statements[placement.writers(kernel, [source])[0]].target.indices[rank:]
+    axes = range(rank, rank + len(gained))
+    return replace(
+        request,
+        parameters=(*request.parameters, *(f"{source}_dim_{axis}" for axis in axes)),
+        patterns=[(*pattern, *gained) for pattern in request.patterns],
+        coordinates=None if request.coordinates is None else [*request.coordinates, *axes],
+    )
+
+
+def keeping_values(
+    kernel: Kernel, request: Request, step: Callable[[Kernel, Request], Kernel]
+) -> Kernel:
+    """The result of `step`, taken after widening each temporary that it would part."""
+    result = step(kernel, request)
+    while found := list(_parted(kernel, result)):
+        for name, loops in found:
+            kernel = widen(kernel, name, loops)
+            if name == request.source:
+                request = _with_axes(request, kernel)
+            notice(
+                f"{name!r} no longer shares {', '.join(map(repr, loops))} with all that read it, "
+                "so it gets an element for each iteration."
+            )
+        result = step(kernel, request)
+    return result
