@@ -8,15 +8,16 @@ from xfbench.errors import CodegenError, TransformError
 from xfbench.ir.affine import is_affine_condition
 from xfbench.ir.expr import Constraint, Expr, Reduce, Select, Unary
 from xfbench.ir.kernel import Kernel, fresh_name
-from xfbench.ir.polyhedra import SET, constant_range, domain_set, from_set
+from xfbench.ir.polyhedra import SET, domain_set, from_set
 from xfbench.ir.rules import expand_statement, rules_used
 from xfbench.ir.statement import NOTHING, Statement
 from xfbench.ir.steps import Names, notice, transform
 from xfbench.ir.tags import GROUP_AXES, is_local
-from xfbench.ir.traverse import accesses, free_variables, map_children, reductions
+from xfbench.ir.traverse import accesses, map_children, reductions
 from xfbench.ir.tree import shared_depth
 from xfbench.transforms.accumulators import Realized, Site, Workshop, realize_in_sequence
 from xfbench.transforms.arguments import LoopName, known_loop, known_names
+from xfbench.transforms.reductions import nested
 from xfbench.transforms.reindex import rules_of
 from xfbench.transforms.scans import new_terms, overwritten_input, realize_as_scan
 from xfbench.transforms.trees import realize_as_tree
@@ -26,33 +27,10 @@ Method = Callable[[Site], Realized]
 
 def _peel_off(site: Site, loop: str) -> Site:
     """The site with its reduction written as one over `loop` of one over the other loops."""
-    kernel, reduction = site.shop.kernel, site.reduction
-    others = tuple(name for name in reduction.loops if name != loop)
-    around = (*site.statement.domain, *site.guards)
-    dims = (*site.statement.loops, loop)
-
-    def mentions_others(expr: Expr) -> bool:
-        return not free_variables(expr).isdisjoint(others)
-
-    outer = tuple(c for c in reduction.domain if not mentions_others(c.expr))
-    known = domain_set(kernel, dims, (*around, *outer))
-    needed = domain_set(kernel, (*dims, *others), (*around, *reduction.domain))
-    if None in constant_range(known, len(dims) - 1):
-        # A superset will do, since the inner reduction is empty outside the exact range.
-        shadow = needed.project_out(SET, len(dims), len(others)).remove_divs().gist(known)
-        outer += tuple(Constraint(c, kernel.next_step) for c in from_set(shadow, dims))
-    inner = Reduce(
-        reduction.op,
-        others,
-        tuple(c for c in reduction.domain if mentions_others(c.expr)),
-        reduction.body,
-        tuple(label for label in reduction.labels if mentions_others(label[1])),
-    )
-    labels = tuple(label for label in reduction.labels if not mentions_others(label[1]))
-    nested = Reduce(reduction.op, (loop,), outer, inner, labels)
-    return replace(
-        site, statement=replace(site.statement, value=_swap(site, nested)), reduction=nested
-    )
+    others = [name for name in site.reduction.loops if name != loop]
+    split = nested(site.shop.kernel, site.reduction, others)
+    statement = replace(site.statement, value=_swap(site, split))
+    return replace(site, statement=statement, reduction=split)
 
 
 def _swap(site: Site, new: Expr) -> Expr:
@@ -136,7 +114,7 @@ def _realize_first(
 
 
 def _realize(
-    done: list[Statement], group: list[Statement], shop: Workshop, method: Method, nested: bool
+    done: list[Statement], group: list[Statement], shop: Workshop, method: Method, deep: bool
 ) -> None:
     """Append to `done` what the statements of `group`, which are independent, become.
 
@@ -149,8 +127,8 @@ def _realize(
                 own, group[number] = _realize_first(done, statement, shop, method)
                 made += own
         updates = [realized.update for realized in made]
-        if nested:
-            _realize(done, updates, shop, method, nested)
+        if deep:
+            _realize(done, updates, shop, method, deep)
         else:
             done += updates
         done += (statement for realized in made for statement in realized.after)
@@ -181,7 +159,7 @@ def realize(
         if not statement.reduction_loops or (ids is not None and statement.id not in ids):
             done.append(statement)
             continue
-        _realize(done, [statement], shop, method, nested=ids is None)
+        _realize(done, [statement], shop, method, deep=ids is None)
         for following in kernel.statements[number + 1 : number + 2]:
             done.extend(_keep_apart(done[-1], statement, following, shop))
     return replace(kernel, statements=tuple(done), arrays=shop.arrays, tags=shop.tags)
