@@ -1,5 +1,6 @@
 import os
 import signal
+import threading
 from concurrent.futures import Executor, Future
 from dataclasses import replace
 
@@ -7,7 +8,7 @@ import pytest
 
 import xfbench as xb
 from xfbench import runtime, workers
-from xfbench.tuning import attempt
+from xfbench.tuning import attempt, campaign
 
 pytestmark = pytest.mark.device
 SIZES = {"n": 50_000}
@@ -177,3 +178,22 @@ def test_kinds_of_device_are_never_ranked_together(device):
 def test_bad_requests(options, message):
     with pytest.raises(xb.Error, match=message):
         xb.tune(scale(), **{"sizes": SIZES} | options)
+
+
+def test_a_schedule_function_that_hangs_is_stopped(monkeypatch):
+    monkeypatch.setattr(campaign.Campaign, "_timeout", 0.3)
+    release, ended = threading.Event(), threading.Event()
+
+    def schedule(kernel, width):
+        if width == 1:
+            release.wait()
+        try:
+            while width == 2:
+                pass
+        finally:
+            ended.set()
+
+    assert outcomes(tune([1], schedule)) == {1: "timed out"}
+    assert outcomes(tune([2], schedule)) == {2: "timed out"}
+    assert ended.wait(30)
+    release.set()

@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+import contextvars
+import ctypes
 import math
 import threading
 import time
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 from xfbench import proof, runtime, workers
 from xfbench.errors import Error, Notice, WorkerError
 from xfbench.ir.kernel import Kernel
 from xfbench.tuning.results import Trial
+
+T = TypeVar("T")
 
 #: How long a schedule is timed for: at first, and when it may win.
 _GLANCE, _CLOSE_LOOK = 0.05, 0.25
@@ -59,6 +64,35 @@ def time_limit(seconds: float) -> Iterator[None]:
         raise workers.TimedOut(f"It was stopped after {seconds:.3g} s.") from None
     finally:
         timer.cancel()
+
+
+def within_time(function: Callable[[], T], seconds: float) -> T:
+    """`function()`, or `TimedOut` if it takes longer.
+
+    A user's function may not pickle, so it gets a thread and not a worker. One that is left
+    behind is told to exit, which it does at its next line of Python.
+    """
+    future: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(function())
+        except BaseException as error:
+            future.set_exception(error)
+
+    thread = threading.Thread(target=contextvars.copy_context().run, args=(run,), daemon=True)
+    end = time.monotonic() + seconds
+    thread.start()
+    try:
+        while not wait([future], 0.1).done:
+            workers.raise_if_cancelled()
+            if time.monotonic() > end:
+                raise workers.TimedOut(f"The schedule was stopped after {seconds:.3g} s.")
+        return future.result()
+    finally:
+        if not future.done():
+            identity = ctypes.c_ulong(thread.ident or 0)
+            ctypes.pythonapi.PyThreadState_SetAsyncExc(identity, ctypes.py_object(SystemExit))
 
 
 def attempt(job: Job) -> Trial:

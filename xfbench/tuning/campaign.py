@@ -9,12 +9,13 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from xfbench import runtime, workers
 from xfbench.errors import Error, Notice, WorkerError
 from xfbench.ir.kernel import Kernel
-from xfbench.tuning.attempt import Job, attempt
+from xfbench.tuning.attempt import Job, attempt, within_time
 from xfbench.tuning.family import Family
 from xfbench.tuning.journal import Journal, is_amount
 from xfbench.tuning.results import Ending, Trial, Tuning, Winner
@@ -62,6 +63,11 @@ class Campaign:
     @property
     def elapsed(self) -> float:
         return time.monotonic() - self.start
+
+    @property
+    def _timeout(self) -> float:
+        """The seconds that each of scheduling, building, timing and proving may take."""
+        return min(max(self.request.budget / 4, 5 if self.winners else _GRACE), 600)
 
     def snapshot(self, state: Ending) -> Tuning:
         """The search so far."""
@@ -153,12 +159,16 @@ class Campaign:
     def _schedule(self, choice: Choice) -> Kernel | Trial:
         """The kernel for `choice`, or the trial that says why there is none."""
         trial, given = self._blank(choice), self.request.kernel
+        family = self.search.families[choice.family]
+        call = partial(family.schedule, given, **trial.parameters)
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", Notice)
-                kernel = self.search.families[choice.family].schedule(given, **trial.parameters)
+                kernel = within_time(call, self._timeout) if family.may_hang else call()
         except workers.Cancelled:
             raise
+        except workers.TimedOut as error:
+            return replace(trial, outcome="timed out", message=str(error))
         except Error as error:
             return replace(trial, outcome="skipped", message=str(error))
         except Exception as error:
@@ -190,7 +200,7 @@ class Campaign:
             device=request.device,
             fastest={d: min(times.values()) for d, times in self.search.times.items() if times},
             verify_below=self._winning_times(share),
-            timeout=min(max(request.budget / 4, 5 if self.winners else _GRACE), 600),
+            timeout=self._timeout,
             seconds=self._left(end),
         )
         if request.executor is None:

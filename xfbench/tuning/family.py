@@ -20,12 +20,14 @@ class Family:
         space: The values of each parameter, with similar ones next to each other.
         starts: Choices to try first, the most promising first. A parameter that one leaves out
             takes its first value.
+        may_hang: Whether `schedule` is a user's, and so is run under a time limit.
     """
 
     name: str
     schedule: Callable[..., Kernel | None]
     space: Mapping[str, Sequence[Any]]
     starts: Sequence[Mapping[str, Any]] = ()
+    may_hang: bool = False
 
     @property
     def size(self) -> int:

@@ -125,7 +125,7 @@ def _users_family(schedule: object, space: object) -> Family:
         raise ArgumentError(
             f"{name} must take a kernel and then {', '.join(map(str, lists))}: {error}."
         ) from None
-    return Family(name, schedule, lists)
+    return Family(name, schedule, lists, may_hang=True)
 
 
 def _set_order(value: object) -> tuple[float, str]:
