@@ -146,3 +146,25 @@ def test_the_search_space_starts_from_the_usual_tiles(device):
 def test_refusals(text, options, message):
     with pytest.raises(xb.Error, match=message):
         xb.tile_contraction(kernel("{[i,j,k]: 0<=i,j,k<n}", text), **options)
+
+
+@pytest.mark.parametrize(
+    ("domain", "text"),
+    [
+        (CUBE, "c[i,j] -= a[i,k]*b[k,j]"),
+        (CUBE, "v[i,j], w[i,j] = argmin(k, a[i,k]*b[k,j], k)"),
+        (CUBE, "c[i,j] = sum(k, a[i//3,k]*b[k,j]) + a[i,j]"),
+        ("{[i,j,k]: p<=i<n and 0<=j<m and 0<=k<l}", "c[i,j] = sum(k, a[i,k]*b[k,j])"),
+        ("{[i,j,k]: 0<=i,j,k<n and j mod 3 = 1}", "c[i,j] = sum(k, a[i,k]*b[k,j])"),
+    ],
+)
+def test_less_usual_contractions_are_packed(domain, text):
+    k = xb.tile_contraction(kernel(domain, text), target="cpu", packed_rows=True, **SMALL["cpu"])
+    assert xb.prove(k).status == "proved"
+
+
+def test_a_realized_sum_is_tiled_and_a_tiled_one_is_refused_with_a_hint():
+    k = xb.tile_contraction(xb.realize_reduction(einsum("ik,kj->ij")), target="gpu", **SMALL["gpu"])
+    assert xb.prove(k).status == "proved"
+    with pytest.raises(xb.TransformError, match=r"states\[0\]"):
+        xb.tile_contraction(k)

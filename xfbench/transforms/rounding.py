@@ -9,7 +9,15 @@ from xfbench.errors import TransformError
 from xfbench.ir.affine import integer_value
 from xfbench.ir.expr import ZERO, Access, Const, Constraint, Expr, Reduce, Var, in_range
 from xfbench.ir.kernel import Kernel, fresh_name
-from xfbench.ir.polyhedra import PARAM, constant_range, from_set, isl_name
+from xfbench.ir.polyhedra import (
+    PARAM,
+    SET,
+    constant_range,
+    domain_set,
+    from_set,
+    isl_name,
+    make_set,
+)
 from xfbench.ir.rules import expand_statement
 from xfbench.ir.statement import Statement
 from xfbench.ir.steps import transform
@@ -38,6 +46,12 @@ def _rounded(kernel: Kernel, statement: Statement, loops: Sequence[str]) -> Stat
         )
     split = nested(kernel, Reduce("sum", statement.loops, statement.domain, ZERO), loops)
     outside = split.domain if len(loops) < len(statement.loops) else ()
+    # `nested` gives a superset, but tiles in global memory exist only where there was work.
+    others = [loop for loop in statement.loops if loop not in loops]
+    exact = domain_set(kernel, [*others, *loops], statement.domain)
+    exact = exact.project_out(SET, len(others), len(loops))
+    if not (hull := domain_set(kernel, others, outside)).is_subset(exact):
+        box += from_set(exact.compute_divs().gist(hull), others)
     return replace(statement, domain=(*outside, *(Constraint(c, kernel.next_step) for c in box)))
 
 
@@ -51,6 +65,18 @@ def _spare(
         for statement, domain in zip(pair, conditions, strict=True)
     )
     return new.points.subtract(old.points).gist_params(new.context)
+
+
+def _clipped(
+    kernel: Kernel, points: isl.Set, element: Access, loops: Sequence[str], outer: Sequence[str]
+) -> isl.Set:
+    """`points`, within the axes whose length is in the sizes, and so cannot grow."""
+    pairs = zip(element.indices, kernel.arrays[element.name].shape, strict=True)
+    bounds = [c for i, n in pairs if integer_value(n) is None for c in in_range(i, 0, n)]
+    params = [*kernel.sizes, *outer]
+    inside = make_set(loops, bounds, params)
+    assumed = make_set(loops, [c.expr for c in kernel.assumptions], params)
+    return points if points.intersect(assumed).is_subset(inside) else points.intersect(inside)
 
 
 def _cleared(kernel: Kernel, read: Access, before: Statement, after: Statement) -> Kernel:
@@ -77,16 +103,17 @@ def _cleared(kernel: Kernel, read: Access, before: Statement, after: Statement) 
         if last is not None and length is not None:
             shape[axis] = Const(max(length, last + 1))
         indices[axis] = Var(loops[number])
-    conditions = map(data.reveal, from_set(points, loops))
+    element = Access(read.name, tuple(indices))
+    kernel = with_arrays(kernel, replace(array, shape=tuple(shape)))
+    conditions = map(data.reveal, from_set(_clipped(kernel, points, element, loops, outer), loops))
     clear = Statement(
         placement.fresh_id(kernel, f"clear_{read.name}"),
-        Access(read.name, tuple(indices)),
+        element,
         ZERO,
         (*outer, *loops),
         tuple(Constraint(condition, kernel.next_step) for condition in conditions),
         role="clear",
     )
-    kernel = with_arrays(kernel, replace(array, shape=tuple(shape)))
     start = placement.run_inside(kernel, place, outer).start
     kernel = placement.insert_apart(kernel, start, clear, outer)
     return with_tags(kernel, dict.fromkeys(loops, "l.auto" if array.space == "local" else None))

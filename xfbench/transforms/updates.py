@@ -2,9 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial, reduce
 
 from xfbench.errors import TransformError
-from xfbench.ir.expr import COMBINERS, Cast, Const, Constraint, Expr, Reduce, combine, operands
+from xfbench.ir.expr import (
+    COMBINERS,
+    Binary,
+    Cast,
+    Const,
+    Constraint,
+    Expr,
+    Neutral,
+    Reduce,
+    combine,
+    operands,
+)
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.rules import expand
 from xfbench.ir.statement import Statement
@@ -19,29 +31,35 @@ from xfbench.transforms.reductions import nested
 _NEUTRAL = {"sum": 0, "product": 1}
 
 
+def _parts(expr: Expr, op: str, negated: bool = False) -> list[tuple[Expr, bool]]:
+    """What `expr` combines with `op`, each with whether it is subtracted."""
+    if op == "sum" and isinstance(expr, Binary) and expr.op in ("+", "-"):
+        return _parts(expr.left, op, negated) + _parts(expr.right, op, negated != (expr.op == "-"))
+    return [(part, negated) for part in operands(expr, COMBINERS[op])]
+
+
 def as_update(kernel: Kernel, statement: Statement) -> tuple[str, Expr] | None:
-    """The reduction and the term of a statement such as `x = x + term`."""
-    for op, combiner in COMBINERS.items():
-        parts = operands(statement.value, combiner)
-        if len(parts) < 2 or statement.target not in parts:
+    """The reduction and the term of a statement such as `x = x + term` or `x = x - term`."""
+    for op in COMBINERS:
+        parts = _parts(statement.value, op)
+        if len(parts) < 2 or (statement.target, False) not in parts:
             continue
-        parts.remove(statement.target)
-        term = parts[0]
-        for part in parts[1:]:
-            term = combine(op, term, part)
-        if all(read.name != statement.target.name for read in accesses(expand(term, kernel))):
-            return op, term
+        parts.remove((statement.target, False))
+        reads = (read for part, _ in parts for read in accesses(expand(part, kernel)))
+        if all(read.name != statement.target.name for read in reads):
+            wide = ((_as_wide_as_the_update(kernel, statement, p), minus) for p, minus in parts)
+            return op, reduce(partial(combine, op), (-p if minus else p for p, minus in wide))
     return None
 
 
 def _starts_empty(kernel: Kernel, place: int, op: str, reduced: Statement) -> bool:
     """Whether the statement before `place` sets just the elements of `reduced` to nothing."""
     start = kernel.statements[place - 1]
+    is_literal = isinstance(start.value, Const) and start.value.value == _NEUTRAL.get(op)
     return (
         place > 0
         and start.target == reduced.target
-        and isinstance(start.value, Const)
-        and start.value.value == _NEUTRAL.get(op)
+        and (is_literal or start.value == Neutral(op))
         and set(start.loops) == set(reduced.loops)
         and {c.expr for c in start.domain} == {c.expr for c in reduced.domain}
     )
@@ -63,7 +81,6 @@ def _reduced(kernel: Kernel, statement: Statement, loops: Sequence[str]) -> Kern
             f"{', '.join(loops)}."
         )
     op, term = found
-    term = _as_wide_as_the_update(kernel, statement, term)
     own = tuple(loop for loop in statement.loops if loop in loops)
     origin = statement.origin.loops if statement.origin else statement.labels
     labels = tuple(label for label in origin if free_variables(label[1]).intersection(own))

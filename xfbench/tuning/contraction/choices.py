@@ -223,7 +223,14 @@ def tile_contraction(
     if not isinstance(kernel, Kernel):
         raise ArgumentError(f"tile_contraction takes a kernel first, not {type(kernel).__name__}.")
     found = _target(target, device)
-    return _schedule(kernel, _known(kernel, sizes), found, **_checked(tiling, found.kind))
+    known, chosen = _known(kernel, sizes), _checked(tiling, found.kind)
+    try:
+        return _schedule(kernel, known, found, **chosen)
+    except TransformError as error:
+        if not any(statement.role for statement in kernel.statements):
+            raise
+        hint = "Earlier steps added statements; an earlier state, such as kernel.states[0], may do."
+        raise TransformError(f"{error} {hint}") from None
 
 
 def _variations(usual: GpuTiling | CpuTiling) -> Iterator[Mapping[str, Any]]:

@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
+from xfbench.ir.expr import Access, RuleCall
 from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.tags import GROUP_AXES
-from xfbench.ir.traverse import free_variables
+from xfbench.ir.traverse import free_variables, walk
 from xfbench.transforms import placement
 from xfbench.transforms.layout import tag_array_axes
 from xfbench.transforms.nesting import prioritize_loops
@@ -124,8 +125,9 @@ class Schedule:
 
         The tile's axes are the operand's, or with `by_loops` those loops.
         """
-        nodes = operand_nodes(self.kernel.statement(self.shape.statement))
-        node = nodes[number]
+        consumer = self.kernel.statement(self.shape.statement)
+        node = operand_nodes(consumer)[number]
+        uses = {n for n in walk(consumer.value) if isinstance(n, Access | RuleCall)}
         used = free_variables(node)
         statement = placement.fresh_id(self.kernel, f"fetch_{node.name}")
         tile = self.fresh(f"{node.name}_tile")
@@ -133,7 +135,7 @@ class Schedule:
         rank = len(sweep if by_loops else arguments_of(node))
         self.kernel = precompute(
             self.kernel,
-            node.name if [other.name for other in nodes].count(node.name) == 1 else str(node),
+            node.name if [use.name for use in uses].count(node.name) == 1 else str(node),
             sweep,
             storage_axes=sweep if by_loops else None,
             within=f"id:{self.shape.statement}",
