@@ -169,3 +169,18 @@ def test_the_text_is_the_same_under_any_hash_seed():
 def test_no_restrict_where_a_load_may_come_from_a_written_array_or_another(second, restrict):
     k = xb.make_kernel("{[i]: 0<=i<n}", f"o[i] = a[i]\n{second}")
     assert ("restrict" in xb.generate_opencl(k)) == restrict
+
+
+@pytest.mark.parametrize(
+    ("domain", "text", "index_type"),
+    [
+        ("{[i]: 0<=i<n}", "o[i] = int64(0) + (a[i] > 0)*i*i", "int64"),
+        ("{[i]: 0<=i<n}", "o[i] = int64(0) + (i if a[i] > 0 else 0)*i", "int64"),
+        ("{[i]: 0<=i<n}", "o[i] = i if a[i] > 0 else 2147483647", "int32"),
+        ("{[i,j]: 0<=i<n and a[i]<=j<a[i+1]}", "o[i] = sum(j, 1.0*(j*30000))", "int64"),
+        ("{[i,j]: 0<=i<n and a[i]<=j<a[i+1]}", "o[i] = sum(j, a[2*j])", "int32"),
+    ],
+)
+def test_index_arithmetic_that_depends_on_data_gets_enough_bits(domain, text, index_type):
+    k = xb.make_kernel(domain, text, dtypes={"a": "int32"}, shapes={"a": "n + 1"})
+    assert build(k, {"n": 70000}).index_type == index_type

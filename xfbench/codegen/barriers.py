@@ -69,14 +69,14 @@ class Synchronizer:
     """
 
     conflicts: Conflicts
+    statements: Sequence[Statement]
     places: Mapping[str, tuple[int, ...]]
 
     @cached_property
     def _shared(self) -> dict[str, Array]:
-        """The arrays outside private memory that are written."""
-        placement = self.conflicts.placement
-        written = (placement.kernel.arrays[s.target.name] for s in placement.statements)
-        return {array.name: array for array in written if array.space != "private"}
+        """The arrays on which work items may conflict."""
+        names = self.conflicts.contested(self.statements, self.conflicts.cross_items)
+        return {name: self.conflicts.placement.kernel.arrays[name] for name in names}
 
     def place(
         self, body: Sequence[Item], loops: tuple[str, ...], repeats: bool
@@ -109,7 +109,7 @@ class Synchronizer:
         Between iterations that are further apart lies a whole one, so any barrier will do.
         """
         for late, ours in enumerate(inside):
-            for early, theirs in enumerate(inside):
+            for early, theirs in enumerate(inside if ours else ()):
                 for a, b, array, space in self._candidates(ours, theirs):
                     passed = [*range(early if adjacent else late), *range(late, len(done))]
                     covered = _serve([done[number] for number in passed], space, array)

@@ -1,7 +1,8 @@
 """Pairs of accesses to one element, at least one a write, from different work items."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property, reduce
 
 import islpy as isl
 
@@ -12,12 +13,19 @@ from xfbench.ir.polyhedra import IN, OUT, make_map, split_domain
 from xfbench.ir.statement import Statement
 from xfbench.ir.tags import GROUP_AXES, LOCAL_AXES
 
+#: An array with at most this many accesses is examined pair by pair.
+_FEW = 8
+
 
 def _is_atomic(statement: Statement, access: Access) -> bool:
     return statement.atomic and access == statement.target
 
 
-def shared_arrays(a: Statement, b: Statement) -> list[str]:
+def _united(maps: Iterable[isl.Map]) -> isl.Map:
+    return reduce(lambda total, part: total.union(part).coalesce(), maps)
+
+
+def _shared_arrays(a: Statement, b: Statement) -> list[str]:
     """The arrays that both statements touch and at least one writes."""
     names = [a.target.name] if any(x.name == a.target.name for x in (b.target, *b.reads)) else []
     if b.target.name not in names and any(x.name == b.target.name for x in a.reads):
@@ -63,9 +71,38 @@ class Conflicts:
                 if (x != a.target and y != b.target) or (_is_atomic(a, x) and _is_atomic(b, y)):
                     continue
                 pairs = self._touch(a, x, loops).apply_range(self._touch(b, y, loops).reverse())
-                for position in range(len(self.axes), len(self.axes) + equal):
-                    pairs = pairs.equate(IN, position, OUT, position)
-                yield pairs
+                yield self._together(pairs, equal)
+
+    def _together(self, pairs: isl.Map, equal: int) -> isl.Map:
+        for position in range(len(self.axes), len(self.axes) + equal):
+            pairs = pairs.equate(IN, position, OUT, position)
+        return pairs
+
+    def contested(
+        self, statements: Iterable[Statement], crosses: Callable[[isl.Map], bool]
+    ) -> set[str]:
+        """The arrays on which `statements` may have a conflict that `crosses`, within a launch.
+
+        All accesses are taken at once, which spares a long kernel the test of every pair.
+        """
+        uses: dict[str, list[tuple[Statement, Access]]] = {}
+        for statement in statements:
+            for access in dict.fromkeys((statement.target, *statement.reads)):
+                uses.setdefault(access.name, []).append((statement, access))
+        found, host = set(), self.placement.host
+        for name, own in uses.items():
+            writes = [(s, access) for s, access in own if access == s.target]
+            private = self.placement.kernel.arrays[name].space == "private"
+            if private or not writes or all(_is_atomic(*use) for use in own):
+                continue
+            if len(own) > _FEW:
+                written, touched = (
+                    _united(self._touch(*use, host) for use in part) for part in (writes, own)
+                )
+                if not crosses(self._together(written.apply_range(touched.reverse()), len(host))):
+                    continue
+            found.add(name)
+        return found
 
     def agreeing(self, pairs: isl.Map, axes: Sequence[str]) -> isl.Map:
         """Those `pairs` whose ids are equal on `axes`."""
@@ -78,14 +115,22 @@ class Conflicts:
         """Whether the ids of some pair differ on one of `axes`."""
         return not pairs.is_subset(self.agreeing(isl.Map.universe(pairs.get_space()), axes))
 
-    def cross_groups(self, a: Statement, b: Statement, equal: int) -> bool:
-        """Whether two work-groups conflict, in the same iteration of `equal` host loops."""
-        arrays, host = self.placement.kernel.arrays, self.placement.host
-        return any(
+    @cached_property
+    def between_groups(self) -> set[str]:
+        """The arrays on which work-groups may conflict."""
+        found = self.contested(self.placement.statements, lambda p: self.differ(p, GROUP_AXES))
+        return {name for name in found if self.placement.kernel.arrays[name].space == "global"}
+
+    def cross_groups(self, ours: Sequence[Statement], theirs: Sequence[Statement]) -> bool:
+        """Whether two work-groups conflict, in one iteration of the host loops."""
+        host = self.placement.host
+        return bool(self.between_groups) and any(
             self.differ(pairs, GROUP_AXES)
-            for array in shared_arrays(a, b)
-            if arrays[array].space == "global"
-            for pairs in self.between(a, b, array, host, equal)
+            for a in ours
+            for b in theirs
+            for array in _shared_arrays(a, b)
+            if array in self.between_groups
+            for pairs in self.between(a, b, array, host, len(host))
         )
 
     def cross_items(self, pairs: isl.Map) -> bool:

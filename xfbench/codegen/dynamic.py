@@ -5,25 +5,21 @@ from dataclasses import dataclass, field
 
 from xfbench.codegen.guards import Guarded, is_stable, without
 from xfbench.codegen.instances import Instances
+from xfbench.codegen.slack import extreme, slack
 from xfbench.errors import CodegenError
 from xfbench.ir.affine import Linear, linear
-from xfbench.ir.expr import Binary, Expr, Var, compare, extremum
-from xfbench.ir.traverse import accesses, free_variables
+from xfbench.ir.expr import Expr, Var, compare, extremum
+from xfbench.ir.traverse import accesses, children, free_variables
 from xfbench.ir.types import is_integer, type_of
 
 
 def as_bound(condition: Expr, loop: str, types: Mapping[str, str]) -> tuple[bool, Expr] | None:
     """`condition` as a bound on `loop`: whether it is an upper one, and its inclusive value."""
-    if not (isinstance(condition, Binary) and condition.op in ("<", "<=", ">", ">=")):
+    form = slack(condition)
+    if form is None or not all(is_integer(type_of(side, types)) for side in children(condition)):
         return None
-    if not all(is_integer(type_of(side, types)) for side in (condition.left, condition.right)):
-        return None
-    small, large = condition.left, condition.right
-    if condition.op[0] == ">":
-        small, large = large, small
-    slack = linear(large - small - (len(condition.op) == 1) * 1)
-    factor = slack.terms.get(Var(loop), 0)
-    rest = slack.plus(Linear({Var(loop): factor}), -1)
+    factor = form.terms.get(Var(loop), 0)
+    rest = form.plus(Linear({Var(loop): factor}), -1)
     if not factor or loop in free_variables(rest.expr()):
         return None
     if factor < 0:
@@ -33,17 +29,11 @@ def as_bound(condition: Expr, loop: str, types: Mapping[str, str]) -> tuple[bool
 
 def _relaxed(condition: Expr, own: Instances, inner: Sequence[str]) -> Expr | None:
     """What `condition` implies for the outer loops, whatever values the `inner` ones have."""
-    if not (isinstance(condition, Binary) and condition.op in ("<", "<=", ">", ">=")):
+    form = slack(condition)
+    greatest = form and extreme(form, own, inner, greatest=True)
+    if greatest is None:
         return None
-    rising = 1 if condition.op[0] == "<" else -1
-    slack = linear(condition.right - condition.left).times(rising)
-    for loop in inner:
-        factor = slack.terms.pop(Var(loop), 0)
-        span = own.fixed_range(loop) if factor else (0, 0)
-        if span is None:
-            return None
-        slack.constant += factor * int(span[factor > 0])
-    implied = compare(0, "<" if len(condition.op) == 1 else "<=", slack.expr())
+    implied = compare(0, "<=", greatest.expr())
     return implied if free_variables(implied).isdisjoint(inner) else None
 
 

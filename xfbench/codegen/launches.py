@@ -2,32 +2,51 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from itertools import combinations_with_replacement
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
 
 from xfbench.codegen.conflicts import Conflicts
 from xfbench.codegen.hardware import Placement
 from xfbench.errors import CodegenError
+from xfbench.ir.expr import Expr
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.statement import Statement
 from xfbench.ir.tags import GROUP_AXES, HARDWARE_AXES, LOCAL_AXES
 from xfbench.ir.tree import Nest, statements_in
 
 Tree = Nest | Statement
+#: Gives the conflicts of a launch that uses these group axes.
+_ConflictsOn = Callable[[tuple[str, ...]], Conflicts]
 
 
-@dataclass
 class Piece:
-    """The nests of one launch."""
+    """The nests of one launch, and a summary of them that is kept up as they are added."""
 
-    placement: Placement
-    nests: list[Tree] = field(default_factory=list)
+    def __init__(self, placement: Placement, nests: Iterable[Tree] = ()) -> None:
+        self.placement = placement
+        self.nests: list[Tree] = list(nests)
+        self.statements = assignments(self.nests)
+        self.axes = set(_group_axes(placement.kernel, self.statements))
+        targets = (placement.kernel.arrays[s.target.name] for s in self.statements)
+        self.on_chip = {array.name for array in targets if array.space != "global"}
+        self._shape: dict[str, Expr] | None = None
 
-    @property
-    def statements(self) -> list[Statement]:
-        """Its assignments, in order."""
-        return assignments(self.nests)
+    def shape(self) -> dict[str, Expr]:
+        """The size of a work-group on each axis."""
+        if self._shape is None:
+            grid = self.placement.grid(self.statements)
+            self._shape = {axis: n for axis, n in grid.items() if axis in LOCAL_AXES}
+        return self._shape
+
+    def add(self, other: Piece) -> None:
+        """Append the nests of `other`."""
+        self.nests += other.nests
+        self.statements += other.statements
+        self.axes |= other.axes
+        self.on_chip |= other.on_chip
+        if self._shape is not None and self._shape != other.shape():
+            self._shape = None
 
 
 @dataclass
@@ -49,54 +68,45 @@ def axes_of(kernel: Kernel, statements: Iterable[Statement]) -> list[str]:
     return [axis for axis in HARDWARE_AXES if axis in tags]
 
 
-def _group_axes(kernel: Kernel, statements: Iterable[Statement]) -> list[str]:
-    return [axis for axis in axes_of(kernel, statements) if axis in GROUP_AXES]
+def _group_axes(kernel: Kernel, statements: Iterable[Statement]) -> tuple[str, ...]:
+    return tuple(axis for axis in axes_of(kernel, statements) if axis in GROUP_AXES)
 
 
 def _global_barrier(node: Tree) -> Statement | None:
     return next((s for s in statements_in(node) if s.kind == "gbarrier"), None)
 
 
-def _is_host_loop(node: Tree, placement: Placement) -> bool:
+def _is_host_loop(node: Tree, kernel: Kernel, conflicts: _ConflictsOn) -> bool:
     """A sequential loop around work-groups that conflict must end the launch each time round."""
-    kernel = placement.kernel
     if not isinstance(node, Nest) or kernel.tags.get(node.loop) not in (None, "unr"):
         return False
     if _global_barrier(node):
         return True
     statements = assignments([node])
     axes = _group_axes(kernel, statements)
-    conflicts = Conflicts(placement, axes)
-    pairs = combinations_with_replacement(statements, 2) if axes else ()
-    return any(conflicts.cross_groups(a, b, len(placement.host)) for a, b in pairs)
+    return bool(axes) and any(
+        conflicts(axes).cross_groups([statement], statements[number:])
+        for number, statement in enumerate(statements)
+    )
 
 
-def _fits(piece: Piece, node: Tree) -> bool:
-    """Whether `node` can join the launch `piece`."""
-    placement, ours, theirs = piece.placement, piece.statements, assignments([node])
-    kernel = placement.kernel
-    axes = _group_axes(kernel, [*ours, *theirs])
+def _fits(piece: Piece, other: Piece, conflicts: _ConflictsOn) -> bool:
+    """Whether `other` can join the launch `piece`."""
+    axes = tuple(sorted(piece.axes | other.axes))
     if not axes:
         return True
-    conflicts = Conflicts(placement, axes)
-    if any(conflicts.cross_groups(a, b, len(placement.host)) for a in ours for b in theirs):
+    if conflicts(axes).cross_groups(piece.statements, other.statements):
         return False
-    on_chip = {s.target.name for s in ours if kernel.arrays[s.target.name].space != "global"}
-    if any(access.name in on_chip for s in theirs for access in s.reads):
+    if any(access.name in piece.on_chip for s in other.statements for access in s.reads):
         return True
     # Two shapes of work-group would need one that holds both, which may be too large.
-    shapes = [
-        {axis: n for axis, n in placement.grid(part).items() if axis in LOCAL_AXES}
-        for part in (ours, theirs)
-        if _group_axes(kernel, part)
-    ]
-    return len(shapes) < 2 or shapes[0] == shapes[1]
+    return not (piece.axes and other.axes) or piece.shape() == other.shape()
 
 
-def _take_preparations(piece: Piece, node: Tree) -> list[Tree]:
-    """Remove from the end of `piece` the nests that only fill on-chip memory for what follows.
+def _preparations(piece: Piece, following: Piece, conflicts: _ConflictsOn) -> int:
+    """Where the nests start at the end of `piece` that only fill on-chip memory for `following`.
 
-    That memory ends with the launch, so they belong to the next one, which starts with `node`.
+    That memory ends with the launch, so they belong to the next one.
     """
     arrays = piece.placement.kernel.arrays
 
@@ -110,22 +120,21 @@ def _take_preparations(piece: Piece, node: Tree) -> list[Tree]:
         kept, taken = piece.nests[:cut], piece.nests[cut:]
         read = {access.name for statement in assignments(taken) for access in statement.reads}
         left_behind = any(arrays[name].space != "global" for name in read & written(kept))
-        if not left_behind and _fits(Piece(piece.placement, taken), node):
-            piece.nests = kept
-            return taken
-    return []
+        if not left_behind and _fits(Piece(piece.placement, taken), following, conflicts):
+            return cut
+    return len(piece.nests)
 
 
 def plan(kernel: Kernel, body: Sequence[Tree], host: tuple[str, ...] = ()) -> list[Piece | Repeat]:
     """The launches and host loops for `body`, which lies inside the host loops `host`."""
     placement = Placement(kernel, assignments(body), host)
-    parallel = bool(_group_axes(kernel, placement.statements))
+    conflicts = cache(partial(Conflicts, placement))
     parts: list[Piece | Repeat] = []
     piece: Piece | None = None
     for node in body:
         if isinstance(node, Statement) and node.kind == "gbarrier":
             piece = None
-        elif isinstance(node, Nest) and _is_host_loop(node, placement):
+        elif isinstance(node, Nest) and _is_host_loop(node, kernel, conflicts):
             parts.append(Repeat(node.loop, plan(kernel, node.body, (*host, node.loop))))
             piece = None
         elif barrier := _global_barrier(node):
@@ -134,10 +143,14 @@ def plan(kernel: Kernel, body: Sequence[Tree], host: tuple[str, ...] = ()) -> li
                 "stand outside all tagged ones. Move them out with prioritize_loops."
             )
         else:
-            if piece is None or (parallel and not _fits(piece, node)):
-                piece = Piece(placement, _take_preparations(piece, node) if piece else [])
-                parts.append(piece)
-            piece.nests.append(node)
+            added = Piece(placement, [node])
+            if piece is None:
+                parts.append(piece := Piece(placement))
+            elif not _fits(piece, added, conflicts):
+                cut = _preparations(piece, added, conflicts)
+                parts[-1] = Piece(placement, piece.nests[:cut])
+                parts.append(piece := Piece(placement, piece.nests[cut:]))
+            piece.add(added)
     return parts
 
 

@@ -97,7 +97,8 @@ class _Assembler:
         grid = placement.grid(piece.statements)
         body = tuple(self.items(piece.nests))
         if any(axis in LOCAL_AXES for axis in grid):
-            synchronizer = Synchronizer(Conflicts(placement, tuple(grid)), self.places)
+            conflicts = Conflicts(placement, tuple(grid))
+            synchronizer = Synchronizer(conflicts, piece.statements, self.places)
             body = synchronizer.place(body, placement.host, repeats=False)
         else:
             body = tuple(map(_without_inner_barriers, body))

@@ -8,7 +8,7 @@ import numpy as np
 from xfbench.codegen.emitted import Assign, For, Function, If, Node
 from xfbench.ir import traverse
 from xfbench.ir.affine import Interval, interval
-from xfbench.ir.expr import Access, Const, Expr, Neutral, Var, compare
+from xfbench.ir.expr import ZERO, Access, Const, Expr, Neutral, Select, Var, compare, extremum
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.polyhedra import constant_range, make_set
 from xfbench.ir.types import is_integer, type_of, variable_types
@@ -44,24 +44,31 @@ class _Magnitudes:
     def __init__(self, kernel: Kernel, sizes: Mapping[str, int]) -> None:
         self.kernel, self.types = kernel, variable_types(kernel)
         self.ranges = size_ranges(kernel) | {name: (n, n) for name, n in sizes.items()}
+        # A subscript stays inside its array, however far data may carry a loop.
+        self.in_subscripts = dict(self.ranges)
 
-    def is_small(self, expr: Expr) -> bool:
+    def is_small(self, expr: Expr, subscript: bool = False) -> bool:
         """Whether the parts of `expr` that are computed in the index type stay safe."""
         if isinstance(expr, Neutral):
             return True
         if isinstance(expr, Access):
-            return all(map(self.is_small, expr.indices))
-        computed = type_of(expr, self.types) == "int" and not traverse.accesses(expr)
-        if computed and max(map(abs, interval(expr, self.ranges))) >= _SAFE:
+            return all(self.is_small(index, subscript=True) for index in expr.indices)
+        ranges = self.in_subscripts if subscript else self.ranges
+        computed = type_of(expr, self.types) == "int" and not isinstance(expr, Select)
+        if computed and max(map(abs, interval(expr, ranges))) >= _SAFE:
             return isinstance(expr, Const) and abs(expr.value) < 2**31
-        return all(map(self.is_small, traverse.children(expr)))
+        return all(self.is_small(child, subscript) for child in traverse.children(expr))
 
     def bound(self, expr: Expr, end: int) -> float:
-        """One end of a loop. One that 32-bit data sets is taken to be as small as an array."""
+        """One end of a loop, for subscripts. One that 32-bit data sets is taken to be small."""
         read = [self.types[access.name] for access in traverse.accesses(expr)]
         if read and all(is_integer(dtype) and np.can_cast(dtype, "int32") for dtype in read):
             return (-1, 1)[end] * math.isqrt(_SAFE)
-        return interval(expr, self.ranges)[end]
+        return interval(expr, self.in_subscripts)[end]
+
+    def define(self, name: str, lower: Expr, upper: Expr) -> None:
+        self.ranges[name] = interval(lower, self.ranges)[0], interval(upper, self.ranges)[1]
+        self.in_subscripts[name] = self.bound(lower, 0), self.bound(upper, 1)
 
     def all_small(self, body: Iterable[Node]) -> bool:
         return all(map(self.node_is_small, body))
@@ -72,14 +79,15 @@ class _Magnitudes:
         if isinstance(node, If):
             return self.is_small(node.condition) and self.all_small((*node.body, *node.otherwise))
         if isinstance(node, For):
-            self.ranges[node.loop] = self.bound(node.lower, 0), self.bound(node.upper, 1)
-            ends = node.lower, node.upper, Var(node.loop)
-            return all(map(self.is_small, ends)) and self.all_small(node.body)
+            self.define(node.loop, node.lower, node.upper)
+            ends = self.is_small(node.lower) and self.is_small(node.upper)
+            counter = self.is_small(Var(node.loop), subscript=True)
+            return ends and counter and self.all_small(node.body)
         if isinstance(node, Function):
             for axis, count in node.grid.items():
-                self.ranges[axis] = 0, max(interval(count, self.ranges)[1], 0)
+                self.define(axis, ZERO, extremum("max", [count, ZERO]))
             for loop, value in node.definitions.items():
-                self.ranges[loop] = interval(value, self.ranges)
+                self.define(loop, value, value)
             return all(map(self.is_small, node.definitions.values())) and self.all_small(node.body)
         return True
 
