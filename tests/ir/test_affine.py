@@ -67,3 +67,8 @@ def test_literals_of_different_types_differ_and_nodes_survive_pickling():
 def test_names_survive_isl(name):
     assert user_name(isl_name(name)) == name
     assert not make_set([name], in_range(Var(name) % 2, 0, 1), []).is_empty()
+
+
+def test_a_quotient_of_data_is_left_as_written():
+    hashed = (Access("h", (Var("i"),)) * 1103515245 + 12345) % 1000
+    assert simplify(hashed + 0) is hashed

@@ -7,7 +7,7 @@ from xfbench.errors import ArgumentError, unknown_name
 from xfbench.ir.evaluate import evaluate
 from xfbench.ir.expr import Var, compare
 from xfbench.ir.kernel import Kernel
-from xfbench.ir.polyhedra import SET, make_set, split_domain
+from xfbench.ir.polyhedra import first_point, make_set, split_domain
 
 
 def a_kernel(value: object, function: str) -> Kernel:
@@ -58,5 +58,4 @@ def some_sizes(kernel: Kernel, sizes: object, near: int) -> dict[str, int]:
             if not narrowed.is_empty():
                 allowed = narrowed
                 break
-    point = allowed.lexmin().sample_point()
-    return {n: point.get_coordinate_val(SET, k).to_python() for k, n in enumerate(kernel.sizes)}
+    return dict(zip(kernel.sizes, first_point(allowed) or (), strict=True))

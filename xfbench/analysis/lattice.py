@@ -16,7 +16,7 @@ import islpy as isl
 
 from xfbench.ir.affine import Linear, linear
 from xfbench.ir.expr import Binary, Expr, Var
-from xfbench.ir.polyhedra import PARAM, SET, linear_constraints, user_name
+from xfbench.ir.polyhedra import PARAM, SET, isl_value, linear_constraints, user_name
 
 #: A coefficient for each variable, and then a constant. As a constraint, it is at least 0.
 Row = tuple[int, ...]
@@ -29,7 +29,7 @@ def at_sizes(points: isl.Set, sizes: Mapping[str, int]) -> isl.Set:
     """`points` with its parameters replaced by these values."""
     for number in range(points.dim(PARAM)):
         value = sizes[user_name(points.get_dim_name(PARAM, number) or "")]
-        points = points.fix_val(PARAM, number, isl.Val(str(value)))
+        points = points.fix_val(PARAM, number, isl_value(value))
     return points.project_out(PARAM, 0, points.dim(PARAM))
 
 
@@ -44,7 +44,7 @@ def first_points(points: isl.Set, limit: int, dim: int = 0) -> list[tuple[int, .
         return _all_points(points)
 
     def up_to(end: int) -> isl.Set:
-        return points.upper_bound_val(SET, dim, isl.Val(str(end)))
+        return points.upper_bound_val(SET, dim, isl_value(end))
 
     fits, step = points.dim_min_val(dim).to_python() - 1, 1
     while count_points(up_to(fits + step)) <= limit:
@@ -52,7 +52,7 @@ def first_points(points: isl.Set, limit: int, dim: int = 0) -> list[tuple[int, .
     while step := step // 2:
         fits += step * (count_points(up_to(fits + step)) <= limit)
     found = _all_points(up_to(fits))
-    following = points.fix_val(SET, dim, isl.Val(str(fits + 1)))
+    following = points.fix_val(SET, dim, isl_value(fits + 1))
     return found + first_points(following, limit - len(found), dim + 1)
 
 

@@ -16,7 +16,7 @@ from xfbench.ir.affine import is_affine
 from xfbench.ir.evaluate import evaluate
 from xfbench.ir.expr import Expr, Var, in_range
 from xfbench.ir.kernel import Kernel
-from xfbench.ir.polyhedra import constant_range, make_set
+from xfbench.ir.polyhedra import SET, constant_range, extreme_partner, isl_value, make_set
 from xfbench.ir.rules import without_rules
 from xfbench.ir.tags import GROUP_AXES, JAMMED, is_hardware
 from xfbench.ir.traverse import free_variables
@@ -275,7 +275,7 @@ def concrete_pairs(
     shown = [c for n, (a, b) in window.items() if n in names for c in in_range(names[n], a, b + 1)]
     relation = relation.intersect_domain(make_set(source.loops, shown, kernel.sizes))
     relation = _bounded(at_sizes(relation.wrap(), values)).unwrap()
-    nearest = relation.lexmax() if turned else relation.lexmin()
+    nearest = extreme_partner(relation, last=turned)
     pairs = []
     for point in first_points(nearest.wrap().flatten(), limit):
         ours = dict(zip(source.loops, point, strict=False))
@@ -296,10 +296,10 @@ def _labels(site: Site, kernel: Kernel) -> dict[str, Expr]:
 def _bounded(points: isl.Set) -> isl.Set:
     if points.is_bounded():
         return points
-    for number in range(points.dim(isl.dim_type.set)):
+    for number in range(points.dim(SET)):
         low, high = constant_range(points, number)
         if low is None or high is None:
             start = low if low is not None else 0 if high is None else high - _SHOWN
-            points = points.lower_bound_val(isl.dim_type.set, number, isl.Val(start))
-            points = points.upper_bound_val(isl.dim_type.set, number, isl.Val(start + _SHOWN))
+            points = points.lower_bound_val(SET, number, isl_value(start))
+            points = points.upper_bound_val(SET, number, isl_value(start + _SHOWN))
     return points

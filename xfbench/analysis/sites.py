@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from xfbench.ir.expr import (
-    COMBINERS,
+    UPDATES,
     Access,
     Binary,
     Constraint,
@@ -120,7 +120,7 @@ def update_kind(statement: Statement) -> str | None:
         return None
     if target in _added(statement.value) and statement.value != target:
         return "sum"
-    for kind, combiner in COMBINERS.items():
+    for kind, combiner in UPDATES.items():
         if target in (parts := operands(statement.value, combiner)) and len(parts) > 1:
             return kind
     return None

@@ -20,7 +20,7 @@ from xfbench.ir.affine import Linear, integer_value, is_affine, linear, simplify
 from xfbench.ir.evaluate import evaluate
 from xfbench.ir.expr import ONE, Access, Binary, Const, Expr, Var, compare
 from xfbench.ir.kernel import Kernel
-from xfbench.ir.polyhedra import SET, constant_range, image, make_set, split_domain
+from xfbench.ir.polyhedra import constant_range, first_point, image, make_set, split_domain
 from xfbench.ir.traverse import accesses, free_variables, substitute
 
 #: A product of expressions in the sizes, or of whatever else a loop leaves unchanged.
@@ -207,12 +207,8 @@ class _Walk:
                 yield self._move(point)
 
     def _least(self, points: isl.Set) -> dict[str, int] | None:
-        if points.is_empty():
-            return None
-        if all(constant_range(points, n)[0] is not None for n in range(len(self.names))):
-            points = points.lexmin()
-        point = points.sample_point()
-        return {n: point.get_coordinate_val(SET, k).to_python() for k, n in enumerate(self.names)}
+        point = first_point(points)
+        return None if point is None else dict(zip(self.names, point, strict=True))
 
     def _move(self, point: Mapping[str, int]) -> Move:
         sizes = {name: point[name] for name in self.kernel.sizes}

@@ -13,6 +13,7 @@ from xfbench.ir.expr import (
     Access,
     Binary,
     Call,
+    Cast,
     Const,
     Expr,
     Select,
@@ -94,6 +95,9 @@ def _linear(expr: Expr, ranges: Ranges) -> Linear:
             return _rejoin(left.plus(right, 1 if expr.op == "+" else -1))
         if expr.op == "*" and not (left.terms and right.terms):
             return left.times(right.constant) if left.terms else right.times(left.constant)
+        if expr.op != "*" and contains(expr.left, Access, Cast) and right != Linear({}, 1):
+            # Data wraps round in its type, as a hash does, so the laws of integers do not hold.
+            return Linear({Binary(expr.op, expr.left, right.expr()): 1})
         if expr.op != "*" and not right.terms and right.constant:
             return _divide(expr.op, left, right.constant, ranges)
         return Linear({Binary(expr.op, left.expr(), right.expr()): 1})

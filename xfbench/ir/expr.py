@@ -257,10 +257,12 @@ def operands(expr: Expr, op: str) -> list[Expr]:
 
 #: The operator or function that joins two values of each reduction.
 COMBINERS = {"sum": "+", "product": "*", "min": "min", "max": "max", "any": "or", "all": "and"}
+#: Those, and the other operators whose updates, such as `x ^= y`, may come in any order.
+UPDATES = {**COMBINERS, "xor": "^", "bitor": "|", "bitand": "&"}
 
 
 def combine(op: str, left: Expr, right: Expr) -> Expr:
     """One step of the reduction `op`."""
     if op in ("min", "max"):
         return Call(op, (left, right))
-    return Binary(COMBINERS[op], left, right)
+    return Binary(UPDATES[op], left, right)

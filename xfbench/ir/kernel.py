@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
 
 from xfbench.display import Displayed
 from xfbench.errors import TransformError, unknown_name
-from xfbench.ir.affine import tidy
+from xfbench.ir.affine import is_affine, tidy
 from xfbench.ir.arrays import Array
-from xfbench.ir.expr import Const, Constraint, Expr, Number
+from xfbench.ir.expr import COMPARISONS, Access, Binary, Cast, Const, Constraint, Expr, Number
 from xfbench.ir.statement import Rule, Statement
 from xfbench.ir.text import conditions_text
-from xfbench.ir.traverse import Rewriter, reductions, substitute
+from xfbench.ir.traverse import Rewriter, reductions, rewrite, substitute
 from xfbench.ir.tree import Nest, loop_tree
 
 
@@ -72,6 +72,7 @@ class Kernel(Displayed):
         tags: The tag of each loop that is not plainly sequential.
         slabs: For a loop, how many first and last iterations get code of their own.
         fixed: The sizes and scalars of the original that a step replaced by numbers.
+        fixed_types: The type of each of those scalars that had one.
         earlier: The state after each earlier step; the first is the original.
     """
 
@@ -85,6 +86,7 @@ class Kernel(Displayed):
     tags: Mapping[str, str] = field(default_factory=dict)
     slabs: Mapping[str, tuple[int, int]] = field(default_factory=dict)
     fixed: Mapping[str, Number] = field(default_factory=dict)
+    fixed_types: Mapping[str, str] = field(default_factory=dict)
     step: Step = Step("make_kernel")
     earlier: tuple[Kernel, ...] = ()
 
@@ -142,14 +144,19 @@ class Kernel(Displayed):
         )
 
     def with_fixed(self, values: Mapping[str, Number]) -> Kernel:
-        """The kernel with these sizes or scalars replaced by numbers."""
+        """The kernel with these sizes or scalars replaced by numbers, which keep their types."""
         if not values:
             return self
-        literals = {name: Const(value) for name, value in values.items()}
+        types = {name: dtype for name in values if (dtype := self.scalars.get(name))}
+        literals: dict[str, Expr] = {name: Const(value) for name, value in values.items()}
+        literals |= {name: Cast(t, literals[name]) for name, t in types.items() if t != "bool"}
 
         def fix(expr: Expr, hidden: Iterable[str] = ()) -> Expr:
             visible = {name: value for name, value in literals.items() if name not in hidden}
-            return tidy(substitute(expr, visible), self.integers.difference(hidden))
+            expr = substitute(expr, visible)
+            if types:
+                expr = rewrite(expr, lambda node: self._plain_operands(node, visible.values()))
+            return tidy(expr, self.integers.difference(hidden))
 
         return replace(
             self,
@@ -160,7 +167,22 @@ class Kernel(Displayed):
             scalars={name: dtype for name, dtype in self.scalars.items() if name not in values},
             assumptions=tuple(Constraint(fix(c.expr), c.step) for c in self.assumptions),
             fixed={**self.fixed, **values},
+            fixed_types={**self.fixed_types, **types},
         )
+
+    def _plain_operands(self, node: Expr, typed: Collection[Expr]) -> Expr:
+        """`node` with plain literals for those of `typed` whose types make no difference in it."""
+        if not isinstance(node, Binary):
+            return node
+
+        def plain(side: Expr, other: Expr) -> Expr:
+            if not (side in typed and isinstance(side, Cast)):
+                return side
+            alike = isinstance(other, Access) and self.arrays[other.name].dtype == side.dtype
+            whole = "int" in side.dtype and is_affine(other, self.integers)
+            return side.operand if alike or (whole and node.op in COMPARISONS) else side
+
+        return Binary(node.op, plain(node.left, node.right), plain(node.right, node.left))
 
     @cached_property
     def reference(self) -> Kernel:
@@ -173,13 +195,14 @@ class Kernel(Displayed):
             return self
         original = self.earlier[0]
         new = {name: value for name, value in self.fixed.items() if name not in original.fixed}
-        original = original.with_fixed(new)
         arrays = {
             name: replace(array, dtype=array.dtype or self.arrays.get(name, array).dtype)
             for name, array in original.arrays.items()
         }
-        scalars = {n: dtype or self.scalars.get(n) for n, dtype in original.scalars.items()}
-        return replace(original, arrays=arrays, scalars=scalars, assumptions=self.assumptions)
+        given = {**self.scalars, **self.fixed_types}
+        scalars = {name: dtype or given.get(name) for name, dtype in original.scalars.items()}
+        typed = replace(original, arrays=arrays, scalars=scalars)
+        return replace(typed.with_fixed(new), assumptions=self.assumptions)
 
     def __str__(self) -> str:
         def declared(array: Array) -> str:

@@ -306,6 +306,59 @@ def constant_range(values: isl.Set, position: int = 0) -> tuple[int | None, int 
     return low, high
 
 
+def isl_value(number: int) -> isl.Val:
+    """`number` for isl. islpy itself converts only what fits 64 bits."""
+    return isl.Val(str(number))
+
+
+def first_point(points: isl.Set) -> tuple[int, ...] | None:
+    """The first point of a set without parameters. An open dimension gets any value."""
+    if points.is_empty():
+        return None
+    found = []
+    for number in range(points.dim(SET)):
+        found.append(_least(points, number))
+        points = points.fix_val(SET, number, isl_value(found[-1]))
+    return tuple(found)
+
+
+def _least(points: isl.Set, number: int) -> int:
+    """By bisection, since isl's lexmin and dim_min_val go wrong on some sets with divisions."""
+
+    def sample(at_most: int | None = None) -> int | None:
+        part = (
+            points if at_most is None else points.upper_bound_val(SET, number, isl_value(at_most))
+        )
+        point = part.sample_point()
+        return None if point.is_void() else int(point.get_coordinate_val(SET, number).to_python())
+
+    value = sample()
+    assert value is not None
+    step = int(sample(value - 2**80) is None)
+    while step:
+        lower = sample(value - step)
+        value, step = (value, step // 2) if lower is None else (lower, 2 * step)
+    return value
+
+
+def extreme_partner(pairs: isl.Map, last: bool) -> isl.Map:
+    """The function to each tuple's lexicographically last, or first, partner.
+
+    isl's optimiser is quick, but gives up on some sound relations. Then the definition serves.
+
+    Raises:
+        isl.Error: Some tuple has no such partner.
+    """
+    try:
+        return pairs.lexmax() if last else pairs.lexmin()
+    except isl.Error:
+        order = isl.Map.lex_gt if last else isl.Map.lex_lt
+        best = pairs.subtract(pairs.apply_range(order(pairs.get_space().range())))
+        if not pairs.domain().is_subset(best.domain()):
+            raise
+        return best
+
+
 def symbolic_range(values: isl.Set, position: int = 0) -> tuple[Expr, Expr] | None:
     """The least and greatest value of one dimension in terms of the parameters.
 
