@@ -111,3 +111,26 @@ def test_the_same_condition_in_another_loop_is_a_fact():
 
     proved(two_loops("j"))
     unknown(two_loops("j+1"))
+
+
+def fetched(condition):
+    text = f"g(j) := x[ix[j]]\no[i] = g(i) if {condition} else 0"
+    return xb.precompute(xb.split_iname(kernel(LINE, text), "i", 4), "g", "i_inner")
+
+
+def test_a_gather_may_not_lose_the_test_of_its_index():
+    k = fetched("ix[i] >= 0")
+    assert proved(k.states[1]).assumptions == ("the indices into `x` are in range",)
+    assert "only where `ix[i] >= 0`" in unknown(k)
+
+
+def test_a_gather_that_loses_another_test_assumes_more():
+    (assumption,) = proved(fetched("mask[i] > 0")).assumptions
+    assert assumption.endswith("in range even where `mask[i] > 0` is false")
+
+
+@pytest.mark.parametrize("test", ["a[i] == 12345", "a[i] > 1000", "a[i] < -1000"])
+def test_a_witness_is_run_on_data_that_meets_a_rare_condition(test):
+    k = kernel(LINE, f"if {test}: o[0] = i")
+    refuted(xb.reverse(k, "i"), "last write")
+    refuted(on_groups(k, "i"), "race")

@@ -42,11 +42,24 @@ def test_a_fault_of_the_original_is_at_step_0():
 
 
 def test_what_cannot_be_generated_is_unknown_with_the_reason():
-    k = xb.tag_inames(kernel("{[k]: 0<=k<n}", "o[0] = sum(k, a[k])"), "k:g.0")
+    k = xb.tag_inames(kernel("{[k]: 0<=k<n}", "o[k] = a[k]"), "k:unr")
     verdict = xb.prove(k)
     assert (verdict.status, verdict.first_bad_step) == ("unknown", 1)
-    assert "parallelize_reduction" in verdict.reason
+    assert verdict.reason.startswith("The steps keep the result, but no OpenCL")
+    assert "Split it first" in verdict.reason
     assert [(f.kind, f.message) for f in verdict.findings] == [("unknown", verdict.reason)]
+
+
+def test_a_sum_across_work_groups_is_refuted_with_two_of_its_terms():
+    k = kernel("{[i,k]: 0<=i<3 and 0<=k<n}", "o[i] = 2*sum(k, a[i,k]) if i > 0 else 0")
+    verdict = xb.prove(on_groups(k, "k"))
+    (found,) = verdict.findings
+    assert (verdict.status, verdict.first_bad_step, found.kind) == ("refuted", 1, "race")
+    assert (found.sizes, found.element, found.loop) == ({"n": 5}, (1,), "k_outer")
+    assert [each.original for each in found.iterations] == [{"i": 1, "k": 0}, {"i": 1, "k": 4}]
+    assert "parallelize_reduction" in found.remedy
+    one_group = xb.prove(on_groups(xb.assume(k, "n <= 4"), "k"))
+    assert one_group.status == "unknown" and "parallelize_reduction" in one_group.reason
 
 
 def test_running_out_of_time_is_unknown_and_is_not_remembered():

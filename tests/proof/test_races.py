@@ -86,3 +86,12 @@ def test_an_atomic_update_that_two_work_items_make_counts_twice():
 def test_a_plain_read_races_with_an_atomic_update():
     k = kernel("{[i]: 0<=i<n}", "for i\no[0] += a[i] {atomic}\nb[i] = o[0]\nend")
     refuted(on_groups(k, "i"), "race")
+
+
+@pytest.mark.parametrize("copied", ["j", "i,j"])
+def test_a_race_on_an_accumulator_names_the_loops_that_were_duplicated(copied):
+    k = kernel("{[i,j,k]: 0<=i,k<4 and 2<=j<6}", "o[i,j] = sum(k, a[i,j,k]) {id=s}")
+    k = xb.duplicate_inames(xb.realize_reduction(k), copied, "id:s")
+    k = xb.set_temporary_address_space(xb.tag_inames(k, "i:l.0"), "acc_k", "local")
+    found = refuted(k, "race")
+    assert [each.original for each in found.iterations] == [{"i": 0, "j": 2}, {"i": 1, "j": 2}]

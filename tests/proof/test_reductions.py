@@ -4,6 +4,7 @@ import pytest
 
 import xfbench as xb
 from tests.proof.support import kernel, on_groups, proved, refuted
+from xfbench.proof import prove_in_process
 from xfbench.tuning.dg import dg_divergence, dg_schedule
 
 hoist = xb.hoist_invariant_multiplicative_terms_in_sum_reduction
@@ -139,3 +140,46 @@ def test_a_scaling_before_the_updates():
     k = kernel(SQUARE, "c[i,j] = 2*c[i,j]\nc[i,j] += a[i,k]*b[k,j]")
     proved(xb.reverse(k, "k"), reassociated=True)
     proved(xb.update_to_reduction(k, "k"))
+
+
+@pytest.mark.parametrize(
+    "update",
+    [
+        "s[0] ^= a[i,j]",
+        "s[0] |= a[i,j]",
+        "s[0] &= a[i,j]",
+        "s[0] = a[i,j] if s[0] < a[i,j] else s[0]",
+    ],
+)
+def test_other_updates_in_any_order(update):
+    k = kernel("{[i,j]: 0<=i,j<n}", update, dtypes={"s": "int32"})
+    proved(xb.interchange(k, "i", "j"), reassociated=True)
+    proved(xb.make_atomic(on_groups(k, "i")), reassociated=True)
+    refuted(on_groups(k, "i"), "race")
+
+
+def test_a_repeated_term_cancels_in_an_exclusive_or():
+    def twice(op):
+        k = kernel(
+            ["{[i]: 0<=i<n}", "{[j]: 0<=j<2}"],
+            f"s[0] {op}= a[i] {{id=u}}\no[j] = 1",
+            dtypes={"s": "int32"},
+        )
+        return xb.add_inames_to_insn(k, "j", "id:u")
+
+    proved(twice("|"))
+    refuted(twice("^"), "duplicate")
+
+
+@pytest.mark.parametrize(
+    ("text", "status"),
+    [
+        ("s[0] = hypot(s[0], a[i,j])", "unknown"),
+        ("<> t = s[0] + a[i,j]\ns[0] = t", "unknown"),
+        ("s[0] = s[0]/2 + a[i,j]", "refuted"),
+        ("s[0] = hypot(s[0], a[i,j])\no[i,j] = s[0]", "refuted"),
+    ],
+)
+def test_a_fold_that_is_too_large_to_run_is_refuted_only_if_its_order_matters(text, status):
+    k = xb.interchange(kernel("{[i,j]: 0<=i,j<500}", text, "float64"), "i", "j")
+    assert prove_in_process(k).status == status

@@ -36,25 +36,42 @@ class Trials:
         self._differ: dict[tuple[int, ...], bool] = {}
 
     def _runs(
-        self, sides: list[Side], sizes: Sizes, trials: int, most: int
+        self, programs: list[list[Trace]], trials: int, most: int
     ) -> Iterator[list[Run]] | None:
-        traces = [Trace(side, sizes) for side in sides]
-        volume = max(sum(trace.volume() for trace in traces), 1)
+        volume = max(sum(trace.volume() for traces in programs for trace in traces), 1)
         if volume > min(most, self._left):
             return None
         trials = max(1, min(trials, int(self._left / 4 / volume)))
         self._left -= trials * volume
-        return runs(traces, trials)
+        return runs(programs, trials)
 
     def differ(self, sizes: Sizes, most: int) -> bool | None:
         """Whether the outputs are seen to differ. None if that takes more than `most` instances."""
         key = tuple(sizes.values())
         if key not in self._differ:
-            pairs = self._runs([self.new, self.old], sizes, TRIALS, most)
+            pairs = self._runs([[Trace(self.new, sizes)], [Trace(self.old, sizes)]], TRIALS, most)
             if pairs is None:
                 return None
-            self._differ[key] = any(outputs_differ(*pair) for pair in pairs)
+            self._differ[key] = any(outputs_differ(new, old) for new, old in pairs)
         return self._differ[key]
+
+    def may_commute(self, instances: Sequence[Instance]) -> bool:
+        """Whether these iterations of the original seem to be steps of a fold in any order.
+
+        So they are if each reads and writes one cell, and in reverse they leave the same there.
+        """
+        by_iteration = {(each.scope.time.positions[:-1], each.point): each for each in instances}
+        traces = [Trace(self.old, each.sizes, each) for each in by_iteration.values()]
+        if len(traces) < 2:
+            return False
+        programs = [traces, traces[::-1], *([trace] for trace in traces)]
+        folds = False
+        for forwards, backwards, *alone in self._runs(programs, TRIALS, BUDGET) or ():
+            cells = set.intersection(*(run.carried & run.memory.keys() for run in alone))
+            if not cells or outputs_differ(backwards, forwards, sorted(cells)):
+                return False
+            folds = True
+        return folds
 
     @property
     def were_run(self) -> bool:
@@ -65,7 +82,7 @@ class Trials:
         """Whether there is data on which both accesses of a conflict are made."""
         uses = conflict.later, conflict.earlier
         both = {(each.scope, each.point, use.access) for each, use in zip(pair, uses, strict=True)}
-        done = self._runs([self.new], pair[0].sizes, 4 * TRIALS, QUICK)
+        done = self._runs([[Trace(self.new, pair[0].sizes)]], 4 * TRIALS, QUICK)
         return any(both <= run.touched for (run,) in done or ())
 
 
@@ -144,6 +161,7 @@ def _confirmed(mismatches: Sequence[Mismatch], trials: Trials, only_live: bool) 
         sure = _is_sure(each.mismatch)
         seen = trials.differ(each.witness.sizes, QUICK if sure else BUDGET)
         # Too large to run, a broken dependence of a live value speaks for itself.
-        if seen or (seen is None and sure and only_live and not trials.were_run):
+        speaks = seen is None and sure and only_live and not trials.were_run
+        if seen or (speaks and not trials.may_commute(each.reordered())):
             return each.finding()
     return None

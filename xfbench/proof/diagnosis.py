@@ -71,6 +71,17 @@ class Diagnosis:
             return self._value()
         return self._update(whole) if isinstance(whole.expr, Access) else self._term(whole)
 
+    def reordered(self) -> list[Instance]:
+        """If a read sees another write: the reader and both writers, as the original ran them."""
+        seen, expected = self.mismatch.seen, self.mismatch.expected
+        if self.mismatch.kind != "source":
+            return []
+        olds = (v for v in (expected.read, expected) if v and not isinstance(v.expr, Initial))
+        found = [self._instance(value) for value in olds if value.scope.statement.id]
+        if isinstance(seen.expr, Written):
+            found += filter(None, [self._original(self._instance(seen), expected.scope.side)])
+        return found
+
     def _instance(self, value: Value) -> Instance:
         return self.witness.instance(value.scope, value.at)
 

@@ -23,6 +23,7 @@ from xfbench.proof.model import Side, View
 from xfbench.proof.safety import check_bounds, check_initialised
 from xfbench.proof.schedule import audit
 from xfbench.proof.sides import Lowered, Original
+from xfbench.proof.spread import spread_reductions
 from xfbench.proof.verdict import Finding, Verdict
 from xfbench.proof.witness import Doubt, Note, finding
 
@@ -55,7 +56,11 @@ def _deep_recursion() -> Iterator[None]:
 
 
 def _judge(kernel: Kernel, code: Code | None) -> Verdict:
-    program = code.program if code else codegen.lower(kernel)
+    try:
+        program = code.program if code else codegen.lower(kernel)
+    except CodegenError as error:
+        doubt = Doubt(f"No OpenCL can be generated, so there is nothing to judge. {error}")
+        return _verdict([doubt, *_gather(spread_reductions(kernel))], None)
     params = tuple(dict.fromkeys((*kernel.reference.sizes, *program.kernel.sizes, BOUND)))
     new, old = Lowered(program, params, View()), Original(kernel.reference, params, View())
     if (view := affine_view(new, old)).accesses:
@@ -75,9 +80,9 @@ def _judge_sides(new: Lowered, old: Original, kernel: Kernel, code: Code | None)
         notes += judge_values(trials, flows)
     try:
         code = code or codegen.build(kernel)
-    except (CodegenError, LimitError):
-        if not _any(notes, Finding):
-            raise
+    except (CodegenError, LimitError) as error:
+        start = "No" if _any(notes, Doubt) else "The steps keep the result, but no"
+        notes.insert(0, Doubt(f"{start} OpenCL can be generated. {error}"))
     if code and not _any(notes, Finding | Doubt):
         notes += _gather(audit(code, new))
     return _verdict(notes, code)

@@ -8,28 +8,16 @@ from functools import cached_property
 
 from xfbench.ir.affine import is_affine, is_affine_condition
 from xfbench.ir.arrays import Array
-from xfbench.ir.expr import (
-    COMBINERS,
-    TRUE,
-    Access,
-    Binary,
-    Call,
-    Expr,
-    Reduce,
-    Unary,
-    Var,
-    combine,
-    in_range,
-)
+from xfbench.ir.expr import TRUE, Access, Expr, Reduce, Var, in_range
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.statement import Statement
-from xfbench.ir.traverse import children, rewrite
+from xfbench.ir.traverse import rewrite
 from xfbench.ir.types import type_of
 from xfbench.proof import relations
 from xfbench.proof.conditions import evaluated, finite_bounds, may_be, split
-from xfbench.proof.precision import joins
 from xfbench.proof.relations import Names, Points, Relation, variables
 from xfbench.proof.timing import Time
+from xfbench.proof.updates import Update, as_update
 
 
 @dataclass(frozen=True)
@@ -49,18 +37,11 @@ class Place:
 
 
 @dataclass(frozen=True)
-class Update:
-    """A statement of the form `x = x op term`."""
-
-    op: str
-    term: Expr
-
-
-@dataclass(frozen=True)
 class Use:
     """A read or write of an array, and the instances that may make it.
 
-    It is `certain` if they all do, and its indices are affine.
+    It is `certain` if they all do, and its indices are affine. `guards` are the conditions on data
+    under which it is made.
     """
 
     scope: Scope
@@ -68,6 +49,7 @@ class Use:
     writes: bool
     points: Points
     certain: bool
+    guards: tuple[Expr, ...]
 
     @cached_property
     def cells(self) -> Relation:
@@ -131,15 +113,12 @@ class Scope:
     @cached_property
     def update(self) -> Update | None:
         """The statement as one step of a reduction, if it is one."""
-        for op in COMBINERS:
-            if (term := _without(self.value, self.target, op)) is not None:
-                return Update(op, term) if joins(op, self.type_of(self.value), self.dtype) else None
-        return None
+        return as_update(self.target, self.value, self.side.types)
 
     @cached_property
     def uses(self) -> tuple[Use, ...]:
         """Every read, in guards and reductions too, and then the write."""
-        write = Use(self, self.target, True, self.points, not self.guards)
+        write = Use(self, self.target, True, self.points, not self.guards, self.guards)
         return (*dict.fromkeys(self._reads(0, self.value)), write)
 
     def _reads(self, outer_guards: int, value: Expr, *outer: Expr) -> Iterator[Use]:
@@ -153,7 +132,7 @@ class Scope:
                 certain = all(map(self.is_affine_condition, under)) and self.is_direct(node)
                 found = self.where(*self.conditions, *possible)
                 found = found & self.points if expr is value and self.guards else found
-                yield Use(self, node, False, found, certain)
+                yield Use(self, node, False, found, certain, tuple(split(under, self.names)[1]))
 
     def is_affine(self, expr: Expr) -> bool:
         """Whether `expr` is an integer that isl can express."""
@@ -221,31 +200,6 @@ class Scope:
             self.side.derived[key] = replace(self, dims=(*self.dims, *new.values()))
         indices = (Var(new[n]) if n in new else i for n, i in enumerate(access.indices))
         return self.side.derived[key], Access(access.name, tuple(indices))
-
-
-def _without(expr: Expr, cell: Access, op: str) -> Expr | None:
-    """What is left of a chain of `op` once the operand `cell` is taken out, grouped as it was."""
-    subtracts = op == "sum" and isinstance(expr, Binary) and expr.op == "-"
-    if not (subtracts or operator_of(expr) == COMBINERS[op]):
-        return None
-    left, right = children(expr)
-    if subtracts:
-        right = Unary("-", right)
-    if cell in (left, right):
-        return right if left == cell else left
-    if (rest := _without(left, cell, op)) is not None:
-        return combine(op, rest, right)
-    rest = _without(right, cell, op)
-    return None if rest is None else combine(op, left, rest)
-
-
-def operator_of(expr: Expr) -> str | None:
-    """The operator or function of a node with two operands; "negate" for a minus sign."""
-    if isinstance(expr, Unary):
-        return "negate" if expr.op == "-" else None
-    if isinstance(expr, Call):
-        return expr.function
-    return expr.op if isinstance(expr, Binary) else None
 
 
 @dataclass(frozen=True)

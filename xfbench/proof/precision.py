@@ -41,6 +41,8 @@ def joins(op: str, operation: str, result: str) -> bool:
     """Whether `op`, done in the type `operation` and stored as `result`, is associative."""
     if op in ("any", "all"):
         return result == "bool"
+    if op in ("xor", "bitor", "bitand"):
+        return is_integer(result) or operation == result == "bool"
     if op in ("min", "max"):
         return keeps(operation, result) or (is_float(operation) and is_float(result))
     if is_integer(result):

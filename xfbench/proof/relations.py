@@ -14,7 +14,19 @@ from typing import Any, TypeVar, cast
 import islpy as isl
 
 from xfbench.ir.expr import ZERO, Call, Expr, Var, compare
-from xfbench.ir.polyhedra import IN, OUT, PARAM, SET, make_map, make_relation, make_set, user_name
+from xfbench.ir.polyhedra import (
+    IN,
+    OUT,
+    PARAM,
+    SET,
+    extreme_partner,
+    first_point,
+    isl_value,
+    make_map,
+    make_relation,
+    make_set,
+    user_name,
+)
 
 Names = tuple[str, ...]
 Sizes = Mapping[str, int]
@@ -81,35 +93,12 @@ class Points:
         points = self.set
         for number in range(points.dim(PARAM)):
             value = sizes.get(user_name(points.get_dim_name(PARAM, number) or ""), 0)
-            points = points.fix_val(PARAM, number, _val(value))
+            points = points.fix_val(PARAM, number, isl_value(value))
         return Points(points.project_out(PARAM, 0, points.dim(PARAM)))
 
     def first(self) -> tuple[int, ...] | None:
         """The first point of a set without parameters. An open dimension gets any value."""
-        if self.empty:
-            return None
-        points, found = self.set, []
-        for number in range(self.dims):
-            found.append(_least(points, number))
-            points = points.fix_val(SET, number, _val(found[-1]))
-        return tuple(found)
-
-
-def _least(points: isl.Set, number: int) -> int:
-    """By bisection, since isl's lexmin and dim_min_val go wrong on some sets with divisions."""
-
-    def sample(at_most: int | None = None) -> int | None:
-        part = points if at_most is None else points.upper_bound_val(SET, number, _val(at_most))
-        point = part.sample_point()
-        return None if point.is_void() else int(point.get_coordinate_val(SET, number).to_python())
-
-    value = sample()
-    assert value is not None
-    step = int(sample(value - 2**80) is None)
-    while step:
-        lower = sample(value - step)
-        value, step = (value, step // 2) if lower is None else (lower, 2 * step)
-    return value
+        return first_point(self.set)
 
 
 class Relation:
@@ -153,7 +142,9 @@ class Relation:
     @cached_property
     def last(self) -> Relation:
         """The function that gives the lexicographically greatest partner."""
-        return self if self.map.is_single_valued() else Relation(self.map.lexmax())
+        return (
+            self if self.map.is_single_valued() else Relation(extreme_partner(self.map, last=True))
+        )
 
     @cached_property
     def closure(self) -> Relation | None:
@@ -208,12 +199,8 @@ class Relation:
         """The first partner of `point`, of which only as many coordinates count as there are."""
         pairs = self.map
         for number in range(self.inputs):
-            pairs = pairs.fix_val(IN, number, _val(point[number]))
+            pairs = pairs.fix_val(IN, number, isl_value(point[number]))
         return Points(pairs.range()).at(sizes).first()
-
-
-def _val(number: int) -> isl.Val:
-    return isl.Val(str(number))
 
 
 @remembered

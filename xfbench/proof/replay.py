@@ -9,7 +9,7 @@ import math
 import operator
 import random
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, partial, reduce
 from typing import Any
 
@@ -29,18 +29,22 @@ from xfbench.ir.expr import (
     Select,
     Unary,
     Var,
+    compare,
 )
 from xfbench.ir.types import is_integer
 from xfbench.proof.conditions import BOUND, evaluated
 from xfbench.proof.model import Scope, Side
 from xfbench.proof.precision import is_inexact
-from xfbench.proof.relations import Sizes
+from xfbench.proof.relations import Points, Sizes
+from xfbench.proof.samples import Data, samples
+from xfbench.proof.timing import Time
+from xfbench.proof.witness import Instance
 
 Point = tuple[int, ...]
 Cell = tuple[str, tuple[int, ...], tuple[int, ...]]
 
-#: The ranges of the data in successive trials. Only the last serves for loop bounds in data.
-_RANGES = ((1, 99), (-9, 9), (0, 2))
+#: The relative error of each operation in a noisy run: a thousand times that of rounding.
+_NOISE = 1e-13
 _OPERATIONS: dict[str, Callable[..., Any]] = {
     **dict(
         zip(
@@ -93,23 +97,32 @@ def _scopes(scope: Scope, expr: Expr) -> Iterator[tuple[Scope, Scope, Reduce]]:
 
 
 class Trace:
-    """All instances of one side at some sizes, in order."""
+    """All instances of one side at some sizes, in order.
 
-    def __init__(self, side: Side, sizes: Sizes) -> None:
+    With `around`, only those in that instance's iteration of its loops.
+    """
+
+    def __init__(self, side: Side, sizes: Sizes, around: Instance | None = None) -> None:
         self.side, self.sizes = side, {**sizes, BOUND: 3}
         self.steps: list[tuple[Scope, Scope, Reduce | None]] = []
-        for scope in side.scopes:
+        body = around.scope.time if around else Time()
+        loops = [loop for loop in body.loops if loop]
+        self._only = [compare(Var(n), "==", around.values[n]) for n in loops] if around else []
+        for scope in (s for s in side.scopes if not loops or s.time.shared(body) >= len(loops)):
             self.steps += [
                 step for expr in (*scope.guards, scope.value) for step in _scopes(scope, expr)
             ]
             self.steps.append((scope, scope, None))
         self.steps = list(dict.fromkeys(self.steps))
 
+    def _points(self, scope: Scope) -> Points:
+        return (scope.points & scope.where(*self._only)).at(self.sizes)
+
     def volume(self) -> float:
         """An upper bound on the number of instances."""
         total = 0.0
         for scope, _, _ in self.steps:
-            points = scope.points.at(self.sizes)
+            points = self._points(scope)
             if not points.empty and not points.set.is_bounded():
                 return math.inf
             ends = (
@@ -124,7 +137,7 @@ class Trace:
         events = []
         for number, (scope, _, _) in enumerate(self.steps):
             texts: list[str] = []
-            scope.points.at(self.sizes).set.foreach_point(lambda p: texts.append(str(p)))  # noqa: B023
+            self._points(scope).set.foreach_point(lambda p: texts.append(str(p)))  # noqa: B023
             for text in texts:
                 point = tuple(map(int, re.findall(r"(?<![\w-])-?\d+", text)))
                 stamp = scope.time.stamp(dict(zip(scope.dims, point, strict=True)))
@@ -133,14 +146,24 @@ class Trace:
 
 
 class Run:
-    """One execution, on the data of trial number `trial`."""
+    """One execution of `traces`, one after the other, on `data`.
 
-    def __init__(self, trace: Trace, trial: int, small: bool) -> None:
-        self.side, self.trial = trace.side, trial
-        self.range = _RANGES[-1 if small else trial % len(_RANGES)]
+    With `noise`, each floating-point result is a little off, which shows what rounding can do.
+    `carried` are the cells that were read before they were written.
+    """
+
+    def __init__(self, traces: Sequence[Trace], data: Data, noise: int = 0) -> None:
+        self.traces, self.side, self.data = traces, traces[0].side, data
         self.memory: dict[Cell, Any] = {}
+        self.carried: set[Cell] = set()
         self.touched: set[tuple[Scope, Point, Access]] = set()
         self._terms: dict[tuple[Scope, Point], list[Any]] = {}
+        self._noise = random.Random(noise) if noise else None
+        with np.errstate(all="ignore"):
+            for trace in traces:
+                self._run(trace)
+
+    def _run(self, trace: Trace) -> None:
         for _, number, self._point in trace.events:
             self._scope, outer, reduction = trace.steps[number]
             self._values = {**trace.sizes, **dict(zip(self._scope.dims, self._point, strict=True))}
@@ -167,13 +190,14 @@ class Run:
         """What a cell holds. Before any write, that is a number drawn for it alone."""
         if cell in self.memory:
             return self.memory[cell]
-        dtype, draw = self.side.types[cell[0]], random.Random(f"{self.trial}{cell}")
-        if dtype == "bool":
-            return np.bool_(draw.random() < 0.5)
-        low, high = self.range
-        if is_inexact(dtype) and high > 2:
-            return _convert(draw.uniform(low, high) / high * 2, dtype)
-        return _convert(draw.randint(low, high), dtype)
+        dtype = self.side.types[cell[0]]
+        return _convert(self.data.draw(cell, dtype), dtype)
+
+    def _apply(self, name: str, *args: Any) -> Any:
+        result = _apply(name, *args)
+        if self._noise and isinstance(result, np.inexact):
+            return result * (1 + _NOISE * self._noise.uniform(-1, 1))
+        return result
 
     def _value(self, expr: Expr) -> Any:
         match expr:
@@ -182,15 +206,17 @@ class Run:
             case Var(name):
                 return self._values[name] if name in self._values else self.load((name, (), ()))
             case Access():
-                return self.load(self._cell(expr))
+                if (cell := self._cell(expr)) not in self.memory:
+                    self.carried.add(cell)
+                return self.load(cell)
             case Select(condition, then, otherwise):
                 return self._value(then if self._value(condition) else otherwise)
             case Binary("and" | "or" as op, left, right):
                 return (all if op == "and" else any)(map(self._value, (left, right)))
             case Binary(op, left, right):
-                return _apply(op, self._value(left), self._value(right))
+                return self._apply(op, self._value(left), self._value(right))
             case Call(function, args):
-                return _apply(function, *map(self._value, args))
+                return self._apply(function, *map(self._value, args))
             case Unary(op, operand):
                 value = self._value(operand)
                 return not value if op == "not" else _apply("-", 0, value) if op == "-" else ~value
@@ -202,7 +228,7 @@ class Run:
                 dtype = self._scope.type_of(expr)
                 terms = self._terms.get((self._scope.inside(expr), self._point), [])
                 start = _convert(_neutral(op, dtype), dtype)
-                return reduce(partial(_apply, COMBINERS[op]), terms, start)
+                return reduce(partial(self._apply, COMBINERS[op]), terms, start)
         raise TypeError(f"cannot run {expr!r}")
 
 
@@ -214,28 +240,42 @@ def _apply(name: str, *args: Any) -> Any:
     return result.item() if is_weak and isinstance(result, np.generic) else result
 
 
-def runs(traces: list[Trace], trials: int) -> Iterator[list[Run]]:
-    """An execution of each trace, for each trial that meets no error of arithmetic."""
-    scopes = (scope for trace in traces for scope, _, _ in trace.steps)
-    small = any(s.guards and not s.where(*s.conditions).set.is_bounded() for s in scopes)
-    for trial in range(trials):
+def runs(programs: Sequence[Sequence[Trace]], trials: int) -> Iterator[list[Run]]:
+    """An execution of each program, for each trial that meets no error of arithmetic."""
+    scopes = [scope for traces in programs for trace in traces for scope, _, _ in trace.steps]
+    for data in samples(scopes, trials):
         try:
-            with np.errstate(all="ignore"):
-                done = [Run(trace, trial, small) for trace in traces]
+            done = [Run(traces, data) for traces in programs]
         except (ArithmeticError, ValueError, TypeError):
             continue
         yield done
 
 
-def outputs_differ(new: Run, old: Run) -> bool:
-    """Whether an argument ends with values further apart than rounding explains."""
-    arguments: Mapping[str, bool] = {n: not a.temporary for n, a in old.side.arrays.items()}
-    cells = [cell for cell in {**new.memory, **old.memory} if arguments.get(cell[0])]
-    for cell in cells:
+def outputs_differ(new: Run, old: Run, more: Iterable[Cell] = ()) -> bool:
+    """Whether an argument, or one of `more`, ends further apart than rounding explains."""
+    arguments = {name for name, array in old.side.arrays.items() if not array.temporary}
+    close = []
+    for cell in (*(c for c in {**new.memory, **old.memory} if c[0] in arguments), *more):
         ours, theirs = new.load(cell), old.load(cell)
         if not is_inexact(old.side.types[cell[0]]):
             if ours != theirs:
                 return True
-        elif np.isfinite(ours) and np.isfinite(theirs) and not np.isclose(ours, theirs, 1e-7, 1e-7):
-            return True
-    return False
+        elif np.isfinite(ours) and np.isfinite(theirs):
+            if not np.isclose(ours, theirs, 1e-7, 1e-7):
+                return True
+            close += [cell] * (not np.isclose(ours, theirs, 10 * _NOISE, 0))
+    return bool(close) and _above_noise(new, old, close)
+
+
+def _above_noise(new: Run, old: Run, cells: Sequence[Cell]) -> bool:
+    """Whether a small difference is real, as where a time step of 1e-9 scales it down."""
+    try:
+        noisy = [(run, Run(run.traces, run.data, n)) for run in (new, old) for n in (1, 2)]
+    except (ArithmeticError, ValueError, TypeError):
+        return False
+    with np.errstate(all="ignore"):
+        return any(
+            abs(new.load(cell) - old.load(cell))
+            > 10 * sum(abs(run.load(cell) - again.load(cell)) for run, again in noisy)
+            for cell in cells
+        )

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import cache, partial
 
 from xfbench.ir.evaluate import evaluate
+from xfbench.ir.expr import Expr
+from xfbench.ir.traverse import accesses, free_variables
 from xfbench.proof.flow import Flows
 from xfbench.proof.model import Scope, Side, Use
 from xfbench.proof.relations import Points
@@ -26,20 +29,62 @@ def _is_open(use: Use) -> bool:
 
 def check_bounds(new: Side, old: Side) -> Iterator[Finding | Doubt | str]:
     """Faults, and the assumptions that have to be made where data decides."""
+    trusted = cache(partial(_trusted, old))
     for use in (use for scope in new.scopes for use in scope.uses):
         name, beyond = use.access.name, outside(use)
         if not beyond.empty and use.certain:
             yield _out_of_bounds(use, beyond)
-        elif not beyond.empty and not _relies_on_data(old, name):
+        elif not beyond.empty and name not in trusted():
             what = event(_out_of_bounds(use, beyond))
             yield Doubt(f"Only the data can keep `{use.access}` in bounds. {what}")
         elif not beyond.empty or _is_open(use):
-            yield f"the indices into `{name}` are in range"
+            yield _assumption(use, trusted().get(name, []))
 
 
-def _relies_on_data(old: Side, array: str) -> bool:
-    uses = (use for scope in old.scopes for use in scope.uses if use.access.name == array)
-    return any(not use.certain and (_is_open(use) or not outside(use).empty) for use in uses)
+def _trusted(old: Side) -> dict[str, list[Use]]:
+    """For each array, the uses of the original that only the data keeps in bounds."""
+    found: dict[str, list[Use]] = {}
+    for use in (use for scope in old.scopes for use in scope.uses):
+        if not use.certain and (_is_open(use) or not outside(use).empty):
+            found.setdefault(use.access.name, []).append(use)
+    return found
+
+
+def _inputs(expr: Expr, side: Side) -> set[str]:
+    """The arguments that `expr` is computed from, or "" alone if there are none."""
+    seen: set[str] = set()
+    pending = [expr]
+    while pending:
+        part = pending.pop()
+        names = {access.name for access in accesses(part)} - seen
+        seen |= names | (free_variables(part) & side.kernel.scalars.keys())
+        pending += (
+            w.value for n in names if side.arrays[n].temporary for w in side.writers.get(n, ())
+        )
+    return {n for n in seen if n not in side.arrays or not side.arrays[n].temporary} or {""}
+
+
+def _assumption(use: Use, originals: Sequence[Use]) -> Doubt | str:
+    """What must be taken for granted. It is more if the original tested the data first."""
+    name, side = use.access.name, use.scope.side
+    tested = {n for guard in use.guards for n in _inputs(guard, side)}
+    lost: list[list[tuple[Expr, set[str]]]] = []
+    for old in originals:
+        guards = ((guard, _inputs(guard, old.scope.side)) for guard in old.guards)
+        lost.append([(guard, inputs) for guard, inputs in guards if not inputs <= tested])
+        if not lost[-1]:
+            break
+    if not (lost and lost[-1]):
+        return f"the indices into `{name}` are in range"
+    indices = (index for index in use.access.indices if not use.scope.is_affine(index))
+    index_inputs = {n for index in indices for n in _inputs(index, side)}
+    for guard, inputs in lost[0]:
+        if inputs & index_inputs:
+            return Doubt(
+                f"The original touches `{name}` only where `{guard}`, but `{use.access}` in "
+                f"`{use.scope.statement.id}` lacks that test, and may be out of bounds."
+            )
+    return f"the indices into `{name}` are in range even where `{lost[0][0][0]}` is false"
 
 
 def _out_of_bounds(use: Use, beyond: Points) -> Finding:

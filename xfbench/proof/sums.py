@@ -7,9 +7,11 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from xfbench.ir.expr import Reduce, Var
+from xfbench.ir.types import is_integer
 from xfbench.proof.bijection import Bijection, Claim
 from xfbench.proof.facts import equal_guards
 from xfbench.proof.operands import Operands
+from xfbench.proof.precision import same_arithmetic
 from xfbench.proof.terms import Flattening, Term
 from xfbench.proof.values import Frame, Mismatch, Value, neutral
 
@@ -79,6 +81,9 @@ def equal_term(
     for guard in guards:
         frame = frame.given(guard)
     if term.factors:
+        part = term.update.scope.dtype if term.update else flattening.dtype
+        if is_integer(part) and not same_arithmetic(part, flattening.dtype):
+            comparison.log.append(f"a sum does not overflow {part} once its factors are hoisted")
         factors = [*term.factors, term.value]
         yield from Operands(comparison, "*", flattening.dtype).equal(factors, body, frame)
     else:

@@ -10,13 +10,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 
-from xfbench.ir.expr import COMBINERS, Access, Const, Expr, Select, Unary
+from xfbench.ir.expr import UPDATES, Access, Const, Expr, Select, Unary
 from xfbench.ir.traverse import children
 from xfbench.proof.cycles import all_returns, returns
-from xfbench.proof.model import Scope, operator_of
+from xfbench.proof.model import Scope
 from xfbench.proof.precision import accumulates, keeps
 from xfbench.proof.reading import REVISITS, Reader, stored
 from xfbench.proof.relations import Relation
+from xfbench.proof.updates import operator_of
 from xfbench.proof.values import WRITTEN, Frame, Initial, Value, Written, neutral
 
 MINUS_ONE = Const(-1)
@@ -84,7 +85,7 @@ class Flattening:
     @property
     def idempotent(self) -> bool:
         """Whether it does no harm to take a term twice."""
-        return self.op not in ("sum", "product")
+        return self.op not in ("sum", "product", "xor")
 
     def carries(self, value: Value, term: Term) -> bool:
         """Whether `value` may hold terms with a label that `term` still lacks."""
@@ -174,7 +175,7 @@ class Flattening:
             yield _stuck(term, part)
         elif isinstance(expr, Access) and scope.is_direct(expr):
             yield from self._open_read(term, part, expr, pending)
-        elif operator_of(expr) == COMBINERS[self.op]:
+        elif self.op in UPDATES and operator_of(expr) == UPDATES[self.op]:
             for child in children(expr):
                 yield from self._open(term, part.at(child, regrouped=True), pending)
         elif self.op == "sum" and operator_of(expr) in ("*", "negate"):

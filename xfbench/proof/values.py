@@ -14,7 +14,11 @@ from xfbench.proof.model import Scope
 from xfbench.proof.precision import keeps
 from xfbench.proof.relations import Points, Relation
 
-_NEUTRAL = {"sum": ZERO, "product": ONE, "any": FALSE, "all": TRUE}
+_NEUTRAL: dict[str, Expr] = {
+    **{"sum": ZERO, "product": ONE, "any": FALSE, "all": TRUE},
+    **{"xor": ZERO, "bitor": ZERO, "bitand": Const(-1)},
+    **{"greater": Neutral("max"), "less": Neutral("min")},
+}
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,8 +8,8 @@ from typing import Any
 
 from xfbench.ir.evaluate import evaluate
 from xfbench.ir.expr import Access
-from xfbench.ir.traverse import free_variables
 from xfbench.proof.model import Scope
+from xfbench.proof.naming import original_loops
 from xfbench.proof.relations import Names, Points, Relation, smallest_sizes
 from xfbench.proof.verdict import Blame, Finding, Iteration
 
@@ -81,25 +81,9 @@ class Instance:
         loops = {name: value for name, value in loops.items() if name[0] != "#" and "." not in name}
         if self.scope.place.launch < 0:
             return Iteration(statement.id, loops, {}, {}, role, statement.id)
-        owner, original = self._original()
+        owner, claims = original_loops(self.scope)
+        original = {name: evaluate(value, values) for name, value in claims.items()}
         return Iteration(statement.id, original, loops, self.hardware, role, owner)
-
-    def _original(self) -> tuple[str | None, dict[str, int]]:
-        """A helper borrows what the statements that it works for say of the loops that it has."""
-        scope, values = self.scope, self.values
-        later = (
-            scope.side.scopes[scope.side.scopes.index(scope) :]
-            if not scope.statement.origin
-            else [scope]
-        )
-        origin = next((s.statement.origin for s in later if s.statement.origin), None)
-        claims = [*(origin.loops if origin else ()), *scope.statement.labels]
-        known = {n: e for n, e in claims if scope.is_affine(e)}
-        if not scope.statement.origin:
-            known = {n: e for n, e in known.items() if free_variables(e) & set(scope.dims)}
-        return origin.statement if origin else None, {
-            n: evaluate(e, values) for n, e in known.items()
-        }
 
 
 @dataclass(frozen=True)
