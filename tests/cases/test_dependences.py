@@ -29,6 +29,18 @@ def test_sweeps_that_must_not_be_fused(back, dtype):
     assert_right(xb.fuse_loops(xb.shift(k, "p", back), "k", "p"))
 
 
+def test_sweeps_over_one_loop_name():
+    text = """
+    for k:
+        <> tmp[7-k] = 1
+    for k:
+        out[7-k] = tmp[7-k] + tmp[6-k] if k == 0 else out[8-k]
+    """
+    k = kernel("{[k]: 0<=k<8}", text)
+    assert computed(k)["out"].tolist() == [2] * 8
+    assert assert_refuted(xb.fuse_loops(k, "k")).findings[0].array == "tmp"
+
+
 @pytest.mark.parametrize(("size", "offset"), [("6", 1), ("n", 1), ("n", 3)])
 def test_fusion_needs_the_consumer_shifted(size, offset):
     k = kernel(f"{{[i,j]: 0<=i,j<{size}}}", f"t[i] = a[i] + 1\no[j] = t[j+{offset}]")

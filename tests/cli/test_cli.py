@@ -78,6 +78,12 @@ def test_bench_takes_sizes_from_the_recipe_or_the_command_line(recipes, capsys):
     assert main(["bench", "refuted.xf.json", "--sizes", "n=9,m=9", "--unsafe"]) == 0
 
 
+def test_a_bug_does_not_exit_as_a_refutation_does(recipes, capsys, monkeypatch):
+    monkeypatch.setattr("xfbench.sharing.export", None)
+    assert main(["export", "proved.xf.json", "k.py"]) == 2
+    assert "TypeError" in capsys.readouterr().err
+
+
 def test_export(recipes, capsys):
     assert main(["export", "proved.xf.json", "mm.cl", "--launcher"]) == 0
     assert capsys.readouterr().out == "Wrote mm.cl\nWrote mm_launcher.py\n"

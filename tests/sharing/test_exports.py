@@ -137,6 +137,12 @@ sys.modules["xfbench"] = sys.modules["islpy"] = None
 import k_launcher
 np.savez("out.npz", **k_launcher.run({n: v[()] for n, v in np.load("in.npz").items()}))
 k_launcher.KERNEL.try_out(["n=0"])
+assert k_launcher.converted("a", [255, 2.0], "uint8").tolist() == [255, 2]
+for lossy in (256, -1, 2.5):
+    try:
+        sys.exit(f"{lossy} became {k_launcher.converted('a', [1, lossy], 'uint8')}")
+    except ValueError as error:
+        assert f"a holds {lossy}" in str(error)
 """
 
 
@@ -172,6 +178,7 @@ def test_a_launcher_needs_no_xfbench(tmp_path, rng, make, shapes):
         ("k.svg", {"figure": "grph"}, "Did you mean 'graph'"),
         ("k.svg", {"figure": "timing"}, "No step has been timed"),
         ("k.html", {"sizes": {"n": 1.5}}, "whole number"),
+        ("k.html", {"sizes": {"nn": 4}}, "Did you mean 'n'"),
     ],
 )
 def test_a_malformed_request_writes_nothing(tmp_path, name, options, message):

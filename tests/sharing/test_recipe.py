@@ -74,8 +74,9 @@ def test_infinity_is_saved_as_strict_json(path):
         lambda text: text.replace("\n  ", "\r\n\t").encode(),
         lambda text: json.dumps(json.loads(text), sort_keys=True, separators=",:").encode(),
         lambda text: json.dumps({"$schema": "x", **json.loads(text)}, indent=8).encode(),
+        lambda text: json.dumps(json.loads(text, parse_int=float)).encode(),
     ],
-    ids=["BOM", "UTF-16", "CRLF and tabs", "sorted and minified", "a key of its own"],
+    ids=["BOM", "UTF-16", "CRLF and tabs", "sorted and minified", "a key of its own", "1.0"],
 )
 def test_a_recipe_saved_by_another_editor_loads(path, editor):
     session = kernels.busy_session()
@@ -149,6 +150,15 @@ def test_a_full_disk_leaves_the_old_file(path, monkeypatch):
     assert len(xb.load(path).history) == 1
     xb.save(kernels.tiled_matmul(), path)
     assert len(xb.load(path).history) == 3
+
+
+def test_a_read_only_file_is_not_replaced(path, monkeypatch):
+    xb.save(kernels.matmul(), path)
+    # Root may write to any file, whatever its mode.
+    monkeypatch.setattr(os, "access", lambda *_: False)
+    with pytest.raises(xb.RecipeError, match="read-only"):
+        xb.save(kernels.tiled_matmul(), path)
+    assert len(xb.load(path).history) == 1
 
 
 def test_saving_keeps_links_and_permissions(path):

@@ -1,5 +1,7 @@
+import errno
 import os
 import signal
+import socket
 import subprocess
 import sys
 import threading
@@ -82,6 +84,25 @@ def test_a_crash_is_reported_with_its_output():
 
 def test_a_worker_killed_while_idle_is_replaced_quietly():
     os.kill(call(os.getpid), signal.SIGKILL)
+    assert call(abs, -1) == 1
+
+
+def test_a_worker_starts_though_the_current_folder_is_gone(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", ["", *sys.path])
+    monkeypatch.chdir(tmp_path)
+    tmp_path.rmdir()
+    assert call(abs, -1) == 1
+
+
+def test_running_out_of_file_descriptors_is_a_clear_error(monkeypatch):
+    def refuse():
+        raise OSError(errno.EMFILE, os.strerror(errno.EMFILE))
+
+    workers.shutdown("test")
+    with monkeypatch.context() as patch:
+        patch.setattr(socket, "socketpair", refuse)
+        with pytest.raises(xb.WorkerError, match="Too many open files"):
+            call(abs, -1)
     assert call(abs, -1) == 1
 
 

@@ -4,6 +4,7 @@ import argparse
 import io
 import os
 import sys
+import traceback
 import warnings
 from collections.abc import Sequence
 
@@ -65,3 +66,7 @@ def _run(options: argparse.Namespace) -> int:
         # Python flushes once more as it ends, and would complain again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _PIPE_CLOSED
+    except Exception:
+        # Left alone, Python would exit with 1, which says "refuted".
+        traceback.print_exc()
+        return BROKEN

@@ -5,6 +5,7 @@ import math
 
 from xfbench import limits, workers
 from xfbench.errors import RecipeError
+from xfbench.ir.names import canonical
 from xfbench.sharing import files, recipe
 from xfbench.sharing.session import Session
 
@@ -15,7 +16,7 @@ OK, WRONG, BROKEN, UNKNOWN = 0, 1, 2, 3
 def _sizes(text: str) -> list[tuple[str, int]]:
     try:
         pairs = [part.split("=") for part in text.split(",")]
-        return [(name.strip(), int(value)) for name, value in pairs]
+        return [(canonical(name.strip()), int(value)) for name, value in pairs]
     except ValueError:
         raise argparse.ArgumentTypeError(f"expected n=512 or n=512,m=64, not {text!r}") from None
 

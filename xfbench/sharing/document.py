@@ -75,7 +75,11 @@ def parse(content: str | bytes) -> Any:
     if isinstance(content, str):
         content = content.removeprefix("\ufeff")
     try:
-        return json.loads(content, object_pairs_hook=_unique)
+        data = json.loads(content, object_pairs_hook=_unique)
+        if isinstance(data, dict) and type(data.get("version")) is float:
+            # The file has been through a program that writes 16 as 16.0.
+            return json.loads(content, parse_float=_whole_if_it_can_be)
+        return data
     except json.JSONDecodeError as error:
         place = f"line {error.lineno}, column {error.colno}"
         raise RecipeError(f"{place}: this is not valid JSON ({error.msg}).") from None
@@ -86,6 +90,11 @@ def parse(content: str | bytes) -> Any:
         raise RecipeError(f"it is nested past the limit of {limits.RECIPE_DEPTH} levels.") from None
     except ValueError:
         raise RecipeError("it holds a number with thousands of digits.") from None
+
+
+def _whole_if_it_can_be(text: str) -> float:
+    value = float(text)
+    return int(value) if value.is_integer() and abs(value) <= 2**53 else value
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

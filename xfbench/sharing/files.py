@@ -36,6 +36,9 @@ def write(path: PathLike, text: str) -> None:
         target = Path(os.path.realpath(as_path(path)))
         if target.exists() and not target.is_file():
             raise RecipeError(f"Cannot write {path}: it is not an ordinary file.")
+        # Replacing asks only the folder's leave.
+        if target.exists() and not os.access(target, os.W_OK):
+            raise RecipeError(f"Cannot write {path}: it is read-only.")
         _replace(target, text.encode("utf-8", "backslashreplace"))
     except (OSError, ValueError) as error:
         raise RecipeError(f"Cannot write {path}: {_reason(error)}. Nothing was changed.") from None

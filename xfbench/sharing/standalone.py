@@ -7,6 +7,7 @@ and choose a device with PYOPENCL_CTX. The kernel is described at the end.
 
 import os
 import sys
+import unicodedata
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -22,6 +23,18 @@ if _DRIVER.exists():
 import pyopencl as cl  # noqa: E402
 
 Values = dict[str, Any]
+
+
+def converted(name: str, value: Any, dtype: str) -> Any:
+    """`value` as an array of `dtype`. Floats are rounded to fit, and nothing else may change."""
+    given = np.asarray(value)
+    if np.dtype(dtype).kind in "fc":
+        return given.astype(dtype, casting="same_kind")
+    with np.errstate(invalid="ignore"):
+        result = given.astype(dtype)
+    if (result != given).any():
+        raise ValueError(f"{name} holds {given[result != given].item(0)}, which is no {dtype}.")
+    return result
 
 
 class Launch(NamedTuple):
@@ -66,7 +79,7 @@ class Array:
             data = np.asarray(values[name])
             if data.shape != self.extents(values):
                 raise ValueError(f"{name} has the shape {data.shape}, not {self.extents(values)}.")
-            flat[self.places(values)] = data.astype(self.dtype, casting="same_kind").ravel()
+            flat[self.places(values)] = converted(name, data, self.dtype).ravel()
         elif self.is_input:
             raise ValueError(f"The input {name} is missing.")
         return flat
@@ -119,11 +132,11 @@ class Kernel:
             print(f"{name}: {output.dtype}{list(output.shape)}, sum {output.sum()}")
 
     def _values(self, arguments: Mapping[str, Any]) -> Values:
-        values = dict(arguments)
+        values = {unicodedata.normalize("NFKC", name): value for name, value in arguments.items()}
         for name, array in self.arrays.items():
             for size, (axis, constant) in array.gives.items():
-                if name in arguments and axis < np.ndim(arguments[name]):
-                    values.setdefault(size, np.shape(arguments[name])[axis] - constant)
+                if name in values and axis < np.ndim(values[name]):
+                    values.setdefault(size, np.shape(values[name])[axis] - constant)
         if missing := [name for name in self.numbers if name not in values]:
             raise ValueError(f"Give a value for {', '.join(missing)}.")
         if not self.allows(values):
@@ -131,4 +144,4 @@ class Kernel:
         return values
 
     def _number(self, name: str, values: Values) -> Any:
-        return np.dtype(self.numbers.get(name, self.index_type)).type(values[name])
+        return converted(name, values[name], self.numbers.get(name, self.index_type))[()]

@@ -50,7 +50,12 @@ class Setup:
 
 
 def _search_path() -> list[str]:
-    return [os.path.abspath(entry) for entry in sys.path if isinstance(entry, str)]
+    found = []
+    for entry in sys.path:
+        # A notebook's folder may have been deleted, and with it the meaning of "".
+        with contextlib.suppress(FileNotFoundError):
+            found += [os.path.abspath(entry)] if isinstance(entry, str) else []
+    return found
 
 
 def _log_file() -> IO[bytes]:
@@ -71,29 +76,36 @@ class Worker:
         self.calls = 0
         self._deadline = math.inf
         self._timeout = 0.0
-        ours, theirs = socket.socketpair()
-        self._lifeline, their_lifeline = socket.socketpair()
-        self._log = _log_file()
-        ours.settimeout(POLL_SECONDS)
-        self._channel = Channel(ours, self._waiting)
-        with theirs, their_lifeline:
-            ends = theirs.fileno(), their_lifeline.fileno()
-            command = [sys.executable, "-P", "-c", _BOOT, *map(str, ends), _ROOT, *_search_path()]
-            try:
-                # In a session of its own, an interrupt meant for a cell spares idle workers.
-                self._process = subprocess.Popen(
-                    [*setup.prefix, *command],
-                    stdin=subprocess.DEVNULL,
-                    stdout=self._log,
-                    stderr=self._log,
-                    pass_fds=ends,
-                    env={**os.environ, **setup.environment},
-                    start_new_session=True,
-                )
-            except OSError as error:
-                self.close()
-                raise WorkerError(f"A worker process could not be started: {error}") from None
+        try:
+            self._start()
+        except OSError as error:
+            raise WorkerError(f"A worker process could not be started: {error}") from None
         self.pid = self._process.pid
+
+    def _start(self) -> None:
+        with contextlib.ExitStack() as kept, contextlib.ExitStack() as handed_over:
+
+            def connection() -> tuple[socket.socket, int]:
+                ours, theirs = socket.socketpair()
+                return kept.enter_context(ours), handed_over.enter_context(theirs).fileno()
+
+            (end, their_end), (self._lifeline, their_lifeline) = connection(), connection()
+            self._log = kept.enter_context(_log_file())
+            end.settimeout(POLL_SECONDS)
+            self._channel = Channel(end, self._waiting)
+            ends = their_end, their_lifeline
+            command = [sys.executable, "-P", "-c", _BOOT, *map(str, ends), _ROOT, *_search_path()]
+            # In a session of its own, an interrupt meant for a cell spares idle workers.
+            self._process = subprocess.Popen(
+                [*self.setup.prefix, *command],
+                stdin=subprocess.DEVNULL,
+                stdout=self._log,
+                stderr=self._log,
+                pass_fds=ends,
+                env={**os.environ, **self.setup.environment},
+                start_new_session=True,
+            )
+            kept.pop_all()
 
     def alive(self) -> bool:
         """Whether the process still runs."""
