@@ -1,4 +1,4 @@
-"""Right code that PoCL 3.1 or NVIDIA's compiler miscompiles unless it is helped."""
+"""Right code that one of the drivers miscompiles unless it is helped."""
 
 import pytest
 
@@ -70,3 +70,24 @@ def test_a_choice_between_a_written_array_and_a_constant_one():
     )
     assert "restrict" not in xb.generate_opencl(k)
     assert xb.check(k, sizes={"n": 15}).ok
+
+
+def test_a_tree_in_a_loop_that_follows_another_loop_with_barriers():
+    k = xb.make_kernel(
+        ["{[i,j]: 0<=i<n and 0<=j<3}", "{[p,k]: 0<=p<9 and p mod 3 = 1 and 0<=k<=m}"],
+        """
+        <int64> t[i,j] = (b[i] - b[j*2]) + (a[i] + a[i])
+        o[i,j] = t[i,j]*o[i,j]
+        u[p] = 2*u[p] + min(k, e[p*2,k])
+        """,
+        dtypes={"b,e": "uint8", "a,u": "int64", "o": "int8"},
+        assumptions="n >= 1",
+    )
+    k = xb.extract_subst(k, "rule", "a[x]", parameters=["x"])
+    k = xb.split_iname(xb.split_iname(k, "i", 2), "j", 2)
+    k = xb.precompute(k, "rule", "i_inner,j_inner", default_tag=None)
+    k = xb.split_iname(xb.parallelize_reduction(k, "k", group_size=3, groups=1), "i_outer", 5)
+    k = xb.add_prefetch(
+        k, "a", "i_outer_inner", default_tag="l.auto", temporary_address_space="local"
+    )
+    assert xb.check(k, sizes={"n": 1, "m": 0}).ok

@@ -3,9 +3,9 @@
 from xfbench.codegen.emitted import Code, Function
 from xfbench.ir.tags import LOCAL_AXES
 from xfbench.runtime.device import Device
-from xfbench.runtime.quirks import nvidia, pocl
+from xfbench.runtime.quirks import intel, nvidia, pocl
 
-_REWRITERS = {nvidia.PLATFORM: nvidia.source_for, pocl.PLATFORM: pocl.source_for}
+_REWRITERS = {driver.PLATFORM: driver.source_for for driver in (intel, nvidia, pocl)}
 
 
 def local_axes(function: Function, device: Device) -> tuple[str, ...]:
