@@ -7,6 +7,7 @@ import sys
 import pytest
 
 import xfbench as xb
+from tests.judging import assert_proved
 from xfbench.codegen import build
 from xfbench.codegen.emitted import Assign, For, If, walk
 from xfbench.codegen.program import Barrier
@@ -184,3 +185,9 @@ def test_no_restrict_where_a_load_may_come_from_a_written_array_or_another(secon
 def test_index_arithmetic_that_depends_on_data_gets_enough_bits(domain, text, index_type):
     k = xb.make_kernel(domain, text, dtypes={"a": "int32"}, shapes={"a": "n + 1"})
     assert build(k, {"n": 70000}).index_type == index_type
+
+
+@pytest.mark.parametrize("tag", ["unr", "ilp", "vec"])
+def test_an_assumption_can_bound_a_loop_that_needs_a_constant_length(tag):
+    k = xb.make_kernel("{[i]: 0<=i<m}", "<> t[i] = a[i]\no[i] = t[i]", dtypes={"a": "int32"})
+    assert_proved(xb.tag_inames(xb.assume(k, "m <= 4"), {"i": tag}))

@@ -55,6 +55,7 @@ class Instances:
     conditions: tuple[Expr, ...]
     dynamic: tuple[Expr, ...]
     hardware: Mapping[str, Expr]
+    assumptions: tuple[Expr, ...]
 
     @staticmethod
     def of(
@@ -77,7 +78,10 @@ class Instances:
         pins = [compare(Var(a), "==", 0) for a in launch.ids[statement.id] if a not in own]
         conditions = (*(substitute(condition, hardware) for condition in affine), *pins)
         dims = (*launch.host_loops, *launch.grid, *loops)
-        return Instances(statement, kernel.sizes, dims, conditions, tuple(dynamic), hardware)
+        assumed = tuple(constraint.expr for constraint in kernel.assumptions)
+        return Instances(
+            statement, kernel.sizes, dims, conditions, tuple(dynamic), hardware, assumed
+        )
 
     @cached_property
     def points(self) -> isl.Set:
@@ -85,12 +89,17 @@ class Instances:
         return make_set(self.dims, self.conditions, self.sizes)
 
     @cached_property
+    def allowed(self) -> isl.Set:
+        """The `points` at sizes that meet the assumptions."""
+        return self.points.intersect(make_set(self.dims, self.assumptions, self.sizes))
+
+    @cached_property
     def _ranges(self) -> dict[str, Interval | None]:
         return {}
 
     def fixed_range(self, name: str) -> Interval | None:
-        """The constants between which the variable stays at all sizes, if there are any."""
+        """The constants between which the variable stays at all allowed sizes, if there are any."""
         if name not in self._ranges:
-            low, high = constant_range(self.points, self.dims.index(name))
+            low, high = constant_range(self.allowed, self.dims.index(name))
             self._ranges[name] = None if low is None or high is None else (low, high)
         return self._ranges[name]

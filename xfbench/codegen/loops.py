@@ -190,8 +190,8 @@ class LoopGenerator:
         return [*[first][: head > 0], Range(start, stop), *[last][: tail > 0]]
 
     def _box(self, loop: Loop, under: list[Instances]) -> Range | None:
-        """Constant bounds that hold at all sizes."""
-        spans = [own.fixed_range(loop.name) for own in under if not own.points.is_empty()]
+        """Constant bounds that hold at all allowed sizes."""
+        spans = [own.fixed_range(loop.name) for own in under if not own.allowed.is_empty()]
         known = [span for span in spans if span is not None]
         if len(known) < len(spans):
             return None
