@@ -6,7 +6,8 @@ import pytest
 import xfbench as xb
 from tests.views.kernels import matmul, stencil, tiled_matmul
 from xfbench import limits
-from xfbench.views.domain_plot import colours, domain_svg
+from xfbench.views.domain_figure import cloud_svg, domain_svg
+from xfbench.views.domain_plot import colours, domain_plot
 from xfbench.views.points import Choice, cloud
 
 
@@ -68,6 +69,9 @@ def test_a_huge_domain_gets_a_window_and_an_outline():
     assert len(found.points) == limits.PLOTTED_POINTS and min(places(found)) == (1000, 0)
     assert set(found.outlines[0]) == {(0, 0), (n - 1, 0), (n - 1, n - 1)}
     assert "window of 64 × 64" in found.notes[0]
+    small = {t["name"]: t for t in domain_plot(found)["data"] if t.get("xaxis") == "x2"}
+    assert small["window"]["y"] == [1031.5] and n - 1 in small["the whole"]["x"]
+    assert "<polygon" in cloud_svg(found)
 
 
 def test_a_witness_is_red_and_so_is_its_arrow():
@@ -94,6 +98,11 @@ def test_a_plot_says_when_arrows_are_left_out():
 def test_the_loops_that_are_tiled_are_drawn_first():
     found = cloud(xb.tile(matmul(), "j,k", 4), Choice(sizes={"m": np.int64(5)}))
     assert found.choice.loops == ("original j", "original k") and len(found.points) == 5 * 10
+
+
+def test_names_may_be_spelt_as_they_were_typed():
+    k = xb.make_kernel("{[ϕ,ϵ]: 0<=ϕ,ϵ<ℓ}", "o[ϕ,ϵ] = 1")
+    assert len(xb.views.domain(k, "ϕ", {"ℓ": 3}, at={"ϵ": 1}).data[0].x) == 3
 
 
 def test_three_loops_and_playing():

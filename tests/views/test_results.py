@@ -1,3 +1,4 @@
+import base64
 import dataclasses
 import json
 import xml.etree.ElementTree as ET
@@ -73,6 +74,14 @@ def test_a_graph_of_fifty_statements_stays_narrow():
 def squares(wrong, unwritten):
     shown = page(mismatch_map(Mismatch("o", wrong, unwritten, wrong, wrong)))
     return {path.text: path["d"].count("M") for path in shown.select("path")}, shown.text
+
+
+def test_pictures_survive_a_page_that_drops_svg_elements():
+    wrong = np.eye(2, dtype=bool)
+    graph = xb.views.dependences(stencil())._repr_mimebundle_()["text/html"]
+    for html, word in ((as_html(Mismatch("o", *[wrong] * 4)), "written"), (graph, "flow")):
+        image = ET.fromstring(base64.b64decode(page(html).img["src"].partition(",")[2]))
+        assert image.tag.endswith("}svg") and word in "".join(image.itertext())
 
 
 def test_the_map_tells_wrong_from_unwritten():

@@ -1,4 +1,5 @@
 import gc
+import os
 import threading
 import time
 
@@ -19,6 +20,10 @@ SMALL = {"n": 32, "m": 32, "l": 32}
 
 def hang():
     workers.call(time.sleep, 600, pool="views")
+
+
+def die():
+    workers.call(os._exit, 1, pool="views")
 
 
 def test_a_late_verdict_goes_to_its_own_state(use, monkeypatch):
@@ -62,6 +67,16 @@ def test_a_proof_is_cancelled_and_tried_again(use, monkeypatch):
         assert user.text("history").count("no verdict") == 2
     user.press("Try again")
     assert user.text("history").count("proved") == 2
+
+
+def test_an_earlier_step_whose_worker_died_can_be_tried_again(use, monkeypatch):
+    real = proof.prove_state
+    with monkeypatch.context() as patch:
+        patch.setattr(proof, "prove_state", lambda k: real(k) if k.earlier else die())
+        user = use(xb.reverse(matmul(), "i"))
+        assert "no verdict" in user.text("history") and "proved" in user.text("status")
+    user.press("Try again")
+    assert user.text("history").count("proved") == 2 and "Try again" not in user.text()
 
 
 @pytest.mark.parametrize(
@@ -133,6 +148,8 @@ def test_tuning_ends_at_a_proved_winner(use):
     user.press("Tune")
     assert "proved and checked" in user.text("tabs") and user.pane("tabs").select("circle")
     assert "proved" in user.text("status") and user.wb.session.current.measurements
+    user.press("Undo")
+    assert user.wb.kernel is user.wb.start
 
 
 def test_all_but_running_works_without_a_device(use, monkeypatch):

@@ -6,7 +6,7 @@ from xfbench.errors import ArgumentError, unknown_name
 from xfbench.runtime.results import seconds_text, sizes_text
 from xfbench.sharing import times
 from xfbench.sharing.session import Measurement, Node, Session
-from xfbench.views import domain_plot, graph, nest_figure
+from xfbench.views import domain_figure, graph, nest_figure
 from xfbench.views.markup import MONOSPACE, shortened, tag
 
 _ROW, _LABELS, _BARS, _FIGURES = 22, 400, 260, 190
@@ -17,7 +17,7 @@ def figure_text(session: Session, name: str) -> str:
     kernel = session.kernel
     figures = {
         "nest": lambda: nest_figure.nest_svg(kernel, session.kernel_sizes()),
-        "domain": lambda: domain_plot.domain_svg(kernel),
+        "domain": lambda: domain_figure.domain_svg(kernel),
         "graph": lambda: graph.graph_svg(kernel),
         "timing": lambda: timing_svg(times.comparable(session)),
     }

@@ -16,7 +16,7 @@ from xfbench.ir.kernel import Kernel
 from xfbench.runtime.results import seconds_text
 from xfbench.sharing import figures, script, times
 from xfbench.sharing.session import Measurement, Node, Session
-from xfbench.views import display, domain_plot, graph, listing, loop_nest, points
+from xfbench.views import display, domain_figure, graph, listing, loop_nest, points
 from xfbench.views.markup import STYLE, badge, join, note, shortened, tag
 from xfbench.workers import Cancelled
 
@@ -97,9 +97,9 @@ def _state(session: Session, node: Node, verdict: proof.Verdict, count: int) -> 
 def _domain(kernel: Kernel, verdict: proof.Verdict) -> Markup:
     """The domain; of a refuted state, with the iterations of its first witness in red."""
     if verdict.status != "refuted":
-        return domain_plot.domain_svg(kernel)
+        return domain_figure.domain_svg(kernel)
     choice = points.of_finding(kernel, verdict.findings[0])
-    return domain_plot.cloud_svg(points.cloud(kernel, replace(choice, loops=choice.loops[:2])))
+    return domain_figure.cloud_svg(points.cloud(kernel, replace(choice, loops=choice.loops[:2])))
 
 
 def _panel(title: str, content: Markup) -> Markup:

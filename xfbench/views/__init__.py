@@ -10,7 +10,16 @@ from xfbench.errors import ArgumentError, Error
 from xfbench.ir.kernel import Kernel
 from xfbench.runtime.results import Check, Timing
 from xfbench.transforms.arguments import name_list
-from xfbench.views import boxes, charts, domain_plot, listing, points, tables, witnesses
+from xfbench.views import (
+    boxes,
+    charts,
+    domain_figure,
+    domain_plot,
+    listing,
+    points,
+    tables,
+    witnesses,
+)
 from xfbench.views.display import fragment
 from xfbench.views.loop_nest import drawing_html
 from xfbench.views.markup import Html, join, note, tag
@@ -90,7 +99,7 @@ def domain(
     verdict = proof.prove_state(kernel) if arrows else None
     drawn = points.cloud(kernel, choice, verdict)
     flat = replace(drawn.choice, loops=drawn.choice.loops[:2])
-    still = domain_plot.cloud_svg(
+    still = domain_figure.cloud_svg(
         drawn if flat == drawn.choice else points.cloud(kernel, flat, verdict)
     )
     return figure(domain_plot.playable(drawn), str(still))

@@ -7,6 +7,7 @@ from xfbench.ir import polyhedra
 from xfbench.ir.affine import is_affine, linear
 from xfbench.ir.expr import Expr, Var, compare
 from xfbench.ir.kernel import Kernel
+from xfbench.ir.names import canonical
 from xfbench.ir.rules import expand_statement
 from xfbench.ir.statement import Statement
 from xfbench.ir.traverse import free_variables, reductions
@@ -46,6 +47,7 @@ def axes_of(kernel: Kernel, statement: Statement) -> dict[str, Expr]:
 
 def axis_named(name: str, axes: Mapping[str, Expr]) -> str:
     """The axis that `name` stands for: a present loop if there is one, else an original one."""
+    name = canonical(name)
     bare = name.removeprefix(ORIGINAL)
     for candidate in (name, ORIGINAL + bare, bare):
         if candidate in axes:

@@ -1,19 +1,13 @@
-"""A statement's domain as a plotly figure, and as an SVG figure that needs no browser."""
+"""A statement's domain as a plotly figure."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-from markupsafe import Markup
-
-from xfbench import proof
 from xfbench.analysis.results import values_text
-from xfbench.ir.kernel import Kernel
 from xfbench.views import plots, points
-from xfbench.views.markup import plot_text, tag
-from xfbench.views.nest_figure import svg
-from xfbench.views.plots import GREY, PALETTE, RED, Plot
-from xfbench.views.points import Arrow, Choice, Cloud
+from xfbench.views.markup import plot_text
+from xfbench.views.plots import BLUE, GREY, PALETTE, RED, Plot
+from xfbench.views.points import Arrow, Cloud
 
 _HEIGHT, _FRAMES, _CROWD = 360, 32, 200
 _EARLY, _LATE = (0xF2, 0xC9, 0x4C), (0x2F, 0x6F, 0xD0)
@@ -58,7 +52,8 @@ def _trace(cloud: Cloud, places: Iterable[Sequence[float] | None], **style: Any)
 
 def domain_plot(cloud: Cloud) -> Plot:
     """The figure. The `meta` of its first trace holds the time at which each point runs."""
-    size = round(min(max(points.spacing(cloud, _HEIGHT - 70) * 0.62, 3), 14), 1)
+    largest = 7 if len(cloud.window) == 3 else 14
+    size = round(min(max(points.spacing(cloud, _HEIGHT - 70) * 0.62, 3), largest), 1)
     dots = _trace(
         cloud,
         (point.place for point in cloud.points),
@@ -77,9 +72,26 @@ def domain_plot(cloud: Cloud) -> Plot:
         corners = (corner for outline in cloud.outlines for corner in (*outline, None))
         line = {"color": GREY, "dash": "dot", "width": 1.5}
         traces.append(_trace(cloud, corners, mode="lines", line=line, name="outline"))
+    layout = _axes(cloud)
+    if cloud.outlines and len(cloud.window) == 2:
+        traces += _overview(cloud, traces[-1], layout)
     if cloud.marks:
         traces.append(_mark_trace(cloud, size))
-    return plots.plot(traces, _HEIGHT, **_axes(cloud))
+    return plots.plot(traces, _HEIGHT, **layout)
+
+
+def _overview(cloud: Cloud, outline: Plot, layout: dict[str, Any]) -> list[Plot]:
+    """The whole in small, with the window's place in it. `layout` gets its axes."""
+    layout["xaxis"]["domain"] = [0, 0.78]
+    layout["xaxis2"] = {"domain": [0.81, 1], "anchor": "y2", "visible": False}
+    layout["yaxis2"] = {"domain": [0.68, 1], "anchor": "x2", "visible": False}
+    layout["yaxis2"]["autorange"] = "reversed"
+    axes = {"xaxis": "x2", "yaxis": "y2"}
+    marker = {"color": BLUE, "size": 8, "symbol": "square"}
+    return [
+        outline | axes | {"line": {"color": GREY, "width": 1}, "name": "the whole"},
+        _trace(cloud, [cloud.centre], mode="markers", marker=marker, name="window", **axes),
+    ]
 
 
 def _arrow_trace(cloud: Cloud, arrows: Sequence[Arrow], size: float) -> dict[str, Any]:
@@ -147,7 +159,7 @@ def playable(cloud: Cloud) -> Plot:
     ]
     pace = {"frame": {"duration": 200, "redraw": True}, "transition": {"duration": 0}}
     play = {"label": "Play", "method": "animate", "args": [None, pace]}
-    lines = [f"{_caption(cloud)}. {legend(cloud)}", *(n.replace("`", "") for n in cloud.notes)]
+    lines = caption(cloud)
     data["layout"] |= {
         "title": {"text": "<br>".join(map(plot_text, lines)), "font": {"size": 12}, "x": 0.01},
         "margin": {"l": 10, "r": 10, "t": 24 + 24 * len(lines), "b": 10},
@@ -157,76 +169,8 @@ def playable(cloud: Cloud) -> Plot:
     return data
 
 
-def _caption(cloud: Cloud) -> str:
+def caption(cloud: Cloud) -> list[str]:
+    """The lines that say what a figure on its own shows."""
     values = values_text({**cloud.choice.sizes, **cloud.choice.at})
-    return f"{cloud.choice.statement}{' at ' * bool(values)}{values}"
-
-
-def domain_svg(
-    kernel: Kernel,
-    statement: str | None = None,
-    loops: Sequence[str] | None = None,
-    sizes: Mapping[str, int] | None = None,
-) -> Markup:
-    """The domain of a statement on one or two of its loops."""
-    choice = Choice(statement, tuple(loops or ())[:2], sizes or {})
-    return cloud_svg(points.cloud(kernel, choice, proof.prove_state(kernel)))
-
-
-def cloud_svg(cloud: Cloud) -> Markup:
-    """A `cloud` on at most two axes."""
-    if len(cloud.window) < 2:
-        cloud = _as_row(cloud)
-    (down, (top, bottom)), (across, (left, right)) = cloud.window.items()
-    gap = min(points.spacing(cloud, 480), 36)
-
-    def at(place: Sequence[float]) -> tuple[float, float]:
-        return round(70 + (place[1] - left) * gap, 1), round(60 + (place[0] - top) * gap, 1)
-
-    def dot(place: Sequence[float], colour: str, radius: float) -> Markup:
-        return tag("circle", cx=at(place)[0], cy=at(place)[1], r=round(radius, 1), fill=colour)
-
-    width, height = at((bottom, right))
-    shapes = [_arrow_svg(at(a.source), at(a.sink), a.violated, gap * 0.25) for a in cloud.arrows]
-    shapes += [
-        dot(p.place, c, gap * 0.25) for p, c in zip(cloud.points, colours(cloud), strict=True)
-    ]
-    shapes += [dot(place, RED, gap * 0.33) for place, _ in cloud.marks]
-    shapes.append(tag("text", f"{across} →" * bool(across), x=66, y=18))
-    for column in range(left, right + 1, (right - left) // 9 + 1):
-        shapes.append(tag("text", column, x=at((top, column))[0], y=40, text_anchor="middle"))
-    if down:
-        shapes.append(tag("text", f"{down} →", transform="translate(8 56) rotate(90)"))
-        for row in range(top, bottom + 1, (bottom - top) // 9 + 1):
-            shapes.append(tag("text", row, x=52, y=at((row, left))[1] + 4, text_anchor="end"))
-    lines = [_caption(cloud), legend(cloud), *(n.replace("`", "") for n in cloud.notes)]
-    for number, line in enumerate(lines):
-        shapes.append(tag("text", line, x=8, y=height + 36 + 16 * number, font_size=11))
-    widest = max(width + 30, *(16 + 6.7 * len(line) for line in lines))
-    return svg(widest, height + 30 + 16 * len(lines), shapes)
-
-
-def _as_row(cloud: Cloud) -> Cloud:
-    def row(place: tuple[int, ...]) -> tuple[int, ...]:
-        return (0, *place, 0)[:2]
-
-    return replace(
-        cloud,
-        window={"": (0, 0), **(cloud.window or {" ": (0, 0)})},
-        points=tuple(replace(point, place=row(point.place)) for point in cloud.points),
-        arrows=tuple(replace(a, source=row(a.source), sink=row(a.sink)) for a in cloud.arrows),
-        marks=tuple((row(place), label) for place, label in cloud.marks),
-    )
-
-
-def _arrow_svg(
-    start: tuple[float, float], end: tuple[float, float], violated: bool, radius: float
-) -> Markup:
-    tail, head = complex(*start), complex(*end)
-    unit = (head - tail) / abs(head - tail)
-    tip = head - unit * radius
-    barbs = (tip - unit * radius * turn for turn in (0.8 + 0.45j, 0.8 - 0.45j))
-    path = "".join(
-        f"M{p.real:.1f} {p.imag:.1f}L{tip.real:.1f} {tip.imag:.1f}" for p in (tail, *barbs)
-    )
-    return tag("path", d=path, stroke=RED if violated else GREY, fill="none")
+    head = f"{cloud.choice.statement}{' at ' * bool(values)}{values}. {legend(cloud)}"
+    return [head.strip(), *(text.replace("`", "") for text in cloud.notes)]

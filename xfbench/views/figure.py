@@ -5,6 +5,7 @@ from typing import Any
 
 from plotly import graph_objects
 
+from xfbench.views.markup import still_image
 from xfbench.views.plots import Plot
 
 
@@ -18,7 +19,7 @@ class Figure(graph_objects.Figure):  # type: ignore[misc]
 
         bundle: dict[str, Any] = {"application/vnd.plotly.v1+json": json.loads(self.to_json())}
         if self._still:
-            bundle["image/svg+xml"] = self._still
+            bundle |= {"image/svg+xml": self._still, "text/html": str(still_image(self._still))}
         display({**bundle, "text/plain": "<plotly figure>"}, raw=True)  # type: ignore[no-untyped-call]
 
 

@@ -2,7 +2,7 @@
 
 import re
 import shutil
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import graphviz
@@ -13,7 +13,7 @@ from xfbench.analysis.graph import Dependence, Dependences
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.rules import expand_statement
 from xfbench.ir.statement import Statement
-from xfbench.views.markup import printable, request, shortened, tag
+from xfbench.views.markup import printable, request, shortened, standing_alone, tag
 from xfbench.views.plots import BLUE, GREY, PALETTE, RED
 from xfbench.views.violations import judged
 
@@ -39,6 +39,14 @@ class Graph(graphviz.Digraph):  # type: ignore[misc]
 
     def _repr_image_svg_xml(self) -> str:
         return str(self.pipe("svg", encoding="utf-8"))
+
+    def _repr_mimebundle_(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        """With HTML too, which follows the theme, and shows in a notebook that is not trusted."""
+        bundle: dict[str, Any] = super()._repr_mimebundle_(*args, **kwargs)
+        if svg := bundle.get("image/svg+xml"):
+            graph = tag("div", _element(svg, {}), cls="xf-graph xf-table")
+            bundle["text/html"] = str(standing_alone(graph))
+        return bundle
 
     def __repr__(self) -> str:
         return str(self.source)
@@ -117,6 +125,8 @@ def _add_dependences(
     for (source, sink, violated), bundle in list(bundles.items())[: limits.GRAPH_EDGES]:
         colour, style = _LOOKS[min((edge.kind for edge in bundle), key=list(_LOOKS).index)]
         tail, head = nodes["statement", source], nodes["statement", sink]
+        # Two loops on one side of a node would run through each other's labels.
+        crowded = source == sink and not violated and (source, sink, True) in bundles
         _edge(
             graph,
             tail,
@@ -127,6 +137,7 @@ def _add_dependences(
             style=style,
             penwidth="2" if violated else "1.2",
             constraint=str(int(tail[1:]) <= int(head[1:])).lower(),
+            **({"tailport": "w", "headport": "w"} if crowded else {}),
             **{"class": "violated" if violated else "kept"},
         )
     if len(bundles) > limits.GRAPH_EDGES:
@@ -150,12 +161,16 @@ def laid_out(found: Dependences, clickable: bool = False, in_worker: bool = Fals
     graph = dependence_graph(found)
     direct = in_worker and not shutil.which("dot")
     text = (_bundled(graph.source, "svg") if direct else graph.pipe("svg")).decode()
+    return _element(text, subjects(found.kernel) if clickable else {})
+
+
+def _element(text: str, known: Mapping[str, tuple[str, str]]) -> Markup:
+    """Graphviz's file as an element of a page, in which the `known` nodes are buttons."""
     text = re.sub(r"<!--.*?-->|<title>.*?</title>", "", text[text.index("<svg") :], flags=re.S)
-    known = subjects(found.kernel)
 
     def opening(match: re.Match[str]) -> str:
         # Ids are dropped, since a page may hold many graphs.
-        ends = [node for node in match[1].split("-") if clickable and node in known]
+        ends = [node for node in match[1].split("-") if node in known]
         group = tag("g", cls=match[2], data_nodes=" ".join(ends) or None)
         if len(ends) == 1:
             kind, name = known[ends[0]]

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 
 from markupsafe import Markup
 
+from xfbench import analysis
 from xfbench.analysis.graph import LoopStatus
 from xfbench.ir.kernel import Kernel
 from xfbench.views import boxes
@@ -43,8 +44,8 @@ def status_badge(status: LoopStatus) -> Markup:
 
 
 def nest_html(kernel: Kernel, sizes: Mapping[str, int] | None = None) -> Markup:
-    """The emitted nest of `kernel`."""
-    return drawing_html(kernel, boxes.draw(kernel, sizes))
+    """The emitted nest of `kernel`, with its parallel loops."""
+    return drawing_html(kernel, boxes.draw(kernel, sizes), analysis.dependences(kernel).loops)
 
 
 def drawing_html(
@@ -123,7 +124,7 @@ class _Painter:
         """A name, which is a button where a step could name it."""
         cls = f"xf-name xf-name-{kind}"
         if not self.clickable or name not in self.known[kind]:
-            return tag("span", name, cls=cls)
+            return tag("i" if kind == "statement" else "b", name, cls=cls)
         return button(
             name,
             request("select", kind=kind, name=name),

@@ -1,5 +1,6 @@
 """HTML and SVG in which users' text stays text, and the way numbers are written."""
 
+import base64
 import html
 import json
 import re
@@ -13,7 +14,7 @@ from markupsafe import Markup
 STYLE = resources.files(__package__).joinpath("style.css").read_text(encoding="utf-8")
 MONOSPACE = "Menlo, Consolas, 'DejaVu Sans Mono', monospace"
 
-_VOID = ("br", "input")
+_VOID = ("br", "img", "input")
 # XML allows none of these, and a lone surrogate cannot be sent or saved.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
@@ -79,24 +80,46 @@ def prose(text: str) -> Markup:
 
 def note(text: str, tone: str = "quiet") -> Markup:
     """A message of its own. `tone` is "quiet", "good", "warn" or "bad"."""
-    return tag("p", prose(text), cls=f"xf-note xf-{tone}")
+    # The breaks are for pages that drop the style sheet, which hides them.
+    lines = prose(text).replace("\n", Markup("<br>\n"))
+    return tag("p", lines, cls=f"xf-note xf-{tone}")
 
 
 def badge(text: Any, tone: str = "quiet", title: str | None = None) -> Markup:
     """A word or two in a coloured outline."""
-    return tag("span", text, cls=f"xf-badge xf-{tone}", title=title)
+    return tag("em", text, cls=f"xf-badge xf-{tone}", title=title)
 
 
 def table(head: Sequence[Any], rows: Iterable[Iterable[Any]]) -> Markup:
     """A table that scrolls sideways where it does not fit."""
-    header = tag("thead", tag("tr", (tag("th", cell) for cell in head))) if head else None
-    body = tag("tbody", (tag("tr", (tag("td", cell) for cell in row)) for row in rows))
+
+    def line(kind: str, cells: Iterable[Any]) -> Markup:
+        return tag("tr", (tag(kind, cell, style="text-align:left") for cell in cells))
+
+    header = tag("thead", line("th", head)) if head else None
+    body = tag("tbody", (line("td", row) for row in rows))
     return tag("div", tag("table", header, body), cls="xf-table")
 
 
 def standing_alone(content: Markup) -> Markup:
     """`content` with its style sheet, and out of the reach of MathJax."""
+    content = Markup(re.sub(r"<svg .*?</svg>", _with_still, content, flags=re.S))
     return join(tag("style", Markup(STYLE)), tag("div", content, cls="xf mathjax_ignore"))
+
+
+def _with_still(drawing: re.Match[str]) -> str:
+    """A page that sanitizes its HTML, as JupyterLab does for a notebook from someone else, drops
+    an SVG element and keeps its words. So those are hidden, and an image takes its place."""
+    return str(tag("div", Markup(drawing[0]), still_image(drawing[0]), style="font-size:0"))
+
+
+def still_image(svg: str) -> Markup:
+    """An SVG element as an image."""
+    if "xmlns=" not in svg.partition(">")[0]:
+        head = '<svg xmlns="http://www.w3.org/2000/svg" color="#888" font-family="sans-serif"'
+        svg = head + svg.removeprefix("<svg")
+    file = base64.b64encode(svg.encode()).decode()
+    return tag("img", src=f"data:image/svg+xml;base64,{file}", alt="", cls="xf-still")
 
 
 @dataclass(frozen=True, repr=False)

@@ -96,6 +96,11 @@ class Cloud:
     constraints: tuple[str, ...]
     notes: tuple[str, ...]
 
+    @property
+    def centre(self) -> tuple[float, ...]:
+        """The middle of the window."""
+        return tuple((low + high) / 2 for low, high in self.window.values())
+
 
 def of_finding(kernel: Kernel, finding: Finding) -> Choice:
     """The choice that shows a witness: its sizes, and the statement of its first iteration."""
@@ -129,7 +134,7 @@ def cloud(kernel: Kernel, choice: Choice, verdict: Verdict | None = None) -> Clo
     if window != whole:
         notes.append(
             f"The domain spans {_extents(whole)} points. Only a window of {_extents(window)} is "
-            "drawn, inside the outline of the whole."
+            "drawn, with the outline of the whole."
         )
     points = domain.points(window)
     places = {point.place for point in points}

@@ -80,7 +80,7 @@ def tune(state: State, arrive: Callable[[], None]) -> None:
                 winner = state.session.merge(result.best)
                 time(state, winner)
                 if state.node is node:
-                    state.session.goto(winner.id)
+                    state.session.switch(winner.kernel)
                     arrive()
         return result
 

@@ -200,7 +200,9 @@ def _verdict_line(state: State) -> Markup:
         words = "equal to the original for all sizes" + f" with {limits}" * bool(limits)
         words += ", up to reassociation" * verdict.reassociated
         words += f", if {' and '.join(verdict.assumptions)}" * bool(verdict.assumptions)
-    again = action("Try again", "retry", "xf-small") if isinstance(verdict, Failure) else None
+    results = (state.jobs.result(job.key) for job in state.wanted)
+    stopped = any(isinstance(result, Failure) and result.passing for result in results)
+    again = stopped and action("Try again", "retry", "xf-small", "Take up the work that stopped")
     step = tag("span", f"Step {state.node.number}")
     scope = tag("span", prose(words), cls="xf-remark", title=words or None)
     return parts.bar(step, parts.verdict_mark(verdict), scope, again)
