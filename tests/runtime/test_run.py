@@ -189,3 +189,15 @@ def test_the_launcher_works_on_a_queue_of_ones_own(device):
 def test_a_lossy_conversion_shows_the_digits_that_change():
     with pytest.raises(xb.ArgumentError, match=r"change 0\.1 to 0\.100000001"):
         xb.run(vector_kernel(dtypes={"a": "float32"}), {"a": np.array([0.1])})
+
+
+def test_an_array_passed_as_a_keyword_is_pointed_to_the_dict():
+    with pytest.raises(xb.ArgumentError, match=r"run\(k, \{'a': \.\.\.\}\)"):
+        xb.run(xb.make_kernel("{[i]: 0<=i<n}", "o[i] = a[i]"), a=[1.0])
+
+
+def test_outputs_go_by_the_names_as_they_were_typed():
+    name = "\N{GREEK LUNATE EPSILON SYMBOL}"
+    k = xb.make_kernel("{[i]: 0<=i<n}", f"{name}[i] = a[i]")
+    assert xb.run(k, {"a": [1.0]})[name] == 1
+    assert xb.check(k, sizes={"n": 2}, reference=lambda a: {name: a}).ok

@@ -61,6 +61,7 @@ class Launcher:
         self._kernels: dict[str, Any] = {}
         self._temporaries: dict[str, Any] = {}
         self._fitted: dict[str, int] | None = None
+        self._queue: Any = None
         self.build_log = ""
         if code.functions():
             program = build_program(context, self._handle, source_for(code, self.device), options)
@@ -79,6 +80,7 @@ class Launcher:
 
         `buffers` holds a packed `pyopencl.Buffer` for each argument, or None for an empty one.
         `values` holds the sizes and scalars. Global temporaries are made here unless given.
+        An input that shares the buffer of an output is read from a copy.
         """
         cl = opencl()
         kernel = self.code.program.kernel
@@ -86,7 +88,16 @@ class Launcher:
         if sizes != self._fitted:
             require_fit(self.code, self.device, sizes)
             self._fitted = sizes
+        if queue != self._queue or _out_of_order(queue):
+            # The last call may still be using them. OpenCL frees a buffer only after that.
+            self.release()
+            self._queue = queue
         arguments = {name: self._buffer(name, buffers, sizes) for name in self._buffers}
+        for name in self._shared_inputs(arguments):
+            # The code and its proof take the arrays to lie apart.
+            copy = _buffer_like(arguments[name], queue)
+            wait_for = [cl.enqueue_copy(queue, copy, arguments[name], wait_for=wait_for)]
+            arguments[name] = copy
         arguments |= {n: np.array(values[n], t)[()] for n, t in kernel.scalars.items()}
         events: list[Any] = []
         for function, integers in launches(self.code.body, sizes):
@@ -100,11 +111,24 @@ class Launcher:
                 wait_for = None
                 if len(events) % _BACKLOG == 0:
                     event.wait()
+        queue.flush()  # Or another queue could wait for these events for ever.
         return events
 
     def release(self) -> None:
         """Free the global temporaries. A later call makes new ones."""
         self._temporaries.clear()
+
+    def _shared_inputs(self, buffers: Mapping[str, Any]) -> list[str]:
+        """The arrays that are only read, and were given the buffer of one that is written."""
+        written: dict[int, str] = {}
+        for name, buffer in buffers.items():
+            if self._buffers[name].is_output:
+                first = written.setdefault(id(buffer), name)
+                if first != name:
+                    raise ArgumentError(
+                        f"The kernel writes {first!r} and {name!r}, which share their memory."
+                    )
+        return [name for name, buffer in buffers.items() if written.get(id(buffer), name) != name]
 
     def _buffer(self, name: str, buffers: Mapping[str, Any], sizes: Mapping[str, int]) -> Any:
         cl = opencl()
@@ -154,6 +178,14 @@ class Launcher:
             f"{message} It needs work-groups of {shape}; with the registers and local memory that "
             f"it uses, the device has room for {most} work items."
         )
+
+
+def _buffer_like(buffer: Any, queue: Any) -> Any:
+    cl = opencl()
+    if isinstance(buffer, cl.MemoryObjectHolder):
+        return cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, buffer.size)
+    # Shared virtual memory is freed in order on its queue, after the kernel has read it.
+    return cl.SVMAllocation(queue.context, buffer.size, 0, cl.svm_mem_flags.READ_WRITE, queue)
 
 
 def _out_of_order(queue: Any) -> bool:

@@ -16,6 +16,7 @@ from xfbench.runtime.cases import Case, valid_inputs
 from xfbench.runtime.expectation import Expectation
 from xfbench.runtime.interpreter import execute
 from xfbench.runtime.layout import logical_shape
+from xfbench.runtime.sizes import named
 
 Reference = Callable[..., Any] | Kernel
 
@@ -81,7 +82,7 @@ def _results(reference: Reference, kernel: Kernel, case: Case) -> Mapping[str, A
     if result is None:
         return {name: known[name] for name in case.expected}
     if isinstance(result, Mapping):
-        return result
+        return named(result, "The result of reference=")
     several = isinstance(result, tuple) and len(result) == len(case.expected)
     if not several and len(case.expected) != 1:
         raise ArgumentError(f"reference= must give a dict of the outputs {list(case.expected)}.")

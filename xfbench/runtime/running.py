@@ -2,13 +2,14 @@
 
 import warnings
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Never
 
 from numpy.typing import NDArray
 
 from xfbench import workers
 from xfbench.errors import ArgumentError, Notice
 from xfbench.ir.kernel import Kernel
+from xfbench.ir.names import ByName
 from xfbench.runtime.arguments import Call, bind, require_kernel
 from xfbench.runtime.discovery import Choice, find_device, warm_up
 from xfbench.runtime.forecast import require_time
@@ -27,6 +28,7 @@ def run(
     device: Choice = None,
     unsafe: bool = False,
     timeout: float | None = 60.0,
+    **misplaced: Never,
 ) -> dict[str, NDArray[Any]]:
     """Run the kernel on a device, and give its outputs by name, as new arrays.
 
@@ -40,6 +42,10 @@ def run(
         timeout: Seconds after which the run is stopped.
     """
     require_kernel(kernel, "run")
+    for name in misplaced:
+        raise ArgumentError(
+            f"run has no option {name}=. Arrays and sizes go in a dict: run(k, {{{name!r}: ...}})."
+        )
     limit = seconds("timeout", timeout)
     call = bind(kernel, arrays, sizes, margins=True)
     warm_up()
@@ -57,9 +63,9 @@ def run(
         warnings.warn(message, Notice, stacklevel=2)
     declared = code.program.kernel.arrays
     outputs = {n: data.astype(declared[n].dtype, copy=False) for n, data in result.arrays.items()}
-    return {
-        n: with_margin(a, call.longer[n]) if n in call.longer else a for n, a in outputs.items()
-    }
+    return ByName(
+        (n, with_margin(a, call.longer[n]) if n in call.longer else a) for n, a in outputs.items()
+    )
 
 
 def require_valid_indices(call: Call) -> None:

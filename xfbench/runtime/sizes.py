@@ -1,6 +1,5 @@
 """Sizes: checking those that are given, and solving the others from the shapes of arrays."""
 
-import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -13,6 +12,7 @@ from xfbench.ir.arrays import Array
 from xfbench.ir.evaluate import evaluate
 from xfbench.ir.expr import Const, Expr, Var, compare
 from xfbench.ir.kernel import Kernel
+from xfbench.ir.names import canonical
 from xfbench.ir.polyhedra import constant_range, make_set
 from xfbench.ir.traverse import free_variables, substitute
 from xfbench.runtime.layout import logical_shape, split_extents
@@ -25,7 +25,7 @@ def named(values: object, what: str) -> dict[str, Any]:
         return {}
     if not isinstance(values, Mapping):
         raise ArgumentError(f"{what} must be a dict by name, not {type(values).__name__}.")
-    return {unicodedata.normalize("NFKC", str(name)): value for name, value in values.items()}
+    return {canonical(str(name)): value for name, value in values.items()}
 
 
 def given_sizes(kernel: Kernel, sizes: object) -> dict[str, int]:
