@@ -81,6 +81,36 @@ def test_the_corners_where_c_and_numpy_differ():
     compare(["a*b"], *[np.uint16([65535, 3])] * 2)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_floor_division_at_infinities_and_zeros(dtype):
+    ends = [0.0, -0.0, 1, -6, 2.5, np.inf, -np.inf, np.nan]
+    a, b = (side.ravel().astype(dtype) for side in np.meshgrid(ends, ends))
+    compare(["a // b", "a % b", "1/(a // b)", "1/(a % b)"], a, b)
+
+
+def test_complex_functions_neither_overflow_early_nor_blur_exact_results():
+    a, b = np.complex64([-4, 100, 100j, 3 + 4j]), np.complex64([2j, 1e30, -1, 1e-30])
+    compare(["tanh(a)", "tan(a)", "a/b", "a**-2", "real(sqrt(a))", "imag(a**3)"], a, b)
+
+
+def test_a_large_lane_leaves_the_others_alone():
+    a = np.float32([1e-3, 0.5, 1e8, -1e-9])
+    compare(["sin(a) + b", "cos(a)", "tan(a)"], a, 0 * a, "vec")
+
+
+def test_arithmetic_on_literals_has_double_precision():
+    a = np.float32([1, 3])
+    compare(["(1 - 0.9999999)*a", "1.05e-34**2/(2*9.1e-31)*1e30*b", "(0.5 - 1j/3)*a"], a, a)
+
+
+@pytest.mark.parametrize(("formula", "hint"), [("a[i]^2", r"`\*\*`"), ("~a[i]", "integer")])
+@pytest.mark.parametrize("tag", [None, "vec"])
+def test_bitwise_operators_refuse_float_data(formula, hint, tag):
+    k = xb.make_kernel("{[i]: 0<=i<4}", f"o[i] = {formula}")
+    with pytest.raises(xb.CodegenError, match=hint):
+        xb.run(xb.split_iname(k, "i", 4, inner_tag=tag), {"a": np.ones(4)}, unsafe=True)
+
+
 def test_a_float32_kernel_needs_no_double():
     k = xb.make_kernel("{[i]: 0<=i<n}", "o[i] = 0.1*i*a[i] + sqrt(2)/3", dtypes={"a": "float32"})
     assert "double" not in xb.generate_opencl(k)
@@ -118,6 +148,11 @@ def test_names_that_opencl_reserves_just_work():
     k = xb.make_kernel("{[int2]: 0<=int2<global_}", text, name="dot")
     arrays = {name: np.full(3, 2.0**number) for number, name in enumerate(names)}
     assert (xb.run(xb.tag_inames(k, "int2:g.0"), arrays)["kernel"] == 2 ** len(names) - 1).all()
+
+
+@pytest.mark.parametrize("name", ["kernel_exec", "矩" * 100])
+def test_names_of_kernels_that_a_driver_would_refuse(name):
+    assert xb.run(xb.make_kernel("{[i]: 0<=i<2}", "o[i] = i", name=name))["o"].tolist() == [0, 1]
 
 
 @pytest.mark.parametrize(("tag", "dtype"), [(None, "uint32"), ("unr", "int8"), ("l.0", "int64")])

@@ -104,6 +104,18 @@ def test_a_negative_power_of_a_whole_number_is_cut_off():
     assert_gives({"a[i]**b[i]": np.int32([-1, 1, 1, 0, 0, 8])}, a=a, b=b)
 
 
+@pytest.mark.parametrize("tag", [None, "unr"])
+def test_a_power_of_a_loop_that_meets_a_float_has_no_bound(tag):
+    k = xb.make_kernel(
+        "{[i]: 0<=i<100}",
+        "o[i] = a[i]/2**i\np[i] = a[i]*(3**(i - 3) - 1)\nq[i] = a[i]*(i + 1)**12*(-1)**i",
+    )
+    wanted = [(1 / 2**i, 3 ** (i - 3) - 1.0, (i + 1) ** 12 * (-1.0) ** i) for i in range(100)]
+    arrays = {"a": np.ones(100)}
+    for out in (xb.run(xb.split_iname(k, "i", 4, inner_tag=tag), arrays), interpret(k, arrays)):
+        np.testing.assert_allclose(np.transpose([out[n] for n in "opq"]), wanted, rtol=1e-14)
+
+
 def test_the_complement_of_a_truth_value_is_its_negation():
     p = np.array([True, False])
     assert_gives({"~p[i]": ~p, "5 if ~p[i] & (i >= 0) else 0": np.int32([0, 5])}, p=p)

@@ -1,7 +1,7 @@
 import pytest
 
 import xfbench as xb
-from xfbench.ir.types import variable_types
+from xfbench.ir.types import dtype_name, variable_types
 
 
 @pytest.mark.parametrize(
@@ -16,3 +16,9 @@ def test_an_untyped_input_has_the_same_type_with_and_without_a_fetch(text, dtype
     k = xb.make_kernel("{[i]: 0<=i<n}", text)
     fetched = xb.add_prefetch(xb.split_iname(k, "i", 4), "a", "i_inner")
     assert variable_types(k)["a"] == variable_types(fetched)["a"] == dtype
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_deprecated_alias_is_refused_without_a_warning():
+    with pytest.raises(xb.ParseError, match="not a supported type"):
+        dtype_name("a")

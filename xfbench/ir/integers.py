@@ -68,6 +68,19 @@ def _operation(expr: Expr) -> str:
     return expr.function if isinstance(expr, Call) else ""
 
 
+def outgrows(weak: Expr) -> bool:
+    """Whether a weak integer holds a power such as `2**i`, which soon leaves 64 bits behind.
+
+    Where it meets a float it is computed as one, so that `x/2**i` is what Python makes it.
+    """
+    if not isinstance(weak, Binary | Unary) or constant(weak) is not None:
+        return False
+    if isinstance(weak, Binary) and weak.op == "**":
+        exponent = constant(weak.right)
+        return constant(weak.left) not in (-1, 1) and (exponent is None or not 0 <= exponent <= 2)
+    return weak.op in ("+", "-", "*") and any(map(outgrows, children(weak)))
+
+
 def by_value(expr: Expr, types: Mapping[str, str], spans: Spans) -> Expr:
     """`expr`, rewritten so that its weak operands can take the type of the others unharmed.
 

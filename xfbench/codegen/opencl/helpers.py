@@ -65,10 +65,21 @@ _FLOAT = {
     ),
     "sign": ("a", "return isnan(a) ? a : (T) ((a > 0) - (a < 0));"),
     "square": ("a", "return a * a;"),
+    "repeated": (
+        "a, b",
+        "T r = 1; for (long n = fabs(b); n; n >>= 1, a *= a) if (n & 1) r *= a;"
+        " return b < 0 ? 1 / r : r;",
+    ),
 }
 _COMPLEX = {
     "multiply": ("a, b", "return (T) (a.x * b.x - a.y * b.y, a.x * b.y + a.y * b.x);"),
-    "divide": ("a, b", "R h = hypot(b.x, b.y); return @multiply(a / h, @conj(b) / h);"),
+    # Dividing through by the larger part of b keeps its square from overflowing.
+    "divide": (
+        "a, b",
+        "if (fabs(b.x) < fabs(b.y)) { a = (T) (a.y, -a.x); b = (T) (b.y, -b.x); }"
+        " R r = b.y == 0 ? 0 : b.y / b.x;"
+        " return (T) (a.x + a.y * r, a.y - a.x * r) / (b.x + b.y * r);",
+    ),
     "conj": ("a", "return (T) (a.x, -a.y);"),
     "square": ("a", "return @multiply(a, a);"),
     "sign": ("a", "R h = hypot(a.x, a.y); return h == 0 ? a : a / h;"),
@@ -76,18 +87,25 @@ _COMPLEX = {
     "log": ("a", "return (T) (log(hypot(a.x, a.y)), atan2(a.y, a.x));"),
     "sqrt": (
         "a",
-        "R t = atan2(a.y, a.x) / 2; return sqrt(hypot(a.x, a.y)) * (T) (cos(t), sin(t));",
+        "R t = sqrt(fabs(a.x) / 2 + hypot(a.x, a.y) / 2), u = t == 0 ? 0 : fabs(a.y) / (2 * t);"
+        " return a.x < 0 ? (T) (u, copysign(t, a.y)) : (T) (t, copysign(u, a.y));",
+    ),
+    "repeated": (
+        "a, b",
+        "T r = (T) (1, 0); for (int n = fabs(b.x); n; n >>= 1, a = @square(a))"
+        " if (n & 1) r = @multiply(r, a); return b.x < 0 ? @divide((T) (1, 0), r) : r;",
     ),
     "power": (
         "a, b",
-        "return all(b == 0) ? (T) (1, 0) : all(a == 0) ? a : @exp(@multiply(b, @log(a)));",
+        "return b.y == 0 && fabs(b.x) < 100 && b.x == rint(b.x) ? @repeated(a, b)"
+        " : all(a == 0) ? a : @exp(@multiply(b, @log(a)));",
     ),
     "sin": ("a", "return (T) (sin(a.x) * cosh(a.y), cos(a.x) * sinh(a.y));"),
     "cos": ("a", "return (T) (cos(a.x) * cosh(a.y), -sin(a.x) * sinh(a.y));"),
     "sinh": ("a", "return (T) (sinh(a.x) * cos(a.y), cosh(a.x) * sin(a.y));"),
     "cosh": ("a", "return (T) (cosh(a.x) * cos(a.y), sinh(a.x) * sin(a.y));"),
-    "tan": ("a", "return @divide(@sin(a), @cos(a));"),
-    "tanh": ("a", "return @divide(@sinh(a), @cosh(a));"),
+    "tan": ("a", "T t = @tanh((T) (-a.y, a.x)); return (T) (t.y, -t.x);"),
+    "tanh": ("a", "return fabs(a.x) > 40 ? (T) (sign(a.x), 0) : @divide(@sinh(a), @cosh(a));"),
 }
 
 

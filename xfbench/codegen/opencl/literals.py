@@ -1,15 +1,51 @@
 """Numbers in OpenCL C."""
 
 import math
+import operator
+from functools import lru_cache
+from typing import cast
 
 import numpy as np
 
 from xfbench.codegen.opencl.helpers import Helpers
 from xfbench.codegen.opencl.syntax import ATOM, UNARY, Text, call
 from xfbench.errors import CodegenError
-from xfbench.ir.expr import Number
-from xfbench.ir.integers import value_range, wrapped
+from xfbench.ir.expr import Binary, Const, Expr, Number, Unary
+from xfbench.ir.integers import constant, value_range, wrapped
+from xfbench.ir.traverse import MEMO
 from xfbench.ir.types import as_float, is_complex, is_float, is_integer, real_part
+
+_OPERATORS = {
+    **{"+": operator.add, "-": operator.sub, "*": operator.mul},
+    **{"/": operator.truediv, "**": operator.pow},
+}
+
+
+@lru_cache(MEMO)
+def folded(expr: Expr) -> Number | None:
+    """What Python makes of floating-point arithmetic on literals alone; else None.
+
+    In float32, `1 - 0.999` would keep five digits, and `1e-34**2/1e-31` none.
+    """
+    match expr:
+        case Const(value):
+            return value
+        case Unary("-", operand) if (a := folded(operand)) is not None:
+            return -a
+        case Binary(op, left, right) if op in _OPERATORS:
+            a, b = folded(left), folded(right)
+            if a is None or b is None:
+                return None
+            if op != "/" and isinstance(a, int) and isinstance(b, int):
+                return constant(expr)
+            try:
+                result = cast(Number, _OPERATORS[op](a, b))
+            except ArithmeticError:
+                return None
+            # A root of a negative real number is NaN in a kernel.
+            real = not (isinstance(a, complex) or isinstance(b, complex))
+            return None if real and isinstance(result, complex) else result
+    return constant(expr)
 
 
 def literal(value: Number, dtype: str, helpers: Helpers) -> Text:

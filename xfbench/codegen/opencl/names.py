@@ -19,8 +19,12 @@ _BUILTINS = """
     remainder remquo rotate shuffle shuffle2 upsample clz ctz popcount hadd rhadd printf prefetch
     sincos exp10 logb ilogb fdim maxmag minmag nextafter bitselect signbit abs_diff add_sat
     sub_sat mad_sat mad_hi mul_hi mad24 mul24 lgamma_r mem_fence read_mem_fence write_mem_fence
-    wait_group_events NAN INFINITY MAXFLOAT NULL linux unix
+    wait_group_events NAN INFINITY MAXFLOAT NULL linux unix kernel_exec bit_reverse
+    enqueue_kernel enqueue_marker retain_event release_event create_user_event is_valid_event
+    set_user_event_status capture_event_profiling_info is_valid_reserve_id read_pipe write_pipe
 """
+#: PoCL names a file after each kernel, and aborts if that name is too long.
+_LONGEST = 200
 _WORDS = frozenset([*_KEYWORDS.split(), *_BUILTINS.split(), *FUNCTIONS])
 _PATTERN = re.compile(
     r"(u?(char|short|int|long)|float|double|half|bool|quad)(\d+(x\d+)?)?$|.*_t$|v(load|store)"
@@ -28,6 +32,7 @@ _PATTERN = re.compile(
     r"|(_|cl_|xb_|get_|as_|convert_|atomic_|atom_|native_|half_|fast_|async_|memory_)"
     r"|(work_group_|sub_group_|read_image|write_image|to_(global|local|private)$)"
     r"|(CL_|CLK_|POCL_|LLVM_|CLANG_|M_[A-Z0-9]|FLT_|DBL_|HALF_|FP_|HUGE_|ATOMIC_|IMG_)"
+    r"|(cles_|clk_|amd_|arm_|intel_|bitfield_|dot_acc_|dot_4x8|ndrange_\dD$)"
     r"|(SPIR_|MAX_KERNEL_|MAX_WORK_DIM$|INTTYPE$)"
     r"|U?(S?CHAR|SHRT|INT|LONG)_(MAX|MIN|BIT)$"
 )
@@ -42,7 +47,7 @@ def _ascii(name: str) -> str:
             return words[-1].capitalize() if "CAPITAL" in words else words[-1].lower()
         return f"u{ord(match[0]):x}"
 
-    text = re.sub(r"[^A-Za-z0-9_]", spell, name)
+    text = re.sub(r"[^A-Za-z0-9_]", spell, name)[:_LONGEST]
     return text if text and not text[0].isdigit() else f"v{text}"
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from xfbench.codegen.opencl.helpers import Helpers
-from xfbench.codegen.opencl.literals import literal, neutral
+from xfbench.codegen.opencl.literals import folded, literal, neutral
 from xfbench.codegen.opencl.memory import c_dimensions
 from xfbench.codegen.opencl.syntax import ATOM, UNARY, Text, call, infix, prefix
 from xfbench.errors import CodegenError
@@ -30,7 +30,7 @@ from xfbench.ir.expr import (
     Unary,
     Var,
 )
-from xfbench.ir.integers import as_bound, as_subscript, by_value, constant, value_range
+from xfbench.ir.integers import as_bound, as_subscript, by_value, constant, outgrows, value_range
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.tags import HARDWARE_AXES
 from xfbench.ir.traverse import children, contains
@@ -95,6 +95,8 @@ class Scalars:
         if isinstance(expr, Const):
             return literal(expr.value, dtype, self.helpers)
         own = self.working_type(expr, dtype)
+        if own in ("float32", "complex64") and (value := folded(expr)) is not None:
+            return self._cast(literal(value, own, self.helpers), own, dtype)
         return self._cast(self._natural(expr, own), own, dtype)
 
     def by_value(self, expr: Expr) -> Expr:
@@ -148,7 +150,8 @@ class Scalars:
         """The type in which to compute `expr`. A weak float takes the precision that is wanted."""
         dtype = type_of(expr, self.types)
         if dtype == "int":
-            return self.index
+            real = real_part(wanted)
+            return real if is_float(real) and outgrows(expr) else self.index
         if dtype in WEAK and real_part(wanted) == "float32":
             return "complex64" if dtype == "complex" else "float32"
         return stored(dtype)
@@ -247,6 +250,8 @@ class Scalars:
                 return self.exact(operand, dtype)
             case Unary(_, operand) if dtype == "bool":
                 return prefix("!", self.condition(operand))
+            case Unary("~", operand) if not is_integer(dtype):
+                raise CodegenError(f"`{expr}` needs an integer or a truth value, not {dtype}.")
             case Unary(op, operand):
                 return self._wrapped(prefix(op, self.convert(operand, dtype)), dtype)
             case Select(condition, then, otherwise):
@@ -295,11 +300,15 @@ class Scalars:
 
     def _arithmetic(self, op: str, left: Expr, right: Expr, dtype: str) -> Text:
         if op in BITWISE and not (is_integer(dtype) or dtype == "bool"):
-            raise CodegenError(f"`{left} {op} {right}` needs integers, not {dtype}.")
+            hint = " A power is written `**`." * (op == "^")
+            raise CodegenError(f"`{left} {op} {right}` needs integers, not {dtype}.{hint}")
         # Between two `int` operands C would compute in 32 bits.
         bare = op in ("<<", ">>") or not self._is_typed(right)
         wide = dtype in ("int64", "uint64")
         a = self.exact(left, dtype) if bare and wide else self.convert(left, dtype)
+        if op == "**" and is_float(dtype) and type_of(Binary(op, left, right), self.types) == "int":
+            # Unlike `pow`, this is exact while the type holds the result.
+            return call(self.helpers.function("repeated", dtype), a, self.convert(right, dtype))
         if op == "**":
             return self._power(a, right, dtype)
         b = self.convert(right, dtype)

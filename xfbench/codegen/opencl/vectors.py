@@ -106,12 +106,16 @@ class Vectors:
                 return self._whole(expr, writable=False) or load
             case Cast(_, operand):
                 return self._convert(operand, dtype)
+            case Unary("~") | Binary("&" | "|" | "^") if is_float(dtype):
+                return None  # For a lane to be refused.
             case Unary("-" | "~" as op, operand):
                 return prefix(op, self._convert(operand, dtype))
             case Binary("+" | "-" | "*" | "/" | "&" | "|" | "^" as op, left, right):
                 return infix(op, self._convert(left, dtype), self._convert(right, dtype))
             case Binary("**", base, Const(2)):
                 return self._natural(base * base, dtype)
+            case Call("sin" | "cos" | "tan") if dtype == "float32":
+                return None  # In PoCL 3.1 one large lane spoils the results of the small ones.
             case Call(function, args) if function in (*FLOAT_FUNCTIONS, "min", "max") or (
                 function == "abs" and is_float(type_of(args[0], self.scalars.types))
             ):

@@ -11,7 +11,7 @@ import numpy as np
 from xfbench.errors import ArgumentError
 from xfbench.ir import expr as ir
 from xfbench.ir.affine import is_affine, is_affine_condition, linear
-from xfbench.ir.integers import as_subscript, by_value, constant, value_range
+from xfbench.ir.integers import as_subscript, by_value, constant, outgrows, value_range
 from xfbench.ir.traverse import children
 from xfbench.ir.types import WEAK, promote, type_of
 from xfbench.runtime.interpreter import rounding
@@ -85,6 +85,8 @@ class Translator:
         if isinstance(expr, ir.Select) and any(isinstance(c, ir.Neutral) for c in children(expr)):
             return self._select(expr, dtype)
         source = type_of(expr, self.types)
+        if source == "int" and target.kind in "fc" and outgrows(expr):
+            source = "float"
         function = self._translate(expr, source)
         if numpy_type(source) == target:
             return function

@@ -66,6 +66,11 @@ def neutral(op: str, dtype: np.dtype[Any]) -> Any:
     return dtype.type(math.inf if op == "min" else -math.inf)
 
 
+def _at_pole(x: float) -> float:
+    """The gamma function where it has no finite value."""
+    return math.copysign(math.inf, x) if x == 0 else math.nan
+
+
 def _elementwise(function: Callable[[float], float]) -> Callable[[Any], Any]:
     def total(x: float) -> float:
         try:
@@ -73,7 +78,7 @@ def _elementwise(function: Callable[[float], float]) -> Callable[[Any], Any]:
         except OverflowError:
             return math.inf
         except ValueError:
-            return math.inf if function is math.lgamma or x == 0 else math.nan
+            return math.inf if function is math.lgamma else _at_pole(x)
 
     vectorised = np.vectorize(total, otypes=[np.float64])
     return lambda x: vectorised(x).astype(x.dtype)[()]
