@@ -209,3 +209,24 @@ def test_match_objects_and_tag_classes():
 def test_loopy_itself_is_never_imported():
     script = "import sys, xfbench.loopy.transform.data; assert 'loopy' not in sys.modules"
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_further_questions_and_the_classes_that_scripts_import():
+    from xfbench.loopy.types import NumpyType
+
+    from xfbench.loopy.diagnostic import DirectCallUncachedWarning, MissingBarrierError
+
+    knl = lp.make_kernel(LINE, ["y[i] = f_1(i) + b[i]", lp.SubstitutionRule("f_1", ["x"], "a[x]")])
+    knl = lp.add_dtypes(lp.split_iname(knl, "i", 4), {"a": NumpyType(np.float32)})
+    assert (knl.writer_map(), knl.reader_map()["b"]) == ({"y": {"insn"}}, {"insn"})
+    assert knl.get_written_variables() == {"y"} and "b" in knl.get_read_variables()
+    assert knl.iname_to_insns()["i_outer"] == {"insn"}
+    assert knl.get_constant_iname_length("i_inner") == 4
+    dtype = knl.get_var_descriptor("a").dtype
+    assert dtype == dtype.numpy_dtype == np.zeros(1, dtype).dtype == np.float32
+    assert lp.find_one_rule_matching(knl, "f_*") == "f_1"
+    assert lp.has_schedulable_iname_nesting(knl)
+    assert not list(lp.get_iname_duplication_options(knl))
+    assert issubclass(DirectCallUncachedWarning, Warning)
+    with pytest.raises(MissingBarrierError, match="no constant length"):
+        knl.get_constant_iname_length("i_outer")

@@ -2,7 +2,7 @@
 
 import os
 import sys
-import types
+from types import ModuleType as _Module
 from typing import Any
 
 from xfbench.ir.steps import REGISTRY as _REGISTRY
@@ -10,11 +10,18 @@ from xfbench.loopy import diagnostic, match, symbolic, version
 from xfbench.loopy import steps as _steps
 from xfbench.loopy.auto_test import auto_test_vs_ref
 from xfbench.loopy.code import generate_code, generate_code_v2
+from xfbench.loopy.composites import (
+    affine_map_inames,
+    find_one_rule_matching,
+    find_rules_matching,
+    get_iname_duplication_options,
+    has_schedulable_iname_nesting,
+    rename_inames,
+)
 from xfbench.loopy.creation import make_einsum, make_kernel
 from xfbench.loopy.declarations import (
     AddressSpace,
     ArrayArg,
-    Assignment,
     ConstantArg,
     GlobalArg,
     OpenCLTarget,
@@ -23,7 +30,15 @@ from xfbench.loopy.declarations import (
     ValueArg,
     auto,
 )
+from xfbench.loopy.declarations import NumpyType as _NumpyType
 from xfbench.loopy.diagnostic import LoopyError, LoopyWarning
+from xfbench.loopy.instructions import (
+    Assignment,
+    BarrierInstruction,
+    NoOpInstruction,
+    Optional,
+    SubstitutionRule,
+)
 from xfbench.loopy.options import Options
 from xfbench.loopy.steps import (
     add_and_infer_dtypes,
@@ -35,6 +50,7 @@ from xfbench.loopy.steps import (
     prioritize_loops,
     set_options,
 )
+from xfbench.loopy.tags import CLASSES as _TAG_CLASSES
 from xfbench.loopy.unit import TranslationUnit
 from xfbench.loopy.version import MOST_RECENT_LANGUAGE_VERSION, VERSION
 from xfbench.runtime.drivers import driver_environment as _driver_environment
@@ -51,33 +67,43 @@ __all__ = [
     "AddressSpace",
     "ArrayArg",
     "Assignment",
+    "BarrierInstruction",
     "ConstantArg",
     "GlobalArg",
     "LoopKernel",
     "LoopyError",
     "LoopyWarning",
+    "NoOpInstruction",
     "OpenCLTarget",
+    "Optional",
     "Options",
     "PyOpenCLTarget",
+    "SubstitutionRule",
     "TemporaryVariable",
     "TranslationUnit",
     "ValueArg",
     "add_and_infer_dtypes",
     "add_dependency",
     "add_dtypes",
+    "affine_map_inames",
     "auto",
     "auto_test_vs_ref",
     "diagnostic",
     "find_instructions",
+    "find_one_rule_matching",
     "find_padding_multiple",
+    "find_rules_matching",
     "fix_parameters",
     "fuse_kernels",
     "generate_code",
     "generate_code_v2",
+    "get_iname_duplication_options",
+    "has_schedulable_iname_nesting",
     "make_einsum",
     "make_kernel",
     "match",
     "prioritize_loops",
+    "rename_inames",
     "set_options",
     "symbolic",
     "version",
@@ -91,31 +117,27 @@ _OLDER_NAMES = {
 #: Steps of loopy's whose work happens by itself here, or that only steer its checks.
 _AUTOMATIC = """preprocess_kernel preprocess_program infer_unknown_types linearize add_nosync
     get_one_linearized_kernel get_one_scheduled_kernel save_and_reload_temporaries simplify_indices
-    allocate_temporaries_for_base_storage set_instruction_priority fold_constants"""
+    allocate_temporaries_for_base_storage set_instruction_priority fold_constants
+    alias_temporaries remove_unused_arguments"""
 #: The rest of loopy's functions and classes.
 _MISSING = """CTarget CudaTarget ISPCTarget ExecutableCTarget CFamilyTarget CWithGNULibcTarget
-    ExecutableCWithGNULibcTarget ImageArg change_arg_to_image CInstruction CallInstruction
-    BarrierInstruction NoOpInstruction Reduction SubstitutionRule TaggedVariable LinearSubscript
-    TypeCast Optional UniqueName CallableKernel ScalarCallable InKernelCallable make_function
-    make_program merge register_callable inline_callable_kernel rename_callable for_each_kernel
-    pack_and_unpack_args_for_call parse_fortran parse_transformed_fortran c_preprocess
-    register_preamble_generators register_reduction_parser register_symbol_manglers
-    affine_map_inames alias_temporaries collect_common_factors_on_increment concatenate_arrays
-    to_batched make_copy_kernel map_instructions remove_instructions replace_instruction_ids
-    tag_instructions remove_inames_from_insn remove_predicates_from_insn remove_unused_arguments
-    rename_argument rename_inames rename_inames_in_batch set_argument_order set_array_axis_names
-    set_array_dim_names unprivatize_temporaries_with_inames find_one_rule_matching
-    find_rules_matching find_unused_axis_tag get_iname_duplication_options
-    has_schedulable_iname_nesting get_op_map get_mem_access_map get_synchronization_map
+    ExecutableCWithGNULibcTarget ImageArg change_arg_to_image CInstruction CallInstruction Reduction
+    TaggedVariable LinearSubscript TypeCast UniqueName CallableKernel ScalarCallable
+    InKernelCallable make_function make_program merge register_callable inline_callable_kernel
+    rename_callable for_each_kernel pack_and_unpack_args_for_call parse_fortran
+    parse_transformed_fortran c_preprocess register_preamble_generators register_reduction_parser
+    register_symbol_manglers collect_common_factors_on_increment concatenate_arrays to_batched
+    make_copy_kernel map_instructions remove_instructions replace_instruction_ids tag_instructions
+    remove_inames_from_insn remove_predicates_from_insn rename_argument rename_inames_in_batch
+    set_argument_order set_array_axis_names set_array_dim_names unprivatize_temporaries_with_inames
+    find_unused_axis_tag get_op_map get_mem_access_map get_synchronization_map
     gather_access_footprints gather_access_footprint_bytes Op MemAccess generate_body
     generate_header generate_loop_schedules get_dot_dependency_graph show_dependency_graph
     t_unit_to_python to_loopy_type"""
 #: The modules under `loopy.transform`, from which scripts import single steps.
 _TRANSFORM_MODULES = """add_barrier arithmetic buffer data fusion iname instruction padding
-    parameter precompute privatize realize_reduction reduction subst"""
-#: What `untag_inames` takes to say which tags it removes.
-_TAG_CLASSES = """AxisTag ConcurrentTag GroupInameTag HardwareConcurrentTag IlpBaseTag LocalInameTag
-    InameImplementationTag UnrollTag VectorizeTag"""
+    parameter precompute privatize realize_reduction reduction subst batch concatenate loop_fusion
+    save"""
 
 _ADDED: dict[str, Any] = {
     **{name: _steps.wrapped(name) for name, entry in _REGISTRY.items() if not entry.creates},
@@ -135,9 +157,9 @@ def __getattr__(name: str) -> Any:
     raise diagnostic.no_attribute("loopy", name)
 
 
-def _alias(path: str, *submodules: str, **extra: Any) -> types.ModuleType:
+def _alias(path: str, *submodules: str, **extra: Any) -> _Module:
     """A module of loopy's, in which every name means what it means in this one."""
-    module = types.ModuleType(f"{__name__}.{path}")
+    module = _Module(f"{__name__}.{path}")
     vars(module).update({name: globals()[name] for name in __all__}, __getattr__=__getattr__)
     vars(module).update({name: _alias(f"{path}.{name}", **extra) for name in submodules}, **extra)
     module.__path__ = []
@@ -146,4 +168,6 @@ def _alias(path: str, *submodules: str, **extra: Any) -> types.ModuleType:
 
 transform = _alias("transform", *_TRANSFORM_MODULES.split())
 target = _alias("target", "opencl", "pyopencl")
-kernel = _alias("kernel", "data", **{name: type(name, (), {}) for name in _TAG_CLASSES.split()})
+kernel = _alias("kernel", "data", "instruction", "creation", "array", **_TAG_CLASSES)
+translation_unit = _alias("translation_unit")
+types = _alias("types", NumpyType=_NumpyType)

@@ -1,11 +1,11 @@
 """Getting the OpenCL of a kernel."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from xfbench import codegen, runtime
 from xfbench.ir.kernel import Kernel
-from xfbench.loopy.diagnostic import not_supported
+from xfbench.loopy.diagnostic import no_attribute, not_supported
 from xfbench.loopy.judging import warn_of_narrow_arithmetic
 from xfbench.loopy.unit import as_unit
 
@@ -30,6 +30,11 @@ class CodeGenerationResult:
 
     def __str__(self) -> str:
         return self.source
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            raise no_attribute("CodeGenerationResult", name)
 
 
 def generate_code_v2(t_unit: Kernel, *, unsafe: bool = False) -> CodeGenerationResult:

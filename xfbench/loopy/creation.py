@@ -15,18 +15,18 @@ from xfbench.ir.kernel import Kernel
 from xfbench.ir.steps import plain
 from xfbench.loopy import steps
 from xfbench.loopy.declarations import (
-    Assignment,
     KernelArgument,
     PyOpenCLTarget,
     auto,
     type_name,
 )
 from xfbench.loopy.diagnostic import not_supported, refuse_others
+from xfbench.loopy.instructions import Written
 from xfbench.loopy.unit import TranslationUnit, as_unit
 from xfbench.loopy.version import MOST_RECENT_LANGUAGE_VERSION
 
 _INITIALIZER_ELEMENTS = 512
-_FOREIGN_SYNTAX = {"A tagged name": r"\b\w+\$\w+", "A linear subscript": r"\b\w+\[\[[^\]]*\]\]"}
+_FOREIGN_SYNTAX = {"A tagged name": r"\b\w+\$\w+", "A linear subscript": r"\b\w+\[\[.{0,200}?\]\]"}
 _HINTS = ("silenced_warnings", "tags", "index_dtype", "iname_slab_increments", "default_offset")
 
 
@@ -97,7 +97,7 @@ def _sets(given: Any) -> Any:
 def _lines(instructions: Any) -> list[str]:
     items = instructions if isinstance(instructions, list | tuple) else [instructions]
     for item in items:
-        if not isinstance(item, str | Assignment):
+        if not isinstance(item, str | Written):
             raise not_supported(f"An instruction of the type {type(item).__name__}")
     lines = [str(item) for item in items]
     for what, pattern in _FOREIGN_SYNTAX.items():

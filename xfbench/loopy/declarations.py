@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Iterable
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -35,6 +35,30 @@ class PyOpenCLTarget:
 
 class OpenCLTarget(PyOpenCLTarget):
     """The same as `PyOpenCLTarget`."""
+
+
+@dataclass(frozen=True, eq=False)
+class NumpyType:
+    """A NumPy type as loopy wraps it. It serves wherever the type itself does."""
+
+    dtype: Any
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "dtype", np.dtype(dtype_name(self.dtype)))
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return self.dtype if name == "numpy_dtype" else getattr(self.dtype, name)
+
+    def __eq__(self, other: object) -> bool:
+        return bool(self.dtype == getattr(other, "numpy_dtype", other))
+
+    def __hash__(self) -> int:
+        return hash(self.dtype)
+
+    def __str__(self) -> str:
+        return str(self.dtype)
 
 
 def type_name(dtype: Any) -> str | None:
@@ -194,44 +218,3 @@ class TemporaryVariable(KernelArgument):
             dtype, address_space = initializer.dtype, None
         layout = dim_tags, strides, initializer
         super().__init__(name, dtype, "temporary", shape, order, address_space, None, None, *layout)
-
-
-@dataclass(frozen=True)
-class Assignment:
-    """A statement given as an object. Its two sides are text, or print as the text would read."""
-
-    assignee: Any
-    expression: Any
-    id: str | None = None
-    depends_on: Iterable[str] | None = None
-    depends_on_is_final: bool = False
-    within_inames: Iterable[str] | None = None
-    within_inames_is_final: bool = False
-    predicates: Iterable[Any] = ()
-    tags: Iterable[str] = ()
-    priority: int | None = None
-    no_sync_with: Any = None
-
-    def __new__(cls, *_: Any, **given: Any) -> Self:
-        for name in sorted(given.keys() - {part.name for part in fields(cls)}):
-            raise not_supported(f"The argument {name}= of Assignment", "Write it as text.")
-        return super().__new__(cls)
-
-    def copy(self, **changes: Any) -> Assignment:
-        """The statement with some fields changed."""
-        return replace(self, **changes)
-
-    def __str__(self) -> str:
-        def listed(names: Iterable[str] | None) -> str:
-            return names if isinstance(names, str) else ":".join(sorted(names or ()))
-
-        loops = listed(self.within_inames)
-        options = {
-            "id": self.id,
-            "dep": "*" * self.depends_on_is_final + listed(self.depends_on),
-            "inames": loops and "+" * (not self.within_inames_is_final) + loops,
-            "tags": listed(self.tags),
-            "if": listed(map(str, self.predicates)),
-        }
-        stated = ", ".join(f"{key}={value}" for key, value in options.items() if value)
-        return f"{self.assignee} = {self.expression} {{{stated}}}"

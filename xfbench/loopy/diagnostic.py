@@ -46,3 +46,22 @@ def stand_in(name: str, instead: str = "") -> type:
         raise not_supported(name, instead)
 
     return type(name, (), {"__new__": refuse, "__doc__": "Not supported."})
+
+
+#: loopy's finer kinds of warning, which scripts import to filter them. None is ever given.
+_WARNINGS = ("DirectCallUncachedWarning", "LoopyAdvisory", "ParameterFinderWarning")
+#: Its finer kinds of error. Each catches every error, as `LoopyError` does.
+_ERRORS = (
+    *("DependencyCycleFound", "LoopyIndexError", "LoopyTypeError", "MissingBarrierError"),
+    *("MissingDefinitionError", "StaticValueFindingError", "VariableAccessNotOrdered"),
+)
+_KINDS: dict[str, type] = {
+    **{name: type(name, (Notice,), {}) for name in (*_WARNINGS, "WriteRaceConditionWarning")},
+    **dict.fromkeys(_ERRORS, Error),
+}
+
+
+def __getattr__(name: str) -> type:
+    if name not in _KINDS:
+        raise no_attribute("loopy.diagnostic", name)
+    return _KINDS[name]

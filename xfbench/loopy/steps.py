@@ -13,6 +13,7 @@ from xfbench.ir.tags import is_hardware, is_local
 from xfbench.ir.traverse import free_variables
 from xfbench.loopy.declarations import AddressSpace, auto, space_name, type_name
 from xfbench.loopy.execution import declarations
+from xfbench.loopy.tags import Tag
 from xfbench.loopy.unit import Instruction, TranslationUnit, as_unit
 from xfbench.transforms.arguments import name_list
 from xfbench.transforms.query import select
@@ -34,7 +35,7 @@ def _translated(value: Any) -> Any:
         return value.__name__
     # isl's sets and maps, and pymbolic's expressions, print as the text that means them.
     foreign = type(value).__module__.partition(".")[0] in ("islpy", "pymbolic")
-    return str(value) if foreign else value
+    return str(value) if foreign or isinstance(value, Tag) else value
 
 
 def apply(name: str, *args: Any, **kwargs: Any) -> TranslationUnit:

@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import TYPE_CHECKING, Any
-
-import numpy as np
 
 from xfbench.errors import TransformError, unknown_name
 from xfbench.ir.affine import integer_value
 from xfbench.ir.arrays import Array
 from xfbench.ir.expr import Expr
 from xfbench.ir.kernel import Kernel, fresh_name
+from xfbench.ir.rules import without_rules
 from xfbench.ir.statement import Rule, Statement
 from xfbench.loopy.declarations import (
     AddressSpace,
     GlobalArg,
     KernelArgument,
+    NumpyType,
     PyOpenCLTarget,
     TemporaryVariable,
     ValueArg,
@@ -27,6 +27,8 @@ from xfbench.loopy.diagnostic import no_attribute, not_supported, refuse_others
 from xfbench.loopy.execution import Executor, argument_order
 from xfbench.loopy.options import Options
 from xfbench.loopy.symbolic import get_dependencies
+from xfbench.transforms.arguments import known_loop, known_name
+from xfbench.transforms.private import loop_extent
 
 
 class Instruction:
@@ -205,6 +207,51 @@ class TranslationUnit(Kernel):
         """The loops around a statement."""
         return frozenset(self.statement(getattr(instruction, "id", str(instruction))).loops)
 
+    def get_written_variables(self) -> frozenset[str]:
+        """The arrays and temporaries that are written."""
+        return frozenset(self.writer_map())
+
+    def get_read_variables(self) -> frozenset[str]:
+        """The names that statements read."""
+        return frozenset().union(*(each.read_dependency_names() for each in self.instructions))
+
+    def writer_map(self) -> dict[str, set[str]]:
+        """The ids of the statements that write each variable."""
+        return self._ids_by(Instruction.assignee_var_names)
+
+    def reader_map(self) -> dict[str, set[str]]:
+        """The ids of the statements that read each variable."""
+        return self._ids_by(lambda each: each.read_dependency_names().difference(self.loops))
+
+    def iname_to_insns(self) -> dict[str, set[str]]:
+        """The ids of the statements in each loop."""
+        inside = self._ids_by(lambda each: each.within_inames)
+        return {loop: inside.get(loop, set()) for loop in self.loops}
+
+    def _ids_by(self, names: Callable[[Instruction], Iterable[str]]) -> dict[str, set[str]]:
+        found: dict[str, set[str]] = {}
+        for instruction in self.instructions:
+            for name in sorted(names(instruction)):
+                found.setdefault(name, set()).add(instruction.id)
+        return found
+
+    def get_var_descriptor(self, name: str) -> KernelArgument:
+        """The argument or temporary of this name."""
+        known = {**self.arg_dict, **self.temporary_variables}
+        return known[known_name(name, "variable", known)]
+
+    def get_constant_iname_length(self, iname: str) -> int:
+        """The most values that a loop spans, if no size can make it more."""
+        loop = known_loop(self, iname)
+        inside = (s for s in without_rules(self).statements if loop in s.nest)
+        if (length := integer_value(loop_extent(self, inside, loop)[1])) is None:
+            raise TransformError(f"The loop {loop!r} has no constant length.")
+        return length
+
+    def stringify(self, *_: Any, **__: Any) -> str:
+        """The kernel as text."""
+        return str(self)
+
     def get_var_name_generator(self) -> Callable[[str], str]:
         """A function that gives unused names for loops and variables."""
         return NameGenerator(self.names())
@@ -220,7 +267,7 @@ class TranslationUnit(Kernel):
 
 
 def _dtype(name: str | None) -> Any:
-    return name and np.dtype(name)
+    return name and NumpyType(name)
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pyopencl.array as cla
+from xfbench.loopy.kernel.data import GroupInameTag, LocalInameTag
 
 import xfbench.loopy as lp
 from xfbench.loopy.version import LOOPY_USE_LANGUAGE_VERSION_2018_2  # noqa: F401
@@ -110,3 +111,22 @@ def code_and_automatic_test(queue, rng):
         quiet=True,
     )
     return np.array(["__kernel" in code, "gemv" in code, times["elapsed_wall"] > 0]), [True] * 3
+
+
+def declarations_and_barriers_as_objects(queue, rng):
+    declared = {"temp_var_type": lp.Optional(None), "within_inames": frozenset(["i"])}
+    knl = lp.make_kernel(
+        "{[i]: 0<=i<n}",
+        [
+            lp.Assignment("t", "a[i]", id="load", **declared),
+            "y[i] = 3*t {id=fill}",
+            lp.NoOpInstruction(id="filled", depends_on=frozenset(["fill"])),
+            lp.BarrierInstruction(id="wait", depends_on=frozenset(["filled"])),
+            "z[i] = y[n-1-i] {dep=wait}",
+        ],
+        [lp.GlobalArg("y", shape=lp.auto, is_input=False), ...],
+        assumptions="n >= 1",
+    )
+    knl = lp.split_iname(knl, "i", 4, outer_tag=GroupInameTag(0), inner_tag=LocalInameTag(0))
+    a = rng.random(9, np.float32)
+    return knl(queue, a=a)[1], (3 * a, 3 * a[::-1])

@@ -103,3 +103,12 @@ def unused_hardware_axes(queue, rng):
     knl = lp.add_inames_for_unused_hw_axes(lp.tag_inames(knl, "i:g.0, j:l.0"))
     a, s = rng.random((8, 8)), rng.random(1)
     return knl(queue, a=a, s=s)[1][0], 2 * s * a
+
+
+def renamed_together_and_mapped_by_an_equation(queue, rng):
+    knl = lp.make_kernel("{[e,i,j]: 0<=e<5 and 0<=i,j<4}", "y[e,i] = a[e,i]\nz[e,j] = j*a[e,j]")
+    knl = lp.affine_map_inames(lp.rename_inames(knl, ["i", "j"], "f"), "f", "d", "d = e + f")
+    assert knl.default_entrypoint.all_inames() == {"e", "d"}
+    a = rng.random((5, 4))
+    results = lp.set_options(knl, return_dict=True)(queue, a=a)[1]
+    return (results["y"], results["z"]), (a, a * np.arange(4))
