@@ -77,3 +77,13 @@ def test_the_roofline_has_a_point_for_each_step_and_caches_its_ceilings(cache, d
     again = xb.roofline(kernel, {"n": 0}, times={3: 0.0})
     assert again.ceilings == found.ceilings
     assert "GFLOP/s" in str(again)
+
+
+def test_a_nest_that_takes_no_time_gets_no_advice():
+    k = xb.make_kernel(
+        ["{[p]: 0<=p<6}", "{[i,j]: 0<=i,j<n}"],
+        "w[p] = p\n o[i] = sum(j, a[i,j])",
+        dtypes={"a": "int32"},
+    )
+    titles = [advice.title for advice in xb.advise(xb.tag_inames(k, "i:g.0"), {"n": 4096})]
+    assert "Run p in parallel" not in titles

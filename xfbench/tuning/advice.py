@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
@@ -29,8 +30,9 @@ from xfbench.transforms.splitting import split_iname
 from xfbench.transforms.substitution import assignment_to_subst
 from xfbench.transforms.tagging import tag_inames
 from xfbench.tuning.accesses import memory_accesses
-from xfbench.tuning.bands import find_bands
+from xfbench.tuning.bands import Band, find_bands
 from xfbench.tuning.contraction import contraction_families
+from xfbench.tuning.contraction.shape import extents_of
 from xfbench.tuning.costs import counts
 from xfbench.tuning.families import streaming_families, with_reductions
 from xfbench.tuning.family import Family
@@ -52,6 +54,8 @@ _TYPICAL = runtime.Device(
 _MOST_IDEAS = 12
 _PROOF_SECONDS = 10
 _TILE = 16
+#: A nest with less than this share of the longest sequential run is not worth advice.
+_NEGLIGIBLE = 0.02
 
 
 @dataclass(frozen=True)
@@ -137,9 +141,23 @@ class _Advisor:
         starts = map(family.completed, family.starts[:3] or [{}])
         return tuple(partial(family.schedule, kernel, **start) for start in starts)
 
+    def _weighty(self, bands: list[Band]) -> list[Band]:
+        """The bands that are not done long before a work item of a parallel nest is."""
+        tags, turns = self.kernel.tags, {}
+        try:
+            for statement in self.kernel.statements if tags and bands else ():
+                extents = extents_of(self.kernel, statement, self.sizes).items()
+                turns[statement.id] = math.prod(
+                    n for k, n in extents if not is_hardware(tags.get(k))
+                )
+        except Error:  # Data bounds a loop.
+            return bands
+        least = _NEGLIGIBLE * max(turns.values(), default=0)
+        return [band for band in bands if any(turns.get(key, least) >= least for key in band.ids)]
+
     def _parallelism(self) -> Iterator[_Idea]:
         summed = with_reductions(self.kernel)
-        bands = find_bands(summed, self.sizes)
+        bands = self._weighty(find_bands(summed, self.sizes))
         if not self.kernel.tags:
             reuse = analysis.variance(self.kernel).reuse
             read = (name for name, array in self.kernel.arrays.items() if array.is_input)
