@@ -150,3 +150,13 @@ def test_two_nested_sums_of_one_statement_share_a_fetch_in_their_inner_loop(rng)
     k = xb.add_prefetch(xb.split_reduction_outward(xb.split_iname(k, "k", 3), "k_outer"), "b", [])
     a, b = data(rng, 2, 7), data(rng, 7)
     assert (result(k, a=a, b=b) == a @ b * (1 + b**2).sum()).all()
+
+
+@pytest.mark.parametrize(
+    "value", ["sum(k, x[ix[i],k]) if ix[i] >= 0 else 0", "ix[i] >= 0 and any(k, x[ix[i],k] > 0)"]
+)
+def test_a_reduction_runs_only_where_a_test_of_data_reaches_it(value):
+    k = xb.realize_reduction(xb.make_kernel("{[i,k]: 0<=i<n and 0<=k<8}", f"o[i] = {value}"))
+    start, update, _ = ([str(c.expr) for c in s.domain] for s in k.statements)
+    assert "ix[i] >= 0" in set(update) - set(start)
+    assert xb.prove(k).status == "proved"

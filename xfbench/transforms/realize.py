@@ -6,7 +6,7 @@ from typing import Annotated
 
 from xfbench.errors import CodegenError, TransformError
 from xfbench.ir.affine import is_affine_condition
-from xfbench.ir.expr import Constraint, Expr, Reduce, Select, Unary
+from xfbench.ir.expr import LOGICAL, Binary, Constraint, Expr, Reduce, Select, Unary
 from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.polyhedra import SET, domain_set, from_set
 from xfbench.ir.rules import expand_statement, rules_used
@@ -66,12 +66,20 @@ def _outermost(
     """`expr` with `on_site(reduction, guards)` for each reduction that no other one holds."""
     if isinstance(expr, Reduce):
         return on_site(expr, guards)
-    if isinstance(expr, Select) and is_affine_condition(expr.condition, kernel.integers):
-        # The branch that is not taken may be out of bounds, so its reductions must not run.
-        yes, no = (Constraint(c, 0) for c in (expr.condition, Unary("not", expr.condition)))
-        then = _outermost(expr.then, kernel, (*guards, yes), on_site)
-        otherwise = _outermost(expr.otherwise, kernel, (*guards, no), on_site)
-        return Select(expr.condition, then, otherwise)
+
+    def given(child: Expr, condition: Expr) -> Expr:
+        # What is not evaluated may be out of bounds, so its reductions must not run.
+        parts = [] if reductions(condition) else [Constraint(condition, 0)]
+        return _outermost(child, kernel, (*guards, *parts), on_site)
+
+    if isinstance(expr, Select):
+        condition = _outermost(expr.condition, kernel, guards, on_site)
+        then = given(expr.then, expr.condition)
+        return Select(condition, then, given(expr.otherwise, Unary("not", expr.condition)))
+    if isinstance(expr, Binary) and expr.op in LOGICAL:
+        reached = expr.left if expr.op == "and" else Unary("not", expr.left)
+        left = _outermost(expr.left, kernel, guards, on_site)
+        return Binary(expr.op, left, given(expr.right, reached))
     return map_children(expr, lambda child: _outermost(child, kernel, guards, on_site))
 
 
@@ -104,7 +112,11 @@ def _realize_first(
         if not any(first in inner.loops for inner in reductions(reduction)):
             return reduction
         if (reduction, guards) not in made:
-            made[reduction, guards] = method(Site(shop, statement, reduction, guards))
+            # A test of data guards only the terms: the accumulator starts either way.
+            tests = [c for c in guards if not is_affine_condition(c.expr, shop.kernel.integers)]
+            guarded = replace(reduction, domain=(*tests, *reduction.domain))
+            affine = tuple(c for c in guards if c not in tests)
+            made[reduction, guards] = method(Site(shop, statement, guarded, affine))
         return made[reduction, guards].result
 
     rest = statement.with_value(_outermost(statement.value, shop.kernel, (), on_site))
