@@ -179,3 +179,25 @@ def test_a_loop_bound_cannot_be_double_buffered():
     k = xb.make_kernel(["{[r]: 0<=r<n}", "{[e]: 0<=e<m}"], "<> m = c[r]\no[r] = sum(e, g[e])")
     with pytest.raises(xb.TransformError, match="condition or bound"):
         xb.double_buffer(k, "m", ahead=False)
+
+
+@pytest.mark.parametrize(
+    ("term", "types", "hoisted"),
+    [
+        ("c[i]*a[k]", ("int32", "int64"), "c[i]*sum(k, int64(a[k]))"),
+        ("c[i]*a[k]", ("float32", "complex64"), "c[i]*sum(k, a[k])"),
+        ("a[i]*a[k]*c[i]", ("int8", "float32"), "c[i]*sum(k, float32(a[i]*a[k]))"),
+    ],
+)
+def test_hoisting_keeps_the_type_that_a_sum_is_done_in(term, types, hoisted):
+    dtypes = dict(zip("ac", types, strict=True))
+    k = kernel("{[i,k]: 0<=i,k<n}", f"o[i] = sum(k, {term})", dtypes=dtypes)
+    k = xb.hoist_invariant_multiplicative_terms_in_sum_reduction(k, "k")
+    assert str(k.statements[0].value) == hoisted
+    assert xb.prove(k).status == "proved"
+
+
+def test_an_update_is_regrouped_in_its_own_type():
+    k = kernel("{[i]: 0<=i<n}", "s[0] = s[0] + a[i] - b[i]", dtypes={"a": "int8", "b": "uint8"})
+    total = xb.update_to_reduction(k, "i").statements[0].value
+    assert str(total).count("int32(") == 2

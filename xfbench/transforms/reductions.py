@@ -6,8 +6,9 @@ from dataclasses import replace
 from typing import Any
 
 from xfbench.errors import TransformError, unknown_name
-from xfbench.ir.expr import ONE, Binary, Constraint, Expr, Reduce, RuleCall, Var, operands
+from xfbench.ir.expr import Constraint, Expr, Reduce, RuleCall, Var, operands
 from xfbench.ir.kernel import Kernel, fresh_name
+from xfbench.ir.names import canonical
 from xfbench.ir.polyhedra import SET, from_set, make_set
 from xfbench.ir.rules import expand, expand_statement
 from xfbench.ir.statement import Rule, Statement
@@ -15,14 +16,10 @@ from xfbench.ir.steps import REGISTRY, Entry, transform
 from xfbench.ir.traverse import accesses, free_variables, map_children, reductions, rewrite
 from xfbench.transforms import placement
 from xfbench.transforms.arguments import LoopNames, Query, known_loops, new_name
+from xfbench.transforms.factors import factors_of, part_of
 from xfbench.transforms.footprint import DataBounds
 from xfbench.transforms.query import select
 from xfbench.transforms.reindex import reorder, rewrite_within
-
-
-def product(factors: Sequence[Expr]) -> Expr:
-    """The product of `factors`, from left to right."""
-    return functools.reduce(lambda a, b: Binary("*", a, b), factors) if factors else ONE
 
 
 def _shadow(kernel: Kernel, reduction: Reduce, inner: Sequence[str]) -> list[Expr]:
@@ -188,13 +185,12 @@ def hoist_invariant_multiplicative_terms_in_sum_reduction(
         return bool(refilled.union(free_variables(written_out)).intersection(loops))
 
     def hoist(reduction: Reduce) -> Expr:
-        factors = operands(reduction.body, "*")
+        factors = factors_of(kernel, reduction.body)
         invariant = [factor for factor in factors if not varies(factor)]
         if reduction.op != "sum" or not invariant:
             return reduction
-        return product(
-            [*invariant, replace(reduction, body=product(list(filter(varies, factors))))]
-        )
+        body = part_of(kernel, reduction.body, list(filter(varies, factors)), summed=True)
+        return part_of(kernel, reduction.body, invariant) * replace(reduction, body=body)
 
     return _change(kernel, ids, loops, hoist)
 
@@ -210,7 +206,7 @@ def _factors(kernel: Kernel, within: object) -> list[Expr]:
     sums = [found for statement in select(kernel, within) for found in _outer_sums(statement.value)]
     if not sums:
         raise TransformError("There is no sum in the statements chosen.")
-    return [factor for reduction in sums for factor in operands(reduction.body, "*")]
+    return [factor for reduction in sums for factor in factors_of(kernel, reduction.body)]
 
 
 def _chosen_factors(
@@ -220,7 +216,7 @@ def _chosen_factors(
     if texts is None:
         others = set(kernel.loops).difference(loops)
         return [f for f in factors if not others.intersection(free_variables(expand(f, kernel)))]
-    listed = texts if isinstance(texts, list) else [texts]
+    listed = [canonical(text) for text in (texts if isinstance(texts, list) else [texts])]
     known = {"".join(str(factor).split()): factor for factor in factors}
     for text in listed:
         if "".join(str(text).split()) not in known:
@@ -291,14 +287,15 @@ def extract_multiplicative_terms_in_sum_reduction_as_subst(
             return map_children(node, lambda child: visit(child, scope))
         if node.op != "sum":
             return replace(node, body=visit(node.body, scope + node.loops))
-        factors = operands(node.body, "*")
+        factors = factors_of(kernel, node.body)
         if not any(factor in chosen for factor in factors):
             return node
         if absent := [loop for loop in loops if loop not in scope + node.loops]:
             raise TransformError(f"The sum `{node}` does not stand in the loop {absent[0]!r}.")
-        bodies[product([factor for factor in factors if factor in chosen])] = None
+        bodies[part_of(kernel, node.body, [f for f in factors if f in chosen])] = None
         rest = [factor for factor in factors if factor not in chosen]
-        return replace(node, body=product([*rest, RuleCall(name, tuple(map(Var, loops)))]))
+        call = RuleCall(name, tuple(map(Var, loops)))
+        return replace(node, body=part_of(kernel, node.body, rest) * call if rest else call)
 
     ids = {statement.id for statement in select(kernel, within)}
     statements = [

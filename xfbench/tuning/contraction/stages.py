@@ -13,6 +13,7 @@ from xfbench.ir.rules import expand, expand_statement
 from xfbench.ir.statement import Statement
 from xfbench.ir.traverse import free_variables, reductions
 from xfbench.transforms import placement
+from xfbench.transforms.factors import factors_of
 from xfbench.transforms.precomputing import precompute
 from xfbench.transforms.reductions import (
     extract_multiplicative_terms_in_sum_reduction_as_subst,
@@ -204,7 +205,7 @@ class _Factorizer:
 
     def factorize(self, name: str) -> None:
         while total := self._sum(name):
-            factors = operands(total.body, "*")
+            factors = factors_of(self.kernel, total.body)
             if inner := next((factor for factor in factors if isinstance(factor, Reduce)), None):
                 self._stage(name, inner)
                 continue
