@@ -58,6 +58,10 @@ def notice(message: str) -> None:
 def plain(value: Any, depth: int = 0) -> Any:
     """`value` as data that JSON can hold. Symbolic variables become their names."""
     limits.enforce("The nesting of an argument", depth, 32)
+    if isinstance(value, np.ndarray):
+        value = value.tolist()
+    if isinstance(value, int):
+        limits.enforce("The number of bits in an integer", value.bit_length(), 4096)
     if value is None or type(value) in (bool, int, float, str):
         return value
     if isinstance(value, str):
@@ -66,7 +70,7 @@ def plain(value: Any, depth: int = 0) -> Any:
         return bool(value)
     if isinstance(value, numbers.Real):
         return int(value) if isinstance(value, numbers.Integral) else float(value)  # type: ignore[call-overload]
-    if isinstance(value, np.dtype) or value in (bool, int, float, complex) or _is_numpy_type(value):
+    if isinstance(value, np.dtype) or _is_number_type(value):
         return np.dtype(value).name
     if isinstance(value, Kernel):
         return {"steps": [[step.name, dict(step.arguments)] for step in value.history]}
@@ -81,17 +85,13 @@ def plain(value: Any, depth: int = 0) -> Any:
     raise TransformError(f"{value!r} cannot be recorded in a history: use names, numbers or lists.")
 
 
-def _is_numpy_type(value: object) -> bool:
-    return isinstance(value, type) and issubclass(value, np.generic)
+def _is_number_type(value: object) -> bool:
+    return isinstance(value, type) and value in (bool, int, float, complex, *np.sctypeDict.values())
 
 
 def _key(key: object) -> str:
     data = plain(key)
     return ",".join(map(str, data)) if isinstance(data, list) else str(data)
-
-
-def _listed(value: Any) -> Any:
-    return value.tolist() if isinstance(value, np.ndarray) else value
 
 
 def _continues(parameters: list[inspect.Parameter], parameter: inspect.Parameter) -> bool:
@@ -118,7 +118,7 @@ def _record(
         if parameter.kind is parameter.VAR_KEYWORD:
             arguments |= plain(value)
             continue
-        data = plain(_listed(value))
+        data = plain(value)
         required = parameter.default is parameter.empty
         if not required and data == plain(parameter.default):
             continue

@@ -1,13 +1,15 @@
 """The types of transformations' arguments, and the checks that turn them into names."""
 
-import keyword
-import unicodedata
 from collections.abc import Collection, Iterable
 from typing import Annotated
 
 from xfbench.errors import TransformError, unknown_name
 from xfbench.ir.kernel import Kernel
+from xfbench.ir.names import canonical
 from xfbench.ir.steps import Names
+
+#: The words that cannot be names, since expressions are made of them.
+_OPERATORS = ("and", "or", "not", "if", "else", "True", "False", "true", "false")
 
 LoopName = Annotated[str, Names("loop")]
 LoopNames = Annotated[str | Iterable[str], Names("loop", several=True)]
@@ -29,7 +31,7 @@ def name_list(value: object, what: str = "names") -> list[str]:
     for item in items:
         if not isinstance(item, str):
             raise TransformError(f"Expected {what}, but {item!r} is not a name.")
-        names += [unicodedata.normalize("NFKC", part).strip() for part in item.split(",")]
+        names += [canonical(part).strip() for part in item.split(",")]
     return [name for name in names if name]
 
 
@@ -64,8 +66,8 @@ def known_loop(kernel: Kernel, value: object) -> str:
 
 def identifier(value: object) -> str:
     """`value` as a name. Only what passes here may reach the OpenCL as a name."""
-    name = unicodedata.normalize("NFKC", value).strip() if isinstance(value, str) else ""
-    if not name.isidentifier() or keyword.iskeyword(name) or len(name) > 200:
+    name = canonical(value).strip() if isinstance(value, str) else ""
+    if not name.isidentifier() or name in _OPERATORS or len(name) > 200:
         raise TransformError(f"{value!r} is not a valid name.")
     return name
 

@@ -34,7 +34,7 @@ def _consistent(kernel: Kernel, before: Kernel, request: str) -> Kernel:
 
 
 @transform
-def fix_parameters(kernel: Kernel, *, within: Query = None, **value_dict: float) -> Kernel:
+def fix_parameters(kernel: Kernel, /, *, within: Query = None, **value_dict: float) -> Kernel:
     """Replace sizes or scalar arguments by numbers.
 
     From here on the kernel is judged against the original at these values.

@@ -7,11 +7,13 @@ from fnmatch import fnmatchcase
 from xfbench import limits
 from xfbench.errors import ParseError, TransformError, unknown_name
 from xfbench.ir.kernel import Kernel
+from xfbench.ir.names import canonical
 from xfbench.ir.rules import expand_statement, rules_used
 from xfbench.ir.statement import Statement
 from xfbench.ir.traverse import free_variables
 
 _TOKEN = re.compile(r"[()]|\w+\s*:\s*[^\s()]*|[^\s()]+")
+_MOST_HINTS = 5
 
 
 def _reads(statement: Statement, kernel: Kernel) -> Iterable[str]:
@@ -39,6 +41,7 @@ class _Parser:
         self.tokens.append(("", len(text)))
         self.tokens.reverse()
         self.hints: list[str] = []
+        self.indices: dict[str, dict[str, list[str]]] = {}
         limits.enforce("The number of words in a query", len(self.tokens), 4 * limits.STATEMENTS)
 
     def fail(self, message: str) -> ParseError:
@@ -77,12 +80,21 @@ class _Parser:
             forms = ", ".join(f"{name}:NAME" for name in _FIELDS)
             raise self.fail(f"The query needs one of {forms} here.")
         self.tokens.pop()
-        values = {s.id: list(_FIELDS[field](s, self.kernel)) for s in self.kernel.statements}
-        ids = {key for key, names in values.items() if any(fnmatchcase(n, pattern) for n in names)}
-        if not ids:
-            known = {name for names in values.values() for name in names}
-            self.hints.append(unknown_name(f"match for {field}:", pattern, known))
+        index = self.index(field)
+        pattern = pattern if field in ("id", "tag") else canonical(pattern)
+        ids = {key for name, keys in index.items() if fnmatchcase(name, pattern) for key in keys}
+        if not ids and len(self.hints) < _MOST_HINTS:
+            self.hints.append(unknown_name(f"match for {field}:", pattern, index))
         return ids
+
+    def index(self, field: str) -> dict[str, list[str]]:
+        """The ids of the statements that have each value of `field`."""
+        if field not in self.indices:
+            index = self.indices[field] = {}
+            for statement in self.kernel.statements:
+                for name in _FIELDS[field](statement, self.kernel):
+                    index.setdefault(name, []).append(statement.id)
+        return self.indices[field]
 
 
 def select(kernel: Kernel, query: object) -> list[Statement]:

@@ -1,6 +1,5 @@
 """Expressions that a step is given as text, and matching them against those of a kernel."""
 
-import ast
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from xfbench.errors import TransformError
@@ -9,6 +8,7 @@ from xfbench.ir.affine import Linear, is_affine, linear, simplify
 from xfbench.ir.expr import ZERO, Access, Binary, Expr, Reduce, RuleCall, Var, operands
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.traverse import (
+    accesses,
     children,
     free_variables,
     map_children,
@@ -24,7 +24,13 @@ def parse_template(text: object, kernel: Kernel, variables: Collection[str]) -> 
     """An expression in the kernel's names and in `variables`."""
     if not isinstance(text, str):
         raise TransformError(f"Expected an expression as text, not {text!r}.")
-    return parse_expression(text, kernel, variables)
+    expr = parse_expression(text, kernel, variables)
+    ranks = [(access.name, len(access.indices)) for access in accesses(expr)]
+    ranks += [(name, 0) for name in sorted(free_variables(expr).difference(variables))]
+    for name, rank in ranks:
+        if name in kernel.arrays and rank != (needed := len(kernel.arrays[name].shape)):
+            raise TransformError(f"{name!r} takes {needed} indices, and {text!r} gives {rank}.")
+    return expr
 
 
 def _original_loops(kernel: Kernel) -> list[str]:
@@ -44,23 +50,30 @@ def parse_use(
     """
     if not isinstance(text, str) or not {"(", "["}.intersection(text):
         return known_name(text, kind, known), None
-    name = known_name(text.replace("(", "[").partition("[")[0], kind, known)
-    try:
-        node = ast.parse(text.strip(), mode="eval").body
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        node = None
-    if isinstance(node, ast.Call) and name in kernel.rules:
-        parts, count = node.args, len(kernel.rules[name].parameters)
-    elif isinstance(node, ast.Subscript) and name in kernel.arrays:
-        parts = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
-        count = len(kernel.arrays[name].shape)
-    else:
+    head = text.replace("(", "[").partition("[")[0]
+    name = known_name(head, kind, known)
+    is_rule, rest = name in kernel.rules, text[len(head) :].strip()
+    if rest[0] + rest[-1] != ("()" if is_rule else "[]"):
         raise TransformError(f"{text!r} is not a use of {name!r}.")
-    if len(parts) != count:
-        raise TransformError(f"{name!r} takes {count} arguments, and {text!r} gives {len(parts)}.")
-    texts = [ast.get_source_segment(text.strip(), part) or "" for part in parts]
+    count = len(kernel.rules[name].parameters if is_rule else kernel.arrays[name].shape)
+    texts = _between_commas(rest[1:-1])
+    if len(texts) != count:
+        raise TransformError(f"{name!r} takes {count} arguments, and {text!r} gives {len(texts)}.")
+    if is_rule and ":" in texts:
+        raise TransformError(f"Only an array has whole axes, so {text!r} cannot hold a colon.")
     loops = _original_loops(kernel)
     return name, tuple(None if t == ":" else parse_template(t, kernel, loops) for t in texts)
+
+
+def _between_commas(text: str) -> list[str]:
+    """The parts of `text` between the commas that no bracket holds. A last one may be left out."""
+    parts, start, depth = [], 0, 0
+    for position, character in enumerate(text):
+        depth += (character in "([") - (character in ")]")
+        if character == "," and depth == 0:
+            parts.append(text[start:position].strip())
+            start = position + 1
+    return [*parts, last] if (last := text[start:].strip()) else parts
 
 
 class Matcher:
