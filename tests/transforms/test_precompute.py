@@ -329,3 +329,17 @@ def test_a_tile_whose_start_is_a_quotient_has_a_constant_length():
     k = xb.add_prefetch(line("o[i] = a[i//3]"), "a", "i_inner")
     assert shape(k, "a_fetch") == ["2"]
     assert xb.prove(k).status == "proved"
+
+
+def test_what_is_read_outside_a_sum_is_not_fetched_in_its_loop():
+    k = line("o[i] = w[i]*sum(k, a[i,k])", "{[i,k]: 0<=i<n and 0<=k<m}")
+    with pytest.warns(xb.Notice, match="'w_fetch' no longer shares"):
+        k = xb.add_prefetch(xb.add_prefetch(k, "w"), "a", "i_inner")
+    assert "k" not in k.statement("w_fetch_rule").nest
+    assert xb.prove(k).status == "proved"
+
+
+def test_a_bounding_box_reads_nothing_that_an_earlier_fetch_left_out():
+    k = xb.add_prefetch(line("o[i] = a[i]"), "a", "i_inner")
+    k = xb.add_prefetch(k, "a_fetch", "i_inner", fetch_bounding_box=True)
+    assert xb.prove(k).status == "proved"

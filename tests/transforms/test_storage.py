@@ -159,3 +159,11 @@ def test_refusals(step, message):
 def test_a_buffer_that_is_written_before_it_is_read_is_not_loaded():
     k = xb.split_iname(kernel(LINE, "<>t[i] = a[i]\n o[i] = t[i]*a[i]"), "i", 2)
     assert_right(xb.buffer_array(k, "t", "i_inner", default_tag=None))
+
+
+def test_unused_axes_leave_a_loop_whole_if_one_of_its_statements_stays_out():
+    text = "y[i] = a[i]\n for p\n <>t = b[p]\n u[p] = 1\n <>s = 2*t\n v[p] = s\n end"
+    k = xb.tag_inames(kernel(["{[i]: 0<=i<4}", "{[p]: 0<=p<n}"], text), "i:l.0")
+    with pytest.warns(xb.Notice):
+        k = xb.add_inames_for_unused_hw_axes(k)
+    assert xb.prove(k).status == "proved"

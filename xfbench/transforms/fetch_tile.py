@@ -218,9 +218,10 @@ class Tile:
         value = substitute(value, {argument(n).name: arg for n, arg in self.fixed.items()})
         value = tidy(substitute(value, values), kernel.integers.union(nest))
         # Rounding up would touch elements that others may be writing, or have not yet written.
-        harmless = self.request.box or not placement.writers(kernel, self.read)
+        box = self.request.box and not any(kernel.arrays[name].temporary for name in self.read)
+        harmless = box or not placement.writers(kernel, self.read)
         safe = self._in_bounds(coordinates) if harmless and not self.data.reads else None
-        conditions = self.footprint.domain(self.axes, loops, safe, self.request.box, self.is_global)
+        conditions = self.footprint.domain(self.axes, loops, safe, box, self.is_global)
         domain = tuple(Constraint(condition, kernel.next_step) for condition in conditions)
         identifier = placement.fresh_id(kernel, self.request.statement_id)
         fetch = Statement(

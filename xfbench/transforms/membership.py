@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 from xfbench.errors import TransformError
 from xfbench.ir.expr import Const, Constraint
@@ -12,6 +13,7 @@ from xfbench.ir.statement import Statement
 from xfbench.ir.steps import notice, transform
 from xfbench.ir.tags import GROUP_AXES, HARDWARE_AXES, is_local
 from xfbench.ir.traverse import free_variables
+from xfbench.ir.tree import shared_depth
 from xfbench.transforms.arguments import LoopNames, Query, known_loops, name_list
 from xfbench.transforms.query import select
 from xfbench.transforms.reindex import prune_tags
@@ -91,6 +93,7 @@ def add_inames_for_unused_hw_axes(kernel: Kernel, within: Query = None) -> Kerne
               o[i] = s*a[i]
     """
     chosen = {statement.id for statement in select(kernel, within) if statement.kind == "assign"}
+    original = kernel.statements
     # Later statements first: what a statement must cover depends on where its readers run.
     for number in reversed(range(len(kernel.statements))):
         statement = kernel.statements[number]
@@ -98,7 +101,17 @@ def add_inames_for_unused_hw_axes(kernel: Kernel, within: Query = None) -> Kerne
             statements = list(kernel.statements)
             statements[number] = _entered(kernel, statement, _lacking(kernel, statement))
             kernel = replace(kernel, statements=tuple(statements))
-    return kernel
+    pairs = zip(pairwise(original), pairwise(kernel.statements), strict=True)
+    if all(
+        set(a[0].nest[: shared_depth(*a)]) <= set(b[0].nest[: shared_depth(*b)]) for a, b in pairs
+    ):
+        return kernel
+    # A statement that stayed out would cut a loop in two, so the new loops go innermost.
+    inside = (
+        replace(new, nest=tuple(dict.fromkeys([*old.nest, *new.nest])))
+        for old, new in zip(original, kernel.statements, strict=True)
+    )
+    return replace(kernel, statements=tuple(inside))
 
 
 def _lacking(kernel: Kernel, statement: Statement) -> list[str]:

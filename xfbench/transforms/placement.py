@@ -12,6 +12,7 @@ from xfbench.ir.statement import NOTHING, Statement
 from xfbench.ir.tags import GROUP_AXES, JAMMED, is_hardware
 from xfbench.ir.traverse import free_variables, reductions
 from xfbench.ir.tree import shared_depth
+from xfbench.transforms.uses import find_uses
 
 
 def index_of(kernel: Kernel, statement_id: str) -> int:
@@ -172,7 +173,11 @@ def _following(kernel: Kernel, number: int, place: int, outer: Sequence[str]) ->
         return fetch
     last = len(outer) if set(shared).difference(outer) else outer.index(shared[-1])
     missing = [loop for loop in sequential(kernel, outer[:last]) if loop not in fetch.nest]
-    if not missing:
+    if apart := set(missing).intersection(consumer.reduction_loops):
+        # What is read outside a reduction must be there even if that has no terms.
+        uses = find_uses(kernel, fetch.target.name, [consumer.id])
+        apart = {loop for loop in apart if any(loop not in use.loops for use in uses)}
+    if apart or not missing:
         return fetch
     kept = [
         n for n in consumer.nest if n in missing or (n in fetch.loops and n in (*shared, *outer))

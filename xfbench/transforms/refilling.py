@@ -83,6 +83,9 @@ def _parted(before: Kernel, after: Kernel) -> Iterator[tuple[str, list[str]]]:
         indexed = variables_of([writer.target for writer in writers])
         around = [loop for loop in _around(before, users) if loop not in indexed]
         lost = set(around).difference(_around(after, now[name]))
+        if before.arrays[name].space == "private":
+            # Each work item keeps its own, for a reader that a later step puts on the same axis.
+            lost = {loop for loop in lost if not is_hardware(before.tags.get(loop))}
         if not lost:
             continue
         read = {access.name for writer in writers for access in writer.reads}
