@@ -9,14 +9,16 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
+from itertools import islice
 from types import NoneType
 from typing import Any, Literal, ParamSpec
 
 import numpy as np
 
 from xfbench import limits
-from xfbench.errors import Notice, TransformError, unknown_name
+from xfbench.errors import LimitError, Notice, TransformError, unknown_name
 from xfbench.ir.kernel import Kernel, Step
+from xfbench.ir.traverse import node_count
 
 P = ParamSpec("P")
 
@@ -61,7 +63,7 @@ def plain(value: Any, depth: int = 0) -> Any:
     if isinstance(value, np.ndarray):
         value = value.tolist()
     if isinstance(value, int):
-        limits.enforce("The number of bits in an integer", value.bit_length(), 4096)
+        limits.enforce("The number of bits in an integer", value.bit_length(), limits.ARGUMENT_BITS)
     if value is None or type(value) in (bool, int, float, str):
         return value
     if isinstance(value, str):
@@ -81,7 +83,9 @@ def plain(value: Any, depth: int = 0) -> Any:
     if isinstance(getattr(value, "name", None), str):
         return value.name
     if isinstance(value, Iterable) and not isinstance(value, bytes):
-        return [plain(item, depth + 1) for item in value]
+        items = list(islice(value, limits.ARGUMENT_ITEMS + 1))
+        limits.enforce("The length of an argument", len(items), limits.ARGUMENT_ITEMS)
+        return [plain(item, depth + 1) for item in items]
     raise TransformError(f"{value!r} cannot be recorded in a history: use names, numbers or lists.")
 
 
@@ -133,6 +137,17 @@ def _record(
     return Step(name, arguments, positional)
 
 
+def _enforce_limits(kernel: Kernel) -> None:
+    """A series of steps can make what no text is allowed to say."""
+    limits.enforce("The number of statements", len(kernel.statements), limits.STATEMENTS)
+    for statement in kernel.statements:
+        limits.enforce("The depth of a loop nest", len(statement.nest), limits.LOOP_DEPTH)
+        parts = statement.target, statement.value, *(c.expr for c in statement.domain)
+        limits.enforce(
+            "The size of an expression", max(map(node_count, parts)), limits.EXPRESSION_NODES
+        )
+
+
 def _register(function: Callable[P, Kernel], creates: bool) -> Callable[P, Kernel]:
     name = function.__name__
     parameters = list(inspect.signature(function).parameters.values())
@@ -156,11 +171,11 @@ def _register(function: Callable[P, Kernel], creates: bool) -> Callable[P, Kerne
         try:
             # The function sees the recorded data, so that a replay cannot differ from the call.
             result = call(*given, **step.arguments)
+        except OverflowError:
+            raise LimitError(f"{name} leads to numbers that are too large for any type.") from None
         finally:
             _notices.reset(token)
-        limits.enforce("The number of statements", len(result.statements), limits.STATEMENTS)
-        depth = max((len(statement.nest) for statement in result.statements), default=0)
-        limits.enforce("The depth of a loop nest", depth, limits.LOOP_DEPTH)
+        _enforce_limits(result)
         for message in collected:
             warnings.warn(f"{name}: {message}", Notice, stacklevel=2)
         earlier = given[0].states if given else ()

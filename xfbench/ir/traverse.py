@@ -117,6 +117,12 @@ def _kinds(expr: Expr) -> frozenset[object]:
     return frozenset(own).union(*map(_kinds, children(expr)))
 
 
+@lru_cache(MEMO)
+def node_count(expr: Expr) -> int:
+    """How many nodes `expr` has when it is written out. Shared parts are visited only once."""
+    return 1 + sum(map(node_count, children(expr)))
+
+
 def contains(expr: Expr, *kinds: type[Expr] | str) -> bool:
     """Whether `expr` holds a node of one of these classes, or one of these binary operators."""
     return not _kinds(expr).isdisjoint(kinds)
