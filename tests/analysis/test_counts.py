@@ -5,7 +5,7 @@ import pytest
 
 import xfbench as xb
 from xfbench.analysis import counts
-from xfbench.analysis.lattice import count_points
+from xfbench.analysis.lattice import count_points, first_points
 
 HUGE = 10**7 + 19
 
@@ -65,3 +65,9 @@ def test_a_sparse_product_is_an_estimate():
 def test_bad_sizes(sizes, message):
     with pytest.raises(xb.Error, match=message):
         counts(xb.make_kernel("{[i]: 0<=i<n}", "o[i] = 1"), sizes)
+
+
+def test_the_first_points_of_a_sparse_set():
+    points = isl.Set("{[x,y]: 0 <= y < 1000000000 and 0 <= x - 262145y <= 8 and x mod 3 = y mod 2}")
+    every = [(x, y) for y in range(4) for x in range(262145 * y, 262145 * y + 9) if x % 3 == y % 2]
+    assert first_points(points, 7) == every[:7]

@@ -79,3 +79,10 @@ def test_a_private_copy_is_read_by_the_same_work_item_under_another_loop():
     table = xb.variance(dg_schedule(dg_divergence()))
     assert table["J"] == {"e_outer", "e_flux", "r_flux", "x"}
     assert not table.spurious
+
+
+def test_names_may_be_given_as_they_were_typed():
+    k = xb.make_kernel("{[\u03d5]: 0<=\u03d5<\u2113}", "o[\u03d5] = \u00b5[2*\u03d5]")
+    assert xb.variance(k)["\u00b5"] == {xb.explain(k, "\u03d5").loop}
+    assert xb.stride(k, "\u00b5", "\u03d5") == 2
+    assert xb.counts(k, {"\u2113": 3}).footprint_bytes == 48

@@ -7,6 +7,7 @@ from xfbench.errors import ArgumentError, unknown_name
 from xfbench.ir.evaluate import evaluate
 from xfbench.ir.expr import Var, compare
 from xfbench.ir.kernel import Kernel
+from xfbench.ir.names import canonical
 from xfbench.ir.polyhedra import first_point, make_set, split_domain
 
 
@@ -18,7 +19,8 @@ def a_kernel(value: object, function: str) -> Kernel:
 
 
 def a_name(value: object, kind: str, known: Collection[str]) -> str:
-    """`value`, which must be one of `known`."""
+    """`value` as the kernel spells it, which must be one of `known`."""
+    value = canonical(value)
     if not isinstance(value, str) or value not in known:
         raise ArgumentError(unknown_name(kind, value, known))
     return value
@@ -29,6 +31,7 @@ def given_sizes(kernel: Kernel, sizes: object) -> dict[str, int]:
     sizes = {} if sizes is None else sizes
     if not isinstance(sizes, Mapping):
         raise ArgumentError(f"sizes= takes a dict such as {{'n': 1024}}, not {sizes!r}.")
+    sizes = {canonical(name): value for name, value in sizes.items()}
     for name in sizes:
         if name not in kernel.scalars and name not in kernel.fixed:
             a_name(name, "size", kernel.sizes)

@@ -37,7 +37,7 @@ def explain(kernel: Kernel, loop: str) -> Explanation:
     The bounds are in terms of the sizes, the loops outside `loop`, and the hardware ids. Each
     statement owns its domain, so statements that share the loop may differ in them.
     """
-    a_name(loop, "loop", a_kernel(kernel, "explain").loops)
+    loop = a_name(loop, "loop", a_kernel(kernel, "explain").loops)
     users: dict[tuple[Scope, tuple[str, ...]], list[str]] = {}
     for written in kernel.statements:
         for scope in _scopes(expand_statement(written, kernel), loop):

@@ -16,7 +16,7 @@ import islpy as isl
 
 from xfbench.ir.affine import Linear, linear
 from xfbench.ir.expr import Binary, Expr, Var
-from xfbench.ir.polyhedra import PARAM, SET, isl_value, linear_constraints, user_name
+from xfbench.ir.polyhedra import PARAM, SET, first_point, isl_value, linear_constraints, user_name
 
 #: A coefficient for each variable, and then a constant. As a constraint, it is at least 0.
 Row = tuple[int, ...]
@@ -36,31 +36,46 @@ def at_sizes(points: isl.Set, sizes: Mapping[str, int]) -> isl.Set:
 def first_points(points: isl.Set, limit: int, dim: int = 0) -> list[tuple[int, ...]]:
     """The lexicographically first `limit` points of a bounded set without parameters.
 
-    islpy cannot stop an enumeration quietly, so the set is first cut down to size.
+    isl lists points in an order of its own, so the set is first cut down to size.
     """
     if limit <= 0:
         return []
-    if count_points(points) <= limit:
-        return _all_points(points)
+    if (found := _at_most(points, limit)) is not None:
+        return _coordinates(found)
 
-    def up_to(end: int) -> isl.Set:
-        return points.upper_bound_val(SET, dim, isl_value(end))
+    def up_to(end: int) -> list[isl.Point] | None:
+        return _at_most(points.upper_bound_val(SET, dim, isl_value(end)), limit)
 
-    fits, step = points.dim_min_val(dim).to_python() - 1, 1
-    while count_points(up_to(fits + step)) <= limit:
+    fits, step = (first_point(points) or ())[dim] - 1, 1
+    while up_to(fits + step) is not None:
         fits, step = fits + step, 2 * step
     while step := step // 2:
-        fits += step * (count_points(up_to(fits + step)) <= limit)
-    found = _all_points(up_to(fits))
+        fits += step * (up_to(fits + step) is not None)
+    first = _coordinates(up_to(fits) or [])
     following = points.fix_val(SET, dim, isl_value(fits + 1))
-    return found + first_points(following, limit - len(found), dim + 1)
+    return first + first_points(following, limit - len(first), dim + 1)
 
 
-def _all_points(points: isl.Set) -> list[tuple[int, ...]]:
+def _at_most(points: isl.Set, limit: int) -> list[isl.Point] | None:
+    """All the points, or None if there are more than `limit`."""
     found: list[isl.Point] = []
-    points.foreach_point(found.append)
-    dims = range(points.dim(SET))
-    return sorted(tuple(p.get_coordinate_val(SET, n).to_python() for n in dims) for p in found)
+
+    def keep(point: isl.Point) -> isl.stat:
+        found.append(point)
+        return isl.stat.error if len(found) > limit else isl.stat.ok
+
+    try:
+        points.foreach_point(keep)
+    except isl.Error:
+        if len(found) <= limit:
+            raise
+        return None
+    return found
+
+
+def _coordinates(points: list[isl.Point]) -> list[tuple[int, ...]]:
+    dims = range(points[0].get_space().dim(SET) if points else 0)
+    return sorted(tuple(p.get_coordinate_val(SET, n).to_python() for n in dims) for p in points)
 
 
 def count_points(points: isl.Set) -> int:

@@ -1,5 +1,6 @@
 """Dependences: which accesses must keep their order, and what that means for each loop."""
 
+from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 
@@ -65,6 +66,11 @@ class _Finder:
         self.index = {site: number for number, site in enumerate(self.sites)}
         self.arrays = {n: s for n, s in by_array(self.sites).items() if any(x.writes for x in s)}
         self.places = positions(kernel.statements)
+        # Whether the loops that run each access to the array are the outermost of its nest.
+        self.plainly_nested = {
+            name: all(s.loops == s.statement.nest[: len(s.loops)] for s in uses)
+            for name, uses in self.arrays.items()
+        }
         self.shapes: dict[Site, Shape] = {}
         for uses in self.arrays.values():
             self.shapes |= conflicts.shapes(kernel, uses, owning_axes(kernel, uses, self.places))
@@ -115,22 +121,31 @@ class _Finder:
         hides = self.shapes[sources[0]].certain
         carried: dict[int, int] = {}
         within: dict[int, int] = {}
-        ours = self.places[sink.statement.id]
-        for source in reversed(sources):
+        index = len(sources)
+        while index:
+            index -= 1
+            source = sources[index]
             number, earlier = source.number, source.place < sink.place
-            if ours[0] != self.places[source.statement.id][0] and (
-                not earlier or within.get(0, number) != number
-            ):
-                if earlier:
-                    return
-                continue
             depth = len(self.common(source, sink))
             levels = [(carried, level) for level in range(depth)] + [(within, depth)] * earlier
-            for hidden, level in levels:
-                if hidden.get(level, number) == number:
-                    yield source, level
-                    if hides and source.writes and number != sink.number:
-                        hidden[level] = number
+            visible = [pair for pair in levels if pair[0].get(pair[1], number) == number]
+            for hidden, level in visible:
+                yield source, level
+                if hides and source.writes and number != sink.number:
+                    hidden[level] = number
+            if not visible:
+                index = self._first_alike(sources, index, sink)
+
+    def _first_alike(self, sources: list[Site], index: int, sink: Site) -> int:
+        """Where the sources start that lie on the same side of `sink`, in as many of its loops."""
+        ours, theirs = self.places[sink.statement.id], self.places[sources[index].statement.id]
+        depth = next(
+            (d for d, (a, b) in enumerate(zip(ours, theirs, strict=False)) if a != b), None
+        )
+        if depth is None or (depth and not self.plainly_nested[sink.array]):
+            return index
+        start = ours[:depth] if theirs < ours else (*ours[:depth], ours[depth] + 1)
+        return bisect_left(sources, start, key=lambda site: self.places[site.statement.id])
 
     def pieces(self, first: Site, second: Site, level: int) -> tuple[Piece, ...]:
         shapes = conflicts.relative(self.shapes[first], self.shapes[second])

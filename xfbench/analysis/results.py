@@ -9,6 +9,7 @@ from typing import Literal
 from xfbench.display import Displayed
 from xfbench.errors import ArgumentError, unknown_name
 from xfbench.ir.expr import Expr
+from xfbench.ir.names import canonical
 
 #: A value for each of some loops.
 Iteration = Mapping[str, int]
@@ -121,6 +122,7 @@ class Variance(Displayed, Mapping[str, set[str]]):
     spurious: tuple[SpuriousAxis, ...]
 
     def __getitem__(self, name: str) -> set[str]:
+        name = canonical(name)
         if name not in self.rows:
             raise _UnknownRow(unknown_name("array or rule", name, self.rows))
         return set(self.rows[name])

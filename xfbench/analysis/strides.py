@@ -54,12 +54,12 @@ def stride(
         statement: Look only at the accesses of the statement with this id.
         explain: Return a `Stride`, which also has two iterations that show why there is none.
     """
-    a_name(array, "array", a_kernel(kernel, "stride").arrays)
-    a_name(loop, "loop", kernel.loops)
+    array = a_name(array, "array", a_kernel(kernel, "stride").arrays)
+    loop = a_name(loop, "loop", kernel.loops)
     flow = Flow(kernel)
     inside = [site for site in flow.sites if loop in site.loops]
     if statement is not None:
-        a_name(statement, "statement", [s.id for s in kernel.statements])
+        statement = a_name(statement, "statement", [s.id for s in kernel.statements])
         inside = [site for site in inside if site.statement.id == statement]
     uses = [(site, site.access) for site in inside if site.array == array] or [
         (site, view.access)
