@@ -113,3 +113,10 @@ def test_the_work_grows_no_faster_than_the_statements():
 def test_bad_arguments(arguments):
     with pytest.raises(xb.ArgumentError):
         xb.prove(*arguments)
+
+
+def test_the_verdict_says_what_the_steps_have_narrowed():
+    k = kernel("{[i,j]: 0<=i<n and 0<=j<m}", "o[i,j] = 1", assumptions="n >= 1")
+    assert str(xb.prove(k)).endswith("for all sizes.")
+    verdict = xb.prove(xb.assume(xb.fix_parameters(k, n=7), "m >= 4"))
+    assert str(verdict).endswith("for all sizes with n = 7 and m >= 4.")

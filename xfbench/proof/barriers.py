@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from xfbench.proof.relations import Names, Points, Relation
 from xfbench.proof.timing import Level, Time, Timed, earlier_at, keep_earlier
+
+T = TypeVar("T")
 
 
 class Placed(Timed, Protocol):
@@ -58,6 +60,22 @@ class Gates:
         )
         entering = (self._any(second[:d], -1, second[d]) for d in range(depth + 1, len(second)))
         return any(leaving) or any(entering)
+
+    def open_pairs(
+        self, laters: Sequence[tuple[T, Time]], earliers: Sequence[tuple[T, Time]]
+    ) -> Iterator[tuple[T, T]]:
+        """Each of `laters` with `earliers`, but for those that a barrier around them all parts."""
+        times = [time for _, time in (*laters, *earliers)]
+        depth = min((time.shared(times[0]) for time in times), default=0)
+        stops = self._positions.get(times[0].positions[:depth], []) if times else []
+        stretches: dict[int, list[T]] = {}
+        for earlier, time in earliers:
+            stretches.setdefault(bisect_left(stops, time.positions[depth]), []).append(earlier)
+        for later, time in laters:
+            # Round the back edge of a loop, the first stretch follows the last.
+            own = bisect_left(stops, time.positions[depth])
+            for stretch in dict.fromkeys((own, own or len(stops))):
+                yield from ((later, earlier) for earlier in stretches.get(stretch, ()))
 
     def unordered(self, pairs: Relation, later: Placed, earlier: Placed, level: Level) -> Relation:
         """Those `pairs` of one group, from `later` to `earlier`, with no barrier in between."""

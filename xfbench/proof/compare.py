@@ -21,7 +21,7 @@ from xfbench.ir.expr import (
     Unary,
     Var,
 )
-from xfbench.ir.traverse import accesses, children, walk
+from xfbench.ir.traverse import accesses, children
 from xfbench.ir.types import promote
 from xfbench.proof import accumulations, facts, sums
 from xfbench.proof.conditions import canonical, negation
@@ -270,9 +270,8 @@ class Comparison:
 
 def _has_alternative(scope: Scope) -> bool:
     """Whether another write to the array is under a related guard, as in an if and its else."""
-    tested = {access for guard in scope.guards for access in accesses(guard)}
-    others = (w for w in scope.side.writers[scope.target.name] if w is not scope)
-    return any(node in tested for w in others for guard in w.guards for node in walk(guard))
+    tested = (access for guard in scope.guards for access in accesses(guard))
+    return any(scope.side.testers[scope.target.name, access] > 1 for access in tested)
 
 
 def _access(value: Value) -> Access:

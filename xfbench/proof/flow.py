@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import groupby
+from itertools import chain
 
 from xfbench.ir.expr import Access
 from xfbench.proof.lattices import surely_apart
 from xfbench.proof.model import Scope
 from xfbench.proof.relations import Points, Relation, union
 from xfbench.proof.timing import Level, earlier_at, levels
+from xfbench.proof.writers import Writers
 
 
 @dataclass(frozen=True)
@@ -36,9 +36,13 @@ class Flow:
         return len(self.sources) + (not self.unwritten.empty) <= 1
 
 
-def _levels(writer: Scope, reader: Scope) -> Iterator[Level]:
+def _is_simultaneous(writer: Scope, reader: Scope) -> bool:
     """Atomic updates of one cell may run at once. Any order will do for them, so choose one."""
-    if writer is reader and writer.statement.atomic and writer.place.ids:
+    return writer is reader and writer.statement.atomic and bool(writer.place.ids)
+
+
+def _levels(writer: Scope, reader: Scope) -> Iterator[Level]:
+    if _is_simultaneous(writer, reader):
         yield Level(len(writer.time.loops), True)
     yield from levels(writer.time, reader.time)
 
@@ -49,45 +53,28 @@ def _same_cell(reader: Scope, access: Access, writer: Scope, level: Level) -> Re
     return pairs & earlier_at(reader, writer, level)
 
 
-def last_writes(reader: Scope, access: Access, writers: Sequence[Scope]) -> Flow:
+def last_writes(reader: Scope, access: Access, writers: Writers) -> Flow:
     """For each instance of a read with affine indices, the last write among `writers`."""
-    if flow := _just_before(reader, access, writers):
-        return flow
-    candidates = [
-        (level, writer)
-        for writer in reversed(writers)
-        if not surely_apart(access, writer.target)
-        for level in _levels(writer, reader)
-    ]
-    candidates.sort(key=lambda candidate: candidate[0], reverse=True)
     sources: list[Source] = []
     left = reader.points
-    for level, group in groupby(candidates, key=lambda candidate: candidate[0]):
+    at_once = _is_simultaneous(reader, reader) and reader in writers.scopes
+    own = [(Level(len(reader.time.loops), True), [(reader, left)])] if at_once else []
+    for level, group in chain(own, writers.before(reader, access, lambda: left)):  # noqa: B023
+        best: list[Source] = []
+        rest = left
+        for writer, where in group:
+            if where.empty or (pairs := _same_cell(reader, access, writer, level)).empty:
+                continue
+            if not (pairs := pairs if where is reader.points else pairs.on(where)).empty:
+                source = Source(writer, pairs.last, level)
+                is_rival = best and not (pairs.domain - rest).empty
+                best = _latest(best, source) if is_rival else [*best, source]
+                rest -= pairs.domain
+        left = rest
+        sources += best
         if left.empty:
             break
-        best: list[Source] = []
-        for _, writer in group:
-            pairs = _same_cell(reader, access, writer, level)
-            pairs = pairs.on(left) if sources and not pairs.empty else pairs
-            if not pairs.empty:
-                best = _latest(best, Source(writer, pairs.last, level))
-        for source in best:
-            left -= source.pairs.domain
-        sources += best
     return Flow(tuple(sources), left)
-
-
-def _just_before(reader: Scope, access: Access, writers: Sequence[Scope]) -> Flow | None:
-    """The flow, if it all comes from the nearest writer in the reader's own loop body."""
-    here = reader.time.positions
-    count = bisect_left(writers, here, key=lambda writer: writer.time.positions)
-    nearest = writers[count - 1].time.positions if count else ()
-    if not count or nearest[:-1] != here[:-1] or reader.statement.atomic:
-        return None
-    writer, level = writers[count - 1], Level(len(here) - 1, False, nearest[-1])
-    pairs = _same_cell(reader, access, writer, level)
-    left = reader.points - pairs.domain
-    return Flow((Source(writer, pairs.last, level),), left) if left.empty else None
 
 
 def _latest(best: Iterable[Source], new: Source) -> list[Source]:
@@ -150,14 +137,18 @@ class Flows:
     """The flows of both sides, each computed once."""
 
     def __init__(self) -> None:
-        self._flows: dict[tuple[Scope, Access, tuple[Scope, ...]], Flow] = {}
+        self._flows: dict[tuple[Scope, Access, Writers], Flow] = {}
+        self._writers: dict[tuple[object, ...], Writers] = {}
 
     def of(self, reader: Scope, access: Access, skipping: tuple[Scope, ...] = ()) -> Flow:
         """The flow to a read with affine indices, as if the writers `skipping` were not there."""
-        key = reader, access, skipping
+        scopes = reader.side.writers_for(reader, access.name)
+        # A writer belongs to one such list, so the first stands for it.
+        which = (*scopes[:1], skipping)
+        if which not in self._writers:
+            skipped = set(skipping)
+            self._writers[which] = Writers([w for w in scopes if w not in skipped])
+        key = reader, access, self._writers[which]
         if key not in self._flows:
-            writers = reader.side.writers_for(reader, access.name)
-            if skipped := set(skipping):
-                writers = [writer for writer in writers if writer not in skipped]
-            self._flows[key] = last_writes(reader, access, writers)
+            self._flows[key] = last_writes(*key)
         return self._flows[key]

@@ -15,6 +15,7 @@ from xfbench import codegen
 from xfbench.codegen.emitted import Code
 from xfbench.errors import CodegenError, LimitError
 from xfbench.ir.kernel import Kernel
+from xfbench.ir.traverse import free_variables
 from xfbench.proof.conditions import BOUND
 from xfbench.proof.confirmation import Trials, judge_races, judge_values
 from xfbench.proof.flow import Flows
@@ -35,13 +36,18 @@ def judge(kernel: Kernel, code: Code | None = None) -> Verdict:
     """The verdict on the present state, with `code` in place of the generator's if it is given."""
     try:
         with _deep_recursion():
-            return _judge(kernel, code)
+            return replace(_judge(kernel, code), narrowed=_narrowed(kernel))
     except (CodegenError, LimitError) as error:
         return Verdict("unknown", reason=str(error))
     except isl.Error as error:
         return Verdict("unknown", reason=f"isl could not solve a part of the proof: {error}")
     except RecursionError:
         return Verdict("unknown", reason="The kernel's values are nested too deeply to follow.")
+
+
+def _narrowed(kernel: Kernel) -> tuple[str, ...]:
+    fixed = (f"{n} = {v}" for n, v in kernel.fixed.items() if n not in kernel.states[0].fixed)
+    return (*fixed, *(str(c.expr) for c in kernel.assumptions if c.step and free_variables(c.expr)))
 
 
 @contextmanager

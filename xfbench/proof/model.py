@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -11,7 +12,7 @@ from xfbench.ir.arrays import Array
 from xfbench.ir.expr import TRUE, Access, Expr, Reduce, Var, in_range
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.statement import Statement
-from xfbench.ir.traverse import rewrite
+from xfbench.ir.traverse import accesses, rewrite
 from xfbench.ir.types import type_of
 from xfbench.proof import relations
 from xfbench.proof.conditions import evaluated, finite_bounds, may_be, split
@@ -215,7 +216,10 @@ class View:
 
 
 class Side:
-    """One of the two programs of a proof. `scopes` are its assignments, in the order written."""
+    """One of the two programs of a proof. `scopes` are its assignments, in the order written.
+
+    `testers` counts, for an array and an access, the writers of the one that test the other.
+    """
 
     def __init__(self, kernel: Kernel, params: Names, view: View) -> None:
         self.kernel, self.view = kernel, view
@@ -229,6 +233,8 @@ class Side:
         self.assumptions = tuple(split((c.expr for c in kernel.assumptions), params)[0])
         self.scopes: list[Scope] = []
         self.writers: dict[str, list[Scope]] = {}
+        self.testers: Counter[tuple[str, Access]] = Counter()
+        self._in_launch: dict[tuple[str, int], list[Scope]] = {}
         self.derived: dict[tuple[Scope, Expr], Scope] = {}
 
     def clock(self, statement: Statement, dims: Names) -> Time:
@@ -237,10 +243,18 @@ class Side:
 
     def writers_for(self, reader: Scope, array: str) -> list[Scope]:
         """The statements that can write the copy of `array` that `reader` sees."""
-        writers = self.writers.get(array, [])
         if self.arrays[array].space not in ("private", "local"):
-            return writers
-        return [writer for writer in writers if writer.place.launch == reader.place.launch]
+            return self.writers.get(array, [])
+        return self._in_launch.get((array, reader.place.launch), [])
+
+    def add(self, scope: Scope) -> None:
+        """Make `scope` the last assignment."""
+        name = scope.target.name
+        self.scopes.append(scope)
+        self.writers.setdefault(name, []).append(scope)
+        self._in_launch.setdefault((name, scope.place.launch), []).append(scope)
+        for access in {access for guard in scope.guards for access in accesses(guard)}:
+            self.testers[name, access] += 1
 
 
 def claimed(new: Scope, old: Scope) -> Relation | None:

@@ -5,19 +5,32 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial, reduce
-from itertools import combinations_with_replacement, product
+from itertools import islice, product, starmap
 
 from xfbench.ir.expr import Var, all_of, compare
 from xfbench.ir.traverse import accesses
 from xfbench.proof import relations, remedies
 from xfbench.proof.barriers import Gate, Gates
-from xfbench.proof.lattices import surely_apart
+from xfbench.proof.lattices import meeting_pairs
 from xfbench.proof.model import Scope, Use
 from xfbench.proof.relations import Points, Relation, unequal, variables
 from xfbench.proof.sides import Fence, Lowered
 from xfbench.proof.timing import Level, earlier_at, levels
 from xfbench.proof.verdict import Blame, Finding, values_text
 from xfbench.proof.witness import Instance, Witness, element_text, finding, named
+
+
+def _atomic_step(use: Use) -> str | None:
+    """The reduction, if `use` is an atomic step of one that looks at its cell for nothing else."""
+    scope = use.scope
+    if not (scope.statement.atomic and use.access == scope.target and scope.update):
+        return None
+    looks = scope.target in accesses(all_of([*scope.guards, scope.update.term]))
+    return None if looks else scope.update.op
+
+
+def _commute(first: Use, second: Use) -> bool:
+    return _atomic_step(first) is not None and _atomic_step(first) == _atomic_step(second)
 
 
 @dataclass(frozen=True)
@@ -37,15 +50,8 @@ class Conflict:
 
     @property
     def commutes(self) -> bool:
-        """Whether both are steps of one reduction, and look at the cell for nothing else."""
-        ops = set()
-        for scope in (self.later.scope, self.earlier.scope):
-            if scope.update is None or scope.target in accesses(
-                all_of([*scope.guards, scope.update.term])
-            ):
-                return False
-            ops.add(scope.update.op)
-        return len(ops) == 1
+        """Whether both are atomic steps of one reduction."""
+        return _commute(self.later, self.earlier)
 
     def instances(self) -> tuple[Instance, Instance]:
         """The first pair, at the smallest sizes."""
@@ -94,6 +100,11 @@ class Sharing:
         """The address space of the cell."""
         return self.later.scope.side.arrays[self.later.access.name].space
 
+    @property
+    def commutes(self) -> bool:
+        """Whether both are atomic steps of one reduction."""
+        return _commute(self.later, self.earlier)
+
     def _meeting(self) -> Relation:
         first, second = self.later.scope, self.earlier.scope
         host = variables(first.place.host_loops)
@@ -137,27 +148,28 @@ def _shared_uses(side: Lowered) -> Iterator[list[Use]]:
     return (uses for uses in found.values() if any(use.writes for use in uses))
 
 
-def sharings(side: Lowered) -> Iterator[tuple[Sharing, list[Sharing]]]:
-    """One pair for each two kinds of use, and all pairs of those kinds, both ways round.
+def sharings(side: Lowered) -> Iterator[tuple[Sharing, list[Use], list[Use]]]:
+    """For each two kinds of use, both ways round: one pair, and the later and earlier uses.
 
-    Uses are of a kind if they touch the same cells from the same work items.
+    Uses are of a kind if they touch the same cells from the same work items, in the same way.
     """
     for uses in _shared_uses(side):
         kinds: dict[object, list[Use]] = {}
         for use in uses:
-            key = use.cells, use.scope.owner("private"), use.writes
+            key = use.cells, use.scope.owner("private"), use.writes, _atomic_step(use)
             kinds.setdefault(key, []).append(use)
-        for ours, theirs in combinations_with_replacement(kinds.values(), 2):
+        groups = list(kinds.values())
+        for one, other in meeting_pairs([group[0].access for group in groups]):
+            ours, theirs = groups[one], groups[other]
             sample = Sharing(theirs[0], ours[0])
-            if not (ours[0].writes or theirs[0].writes) or surely_apart(
-                ours[0].access, theirs[0].access
-            ):
+            if not (ours[0].writes or theirs[0].writes):
                 continue
             is_common = len(ours) * len(theirs) > 1 or sample.space == "global"
             if is_common and sample.within_groups().empty and sample.across_groups().empty:
                 continue
-            pairs = [*product(theirs, ours), *(product(ours, theirs) if ours is not theirs else ())]
-            yield sample, [Sharing(*pair) for pair in pairs]
+            yield sample, theirs, ours
+            if one != other:
+                yield sample, ours, theirs
 
 
 def program_gates(side: Lowered) -> list[Gate]:
@@ -198,17 +210,27 @@ def conflicts(side: Lowered) -> Iterator[Conflict]:
     """The conflicts that no barrier or launch of the program orders."""
     everywhere = program_gates(side)
     gates = {space: Gates(everywhere, space) for space in ("local", "global")}
-    for sample, pairs in sharings(side):
+    for sample, laters, earliers in sharings(side):
         across = sample.space == "global" and not sample.across_groups().empty
-        for pair in pairs:
-            found = [pair.across_groups()] if across else []
-            found += _unordered(pair, gates[sample.space])
-            yield from (Conflict(pair.later, pair.earlier, f) for f in found if not f.empty)
+        ours, theirs = ([(use, use.scope.time) for use in uses] for uses in (laters, earliers))
+        pairs = (
+            product(laters, earliers) if across else gates[sample.space].open_pairs(ours, theirs)
+        )
+        found = (
+            Conflict(pair.later, pair.earlier, meeting)
+            for pair in starmap(Sharing, pairs)
+            for meeting in _unordered(pair, gates[sample.space], across)
+            if not meeting.empty
+        )
+        # Of steps that may come in any order, one pair says all that there is to say.
+        yield from islice(found, 1 if sample.commutes else None)
     yield from _across_lanes(side)
 
 
-def _unordered(pair: Sharing, gates: Gates) -> Iterator[Relation]:
+def _unordered(pair: Sharing, gates: Gates, across: bool) -> Iterator[Relation]:
     later, earlier = pair.later.scope, pair.earlier.scope
+    if across:
+        yield pair.across_groups()
     if not any(axis[0] == "l" for axis, _ in later.place.ids):
         return
     if later is earlier:

@@ -27,6 +27,7 @@ from xfbench.ir.polyhedra import (
     make_set,
     user_name,
 )
+from xfbench.ir.traverse import substitute
 
 Names = tuple[str, ...]
 Sizes = Mapping[str, int]
@@ -206,13 +207,30 @@ class Relation:
 @remembered
 def points(dims: Names, conditions: tuple[Expr, ...], params: Names) -> Points:
     """The values of `dims` that satisfy the affine `conditions`."""
+    return _points(*_by_position(dims, conditions), params)
+
+
+@remembered
+def _points(dims: Names, conditions: tuple[Expr, ...], params: Names) -> Points:
     return Points(make_set(dims, conditions, params))
 
 
 @remembered
 def function(dims: Names, values: tuple[Expr | None, ...], params: Names) -> Relation:
     """From the values of `dims` to those of the affine `values`. None is any value."""
+    return _function(*_by_position(dims, values), params)
+
+
+@remembered
+def _function(dims: Names, values: tuple[Expr | None, ...], params: Names) -> Relation:
     return Relation(make_map(dims, values, params))
+
+
+def _by_position(dims: Names, exprs: tuple[Any, ...]) -> tuple[Names, tuple[Any, ...]]:
+    """With numbers for names, so that nests which differ only in their names share all work."""
+    names = tuple(f"@{number}" for number in range(len(dims)))
+    renaming = dict(zip(dims, variables(names), strict=True))
+    return names, tuple(expr and substitute(expr, renaming) for expr in exprs)
 
 
 @remembered

@@ -104,13 +104,16 @@ def _out_of_bounds(use: Use, beyond: Points) -> Finding:
 
 def check_initialised(new: Side, flows: Flows) -> Iterator[Finding]:
     """Reads of temporaries that no write comes before."""
+    helpers: dict[tuple[int, str], tuple[Scope, ...]] = {}
     for use in (use for scope in new.scopes for use in scope.uses):
         scope, access = use.scope, use.access
         if use.writes or not use.certain or not new.arrays[access.name].temporary:
             continue
         # The first access to a cell is no update, or else that update is at fault itself.
-        updates = tuple(w for w in new.writers_for(scope, access.name) if _is_helper_update(w))
-        if (flows.of(scope, access, updates).unwritten & use.points).empty:
+        key = scope.place.launch, access.name
+        if key not in helpers:
+            helpers[key] = tuple(filter(_is_helper_update, new.writers_for(scope, access.name)))
+        if (flows.of(scope, access, helpers[key]).unwritten & use.points).empty:
             continue
         if not (unwritten := flows.of(scope, access).unwritten & use.points).empty:
             yield _uninitialised(use, unwritten)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from bisect import bisect
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import combinations_with_replacement, pairwise, product
+from itertools import combinations_with_replacement, pairwise
 
 from xfbench.codegen.emitted import Assign, Code
 from xfbench.codegen.program import Barrier
@@ -87,10 +87,13 @@ def _divergence(site: Site) -> Iterator[Finding | Doubt]:
 
 def _stale_conditions(copies: Sequence[Copy]) -> Iterator[Doubt]:
     """A condition that is asked once for several instances must not change between them."""
+    writers: dict[str, list[Copy]] = {}
+    for copy in copies:
+        writers.setdefault(copy.node.target.name, []).append(copy)
     for copy in copies:
         for limit in copy.site.on_data:
-            read = {access.name for access in accesses(limit.condition)}
-            for writer in (other for other in copies if other.node.target.name in read):
+            read = dict.fromkeys(access.name for access in accesses(limit.condition))
+            for writer in (other for name in read for other in writers.get(name, ())):
                 ways = levels(writer.site.time, copy.site.time)
                 # The two branches of an `if` have neighbouring positions, the first one even.
                 branch = Level(limit.depth, False, copy.site.time.positions[limit.depth] // 2 * 2)
@@ -118,12 +121,32 @@ def _keeps_order(first: Copy, second: Copy) -> bool:
     )
 
 
+def _ends_of_runs(copies: Sequence[Copy], stops: Sequence[tuple[int, ...]]) -> list[Copy]:
+    """The copies without those that stand between two like ones, here as in the program.
+
+    Whatever changes places with such a copy does so with the one before it or the one after it.
+    """
+
+    def kind(copy: Copy) -> object:
+        bodies = [(time.positions[:-1], time.loops) for time in (copy.site.time, copy.scope.time)]
+        return bodies, copy.scope.dims, copy.instances, bisect(stops, copy.site.time.positions)
+
+    def is_inner(*three: Copy) -> bool:
+        before, own, after = (copy.scope.time.positions for copy in three)
+        return before < own < after and kind(three[0]) == kind(three[1]) == kind(three[2])
+
+    inner = {
+        c for b, c, a in zip(copies, copies[1:], copies[2:], strict=False) if is_inner(b, c, a)
+    }
+    return [copy for copy in copies if copy not in inner]
+
+
 def _order(copies: Sequence[Copy], barriers: Sequence[Site]) -> Iterator[Finding]:
     """No two instances may change places if one work item runs both, or something orders them."""
     if all(c.is_regular for c in copies) and all(_keeps_order(*two) for two in pairwise(copies)):
         return
     stops = [barrier.time.positions for barrier in barriers]
-    for first, second in combinations_with_replacement(copies, 2):
+    for first, second in combinations_with_replacement(_ends_of_runs(copies, stops), 2):
         if _keeps_order(first, second):
             continue
         early, late = first.site, second.site
@@ -160,19 +183,22 @@ def _unordered(
     """Conflicts within a group that no emitted barrier separates."""
     everywhere = [_gate(site) for site in barriers]
     gates = {space: Gates(everywhere, space) for space in ("local", "global")}
-    for sample, pairs in sharings(side):
-        if not any(axis[0] == "l" for axis, _ in sample.later.scope.place.ids):
+    for sample, *kinds in sharings(side):
+        if sample.commutes or not any(axis[0] == "l" for axis, _ in sample.later.scope.place.ids):
             continue
-        for pair in pairs:
-            uses = pair.later, pair.earlier
-            for later, earlier in product(*(copies[use.scope.statement.id] for use in uses)):
-                for conflict in _conflicts(pair, later, earlier, gates[sample.space]):
-                    instances = conflict.instances()
-                    if not conflict.is_atomic:
-                        found = replace(
-                            conflict.finding(instances, "code generator"), line=later.site.line
-                        )
-                        yield found if all(use.certain for use in uses) else Doubt(found.message)
+        laters, earliers = (
+            [
+                ((use, copy), copy.site.time)
+                for use in uses
+                for copy in copies[use.scope.statement.id]
+            ]
+            for uses in kinds
+        )
+        for (ours, later), (theirs, earlier) in gates[sample.space].open_pairs(laters, earliers):
+            for conflict in _conflicts(Sharing(ours, theirs), later, earlier, gates[sample.space]):
+                found = conflict.finding(conflict.instances(), "code generator")
+                found = replace(found, line=later.site.line)
+                yield found if ours.certain and theirs.certain else Doubt(found.message)
 
 
 def _gate(site: Site) -> Gate:

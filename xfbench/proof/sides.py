@@ -51,9 +51,7 @@ def _add(side: Side, scope: Scope) -> None:
         target, guards = side.view.of(scope.target), tuple(map(side.view.of, scope.guards))
         assert isinstance(target, Access)
         scope = replace(scope, target=target, value=side.view.of(scope.value), guards=guards)
-    scope = _with_cell(scope)
-    side.scopes.append(scope)
-    side.writers.setdefault(scope.target.name, []).append(scope)
+    side.add(_with_cell(scope))
 
 
 def final_read(side: Side, array: Array, lattice: Lattice) -> Scope:

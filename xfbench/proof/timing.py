@@ -84,6 +84,13 @@ def earlier_at(later: Timed, earlier: Timed, level: Level) -> Relation:
     return _order(len(later.dims), len(earlier.dims), numbers, level.carried, later.params)
 
 
+def loop_order(later: Timed, loops: Names, level: Level) -> Relation:
+    """As `earlier_at`, to the values of `loops`, which start with the level's loops of `later`."""
+    ours = filter(None, later.time.loops[: level.depth + level.carried])
+    numbers = tuple((later.dims.index(loop), number) for number, loop in enumerate(ours))
+    return _order(len(later.dims), len(loops), numbers, level.carried, later.params)
+
+
 @remembered
 def _order(
     inputs: int, outputs: int, pairs: tuple[tuple[int, int], ...], carried: bool, params: Names

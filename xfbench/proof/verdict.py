@@ -103,6 +103,7 @@ class Verdict(Displayed):
         reassociated: Whether a reduction is grouped or ordered anew, which may change rounding.
         assumptions: What the proof takes for granted about the data.
         reason: Why the status is "unknown".
+        narrowed: What steps have fixed or assumed. A proof says nothing of other values.
     """
 
     status: Status
@@ -112,6 +113,7 @@ class Verdict(Displayed):
     reassociated: bool = False
     assumptions: tuple[str, ...] = ()
     reason: str = ""
+    narrowed: tuple[str, ...] = ()
 
     @property
     def summary(self) -> str:
@@ -124,7 +126,8 @@ class Verdict(Displayed):
     def __str__(self) -> str:
         if self.status == "proved":
             how = ", up to reassociation" if self.reassociated else ""
-            lines = [f"proved: equal to the original for all sizes{how}."]
+            given = f" with {' and '.join(self.narrowed)}" if self.narrowed else ""
+            lines = [f"proved: equal to the original for all sizes{given}{how}."]
             return "\n".join(lines + [f"  Assumes that {text}." for text in self.assumptions])
         if self.status == "unknown":
             step = f", `{self.step}`" if self.step else ""
