@@ -65,7 +65,7 @@ def _at_most(points: isl.Set, limit: int) -> list[isl.Point] | None:
         return isl.stat.error if len(found) > limit else isl.stat.ok
 
     try:
-        points.foreach_point(keep)
+        points.foreach_point(keep)  # type: ignore[arg-type]
     except isl.Error:
         if len(found) <= limit:
             raise
