@@ -81,6 +81,7 @@ def test_literals_are_not_computed_in_32_bits():
     wanted = {
         "a[i] + 100000*100000": a + 10**10,
         "a[i] + (100000 if a[i] > 0 else 1)*100000": a + np.where(a > 0, 10**10, 10**5),
+        "max(a[i], imag(a[i]))": np.maximum(a, 0),
         "1.0*a[i]*10**20": a * 1e20,
     }
     assert_gives(wanted, a=a)

@@ -19,6 +19,7 @@ from xfbench.ir.expr import (
     COMPARISONS,
     FLOAT_FUNCTIONS,
     LOGICAL,
+    ZERO,
     Access,
     Binary,
     Call,
@@ -374,4 +375,4 @@ class Scalars:
         if function == "abs" and dtype.startswith("int"):
             # Some drivers' `abs` takes for granted that it never sees the least value.
             return call(self.helpers.function("abs", dtype), value), dtype
-        return (literal(0, dtype, self.helpers) if function == "imag" else value), dtype
+        return (self.exact(ZERO, dtype) if function == "imag" else value), dtype
