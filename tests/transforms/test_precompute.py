@@ -343,3 +343,10 @@ def test_a_bounding_box_reads_nothing_that_an_earlier_fetch_left_out():
     k = xb.add_prefetch(line("o[i] = a[i]"), "a", "i_inner")
     k = xb.add_prefetch(k, "a_fetch", "i_inner", fetch_bounding_box=True)
     assert xb.prove(k).status == "proved"
+
+
+@pytest.mark.filterwarnings("ignore::xfbench.Notice")
+def test_a_tile_that_two_fetches_take_turns_with_is_widened_for_both():
+    k = kernel("{[i,k]: 0<=i<4 and 0<=k<n}", "o[i] = sum(k, a[i,k])\n p[i] = max(k, a[i,k])")
+    k = xb.add_prefetch(xb.split_iname(k, "k", 3), "a", "i")
+    assert xb.prove(xb.add_prefetch(k, "a_fetch", "k_inner")).status == "proved"

@@ -165,7 +165,9 @@ def held_inside(kernel: Kernel, place: int, outer: Collection[str]) -> list[str]
     return [loop for loop in nest if loop in held]
 
 
-def _following(kernel: Kernel, number: int, place: int, outer: Sequence[str]) -> Statement:
+def _following(
+    kernel: Kernel, number: int, place: int, outer: Sequence[str], readers: Sequence[Statement]
+) -> Statement:
     """A fetch, repeated in those of `outer` that move outside a loop in which it is refilled."""
     fetch, consumer = kernel.statements[number], kernel.statements[place]
     shared = sequential(kernel, shared_between(kernel, number, place))
@@ -173,11 +175,12 @@ def _following(kernel: Kernel, number: int, place: int, outer: Sequence[str]) ->
         return fetch
     last = len(outer) if set(shared).difference(outer) else outer.index(shared[-1])
     missing = [loop for loop in sequential(kernel, outer[:last]) if loop not in fetch.nest]
-    if apart := set(missing).intersection(consumer.reduction_loops):
-        # What is read outside a reduction must be there even if that has no terms.
-        uses = find_uses(kernel, fetch.target.name, [consumer.id])
-        apart = {loop for loop in apart if any(loop not in use.loops for use in uses)}
-    if apart or not missing:
+    if not missing:
+        return fetch
+    # What is read outside those loops too must be there even if they have no iteration.
+    ids = [s.id for s in readers]
+    uses = find_uses(replace(kernel, statements=tuple(readers)), fetch.target.name, ids)
+    if any(not set(missing) <= set(use.loops) for use in uses):
         return fetch
     kept = [
         n for n in consumer.nest if n in missing or (n in fetch.loops and n in (*shared, *outer))
@@ -199,10 +202,11 @@ def put_outermost(kernel: Kernel, place: int, outer: Sequence[str]) -> Kernel:
     if depth is None:
         return kernel
     statements = list(kernel.statements)
-    for number in run_inside(kernel, place, nest[:depth]):
+    run = run_inside(kernel, place, nest[:depth])
+    for number in reversed(run):
         statement = statements[number]
         if statement.role == "fetch" and number < place:
-            statement = _following(kernel, number, place, outer)
+            statement = _following(kernel, number, place, outer, statements[number + 1 : run.stop])
         first = [loop for loop in outer if loop in statement.nest]
         rest = [loop for loop in statement.nest if loop not in outer]
         statements[number] = replace(statement, nest=(*first, *rest))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
-from itertools import dropwhile
+from itertools import dropwhile, pairwise
 
 from xfbench.ir.affine import integer_value
 from xfbench.ir.kernel import Kernel
@@ -70,6 +70,35 @@ def _around(kernel: Kernel, users: Sequence[Statement]) -> list[str]:
     return [n for n in shared if n not in apart and all(n in user.nest for user in users)]
 
 
+def _lives(name: str, users: Sequence[Statement]) -> list[list[Statement]]:
+    """The users of a temporary, in groups. Several fetches may take turns with one tile."""
+    lives = [[users[0]]]
+    for previous, user in pairwise(users):
+        if user.role == "fetch" and user.target.name == name != previous.target.name:
+            lives.append([])
+        lives[-1].append(user)
+    return lives
+
+
+def _needed(before: Kernel, name: str, users: Sequence[Statement], lost: set[str]) -> list[str]:
+    """The loops for which a temporary needs an axis, once its users no longer share `lost`."""
+    writers = [user for user in users if user.target.name == name]
+    indexed = variables_of([writer.target for writer in writers])
+    loops = [n for n in users[0].nest if n not in indexed and all(n in u.nest for u in users)]
+    parallel = {loop for loop in loops if is_hardware(before.tags.get(loop))}
+    read = {access.name for writer in writers for access in writer.reads}
+    varying = variables_of([writer.value for writer in writers])
+    varying |= placement.loops_that_change(before, placement.index_of(before, writers[0].id), read)
+    lost = lost.intersection(varying, loops)
+    if before.arrays[name].space == "private":
+        # Each work item keeps its own, for a reader that a later step puts on the same axis.
+        lost -= parallel
+    if any(integer_value(loop_extent(before, users, loop)[1]) is None for loop in lost):
+        # It will live in global memory, where work items need elements of their own.
+        lost |= parallel
+    return [loop for loop in loops if loop in lost]
+
+
 def _parted(before: Kernel, after: Kernel) -> Iterator[tuple[str, list[str]]]:
     """The temporaries that a step parted from their readers, each with the loops it then needs.
 
@@ -77,26 +106,13 @@ def _parted(before: Kernel, after: Kernel) -> Iterator[tuple[str, list[str]]]:
     """
     now = _users(after)
     for name, users in _users(before).items():
-        writers = [user for user in users if user.target.name == name]
-        if not (writers and now[name]):
+        if not (now[name] and any(user.target.name == name for user in users)):
             continue
-        indexed = variables_of([writer.target for writer in writers])
-        around = [loop for loop in _around(before, users) if loop not in indexed]
-        lost = set(around).difference(_around(after, now[name]))
-        if before.arrays[name].space == "private":
-            # Each work item keeps its own, for a reader that a later step puts on the same axis.
-            lost = {loop for loop in lost if not is_hardware(before.tags.get(loop))}
-        if not lost:
-            continue
-        read = {access.name for writer in writers for access in writer.reads}
-        varying = variables_of([writer.value for writer in writers])
-        place = placement.index_of(before, writers[0].id)
-        lost &= varying | placement.loops_that_change(before, place, read)
-        if any(integer_value(loop_extent(before, users, loop)[1]) is None for loop in lost):
-            # It will live in global memory, where work items need elements of their own.
-            lost.update(loop for loop in around if is_hardware(before.tags.get(loop)))
-        if lost:
-            yield name, [loop for loop in around if loop in lost]
+        lost: set[str] = set()
+        for old, new in zip(_lives(name, users), _lives(name, now[name]), strict=False):
+            lost.update(set(_around(before, old)).difference(_around(after, new)))
+        if lost and (loops := _needed(before, name, users, lost)):
+            yield name, loops
 
 
 def _with_axes(request: Request, kernel: Kernel) -> Request:
