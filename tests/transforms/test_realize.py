@@ -160,3 +160,11 @@ def test_a_reduction_runs_only_where_a_test_of_data_reaches_it(value):
     start, update, _ = ([str(c.expr) for c in s.domain] for s in k.statements)
     assert "ix[i] >= 0" in set(update) - set(start)
     assert xb.prove(k).status == "proved"
+
+
+@pytest.mark.parametrize(
+    "value", ["any(k, a[k] > 0)", "all(k, a[k] > 0)", "sum(k, a[k]) if sum(p, a[p]) > 0 else 0"]
+)
+def test_truth_values_and_tested_sums_are_reduced_in_a_tree(value):
+    k = xb.make_kernel("{[p,k]: 0<=p,k<n}", f"o = {value}", dtypes={"a": "int32"})
+    assert xb.prove(xb.split_iname(k, "k", 4, inner_tag="l.0")).status == "proved"

@@ -28,7 +28,7 @@ Method = Callable[[Site], Realized]
 def _peel_off(site: Site, loop: str) -> Site:
     """The site with its reduction written as one over `loop` of one over the other loops."""
     others = [name for name in site.reduction.loops if name != loop]
-    split = nested(site.shop.kernel, site.reduction, others)
+    split = nested(replace(site.shop.kernel, arrays=site.shop.arrays), site.reduction, others)
     statement = replace(site.statement, value=_swap(site, split))
     return replace(site, statement=statement, reduction=split)
 
@@ -113,9 +113,11 @@ def _realize_first(
             return reduction
         if (reduction, guards) not in made:
             # A test of data guards only the terms: the accumulator starts either way.
-            tests = [c for c in guards if not is_affine_condition(c.expr, shop.kernel.integers)]
+            affine = tuple(c for c in guards if is_affine_condition(c.expr, shop.kernel.integers))
+            # In `acc = acc or any(...)` the left side is no test, but the result so far.
+            so_far = statement.target, Unary("not", statement.target)
+            tests = [c for c in guards if c not in affine and c.expr not in so_far]
             guarded = replace(reduction, domain=(*tests, *reduction.domain))
-            affine = tuple(c for c in guards if c not in tests)
             made[reduction, guards] = method(Site(shop, statement, guarded, affine))
         return made[reduction, guards].result
 
