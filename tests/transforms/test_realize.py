@@ -168,3 +168,11 @@ def test_a_reduction_runs_only_where_a_test_of_data_reaches_it(value):
 def test_truth_values_and_tested_sums_are_reduced_in_a_tree(value):
     k = xb.make_kernel("{[p,k]: 0<=p,k<n}", f"o = {value}", dtypes={"a": "int32"})
     assert xb.prove(xb.split_iname(k, "k", 4, inner_tag="l.0")).status == "proved"
+
+
+@pytest.mark.parametrize("rows", ["3", "m"])
+@pytest.mark.parametrize("order", ["k_outer,i,k_inner", "k_inner,k_outer,i"])
+def test_a_tree_whose_sequential_part_is_outermost(rows, order):
+    k = xb.make_kernel(f"{{[i,k]: 0<=i<{rows} and 0<=k<n}}", "o[i] = sum(k, a[k,i])")
+    k = xb.prioritize_loops(xb.split_iname(k, "k", 3, inner_tag="l.0"), order)
+    assert xb.prove(k).status == xb.prove(xb.realize_reduction(k, "insn")).status == "proved"

@@ -44,7 +44,8 @@ class Realized:
     """The statements that replace a reduction, and the expression that gives its result.
 
     `before` goes ahead of the loops at `depth` and inside them; `update` takes the place of the
-    statement; `after` follows it.
+    statement; `after` follows it. With `starts_late`, `before` waits until the reductions that
+    `update` holds are complete.
     """
 
     before: list[Statement]
@@ -52,6 +53,7 @@ class Realized:
     result: Expr
     depth: int
     after: list[Statement] = field(default_factory=list)
+    starts_late: bool = False
 
 
 @dataclass

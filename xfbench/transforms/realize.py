@@ -123,7 +123,8 @@ def _realize_first(
 
     rest = statement.with_value(_outermost(statement.value, shop.kernel, (), on_site))
     for realized in made.values():
-        _insert_ahead(done, realized)
+        if not realized.starts_late:
+            _insert_ahead(done, realized)
     return list(made.values()), rest
 
 
@@ -141,8 +142,10 @@ def _realize(
                 own, group[number] = _realize_first(done, statement, shop, method)
                 made += own
         updates = [realized.update for realized in made]
-        if deep:
+        late = [start for realized in made if realized.starts_late for start in realized.before]
+        if deep or late:
             _realize(done, updates, shop, method, deep)
+            done[-len(updates) : -len(updates)] = late
         else:
             done += updates
         done += (statement for realized in made for statement in realized.after)

@@ -46,10 +46,13 @@ def realize_as_tree(site: Site) -> Realized:
         role = f"tree stage {number}"
         stages.append(site.helper(role, cell, value, everyone, in_range(item, 0, live - distance)))
         live = distance
+    depth = next(depth for depth, name in enumerate(nest) if name not in free)
     return Realized(
         before=[site.start(cell, everyone, in_range(item, 0, width))],
         update=site.update(Access(buffer, (*outer, own)), nest),
         result=Access(buffer, (*outer, ZERO)),
-        depth=next(depth for depth, name in enumerate(nest) if name not in free),
+        depth=depth,
         after=stages,
+        # An inner reduction runs around loops whose iterations take turns with the cells.
+        starts_late=not set(nest[depth:]).isdisjoint(set(site.sequential_inside(0)) - set(inside)),
     )
