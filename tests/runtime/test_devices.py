@@ -9,7 +9,7 @@ import pytest
 
 import xfbench as xb
 from xfbench import workers
-from xfbench.runtime import Device, contexts, discovery, drivers, find_device
+from xfbench.runtime import Device, contexts, discovery, drivers, find_device, remote
 
 pytestmark = [pytest.mark.device, pytest.mark.filterwarnings("ignore::xfbench.Notice")]
 
@@ -86,6 +86,69 @@ def test_a_hang_is_stopped_and_the_next_call_works():
     with pytest.raises(workers.TimedOut, match=r"did not end within 0\.5 s"):
         xb.run(ENDLESS, {"count": [2**31 - 1]}, timeout=0.5)
     assert works()
+
+
+def builds_end_with(monkeypatch, *call):
+    """Makes each optimised build end the worker with this call. Gives the builds' options."""
+    builds = []
+
+    def on_device(function, device, *args, timeout):
+        if function is contexts.compile_code:
+            builds.append(args[1])
+            if not args[1]:
+                workers.call(*call, pool="device")
+        return discovery.on_device(function, device, *args, timeout=timeout)
+
+    monkeypatch.setattr(remote, "on_device", on_device)
+    monkeypatch.setattr(remote, "_crashing", set())
+    return builds
+
+
+def test_code_that_crashes_the_optimiser_is_run_without_it_and_not_timed(monkeypatch):
+    builds = builds_end_with(monkeypatch, os.abort)
+    with pytest.warns(xb.Notice, match="runs unoptimised"):
+        assert works()
+    result = xb.check(DOUBLE, sizes={"n": 3})
+    assert result.ok and "ran unoptimised" in str(result)
+    with pytest.raises(xb.WorkerError, match="crashes when it optimises"):
+        xb.benchmark(DOUBLE, {"n": 3})
+    assert builds.count(()) == 1
+
+
+def test_a_build_that_is_killed_is_not_blamed_on_the_optimiser(monkeypatch):
+    builds = builds_end_with(monkeypatch, signal.raise_signal, signal.SIGKILL)
+    with pytest.raises(workers.Crashed, match="could not build"):
+        works()
+    assert builds == [()] and not remote._crashing
+
+
+def test_a_kernel_that_crashes_the_optimiser_of_intels_runtime():
+    domains = [
+        "{[i]: 2 <= i < m}",
+        "{[p, k0]: 2 <= p < m and 0 <= k0 < 6}",
+        "{[x, k1, k2]: 2 <= x < m and 0 <= k1 < n and 1 <= k2 < 2}",
+    ]
+    text = """
+        <float32> total = B[1, 1]
+        for i
+            o0[0] += B[i - 1, 0]
+            total += max(o0[i], B[i, 1])
+        end
+        o0[0] = total
+        for p
+            <> s = b[p - 1] + o0[p] + sum(k0, E[p, k0]*g[ix[p]])
+            o1[p] = s*a[p - 1]
+        end
+        for x
+            if d[x] > 0
+                o1[x] = product([k1, k2], E[x + 1, k2 - 1]) + (o1[x] + B[x - 1, 0])
+            end
+        end
+    """
+    dtypes = {"B,o0,b,E,g,o1,a": "float32", "ix,d": "int32"}
+    k = xb.make_kernel(domains, text, dtypes=dtypes, shapes={"g": "5"}, assumptions="n >= 1")
+    k = xb.distribute(xb.split_iname(k, "p", 4, inner_tag="ilp.seq"), "k2")
+    assert xb.check(k, sizes={"n": 2, "m": 9}).ok
 
 
 def test_a_worker_killed_in_a_run(monkeypatch):

@@ -18,7 +18,14 @@ from xfbench.runtime.discovery import Choice, find_device, restart
 from xfbench.runtime.fit import DoesNotFit, require_fit
 from xfbench.runtime.forecast import require_time
 from xfbench.runtime.oracle import Reference
-from xfbench.runtime.remote import code_for, compiled, seconds, without_history
+from xfbench.runtime.remote import (
+    code_for,
+    compiled,
+    optimiser_crashed,
+    options_for,
+    seconds,
+    without_history,
+)
 from xfbench.runtime.results import Check, Trial, sizes_text
 from xfbench.runtime.suite import Suite, requests
 
@@ -156,7 +163,9 @@ class _Checker:
                 continue
             if built != code.source:
                 self.log, built = compiled(code, self.device, self.timeout), code.source
-            if case.terms > OWN_BUDGET.terms:
+            if options_for(code, self.device):
+                self.suite.notes.append(f"{optimiser_crashed(self.device)} It ran unoptimised.")
+            elif case.terms > OWN_BUDGET.terms:
                 require_time(kernel, code, case.sizes, self.device, self.timeout)
             try:
                 runs.append((case, self._trial(code, case, simulate=False)))
@@ -210,7 +219,8 @@ class _Checker:
                 state = with_dtypes(state, types)
             try:
                 codes = [self._code(state, case) for case in cases]
-                compiled(codes[0], self.device, self.timeout)
+                for code in {code.source: code for code in codes}.values():
+                    compiled(code, self.device, self.timeout)
             except (CodegenError, TransformError, DeviceError, LimitError):
                 return None
             try:

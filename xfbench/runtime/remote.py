@@ -2,6 +2,7 @@
 
 import math
 import numbers
+import signal
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -21,6 +22,12 @@ from xfbench.runtime.sizes import given_sizes
 T = TypeVar("T")
 #: A build gets this long at least, whatever the limit on a run.
 BUILD_SECONDS = 120.0
+UNOPTIMISED = ("-cl-opt-disable",)
+#: The signals of a fault, unlike those by which a process is ended from outside.
+_FAULTS = (signal.SIGSEGV, signal.SIGABRT, signal.SIGILL, signal.SIGFPE)
+
+#: Each device with the hash of a text that crashed its compiler, so that this happens only once.
+_crashing: set[tuple[Device, int]] = set()
 
 
 def require_sound(kernel: Kernel, unsafe: bool = False) -> None:
@@ -57,9 +64,31 @@ def without_history(code: Code) -> Code:
 
 
 def compiled(code: Code, device: Device, timeout: float) -> str:
-    """Have the worker build `code`, and give the driver's log."""
+    """Have the worker build `code`, unoptimised if need be, and give the driver's log."""
+    if not options_for(code, device):
+        try:
+            return _build(code, device, timeout, ())
+        except workers.Crashed as error:
+            if not any(f"signal {number:d})" in str(error) for number in _FAULTS):
+                raise
+            _crashing.add((device, hash(code.source)))
+    return _build(code, device, timeout, UNOPTIMISED)
+
+
+def options_for(code: Code, device: Device) -> tuple[str, ...]:
+    """The options with which `compiled` has found that `code` builds."""
+    return UNOPTIMISED if (device, hash(code.source)) in _crashing else ()
+
+
+def optimiser_crashed(device: Device) -> str:
+    """What to say of code that had to be built `UNOPTIMISED`."""
+    return f"The compiler of {device.name} ({device.platform}) crashes when it optimises this code."
+
+
+def _build(code: Code, device: Device, timeout: float, options: tuple[str, ...]) -> str:
+    limit = max(timeout, BUILD_SECONDS)
     try:
-        return on_device(contexts.compile_code, device, code, timeout=max(timeout, BUILD_SECONDS))
+        return on_device(contexts.compile_code, device, code, options, timeout=limit)
     except (workers.TimedOut, workers.Crashed) as error:
         raise _reworded(error, f"{device.name} could not build the kernel. {error}") from None
 

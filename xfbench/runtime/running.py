@@ -17,7 +17,15 @@ from xfbench.runtime.indices import address_slice, require_in_range
 from xfbench.runtime.interpreter import execute
 from xfbench.runtime.jobs import Job
 from xfbench.runtime.margins import with_margin
-from xfbench.runtime.remote import carry_out, code_for, compiled, require_sound, seconds
+from xfbench.runtime.remote import (
+    carry_out,
+    code_for,
+    compiled,
+    optimiser_crashed,
+    options_for,
+    require_sound,
+    seconds,
+)
 
 
 def run(
@@ -54,8 +62,11 @@ def run(
     code = code_for(call.kernel, call.sizes, chosen)
     require_valid_indices(call)
     compiled(code, chosen, limit)
-    require_time(call.kernel, code, call.sizes, chosen, limit)
-    result = carry_out(Job(code, call.values, call.arrays), chosen, limit)
+    if options := options_for(code, chosen):
+        warnings.warn(f"{optimiser_crashed(chosen)} It runs unoptimised.", Notice, stacklevel=2)
+    else:
+        require_time(call.kernel, code, call.sizes, chosen, limit)
+    result = carry_out(Job(code, call.values, call.arrays, options=options), chosen, limit)
     if result.overruns:
         message = f"The kernel wrote outside {', '.join(map(repr, result.overruns))}."
         if not unsafe:

@@ -3,13 +3,21 @@
 from collections.abc import Mapping
 from typing import Any
 
-from xfbench import analysis
+from xfbench import analysis, workers
 from xfbench.errors import ArgumentError
 from xfbench.ir.kernel import Kernel
 from xfbench.runtime.arguments import bind, require_kernel
 from xfbench.runtime.discovery import Choice, find_device, on_device, warm_up
 from xfbench.runtime.forecast import require_time
-from xfbench.runtime.remote import code_for, compiled, launched, require_sound, seconds
+from xfbench.runtime.remote import (
+    code_for,
+    compiled,
+    launched,
+    optimiser_crashed,
+    options_for,
+    require_sound,
+    seconds,
+)
 from xfbench.runtime.results import Timing
 from xfbench.runtime.stopwatch import Schedule, Workload, measure, prepare
 
@@ -51,6 +59,11 @@ def benchmark(
     chosen = find_device(device)
     code = code_for(call.kernel, call.sizes, chosen)
     log = compiled(code, chosen, limit)
+    if options_for(code, chosen):
+        raise workers.Crashed(
+            f"{optimiser_crashed(chosen)} It can be run and checked unoptimised, but that time "
+            "would say nothing. Try other steps, or another device."
+        )
     require_time(call.kernel, code, call.sizes, chosen, limit)
     work = Workload(code, call.kernel.reference, call.sizes, {**call.arrays, **call.scalars})
     if not work.given:

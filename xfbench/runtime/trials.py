@@ -23,7 +23,7 @@ from xfbench.runtime.jobs import Job, Result, run_job
 from xfbench.runtime.launcher import launches
 from xfbench.runtime.layout import logical_shape
 from xfbench.runtime.memory import poison, storage_type
-from xfbench.runtime.remote import carry_out
+from xfbench.runtime.remote import UNOPTIMISED, carry_out, options_for
 from xfbench.runtime.results import Mismatch, Trial
 
 _OCLGRIND_OPTIONS = (
@@ -80,7 +80,7 @@ def on_hardware(
     code: Code, case: Case, fixed: Mapping[str, Any], device: Device, timeout: float
 ) -> Trial:
     """Run `case` with poisoned outputs and guarded buffers."""
-    job = _job(code, case, fixed)
+    job = replace(_job(code, case, fixed), options=options_for(code, device))
     return _judged(job, case, carry_out(job, device, timeout))
 
 
@@ -118,7 +118,7 @@ def on_oclgrind(code: Code, case: Case, fixed: Mapping[str, Any], timeout: float
     prefix = (shutil.which("oclgrind") or "oclgrind", *_OCLGRIND_OPTIONS)
     workers.configure("oclgrind", workers.Setup(1, prefix, {"PYOPENCL_NO_CACHE": "1"}))
     # The optimiser can remove one of two racing accesses, and guard zones would hide an overrun.
-    job = replace(_job(code, case, fixed), guarded=False, options=("-cl-opt-disable",))
+    job = replace(_job(code, case, fixed), guarded=False, options=UNOPTIMISED)
     result, log = workers.call(_simulate, job, pool="oclgrind", timeout=timeout)
     if len(log) > 2**16:
         # It stops reporting after so many errors.
