@@ -317,26 +317,27 @@ class Writer:
         self.domains.append(f"{{[{', '.join(loop.name for loop in every)}]: {bounds}}}")
         return loops
 
-
-def random_kernel(rng):
-    """The arguments of `make_kernel` for a random kernel, and whether it is affine."""
-    writer, loops = Writer(rng), []
-    for number in range(rng.choice([1, 1, 1, 2, 2, 3])):
-        if number and writer.chance(0.08):
-            writer.lines.append("... gbarrier")
-        loops = writer.nest(LOOPS[number], loops if writer.chance(0.6) else [])
-    lines = writer.lines
-    if not any(line.startswith(("if", "...", "<")) for line in lines) and writer.chance(0.3):
-        # Without blocks, each statement lies in the loops that it mentions.
-        lines = [line for line in lines if not line.startswith(("for", "end"))]
-    text = "\n".join([*writer.rules.values(), *lines])
-    words = set("".join(c if c.isalnum() else " " for c in text).split())
-    arguments = {
-        "domains": writer.domains,
-        "instructions": text,
-        "dtypes": {name: dtype for name, dtype in writer.dtypes.items() if name in words},
-        "shapes": {name: shape for name, shape in writer.shapes.items() if name in words},
-    }
-    if "< n" in "".join(writer.domains) and writer.chance(0.15):
-        arguments["assumptions"] = rng.choice(["n >= 1", "n mod 2 = 0", "n <= 9"])
-    return arguments, writer.affine
+    def arguments(self):
+        """Write the kernel, and give the arguments of `make_kernel`."""
+        loops = []
+        for number in range(self.rng.choice([1, 1, 1, 2, 2, 3])):
+            if number and self.chance(0.08):
+                self.lines.append("... gbarrier")
+            loops = self.nest(LOOPS[number], loops if self.chance(0.6) else [])
+        lines = self.lines
+        if not any(line.startswith(("if", "with", "...", "<")) for line in lines) and self.chance(
+            0.3
+        ):
+            # Without blocks, each statement lies in the loops that it mentions.
+            lines = [line for line in lines if not line.startswith(("for", "end"))]
+        text = "\n".join([*self.rules.values(), *lines])
+        words = set("".join(c if c.isalnum() else " " for c in text).split())
+        arguments = {
+            "domains": self.domains,
+            "instructions": text,
+            "dtypes": {name: dtype for name, dtype in self.dtypes.items() if name in words},
+            "shapes": {name: shape for name, shape in self.shapes.items() if name in words},
+        }
+        if "< n" in "".join(self.domains) and self.chance(0.15):
+            arguments["assumptions"] = self.rng.choice(["n >= 1", "n mod 2 = 0", "n <= 9"])
+        return arguments

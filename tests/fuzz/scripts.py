@@ -5,7 +5,8 @@ import warnings
 from contextlib import suppress
 
 import xfbench as xb
-from tests.fuzz.kernels import random_kernel
+from tests.fuzz.kernels import Writer
+from tests.fuzz.rare import RareWriter
 from tests.fuzz.simulator import Original, TooLong, simulate
 from tests.fuzz.steps import random_move
 from xfbench.codegen import build
@@ -50,12 +51,12 @@ def _seems_right(kernel):
 def _sound_original(rng, script):
     """An original that reads nothing uninitialised, and whether it is affine."""
     while True:
-        arguments, affine = random_kernel(rng)
-        script[:] = [("make_kernel", arguments)]
+        writer = rng.choice([Writer, Writer, RareWriter])(rng)
+        script[:] = [("make_kernel", writer.arguments())]
         kernel = kernel_of(script)
         with suppress(TooLong):
             if not any(Original(kernel, s, budget=3000).faults for s in allowed_sizes(kernel)[:4]):
-                return kernel, affine
+                return kernel, writer.affine
 
 
 def _after_move(rng, kernel, script):

@@ -11,9 +11,9 @@ from itertools import product
 
 from tests.fuzz.values import NEUTRAL, Evaluator, Symbol, combined, converted, digest, same
 from xfbench.codegen.emitted import Assign, For, Function, If
-from xfbench.ir.expr import Const, operands
+from xfbench.ir.expr import Const, Var, operands
 from xfbench.ir.rules import without_rules
-from xfbench.ir.traverse import accesses, free_variables, reductions, walk
+from xfbench.ir.traverse import accesses, free_variables, reductions, rewrite, walk
 from xfbench.ir.tree import positions
 from xfbench.ir.types import with_types
 
@@ -227,8 +227,10 @@ class Device(Machine):
             self.executed[node.statement, frozenset(bound.items()), self.ids] += 1
             self.lane = self.lane_of(node.statement, bound)
             place = self.place(node.target, env)
-            self.updating = place if node.atomic else None
-            pending.append((place, self.value(node.value, env), {**env, **bound}, self.lane))
+            value = (
+                self.atomic_value(node, place, env) if node.atomic else self.value(node.value, env)
+            )
+            pending.append((place, value, {**env, **bound}, self.lane))
         origin = self.statements[node.statement].origin
         for place, value, env, self.lane in pending:
             value = self.store(place, value)
@@ -236,6 +238,14 @@ class Device(Machine):
                 loops = frozenset((name, self.number(e, env)) for name, e in origin.loops)
                 self.instances.setdefault((origin.statement, loops), []).append(value)
         self.updating = self.lane = None
+
+    def atomic_value(self, node, place, env):
+        """Only the target as written is read atomically, and not another access to its element."""
+        self.updating = place
+        old, self.updating = self.read(*place), None
+        formula = rewrite(node.value, lambda part: Var("#old") if part == node.target else part)
+        value, self.updating = self.value(formula, {**env, "#old": old}), place
+        return value
 
     def lane_of(self, statement, bound):
         """Which vector operation an instance is part of, and its lane; None if it is scalar."""

@@ -88,7 +88,7 @@ def onto_grid(rng, k):
 
 @move(4)
 def vectorize(rng, k):
-    statement, lanes = rng.choice(work(k)), rng.choice([2, 4, 4, 8])
+    statement, lanes = rng.choice(work(k)), rng.choice([2, 3, 4, 4, 4, 8, 16])
     loop = plain_loop(rng, k, statement.loops[-1:] + statement.nest[-1:])
     k = yield "split_iname", {"split_iname": loop, "inner_length": lanes, "inner_tag": "vec"}
     if rng.random() < 0.3:

@@ -1,14 +1,17 @@
 """A short run of the fuzzer. docs/testing.md says how to make a long one."""
 
 import inspect
+import random
 import shutil
 from collections import Counter
 
 import pytest
 
 from tests.fuzz import steps
+from tests.fuzz.rare import RareWriter
 from tests.fuzz.scripts import grow, kernel_of, script_text, shrunk
 from tests.fuzz.trial import Options, trial
+from xfbench.ir import expr
 from xfbench.ir.steps import REGISTRY
 
 
@@ -43,6 +46,14 @@ def test_every_transformation_has_a_move():
     source = inspect.getsource(steps)
     names = [name for name, entry in REGISTRY.items() if not entry.creates]
     assert [name for name in names if f'"{name}"' not in source] == []
+
+
+def test_every_function_and_operator_is_generated():
+    written = (RareWriter(random.Random(seed)).arguments() for seed in range(1500))
+    text = " ".join(arguments["instructions"] for arguments in written)
+    wanted = [f"{name}(" for name in (*expr.FUNCTIONS, *expr.REDUCTIONS)]
+    wanted += [*expr.ARITHMETIC, *expr.BITWISE, *expr.COMPARISONS, *expr.LOGICAL]
+    assert [part for part in wanted if part not in text] == []
 
 
 @pytest.mark.filterwarnings("ignore::xfbench.Notice")

@@ -68,3 +68,8 @@ def test_groups_race_even_if_they_happen_to_run_in_order():
 
 def test_atomic_updates_do_not_race():
     assert kinds(xb.tag_inames(kernel("{[i]: 0<=i<4}", "s[0] += a[i] {atomic}"), "i:g.0")) == set()
+
+
+def test_a_plain_read_races_with_an_atomic_update():
+    k = xb.tag_inames(kernel("{[i]: 0<=i<2}", "s[0] += s[i] {atomic}"), "i:g.0")
+    assert "race" in kinds(k)
