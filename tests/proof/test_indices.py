@@ -1,9 +1,14 @@
 """Periodic and flat indices, which are not affine as they are written."""
 
+import itertools
+
 import pytest
 
 import xfbench as xb
 from tests.proof.support import kernel, on_groups, proved, refuted, unknown
+from xfbench.ir.evaluate import evaluate
+from xfbench.ir.expr import Binary, Const, Var
+from xfbench.proof.rewriting import _arithmetic
 
 GRID = "{[i,j]: 0<=i<n and 0<=j<m}"
 
@@ -49,3 +54,47 @@ def test_a_flat_index_past_the_end():
 def test_rows_that_overlap_are_not_taken_for_axes():
     k = kernel(GRID, "o[i*n + j] = a[i,j]", shapes={"o": "n*m"})
     unknown(on_groups(k, "i"))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "<> p = 2*i + 1\n<> q = p - 1\no[q] = a[p]",
+        "<> even = i % 2 == 0\nif even: o[i//2] = a[i]",
+        "<> r = (i + 1) % n\no[r] = a[i]",
+        "o[i << 1] = a[i >> 1]",
+        "o[(i & 3) + 4*(i >> 2)] = a[i & 5]",
+        "if i & 1 == 0: o[i ^ 1] = a[i | 1]",
+    ],
+)
+def test_an_index_that_only_looks_like_data(text):
+    k = kernel("{[i]: 0<=i<n}", text, shapes={"o,a": "2*n"})
+    assert proved(xb.split_iname(k, "i", 4, outer_tag="g.0", inner_tag="l.0")).assumptions == ()
+    proved(xb.split_iname(k, "i", 4, outer_tag="g.0", inner_tag="ilp"))
+
+
+@pytest.mark.parametrize(
+    ("text", "kind"),
+    [
+        ("<> p = i//2\no[p] = a[i]", "race"),
+        ("o[i | 1] = a[i]", "race"),
+        ("<> p = i + 1\no[i] = a[p]", "out of bounds"),
+        ("o[i] = a[i << 1]", "out of bounds"),
+    ],
+)
+def test_a_fault_behind_such_an_index(text, kind):
+    k = kernel("{[i]: 0<=i<8}", text, shapes={"o,a": "8"})
+    refuted(xb.tag_inames(k, "i:l.0"), kind)
+
+
+def test_a_temporary_is_its_loops_only_where_it_is_read_in_the_same_iteration():
+    k = kernel("{[i]: 0<=i<8}", "<> p = 7 - i\no[p] = a[i]", shapes={"o": "8"})
+    assert xb.prove(xb.distribute(k, "i")).status == "refuted"
+    refuted(xb.set_temporary_address_space(xb.tag_inames(k, "i:l.0"), "p", "local"), "race")
+
+
+@pytest.mark.parametrize("op", ["<<", ">>", "&", "|", "^"])
+def test_shifts_and_masks_as_arithmetic(op):
+    for number, value in itertools.product(range(15), range(-20, 20)):
+        exact = _arithmetic(Binary(op, Var("i"), Const(number)), {"i"})
+        assert evaluate(exact, {"i": value}) == eval(f"value {op} number")

@@ -183,3 +183,17 @@ def test_a_repeated_term_cancels_in_an_exclusive_or():
 def test_a_fold_that_is_too_large_to_run_is_refuted_only_if_its_order_matters(text, status):
     k = xb.interchange(kernel("{[i,j]: 0<=i,j<500}", text, "float64"), "i", "j")
     assert prove_in_process(k).status == status
+
+
+@pytest.mark.parametrize(
+    "text", ["if a[i,j] > s[0]: s[0] = a[i,j]", "s[0] = fma(a[i,j], a[j,i], s[0])"]
+)
+def test_updates_in_other_words(text):
+    k = kernel("{[i,j]: 0<=i,j<n}", text, "float32")
+    proved(xb.interchange(k, "i", "j"), reassociated=True)
+    refuted(on_groups(k, "i"), "race")
+
+
+def test_a_maximum_by_if_is_not_made_safe_by_an_atomic_write():
+    k = kernel("{[i]: 0<=i<n}", "if a[i] > s[0]: s[0] = a[i] {atomic}")
+    assert prove_in_process(on_groups(k, "i")).status != "proved"

@@ -21,9 +21,10 @@ from xfbench.proof.confirmation import Trials, judge_races, judge_values
 from xfbench.proof.flow import Flows
 from xfbench.proof.indices import affine_view
 from xfbench.proof.model import Side, View
+from xfbench.proof.rewriting import with_choices, without_disguises
 from xfbench.proof.safety import check_bounds, check_initialised
 from xfbench.proof.schedule import audit
-from xfbench.proof.sides import Lowered, Original
+from xfbench.proof.sides import Lowered, Original, Texts
 from xfbench.proof.spread import spread_reductions
 from xfbench.proof.verdict import Finding, Verdict
 from xfbench.proof.witness import Doubt, Note, finding
@@ -68,13 +69,31 @@ def _judge(kernel: Kernel, code: Code | None) -> Verdict:
         doubt = Doubt(f"No OpenCL can be generated, so there is nothing to judge. {error}")
         return _verdict([doubt, *_gather(spread_reductions(kernel))], None)
     params = tuple(dict.fromkeys((*kernel.reference.sizes, *program.kernel.sizes, BOUND)))
-    new, old = Lowered(program, params, View()), Original(kernel.reference, params, View())
-    if (view := affine_view(new, old)).accesses:
-        # Where only one side has an affine form of an index, the forms as written match better.
-        viewed = Lowered(program, params, view), Original(kernel.reference, params, view)
-        if (verdict := _judge_sides(*viewed, kernel, code)).status != "unknown":
+
+    def sides(view: View, ours: Texts, theirs: Texts) -> tuple[Lowered, Original]:
+        return Lowered(program, params, view, ours), Original(
+            kernel.reference, params, view, theirs
+        )
+
+    def judged(new: Lowered, old: Original, ours: Texts, theirs: Texts) -> Verdict:
+        if (view := affine_view(new, old)).accesses:
+            verdict = _judge_sides(*sides(view, ours, theirs), kernel, code)
+            if verdict.status != "unknown":
+                return verdict
+        return _judge_sides(new, old, kernel, code)
+
+    # Where only one side can be put into other words, the words as written match better.
+    plain = sides(View(), {}, {})
+    if any(texts := [without_disguises(side) for side in plain]):
+        verdict = judged(*sides(View(), *texts), *texts)
+        if verdict.status != "unknown":
             return verdict
-    return _judge_sides(new, old, kernel, code)
+    verdict = judged(*plain, {}, {})
+    if verdict.status == "unknown" and all(texts := [with_choices(side) for side in plain]):
+        # These write where the program need not, so they can prove, but not refute.
+        other = judged(*sides(View(), *texts), *texts)
+        return other if other.status == "proved" else verdict
+    return verdict
 
 
 def _judge_sides(new: Lowered, old: Original, kernel: Kernel, code: Code | None) -> Verdict:

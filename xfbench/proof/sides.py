@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from types import MappingProxyType
 
 from xfbench import limits
 from xfbench.codegen.program import Barrier, HostLoop, Launch, Loop, Program, statements_of
@@ -22,6 +23,10 @@ from xfbench.proof.lattices import Lattice
 from xfbench.proof.model import Place, Scope, Side, View
 from xfbench.proof.relations import Names
 from xfbench.proof.timing import Time
+
+#: By id, statements that stand for those of a side and mean the same.
+Texts = Mapping[str, Statement]
+NO_TEXTS: Texts = MappingProxyType({})
 
 
 def _scope(
@@ -68,7 +73,7 @@ def final_read(side: Side, array: Array, lattice: Lattice) -> Scope:
 class Original(Side):
     """The sequential reference. Its reductions are values, and all its memory is one."""
 
-    def __init__(self, kernel: Kernel, params: Names, view: View) -> None:
+    def __init__(self, kernel: Kernel, params: Names, view: View, texts: Texts = NO_TEXTS) -> None:
         kernel = with_types(without_rules(kernel))
         arrays = {name: replace(array, space="global") for name, array in kernel.arrays.items()}
         super().__init__(replace(kernel, arrays=arrays), params, view)
@@ -76,6 +81,7 @@ class Original(Side):
         self._shared = {b.id: shared_depth(a, b) for a, b in pairwise(kernel.statements)}
         for statement in kernel.statements:
             if statement.kind == "assign":
+                statement = texts.get(statement.id, statement)
                 time = self.clock(statement, statement.loops)
                 _add(self, _scope(self, statement, statement.loops, time, Place()))
 
@@ -108,8 +114,11 @@ class Lowered(Side):
     `plain` has each statement's scope as it is written, without a view or a scatter's cell.
     """
 
-    def __init__(self, program: Program, params: Names, view: View) -> None:
+    def __init__(
+        self, program: Program, params: Names, view: View, texts: Texts = NO_TEXTS
+    ) -> None:
         super().__init__(program.kernel, params, view)
+        self._texts = texts
         self.launches: list[Launch] = []
         self.fences: list[Fence] = []
         self.plain: dict[str, Scope] = {}
@@ -131,7 +140,8 @@ class Lowered(Side):
                 self.fences.append(Fence(node, time, tuple(s.id for s in inside)))
             elif node.kind == "assign":
                 self.plain[node.id] = self._placed(node, time)
-                _add(self, self.plain[node.id])
+                text = self._texts.get(node.id)
+                _add(self, self._placed(text, time) if text else self.plain[node.id])
 
     def _placed(self, statement: Statement, time: Time) -> Scope:
         launch = self.launches[-1]

@@ -34,9 +34,13 @@ def as_update(cell: Access, value: Expr, types: Mapping[str, str]) -> Update | N
     """`cell = value` as an update, if any number of them may come in any order."""
     if isinstance(value, Select):
         return _as_choice(cell, value, types)
+    if isinstance(value, Call) and value.function == "fma" and value.args[2] == cell:
+        term = value.args[0] * value.args[1]
+        alike = type_of(term, types) == type_of(value, types) == types[cell.name]
+        return Update("sum", term) if alike else None
     for op in UPDATES:
-        if (term := _without(value, cell, op, types)) is not None:
-            return Update(op, term) if joins(op, type_of(value, types), types[cell.name]) else None
+        if (rest := _without(value, cell, op, types)) is not None:
+            return Update(op, rest) if joins(op, type_of(value, types), types[cell.name]) else None
     return None
 
 
