@@ -2,6 +2,7 @@ import pytest
 
 import xfbench as xb
 from tests.views.kernels import matmul, stencil, tiled_matmul
+from xfbench import workers
 from xfbench.widgets import notebook, restore
 from xfbench.widgets.state import TABS
 
@@ -187,7 +188,7 @@ def test_saving_keeps_branches_and_replaces_no_stranger_unasked(use, tmp_path):
     again.close()
     user.submit(file=str(tmp_path / "mm"), kind="launcher")
     assert "void matmul" in (tmp_path / "mm.cl").read_text()
-    assert (tmp_path / "mm_launcher.py").exists()
+    assert (tmp_path / "mm_launcher.py").exists() and not workers.pids("export")
 
 
 @pytest.mark.parametrize("name", ["wb", None])

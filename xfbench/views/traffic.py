@@ -16,7 +16,7 @@ _CELL, _MOST_ROWS, _MOST_COLUMNS = 17, 32, 32
 #: About so many elements of global memory are fetched together.
 _SECTOR = 8
 #: Names of loops that are longer together than this stand on end above their columns.
-_HEAD_CHARACTERS = 24
+_HEAD_CHARACTERS = 40
 
 
 def variance_html(variance: Variance) -> Markup:

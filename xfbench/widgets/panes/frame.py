@@ -102,7 +102,10 @@ def goal(state: State) -> Markup | None:
     if state.goal is None:
         return None
     run = partial(state.goal.mark, state.node.kernel)
-    marks = state.need(Job(("goal", state.node.id), "proof", "Marking the goal", run))
+    job = Job(("goal", state.node.id), "proof", "Marking the goal", run)
+    # Marking generates code in this process, so it waits until a worker has got through that.
+    drawing = state.drawing(state.node.kernel)
+    marks = state.need(job) if isinstance(drawing, Drawing) else drawing
     if marks is None or isinstance(marks, Failure):
         return join(tables.goal_html(state.goal), marks and parts.failed(marks))
     return tables.marks_html(marks)
