@@ -176,3 +176,9 @@ def test_a_tree_whose_sequential_part_is_outermost(rows, order):
     k = xb.make_kernel(f"{{[i,k]: 0<=i<{rows} and 0<=k<n}}", "o[i] = sum(k, a[k,i])")
     k = xb.prioritize_loops(xb.split_iname(k, "k", 3, inner_tag="l.0"), order)
     assert xb.prove(k).status == xb.prove(xb.realize_reduction(k, "insn")).status == "proved"
+
+
+def test_two_outermost_reductions_are_spread_over_groups():
+    k = xb.make_kernel("{[i,k]: 0<=i<3 and 0<=k<n}", "o[i] = sum(k, a[k,i]) - min(k, a[k,i])")
+    k = xb.parallelize_reduction(xb.prioritize_loops(k, "k,i"), "k", 2, 2)
+    assert xb.prove(k).status == "proved"

@@ -68,7 +68,11 @@ class _Splitter:
         statements = list(kernel.statements)
         statements[place] = statements[place].with_value(rewrite(statements[place].value, swap))
         rules = {**kernel.rules, name: Rule(name, (self.group,), share)}
+        shared = placement.shared_between(kernel, max(place - 1, 0), place)
         kernel = replace(kernel, statements=tuple(statements), rules=rules)
+        # Without the reduction's loops, the statement may seem to share others with the last.
+        kernel = placement.keep_apart(kernel, place, shared)
+        place = placement.index_of(kernel, statement_id)
         read = {access.name for access in accesses(share)}
         outer = placement.loops_that_change(kernel, place, read)
         scope = find_uses(kernel, name, [statement_id])[0].loops

@@ -40,7 +40,7 @@ def _first_iteration(kernel: Kernel, fetch: Statement, loop: str) -> Expr:
     conditions, _ = split_domain([*kernel.assumptions, *fetch.domain], kernel)
     points = make_set(fetch.loops[depth:], conditions, [*kernel.sizes, *fetch.loops[:depth]])
     points = points.project_out(SET, 1, len(fetch.loops) - depth - 1)
-    if not points.dim_has_lower_bound(SET, 0):
+    if not points.remove_divs().dim_has_lower_bound(SET, 0):
         raise TransformError(f"The start of {loop!r} is read from data, so nothing can go ahead.")
     return from_pw_aff(points.dim_min(0))
 

@@ -6,14 +6,16 @@ from itertools import dropwhile, pairwise
 
 from xfbench.ir.affine import integer_value
 from xfbench.ir.kernel import Kernel
-from xfbench.ir.rules import without_rules
+from xfbench.ir.rules import expand_statement, without_rules
 from xfbench.ir.statement import Statement
 from xfbench.ir.steps import notice
 from xfbench.ir.tags import is_hardware, is_local
 from xfbench.ir.traverse import free_variables
+from xfbench.ir.tree import shared_depth
 from xfbench.transforms import placement
 from xfbench.transforms.fetch_tile import Request, variables_of
 from xfbench.transforms.private import loop_extent, widen
+from xfbench.transforms.reindex import rules_of
 from xfbench.transforms.uses import find_uses
 
 
@@ -30,6 +32,17 @@ def _standing_for(kernel: Kernel, fetch: Statement, swept: Collection[str]) -> s
     }
 
 
+def _fetches_after(kernel: Kernel, source: str) -> list[Statement]:
+    """The fetches that use `source`, and those that use what these fill."""
+    names, found = {source}, []
+    for fetch in (statement for statement in kernel.statements if statement.role == "fetch"):
+        reads = (access.name for access in expand_statement(fetch, kernel).reads)
+        if not names.isdisjoint([*reads, *rules_of([fetch], kernel)]):
+            found.append(fetch)
+            names.add(fetch.target.name)
+    return found
+
+
 def full_sweep(kernel: Kernel, request: Request) -> list[str]:
     """The swept loops, with those that take their place where the consumer is an earlier fetch.
 
@@ -39,7 +52,7 @@ def full_sweep(kernel: Kernel, request: Request) -> list[str]:
     """
     sweep = list(request.sweep)
     shared = request.space == "local" or is_local(request.default_tag)
-    for fetch in reversed([s for s in kernel.statements if s.role == "fetch"]):
+    for fetch in reversed(_fetches_after(kernel, request.source)):
         found = _standing_for(kernel, fetch, sweep)
         if request.outer is None:
             ordered = placement.sequential(kernel, fetch.loops)
@@ -61,13 +74,18 @@ def _users(kernel: Kernel) -> dict[str, list[Statement]]:
     return users
 
 
-def _around(kernel: Kernel, users: Sequence[Statement]) -> list[str]:
-    """The loops that hold all of these statements."""
-    first, last = (placement.index_of(kernel, user.id) for user in (users[0], users[-1]))
-    shared = placement.shared_between(kernel, first, last)
-    inside = users[0].nest[placement.depth_between(kernel, first, last) :]
-    apart = placement.sequential(kernel, inside)
-    return [n for n in shared if n not in apart and all(n in user.nest for user in users)]
+def _holding(kernel: Kernel) -> Callable[[Sequence[Statement]], set[str]]:
+    """What gives the loops that hold all of some statements, which are in order."""
+    places = {statement.id: place for place, statement in enumerate(kernel.statements)}
+    depths = [shared_depth(*pair) for pair in pairwise(kernel.statements)]
+
+    def around(users: Sequence[Statement]) -> set[str]:
+        nest = users[0].nest
+        depth = min(depths[places[users[0].id] : places[users[-1].id]], default=len(nest))
+        common = set(nest).intersection(*(user.nest for user in users))
+        return common.difference(placement.sequential(kernel, nest[depth:]))
+
+    return around
 
 
 def _lives(name: str, users: Sequence[Statement]) -> list[list[Statement]]:
@@ -104,13 +122,13 @@ def _parted(before: Kernel, after: Kernel) -> Iterator[tuple[str, list[str]]]:
 
     What one iteration of such a loop leaves there is now overwritten before it is read.
     """
-    now = _users(after)
+    now, held, still_held = _users(after), _holding(before), _holding(after)
     for name, users in _users(before).items():
         if not (now[name] and any(user.target.name == name for user in users)):
             continue
         lost: set[str] = set()
         for old, new in zip(_lives(name, users), _lives(name, now[name]), strict=False):
-            lost.update(set(_around(before, old)).difference(_around(after, new)))
+            lost |= held(old) - still_held(new)
         if lost and (loops := _needed(before, name, users, lost)):
             yield name, loops
 

@@ -130,9 +130,10 @@ def borrowed_domain(
     values = values_of(kernel, loops, donors)
     if values.n_basic_set() > 1:
         values = isl.Set.from_basic_set(values.simple_hull())
+    plain = values.remove_divs()  # isl takes a stride for a bound.
     for position, loop in enumerate(loops):
-        bounded = values.dim_has_lower_bound(SET, position)
-        if loop in new and not (bounded and values.dim_has_upper_bound(SET, position)):
+        bounded = plain.dim_has_lower_bound(SET, position)
+        if loop in new and not (bounded and plain.dim_has_upper_bound(SET, position)):
             raise TransformError(f"The bounds of {loop!r} are read from data, so cannot be lent.")
     conditions = from_set(values, loops)
     kept = (c for c in conditions if free_variables(c).intersection(new) or c == Const(False))

@@ -11,7 +11,7 @@ from xfbench.ir.affine import integer_value, is_affine, is_affine_condition
 from xfbench.ir.arrays import Array
 from xfbench.ir.expr import ZERO, Access, Const, Expr, Var
 from xfbench.ir.kernel import Kernel
-from xfbench.ir.polyhedra import SET, constant_range, make_map
+from xfbench.ir.polyhedra import SET, constant_range, extreme_partner, make_map
 from xfbench.ir.steps import notice, transform
 from xfbench.ir.tags import is_hardware
 from xfbench.ir.traverse import free_variables
@@ -51,7 +51,7 @@ def _distances(kernel: Kernel, uses: Sequence[Use]) -> isl.Set:
     touched = reads.domain_map()
     element = reads.range_map()
     earlier = touched.apply_range(later).intersect_range(writes.domain())
-    source = element.apply_range(writes.reverse()).intersect(earlier).lexmax()
+    source = extreme_partner(element.apply_range(writes.reverse()).intersect(earlier), last=True)
     between = source.apply_range(later.reverse()).intersect(earlier)
     return element.reverse().apply_range(between).apply_range(writes).deltas()
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 
 from xfbench import limits
 from xfbench.ir.affine import tidy
@@ -21,7 +22,15 @@ from xfbench.ir.expr import (
 from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.rules import expand, expand_statement, rules_used
 from xfbench.ir.statement import Rule, Statement
-from xfbench.ir.traverse import free_variables, map_children, rewrite, substitute, walk
+from xfbench.ir.traverse import (
+    MEMO,
+    children,
+    free_variables,
+    map_children,
+    rewrite,
+    substitute,
+    walk,
+)
 from xfbench.transforms.reindex import rules_of
 
 #: Marks a loop that a replacement brought in, until it is clear that no parameter hides it.
@@ -78,6 +87,13 @@ def mentions(kernel: Kernel, name: str, loops: Collection[str]) -> bool:
     return bool(free_variables(expand(call, kernel)).intersection(loops))
 
 
+@lru_cache(MEMO)
+def _names_any(expr: Expr, names: frozenset[str]) -> bool:
+    """Whether `expr` uses one of these arrays or rules itself."""
+    own = isinstance(expr, Access | RuleCall) and expr.name in names
+    return own or any(_names_any(child, names) for child in children(expr))
+
+
 @dataclass
 class _Visitor:
     """Walks statements, and copies each rule in which a use is replaced."""
@@ -91,8 +107,11 @@ class _Visitor:
 
     def __post_init__(self) -> None:
         self.leading = set(rules_leading_to(self.kernel, self.name))
+        self.sought = frozenset([self.name, *self.leading])
 
     def statement(self, statement: Statement) -> Statement:
+        if not any(_names_any(part, self.sought) for part in (statement.target, statement.value)):
+            return statement
         conditions = (part for c in statement.domain for part in operands(c.expr, "and"))
         place = Use(statement.id, (), statement.loops, ())
         place = self.assuming(place, {}, *conditions)
@@ -121,6 +140,8 @@ class _Visitor:
         return replace(place, conditions=(*place.conditions, *parts))
 
     def visit(self, node: Expr, values: Mapping[str, Expr], place: Use) -> Expr:
+        if not _names_any(node, self.sought):
+            return node
         inside = replace(place, is_write=False) if place.is_write else place
 
         def given(child: Expr, condition: Expr) -> Expr:
