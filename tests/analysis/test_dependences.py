@@ -189,3 +189,17 @@ def test_reordering_what_hands_no_value_on_is_no_violation():
     assert not xb.dependences(xb.reverse(scratch, "i")).violated
     total = xb.make_kernel("{[i]: 0<=i<4}", "s[0] += a[i]")
     assert not xb.dependences(xb.tag_inames(total, "i:vec")).violated
+
+
+@pytest.mark.parametrize(
+    ("text", "status"),
+    [
+        ("<> p = 2*i\no[p] = a[i]", "privatizable"),
+        ("<> p = i//2\no[p] = a[i]", "sequential"),
+        ("o[i << 1] = a[i]", "parallel"),
+        ("s[0] ^= int32(a[i])", "reduction"),
+        ("s[0] = a[i] if a[i] > s[0] else s[0]", "reduction"),
+    ],
+)
+def test_indices_and_updates_in_other_words(text, status):
+    assert statuses(xb.make_kernel("{[i]: 0<=i<n}", text)) == {"i": status}

@@ -105,3 +105,17 @@ def test_bad_requests():
         xb.stride(matmul(), "x", "i")
     with pytest.raises(xb.Error, match="no loop named 'kk'"):
         xb.stride(matmul(), "a", "kk")
+
+
+@pytest.mark.parametrize(
+    ("text", "along_i", "along_j"),
+    [
+        ("<> p = 2*i\no[i,j] = a[p + j]", 2, 1),
+        ("o[i,j] = a[(i << 3) + j]", 8, 1),
+        ("<> p = ix[i]\no[i,j] = a[p + j]", None, 1),
+        ("<> p = 0\nfor i, j\np += 2\no[i,j] = a[p]\nend", None, None),
+    ],
+)
+def test_an_index_that_is_kept_in_a_temporary(text, along_i, along_j):
+    k = xb.make_kernel("{[i,j]: 0<=i,j<n}", text)
+    assert (xb.stride(k, "a", "i"), xb.stride(k, "a", "j")) == (along_i, along_j)

@@ -86,3 +86,8 @@ def test_names_may_be_given_as_they_were_typed():
     assert xb.variance(k)["\u00b5"] == {xb.explain(k, "\u03d5").loop}
     assert xb.stride(k, "\u00b5", "\u03d5") == 2
     assert xb.counts(k, {"\u2113": 3}).footprint_bytes == 48
+
+
+def test_a_quotient_that_a_split_makes_constant():
+    k = xb.split_iname(xb.make_kernel("{[i]: 0<=i<n}", "o[i] = a[i//4] + b[i%4]"), "i", 4)
+    assert (xb.variance(k)["a"], xb.variance(k)["b"]) == ({"i_outer"}, {"i_inner"})

@@ -6,9 +6,9 @@ import pytest
 
 import xfbench as xb
 from tests.proof.support import kernel, on_groups, proved, refuted, unknown
+from xfbench.ir.disguises import in_loops
 from xfbench.ir.evaluate import evaluate
 from xfbench.ir.expr import Binary, Const, Var
-from xfbench.proof.rewriting import _arithmetic
 
 GRID = "{[i,j]: 0<=i<n and 0<=j<m}"
 
@@ -96,5 +96,5 @@ def test_a_temporary_is_its_loops_only_where_it_is_read_in_the_same_iteration():
 @pytest.mark.parametrize("op", ["<<", ">>", "&", "|", "^"])
 def test_shifts_and_masks_as_arithmetic(op):
     for number, value in itertools.product(range(15), range(-20, 20)):
-        exact = _arithmetic(Binary(op, Var("i"), Const(number)), {"i"})
+        exact = in_loops(Binary(op, Var("i"), Const(number)), {}, {"i"})
         assert evaluate(exact, {"i": value}) == eval(f"value {op} number")

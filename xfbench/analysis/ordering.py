@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
+from numbers import Integral
 
 import islpy as isl
 
@@ -13,6 +14,7 @@ from xfbench.analysis.graph import Dependence, Dependences, Kind, LoopStatus, Pa
 from xfbench.analysis.lattice import at_sizes, first_points
 from xfbench.analysis.private import Privacy, owning_axes
 from xfbench.analysis.sites import Site, by_array, shared_nest, sites
+from xfbench.errors import ArgumentError
 from xfbench.ir.affine import is_affine
 from xfbench.ir.evaluate import evaluate
 from xfbench.ir.expr import Expr, Var, in_range
@@ -257,7 +259,7 @@ class _Finder:
 #: What may stand in a loop's way, the gravest first.
 _REASONS: dict[Parallelism, str] = {
     "sequential": "sequential: it carries a dependence on {}",
-    "unknown": "not known to be parallel: data decides which elements of {} it touches",
+    "unknown": "not known to be parallel: data, or an index that is not affine, decides on {}",
     "reduction": "parallel but for the reduction into {}",
     "privatizable": "parallel once each iteration has its own {}",
 }
@@ -280,6 +282,13 @@ def concrete_pairs(
 ) -> list[Pair]:
     """See `Dependences.pairs`."""
     values = some_sizes(kernel, sizes, 8)
+    for name, ends in window.items():
+        if not (
+            isinstance(ends, Sequence) and [isinstance(e, Integral) for e in ends] == [True] * 2
+        ):
+            raise ArgumentError(
+                f"The window of {name!r} is a first and a last value, not {ends!r}."
+            )
     finder = _finder(kernel)
     first, second, level, turned = dependence._key
     source, sink = finder.sites[first], finder.sites[second]
@@ -287,7 +296,12 @@ def concrete_pairs(
     if turned:
         source, sink, relation = sink, source, relation.reverse()
     names = {**_labels(source, kernel), **{loop: Var(loop) for loop in source.loops}}
-    shown = [c for n, (a, b) in window.items() if n in names for c in in_range(names[n], a, b + 1)]
+    shown = [
+        c
+        for n, (a, b) in window.items()
+        if n in names
+        for c in in_range(names[n], int(a), int(b) + 1)
+    ]
     relation = relation.intersect_domain(make_set(source.loops, shown, kernel.sizes))
     relation = _bounded(at_sizes(relation.wrap(), values)).unwrap()
     nearest = extreme_partner(relation, last=turned)

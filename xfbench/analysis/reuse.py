@@ -8,11 +8,12 @@ from xfbench.analysis.arguments import a_kernel
 from xfbench.analysis.copies import Flow
 from xfbench.analysis.results import SpuriousAxis, Variance
 from xfbench.analysis.sites import Site, scoped_nodes
-from xfbench.ir.affine import Linear, is_affine, linear
+from xfbench.ir.affine import Linear, Ranges, is_affine, linear, simplify
 from xfbench.ir.expr import ONE, Access, Expr, Reduce, RuleCall, Var
 from xfbench.ir.kernel import Kernel
+from xfbench.ir.polyhedra import constant_range, make_set
 from xfbench.ir.rules import expand, expand_statement, rules_used
-from xfbench.ir.traverse import children, free_variables
+from xfbench.ir.traverse import children, contains, free_variables
 
 
 def variance(kernel: Kernel) -> Variance:
@@ -104,7 +105,16 @@ class _Values:
         return len(writes) == 1 and first in self.written and self.flow.is_intermediate(name)
 
     def _variables(self, expr: Expr, place: Site) -> set[str]:
-        return {name for d in self.determinants(expr, place) for name in free_variables(d)}
+        found = self.determinants(expr, place)
+        if any(contains(d, "//", "%") for d in found):
+            # After a split by 4, `i // 4` no longer depends on the inner loop.
+            found = {simplify(d, self._ranges(place)) for d in found}
+        return {name for d in found for name in free_variables(d)}
+
+    def _ranges(self, place: Site) -> Ranges:
+        points = make_set(place.loops, place.conditions, self.kernel.sizes)
+        ends = {loop: constant_range(points, n) for n, loop in enumerate(place.loops)}
+        return {n: (a, b) for n, (a, b) in ends.items() if a is not None and b is not None}
 
     def uses(self) -> Iterator[tuple[str, tuple[str, ...], set[str]]]:
         """For each use of an array or rule: its name, its loops, and the variables that matter."""

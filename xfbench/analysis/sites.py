@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
+from xfbench.ir.disguises import in_loops, undisguised
 from xfbench.ir.expr import (
     UPDATES,
     Access,
@@ -16,16 +18,20 @@ from xfbench.ir.expr import (
     Reduce,
     Select,
     Unary,
+    as_choice,
     operands,
 )
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.polyhedra import split_domain
 from xfbench.ir.rules import expand_statement
 from xfbench.ir.statement import Statement
-from xfbench.ir.traverse import accesses, children
+from xfbench.ir.traverse import accesses, children, contains, free_variables
+from xfbench.ir.tree import shared_depth
+from xfbench.ir.types import type_of
 
 #: What `ir.tree.positions` gives.
 Places = Mapping[str, tuple[int, ...]]
+_WHOLE = (None, "int32", "int64")
 
 
 @dataclass(frozen=True)
@@ -115,7 +121,9 @@ class Site:
 
 def update_kind(statement: Statement) -> str | None:
     """The reduction that the statement is a step of, if it reads its target only to add to it."""
-    target = statement.target
+    target, value = statement.target, statement.value
+    if isinstance(value, Select) and (choice := as_choice(target, value)):
+        return choice if all(read.name != target.name for read in accesses(value.then)) else None
     if sum(access.name == target.name for access in statement.reads) != 1:
         return None
     if target in _added(statement.value) and statement.value != target:
@@ -144,15 +152,44 @@ def _reads(statement: Statement) -> Iterator[tuple[Access, Scope]]:
             yield from ((access, inner) for c in node.domain for access in accesses(c.expr))
 
 
+def _plain_statements(kernel: Kernel) -> Iterator[tuple[int, Statement, list[Access]]]:
+    """Each assignment's number, its text without rules or disguises, and the reads that go."""
+    writers = Counter(statement.target.name for statement in kernel.statements)
+    # What each temporary that is just a function of its loops holds, and how many loops those are.
+    held: dict[Expr, tuple[Expr, int]] = {}
+    for number, written in enumerate(kernel.statements):
+        depth = shared_depth(kernel.statements[number - 1], written) if held else 0
+        held = {cell: own for cell, own in held.items() if own[1] <= depth}
+        if written.kind != "assign":
+            continue
+        expanded = expand_statement(written, kernel)
+        known = {read: held[read][0] for read in expanded.reads if read in held}
+        statement = undisguised(expanded, known, kernel.integers)
+        yield (
+            number,
+            statement,
+            [r for r in expanded.reads if r in known and r not in statement.reads],
+        )
+        array = kernel.arrays[written.target.name]
+        if array.temporary and writers[array.name] == 1 and array.dtype in _WHOLE:
+            value = in_loops(expanded.value, known, kernel.integers)
+            if _is_of_loops(value, kernel) and not split_domain(statement.domain, kernel)[1]:
+                held[written.target] = value, len(written.nest)
+
+
+def _is_of_loops(value: Expr, kernel: Kernel) -> bool:
+    if contains(value, Access, Reduce) or not free_variables(value) <= kernel.integers:
+        return False
+    return type_of(value, {}) in ("int", "bool")
+
+
 def sites(kernel: Kernel) -> list[Site]:
     """Every access in the order written. A statement that repeats one has it once."""
     found = []
     split: dict[tuple[Constraint, ...], tuple[list[Expr], list[Expr]]] = {}
-    for number, written in enumerate(kernel.statements):
-        if written.kind != "assign":
-            continue
-        statement = expand_statement(written, kernel)
-        uses = [(*read, False) for read in dict.fromkeys(_reads(statement))]
+    for number, statement, hidden in _plain_statements(kernel):
+        reads = (*((access, statement_scope(statement)) for access in hidden), *_reads(statement))
+        uses = [(*read, False) for read in dict.fromkeys(reads)]
         for access, scope, writes in [*uses, (statement.target, statement_scope(statement), True)]:
             if (parts := split.get(scope.domain)) is None:
                 parts = split[scope.domain] = split_domain(scope.domain, kernel)

@@ -21,6 +21,7 @@ from xfbench.ir.evaluate import evaluate
 from xfbench.ir.expr import ONE, Access, Binary, Const, Expr, Var, compare
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.polyhedra import constant_range, first_point, image, make_set, split_domain
+from xfbench.ir.tags import is_hardware
 from xfbench.ir.traverse import accesses, free_variables, substitute
 
 #: A product of expressions in the sizes, or of whatever else a loop leaves unchanged.
@@ -82,6 +83,8 @@ def common_stride(kernel: Kernel, uses: Sequence[tuple[Site, Access]], loop: str
         if not is_solved(access):
             reason = "it is read through a copy whose indices cannot be solved for its loops"
             return Stride(array, loop, None, reason)
+        if _changes_in(kernel, access, loop):
+            return Stride(array, loop, None, "data decides which element is touched")
         walks.append(_Walk.along(kernel, site, access, loop))
     walks = [walk for walk in walks if walk.moves] or walks[:1]
     values = [walk.stride() for walk in walks]
@@ -92,6 +95,18 @@ def common_stride(kernel: Kernel, uses: Sequence[tuple[Site, Access]], loop: str
         return Stride(array, loop, None, "data decides which element is touched")
     reason = "the distance varies" if None in values else "its accesses differ"
     return Stride(array, loop, None, reason, _witness(walks))
+
+
+def _changes_in(kernel: Kernel, access: Access, loop: str) -> bool:
+    """Whether an index reads something that the loop writes, or another on its hardware axis."""
+    read = {part.name for index in access.indices for part in accesses(index)}
+    tag = kernel.tags.get(loop)
+    return bool(read) and any(
+        name == loop or (is_hardware(tag) and kernel.tags.get(name) == tag)
+        for statement in kernel.statements
+        if statement.target.name in read
+        for name in statement.nest
+    )
 
 
 def _equal(value: Expr | None, other: Expr) -> bool:

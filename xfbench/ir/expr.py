@@ -266,3 +266,13 @@ def combine(op: str, left: Expr, right: Expr) -> Expr:
     if op in ("min", "max"):
         return Call(op, (left, right))
     return Binary(UPDATES[op], left, right)
+
+
+def as_choice(cell: Access, value: Select) -> str | None:
+    """ "greater" if `value` is `x if x > cell else cell` or its like, "less" for the opposite."""
+    test, term = value.condition, value.then
+    if not (isinstance(test, Binary) and test.op in ("<", "<=", ">", ">=")):
+        return None
+    if value.otherwise != cell or {test.left, test.right} != {term, cell}:
+        return None
+    return "greater" if (test.op[0] == ">") == (test.left == term) else "less"

@@ -3,7 +3,18 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from xfbench.ir.expr import UPDATES, Access, Binary, Call, Cast, Expr, Select, Unary, combine
+from xfbench.ir.expr import (
+    UPDATES,
+    Access,
+    Binary,
+    Call,
+    Cast,
+    Expr,
+    Select,
+    Unary,
+    as_choice,
+    combine,
+)
 from xfbench.ir.traverse import children
 from xfbench.ir.types import WEAK, type_of
 from xfbench.proof.precision import joins
@@ -33,7 +44,9 @@ def operator_of(expr: Expr) -> str | None:
 def as_update(cell: Access, value: Expr, types: Mapping[str, str]) -> Update | None:
     """`cell = value` as an update, if any number of them may come in any order."""
     if isinstance(value, Select):
-        return _as_choice(cell, value, types)
+        choice = as_choice(cell, value)
+        alike = choice and type_of(value.then, types) == types[cell.name]
+        return Update(choice, value.then) if choice and alike else None
     if isinstance(value, Call) and value.function == "fma" and value.args[2] == cell:
         term = value.args[0] * value.args[1]
         alike = type_of(term, types) == type_of(value, types) == types[cell.name]
@@ -42,17 +55,6 @@ def as_update(cell: Access, value: Expr, types: Mapping[str, str]) -> Update | N
         if (rest := _without(value, cell, op, types)) is not None:
             return Update(op, rest) if joins(op, type_of(value, types), types[cell.name]) else None
     return None
-
-
-def _as_choice(cell: Access, value: Select, types: Mapping[str, str]) -> Update | None:
-    test, term = value.condition, value.then
-    if not (isinstance(test, Binary) and test.op in ("<", "<=", ">", ">=")):
-        return None
-    if value.otherwise != cell or {test.left, test.right} != {term, cell}:
-        return None
-    if type_of(term, types) != types[cell.name]:
-        return None
-    return Update("greater" if (test.op[0] == ">") == (test.left == term) else "less", term)
 
 
 def _without(expr: Expr, cell: Access, op: str, types: Mapping[str, str]) -> Expr | None:
