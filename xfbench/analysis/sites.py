@@ -163,7 +163,7 @@ def _plain_statements(kernel: Kernel) -> Iterator[tuple[int, Statement, list[Acc
         if written.kind != "assign":
             continue
         expanded = expand_statement(written, kernel)
-        known = {read: held[read][0] for read in expanded.reads if read in held}
+        known: dict[Expr, Expr] = {read: held[read][0] for read in expanded.reads if read in held}
         statement = undisguised(expanded, known, kernel.integers)
         yield (
             number,
