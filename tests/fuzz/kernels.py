@@ -190,7 +190,9 @@ class Writer:
             return f"(2 if {self.rng.choice(['any', 'all'])}({over}, {body} > 0) else 3)"
         if op != "product" and self.chance(0.7):
             body = f"{body}*{self.value(inner, depth - 1)}"
-        return f"{op}({over}, {body})"
+        # `max(k, x)` is the greater of two values unless `x` depends on `k`.
+        spelled_out = any(loop.name not in body for loop in loops)
+        return f"reduce({op}, {over}, {body})" if spelled_out else f"{op}({over}, {body})"
 
     def target(self, scope, loops):
         rank = max(len(loops), 1)

@@ -23,6 +23,11 @@ INDEX_INPUTS = {"ix": 4, "cnt": 3}
 LATENT = ("instance", "lanes")
 
 
+def greatest_index(name):
+    """The greatest value in the input `name`; None if it holds no indices."""
+    return next((top for start, top in INDEX_INPUTS.items() if name.startswith(start)), None)
+
+
 class TooLong(Exception):
     """The simulation would take too many steps."""
 
@@ -63,7 +68,9 @@ class Machine(Evaluator):
 
     def initial(self, name, index):
         mark = digest(name, index, self.seed)
-        top = next((top for start, top in INDEX_INPUTS.items() if name.startswith(start)), None)
+        top = greatest_index(name)
+        if name in self.kernel.arrays and self.kernel.arrays[name].dtype == "bool":
+            return mark % 3 > 0
         return Symbol(mark % 7 - 3 if top is None else mark % (top + 1), mark)
 
     def cell(self, name, index, write):

@@ -6,14 +6,18 @@ import traceback
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+import numpy as np
+
 import xfbench as xb
 from tests.fuzz.corrupting import corrupted
 from tests.fuzz.planting import planted
 from tests.fuzz.scripts import allowed_sizes, grow, kernel_of, script_text, shrunk
-from tests.fuzz.simulator import LATENT, Device, TooLong, simulate
+from tests.fuzz.simulator import LATENT, Device, TooLong, greatest_index, simulate
 from xfbench.codegen import build
+from xfbench.ir.types import with_types
 from xfbench.proof import prove_code, prove_state
 from xfbench.runtime import DoesNotFit
+from xfbench.runtime.layout import logical_shape
 
 #: The faults of the simulator that bear out each kind of finding. Any fault bears out the others.
 CONFIRMING = {
@@ -72,14 +76,39 @@ def _shows(kernel, code, sizes, seed, wanted):
     return Device(code, sizes, seed).executed != Device(build(kernel), sizes, seed).executed
 
 
+def _overflows(kernel, sizes):
+    """Whether large integers, which the simulator does not model, change a result on the device."""
+    original, rng = with_types(kernel.reference), np.random.default_rng(0)
+    sizes = {**kernel.fixed, **sizes}
+
+    def data(name, dtype, shape):
+        if "int" not in dtype:
+            return np.ones(shape, dtype)
+        top = greatest_index(name) or np.iinfo(dtype).max
+        return rng.integers(0, top, shape, dtype, endpoint=True)
+
+    for _ in range(8):
+        inputs = {name: data(name, dtype, ()) for name, dtype in original.scalars.items()}
+        for name, array in original.arrays.items():
+            if array.is_input:
+                inputs[name] = data(name, array.dtype, logical_shape(array.shape, sizes))
+        right, got = (xb.run(k, inputs, sizes, unsafe=True) for k in (original, kernel))
+        if any(not np.array_equal(right[name], got[name]) for name in right):
+            return True
+    return False
+
+
 def replay_witnesses(kernel, code, findings, events):
     for finding in findings:
         wanted = CONFIRMING.get(finding.kind)
         try:
             # Where the fault lies under a condition on data, only some data bring it out.
-            if not any(_shows(kernel, code, finding.sizes, seed, wanted) for seed in range(24)):
+            if any(_shows(kernel, code, finding.sizes, seed, wanted) for seed in range(24)):
+                events.append("witnesses replayed")
+            elif finding.kind == "value" and _overflows(kernel, finding.sizes):
+                events.append("witnesses replayed on the device")
+            else:
                 raise Bug(f"a witness of {finding.kind} does not replay", finding.message)
-            events.append("witnesses replayed")
         except TooLong:
             events.append("witnesses too large to replay")
 

@@ -62,7 +62,7 @@ def _by_number(function):
 
 
 class Symbol:
-    """`pool` holds the operands of a chain of `min` or of `max`, in which order is nothing."""
+    """`pool` holds the operands of a chain of `min`, `max`, `&` or `|`, in which order is nothing."""
 
     __slots__ = ("mark", "number", "pool")
 
@@ -91,9 +91,6 @@ _FUNCTIONS = {
     "//": operator.floordiv,
     "%": operator.mod,
     "**": lambda a, b: a ** min(b, 8),
-    "&": operator.and_,
-    "|": operator.or_,
-    "^": operator.xor,
     "<<": lambda a, b: a << (b % 32),
     ">>": operator.rshift,
     "~": operator.invert,
@@ -117,22 +114,36 @@ def apply(name, *args):
     return Symbol(_bounded(number), digest(name, *map(mark_of, args)))
 
 
-def extreme(name, a, b):
-    pick = min if name == "min" else max
+#: The operations for which neither order nor repetition matters, with their neutral elements.
+_IDEMPOTENT = {
+    "min": (min, math.inf),
+    "max": (max, -math.inf),
+    "&": (operator.and_, -1),
+    "|": (operator.or_, 0),
+}
+
+
+def pooled(name, a, b):
+    join, neutral = _IDEMPOTENT[name]
     if type(a) is not Symbol and type(b) is not Symbol:
-        return pick(a, b)
-    marks, constant = frozenset(), NEUTRAL[name]
+        return join(a, b)
+    marks, constant = frozenset(), neutral
     for value in (a, b):
         if type(value) is not Symbol:
-            constant = pick(constant, value)
+            constant = join(constant, value)
         elif value.pool and value.pool[0] == name:
-            marks, constant = marks | value.pool[1], pick(constant, value.pool[2])
+            marks, constant = marks | value.pool[1], join(constant, value.pool[2])
         else:
             marks |= {value.mark}
-    if len(marks) == 1 and constant == NEUTRAL[name]:
+    if len(marks) == 1 and constant == neutral:
         return a if type(a) is Symbol else b
     mark = digest(name, sorted(marks), mark_of(constant))
-    return Symbol(pick(number_of(a), number_of(b)), mark, (name, marks, constant))
+    return Symbol(join(number_of(a), number_of(b)), mark, (name, marks, constant))
+
+
+def exclusive_or(a, b):
+    number = number_of(a) ^ number_of(b)
+    return Symbol(number, mark_of(a) ^ mark_of(b)) if Symbol in (type(a), type(b)) else number
 
 
 def converted(dtype, value):
@@ -147,7 +158,7 @@ def converted(dtype, value):
 
 def combined(op, a, b):
     if op in ("min", "max"):
-        return extreme(op, a, b)
+        return pooled(op, a, b)
     if op in ("any", "all"):
         return bool(a or b) if op == "any" else bool(a and b)
     return a + b if op == "sum" else a * b
@@ -168,6 +179,10 @@ def _source(expr, reductions):
             return f"machine.read({name!r}, ({''.join(f'number_of({of(i)}), ' for i in indices)}))"
         case Binary("and" | "or" as op, left, right):
             return f"bool({of(left)} {op} {of(right)})"
+        case Binary("&" | "|" as op, left, right):
+            return f"pooled({op!r}, {of(left)}, {of(right)})"
+        case Binary("^", left, right):
+            return f"exclusive_or({of(left)}, {of(right)})"
         case Binary("//" | "%" as op, left, Const(int(divisor))) if divisor:
             # The common case, in bounds and indices, skips `apply`.
             general = f"apply({op!r}, x, {divisor})"
@@ -181,7 +196,7 @@ def _source(expr, reductions):
         case Call("fma", (a, b, c)):
             return of(a * b + c)
         case Call(name, args):
-            function = "extreme" if name in ("min", "max") else "apply"
+            function = "pooled" if name in ("min", "max") else "apply"
             return f"{function}({name!r}, {', '.join(map(of, args))})"
         case Cast(dtype, operand):
             return f"converted({dtype!r}, {of(operand)})"
