@@ -227,7 +227,7 @@ class _Domain:
     def points(self, window: Mapping[str, Range]) -> list[Point]:
         for name, (low, high) in window.items():
             self.restrict(in_range(self.axes[name], low, high + 1))
-        firsts = self.onto(list(window)).reverse().lexmin().wrap()
+        firsts = polyhedra.extreme_partner(self.onto(list(window)).reverse(), last=False).wrap()
         rows: list[Place] = []
         axes, numbers = len(window), range(len(window) + len(self.loops))
 

@@ -6,8 +6,6 @@ from typing import Any
 
 from markupsafe import Markup
 
-from xfbench.ir.kernel import Kernel
-from xfbench.ir.traverse import free_variables
 from xfbench.proof import Verdict
 from xfbench.runtime.results import Check, Timing
 from xfbench.views import boxes, tables
@@ -199,7 +197,7 @@ def _verdict_line(state: State) -> Markup:
     verdict = state.verdict(state.node)
     words = ""
     if isinstance(verdict, Verdict) and verdict.status == "proved":
-        limits = _narrowed(state.node.kernel)
+        limits = " and ".join(verdict.narrowed)
         words = "equal to the original for all sizes" + f" with {limits}" * bool(limits)
         words += ", up to reassociation" * verdict.reassociated
         words += f", if {' and '.join(verdict.assumptions)}" * bool(verdict.assumptions)
@@ -209,10 +207,3 @@ def _verdict_line(state: State) -> Markup:
     step = tag("span", f"Step {state.node.number}")
     scope = tag("span", prose(words), cls="xf-remark", title=words or None)
     return parts.bar(step, parts.verdict_mark(verdict), scope, again)
-
-
-def _narrowed(kernel: Kernel) -> str:
-    """What steps have fixed or assumed. The proof says nothing of other values."""
-    fixed = (f"{n} = {v}" for n, v in kernel.fixed.items() if n not in kernel.states[0].fixed)
-    assumed = (str(c.expr) for c in kernel.assumptions if c.step and free_variables(c.expr))
-    return " and ".join([*fixed, *assumed])
