@@ -13,15 +13,20 @@ COPIED = "<> t[i,b,j,q] = y[b,q,j]\nz[i,b,j,a] = sum(q, x[q,a,i] * t[i,b,j,q])"
 
 
 @pytest.mark.parametrize(
-    ("text", "target", "dtype"), [(DIRECT, "cpu", "float64"), (COPIED, "gpu", "int32")]
+    ("text", "dtype", "tiles"),
+    [
+        (DIRECT, "float64", {"target": "cpu", "lanes": 2, "vectors": 2, "rows": 2}),
+        (COPIED, "int32", {"target": "gpu", "columns": 2, "rows": 2, "depth": 4}),
+    ],
+    ids=["direct", "copied"],
 )
-def test_a_contraction_with_permuted_axes(text, target, dtype):
+def test_a_contraction_with_permuted_axes(text, dtype, tiles):
     k = kernel("{[i,b,j,a,q]: 0<=i,a<n and 0<=b,j<m and 0<=q<l}", text, dtype)
     varies = xb.variance(k)
     assert (varies["x"], varies["y"]) == ({"q", "a", "i"}, {"b", "q", "j"})
     assert ("spurious" in str(varies)) == (text == COPIED)
     x, y = iota(6, 9, 9, dtype=dtype), iota(5, 6, 5, dtype=dtype)
-    result = xb.run(xb.tile_contraction(k, target=target), {"x": x, "y": y})
+    result = xb.run(xb.tile_contraction(k, **tiles), {"x": x, "y": y})
     np.testing.assert_array_equal(result["z"], np.einsum("qai,bqj->ibja", x, y))
 
 

@@ -150,6 +150,10 @@ def test_a_scalar_does_not_turn_a_recurrence_round():
         ("p[i] = 1; ... lbarrier; q[i] = 2", "i(p) lbarrier i(q)"),
         ("for i; p[i] = 1; end; for i; q[i] = p[i]; end", "i(p q)"),
         ("for k; for i; p[i] = 1; end; for i; q[i] = p[6-i]; end; end", "k(i(p) nop i(q))"),
+        ("p[i] = 1; q[j] = 2; r[i] = q[0]; s[j] = p[0]", "j(q) i(p r) j(s)"),
+        ("for i; <> t = a[i]; end; for i; q[i] = t; end", "i(t q)"),
+        ("for k; p[i] = m[k,i]; end; for k; q[k] = p[k]; end", "k(i(p)) nop k(q)"),
+        ("for k; for i, j; <> t[i+j] = k; end; for j; q[j] = t[j]; end; end", "k(i(j(t)) j(q))"),
     ],
 )
 def test_nests(text, expected):

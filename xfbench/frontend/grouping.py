@@ -28,15 +28,23 @@ class Grouper:
         units = [list(unit) for _, unit in groupby(drafts, block)]
         left = Counter(_loop(unit[0], depth) for unit in units)
         last: Draft | None = None
+        tried: set[tuple[Draft, ...]] = set()
         while units:
             loop = _loop(units[0][0], depth)
             early, members, rest = units[:0], units[:1], units[1:]
             if loop and left[loop] > 1:
                 early, members, rest = self._gather(units, depth, loop)
-            if early:
+            if early and (order := tuple(unit[0] for unit in units)) not in tried:
+                tried.add(order)
                 units = [*early, *members, *rest]
                 continue
+            if early:
+                # Two loops each wait for the other to end, so this one keeps to its neighbours.
+                stop = next(n for n, unit in enumerate(units) if _loop(unit[0], depth) != loop)
+                _, members, rest = self._gather(units[:stop], depth, loop)
+                rest += units[stop:]
             units = rest
+            tried.clear()
             left[loop] -= len(members)
             group = [draft for unit in members for draft in unit]
             if loop and last and _loop(last, depth) == loop and loop in last.loops:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 from xfbench import limits
 from xfbench.errors import unknown_name
@@ -96,8 +97,11 @@ def inherit_loops(
                 passed.pop(draft.target.name, None)
 
 
-def find_bonds(drafts: Sequence[Draft]) -> list[Bond]:
-    """The loops that must be shared, or a reader would see only the last value."""
+def find_bonds(drafts: Sequence[Draft], passing: Collection[str] | None) -> list[Bond]:
+    """The loops that must be shared, or a reader would see only the last value.
+
+    Only the names in `passing`, or all for None, hold a loop open past the end of its block.
+    """
     lost = {
         name: overwritten(writers)
         for name, writers in writers_by_name(drafts).items()
@@ -108,6 +112,9 @@ def find_bonds(drafts: Sequence[Draft]) -> list[Bond]:
     for draft in drafts:
         for name in dict.fromkeys(access.name for access in draft.reads):
             loops = tuple(loop for loop in draft.nest if loop in lost.get(name, ()))
+            if name in latest and passing is not None and name not in passing:
+                blocks = latest[name].blocks
+                loops = tuple(n for n in loops if blocks.get(n) in (None, draft.blocks.get(n)))
             if loops and name in latest:
                 bonds.append(Bond(latest[name], draft, loops))
         latest[draft.target.name] = draft
@@ -128,7 +135,7 @@ def order_nests(
             groups[draft, loop] = groups.setdefault(key, set())
             groups[draft, loop].add(draft)
     for bond in bonds:
-        for loop in set(bond.writer.loops).intersection(bond.reader.loops):
+        for loop in set(bond.writer.loops).intersection(bond.reader.loops) - _left_apart(bond):
             small, large = sorted((groups[d, loop] for d in (bond.writer, bond.reader)), key=len)
             if small is not large:
                 large |= small
@@ -145,6 +152,15 @@ def order_nests(
         draft.loops = _needs_first(shared_first, domains, writers)
         moved |= {draft} if shared_first != loops else set()
     return moved
+
+
+def _left_apart(bond: Bond) -> set[str]:
+    """The loops of two different blocks, inside all that the bond needs shared."""
+    ours, theirs = bond.writer.blocks, bond.reader.blocks
+    if not set(bond.loops) <= ours.keys():
+        return set()
+    inner = takewhile(lambda loop: loop not in bond.loops, reversed(ours))
+    return {loop for loop in inner if theirs.get(loop, ours[loop]) != ours[loop]}
 
 
 def _needs_first(

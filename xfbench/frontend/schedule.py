@@ -85,7 +85,7 @@ class Scheduler:
         parallel = self.dialect.parallel if self.dialect else {}
         drafts = part_at_barriers(drafts, parallel, self.declared) if parallel else drafts
         while True:
-            bonds = nesting.find_bonds(drafts)
+            bonds = nesting.find_bonds(drafts, None if self.loopy else passing)
             moved = nesting.order_nests(drafts, domains, bonds, self.loopy)
             # A recurrence keeps the order of its loops, if it can do without the scalar.
             fixed = [b for b in bonds if b.reader in moved and _recurs(b.reader) and not self.loopy]
