@@ -60,11 +60,12 @@ def test_a_proof_does_not_try_all_pairs(shape, calls):
     assert counts[1] < 4.5 * counts[0]
 
 
-def test_dependences_do_not_try_all_pairs(calls):
+@pytest.mark.parametrize("shape", ["slabs", "barriers"])
+def test_dependences_do_not_try_all_pairs(shape, calls):
     counts = []
     for count in (20, 60):
         calls.clear()
-        xb.dependences(one_loop("a[i] = a[i]*b[i] + {s}", count))
+        xb.dependences(SHAPES[shape](count))
         counts.append(len(calls))
     assert counts[1] < 4 * counts[0]
 

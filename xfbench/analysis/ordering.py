@@ -101,25 +101,29 @@ class _Finder:
         does one of the sink's shape. Such dependences are left out.
         """
         certain = self.shapes[sinks[0]].certain
+        writes = [index for index, source in enumerate(sources) if source.writes]
         cover: Site | None = None
         for number, sink in enumerate(sinks):
             if number and certain and sinks[number - 1].writes:
                 cover = sinks[number - 1]
-            covered = -1 if cover is None else len(self.common(cover, sink))
-            for source, level in self._nearest(sources, sink):
-                if cover is not None and cover.number != source.number:
-                    if level < len(self.common(source, sink)):
-                        if level < covered:
-                            continue
-                    elif source.place < cover.place and len(self.common(source, cover)) == level:
-                        continue
+            for source, level in self._nearest(sources, writes, sink, cover):
                 if source.writes or sink.writes:
                     yield from (
                         self._edge(source, sink, p) for p in self.pieces(source, sink, level)
                     )
 
-    def _nearest(self, sources: list[Site], sink: Site) -> Iterator[tuple[Site, int]]:
-        """Each source with each level at which no later write of its shape hides it."""
+    def _is_covered(self, source: Site, sink: Site, level: int, cover: Site | None) -> bool:
+        """Whether `cover`, a write of the sink's shape, runs between the two at this level."""
+        if cover is None or cover.number == source.number:
+            return False
+        if level < len(self.common(source, sink)):
+            return level < len(self.common(cover, sink))
+        return source.place < cover.place and len(self.common(source, cover)) == level
+
+    def _nearest(
+        self, sources: list[Site], writes: list[int], sink: Site, cover: Site | None
+    ) -> Iterator[tuple[Site, int]]:
+        """Each source with each level at which no write, `cover` or one like it, hides it."""
         hides = self.shapes[sources[0]].certain
         carried: dict[int, int] = {}
         within: dict[int, int] = {}
@@ -130,13 +134,19 @@ class _Finder:
             number, earlier = source.number, source.place < sink.place
             depth = len(self.common(source, sink))
             levels = [(carried, level) for level in range(depth)] + [(within, depth)] * earlier
-            visible = [pair for pair in levels if pair[0].get(pair[1], number) == number]
-            for hidden, level in visible:
-                yield source, level
-                if hides and source.writes and number != sink.number:
-                    hidden[level] = number
-            if not visible:
-                index = self._first_alike(sources, index, sink)
+            levels = [pair for pair in levels if pair[0].get(pair[1], number) == number]
+            shown = [n for _, n in levels if not self._is_covered(source, sink, n, cover)]
+            yield from ((source, level) for level in shown)
+            for hidden, level in (
+                levels if hides and source.writes and number != sink.number else ()
+            ):
+                hidden[level] = number
+            if not shown:
+                # Those like it are not shown either, but a write among them may yet hide others.
+                count = bisect_left(writes, index) if levels and hides else 0
+                index = max(
+                    self._first_alike(sources, index, sink), writes[count - 1] + 1 if count else 0
+                )
 
     def _first_alike(self, sources: list[Site], index: int, sink: Site) -> int:
         """Where the sources start that lie on the same side of `sink`, in as many of its loops."""
