@@ -98,7 +98,9 @@ def _lives(name: str, users: Sequence[Statement]) -> list[list[Statement]]:
     return lives
 
 
-def _needed(before: Kernel, name: str, users: Sequence[Statement], lost: set[str]) -> list[str]:
+def _needed(
+    before: Kernel, request: Request, name: str, users: Sequence[Statement], lost: set[str]
+) -> list[str]:
     """The loops for which a temporary needs an axis, once its users no longer share `lost`."""
     writers = [user for user in users if user.target.name == name]
     indexed = variables_of([writer.target for writer in writers])
@@ -108,7 +110,8 @@ def _needed(before: Kernel, name: str, users: Sequence[Statement], lost: set[str
     varying = variables_of([writer.value for writer in writers])
     varying |= placement.loops_that_change(before, placement.index_of(before, writers[0].id), read)
     lost = lost.intersection(varying, loops)
-    if before.arrays[name].space == "private":
+    untagged = not (request.default_tag or request.tags) and name != request.source
+    if untagged or before.arrays[name].space == "private":
         # Each work item keeps its own, for a reader that a later step puts on the same axis.
         lost -= parallel
     if any(integer_value(loop_extent(before, users, loop)[1]) is None for loop in lost):
@@ -117,7 +120,7 @@ def _needed(before: Kernel, name: str, users: Sequence[Statement], lost: set[str
     return [loop for loop in loops if loop in lost]
 
 
-def _parted(before: Kernel, after: Kernel) -> Iterator[tuple[str, list[str]]]:
+def _parted(before: Kernel, request: Request, after: Kernel) -> Iterator[tuple[str, list[str]]]:
     """The temporaries that a step parted from their readers, each with the loops it then needs.
 
     What one iteration of such a loop leaves there is now overwritten before it is read.
@@ -129,7 +132,7 @@ def _parted(before: Kernel, after: Kernel) -> Iterator[tuple[str, list[str]]]:
         lost: set[str] = set()
         for old, new in zip(_lives(name, users), _lives(name, now[name]), strict=False):
             lost |= held(old) - still_held(new)
-        if lost and (loops := _needed(before, name, users, lost)):
+        if lost and (loops := _needed(before, request, name, users, lost)):
             yield name, loops
 
 
@@ -151,7 +154,7 @@ def keeping_values(
 ) -> Kernel:
     """The result of `step`, taken after widening each temporary that it would part."""
     result = step(kernel, request)
-    while found := list(_parted(kernel, result)):
+    while found := list(_parted(kernel, request, result)):
         for name, loops in found:
             kernel = widen(kernel, name, loops)
             if name == request.source:

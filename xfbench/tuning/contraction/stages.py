@@ -271,11 +271,11 @@ def in_stages(kernel: Kernel, sizes: Mapping[str, int], kind: str) -> Kernel:
     if kernel.tags:
         kernel = untag_inames(kernel, list(kernel.tags))
     kernel = _without_copies(_as_reductions(kernel))
+    _require_independent(kernel)
     if not any(statement.reduction_loops for statement in kernel.statements) and not any(
         len(operands(statement.value, "*")) > 1 for statement in assignments(kernel)
     ):
         raise TransformError("The kernel is no contraction: it has neither a sum nor a product.")
-    _require_independent(kernel)
     factorizer = _Factorizer(_own_loops(kernel), sizes)
     for statement in assignments(kernel):
         factorizer.factorize(statement.id)
