@@ -1,5 +1,7 @@
 """Types and magnitudes, which the sets of instances do not show."""
 
+from dataclasses import replace
+
 import pytest
 
 import xfbench as xb
@@ -7,6 +9,7 @@ from tests.proof.support import kernel, proved, refuted, tampered
 from xfbench.ir.expr import Access, Cast, Unary, Var
 from xfbench.ir.traverse import rewrite
 from xfbench.ir.types import variable_types
+from xfbench.proof import prove_in_process
 
 LINE = "{[i]: 0<=i<n}"
 A, B = (Access(name, (Var("i"),)) for name in "ab")
@@ -65,3 +68,19 @@ def test_a_narrow_copy_is_run_on_numbers_that_it_cannot_hold(wide, narrow):
 @pytest.mark.parametrize("value", ["1e-9*o[i] + a[i]", "1e-30*(o[i] + a[i])"])
 def test_a_small_difference_is_told_from_rounding(value):
     refuted(xb.reverse(kernel(LINE, f"o[i+1] = {value}", "float64"), "i"), "dependence")
+
+
+@pytest.mark.parametrize(("cell", "term"), [("uint8", "int16"), ("uint32", "int32")])
+def test_a_sum_may_be_formed_in_a_wider_type_than_it_is_stored_in(cell, term):
+    k = kernel(LINE, "s[0] += a[i]", dtypes={"s": cell, "a": term})
+    proved(xb.update_to_reduction(k, "i"))
+
+
+def test_a_wider_buffer_does_not_wrap_as_its_array_did():
+    k = kernel(
+        LINE,
+        "<uint8> s = 0\nfor i\ns += a[i]\nend\no[0] = s + 1000*b[0]",
+        dtypes={"a": "int16", "b": "int16"},
+    )
+    wide = {**k.arrays, "s": replace(k.arrays["s"], dtype="int16")}
+    assert prove_in_process(replace(k, arrays=wide, earlier=k.states)).status == "refuted"

@@ -35,7 +35,7 @@ def equal_accumulation(
         frozenset([origin_label(old.expr.name)]),
         *map(frozenset, filter(None, reduced.values())),
     )
-    flattening = Flattening(reader, updates[0].update.op, old.dtype, wanted)
+    flattening = Flattening(reader, updates[0].update.op, old.dtype, wanted, new.dtype == old.dtype)
     flow, taken = reader.chain(old)
     nothing = old.scope.where(FALSE)
     expected = {u: old.scope.function([None] * len(u.dims)).on(nothing) for u in updates} | dict(

@@ -50,6 +50,12 @@ def joins(op: str, operation: str, result: str) -> bool:
     return is_inexact(result) and (is_complex(result) or not is_complex(operation))
 
 
+def wraps_alike(part: str, whole: str) -> bool:
+    """Whether integers that are stored as `whole` in the end may be added in the type `part`."""
+    both = is_integer(part) and is_integer(whole)
+    return both and np.dtype(stored(part)).itemsize >= np.dtype(whole).itemsize
+
+
 def accumulates(op: str, part: str, whole: str, hoisted: bool) -> bool:
     """Whether part of a reduction of the type `whole` may be formed in the type `part`.
 

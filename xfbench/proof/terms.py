@@ -14,7 +14,7 @@ from xfbench.ir.expr import UPDATES, Access, Const, Expr, Select, Unary
 from xfbench.ir.traverse import children
 from xfbench.proof.cycles import all_returns, returns
 from xfbench.proof.model import Scope
-from xfbench.proof.precision import accumulates, keeps
+from xfbench.proof.precision import accumulates, keeps, wraps_alike
 from xfbench.proof.reading import REVISITS, Reader, stored
 from xfbench.proof.relations import Relation
 from xfbench.proof.updates import operator_of
@@ -74,13 +74,15 @@ _Pending = dict[tuple[Scope, Expr], list[_Part]]
 class Flattening:
     """Opens what joins values by `op` in the type `dtype`, until a term has labels enough.
 
-    That is when it has all those of one of the sets `wanted`.
+    That is when it has all those of one of the sets `wanted`. `is_stored` says that the result is
+    converted to `dtype` in the end.
     """
 
     reader: Reader
     op: str
     dtype: str
     wanted: tuple[frozenset[str], ...]
+    is_stored: bool = False
 
     @property
     def idempotent(self) -> bool:
@@ -171,7 +173,7 @@ class Flattening:
             yield _enter(term, part)
         elif isinstance(expr, Select):
             yield from self._by_cases(_enter(term, part))
-        elif not accumulates(self.op, value.dtype, self.dtype, bool(term.factors)):
+        elif not self._accumulates(value.dtype, hoisted=bool(term.factors)):
             yield _stuck(term, part)
         elif isinstance(expr, Access) and scope.is_direct(expr):
             yield from self._open_read(term, part, expr, pending)
@@ -182,6 +184,10 @@ class Flattening:
             yield from self._distribute(_enter(term, part))
         else:
             yield _stuck(term, part)
+
+    def _accumulates(self, dtype: str, hoisted: bool) -> bool:
+        wraps = self.is_stored and self.op in ("sum", "product") and wraps_alike(dtype, self.dtype)
+        return wraps or accumulates(self.op, dtype, self.dtype, hoisted)
 
     def _by_cases(self, term: Term) -> Iterator[Term]:
         cases = self.reader.unfold(term.value, term.frame)
