@@ -40,6 +40,7 @@ TEXTS = {
     "comparisons": (LINE, "o[i] = 1" + "<1" * 5_000),
     "doubling comparisons": (LINE, "o[i] = " + "(0<" * 40 + "i" + "<3)" * 40),
     "arguments": (LINE, f"o[i] = max({numbered('{n}', 5_000, ',')})"),
+    "factors": (LINE, "o[i] = a[i" + "*9999999999999999999" * 150 + "]"),
     "axes": (LINE, f"o[{'i,' * 5_000}] = 1"),
     "statements": (LINE, "o[i] = 1\n" * (limits.STATEMENTS + 1)),
     "blocks": (LINE, "if i > 0\n" * 5_000),

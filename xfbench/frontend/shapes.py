@@ -136,6 +136,9 @@ class Extents:
         """The largest value of `index`, or a bound on it; None if there is none."""
         if not is_affine(index, {*region.loops, *self.sizes}):
             return self._bound(index, region)
+        form = linear(index)
+        bits = max(number.bit_length() for number in (form.constant, *form.terms.values()))
+        limits.enforce("The number of bits of a number in an index", bits, limits.INDEX_BITS)
         if free_variables(index).isdisjoint(region.loops):
             return index
         if (corner := _in_box(index, region)) is not None:
