@@ -201,3 +201,9 @@ def test_an_update_is_regrouped_in_its_own_type():
     k = kernel("{[i]: 0<=i<n}", "s[0] = s[0] + a[i] - b[i]", dtypes={"a": "int8", "b": "uint8"})
     total = xb.update_to_reduction(k, "i").statements[0].value
     assert str(total).count("int32(") == 2
+
+
+@pytest.mark.parametrize("term", ["a[i] - b[i]", "sum(k, a[k]) - 2*i + 1"])
+def test_a_bracket_in_an_update_keeps_its_narrower_type(term):
+    k = kernel("{[i,k]: 0<=i,k<n}", f"s[0] += {term}", dtypes={"a": "int8", "s": "int64"})
+    assert xb.prove(xb.update_to_reduction(k, "i")).status == "proved"

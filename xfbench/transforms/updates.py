@@ -21,8 +21,8 @@ from xfbench.ir.kernel import Kernel
 from xfbench.ir.rules import expand
 from xfbench.ir.statement import Statement
 from xfbench.ir.steps import transform
-from xfbench.ir.traverse import accesses, free_variables
-from xfbench.ir.types import promote, stored, type_of, variable_types
+from xfbench.ir.traverse import accesses, children, free_variables
+from xfbench.ir.types import WEAK, promote, stored, type_of, variable_types
 from xfbench.transforms import placement
 from xfbench.transforms.arguments import LoopNames, Query, known_loops
 from xfbench.transforms.query import select
@@ -31,24 +31,32 @@ from xfbench.transforms.reductions import nested
 _NEUTRAL = {"sum": 0, "product": 1}
 
 
-def _parts(expr: Expr, op: str, negated: bool = False) -> list[tuple[Expr, bool]]:
-    """What `expr` combines with `op`, each with whether it is subtracted."""
-    if op == "sum" and isinstance(expr, Binary) and expr.op in ("+", "-"):
-        return _parts(expr.left, op, negated) + _parts(expr.right, op, negated != (expr.op == "-"))
-    return [(part, negated) for part in operands(expr, COMBINERS[op])]
+def _beside(expr: Expr, target: Expr, op: str) -> list[tuple[Expr, bool]] | None:
+    """What `expr` combines `target` with, each with whether it is subtracted.
+
+    Only the operations on the way to `target` are opened, since others may have another type.
+    """
+    if expr == target:
+        return []
+    minus = op == "sum" and isinstance(expr, Binary) and expr.op == "-"
+    if not minus and len(operands(expr, COMBINERS[op])) < 2:
+        return None
+    left, right = children(expr)
+    if (found := _beside(left, target, op)) is not None:
+        return [*found, (right, minus)]
+    found = None if minus else _beside(right, target, op)
+    return None if found is None else [(left, False), *found]
 
 
 def as_update(kernel: Kernel, statement: Statement) -> tuple[str, Expr] | None:
     """The reduction and the term of a statement such as `x = x + term` or `x = x - term`."""
     for op in COMBINERS:
-        parts = _parts(statement.value, op)
-        if len(parts) < 2 or (statement.target, False) not in parts:
-            continue
-        parts.remove((statement.target, False))
+        parts = _beside(statement.value, statement.target, op) or []
         reads = (read for part, _ in parts for read in accesses(expand(part, kernel)))
-        if all(read.name != statement.target.name for read in reads):
-            wide = ((_as_wide_as_the_update(kernel, statement, p), minus) for p, minus in parts)
-            return op, reduce(partial(combine, op), (-p if minus else p for p, minus in wide))
+        if parts and all(read.name != statement.target.name for read in reads):
+            wide = _as_wide_as_the_update(kernel, statement, [part for part, _ in parts])
+            terms = (-term if minus else term for term, (_, minus) in zip(wide, parts, strict=True))
+            return op, reduce(partial(combine, op), terms)
     return None
 
 
@@ -65,12 +73,18 @@ def _starts_empty(kernel: Kernel, place: int, op: str, reduced: Statement) -> bo
     )
 
 
-def _as_wide_as_the_update(kernel: Kernel, statement: Statement, term: Expr) -> Expr:
+def _as_wide_as_the_update(kernel: Kernel, statement: Statement, parts: list[Expr]) -> list[Expr]:
     """A reduction accumulates in the type of its terms, where the update did so in the target's."""
     types = variable_types(kernel)
-    own = type_of(expand(term, kernel), types)
-    wide = promote(types[statement.target.name], own)
-    return term if stored(own) == wide else Cast(wide, term)
+    owns = [type_of(expand(part, kernel), types) for part in parts]
+    # A literal or an index takes the type of a typed operand by itself.
+    typed = any(own not in WEAK for own in owns)
+
+    def widened(part: Expr, own: str) -> Expr:
+        wide = promote(types[statement.target.name], own)
+        return part if stored(own) == wide or (typed and own in WEAK) else Cast(wide, part)
+
+    return list(map(widened, parts, owns))
 
 
 def _reduced(kernel: Kernel, statement: Statement, loops: Sequence[str]) -> Kernel:
