@@ -62,7 +62,7 @@ def _by_number(function):
 
 
 class Symbol:
-    """`pool` holds the operands of a chain of `min`, `max`, `&` or `|`, in which order is nothing."""
+    """`pool` holds the operands of a chain of `min`, `max`, `&` or `|`, in no order."""
 
     __slots__ = ("mark", "number", "pool")
 
