@@ -100,3 +100,13 @@ def test_a_fault_among_many_writers_is_found():
     k = one_loop("a[i+{s}] = 2*a[i+{s}] + {s}", 24)
     assert prove_in_process(xb.reverse(k, "i")).status == "refuted"
     refuted(on_groups(k, "i"), "race")
+
+
+def test_a_domain_of_several_pieces_does_not_multiply(monkeypatch):
+    pieces, plain = [], relations.Relation.__init__
+    monkeypatch.setattr(
+        relations.Relation, "__init__", lambda r, m: pieces.append(m.n_basic_map()) or plain(r, m)
+    )
+    domain = "{[i,j,k]: 0<=i,j,k<n and (i > 2 implies i mod 2 = 0)}"
+    proved(kernel(domain, "o[i] = sum(j, a[i,j]*min(k, a[j,k]))"))
+    assert 0 < max(pieces) <= 2 * relations.PIECES

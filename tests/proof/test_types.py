@@ -84,3 +84,8 @@ def test_a_wider_buffer_does_not_wrap_as_its_array_did():
     )
     wide = {**k.arrays, "s": replace(k.arrays["s"], dtype="int16")}
     assert prove_in_process(replace(k, arrays=wide, earlier=k.states)).status == "refuted"
+
+
+def test_a_power_that_is_a_fraction_does_not_survive_an_integer_copy():
+    k = kernel(LINE, "f(j) := 2**(j - 3)\no[i] = (f(i) + 1)*a[i]", dtypes={"a": "float64"})
+    refuted(xb.precompute(k, "f", "i", dtype="int32"), "value")

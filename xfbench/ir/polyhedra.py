@@ -7,6 +7,7 @@ Kernels hold no isl objects. Names are mangled on the way in, since isl reserves
 import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from typing import TypeVar
 
 import islpy as isl
 
@@ -31,6 +32,8 @@ from xfbench.ir.expr import (
 )
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.traverse import MEMO, free_variables, rewrite, walk
+
+Union = TypeVar("Union", isl.Set, isl.Map)
 
 PARAM, SET, IN, OUT, DIV = (
     isl.dim_type.param,
@@ -304,6 +307,14 @@ def constant_range(values: isl.Set, position: int = 0) -> tuple[int | None, int 
     ends = values.dim_min_val(position), values.dim_max_val(position)
     low, high = (end.to_python() if end.is_int() else None for end in ends)
     return low, high
+
+
+def coalesced(union: Union) -> Union:
+    """The same set or relation in fewer pieces, unless isl fails on it, as it does on a few."""
+    try:
+        return union.coalesce()
+    except isl.Error:
+        return union
 
 
 def isl_value(number: int) -> isl.Val:

@@ -19,6 +19,7 @@ from xfbench.ir.polyhedra import (
     OUT,
     PARAM,
     SET,
+    coalesced,
     extreme_partner,
     first_point,
     isl_value,
@@ -32,6 +33,9 @@ from xfbench.ir.traverse import substitute
 Names = tuple[str, ...]
 Sizes = Mapping[str, int]
 F = TypeVar("F", bound=Callable[..., Any])
+
+#: A relation of more convex pieces is simplified before it is used.
+PIECES = 16
 
 
 @lru_cache(maxsize=12_000)
@@ -67,11 +71,11 @@ class Points:
 
     @remembered
     def __or__(self, other: Points) -> Points:
-        return Points(self.set.union(other.set).coalesce())
+        return Points(coalesced(self.set.union(other.set)))
 
     @remembered
     def __sub__(self, other: Points) -> Points:
-        return Points(self.set.subtract(other.set).coalesce())
+        return Points(coalesced(self.set.subtract(other.set)))
 
     @remembered
     def prefix(self, dims: int) -> Points:
@@ -118,12 +122,12 @@ class Relation:
     @cached_property
     def domain(self) -> Points:
         """The tuples on the left."""
-        return Points(self.map.domain().coalesce())
+        return Points(coalesced(self.map.domain()))
 
     @cached_property
     def range(self) -> Points:
         """The tuples on the right."""
-        return Points(self.map.range().coalesce())
+        return Points(coalesced(self.map.range()))
 
     @cached_property
     def reverse(self) -> Relation:
@@ -151,7 +155,7 @@ class Relation:
     def closure(self) -> Relation | None:
         """The transitive closure, if isl finds it exactly."""
         pairs, is_exact = self.map.transitive_closure()
-        return Relation(pairs.coalesce()) if is_exact else None
+        return Relation(coalesced(pairs)) if is_exact else None
 
     @remembered
     def __and__(self, other: Relation) -> Relation:
@@ -159,7 +163,7 @@ class Relation:
 
     @remembered
     def __or__(self, other: Relation) -> Relation:
-        return Relation(self.map.union(other.map).coalesce())
+        return Relation(coalesced(self.map.union(other.map)))
 
     @remembered
     def __sub__(self, other: Relation) -> Relation:
@@ -168,18 +172,18 @@ class Relation:
     @remembered
     def then(self, other: Relation) -> Relation:
         """The composition: first `self`, then `other`."""
-        return Relation(self.map.apply_range(other.map))
+        return _product(self.map.apply_range(other.map))
 
     @remembered
     def on(self, points: Points) -> Relation:
         """The pairs that start in `points`. Dimensions that `self` lacks are free."""
         pairs = self.map.add_dims(IN, points.dims - self.inputs)
-        return Relation(pairs.intersect_domain(points.set))
+        return _product(pairs.intersect_domain(points.set))
 
     @remembered
     def into(self, points: Points) -> Relation:
         """The pairs that end in `points`."""
-        return Relation(self.map.intersect_range(points.set))
+        return _product(self.map.intersect_range(points.set))
 
     @remembered
     def outside(self, points: Points) -> Relation:
@@ -189,7 +193,7 @@ class Relation:
     @remembered
     def beside(self, other: Relation) -> Relation:
         """From each left tuple to both right tuples, joined."""
-        return Relation(self.map.flat_range_product(other.map))
+        return _product(self.map.flat_range_product(other.map))
 
     @remembered
     def from_prefix(self, dims: int) -> Relation:
@@ -202,6 +206,14 @@ class Relation:
         for number in range(self.inputs):
             pairs = pairs.fix_val(IN, number, isl_value(point[number]))
         return Points(pairs.range()).at(sizes).first()
+
+
+def _product(pairs: isl.Map) -> Relation:
+    """The result of an operation that pairs each piece of one union with each of another.
+
+    Many of those are empty or repeat each other, and would multiply with every operation.
+    """
+    return Relation(coalesced(pairs) if pairs.n_basic_map() > PIECES else pairs)
 
 
 @remembered

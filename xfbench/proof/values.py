@@ -9,6 +9,8 @@ from typing import Literal
 import numpy as np
 
 from xfbench.ir.expr import FALSE, ONE, TRUE, ZERO, Access, Cast, Const, Expr, Neutral, all_of
+from xfbench.ir.integers import outgrows
+from xfbench.ir.types import is_integer
 from xfbench.proof.conditions import may_be
 from xfbench.proof.model import Scope
 from xfbench.proof.precision import keeps
@@ -76,7 +78,7 @@ class Value:
         """Without the casts that make no difference once the value is converted to `want`."""
         expr = self.expr
         while isinstance(expr, Cast) and (
-            expr.dtype == want or _survives(self.part(expr.operand), expr.dtype)
+            expr.dtype == want or _survives(self.part(expr.operand), expr.dtype, want)
         ):
             expr = expr.operand
         if isinstance(expr, Neutral):
@@ -89,9 +91,12 @@ def neutral(op: str) -> Expr:
     return _NEUTRAL.get(op, Neutral(op))
 
 
-def _survives(value: Value, dtype: str) -> bool:
+def _survives(value: Value, dtype: str, want: str) -> bool:
     if isinstance(value.expr, Neutral):
         return True
+    if outgrows(value.expr) and value.dtype == "int" and is_integer(dtype):
+        # Where it meets a float, `2**-i` is a fraction. A weak integer may yet meet one.
+        return is_integer(want) and want != "int" and keeps("int", dtype)
     if not isinstance(value.expr, Const) or isinstance(value.expr.value, complex):
         return keeps(value.dtype, dtype)
     with np.errstate(all="ignore"):
