@@ -56,6 +56,7 @@ TEXTS = {
     "conditions": where(numbered("i < {n}", 1_000, " and ")),
     "negations": where("not " * 5_000 + "i < 0"),
     "cases": where(numbered("(i<a{n} or i>b{n})", 40, " and ")),
+    "cases of a branch": (LINE, f"if {numbered('i != m{n}', 40, ' and ')}: o[i] = a[i]"),
     "absolute values": where("i < " + "abs(" * 30 + "n" + "-3)" * 30),
     "divisions": where("i < " + "floor((" * 40 + "n" + "*7+1)/3)" * 40),
     "exists": where(f"exists {numbered('e{n}', 30, ',')}: i = {numbered('10{n}e{n}', 30, '+')}"),
@@ -66,9 +67,21 @@ CALLS = {
     "splits": 'k, loop = line("o[i] = 1"), "i"\n'
     'for d in range(100): k, loop = xb.split_iname(k, loop, 2, outer_iname=f"o{d}"), f"o{d}"',
     "unrolling": 'xb.generate_opencl(xb.split_iname(line("o[i]=1"), "i", 10**9, inner_tag="unr"))',
+    "slabs": 'v = ",".join("abcdefghijkl")\n'
+    'k = xb.make_kernel(f"{{[{v}]: 0<={v}<n}}", f"o[{v}] = 1")\n'
+    'for loop in "abcdefghijkl": k = xb.split_iname(k, loop, 4, slabs=(1, 1))',
     "steps": 'k = line("o[i] = 1")\nfor _ in range(10**6): k = xb.tag_inames(k, "i:for")',
 }
 PAST = {name: f"xb.make_kernel(*{texts!a})" for name, texts in TEXTS.items()} | CALLS
+
+
+def test_many_conditions_on_the_same_loops_are_within_the_limits():
+    chain = numbered("elif i == {n} and j == {next}\no[i,j] = {n}\n", 16)
+    k = xb.make_kernel(
+        f"{{[i,j]: 0<=i,j<n and {numbered('i != 2{n}', 12, ' and ')}}}",
+        f"if i > 50\no[i,j] = 1\n{chain}end",
+    )
+    assert xb.prove(xb.interchange(k, "i", "j")).status == "proved"
 
 
 def test_input_past_a_limit_is_refused_by_name():

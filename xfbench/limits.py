@@ -7,6 +7,7 @@ NAME_CHARACTERS = 200
 EXPRESSION_DEPTH = 200
 CONDITIONS = 200
 CASES = 512
+BRANCH_CASES = 16_384
 DIVISIONS = 16
 EXPRESSION_NODES = 50_000
 STATEMENTS = 2_000
@@ -27,8 +28,11 @@ PLOTTED_POINTS = 4_096
 PLOTTED_ARROWS = 1_000
 GRAPH_EDGES = 400
 GRAPH_STATEMENTS = 400
-#: A worker that has grown by this much since its first call is replaced.
-WORKER_GROWTH_BYTES = 2**29
+#: A worker that has grown by this much since its first call is replaced. islpy 2026.2 leaks 32
+#: bytes for each argument that isl consumes, which comes to about 100 kB for a proof.
+WORKER_GROWTH_BYTES = 2**27
+#: The same for a worker that holds a driver, whose compiler alone takes more than that.
+DRIVER_GROWTH_BYTES = 2**29
 
 
 def enforce(what: str, amount: int, limit: int) -> None:

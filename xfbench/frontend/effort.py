@@ -1,12 +1,13 @@
 """Refusing what isl would take very long over: it cannot be interrupted once it has begun."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from functools import lru_cache
 
 from xfbench import limits
-from xfbench.ir.expr import Access, Binary, Call, Expr, Select, Unary
-from xfbench.ir.traverse import MEMO, children, walk
+from xfbench.ir.affine import is_affine_condition
+from xfbench.ir.expr import Access, Binary, Call, Expr, Select, Unary, operands
+from xfbench.ir.traverse import MEMO, children, free_variables, walk
 
 _MANY = 10**15
 
@@ -46,8 +47,24 @@ def _pieces(expr: Expr) -> int:
     return math.prod(map(_pieces, children(expr)))
 
 
+def _joint_cases(conditions: Sequence[Expr]) -> int:
+    """The cases of a conjunction. Those of conditions on the same variables mostly overlap."""
+    groups: dict[frozenset[str], list[int]] = {}
+    for condition in conditions:
+        groups.setdefault(frozenset(free_variables(condition)), []).append(count_cases(condition))
+    return math.prod(
+        min(math.prod(counts), sum(counts) * len(names))
+        for names, counts in groups.items()
+        if names
+    )
+
+
+def _enforce_cases(what: str, cases: int, limit: int = limits.CASES) -> None:
+    limits.enforce(f"The number of cases that {what} falls into", min(cases, _MANY), limit)
+
+
 def _enforce(what: str, cases: int, exprs: Sequence[Expr], hidden: int = 0) -> None:
-    limits.enforce(f"The number of cases that {what} falls into", min(cases, _MANY), limits.CASES)
+    _enforce_cases(what, cases)
     nodes = (node for expr in exprs for node in walk(expr) if isinstance(node, Binary))
     divisions = {(node.left, node.right) for node in nodes if node.op in ("//", "%")}
     limits.enforce(f"The number of divisions in {what}", len(divisions) + hidden, limits.DIVISIONS)
@@ -58,7 +75,14 @@ def within_reach(conditions: Sequence[Expr], hidden: int = 0) -> None:
     limits.enforce(
         "The number of conditions that bear on a loop", len(conditions), limits.CONDITIONS
     )
-    _enforce("a domain", math.prod(map(count_cases, conditions)), conditions, hidden)
+    _enforce("a domain", _joint_cases(conditions), conditions, hidden)
+
+
+def branches_within_reach(conditions: Sequence[Expr], integers: Container[str]) -> None:
+    """Refuse the tests around a statement if those that go to isl are past the limits."""
+    parts = [part for condition in conditions for part in operands(condition, "and")]
+    affine = [part for part in parts if is_affine_condition(part, integers)]
+    _enforce_cases("a branch of an `if`", _joint_cases(affine), limits.BRANCH_CASES)
 
 
 def index_within_reach(index: Expr) -> None:

@@ -8,6 +8,7 @@ from xfbench import limits
 from xfbench.errors import ParseError, unknown_name
 from xfbench.frontend.declarations import Declarations
 from xfbench.frontend.drafts import Draft
+from xfbench.frontend.effort import branches_within_reach
 from xfbench.frontend.inputs import Flow
 from xfbench.frontend.sets import Domain, variables
 from xfbench.frontend.shapes import Extents
@@ -70,6 +71,9 @@ class Inference:
         natural, signed = self._sizes(assumed)
         sizes = [*natural, *signed]
         self._check_names(sizes)
+        integers = {*self.loops, *sizes}
+        for domain in dict.fromkeys(statement.domain for statement in self.statements):
+            branches_within_reach([constraint.expr for constraint in domain], integers)
         types = {
             name: self.declared[name].dtype or "int" for name in (*self.uses, *self.parameters)
         }

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import math
 import numbers
 import warnings
 from collections.abc import Callable, Iterable, Mapping
@@ -142,6 +143,9 @@ def _enforce_limits(kernel: Kernel) -> None:
     limits.enforce("The number of statements", len(kernel.statements), limits.STATEMENTS)
     for statement in kernel.statements:
         limits.enforce("The depth of a loop nest", len(statement.nest), limits.LOOP_DEPTH)
+        slabs = (kernel.slabs.get(loop, ()) for loop in statement.nest)
+        copies = math.prod(1 + sum(map(bool, ends)) for ends in slabs)
+        limits.enforce("The number of copies that slabs make of a statement", copies, limits.CASES)
         parts = statement.target, statement.value, *(c.expr for c in statement.domain)
         limits.enforce(
             "The size of an expression", max(map(node_count, parts)), limits.EXPRESSION_NODES

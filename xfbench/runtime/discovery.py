@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import cache
 from typing import Any, TypeVar
 
-from xfbench import workers
+from xfbench import limits, workers
 from xfbench.errors import ArgumentError, DeviceError, Error
 from xfbench.runtime import contexts
 from xfbench.runtime.cache import remember, remembered
@@ -56,7 +56,7 @@ def worker_environment() -> dict[str, str]:
 def _pool(device: Device | None = None) -> str:
     """One worker serves the CPU and the first GPU, so that timings never overlap."""
     name = f"device {device.ordinal}" if device and device.ordinal else "device"
-    workers.configure(name, workers.Setup(size=1, environment=worker_environment()))
+    workers.configure(name, workers.Setup(1, (), worker_environment(), limits.DRIVER_GROWTH_BYTES))
     return name
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from xfbench import workers
+from xfbench import limits, workers
 from xfbench.codegen.emitted import Code
 from xfbench.errors import DeviceError
 from xfbench.ir.evaluate import evaluate
@@ -116,7 +116,8 @@ def for_oclgrind(
 def on_oclgrind(code: Code, case: Case, fixed: Mapping[str, Any], timeout: float) -> Trial:
     """Run `case` in the simulator, which sees races and accesses out of bounds."""
     prefix = (shutil.which("oclgrind") or "oclgrind", *_OCLGRIND_OPTIONS)
-    workers.configure("oclgrind", workers.Setup(1, prefix, {"PYOPENCL_NO_CACHE": "1"}))
+    setup = workers.Setup(1, prefix, {"PYOPENCL_NO_CACHE": "1"}, limits.DRIVER_GROWTH_BYTES)
+    workers.configure("oclgrind", setup)
     # The optimiser can remove one of two racing accesses, and guard zones would hide an overrun.
     job = replace(_job(code, case, fixed), guarded=False, options=UNOPTIMISED)
     result, log = workers.call(_simulate, job, pool="oclgrind", timeout=timeout)

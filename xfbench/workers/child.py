@@ -12,7 +12,6 @@ import traceback
 import warnings
 from typing import Any
 
-from xfbench import limits
 from xfbench.errors import Error, Notice, WorkerError
 from xfbench.workers.channel import Channel, decode, encode
 
@@ -39,7 +38,7 @@ def serve(channel_fd: int, lifeline_fd: int) -> None:
             channel.send(_answer(channel))
             baseline = baseline or _resident_bytes()
             grown = _resident_bytes() - baseline - _kept_bytes
-            channel.send(encode(grown > limits.WORKER_GROWTH_BYTES))
+            channel.send(encode(grown))
     except EOFError:
         # Drivers have been seen to hang in their exit handlers.
         os._exit(0)

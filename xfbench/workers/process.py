@@ -16,6 +16,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any
 
+from xfbench import limits
 from xfbench.errors import WorkerError
 from xfbench.workers.cancel import raise_if_cancelled
 from xfbench.workers.channel import Channel, decode, encode
@@ -42,11 +43,15 @@ serve(int(channel), int(lifeline))
 
 @dataclass(frozen=True)
 class Setup:
-    """How a pool runs: its greatest `size`, a command to run Python under, and extra variables."""
+    """How a pool runs: its greatest `size`, a command to run Python under, and extra variables.
+
+    A worker is replaced once it has grown by more than `growth` bytes.
+    """
 
     size: int = 2
     prefix: tuple[str, ...] = ()
     environment: Mapping[str, str] = field(default_factory=dict)
+    growth: int = limits.WORKER_GROWTH_BYTES
 
 
 def _search_path() -> list[str]:
@@ -127,7 +132,7 @@ class Worker:
             self._allow(math.inf if timeout is None else timeout)
             outcome = self._channel.receive()
             self._allow(START_SECONDS)
-            self.retired |= decode(self._channel.receive())
+            self.retired |= decode(self._channel.receive()) > self.setup.growth
         except EOFError:
             raise self._death() from None
         return decode(outcome)
