@@ -115,6 +115,16 @@ def test_a_work_group_scans_together(rng, width, op):
     assert (result(k, a=a) == (np.add if op == "sum" else np.maximum).accumulate(a, 1)).all()
 
 
+def test_a_scan_goes_on_under_a_test_of_data_unless_that_may_guard_an_index():
+    def scan(term):
+        k = xb.make_kernel("{[i,k]: 0<=k<=i<n}", f"o[i] = sum(k, {term}) if p[i] >= 0 else 0")
+        return xb.realize_reduction(k, force_scan=True)
+
+    assert result(scan("a[k]"), a=np.int32([1, 2, 4]), p=np.int32([0, -1, 0])).tolist() == [1, 0, 7]
+    with pytest.raises(xb.TransformError, match="not a prefix sum"):
+        scan("a[p[k]]")
+
+
 def test_only_a_prefix_sum_can_be_forced_to_scan():
     with pytest.raises(xb.TransformError, match="not a prefix sum"):
         xb.realize_reduction(rows(), force_scan=True)

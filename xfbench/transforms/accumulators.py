@@ -58,12 +58,16 @@ class Realized:
 
 @dataclass
 class Site:
-    """A reduction in a statement, which is evaluated where `guards` hold."""
+    """A reduction in a statement, which is evaluated where `guards` and `tests` hold.
+
+    The `tests` are of data. They guard only the terms: the accumulator starts either way.
+    """
 
     shop: Workshop
     statement: Statement
     reduction: Reduce
     guards: tuple[Constraint, ...]
+    tests: tuple[Constraint, ...]
 
     @property
     def label(self) -> str:
@@ -80,6 +84,11 @@ class Site:
     def depth(self) -> int:
         """How many of the statement's loops lie outside the reduction."""
         return next(d for d, loop in enumerate(self.nest) if loop not in self.statement.loops)
+
+    def with_tested_terms(self) -> Site:
+        """The site with its `tests` as conditions of the reduction."""
+        reduction = replace(self.reduction, domain=(*self.tests, *self.reduction.domain))
+        return replace(self, reduction=reduction, tests=())
 
     def helper(
         self,

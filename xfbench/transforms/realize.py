@@ -42,6 +42,7 @@ def _swap(site: Site, new: Expr) -> Expr:
 
 def realize_by_tags(site: Site) -> Realized:
     """A tree over a loop of work items, an accumulator for each vector lane, else a plain loop."""
+    site = site.with_tested_terms()
     loops, tags = site.reduction.loops, site.shop.tags
     for loop in loops:
         if tags.get(loop) in GROUP_AXES:
@@ -112,13 +113,11 @@ def _realize_first(
         if not any(first in inner.loops for inner in reductions(reduction)):
             return reduction
         if (reduction, guards) not in made:
-            # A test of data guards only the terms: the accumulator starts either way.
             affine = tuple(c for c in guards if is_affine_condition(c.expr, shop.kernel.integers))
             # In `acc = acc or any(...)` the left side is no test, but the result so far.
             so_far = statement.target, Unary("not", statement.target)
-            tests = [c for c in guards if c not in affine and c.expr not in so_far]
-            guarded = replace(reduction, domain=(*tests, *reduction.domain))
-            made[reduction, guards] = method(Site(shop, statement, guarded, affine))
+            tests = tuple(c for c in guards if c not in affine and c.expr not in so_far)
+            made[reduction, guards] = method(Site(shop, statement, reduction, affine, tests))
         return made[reduction, guards].result
 
     rest = statement.with_value(_outermost(statement.value, shop.kernel, (), on_site))

@@ -25,8 +25,11 @@ def new_terms(site: Site, sweep: str) -> isl.Set | None:
     kernel, statement, reduction = site.shop.kernel, site.statement, site.reduction
     domain = (*statement.domain, *site.guards)
     tag = site.shop.tags.get(sweep)
+    # A scan takes in every term, whatever the tests of data say, so none may need them to be safe.
+    reads = accesses(expand(reduction.body, kernel)) if site.tests else ()
     if (
         split_domain((*domain, *reduction.domain), kernel)[1]
+        or any(accesses(index) for read in reads for index in read.indices)
         or sweep in free_variables(reduction.body)
         or not any(sweep in free_variables(c.expr) for c in reduction.domain)
         or statement.target.name in {access.name for access in accesses(reduction.body)}
