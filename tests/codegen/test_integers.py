@@ -117,6 +117,12 @@ def test_a_power_of_a_loop_that_meets_a_float_has_no_bound(tag):
         np.testing.assert_allclose(np.transpose([out[n] for n in "opq"]), wanted, rtol=1e-14)
 
 
+def test_a_difference_of_polynomials_is_exact_before_it_meets_a_float():
+    i = np.arange(2000)
+    wanted = {"a[i]*((i + 1)**3 - i**3)": np.float32((i + 1) ** 3 - i**3)}
+    assert_gives(wanted, a=np.ones(2000, "float32"))
+
+
 def test_the_complement_of_a_truth_value_is_its_negation():
     p = np.array([True, False])
     assert_gives({"~p[i]": ~p, "5 if ~p[i] & (i >= 0) else 0": np.int32([0, 5])}, p=p)

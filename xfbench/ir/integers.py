@@ -14,7 +14,7 @@ import numpy as np
 from xfbench.errors import CodegenError
 from xfbench.ir.affine import Interval
 from xfbench.ir.expr import COMPARISONS, Binary, Call, Cast, Const, Expr, Unary
-from xfbench.ir.traverse import MEMO, children, map_children
+from xfbench.ir.traverse import MEMO, children, map_children, walk
 from xfbench.ir.types import is_integer, type_of
 
 _OPERATORS: dict[str, Callable[[int, int], int]] = {
@@ -78,7 +78,15 @@ def outgrows(weak: Expr) -> bool:
     if isinstance(weak, Binary) and weak.op == "**":
         exponent = constant(weak.right)
         return constant(weak.left) not in (-1, 1) and (exponent is None or not 0 <= exponent <= 2)
-    return weak.op in ("+", "-", "*") and any(map(outgrows, children(weak)))
+    growing = sum(map(outgrows, children(weak)))
+    if weak.op == "-" and growing == 2 and _is_polynomial(weak):
+        return False  # In `(i + 1)**3 - i**3` the digits that a float would keep cancel.
+    return weak.op in ("+", "-", "*") and growing > 0
+
+
+def _is_polynomial(weak: Expr) -> bool:
+    exponents = (constant(children(node)[1]) for node in walk(weak) if _operation(node) == "**")
+    return all(exponent is not None and exponent >= 0 for exponent in exponents)
 
 
 def by_value(expr: Expr, types: Mapping[str, str], spans: Spans) -> Expr:
