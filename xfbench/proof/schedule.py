@@ -219,13 +219,10 @@ def _conflicts(pair: Sharing, later: Copy, earlier: Copy, gates: Gates) -> Itera
         meeting = pair.within_groups()
         if meeting.empty:
             return
-        pairs = earlier_at(later.site, earlier.site, level) & ours.then(meeting).then(
-            theirs.reverse
-        )
-        if not (pairs := gates.unordered(pairs, later.site, earlier.site, level)).empty:
-            yield Conflict(
-                pair.later, pair.earlier, ours.reverse.then(pairs).then(theirs) & meeting
-            )
+        in_order = earlier_at(later.site, earlier.site, level)
+        unordered = gates.unordered(in_order, later.site, earlier.site, level)
+        if not (pairs := ours.reverse.then(unordered).then(theirs) & meeting).empty:
+            yield Conflict(pair.later, pair.earlier, pairs)
 
 
 def _instances(copy: Copy, scope: Scope) -> Relation:
