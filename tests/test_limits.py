@@ -125,6 +125,13 @@ def test_real_sizes_are_within_the_limits():
     assert len(xb.make_kernel(LINE, chain).statements) == limits.STATEMENTS
 
 
+@pytest.mark.parametrize(("bits", "end"), [(4, "16"), (4, "n"), (20, "2**20")])
+def test_a_bit_reversal_is_within_the_limits(bits, end):
+    index = " + ".join(f"{2 ** (bits - 1 - n)}*(i // {2**n} % 2)" for n in range(bits))
+    k = xb.make_kernel(f"{{[i]: 0<=i<{end}}}", f"o[i] = a[{index}]")
+    assert str(k.arrays["a"].shape[0]) == str(2**bits)
+
+
 def test_the_manual_states_each_limit():
     page = (ROOT / "docs" / "limits.md").read_text()
     stated = {name: value for name, value in vars(limits).items() if name.isupper()}

@@ -3,9 +3,10 @@
 import math
 from collections.abc import Container, Sequence
 from functools import lru_cache
+from itertools import pairwise
 
 from xfbench import limits
-from xfbench.ir.affine import is_affine_condition
+from xfbench.ir.affine import integer_value, is_affine_condition, simplify
 from xfbench.ir.expr import Access, Binary, Call, Expr, Select, Unary, operands
 from xfbench.ir.traverse import MEMO, children, free_variables, walk
 
@@ -63,11 +64,39 @@ def _enforce_cases(what: str, cases: int, limit: int = limits.CASES) -> None:
     limits.enforce(f"The number of cases that {what} falls into", min(cases, _MANY), limit)
 
 
+def _quotient(node: Binary) -> tuple[Expr, int]:
+    """What a division divides, and by how much in all: `i // 4 % 2` needs `i // 8`."""
+    value, divisor = node.left, 1
+    if isinstance(value, Binary) and value.op == "//":
+        value, divisor = _quotient(value)
+    return value, divisor * (integer_value(simplify(node.right)) or 1)
+
+
+def _divisors(exprs: Sequence[Expr]) -> list[list[int]]:
+    """For each value that is divided, what it is divided by."""
+    nodes = (node for expr in exprs for node in walk(expr) if isinstance(node, Binary))
+    divisors: dict[Expr, set[int]] = {}
+    for value, divisor in (_quotient(node) for node in nodes if node.op in ("//", "%")):
+        divisors.setdefault(value, set()).add(divisor)
+    return [sorted(own) for own in divisors.values()]
+
+
+def _count_divisions(exprs: Sequence[Expr]) -> int:
+    """The digits of one number, as in a bit reversal, are easy: each further one counts half."""
+    divisors = _divisors(exprs)
+    digits = sum(b % a == 0 for own in divisors for a, b in pairwise(own))
+    return sum(map(len, divisors)) - (digits + 1) // 2
+
+
+def has_many_digits(index: Expr, sized: bool) -> bool:
+    """Whether isl would take very long to maximise `index`. Over `sized` loops it soon does."""
+    return any(len(own) > (3 if sized else 8) for own in _divisors([index]))
+
+
 def _enforce(what: str, cases: int, exprs: Sequence[Expr], hidden: int = 0) -> None:
     _enforce_cases(what, cases)
-    nodes = (node for expr in exprs for node in walk(expr) if isinstance(node, Binary))
-    divisions = {(node.left, node.right) for node in nodes if node.op in ("//", "%")}
-    limits.enforce(f"The number of divisions in {what}", len(divisions) + hidden, limits.DIVISIONS)
+    divisions = _count_divisions(exprs) + hidden
+    limits.enforce(f"The number of divisions in {what}", divisions, limits.DIVISIONS)
 
 
 def within_reach(conditions: Sequence[Expr], hidden: int = 0) -> None:

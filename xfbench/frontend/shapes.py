@@ -8,7 +8,7 @@ from typing import NamedTuple
 import islpy as isl
 
 from xfbench import limits
-from xfbench.frontend.effort import count_cases, index_within_reach
+from xfbench.frontend.effort import count_cases, has_many_digits, index_within_reach
 from xfbench.frontend.sets import variables
 from xfbench.frontend.uses import Use
 from xfbench.ir import polyhedra
@@ -144,12 +144,28 @@ class Extents:
         if (corner := _in_box(index, region)) is not None:
             return corner
         index_within_reach(index)
+        bounding = (c for c in region.conditions if free_variables(c) & free_variables(index))
+        sized = not set(variables(*bounding)) <= set(region.loops)
+        if len(form.terms) > 1 and has_many_digits(index, sized):
+            return self._by_terms(form, region)
         # Without its strides, a domain gives an extent from which the size can be read back.
         plain = region._replace(conditions=tuple(c for c in region.conditions if not _strides(c)))
         top = self._by_isl(index, region)
         if top is not None and plain != region and free_variables(top) and not self.like_loopy:
             return self._by_isl(index, plain) or top
         return top
+
+    def _by_terms(self, form: Linear, region: Region) -> Expr | None:
+        """The sum of each term's largest value, where a digit may be any."""
+        total = ZERO + form.constant
+        for atom, factor in form.terms.items():
+            if isinstance(atom, Binary) and atom.op == "%" and (base := integer_value(atom.right)):
+                total += max(factor * (base - (1 if base > 0 else -1)), 0)
+            elif (top := self.largest(factor * atom, region)) is not None:
+                total += top
+            else:
+                return None
+        return simplify(total)
 
     def _by_isl(self, index: Expr, region: Region) -> Expr | None:
         values = polyhedra.image(self.points(region), region.loops, index)
