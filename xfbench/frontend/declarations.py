@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from xfbench import limits
 from xfbench.errors import ParseError
 from xfbench.frontend.sets import variables
 from xfbench.frontend.syntax import LIST, Parser, within_limits
@@ -57,7 +58,7 @@ class Declarations:
 def valid_name(value: object, what: str) -> str:
     """`value`, which must be an identifier."""
     name = canonical(value).strip() if isinstance(value, str) else ""
-    if not name.isidentifier() or len(name) > 200:
+    if not name.isidentifier() or len(name) > limits.NAME_CHARACTERS:
         raise ParseError(f"{value!r:.80} is not a valid name for {what}.")
     return name
 

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable
 from typing import Annotated
 
+from xfbench import limits
 from xfbench.errors import TransformError, unknown_name
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.names import canonical
@@ -67,7 +68,7 @@ def known_loop(kernel: Kernel, value: object) -> str:
 def identifier(value: object) -> str:
     """`value` as a name. Only what passes here may reach the OpenCL as a name."""
     name = canonical(value).strip() if isinstance(value, str) else ""
-    if not name.isidentifier() or name in _OPERATORS or len(name) > 200:
+    if not name.isidentifier() or name in _OPERATORS or len(name) > limits.NAME_CHARACTERS:
         raise TransformError(f"{value!r} is not a valid name.")
     return name
 
