@@ -50,7 +50,7 @@ class Notice(UserWarning):
 
 def unknown_name(kind: str, name: object, known: Iterable[str]) -> str:
     """The message for a name that does not exist, with the nearest one that does."""
-    names = sorted(known)
+    names = sorted(set(known))
     message = f"There is no {kind} named {name!r}."
     if near := difflib.get_close_matches(str(name), names, n=1, cutoff=0.5):
         message += f" Did you mean {near[0]!r}?"
