@@ -86,6 +86,8 @@ class RareWriter(Writer):
     def call(self, argument, scope):
         own = INTEGER_FORMS if "int" in self.dtype else FLOAT_FORMS
         forms = [*own, *REAL_FORMS] if self.real else COMPLEX_FORMS
+        # uint64 and a signed type promote to a float, which bit operations do not take.
+        forms = [form for form in forms if self.dtype != "uint64" or not form.startswith("int")]
         return self.rng.choice(forms).format(argument, super().atom(scope))
 
     def condition(self, scope):

@@ -103,7 +103,7 @@ def replay_witnesses(kernel, code, findings, events):
         wanted = CONFIRMING.get(finding.kind)
         try:
             # Where the fault lies under a condition on data, only some data bring it out.
-            if any(_shows(kernel, code, finding.sizes, seed, wanted) for seed in range(24)):
+            if any(_shows(kernel, code, finding.sizes, seed, wanted) for seed in range(200)):
                 events.append("witnesses replayed")
             elif finding.kind == "value" and _overflows(kernel, finding.sizes):
                 events.append("witnesses replayed on the device")

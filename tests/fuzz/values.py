@@ -9,7 +9,7 @@ reassociation and distribution, and otherwise almost never.
 import math
 import operator
 import zlib
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from xfbench.ir.expr import Access, Binary, Call, Cast, Const, Neutral, Reduce, Select, Unary, Var
 
@@ -91,6 +91,9 @@ _FUNCTIONS = {
     "//": operator.floordiv,
     "%": operator.mod,
     "**": lambda a, b: a ** min(b, 8),
+    "&": operator.and_,
+    "|": operator.or_,
+    "^": operator.xor,
     "<<": lambda a, b: a << (b % 32),
     ">>": operator.rshift,
     "~": operator.invert,
@@ -118,8 +121,8 @@ def apply(name, *args):
 _IDEMPOTENT = {
     "min": (min, math.inf),
     "max": (max, -math.inf),
-    "&": (operator.and_, -1),
-    "|": (operator.or_, 0),
+    "&": (partial(apply, "&"), -1),
+    "|": (partial(apply, "|"), 0),
 }
 
 
@@ -142,7 +145,7 @@ def pooled(name, a, b):
 
 
 def exclusive_or(a, b):
-    number = number_of(a) ^ number_of(b)
+    number = apply("^", number_of(a), number_of(b))
     return Symbol(number, mark_of(a) ^ mark_of(b)) if Symbol in (type(a), type(b)) else number
 
 

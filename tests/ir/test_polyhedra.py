@@ -3,7 +3,8 @@
 import islpy as isl
 import pytest
 
-from xfbench.ir.polyhedra import PARAM, SET, extreme_partner, first_point
+from xfbench.ir.evaluate import evaluate
+from xfbench.ir.polyhedra import PARAM, SET, extreme_partner, first_point, symbolic_range
 
 
 def awkward():
@@ -29,3 +30,17 @@ def test_an_extreme_partner_is_found_where_the_optimiser_gives_up(last, point):
 def test_an_open_end_has_no_extreme_partner():
     with pytest.raises(isl.Error):
         extreme_partner(isl.Map("{[i] -> [j]: j > i}"), last=True)
+
+
+def test_bounds_with_many_cases_give_way_to_simple_ones_that_enclose_them():
+    values = isl.Set(
+        "[vm] -> {[x]: (exists e: vm >= 5 and 0 <= x <= 15 and 0 < x + 16e < vm) or"
+        " (vm <= 4 and 0 <= x <= 2vm - 3 and 6*floor(x/2) <= vm + 2x - 2) or"
+        " (exists e: x mod 2 = 0 and vm >= 5 and x - 30 <= 16e <= x and 2 <= x + 16e <= 2vm - 2)}"
+    )
+    assert values.dim_max(0).coalesce().n_piece() > 4
+    low, high = symbolic_range(values)
+    assert len(str(high)) < 80
+    for m in range(2, 40):
+        inside = isl.Set(f"[vm] -> {{[x]: {evaluate(low, {'m': m})}<=x<={evaluate(high, {'m': m})}}}")
+        assert values.fix_val(PARAM, 0, m).is_subset(inside)

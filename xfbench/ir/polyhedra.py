@@ -371,7 +371,7 @@ def extreme_partner(pairs: isl.Map, last: bool) -> isl.Map:
 
 
 def symbolic_range(values: isl.Set, position: int = 0) -> tuple[Expr, Expr] | None:
-    """The least and greatest value of one dimension in terms of the parameters.
+    """Bounds on one dimension in terms of the parameters: exact, unless those have many cases.
 
     None if it is unbounded. Where the set is empty the expressions mean nothing.
     """
@@ -379,4 +379,8 @@ def symbolic_range(values: isl.Set, position: int = 0) -> tuple[Expr, Expr] | No
     values = values.project_out(SET, 0, position).coalesce()
     if not values.is_bounded():
         return None
-    return from_pw_aff(values.dim_min(0)), from_pw_aff(values.dim_max(0))
+    low, high = values.dim_min(0).coalesce(), values.dim_max(0).coalesce()
+    # Strides make those cases, and comparing them with each other can take minutes.
+    if max(low.n_piece(), high.n_piece()) > 4 and (wider := values.remove_divs()).is_bounded():
+        low, high = wider.dim_min(0), wider.dim_max(0)
+    return from_pw_aff(low), from_pw_aff(high)

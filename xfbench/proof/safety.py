@@ -70,7 +70,9 @@ def _assumption(use: Use, originals: Sequence[Use]) -> Doubt | str:
     tested = {n for guard in use.guards for n in _inputs(guard, side)}
     lost: list[list[tuple[Expr, set[str]]]] = []
     for old in originals:
-        guards = ((guard, _inputs(guard, old.scope.side)) for guard in old.guards)
+        # The equation that ties a scatter's extra dimension to its index is no test.
+        tests = (g for g in old.guards if not any(n.startswith("#c") for n in free_variables(g)))
+        guards = ((guard, _inputs(guard, old.scope.side)) for guard in tests)
         lost.append([(guard, inputs) for guard, inputs in guards if not inputs <= tested])
         if not lost[-1]:
             break
