@@ -42,5 +42,5 @@ def test_bounds_with_many_cases_give_way_to_simple_ones_that_enclose_them():
     low, high = symbolic_range(values)
     assert len(str(high)) < 80
     for m in range(2, 40):
-        inside = isl.Set(f"[vm] -> {{[x]: {evaluate(low, {'m': m})}<=x<={evaluate(high, {'m': m})}}}")
-        assert values.fix_val(PARAM, 0, m).is_subset(inside)
+        first, last = evaluate(low, {"m": m}), evaluate(high, {"m": m})
+        assert values.fix_val(PARAM, 0, m).is_subset(isl.Set(f"{{[x]: {first} <= x <= {last}}}"))

@@ -153,6 +153,12 @@ def test_indices_and_bounds_get_valid_data(domains, text):
     assert xb.benchmark(kernel, dict.fromkeys(kernel.sizes, 500), repeats=1, duration=0).median > 0
 
 
+@pytest.mark.parametrize("dtype", ["complex64", "complex128"])
+def test_the_modulus_of_a_complex_number_may_round(dtype):
+    k = xb.make_kernel("{[i]: 0<=i<n}", "o[i] = abs(z[i])", dtypes={"z": dtype})
+    assert xb.check(k, sizes={"n": 200}).ok
+
+
 def test_given_inputs_with_nan_and_infinity():
     kernel = xb.make_kernel(ROWS, "o[i] = sum(k, 2*a[i,k])", dtypes=SINGLE)
     a = [[np.nan, 1], [np.inf, 1], [np.inf, -np.inf], [1, -np.inf], [1, 2]]

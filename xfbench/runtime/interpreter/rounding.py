@@ -63,6 +63,10 @@ def discrete_error(op: str, operands: Sequence[Value]) -> Any:
 
 def float_error(op: str, operands: Sequence[Value], result: Any, p: Precision) -> Any:
     """The bound for a floating-point `result`."""
+    if op == "abs" and operands[0][0].dtype.kind == "c":
+        # That is `hypot`, which rounds.
+        error = added(operands[0][1], 8 * p.unit * result + p.tiny)
+        return _past_infinity(op, operands, result, error)
     if op in _LIPSCHITZ:
         return operands[0][1]
     if op in ("min", "max"):
