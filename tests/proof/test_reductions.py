@@ -197,3 +197,18 @@ def test_updates_in_other_words(text):
 def test_a_maximum_by_if_is_not_made_safe_by_an_atomic_write():
     k = kernel("{[i]: 0<=i<n}", "if a[i] > s[0]: s[0] = a[i] {atomic}")
     assert prove_in_process(on_groups(k, "i")).status != "proved"
+
+
+@pytest.mark.parametrize("factor", ["w[j]", "w[ix[j]]"])
+@pytest.mark.parametrize("guard", ["", "if d[0] > 0: "])
+@pytest.mark.parametrize(("least", "proved"), [(0, False), (1, True)])
+def test_a_factor_hoisted_from_an_empty_sum_may_be_unwritten(factor, guard, least, proved):
+    k = xb.make_kernel(
+        "{[j,k,p]: 0<=j,p<4 and 0<=k<m}",
+        f"if m > 0: <> w[p] = b[p]\n{guard}o = sum([j,k], a[j,k]*{factor})",
+        dtypes={"a,b": "float32", "d": "int32"} if guard else {"a,b": "float32"},
+        assumptions=f"m >= {least}",
+    )
+    assert xb.prove(k).status == "proved"
+    k = xb.hoist_invariant_multiplicative_terms_in_sum_reduction(k, "k")
+    assert (xb.prove(k).status == "proved") == proved

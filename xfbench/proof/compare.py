@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace
-from functools import partial, reduce
+from functools import cache, partial, reduce
 
 from xfbench.ir.expr import (
     COMPARISONS,
@@ -31,6 +31,7 @@ from xfbench.proof.operands import Operands
 from xfbench.proof.precision import more_precise, same_arithmetic
 from xfbench.proof.reading import Reader
 from xfbench.proof.relations import differing
+from xfbench.proof.safety import doubts_of_hoisting
 from xfbench.proof.values import Frame, Initial, Mismatch, Need, Value, Written
 from xfbench.proof.witness import Doubt, Note
 
@@ -53,6 +54,7 @@ class Comparison:
     def __init__(self, new: Side, old: Side, flows: Flows, loose: Collection[str]) -> None:
         self.reader = Reader(new, old, flows, loose, partial(facts.entails, self))
         self.log: list[Need | Note] = []
+        self.doubts_of_hoisting = cache(partial(doubts_of_hoisting, new, flows))
         self.reassociated = False
         self._failures: dict[tuple[Value, Value, Frame], Mismatch] = {}
 

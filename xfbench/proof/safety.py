@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from functools import cache, partial
+from itertools import islice
 
 from xfbench.ir.evaluate import evaluate
 from xfbench.ir.expr import Expr
@@ -105,11 +106,27 @@ def _out_of_bounds(use: Use, beyond: Points) -> Finding:
 
 
 def check_initialised(new: Side, flows: Flows) -> Iterator[Finding]:
-    """Reads of temporaries that no write comes before."""
+    """Reads of temporaries that no write comes before, whatever the data."""
+    return _unwritten_reads(new, flows, certain=True)
+
+
+def doubts_of_hoisting(new: Side, flows: Flows) -> list[Doubt]:
+    """Such reads that data may prevent.
+
+    The comparison of values meets those that matter, but for a factor in front of an empty sum:
+    it has no term to compare, yet what it reads may be NaN.
+    """
+    return [
+        Doubt(f"Only the data can keep a hoisted factor from unwritten memory. {event(found)}")
+        for found in islice(_unwritten_reads(new, flows, certain=False), 1)
+    ]
+
+
+def _unwritten_reads(new: Side, flows: Flows, certain: bool) -> Iterator[Finding]:
     helpers: dict[tuple[int, str], tuple[Scope, ...]] = {}
     for use in (use for scope in new.scopes for use in scope.uses):
         scope, access = use.scope, use.access
-        if use.writes or not use.certain or not new.arrays[access.name].temporary:
+        if use.writes or use.certain != certain or not new.arrays[access.name].temporary:
             continue
         # The first access to a cell is no update, or else that update is at fault itself.
         key = scope.place.launch, access.name

@@ -81,6 +81,7 @@ def equal_term(
     for guard in guards:
         frame = frame.given(guard)
     if term.factors:
+        comparison.log += comparison.doubts_of_hoisting()
         part = term.update.scope.dtype if term.update else flattening.dtype
         if is_integer(part) and not same_arithmetic(part, flattening.dtype):
             comparison.log.append(f"a sum does not overflow {part} once its factors are hoisted")
