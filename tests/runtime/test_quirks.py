@@ -91,3 +91,29 @@ def test_a_tree_in_a_loop_that_follows_another_loop_with_barriers():
         k, "a", "i_outer_inner", default_tag="l.auto", temporary_address_space="local"
     )
     assert xb.check(k, sizes={"n": 1, "m": 0}).ok
+
+
+@pytest.mark.parametrize(
+    ("value", "dtype"),
+    [
+        ("exp(-x[k])*y[p,k]", "float32"),
+        ("y[p,k] - x[k]*y[p,k+1]", "float64"),
+        ("y[p,k]/(-1*x[k])", "float32"),
+        ("y[p,k]*x[k]", "complex64"),
+    ],
+)
+def test_a_negation_that_is_hoisted_out_of_a_loop_with_barriers(value, dtype):
+    k = xb.make_kernel(
+        "{[p,k]: 0<=p<n and 0<=k<5}", f"o[p] = sum(k, {value})", dtypes={"x,y": dtype}
+    )
+    assert xb.check(xb.tag_inames(k, "k:l.0"), sizes={"n": 3}).ok
+
+
+def test_a_negated_temporary_that_outlives_a_barrier():
+    k = xb.make_kernel(
+        "{[i,k]: 0<=i<5 and 0<=k<20}",
+        "<> t = -x[i]\no[i] = sum(k, t*y[k])",
+        dtypes={"x,y": "float32"},
+    )
+    k = xb.split_iname(xb.tag_inames(k, "i:l.0"), "k", 5)
+    assert xb.check(xb.add_prefetch(k, "y", "k_inner", default_tag="l.auto")).ok
