@@ -52,7 +52,9 @@ def _ring(function, flipped=False):
     def method(a, b):
         a, b = (b, a) if flipped else (a, b)
         number = _bounded(function(number_of(a), number_of(b)))
-        return Symbol(number, function(mark_of(a), mark_of(b)) % PRIME)
+        mark = function(mark_of(a), mark_of(b)) % PRIME
+        # A factor times an empty sum depends on no input.
+        return Symbol(number, mark) if mark or number else number
 
     return method
 

@@ -167,3 +167,13 @@ def test_unused_axes_leave_a_loop_whole_if_one_of_its_statements_stays_out():
     with pytest.warns(xb.Notice):
         k = xb.add_inames_for_unused_hw_axes(k)
     assert xb.prove(k).status == "proved"
+
+
+def test_shrinking_needs_a_shape_where_a_writer_has_bounds_from_data():
+    k = xb.make_kernel(
+        "{[i,j]: 0<=i<n and p[i]<=j<p[i+1]}",
+        "for i\n<> t[i] = 0\nfor j\nt[i] = t[i] + a[j]\nend\no[i] = t[i]\nend",
+    )
+    with pytest.raises(xb.TransformError, match="give the shape"):
+        xb.shrink_temporary(k, "t")
+    assert xb.prove(xb.shrink_temporary(k, "t", shape=[1])).status == "proved"

@@ -51,7 +51,11 @@ def _distances(kernel: Kernel, uses: Sequence[Use]) -> isl.Set:
     touched = reads.domain_map()
     element = reads.range_map()
     earlier = touched.apply_range(later).intersect_range(writes.domain())
-    source = extreme_partner(element.apply_range(writes.reverse()).intersect(earlier), last=True)
+    candidates = element.apply_range(writes.reverse()).intersect(earlier)
+    try:
+        source = extreme_partner(candidates, last=True)
+    except isl.Error:
+        raise TransformError("The bounds of a loop depend on data: give the shape.") from None
     between = source.apply_range(later.reverse()).intersect(earlier)
     return element.reverse().apply_range(between).apply_range(writes).deltas()
 
