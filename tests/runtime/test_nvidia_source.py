@@ -40,3 +40,18 @@ def test_reserved_names_and_subscripts_in_subscripts():
 def test_constant_strides_are_left_alone(text):
     before, after = texts("{[p]: 0<=p<m}", text)
     assert after == before
+
+
+@pytest.mark.parametrize(
+    ("domain", "text", "joins"),
+    [
+        ("{[p]: 0<=p<m}", "o = max(p, -a[p])", 1),
+        ("{[p,j]: 0<=p<m and max(-p, p-n, 2p-m)<=j<9}", "o[p] = sum(j, a[p]*j)", 2),
+        ("{[p,j]: 0<=p<m and max(0, p-n)<=j<min(9, n)}", "o[p] = sum(j, a[j])", 0),
+        ("{[p]: 0<=p<m}", "o = max(p, -int8(a[p]))", 0),
+    ],
+)
+def test_minima_and_maxima_that_may_nest_are_kept_apart(domain, text, joins):
+    before, after = texts(domain, text, {"n": 9, "m": 9})
+    assert after.count(" ^ xb_zero)") == joins
+    assert ("int const xb_zero" in after) == (after != before) == bool(joins)

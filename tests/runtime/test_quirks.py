@@ -117,3 +117,9 @@ def test_a_negated_temporary_that_outlives_a_barrier():
     )
     k = xb.split_iname(xb.tag_inames(k, "i:l.0"), "k", 5)
     assert xb.check(xb.add_prefetch(k, "y", "k_inner", default_tag="l.auto")).ok
+
+
+@pytest.mark.parametrize("value", ["max(max(a[i,0], -a[i,1]), a[i,2])", "min(k, -a[i,k])"])
+def test_a_negated_operand_among_three_of_an_extremum(value):
+    k = xb.make_kernel("{[i,k]: 0<=i<n and 0<=k<4}", f"o[i] = {value}", dtypes={"a": "int32"})
+    assert xb.check(k, sizes={"n": 40}).ok
