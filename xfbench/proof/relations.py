@@ -130,15 +130,6 @@ class Relation:
         return Points(coalesced(self.map.range()))
 
     @cached_property
-    def _factor(self) -> isl.Map:
-        """The map for an operation that pairs each of its pieces with each of another union.
-
-        Many such pieces are empty or repeat each other, and would multiply with every operation.
-        Results are left as they are, since coalescing costs more than a test for emptiness.
-        """
-        return coalesced(self.map) if self.map.n_basic_map() > PIECES else self.map
-
-    @cached_property
     def reverse(self) -> Relation:
         """Each pair turned around."""
         return Relation(self.map.reverse())
@@ -181,18 +172,18 @@ class Relation:
     @remembered
     def then(self, other: Relation) -> Relation:
         """The composition: first `self`, then `other`."""
-        return Relation(self._factor.apply_range(other._factor))
+        return _product(self.map.apply_range(other.map))
 
     @remembered
     def on(self, points: Points) -> Relation:
         """The pairs that start in `points`. Dimensions that `self` lacks are free."""
-        pairs = self._factor.add_dims(IN, points.dims - self.inputs)
-        return Relation(pairs.intersect_domain(points.set))
+        pairs = self.map.add_dims(IN, points.dims - self.inputs)
+        return _product(pairs.intersect_domain(points.set))
 
     @remembered
     def into(self, points: Points) -> Relation:
         """The pairs that end in `points`."""
-        return Relation(self._factor.intersect_range(points.set))
+        return _product(self.map.intersect_range(points.set))
 
     @remembered
     def outside(self, points: Points) -> Relation:
@@ -202,7 +193,7 @@ class Relation:
     @remembered
     def beside(self, other: Relation) -> Relation:
         """From each left tuple to both right tuples, joined."""
-        return Relation(self._factor.flat_range_product(other._factor))
+        return _product(self.map.flat_range_product(other.map))
 
     @remembered
     def from_prefix(self, dims: int) -> Relation:
@@ -215,6 +206,14 @@ class Relation:
         for number in range(self.inputs):
             pairs = pairs.fix_val(IN, number, isl_value(point[number]))
         return Points(pairs.range()).at(sizes).first()
+
+
+def _product(pairs: isl.Map) -> Relation:
+    """The result of an operation that pairs each piece of one union with each of another.
+
+    Many of those are empty or repeat each other, and would multiply with every operation.
+    """
+    return Relation(coalesced(pairs) if pairs.n_basic_map() > PIECES else pairs)
 
 
 @remembered
