@@ -70,6 +70,8 @@ CALLS = {
     "slabs": 'v = ",".join("abcdefghijkl")\n'
     'k = xb.make_kernel(f"{{[{v}]: 0<={v}<n}}", f"o[{v}] = 1")\n'
     'for loop in "abcdefghijkl": k = xb.split_iname(k, loop, 4, slabs=(1, 1))',
+    "skews": 'k = xb.make_kernel("{[i,j]: 0<=i,j<n}", "o[i,j] = 1")\n'
+    'for d in range(300): k = xb.skew(k, *("ij" if d % 2 else "ji"), 2**60)',
     "steps": 'k = line("o[i] = 1")\nfor _ in range(10**6): k = xb.tag_inames(k, "i:for")',
 }
 PAST = {name: f"xb.make_kernel(*{texts!a})" for name, texts in TEXTS.items()} | CALLS

@@ -16,6 +16,8 @@ AXES = 64
 INDEX_BITS = 128
 STEPS = 2_000
 ARGUMENT_BITS = 4_096
+#: Times a step's argument, this stays below the 4,300 digits that Python will print.
+NUMBER_BITS = 8_192
 ARGUMENT_ITEMS = 100_000
 RECIPE_BYTES = 20_000_000
 RECIPE_DEPTH = 32

@@ -19,7 +19,7 @@ import numpy as np
 from xfbench import limits
 from xfbench.errors import LimitError, Notice, TransformError, unknown_name
 from xfbench.ir.kernel import Kernel, Step
-from xfbench.ir.traverse import node_count
+from xfbench.ir.traverse import integer_bits, node_count
 
 P = ParamSpec("P")
 
@@ -150,6 +150,8 @@ def _enforce_limits(kernel: Kernel) -> None:
         limits.enforce(
             "The size of an expression", max(map(node_count, parts)), limits.EXPRESSION_NODES
         )
+        bits = max(map(integer_bits, parts))
+        limits.enforce("The number of bits in an integer", bits, limits.NUMBER_BITS)
 
 
 def _register(function: Callable[P, Kernel], creates: bool) -> Callable[P, Kernel]:

@@ -9,6 +9,7 @@ from xfbench.ir.expr import (
     Binary,
     Call,
     Cast,
+    Const,
     Constraint,
     Expr,
     Reduce,
@@ -121,6 +122,14 @@ def _kinds(expr: Expr) -> frozenset[object]:
 def node_count(expr: Expr) -> int:
     """How many nodes `expr` has when it is written out. Shared parts are visited only once."""
     return 1 + sum(map(node_count, children(expr)))
+
+
+@lru_cache(MEMO)
+def integer_bits(expr: Expr) -> int:
+    """The length of the longest whole number in `expr`."""
+    if isinstance(expr, Const) and isinstance(expr.value, int):
+        return expr.value.bit_length()
+    return max(map(integer_bits, children(expr)), default=0)
 
 
 def contains(expr: Expr, *kinds: type[Expr] | str) -> bool:
