@@ -20,7 +20,7 @@ print(time.perf_counter() - start)
 _WORKBENCH = """
 import os, time, psutil, xfbench as xb
 from xfbench import workers
-from xfbench.tuning.dg import dg_divergence, dg_schedule
+from xfbench.gallery.dg import dg_divergence, dg_schedule
 workbench = xb.Workbench(dg_schedule(dg_divergence()), sizes={"Nel": 40000})
 workbench._repr_mimebundle_()
 xb.prove(workbench.kernel)

@@ -12,7 +12,7 @@ import numpy as np
 import xfbench as xb
 from benchmarks.peer import last_line
 from benchmarks.rows import Options, Result, Row
-from xfbench.tuning.dg import dg_divergence
+from xfbench.gallery.dg import dg_divergence
 
 DG = "xre,rij,xej->ei"
 

@@ -10,8 +10,9 @@ import xfbench.loopy
 from benchmarks import scripts
 from benchmarks.peer import loopy_seconds
 from benchmarks.rows import Options, Result, Row
-from xfbench.proof import prove_in_process, relations
-from xfbench.tuning.dg import dg_divergence, dg_schedule
+from xfbench.gallery.dg import dg_divergence, dg_schedule
+from xfbench.poly import relations
+from xfbench.verify import prove_in_process
 
 _REPEATS = 5
 _MATMUL = "register-tiled matmul"

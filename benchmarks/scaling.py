@@ -14,7 +14,7 @@ import xfbench as xb
 from benchmarks.peer import last_line
 from benchmarks.rows import Options, Result, Row
 from benchmarks.scripts import chain_text
-from xfbench.proof import prove_in_process
+from xfbench.verify import prove_in_process
 
 _JOBS = {"statements": (20, 200), "steps": (15, 150)}
 #: Timing a small job is rough, so growth up to a quarter above linear passes.

@@ -5,7 +5,7 @@ from typing import Any
 
 import xfbench as xb
 from benchmarks.rows import Options, Result, Row
-from xfbench.tuning.dg import dg_divergence, dg_schedule
+from xfbench.gallery.dg import dg_divergence, dg_schedule
 
 
 def _spread_matmul() -> xb.Kernel:

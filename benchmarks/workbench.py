@@ -9,7 +9,7 @@ from typing import Any
 from benchmarks.rows import Options, Result, Row
 
 CELL = """import xfbench as xb
-from xfbench.tuning.dg import dg_divergence, dg_schedule
+from xfbench.gallery.dg import dg_divergence, dg_schedule
 wb = xb.Workbench(dg_schedule(dg_divergence()), sizes={"Nel": 40000})
 wb"""
 

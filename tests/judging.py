@@ -6,7 +6,7 @@ import numpy as np
 
 import xfbench as xb
 from tests.fuzz.simulator import simulate
-from xfbench.codegen import build
+from xfbench.backends import build
 from xfbench.ir.evaluate import evaluate
 
 

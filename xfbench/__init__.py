@@ -25,7 +25,7 @@ from xfbench.errors import (
 from xfbench.frontend import register_magic as _register_magic
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.steps import REGISTRY as _REGISTRY
-from xfbench.transforms.layout import find_padding_multiple
+from xfbench.transforms.memory.layout import find_padding_multiple
 
 __version__ = "0.1.0"
 
@@ -34,8 +34,8 @@ globals().update({name: entry.function for name, entry in _REGISTRY.items()})
 #: Names that load on first use, by the room that exports them.
 _ROOMS = {
     "analysis": "dependences explain variance stride",
-    "codegen": "generate_opencl",
-    "proof": "prove",
+    "backends": "generate_opencl",
+    "verify": "prove",
     "runtime": "run check benchmark devices",
     "tuning": "tile_contraction tune advise roofline counts memory_accesses",
     "sharing": "save load export",

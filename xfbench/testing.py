@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from xfbench import proof, runtime
+from xfbench import runtime, verify
 from xfbench.errors import ArgumentError
 from xfbench.ir.kernel import Kernel
 
@@ -28,7 +28,7 @@ def assert_equivalent(
     __tracebackhide__ = True
     if not isinstance(kernel, Kernel):
         raise ArgumentError(f"assert_equivalent takes a kernel, not {type(kernel).__name__}.")
-    verdict = proof.prove(kernel, timeout=timeout)
+    verdict = verify.prove(kernel, timeout=timeout)
     unknown = verdict.status == "unknown"
     if verdict.status == "refuted" or (unknown and not allow_unknown):
         raise AssertionError(_report(kernel, verdict, verdict.first_bad_step))

@@ -5,7 +5,7 @@ import pytest
 
 import xfbench as xb
 from xfbench.analysis import counts
-from xfbench.analysis.lattice import count_points, first_points
+from xfbench.poly.counting import count_points, first_points
 
 HUGE = 10**7 + 19
 

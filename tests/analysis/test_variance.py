@@ -1,7 +1,7 @@
 import pytest
 
 import xfbench as xb
-from xfbench.tuning.dg import dg_divergence, dg_schedule
+from xfbench.gallery.dg import dg_divergence, dg_schedule
 
 FIVE = "{[i,b,j,a,q]: 0<=i,b,j,a,q<n}"
 

@@ -5,9 +5,9 @@ import pytest
 
 import xfbench as xb
 from tests.judging import assert_refuted, assert_right, computed, iota, kernel
-from xfbench.codegen import build
-from xfbench.codegen.emitted import walk
-from xfbench.codegen.program import Barrier
+from xfbench.backends import build
+from xfbench.lowering.emitted import walk
+from xfbench.lowering.program import Barrier
 
 pytestmark = [pytest.mark.device, pytest.mark.both_drivers]
 

@@ -5,7 +5,7 @@ import pytest
 
 import xfbench as xb
 from tests.judging import assert_proved, computed, iota, kernel
-from xfbench.codegen import build
+from xfbench.backends import build
 
 pytestmark = [pytest.mark.device, pytest.mark.both_drivers]
 

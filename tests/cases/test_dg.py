@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import xfbench as xb
-from xfbench.tuning.dg import dg_divergence, dg_schedule
+from xfbench.gallery.dg import dg_divergence, dg_schedule
 
 pytestmark = pytest.mark.device
 

@@ -7,8 +7,8 @@ import pytest
 
 import xfbench as xb
 from tests.judging import assert_proved, computed, iota, kernel
-from xfbench.codegen import build
-from xfbench.codegen.emitted import Assign, For
+from xfbench.backends import build
+from xfbench.lowering.emitted import Assign, For
 
 pytestmark = [pytest.mark.device, pytest.mark.both_drivers]
 

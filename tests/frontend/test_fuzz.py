@@ -9,10 +9,10 @@ import pytest
 
 import xfbench as xb
 from xfbench.frontend import kernel_from_cell, parse_conditions, parse_expression, parse_map
-from xfbench.ir import polyhedra
 from xfbench.ir.rules import without_rules
 from xfbench.ir.traverse import free_variables
 from xfbench.ir.types import with_types
+from xfbench.poly import sets
 
 ROUNDS = int(os.environ.get("XFBENCH_FUZZ_ROUNDS", "1500"))
 SEEDS = [
@@ -157,7 +157,7 @@ def test_conditions_mean_what_isl_takes_them_for():
             theirs = isl.Set(f"{{[i, j, n]: {text}}}")
         except isl.Error:
             continue
-        ours = polyhedra.make_set("ijn", parse_conditions(text, "ijn"), ())
+        ours = sets.make_set("ijn", parse_conditions(text, "ijn"), ())
         assert ours.is_equal(theirs), text
         compared += 1
     assert compared > ROUNDS // 20

@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
-from xfbench.codegen import print_code
-from xfbench.codegen.emitted import For, Function, If
-from xfbench.codegen.program import Barrier
+from xfbench.backends import print_code
 from xfbench.ir.expr import COMPARISONS, Binary, Var
 from xfbench.ir.tags import HARDWARE_AXES
 from xfbench.ir.traverse import free_variables, substitute
+from xfbench.lowering.emitted import For, Function, If
+from xfbench.lowering.program import Barrier
 
 
 def _on_wrong_ids(expr, function):

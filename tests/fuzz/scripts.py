@@ -9,7 +9,7 @@ from tests.fuzz.kernels import Writer
 from tests.fuzz.rare import RareWriter
 from tests.fuzz.simulator import Original, TooLong, simulate
 from tests.fuzz.steps import random_move
-from xfbench.codegen import build
+from xfbench.backends import build
 from xfbench.ir.evaluate import evaluate
 from xfbench.ir.kernel import Step
 from xfbench.ir.steps import apply_step, replay

@@ -10,12 +10,12 @@ from dataclasses import dataclass
 from itertools import product
 
 from tests.fuzz.values import NEUTRAL, Evaluator, Symbol, combined, converted, digest, same
-from xfbench.codegen.emitted import Assign, For, Function, If
 from xfbench.ir.expr import Const, Var, operands
 from xfbench.ir.rules import without_rules
 from xfbench.ir.traverse import accesses, free_variables, reductions, rewrite, walk
 from xfbench.ir.tree import positions
 from xfbench.ir.types import with_types
+from xfbench.lowering.emitted import Assign, For, Function, If
 
 #: Inputs whose names start like this hold indices or counts, from 0 up to this.
 INDEX_INPUTS = {"ix": 4, "cnt": 3}

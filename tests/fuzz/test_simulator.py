@@ -7,10 +7,10 @@ import pytest
 import xfbench as xb
 from tests.fuzz.simulator import simulate
 from tests.judging import kernel
-from xfbench.codegen import build, print_code
-from xfbench.codegen.emitted import For, If
-from xfbench.codegen.program import Barrier
+from xfbench.backends import build, print_code
 from xfbench.ir.expr import Var, compare
+from xfbench.lowering.emitted import For, If
+from xfbench.lowering.program import Barrier
 
 EXCHANGE = kernel("{[i,j]: 0<=i<5 and 0<=j<4}", "<> t[i] = a[i]\no[j] = t[j+1]")
 SHARED = xb.tag_inames(EXCHANGE, "i:l.0, j:l.0")

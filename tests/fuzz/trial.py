@@ -13,11 +13,11 @@ from tests.fuzz.corrupting import corrupted
 from tests.fuzz.planting import planted
 from tests.fuzz.scripts import allowed_sizes, grow, kernel_of, script_text, shrunk
 from tests.fuzz.simulator import LATENT, Device, TooLong, greatest_index, simulate
-from xfbench.codegen import build
+from xfbench.backends import build
 from xfbench.ir.types import with_types
-from xfbench.proof import prove_code, prove_state
 from xfbench.runtime import DoesNotFit
-from xfbench.runtime.layout import logical_shape
+from xfbench.runtime.calls.layout import logical_shape
+from xfbench.verify import prove_code, prove_state
 
 #: The faults of the simulator that bear out each kind of finding. Any fault bears out the others.
 CONFIRMING = {

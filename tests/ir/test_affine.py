@@ -7,7 +7,7 @@ import pytest
 from xfbench.ir.affine import interval, is_affine, simplify
 from xfbench.ir.evaluate import evaluate
 from xfbench.ir.expr import Access, Call, Const, Select, Var, compare, in_range
-from xfbench.ir.polyhedra import from_set, isl_name, make_set, user_name
+from xfbench.poly.sets import from_set, isl_name, make_set, user_name
 
 x, y = Var("x"), Var("mod")
 RANGES = {"x": (-3, 4), "mod": (0, 3)}

@@ -5,8 +5,8 @@ import re
 import pytest
 
 import xfbench as xb
-from xfbench.codegen import build
-from xfbench.runtime.device import Device
+from xfbench.backends import build
+from xfbench.runtime.device.description import Device
 from xfbench.runtime.quirks import source_for
 
 NVIDIA = Device("H100", "NVIDIA CUDA", "gpu")

@@ -1,7 +1,7 @@
 import pytest
 
 import xfbench as xb
-from xfbench.tuning.dg import dg_divergence, dg_schedule
+from xfbench.gallery.dg import dg_divergence, dg_schedule
 
 
 def transpose(dtype="float32"):

@@ -3,7 +3,7 @@ import json
 import pytest
 
 import xfbench as xb
-from xfbench.tuning.dg import dg_divergence
+from xfbench.gallery.dg import dg_divergence
 
 pytestmark = pytest.mark.device
 

@@ -3,9 +3,9 @@ import pytest
 
 import xfbench as xb
 from tests.transforms.verdicts import assert_right, kernel
+from xfbench.gallery.dg import dg_divergence
 from xfbench.tuning.contraction import contraction_families
 from xfbench.tuning.contraction.stages import cheapest_elimination
-from xfbench.tuning.dg import dg_divergence
 
 pytestmark = [pytest.mark.device, pytest.mark.filterwarnings("error::xfbench.Notice")]
 

@@ -9,10 +9,10 @@ from bs4 import BeautifulSoup
 
 import xfbench as xb
 from tests.views.kernels import chain, matmul, stencil, tiled_matmul
-from xfbench.proof import Finding, Iteration, Verdict
-from xfbench.runtime.device import Device, Devices
+from xfbench.runtime.device.description import Device, Devices
 from xfbench.runtime.results import Mismatch
 from xfbench.tuning.results import Ceilings, Roofline, RooflinePoint, Trial, Tuning
+from xfbench.verify import Finding, Iteration, Verdict
 from xfbench.views.display import as_html
 from xfbench.views.graph import graph_svg
 from xfbench.views.nest_figure import nest_svg

@@ -11,7 +11,7 @@ import pytest
 
 import xfbench as xb
 from tests.views.kernels import matmul, stencil
-from xfbench import proof, runtime, workers
+from xfbench import runtime, verify, workers
 from xfbench.widgets import plans, work
 from xfbench.widgets.jobs import Failure, Job, Jobs
 
@@ -27,7 +27,7 @@ def die():
 
 
 def test_a_late_verdict_goes_to_its_own_state(use, monkeypatch):
-    started, release, real = threading.Event(), threading.Event(), proof.prove_state
+    started, release, real = threading.Event(), threading.Event(), verify.prove_state
 
     def slow(kernel):
         if kernel.step.name == "interchange":
@@ -35,7 +35,7 @@ def test_a_late_verdict_goes_to_its_own_state(use, monkeypatch):
             release.wait(60)
         return real(kernel)
 
-    monkeypatch.setattr(proof, "prove_state", slow)
+    monkeypatch.setattr(verify, "prove_state", slow)
     user = use(xb.interchange(stencil(), "t", "i"))
     started.wait(60)
     user.wb.apply(xb.skew, "i", "t")
@@ -60,7 +60,7 @@ def test_a_fault_in_a_job_is_its_result():
 
 def test_a_proof_is_cancelled_and_tried_again(use, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(proof, "prove_state", lambda _: hang())
+        patch.setattr(verify, "prove_state", lambda _: hang())
         user = use(xb.reverse(matmul(), "i"))
         user.wb._state.jobs.wait(60, user.wb._state.drawing_job(user.wb.kernel).key)
         user.press("Cancel")
@@ -70,9 +70,9 @@ def test_a_proof_is_cancelled_and_tried_again(use, monkeypatch):
 
 
 def test_an_earlier_step_whose_worker_died_can_be_tried_again(use, monkeypatch):
-    real = proof.prove_state
+    real = verify.prove_state
     with monkeypatch.context() as patch:
-        patch.setattr(proof, "prove_state", lambda k: real(k) if k.earlier else die())
+        patch.setattr(verify, "prove_state", lambda k: real(k) if k.earlier else die())
         user = use(xb.reverse(matmul(), "i"))
         assert "no verdict" in user.text("history") and "proved" in user.text("status")
     user.press("Try again")

@@ -2,8 +2,8 @@ import pytest
 
 import xfbench as xb
 from tests.views.kernels import matmul, stencil, tiled_matmul, without_code
+from xfbench.gallery.dg import dg_divergence, dg_schedule
 from xfbench.ir.steps import REGISTRY
-from xfbench.tuning.dg import dg_divergence, dg_schedule
 from xfbench.widgets import fields, plans, work
 
 

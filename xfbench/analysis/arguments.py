@@ -8,7 +8,7 @@ from xfbench.ir.evaluate import evaluate
 from xfbench.ir.expr import Var, compare
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.names import canonical
-from xfbench.ir.polyhedra import first_point, make_set, split_domain
+from xfbench.poly.sets import first_point, make_set, split_domain
 
 
 def a_kernel(value: object, function: str) -> Kernel:

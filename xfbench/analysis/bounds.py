@@ -22,11 +22,11 @@ from xfbench.ir.expr import (
     operands,
 )
 from xfbench.ir.kernel import Kernel
-from xfbench.ir.polyhedra import SET, from_pw_aff, make_set, split_domain
 from xfbench.ir.rules import expand_statement
 from xfbench.ir.statement import Statement
 from xfbench.ir.tags import GROUP_AXES, is_hardware, is_local
 from xfbench.ir.traverse import accesses, free_variables, map_children
+from xfbench.poly.sets import SET, from_pw_aff, make_set, split_domain
 
 _Ends = tuple[isl.PwAff | None, isl.PwAff | None]
 

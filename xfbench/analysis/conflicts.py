@@ -17,8 +17,8 @@ from xfbench.analysis.sites import Places, Site, shared_nest
 from xfbench.ir.affine import is_affine, linear, simplify
 from xfbench.ir.expr import Expr, Var, compare
 from xfbench.ir.kernel import Kernel
-from xfbench.ir.polyhedra import IN, SET, constant_range, make_map, make_set, split_domain
 from xfbench.ir.traverse import substitute
+from xfbench.poly.sets import IN, SET, constant_range, make_map, make_set, split_domain
 
 #: For each loop that two accesses share, its place among the loops of the one and of the other.
 Common = tuple[tuple[int, int], ...]

@@ -125,7 +125,7 @@ class Dependences(Displayed):
 
         `window` keeps the source's loops, present or original, within ranges (ends included).
         """
-        from xfbench.analysis.ordering import concrete_pairs
+        from xfbench.analysis.dependence import concrete_pairs
 
         return concrete_pairs(self.kernel, dependence, sizes, limit, window or {})
 

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from xfbench.ir.disguises import in_loops, undisguised
 from xfbench.ir.expr import (
     UPDATES,
     Access,
@@ -21,13 +20,14 @@ from xfbench.ir.expr import (
     as_choice,
     operands,
 )
+from xfbench.ir.forwarding import in_loops, undisguised
 from xfbench.ir.kernel import Kernel
-from xfbench.ir.polyhedra import split_domain
 from xfbench.ir.rules import expand_statement
 from xfbench.ir.statement import Statement
 from xfbench.ir.traverse import accesses, children, contains, free_variables
 from xfbench.ir.tree import shared_depth
 from xfbench.ir.types import type_of
+from xfbench.poly.sets import split_domain
 
 #: What `ir.tree.positions` gives.
 Places = Mapping[str, tuple[int, ...]]

@@ -20,9 +20,9 @@ from xfbench.ir.affine import Linear, integer_value, is_affine, linear, simplify
 from xfbench.ir.evaluate import evaluate
 from xfbench.ir.expr import ONE, Access, Binary, Const, Expr, Var, compare
 from xfbench.ir.kernel import Kernel
-from xfbench.ir.polyhedra import constant_range, first_point, image, make_set, split_domain
 from xfbench.ir.tags import is_hardware
 from xfbench.ir.traverse import accesses, free_variables, substitute
+from xfbench.poly.sets import constant_range, first_point, image, make_set, split_domain
 
 #: A product of expressions in the sizes, or of whatever else a loop leaves unchanged.
 _Monomial = tuple[Expr, ...]

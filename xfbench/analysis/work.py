@@ -7,7 +7,6 @@ import islpy as isl
 import numpy as np
 
 from xfbench.analysis.arguments import a_kernel, given_sizes
-from xfbench.analysis.lattice import count_points
 from xfbench.analysis.results import Counts
 from xfbench.analysis.sites import Scope, Site, by_array, scoped_nodes, sites
 from xfbench.ir.affine import is_affine
@@ -24,11 +23,12 @@ from xfbench.ir.expr import (
     in_range,
 )
 from xfbench.ir.kernel import Kernel
-from xfbench.ir.polyhedra import constant_range, make_map, make_set, split_domain
 from xfbench.ir.rules import without_rules
 from xfbench.ir.statement import Statement
 from xfbench.ir.traverse import accesses, free_variables, walk
 from xfbench.ir.types import is_complex, type_of, variable_types
+from xfbench.poly.counting import count_points
+from xfbench.poly.sets import constant_range, make_map, make_set, split_domain
 
 _COMPLEX_OPERATIONS = {"+": 2, "-": 2, "sum": 2, "*": 6, "product": 6, "/": 11}
 

@@ -7,7 +7,7 @@ import traceback
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from xfbench import proof, runtime
+from xfbench import runtime, verify
 from xfbench.cli import options as common
 from xfbench.errors import Error
 from xfbench.runtime.results import Check
@@ -25,7 +25,7 @@ EXIT_CODES = {
 @dataclass
 class _Report:
     file: str
-    verdict: proof.Verdict | None = None
+    verdict: verify.Verdict | None = None
     check: Check | None = None
     error: str | None = None
 
@@ -96,7 +96,7 @@ def _examine(path: str, options: argparse.Namespace) -> _Report:
     report = _Report(path)
     try:
         kernel = common.open_recipe(path, options.timeout).kernel
-        report.verdict = proof.prove(kernel, timeout=options.timeout)
+        report.verdict = verify.prove(kernel, timeout=options.timeout)
         if not options.no_run:
             report.check = runtime.check(
                 kernel,

@@ -21,7 +21,7 @@ def declare_demo(parser: argparse.ArgumentParser) -> None:
 
 def demo(options: argparse.Namespace) -> int:
     """Transform, prove, check and time a discontinuous Galerkin kernel."""
-    from xfbench.tuning import dg
+    from xfbench.gallery import dg
 
     original = dg.dg_divergence()
     kernel = dg.dg_schedule(original)

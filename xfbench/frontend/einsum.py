@@ -6,9 +6,9 @@ from typing import Any
 
 from xfbench import limits
 from xfbench.errors import ParseError
-from xfbench.frontend.build import make_kernel
-from xfbench.frontend.declarations import entries, valid_name
-from xfbench.frontend.tokens import Source
+from xfbench.frontend.text.build import make_kernel
+from xfbench.frontend.text.declarations import entries, valid_name
+from xfbench.frontend.text.tokens import Source
 from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.names import canonical
 from xfbench.ir.steps import constructor

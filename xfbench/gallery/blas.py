@@ -6,8 +6,8 @@ import numpy as np
 
 from xfbench.gallery.entry import entry, spread
 from xfbench.ir.kernel import Kernel
-from xfbench.transforms.precomputing import add_prefetch
-from xfbench.transforms.splitting import split_iname
+from xfbench.transforms.loops.splitting import split_iname
+from xfbench.transforms.memory.precomputing import add_prefetch
 
 
 def _through_local_memory(kernel: Kernel) -> Kernel:

@@ -11,9 +11,9 @@ from typing import Any
 
 from xfbench.frontend import make_kernel
 from xfbench.ir.kernel import Kernel
-from xfbench.runtime.data import Recipe, random_inputs
-from xfbench.runtime.sizes import named, solve_sizes
-from xfbench.transforms.splitting import split_iname, tile
+from xfbench.runtime.calls.sizes import named, solve_sizes
+from xfbench.runtime.checking.data import Recipe, random_inputs
+from xfbench.transforms.loops.splitting import split_iname, tile
 
 Function = Callable[..., dict[str, Any]]
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from xfbench.gallery.entry import entry, spread
 from xfbench.ir.kernel import Kernel
-from xfbench.transforms.private import privatize_temporaries_with_inames
+from xfbench.transforms.memory.privatizing import privatize_temporaries_with_inames
 
 
 @entry(

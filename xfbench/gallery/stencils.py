@@ -6,8 +6,8 @@ import numpy as np
 
 from xfbench.gallery.entry import entry, spread
 from xfbench.ir.kernel import Kernel
-from xfbench.transforms.remapping import map_domain
-from xfbench.transforms.tagging import tag_inames
+from xfbench.transforms.loops.remapping import map_domain
+from xfbench.transforms.loops.tagging import tag_inames
 
 
 def _star(u: Any) -> Any:

@@ -53,8 +53,8 @@ from xfbench.loopy.steps import (
 from xfbench.loopy.tags import CLASSES as _TAG_CLASSES
 from xfbench.loopy.unit import TranslationUnit
 from xfbench.loopy.version import MOST_RECENT_LANGUAGE_VERSION, VERSION
-from xfbench.runtime.drivers import driver_environment as _driver_environment
-from xfbench.transforms.layout import find_padding_multiple
+from xfbench.runtime.device.drivers import driver_environment as _driver_environment
+from xfbench.transforms.memory.layout import find_padding_multiple
 
 # Scripts make their own contexts, and should find the bundled driver too.
 os.environ.update(_driver_environment())

@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from xfbench import codegen, runtime
+from xfbench import backends, runtime
 from xfbench.errors import ArgumentError
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.types import variable_types
 from xfbench.loopy.diagnostic import AutomaticTestFailure, refuse_others
 from xfbench.loopy.judging import require_sound_at
 from xfbench.loopy.unit import TranslationUnit, as_unit
-from xfbench.runtime.arguments import with_dtypes
-from xfbench.runtime.layout import joined, logical_shape
+from xfbench.runtime.calls.arguments import with_dtypes
+from xfbench.runtime.calls.layout import joined, logical_shape
 
 _HINTS = (
     *("fills_entire_output", "max_test_kernel_count", "blacklist_ref_vendors"),
@@ -59,7 +59,7 @@ def auto_test_vs_ref(
         if not unsafe:
             require_sound_at(unit, {name: sizes[name] for name in unit.sizes if name in sizes})
         if shown and not quiet:
-            print(codegen.generate_opencl(unit))
+            print(backends.generate_opencl(unit))
     found, times = _Run(tested, queue, data, {**values, **sizes}), {}
     if do_check and test_prog is not None:
         expected = _Run(reference, queue, data, {**values, **sizes})

@@ -11,8 +11,8 @@ from xfbench import runtime
 from xfbench.errors import ArgumentError
 from xfbench.ir.arrays import Array
 from xfbench.ir.evaluate import evaluate
-from xfbench.runtime.drivers import opencl
-from xfbench.runtime.layout import buffer_length, logical_shape, split_extents
+from xfbench.runtime.calls.layout import buffer_length, logical_shape, split_extents
+from xfbench.runtime.device.drivers import opencl
 
 
 class Operand:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from xfbench import codegen, runtime
+from xfbench import backends, runtime
 from xfbench.ir.kernel import Kernel
 from xfbench.loopy.diagnostic import no_attribute, not_supported
 from xfbench.loopy.judging import warn_of_narrow_arithmetic
@@ -41,7 +41,7 @@ def generate_code_v2(t_unit: Kernel, *, unsafe: bool = False) -> CodeGenerationR
     """The code of a kernel. A refuted one is refused unless `unsafe`."""
     runtime.require_sound(as_unit(t_unit), unsafe)
     warn_of_narrow_arithmetic(t_unit)
-    return CodeGenerationResult(codegen.generate_opencl(t_unit))
+    return CodeGenerationResult(backends.generate_opencl(t_unit))
 
 
 def generate_code(kernel: Kernel, device: Any = None, *, unsafe: bool = False) -> tuple[str, None]:

@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from xfbench import codegen, runtime
-from xfbench.codegen.emitted import Code
+from xfbench import backends, runtime
 from xfbench.errors import ArgumentError
 from xfbench.ir.arrays import Array
 from xfbench.ir.kernel import Kernel
@@ -18,9 +17,10 @@ from xfbench.ir.types import dtype_name, variable_types
 from xfbench.loopy.buffers import Operand
 from xfbench.loopy.judging import require_sound_at, warn_of_narrow_arithmetic
 from xfbench.loopy.options import Options
-from xfbench.runtime.arguments import convert_arguments, sort_arguments, with_dtypes
-from xfbench.runtime.drivers import opencl
-from xfbench.runtime.layout import logical_shape
+from xfbench.lowering.emitted import Code
+from xfbench.runtime.calls.arguments import convert_arguments, sort_arguments, with_dtypes
+from xfbench.runtime.calls.layout import logical_shape
+from xfbench.runtime.device.drivers import opencl
 
 _CONTROLS = ("allocator", "wait_for", "out_host", "entrypoint", "unsafe")
 _KEPT = 16
@@ -36,7 +36,7 @@ class _Typed:
 
 def _built(typed: _Typed, sizes: tuple[tuple[str, int], ...]) -> Code:
     warn_of_narrow_arithmetic(typed.kernel)
-    return codegen.build(typed.kernel, dict(sizes))
+    return backends.build(typed.kernel, dict(sizes))
 
 
 def declarations(kernel: Kernel) -> dict[str, Mapping[str, Any]]:

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Mapping
 
-from xfbench import proof, runtime
+from xfbench import runtime, verify
 from xfbench.errors import Notice
 from xfbench.ir.expr import Access, Binary, Expr, Reduce
 from xfbench.ir.kernel import Kernel
@@ -21,10 +21,10 @@ def require_sound_at(kernel: Kernel, sizes: Mapping[str, int]) -> None:
 
     Scripts often leave unsaid what they assume, for example that a size is a multiple of 16.
     """
-    verdict = proof.prove(kernel)
+    verdict = verify.prove(kernel)
     if sizes and verdict.status == "refuted" and verdict.first_bad_step == 0:
         these = " and ".join(f"{name} = {value}" for name, value in sizes.items())
-        if proof.prove(assume(kernel, these)).status == "proved":
+        if verify.prove(assume(kernel, these)).status == "proved":
             message = f"The kernel is proved for {these}. For other sizes it is {verdict}"
             warnings.warn(message, Notice, stacklevel=3)
             return

@@ -28,7 +28,7 @@ from xfbench.loopy.execution import Executor, argument_order
 from xfbench.loopy.options import Options
 from xfbench.loopy.symbolic import get_dependencies
 from xfbench.transforms.arguments import known_loop, known_name
-from xfbench.transforms.private import loop_extent
+from xfbench.transforms.memory.privatizing import loop_extent
 
 
 class Instruction:

@@ -1,20 +1,20 @@
 """Devices, the reference interpreter, checks and timing."""
 
-from xfbench.runtime.arguments import Call, bind
 from xfbench.runtime.cache import cache_folder
-from xfbench.runtime.cases import make_inputs
-from xfbench.runtime.checking import check, check_code
-from xfbench.runtime.device import Device, Devices
-from xfbench.runtime.discovery import devices, find_device, warm_up
-from xfbench.runtime.drivers import load_opencl
-from xfbench.runtime.fit import DoesNotFit, require_fit
-from xfbench.runtime.launcher import Launcher
-from xfbench.runtime.layout import pack, unpack
-from xfbench.runtime.remote import build_log, require_sound
+from xfbench.runtime.calls.arguments import Call, bind
+from xfbench.runtime.calls.layout import pack, unpack
+from xfbench.runtime.calls.running import interpret, require_valid_indices, run
+from xfbench.runtime.calls.sizes import solve_sizes
+from xfbench.runtime.checking.cases import make_inputs
+from xfbench.runtime.checking.check import check, check_code
+from xfbench.runtime.device.description import Device, Devices
+from xfbench.runtime.device.discovery import devices, find_device, warm_up
+from xfbench.runtime.device.dispatch import build_log, require_sound
+from xfbench.runtime.device.drivers import load_opencl
+from xfbench.runtime.device.fit import DoesNotFit, require_fit
+from xfbench.runtime.device.launcher import Launcher
 from xfbench.runtime.results import Check, Mismatch, Timing, Trial
-from xfbench.runtime.running import interpret, require_valid_indices, run
-from xfbench.runtime.sizes import solve_sizes
-from xfbench.runtime.timing import benchmark
+from xfbench.runtime.timing.benchmark import benchmark
 
 __all__ = [
     "Call",

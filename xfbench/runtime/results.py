@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from xfbench.display import Displayed
-from xfbench.runtime.device import Device
+from xfbench.runtime.device.description import Device
 
 if TYPE_CHECKING:
-    from xfbench.proof import Verdict
+    from xfbench.verify import Verdict
 
 
 def sizes_text(sizes: Mapping[str, int]) -> str:

@@ -4,13 +4,13 @@ from collections.abc import Iterable, Iterator, Mapping
 from importlib import resources
 
 from xfbench.analysis.arguments import some_sizes
-from xfbench.codegen.emitted import Code, For, Function, If, Node
 from xfbench.ir.affine import simplify
 from xfbench.ir.arrays import Array
 from xfbench.ir.expr import ONE, Const, Expr, Var
 from xfbench.ir.kernel import Kernel
-from xfbench.ir.polyhedra import split_domain
 from xfbench.ir.traverse import free_variables, substitute
+from xfbench.lowering.emitted import Code, For, Function, If, Node
+from xfbench.poly.sets import split_domain
 from xfbench.sharing.script import literal
 
 _END = """

@@ -10,7 +10,7 @@ from importlib import resources
 
 from markupsafe import Markup
 
-from xfbench import __version__, proof
+from xfbench import __version__, verify
 from xfbench.errors import Error
 from xfbench.ir.kernel import Kernel
 from xfbench.runtime.results import seconds_text
@@ -28,7 +28,7 @@ _OWN_STYLE = resources.files("xfbench.sharing").joinpath("page.css").read_text(e
 def page_text(session: Session) -> str:
     """The page for the steps that lead to the current state, which it shows first."""
     nodes = session.path()
-    verdicts = [proof.prove(node.kernel) for node in nodes]
+    verdicts = [verify.prove(node.kernel) for node in nodes]
     timed = times.comparable(session)
     found = {node.number: measurement for node, measurement in timed}
     history = [_entry(n, verdicts[n.number], found.get(n.number), len(nodes)) for n in nodes]
@@ -56,7 +56,7 @@ def page_text(session: Session) -> str:
     return f"<!doctype html>\n{tag('html', head, body, lang='en')}\n"
 
 
-def _entry(node: Node, verdict: proof.Verdict, time: Measurement | None, count: int) -> Markup:
+def _entry(node: Node, verdict: verify.Verdict, time: Measurement | None, count: int) -> Markup:
     number = node.number
     choice = tag(
         "input", type="radio", name="step", id=f"step-{number}", checked=number == count - 1
@@ -69,7 +69,7 @@ def _entry(node: Node, verdict: proof.Verdict, time: Measurement | None, count: 
     return tag("li", tag("label", choice, tag("span", call, tag("span", marks, cls="xf-marks"))))
 
 
-def _state(session: Session, node: Node, verdict: proof.Verdict, count: int) -> Markup:
+def _state(session: Session, node: Node, verdict: verify.Verdict, count: int) -> Markup:
     kernel, number, sizes = node.kernel, node.number, session.kernel_sizes(node.id)
     moves = [
         tag("label", text, **{"for": f"step-{to}" if 0 <= to < count else None})
@@ -94,7 +94,7 @@ def _state(session: Session, node: Node, verdict: proof.Verdict, count: int) -> 
     )
 
 
-def _domain(kernel: Kernel, verdict: proof.Verdict) -> Markup:
+def _domain(kernel: Kernel, verdict: verify.Verdict) -> Markup:
     """The domain; of a refuted state, with the iterations of its first witness in red."""
     if verdict.status != "refuted":
         return domain_figure.domain_svg(kernel)

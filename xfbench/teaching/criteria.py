@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from xfbench import analysis, codegen, proof, tuning
+from xfbench import analysis, backends, tuning, verify
 from xfbench.analysis.arguments import some_sizes
 from xfbench.errors import ArgumentError, unknown_name
 from xfbench.ir.kernel import Kernel
@@ -27,7 +27,7 @@ def starts_from(kernel: Kernel, original: Kernel) -> Outcome:
 
 def proved(kernel: Kernel) -> Outcome:
     """The proof goes through."""
-    verdict = proof.prove(kernel)
+    verdict = verify.prove(kernel)
     if verdict.status == "proved":
         return True, "up to reassociation" if verdict.reassociated else ""
     return False, verdict.findings[0].message if verdict.findings else verdict.reason
@@ -87,7 +87,7 @@ def unit_stride(kernel: Kernel, array: str, loop: str | None) -> Outcome:
     if loop is not None:
         found = [analysis.stride(kernel, array, _loops_for(kernel, loop)[-1])]
     else:
-        lowered = codegen.lower(kernel).kernel
+        lowered = backends.lower(kernel).kernel
         if array not in lowered.arrays:
             raise ArgumentError(unknown_name("array", array, lowered.arrays))
         users = [s for s in lowered.statements if array in {a.name for a in s.reads + s.writes}]
@@ -104,7 +104,7 @@ def unit_stride(kernel: Kernel, array: str, loop: str | None) -> Outcome:
 
 def staged(kernel: Kernel, array: str) -> Outcome:
     """Whatever reads the array writes to local memory."""
-    lowered = codegen.lower(kernel).kernel
+    lowered = backends.lower(kernel).kernel
     if array not in lowered.arrays:
         raise ArgumentError(unknown_name("array", array, lowered.arrays))
     readers = [s for s in lowered.statements if any(a.name == array for a in s.reads)]
@@ -126,5 +126,5 @@ def local_memory(kernel: Kernel, budget: int) -> Outcome:
 
 def launches(kernel: Kernel, most: int) -> Outcome:
     """There are at most so many OpenCL kernels."""
-    count = len(codegen.lower(kernel).launches())
+    count = len(backends.lower(kernel).launches())
     return count <= most, f"it has {count}"

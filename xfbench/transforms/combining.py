@@ -10,13 +10,13 @@ from xfbench.ir.affine import simplify
 from xfbench.ir.arrays import Array
 from xfbench.ir.expr import Access, Constraint, Expr, Reduce, RuleCall, Var, extremum
 from xfbench.ir.kernel import Kernel, fresh_name
-from xfbench.ir.polyhedra import domain_set
 from xfbench.ir.statement import Origin, Statement
 from xfbench.ir.steps import constructor, notice, replay
 from xfbench.ir.traverse import rewrite
+from xfbench.poly.sets import domain_set
 from xfbench.transforms.arguments import identifier
-from xfbench.transforms.renaming import outer_loops, united
-from xfbench.transforms.tagging import checked_axes
+from xfbench.transforms.loops.renaming import outer_loops, united
+from xfbench.transforms.loops.tagging import checked_axes
 
 
 @constructor

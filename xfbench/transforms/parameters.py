@@ -10,11 +10,11 @@ from xfbench.errors import TransformError, unknown_name
 from xfbench.frontend import parse_conditions
 from xfbench.ir.expr import Const, Constraint, Number
 from xfbench.ir.kernel import Kernel
-from xfbench.ir.polyhedra import domain_set, split_domain
 from xfbench.ir.steps import transform
 from xfbench.ir.text import conditions_text
 from xfbench.ir.traverse import free_variables, substitute
 from xfbench.ir.types import dtype_name, is_integer
+from xfbench.poly.sets import domain_set, split_domain
 from xfbench.transforms.arguments import Query, known_names, name_list, whole_number
 from xfbench.transforms.query import select
 

@@ -6,13 +6,13 @@ from itertools import pairwise
 
 from xfbench.ir.expr import Constraint, Var
 from xfbench.ir.kernel import Kernel, fresh_name
-from xfbench.ir.polyhedra import SET, constant_range, domain_set, from_set, image
 from xfbench.ir.rules import expand_statement
 from xfbench.ir.statement import NOTHING, Statement
 from xfbench.ir.tags import GROUP_AXES, JAMMED, is_hardware
 from xfbench.ir.traverse import free_variables, reductions
 from xfbench.ir.tree import shared_depth
-from xfbench.transforms.uses import find_uses
+from xfbench.poly.sets import SET, constant_range, domain_set, from_set, image
+from xfbench.transforms.rules.uses import find_uses
 
 
 def index_of(kernel: Kernel, statement_id: str) -> int:

@@ -10,17 +10,17 @@ import islpy as isl
 import numpy as np
 
 from xfbench.analysis.arguments import a_kernel, some_sizes
-from xfbench.analysis.lattice import first_points
 from xfbench.analysis.results import MemoryAccess, MemoryAccesses, Pattern, Touch
 from xfbench.analysis.sites import Site, sites
 from xfbench.analysis.strides import common_stride
-from xfbench.codegen.program import Launch
 from xfbench.ir.affine import is_affine, tidy
 from xfbench.ir.expr import ZERO, Const, Expr, Var, compare
 from xfbench.ir.kernel import Kernel
-from xfbench.ir.polyhedra import SET, constant_range, make_map, make_set
 from xfbench.ir.tags import LOCAL_AXES, is_hardware
 from xfbench.ir.traverse import substitute
+from xfbench.lowering.program import Launch
+from xfbench.poly.counting import first_points
+from xfbench.poly.sets import SET, constant_range, make_map, make_set
 from xfbench.tuning.costs import lowered
 
 #: The model of a GPU: work items that issue together, and the units of global and local memory.

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
-from xfbench import analysis, codegen, proof, runtime, workers
+from xfbench import analysis, backends, runtime, verify, workers
 from xfbench.analysis.arguments import a_kernel, some_sizes
 from xfbench.analysis.results import MemoryAccess
 from xfbench.analysis.sites import Site, scoped_nodes, sites
@@ -18,17 +18,19 @@ from xfbench.analysis.strides import common_stride
 from xfbench.errors import DeviceError, Error, Notice
 from xfbench.ir.expr import Reduce, operands
 from xfbench.ir.kernel import Kernel
-from xfbench.ir.polyhedra import constant_range, make_set
 from xfbench.ir.rules import expand
 from xfbench.ir.tags import GROUP_AXES, JAMMED, is_hardware, is_local
 from xfbench.ir.traverse import accesses, free_variables
-from xfbench.transforms.layout import pad_array
-from xfbench.transforms.nesting import interchange
-from xfbench.transforms.precomputing import add_prefetch
-from xfbench.transforms.reductions import hoist_invariant_multiplicative_terms_in_sum_reduction
-from xfbench.transforms.splitting import split_iname
-from xfbench.transforms.substitution import assignment_to_subst
-from xfbench.transforms.tagging import tag_inames
+from xfbench.poly.sets import constant_range, make_set
+from xfbench.transforms.loops.nesting import interchange
+from xfbench.transforms.loops.splitting import split_iname
+from xfbench.transforms.loops.tagging import tag_inames
+from xfbench.transforms.memory.layout import pad_array
+from xfbench.transforms.memory.precomputing import add_prefetch
+from xfbench.transforms.reductions.reshaping import (
+    hoist_invariant_multiplicative_terms_in_sum_reduction,
+)
+from xfbench.transforms.rules.substitution import assignment_to_subst
 from xfbench.tuning.accesses import memory_accesses
 from xfbench.tuning.bands import Band, find_bands
 from xfbench.tuning.contraction import contraction_families
@@ -116,8 +118,8 @@ class _Advisor:
                 result = way()
                 if result is None or not idea.helps(result):
                     continue
-                runtime.require_fit(codegen.build(result), self.device)
-                if proof.prove(result, timeout=_PROOF_SECONDS).status == "proved":
+                runtime.require_fit(backends.build(result), self.device)
+                if verify.prove(result, timeout=_PROOF_SECONDS).status == "proved":
                     steps = tuple(result.history)[len(self.kernel.history) :]
                     return Advice(idea.kind, idea.title, idea.message, steps)
             except workers.Cancelled:

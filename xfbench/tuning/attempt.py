@@ -14,7 +14,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-from xfbench import proof, runtime, workers
+from xfbench import runtime, verify, workers
 from xfbench.errors import Error, Notice, WorkerError
 from xfbench.ir.kernel import Kernel
 from xfbench.tuning.results import Trial
@@ -138,7 +138,7 @@ def _time(job: Job, device: runtime.Device, duration: float) -> float:
 
 
 def _verified(job: Job, trial: Trial, device: runtime.Device) -> Trial:
-    verdict = proof.prove(job.kernel, timeout=job.timeout)
+    verdict = verify.prove(job.kernel, timeout=job.timeout)
     if verdict.status == "refuted":
         return replace(trial, outcome="refuted", seconds=None, message=str(verdict))
     if verdict.status != "proved":

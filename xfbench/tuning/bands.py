@@ -11,11 +11,11 @@ from xfbench.analysis.strides import common_stride
 from xfbench.ir.affine import integer_value, is_affine
 from xfbench.ir.expr import Access
 from xfbench.ir.kernel import Kernel
-from xfbench.ir.polyhedra import constant_range, make_set
 from xfbench.ir.statement import Statement
 from xfbench.ir.tags import is_hardware
 from xfbench.ir.traverse import free_variables
 from xfbench.ir.tree import Nest, loop_tree, statements_in
+from xfbench.poly.sets import constant_range, make_set
 
 
 @dataclass(frozen=True)

@@ -12,13 +12,13 @@ import numpy as np
 from xfbench import runtime, workers
 from xfbench.analysis.arguments import a_kernel, given_sizes
 from xfbench.analysis.results import Costs
-from xfbench.codegen import generate_opencl
+from xfbench.backends import generate_opencl
 from xfbench.errors import DeviceError, Error, Notice
 from xfbench.frontend import make_kernel
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.types import is_complex, is_float, real_part, variable_types
-from xfbench.transforms.splitting import split_iname
-from xfbench.transforms.tagging import tag_inames
+from xfbench.transforms.loops.splitting import split_iname
+from xfbench.transforms.loops.tagging import tag_inames
 from xfbench.tuning.costs import counts
 from xfbench.tuning.journal import Journal, is_amount
 from xfbench.tuning.results import Ceilings, Roofline, RooflinePoint, Usage

@@ -6,18 +6,18 @@ from functools import lru_cache
 from itertools import takewhile
 
 from xfbench import analysis
-from xfbench.analysis.lattice import count_points
 from xfbench.analysis.results import Costs
 from xfbench.analysis.sites import Site, sites
 from xfbench.analysis.work import Counter
-from xfbench.codegen import lower
-from xfbench.codegen.program import Launch, Program, statements_of
+from xfbench.backends import lower
 from xfbench.ir.evaluate import evaluate
 from xfbench.ir.expr import Expr
 from xfbench.ir.kernel import Kernel
-from xfbench.ir.polyhedra import SET, make_set
 from xfbench.ir.tags import LOCAL_AXES, UNROLLED, is_hardware
 from xfbench.ir.traverse import free_variables
+from xfbench.lowering.program import Launch, Program, statements_of
+from xfbench.poly.counting import count_points
+from xfbench.poly.sets import SET, make_set
 
 _LEVELS = {"global": "global", "constant": "global", "local": "local", "private": "private"}
 #: The values that host loops are given where a launch's size depends on them.

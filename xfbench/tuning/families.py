@@ -14,8 +14,8 @@ from xfbench.errors import TransformError
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.steps import apply_step
 from xfbench.ir.traverse import free_variables
-from xfbench.runtime.device import Device
-from xfbench.transforms.updates import update_to_reduction
+from xfbench.runtime.device.description import Device
+from xfbench.transforms.reductions.updates import update_to_reduction
 from xfbench.tuning.bands import Band, find_bands
 from xfbench.tuning.contraction import contraction_families
 from xfbench.tuning.family import Family

@@ -11,13 +11,13 @@ from dataclasses import dataclass
 
 from xfbench.analysis import stride
 from xfbench.ir.kernel import Kernel, fresh_name
-from xfbench.transforms.layout import pad_array
-from xfbench.transforms.nesting import prioritize_loops
-from xfbench.transforms.partials import parallelize_reduction
-from xfbench.transforms.precomputing import add_prefetch
-from xfbench.transforms.private import privatize_temporaries_with_inames
-from xfbench.transforms.splitting import split_iname
-from xfbench.transforms.tagging import tag_inames
+from xfbench.transforms.loops.nesting import prioritize_loops
+from xfbench.transforms.loops.splitting import split_iname
+from xfbench.transforms.loops.tagging import tag_inames
+from xfbench.transforms.memory.layout import pad_array
+from xfbench.transforms.memory.precomputing import add_prefetch
+from xfbench.transforms.memory.privatizing import privatize_temporaries_with_inames
+from xfbench.transforms.reductions.partials import parallelize_reduction
 from xfbench.tuning.bands import Band
 
 #: A reduction is spread over work-groups if it is this many times longer than the band is wide.

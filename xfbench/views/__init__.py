@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any
 
-from xfbench import analysis, codegen, proof, runtime, tuning
+from xfbench import analysis, backends, runtime, tuning, verify
 from xfbench.errors import ArgumentError, Error
 from xfbench.ir.kernel import Kernel
 from xfbench.runtime.results import Check, Timing
@@ -56,7 +56,7 @@ def nest(kernel: Kernel, sizes: Sizes | None = None) -> Html:
 
 def opencl(kernel: Kernel, sizes: Sizes | None = None, *, diff: bool = False) -> Html:
     """The highlighted OpenCL; with `diff`, marked against that of the step before."""
-    source = codegen.generate_opencl(_kernel(kernel), sizes)
+    source = backends.generate_opencl(_kernel(kernel), sizes)
     return Html(tag("div", listing.code_html(kernel, sizes, diff), cls="xf-table"), source)
 
 
@@ -69,7 +69,7 @@ def domain(
     at: Mapping[str, int] | None = None,
     color: str | None = None,
     arrows: bool = True,
-    finding: proof.Finding | None = None,
+    finding: verify.Finding | None = None,
 ) -> Any:
     """A statement's iterations as a plotly figure.
 
@@ -84,7 +84,7 @@ def domain(
     from xfbench.views.figure import figure
 
     sizes = known(sizes, _kernel(kernel))
-    if not isinstance(finding, proof.Finding | None):
+    if not isinstance(finding, verify.Finding | None):
         raise ArgumentError(f"finding= takes one of a verdict's findings, not {finding!r}.")
     choice = points.of_finding(kernel, finding) if finding else points.Choice()
     choice = points.Choice(
@@ -96,7 +96,7 @@ def domain(
         arrows=arrows,
         marks=choice.marks,
     )
-    verdict = proof.prove_state(kernel) if arrows else None
+    verdict = verify.prove_state(kernel) if arrows else None
     drawn = points.cloud(kernel, choice, verdict)
     flat = replace(drawn.choice, loops=drawn.choice.loops[:2])
     still = domain_figure.cloud_svg(
@@ -110,20 +110,20 @@ def dependences(kernel: Kernel) -> Any:
     from xfbench.views.graph import dependence_graph
 
     return dependence_graph(
-        judged(analysis.dependences(_kernel(kernel)), proof.prove_state(kernel))
+        judged(analysis.dependences(_kernel(kernel)), verify.prove_state(kernel))
     )
 
 
-def findings(subject: Kernel | proof.Verdict | proof.Finding | Check) -> Html:
+def findings(subject: Kernel | verify.Verdict | verify.Finding | Check) -> Html:
     """The witnesses of a kernel's proof or of a verdict, or the wrong elements of a check."""
-    is_result = isinstance(subject, proof.Verdict | proof.Finding | Check)
-    result = subject if is_result else proof.prove(_kernel(subject))
+    is_result = isinstance(subject, verify.Verdict | verify.Finding | Check)
+    result = subject if is_result else verify.prove(_kernel(subject))
     return Html(fragment(result), str(result))
 
 
 def history(kernel: Kernel) -> Html:
     """Each step with its verdict."""
-    verdicts = [proof.prove_state(state) for state in _kernel(kernel).states]
+    verdicts = [verify.prove_state(state) for state in _kernel(kernel).states]
     lines = zip(str(kernel.history).splitlines(), verdicts, strict=True)
     return Html(
         tables.history_html(kernel.history, [[witnesses.verdict_badge(v)] for v in verdicts]),

@@ -7,10 +7,7 @@ from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from xfbench import codegen
-from xfbench.codegen import emitted
-from xfbench.codegen.bounds import shifted
-from xfbench.codegen.program import Barrier
+from xfbench import backends
 from xfbench.errors import Error
 from xfbench.ir.arrays import Array
 from xfbench.ir.expr import Binary, Const, Constraint, Expr
@@ -19,6 +16,9 @@ from xfbench.ir.statement import Statement
 from xfbench.ir.text import conditions_text
 from xfbench.ir.traverse import free_variables, reductions
 from xfbench.ir.tree import Nest, loop_tree, statements_in
+from xfbench.lowering import emitted
+from xfbench.lowering.bounds import shifted
+from xfbench.lowering.program import Barrier
 
 Kind = Literal["launch", "axis", "loop", "if", "else", "statement", "barrier", "array", "rule"]
 
@@ -59,7 +59,7 @@ class Drawing:
 def draw(kernel: Kernel, sizes: Mapping[str, int] | None = None) -> Drawing:
     """The nest that is emitted, or the one that is written if the code generator refuses."""
     try:
-        code = codegen.build(kernel, _complete(kernel, sizes))
+        code = backends.build(kernel, _complete(kernel, sizes))
     except Error as error:
         return replace(sketch(kernel), refusal=str(error))
     typed = (code.program.kernel.arrays.get(name, array) for name, array in kernel.arrays.items())

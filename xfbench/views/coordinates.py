@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from xfbench.errors import ArgumentError, unknown_name
-from xfbench.ir import polyhedra
 from xfbench.ir.affine import is_affine, linear
 from xfbench.ir.expr import Expr, Var, compare
 from xfbench.ir.kernel import Kernel
@@ -11,7 +10,8 @@ from xfbench.ir.names import canonical
 from xfbench.ir.rules import expand_statement
 from xfbench.ir.statement import Statement
 from xfbench.ir.traverse import free_variables, reductions
-from xfbench.proof import Iteration
+from xfbench.poly import sets
+from xfbench.verify import Iteration
 
 #: Marks a loop of the original that the statement no longer has as it was.
 ORIGINAL = "original "
@@ -107,22 +107,20 @@ def tile_loops(statement: Statement) -> dict[str, int]:
 
 def sizes_near(kernel: Kernel, target: int, given: Mapping[str, int]) -> dict[str, int]:
     """`given`, and for each other size a value close to `target` that the assumptions allow."""
-    conditions, _ = polyhedra.split_domain(kernel.assumptions, kernel)
+    conditions, _ = sets.split_domain(kernel.assumptions, kernel)
     sizes = {name: given[name] for name in kernel.sizes if name in given}
     conditions += [compare(Var(name), "==", value) for name, value in sizes.items()]
-    if polyhedra.make_set(kernel.sizes, conditions, ()).is_empty():
+    if sets.make_set(kernel.sizes, conditions, ()).is_empty():
         assumed = " and ".join(str(c.expr) for c in kernel.assumptions)
         shown = ", ".join(f"{name}={value}" for name, value in sizes.items())
         raise ArgumentError(f"The sizes {shown} do not meet the assumptions: {assumed}.")
     for number, name in enumerate(kernel.sizes):
         if name not in sizes:
-            above = polyhedra.make_set(
-                kernel.sizes, [*conditions, compare(Var(name), ">=", target)], ()
-            )
-            value = None if above.is_empty() else polyhedra.constant_range(above, number)[0]
+            above = sets.make_set(kernel.sizes, [*conditions, compare(Var(name), ">=", target)], ())
+            value = None if above.is_empty() else sets.constant_range(above, number)[0]
             if value is None:
-                allowed = polyhedra.make_set(kernel.sizes, conditions, ())
-                value = polyhedra.constant_range(allowed, number)[1] or 0
+                allowed = sets.make_set(kernel.sizes, conditions, ())
+                value = sets.constant_range(allowed, number)[1] or 0
             sizes[name] = value
             conditions.append(compare(Var(name), "==", value))
     return {name: sizes[name] for name in kernel.sizes}

@@ -9,11 +9,11 @@ from markupsafe import Markup
 from xfbench.analysis import results as analysed
 from xfbench.analysis.graph import Dependences
 from xfbench.ir.kernel import History, Kernel
-from xfbench.proof import Finding, Verdict
 from xfbench.runtime import results as ran
-from xfbench.runtime.device import Devices
+from xfbench.runtime.device.description import Devices
 from xfbench.teaching import Goal, Marks
 from xfbench.tuning import results as tuned
+from xfbench.verify import Finding, Verdict
 from xfbench.views import charts, tables, traffic, witnesses
 from xfbench.views.markup import Html, standing_alone, tag
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from markupsafe import Markup
 
-from xfbench import proof
+from xfbench import verify
 from xfbench.ir.kernel import Kernel
 from xfbench.views import points
 from xfbench.views.domain_plot import caption, colours
@@ -26,7 +26,7 @@ def domain_svg(
 ) -> Markup:
     """The domain of a statement on one or two of its loops."""
     choice = Choice(statement, tuple(loops or ())[:2], sizes or {})
-    return cloud_svg(points.cloud(kernel, choice, proof.prove_state(kernel)))
+    return cloud_svg(points.cloud(kernel, choice, verify.prove_state(kernel)))
 
 
 def cloud_svg(cloud: Cloud) -> Markup:

@@ -8,7 +8,7 @@ from typing import Any
 import graphviz
 from markupsafe import Markup
 
-from xfbench import analysis, limits, proof, workers
+from xfbench import analysis, limits, verify, workers
 from xfbench.analysis.graph import Dependence, Dependences
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.rules import expand_statement
@@ -153,7 +153,7 @@ def _edge_lines(bundle: Sequence[Dependence]) -> list[str]:
 
 def graph_svg(kernel: Kernel) -> Markup:
     """The dependence graph of `kernel`."""
-    return laid_out(judged(analysis.dependences(kernel), proof.prove_state(kernel)))
+    return laid_out(judged(analysis.dependences(kernel), verify.prove_state(kernel)))
 
 
 def laid_out(found: Dependences, clickable: bool = False, in_worker: bool = False) -> Markup:

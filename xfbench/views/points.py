@@ -11,14 +11,14 @@ import islpy as isl
 
 from xfbench import analysis, limits
 from xfbench.errors import ArgumentError, unknown_name
-from xfbench.ir import polyhedra
 from xfbench.ir.expr import Const, Expr, Var, compare, in_range
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.statement import Statement
 from xfbench.ir.tags import GROUP_AXES, JAMMED, is_hardware, is_local
 from xfbench.ir.text import conditions_text
 from xfbench.ir.traverse import substitute
-from xfbench.proof import Finding, Iteration, Verdict
+from xfbench.poly import sets
+from xfbench.verify import Finding, Iteration, Verdict
 from xfbench.views import coordinates
 from xfbench.views.boxes import constraints_of, source_of
 from xfbench.views.coordinates import ORIGINAL, position
@@ -203,38 +203,36 @@ class _Domain:
         )
         self.sequential = sum(not is_hardware(tags.get(loop)) for loop in self.loops)
         self.axes = {name: substitute(value, values) for name, value in axes.items()}
-        affine, dynamic = polyhedra.split_domain(constraints_of(statement), kernel)
-        self.set = polyhedra.make_set(self.loops, [substitute(c, values) for c in affine], ())
+        affine, dynamic = sets.split_domain(constraints_of(statement), kernel)
+        self.set = sets.make_set(self.loops, [substitute(c, values) for c in affine], ())
         self.notes = [f"Data decides whether `{conditions_text(dynamic)}`."] if dynamic else []
         for number, loop in enumerate(self.loops):
-            low, high = polyhedra.constant_range(self.set, number)
+            low, high = sets.constant_range(self.set, number)
             if (low is None or high is None) and not self.set.is_empty():
                 first = (0 if high is None else high + 1 - _OPEN_LOOP) if low is None else low
                 self.restrict(in_range(Var(loop), first, first + _OPEN_LOOP))
                 self.notes.append(f"{_OPEN_LOOP} iterations of `{loop}` are drawn.")
 
     def restrict(self, conditions: Sequence[Expr]) -> None:
-        self.set = self.set.intersect(polyhedra.make_set(self.loops, conditions, ()))
+        self.set = self.set.intersect(sets.make_set(self.loops, conditions, ()))
 
     def onto(self, axes: Sequence[str]) -> isl.Map:
         values = [self.axes[name] for name in axes]
-        return polyhedra.make_map(self.loops, values, ()).intersect_domain(self.set)
+        return sets.make_map(self.loops, values, ()).intersect_domain(self.set)
 
     def range_of(self, axis: str) -> Range | None:
-        low, high = polyhedra.constant_range(self.onto([axis]).range())
+        low, high = sets.constant_range(self.onto([axis]).range())
         return None if low is None or high is None else (low, high)
 
     def points(self, window: Mapping[str, Range]) -> list[Point]:
         for name, (low, high) in window.items():
             self.restrict(in_range(self.axes[name], low, high + 1))
-        firsts = polyhedra.extreme_partner(self.onto(list(window)).reverse(), last=False).wrap()
+        firsts = sets.extreme_partner(self.onto(list(window)).reverse(), last=False).wrap()
         rows: list[Place] = []
         axes, numbers = len(window), range(len(window) + len(self.loops))
 
         def keep(point: isl.Point) -> None:
-            rows.append(
-                tuple(point.get_coordinate_val(polyhedra.SET, n).to_python() for n in numbers)
-            )
+            rows.append(tuple(point.get_coordinate_val(sets.SET, n).to_python() for n in numbers))
 
         firsts.foreach_point(keep)
         stamp = slice(axes, axes + self.sequential)
@@ -264,7 +262,7 @@ def _polygon(piece: isl.BasicSet, whole: Mapping[str, Range]) -> tuple[tuple[flo
         (right, top),
         (left, top),
     ]
-    for form, equality in polyhedra.linear_constraints(piece, ["x", "y"]):
+    for form, equality in sets.linear_constraints(piece, ["x", "y"]):
         for side in (form, form.times(-1)) if equality else (form,):
             a, b = side.terms.get(Var("x"), 0), side.terms.get(Var("y"), 0)
             cut = []

@@ -9,7 +9,7 @@ from xfbench.ir.affine import integer_value, linear
 from xfbench.ir.expr import Binary, Var, operands
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.statement import Statement
-from xfbench.runtime.sizes import named
+from xfbench.runtime.calls.sizes import named
 from xfbench.views.boxes import constraints_of
 from xfbench.views.coordinates import sizes_near
 

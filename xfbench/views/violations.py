@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from xfbench.analysis.graph import Dependence, Dependences, Kind
-from xfbench.proof import Finding, Verdict
+from xfbench.verify import Finding, Verdict
 from xfbench.views.boxes import source_of
 
 

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from xfbench import limits
 from xfbench.analysis.results import values_text
-from xfbench.proof import Finding, Iteration, Verdict
 from xfbench.runtime.results import Check, Mismatch, element_text
+from xfbench.verify import Finding, Iteration, Verdict
 from xfbench.views.markup import badge, join, note, prose, table, tag
 from xfbench.views.plots import PALETTE, RED
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from xfbench import proof
+from xfbench import verify
 from xfbench.errors import ArgumentError, Error, TransformError, unknown_name
 from xfbench.ir.kernel import Kernel
 from xfbench.sharing import files
@@ -329,7 +329,7 @@ def _compare(state: State, value: int | str, side: int = 0) -> None:
 @_action
 def _witness(state: State, node: int, number: int) -> None:
     verdict = state.blame()
-    if node == state.node.id and isinstance(verdict, proof.Verdict):
+    if node == state.node.id and isinstance(verdict, verify.Verdict):
         state.view.domain = points.of_finding(state.node.kernel, verdict.findings[number])
         state.view.tab, state.view.cloud = "Domain", None
 

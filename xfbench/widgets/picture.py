@@ -2,8 +2,8 @@
 
 from markupsafe import Markup
 
-from xfbench.proof import Verdict
 from xfbench.runtime.results import Check
+from xfbench.verify import Verdict
 from xfbench.views import boxes, charts, tables, witnesses
 from xfbench.views.listing import listing_html
 from xfbench.views.markup import join, note, standing_alone, tag

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from xfbench import proof, runtime, sharing, tuning
+from xfbench import runtime, sharing, tuning, verify
 from xfbench.errors import Error
 from xfbench.ir.kernel import Kernel
 from xfbench.runtime.results import Timing
@@ -39,7 +39,7 @@ def check(state: State) -> None:
 
 
 def _require_not_refuted(kernel: Kernel, done: str) -> None:
-    if proof.prove_state(kernel).status == "refuted":
+    if verify.prove_state(kernel).status == "refuted":
         raise Error(f"A refuted state is not {done}, since it computes something else.")
 
 

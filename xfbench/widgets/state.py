@@ -9,11 +9,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from xfbench import proof, runtime
+from xfbench import runtime, verify
 from xfbench.analysis.graph import LoopStatus
 from xfbench.errors import ArgumentError, DeviceError
 from xfbench.ir.kernel import Kernel
-from xfbench.runtime.device import Device
+from xfbench.runtime.device.description import Device
 from xfbench.sharing.session import Measurement, Node, Session
 from xfbench.teaching import Goal
 from xfbench.tuning.results import Tuning
@@ -200,26 +200,26 @@ class State:
         """The emitted nest and the OpenCL."""
         return self.need(self.drawing_job(kernel))
 
-    def verdict(self, node: Node) -> proof.Verdict | Failure | None:
+    def verdict(self, node: Node) -> verify.Verdict | Failure | None:
         """The verdict on one state."""
-        run = partial(proof.prove_state, node.kernel)
+        run = partial(verify.prove_state, node.kernel)
         return self.need(
             Job(("verdict", node.id), "proof", f"Proving step {node.number}", run, True)
         )
 
-    def doubt(self) -> proof.Verdict | None:
+    def doubt(self) -> verify.Verdict | None:
         """The verdict on the current state, once it is there, unless it is a proof."""
         verdict = self.verdict(self.node)
         return (
-            verdict if isinstance(verdict, proof.Verdict) and verdict.status != "proved" else None
+            verdict if isinstance(verdict, verify.Verdict) and verdict.status != "proved" else None
         )
 
-    def blame(self) -> proof.Verdict | Failure | None:
+    def blame(self) -> verify.Verdict | Failure | None:
         """The verdict on the current state, with the step at fault if there is one."""
         verdict = self.verdict(self.node)
-        if not isinstance(verdict, proof.Verdict) or verdict.status == "proved":
+        if not isinstance(verdict, verify.Verdict) or verdict.status == "proved":
             return verdict
-        run = partial(proof.prove, self.node.kernel)
+        run = partial(verify.prove, self.node.kernel)
         job = Job(("blame", self.node.id), "proof", "Finding the first bad step", run)
         return self.need(job)
 

@@ -12,9 +12,9 @@ from xfbench.analysis.graph import LoopStatus
 from xfbench.errors import Error, Notice
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.steps import apply_step
-from xfbench.proof import Verdict
 from xfbench.sharing.session import Session
 from xfbench.tuning.results import Advices
+from xfbench.verify import Verdict
 from xfbench.views import domain_plot, points, tables
 from xfbench.views.plots import Plot
 from xfbench.views.violations import judged

@@ -7,9 +7,9 @@ import islpy as isl
 
 from xfbench.ir.affine import is_affine, is_affine_condition
 from xfbench.ir.expr import Access, Expr, Var, compare
-from xfbench.ir.polyhedra import make_relation
 from xfbench.ir.statement import Statement
 from xfbench.ir.traverse import free_variables, reductions
+from xfbench.poly.sets import make_relation
 
 
 def conflicting_arrays(

@@ -1,8 +1,8 @@
 """Ways round the faults of particular drivers."""
 
-from xfbench.codegen.emitted import Code, Function
 from xfbench.ir.tags import LOCAL_AXES
-from xfbench.runtime.device import Device
+from xfbench.lowering.emitted import Code, Function
+from xfbench.runtime.device.description import Device
 from xfbench.runtime.quirks import intel, nvidia, pocl
 
 _REWRITERS = {driver.PLATFORM: driver.source_for for driver in (intel, nvidia, pocl)}

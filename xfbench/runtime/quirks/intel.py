@@ -13,12 +13,12 @@ for local arrays. For ids and private variables it is slow, so only kernels that
 import re
 from collections.abc import Iterator, Mapping
 
-from xfbench.codegen.emitted import Assign, Code, Function, If, walk
-from xfbench.codegen.opencl.literals import folded
-from xfbench.codegen.program import Barrier
+from xfbench.backends.opencl.literals import folded
 from xfbench.ir import traverse
 from xfbench.ir.expr import Binary, Call, Expr, Unary
 from xfbench.ir.types import is_complex, is_float, type_of, variable_types
+from xfbench.lowering.emitted import Assign, Code, Function, If, walk
+from xfbench.lowering.program import Barrier
 
 PLATFORM = "Intel(R) OpenCL"
 _LOCAL = re.compile(r"  __local \w+ (\w+).*;")

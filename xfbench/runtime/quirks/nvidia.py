@@ -12,13 +12,13 @@
 import re
 from collections.abc import Iterator
 
-from xfbench.codegen.emitted import Assign, Code, For, Function, If, Node, walk
 from xfbench.ir import traverse
 from xfbench.ir.affine import linear
 from xfbench.ir.expr import Call, Expr, Var
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.traverse import accesses, free_variables
 from xfbench.ir.types import type_of, variable_types
+from xfbench.lowering.emitted import Assign, Code, For, Function, If, Node, walk
 
 PLATFORM = "NVIDIA CUDA"
 _HEADER = re.compile(r" *for \((int|long) (\w+) = .* \{")

@@ -2,10 +2,10 @@
 
 import re
 
-from xfbench.codegen.emitted import Code, For, Function, walk
-from xfbench.codegen.program import Barrier
 from xfbench.ir.expr import ONE
 from xfbench.ir.tags import LOCAL_AXES
+from xfbench.lowering.emitted import Code, For, Function, walk
+from xfbench.lowering.program import Barrier
 
 PLATFORM = "Portable Computing Language"
 _DEFINITION = re.compile(r" const( \w+ = .*get_local_id\()")

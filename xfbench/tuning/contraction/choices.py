@@ -10,8 +10,8 @@ from xfbench import runtime
 from xfbench.errors import ArgumentError, DeviceError, TransformError, unknown_name
 from xfbench.ir.evaluate import evaluate
 from xfbench.ir.kernel import Kernel
-from xfbench.runtime.device import Device
-from xfbench.transforms.partials import parallelize_reduction
+from xfbench.runtime.device.description import Device
+from xfbench.transforms.reductions.partials import parallelize_reduction
 from xfbench.tuning.contraction.cpu import CpuTiling, tile_for_cpu, usual_for_cpu
 from xfbench.tuning.contraction.cutting import ceil_div
 from xfbench.tuning.contraction.gpu import local_bytes, tile_for_gpu

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.tags import GROUP_AXES
 from xfbench.ir.traverse import free_variables
-from xfbench.transforms.rounding import round_up_tiles
+from xfbench.transforms.reductions.full_tiles import round_up_tiles
 from xfbench.tuning.contraction.cutting import Fetch, Part, Schedule, ceil_div
 from xfbench.tuning.contraction.shape import Contraction, operand_nodes
 

@@ -8,12 +8,12 @@ from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.tags import GROUP_AXES
 from xfbench.ir.traverse import free_variables, walk
 from xfbench.transforms import placement
-from xfbench.transforms.layout import tag_array_axes
-from xfbench.transforms.nesting import prioritize_loops
-from xfbench.transforms.precomputing import precompute
-from xfbench.transforms.splitting import split_iname
-from xfbench.transforms.tagging import tag_inames
-from xfbench.transforms.uses import arguments_of
+from xfbench.transforms.loops.nesting import prioritize_loops
+from xfbench.transforms.loops.splitting import split_iname
+from xfbench.transforms.loops.tagging import tag_inames
+from xfbench.transforms.memory.layout import tag_array_axes
+from xfbench.transforms.memory.precomputing import precompute
+from xfbench.transforms.rules.uses import arguments_of
 from xfbench.tuning.contraction.shape import Contraction, constant_extent, operand_nodes
 
 

@@ -9,11 +9,11 @@ from xfbench.ir.kernel import Kernel
 from xfbench.ir.tags import LOCAL_AXES
 from xfbench.ir.traverse import accesses, free_variables
 from xfbench.transforms import placement
-from xfbench.transforms.layout import pad_array
-from xfbench.transforms.pipelining import double_buffer, fetch_ahead
-from xfbench.transforms.precomputing import precompute
-from xfbench.transforms.rounding import round_up_tiles
-from xfbench.transforms.splitting import join_inames
+from xfbench.transforms.loops.splitting import join_inames
+from xfbench.transforms.memory.layout import pad_array
+from xfbench.transforms.memory.pipelining import double_buffer, fetch_ahead
+from xfbench.transforms.memory.precomputing import precompute
+from xfbench.transforms.reductions.full_tiles import round_up_tiles
 from xfbench.tuning.contraction.cutting import Fetch, Part, Schedule, ceil_div
 from xfbench.tuning.contraction.plan import (
     VECTOR_BYTES,

@@ -15,7 +15,7 @@ from xfbench.ir.rules import expand, expand_statement
 from xfbench.ir.statement import Statement
 from xfbench.ir.traverse import accesses, children, free_variables, reductions
 from xfbench.ir.types import variable_types
-from xfbench.transforms.private import loop_extent
+from xfbench.transforms.memory.privatizing import loop_extent
 
 
 @dataclass(frozen=True)

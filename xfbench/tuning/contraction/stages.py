@@ -8,22 +8,22 @@ from xfbench.errors import TransformError
 from xfbench.ir.affine import is_affine
 from xfbench.ir.expr import Access, Expr, Reduce, Var, operands
 from xfbench.ir.kernel import Kernel, fresh_name
-from xfbench.ir.polyhedra import make_map, split_domain
 from xfbench.ir.rules import expand, expand_statement
 from xfbench.ir.statement import Statement
 from xfbench.ir.traverse import free_variables, reductions
+from xfbench.poly.sets import make_map, split_domain
 from xfbench.transforms import placement
-from xfbench.transforms.factors import factors_of
-from xfbench.transforms.precomputing import precompute
-from xfbench.transforms.reductions import (
+from xfbench.transforms.loops.renaming import duplicate_inames
+from xfbench.transforms.loops.tagging import untag_inames
+from xfbench.transforms.memory.precomputing import precompute
+from xfbench.transforms.reductions.factors import factors_of
+from xfbench.transforms.reductions.reshaping import (
     extract_multiplicative_terms_in_sum_reduction_as_subst,
     hoist_invariant_multiplicative_terms_in_sum_reduction,
 )
-from xfbench.transforms.renaming import duplicate_inames
-from xfbench.transforms.substitution import assignment_to_subst, expand_subst
-from xfbench.transforms.tagging import untag_inames
-from xfbench.transforms.updates import as_update, update_to_reduction
-from xfbench.transforms.uses import arguments_of
+from xfbench.transforms.reductions.updates import as_update, update_to_reduction
+from xfbench.transforms.rules.substitution import assignment_to_subst, expand_subst
+from xfbench.transforms.rules.uses import arguments_of
 from xfbench.tuning.contraction.shape import (
     Contraction,
     constant_extent,

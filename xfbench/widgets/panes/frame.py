@@ -6,8 +6,8 @@ from typing import Any
 
 from markupsafe import Markup
 
-from xfbench.proof import Verdict
 from xfbench.runtime.results import Check, Timing
+from xfbench.verify import Verdict
 from xfbench.views import boxes, tables
 from xfbench.views.boxes import Drawing
 from xfbench.views.loop_nest import drawing_html

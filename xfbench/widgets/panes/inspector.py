@@ -6,7 +6,7 @@ from typing import Any
 
 from markupsafe import Markup
 
-from xfbench import proof
+from xfbench import verify
 from xfbench.errors import Error
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.steps import Names
@@ -179,14 +179,16 @@ def _preview(state: State, form: Form) -> tuple[Markup | None, Markup]:
     result = state.need(job)
     if not isinstance(result, Outcome):
         return None, parts.awaited(result, str)
-    run_proof = partial(proof.prove, result.kernel)
+    run_proof = partial(verify.prove, result.kernel)
     verdict = state.need(Job(("verdict", job.key), "proof", "Proving the preview", run_proof))
     return parts.verdict_mark(verdict), _outcome(plan, result, verdict)
 
 
-def _outcome(plan: Plan, outcome: Outcome, verdict: proof.Verdict | Failure | None) -> Markup:
+def _outcome(plan: Plan, outcome: Outcome, verdict: verify.Verdict | Failure | None) -> Markup:
     steps = outcome.kernel.history[len(plan.kept) :][: None if plan.replacing is None else 1]
-    doubted = verdict if isinstance(verdict, proof.Verdict) and verdict.status != "proved" else None
+    doubted = (
+        verdict if isinstance(verdict, verify.Verdict) and verdict.status != "proved" else None
+    )
     return join(
         tag("h4", "Preview"),
         (tag("p", call_html(step)) for step in steps),

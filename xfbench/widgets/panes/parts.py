@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from markupsafe import Markup
 
-from xfbench.proof import Verdict
+from xfbench.verify import Verdict
 from xfbench.views.markup import badge, button, join, note, request, tag
 from xfbench.views.witnesses import verdict_badge
 from xfbench.widgets.jobs import Failure

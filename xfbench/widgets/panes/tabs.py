@@ -7,10 +7,10 @@ from typing import Any
 from markupsafe import Markup
 
 from xfbench import analysis, runtime, tuning
-from xfbench.proof import Verdict
 from xfbench.runtime.results import Check
 from xfbench.sharing.session import Node
 from xfbench.tuning.results import Advices
+from xfbench.verify import Verdict
 from xfbench.views import charts, tables, traffic, witnesses
 from xfbench.views.boxes import Drawing
 from xfbench.views.listing import listing_html

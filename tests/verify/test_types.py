@@ -1,0 +1,91 @@
+"""Types and magnitudes, which the sets of instances do not show."""
+
+from dataclasses import replace
+
+import pytest
+
+import xfbench as xb
+from tests.verify.support import kernel, proved, refuted, tampered
+from xfbench.ir.expr import Access, Cast, Unary, Var
+from xfbench.ir.traverse import rewrite
+from xfbench.ir.types import variable_types
+from xfbench.verify import prove_in_process
+
+LINE = "{[i]: 0<=i<n}"
+A, B = (Access(name, (Var("i"),)) for name in "ab")
+
+
+def summed_as(text, dtypes, term):
+    """The update `text`, after a step that makes a sum of `term` of it."""
+    template = kernel(LINE, "s[0] += a[i] + b[i] {id=s}", dtypes=dtypes)
+    k = xb.update_to_reduction(template, "i")
+    total = k.statement("s").value.right
+    value = rewrite(k.statement("s").value, lambda node: term if node == total.body else node)
+    return tampered(
+        kernel(LINE, f"{text} {{id=s}}", dtypes=dtypes),
+        "s",
+        **{
+            **{name: getattr(k.statement("s"), name) for name in ("nest", "domain", "origin")},
+            "value": value,
+        },
+    )
+
+
+def test_operands_that_were_widened_may_not_be_added_in_their_own_type():
+    text, dtypes = "s[0] = s[0] + a[i] + b[i]", {"s": "int32", "a": "int8", "b": "int8"}
+    refuted(summed_as(text, dtypes, Cast("int32", A + B)), "value")
+    proved(summed_as(text, dtypes, Cast("int32", A) + Cast("int32", B)))
+
+
+def test_an_unsigned_operand_is_widened_before_it_is_negated():
+    text, dtypes = "s[0] = s[0] + b[i] - a[i]", {"s": "int32", "a": "uint8", "b": "int32"}
+    refuted(summed_as(text, dtypes, B + Unary("-", A)), "value")
+    proved(summed_as(text, dtypes, B + Unary("-", Cast("int32", A))))
+
+
+@pytest.mark.parametrize("typed_later", [False, True])
+def test_a_fixed_scalar_keeps_its_type(typed_later):
+    dtypes = {"a": "int8"} if typed_later else {"a": "int8", "w": "int32"}
+    k = xb.make_kernel(LINE, "o[i] = w*a[i]", dtypes=dtypes)
+    k = xb.fix_parameters(xb.add_dtypes(k, {"w": "int32"}) if typed_later else k, w=100)
+    proved(k)
+    assert variable_types(k)["o"] == variable_types(k.reference)["o"] == "int32"
+
+
+def test_a_fixed_scalar_is_a_plain_number_where_its_type_makes_no_difference():
+    k = xb.make_kernel(
+        LINE, "o[i] = w*a[i] if m > 0 else 0", dtypes={"a,w": "float32", "m": "int8"}
+    )
+    assert "0.5*a[i] if 1 > 0" in str(xb.fix_parameters(k, w=0.5, m=1))
+
+
+@pytest.mark.parametrize(("wide", "narrow"), [("int32", "int8"), ("int64", "int32")])
+def test_a_narrow_copy_is_run_on_numbers_that_it_cannot_hold(wide, narrow):
+    k = kernel(LINE, "f(j) := a[j]\no[i] = f(i)", dtypes={"a": wide})
+    refuted(xb.precompute(k, "f", "i", dtype=narrow), "value")
+
+
+@pytest.mark.parametrize("value", ["1e-9*o[i] + a[i]", "1e-30*(o[i] + a[i])"])
+def test_a_small_difference_is_told_from_rounding(value):
+    refuted(xb.reverse(kernel(LINE, f"o[i+1] = {value}", "float64"), "i"), "dependence")
+
+
+@pytest.mark.parametrize(("cell", "term"), [("uint8", "int16"), ("uint32", "int32")])
+def test_a_sum_may_be_formed_in_a_wider_type_than_it_is_stored_in(cell, term):
+    k = kernel(LINE, "s[0] += a[i]", dtypes={"s": cell, "a": term})
+    proved(xb.update_to_reduction(k, "i"))
+
+
+def test_a_wider_buffer_does_not_wrap_as_its_array_did():
+    k = kernel(
+        LINE,
+        "<uint8> s = 0\nfor i\ns += a[i]\nend\no[0] = s + 1000*b[0]",
+        dtypes={"a": "int16", "b": "int16"},
+    )
+    wide = {**k.arrays, "s": replace(k.arrays["s"], dtype="int16")}
+    assert prove_in_process(replace(k, arrays=wide, earlier=k.states)).status == "refuted"
+
+
+def test_a_power_that_is_a_fraction_does_not_survive_an_integer_copy():
+    k = kernel(LINE, "f(j) := 2**(j - 3)\no[i] = (f(i) + 1)*a[i]", dtypes={"a": "float64"})
+    refuted(xb.precompute(k, "f", "i", dtype="int32"), "value")

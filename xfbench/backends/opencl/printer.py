@@ -1,0 +1,311 @@
+"""The text of the emitted tree, with the lines of each node."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Literal
+
+import numpy as np
+
+from xfbench.backends.opencl.atomics import atomic_update
+from xfbench.backends.opencl.memory import c_dimensions, packable, restricted, vector_widths
+from xfbench.backends.opencl.names import identifiers
+from xfbench.backends.opencl.scalars import Scalars
+from xfbench.backends.opencl.syntax import PRECEDENCE
+from xfbench.backends.opencl.vectors import Vectors
+from xfbench.ir.affine import integer_value, interval, is_affine_condition, tidy
+from xfbench.ir.evaluate import evaluate
+from xfbench.ir.expr import Access, Const, Expr, Var, all_of, operands
+from xfbench.ir.tags import GROUP_AXES, LOCAL_AXES
+from xfbench.ir.traverse import accesses, free_variables, substitute
+from xfbench.ir.types import variable_types
+from xfbench.lowering.bounds import shifted
+from xfbench.lowering.emitted import Assign, Code, For, Function, If, Node, walk
+from xfbench.lowering.program import Barrier, Program
+from xfbench.lowering.ranges import size_factors, size_ranges
+
+#: A nest of at most this many unrolled statements is written out; a larger one gets a pragma.
+_WRITTEN_OUT = 16
+
+
+def _runs_once(loop: For) -> bool:
+    return isinstance(loop.lower, Const) and loop.lower == loop.upper
+
+
+def _copies(node: Node) -> float:
+    """How many statements writing `node` out would give; infinite if it holds a guard or loop."""
+    if isinstance(node, For) and node.mode == "vector":
+        return 1
+    if isinstance(node, For) and (node.mode == "unrolled" or _runs_once(node)):
+        return len(node.values()) * sum(map(_copies, node.body))
+    return 1 if isinstance(node, Assign) else math.inf
+
+
+class _Printer:
+    def __init__(
+        self, program: Program, body: tuple[Node, ...], index: str, factors: Mapping[str, int]
+    ) -> None:
+        kernel = self.kernel = program.kernel
+        functions = [node.name for node in walk(body) if isinstance(node, Function)]
+        self.names = identifiers(
+            [*kernel.sizes, *kernel.scalars, *kernel.arrays, *kernel.loops, *functions]
+        )
+        self.scalars = Scalars(kernel, variable_types(kernel), self.names, index)
+        self.scalars.ranges.update(size_ranges(kernel))
+        self.factors = {**size_factors(kernel), **factors}
+        self.index = self.scalars.helpers.c_type(index)
+        self.written = {statement.target.name for statement in kernel.statements}
+        self.lines: list[str] = []
+        self.spans: list[tuple[int, int]] = []
+        self.depth = 0
+        self.unrolled: dict[str, Expr] = {}
+        self.under_pragma = False
+
+    def line(self, text: str) -> None:
+        self.lines.append("  " * self.depth + text if text else "")
+
+    @contextmanager
+    def block(self, opening: str, closing: str = "}") -> Iterator[None]:
+        self.line(opening)
+        self.depth += 1
+        yield
+        self.depth -= 1
+        if closing:
+            self.line(closing)
+
+    @contextmanager
+    def spanning(self) -> Iterator[None]:
+        """Record the lines printed inside as those of the next node."""
+        number, first = len(self.spans), len(self.lines) + 1
+        self.spans.append((first, first))
+        yield
+        last = len(self.lines) - (self.lines[-1] == "")
+        self.spans[number] = min(first, last), last
+
+    def nodes(self, body: Iterable[Node]) -> None:
+        for node in body:
+            with self.spanning():
+                if isinstance(node, Function):
+                    self.function(node)
+                elif isinstance(node, For):
+                    self.loop(node)
+                elif isinstance(node, If):
+                    self.branch(node)
+                elif isinstance(node, Barrier):
+                    self.barrier(node)
+                else:
+                    self.assign(node)
+
+    def barrier(self, node: Barrier) -> None:
+        fences = " | ".join(f"CLK_{space.upper()}_MEM_FENCE" for space in node.fences)
+        note = ", ".join(self.names[array] for array in node.arrays)
+        self.line(f"barrier({fences});" + (f"  // for {note}" if note else ""))
+
+    def here(self, expr: Expr) -> Expr:
+        """`expr` in the present copy of the loops that are being written out."""
+        return (
+            tidy(substitute(expr, self.unrolled), self.kernel.integers) if self.unrolled else expr
+        )
+
+    def sides(self, node: Assign) -> tuple[Access, Expr]:
+        target = self.here(node.target)
+        assert isinstance(target, Access)
+        return target, self.here(node.value)
+
+    def assign(self, node: Assign) -> None:
+        scalars, (target, value) = self.scalars, self.sides(node)
+        if node.atomic and self.kernel.arrays[target.name].space != "private":
+            for line in atomic_update(scalars, target, value):
+                self.line(line)
+            return
+        self.line(scalars.assignment(target, value))
+
+    def branch(self, node: If, opening: str = "if") -> None:
+        parts = [self.here(part) for part in operands(node.condition, "and")]
+        known = {p: evaluate(p, {}) for p in parts if self.unrolled and is_affine_condition(p, ())}
+        if opening == "if" and (len(known) == len(parts) or not all(known.values())):
+            self.decided(node, all(known.values()))
+            return
+        condition = all_of(part for part in parts if not known.get(part))
+        note = f"  // {node.note}" if node.note else ""
+        opening += f" ({self.scalars.condition(condition).code}) {{{note}"
+        with self.block(opening, "" if node.otherwise else "}"):
+            self.nodes(node.body)
+        if len(node.otherwise) == 1 and isinstance(node.otherwise[0], If):
+            with self.spanning():
+                self.branch(node.otherwise[0], "} else if")
+        elif node.otherwise:
+            with self.block("} else {"):
+                self.nodes(node.otherwise)
+
+    def decided(self, node: If, holds: bool) -> None:
+        """Only the branch that this copy of a written-out loop takes."""
+        for branch, taken in ((node.body, holds), (node.otherwise, not holds)):
+            if taken:
+                self.nodes(branch)
+            else:
+                self.spans += [(len(self.lines), len(self.lines)) for _ in walk(branch)]
+
+    def loop(self, node: For) -> None:
+        ranges = self.scalars.ranges
+        ranges[node.loop] = interval(node.lower, ranges)[0], interval(node.upper, ranges)[1]
+        if node.mode == "host":
+            self.host_loop(node)
+        elif node.mode == "vector":
+            (statement,) = node.body
+            assert isinstance(statement, Assign)
+            vectors = Vectors(self.scalars, node.loop, node.values(), self.factors)
+            self.line(vectors.assign(*self.sides(statement)))
+            self.spans.append((len(self.lines), len(self.lines)))
+        elif (
+            _runs_once(node)
+            or self.picks_lanes(node)
+            or (_copies(node) <= _WRITTEN_OUT and not self.under_pragma)
+        ):
+            self.write_out(node)
+        else:
+            self.plain_loop(node)
+
+    def picks_lanes(self, node: For) -> bool:
+        """Whether the loop goes over the lanes of a vector variable.
+
+        Written out, it names them. Indexing them takes an address, and may cost the registers.
+        """
+        assigns = (inner for inner in walk(node.body) if isinstance(inner, Assign))
+        touched = (a for inner in assigns for a in (inner.target, *accesses(inner.value)))
+        lanes = (access.indices[-1] for access in touched if access.name in self.scalars.packed)
+        flat = not any(isinstance(inner, For) for inner in walk(node.body))
+        return node.mode == "unrolled" and flat and Var(node.loop) in lanes
+
+    def host_loop(self, node: For) -> None:
+        name, first, last = (
+            self.names[node.loop],
+            self.comment(node.lower),
+            self.comment(node.upper),
+        )
+        self.line(f"// The host launches what follows for {name} = {first} .. {last}.")
+        self.nodes(node.body)
+        self.line(f"// End of the host's loop over {name}.")
+        self.line("")
+
+    def plain_loop(self, node: For) -> None:
+        name = self.names[node.loop]
+        start = self.scalars.integer(self.here(node.lower)).code
+        bound = (
+            self.scalars.limit if self.scalars.ranges[node.loop][0] >= 0 else self.scalars.integer
+        )
+        stop = bound(shifted(self.here(node.upper), 1)).within(PRECEDENCE["<<"])
+        advance = f"++{name}" if node.step == 1 else f"{name} += {node.step}"
+        outer, self.under_pragma = self.under_pragma, node.mode == "unrolled"
+        if self.under_pragma:
+            self.line("#pragma unroll")
+        with self.block(f"for ({self.index} {name} = {start}; {name} < {stop}; {advance}) {{"):
+            self.nodes(node.body)
+        self.under_pragma = outer
+
+    def write_out(self, node: For) -> None:
+        """A copy of the body for each value. The first copy stands for the body's nodes."""
+        kept = None
+        for value in node.values():
+            self.unrolled[node.loop] = Const(value)
+            self.nodes(node.body)
+            kept = len(self.spans) if kept is None else kept
+        del self.unrolled[node.loop], self.spans[kept:]
+
+    def comment(self, expr: Expr) -> str:
+        """`expr` in the kernel language, with OpenCL's names."""
+        return str(substitute(expr, {name: Var(self.names[name]) for name in free_variables(expr)}))
+
+    def parameter(self, name: str, alone: bool) -> str:
+        scalars, array = self.scalars, self.kernel.arrays.get(name)
+        c_type = scalars.helpers.c_type(scalars.types.get(name, scalars.index))
+        if array is None:
+            return f"{c_type} const {self.names[name]}"
+        const = "" if name in self.written or array.space == "constant" else " const"
+        return f"__{array.space} {c_type}{const} *{'restrict ' * alone}{self.names[name]}"
+
+    def temporary(self, name: str, lanes: Mapping[str, int]) -> str:
+        array, dtype = self.kernel.arrays[name], self.scalars.types[name]
+        dimensions, c_type = c_dimensions(array), self.scalars.helpers.c_type(dtype)
+        if dimensions is None:
+            dimensions = [max(integer_value(array.strides()[1]) or 1, 1)]
+        if name in self.scalars.packed:
+            c_type += str(dimensions.pop())
+        text = f"{c_type} {self.names[name]}" + "".join(f"[{length}]" for length in dimensions)
+        # Knowing a local tile's alignment lets a compiler merge the loads of neighbours.
+        alignment = max(
+            lanes.get(name, 0) * np.dtype(dtype).itemsize, 16 * (array.space == "local")
+        )
+        if dimensions and alignment and name not in self.scalars.packed:
+            text += f" __attribute__((aligned({alignment})))"
+        return f"__local {text};" if array.space == "local" else f"{text};"
+
+    def function(self, node: Function) -> None:
+        rank = max((int(axis[-1]) + 1 for axis in node.grid), default=1)
+        groups, items = (
+            ", ".join(self.comment(node.grid.get(axis, Const(1))) for axis in axes[:rank])
+            for axes in (GROUP_AXES, LOCAL_AXES)
+        )
+        self.line(f"// Launched as [{groups}] work-groups of [{items}] work items.")
+        shape = [integer_value(node.grid.get(axis, Const(1))) for axis in LOCAL_AXES]
+        required = f" __attribute__((reqd_work_group_size({', '.join(map(str, shape))})))"
+        self.line("__kernel" + ("" if None in shape else required))
+        alone = restricted(self.kernel, node)
+        parameters = [self.parameter(name, name in alone) for name in node.parameters]
+        for line in _wrapped(f"void {self.names[node.name]}(", parameters or ["void"]):
+            self.line(line)
+        with self.block("{"):
+            self.declarations(node)
+            self.nodes(node.body)
+        self.line("")
+
+    def declarations(self, node: Function) -> None:
+        scalars, start = self.scalars, len(self.lines)
+        lanes = vector_widths(node)
+        scalars.packed = packable(self.kernel, node)
+        for name in node.temporaries:
+            self.line(self.temporary(name, lanes))
+        for axis, count in node.grid.items():
+            scalars.ranges[axis] = 0, interval(count, scalars.ranges)[1] - 1
+        for loop, value in node.definitions.items():
+            text = scalars.integer(value).code
+            text = text.removeprefix(f"({self.index}) ") if isinstance(value, Var) else text
+            self.line(f"{self.index} const {self.names[loop]} = {text};")
+            scalars.ranges[loop] = interval(value, scalars.ranges)
+        if len(self.lines) > start:
+            self.line("")
+
+
+def _wrapped(opening: str, parameters: list[str]) -> list[str]:
+    whole = f"{opening}{', '.join(parameters)})"
+    if len(whole) <= 96:
+        return [whole]
+    lines = [opening]
+    for parameter in parameters:
+        if len(lines) == 1 or len(lines[-1]) + len(parameter) > 90:
+            lines.append("   ")
+        lines[-1] += f" {parameter},"
+    return [*lines[:-1], f"{lines[-1][:-1]})"]
+
+
+def print_code(
+    program: Program,
+    body: tuple[Node, ...],
+    index_type: Literal["int32", "int64"] = "int64",
+    factors: Mapping[str, int] | None = None,
+) -> Code:
+    """The OpenCL text of `body`, which is the emitted tree of `program`.
+
+    With `factors`, the text holds only where each of those sizes is a multiple of its factor.
+    """
+    printer = _Printer(program, body, index_type, factors or {})
+    printer.nodes(body)
+    helpers = printer.scalars.helpers
+    head = [f"#pragma OPENCL EXTENSION {extension} : enable" for extension in helpers.extensions]
+    head += helpers.definitions.values()
+    head += [""] * bool(head)
+    spans = tuple((first + len(head), last + len(head)) for first, last in printer.spans)
+    source = "\n".join([*head, *printer.lines] if body else ["// There is nothing to run.", ""])
+    return Code(program, body, source, spans, index_type, printer.names, tuple(helpers.extensions))

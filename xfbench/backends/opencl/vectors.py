@@ -1,0 +1,124 @@
+"""A statement for all lanes of a loop at once, with OpenCL's vector types."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from xfbench.backends.opencl.memory import known_factor
+from xfbench.backends.opencl.scalars import UNSIGNED, Scalars, as_compound, is_ring
+from xfbench.backends.opencl.syntax import UNARY, Text, call, infix, prefix
+from xfbench.ir.affine import linear, tidy
+from xfbench.ir.expr import FLOAT_FUNCTIONS, Access, Binary, Call, Cast, Const, Expr, Unary, Var
+from xfbench.ir.traverse import children, free_variables, substitute
+from xfbench.ir.types import WEAK, is_float, is_integer, type_of
+
+
+@dataclass
+class Vectors:
+    """Prints for the `lanes` of `loop`. `factors` has a known divisor of some variables."""
+
+    scalars: Scalars
+    loop: str
+    lanes: range
+    factors: Mapping[str, int]
+
+    def _type(self, dtype: str) -> str:
+        return f"{self.scalars.helpers.c_type(dtype)}{len(self.lanes)}"
+
+    def _at(self, expr: Expr, lane: int) -> Expr:
+        return tidy(substitute(expr, {self.loop: Const(lane)}), self.scalars.kernel.integers)
+
+    def _first(self, access: Access) -> Text:
+        first = self._at(access, self.lanes[0])
+        assert isinstance(first, Access)
+        return self.scalars.element(first)
+
+    def _is_contiguous(self, access: Access) -> bool:
+        array = self.scalars.kernel.arrays[access.name]
+        terms = linear(array.offset(access.indices), self.scalars.ranges).terms
+        mentions = [atom for atom in terms if self.loop in free_variables(atom)]
+        return mentions == [Var(self.loop)] and terms[Var(self.loop)] == 1
+
+    def _whole(self, access: Access, writable: bool) -> Text | None:
+        """Contiguous elements as one vector variable, if they are sure to be aligned for that."""
+        array, width = self.scalars.kernel.arrays[access.name], len(self.lanes)
+        if access.name in self.scalars.packed:
+            return self.scalars.row(access)
+        offset = linear(array.offset(access.indices), self.scalars.ranges).expr()
+        if width == 3 or known_factor(self._at(offset, self.lanes[0]), self.factors) % width:
+            return None
+        space = "" if array.space == "private" else f"__{array.space} "
+        const = "" if writable else " const"
+        pointer = f"{space}{self._type(self.scalars.types[access.name])}{const} *"
+        return Text(f"*({pointer}) &{self._first(access).code}", UNARY)
+
+    def assign(self, target: Access, value: Expr) -> str:
+        """The statement `target = value`."""
+        dtype = self.scalars.types[target.name]
+        contiguous = self._is_contiguous(target)
+        if contiguous and (whole := self._whole(target, writable=True)):
+            op = "="
+            if dtype not in UNSIGNED:
+                op, value = as_compound(target, value, self.scalars.types)
+            return f"{whole.code} {op} {self._convert(value, dtype, broadcast=True).code};"
+        text = self._convert(value, dtype, broadcast=True).code
+        if contiguous:
+            return f"vstore{len(self.lanes)}({text}, 0, &{self._first(target).code});"
+        stores = (
+            f"{self.scalars.convert(self._at(target, lane), dtype).code} = xb_lanes.s{number:x};"
+            for number, lane in enumerate(self.lanes)
+        )
+        return f"{{ {self._type(dtype)} xb_lanes = {text}; {' '.join(stores)} }}"
+
+    def _convert(self, expr: Expr, dtype: str, broadcast: bool = False) -> Text:
+        """`expr` as a vector of `dtype`; or as a scalar if all lanes agree and that will do."""
+        if self.loop not in free_variables(expr):
+            scalar = self.scalars.exact(expr, dtype)
+            return (
+                Text(call(f"({self._type(dtype)}) ", scalar).code, UNARY) if broadcast else scalar
+            )
+        expr = self.scalars.by_value(expr)
+        own = type_of(expr, self.scalars.types)
+        native = own not in WEAK and (is_float(own) or is_integer(own))
+        text = self._natural(expr, own) if native else None
+        if text is None:
+            lanes = (self.scalars.exact(self._at(expr, lane), dtype) for lane in self.lanes)
+            return Text(call(f"({self._type(dtype)}) ", *lanes).code, UNARY)
+        return text if own == dtype else call(f"convert_{self._type(dtype)}", text)
+
+    def _unsigned(self, expr: Expr, dtype: str) -> Text:
+        """`expr` in the unsigned twin of `dtype`, where overflow is defined."""
+        if not (is_ring(expr) and type_of(expr, self.scalars.types) == dtype):
+            bits = self._convert(expr, dtype)
+            if self.loop in free_variables(expr):
+                return call(f"as_{self._type(UNSIGNED[dtype])}", bits)
+            return prefix(f"({self.scalars.helpers.c_type(UNSIGNED[dtype])}) ", bits)
+        assert isinstance(expr, Binary | Unary)
+        texts = [self._unsigned(operand, dtype) for operand in children(expr)]
+        return infix(expr.op, *texts) if isinstance(expr, Binary) else prefix("-", texts[0])
+
+    def _natural(self, expr: Expr, dtype: str) -> Text | None:
+        """`expr` through vector operations, or None if it must be put together lane by lane."""
+        if dtype in UNSIGNED and is_ring(expr):
+            return call(f"as_{self._type(dtype)}", self._unsigned(expr, dtype))
+        match expr:
+            case Access() if self._is_contiguous(expr):
+                load = Text(f"vload{len(self.lanes)}(0, &{self._first(expr).code})")
+                return self._whole(expr, writable=False) or load
+            case Cast(_, operand):
+                return self._convert(operand, dtype)
+            case Unary("~") | Binary("&" | "|" | "^") if is_float(dtype):
+                return None  # For a lane to be refused.
+            case Unary("-" | "~" as op, operand):
+                return prefix(op, self._convert(operand, dtype))
+            case Binary("+" | "-" | "*" | "/" | "&" | "|" | "^" as op, left, right):
+                return infix(op, self._convert(left, dtype), self._convert(right, dtype))
+            case Binary("**", base, Const(2)):
+                return self._natural(base * base, dtype)
+            case Call("sin" | "cos" | "tan") if dtype == "float32":
+                return None  # In PoCL 3.1 one large lane spoils the results of the small ones.
+            case Call(function, args) if function in (*FLOAT_FUNCTIONS, "min", "max") or (
+                function == "abs" and is_float(type_of(args[0], self.scalars.types))
+            ):
+                name = "f" * (is_float(dtype) and function not in FLOAT_FUNCTIONS) + function
+                return call(name, *(self._convert(arg, dtype, broadcast=True) for arg in args))
+        return None

@@ -1,0 +1,86 @@
+"""The whole way from a kernel to its code, with recent results kept."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Literal
+
+from xfbench.backends.opencl.memory import aligning_sizes
+from xfbench.backends.opencl.printer import print_code
+from xfbench.errors import ArgumentError, unknown_name
+from xfbench.ir.kernel import Kernel
+from xfbench.lowering import lower as lowering
+from xfbench.lowering.emit import emit
+from xfbench.lowering.emitted import Code, Function, Node, walk
+from xfbench.lowering.program import Program
+from xfbench.lowering.ranges import fits_32_bits
+
+_KEPT = 64
+
+
+@dataclass(frozen=True)
+class _State:
+    """A kernel that is equal to another if their programs are, whatever their histories."""
+
+    fingerprint: str
+    kernel: Kernel = field(compare=False)
+
+    @staticmethod
+    def of(kernel: Kernel) -> _State:
+        if not isinstance(kernel, Kernel):
+            raise ArgumentError(f"Expected a kernel, not {type(kernel).__name__}.")
+        return _State(kernel.fingerprint, kernel)
+
+
+@lru_cache(_KEPT)
+def _program(state: _State) -> Program:
+    return lowering.lower(state.kernel)
+
+
+@lru_cache(_KEPT)
+def _body(state: _State) -> tuple[Node, ...]:
+    return emit(_program(state))
+
+
+def _aligning(state: _State) -> dict[str, int]:
+    functions = (node for node in walk(_body(state)) if isinstance(node, Function))
+    return aligning_sizes(_program(state).kernel, functions)
+
+
+@lru_cache(_KEPT)
+def _code(state: _State, index_type: Literal["int32", "int64"], aligned: bool) -> Code:
+    factors = _aligning(state) if aligned else None
+    return print_code(_program(state), _body(state), index_type, factors)
+
+
+def lower(kernel: Kernel) -> Program:
+    """What runs where, and in which order."""
+    return _program(_State.of(kernel))
+
+
+def build(kernel: Kernel, sizes: Mapping[str, int] | None = None) -> Code:
+    """The kernel's code. It holds at all sizes, or with `sizes` at least at those."""
+    state = _State.of(kernel)
+    known = {name: int(value) for name, value in (sizes or {}).items() if name in kernel.sizes}
+    narrow = fits_32_bits(_program(state).kernel, _body(state), known)
+    # All or nothing, so that a run over many sizes builds few variants.
+    factors = _aligning(state).items()
+    aligned = bool(factors) and all(known.get(name, 1) % factor == 0 for name, factor in factors)
+    return _code(state, "int32" if narrow else "int64", aligned)
+
+
+def generate_opencl(kernel: Kernel, sizes: Mapping[str, int] | None = None) -> str:
+    """The kernel as OpenCL C: the same text on every run.
+
+    It holds at all sizes. With `sizes` it is the text that `run` builds at those: indices have
+    32 bits if that is enough, and vectors are accessed whole if the rows are aligned.
+    """
+    _State.of(kernel)
+    for name, value in (sizes or {}).items():
+        if name not in (*kernel.sizes, *kernel.fixed):
+            raise ArgumentError(unknown_name("size", name, kernel.sizes))
+        if not hasattr(value, "__index__"):
+            raise ArgumentError(f"The size {name!r} must be a whole number, not {value!r}.")
+    return build(kernel, sizes).source

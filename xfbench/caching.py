@@ -1,0 +1,68 @@
+"""The caches of this process. Each is bounded, and `reset` empties them all."""
+
+import functools
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
+from typing import Generic, Protocol, TypeVar
+from weakref import WeakSet
+
+T = TypeVar("T")
+
+
+class _Clearable(Protocol):
+    def cache_clear(self) -> None: ...
+
+
+_caches: WeakSet[_Clearable] = WeakSet()
+
+
+def cached(size: int = 16_384) -> Callable[[Callable[..., T]], "functools._lru_cache_wrapper[T]"]:
+    """Keep the `size` results of a pure function that were used last."""
+
+    def decorate(function: Callable[..., T]) -> "functools._lru_cache_wrapper[T]":
+        wrapper = functools.lru_cache(size)(function)
+        _caches.add(wrapper)
+        return wrapper
+
+    return decorate
+
+
+class Cache(Generic[T]):
+    """The `size` values that were used last, for results whose key is not their arguments."""
+
+    def __init__(self, size: int) -> None:
+        self._size, self._lock = size, threading.Lock()
+        self._values: OrderedDict[Hashable, T] = OrderedDict()
+        _caches.add(self)
+
+    def get(self, key: Hashable) -> T | None:
+        """The value under `key`, if there is one."""
+        with self._lock:
+            if key in self._values:
+                self._values.move_to_end(key)
+            return self._values.get(key)
+
+    def put(self, key: Hashable, value: T) -> T:
+        """Keep `value`, and give it back."""
+        with self._lock:
+            self._values[key] = value
+            if len(self._values) > self._size:
+                self._values.popitem(last=False)
+        return value
+
+    def fetch(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """The value under `key`, which is computed if it is missing."""
+        value = self.get(key)
+        return self.put(key, compute()) if value is None else value
+
+    def cache_clear(self) -> None:
+        """Drop every value."""
+        with self._lock:
+            self._values.clear()
+
+
+def reset() -> None:
+    """Empty every cache."""
+    for cache in list(_caches):
+        cache.cache_clear()

@@ -1,0 +1,1 @@
+"""What all front ends leave to inference: sizes, shapes, inputs and types."""

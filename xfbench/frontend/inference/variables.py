@@ -1,0 +1,233 @@
+"""The sizes, scalars and arrays of a kernel, inferred from its statements."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from xfbench import limits
+from xfbench.errors import ParseError, unknown_name
+from xfbench.frontend.inference.inputs import Flow
+from xfbench.frontend.inference.shapes import Extents
+from xfbench.frontend.inference.typecheck import check_types
+from xfbench.frontend.inference.uses import Use, uses_of
+from xfbench.frontend.text.declarations import Declarations
+from xfbench.frontend.text.drafts import Draft
+from xfbench.frontend.text.effort import branches_within_reach
+from xfbench.frontend.text.sets import Domain, variables
+from xfbench.frontend.text.tokens import Place
+from xfbench.ir.affine import is_affine
+from xfbench.ir.arrays import Array
+from xfbench.ir.expr import (
+    COMPARISONS,
+    Access,
+    Binary,
+    Cast,
+    Constraint,
+    Expr,
+    Select,
+    Var,
+    compare,
+)
+from xfbench.ir.kernel import Kernel, fresh_name
+from xfbench.ir.rules import without_rules
+from xfbench.ir.traverse import children, free_variables, rewrite, walk
+from xfbench.ir.types import is_integer
+from xfbench.poly import sets
+
+
+class Inference:
+    """Completes a kernel that has only statements and rules."""
+
+    def __init__(
+        self,
+        kernel: Kernel,
+        drafts: Sequence[Draft],
+        domains: Sequence[Domain],
+        declared: Declarations,
+    ) -> None:
+        self.kernel, self.declared, self.domains = kernel, declared, domains
+        self.statements = without_rules(kernel).statements
+        self.places = {draft.id: draft.place for draft in drafts}
+        self.uses: dict[str, list[Use]] = {}
+        for statement, draft in zip(self.statements, drafts, strict=True):
+            for use in uses_of(statement, len(draft.conditions)):
+                self.uses.setdefault(use.access.name, []).append(use)
+        self.loops = {n for s in self.statements for n in s.nest}.union(*(d.loops for d in domains))
+        self.parameters: dict[str, Place] = {}
+        # Most statements share their constraints, which need looking at only once.
+        seen: set[Expr] = set()
+        self.exprs: list[tuple[Place, list[Expr]]] = []
+        for statement in self.statements:
+            new = [c.expr for c in statement.domain if c.expr not in seen]
+            seen.update(new)
+            new += [statement.target, statement.value] if statement.kind == "assign" else []
+            self.exprs.append((self.places[statement.id], new))
+            for name in variables(*new):
+                if name not in self.loops:
+                    self.parameters.setdefault(name, self.places[statement.id])
+
+    def complete(self, assumed: Domain) -> Kernel:
+        """The kernel with its sizes, scalars, assumptions and arrays."""
+        natural, signed = self._sizes(assumed)
+        sizes = [*natural, *signed]
+        self._check_names(sizes)
+        integers = {*self.loops, *sizes}
+        for domain in dict.fromkeys(statement.domain for statement in self.statements):
+            branches_within_reach([constraint.expr for constraint in domain], integers)
+        types = {
+            name: self.declared[name].dtype or "int" for name in (*self.uses, *self.parameters)
+        }
+        for place, exprs in self.exprs:
+            check_types(exprs, types, place)
+        assumptions = _assumptions(natural, assumed)
+        extents = Extents(sizes, assumptions, self._aliases(sizes), self.declared.lenient)
+        taken = {*self.loops, *sizes, *self.parameters, *self.uses, *self.kernel.rules}
+        flow = Flow(self.statements, self.uses, extents)
+        arrays, fresh = {}, list[str]()
+        for name, uses in self.uses.items():
+            declared = self.declared[name]
+            array = Array(
+                name,
+                self._shape(name, extents, taken, fresh),
+                declared.dtype,
+                temporary=declared.temporary,
+                space=declared.space or ("auto" if declared.temporary else "global"),
+                layout=self.declared.layout(name, len(uses[0].access.indices)),
+            )
+            arrays[name] = flow.with_roles(array)
+        assumptions += [compare(Var(name), ">=", 0) for name in fresh]
+        return replace(
+            self.kernel,
+            arrays=arrays,
+            sizes=(*sizes, *fresh),
+            scalars={n: self.declared[n].dtype for n in self.parameters if n not in sizes},
+            assumptions=tuple(map(Constraint, assumptions)),
+        )
+
+    def _may_be_integer(self, name: str) -> bool:
+        return is_integer(self.declared[name].dtype or "int32")
+
+    def _sizes(self, assumed: Domain) -> tuple[list[str], list[str]]:
+        """The sizes proper, and the integers that conditions compare with loops."""
+        names = variables(*(condition for d in self.domains for condition in d.conditions))
+        indices = (i for uses in self.uses.values() for use in uses for i in use.access.indices)
+        names += [name for index in dict.fromkeys(indices) for name in _integers_in(index)]
+        names = [name for name in (*names, *self.declared.sizes) if name not in self.loops]
+        for name in variables(*assumed.conditions):
+            spare = self.declared.lenient and name not in self.loops and name not in self.uses
+            if name not in names and name not in self.parameters and not spare:
+                kind = "loop" if name in self.loops else "array" if name in self.uses else ""
+                message = f"Assumptions are about sizes, not about the {kind} {name!r}."
+                raise assumed.place.error(
+                    message if kind else unknown_name("size", name, names), name
+                )
+            names.append(name)
+        natural = list(dict.fromkeys(names))
+        integers = {*self.loops, *filter(self._may_be_integer, self.parameters)}
+        compared = [
+            name
+            for _, exprs in (self.exprs if self.parameters.keys() - natural else ())
+            for node in (node for expr in exprs for node in walk(expr))
+            if isinstance(node, Binary) and node.op in COMPARISONS
+            if is_affine(node.left - node.right, integers) and free_variables(node) & self.loops
+            for name in variables(node)
+        ]
+        return natural, [n for n in dict.fromkeys(compared) if n not in {*natural, *self.loops}]
+
+    def _check_names(self, sizes: Sequence[str]) -> None:
+        for name in (*sizes, *self.parameters):
+            place = self.parameters.get(name)
+            message = ""
+            if name in self.uses or name in self.kernel.rules:
+                message = f"{name!r} is used both with an index and without."
+                place = place or (
+                    self.places[self.uses[name][0].statement.id] if name in self.uses else None
+                )
+            elif name in sizes and not self._may_be_integer(name):
+                message = f"{name!r} is a size, so it cannot be {self.declared[name].dtype}."
+            if message:
+                raise place.error(message, name) if place else ParseError(message)
+        for name in self.declared.sizes:
+            if name in self.loops:
+                raise ParseError(f"A shape cannot depend on the loop {name!r}.")
+        known = {*self.uses, *self.parameters, *sizes}
+        known.update(
+            n.name
+            for r in self.kernel.rules.values()
+            for n in walk(r.body)
+            if isinstance(n, Access | Var)
+        )
+        for name, declared in self.declared.names.items():
+            if name not in known and not declared.temporary and not self.declared.lenient:
+                raise ParseError(unknown_name("array or scalar", name, known - self.loops))
+            if declared.shape and name not in self.uses and name in (*sizes, *self.parameters):
+                raise ParseError(f"{name!r} has a shape, but is used without an index.")
+
+    def _aliases(self, sizes: Sequence[str]) -> dict[str, Expr]:
+        """Scalars such as `<> row = 16*g + i`, through which a shape can be found."""
+        writes = Counter(s.target.name for s in self.statements)
+        found: dict[str, Expr] = {}
+        for statement in self.statements:
+            name = statement.target.name
+            if name and not statement.target.indices and writes[name] == 1:
+                value = rewrite(
+                    statement.value, lambda n: found.get(n.name, n) if isinstance(n, Access) else n
+                )
+                uses, loops = self.uses[name], free_variables(value).difference(sizes)
+                plain = not any(isinstance(node, Access) for node in walk(value))
+                small = sum(1 for _ in walk(value)) < 100 and self._may_be_integer(name)
+                if plain and small and uses[0].is_write and all(loops <= {*u.loops} for u in uses):
+                    found[name] = value
+        return found
+
+    def _shape(
+        self, name: str, extents: Extents, taken: set[str], fresh: list[str]
+    ) -> tuple[Expr, ...]:
+        uses, declared = self.uses[name], self.declared[name]
+        given = declared.shape
+        given = (None,) * len(uses[0].access.indices) if given is None else given
+        limits.enforce(f"The number of axes of {name!r}", len(given), limits.AXES)
+        for use in uses:
+            if len(use.access.indices) != len(given):
+                count = f"{len(given)} {'axis' if len(given) == 1 else 'axes'}"
+                message = f"{name!r} has {count}, but {len(use.access.indices)} here."
+                raise self.places[use.statement.id].error(message, name)
+        shape = []
+        for axis, length in enumerate(given):
+            length = length or extents.of_axis(uses, axis)
+            if length is None and declared.temporary:
+                message = f"The shape of {name!r} depends on data. Declare it: `<> {name}[...]`."
+                raise self.places[uses[0].statement.id].error(message, name)
+            if length is None:
+                fresh.append(fresh_name(f"{name}_len{axis if len(given) > 1 else ''}", taken))
+            shape.append(length or Var(fresh[-1]))
+        return tuple(shape)
+
+
+def _integers_in(index: Expr) -> list[str]:
+    """The variables that must be integers for `index` to be one."""
+    if isinstance(index, Var):
+        return [index.name]
+    parts = () if isinstance(index, Cast | Access) else children(index)
+    return [name for part in parts[isinstance(index, Select) :] for name in _integers_in(part)]
+
+
+def _assumptions(sizes: Sequence[str], assumed: Domain) -> list[Expr]:
+    """The user's assumptions, and that no size is negative unless they say it may be."""
+    mentioned = variables(*assumed.conditions)
+    lowest: Mapping[str, int | None] = {}
+    if assumed.conditions:
+        allowed = sets.make_set(mentioned, assumed.conditions, ())
+        if allowed.is_empty():
+            raise assumed.place.error("No sizes satisfy the assumptions.")
+        ranges = {name: sets.constant_range(allowed, n) for n, name in enumerate(mentioned)}
+        lowest = {
+            n: high if high is not None and high < 0 else low for n, (low, high) in ranges.items()
+        }
+    found = [
+        *assumed.conditions,
+        *(compare(Var(n), ">=", 0) for n in sizes if lowest.get(n) is None),
+    ]
+    if assumed.conditions and sets.make_set(variables(*found), found, ()).is_empty():
+        raise assumed.place.error("Only negative sizes satisfy the assumptions.")
+    return found

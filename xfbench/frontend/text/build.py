@@ -1,0 +1,187 @@
+"""`make_kernel`: the passes of the front end, in order."""
+
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from graphlib import CycleError, TopologicalSorter
+from typing import Any
+
+from xfbench import limits
+from xfbench.errors import LimitError, ParseError
+from xfbench.frontend.inference.variables import Inference
+from xfbench.frontend.text.declarations import Declarations, extent, read_declarations, valid_name
+from xfbench.frontend.text.dialect import read_dialect
+from xfbench.frontend.text.domains import Domains, homes
+from xfbench.frontend.text.drafts import Draft, Flattener, name_drafts
+from xfbench.frontend.text.program import Program, read_program
+from xfbench.frontend.text.resolve import PAIRED, Resolver
+from xfbench.frontend.text.schedule import Scheduler
+from xfbench.frontend.text.sets import Domain, parse_domains, parse_formula, variables
+from xfbench.frontend.text.tokens import Place, Source
+from xfbench.ir.expr import Access, Constraint, Expr, RuleCall, Var
+from xfbench.ir.kernel import Kernel
+from xfbench.ir.rules import rules_used
+from xfbench.ir.statement import Origin, Rule, Statement
+from xfbench.ir.steps import constructor
+from xfbench.ir.traverse import free_variables, reductions, rewrite, walk
+
+
+@constructor
+def make_kernel(
+    domains: str | Sequence[str],
+    instructions: str | Sequence[str],
+    *,
+    dtypes: Mapping[str, Any] | None = None,
+    shapes: Mapping[str, Any] | None = None,
+    assumptions: str | Sequence[str] | None = None,
+    name: str = "xf_kernel",
+    loopy: Mapping[str, Any] | None = None,
+) -> Kernel:
+    """Make a kernel from loop domains and statements.
+
+    Args:
+        domains: A set in isl's notation, such as `"{[i,j]: 0<=i<n and 0<=j<=i}"`, or a list.
+        instructions: The statements, such as `"y[i] = sum(j, a[i,j]*x[j])"`, or a list of lines.
+        dtypes: Types by name, such as `{"a,x": "float32"}`. The rest are inferred.
+        shapes: Shapes by name, such as `{"a": "n, n"}`. The rest are inferred.
+        assumptions: What is known of the sizes, such as `"n >= 1 and n mod 4 = 0"`.
+        name: The name of the kernel in the OpenCL.
+        loopy: Read the text by loopy's rules. `xfbench.loopy` passes this; docs/loopy.md has it.
+    """
+    with shallow_stack():
+        parts = parse_domains(domains), read_program(instructions)
+        builder = _Builder(*parts, read_declarations(dtypes, shapes), loopy)
+        assumed = parse_formula(assumptions or "", "assumptions")
+        return builder.kernel(valid_name(name, "a kernel"), assumed)
+
+
+@contextmanager
+def shallow_stack() -> Iterator[None]:
+    """Text within the limits can still exhaust the stack of a caller that is deep in it."""
+    try:
+        yield
+    except RecursionError:
+        frames = f"{sys.getrecursionlimit():,} frames of Python's stack"
+        raise LimitError(f"The text is nested too deeply; the limit is {frames}.") from None
+
+
+class _Builder:
+    def __init__(
+        self, domains: list[Domain], program: Program, declared: Declarations, loopy: object
+    ) -> None:
+        self.program, self.declared = program, declared
+        dialect = read_dialect(loopy, declared)
+        loops = homes(domains)
+        for name, place in program.written.items():
+            if name in loops or name in program.rules:
+                kind = "loop" if name in loops else "rule"
+                raise place.error(f"{name!r} is a {kind}, so it cannot be assigned to.")
+        scalars = [
+            n for n, d in declared.names.items() if d.shape == () or d.temporary or d.is_array
+        ]
+        nowhere = Place(Source("", "instructions"), ())
+        arities = {name: len(rule.parameters) for name, rule in program.rules.items()}
+        stored = {*program.written, *program.temporaries, *scalars}
+        known = {*declared.names, *variables(*(c for d in domains for c in d.conditions))}
+        self.resolver = Resolver(nowhere, loops, stored, arities, known)
+        self.taken = {*loops, *known, *declared.sizes, *program.names}
+        domains = [self._resolved(domain) for domain in domains]
+        self.rules = self._rules()
+        self.drafts = Flattener(program, self.resolver, self.taken, dialect is not None).drafts
+        self._declare_temporaries()
+        self.scheduler = Scheduler(self.drafts, self.rules, declared, dialect)
+        self.domains = Domains(self.scheduler.duplicate_loops(domains, self.taken))
+
+    def _resolved(self, domain: Domain) -> Domain:
+        """A parameter of a domain that the statements write is a bound read from data."""
+        for name in variables(*domain.conditions):
+            if name in self.program.rules:
+                raise domain.place.error(f"A domain cannot use the rule {name!r}.", name)
+        resolver = replace(self.resolver, place=domain.place)
+
+        def resolve(node: Expr) -> Expr:
+            return resolver(node) if isinstance(node, Var | Access) else node
+
+        return replace(domain, conditions=tuple(rewrite(c, resolve) for c in domain.conditions))
+
+    def _rules(self) -> dict[str, Rule]:
+        rules = {}
+        for name, raw in self.program.rules.items():
+            if name in self.resolver.loops or name in self.resolver.stored:
+                raise raw.place.error(f"The name {name!r} is already in use.")
+            body = replace(self.resolver, place=raw.place, parameters=raw.parameters)(raw.body)
+            for reduction in reductions(body):
+                if reduction.op in PAIRED:
+                    raise raw.place.error(f"A rule cannot hold {reduction.op}.", reduction.op)
+            rules[name] = Rule(name, raw.parameters, body)
+        used = {
+            name: [node.name for node in walk(rule.body) if isinstance(node, RuleCall)]
+            for name, rule in rules.items()
+        }
+        try:
+            TopologicalSorter(used).prepare()
+        except CycleError as error:
+            name = min(error.args[1], key=list(rules).index)
+            raise self.program.rules[name].place.error(f"The rule {name!r} uses itself.") from None
+        return rules
+
+    def _declare_temporaries(self) -> None:
+        for name, temporary in self.program.temporaries.items():
+            declared = self.declared.declare(name)
+            if temporary.dtype and declared.dtype not in (None, temporary.dtype):
+                message = f"{name!r} is {temporary.dtype} here, but {declared.dtype} in dtypes=."
+                raise temporary.place.error(message, name)
+            declared.temporary, declared.dtype = True, temporary.dtype or declared.dtype
+            if temporary.shape is not None:
+                try:
+                    declared.shape = tuple(map(extent, temporary.shape))
+                except ParseError as error:
+                    raise temporary.place.error(str(error), name) from None
+
+    def kernel(self, name: str, assumed: Domain) -> Kernel:
+        if not self.drafts:
+            raise ParseError("The instructions hold no statement.")
+        limits.enforce("The number of statements", len(self.drafts), limits.STATEMENTS)
+        name_drafts(self.drafts)
+        drafts = self.scheduler.scheduled(self.domains)
+        name_drafts(drafts)
+        statements = tuple(map(self._statement, drafts))
+        rules = {name: self._bound(rule, drafts) for name, rule in self.rules.items()}
+        kernel = Kernel(name, statements, {}, rules=rules)
+        return Inference(kernel, drafts, self.domains.domains, self.declared).complete(assumed)
+
+    def _statement(self, draft: Draft) -> Statement:
+        scope = {loop: loop for loop in draft.loops}
+        bounds = self.domains.conditions(draft.loops, frozenset())
+        conditions = [*bounds, *self.domains.general, *draft.conditions]
+        limits.enforce(
+            "The number of conditions on a statement", len(conditions), 2 * limits.CONDITIONS
+        )
+        for expr in (*draft.conditions, draft.target):
+            if reductions(expr):
+                raise draft.place.error("Store this reduction in a temporary, and use that here.")
+        value = self.domains.bind(draft.value, scope, self.taken)
+        reduced = dict.fromkeys(loop for r in reductions(value) for loop in r.loops)
+        return Statement(
+            draft.id,
+            draft.target,
+            value,
+            (*draft.loops, *reduced),
+            tuple(map(Constraint, conditions)),
+            Origin(draft.id, tuple((loop, Var(loop)) for loop in draft.loops)),
+            kind=draft.kind,
+            atomic="atomic" in draft.options and draft.kind == "assign",
+            tags=tuple(dict.fromkeys(draft.options.get("tags", ()))),
+        )
+
+    def _bound(self, rule: Rule, drafts: Sequence[Draft]) -> Rule:
+        """A rule's reductions see its parameters and the loops that all its users run in."""
+        if not reductions(rule.body):
+            return rule
+        users = [d for d in drafts if any(rule.name in rules_used(e, self.rules) for e in d.exprs)]
+        around = set.intersection(*(set(draft.loops) for draft in users)) if users else set()
+        around -= {loop for reduction in reductions(rule.body) for loop in reduction.loops}
+        around |= {*rule.parameters, *free_variables(rule.body)}
+        scope = {loop: loop for loop in self.domains.home if loop in around}
+        return replace(rule, body=self.domains.bind(rule.body, scope, self.taken))

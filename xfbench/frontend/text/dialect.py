@@ -1,0 +1,143 @@
+"""Reading a kernel as loopy does, where that differs from reading it from top to bottom.
+
+In loopy the tags are part of the meaning: the work items of a parallel loop all reach a barrier
+before any goes on, and a temporary that they share gets such barriers by itself. The sequential
+program that means the same has two loops there.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, get_args
+
+from xfbench.errors import ParseError, unknown_name
+from xfbench.frontend.text.declarations import Declarations, valid_name
+from xfbench.frontend.text.domains import Domains
+from xfbench.frontend.text.drafts import Draft
+from xfbench.frontend.text.nesting import crosses, loop_runs, nop, overwritten
+from xfbench.frontend.text.ordering import writers_by_name
+from xfbench.ir.arrays import Space
+from xfbench.ir.expr import Access, Expr, Var
+from xfbench.ir.traverse import rewrite
+
+_KINDS = ("array", "value", "temporary", "inferred")
+_KEYS: dict[str, type] = {
+    "declarations": list,
+    "default_order": str,
+    "seq_dependencies": bool,
+    "dependencies": list,
+    "parallel": dict,
+}
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """What `make_kernel(loopy=...)` says.
+
+    Attributes:
+        dependencies: Pairs of ids: a statement, and one that it follows.
+        parallel: For a loop that is spread over work items "l", over work-groups alone "g".
+    """
+
+    sequential: bool = False
+    dependencies: Sequence[Sequence[str]] = ()
+    parallel: Mapping[str, str] = field(default_factory=dict)
+
+
+def read_dialect(options: object, declared: Declarations) -> Dialect | None:
+    """Check the options, and add their declarations to `declared`."""
+    if options is None:
+        return None
+    if not isinstance(options, dict):
+        raise ParseError(f"loopy= takes a dictionary, not {options!r:.80}.")
+    for key, value in options.items():
+        if key not in _KEYS:
+            raise ParseError(unknown_name("entry of loopy=", key, _KEYS))
+        if not isinstance(value, _KEYS[key]):
+            raise ParseError(f"The entry {key!r} of loopy= must be a {_KEYS[key].__name__}.")
+    declared.lenient, declared.order = True, _order(options.get("default_order", "C"))
+    for entry in options.get("declarations", ()):
+        _declare(entry, declared)
+    pairs = options.get("dependencies", ())
+    if not all(isinstance(pair, list) and [*map(type, pair)] == [str, str] for pair in pairs):
+        raise ParseError("The dependencies of loopy= are pairs of statement ids.")
+    return Dialect(options.get("seq_dependencies", False), pairs, options.get("parallel", {}))
+
+
+def _order(order: object) -> str:
+    if order not in ("C", "F"):
+        raise ParseError(f"An array's order is 'C' or 'F', not {order!r:.80}.")
+    return str(order)
+
+
+def _declare(entry: Any, declared: Declarations) -> None:
+    if not isinstance(entry, dict) or entry.get("kind") not in _KINDS:
+        raise ParseError(f"{entry!r:.80} does not declare an array, a value or a temporary.")
+    found = declared.declare(valid_name(entry.get("name"), "a declaration"))
+    found.temporary, found.is_array = entry["kind"] == "temporary", entry["kind"] == "array"
+    found.space, found.order = entry.get("space"), _order(entry.get("order", declared.order))
+    if found.space not in (None, *(get_args(Space) if found.temporary else ("constant",))):
+        raise ParseError(f"{entry['name']!r} cannot be in the space {found.space!r:.80}.")
+
+
+def part_at_barriers(
+    drafts: Sequence[Draft], parallel: Mapping[str, str], declared: Declarations
+) -> list[Draft]:
+    """Take barriers out of parallel loops, and put a `nop` where loopy would put a barrier."""
+    local = {loop for loop, kind in parallel.items() if kind == "l"}
+    result: list[Draft] = []
+    since: list[Draft] = []
+    for draft in drafts:
+        if draft.kind in ("lbarrier", "gbarrier"):
+            left = parallel if draft.kind == "gbarrier" else local
+            draft.loops = tuple(loop for loop in draft.loops if loop not in left)
+            draft.blocks = {loop: n for loop, n in draft.blocks.items() if loop not in left}
+            since = []
+        rivals = [other for other in since if _meet(other, draft, local, declared)]
+        if rivals:
+            shared = {loop for other in (*rivals, since[-1]) for loop in other.loops} - local
+            result.append(nop(draft, [loop for loop in draft.loops if loop in shared]))
+            since = []
+        result.append(draft)
+        since += [draft] * (draft.kind == "assign")
+    return result
+
+
+def _meet(first: Draft, second: Draft, local: set[str], declared: Declarations) -> bool:
+    """Whether one work item may touch what another writes to a temporary that they share."""
+    return any(
+        declared[writer.target.name].temporary
+        and declared[writer.target.name].space != "private"
+        and loop not in overwritten([writer])
+        and crosses(writer, other, loop)
+        for loop in local.intersection(first.loops, second.loops)
+        for writer, other in ((first, second), (second, first))
+    )
+
+
+def widen_private(
+    drafts: Sequence[Draft], parallel: Mapping[str, str], domains: Domains, declared: Declarations
+) -> bool:
+    """Give each work item its own element of a temporary that outlives a parallel loop."""
+    runs, changed = loop_runs(drafts), False
+    for name, writers in writers_by_name(drafts).items():
+        users = [d for d in drafts if any(a.name == name for a in (d.target, *d.reads))]
+        own = overwritten(writers).intersection(parallel, *(user.loops for user in users))
+        loops = [n for n in domains.home if n in own and len({runs[u, n] for u in users}) > 1]
+        if not loops or not declared[name].temporary or declared[name].space == "local":
+            continue
+        widen = _prefixer(name, [Var(loop) for loop in loops])
+        for user in users:
+            user.map_exprs(widen)
+        shape, changed = declared[name].shape, True
+        shape = None if shape is None else (*[None] * len(loops), *shape)
+        declared.names[name] = replace(declared[name], shape=shape, space=None)
+    return changed
+
+
+def _prefixer(name: str, indices: list[Expr]) -> Callable[[Expr], Expr]:
+    def widened(node: Expr) -> Expr:
+        if isinstance(node, Access) and node.name == name:
+            return Access(name, (*indices, *node.indices))
+        return node
+
+    return lambda expr: rewrite(expr, widened)

@@ -1,0 +1,82 @@
+"""The `%%kernel` cell magic. Nothing here imports IPython."""
+
+import shlex
+from typing import Any
+
+from xfbench.errors import ParseError, unknown_name
+from xfbench.frontend.text.build import make_kernel
+from xfbench.frontend.text.declarations import valid_name
+from xfbench.frontend.text.tokens import Source
+from xfbench.ir.kernel import Kernel
+
+_OPTIONS = ("--dtypes", "--shapes", "--assumptions", "--name")
+_ALIASES = {"--dtype": "--dtypes", "--shape": "--shapes", "--assume": "--assumptions"}
+
+
+def kernel_from_cell(line: str, cell: str) -> tuple[str, Kernel]:
+    """The variable's name and the kernel for `%%kernel k --dtypes a,b=float32`.
+
+    The cell holds the domains and then the statements.
+    """
+    variable, options = _read_line(line)
+    source = Source.of(cell, "cell")
+    cut = _end_of_domains(source)
+    arguments: dict[str, Any] = {}
+    for option, words in options.items():
+        if option in ("--dtypes", "--shapes"):
+            if malformed := [word for word in words if "=" not in word]:
+                raise ParseError(f"{option} takes NAMES=VALUE, not {malformed[0]!r}.")
+            arguments[option[2:]] = dict(word.split("=", 1) for word in words)
+        else:
+            arguments[option[2:]] = " ".join(words)
+    domains, instructions = source.text[:cut].strip(), source.text[cut:].lstrip(",;").strip("\n")
+    return variable, make_kernel(domains, instructions, **arguments)
+
+
+def _read_line(line: str) -> tuple[str, dict[str, list[str]]]:
+    try:
+        words = shlex.split(line, comments=True)
+    except ValueError as error:
+        raise ParseError(f"The line of %%kernel cannot be read: {error}.") from None
+    variable = words.pop(0) if words and not words[0].startswith("-") else "k"
+    options: dict[str, list[str]] = {}
+    option = ""
+    for word in words:
+        if word.startswith("--") or not option:
+            option, _, word = word.partition("=")
+            option = _ALIASES.get(option, option)
+            if option not in _OPTIONS:
+                raise ParseError(unknown_name("option of %%kernel", option, _OPTIONS))
+            if options.setdefault(option, []) and option == "--assumptions":
+                options[option].append("and")
+        options[option] += [word] if word else []
+    return valid_name(variable, "a variable"), options
+
+
+def _end_of_domains(source: Source) -> int:
+    end, inside = 0, False
+    for token in source.tokens(in_set=True):
+        if not inside and token.text not in ("[", "{", ",", ";"):
+            break
+        inside = token.text != "}" and (inside or token.text in ("[", "{"))
+        end = token.start + 1 if token.text == "}" else end
+    if inside:
+        raise source.error("This domain has no closing '}'.", end)
+    if not end:
+        raise source.error("The cell starts with a domain, such as `{[i]: 0<=i<n}`.", 0)
+    return end
+
+
+def register_magic(shell: Any) -> None:
+    """Give an IPython shell the `%%kernel` magic."""
+
+    def kernel(line: str, cell: str) -> Kernel:
+        """Make a kernel from the domains and statements in this cell, and bind it to a name.
+
+        %%kernel k --dtypes a,b=float32 --shapes a=n,n --assumptions "n >= 1" --name matvec
+        """
+        variable, made = kernel_from_cell(line, cell)
+        shell.user_ns[variable] = made
+        return made
+
+    shell.register_magic_function(kernel, magic_kind="cell", magic_name="kernel")

@@ -1,0 +1,1 @@
+"""From a kernel to a typed, target-neutral program: launches, barriers and loops."""

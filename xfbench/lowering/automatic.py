@@ -1,0 +1,79 @@
+"""Placing the loops tagged `l.auto` on the work-group's axes."""
+
+from dataclasses import replace
+
+from xfbench.ir.affine import integer_value
+from xfbench.ir.expr import Var, in_range
+from xfbench.ir.kernel import Kernel, fresh_name
+from xfbench.ir.statement import Statement
+from xfbench.ir.tags import LOCAL_AXES
+from xfbench.ir.traverse import free_variables
+from xfbench.ir.tree import run_around
+from xfbench.transforms.loops.reindex import reindex
+from xfbench.transforms.memory.privatizing import loop_extent
+
+#: The widest group that `l.auto` makes where no other loop says how wide groups are.
+_DEFAULT_WIDTH = 128
+
+
+def _widths(kernel: Kernel, index: int) -> dict[str, int]:
+    """The work-group's shape in the nest of statement `index`, or else in the whole kernel."""
+    nearby = [kernel.statements[n] for n in run_around(kernel.statements, index, 1)]
+    for statements in (nearby, kernel.statements):
+        widths: dict[str, int] = {}
+        for loop, axis in kernel.tags.items():
+            users = [statement for statement in statements if loop in statement.nest]
+            if axis in LOCAL_AXES and users:
+                width = integer_value(loop_extent(kernel, users, loop)[1]) or 0
+                widths[axis] = max(widths.get(axis, 0), width)
+        if widths:
+            return {axis: width for axis, width in widths.items() if width}
+    return {}
+
+
+def _distance_from_contiguous(kernel: Kernel, statement: Statement, loop: str) -> int:
+    """How many axes of a global array vary faster than the fastest one that `loop` indexes."""
+    ranks = [
+        rank
+        for access in (*statement.reads, *statement.writes)
+        if not (array := kernel.arrays[access.name]).temporary or array.space == "global"
+        for rank, number in enumerate(reversed(array.storage.order))
+        if loop in free_variables(array.storage.axes[number].index(access.indices))
+    ]
+    return min(ranks, default=len(statement.nest))
+
+
+def _place(kernel: Kernel, index: int, loop: str) -> Kernel:
+    """Put `loop` on the first free axis, split to the group's width; else leave it sequential."""
+    statement = kernel.statements[index]
+    users = [other for other in kernel.statements if loop in other.nest]
+    tags = {name: tag for name, tag in kernel.tags.items() if name != loop}
+    start, extent = loop_extent(kernel, users, loop)
+    count = integer_value(extent)
+    widths = _widths(kernel, index)
+    if not widths and statement.origin is not None:
+        widths = {"l.0": min(count or _DEFAULT_WIDTH, _DEFAULT_WIDTH)}
+    taken = {tags.get(name) for user in users for name in user.nest}
+    axis = next((axis for axis in sorted(widths) if axis not in taken), None)
+    spaces = {kernel.arrays[a.name].space for a in (*statement.writes, *statement.reads)}
+    private = statement.origin is None and "private" in spaces
+    if axis is None or private:
+        return replace(kernel, tags=tags)
+    if count is not None and count <= widths[axis]:
+        return replace(kernel, tags={**tags, loop: axis})
+    names = kernel.names()
+    outer, inner = (fresh_name(f"{loop}_{part}", names) for part in ("outer", "inner"))
+    value = widths[axis] * Var(outer) + Var(inner) + start
+    split = reindex(kernel, {loop: value}, (outer, inner), in_range(Var(inner), 0, widths[axis]))
+    return replace(split, tags={**tags, inner: axis})
+
+
+def place_automatic_loops(kernel: Kernel) -> Kernel:
+    """The kernel with no `l.auto` tag. The loop that walks memory contiguously gets `l.0`."""
+    if "l.auto" not in kernel.tags.values():
+        return kernel
+    for index, statement in enumerate(kernel.statements):
+        loops = [loop for loop in reversed(statement.nest) if kernel.tags.get(loop) == "l.auto"]
+        for loop in sorted(loops, key=lambda n: _distance_from_contiguous(kernel, statement, n)):
+            kernel = _place(kernel, index, loop)
+    return kernel

@@ -1,0 +1,173 @@
+"""Loop bounds and guards, from isl sets."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import islpy as isl
+
+from xfbench.ir.affine import Linear, integer_value, linear, simplify
+from xfbench.ir.expr import Binary, Call, Const, Expr, Var, compare, extremum, operands
+from xfbench.poly.sets import SET, from_aff, from_set, linear_constraints, make_set
+
+
+@dataclass(frozen=True)
+class Scope:
+    """A place in the code: the variables that exist there, and what is known of them."""
+
+    sizes: tuple[str, ...]
+    dims: tuple[str, ...]
+    known: tuple[Expr, ...]
+
+    @cached_property
+    def points(self) -> isl.Set:
+        """The values of `dims` that can come here."""
+        return make_set(self.dims, self.known, self.sizes)
+
+    def inside(self, *dims: str) -> Scope:
+        """The scope with more variables, of which nothing is known yet."""
+        return Scope(self.sizes, (*self.dims, *dims), self.known)
+
+    def given(self, conditions: Iterable[Expr]) -> Scope:
+        """The scope in which `conditions` hold too."""
+        return Scope(self.sizes, self.dims, (*self.known, *conditions))
+
+    def implies(self, condition: Expr) -> bool:
+        """Whether `condition` always holds here."""
+        return self.points.is_subset(make_set(self.dims, [condition], self.sizes))
+
+    def guards(self, points: isl.Set) -> list[Expr]:
+        """What must still be asked here to stay within `points`."""
+        return from_set(points.gist(self.points), self.dims)
+
+
+def shifted(expr: Expr, amount: int) -> Expr:
+    """`expr + amount`, with whatever is added moved into a lone `min`, `max` or `//`."""
+    form = linear(expr + amount)
+    compound = [atom for atom in form.terms if not isinstance(atom, Var)]
+    if len(compound) == 1 and form.terms[atom := compound[0]] == 1:
+        rest = form.plus(Linear({atom: 1}), -1)
+        if isinstance(atom, Call) and atom.function in ("min", "max") and not rest.terms:
+            return Call(atom.function, tuple(shifted(arg, rest.constant) for arg in atom.args))
+        if isinstance(atom, Binary) and atom.op == "//" and integer_value(atom.right):
+            return simplify(atom.left + atom.right * rest.expr()) // atom.right
+    return form.expr()
+
+
+def at_most(value: Expr, bound: Expr) -> list[Expr]:
+    """Inequalities that follow from `value <= bound`, without its `min` and `//` where possible."""
+    return _limited(value, bound, "min")
+
+
+def at_least(value: Expr, bound: Expr) -> list[Expr]:
+    """Inequalities that follow from `value >= bound`."""
+    return _limited(value, bound, "max")
+
+
+def _limited(value: Expr, bound: Expr, tightest: str) -> list[Expr]:
+    conditions = []
+    for part in operands(shifted(bound, 0), tightest):
+        part = shifted(part, 0)
+        if isinstance(part, Call):
+            continue  # The loosest of several bounds says nothing convex.
+        scaled = value
+        if isinstance(part, Binary) and part.op == "//":
+            slack = 0 if tightest == "min" else linear(part.right).constant - 1
+            scaled, part = part.right * value + slack, part.left
+        conditions.append(compare(scaled, "<=" if tightest == "min" else ">=", part))
+    return conditions
+
+
+@dataclass(frozen=True)
+class Range:
+    """The values of a loop. An end that nothing bounds is None."""
+
+    lower: Expr | None
+    upper: Expr | None
+
+
+def shadow(points: isl.Set, depth: int, hidden: range = range(0)) -> list[isl.BasicSet]:
+    """Convex pieces without floor or mod that cover the first `depth` dimensions of `points`.
+
+    The dimensions `hidden` stay in place and are left free.
+    """
+    points = points.project_out(SET, depth, points.dim(SET) - depth)
+    if hidden:
+        points = points.eliminate(SET, hidden.start, len(hidden))
+    return points.remove_divs().coalesce().get_basic_sets()
+
+
+def _ends(piece: isl.Set, context: isl.Set, dims: Sequence[str]) -> tuple[list[Expr], list[Expr]]:
+    """The lower and upper bounds that `piece` puts on the last of `dims`."""
+    variable = Var(dims[-1])
+    lower: list[Expr] = []
+    upper: list[Expr] = []
+    for part in piece.gist(context.remove_divs()).remove_divs().get_basic_sets():
+        for form, equality in linear_constraints(part, dims):
+            for side in (form, form.times(-1))[: 1 + equality]:
+                factor = side.terms.get(variable, 0)
+                rest = side.plus(Linear({variable: factor}), -1)
+                if factor > 0:
+                    lower.append(shifted((rest.times(-1).expr() + (factor - 1)) // factor, 0))
+                elif factor < 0:
+                    upper.append(shifted(rest.expr() // -factor, 0))
+    return lower, upper
+
+
+def _hull(
+    ends: list[list[Expr]], pieces: list[isl.Set], scope: Scope, tightest: str
+) -> Expr | None:
+    """One bound that holds for all the pieces, each of which has the bounds in `ends`."""
+    if not all(ends):
+        return None
+    variable = Var(scope.dims[-1])
+
+    def holds_for_all(end: Expr) -> bool:
+        limit = make_set(scope.dims, _limited(variable, end, tightest), scope.sizes)
+        return all(end in own or p.is_subset(limit) for own, p in zip(ends, pieces, strict=True))
+
+    def tight(bounds: Iterable[Expr]) -> Expr:
+        ordered = sorted(bounds, key=lambda bound: not isinstance(bound, Const))
+        return simplify(extremum(tightest, ordered))
+
+    if len(pieces) == 1:
+        return tight(ends[0])
+    common = list(filter(holds_for_all, dict.fromkeys(end for own in ends for end in own)))
+    if common:
+        return tight(common)
+    return simplify(extremum("max" if tightest == "min" else "min", map(tight, ends)))
+
+
+def loop_range(
+    pieces: Sequence[isl.BasicSet], scope: Scope, hidden: range = range(0)
+) -> Range | None:
+    """Bounds on the last variable of `scope` that cover `pieces`; None if nothing runs here.
+
+    They do not mention the dimensions `hidden`, which `pieces` must leave free.
+    """
+    context = scope.points.eliminate(SET, hidden.start, len(hidden)) if hidden else scope.points
+    whole = [isl.Set.from_basic_set(piece) for piece in pieces]
+    live = [(piece, piece.intersect(context)) for piece in whole]
+    live = [(piece, here) for piece, here in live if not here.is_empty()]
+    if not live:
+        return None
+    lower, upper = zip(*(_ends(piece, context, scope.dims) for piece, _ in live), strict=True)
+    heres = [here for _, here in live]
+    return Range(_hull(list(lower), heres, scope, "max"), _hull(list(upper), heres, scope, "min"))
+
+
+def common_stride(sets: Sequence[isl.Set], scope: Scope) -> tuple[int, Expr] | None:
+    """A step and an offset, in the outer variables, on which the last variable always lies."""
+    depth = len(scope.dims)
+    union = None
+    for points in sets:
+        points = points.project_out(SET, depth, points.dim(SET) - depth)
+        union = points if union is None else union.union(points)
+    assert union is not None
+    info = union.get_stride_info(depth - 1)
+    step = info.get_stride().to_python()
+    if step == 1 or info.get_offset().get_denominator_val().to_python() != 1:
+        return None
+    return step, from_aff(info.get_offset(), scope.dims)

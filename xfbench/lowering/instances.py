@@ -1,0 +1,105 @@
+"""A statement's instances in the variables of the code: host loops, ids and sequential loops."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import islpy as isl
+
+from xfbench.ir.affine import Interval, simplify
+from xfbench.ir.expr import Const, Expr, Var, compare
+from xfbench.ir.kernel import Kernel
+from xfbench.ir.statement import Statement
+from xfbench.ir.tags import GROUP_AXES, HARDWARE_AXES
+from xfbench.ir.traverse import substitute
+from xfbench.lowering.program import Launch, statements_of
+from xfbench.poly.sets import constant_range, make_set, split_domain
+
+
+def definitions(kernel: Kernel, launch: Launch, statement: Statement) -> dict[str, Expr]:
+    """Each of the statement's hardware loops in terms of its id."""
+    ids = launch.ids[statement.id]
+    return {
+        loop: simplify(Var(axis) + Var(loop) - ids[axis])
+        for loop in statement.nest
+        if (axis := kernel.tags.get(loop, "")) in HARDWARE_AXES
+    }
+
+
+def moving_origins(kernel: Kernel, launch: Launch) -> dict[str, Expr]:
+    """The axes on which all statements have a loop with one first value that is no constant.
+
+    Such a value, as a wavefront's, holds floors and maxima that would bloat every bound.
+    """
+    starts: dict[str, list[Expr]] = {axis: [] for axis in launch.grid if axis in GROUP_AXES}
+    statements = list(statements_of(launch.body))
+    for statement in statements:
+        for loop, value in definitions(kernel, launch, statement).items():
+            starts.get(kernel.tags[loop], []).append(simplify(value - Var(kernel.tags[loop])))
+    return {
+        axis: found[0]
+        for axis, found in starts.items()
+        if found == found[:1] * len(statements) and found and not isinstance(found[0], Const)
+    }
+
+
+@dataclass(frozen=True)
+class Instances:
+    """Where `statement` runs: the `dims` that meet `conditions`, and then the `dynamic` ones."""
+
+    statement: Statement
+    sizes: tuple[str, ...]
+    dims: tuple[str, ...]
+    conditions: tuple[Expr, ...]
+    dynamic: tuple[Expr, ...]
+    hardware: Mapping[str, Expr]
+    assumptions: tuple[Expr, ...]
+
+    @staticmethod
+    def of(
+        kernel: Kernel,
+        launch: Launch,
+        statement: Statement,
+        loops: Sequence[str],
+        origins: Mapping[str, Expr],
+    ) -> Instances:
+        """The instances of `statement`, which stands inside the sequential `loops` of `launch`.
+
+        The variable of an axis in `origins` stands for its loop's value instead of the id.
+        """
+        hardware = {
+            loop: Var(kernel.tags[loop]) if kernel.tags[loop] in origins else value
+            for loop, value in definitions(kernel, launch, statement).items()
+        }
+        affine, dynamic = split_domain(statement.domain, kernel)
+        own = {kernel.tags[loop] for loop in hardware}
+        pins = [compare(Var(a), "==", 0) for a in launch.ids[statement.id] if a not in own]
+        conditions = (*(substitute(condition, hardware) for condition in affine), *pins)
+        dims = (*launch.host_loops, *launch.grid, *loops)
+        assumed = tuple(constraint.expr for constraint in kernel.assumptions)
+        return Instances(
+            statement, kernel.sizes, dims, conditions, tuple(dynamic), hardware, assumed
+        )
+
+    @cached_property
+    def points(self) -> isl.Set:
+        """The instances, if all the dynamic conditions hold."""
+        return make_set(self.dims, self.conditions, self.sizes)
+
+    @cached_property
+    def allowed(self) -> isl.Set:
+        """The `points` at sizes that meet the assumptions."""
+        return self.points.intersect(make_set(self.dims, self.assumptions, self.sizes))
+
+    @cached_property
+    def _ranges(self) -> dict[str, Interval | None]:
+        return {}
+
+    def fixed_range(self, name: str) -> Interval | None:
+        """The constants between which the variable stays at all allowed sizes, if there are any."""
+        if name not in self._ranges:
+            low, high = constant_range(self.allowed, self.dims.index(name))
+            self._ranges[name] = None if low is None or high is None else (low, high)
+        return self._ranges[name]

@@ -1,0 +1,309 @@
+"""Generating the loops and guards of one launch, along its loop tree."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from itertools import groupby
+
+from xfbench import limits
+from xfbench.errors import CodegenError
+from xfbench.ir.affine import integer_value, simplify, tidy
+from xfbench.ir.expr import Access, Call, Const, Expr, Unary, Var, all_of, compare, extremum
+from xfbench.ir.kernel import Kernel
+from xfbench.ir.statement import Statement
+from xfbench.ir.tags import LOCAL_AXES, UNROLLED
+from xfbench.ir.traverse import contains, free_variables
+from xfbench.ir.types import is_complex
+from xfbench.lowering.bounds import (
+    Range,
+    Scope,
+    at_least,
+    at_most,
+    common_stride,
+    loop_range,
+    shadow,
+    shifted,
+)
+from xfbench.lowering.dynamic import Ends
+from xfbench.lowering.emitted import Assign, For, If, Node
+from xfbench.lowering.guards import Guarded, assemble, without
+from xfbench.lowering.instances import Instances, moving_origins
+from xfbench.lowering.program import Barrier, Launch, Loop, statements_of
+from xfbench.lowering.tiles import fullness
+from xfbench.poly.sets import make_set
+
+Item = Loop | Statement | Barrier
+VECTOR_WIDTHS = (2, 3, 4, 8, 16)
+
+
+def has_barrier(item: Item) -> bool:
+    """Whether `item` is or holds a barrier."""
+    return any(map(has_barrier, item.body)) if isinstance(item, Loop) else isinstance(item, Barrier)
+
+
+@dataclass(frozen=True)
+class _Place:
+    """A scope, whether it is the code for partial tiles, and how often it is unrolled."""
+
+    scope: Scope
+    partial: bool = False
+    copies: int = 1
+
+    def given(self, conditions: Iterable[Expr]) -> _Place:
+        return replace(self, scope=self.scope.given(conditions))
+
+
+class LoopGenerator:
+    """Emits the body of `launch`."""
+
+    def __init__(self, kernel: Kernel, launch: Launch, types: Mapping[str, str]) -> None:
+        self.kernel, self.launch, self.types = kernel, launch, types
+        self.origins = moving_origins(kernel, launch)
+        self.instances = {own.statement.id: own for own in self._collect(launch.body, ())}
+        self.local_ids = [axis for axis in launch.grid if axis in LOCAL_AXES]
+
+    def _collect(self, body: Iterable[Item], loops: tuple[str, ...]) -> Iterator[Instances]:
+        for item in body:
+            if isinstance(item, Loop):
+                yield from self._collect(item.body, (*loops, item.name))
+            elif isinstance(item, Statement):
+                yield Instances.of(self.kernel, self.launch, item, loops, self.origins)
+
+    def emit(self, outside: Scope) -> tuple[Node, ...]:
+        """The body, for a launch from a place on the host of which `outside` is known."""
+        scope = outside.inside(*self.launch.grid)
+        for axis, count in self.launch.grid.items():
+            first = self.origins.get(axis, Const(0))
+            scope = scope.given(
+                [*at_least(Var(axis), first), *at_most(Var(axis), first + count - 1)]
+            )
+        return assemble(self._body(self.launch.body, _Place(scope)))
+
+    def _under(self, items: Iterable[Item]) -> list[Instances]:
+        return [self.instances[statement.id] for statement in statements_of(tuple(items))]
+
+    def _body(self, body: Sequence[Item], place: _Place) -> list[Guarded]:
+        pieces: list[Guarded] = []
+        for synchronizing, group in groupby(body, has_barrier):
+            run = list(group)
+            pieces += self._items(run, place) if synchronizing else self._versions(run, place)
+        return pieces
+
+    def _items(self, items: Iterable[Item], place: _Place) -> list[Guarded]:
+        pieces: list[Guarded] = []
+        for item in items:
+            if isinstance(item, Barrier):
+                pieces.append(Guarded((item,)))
+            elif isinstance(item, Loop):
+                pieces += self._loop(item, place)
+            else:
+                pieces += self._statement(self.instances[item.id], place.scope)
+        return pieces
+
+    def _versions(self, run: list[Item], place: _Place) -> list[Guarded]:
+        """Code without barriers; if it is unrolled and guarded, once more for full tiles.
+
+        Keeping barriers out of these branches spares drivers their weakest case.
+        """
+        scope, tags = place.scope, self.kernel.tags
+        wanted: list[Expr] = []
+        for own in () if place.partial else self._under(run):
+            inner = own.dims[len(scope.dims) :]
+            across = [loop for loop in inner if tags.get(loop) in (*UNROLLED, "vec")]
+            if any(loop in self.kernel.slabs for loop in own.hardware):
+                across = [*inner, *self.local_ids]
+            wanted += fullness(own, across, self.local_ids)
+        visible = {*scope.sizes, *scope.dims}
+        full: list[Expr] = []
+        for condition in dict.fromkeys(wanted):
+            if free_variables(condition) <= visible and not scope.given(full).implies(condition):
+                full.append(condition)
+        if not full or scope.given(full).points.is_empty():
+            return self._items(run, place)
+        full = [c for n, c in enumerate(full) if not scope.given(full[n + 1 :]).implies(c)]
+        fast = assemble(self._items(run, place.given(full)))
+        partial = replace(place, partial=True).given([Unary("not", full[0])] * (len(full) == 1))
+        slow = assemble(self._items(run, partial))
+        return [Guarded((If(all_of(full), fast, slow, "full tiles"),))] if fast or slow else []
+
+    def _statement(self, own: Instances, scope: Scope) -> list[Guarded]:
+        guards = _guards(scope, own.conditions)
+        if guards is None:
+            return []
+        statement = own.statement
+        target, value = statement.target, statement.value
+        if any(contains(side, Call, "//", "%") for side in (target, value)):
+            ranges = {loop: span for loop in statement.nest if (span := self._span(own, loop))}
+            simpler = tidy(target, self.kernel.integers, ranges)
+            assert isinstance(simpler, Access)
+            target, value = simpler, tidy(value, self.kernel.integers, ranges)
+        bindings = {loop: Var(loop) for loop in statement.nest}
+        assign = Assign(statement.id, bindings, target, value, statement.atomic)
+        return [Guarded((assign,), guards, own.dynamic)]
+
+    def _span(self, own: Instances, loop: str) -> tuple[float, float] | None:
+        if loop not in own.hardware:
+            return own.fixed_range(loop)
+        axis = self.kernel.tags[loop]
+        return own.fixed_range(axis) if own.hardware[loop] == Var(axis) else None
+
+    def _loop(self, loop: Loop, place: _Place) -> list[Guarded]:
+        under = self._under([loop])
+        scope = place.scope.inside(loop.name)
+        hidden = range(0)
+        if has_barrier(loop) and self.local_ids:
+            # All work items must come to a barrier equally often, so the bounds forget their ids.
+            first = scope.dims.index(self.local_ids[0])
+            hidden = range(first, first + len(self.local_ids))
+        sets = list({(own.dims, own.conditions): own.points for own in under}.values())
+        found = loop_range(
+            [p for s in sets for p in shadow(s, len(scope.dims), hidden)], scope, hidden
+        )
+        if found is None:
+            return []
+        place, tag = replace(place, scope=scope), self.kernel.tags.get(loop.name)
+        if tag == "vec" and isinstance(loop.body[0], Statement):
+            return self._vector(loop, under[0], found, place)
+        if tag in (*UNROLLED, "vec"):
+            return self._unrolled(loop, under, found, place)
+        if not hidden and all(contains(all_of(own.conditions), "%", "//", "==") for own in under):
+            stride = common_stride(sets, scope)
+            if stride is not None and found.lower is not None:
+                step, offset = stride
+                first_value = simplify(found.lower + (offset - found.lower) % step)
+                place = place.given([compare((Var(loop.name) - offset) % step, "==", 0)])
+                return self._for(loop, found, place, step=step, start=first_value)
+        return [
+            piece for part in self._slabs(loop, found) for piece in self._for(loop, part, place)
+        ]
+
+    def _slabs(self, loop: Loop, whole: Range) -> list[Range]:
+        head, tail = self.kernel.slabs.get(loop.name, (0, 0))
+        lower, upper = whole.lower, whole.upper
+        if lower is None or upper is None or not (head or tail):
+            return [whole]
+        start, stop = shifted(lower, head), shifted(upper, -tail)
+        first = Range(lower, simplify(extremum("min", [shifted(start, -1), upper])))
+        last = Range(simplify(extremum("max", [start, shifted(stop, 1)])), upper)
+        return [*[first][: head > 0], Range(start, stop), *[last][: tail > 0]]
+
+    def _box(self, loop: Loop, under: list[Instances]) -> Range | None:
+        """Constant bounds that hold at all allowed sizes."""
+        spans = [own.fixed_range(loop.name) for own in under if not own.allowed.is_empty()]
+        known = [span for span in spans if span is not None]
+        if len(known) < len(spans):
+            return None
+        return Range(Const(int(min(s[0] for s in known))), Const(int(max(s[1] for s in known))))
+
+    def _unrolled(
+        self, loop: Loop, under: list[Instances], found: Range, place: _Place
+    ) -> list[Guarded]:
+        """Unroll if the bounds are constants, or if registers are indexed by the loop.
+
+        Guards make unrolled code slow; but one index that varies would move an array of registers
+        to memory, for the full tiles too.
+        """
+        if _count(found) is None:
+            box = self._box(loop, under)
+            if box is None:
+                raise CodegenError(
+                    f"{loop.name!r} is tagged {self.kernel.tags[loop.name]}, but its length is not "
+                    "bounded by a constant. Split it first, and tag the inner part."
+                )
+            if not any(self._indexes_registers(own.statement, loop.name) for own in under):
+                return self._for(loop, found, place)
+            found = box
+        copies = place.copies * (_count(found) or 1)
+        what = f"The number of statements that unrolling {loop.name!r} makes"
+        limits.enforce(what, copies * len(under), limits.UNROLLED_STATEMENTS)
+        pieces = self._for(loop, found, replace(place, copies=copies))
+        return [_in_mode(piece, "unrolled") for piece in pieces]
+
+    def _indexes_registers(self, statement: Statement, loop: str) -> bool:
+        return any(
+            self.kernel.arrays[access.name].space == "private" and loop in free_variables(access)
+            for access in (statement.target, *statement.reads)
+        )
+
+    def _vector(self, loop: Loop, own: Instances, found: Range, place: _Place) -> list[Guarded]:
+        """One vector operation where all lanes run, and else a lane at a time."""
+        box = self._box(loop, [own])
+        width = None if box is None else _count(box)
+        if box is None or width is None or width > VECTOR_WIDTHS[-1]:
+            raise CodegenError(
+                f"{loop.name!r} is tagged vec, so its length must be a constant of at most "
+                f"{VECTOR_WIDTHS[-1]}. Split it first, as in split_iname(k, {loop.name!r}, 4)."
+            )
+        dtype = self.types[own.statement.target.name]
+        possible = (
+            width in VECTOR_WIDTHS
+            and not (own.statement.atomic or is_complex(dtype) or dtype == "bool")
+            and loop.name in free_variables(own.statement.target)
+        )
+        full = [c for c in fullness(own, [loop.name]) if not place.scope.implies(c)]
+        vector = self._for(loop, box, place.given(full)) if possible else []
+        if not (vector and isinstance(vector[0].nodes[0], For) and _is_bare(vector[0].nodes[0])):
+            return self._unrolled(loop, [own], found, place)
+        fast = _in_mode(vector[0], "vector")
+        if not full:
+            return [fast]
+        lanes = self._unrolled(loop, [own], found, place)
+        shared = [c for c in fast.conditions if all(c in piece.conditions for piece in lanes)]
+        branches = assemble([without(fast, shared)]), assemble([without(p, shared) for p in lanes])
+        return [Guarded((If(all_of(full), *branches, "all lanes"),), tuple(shared))]
+
+    def _for(
+        self, loop: Loop, bounds: Range, place: _Place, step: int = 1, start: Expr | None = None
+    ) -> list[Guarded]:
+        """The loop over `bounds`, with the guards that do not depend on it moved outside."""
+        name = loop.name
+        known = [] if bounds.lower is None else at_least(Var(name), bounds.lower)
+        known += [] if bounds.upper is None else at_most(Var(name), bounds.upper)
+        pieces = self._body(loop.body, place.given(known))
+        if not any(not isinstance(node, Barrier) for piece in pieces for node in piece.nodes):
+            return []
+        outside = tuple(
+            condition
+            for condition in pieces[0].conditions
+            if name not in free_variables(condition)
+            and all(condition in p.conditions for p in pieces)
+        )
+        pieces = [without(piece, outside) for piece in pieces]
+        ends = Ends(name, self.types, self.kernel.loops, fixed_start=step > 1)
+        ends.lower += filter(None, [start or bounds.lower])
+        ends.upper += filter(None, [bounds.upper])
+        dynamic, pieces = ends.take_from(pieces)
+        if not has_barrier(loop):
+            ends.cover(self._under([loop]), pieces)
+        lower, upper = ends.bounds()
+        return [Guarded((For(name, lower, upper, assemble(pieces), step),), outside, dynamic)]
+
+
+@lru_cache(maxsize=256)
+def _guards(scope: Scope, conditions: tuple[Expr, ...]) -> tuple[Expr, ...] | None:
+    """What is left to ask of `conditions` in `scope`; None if they never hold there."""
+    points = make_set(scope.dims, conditions, scope.sizes)
+    return None if points.is_disjoint(scope.points) else tuple(scope.guards(points))
+
+
+def _count(bounds: Range) -> int | None:
+    if bounds.lower is None or bounds.upper is None:
+        return None
+    low, high = integer_value(bounds.lower), integer_value(bounds.upper)
+    return None if low is None or high is None else high - low + 1
+
+
+def _is_bare(loop: For) -> bool:
+    """Whether the loop has constant bounds and holds one statement with no guard."""
+    constant = _count(Range(loop.lower, loop.upper)) is not None
+    return constant and len(loop.body) == 1 and isinstance(loop.body[0], Assign)
+
+
+def _in_mode(piece: Guarded, mode: str) -> Guarded:
+    (loop,) = piece.nodes
+    assert isinstance(loop, For)
+    if _count(Range(loop.lower, loop.upper)) is None:
+        return piece
+    return replace(piece, nodes=(replace(loop, mode="vector" if mode == "vector" else "unrolled"),))

@@ -1,0 +1,1 @@
+"""Integer sets and relations. No other package imports islpy."""

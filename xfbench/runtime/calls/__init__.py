@@ -1,0 +1,1 @@
+"""Calling a kernel with the user's arrays."""

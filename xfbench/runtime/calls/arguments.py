@@ -1,0 +1,206 @@
+"""Arrays, scalars and sizes as people pass them, made into what a kernel takes."""
+
+import numbers
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from xfbench.errors import ArgumentError, unknown_name
+from xfbench.ir.expr import BITWISE, Access, Binary
+from xfbench.ir.kernel import Kernel
+from xfbench.ir.rules import without_rules
+from xfbench.ir.traverse import free_variables, walk
+from xfbench.ir.types import DTYPES, promote, stored, type_of, variable_types
+from xfbench.runtime.calls.layout import joined
+from xfbench.runtime.calls.margins import used_parts
+from xfbench.runtime.calls.sizes import given_sizes, named, solve_sizes
+
+_KINDS = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
+
+
+@dataclass(frozen=True)
+class Call:
+    """A kernel, typed from the data, and its arguments. `arrays` are logical and not copied.
+
+    `longer` has the arrays that came with a margin, of which `arrays` has the rest.
+    """
+
+    kernel: Kernel
+    sizes: dict[str, int]
+    scalars: dict[str, Any]
+    arrays: dict[str, NDArray[Any]]
+    longer: dict[str, NDArray[Any]] = field(default_factory=dict)
+
+    @property
+    def values(self) -> dict[str, Any]:
+        """The sizes and scalars together."""
+        return {**self.sizes, **self.scalars}
+
+
+def require_kernel(kernel: object, function: str) -> None:
+    """Refuse what is not a kernel."""
+    if not isinstance(kernel, Kernel):
+        raise ArgumentError(f"{function} takes a kernel first, not {type(kernel).__name__}.")
+
+
+def sort_arguments(
+    kernel: Kernel, arrays: object, sizes: object
+) -> tuple[dict[str, Any], dict[str, int]]:
+    """The arrays and scalars, and the sizes. Sizes and scalars may come in either dict."""
+    data, numbers_given = named(arrays, "The arrays"), named(sizes, "sizes")
+    for name in [name for name in numbers_given if name in kernel.scalars]:
+        data.setdefault(name, numbers_given.pop(name))
+    known = given_sizes(kernel, numbers_given)
+    among = {name: data.pop(name) for name in list(data) if name in (*kernel.sizes, *kernel.fixed)}
+    for name, value in given_sizes(kernel, among).items():
+        if known.setdefault(name, value) != value:
+            raise ArgumentError(f"The size {name!r} is given as {value} and as {known[name]}.")
+    arguments = [*kernel.scalars, *(n for n, a in kernel.arrays.items() if not a.temporary)]
+    for name in data:
+        if name in kernel.arrays and name not in arguments:
+            raise ArgumentError(f"{name!r} is a temporary of the kernel, not an argument.")
+        if name not in arguments:
+            raise ArgumentError(unknown_name("argument", name, [*arguments, *kernel.sizes]))
+    return data, known
+
+
+def bind(
+    kernel: Kernel,
+    arrays: Mapping[str, Any] | None = None,
+    sizes: Mapping[str, int] | None = None,
+    partial: bool = False,
+    spare: bool = False,
+    margins: bool = False,
+) -> Call:
+    """Check and convert the arguments of a call.
+
+    If `partial`, inputs may be missing. If `spare`, so may the sizes that the arrays do not have.
+    If `margins`, arrays may be a little longer than their inferred shapes.
+    """
+    data, known = sort_arguments(kernel, arrays, sizes)
+    needed = [*(n for n, a in kernel.arrays.items() if a.is_input), *kernel.scalars]
+    if not partial and (missing := [name for name in needed if name not in data]):
+        raise ArgumentError(f"The kernel reads {', '.join(map(repr, missing))}: give a value.")
+    kernel, data = convert_arguments(kernel, data)
+    given = {name: value for name, value in data.items() if name in kernel.arrays}
+    if margins:
+        given = used_parts(kernel, given, known) or given
+    solved = solve_sizes(kernel, {name: value.shape for name, value in given.items()}, known, spare)
+    return Call(
+        kernel,
+        solved,
+        {name: value for name, value in data.items() if name in kernel.scalars},
+        {name: joined(kernel.arrays[name], value, solved) for name, value in given.items()},
+        {name: data[name] for name, value in given.items() if value.shape != data[name].shape},
+    )
+
+
+def convert_arguments(kernel: Kernel, data: Mapping[str, Any]) -> tuple[Kernel, dict[str, Any]]:
+    """The kernel with its open types taken from `data`, and `data` in the kernel's types."""
+    raw = {name: _as_array(name, value) for name, value in data.items()}
+    # Python's numbers have no type of their own, and are rounded as literals are.
+    weak = {name for name, value in data.items() if not hasattr(value, "dtype")}
+    for name in raw.keys() & kernel.scalars.keys():
+        if raw[name].ndim:
+            raise ArgumentError(f"{name!r} is a scalar, but has the shape {raw[name].shape}.")
+    kernel = _typed(kernel, raw, weak)
+    types = variable_types(kernel)
+    exact = {name: _convert(name, value, types[name], name in weak) for name, value in raw.items()}
+    return kernel, {n: value[()] if n in kernel.scalars else value for n, value in exact.items()}
+
+
+def _as_array(name: str, value: object) -> NDArray[Any]:
+    if np.ma.is_masked(value):
+        raise ArgumentError(f"{name!r} has masked elements. Fill them first.")
+    try:
+        array = np.asarray(value)
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise ArgumentError(f"{name!r} is not an array of numbers: {error}") from None
+    if array.dtype.kind not in _KINDS:
+        what = "huge integers" if isinstance(value, numbers.Integral) else f"{array.dtype} values"
+        raise ArgumentError(f"{name!r} must hold numbers, but holds {what}.")
+    return array
+
+
+def with_dtypes(kernel: Kernel, dtypes: Mapping[str, str]) -> Kernel:
+    """`kernel` with these types where it has none. The history stays as it is."""
+    arrays = {n: replace(a, dtype=a.dtype or dtypes.get(n)) for n, a in kernel.arrays.items()}
+    scalars = {name: dtype or dtypes.get(name) for name, dtype in kernel.scalars.items()}
+    return replace(kernel, arrays=arrays, scalars=scalars)
+
+
+def _typed(kernel: Kernel, raw: Mapping[str, NDArray[Any]], weak: set[str]) -> Kernel:
+    declared = {n: a.dtype for n, a in kernel.arrays.items()} | dict(kernel.scalars)
+    # An empty list says nothing of its type.
+    open_ = [n for n in raw if not declared[n] and (raw[n].size or n not in weak)]
+    if not open_:
+        return kernel
+    dtypes = {name: _supported(name, raw[name].dtype) for name in open_}
+    statements = [s for s in without_rules(kernel).statements if s.kind == "assign"]
+    types = variable_types(with_dtypes(kernel, dtypes))
+    for name in open_:
+        if name in kernel.scalars and name in weak:
+            dtypes[name] = _weak_scalar_type(name, raw[name], statements, types)
+    types = variable_types(with_dtypes(kernel, dtypes))
+    for statement in statements:
+        # Integers given for an array that is to hold fractions must not truncate them.
+        name, value = statement.target.name, stored(type_of(statement.value, types))
+        if name in dtypes and _KINDS[np.dtype(value).kind] > _KINDS[np.dtype(dtypes[name]).kind]:
+            dtypes[name] = promote(dtypes[name], value)
+    typed = with_dtypes(kernel, dtypes)
+    return kernel if variable_types(typed) == variable_types(kernel) else typed
+
+
+def _supported(name: str, dtype: np.dtype[Any]) -> str:
+    if dtype.name == "float16":
+        return "float32"
+    if dtype.name not in DTYPES:
+        raise ArgumentError(f"{name!r} has the type {dtype.name}, which OpenCL lacks.")
+    return dtype.name
+
+
+def _weak_scalar_type(name: str, value: Any, statements: list[Any], types: dict[str, str]) -> str:
+    """A Python number takes the type of the arrays that it meets, as in NumPy."""
+    users = [s for s in statements if name in free_variables(s.value) or name in _in_domain(s)]
+    nodes = [node for s in users for part in (s.target, s.value) for node in walk(part)]
+    counted = [
+        n for n in nodes if isinstance(n, Access) or (isinstance(n, Binary) and n.op in BITWISE)
+    ]
+    own = {"b": "bool", "f": "float", "c": "complex"}.get(value.dtype.kind, "int")
+    met = [types[read.name] for s in users for read in s.reads]
+    if own == "bool" or any(name in free_variables(node) for node in counted):
+        met = []
+    dtype = stored(reduce(promote, met, own))
+    if np.dtype(dtype).kind == "c" and own != "complex":
+        return np.finfo(dtype).dtype.name
+    fits = np.dtype(dtype).kind not in "iu" or value.astype(dtype) == value
+    return dtype if fits else str(value.dtype.name)
+
+
+def _in_domain(statement: Any) -> set[str]:
+    return {name for c in statement.domain for name in free_variables(c.expr)}
+
+
+def _convert(name: str, value: NDArray[Any], dtype: str, weak: bool) -> NDArray[Any]:
+    """`value` as a `dtype`, if no element changes."""
+    if value.dtype == dtype:
+        return value
+    drops_imaginary = value.dtype.kind == "c" and np.dtype(dtype).kind != "c"
+    with np.errstate(all="ignore"):
+        result = (value.real if drops_imaginary else value).astype(dtype)
+        if weak and value.dtype.kind in "fc" and result.dtype.kind in "fc" and not drops_imaginary:
+            changed = np.isfinite(value) & ~np.isfinite(result)
+        else:
+            back = (result if value.dtype.kind == "c" else result.real).astype(value.dtype)
+            changed = ((back != value) | (result != value)) & ((value == value) | (back == back))
+    if changed.any():
+        raise ArgumentError(
+            f"{name!r} is {value.dtype.name}, but the kernel takes {dtype}, which would change "
+            f"{value[changed].item(0)} to {result[changed].item(0)}. Convert it yourself with "
+            f'`.astype("{dtype}")`, or declare another type.'
+        )
+    return result

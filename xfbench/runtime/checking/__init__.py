@@ -1,0 +1,1 @@
+"""Checking a kernel on a device against the reference."""

@@ -1,0 +1,154 @@
+"""The cases of one check: which sizes, and what became of those that could not be used."""
+
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from xfbench import workers
+from xfbench.errors import ArgumentError, LimitError
+from xfbench.ir.kernel import Kernel
+from xfbench.runtime.calls.arguments import bind, convert_arguments, sort_arguments
+from xfbench.runtime.calls.sizes import require_assumptions
+from xfbench.runtime.checking.cases import GIVEN_BUDGET, OWN_BUDGET, Case, cases_near
+from xfbench.runtime.checking.indices import address_slice
+from xfbench.runtime.checking.oracle import (
+    Reference,
+    ReferenceFailed,
+    uninterpreted_case,
+    with_reference,
+)
+from xfbench.runtime.checking.trial_sizes import nearest_allowed, wishes
+from xfbench.runtime.interpreter import OutOfRange, OverBudget
+from xfbench.runtime.results import Trial, sizes_text
+
+_INTERPRETER_SECONDS = 600
+_KEPT_BYTES, _KEPT_ENTRIES = 2**25, 256
+_kept: dict[object, list[Case]] = {}
+_lock = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Request:
+    """The sizes that the user fixed, and the inputs that the user gave."""
+
+    pinned: dict[str, int]
+    given: dict[str, Any]
+
+
+def requests(kernel: Kernel, sizes: object, inputs: object) -> tuple[Kernel, list[Request]]:
+    """The kernel, typed from `inputs`, and a request for each dict of `sizes`."""
+    found = []
+    for entry in sizes if isinstance(sizes, list | tuple) and sizes else [sizes]:
+        data, pinned = sort_arguments(kernel, inputs, entry)
+        require_assumptions(kernel, pinned)
+        kernel, given = convert_arguments(kernel, data)
+        if given.keys() & kernel.arrays.keys():
+            call = bind(kernel, given, pinned, partial=True, spare=True)
+            pinned, given = call.sizes, {**call.arrays, **call.scalars}
+        found.append(Request(pinned, given))
+    return kernel, found
+
+
+def _interpreted(
+    reference: Kernel, sizes: dict[str, int], request: Request, seed: int, exact: bool
+) -> list[Case]:
+    """The cases near `sizes`. They are kept, since every state of a history has the same."""
+    key = reference.fingerprint, repr((sizes, request.pinned)), seed, exact
+    if not request.given and (known := _kept.get(key)):
+        return known
+    budget = GIVEN_BUDGET if exact else OWN_BUDGET
+    arguments = reference, sizes, sizes if exact else request.pinned, request.given, seed, budget
+    cases = workers.call(cases_near, *arguments, timeout=_INTERPRETER_SECONDS)
+    if not request.given and sum(case.nbytes for case in cases) <= _KEPT_BYTES:
+        with _lock:
+            _kept[key] = cases
+            while len(_kept) > _KEPT_ENTRIES or (
+                sum(case.nbytes for entry in _kept.values() for case in entry) > _KEPT_BYTES
+            ):
+                del _kept[next(iter(_kept))]
+    return cases
+
+
+@dataclass
+class Suite:
+    """The cases for `kernel`. `faults` are the sizes at which the original itself goes wrong."""
+
+    kernel: Kernel
+    reference: Reference | None
+    seed: int
+    cases: list[Case] = field(default_factory=list)
+    faults: list[Trial] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    refusals: list[Exception] = field(default_factory=list)
+    #: Sizes that had to be cut down. Larger ones would end up much the same.
+    cut_down: list[dict[str, int]] = field(default_factory=list)
+
+    def add(self, request: Request, witnesses: Sequence[Mapping[str, int]]) -> None:
+        """Add the cases for one request: its sizes, with those it leaves open filled in."""
+        kernel = self.kernel
+        complete = len(request.pinned) == len(kernel.sizes)
+        wanted = [(w, True) for w in witnesses] + [(w, complete) for w in wishes(kernel)]
+        tried = []
+        for wish, exact in wanted:
+            sizes = nearest_allowed(kernel, wish, request.pinned)
+            if sizes is None or sizes in tried:
+                continue
+            tried.append(sizes)
+            if not exact and any(all(sizes[n] >= cut[n] for n in cut) for cut in self.cut_down):
+                continue
+            try:
+                self._add_sizes(sizes, request, exact)
+            except OverBudget:
+                if not self._add_large(sizes, request, witnesses):
+                    continue
+                return
+
+    def _add_sizes(self, sizes: dict[str, int], request: Request, exact: bool) -> None:
+        original = self.kernel.reference
+        try:
+            cases = _interpreted(original, sizes, request, self.seed, exact)
+            if cases[0].sizes != sizes:
+                self.cut_down.append(sizes)
+            if not request.given and any(case.sizes == cases[0].sizes for case in self.cases):
+                return
+            if self.reference is not None:
+                cases = [with_reference(case, self.reference, original) for case in cases]
+            self.cases += cases
+        except OutOfRange as error:
+            if address_slice(original):
+                # As with an index into an empty array, there may be no valid data at these sizes.
+                self.refusals.append(error)
+            else:
+                self.faults.append(Trial(sizes, "whole numbers", error=str(error)))
+        except ReferenceFailed as error:
+            self.refusals.append(error)
+            self.notes.append(f"Not tried with {sizes_text(sizes)}, where {error}")
+
+    def _add_large(
+        self, sizes: dict[str, int], request: Request, witnesses: Sequence[Mapping[str, int]]
+    ) -> bool:
+        """Deal with sizes that the interpreter cannot manage. True if others took their place."""
+        too_large = f"{sizes_text(sizes) or 'The kernel'} is too much for the reference interpreter"
+        if self.reference is not None and not isinstance(self.reference, Kernel):
+            original = self.kernel.reference
+            case = uninterpreted_case(original, sizes, request.given, self.reference, self.seed)
+            self.cases.append(case)
+            return True
+        if request.pinned and not request.given.keys() & self.kernel.arrays.keys():
+            self.notes.append(f"{too_large}, so smaller sizes were tried. reference= has no limit.")
+            self.add(Request({}, request.given), witnesses)
+            return True
+        self.refusals.append(LimitError(f"{too_large}. Give a function as reference=."))
+        return False
+
+    def require_cases(self) -> None:
+        """Raise what kept every case from being made, if something did."""
+        if self.cases or self.faults:
+            return
+        error = (
+            self.refusals[-1] if self.refusals else ArgumentError("No sizes meet the assumptions.")
+        )
+        if isinstance(error, OutOfRange):
+            raise ArgumentError(f"{error} Give inputs= with indices that are in range.")
+        raise error

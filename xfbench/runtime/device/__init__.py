@@ -1,0 +1,1 @@
+"""Devices, and running code on them in a worker."""

@@ -1,0 +1,136 @@
+"""What `run`, `check` and `benchmark` have in common: the proof's leave, and code on a device."""
+
+import math
+import numbers
+import signal
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from xfbench import backends, verify, workers
+from xfbench.errors import ArgumentError, Notice, RefutedError
+from xfbench.ir.kernel import Kernel
+from xfbench.lowering.emitted import Code
+from xfbench.runtime.calls.sizes import given_sizes
+from xfbench.runtime.device import contexts
+from xfbench.runtime.device.description import Device
+from xfbench.runtime.device.discovery import Choice, find_device, on_device, restart
+from xfbench.runtime.device.fit import buffer_bytes, require_fit
+from xfbench.runtime.device.jobs import Job, Result, run_job
+
+T = TypeVar("T")
+#: A build gets this long at least, whatever the limit on a run.
+BUILD_SECONDS = 120.0
+UNOPTIMISED = ("-cl-opt-disable",)
+#: The signals of a fault, unlike those by which a process is ended from outside.
+_FAULTS = (signal.SIGSEGV, signal.SIGABRT, signal.SIGILL, signal.SIGFPE)
+
+#: Each device with the hash of a text that crashed its compiler, so that this happens only once.
+_crashing: set[tuple[Device, int]] = set()
+
+
+def require_sound(kernel: Kernel, unsafe: bool = False) -> None:
+    """Refuse a refuted kernel, and warn of one that is not proved, unless `unsafe`."""
+    if unsafe:
+        return
+    verdict = verify.prove(kernel)
+    if verdict.status == "refuted":
+        raise RefutedError(f"The kernel is {verdict}\nPass unsafe=True to run it all the same.")
+    if verdict.status == "unknown":
+        warnings.warn(f"The kernel is not proved. Its status is {verdict}", Notice, stacklevel=3)
+
+
+def seconds(name: str, value: object) -> float:
+    """A time limit from the user. None is no limit."""
+    if value is None:
+        return math.inf
+    if not (isinstance(value, numbers.Real) and float(value) > 0):
+        raise ArgumentError(f"{name} must be a positive number of seconds, not {value!r}.")
+    return float(value)
+
+
+def code_for(kernel: Kernel, sizes: Mapping[str, int], device: Device) -> Code:
+    """The code for these sizes, if the device can hold it."""
+    code = backends.build(kernel, {n: sizes[n] for n in kernel.sizes if n in sizes})
+    require_fit(code, device, sizes)
+    return without_history(code)
+
+
+def without_history(code: Code) -> Code:
+    """`code`, light enough to send to a worker."""
+    kernel = replace(code.program.kernel, earlier=())
+    return replace(code, program=replace(code.program, kernel=kernel))
+
+
+def compiled(code: Code, device: Device, timeout: float) -> str:
+    """Have the worker build `code`, unoptimised if need be, and give the driver's log."""
+    if not options_for(code, device):
+        try:
+            return _build(code, device, timeout, ())
+        except workers.Crashed as error:
+            if not any(f"signal {number:d})" in str(error) for number in _FAULTS):
+                raise
+            _crashing.add((device, hash(code.source)))
+    return _build(code, device, timeout, UNOPTIMISED)
+
+
+def options_for(code: Code, device: Device) -> tuple[str, ...]:
+    """The options with which `compiled` has found that `code` builds."""
+    return UNOPTIMISED if (device, hash(code.source)) in _crashing else ()
+
+
+def optimiser_crashed(device: Device) -> str:
+    """What to say of code that had to be built `UNOPTIMISED`."""
+    return f"The compiler of {device.name} ({device.platform}) crashes when it optimises this code."
+
+
+def _build(code: Code, device: Device, timeout: float, options: tuple[str, ...]) -> str:
+    limit = max(timeout, BUILD_SECONDS)
+    try:
+        return on_device(contexts.compile_code, device, code, options, timeout=limit)
+    except (workers.TimedOut, workers.Crashed) as error:
+        raise _reworded(error, f"{device.name} could not build the kernel. {error}") from None
+
+
+def launched(
+    function: Callable[..., T], device: Device, code: Code, *args: Any, timeout: float
+) -> T:
+    """`function(device, *args)`, which launches `code`, with its faults put in words."""
+    try:
+        return on_device(function, device, *args, timeout=timeout)
+    except workers.TimedOut as error:
+        message = (
+            f"The kernel did not end within {timeout:g} s on {device.name}, and was stopped. "
+            "Use smaller sizes, or a larger timeout=."
+        )
+        raise _reworded(error, message) from None
+    except workers.Crashed as error:
+        arrays = code.program.kernel.arrays.values()
+        private = sum(buffer_bytes(array, {}) for array in arrays if array.space == "private")
+        hint = f" Each work item has {private:,} bytes of private memory." * (private > 4096)
+        raise _reworded(error, f"The run on {device.name} crashed. {error}{hint}") from None
+
+
+def _reworded(error: Exception, message: str) -> Exception:
+    fresh = type(error)(message)
+    for note in getattr(error, "__notes__", ()):
+        fresh.add_note(note)
+    return fresh
+
+
+def carry_out(job: Job, device: Device, timeout: float) -> Result:
+    """Run `job` on the device."""
+    result = launched(run_job, device, job.code, job, timeout=timeout)
+    if result.wild:
+        # It may have written into the driver's own memory.
+        restart(device)
+    return result
+
+
+def build_log(kernel: Kernel, sizes: Mapping[str, int] | None = None, device: Choice = None) -> str:
+    """What the driver says when it builds the kernel."""
+    chosen = find_device(device)
+    known = given_sizes(kernel, sizes)
+    code = backends.build(kernel, known if len(known) == len(kernel.sizes) else None)
+    return compiled(without_history(code), chosen, BUILD_SECONDS)

@@ -1,0 +1,1 @@
+"""Timing a kernel on a device."""

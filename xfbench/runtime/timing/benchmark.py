@@ -1,0 +1,75 @@
+"""Timing a kernel."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from xfbench import analysis, workers
+from xfbench.errors import ArgumentError
+from xfbench.ir.kernel import Kernel
+from xfbench.runtime.calls.arguments import bind, require_kernel
+from xfbench.runtime.device.discovery import Choice, find_device, on_device, warm_up
+from xfbench.runtime.device.dispatch import (
+    code_for,
+    compiled,
+    launched,
+    optimiser_crashed,
+    options_for,
+    require_sound,
+    seconds,
+)
+from xfbench.runtime.results import Timing
+from xfbench.runtime.timing.forecast import require_time
+from xfbench.runtime.timing.stopwatch import Schedule, Workload, measure, prepare
+
+_DATA_SECONDS = 600
+
+
+def benchmark(
+    kernel: Kernel,
+    sizes: Mapping[str, int] | None = None,
+    *,
+    inputs: Mapping[str, Any] | None = None,
+    device: Choice = None,
+    unsafe: bool = False,
+    timeout: float | None = 60.0,
+    repeats: int | None = None,
+    duration: float = 0.3,
+    slower_than: float | None = None,
+) -> Timing:
+    """Time the kernel on a device with its events, after a warm-up. Transfers are not timed.
+
+    Args:
+        sizes: A value for each size that `inputs` do not tell.
+        inputs: Arrays and scalars to use in place of random data.
+        device: As for `run`.
+        unsafe: Time it without asking the proof, and so even if it is refuted.
+        timeout: Seconds for all runs together. A kernel that would need far more is not started.
+        repeats: The number of timed runs. By default they go on for `duration` seconds.
+        slower_than: Seconds. If the first timed run is slower, it is the only one.
+    """
+    require_kernel(kernel, "benchmark")
+    if repeats is not None and (type(repeats) is not int or repeats < 1):
+        raise ArgumentError(f"repeats must be a positive integer, not {repeats!r}.")
+    limit = seconds("timeout", timeout)
+    length = 0.0 if duration == 0 else seconds("duration", duration)
+    schedule = Schedule(limit, length, repeats, seconds("slower_than", slower_than))
+    call = bind(kernel, inputs, sizes, partial=True)
+    warm_up()
+    require_sound(call.kernel, unsafe)
+    chosen = find_device(device)
+    code = code_for(call.kernel, call.sizes, chosen)
+    log = compiled(code, chosen, limit)
+    if options_for(code, chosen):
+        raise workers.Crashed(
+            f"{optimiser_crashed(chosen)} It can be run and checked unoptimised, but that time "
+            "would say nothing. Try other steps, or another device."
+        )
+    require_time(call.kernel, code, call.sizes, chosen, limit)
+    work = Workload(code, call.kernel.reference, call.sizes, {**call.arrays, **call.scalars})
+    if not work.given:
+        on_device(prepare, chosen, work, timeout=max(limit, _DATA_SECONDS))
+    times, count = launched(measure, chosen, code, work, schedule, timeout=limit)
+    counts = analysis.counts(call.kernel, call.sizes)
+    return Timing(
+        chosen, call.sizes, tuple(times), counts.flops, counts.footprint_bytes, count, log
+    )

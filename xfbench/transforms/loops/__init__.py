@@ -1,0 +1,1 @@
+"""Steps that reshape, reorder and tag loops."""

@@ -1,0 +1,371 @@
+"""Cutting a loop in two, and joining loops into one."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from itertools import product
+
+from xfbench import limits
+from xfbench.errors import TransformError
+from xfbench.ir.affine import integer_value, simplify
+from xfbench.ir.expr import ZERO, Constraint, Expr, Select, Var, compare, in_range
+from xfbench.ir.kernel import Kernel, fresh_name
+from xfbench.ir.statement import Statement
+from xfbench.ir.steps import notice, transform
+from xfbench.ir.tree import shared_depth
+from xfbench.transforms.arguments import (
+    LoopName,
+    LoopNames,
+    Query,
+    Tag,
+    known_loop,
+    known_loops,
+    new_name,
+    whole_number,
+)
+from xfbench.transforms.loops.nesting import renested
+from xfbench.transforms.loops.reindex import reindex
+from xfbench.transforms.loops.scopes import checked_scopes, loop_ends, statements_over
+from xfbench.transforms.loops.tagging import parse_tag, with_tags
+from xfbench.transforms.query import select
+
+
+def _named(given: object, default: str, taken: set[str]) -> str:
+    return fresh_name(default, taken) if given is None else new_name(given, taken)
+
+
+def _part_names(kernel: Kernel, loop: str, outer: object, inner: object) -> tuple[str, str]:
+    taken = kernel.names()
+    return _named(outer, f"{loop}_outer", taken), _named(inner, f"{loop}_inner", taken)
+
+
+def _check_untagged(kernel: Kernel, loop: str, strict: bool) -> None:
+    if loop in kernel.tags and strict:
+        raise TransformError(
+            f"The loop {loop!r} is already tagged {kernel.tags[loop]}. Untag it first."
+        )
+    if loop in kernel.tags:
+        notice(f"The new loops do not inherit the tag {kernel.tags[loop]} of {loop!r}.")
+
+
+def _finished(
+    kernel: Kernel, parts: tuple[str, str], tags: tuple[object, object], slabs: object
+) -> Kernel:
+    if not isinstance(slabs, list | tuple) or len(slabs) != 2:
+        raise TransformError(f"slabs must be two numbers, such as (0, 1), not {slabs!r}.")
+    first, last = (whole_number(count, "Each of slabs", 0) for count in slabs)
+    if first or last:
+        kernel = replace(kernel, slabs={**kernel.slabs, parts[0]: (first, last)})
+    return with_tags(kernel, dict(zip(parts, map(parse_tag, tags), strict=True)))
+
+
+@transform
+def split_iname(
+    kernel: Kernel,
+    split_iname: LoopName,
+    inner_length: int,
+    *,
+    outer_iname: str | None = None,
+    inner_iname: str | None = None,
+    outer_tag: Tag = None,
+    inner_tag: Tag = None,
+    slabs: tuple[int, int] = (0, 0),
+    do_tagged_check: bool = True,
+    within: Query = None,
+) -> Kernel:
+    """Cut a loop into tiles: an outer loop over tiles and an inner loop within one.
+
+    Args:
+        split_iname: The loop. It may be that of a reduction.
+        inner_length: The length of a tile. It need not divide the loop's length.
+        outer_iname: The name of the outer loop; by default, the loop's name and `_outer`.
+        inner_iname: The name of the inner loop; by default, the loop's name and `_inner`.
+        outer_tag: A tag for the outer loop, such as `"g.0"`.
+        inner_tag: A tag for the inner loop, such as `"l.0"`.
+        slabs: How many first and last tiles get code of their own.
+        do_tagged_check: Refuse to split a loop that has a tag.
+        within: Only the statements that this query matches.
+
+    Example:
+        `split_iname(k, "i", 16)` turns
+
+            for i
+              o[i] = a[i]
+
+        into
+
+            for i_outer
+              for i_inner
+                o[16*i_outer + i_inner] = a[16*i_outer + i_inner]
+    """
+    loop = known_loop(kernel, split_iname)
+    length = whole_number(inner_length, f"The length to split {loop!r} by", 1)
+    _check_untagged(kernel, loop, do_tagged_check)
+    outer, inner = parts = _part_names(kernel, loop, outer_iname, inner_iname)
+    ids = {statement.id for statement in statements_over(kernel, [loop], within)}
+    values = {loop: length * Var(outer) + Var(inner)}
+    kernel = reindex(kernel, values, parts, in_range(Var(inner), 0, length), ids)
+    return _finished(kernel, parts, (outer_tag, inner_tag), slabs)
+
+
+@transform
+def chunk_iname(
+    kernel: Kernel,
+    split_iname: LoopName,
+    num_chunks: int,
+    outer_iname: str | None = None,
+    inner_iname: str | None = None,
+    outer_tag: Tag = None,
+    inner_tag: Tag = None,
+    slabs: tuple[int, int] = (0, 0),
+    do_tagged_check: bool = True,
+    within: Query = None,
+) -> Kernel:
+    """Cut a loop into a given number of contiguous chunks.
+
+    Args:
+        split_iname: The loop.
+        num_chunks: How many chunks. Their length is rounded up, so the last may be short or empty.
+        outer_iname: The name of the loop over chunks; by default, the loop's name and `_outer`.
+        inner_iname: The name of the loop within one; by default, the loop's name and `_inner`.
+        outer_tag: A tag for the outer loop.
+        inner_tag: A tag for the inner loop.
+        slabs: How many first and last chunks get code of their own.
+        do_tagged_check: Refuse to cut a loop that has a tag.
+        within: Only the statements that this query matches.
+
+    Example:
+        With `0 <= i < 100`, `chunk_iname(k, "i", 4)` turns
+
+            for i
+              o[i] = a[i]
+
+        into
+
+            for i_outer
+              for i_inner
+                o[25*i_outer + i_inner] = a[25*i_outer + i_inner]
+    """
+    loop = known_loop(kernel, split_iname)
+    count = whole_number(num_chunks, "The number of chunks", 1)
+    _check_untagged(kernel, loop, do_tagged_check)
+    outer, inner = parts = _part_names(kernel, loop, outer_iname, inner_iname)
+    statements = statements_over(kernel, [loop], within)
+    low, high = loop_ends(kernel, loop, statements)
+    if low is None or high is None:
+        raise TransformError(f"The length of {loop!r} is read from data. Use split_iname.")
+    length = simplify((high - low + count) // count)
+    values = {loop: low + _multiple(Var(outer), length, count) + Var(inner)}
+    conditions = *in_range(Var(outer), 0, count), *in_range(Var(inner), 0, length)
+    kernel = reindex(kernel, values, parts, conditions, {s.id for s in statements})
+    return _finished(kernel, parts, (outer_tag, inner_tag), slabs)
+
+
+def _multiple(number: Var, length: Expr, count: int) -> Expr:
+    """`number * length` for `0 <= number < count`, by cases where the product is not affine."""
+    if integer_value(length) is not None:
+        return length * number
+    limits.enforce("The number of chunks of a loop of unknown length", count, limits.CHUNKS)
+
+    def among(start: int, stop: int) -> Expr:
+        if stop - start == 1:
+            return simplify(start * length)
+        middle = (start + stop) // 2
+        return Select(compare(number, "<", middle), among(start, middle), among(middle, stop))
+
+    return among(0, count)
+
+
+@transform
+def tile(
+    kernel: Kernel,
+    inames: LoopNames,
+    sizes: int | Sequence[int] | None = None,
+    outer_tags: str | Sequence[str | None] | None = None,
+    inner_tags: str | Sequence[str | None] | None = None,
+    within: Query = None,
+) -> Kernel:
+    """Split several loops, and put the loops over tiles outside those within a tile.
+
+    Args:
+        inames: The loops, such as `"i,j"`; or a dict from each loop to its tile size.
+        sizes: The tile size of each loop, or one for all.
+        outer_tags: A tag for each loop over tiles, such as `"g.1,g.0"`.
+        inner_tags: A tag for each loop within a tile, such as `"l.1,l.0"`.
+        within: Only the statements that this query matches.
+
+    Example:
+        `tile(k, "i,j", (4, 3))` turns
+
+            for i
+              for j
+                o[i, j] = 0
+
+        into
+
+            for i_outer
+              for j_outer
+                for i_inner
+                  for j_inner
+                    o[4*i_outer + i_inner, 3*j_outer + j_inner] = 0
+    """
+    lengths = _tile_sizes(kernel, inames, sizes)
+    tags = [_one_each(given, lengths, "tag") for given in (outer_tags, inner_tags)]
+    chosen = select(kernel, within)
+    query = within and " or ".join(f"id:{statement.id}" for statement in chosen)
+    tiled, parts = kernel, []
+    for (loop, length), outer_tag, inner_tag in zip(lengths.items(), *tags, strict=True):
+        parts.append(_part_names(tiled, loop, None, None))
+        options = {"outer_tag": outer_tag, "inner_tag": inner_tag, "within": query}
+        tiled = split_iname(tiled, loop, length, **options)  # type: ignore[arg-type]
+    outers, inners = zip(*parts, strict=True)
+    return renested(tiled, chosen, list(product(outers, inners)))
+
+
+def _one_each(
+    given: object, loops: Mapping[str, object] | Sequence[str], what: str
+) -> list[object]:
+    if isinstance(given, dict):
+        strangers = [name for name in given if name not in loops]
+        if strangers:
+            raise TransformError(f"{strangers[0]!r} has a {what}, but is not being tiled.")
+        return [given.get(loop) for loop in loops]
+    items = given.split(",") if isinstance(given, str) else given
+    if not isinstance(items, list | tuple):
+        return [items] * len(loops)
+    if len(items) != len(loops):
+        raise TransformError(f"Expected one {what} for each of {len(loops)} loops, not {given!r}.")
+    return list(items)
+
+
+def _tile_sizes(kernel: Kernel, inames: object, sizes: object) -> dict[str, int]:
+    if isinstance(inames, dict) and sizes is None:
+        sizes, inames = list(inames.values()), list(inames)
+    loops = known_loops(kernel, inames)
+    if not loops or sizes is None:
+        raise TransformError('tile needs loops and their sizes, as in tile(k, "i,j", (16, 16)).')
+    if isinstance(sizes, str) and all(part.strip().isdecimal() for part in sizes.split(",")):
+        numbers = [int(part[:30]) for part in sizes.split(",")]
+        sizes = numbers if len(numbers) > 1 else numbers[0]
+    return {
+        loop: whole_number(size, f"The tile size of {loop!r}", 1)
+        for loop, size in zip(loops, _one_each(sizes, loops, "size"), strict=True)
+    }
+
+
+@transform
+def unroll_and_jam(kernel: Kernel, iname: LoopName, factor: int, within: Query = None) -> Kernel:
+    """Unroll an outer loop, and jam the copies together inside the inner loops.
+
+    This is a split whose inner loop is tagged `ilp`. Each copy gets its own private temporaries.
+
+    Args:
+        iname: The loop.
+        factor: The number of copies.
+        within: Only the statements that this query matches.
+
+    Example:
+        `unroll_and_jam(k, "i", 2)` turns
+
+            for i
+              for j
+                o[i] += a[i, j]
+
+        into code that runs as
+
+            for i_outer
+              for j
+                o[2*i_outer] += a[2*i_outer, j]
+                o[2*i_outer + 1] += a[2*i_outer + 1, j]
+    """
+    return split_iname(kernel, iname, factor, inner_tag="ilp", within=within)
+
+
+@transform
+def join_inames(
+    kernel: Kernel,
+    inames: LoopNames,
+    new_iname: str | None = None,
+    tag: Tag = None,
+    within: Query = None,
+) -> Kernel:
+    """Join several loops into one, which counts from 0.
+
+    A statement that stands between the loops runs in the first or last of its iterations.
+
+    Args:
+        inames: The loops, fastest last. All but the first need a constant length.
+        new_iname: The name of the new loop; by default, the names joined by `_and_`.
+        tag: A tag for the new loop.
+        within: Only the statements that this query matches.
+
+    Example:
+        With `0 <= j < 6`, `join_inames(k, "i,j", "f")` turns
+
+            for i
+              for j
+                o[i, j] = 0
+
+        into
+
+            for f
+              o[f // 6, f % 6] = 0
+    """
+    loops = known_loops(kernel, inames)
+    if len(loops) < 2:
+        raise TransformError(f"join_inames needs two or more loops, not {inames!r}.")
+    for loop in loops:
+        _check_untagged(kernel, loop, strict=False)
+    name = _named(new_iname, "_and_".join(loops), kernel.names())
+    statements = statements_over(kernel, loops, within)
+    spans = {loop: loop_ends(kernel, loop, statements) for loop in loops}
+    values: dict[str, Expr] = {}
+    stride = 1
+    for loop in reversed(loops[1:]):
+        low, high = spans[loop]
+        length = low and high and integer_value(simplify(high - low + 1))
+        if low is None or not isinstance(length, int):
+            raise TransformError(
+                f"The loop {loop!r} has no constant length, so the join would not be affine. "
+                "Fix its size with fix_parameters, or split it and join its inner loop."
+            )
+        values[loop] = low + Var(name) // stride % length
+        stride *= length
+    values[loops[0]] = (spans[loops[0]][0] or ZERO) + Var(name) // stride
+    kernel, ids = _sunk(kernel, statements, select(kernel, within), spans)
+    joined = reindex(kernel, {loop: values[loop] for loop in loops}, [name], (), ids)
+    return with_tags(checked_scopes(joined), {name: parse_tag(tag)})
+
+
+def _sunk(
+    kernel: Kernel,
+    whole: Iterable[Statement],
+    chosen: Iterable[Statement],
+    spans: Mapping[str, tuple[Expr | None, Expr | None]],
+) -> tuple[Kernel, set[str]]:
+    """Move statements that share only some of the loops into the others' first or last iteration.
+
+    Also gives the ids of all the statements that then have every loop.
+    """
+    ids, allowed = {s.id for s in whole}, {s.id for s in chosen}
+    statements = list(kernel.statements)
+    # Forwards, a statement follows the full nest and takes last iterations; backwards, first ones.
+    for end, numbers in ((1, range(1, len(statements))), (0, range(len(statements) - 2, -1, -1))):
+        for number in numbers:
+            statement, anchor = statements[number], statements[number + (-1 if end else 1)]
+            if statement.id in ids or statement.id not in allowed or anchor.id not in ids:
+                continue
+            depth = shared_depth(*((anchor, statement) if end else (statement, anchor)))
+            missing = [loop for loop in anchor.nest if loop in spans and loop not in statement.nest]
+            present = [loop for loop in statement.nest[:depth] if loop in spans]
+            if present and len(present) + len(missing) == len(spans):
+                pins = [compare(Var(loop), "==", spans[loop][end] or ZERO) for loop in missing]
+                statements[number] = replace(
+                    statement,
+                    nest=(*statement.nest[:depth], *missing, *statement.nest[depth:]),
+                    domain=(
+                        *(Constraint(pin, kernel.next_step) for pin in pins),
+                        *statement.domain,
+                    ),
+                )
+                ids.add(statement.id)
+    return replace(kernel, statements=tuple(statements)), ids

@@ -1,0 +1,176 @@
+"""Keeping part of an array in a temporary while it is read and written."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from xfbench.errors import TransformError
+from xfbench.ir.expr import ONE, Access, Const, Constraint, Expr, Var
+from xfbench.ir.kernel import Kernel, fresh_name
+from xfbench.ir.statement import Statement
+from xfbench.ir.steps import transform
+from xfbench.ir.traverse import substitute
+from xfbench.transforms import placement
+from xfbench.transforms.arguments import (
+    AddressSpace,
+    ArrayName,
+    LoopNames,
+    Query,
+    Tag,
+    known_loops,
+    known_name,
+)
+from xfbench.transforms.loops.tagging import parse_tag, with_tags
+from xfbench.transforms.memory.fetch_tile import Request, Tile
+from xfbench.transforms.memory.fetching import Fetcher
+from xfbench.transforms.memory.footprint import Footprint
+from xfbench.transforms.memory.refilling import keeping_values
+from xfbench.transforms.memory.storage import parse_space
+from xfbench.transforms.query import select
+from xfbench.transforms.rules.templates import parse_template
+from xfbench.transforms.rules.uses import Use, find_uses, replace_uses
+
+
+def _is_overwritten(kernel: Kernel, tile: Tile) -> bool:
+    """Whether every write surely happens, and each read follows one of the same element."""
+    pairs = zip(tile.footprint.pieces, tile.uses, strict=True)
+    if any(use.is_write and len(piece.conditions) < len(use.conditions) for piece, use in pairs):
+        return False
+
+    def precedes(write: Use, read: Use) -> bool:
+        first, second = (placement.index_of(kernel, use.statement) for use in (write, read))
+        alike = write.args == read.args and set(write.conditions) <= set(read.conditions)
+        return write.is_write and alike and first < second
+
+    return all(use.is_write or any(precedes(w, use) for w in tile.uses) for use in tile.uses)
+
+
+class _Bufferer(Fetcher):
+    """A fetch whose temporary takes the writes too, and is stored back afterwards."""
+
+    def __init__(self, kernel: Kernel, request: Request, init: Expr | None, store: Expr) -> None:
+        super().__init__(kernel, request)
+        self.init, self.store = init, store
+        self.copy_loops: dict[tuple[str, int], str] = {}
+
+    def uses(self, ids: Collection[str]) -> list[Use]:
+        return find_uses(self.kernel, self.request.source, ids)
+
+    def generators(self, uses: Sequence[Use]) -> list[Use]:
+        return list(uses)
+
+    def watched(self, uses: Sequence[Use]) -> set[str]:
+        return super().watched(uses) - {self.request.source}
+
+    def company(self, pending: Sequence[str], outer: Sequence[str], groups: bool) -> list[str]:
+        # A statement that goes to the array itself must find it up to date.
+        together = super().company(pending, outer, groups)
+        return [a for a, b in zip(together, pending, strict=False) if a == b]
+
+    def _copy(self, tile: Tile, name: str, kind: str) -> tuple[Statement, list[str | None]]:
+        """`name[...] = source[...]` over loops named after `kind`, and those loops."""
+        loops: list[str | None] = []
+        for number, axis in enumerate(tile.axes):
+            if axis.extent != ONE and (kind, number) not in self.copy_loops:
+                base = f"{self.request.source}_{kind}_{number}"
+                self.copy_loops[kind, number] = fresh_name(base, self.taken)
+            loops.append(None if axis.extent == ONE else self.copy_loops[kind, number])
+        copy = tile.statement(name, loops)
+        identifier = placement.fresh_id(self.kernel, f"{kind}_{self.request.source}")
+        return replace(copy, id=identifier), loops
+
+    def _store(self, tile: Tile, name: str) -> Statement:
+        copy, loops = self._copy(tile, name, "store")
+        written = Footprint(tile.data, tile.outer, [tile.piece(u) for u in tile.uses if u.is_write])
+        domain = (Constraint(c, self.kernel.next_step) for c in written.domain(tile.axes, loops))
+        assert isinstance(copy.value, Access)
+        value = substitute(self.store, {"base": copy.value, "buffer": copy.target})
+        return replace(copy, target=copy.value, value=value, domain=tuple(domain), role="store")
+
+    def emit(self, tile: Tile, company: Sequence[str]) -> None:
+        source, array = self.request.source, self.declare(tile)
+        if set(tile.uses) != set(self.uses(company)):
+            raise TransformError(f"The uses of {source!r} differ too much to share one buffer.")
+        self.made.append((tile.outer, array))
+        kernel = replace(self.kernel, arrays={**self.kernel.arrays, array.name: array})
+        helpers = []
+        if any(use.is_write for use in tile.uses):
+            helpers.append(self._store(tile, array.name))
+            last = placement.run_inside(kernel, placement.index_of(kernel, company[-1]), tile.outer)
+            kernel = placement.insert_apart(kernel, last.stop, helpers[-1], tile.outer)
+        if self.init is not None or not _is_overwritten(self.kernel, tile):
+            copy, _ = self._copy(tile, array.name, "init")
+            value = copy.value if self.init is None else substitute(self.init, {"base": copy.value})
+            helpers.append(replace(copy, value=value))
+            first = placement.index_of(kernel, company[0])
+            place = placement.place_before(kernel, first, tile.outer, tile.read)
+            kernel = placement.insert_apart(kernel, place, helpers[-1], tile.outer)
+        loops = [loop for helper in helpers for loop in helper.nest if loop not in tile.outer]
+        kernel = replace_uses(kernel, source, dict.fromkeys(tile.uses, tile.element(array.name)))
+        self.kernel = with_tags(kernel, dict.fromkeys(loops, self.request.default_tag))
+
+
+def _expression(kernel: Kernel, value: object, names: Sequence[str]) -> Expr:
+    if isinstance(value, int | float):
+        return Const(value)
+    return parse_template(value, kernel, names)
+
+
+@transform
+def buffer_array(
+    kernel: Kernel,
+    var_name: ArrayName,
+    buffer_inames: LoopNames | None,
+    init_expression: str | None = None,
+    store_expression: str | None = None,
+    within: Query = None,
+    default_tag: Tag = "l.auto",
+    temporary_scope: AddressSpace = None,
+    fetch_bounding_box: bool = False,
+) -> Kernel:
+    """Keep the part of an array that some loops read and write in a temporary, then store it.
+
+    Args:
+        var_name: The array.
+        buffer_inames: The loops whose iterations the buffer serves at once. None gives a scalar.
+        init_expression: What the buffer starts as. `base` is the array's element, and the default.
+        store_expression: What is stored, in terms of `base` and `buffer`. By default `buffer`.
+        within: Only the statements that this query matches.
+        default_tag: The tag of the loops that fill and store the buffer.
+        temporary_scope: `"private"`, `"local"` or `"global"`. By default it follows from the tags.
+        fetch_bounding_box: Fill the whole box around the elements that are used.
+
+    Example:
+        `buffer_array(k, "o", None)` turns
+
+            for i
+              for j
+                o[i] = o[i] + a[i, j]
+
+        into
+
+            for i
+              o_buf = o[i]
+              for j
+                o_buf = o_buf + a[i, j]
+              o[i] = o_buf
+    """
+    source = known_name(var_name, "array", kernel.arrays)
+    rank = len(kernel.arrays[source].shape)
+    request = Request(
+        source,
+        tuple(f"{source}_dim_{axis}" for axis in range(rank)),
+        statements={statement.id for statement in select(kernel, within)},
+        sweep=known_loops(kernel, buffer_inames),
+        temporary=fresh_name(f"{source}_buf", kernel.names()),
+        statement_id=f"init_{source}",
+        coordinates=list(range(rank)),
+        default_tag=parse_tag(default_tag),
+        dtype=kernel.arrays[source].dtype,
+        space=parse_space(temporary_scope),
+        box=bool(fetch_bounding_box),
+    )
+    init = None if init_expression is None else _expression(kernel, init_expression, ["base"])
+    store: Expr = Var("buffer")
+    if store_expression is not None:
+        store = _expression(kernel, store_expression, ["base", "buffer"])
+    return keeping_values(kernel, request, lambda k, r: _Bufferer(k, r, init, store).run())

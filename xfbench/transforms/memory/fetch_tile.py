@@ -1,0 +1,230 @@
+"""What one fetch holds: its storage axes, its statement, and what replaces a use."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from xfbench.ir.affine import is_affine, tidy
+from xfbench.ir.arrays import Space
+from xfbench.ir.expr import (
+    LOGICAL,
+    ONE,
+    Access,
+    Binary,
+    Const,
+    Constraint,
+    Expr,
+    Reduce,
+    RuleCall,
+    Select,
+    Var,
+)
+from xfbench.ir.kernel import Kernel
+from xfbench.ir.rules import expand, rules_used
+from xfbench.ir.statement import Statement
+from xfbench.ir.tags import is_hardware
+from xfbench.ir.traverse import accesses, free_variables, substitute, walk
+from xfbench.transforms import placement
+from xfbench.transforms.memory.footprint import (
+    DataBounds,
+    Footprint,
+    Piece,
+    bounds_of,
+    coordinate_variables,
+)
+from xfbench.transforms.rules.uses import (
+    Use,
+    argument,
+    mentions,
+)
+
+#: Arguments that stand for a footprint. None is a whole axis of an array.
+Pattern = tuple[Expr | None, ...]
+#: What a storage axis runs over: the argument of this number, or a loop.
+Coordinate = int | str
+
+
+@dataclass(frozen=True)
+class Request:
+    """What to fetch, checked. `source` is an array or a rule."""
+
+    source: str
+    parameters: tuple[str, ...]
+    statements: Collection[str]
+    sweep: Sequence[str]
+    temporary: str
+    statement_id: str
+    outer: Sequence[str] | None = None
+    patterns: Sequence[Pattern] = ()
+    coordinates: Sequence[Coordinate] | None = None
+    loop_names: Sequence[str] = ()
+    tags: Mapping[str, str | None] = field(default_factory=dict)
+    default_tag: str | None = None
+    dtype: str | None = None
+    space: Space = "auto"
+    box: bool = False
+
+    def call(self, kernel: Kernel) -> Expr:
+        """A use of the source, with `argument`s for its arguments."""
+        args = tuple(map(argument, range(len(self.parameters))))
+        return (Access if self.source in kernel.arrays else RuleCall)(self.source, args)
+
+
+def variables_of(exprs: Sequence[Expr]) -> set[str]:
+    """The free variables of all of `exprs`."""
+    return {name for expr in exprs for name in free_variables(expr)}
+
+
+class Tile:
+    """The storage for some uses, during one iteration of the outer loops."""
+
+    def __init__(
+        self, kernel: Kernel, request: Request, uses: Sequence[Use], outer: Sequence[str]
+    ) -> None:
+        self.kernel, self.request, self.outer = kernel, request, outer
+        self.call, self.data = request.call(kernel), DataBounds(kernel)
+        # An argument that is no storage axis is written into the fetch, so uses must agree on it.
+        listed = self.request.coordinates
+        self.fixed = {
+            number: arg
+            for number, arg in enumerate(uses[0].args)
+            if not self._is_affine(arg, uses[0]) or (listed is not None and number not in listed)
+        }
+        self.uses = [use for use in uses if self._fits(use)]
+        body = expand(self.call, kernel)
+        self.body = substitute(body, {argument(n).name: e for n, e in self.fixed.items()})
+        self.coordinates = self._coordinates()
+        self.solved: dict[str, Expr] = {}
+        self.footprint = self._footprint()
+        for loop in self._loops_in_body():
+            if (value := self.footprint.solve(loop)) is not None:
+                self.solved[loop] = value
+            else:
+                self.coordinates.append(loop)
+                self.footprint = self._footprint()
+        self.read = {access.name for access in (*accesses(self.body), *self.data.reads)}
+        self.axes = [self.footprint.axis(number) for number in range(len(self.coordinates))]
+        self.runs = [self._runs(number) for number in range(len(self.axes))]
+        symbolic = not all(isinstance(axis.extent, Const) for axis in self.axes)
+        self.is_global = self.request.space == "global" or (
+            symbolic and self.request.space == "auto"
+        )
+        parallel = [n for n in outer if self.is_global and is_hardware(self.kernel.tags.get(n))]
+        self.parallel = {loop: self.footprint.outer_axis(loop) for loop in parallel}
+        stored = [*self.parallel.values(), *(axis for axis in self.axes if axis.extent != ONE)]
+        self.shape = tuple(axis.extent for axis in stored)
+
+    def _is_affine(self, expr: Expr, use: Use) -> bool:
+        return is_affine(expr, self.kernel.integers.union(use.loops))
+
+    def _fits(self, use: Use) -> bool:
+        return all(
+            arg == self.fixed[number] if number in self.fixed else self._is_affine(arg, use)
+            for number, arg in enumerate(use.args)
+        )
+
+    def _coordinates(self) -> list[Coordinate]:
+        """As in loopy: the swept loops that no argument mentions, then the arguments."""
+        common = set.intersection(*(set(use.loops) for use in self.uses))
+        if self.request.coordinates is not None:
+            listed = self.request.coordinates
+            return [
+                c for c in listed if c in common or (isinstance(c, int) and c not in self.fixed)
+            ]
+        numbers = [n for n in range(len(self.request.parameters)) if n not in self.fixed]
+        mentioned = variables_of([use.args[number] for use in self.uses for number in numbers])
+        return [*(n for n in self.request.sweep if n in common and n not in mentioned), *numbers]
+
+    def _loops_in_body(self) -> list[str]:
+        free = free_variables(self.body).difference(self.outer, self.coordinates)
+        return [loop for loop in self.uses[0].loops if loop in free]
+
+    def piece(self, use: Use) -> Piece:
+        """The coordinates that `use` takes."""
+        inner = [loop for loop in use.loops if loop not in self.outer]
+        values = (use.args[c] if isinstance(c, int) else Var(c) for c in self.coordinates)
+        return Piece(tuple(values), use.loops, tuple(self.data.affine(use.conditions, inner)))
+
+    def _footprint(self) -> Footprint:
+        pieces = [self.piece(use) for use in self.uses]
+        counts = zip(pieces, self.uses, strict=True)
+        found = Footprint(self.data, self.outer, pieces)
+        guessed = any(len(piece.conditions) < len(use.conditions) for piece, use in counts)
+        numbers = range(len(self.coordinates))
+        if not guessed and (not self.data.reads or all(map(found.constant_axis, numbers))):
+            return found
+        # What only data keeps in bounds is clipped to the arrays that are read.
+        within = self._in_bounds(coordinate_variables(len(self.coordinates)))
+        return Footprint(self.data, self.outer, pieces, within or ())
+
+    def _values(self, coordinates: Sequence[Expr]) -> dict[str, Expr]:
+        """The arguments and swept loops, given the value of each coordinate."""
+        pairs = zip(self.coordinates, coordinates, strict=True)
+        values = {argument(c).name if isinstance(c, int) else c: value for c, value in pairs}
+        variables = (variable.name for variable in coordinate_variables(len(coordinates)))
+        known = dict(zip(variables, coordinates, strict=True))
+        return values | {loop: substitute(value, known) for loop, value in self.solved.items()}
+
+    def _in_bounds(self, coordinates: Sequence[Expr]) -> list[Expr] | None:
+        """Where the body reads within its arrays; None if that is hard to say."""
+        for node in walk(self.body):
+            if isinstance(node, Select | Reduce) or (
+                isinstance(node, Binary) and node.op in LOGICAL
+            ):
+                return None
+        names = {*self.kernel.sizes, *self.outer, *variables_of(coordinates)}
+        reads = accesses(substitute(self.body, self._values(coordinates)))
+        bounds = [bounds_of(access, self.kernel, names) for access in reads]
+        return None if None in bounds else [c for conditions in bounds for c in conditions or ()]
+
+    def _runs(self, number: int) -> bool:
+        """Whether an axis gets a loop. A swept one does at any length, for later steps to name."""
+        used = variables_of([piece.coordinates[number] for piece in self.footprint.pieces])
+        return self.axes[number].extent != ONE or bool(used.intersection(self.request.sweep))
+
+    def serves(self, use: Use) -> bool:
+        """Whether the tile holds what `use` needs."""
+        if use in self.uses:
+            return True
+        loops = [*self.outer, *(c for c in self.coordinates if isinstance(c, str)), *self.solved]
+        if not (self._fits(use) and set(loops) <= set(use.loops)) or self.solved:
+            return False
+        reads = dict(self.data.reads)
+        piece = self.piece(use)
+        known, self.data.reads = self.data.reads == reads, reads
+        return known and self.footprint.covers(piece)
+
+    def _access(self, name: str, positions: Sequence[Expr]) -> Access:
+        indices = [axis.position(Var(loop)) for loop, axis in self.parallel.items()]
+        indices += [p for p, axis in zip(positions, self.axes, strict=True) if axis.extent != ONE]
+        return Access(name, tuple(indices))
+
+    def element(self, name: str) -> Access:
+        """What replaces a use."""
+        values = (argument(c) if isinstance(c, int) else Var(c) for c in self.coordinates)
+        return self._access(name, [a.position(v) for a, v in zip(self.axes, values, strict=True)])
+
+    def statement(self, name: str, loops: Sequence[str | None]) -> Statement:
+        """The fetch, with these loops along the axes."""
+        kernel, nest = self.kernel, (*self.outer, *(loop for loop in loops if loop))
+        positions = [Var(loop) if loop else Const(0) for loop in loops]
+        coordinates = [a.coordinate(p) for a, p in zip(self.axes, positions, strict=True)]
+        values = self._values(coordinates)
+        mentioning = [
+            rule
+            for rule in rules_used(self.call, kernel.rules)
+            if rule == self.request.source or mentions(kernel, rule, values)
+        ]
+        value = expand(self.call, kernel, nest, mentioning)
+        value = substitute(value, {argument(n).name: arg for n, arg in self.fixed.items()})
+        value = tidy(substitute(value, values), kernel.integers.union(nest))
+        # Rounding up would touch elements that others may be writing, or have not yet written.
+        box = self.request.box and not any(kernel.arrays[name].temporary for name in self.read)
+        harmless = box or not placement.writers(kernel, self.read)
+        safe = self._in_bounds(coordinates) if harmless and not self.data.reads else None
+        conditions = self.footprint.domain(self.axes, loops, safe, box, self.is_global)
+        domain = tuple(Constraint(condition, kernel.next_step) for condition in conditions)
+        identifier = placement.fresh_id(kernel, self.request.statement_id)
+        fetch = Statement(
+            identifier, self._access(name, positions), ONE, nest, domain, role="fetch"
+        )
+        return fetch.with_value(value)

@@ -1,0 +1,300 @@
+"""The elements that some uses touch in one iteration of the outer loops, and a box for them."""
+
+import math
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, reduce
+
+import islpy as isl
+
+from xfbench.errors import TransformError
+from xfbench.ir.affine import Linear, is_affine, is_affine_condition, linear, simplify
+from xfbench.ir.expr import ONE, ZERO, Access, Binary, Const, Expr, Var, compare, in_range, operands
+from xfbench.ir.kernel import Kernel
+from xfbench.ir.traverse import accesses, free_variables, map_children, substitute
+from xfbench.ir.types import is_integer, variable_types
+from xfbench.poly.sets import (
+    PARAM,
+    SET,
+    constant_range,
+    from_aff,
+    from_pw_aff,
+    from_set,
+    make_map,
+    make_relation,
+    make_set,
+    symbolic_range,
+)
+
+
+class DataBounds:
+    """Lets isl see a loop bound that is read from memory, as one more parameter."""
+
+    def __init__(self, kernel: Kernel) -> None:
+        self.kernel = kernel
+        self.reads: dict[Access, Var] = {}
+
+    @cached_property
+    def _types(self) -> dict[str, str]:
+        return variable_types(self.kernel)
+
+    @property
+    def names(self) -> list[str]:
+        """The parameters that stand for what is read."""
+        return [variable.name for variable in self.reads.values()]
+
+    def _hide(self, expr: Expr, reads: dict[Access, Var]) -> Expr:
+        if isinstance(expr, Access) and is_integer(self._types[expr.name]):
+            return reads.setdefault(expr, Var(f"#read{len(reads)}"))
+        return (
+            expr if isinstance(expr, Access) else map_children(expr, lambda e: self._hide(e, reads))
+        )
+
+    def affine(self, conditions: Iterable[Expr], varying: Collection[str]) -> list[Expr]:
+        """The conditions that isl can use. What they read may not vary with `varying`."""
+        usable = []
+        for condition in (part for whole in conditions for part in operands(whole, "and")):
+            if is_affine_condition(condition, self.kernel.integers.union(varying)):
+                usable.append(condition)
+            elif not any(free_variables(a).intersection(varying) for a in accesses(condition)):
+                reads = dict(self.reads)
+                hidden = self._hide(condition, reads)
+                names = self.kernel.integers.union(v.name for v in reads.values())
+                bounds_a_loop = free_variables(hidden).intersection(self.kernel.loops)
+                if bounds_a_loop and is_affine_condition(hidden, names):
+                    self.reads = reads
+                    usable.append(hidden)
+        return usable
+
+    def reveal(self, expr: Expr) -> Expr:
+        """`expr` with the reads put back."""
+        return substitute(expr, {variable.name: read for read, variable in self.reads.items()})
+
+
+@dataclass(frozen=True)
+class Piece:
+    """The points `coordinates` for the values of `loops` that satisfy the affine `conditions`."""
+
+    coordinates: tuple[Expr, ...]
+    loops: tuple[str, ...]
+    conditions: tuple[Expr, ...]
+
+
+@dataclass(frozen=True)
+class Axis:
+    """Position `p` of this axis, below `extent`, holds the coordinate `base + stride*p`."""
+
+    base: Expr
+    stride: int
+    extent: Expr
+
+    def position(self, coordinate: Expr) -> Expr:
+        """Where `coordinate` is kept."""
+        return simplify((coordinate - self.base) // self.stride)
+
+    def coordinate(self, position: Expr) -> Expr:
+        """What is kept at `position`."""
+        return simplify(self.base + self.stride * position)
+
+
+def _placeholders(count: int, kind: str) -> list[str]:
+    return [f"#{kind}{number}" for number in range(count)]
+
+
+class Footprint:
+    """The union of some pieces, as a set whose parameters include the `outer` loops."""
+
+    def __init__(
+        self,
+        data: DataBounds,
+        outer: Sequence[str],
+        pieces: Sequence[Piece],
+        within: Sequence[Expr] = (),
+    ) -> None:
+        """`within` are further conditions, on `coordinate_variables`."""
+        self.kernel, self.data, self.outer, self.pieces = data.kernel, data, outer, pieces
+        self.params = [*self.kernel.sizes, *outer, *data.names]
+        self.dims = _placeholders(len(pieces[0].coordinates), "c")
+        self.context = make_set([], [c.expr for c in self.kernel.assumptions], self.params).params()
+        points = reduce(isl.Set.union, map(self.points_of, pieces))
+        if within:
+            points = points.intersect(make_set(self.dims, within, self.params))
+        self.points = points.coalesce()
+
+    def points_of(self, piece: Piece) -> isl.Set:
+        """The coordinates that `piece` takes."""
+        inner = [loop for loop in piece.loops if loop not in self.outer]
+        relation = make_map(inner, piece.coordinates, self.params, piece.conditions)
+        return relation.range().intersect_params(self.context)
+
+    def covers(self, piece: Piece) -> bool:
+        """Whether all of `piece` lies in the footprint."""
+        return self.points_of(piece).is_subset(self.points)
+
+    def solve(self, loop: str) -> Expr | None:
+        """`loop` in terms of the coordinates and the outer loops, if they determine it."""
+        values = []
+        for piece in self.pieces:
+            inner = [loop, *(n for n in piece.loops if n != loop and n not in self.outer)]
+            pairs = zip(self.dims, piece.coordinates, strict=True)
+            conditions = [*piece.conditions, *(compare(Var(d), "==", c) for d, c in pairs)]
+            points = make_set(inner, conditions, [*self.params, *self.dims])
+            values.append(points.project_out(SET, 1, len(inner) - 1))
+        union = reduce(isl.Set.union, values)
+        if not (union.is_bounded() and union.is_singleton()):
+            return None
+        return self.data.reveal(from_pw_aff(union.dim_min(0)))
+
+    def _outer_part(self, coordinate: Expr) -> tuple[Linear, Linear]:
+        """`coordinate` as what is fixed during an iteration of the outer loops, and the rest."""
+        form = linear(coordinate)
+        fixed = {a: c for a, c in form.terms.items() if free_variables(a).issubset(self.params)}
+        return Linear(fixed), form.plus(Linear(fixed), -1)
+
+    def _offsets(self, number: int, base: Expr) -> isl.Set:
+        offset = Var(self.dims[number]) - base
+        return self.points.apply(make_map(self.dims, [offset], self.params))
+
+    def _lower_bounds(self, number: int) -> list[Expr]:
+        """Bounds that follow the outer loops: `i` in `i <= k < i + 4`, or `4*i_outer // 6`."""
+        values = self._offsets(number, ZERO).remove_divs()
+        if not values.dim_has_lower_bound(SET, 0):
+            return []
+        return [from_aff(aff) for _, aff in values.dim_min(0).get_pieces()]
+
+    def _bounds_move(self) -> bool:
+        """Whether an inner loop's lower bound may depend on anything but constants."""
+        for piece in self.pieces:
+            inner = [loop for loop in piece.loops if loop not in self.outer]
+            used = {name for c in piece.coordinates for name in free_variables(c)}
+            alone = [free_variables(condition) for condition in piece.conditions]
+            if any(alone.count({loop}) < 2 for loop in inner if loop in used):
+                return True
+        return False
+
+    def _bases(self, number: int) -> list[tuple[Expr, int]]:
+        """What each piece's coordinate starts from, and the stride that they all keep to."""
+        parts = [self._outer_part(piece.coordinates[number]) for piece in self.pieces]
+        stride = 1
+        if all(fixed == parts[0][0] for fixed, _ in parts):
+            steps = [c for _, rest in parts for c in rest.terms.values()]
+            stride = math.gcd(*steps, *(rest.constant - parts[0][1].constant for _, rest in parts))
+        return [(fixed.expr(), max(stride, 1)) for fixed, _ in parts]
+
+    def constant_axis(self, number: int) -> Axis | None:
+        """The shortest storage of a constant length for one coordinate, with a simple base."""
+        candidates = self._bases(number)
+        if len(set(candidates)) > 1 or self._bounds_move():
+            candidates += [(base, 1) for base in self._lower_bounds(number)]
+        return self._shortest(number, candidates) or self._shortest(
+            number, [(base, 1) for base in self._lower_bounds(number)]
+        )
+
+    def _shortest(self, number: int, candidates: Sequence[tuple[Expr, int]]) -> Axis | None:
+        found = []
+        for base, step in dict.fromkeys(candidates):
+            low, high = constant_range(self._offsets(number, base))
+            if low is not None and high is not None:
+                found.append(((high - low) // step + 1, self.data.reveal(base + low), step))
+        if not found:
+            return None
+        extent, base, step = min(found, key=lambda option: option[0])
+        return Axis(simplify(base), step, Const(extent))
+
+    def axis(self, number: int) -> Axis:
+        """Storage for one coordinate: of a constant length, or else of one in the sizes."""
+        if found := self.constant_axis(number):
+            return found
+        for base, stride in [*self._bases(number), (ZERO, 1)]:
+            ends = self.range_over_sizes(self._offsets(number, base))
+            if ends is not None:
+                extent = simplify((ends[1] - ends[0]) // stride + 1)
+                return Axis(simplify(base + ends[0]), stride, extent)
+        if self.points.is_empty():
+            return Axis(ZERO, 1, ONE)
+        shown = self.pieces[0].coordinates[number]
+        raise TransformError(f"`{shown}` has no bound in terms of the sizes: split its loop first.")
+
+    def range_over_sizes(self, values: isl.Set) -> tuple[Expr, Expr] | None:
+        """The ends of a one-dimensional set over all iterations of the outer loops."""
+        values = values.align_params(self.context.get_space())
+        sizes = len(self.kernel.sizes)
+        values = values.project_out(PARAM, sizes, values.dim(PARAM) - sizes)
+        return None if values.is_empty() else symbolic_range(values)
+
+    def outer_axis(self, loop: str) -> Axis:
+        """An axis with a place for each iteration of an outer loop."""
+        values = self.points.apply(make_map(self.dims, [Var(loop)], self.params))
+        low, high = self.range_over_sizes(values) or (ZERO, ZERO)
+        return Axis(low, 1, simplify(high - low + 1))
+
+    def positions(self, axes: Sequence[Axis], loops: Sequence[str | None]) -> isl.Set:
+        """The footprint as positions on those of `axes` that have a loop."""
+        names = _placeholders(len(axes), "p")
+        equations = [
+            compare(Var(dim), "==", _hidden(axis.coordinate(Var(name)), self.data.reads))
+            for dim, name, axis, loop in zip(self.dims, names, axes, loops, strict=True)
+            if loop
+        ]
+        kept = [name for name, loop in zip(names, loops, strict=True) if loop]
+        return self.points.apply(make_relation(self.dims, kept, equations, self.params))
+
+    def domain(
+        self,
+        axes: Sequence[Axis],
+        loops: Sequence[str | None],
+        safe: Sequence[Expr] | None = None,
+        box: bool = False,
+        sized_by_outer: bool = False,
+    ) -> list[Expr]:
+        """Conditions on the outer loops and `loops` that run through the footprint.
+
+        A footprint with holes is rounded up to its box if the conditions `safe`, on the same
+        loops, say where that does no harm. So are the iterations of the outer loops, unless the
+        storage is `sized_by_outer`, and has room only for those that really occur.
+        """
+        names = [loop for loop in loops if loop]
+        exact = self.positions(axes, loops).coalesce()
+        points = exact.remove_divs().coalesce()
+        is_exact = points.is_subset(exact)
+        is_stencil = len(names) > 1 and len({piece.coordinates for piece in self.pieces}) > 1
+        if safe is not None and (box or is_stencil or not is_exact or points.n_basic_set() > 1):
+            pairs = [(Var(loop), axis) for loop, axis in zip(loops, axes, strict=True) if loop]
+            conditions = [c for position, a in pairs for c in in_range(position, 0, a.extent)]
+            iterations = exact.params()
+            if not sized_by_outer:
+                iterations = iterations.remove_divs().polyhedral_hull().to_set()
+            points = make_set(names, [*conditions, *safe], self.params).intersect_params(iterations)
+        elif not is_exact:
+            points = exact
+        points = points.remove_redundancies().gist_params(self.context)
+        return [self.data.reveal(_rising(condition)) for condition in from_set(points, names)]
+
+
+def _rising(condition: Expr) -> Expr:
+    """`x >= 0` as `0 <= x` and `x <= 7` as `x < 8`, so that bounds read as users write them."""
+    match condition:
+        case Binary(">=", left, right):
+            return compare(right, "<=", left)
+        case Binary("<=", left, Const(int(last))):
+            return compare(left, "<", last + 1)
+    return condition
+
+
+def _hidden(expr: Expr, reads: dict[Access, Var]) -> Expr:
+    if isinstance(expr, Access):
+        return reads[expr]
+    return map_children(expr, lambda child: _hidden(child, reads))
+
+
+def coordinate_variables(count: int) -> list[Var]:
+    """What stands for each coordinate in `Footprint.solve` and in `within`."""
+    return [Var(name) for name in _placeholders(count, "c")]
+
+
+def bounds_of(access: Access, kernel: Kernel, names: Collection[str]) -> list[Expr] | None:
+    """The conditions for `access` to be within its array, if they are affine in `names`."""
+    pairs = list(zip(access.indices, kernel.arrays[access.name].shape, strict=True))
+    if not all(is_affine(part, names) for pair in pairs for part in pair):
+        return None
+    return [condition for index, length in pairs for condition in in_range(index, 0, length)]

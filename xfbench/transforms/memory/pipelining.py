@@ -1,0 +1,177 @@
+"""Fetching for the next iteration of a loop during the present one."""
+
+from dataclasses import replace
+
+from xfbench.errors import TransformError
+from xfbench.ir.affine import is_affine_condition, tidy
+from xfbench.ir.arrays import Array, Layout, StorageAxis
+from xfbench.ir.evaluate import evaluate
+from xfbench.ir.expr import Access, Const, Constraint, Expr, Var, compare
+from xfbench.ir.kernel import Kernel
+from xfbench.ir.rules import without_rules
+from xfbench.ir.statement import Statement
+from xfbench.ir.steps import transform
+from xfbench.ir.traverse import accesses, reductions, substitute
+from xfbench.poly.sets import SET, from_pw_aff, make_set, split_domain
+from xfbench.transforms import placement
+from xfbench.transforms.arguments import LoopName, TemporaryNames, known_loop
+from xfbench.transforms.memory.privatizing import users_of
+from xfbench.transforms.memory.storage import named_arrays, with_arrays
+from xfbench.transforms.rules.uses import argument, find_uses, replace_uses
+
+
+def _tile_loop(kernel: Kernel, name: str, iname: object) -> str:
+    """The sequential loop in each iteration of which a temporary is filled and then read."""
+    places = [placement.index_of(kernel, user.id) for user in users_of(kernel, name)]
+    if len(places) < 2 or placement.writers(kernel, [name]) != places[:1]:
+        raise TransformError(f"{name!r} must be filled by one statement, and then read by others.")
+    loops = placement.sequential(kernel, placement.shared_between(kernel, places[0], places[-1]))
+    if iname is None and loops:
+        return loops[-1]
+    if iname is None or known_loop(kernel, iname) not in loops:
+        which = "any sequential loop" if iname is None else f"a sequential loop {iname!r}"
+        raise TransformError(f"{name!r} is not filled and read within {which}.")
+    return known_loop(kernel, iname)
+
+
+def _first_iteration(kernel: Kernel, fetch: Statement, loop: str) -> Expr:
+    """Where `loop` starts, in terms of the loops around it."""
+    depth = fetch.loops.index(loop)
+    conditions, _ = split_domain([*kernel.assumptions, *fetch.domain], kernel)
+    points = make_set(fetch.loops[depth:], conditions, [*kernel.sizes, *fetch.loops[:depth]])
+    points = points.project_out(SET, 1, len(fetch.loops) - depth - 1)
+    if not points.remove_divs().dim_has_lower_bound(SET, 0):
+        raise TransformError(f"The start of {loop!r} is read from data, so nothing can go ahead.")
+    return from_pw_aff(points.dim_min(0))
+
+
+def _at(kernel: Kernel, statement: Statement, loop: str, value: Expr) -> Statement:
+    moved = statement.map_exprs(lambda expr: tidy(substitute(expr, {loop: value}), kernel.integers))
+
+    def is_trivial(condition: Expr) -> bool:
+        return is_affine_condition(condition, ()) and bool(evaluate(condition, {}))
+
+    return replace(moved, domain=tuple(c for c in moved.domain if not is_trivial(c.expr)))
+
+
+def _run_ahead(kernel: Kernel, name: str, loop: str, after_readers: bool) -> Kernel:
+    """Fill `name` for the first iteration before `loop`, and inside it for the next one."""
+    users = users_of(kernel, name)
+    fetch, place = users[0], placement.index_of(kernel, users[0].id)
+    first, depth = _first_iteration(kernel, fetch, loop), fetch.nest.index(loop)
+    around = fetch.nest[:depth]
+    prologue = replace(
+        _at(kernel, fetch, loop, first),
+        id=placement.fresh_id(kernel, f"{fetch.id}_first"),
+        nest=(*around, *fetch.nest[depth + 1 :]),
+    )
+    ahead = _at(kernel, fetch, loop, Var(loop) + 1)
+    started = Constraint(compare(first, "<=", Var(loop)), kernel.next_step)
+    ahead = replace(ahead, domain=(*ahead.domain, started))
+    shared = fetch.nest[: depth + 1]
+    parallel = [n for n in kernel.loops if not placement.sequential(kernel, [n])]
+    kernel = placement.remove(kernel, place)
+    if after_readers:
+        last = placement.index_of(kernel, users[-1].id)
+        if loop in users[-1].reduction_loops:
+            raise TransformError(
+                f"{users[-1].id!r} reads {name!r} in a reduction over {loop!r}, which nothing can "
+                "follow within that loop. Use realize_reduction first, or double_buffer."
+            )
+        place = placement.run_inside(kernel, last, [*shared, *parallel]).stop
+    kernel = placement.insert_apart(kernel, place, ahead, shared)
+    start = placement.run_inside(kernel, placement.index_of(kernel, ahead.id), around).start
+    return placement.insert_apart(kernel, start, prologue, around)
+
+
+def _read_in_conditions(kernel: Kernel) -> list[Access]:
+    statements = without_rules(kernel).statements
+    inner = (c for s in statements for reduction in reductions(s.value) for c in reduction.domain)
+    conditions = (*(c for s in statements for c in s.domain), *inner)
+    return [read for condition in conditions for read in accesses(condition.expr)]
+
+
+def _doubled(array: Array) -> Array:
+    layout = array.layout
+    if layout is not None:
+        axes = (StorageAxis(0), *(replace(axis, axis=axis.axis + 1) for axis in layout.axes))
+        layout = Layout(axes, (0, *(number + 1 for number in layout.order)))
+    return replace(array, shape=(Const(2), *array.shape), layout=layout)
+
+
+@transform
+def double_buffer(
+    kernel: Kernel,
+    temp_var_names: TemporaryNames,
+    iname: LoopName | None = None,
+    ahead: bool = True,
+) -> Kernel:
+    """Keep two copies of a fetched tile, and fill one while the other is read.
+
+    Args:
+        temp_var_names: The tiles.
+        iname: The loop over tiles. By default the innermost around the fetch and its readers.
+        ahead: Fetch one iteration ahead. Without this the copies only take turns, which spares
+            the barrier between reading a tile and overwriting it.
+
+    Example:
+        `double_buffer(k, "t")` turns
+
+            for k_outer
+              t[p] = x[8*k_outer + p]
+              o[0] = sum([k_outer, k_inner], t[k_inner])
+
+        into
+
+            t[0, p] = x[p]
+            for k_outer
+              t[(k_outer + 1) % 2, p] = x[8*k_outer + p + 8]
+              o[0] = sum([k_outer, k_inner], t[k_outer % 2, k_inner])
+    """
+    for array in named_arrays(kernel, temp_var_names, only_temporaries=True):
+        loop = _tile_loop(kernel, array.name, iname)
+        if any(read.name == array.name for read in _read_in_conditions(kernel)):
+            raise TransformError(f"{array.name!r} is read by a condition or bound, not as a tile.")
+        uses = find_uses(kernel, array.name, [statement.id for statement in kernel.statements])
+        if outside := [use.statement for use in uses if loop not in use.loops]:
+            raise TransformError(f"{outside[0]!r} reads {array.name!r} outside the loop {loop!r}.")
+        element = Access(array.name, (Var(loop) % 2, *map(argument, range(len(array.shape)))))
+        kernel = replace_uses(kernel, array.name, dict.fromkeys(uses, element))
+        kernel = with_arrays(kernel, _doubled(array))
+        if ahead:
+            kernel = _run_ahead(kernel, array.name, loop, after_readers=False)
+    return kernel
+
+
+@transform
+def fetch_ahead(
+    kernel: Kernel, temp_var_names: TemporaryNames, iname: LoopName | None = None
+) -> Kernel:
+    """Refill a temporary for the next iteration as soon as this one has read it.
+
+    For registers on the way to local memory, the loads then overlap the work on the tile.
+
+    Args:
+        temp_var_names: The temporaries.
+        iname: The loop. By default the innermost around the fetch and its readers.
+
+    Example:
+        `fetch_ahead(k, "t")` turns
+
+            for i
+              t = x[i]
+              s = 2*t
+              o[i] = exp(s)
+
+        into
+
+            t = x[0]
+            for i
+              s = 2*t
+              t = x[i + 1]
+              o[i] = exp(s)
+    """
+    for array in named_arrays(kernel, temp_var_names, only_temporaries=True):
+        loop = _tile_loop(kernel, array.name, iname)
+        kernel = _run_ahead(kernel, array.name, loop, after_readers=True)
+    return kernel

@@ -1,0 +1,132 @@
+"""Giving each iteration of a loop its own copy of a temporary."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from xfbench.errors import TransformError
+from xfbench.ir.affine import linear, simplify
+from xfbench.ir.arrays import Array, Layout, StorageAxis
+from xfbench.ir.expr import Access, Const, Constraint, Expr, Var
+from xfbench.ir.kernel import Kernel
+from xfbench.ir.rules import expand_statement
+from xfbench.ir.statement import Statement
+from xfbench.ir.steps import transform
+from xfbench.ir.traverse import reductions, rewrite
+from xfbench.poly.sets import SET, constant_range, domain_set, symbolic_range
+from xfbench.transforms.arguments import LoopNames, TemporaryNames, known_loops, known_names
+
+
+def _scopes(statement: Statement, loop: str) -> tuple[tuple[str, ...], list[Constraint]]:
+    """The loops and constraints that say what values `loop` takes in `statement`."""
+    loops, domain = statement.loops, list(statement.domain)
+    if loop not in loops:
+        owner = next(r for r in reductions(statement.value) if loop in r.loops)
+        for outer in reductions(statement.value):
+            if owner in reductions(outer):
+                loops, domain = tuple(dict.fromkeys(loops + outer.loops)), [*domain, *outer.domain]
+    return loops, domain
+
+
+def loop_extent(kernel: Kernel, statements: Iterable[Statement], loop: str) -> tuple[Expr, Expr]:
+    """The least value of `loop` in these statements, and how many values it spans.
+
+    Both are constants where constants will do, and else expressions in the sizes.
+    """
+    values = None
+    for statement in statements:
+        loops, domain = _scopes(statement, loop)
+        points = domain_set(kernel, (loop, *(name for name in loops if name != loop)), domain)
+        points = points.project_out(SET, 1, len(loops) - 1)
+        values = points if values is None else values.union(points)
+    if values is None or values.is_empty():
+        return Const(0), Const(1)
+    low, high = constant_range(values)
+    if low is not None and high is not None:
+        return Const(low), Const(high - low + 1)
+    ends = symbolic_range(values)
+    if ends is None:
+        raise TransformError(
+            f"The bounds of {loop!r} are read from data, so no temporary can be sized by it."
+        )
+    start = ends[0] if low is None else Const(low)
+    return start, simplify(ends[1] - start + 1)
+
+
+def users_of(kernel: Kernel, name: str) -> list[Statement]:
+    """The statements, with their rules written out, that read or write the array `name`."""
+    expanded = (expand_statement(statement, kernel) for statement in kernel.statements)
+    return [s for s in expanded if any(a.name == name for a in (*s.writes, *s.reads))]
+
+
+def _grown(array: Array, extent: Expr) -> Array:
+    layout, rank = array.layout, len(array.shape)
+    if layout is not None:
+        layout = Layout((*layout.axes, StorageAxis(rank)), (*layout.order, len(layout.axes)))
+    return replace(array, shape=(*array.shape, extent), layout=layout)
+
+
+def widen(kernel: Kernel, name: str, loops: Sequence[str]) -> Kernel:
+    """Give the temporary `name` a last axis for each of `loops`, which all its users have."""
+    users = users_of(kernel, name)
+    array, extra = kernel.arrays[name], []
+    for loop in loops:
+        start, extent = loop_extent(kernel, users, loop)
+        array = _grown(array, extent)
+        extra.append(simplify(Var(loop) - start))
+
+    def index(node: Expr) -> Expr:
+        mine = isinstance(node, Access) and node.name == name
+        return Access(name, (*node.indices, *extra)) if isinstance(node, Access) and mine else node
+
+    kernel = kernel.map_exprs(lambda expr: rewrite(expr, index))
+    return replace(kernel, arrays={**kernel.arrays, name: array})
+
+
+def _has_axis(writers: Sequence[Statement], loop: str) -> bool:
+    """Whether one axis of what these statements write is already just `loop`."""
+    axes = zip(*(statement.target.indices for statement in writers), strict=True)
+    return any(all(linear(i).terms.keys() == {Var(loop)} for i in axis) for axis in axes)
+
+
+@transform
+def privatize_temporaries_with_inames(
+    kernel: Kernel, privatizing_inames: LoopNames, only_var_names: TemporaryNames | None = None
+) -> Kernel:
+    """Give each iteration of these loops its own copy of the temporaries written in them.
+
+    A temporary that already has an axis for a loop is left as it is.
+
+    Args:
+        privatizing_inames: The loops. Each adds a last axis.
+        only_var_names: The temporaries to widen. By default, all that are written in the loops.
+
+    Before:
+        for i:  s = a[i] + 1;  o[i] = s*s
+
+    After `privatize_temporaries_with_inames(k, "i")`:
+        for i:  s[i] = a[i] + 1;  o[i] = s[i]*s[i]
+    """
+    loops = known_loops(kernel, privatizing_inames)
+    temporaries = [name for name, array in kernel.arrays.items() if array.temporary]
+    if only_var_names is not None:
+        temporaries = known_names(only_var_names, "temporary", temporaries)
+    written_inside = False
+    for name in temporaries:
+        users = users_of(kernel, name)
+        writers = [statement for statement in users if statement.target.name == name]
+        inside = [loop for loop in loops if any(loop in writer.loops for writer in writers)]
+        written_inside |= bool(inside)
+        wanted = [loop for loop in inside if not _has_axis(writers, loop)]
+        for loop in wanted:
+            outside = next((user for user in users if loop not in user.nest), None)
+            if outside is not None:
+                raise TransformError(
+                    f"{name!r} cannot have a copy for each {loop!r}: statement {outside.id!r} "
+                    "uses it outside that loop. Leave it out with only_var_names=."
+                )
+        if wanted:
+            kernel = widen(kernel, name, wanted)
+    if not written_inside:
+        chosen = "" if only_var_names is None else f" among {', '.join(temporaries)}"
+        raise TransformError(f"No temporary{chosen} is written inside {', '.join(loops)}.")
+    return kernel

@@ -1,0 +1,1 @@
+"""Steps that reshape reductions, and turn them into statements."""

@@ -1,0 +1,162 @@
+"""Computing a whole tile of accumulators where only part of it is wanted."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import islpy as isl
+
+from xfbench.errors import TransformError
+from xfbench.ir.affine import integer_value
+from xfbench.ir.expr import ZERO, Access, Const, Constraint, Expr, Reduce, Var, in_range
+from xfbench.ir.kernel import Kernel, fresh_name
+from xfbench.ir.rules import expand_statement
+from xfbench.ir.statement import Statement
+from xfbench.ir.steps import transform
+from xfbench.ir.traverse import free_variables
+from xfbench.poly.sets import (
+    PARAM,
+    SET,
+    constant_range,
+    domain_set,
+    from_set,
+    isl_name,
+    make_set,
+)
+from xfbench.transforms import placement
+from xfbench.transforms.arguments import LoopNames, known_loops
+from xfbench.transforms.loops.tagging import with_tags
+from xfbench.transforms.memory.footprint import DataBounds, Footprint, Piece
+from xfbench.transforms.memory.privatizing import loop_extent
+from xfbench.transforms.memory.storage import with_arrays
+from xfbench.transforms.reductions.realize import realize_reduction
+from xfbench.transforms.reductions.reshaping import nested
+
+
+def _rounded(kernel: Kernel, statement: Statement, loops: Sequence[str]) -> Statement:
+    """`statement` over all values of `loops`, wherever it ran for one."""
+    box: list[Expr] = []
+    for loop in loops:
+        start, extent = loop_extent(kernel, [statement], loop)
+        if integer_value(extent) is None:
+            raise TransformError(
+                f"{loop!r} has no constant length. Split it, and name its inner part."
+            )
+        box += in_range(
+            Var(loop), start, Const((integer_value(start) or 0) + (integer_value(extent) or 0))
+        )
+    split = nested(kernel, Reduce("sum", statement.loops, statement.domain, ZERO), loops)
+    outside = split.domain if len(loops) < len(statement.loops) else ()
+    # `nested` gives a superset, but tiles in global memory exist only where there was work.
+    others = [loop for loop in statement.loops if loop not in loops]
+    exact = domain_set(kernel, [*others, *loops], statement.domain)
+    exact = exact.project_out(SET, len(others), len(loops))
+    if not (hull := domain_set(kernel, others, outside)).is_subset(exact):
+        box += from_set(exact.compute_divs().gist(hull), others)
+    return replace(statement, domain=(*outside, *(Constraint(c, kernel.next_step) for c in box)))
+
+
+def _spare(
+    data: DataBounds, coordinates: Sequence[Expr], shared: Sequence[str], pair: Sequence[Statement]
+) -> isl.Set:
+    """What the second of `pair` reads and the first does not, in an iteration of `shared`."""
+    conditions = [data.affine((c.expr for c in s.domain), s.loops) for s in pair]
+    old, new = (
+        Footprint(data, shared, [Piece(tuple(coordinates), statement.loops, tuple(domain))])
+        for statement, domain in zip(pair, conditions, strict=True)
+    )
+    return new.points.subtract(old.points).gist_params(new.context)
+
+
+def _clipped(
+    kernel: Kernel, points: isl.Set, element: Access, loops: Sequence[str], outer: Sequence[str]
+) -> isl.Set:
+    """`points`, within the axes whose length is in the sizes, and so cannot grow."""
+    pairs = zip(element.indices, kernel.arrays[element.name].shape, strict=True)
+    bounds = [c for i, n in pairs if integer_value(n) is None for c in in_range(i, 0, n)]
+    params = [*kernel.sizes, *outer]
+    inside = make_set(loops, bounds, params)
+    assumed = make_set(loops, [c.expr for c in kernel.assumptions], params)
+    return points if points.intersect(assumed).is_subset(inside) else points.intersect(inside)
+
+
+def _cleared(kernel: Kernel, read: Access, before: Statement, after: Statement) -> Kernel:
+    """Set to 0 the elements of a tile that `after` reads and `before` did not."""
+    place = placement.writers(kernel, [read.name])[0]
+    shared = placement.shared_between(kernel, place, placement.index_of(kernel, after.id))
+    # Their values do not matter, so once for the whole reduction is enough.
+    start_of_sum = kernel.statements[placement.writers(kernel, [after.target.name])[0]]
+    outer = [loop for loop in shared if loop in start_of_sum.loops]
+    fixed = {*outer, *kernel.sizes}
+    axes = [axis for axis, index in enumerate(read.indices) if free_variables(index) - fixed]
+    data = DataBounds(kernel)
+    points = _spare(data, [read.indices[axis] for axis in axes], shared, (before, after))
+    for loop in (loop for loop in shared if loop not in outer):
+        points = points.project_out(PARAM, points.find_dim_by_name(PARAM, isl_name(loop)), 1)
+    points = points.remove_divs().coalesce()
+    if points.is_empty():
+        return kernel
+    array, taken = kernel.arrays[read.name], kernel.names()
+    shape, indices = list(array.shape), list(read.indices)
+    loops = [fresh_name(f"{read.name}_clear_{axis}", taken) for axis in axes]
+    for number, axis in enumerate(axes):
+        last, length = constant_range(points, number)[1], integer_value(shape[axis])
+        if last is not None and length is not None:
+            shape[axis] = Const(max(length, last + 1))
+        indices[axis] = Var(loops[number])
+    element = Access(read.name, tuple(indices))
+    kernel = with_arrays(kernel, replace(array, shape=tuple(shape)))
+    conditions = map(data.reveal, from_set(_clipped(kernel, points, element, loops, outer), loops))
+    clear = Statement(
+        placement.fresh_id(kernel, f"clear_{read.name}"),
+        element,
+        ZERO,
+        (*outer, *loops),
+        tuple(Constraint(condition, kernel.next_step) for condition in conditions),
+        role="clear",
+    )
+    start = placement.run_inside(kernel, place, outer).start
+    kernel = placement.insert_apart(kernel, start, clear, outer)
+    return with_tags(kernel, dict.fromkeys(loops, "l.auto" if array.space == "local" else None))
+
+
+@transform
+def round_up_tiles(kernel: Kernel, inames: LoopNames) -> Kernel:
+    """Let a reduction run over all of a partial tile, so that only its result needs a guard.
+
+    The reduction is realized. What it reads along these loops must have been fetched into
+    temporaries, whose spare elements are set to 0.
+
+    Args:
+        inames: Loops within a tile, around the reduction.
+
+    Example:
+        `round_up_tiles(k, "j_inner")` turns
+
+            acc[j_inner] = acc[j_inner] + a[k]*t[k, j_inner]    where 4*j_outer + j_inner < m
+            o[4*j_outer + j_inner] = acc[j_inner]               where 4*j_outer + j_inner < m
+
+        into
+
+            t[p, q] = 0                                         where 4*j_outer + q >= m
+            acc[j_inner] = acc[j_inner] + a[k]*t[k, j_inner]
+            o[4*j_outer + j_inner] = acc[j_inner]               where 4*j_outer + j_inner < m
+    """
+    loops = known_loops(kernel, inames)
+
+    def has_loops(statement: Statement) -> bool:
+        return bool(loops) and set(loops) <= set(statement.loops)
+
+    while reducing := [s.id for s in kernel.statements if has_loops(s) and s.reduction_loops]:
+        kernel = realize_reduction(kernel, reducing[0])
+    helpers = [s for s in kernel.statements if has_loops(s) and s.role in ("init", "update")]
+    if not helpers:
+        raise TransformError(f"No reduction stands in {inames!r}.")
+    for helper in helpers:
+        rounded, place = _rounded(kernel, helper, loops), placement.index_of(kernel, helper.id)
+        statements = (*kernel.statements[:place], rounded, *kernel.statements[place + 1 :])
+        kernel = replace(kernel, statements=statements)
+        for read in dict.fromkeys(expand_statement(helper, kernel).reads):
+            fillers = [kernel.statements[n].role for n in placement.writers(kernel, [read.name])]
+            if "fetch" in fillers and free_variables(read).intersection(loops):
+                kernel = _cleared(kernel, read, helper, rounded)
+    return kernel

@@ -1,0 +1,143 @@
+"""A reduction across work-groups, as partial results and a second launch."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from xfbench.errors import TransformError
+from xfbench.ir.expr import Constraint, Expr, Reduce, RuleCall, Var, in_range
+from xfbench.ir.kernel import Kernel, fresh_name
+from xfbench.ir.statement import Rule
+from xfbench.ir.steps import transform
+from xfbench.ir.tags import GROUP_AXES, LOCAL_AXES
+from xfbench.ir.traverse import accesses, reductions, rewrite
+from xfbench.transforms import placement
+from xfbench.transforms.arguments import LoopName, Query, known_loop, whole_number
+from xfbench.transforms.loops.reindex import prune_tags, reindex
+from xfbench.transforms.loops.tagging import with_tags
+from xfbench.transforms.memory.fetch_tile import Request
+from xfbench.transforms.memory.fetching import fetch
+from xfbench.transforms.reductions.reshaping import holders
+from xfbench.transforms.rules.uses import find_uses, write_out
+
+
+def _free_axis(kernel: Kernel, ids: Sequence[str], axes: Sequence[str]) -> str:
+    used = {kernel.tags.get(loop) for name in ids for loop in kernel.statement(name).nest}
+    free = [axis for axis in axes if axis not in used]
+    if not free:
+        raise TransformError(f"The reduction needs one of {', '.join(axes)}, and all are in use.")
+    return free[0]
+
+
+class _Splitter:
+    """Rewrites the reductions over `outer`, `group` and `item` as partial results."""
+
+    def __init__(self, kernel: Kernel, loop: str, group_size: int, groups: int) -> None:
+        self.taken = kernel.names()
+        parts = ("outer", "group", "item", "final")
+        self.outer, self.group, self.item, self.final = (
+            fresh_name(f"{loop}_{part}", self.taken) for part in parts
+        )
+        self.loop, self.group_size, self.groups = loop, group_size, groups
+        self.step = kernel.next_step
+
+    def _counting(self, loop: str, count: int) -> tuple[Constraint, ...]:
+        return tuple(
+            Constraint(condition, self.step) for condition in in_range(Var(loop), 0, count)
+        )
+
+    def split(self, kernel: Kernel, ids: Sequence[str]) -> Kernel:
+        # Neighbouring work items take neighbouring terms, so that their reads coalesce.
+        stride = self.groups * self.group_size
+        value = stride * Var(self.outer) + self.group_size * Var(self.group) + Var(self.item)
+        return reindex(kernel, {self.loop: value}, (self.group, self.item, self.outer), ids=ids)
+
+    def extract(self, kernel: Kernel, statement_id: str, whole: Reduce) -> Kernel:
+        """Compute each group's share of `whole` in a statement of its own."""
+        own = replace(
+            whole, loops=tuple(n for n in whole.loops if n not in (self.group, self.item))
+        )
+        share = Reduce(whole.op, (self.item,), self._counting(self.item, self.group_size), own)
+        name = fresh_name(f"{self.loop}_share", self.taken)
+        call = RuleCall(name, (Var(self.final),))
+        total = Reduce(whole.op, (self.final,), self._counting(self.final, self.groups), call)
+
+        def swap(node: Expr) -> Expr:
+            return total if node == whole else node
+
+        place = placement.index_of(kernel, statement_id)
+        statements = list(kernel.statements)
+        statements[place] = statements[place].with_value(rewrite(statements[place].value, swap))
+        rules = {**kernel.rules, name: Rule(name, (self.group,), share)}
+        shared = placement.shared_between(kernel, max(place - 1, 0), place)
+        kernel = replace(kernel, statements=tuple(statements), rules=rules)
+        # Without the reduction's loops, the statement may seem to share others with the last.
+        kernel = placement.keep_apart(kernel, place, shared)
+        place = placement.index_of(kernel, statement_id)
+        read = {access.name for access in accesses(share)}
+        outer = placement.loops_that_change(kernel, place, read)
+        scope = find_uses(kernel, name, [statement_id])[0].loops
+        swept = [loop for loop in scope if loop not in outer and loop != self.final]
+        request = Request(
+            name,
+            (self.group,),
+            statements=[statement_id],
+            sweep=[*swept, self.final],
+            temporary=fresh_name(f"{self.loop}_partial", self.taken),
+            statement_id=f"{statement_id}_partial",
+            outer=[loop for loop in scope if loop in outer],
+            loop_names=[*swept, self.group],
+            space="global",
+        )
+        return fetch(kernel, request)
+
+
+@transform
+def parallelize_reduction(
+    kernel: Kernel, iname: LoopName, group_size: int = 256, groups: int = 256, within: Query = None
+) -> Kernel:
+    """Spread a reduction over work-groups, and combine their results in a second launch.
+
+    Each work item runs through its terms, and each group combines those in a tree.
+
+    Args:
+        iname: A loop of the reduction.
+        group_size: The number of work items in a group.
+        groups: The number of groups.
+        within: Only the statements that this query matches.
+
+    Example:
+        `parallelize_reduction(k, "i", 4, 2)` turns
+
+            o[0] = sum(i, a[i])
+
+        into
+
+            for i_group  [g.0]
+              i_partial[i_group] = sum(i_item, sum(i_outer, a[8*i_outer + 4*i_group + i_item]))
+            o[0] = sum(i_final, i_partial[i_final])
+    """
+    loop = known_loop(kernel, iname)
+    size, count = whole_number(group_size, "The group size", 1), whole_number(groups, "groups", 1)
+    _, ids = holders(kernel, within, loop)
+    kernel = write_out(kernel, ids, list(kernel.rules))
+    splitter = _Splitter(kernel, loop, size, count)
+    kernel = splitter.split(kernel, ids)
+    group_axis, local_axis = (_free_axis(kernel, ids, axes) for axes in (GROUP_AXES, LOCAL_AXES))
+    for statement_id in ids:
+        while found := [
+            reduction
+            for reduction in reductions(kernel.statement(statement_id).value)
+            if splitter.group in reduction.loops
+        ]:
+            kernel = splitter.extract(kernel, statement_id, found[-1])
+    tags = {splitter.group: group_axis, splitter.item: local_axis, splitter.final: local_axis}
+    if count > size:
+        turn, item = (
+            fresh_name(f"{splitter.final}_{part}", splitter.taken) for part in ("outer", "inner")
+        )
+        value = size * Var(turn) + Var(item)
+        kernel = reindex(
+            kernel, {splitter.final: value}, (item, turn), in_range(Var(item), 0, size)
+        )
+        tags[item] = tags.pop(splitter.final)
+    return prune_tags(with_tags(kernel, tags))

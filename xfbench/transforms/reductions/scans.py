@@ -1,0 +1,123 @@
+"""Prefix sums: a reduction whose range grows with one of its statement's loops, the sweep."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import islpy as isl
+
+from xfbench.ir.affine import linear
+from xfbench.ir.expr import Access, Constraint, Expr, Var, combine, in_range
+from xfbench.ir.kernel import fresh_name
+from xfbench.ir.rules import expand
+from xfbench.ir.statement import NOTHING, Statement
+from xfbench.ir.tags import LOCAL_AXES
+from xfbench.ir.traverse import accesses, free_variables
+from xfbench.poly.sets import SET, domain_set, from_set, make_map, split_domain
+from xfbench.transforms.reductions.accumulators import Realized, Site
+from xfbench.transforms.reductions.trees import distances
+
+
+def new_terms(site: Site, sweep: str) -> isl.Set | None:
+    """The terms that each iteration of `sweep` has and no earlier one had.
+
+    None if this is no scan along `sweep`: a term depends on it, or the range does not just grow.
+    """
+    kernel, statement, reduction = site.shop.kernel, site.statement, site.reduction
+    domain = (*statement.domain, *site.guards)
+    tag = site.shop.tags.get(sweep)
+    # A scan takes in every term, whatever the tests of data say, so none may need them to be safe.
+    reads = accesses(expand(reduction.body, kernel)) if site.tests else ()
+    if (
+        split_domain((*domain, *reduction.domain), kernel)[1]
+        or any(accesses(index) for read in reads for index in read.indices)
+        or sweep in free_variables(reduction.body)
+        or not any(sweep in free_variables(c.expr) for c in reduction.domain)
+        or statement.target.name in {access.name for access in accesses(reduction.body)}
+        or any(site.shop.tags.get(loop) not in (None, "unr") for loop in reduction.loops)
+        or tag not in (None, "unr", *LOCAL_AXES)
+        or site.nest.index(sweep) > site.depth
+    ):
+        return None
+    dims = (*statement.loops, *reduction.loops)
+    terms = domain_set(kernel, dims, (*domain, *reduction.domain))
+    later = make_map(dims, [None if name == sweep else Var(name) for name in dims], ())
+    position = dims.index(sweep)
+    later = later.order_lt(isl.dim_type.in_, position, isl.dim_type.out, position)
+    earlier = terms.apply(later).intersect(domain_set(kernel, dims, domain))
+    return terms.subtract(earlier) if earlier.is_subset(terms) else None
+
+
+def overwritten_input(site: Site, sweep: str) -> str | None:
+    """A variable in the terms that each iteration of `sweep` writes anew, as a segment's start."""
+    kernel = site.shop.kernel
+    read = {access.name for access in accesses(expand(site.reduction.body, kernel))}
+    writers = (s for s in kernel.statements if s.target.name in read and sweep in s.loops)
+    return next((s.target.name for s in writers if sweep not in free_variables(s.target)), None)
+
+
+def _without_sweep(site: Site, sweep: str) -> tuple[tuple[str, ...], tuple[Constraint, ...]]:
+    """The statement's other loops, and where in them the sweep is not empty."""
+    kernel = site.shop.kernel
+    loops = tuple(loop for loop in site.statement.loops if loop != sweep)
+    points = domain_set(kernel, (sweep, *loops), (*site.statement.domain, *site.guards))
+    points = points.project_out(SET, 0, 1).gist(domain_set(kernel, loops, ()))
+    return loops, _constraints(site, from_set(points, loops))
+
+
+def _constraints(site: Site, conditions: Iterable[Expr]) -> tuple[Constraint, ...]:
+    return tuple(Constraint(condition, site.shop.kernel.next_step) for condition in conditions)
+
+
+def _update(site: Site, cell: Access, terms: isl.Set) -> Statement:
+    update = site.update(cell, site.nest)
+    dims = (*site.statement.loops, *site.reduction.loops)
+    extra = from_set(terms.gist(domain_set(site.shop.kernel, dims, update.domain)), dims)
+    return replace(update, domain=update.domain + _constraints(site, extra))
+
+
+def realize_as_scan(site: Site, sweep: str, terms: isl.Set) -> Realized:
+    """Bring in each term once, where `terms` says that it is new."""
+    loops, domain = _without_sweep(site, sweep)
+    around = replace(site, statement=replace(site.statement, domain=domain), guards=())
+    depth = site.nest.index(sweep)
+    if site.shop.tags.get(sweep) in LOCAL_AXES:
+        return _across_work_items(site, around, sweep, terms)
+    cell = site.accumulator(depth + 1)
+    return Realized([around.start(cell, loops)], _update(site, cell, terms), cell, depth)
+
+
+def _across_work_items(site: Site, around: Site, sweep: str, terms: isl.Set) -> Realized:
+    """Each work item adds up its new terms; each stage then adds the cell some distance below.
+
+    The distances commute, and fall so that the cells behind one result always form an interval.
+    """
+    shop, depth = site.shop, site.nest.index(sweep)
+    loops = tuple(loop for loop in site.statement.loops if loop != sweep)
+    beside = [loop for loop in loops if shop.tags.get(loop) in LOCAL_AXES]
+    (*outer, own), shape = site.fixed_axes([*site.sequential_inside(depth), *beside, sweep])
+    width = linear(shape[-1]).constant
+    first = shop.temporary(f"acc_{site.label}", shape, "local")
+    source, spare = first, shop.temporary(f"acc_{site.label}_next", shape, "local")
+    item = Var(fresh_name(f"{sweep}_scan", shop.names))
+    shop.tags[item.name] = shop.tags[sweep]
+    nest = (*loops, item.name)
+
+    stages: list[Statement] = []
+    for number, distance in enumerate(distances(width), 1):
+        if stages:
+            stages.append(around.helper("scan gap", NOTHING, NOTHING, loops[:depth]))
+        target, mine = Access(spare, (*outer, item)), Access(source, (*outer, item))
+        both = combine(site.reduction.op, mine, Access(source, (*outer, item - distance)))
+        role = f"scan stage {number}"
+        stages.append(around.helper(role, target, mine, nest, in_range(item, 0, distance)))
+        stages.append(around.helper(role, target, both, nest, in_range(item, distance, width)))
+        source, spare = spare, source
+    if not stages:
+        del shop.arrays[spare]
+    return Realized(
+        before=[around.start(Access(first, (*outer, item)), nest, in_range(item, 0, width))],
+        update=_update(site, Access(first, (*outer, own)), terms),
+        result=Access(source, (*outer, own)),
+        depth=depth,
+        after=stages,
+    )

@@ -1,0 +1,58 @@
+"""Reductions over a loop of work items, as a tree in local memory."""
+
+from collections.abc import Iterator
+
+from xfbench.ir.affine import linear
+from xfbench.ir.expr import ZERO, Access, Var, combine, in_range
+from xfbench.ir.kernel import fresh_name
+from xfbench.ir.statement import NOTHING, Statement
+from xfbench.ir.tags import is_local
+from xfbench.transforms.reductions.accumulators import Realized, Site
+
+
+def distances(width: int) -> Iterator[int]:
+    """The powers of two below `width`, largest first."""
+    return (1 << power for power in reversed(range((width - 1).bit_length())))
+
+
+def realize_as_tree(site: Site) -> Realized:
+    """Each work item leaves its term in a cell; then each stage folds the upper cells down.
+
+    All cells start neutral, so a work item without a term does no harm.
+    """
+    (loop,) = site.reduction.loops
+    shop, free, op = site.shop, site.statement.loops, site.reduction.op
+    nest = site.nest
+    inside = site.sequential_inside(nest.index(loop))
+    if inside and any(linear(extent).terms for extent in site.axes(inside)[1]):
+        # Where a hardware loop stands changes nothing but the number of cells that are open.
+        others = [name for name in nest if name != loop]
+        place = max(others.index(name) for name in free) + 1
+        nest, inside = (*others[:place], loop, *others[place:]), []
+    beside = [name for name in free if is_local(shop.tags.get(name))]
+    (*outer, own), shape = site.fixed_axes([*inside, *beside, loop])
+    width = linear(shape[-1]).constant
+    buffer = shop.temporary(f"acc_{site.label}", shape, "local")
+    item = Var(fresh_name(f"{loop}_tree", shop.names))
+    shop.tags[item.name] = shop.tags[loop]
+    cell, everyone = Access(buffer, (*outer, item)), (*free, item.name)
+
+    stages: list[Statement] = []
+    live = width
+    for number, distance in enumerate(distances(width), 1):
+        if stages:
+            stages.append(site.helper("tree gap", NOTHING, NOTHING, free))
+        value = combine(op, cell, Access(buffer, (*outer, item + distance)))
+        role = f"tree stage {number}"
+        stages.append(site.helper(role, cell, value, everyone, in_range(item, 0, live - distance)))
+        live = distance
+    depth = next(depth for depth, name in enumerate(nest) if name not in free)
+    return Realized(
+        before=[site.start(cell, everyone, in_range(item, 0, width))],
+        update=site.update(Access(buffer, (*outer, own)), nest),
+        result=Access(buffer, (*outer, ZERO)),
+        depth=depth,
+        after=stages,
+        # An inner reduction runs around loops whose iterations take turns with the cells.
+        starts_late=not set(nest[depth:]).isdisjoint(set(site.sequential_inside(0)) - set(inside)),
+    )

@@ -1,0 +1,1 @@
+"""Steps that make and remove substitution rules."""

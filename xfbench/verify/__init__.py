@@ -1,0 +1,14 @@
+"""Verdicts and witnesses. The proof trusts no transformation and no generated loop."""
+
+from xfbench.verify.proving import prove, prove_code, prove_in_process, prove_state
+from xfbench.verify.verdict import Finding, Iteration, Verdict
+
+__all__ = [
+    "Finding",
+    "Iteration",
+    "Verdict",
+    "prove",
+    "prove_code",
+    "prove_in_process",
+    "prove_state",
+]

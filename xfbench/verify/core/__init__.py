@@ -1,0 +1,1 @@
+"""The trusted core: it alone can say that a kernel is proved."""

@@ -1,0 +1,1 @@
+"""The audit of the emitted code against the lowered program."""

@@ -1,0 +1,302 @@
+"""Whether the emitted code runs each instance of each statement once, and as it is written."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations_with_replacement
+from typing import Any
+
+from xfbench.ir.affine import integer_value, is_affine, is_affine_condition, simplify, tidy
+from xfbench.ir.evaluate import evaluate
+from xfbench.ir.expr import (
+    COMPARISONS,
+    LOGICAL,
+    ONE,
+    ZERO,
+    Access,
+    Binary,
+    Call,
+    Expr,
+    Select,
+    Unary,
+    Var,
+    all_of,
+    compare,
+    in_range,
+)
+from xfbench.ir.traverse import children, free_variables, map_children, substitute
+from xfbench.ir.types import is_integer, type_of
+from xfbench.lowering.emitted import Assign
+from xfbench.poly import relations
+from xfbench.poly.relations import Names, Points, Relation, differing
+from xfbench.verify.core.conditions import canonical, evaluated, negation, split
+from xfbench.verify.core.emitted.sites import Limit, Site
+from xfbench.verify.core.model import Scope
+from xfbench.verify.counterexamples.witness import (
+    Doubt,
+    Instance,
+    Witness,
+    element_text,
+    finding,
+    named,
+)
+from xfbench.verify.verdict import Finding, values_text
+
+
+@dataclass(frozen=True, eq=False)
+class Copy:
+    """One place where a statement is emitted."""
+
+    site: Site
+    node: Assign
+    scope: Scope
+
+    @cached_property
+    def bindings(self) -> dict[str, Expr]:
+        """Each dimension of the statement, in terms of the site's."""
+        given = self.node.bindings
+        return {n: simplify(self.site.in_ids(given.get(n, Var(n)))) for n in self.scope.dims}
+
+    @cached_property
+    def instances(self) -> Relation:
+        """From the points that are reached to the instances that they run."""
+        return self.site.map(self.bindings.values()).on(self.site.points)
+
+    @cached_property
+    def is_regular(self) -> bool:
+        """Whether it stands in just the statement's loops, each bound to itself."""
+        loops = tuple(filter(None, self.scope.time.loops))
+        return self.site.loops == loops and all(self.bindings[n] == Var(n) for n in loops)
+
+    def fault(self, kind: str, instance: Instance, what: str, **details: Any) -> Finding:
+        """A finding against the code generator. `what` goes on from the name of the instance."""
+        details.setdefault("line", self.site.line)
+        return fault(kind, instance, what, **details)
+
+
+def fault(kind: str, instance: Instance, what: str, **details: Any) -> Finding:
+    """A finding against the code generator, about an instance and the element that it writes."""
+    target = instance.scope.target
+    iteration, element = (
+        instance.iteration(f"is {kind}" if kind != "value" else "computes"),
+        instance.element(target),
+    )
+    what = f"{named(iteration)}, which writes {element_text(target.name, element)}, {what}"
+    details = {"array": target.name, "element": element, **details}
+    return finding(kind, instance.sizes, what, [iteration], blame="code generator", **details)
+
+
+class _Unknowns:
+    """Makes conditions on data affine, with a new size for each value that is read."""
+
+    def __init__(self, site: Site) -> None:
+        self.site = site
+        self.names: dict[Expr, str] = {}
+
+    def _unknown(self, expr: Expr) -> Expr:
+        return Var(self.names.setdefault(tidy(expr, self.site.names), f"#data{len(self.names)}"))
+
+    def condition(self, expr: Expr) -> Expr:
+        if is_affine_condition(expr, self.site.names):
+            return expr
+        if isinstance(expr, Binary | Unary) and expr.op in (*LOGICAL, "not"):
+            return map_children(expr, self.condition)
+        types = (type_of(child, self.site.side.types) for child in children(expr))
+        if isinstance(expr, Binary) and expr.op in COMPARISONS and all(map(is_integer, types)):
+            return map_children(expr, self._integer)
+        return compare(self._unknown(expr), ">", 0)
+
+    def _integer(self, expr: Expr) -> Expr:
+        if is_affine(expr, self.site.names):
+            return expr
+        constants = [integer_value(child) for child in children(expr)]
+        match expr:
+            case Binary("+" | "-") | Unary("-") | Call("min" | "max"):
+                return map_children(expr, self._integer)
+            case Binary(op) if (op == "*" and any(constants)) or (
+                op in ("//", "%") and constants[1]
+            ):
+                return map_children(expr, self._integer)
+        return self._unknown(simplify(expr))
+
+
+def audit_statement(
+    scope: Scope, copies: Sequence[Copy], launched: list[Expr]
+) -> Iterator[Finding | Doubt]:
+    """The faults of the places where one statement is emitted.
+
+    Instances are owed only under the conditions `launched`.
+    """
+    for copy in copies:
+        if not all(is_affine(value, copy.site.names) for value in copy.bindings.values()):
+            yield Doubt(
+                f"The code on line {copy.site.line} has no value for a loop of its statement."
+            )
+            return
+    yield from _coverage(scope, copies, launched)
+    for copy in copies:
+        yield from _placement(copy)
+        yield from _text(copy)
+        yield from _conditions_in_bounds(copy.site)
+
+
+def _with_data(scope: Scope, copies: Sequence[Copy]) -> tuple[Points, list[Relation], Names]:
+    """The domain and what each copy runs, with a size for each value read; and all the sizes."""
+    domain, runs = scope.where(*scope.conditions), [copy.instances for copy in copies]
+    if not copies or not (scope.guards or any(copy.site.on_data for copy in copies)):
+        return domain, runs, scope.params
+    site, bindings = copies[0].site, copies[0].bindings
+    unknowns = _Unknowns(site)
+    guards = tuple(unknowns.condition(substitute(guard, bindings)) for guard in scope.guards)
+    printed = [tuple(unknowns.condition(x.condition) for x in c.site.on_data) for c in copies]
+    params = (*scope.params, *unknowns.names.values())
+    domain &= site.map(bindings.values()).on(relations.points(site.dims, guards, params)).range
+    asked = (
+        relations.points(c.site.dims, own, params) for c, own in zip(copies, printed, strict=True)
+    )
+    return domain, list(map(Relation.on, runs, asked)), params
+
+
+def _coverage(scope: Scope, copies: Sequence[Copy], launched: list[Expr]) -> Iterator[Finding]:
+    """Compare the instances that run with the domain, for any values of the data."""
+    domain, runs, params = _with_data(scope, copies)
+    missing = domain & scope.where(*launched) if launched else domain
+    for copy, run in zip(copies, runs, strict=True):
+        missing -= run.range
+        if not (extra := run.range - domain).empty:
+            instance = Witness.of(extra, params).instance(scope)
+            broken = _broken(instance)
+            what = f"runs although it needs `{broken}`"
+            yield copy.fault("extra", instance, what, loop=_loop_in(broken, scope))
+    if not missing.empty:
+        yield _missing(Witness.of(missing, params).instance(scope), copies)
+    for one, other in combinations_with_replacement(range(len(copies)), 2):
+        if one == other and copies[one].is_regular:
+            continue
+        twice = runs[one].then(runs[other].reverse)
+        if not (twice := twice.rising if one == other else twice).empty:
+            instance = Witness.of(twice.flat, params).instance(scope, runs[one])
+            what = f"runs again after line {copies[one].site.line}"
+            yield copies[other].fault("duplicate", instance, what)
+
+
+def _broken(instance: Instance) -> Expr:
+    """The constraint that keeps a tuple from being an instance."""
+    scope = instance.scope
+    failing = (c for c in scope.conditions if not evaluate(c, instance.values))
+    return next(failing, None) or all_of(scope.guards)
+
+
+def _loop_in(condition: Expr, scope: Scope) -> str | None:
+    mentioned = free_variables(condition)
+    return next((loop for loop in reversed(scope.dims) if loop in mentioned), None)
+
+
+def _missing(instance: Instance, copies: Sequence[Copy]) -> Finding:
+    """Blame the bound that stops the instance, in the copy to which it comes nearest."""
+    values = {**instance.values, **instance.hardware}
+    stops: list[tuple[int, bool, Limit]] = []
+    for site in (copy.site for copy in copies if set(copy.site.dims) <= set(values)):
+        affine = [limit for limit in site.limits if limit not in site.on_data]
+        failing = [
+            limit for limit in affine if not evaluate(limit.condition, values)
+        ] or site.on_data
+        stops += [(limit.depth, limit.owner is not None, limit) for limit in failing[:1]]
+    if not stops:
+        return fault("missing", instance, "never runs")
+    limit = max(stops, key=lambda stop: stop[:2])[2]
+    scope = instance.scope
+    axis = limit.owner or _loop_in(limit.condition, scope) or ""
+    on_axis = (loop for loop in scope.statement.nest if scope.side.kernel.tags.get(loop) == axis)
+    what = f"never runs, since {limit.text} on line {limit.line}"
+    if instance.hardware:
+        what += f" and its ids are {values_text(instance.hardware)}"
+    return fault("missing", instance, what, loop=next(on_axis, axis) or None, line=limit.line)
+
+
+def _placement(copy: Copy) -> Iterator[Finding | Doubt]:
+    site, scope = copy.site, copy.scope
+    tags, launch = (
+        scope.side.kernel.tags,
+        (tuple(a for a, _ in scope.place.ids), scope.place.host_loops),
+    )
+    may_be_vectors = not copy.node.atomic and all(tags.get(n) == "vec" for n in site.vectors)
+    if (site.vectors and not may_be_vectors) or (site.axes, site.host_loops) != launch:
+        yield Doubt(f"The launch or vector loops around line {site.line} are not the program's.")
+        return
+    owed = copy.instances.then(scope.owner("private"))
+    if wrong := differing(owed, site.owner("private"), site.points):
+        instance = Witness.of(wrong, site.params).instance(scope, copy.instances)
+        yield copy.fault("order", instance, "runs on the wrong work item")
+
+
+def _text(copy: Copy) -> Iterator[Finding]:
+    site, node, statement = copy.site, copy.node, copy.scope.statement
+    where = site.points if node.atomic != statement.atomic else None
+    for ours, theirs in ((node.target, statement.target), (node.value, statement.value)):
+        where = where or _differs(
+            site.in_ids(ours), substitute(theirs, copy.bindings), site, site.points
+        )
+    if where and not where.empty:
+        instance = Witness.of(where, site.params).instance(copy.scope, copy.instances)
+        atomic = " {atomic}" * statement.atomic
+        yield copy.fault(
+            "value",
+            instance,
+            f"is emitted as `{node.target} = {node.value}`, not as `{statement}{atomic}`",
+        )
+
+
+def _differs(ours: Expr, theirs: Expr, site: Site, where: Points) -> Points | None:
+    """Points of `where` at which two expressions may differ in what they read or give."""
+    if ours == theirs:
+        return None
+    pair = [
+        Select(e, ONE, ZERO) if is_affine_condition(e, site.names) else e for e in (ours, theirs)
+    ]
+    if all(is_affine(expr, site.names) for expr in pair):
+        return differing(site.map(pair[:1]), site.map(pair[1:]), where)
+    for first, second in ((theirs, ours), (ours, theirs)):
+        if isinstance(first, Select) and is_affine_condition(first.condition, site.names):
+            cases = (first.condition, first.then), (negation(first.condition), first.otherwise)
+            parts = [(where & site.where([condition]), branch) for condition, branch in cases]
+            found = (
+                _differs(branch, second, site, part) for part, branch in parts if not part.empty
+            )
+            return next(filter(None, found), None)
+    if map_children(ours, lambda _: ZERO) != map_children(theirs, lambda _: ZERO):
+        return where
+    pairs = list(zip(children(ours), children(theirs), strict=True))
+    if isinstance(ours, Access):
+        pairs = [(canonical(a, site.names), canonical(b, site.names)) for a, b in pairs]
+    return next(filter(None, (_differs(a, b, site, where) for a, b in pairs)), None)
+
+
+def _conditions_in_bounds(site: Site) -> Iterator[Finding]:
+    """A condition on data may have been moved out from under the guards that protect its reads."""
+    for limit in site.on_data[:1]:
+        ahead = site.limits[: site.limits.index(limit)]
+        known = [
+            each.condition for each in ahead if limit.owner is None or each.depth < limit.depth
+        ]
+        for access, under in evaluated(limit.condition):
+            if not isinstance(access, Access) or split(under, site.names)[1]:
+                continue
+            shape = site.side.kernel.arrays[access.name].shape
+            inside = (
+                c for i, n in zip(access.indices, shape, strict=True) for c in in_range(i, 0, n)
+            )
+            if not (beyond := site.where([*known, *under]) - site.where(inside)).empty:
+                what = f"line {limit.line} reads `{access}` outside the array"
+                sizes = Witness.of(beyond, site.params).sizes
+                yield finding(
+                    "out of bounds",
+                    sizes,
+                    what,
+                    [],
+                    blame="code generator",
+                    array=access.name,
+                    line=limit.line,
+                )

@@ -1,0 +1,156 @@
+"""The leaves of the emitted tree, each with the bounds and guards that are printed around it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from xfbench.ir.affine import tidy
+from xfbench.ir.expr import Expr, Var, compare, in_range, operands
+from xfbench.ir.traverse import substitute
+from xfbench.lowering.emitted import Assign, Code, For, Function, If, Node
+from xfbench.lowering.program import Barrier
+from xfbench.poly import relations
+from xfbench.poly.relations import Names, Points, Relation, variables
+from xfbench.verify.core.conditions import negation, split
+from xfbench.verify.core.model import Side
+from xfbench.verify.core.timestamps import Time
+
+
+@dataclass(frozen=True)
+class Limit:
+    """A condition from a launch size, a loop's bound or a guard.
+
+    Attributes:
+        owner: The loop or axis that it bounds. None for a guard.
+        depth: How many nodes stand around the one that it belongs to.
+    """
+
+    condition: Expr
+    owner: str | None
+    text: str
+    line: int
+    depth: int
+
+
+@dataclass(frozen=True, eq=False)
+class Site:
+    """A place in the emitted tree. Its points are values of the loops around it and of the ids."""
+
+    side: Side = field(repr=False)
+    time: Time = field(default_factory=Time)
+    limits: tuple[Limit, ...] = ()
+    function: Function | None = None
+    host_loops: Names = ()
+    vectors: Names = ()
+    node: Node | None = None
+    line: int = 0
+
+    @property
+    def params(self) -> Names:
+        """The sizes."""
+        return self.side.params
+
+    @cached_property
+    def axes(self) -> Names:
+        """The axes of the launch."""
+        return tuple(sorted(self.function.grid)) if self.function else ()
+
+    @cached_property
+    def loops(self) -> Names:
+        """The loops around the place, outermost first."""
+        return tuple(filter(None, self.time.loops))
+
+    @cached_property
+    def dims(self) -> Names:
+        """The loops, and then the axes."""
+        return (*self.loops, *self.axes)
+
+    @cached_property
+    def names(self) -> frozenset[str]:
+        """The variables that an affine expression may mention here."""
+        return frozenset((*self.dims, *self.params))
+
+    def in_ids(self, expr: Expr) -> Expr:
+        """`expr` with each loop on a hardware axis replaced by its definition."""
+        defined: Mapping[str, Expr] = self.function.definitions if self.function else {}
+        return substitute(expr, {name: e for name, e in defined.items() if name not in self.loops})
+
+    def where(self, conditions: Iterable[Expr]) -> Points:
+        """The points at which the assumptions and those of `conditions` that are affine hold."""
+        affine, _ = split(conditions, self.names)
+        return relations.points(self.dims, (*self.side.assumptions, *affine), self.params)
+
+    @cached_property
+    def points(self) -> Points:
+        """The points that are reached, if all conditions on data hold."""
+        return self.where(limit.condition for limit in self.limits)
+
+    @cached_property
+    def on_data(self) -> list[Limit]:
+        """The limits that are not affine."""
+        return [limit for limit in self.limits if split([limit.condition], self.names)[1]]
+
+    def map(self, values: Iterable[Expr | None]) -> Relation:
+        """From the points to affine `values`."""
+        return relations.function(self.dims, tuple(values), self.params)
+
+    def owner(self, space: str) -> Relation:
+        """From the points to their work item ("private") or work-group ("local")."""
+        axes = (axis for axis in self.axes if space == "private" or axis[0] == "g")
+        return self.map(variables((*self.host_loops, *axes)))
+
+    def inside(self, loop: str | None, limits: Iterable[tuple[Expr, str | None, str]]) -> Site:
+        """The body of the node here, under more limits: a condition, its owner and its text."""
+        inner, depth = replace(self, time=self.time.inside(loop)), len(self.time.loops)
+        added = (
+            Limit(tidy(part, inner.names), owner, text, self.line, depth)
+            for condition, owner, text in limits
+            for part in operands(inner.in_ids(condition), "and")
+        )
+        return replace(inner, limits=(*self.limits, *added))
+
+
+def _bounds(node: For) -> Iterator[tuple[Expr, str | None, str]]:
+    loop = Var(node.loop)
+    for lower in operands(node.lower, "max"):
+        yield compare(loop, ">=", lower), node.loop, f"`{node.loop}` starts at `{node.lower}`"
+    for upper in operands(node.upper, "min"):
+        yield compare(loop, "<=", upper), node.loop, f"`{node.loop}` ends at `{node.upper}`"
+    if node.step != 1:
+        stride = compare((loop - node.lower) % node.step, "==", 0)
+        yield stride, node.loop, f"`{node.loop}` steps by {node.step} from `{node.lower}`"
+
+
+def sites(code: Code, side: Side) -> list[Site]:
+    """The assignments and barriers of `code`, in the order written."""
+    lines = (first for first, _ in code.spans)
+
+    def visit(body: Iterable[Node], outer: Site) -> Iterator[Site]:
+        for number, node in enumerate(body):
+            here = replace(outer, time=outer.time.at(2 * number), node=node, line=next(lines))
+            if isinstance(node, Assign | Barrier):
+                yield here
+            elif isinstance(node, Function):
+                grid = [
+                    (condition, axis, f"the launch has `{count}` ids on {axis}")
+                    for axis, count in node.grid.items()
+                    for condition in in_range(Var(axis), 0, count)
+                ]
+                launch = replace(here, function=node, host_loops=here.loops)
+                yield from visit(node.body, launch.inside(None, grid))
+            elif isinstance(node, For):
+                here = replace(here, vectors=here.vectors + (node.loop,) * (node.mode == "vector"))
+                yield from visit(node.body, here.inside(node.loop, _bounds(node)))
+            else:
+                yield from branches(node, here, replace(here, time=outer.time.at(2 * number + 1)))
+
+    def branches(node: If, then: Site, otherwise: Site) -> Iterator[Site]:
+        text = f"the guard is `{node.condition}`"
+        yield from visit(node.body, then.inside(None, [(node.condition, None, text)]))
+        if node.otherwise:
+            failed = (negation(node.condition), None, text)
+            yield from visit(node.otherwise, otherwise.inside(None, [failed]))
+
+    return list(visit(code.body, Site(side)))

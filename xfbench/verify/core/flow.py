@@ -1,0 +1,154 @@
+"""Exact dataflow: which write each read sees. A conditional write counts as a write."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import chain
+
+from xfbench.ir.expr import Access
+from xfbench.poly.relations import Points, Relation, union
+from xfbench.verify.core.lattices import surely_apart
+from xfbench.verify.core.model import Scope
+from xfbench.verify.core.timestamps import Level, earlier_at, levels
+from xfbench.verify.core.writers import Writers
+
+
+@dataclass(frozen=True)
+class Source:
+    """From instances of a read to those of `writer` that they see, at one level."""
+
+    writer: Scope
+    pairs: Relation
+    level: Level
+
+
+@dataclass(frozen=True)
+class Flow:
+    """The last writes before a read, and the instances before which there is none."""
+
+    sources: tuple[Source, ...]
+    unwritten: Points
+
+    @property
+    def is_uniform(self) -> bool:
+        """Whether all instances of the read are alike in where they get their value."""
+        return len(self.sources) + (not self.unwritten.empty) <= 1
+
+
+def _is_simultaneous(writer: Scope, reader: Scope) -> bool:
+    """Atomic updates of one cell may run at once. Any order will do for them, so choose one."""
+    return writer is reader and writer.statement.atomic and bool(writer.place.ids)
+
+
+def _levels(writer: Scope, reader: Scope) -> Iterator[Level]:
+    if _is_simultaneous(writer, reader):
+        yield Level(len(writer.time.loops), True)
+    yield from levels(writer.time, reader.time)
+
+
+def _same_cell(reader: Scope, access: Access, writer: Scope, level: Level) -> Relation:
+    written = writer.cells(writer.target).on(writer.points)
+    pairs = reader.cells(access).on(reader.points).then(written.reverse)
+    return pairs & earlier_at(reader, writer, level)
+
+
+def last_writes(reader: Scope, access: Access, writers: Writers) -> Flow:
+    """For each instance of a read with affine indices, the last write among `writers`."""
+    sources: list[Source] = []
+    left = reader.points
+    at_once = _is_simultaneous(reader, reader) and reader in writers.scopes
+    own = [(Level(len(reader.time.loops), True), [(reader, left)])] if at_once else []
+    for level, group in chain(own, writers.before(reader, access, lambda: left)):  # noqa: B023
+        best: list[Source] = []
+        rest = left
+        for writer, where in group:
+            if where.empty or (pairs := _same_cell(reader, access, writer, level)).empty:
+                continue
+            if not (pairs := pairs if where is reader.points else pairs.on(where)).empty:
+                source = Source(writer, pairs.last, level)
+                is_rival = best and not (pairs.domain - rest).empty
+                best = _latest(best, source) if is_rival else [*best, source]
+                rest -= pairs.domain
+        left = rest
+        sources += best
+        if left.empty:
+            break
+    return Flow(tuple(sources), left)
+
+
+def _latest(best: Iterable[Source], new: Source) -> list[Source]:
+    """Where two writers compete for a read, the one that runs later wins."""
+    kept = []
+    pairs = new.pairs
+    for old in best:
+        if surely_apart(old.writer.target, new.writer.target):
+            kept.append(old)
+            continue
+        wins = _reads_between(new, old)
+        if loses := _reads_between(old, new):
+            pairs = pairs.outside(loses)
+        kept.append(replace(old, pairs=old.pairs.outside(wins)) if wins else old)
+    return [source for source in (*kept, replace(new, pairs=pairs)) if not source.pairs.empty]
+
+
+def _after(source: Source, other: Scope, pairs: Relation, later: bool) -> Relation | None:
+    """Those `pairs`, from reads to `other`, that end `later` (or earlier) than the source."""
+    first, second = (source.writer, other) if later else (other, source.writer)
+    ways = (earlier_at(second, first, level) for level in levels(first.time, second.time))
+    return union(pairs & source.pairs.then(way.reverse if later else way) for way in ways)
+
+
+def _reads_between(later: Source, earlier: Source) -> Points | None:
+    found = _after(later, earlier.writer, earlier.pairs, later=False)
+    return found.domain if found else None
+
+
+def updates_since(
+    reader: Scope, access: Access, flow: Flow, updates: Iterable[Scope]
+) -> list[tuple[Scope, Relation]]:
+    """For each instance of a read, the `updates` of its cell since the write that `flow` gives."""
+    found = []
+    for update in updates:
+        if surely_apart(access, update.target):
+            continue
+        parts: list[Relation | None] = []
+        for level in _levels(update, reader):
+            if flow.unwritten.empty and all(level < source.level for source in flow.sources):
+                break
+            pairs = _same_cell(reader, access, update, level)
+            if pairs.empty:
+                continue
+            if all(level > source.level for source in flow.sources):
+                parts.append(pairs)
+                continue
+            parts.append(pairs.on(flow.unwritten))
+            for source in flow.sources:
+                if level > source.level:
+                    parts.append(pairs.on(source.pairs.domain))
+                elif level == source.level:
+                    parts.append(_after(source, update, pairs, later=True))
+        if whole := union(part for part in parts if part):
+            found.append((update, whole))
+    return found
+
+
+class Flows:
+    """The flows of both sides, each computed once."""
+
+    def __init__(self) -> None:
+        self._flows: dict[tuple[Scope, Access, Writers], Flow] = {}
+        self._writers: dict[tuple[object, ...], Writers] = {}
+
+    def of(self, reader: Scope, access: Access, skipping: tuple[Scope, ...] = ()) -> Flow:
+        """The flow to a read with affine indices, as if the writers `skipping` were not there."""
+        scopes = reader.side.writers_for(reader, access.name)
+        # A writer belongs to one such list, so the first stands for it.
+        which = (*scopes[:1], skipping)
+        if which not in self._writers:
+            skipped = set(skipping)
+            self._writers[which] = Writers([w for w in scopes if w not in skipped])
+        key = reader, access, self._writers[which]
+        if key not in self._flows:
+            self._flows[key] = last_writes(*key)
+        return self._flows[key]

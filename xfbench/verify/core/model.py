@@ -1,0 +1,270 @@
+"""A program as sets of instances: the form in which the original and the present kernel meet."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from xfbench.ir.affine import is_affine, is_affine_condition
+from xfbench.ir.arrays import Array
+from xfbench.ir.expr import TRUE, Access, Expr, Reduce, Var, in_range
+from xfbench.ir.kernel import Kernel
+from xfbench.ir.statement import Statement
+from xfbench.ir.traverse import accesses, rewrite
+from xfbench.ir.types import type_of
+from xfbench.poly import relations
+from xfbench.poly.relations import Names, Points, Relation, variables
+from xfbench.verify.core.conditions import evaluated, finite_bounds, may_be, split
+from xfbench.verify.core.timestamps import Time
+from xfbench.verify.core.updates import Update, as_update
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where instances run: in which launch, and with which id on each of its axes."""
+
+    launch: int = -1
+    host_loops: Names = ()
+    ids: tuple[tuple[str, Expr], ...] = ()
+
+    def owner(self, space: str) -> tuple[Expr, ...]:
+        """What tells one copy of an array in this address space from another."""
+        if space not in ("private", "local"):
+            return ()
+        ids = (value for axis, value in self.ids if space == "private" or axis[0] == "g")
+        return (*variables(self.host_loops), *ids)
+
+
+@dataclass(frozen=True)
+class Use:
+    """A read or write of an array, and the instances that may make it.
+
+    It is `certain` if they all do, and its indices are affine. `guards` are the conditions on data
+    under which it is made.
+    """
+
+    scope: Scope
+    access: Access
+    writes: bool
+    points: Points
+    certain: bool
+    guards: tuple[Expr, ...]
+
+    @cached_property
+    def cells(self) -> Relation:
+        """From the instances to the cells that they may touch."""
+        return self.scope.cells(self.access).on(self.points)
+
+
+@dataclass(frozen=True, eq=False)
+class Scope:
+    """The instances of a statement, or the terms of a reduction in it.
+
+    A scatter has one more dimension for each index that depends on data, and a guard that picks
+    the cell: that makes it a conditional write with affine indices.
+
+    Attributes:
+        dims: Sequential loops, outermost first; then loops on hardware axes, the axes along
+            which the statement is replicated, and whatever a reduction or an index adds.
+        conditions: The affine constraints on `dims`.
+        guards: The other constraints, which are evaluated at run time.
+    """
+
+    side: Side = field(repr=False)
+    statement: Statement
+    dims: Names
+    conditions: tuple[Expr, ...]
+    guards: tuple[Expr, ...]
+    time: Time
+    place: Place
+    target: Access
+    value: Expr
+
+    @property
+    def params(self) -> Names:
+        """The sizes."""
+        return self.side.params
+
+    @cached_property
+    def names(self) -> frozenset[str]:
+        """The variables that an affine expression may mention here."""
+        return frozenset((*self.dims, *self.params))
+
+    @cached_property
+    def points(self) -> Points:
+        """The instances whose guards may hold."""
+        possible = (may_be(guard, True, self.names) for guard in self.guards)
+        found = self.where(*self.conditions, *(c for c in possible if c != TRUE))
+        if self.guards and not found.set.is_bounded():
+            found &= self.where(*finite_bounds(self.guards, self.names))
+        return found
+
+    @cached_property
+    def dtype(self) -> str:
+        """The type of the target."""
+        return self.side.types[self.target.name]
+
+    @property
+    def scatters(self) -> bool:
+        """Whether a guard picks the cell."""
+        return any(isinstance(index, Var) and index.name[0] == "#" for index in self.target.indices)
+
+    @cached_property
+    def update(self) -> Update | None:
+        """The statement as one step of a reduction, if it is one."""
+        return as_update(self.target, self.value, self.side.types)
+
+    @cached_property
+    def uses(self) -> tuple[Use, ...]:
+        """Every read, in guards and reductions too, and then the write."""
+        write = Use(self, self.target, True, self.points, not self.guards, self.guards)
+        return (*dict.fromkeys(self._reads(0, self.value)), write)
+
+    def _reads(self, outer_guards: int, value: Expr, *outer: Expr) -> Iterator[Use]:
+        parts = [(g, self.guards[:n]) for n, g in enumerate(self.guards) if n >= outer_guards]
+        for expr, guards in [*parts, (value, self.guards)]:
+            for node, under in evaluated(expr, (*outer, *guards)):
+                if isinstance(node, Reduce):
+                    yield from self.inside(node)._reads(len(self.guards), node.body, *under)
+                    continue
+                possible = [c for c in (may_be(c, True, self.names) for c in under) if c != TRUE]
+                certain = all(map(self.is_affine_condition, under)) and self.is_direct(node)
+                found = self.where(*self.conditions, *possible)
+                found = found & self.points if expr is value and self.guards else found
+                yield Use(self, node, False, found, certain, tuple(split(under, self.names)[1]))
+
+    def is_affine(self, expr: Expr) -> bool:
+        """Whether `expr` is an integer that isl can express."""
+        return is_affine(expr, self.names)
+
+    def is_affine_condition(self, expr: Expr) -> bool:
+        """Whether `expr` is a condition that isl can express."""
+        return is_affine_condition(expr, self.names)
+
+    def is_direct(self, access: Access) -> bool:
+        """Whether every index is affine."""
+        return all(map(self.is_affine, access.indices))
+
+    def type_of(self, expr: Expr) -> str:
+        """The type of an expression of this statement."""
+        return type_of(expr, self.side.types)
+
+    def where(self, *conditions: Expr) -> Points:
+        """The tuples of `dims`, instances or not, that satisfy the affine `conditions`."""
+        return relations.points(self.dims, conditions, self.params)
+
+    def function(self, values: Iterable[Expr | None]) -> Relation:
+        """From the tuples of `dims` to the affine `values`."""
+        return relations.function(self.dims, tuple(values), self.params)
+
+    def cells(self, access: Access) -> Relation:
+        """From the tuples of `dims` to the cell, with its owner. An index from data is free."""
+        owner = self.place.owner(self.side.arrays[access.name].space)
+        values = [*owner, *(index if self.is_affine(index) else None for index in access.indices)]
+        return self.function(values)
+
+    def owner(self, space: str) -> Relation:
+        """From the tuples of `dims` to the work item ("private") or work-group ("local")."""
+        return self.function(self.place.owner(space))
+
+    def in_bounds(self, access: Access) -> list[Expr]:
+        """The conditions for an access to be inside its array, as far as they are affine."""
+        pairs = zip(access.indices, self.side.arrays[access.name].shape, strict=True)
+        return split((c for index, size in pairs for c in in_range(index, 0, size)), self.names)[0]
+
+    def inside(self, reduction: Reduce) -> Scope:
+        """The scope of the body of a reduction that stands here."""
+        key = (self, reduction)
+        if key not in self.side.derived:
+            dims = (*self.dims, *sorted(reduction.loops, key=self._depth_of))
+            affine, guards = split((c.expr for c in reduction.domain), {*dims, *self.params})
+            self.side.derived[key] = replace(
+                self,
+                dims=dims,
+                conditions=(*self.conditions, *affine),
+                guards=(*self.guards, *guards),
+                time=self.side.clock(self.statement, dims),
+            )
+        return self.side.derived[key]
+
+    def _depth_of(self, loop: str) -> int:
+        return (*self.statement.nest, loop).index(loop)
+
+    def gathering(self, access: Access) -> tuple[Scope, Access]:
+        """This scope with a dimension for each index that is not affine, and the access in them."""
+        new = {n: f"#c{len(self.dims) + n}" for n, i in enumerate(access.indices)}
+        new = {n: name for n, name in new.items() if not self.is_affine(access.indices[n])}
+        key = (self, access)
+        if key not in self.side.derived:
+            self.side.derived[key] = replace(self, dims=(*self.dims, *new.values()))
+        indices = (Var(new[n]) if n in new else i for n, i in enumerate(access.indices))
+        return self.side.derived[key], Access(access.name, tuple(indices))
+
+
+@dataclass(frozen=True)
+class View:
+    """Accesses that stand for others, and the shapes of flat arrays that they give more axes."""
+
+    accesses: dict[Expr, Expr] = field(default_factory=dict)
+    shapes: dict[str, tuple[Expr, ...]] = field(default_factory=dict)
+
+    def of(self, expr: Expr) -> Expr:
+        """`expr` with its accesses replaced."""
+        return rewrite(expr, lambda node: self.accesses.get(node, node))
+
+
+class Side:
+    """One of the two programs of a proof. `scopes` are its assignments, in the order written.
+
+    `testers` counts, for an array and an access, the writers of the one that test the other.
+    """
+
+    def __init__(self, kernel: Kernel, params: Names, view: View) -> None:
+        self.kernel, self.view = kernel, view
+        self.params = params
+        self.arrays: Mapping[str, Array] = {
+            name: replace(array, shape=view.shapes.get(name, array.shape))
+            for name, array in kernel.arrays.items()
+        }
+        self.types = {name: str(dtype) for name, dtype in kernel.scalars.items()}
+        self.types |= {name: str(array.dtype) for name, array in kernel.arrays.items()}
+        self.assumptions = tuple(split((c.expr for c in kernel.assumptions), params)[0])
+        self.scopes: list[Scope] = []
+        self.writers: dict[str, list[Scope]] = {}
+        self.testers: Counter[tuple[str, Access]] = Counter()
+        self._in_launch: dict[tuple[str, int], list[Scope]] = {}
+        self.derived: dict[tuple[Scope, Expr], Scope] = {}
+
+    def clock(self, statement: Statement, dims: Names) -> Time:
+        """When the terms `dims` of a reduction in `statement` are evaluated."""
+        raise NotImplementedError("A lowered program holds no reductions.")
+
+    def writers_for(self, reader: Scope, array: str) -> list[Scope]:
+        """The statements that can write the copy of `array` that `reader` sees."""
+        if self.arrays[array].space not in ("private", "local"):
+            return self.writers.get(array, [])
+        return self._in_launch.get((array, reader.place.launch), [])
+
+    def add(self, scope: Scope) -> None:
+        """Make `scope` the last assignment."""
+        name = scope.target.name
+        self.scopes.append(scope)
+        self.writers.setdefault(name, []).append(scope)
+        self._in_launch.setdefault((name, scope.place.launch), []).append(scope)
+        for access in {access for guard in scope.guards for access in accesses(guard)}:
+            self.testers[name, access] += 1
+
+
+def claimed(new: Scope, old: Scope) -> Relation | None:
+    """From the instances of `new` to those of `old` that they claim to stand for, if they do."""
+    origin = new.statement.origin
+    if origin is None or origin.statement != old.statement.id:
+        return None
+    cells = [[name for name in scope.dims if name.startswith("#")] for scope in (new, old)]
+    loops = dict(origin.loops)
+    if len(cells[0]) != len(cells[1]) or not all(loop in loops for loop in old.statement.loops):
+        return None
+    values = [*(loops[loop] for loop in old.statement.loops), *map(Var, cells[0])]
+    return new.function(values) if all(map(new.is_affine, values)) else None

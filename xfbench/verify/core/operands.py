@@ -1,0 +1,111 @@
+"""Matching two products, or two sums, up to the order of their operands.
+
+With factors that move into and out of reductions, this is the algebra of hoisting.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import chain, islice, product
+from typing import TYPE_CHECKING
+
+from xfbench.ir.affine import integer_value
+from xfbench.ir.expr import Binary, Const, Expr, Reduce, Unary
+from xfbench.ir.traverse import children
+from xfbench.verify.core.facts import take_match, telling
+from xfbench.verify.core.precision import accumulates
+from xfbench.verify.core.terms import MINUS_ONE
+from xfbench.verify.core.values import Frame, Mismatch, Value
+
+if TYPE_CHECKING:
+    from xfbench.verify.core.compare import Comparison
+
+#: How many ways of sharing factors among several reductions are tried.
+SHARINGS = 256
+
+
+@dataclass(frozen=True)
+class Operands:
+    """Compares chains of the operator `op`, "*" or "+", that are formed in the type `dtype`."""
+
+    comparison: Comparison
+    op: str
+    dtype: str
+
+    def equal(self, new: list[Value], old: Value, frame: Frame) -> Iterator[Mismatch]:
+        """Compare the values `new`, joined by the operator, with `old`."""
+        self.comparison.log.append(True)
+        for outer, theirs in self._operands([old], frame):
+            for inner, ours in self._operands(new, outer):
+                failure = self.comparison.attempt(self._match(ours, theirs, inner))
+                merged = _with_coefficient(ours), _with_coefficient(theirs)
+                if failure and self.op == "*" and merged != (ours, theirs):
+                    failure = self.comparison.attempt(self._match(*merged, inner)) and failure
+                if failure:
+                    yield failure
+
+    def parts(self, value: Value) -> list[Expr]:
+        """The direct operands of `value`, if it belongs to the chain."""
+        expr = value.expr
+        if not accumulates("sum", value.dtype, self.dtype, hoisted=True):
+            return []
+        if self.op == "*" and isinstance(expr, Unary) and expr.op == "-":
+            return [MINUS_ONE, expr.operand]
+        # An affine sum is one number, however a step has rewritten it.
+        whole = self.op == "+" and value.scope.is_affine(expr)
+        opens = isinstance(expr, Binary) and expr.op == self.op and not whole
+        return list(children(expr)) if opens else []
+
+    def _operands(self, values: list[Value], frame: Frame) -> Iterator[tuple[Frame, list[Value]]]:
+        """By cases, the operands of all `values`, with copies looked through."""
+        if len(values) > 1:
+            for outer, first in self._operands(values[:1], frame):
+                # The trail guards against cycles, and one operand is not on the way to the next.
+                for inner, rest in self._operands(values[1:], replace(outer, trail=frame.trail)):
+                    trail = Counter(outer.trail) | Counter(inner.trail)
+                    yield replace(inner, trail=tuple(trail.elements())), [*first, *rest]
+            return
+        value = values[0].bare(self.dtype)
+        if parts := self.parts(value):
+            yield from self._operands(list(map(value.part, parts)), frame)
+        elif (cases := self.comparison.reader.unfold(value, frame)) is not None:
+            for case, unfolded in cases:
+                yield from self._operands([unfolded], case)
+        else:
+            yield frame, [value]
+
+    def _absorbs(self, value: Value) -> bool:
+        """Whether factors may have been hoisted out of this operand."""
+        return self.op == "*" and isinstance(value.expr, Reduce) and value.expr.op == "sum"
+
+    def _match(self, ours: list[Value], theirs: list[Value], frame: Frame) -> Iterator[Mismatch]:
+        """Pair off the operands. The factors that are left over must make up the reductions."""
+        comparison, left = self.comparison, list(ours)
+        for operand in (operand for operand in theirs if not self._absorbs(operand)):
+            if failure := take_match(comparison, left, operand, frame, self.dtype):
+                yield failure
+                return
+        sums, failures = list(filter(self._absorbs, theirs)), []
+        for sharing in islice(product(range(len(sums)), repeat=len(left)), SHARINGS):
+            pairs = list(zip(left, sharing, strict=True))
+            shares = [[factor for factor, n in pairs if n == own] for own in range(len(sums))]
+            if all(shares):
+                found = map(comparison.equal_sum, shares, sums, [frame] * len(sums))
+                if (failure := comparison.attempt(chain.from_iterable(found))) is None:
+                    return
+                failures.append(failure)
+        yield telling(failures) or Mismatch("form", frame, (left or ours)[0], theirs[0])
+
+
+def _with_coefficient(factors: list[Value]) -> list[Value]:
+    """The factors with all whole numbers multiplied into one affine factor."""
+    numbers = [n for factor in factors if (n := integer_value(factor.expr)) is not None]
+    others = [factor for factor in factors if integer_value(factor.expr) is None]
+    coefficient = Const(math.prod(numbers))
+    for number, factor in enumerate(others):
+        if factor.scope.is_affine(factor.expr):
+            return [*others[:number], factor.part(coefficient * factor.expr), *others[number + 1 :]]
+    return others if others and coefficient.value == 1 else [factors[0].part(coefficient), *others]

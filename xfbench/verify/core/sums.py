@@ -1,0 +1,91 @@
+"""Comparing a value of the present kernel with a reduction of the original."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from xfbench.ir.expr import Reduce, Var
+from xfbench.ir.types import is_integer
+from xfbench.verify.core.bijection import Bijection, Claim
+from xfbench.verify.core.facts import equal_guards
+from xfbench.verify.core.operands import Operands
+from xfbench.verify.core.precision import same_arithmetic
+from xfbench.verify.core.terms import Flattening, Term
+from xfbench.verify.core.values import Frame, Mismatch, Value, neutral
+
+if TYPE_CHECKING:
+    from xfbench.verify.core.compare import Comparison
+
+
+def _merged(old: Value, outer: Reduce) -> Value | None:
+    """A reduction of a reduction of the same kind, as one."""
+    inner = outer.body
+    if not (isinstance(inner, Reduce) and inner.op == outer.op):
+        return None
+    loops, domain = outer.loops + inner.loops, outer.domain + inner.domain
+    return old.part(Reduce(outer.op, loops, domain, inner.body, outer.labels + inner.labels))
+
+
+def equal_reduction(
+    comparison: Comparison, factors: list[Value], old: Value, frame: Frame
+) -> Iterator[Mismatch]:
+    """Compare the product of `factors` with a reduction."""
+    reduction, new, outer = old.expr, factors[-1], len(old.scope.dims)
+    assert isinstance(reduction, Reduce)
+    inner = old.scope.inside(reduction)
+    named = {value.name: name for name, value in reduction.labels if isinstance(value, Var)}
+    labels = [named.get(loop, loop) for loop in inner.dims[outer:]]
+    flattening = Flattening(comparison.reader, reduction.op, old.dtype, (frozenset(labels),))
+    terms = list(flattening.flatten(frame, factors))
+    foreign = any(name not in labels for term in terms for name, _ in term.labels)
+    if foreign and (merged := _merged(old, reduction)):
+        comparison.log.append(True)
+        yield from equal_reduction(comparison, factors, merged, frame)
+        return
+    claims, idle = [], old.part(neutral(reduction.op))
+    for term in terms:
+        if own := term.claim(labels):
+            claims.append(Claim(term, old.at.on(term.frame.where).beside(own)))
+        elif term.stuck or comparison.attempt(
+            comparison.equal(term.value, idle, term.frame, old.dtype)
+        ):
+            yield Mismatch("form", term.frame, term.value, old)
+            return
+    expected = Value(inner, reduction.body, old.at.then(inner.points.selecting(0, outer).reverse))
+    bijection = Bijection(new, old, claims, expected, frame)
+    if faults := list(bijection.faults(flattening.idempotent)):
+        yield from faults
+        return
+    if not (comparison.reassociated or bijection.is_in_order()):
+        comparison.log.append(True)
+    for claim in claims:
+        body = replace(expected, at=claim.at)
+        guards = [body.part(guard) for guard in inner.guards[len(old.scope.guards) :]]
+        yield from equal_term(comparison, flattening, claim.term, body, guards, frame)
+
+
+def equal_term(
+    comparison: Comparison,
+    flattening: Flattening,
+    term: Term,
+    body: Value,
+    guards: Sequence[Value],
+    outer: Frame,
+) -> Iterator[Mismatch]:
+    """Compare a term, which is one of those of `outer`, with `body` under `guards`."""
+    # The term's own guards are what is to be shown here, so they are no longer facts.
+    frame = replace(term.frame, facts=outer.facts)
+    yield from equal_guards(comparison, term.guards, guards, frame)
+    for guard in guards:
+        frame = frame.given(guard)
+    if term.factors:
+        comparison.log += comparison.doubts_of_hoisting()
+        part = term.update.scope.dtype if term.update else flattening.dtype
+        if is_integer(part) and not same_arithmetic(part, flattening.dtype):
+            comparison.log.append(f"a sum does not overflow {part} once its factors are hoisted")
+        factors = [*term.factors, term.value]
+        yield from Operands(comparison, "*", flattening.dtype).equal(factors, body, frame)
+    else:
+        yield from comparison.equal(term.value, body, frame, flattening.dtype)

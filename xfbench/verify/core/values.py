@@ -1,0 +1,171 @@
+"""Values that are to be compared, the frames in which they are, and what comes of it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from xfbench.ir.expr import FALSE, ONE, TRUE, ZERO, Access, Cast, Const, Expr, Neutral, all_of
+from xfbench.ir.integers import outgrows
+from xfbench.ir.types import is_integer
+from xfbench.poly.relations import Points, Relation
+from xfbench.verify.core.conditions import may_be
+from xfbench.verify.core.model import Scope
+from xfbench.verify.core.precision import keeps
+
+_NEUTRAL: dict[str, Expr] = {
+    **{"sum": ZERO, "product": ONE, "any": FALSE, "all": TRUE},
+    **{"xor": ZERO, "bitor": ZERO, "bitand": Const(-1)},
+    **{"greater": Neutral("max"), "less": Neutral("min")},
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Written(Expr):
+    """What an instance of a statement leaves in its cell."""
+
+
+@dataclass(frozen=True, slots=True)
+class Initial(Expr):
+    """What an element held before the kernel started."""
+
+    access: Access
+
+
+WRITTEN = Written()
+
+
+@dataclass(frozen=True)
+class Value:
+    """`expr`, evaluated at the instance of `scope` that `at` gives for each point of a frame.
+
+    `read` is the access that led here, for a value that is `Written` or `Initial`.
+    """
+
+    scope: Scope
+    expr: Expr
+    at: Relation
+    read: Value | None = None
+
+    def part(self, expr: Expr) -> Value:
+        """Another expression at the same instances."""
+        return Value(self.scope, expr, self.at)
+
+    def function(self, values: Iterable[Expr]) -> Relation:
+        """From the points of the frame to these affine values."""
+        return self.at.then(self.scope.function(values))
+
+    def holds(self, conditions: Iterable[Expr], where: Points) -> Points:
+        """The points of `where` at which the affine `conditions` hold."""
+        return self.at.on(where).into(self.scope.where(*conditions)).domain
+
+    @property
+    def dtype(self) -> str:
+        """The type of the value."""
+        if isinstance(self.expr, Written):
+            return self.scope.dtype
+        return self.scope.type_of(self.expr.access if isinstance(self.expr, Initial) else self.expr)
+
+    @property
+    def guard(self) -> Value:
+        """The conjunction of the guards of the scope."""
+        return self.part(all_of(self.scope.guards))
+
+    def bare(self, want: str) -> Value:
+        """Without the casts that make no difference once the value is converted to `want`."""
+        expr = self.expr
+        while isinstance(expr, Cast) and (
+            expr.dtype == want or _survives(self.part(expr.operand), expr.dtype, want)
+        ):
+            expr = expr.operand
+        if isinstance(expr, Neutral):
+            expr = neutral(expr.op)
+        return self if expr is self.expr else self.part(expr)
+
+
+def neutral(op: str) -> Expr:
+    """The neutral element of a reduction: a number, where the type does not decide it."""
+    return _NEUTRAL.get(op, Neutral(op))
+
+
+def _survives(value: Value, dtype: str, want: str) -> bool:
+    if isinstance(value.expr, Neutral):
+        return True
+    if outgrows(value.expr) and value.dtype == "int" and is_integer(dtype):
+        # Where it meets a float, `2**-i` is a fraction. A weak integer may yet meet one.
+        return is_integer(want) and want != "int" and keeps("int", dtype)
+    if not isinstance(value.expr, Const) or isinstance(value.expr.value, complex):
+        return keeps(value.dtype, dtype)
+    with np.errstate(all="ignore"):
+        return bool(np.array(value.expr.value).astype(dtype).item() == value.expr.value)
+
+
+@dataclass(frozen=True)
+class Frame:
+    """The points at which a comparison is made, and what is known there.
+
+    A frame that is entered from another one adds dimensions at the end.
+
+    Attributes:
+        facts: Conditions on data that hold at every point.
+        on_data: Whether it depends on data that any of the points is ever reached.
+        trail: The statements that were looked through on the way here.
+        detours: How often two different instances are being compared by what they compute.
+    """
+
+    where: Points
+    facts: tuple[Value, ...] = ()
+    on_data: bool = False
+    trail: tuple[Scope, ...] = ()
+    detours: int = 0
+
+    def within(self, where: Points) -> Frame:
+        """The frame with fewer points, or with more dimensions."""
+        return replace(self, where=where)
+
+    def given(self, condition: Value, on_data: bool = True) -> Frame:
+        """The frame in which `condition` is known to hold."""
+        possible = may_be(condition.expr, True, condition.scope.names)
+        where = self.where if possible == TRUE else condition.holds([possible], self.where)
+        facts = (*self.facts, condition)
+        return replace(self, where=where, facts=facts, on_data=self.on_data or on_data)
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    """The points of `frame` at which the present kernel was not shown to match the original.
+
+    Attributes:
+        kind: "source" if a read sees another write or element; "missing", "duplicate" or "extra"
+            for a term of a reduction; "number" if two integers differ; "form" if two expressions
+            are built differently, which may or may not change the value.
+        seen: What the present kernel has there.
+        expected: What the original has there.
+        again: The second appearance of a duplicate.
+        whole: The reduction, or the read of the accumulator, that a term belongs to.
+    """
+
+    kind: Literal["source", "missing", "duplicate", "extra", "number", "form"]
+    frame: Frame
+    seen: Value
+    expected: Value
+    again: Value | None = None
+    whole: Value | None = None
+
+
+@dataclass(frozen=True)
+class Need:
+    """A hypothesis that was used: that instances of `new` match those of `old` that they claim.
+
+    `part` is what matches: the guards and the "value"; the "old" value, which stays where the
+    guards fail; or the guards and the "term" of an update. The instances are `at(where)`.
+    """
+
+    part: Literal["value", "old", "term"]
+    new: Scope
+    old: Scope
+    at: Relation
+    where: Points

@@ -1,0 +1,1 @@
+"""Finding, confirming and wording counterexamples. Nothing here is trusted."""

@@ -1,0 +1,167 @@
+"""Deciding whether what could not be proved is a fault.
+
+A mismatch may be harmless, and a race under a condition may never happen. So both are run at
+their witness's sizes, and refute the kernel only if they are seen.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from xfbench.ir.expr import Access
+from xfbench.poly.relations import Sizes
+from xfbench.verify.core.equivalence import compare_outputs
+from xfbench.verify.core.flow import Flows
+from xfbench.verify.core.model import Side, Use
+from xfbench.verify.core.races import Conflict, conflicts
+from xfbench.verify.core.sides import Lowered
+from xfbench.verify.core.values import Mismatch, Written
+from xfbench.verify.counterexamples.diagnosis import Diagnosis
+from xfbench.verify.counterexamples.replay import Run, Trace, outputs_differ, runs
+from xfbench.verify.counterexamples.witness import Doubt, Instance, Note, Witness, event
+from xfbench.verify.verdict import Finding
+
+#: How many instances may be run for one verdict, and for one trial of a sure mismatch.
+BUDGET, QUICK = 40_000, 10_000
+#: How many mismatches are run, and on how many sets of data.
+WITNESSES, TRIALS = 3, 6
+
+
+class Trials:
+    """Runs the two sides for as long as the budget lasts."""
+
+    def __init__(self, new: Lowered, old: Side) -> None:
+        self.new, self.old = new, old
+        self._left: float = BUDGET
+        self._differ: dict[tuple[int, ...], bool] = {}
+
+    def _runs(
+        self, programs: list[list[Trace]], trials: int, most: int
+    ) -> Iterator[list[Run]] | None:
+        volume = max(sum(trace.volume() for traces in programs for trace in traces), 1)
+        if volume > min(most, self._left):
+            return None
+        trials = max(1, min(trials, int(self._left / 4 / volume)))
+        self._left -= trials * volume
+        return runs(programs, trials)
+
+    def differ(self, sizes: Sizes, most: int) -> bool | None:
+        """Whether the outputs are seen to differ. None if that takes more than `most` instances."""
+        key = tuple(sizes.values())
+        if key not in self._differ:
+            pairs = self._runs([[Trace(self.new, sizes)], [Trace(self.old, sizes)]], TRIALS, most)
+            if pairs is None:
+                return None
+            self._differ[key] = any(outputs_differ(new, old) for new, old in pairs)
+        return self._differ[key]
+
+    def may_commute(self, instances: Sequence[Instance]) -> bool:
+        """Whether these iterations of the original seem to be steps of a fold in any order.
+
+        So they are if each reads and writes one cell, and in reverse they leave the same there.
+        """
+        by_iteration = {(each.scope.time.positions[:-1], each.point): each for each in instances}
+        traces = [Trace(self.old, each.sizes, each) for each in by_iteration.values()]
+        if len(traces) < 2:
+            return False
+        programs = [traces, traces[::-1], *([trace] for trace in traces)]
+        folds = False
+        for forwards, backwards, *alone in self._runs(programs, TRIALS, BUDGET) or ():
+            cells = set.intersection(*(run.carried & run.memory.keys() for run in alone))
+            if not cells or outputs_differ(backwards, forwards, sorted(cells)):
+                return False
+            folds = True
+        return folds
+
+    @property
+    def were_run(self) -> bool:
+        """Whether outputs have been compared."""
+        return bool(self._differ)
+
+    def happens(self, conflict: Conflict, pair: tuple[Instance, Instance]) -> bool:
+        """Whether there is data on which both accesses of a conflict are made."""
+        uses = conflict.later, conflict.earlier
+        both = {(each.scope, each.point, use.access) for each, use in zip(pair, uses, strict=True)}
+        done = self._runs([[Trace(self.new, pair[0].sizes)]], 4 * TRIALS, QUICK)
+        return any(both <= run.touched for (run,) in done or ())
+
+
+def _indirect(use: Use) -> Access | None:
+    """The access as it is written, if an index is not affine."""
+    scope = use.scope
+    access = scope.statement.target if scope.scatters and use.access == scope.target else use.access
+    return None if scope.is_direct(access) else access
+
+
+def judge_races(trials: Trials) -> Iterator[Note]:
+    """What each conflict between work items amounts to."""
+    for conflict in conflicts(trials.new):
+        uses = conflict.later, conflict.earlier
+        if conflict.is_atomic:
+            yield conflict.commutes or Doubt(
+                f"The atomic writes to `{conflict.later.access.name}` may come in any order, and "
+                "are not all steps of one reduction."
+            )
+            continue
+        pair = conflict.instances()
+        found = conflict.finding(pair)
+        if access := _indirect(uses[0]) or _indirect(uses[1]):
+            yield Doubt(
+                f"The index of `{access}` depends on data or is not affine, so parallel "
+                f"iterations may touch one element. {found.remedy}".strip()
+            )
+        elif all(use.certain for use in uses) or trials.happens(conflict, pair):
+            yield found
+        else:
+            yield Doubt(f"It depends on the data whether this happens. {event(found)}")
+
+
+def judge_values(trials: Trials, flows: Flows) -> list[Note]:
+    """Compare the outputs: with all instances first, and then with only the live ones."""
+    for only_live in (False, True):
+        outcome = compare_outputs(trials.new, trials.old, flows, only_live)
+        if not outcome.mismatches:
+            return list(outcome.notes)
+        if found := _confirmed(outcome.mismatches, trials, only_live):
+            return [found]
+    first = _diagnoses(outcome.mismatches, trials.new)[0]
+    what = "The proof found a difference that it could neither show harmless nor see in the outputs"
+    what += ", and that may depend on the data" * first.mismatch.frame.on_data
+    return [Doubt(f"{what}. {event(first.finding())}")]
+
+
+def _diagnoses(
+    mismatches: Iterable[Mismatch], new: Side, at_least: int = 0, each: int = 0
+) -> list[Diagnosis]:
+    """Each mismatch at its smallest sizes, the smallest and most telling first."""
+    witnesses = ((m, Witness.among(m.frame.where, new.params, at_least, each)) for m in mismatches)
+    found = [Diagnosis(mismatch, witness, new) for mismatch, witness in witnesses if witness]
+    return sorted(found, key=lambda each: (each.witness.size, each.mismatch.kind == "form"))
+
+
+def _is_sure(mismatch: Mismatch) -> bool:
+    """Whether it is about which instances run and in which order, and not about expressions."""
+    writes = any(isinstance(value.expr, Written) for value in (mismatch.seen, mismatch.expected))
+    about_order = mismatch.whole is not None or (mismatch.kind == "source" and writes)
+    return about_order and not mismatch.frame.on_data
+
+
+def _candidates(mismatches: Sequence[Mismatch], new: Side, persist: bool) -> Iterator[Diagnosis]:
+    """The smallest witnesses. With `persist`, larger ones too, in case those were degenerate."""
+    smallest = _diagnoses(mismatches, new)[:WITNESSES]
+    yield from smallest
+    if persist:
+        size, few = smallest[0].witness.size, [each.mismatch for each in smallest]
+        for at_least, each in ((size + 1, 0), (size + 1, 1), (size + 2, 2), (size + 4, 3), (0, 5)):
+            yield from _diagnoses(few, new, at_least, each)
+
+
+def _confirmed(mismatches: Sequence[Mismatch], trials: Trials, only_live: bool) -> Finding | None:
+    for each in _candidates(mismatches, trials.new, only_live):
+        sure = _is_sure(each.mismatch)
+        seen = trials.differ(each.witness.sizes, QUICK if sure else BUDGET)
+        # Too large to run, a broken dependence of a live value speaks for itself.
+        speaks = seen is None and sure and only_live and not trials.were_run
+        if seen or (speaks and not trials.may_commute(each.reordered())):
+            return each.finding()
+    return None

@@ -1,0 +1,281 @@
+"""Running both sides at a witness's sizes, to make sure that a mismatch shows in the outputs.
+
+Nothing here takes part in a proof. It only keeps harmless differences from being called faults.
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+import random
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property, partial, reduce
+from typing import Any
+
+import numpy as np
+
+from xfbench.ir.evaluate import evaluate
+from xfbench.ir.expr import (
+    COMBINERS,
+    Access,
+    Binary,
+    Call,
+    Cast,
+    Const,
+    Expr,
+    Neutral,
+    Reduce,
+    Select,
+    Unary,
+    Var,
+    compare,
+)
+from xfbench.ir.types import is_integer
+from xfbench.poly.relations import Points, Sizes
+from xfbench.verify.core.conditions import BOUND, evaluated
+from xfbench.verify.core.model import Scope, Side
+from xfbench.verify.core.precision import is_inexact
+from xfbench.verify.core.timestamps import Time
+from xfbench.verify.counterexamples.samples import Data, samples
+from xfbench.verify.counterexamples.witness import Instance
+
+Point = tuple[int, ...]
+Cell = tuple[str, tuple[int, ...], tuple[int, ...]]
+
+#: The relative error of each operation in a noisy run: a thousand times that of rounding.
+_NOISE = 1e-13
+_OPERATIONS: dict[str, Callable[..., Any]] = {
+    **dict(
+        zip(
+            "+-*/%&|^",
+            (
+                np.add,
+                np.subtract,
+                np.multiply,
+                np.divide,
+                np.mod,
+                np.bitwise_and,
+                np.bitwise_or,
+                np.bitwise_xor,
+            ),
+            strict=True,
+        )
+    ),
+    **{"//": np.floor_divide, "**": np.float_power, "<<": np.left_shift, ">>": np.right_shift},
+    **{"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge},
+    **{"==": operator.eq, "!=": operator.ne, "and": np.logical_and, "or": np.logical_or},
+    **{"min": np.fmin, "max": np.fmax, "rsqrt": lambda x: 1 / np.sqrt(x)},
+    **{"erf": math.erf, "erfc": math.erfc, "tgamma": math.gamma, "lgamma": math.lgamma},
+    "fma": lambda a, b, c: a * b + c,
+    **{f"a{name}": getattr(np, f"arc{name}") for name in ("sin", "cos", "tan", "tan2")},
+    **{f"a{name}": getattr(np, f"arc{name}") for name in ("sinh", "cosh", "tanh")},
+}
+
+
+def _convert(value: Any, dtype: str) -> Any:
+    """`value` as stored. Floating-point numbers all have 64 bits, so that order matters little."""
+    if is_inexact(dtype):
+        return np.complex128(value) if dtype.startswith("complex") else np.float64(np.real(value))
+    return np.array(np.real(value)).astype(dtype)[()]
+
+
+def _neutral(op: str, dtype: str) -> Any:
+    if op not in ("min", "max"):
+        return int(op in ("product", "all"))
+    if is_integer(dtype):
+        return np.iinfo(dtype).max if op == "min" else np.iinfo(dtype).min
+    return math.inf if op == "min" else -math.inf
+
+
+def _scopes(scope: Scope, expr: Expr) -> Iterator[tuple[Scope, Scope, Reduce]]:
+    """Each reduction in `expr`, inner ones first: its own scope, the one around it, and itself."""
+    for node, _ in evaluated(expr):
+        if isinstance(node, Reduce):
+            yield from _scopes(scope.inside(node), node.body)
+            yield scope.inside(node), scope, node
+
+
+class Trace:
+    """All instances of one side at some sizes, in order.
+
+    With `around`, only those in that instance's iteration of its loops.
+    """
+
+    def __init__(self, side: Side, sizes: Sizes, around: Instance | None = None) -> None:
+        self.side, self.sizes = side, {**sizes, BOUND: 3}
+        self.steps: list[tuple[Scope, Scope, Reduce | None]] = []
+        body = around.scope.time if around else Time()
+        loops = [loop for loop in body.loops if loop]
+        self._only = [compare(Var(n), "==", around.values[n]) for n in loops] if around else []
+        for scope in (s for s in side.scopes if not loops or s.time.shared(body) >= len(loops)):
+            self.steps += [
+                step for expr in (*scope.guards, scope.value) for step in _scopes(scope, expr)
+            ]
+            self.steps.append((scope, scope, None))
+        self.steps = list(dict.fromkeys(self.steps))
+
+    def _points(self, scope: Scope) -> Points:
+        return (scope.points & scope.where(*self._only)).at(self.sizes)
+
+    def volume(self) -> float:
+        """An upper bound on the number of instances."""
+        total = 0.0
+        for scope, _, _ in self.steps:
+            points = self._points(scope)
+            if not points.empty and not points.set.is_bounded():
+                return math.inf
+            ends = (
+                (points.set.dim_max_val(n), points.set.dim_min_val(n)) for n in range(points.dims)
+            )
+            total += 0 if points.empty else math.prod(a.sub(b).to_python() + 1 for a, b in ends)
+        return total
+
+    @cached_property
+    def events(self) -> list[tuple[Point, int, Point]]:
+        """The moment, the number of the step and the point of each instance."""
+        events = []
+        for number, (scope, _, _) in enumerate(self.steps):
+            texts: list[str] = []
+            self._points(scope).set.foreach_point(lambda p: texts.append(str(p)))  # noqa: B023
+            for text in texts:
+                point = tuple(map(int, re.findall(r"(?<![\w-])-?\d+", text)))
+                stamp = scope.time.stamp(dict(zip(scope.dims, point, strict=True)))
+                events.append((stamp, number, point))
+        return sorted(events)
+
+
+class Run:
+    """One execution of `traces`, one after the other, on `data`.
+
+    With `noise`, each floating-point result is a little off, which shows what rounding can do.
+    `carried` are the cells that were read before they were written.
+    """
+
+    def __init__(self, traces: Sequence[Trace], data: Data, noise: int = 0) -> None:
+        self.traces, self.side, self.data = traces, traces[0].side, data
+        self.memory: dict[Cell, Any] = {}
+        self.carried: set[Cell] = set()
+        self.touched: set[tuple[Scope, Point, Access]] = set()
+        self._terms: dict[tuple[Scope, Point], list[Any]] = {}
+        self._noise = random.Random(noise) if noise else None
+        with np.errstate(all="ignore"):
+            for trace in traces:
+                self._run(trace)
+
+    def _run(self, trace: Trace) -> None:
+        for _, number, self._point in trace.events:
+            self._scope, outer, reduction = trace.steps[number]
+            self._values = {**trace.sizes, **dict(zip(self._scope.dims, self._point, strict=True))}
+            if all(self._value(guard) for guard in self._scope.guards):
+                self._step(outer, reduction)
+
+    def _step(self, outer: Scope, reduction: Reduce | None) -> None:
+        scope = self._scope
+        if reduction is None:
+            self.memory[self._cell(scope.target)] = _convert(self._value(scope.value), scope.dtype)
+        else:
+            key = scope, self._point[: len(outer.dims)]
+            self._terms.setdefault(key, []).append(self._value(reduction.body))
+
+    def _cell(self, access: Access) -> Cell:
+        scope = self._scope
+        self.touched.add((scope, self._point, access))
+        space = self.side.arrays[access.name].space
+        owner = tuple(evaluate(value, self._values) for value in scope.place.owner(space))
+        launch = (scope.place.launch,) if space in ("private", "local") else ()
+        return access.name, (*launch, *owner), tuple(int(self._value(i)) for i in access.indices)
+
+    def load(self, cell: Cell) -> Any:
+        """What a cell holds. Before any write, that is a number drawn for it alone."""
+        if cell in self.memory:
+            return self.memory[cell]
+        dtype = self.side.types[cell[0]]
+        return _convert(self.data.draw(cell, dtype), dtype)
+
+    def _apply(self, name: str, *args: Any) -> Any:
+        result = _apply(name, *args)
+        if self._noise and isinstance(result, np.inexact):
+            return result * (1 + _NOISE * self._noise.uniform(-1, 1))
+        return result
+
+    def _value(self, expr: Expr) -> Any:
+        match expr:
+            case Const(value):
+                return value
+            case Var(name):
+                return self._values[name] if name in self._values else self.load((name, (), ()))
+            case Access():
+                if (cell := self._cell(expr)) not in self.memory:
+                    self.carried.add(cell)
+                return self.load(cell)
+            case Select(condition, then, otherwise):
+                return self._value(then if self._value(condition) else otherwise)
+            case Binary("and" | "or" as op, left, right):
+                return (all if op == "and" else any)(map(self._value, (left, right)))
+            case Binary(op, left, right):
+                return self._apply(op, self._value(left), self._value(right))
+            case Call(function, args):
+                return self._apply(function, *map(self._value, args))
+            case Unary(op, operand):
+                value = self._value(operand)
+                return not value if op == "not" else _apply("-", 0, value) if op == "-" else ~value
+            case Cast(dtype, operand):
+                return _convert(self._value(operand), dtype)
+            case Neutral(op):
+                return _neutral(op, self._scope.dtype)
+            case Reduce(op):
+                dtype = self._scope.type_of(expr)
+                terms = self._terms.get((self._scope.inside(expr), self._point), [])
+                start = _convert(_neutral(op, dtype), dtype)
+                return reduce(partial(self._apply, COMBINERS[op]), terms, start)
+        raise TypeError(f"cannot run {expr!r}")
+
+
+def _apply(name: str, *args: Any) -> Any:
+    if name not in ("and", "or", "&", "|", "^"):
+        args = tuple(int(arg) if isinstance(arg, bool | np.bool_) else arg for arg in args)
+    result = (_OPERATIONS.get(name) or getattr(np, name))(*args)
+    is_weak = not any(isinstance(arg, np.generic) for arg in args)
+    return result.item() if is_weak and isinstance(result, np.generic) else result
+
+
+def runs(programs: Sequence[Sequence[Trace]], trials: int) -> Iterator[list[Run]]:
+    """An execution of each program, for each trial that meets no error of arithmetic."""
+    scopes = [scope for traces in programs for trace in traces for scope, _, _ in trace.steps]
+    for data in samples(scopes, trials):
+        try:
+            done = [Run(traces, data) for traces in programs]
+        except (ArithmeticError, ValueError, TypeError):
+            continue
+        yield done
+
+
+def outputs_differ(new: Run, old: Run, more: Iterable[Cell] = ()) -> bool:
+    """Whether an argument, or one of `more`, ends further apart than rounding explains."""
+    arguments = {name for name, array in old.side.arrays.items() if not array.temporary}
+    close = []
+    for cell in (*(c for c in {**new.memory, **old.memory} if c[0] in arguments), *more):
+        ours, theirs = new.load(cell), old.load(cell)
+        if not is_inexact(old.side.types[cell[0]]):
+            if ours != theirs:
+                return True
+        elif np.isfinite(ours) and np.isfinite(theirs):
+            if not np.isclose(ours, theirs, 1e-7, 1e-7):
+                return True
+            close += [cell] * (not np.isclose(ours, theirs, 10 * _NOISE, 0))
+    return bool(close) and _above_noise(new, old, close)
+
+
+def _above_noise(new: Run, old: Run, cells: Sequence[Cell]) -> bool:
+    """Whether a small difference is real, as where a time step of 1e-9 scales it down."""
+    try:
+        noisy = [(run, Run(run.traces, run.data, n)) for run in (new, old) for n in (1, 2)]
+    except (ArithmeticError, ValueError, TypeError):
+        return False
+    with np.errstate(all="ignore"):
+        return any(
+            abs(new.load(cell) - old.load(cell))
+            > 10 * sum(abs(run.load(cell) - again.load(cell)) for run, again in noisy)
+            for cell in cells
+        )

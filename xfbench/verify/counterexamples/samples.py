@@ -1,0 +1,73 @@
+"""The data on which a witness is run."""
+
+from __future__ import annotations
+
+import math
+import random
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from xfbench.ir.expr import COMPARISONS, Binary, Const, Expr, Unary
+from xfbench.ir.traverse import children, walk
+from xfbench.ir.types import is_integer, stored
+from xfbench.verify.core.model import Scope
+from xfbench.verify.core.precision import is_inexact
+
+#: The ranges of the data in successive trials. Only the last serves for loop bounds in data.
+_RANGES = ((1, 99), (-9, 9), (0, 2))
+
+
+@dataclass(frozen=True)
+class Data:
+    """A number for every cell: one in the range, or more often one of `edges` if there are any."""
+
+    trial: int
+    low: int
+    high: int
+    edges: tuple[float, ...] = ()
+
+    def draw(self, cell: object, dtype: str) -> float:
+        """The number for this cell, which is the same each time."""
+        draw = random.Random(f"{self.trial}{cell}")
+        if dtype == "bool":
+            return draw.random() < 0.5
+        if self.edges and draw.random() < 0.85:
+            # Each trial favours one edge, since a race needs two cells that pass the same test.
+            favourite = self.edges[self.trial % len(self.edges)]
+            edge = favourite if draw.random() < 0.7 else draw.choice(self.edges)
+            return edge if is_inexact(dtype) else math.floor(edge)
+        if is_inexact(dtype) and self.high > 2:
+            return draw.uniform(self.low, self.high) / self.high * 2
+        return draw.randint(self.low, self.high)
+
+
+def samples(scopes: Sequence[Scope], trials: int) -> Iterator[Data]:
+    """Data for `trials` runs, and for as many again where small numbers would miss a case."""
+    if any(s.guards and not s.where(*s.conditions).set.is_bounded() for s in scopes):
+        yield from (Data(trial, *_RANGES[-1]) for trial in range(trials))
+        return
+    yield from (Data(trial, *_RANGES[trial % len(_RANGES)]) for trial in range(trials))
+    if edges := tuple(sorted({edge for scope in scopes for edge in _edges(scope)})):
+        yield from (Data(trial, *_RANGES[0], edges) for trial in range(trials))
+
+
+def _edges(scope: Scope) -> Iterator[float]:
+    """Numbers around those that data is compared with, and just past what a narrow copy holds."""
+    for node in (node for part in (*scope.guards, scope.value) for node in walk(part)):
+        if isinstance(node, Binary) and node.op in COMPARISONS:
+            numbers = () if scope.is_affine_condition(node) else map(_large, children(node))
+            yield from (n + step for n in numbers if n for step in (-1, 0, 1))
+    narrow, wide = scope.dtype, stored(scope.type_of(scope.value))
+    if is_integer(narrow) and is_integer(wide) and np.iinfo(narrow).max < np.iinfo(wide).max:
+        yield np.iinfo(narrow).max + 2
+
+
+def _large(expr: Expr) -> float | None:
+    """The value of a literal that the usual data does not come near."""
+    if isinstance(expr, Unary) and expr.op == "-":
+        return (value := _large(expr.operand)) and -value
+    if not isinstance(expr, Const) or isinstance(expr.value, complex):
+        return None
+    return expr.value if 2 <= abs(expr.value) < 2**62 else None

@@ -1,0 +1,1 @@
+"""Steps that mend a fault. Nothing here is trusted."""
