@@ -8,12 +8,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from operator import sub
 
 import islpy as isl
 
 from xfbench.analysis.sites import Places, Site, shared_nest
+from xfbench.caching import cached
 from xfbench.ir.affine import is_affine, linear, simplify
 from xfbench.ir.expr import Expr, Var, compare
 from xfbench.ir.kernel import Kernel
@@ -72,10 +73,10 @@ class Shape:
         return _moved(self, tuple(-offset for offset in self.offsets))
 
 
-_shape = lru_cache(maxsize=16384)(Shape)
+_shape = cached()(Shape)
 
 
-@lru_cache(maxsize=4096)
+@cached(4096)
 def _moved(shape: Shape, offsets: tuple[int, ...]) -> Shape:
     pairs = zip(shape.indices, offsets, strict=True)
     indices = tuple(None if index is None else simplify(index + by) for index, by in pairs)
@@ -114,13 +115,13 @@ class Original:
     first_was_first: bool
 
 
-@lru_cache(maxsize=4096)
+@cached(4096)
 def conflict(first: Shape, second: Shape) -> isl.Map:
     """From each iteration of `first` to those of `second` that may touch the same element."""
     return first.elements.apply_range(second.elements.reverse())
 
 
-@lru_cache(maxsize=4096)
+@cached(4096)
 def may_meet(first: Shape, second: Shape) -> bool:
     """Whether there is any conflict."""
     return not conflict(first, second).is_empty()
@@ -160,7 +161,7 @@ class Piece:
     extents: Extents
 
 
-@lru_cache(maxsize=4096)
+@cached(4096)
 def pieces(
     first: Shape, second: Shape, common: Common, level: int, original: Original | None
 ) -> tuple[Piece, ...]:

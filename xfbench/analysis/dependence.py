@@ -2,7 +2,6 @@
 
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
-from functools import lru_cache
 from numbers import Integral
 
 import islpy as isl
@@ -13,6 +12,7 @@ from xfbench.analysis.conflicts import Common, Original, Piece, Shape
 from xfbench.analysis.graph import Dependence, Dependences, Kind, LoopStatus, Pair, Parallelism
 from xfbench.analysis.private import Privacy, owning_axes
 from xfbench.analysis.sites import Site, by_array, shared_nest, sites
+from xfbench.caching import cached
 from xfbench.errors import ArgumentError
 from xfbench.ir.affine import is_affine
 from xfbench.ir.evaluate import evaluate
@@ -39,7 +39,7 @@ def dependences(kernel: Kernel) -> Dependences:
     return _dependences(a_kernel(kernel, "dependences"))
 
 
-@lru_cache(maxsize=16)
+@cached(16)
 def _dependences(kernel: Kernel) -> Dependences:
     finder = _finder(kernel)
     edges = sorted(finder.edges(), key=lambda edge: edge._key)
@@ -56,7 +56,7 @@ def _dependences(kernel: Kernel) -> Dependences:
     return Dependences(kernel, tuple(dict.fromkeys(edges)), loops)
 
 
-@lru_cache(maxsize=4)
+@cached(4)
 def _finder(kernel: Kernel) -> "_Finder":
     return _Finder(kernel)
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import lru_cache
 
 from xfbench.analysis.arguments import a_kernel
 from xfbench.analysis.copies import Flow
 from xfbench.analysis.results import SpuriousAxis, Variance
 from xfbench.analysis.sites import Site, scoped_nodes
+from xfbench.caching import cached
 from xfbench.ir.affine import Linear, Ranges, is_affine, linear, simplify
 from xfbench.ir.expr import ONE, Access, Expr, Reduce, RuleCall, Var
 from xfbench.ir.kernel import Kernel
@@ -25,7 +25,7 @@ def variance(kernel: Kernel) -> Variance:
     return _variance(a_kernel(kernel, "variance"))
 
 
-@lru_cache(maxsize=16)
+@cached(16)
 def _variance(kernel: Kernel) -> Variance:
     values = _Values(kernel)
     varying: dict[str, set[str]] = {}

@@ -1,7 +1,7 @@
 """Counting operations and bytes at given sizes."""
 
 from collections.abc import Mapping
-from functools import lru_cache, reduce
+from functools import reduce
 
 import islpy as isl
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from xfbench.analysis.arguments import a_kernel, given_sizes
 from xfbench.analysis.results import Counts
 from xfbench.analysis.sites import Scope, Site, by_array, scoped_nodes, sites
+from xfbench.caching import cached
 from xfbench.ir.affine import is_affine
 from xfbench.ir.expr import (
     ARITHMETIC,
@@ -39,7 +40,7 @@ def counts(kernel: Kernel, sizes: Mapping[str, int] | None = None) -> Counts:
     return _counts(kernel.reference, tuple(values.items()))
 
 
-@lru_cache(maxsize=32)
+@cached(32)
 def _counts(reference: Kernel, items: tuple[tuple[str, int], ...]) -> Counts:
     sizes = dict(items)
     counter = Counter(reference, sizes)

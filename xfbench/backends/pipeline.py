@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import lru_cache
 from typing import Literal
 
 from xfbench.backends.opencl.memory import aligning_sizes
 from xfbench.backends.opencl.printer import print_code
+from xfbench.caching import cached
 from xfbench.errors import ArgumentError, unknown_name
 from xfbench.ir.kernel import Kernel
 from xfbench.lowering import lower as lowering
@@ -34,12 +34,12 @@ class _State:
         return _State(kernel.fingerprint, kernel)
 
 
-@lru_cache(_KEPT)
+@cached(_KEPT)
 def _program(state: _State) -> Program:
     return lowering.lower(state.kernel)
 
 
-@lru_cache(_KEPT)
+@cached(_KEPT)
 def _body(state: _State) -> tuple[Node, ...]:
     return emit(_program(state))
 
@@ -49,7 +49,7 @@ def _aligning(state: _State) -> dict[str, int]:
     return aligning_sizes(_program(state).kernel, functions)
 
 
-@lru_cache(_KEPT)
+@cached(_KEPT)
 def _code(state: _State, index_type: Literal["int32", "int64"], aligned: bool) -> Code:
     factors = _aligning(state) if aligned else None
     return print_code(_program(state), _body(state), index_type, factors)

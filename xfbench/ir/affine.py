@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
-from functools import lru_cache
 
+from xfbench.caching import cached
 from xfbench.ir.expr import (
     COMPARISONS,
     LOGICAL,
@@ -20,7 +20,7 @@ from xfbench.ir.expr import (
     Unary,
     Var,
 )
-from xfbench.ir.traverse import MEMO, contains, free_variables, map_children
+from xfbench.ir.traverse import contains, free_variables, map_children
 
 #: Least and greatest value; an open end is infinite.
 Interval = tuple[float, float]
@@ -77,7 +77,7 @@ def linear(expr: Expr, ranges: Ranges | None = None) -> Linear:
     return Linear(dict(form.terms), form.constant)
 
 
-@lru_cache(MEMO)
+@cached()
 def _plain_linear(expr: Expr) -> Linear:
     return _linear(expr, {})
 
@@ -152,7 +152,7 @@ def simplify(expr: Expr, ranges: Ranges | None = None) -> Expr:
     return _plain_simplify(expr)
 
 
-@lru_cache(MEMO)
+@cached()
 def _plain_simplify(expr: Expr) -> Expr:
     return _plain_linear(expr).expr()
 
@@ -212,7 +212,7 @@ def is_affine_condition(expr: Expr, names: Container[str]) -> bool:
     return _is_affine_condition(expr) and all(name in names for name in free_variables(expr))
 
 
-@lru_cache(MEMO)
+@cached()
 def _is_affine(expr: Expr) -> bool:
     if isinstance(expr, Var):
         return True
@@ -235,7 +235,7 @@ def _is_affine(expr: Expr) -> bool:
     return expr.op in ("+", "-") or bool(integer_value(simplify(expr.right)))
 
 
-@lru_cache(MEMO)
+@cached()
 def _is_affine_condition(expr: Expr) -> bool:
     if isinstance(expr, Const):
         return type(expr.value) is bool

@@ -7,14 +7,14 @@ those; here they give what they say.
 
 import operator
 from collections.abc import Callable, Mapping
-from functools import lru_cache
 
 import numpy as np
 
+from xfbench.caching import cached
 from xfbench.errors import CodegenError
 from xfbench.ir.affine import Interval
 from xfbench.ir.expr import COMPARISONS, Binary, Call, Cast, Const, Expr, Unary
-from xfbench.ir.traverse import MEMO, children, map_children, walk
+from xfbench.ir.traverse import children, map_children, walk
 from xfbench.ir.types import is_integer, type_of
 
 _OPERATORS: dict[str, Callable[[int, int], int]] = {
@@ -41,7 +41,7 @@ def wrapped(value: int, dtype: str) -> int:
     return (value - low) % (high - low + 1) + low
 
 
-@lru_cache(MEMO)
+@cached()
 def constant(expr: Expr) -> int | None:
     """The exact value of arithmetic on whole literals, such as `2**64 - 1`; else None."""
     match expr:

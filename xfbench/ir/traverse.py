@@ -1,9 +1,9 @@
 """Walking and rewriting expressions."""
 
 from collections.abc import Callable, Iterator, Mapping
-from functools import lru_cache
 from typing import TypeVar
 
+from xfbench.caching import cached
 from xfbench.ir.expr import (
     Access,
     Binary,
@@ -21,9 +21,6 @@ from xfbench.ir.expr import (
 
 Rewriter = Callable[[Expr], Expr]
 Node = TypeVar("Node", bound=Expr)
-
-#: How many results each memoized function of expressions keeps.
-MEMO = 1 << 14
 
 
 def children(expr: Expr) -> tuple[Expr, ...]:
@@ -104,7 +101,7 @@ def free_variables(expr: Expr) -> set[str]:
     return set(_free_variables(expr))
 
 
-@lru_cache(MEMO)
+@cached()
 def _free_variables(expr: Expr) -> frozenset[str]:
     if isinstance(expr, Var):
         return frozenset([expr.name])
@@ -112,19 +109,19 @@ def _free_variables(expr: Expr) -> frozenset[str]:
     return names.difference(expr.loops) if isinstance(expr, Reduce) else names
 
 
-@lru_cache(MEMO)
+@cached()
 def _kinds(expr: Expr) -> frozenset[object]:
     own = {type(expr), expr.op} if isinstance(expr, Binary) else {type(expr)}
     return frozenset(own).union(*map(_kinds, children(expr)))
 
 
-@lru_cache(MEMO)
+@cached()
 def node_count(expr: Expr) -> int:
     """How many nodes `expr` has when it is written out. Shared parts are visited only once."""
     return 1 + sum(map(node_count, children(expr)))
 
 
-@lru_cache(MEMO)
+@cached()
 def integer_bits(expr: Expr) -> int:
     """The length of the longest whole number in `expr`."""
     if isinstance(expr, Const) and isinstance(expr.value, int):

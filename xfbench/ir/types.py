@@ -8,10 +8,10 @@ import math
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cache
 
 import numpy as np
 
+from xfbench.caching import cached
 from xfbench.errors import ParseError
 from xfbench.ir.expr import (
     BITWISE,
@@ -95,7 +95,7 @@ def as_float(number: float) -> float:
         return math.inf if number > 0 else -math.inf
 
 
-@cache
+@cached()
 def promote(a: str, b: str) -> str:
     """The type of `a + b`."""
     if a in WEAK and b in WEAK:

@@ -3,13 +3,13 @@
 import importlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from xfbench import backends, runtime
+from xfbench.caching import cached
 from xfbench.errors import ArgumentError
 from xfbench.ir.arrays import Array
 from xfbench.ir.kernel import Kernel
@@ -67,8 +67,8 @@ class Executor:
         self.kernel, self.options = kernel, options
         self.declared = declarations(kernel)
         self.launchers: dict[tuple[Any, ...], runtime.Launcher] = {}
-        self._code = lru_cache(_KEPT)(_built)
-        self._judge = lru_cache(_KEPT)(lambda sizes: require_sound_at(kernel, dict(sizes)))
+        self._code = cached(_KEPT)(_built)
+        self._judge = cached(_KEPT)(lambda sizes: require_sound_at(kernel, dict(sizes)))
         self.events: list[Any] = []
 
     @property

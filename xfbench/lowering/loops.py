@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from itertools import groupby
 
 from xfbench import limits
+from xfbench.caching import cached
 from xfbench.errors import CodegenError
 from xfbench.ir.affine import integer_value, simplify, tidy
 from xfbench.ir.expr import Access, Call, Const, Expr, Unary, Var, all_of, compare, extremum
@@ -281,7 +281,7 @@ class LoopGenerator:
         return [Guarded((For(name, lower, upper, assemble(pieces), step),), outside, dynamic)]
 
 
-@lru_cache(maxsize=256)
+@cached(256)
 def _guards(scope: Scope, conditions: tuple[Expr, ...]) -> tuple[Expr, ...] | None:
     """What is left to ask of `conditions` in `scope`; None if they never hold there."""
     points = make_set(scope.dims, conditions, scope.sizes)

@@ -10,10 +10,10 @@ import itertools
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from fractions import Fraction
-from functools import cache, lru_cache
 
 import islpy as isl
 
+from xfbench.caching import cached
 from xfbench.ir.affine import Linear, linear
 from xfbench.ir.expr import Binary, Expr, Var
 from xfbench.poly.sets import PARAM, SET, first_point, isl_value, linear_constraints, user_name
@@ -128,7 +128,7 @@ def _components(rows: list[Row]) -> Iterator[tuple[Row, ...]]:
         yield tuple((*(row[n] for n in group), row[-1]) for row in mine)
 
 
-@lru_cache(maxsize=4096)
+@cached(4096)
 def _count(rows: tuple[Row, ...]) -> int:
     width = len(rows[0]) - 1
     return int(_sum(rows, {(0,) * width: Fraction(1)}, tuple(range(width))))
@@ -272,7 +272,7 @@ def _compose(polynomial: Polynomial, x: int, value: Row) -> Polynomial:
     return result
 
 
-@cache
+@cached()
 def _power_sum(power: int) -> tuple[Fraction, ...]:
     """The coefficients, in n, of the sum of x**power for x from 0 to n."""
     result = [Fraction(math.comb(power + 1, k)) for k in range(power + 2)]

@@ -8,11 +8,12 @@ Tuples have no names and no nesting, only a number of dimensions.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cached_property, lru_cache, reduce, wraps
+from functools import cached_property, reduce, wraps
 from typing import Any, TypeVar, cast
 
 import islpy as isl
 
+from xfbench.caching import cached
 from xfbench.ir.expr import ZERO, Call, Expr, Var, compare
 from xfbench.ir.traverse import substitute
 from xfbench.poly.sets import (
@@ -38,7 +39,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 PIECES = 16
 
 
-@lru_cache(maxsize=12_000)
+@cached(12_000)
 def _call(operation: Callable[..., Any], *args: Any) -> Any:
     return operation(*args)
 

@@ -6,11 +6,11 @@ Kernels hold no isl objects. Names are mangled on the way in, since isl reserves
 
 import re
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
 from typing import TypeVar
 
 import islpy as isl
 
+from xfbench.caching import cached
 from xfbench.ir.affine import Linear, interval, is_affine_condition, linear, simplify
 from xfbench.ir.expr import (
     FALSE,
@@ -31,7 +31,7 @@ from xfbench.ir.expr import (
     operands,
 )
 from xfbench.ir.kernel import Kernel
-from xfbench.ir.traverse import MEMO, free_variables, rewrite, walk
+from xfbench.ir.traverse import free_variables, rewrite, walk
 
 Union = TypeVar("Union", isl.Set, isl.Map)
 
@@ -44,7 +44,7 @@ PARAM, SET, IN, OUT, DIV = (
 )
 
 
-@lru_cache(maxsize=4096)
+@cached(4096)
 def isl_name(name: str) -> str:
     """The name under which isl knows a variable, statement or array."""
     return "v" + re.sub(r"[^A-Ya-z0-9_]", lambda m: f"Z{ord(m[0]):x}Z", name)
@@ -76,7 +76,7 @@ def _atom_text(atom: Expr) -> str:
     raise ValueError(f"not affine: {atom}")
 
 
-@lru_cache(MEMO)
+@cached()
 def condition_text(expr: Expr) -> str:
     """An affine condition in isl's syntax."""
     match expr:
@@ -107,7 +107,7 @@ def _tuple_text(names: Iterable[str], name: str = "") -> str:
     return f"{isl_name(name) if name else ''}[{', '.join(map(isl_name, names))}]"
 
 
-@lru_cache(MEMO)
+@cached()
 def _as_row(condition: Expr) -> tuple[Linear, bool] | None:
     """A comparison of plain linear sides as a form that is >= 0, or == 0 if the flag is set."""
     if not (isinstance(condition, Binary) and condition.op in ("<", "<=", ">", ">=", "==")):
@@ -119,12 +119,12 @@ def _as_row(condition: Expr) -> tuple[Linear, bool] | None:
     return (form, condition.op == "==") if plain else None
 
 
-@lru_cache(maxsize=4096)
+@cached(4096)
 def _read(tuples: str, conditions: tuple[Expr, ...]) -> isl.Set:
     return isl.Set(f"{tuples} : {' and '.join(map(condition_text, conditions)) or 'true'} }}")
 
 
-@lru_cache(maxsize=4096)
+@cached(4096)
 def _build(
     tuples: str, dims: tuple[str, ...], params: tuple[str, ...], conditions: tuple[Expr, ...]
 ) -> isl.Set:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping
-from functools import lru_cache
 from itertools import takewhile
 
 from xfbench import analysis
@@ -10,6 +9,7 @@ from xfbench.analysis.results import Costs
 from xfbench.analysis.sites import Site, sites
 from xfbench.analysis.work import Counter
 from xfbench.backends import lower
+from xfbench.caching import cached
 from xfbench.ir.evaluate import evaluate
 from xfbench.ir.expr import Expr
 from xfbench.ir.kernel import Kernel
@@ -24,7 +24,7 @@ _LEVELS = {"global": "global", "constant": "global", "local": "local", "private"
 _HOST_VALUES = (0, 1)
 
 
-@lru_cache(maxsize=16)
+@cached(16)
 def lowered(kernel: Kernel) -> Program:
     """`lower(kernel)`, which several analyses of one kernel share."""
     return lower(kernel)

@@ -2,13 +2,13 @@
 
 import difflib
 from collections.abc import Iterator, Mapping
-from functools import lru_cache
 from typing import Any
 
 from markupsafe import Markup
 from pygments import token
 from pygments.lexers import get_lexer_by_name
 
+from xfbench.caching import cached
 from xfbench.ir.kernel import Kernel
 from xfbench.views import boxes
 from xfbench.views.markup import join, note, tag
@@ -54,7 +54,7 @@ def _rows(source: str, before: str, language: str) -> Iterator[Markup]:
             yield tag(element, new[number], "\n", cls="xf-line", data_line=number + 1)
 
 
-@lru_cache(maxsize=16)
+@cached(16)
 def _highlighted(source: str, language: str) -> list[Markup]:
     shown = "\n".join(source.splitlines()[:_MOST_LINES])
     lines: list[list[str]] = [[]]

@@ -2,15 +2,15 @@
 
 import base64
 import re
-from functools import cache
 from importlib import resources
 
+from xfbench.caching import cached
 from xfbench.views.markup import STYLE
 
 _STATIC = resources.files(__package__) / "static"
 
 
-@cache
+@cached()
 def module(name: str = "main.js") -> str:
     """An ES module with those that it imports inside it as URLs, since a widget takes just one."""
 

@@ -9,10 +9,10 @@ import types
 import typing
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cache
 from typing import Any, Literal
 
 from xfbench import limits, tuning
+from xfbench.caching import cached
 from xfbench.errors import ArgumentError, TransformError, unknown_name
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.steps import REGISTRY, Names, plain
@@ -62,7 +62,7 @@ def summary(name: str) -> str:
     return (inspect.getdoc(function_of(name)) or "").partition("\n")[0]
 
 
-@cache
+@cached()
 def fields_of(name: str) -> tuple[Field, ...]:
     """The parameters after the kernel."""
     function = inspect.unwrap(function_of(name))

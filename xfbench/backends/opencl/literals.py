@@ -2,17 +2,16 @@
 
 import math
 import operator
-from functools import lru_cache
 from typing import cast
 
 import numpy as np
 
 from xfbench.backends.opencl.helpers import Helpers
 from xfbench.backends.opencl.syntax import ATOM, UNARY, Text, call
+from xfbench.caching import cached
 from xfbench.errors import CodegenError
 from xfbench.ir.expr import Binary, Const, Expr, Number, Unary
 from xfbench.ir.integers import constant, value_range, wrapped
-from xfbench.ir.traverse import MEMO
 from xfbench.ir.types import as_float, is_complex, is_float, is_integer, real_part
 
 _OPERATORS = {
@@ -21,7 +20,7 @@ _OPERATORS = {
 }
 
 
-@lru_cache(MEMO)
+@cached()
 def folded(expr: Expr) -> Number | None:
     """What Python makes of floating-point arithmetic on literals alone; else None.
 

@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cache, lru_cache, reduce
+from functools import cache, reduce
 from typing import NamedTuple
 
 import islpy as isl
 
 from xfbench import limits
+from xfbench.caching import cached
 from xfbench.frontend.inference.uses import Use
 from xfbench.frontend.text.effort import count_cases, has_many_digits, index_within_reach
 from xfbench.frontend.text.sets import variables
@@ -274,7 +275,7 @@ def _in_box(index: Expr, region: Region) -> Expr | None:
     return result.expr()
 
 
-@lru_cache(maxsize=4096)
+@cached(4096)
 def _expanded(expr: Expr) -> Expr:
     """`expr` with products multiplied out, so that `(m - 1)*n + n` is `m*n`."""
     total = Linear()

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
 
+from xfbench.caching import cached
 from xfbench.ir.expr import Access, Binary, Const, Expr, Reduce, Select, Unary, Var, operands
 from xfbench.ir.statement import Statement
 from xfbench.ir.traverse import accesses, children
@@ -47,7 +47,7 @@ def _in_bounds(domain: Sequence[Expr], outer: Use, loops: tuple[str, ...]) -> It
         yield from _reads(condition, inner)
 
 
-@lru_cache(maxsize=4096)
+@cached(4096)
 def _reads_memory(condition: Expr) -> bool:
     return bool(accesses(condition))
 

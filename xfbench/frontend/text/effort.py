@@ -2,18 +2,18 @@
 
 import math
 from collections.abc import Container, Sequence
-from functools import lru_cache
 from itertools import pairwise
 
 from xfbench import limits
+from xfbench.caching import cached
 from xfbench.ir.affine import integer_value, is_affine_condition, simplify
 from xfbench.ir.expr import Access, Binary, Call, Expr, Select, Unary, operands
-from xfbench.ir.traverse import MEMO, children, free_variables, walk
+from xfbench.ir.traverse import children, free_variables, walk
 
 _MANY = 10**15
 
 
-@lru_cache(MEMO)
+@cached()
 def count_cases(condition: Expr, holds: bool = True) -> int:
     """How many convex pieces isl may need for the condition, or for its negation."""
     match condition:
@@ -27,7 +27,7 @@ def count_cases(condition: Expr, holds: bool = True) -> int:
     return 1
 
 
-@lru_cache(MEMO)
+@cached()
 def _pieces(expr: Expr) -> int:
     """Into how many affine functions an integer expression falls."""
     match expr:

@@ -1,12 +1,12 @@
 """Between logical arrays and the flat buffers in which a `Layout` puts their elements."""
 
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from xfbench.caching import cached
 from xfbench.ir.arrays import Array, Layout
 from xfbench.ir.evaluate import evaluate
 from xfbench.ir.expr import Expr
@@ -22,7 +22,7 @@ def split_extents(array: Array) -> tuple[Expr, ...]:
     return tuple(axis.extent(array.shape) for axis in array.storage.axes)
 
 
-@lru_cache(maxsize=1024)
+@cached(1024)
 def _strides(array: Array) -> tuple[tuple[Expr, ...], Expr]:
     return array.strides()
 

@@ -1,10 +1,10 @@
 """Which loops may run their iterations side by side."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 
 import islpy as isl
 
+from xfbench.caching import cached
 from xfbench.ir.affine import is_affine, is_affine_condition
 from xfbench.ir.expr import Access, Expr, Var, compare
 from xfbench.ir.statement import Statement
@@ -55,7 +55,7 @@ def _elements(
     return relation.project_out(isl.dim_type.out, 0, len(inner))
 
 
-@lru_cache(maxsize=64)
+@cached(64)
 def _other_iterations(depth: int) -> isl.Map:
     ours, theirs = ([f"{side}{d}" for d in range(depth)] for side in "ab")
     ops = ["=="] * (depth - 1) + ["!="]

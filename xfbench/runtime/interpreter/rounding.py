@@ -7,11 +7,12 @@ of small whole numbers are exact in any order, and get no allowance at all.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, reduce
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
+from xfbench.caching import cached
 from xfbench.ir.expr import COMPARISONS
 from xfbench.runtime.interpreter.values import OPERATIONS, Value, added, every, some
 
@@ -34,7 +35,7 @@ class Precision:
     whole: float
 
 
-@cache
+@cached()
 def precision(dtype: str) -> Precision:
     """The precision of a real or complex floating-point type."""
     info = np.finfo(dtype)

@@ -3,11 +3,11 @@
 import math
 import operator
 from collections.abc import Callable
-from functools import cache
 from typing import Any
 
 import numpy as np
 
+from xfbench.caching import cached
 from xfbench.ir.integers import wrapped
 from xfbench.ir.types import as_float
 
@@ -18,7 +18,7 @@ Value = tuple[Any, Any]
 _WEAK = {"int": "int64", "float": "float64", "complex": "complex128"}
 
 
-@cache
+@cached()
 def numpy_type(dtype: str) -> np.dtype[Any]:
     """The type in which values of a possibly weak type are held."""
     return np.dtype(_WEAK.get(dtype, dtype))

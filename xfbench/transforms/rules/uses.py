@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
 
 from xfbench import limits
+from xfbench.caching import cached
 from xfbench.ir.affine import tidy
 from xfbench.ir.expr import (
     ONE,
@@ -23,7 +23,6 @@ from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.rules import expand, expand_statement, rules_used
 from xfbench.ir.statement import Rule, Statement
 from xfbench.ir.traverse import (
-    MEMO,
     children,
     free_variables,
     map_children,
@@ -87,7 +86,7 @@ def mentions(kernel: Kernel, name: str, loops: Collection[str]) -> bool:
     return bool(free_variables(expand(call, kernel)).intersection(loops))
 
 
-@lru_cache(MEMO)
+@cached()
 def _names_any(expr: Expr, names: frozenset[str]) -> bool:
     """Whether `expr` uses one of these arrays or rules itself."""
     own = isinstance(expr, Access | RuleCall) and expr.name in names

@@ -7,6 +7,7 @@ from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from xfbench import runtime
+from xfbench.caching import cached
 from xfbench.errors import ArgumentError, DeviceError, TransformError, unknown_name
 from xfbench.ir.evaluate import evaluate
 from xfbench.ir.kernel import Kernel
@@ -131,7 +132,7 @@ def _apply(kernel: Kernel, shape: Contraction, tiling: GpuTiling | CpuTiling) ->
     return parallelize_reduction(kernel, shape.summed[-1], 64, 64, within=f"id:{shape.statement}")
 
 
-@functools.lru_cache(maxsize=8)
+@cached(8)
 def _prepared(
     kernel: Kernel, sizes: tuple[tuple[str, int], ...], kind: str
 ) -> tuple[Kernel, list[Contraction]]:

@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache
 from itertools import combinations_with_replacement
 
+from xfbench.caching import cached
 from xfbench.ir.affine import linear
 from xfbench.ir.expr import Access
 
@@ -12,7 +12,7 @@ from xfbench.ir.expr import Access
 Lattice = tuple[tuple[int, int], ...]
 
 
-@lru_cache(maxsize=8192)
+@cached(8192)
 def lattice_of(access: Access) -> Lattice:
     """The elements that an access could touch if its loops had no bounds, or more."""
     forms = (

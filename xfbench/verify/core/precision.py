@@ -1,9 +1,8 @@
 """Which conversions keep a value, and in which types a reduction may be regrouped."""
 
-from functools import cache
-
 import numpy as np
 
+from xfbench.caching import cached
 from xfbench.ir.types import WEAK, is_complex, is_float, is_integer, stored
 
 _WIDE = ("int", "int32", "int64")
@@ -14,7 +13,7 @@ def is_inexact(dtype: str) -> bool:
     return is_float(dtype) or is_complex(dtype)
 
 
-@cache
+@cached()
 def keeps(source: str, target: str) -> bool:
     """Whether every value of the type `source` is one of `target`."""
     if source == "int":
