@@ -48,12 +48,15 @@ class Notice(UserWarning):
     """Something worth knowing about a request that was carried out all the same."""
 
 
-def unknown_name(kind: str, name: object, known: Iterable[str]) -> str:
-    """The message for a name that does not exist, with the nearest one that does."""
+def unknown_name(kind: str, name: object, known: Iterable[str], *, listed: bool = True) -> str:
+    """The message for a name that does not exist, with the nearest one that does.
+
+    It goes on to list the `known` names, unless `listed` is false.
+    """
     names = sorted(set(known))
     message = f"There is no {kind} named {name!r}."
     if near := difflib.get_close_matches(str(name), names, n=1, cutoff=0.5):
         message += f" Did you mean {near[0]!r}?"
-    if names:
+    if names and listed:
         message += f" Known: {', '.join(names[:30])}{', ...' if len(names) > 30 else ''}."
     return message

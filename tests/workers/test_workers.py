@@ -77,8 +77,9 @@ def test_a_hang_is_stopped():
 
 
 def test_a_crash_is_reported_with_its_output():
-    with pytest.raises(workers.Crashed, match="the driver gave up"):
+    with pytest.raises(workers.Crashed, match="the driver gave up") as crash:
         call(jobs.last_words)
+    assert crash.value.signal == signal.SIGABRT
     assert call(abs, -1) == 1
 
 

@@ -12,4 +12,8 @@ class Cancelled(WorkerError):
 
 
 class Crashed(WorkerError):
-    """The worker process died."""
+    """The worker process died. `signal` is the number of the signal that killed it, if one did."""
+
+    def __init__(self, message: str, signal: int | None = None) -> None:
+        super().__init__(message)
+        self.signal = signal

@@ -154,7 +154,8 @@ class Worker:
         code = self._process.returncode or 0
         how = f"exit status {code}" if code >= 0 else f"{signal.strsignal(-code)}, signal {-code}"
         hint = " It may have run out of memory." if code == -signal.SIGKILL else ""
-        error = Crashed(f"The worker process died ({how}).{hint} The next call starts a new one.")
+        message = f"The worker process died ({how}).{hint} The next call starts a new one."
+        error = Crashed(message, -code if code < 0 else None)
         self._log.seek(max(0, os.fstat(self._log.fileno()).st_size - 2000))
         if printed := self._log.read().decode(errors="replace").strip():
             error.add_note(f"Its last output:\n{printed}")

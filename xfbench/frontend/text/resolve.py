@@ -139,7 +139,7 @@ class Resolver:
         if name == LIST:
             raise self.place.error("A list can only name the loops of a reduction.", "[")
         known = (*FUNCTIONS, *REDUCTIONS, *PAIRED, *self.rules, "pow")
-        message = unknown_name("function or rule", name, known).partition(" Known:")[0]
+        message = unknown_name("function or rule", name, known, listed=False)
         raise self.place.error(f"{message} An array takes square brackets.", name)
 
     def _operation(self, name: str, given: Expr) -> str:

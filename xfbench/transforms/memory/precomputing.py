@@ -44,7 +44,7 @@ def _outer(kernel: Kernel, names: object, sweep: Sequence[str]) -> list[str] | N
         if loop in sweep:
             raise TransformError(f"The loop {loop!r} cannot be both swept and an outer loop.")
         if loop not in kernel.loops:
-            message = unknown_name("loop", loop, kernel.loops).partition(" Known:")[0]
+            message = unknown_name("loop", loop, kernel.loops, listed=False)
             notice(f"{message} It is left out of the outer loops.")
     return [loop for loop in outer if loop in kernel.loops]
 
