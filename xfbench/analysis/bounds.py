@@ -7,7 +7,7 @@ import islpy as isl
 
 from xfbench.analysis.arguments import a_kernel, a_name
 from xfbench.analysis.results import Bounds, Explanation, Reason
-from xfbench.analysis.sites import Scope, scoped_nodes, statement_scope
+from xfbench.analysis.sites import Iterations, scoped_nodes, statement_scope
 from xfbench.ir.affine import Linear, is_affine_condition, linear, simplify
 from xfbench.ir.expr import (
     Binary,
@@ -38,7 +38,7 @@ def explain(kernel: Kernel, loop: str) -> Explanation:
     statement owns its domain, so statements that share the loop may differ in them.
     """
     loop = a_name(loop, "loop", a_kernel(kernel, "explain").loops)
-    users: dict[tuple[Scope, tuple[str, ...]], list[str]] = {}
+    users: dict[tuple[Iterations, tuple[str, ...]], list[str]] = {}
     for written in kernel.statements:
         for scope in _scopes(expand_statement(written, kernel), loop):
             key = replace(scope, labels=()), _outer(kernel, scope, loop)
@@ -62,7 +62,7 @@ def _step_text(kernel: Kernel, number: int) -> str:
     return str(kernel.states[number].step) if 0 < number <= len(kernel.earlier) else "the original"
 
 
-def _scopes(statement: Statement, loop: str) -> Iterator[Scope]:
+def _scopes(statement: Statement, loop: str) -> Iterator[Iterations]:
     if loop in statement.loops:
         yield statement_scope(statement)
     elif loop in statement.nest:
@@ -71,7 +71,7 @@ def _scopes(statement: Statement, loop: str) -> Iterator[Scope]:
                 yield scope.inside(node, statement)
 
 
-def _outer(kernel: Kernel, scope: Scope, loop: str) -> tuple[str, ...]:
+def _outer(kernel: Kernel, scope: Iterations, loop: str) -> tuple[str, ...]:
     """The loops whose values are known when `loop` starts."""
     tag, before = kernel.tags.get(loop), scope.loops[: scope.loops.index(loop)]
 
@@ -86,7 +86,7 @@ def _outer(kernel: Kernel, scope: Scope, loop: str) -> tuple[str, ...]:
     return tuple(other for other in scope.loops if other != loop and is_known(other))
 
 
-def _bounds(kernel: Kernel, scope: Scope, loop: str, outer: tuple[str, ...]) -> Bounds:
+def _bounds(kernel: Kernel, scope: Iterations, loop: str, outer: tuple[str, ...]) -> Bounds:
     parts = [Constraint(e, c.step) for c in scope.domain for e in operands(c.expr, "and")]
     parts = list({part.expr: part for part in reversed(parts)}.values())[::-1]
     affine = [part for part in parts if is_affine_condition(part.expr, kernel.integers)]

@@ -49,7 +49,7 @@ def is_solved(expr: Expr) -> bool:
 
 
 def match(write: Site, element: Access, shared: Mapping[str, str], kernel: Kernel) -> Match:
-    """Solve the write's indices for those of `element`. `shared` is as `Flow.shared`.
+    """Solve the write's indices for those of `element`. `shared` is as `Copies.shared`.
 
     A quotient or remainder counts as one unknown, since a fetch whose loops were joined and split
     has the same ones on both of its sides.
@@ -89,7 +89,7 @@ class View:
     variables: frozenset[str]
 
 
-class Flow:
+class Copies:
     """The sites of a kernel, and which of its arrays merely hold copies."""
 
     def __init__(self, kernel: Kernel) -> None:

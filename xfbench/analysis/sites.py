@@ -35,35 +35,35 @@ _WHOLE = (None, "int32", "int64")
 
 
 @dataclass(frozen=True)
-class Scope:
+class Iterations:
     """The iterations in which something is evaluated. `loops` are in the order of the nest."""
 
     loops: tuple[str, ...]
     domain: tuple[Constraint, ...]
     labels: Labels = ()
 
-    def inside(self, reduction: Reduce, statement: Statement) -> Scope:
+    def inside(self, reduction: Reduce, statement: Statement) -> Iterations:
         """The scope of the reduction's body."""
         loops = (*self.loops, *reduction.loops)
         ordered = [loop for loop in statement.nest if loop in loops]
-        return Scope(
+        return Iterations(
             tuple(dict.fromkeys([*ordered, *loops])),
             self.domain + reduction.domain,
             self.labels + reduction.labels,
         )
 
-    def where(self, condition: Expr) -> Scope:
+    def where(self, condition: Expr) -> Iterations:
         """The part of the scope in which `condition` holds."""
-        return Scope(self.loops, (*self.domain, Constraint(condition)), self.labels)
+        return Iterations(self.loops, (*self.domain, Constraint(condition)), self.labels)
 
 
-def statement_scope(statement: Statement) -> Scope:
+def statement_scope(statement: Statement) -> Iterations:
     """The statement's instances."""
     origin = statement.origin.loops if statement.origin else ()
-    return Scope(statement.loops, statement.domain, origin + statement.labels)
+    return Iterations(statement.loops, statement.domain, origin + statement.labels)
 
 
-def scoped_nodes(statement: Statement) -> Iterator[tuple[Expr, Scope]]:
+def scoped_nodes(statement: Statement) -> Iterator[tuple[Expr, Iterations]]:
     """Each node of the value with its scope, parents first. Indices are not entered."""
     stack = [(statement.value, statement_scope(statement))]
     while stack:
@@ -89,7 +89,7 @@ class Site:
     number: int
     access: Access
     writes: bool
-    scope: Scope
+    scope: Iterations
     conditions: tuple[Expr, ...]
     dynamic: tuple[Expr, ...]
 
@@ -140,7 +140,7 @@ def _added(expr: Expr) -> list[Expr]:
     return [expr]
 
 
-def _reads(statement: Statement) -> Iterator[tuple[Access, Scope]]:
+def _reads(statement: Statement) -> Iterator[tuple[Access, Iterations]]:
     outer = statement_scope(statement)
     for part in (*(c.expr for c in statement.domain), *statement.target.indices):
         yield from ((access, outer) for access in accesses(part))

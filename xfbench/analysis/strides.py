@@ -12,7 +12,7 @@ from typing import Literal, overload
 import islpy as isl
 
 from xfbench.analysis.arguments import a_kernel, a_name
-from xfbench.analysis.copies import Flow, is_solved
+from xfbench.analysis.copies import Copies, is_solved
 from xfbench.analysis.results import Move, Stride
 from xfbench.analysis.sites import Site
 from xfbench.errors import ArgumentError
@@ -57,7 +57,7 @@ def stride(
     """
     array = a_name(array, "array", a_kernel(kernel, "stride").arrays)
     loop = a_name(loop, "loop", kernel.loops)
-    flow = Flow(kernel)
+    flow = Copies(kernel)
     inside = [site for site in flow.sites if loop in site.loops]
     if statement is not None:
         statement = a_name(statement, "statement", [s.id for s in kernel.statements])

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from xfbench.analysis.arguments import a_kernel
-from xfbench.analysis.copies import Flow
+from xfbench.analysis.copies import Copies
 from xfbench.analysis.results import SpuriousAxis, Variance
 from xfbench.analysis.sites import Site, scoped_nodes
 from xfbench.caching import cached
@@ -55,7 +55,7 @@ class _Values:
     """Describes a value by its determinants: integer expressions whose values decide it."""
 
     def __init__(self, kernel: Kernel) -> None:
-        self.kernel, self.flow = kernel, Flow(kernel)
+        self.kernel, self.flow = kernel, Copies(kernel)
         self.at = {(site.number, site.access): site for site in self.flow.sites if not site.writes}
         self.written: dict[Site, set[Expr]] = {}
         for site in self.flow.sites:

@@ -8,7 +8,7 @@ import numpy as np
 
 from xfbench.analysis.arguments import a_kernel, given_sizes
 from xfbench.analysis.results import Counts
-from xfbench.analysis.sites import Scope, Site, by_array, scoped_nodes, sites
+from xfbench.analysis.sites import Iterations, Site, by_array, scoped_nodes, sites
 from xfbench.caching import cached
 from xfbench.ir.affine import is_affine
 from xfbench.ir.expr import (
@@ -58,13 +58,13 @@ class Counter:
         self.types = variable_types(self.kernel)
         self.exact = True
         self._complex = any(map(is_complex, self.types.values()))
-        self._known: dict[Scope, int] = {}
+        self._known: dict[Iterations, int] = {}
 
     def element_bytes(self, array: str) -> int:
         """The size of one element."""
         return np.dtype(self.types[array]).itemsize
 
-    def iterations(self, scope: Scope, statement: Statement) -> int:
+    def iterations(self, scope: Iterations, statement: Statement) -> int:
         """How many iterations `scope` has. A condition on data is taken to hold."""
         if (known := self._known.get(scope)) is not None:
             return known

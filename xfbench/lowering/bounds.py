@@ -14,7 +14,7 @@ from xfbench.poly.sets import SET, from_aff, from_set, linear_constraints, make_
 
 
 @dataclass(frozen=True)
-class Scope:
+class LoopContext:
     """A place in the code: the variables that exist there, and what is known of them."""
 
     sizes: tuple[str, ...]
@@ -26,13 +26,13 @@ class Scope:
         """The values of `dims` that can come here."""
         return make_set(self.dims, self.known, self.sizes)
 
-    def inside(self, *dims: str) -> Scope:
+    def inside(self, *dims: str) -> LoopContext:
         """The scope with more variables, of which nothing is known yet."""
-        return Scope(self.sizes, (*self.dims, *dims), self.known)
+        return LoopContext(self.sizes, (*self.dims, *dims), self.known)
 
-    def given(self, conditions: Iterable[Expr]) -> Scope:
+    def given(self, conditions: Iterable[Expr]) -> LoopContext:
         """The scope in which `conditions` hold too."""
-        return Scope(self.sizes, self.dims, (*self.known, *conditions))
+        return LoopContext(self.sizes, self.dims, (*self.known, *conditions))
 
     def implies(self, condition: Expr) -> bool:
         """Whether `condition` always holds here."""
@@ -117,7 +117,7 @@ def _ends(piece: isl.Set, context: isl.Set, dims: Sequence[str]) -> tuple[list[E
 
 
 def _hull(
-    ends: list[list[Expr]], pieces: list[isl.Set], scope: Scope, tightest: str
+    ends: list[list[Expr]], pieces: list[isl.Set], scope: LoopContext, tightest: str
 ) -> Expr | None:
     """One bound that holds for all the pieces, each of which has the bounds in `ends`."""
     if not all(ends):
@@ -141,7 +141,7 @@ def _hull(
 
 
 def loop_range(
-    pieces: Sequence[isl.BasicSet], scope: Scope, hidden: range = range(0)
+    pieces: Sequence[isl.BasicSet], scope: LoopContext, hidden: range = range(0)
 ) -> Range | None:
     """Bounds on the last variable of `scope` that cover `pieces`; None if nothing runs here.
 
@@ -158,7 +158,7 @@ def loop_range(
     return Range(_hull(list(lower), heres, scope, "max"), _hull(list(upper), heres, scope, "min"))
 
 
-def common_stride(sets: Sequence[isl.Set], scope: Scope) -> tuple[int, Expr] | None:
+def common_stride(sets: Sequence[isl.Set], scope: LoopContext) -> tuple[int, Expr] | None:
     """A step and an offset, in the outer variables, on which the last variable always lies."""
     depth = len(scope.dims)
     union = None

@@ -10,7 +10,7 @@ from xfbench.ir.kernel import Kernel
 from xfbench.ir.tags import HARDWARE_AXES
 from xfbench.ir.traverse import accesses, free_variables, substitute
 from xfbench.ir.types import variable_types
-from xfbench.lowering.bounds import Scope, at_least, at_most, loop_range, shadow
+from xfbench.lowering.bounds import LoopContext, at_least, at_most, loop_range, shadow
 from xfbench.lowering.emitted import Assign, For, Function, If, Node, walk
 from xfbench.lowering.instances import Instances, definitions
 from xfbench.lowering.loops import LoopGenerator
@@ -58,7 +58,9 @@ def _with_loop_names(
     return tuple(map(named, body))
 
 
-def _function(kernel: Kernel, launch: Launch, scope: Scope, types: Mapping[str, str]) -> Function:
+def _function(
+    kernel: Kernel, launch: Launch, scope: LoopContext, types: Mapping[str, str]
+) -> Function:
     generator = LoopGenerator(kernel, launch, types)
     body = _with_loop_names(generator.emit(scope), kernel, generator.instances)
     statements = statements_of(launch.body)
@@ -72,7 +74,7 @@ def _function(kernel: Kernel, launch: Launch, scope: Scope, types: Mapping[str, 
 
 
 def _host(
-    kernel: Kernel, body: Iterable[HostLoop | Launch], scope: Scope, types: Mapping[str, str]
+    kernel: Kernel, body: Iterable[HostLoop | Launch], scope: LoopContext, types: Mapping[str, str]
 ) -> Iterator[Node]:
     for node in body:
         if isinstance(node, Launch):
@@ -101,5 +103,7 @@ def _host(
 def emit(program: Program) -> tuple[Node, ...]:
     """The bounds, guards and launches that carry out `program`."""
     kernel = program.kernel
-    scope = Scope(kernel.sizes, (), tuple(constraint.expr for constraint in kernel.assumptions))
+    scope = LoopContext(
+        kernel.sizes, (), tuple(constraint.expr for constraint in kernel.assumptions)
+    )
     return tuple(_host(kernel, program.body, scope, variable_types(kernel)))

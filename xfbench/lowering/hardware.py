@@ -13,7 +13,7 @@ from xfbench.ir.expr import ONE, ZERO, Const, Expr, Var, extremum
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.statement import Statement
 from xfbench.ir.tags import HARDWARE_AXES, LOCAL_AXES
-from xfbench.lowering.bounds import Range, Scope, loop_range, shadow, shifted
+from xfbench.lowering.bounds import LoopContext, Range, loop_range, shadow, shifted
 from xfbench.poly.sets import constant_range, domain_set
 
 
@@ -67,7 +67,9 @@ class Placement:
     def _measure(self, loop: str, sets: list[isl.Set]) -> tuple[Expr, Expr] | None:
         kernel, depth = self.kernel, len(self.host) + 1
         pieces = [piece for points in sets for piece in shadow(points, depth)]
-        scope = Scope(kernel.sizes, (*self.host, loop), tuple(c.expr for c in kernel.assumptions))
+        scope = LoopContext(
+            kernel.sizes, (*self.host, loop), tuple(c.expr for c in kernel.assumptions)
+        )
         found = loop_range(pieces, scope)
         if found is None:
             return None

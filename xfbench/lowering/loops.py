@@ -17,8 +17,8 @@ from xfbench.ir.tags import LOCAL_AXES, UNROLLED
 from xfbench.ir.traverse import contains, free_variables
 from xfbench.ir.types import is_complex
 from xfbench.lowering.bounds import (
+    LoopContext,
     Range,
-    Scope,
     at_least,
     at_most,
     common_stride,
@@ -47,7 +47,7 @@ def has_barrier(item: Item) -> bool:
 class _Place:
     """A scope, whether it is the code for partial tiles, and how often it is unrolled."""
 
-    scope: Scope
+    scope: LoopContext
     partial: bool = False
     copies: int = 1
 
@@ -71,7 +71,7 @@ class LoopGenerator:
             elif isinstance(item, Statement):
                 yield Instances.of(self.kernel, self.launch, item, loops, self.origins)
 
-    def emit(self, outside: Scope) -> tuple[Node, ...]:
+    def emit(self, outside: LoopContext) -> tuple[Node, ...]:
         """The body, for a launch from a place on the host of which `outside` is known."""
         scope = outside.inside(*self.launch.grid)
         for axis, count in self.launch.grid.items():
@@ -128,7 +128,7 @@ class LoopGenerator:
         slow = assemble(self._items(run, partial))
         return [Guarded((If(all_of(full), fast, slow, "full tiles"),))] if fast or slow else []
 
-    def _statement(self, own: Instances, scope: Scope) -> list[Guarded]:
+    def _statement(self, own: Instances, scope: LoopContext) -> list[Guarded]:
         guards = _guards(scope, own.conditions)
         if guards is None:
             return []
@@ -282,7 +282,7 @@ class LoopGenerator:
 
 
 @cached(256)
-def _guards(scope: Scope, conditions: tuple[Expr, ...]) -> tuple[Expr, ...] | None:
+def _guards(scope: LoopContext, conditions: tuple[Expr, ...]) -> tuple[Expr, ...] | None:
     """What is left to ask of `conditions` in `scope`; None if they never hold there."""
     points = make_set(scope.dims, conditions, scope.sizes)
     return None if points.is_disjoint(scope.points) else tuple(scope.guards(points))

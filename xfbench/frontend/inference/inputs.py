@@ -6,7 +6,7 @@ from dataclasses import replace
 import islpy as isl
 
 from xfbench.frontend.inference.shapes import Extents, Region
-from xfbench.frontend.inference.uses import Use, uses_of
+from xfbench.frontend.inference.uses import ArrayReference, uses_of
 from xfbench.frontend.text.drafts import negated
 from xfbench.ir.affine import is_affine
 from xfbench.ir.arrays import Array
@@ -29,18 +29,21 @@ Places = dict[str, tuple[int, ...]]
 def with_flow(kernel: Kernel) -> Kernel:
     """The kernel with `is_input` and `is_output` found anew from its statements."""
     statements = without_rules(kernel).statements
-    uses: dict[str, list[Use]] = {name: [] for name in kernel.arrays}
+    uses: dict[str, list[ArrayReference]] = {name: [] for name in kernel.arrays}
     for use in (use for statement in statements for use in uses_of(statement, 0)):
         uses[use.access.name].append(use)
-    flow = Flow(statements, uses, Extents(kernel.sizes, [c.expr for c in kernel.assumptions], {}))
+    flow = Roles(statements, uses, Extents(kernel.sizes, [c.expr for c in kernel.assumptions], {}))
     return replace(kernel, arrays={name: flow.with_roles(a) for name, a in kernel.arrays.items()})
 
 
-class Flow:
+class Roles:
     """`uses` has the accesses of each array in program order. In doubt, an array is an input."""
 
     def __init__(
-        self, statements: Sequence[Statement], uses: Mapping[str, Sequence[Use]], extents: Extents
+        self,
+        statements: Sequence[Statement],
+        uses: Mapping[str, Sequence[ArrayReference]],
+        extents: Extents,
     ) -> None:
         self.places, self.uses, self.extents = positions(statements), uses, extents
         self.writes = {name: [use for use in uses[name] if use.is_write] for name in uses}
@@ -71,9 +74,9 @@ class Flow:
                 return True
         return False
 
-    def _with_joined_branches(self, writes: Sequence[Use]) -> list[Use]:
+    def _with_joined_branches(self, writes: Sequence[ArrayReference]) -> list[ArrayReference]:
         """`writes`, and a sure write wherever an `if` and its `else` write the same element."""
-        found: list[Use] = []
+        found: list[ArrayReference] = []
         for write in writes:
             found.append(write)
             if not write.conditions or getattr(write.conditions[-1], "op", "") not in _NEGATIONS:
@@ -83,7 +86,7 @@ class Flow:
                 found.append(replace(then, statement=write.statement, domain=tests, tests=()))
         return found
 
-    def _pair(self, then: Use, otherwise: Use) -> bool:
+    def _pair(self, then: ArrayReference, otherwise: ArrayReference) -> bool:
         common, last = otherwise.conditions[:-1], otherwise.conditions[-1:]
         return (
             (then.access, then.loops) == (otherwise.access, otherwise.loops)
@@ -92,7 +95,7 @@ class Flow:
             and self._steady((*then.access.indices, *then.conditions), then)
         )
 
-    def _plainly_covers(self, write: Use, read: Use) -> bool:
+    def _plainly_covers(self, write: ArrayReference, read: ArrayReference) -> bool:
         """Whether an earlier statement writes the same element, wherever the read happens."""
         return (
             write.access == read.access
@@ -102,7 +105,7 @@ class Flow:
             and self._steady((*write.access.indices, *write.conditions), write)
         )
 
-    def _steady(self, exprs: Iterable[Expr], since: Use) -> bool:
+    def _steady(self, exprs: Iterable[Expr], since: ArrayReference) -> bool:
         """Whether `exprs` read only what is never written, and scalars that are set by then."""
         return all(
             not access.indices and self.places[write.statement.id] < self.places[since.statement.id]
@@ -112,7 +115,9 @@ class Flow:
         )
 
 
-def _written_before(write: Use, read: Use, places: Places, extents: Extents) -> isl.Set | None:
+def _written_before(
+    write: ArrayReference, read: ArrayReference, places: Places, extents: Extents
+) -> isl.Set | None:
     """The iterations of `read` whose element `write` is sure to have written."""
     region = extents.region(write.loops, write.conditions)
     if len(region.conditions) < sum(len(operands(c, "and")) for c in write.conditions):
@@ -133,7 +138,7 @@ def _written_before(write: Use, read: Use, places: Places, extents: Extents) -> 
     return points.project_out(sets.SET, 0, len(primed))
 
 
-def _earlier(write: Use, read: Use, places: Places) -> Expr:
+def _earlier(write: ArrayReference, read: ArrayReference, places: Places) -> Expr:
     """That the write, in primed loops, runs before the read."""
     ours, theirs = places[write.statement.id], places[read.statement.id]
     cases: list[Expr] = []

@@ -9,7 +9,7 @@ import islpy as isl
 
 from xfbench import limits
 from xfbench.caching import cached
-from xfbench.frontend.inference.uses import Use
+from xfbench.frontend.inference.uses import ArrayReference
 from xfbench.frontend.text.effort import count_cases, has_many_digits, index_within_reach
 from xfbench.frontend.text.sets import variables
 from xfbench.ir.affine import (
@@ -84,7 +84,7 @@ class Extents:
         params = [name for name in variables(*conditions) if name not in region.loops]
         return sets.make_set(region.loops, conditions, params)
 
-    def of_axis(self, uses: Iterable[Use], axis: int) -> Expr | None:
+    def of_axis(self, uses: Iterable[ArrayReference], axis: int) -> Expr | None:
         """The extent, or None if it depends on data."""
         found: dict[Expr, dict[tuple[Expr, Region], None]] = {}
         from_data = looped = False
@@ -104,7 +104,7 @@ class Extents:
                 found[wider] |= found.pop(extent)
         return extremum("max", found)
 
-    def _reach(self, use: Use, axis: int) -> Region:
+    def _reach(self, use: ArrayReference, axis: int) -> Region:
         """Where an access counts. Conditions matter for `a[i + 1]`, and mostly not for `a[i]`.
 
         `a[i]` under a mask is as long as the loop, unless the mask stops at a size of its own.

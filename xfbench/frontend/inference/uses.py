@@ -10,7 +10,7 @@ from xfbench.ir.traverse import accesses, children
 
 
 @dataclass(frozen=True)
-class Use:
+class ArrayReference:
     """An access in `loops`, under a `domain`, the `tests` of blocks and the `guards` of values."""
 
     statement: Statement
@@ -27,12 +27,16 @@ class Use:
         return (*self.domain, *self.tests, *self.guards)
 
 
-def uses_of(statement: Statement, tests: int) -> Iterator[Use]:
+def uses_of(statement: Statement, tests: int) -> Iterator[ArrayReference]:
     """The reads, then the write, of a statement whose last `tests` constraints come from `if`s."""
     conditions = tuple(constraint.expr for constraint in statement.domain)
     cut = len(conditions) - tests
-    whole = Use(statement, statement.target, statement.loops, conditions[:cut], conditions[cut:])
-    yield from _in_bounds(whole.domain, Use(statement, statement.target, (), ()), whole.loops)
+    whole = ArrayReference(
+        statement, statement.target, statement.loops, conditions[:cut], conditions[cut:]
+    )
+    yield from _in_bounds(
+        whole.domain, ArrayReference(statement, statement.target, (), ()), whole.loops
+    )
     for number, test in enumerate(whole.tests):
         yield from _reads(test, replace(whole, tests=whole.tests[:number]))
     if statement.kind == "assign":
@@ -41,7 +45,9 @@ def uses_of(statement: Statement, tests: int) -> Iterator[Use]:
         yield replace(whole, is_write=True)
 
 
-def _in_bounds(domain: Sequence[Expr], outer: Use, loops: tuple[str, ...]) -> Iterator[Use]:
+def _in_bounds(
+    domain: Sequence[Expr], outer: ArrayReference, loops: tuple[str, ...]
+) -> Iterator[ArrayReference]:
     for condition in filter(_reads_memory, domain):
         inner = replace(outer, loops=(*outer.loops, *loops), domain=(*outer.domain, *domain))
         yield from _reads(condition, inner)
@@ -52,8 +58,8 @@ def _reads_memory(condition: Expr) -> bool:
     return bool(accesses(condition))
 
 
-def _reads(expr: Expr, at: Use) -> Iterator[Use]:
-    def given(condition: Expr) -> Use:
+def _reads(expr: Expr, at: ArrayReference) -> Iterator[ArrayReference]:
+    def given(condition: Expr) -> ArrayReference:
         return replace(at, guards=(*at.guards, *operands(condition, "and")))
 
     if isinstance(expr, Var | Const):
@@ -74,6 +80,6 @@ def _reads(expr: Expr, at: Use) -> Iterator[Use]:
         )
     else:
         if isinstance(expr, Access):
-            yield Use(at.statement, expr, at.loops, at.domain, at.tests, at.guards)
+            yield ArrayReference(at.statement, expr, at.loops, at.domain, at.tests, at.guards)
         for child in children(expr):
             yield from _reads(child, at)

@@ -6,10 +6,10 @@ from dataclasses import replace
 
 from xfbench import limits
 from xfbench.errors import ParseError, unknown_name
-from xfbench.frontend.inference.inputs import Flow
+from xfbench.frontend.inference.inputs import Roles
 from xfbench.frontend.inference.shapes import Extents
 from xfbench.frontend.inference.typecheck import check_types
-from xfbench.frontend.inference.uses import Use, uses_of
+from xfbench.frontend.inference.uses import ArrayReference, uses_of
 from xfbench.frontend.text.declarations import Declarations
 from xfbench.frontend.text.drafts import Draft
 from xfbench.frontend.text.effort import branches_within_reach
@@ -48,7 +48,7 @@ class Inference:
         self.kernel, self.declared, self.domains = kernel, declared, domains
         self.statements = without_rules(kernel).statements
         self.places = {draft.id: draft.place for draft in drafts}
-        self.uses: dict[str, list[Use]] = {}
+        self.uses: dict[str, list[ArrayReference]] = {}
         for statement, draft in zip(self.statements, drafts, strict=True):
             for use in uses_of(statement, len(draft.conditions)):
                 self.uses.setdefault(use.access.name, []).append(use)
@@ -82,7 +82,7 @@ class Inference:
         assumptions = _assumptions(natural, assumed)
         extents = Extents(sizes, assumptions, self._aliases(sizes), self.declared.lenient)
         taken = {*self.loops, *sizes, *self.parameters, *self.uses, *self.kernel.rules}
-        flow = Flow(self.statements, self.uses, extents)
+        flow = Roles(self.statements, self.uses, extents)
         arrays, fresh = {}, list[str]()
         for name, uses in self.uses.items():
             declared = self.declared[name]

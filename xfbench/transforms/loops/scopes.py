@@ -25,25 +25,25 @@ from xfbench.transforms.query import select
 
 
 @dataclass(frozen=True)
-class Scope:
+class Iterations:
     """The loops and constraints in force in a statement, or inside one of its reductions."""
 
     loops: tuple[str, ...]
     domain: tuple[Constraint, ...]
 
 
-def scopes(kernel: Kernel, statement: Statement) -> Iterator[Scope]:
+def scopes(kernel: Kernel, statement: Statement) -> Iterator[Iterations]:
     """The statement's own scope, then that of each reduction, those in rules too."""
 
-    def inside(expr: Expr, scope: Scope) -> Iterator[Scope]:
+    def inside(expr: Expr, scope: Iterations) -> Iterator[Iterations]:
         if isinstance(expr, Reduce):
-            scope = Scope(scope.loops + expr.loops, scope.domain + expr.domain)
+            scope = Iterations(scope.loops + expr.loops, scope.domain + expr.domain)
             yield scope
         for child in children(expr):
             yield from inside(child, scope)
 
     statement = expand_statement(statement, kernel)
-    own = Scope(statement.loops, statement.domain)
+    own = Iterations(statement.loops, statement.domain)
     yield own
     yield from inside(statement.value, own)
 

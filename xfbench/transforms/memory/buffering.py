@@ -27,7 +27,7 @@ from xfbench.transforms.memory.refilling import keeping_values
 from xfbench.transforms.memory.storage import parse_space
 from xfbench.transforms.query import select
 from xfbench.transforms.rules.templates import parse_template
-from xfbench.transforms.rules.uses import Use, find_uses, replace_uses
+from xfbench.transforms.rules.uses import Occurrence, find_uses, replace_uses
 
 
 def _is_overwritten(kernel: Kernel, tile: Tile) -> bool:
@@ -36,7 +36,7 @@ def _is_overwritten(kernel: Kernel, tile: Tile) -> bool:
     if any(use.is_write and len(piece.conditions) < len(use.conditions) for piece, use in pairs):
         return False
 
-    def precedes(write: Use, read: Use) -> bool:
+    def precedes(write: Occurrence, read: Occurrence) -> bool:
         first, second = (placement.index_of(kernel, use.statement) for use in (write, read))
         alike = write.args == read.args and set(write.conditions) <= set(read.conditions)
         return write.is_write and alike and first < second
@@ -52,13 +52,13 @@ class _Bufferer(Fetcher):
         self.init, self.store = init, store
         self.copy_loops: dict[tuple[str, int], str] = {}
 
-    def uses(self, ids: Collection[str]) -> list[Use]:
+    def uses(self, ids: Collection[str]) -> list[Occurrence]:
         return find_uses(self.kernel, self.request.source, ids)
 
-    def generators(self, uses: Sequence[Use]) -> list[Use]:
+    def generators(self, uses: Sequence[Occurrence]) -> list[Occurrence]:
         return list(uses)
 
-    def watched(self, uses: Sequence[Use]) -> set[str]:
+    def watched(self, uses: Sequence[Occurrence]) -> set[str]:
         return super().watched(uses) - {self.request.source}
 
     def company(self, pending: Sequence[str], outer: Sequence[str], groups: bool) -> list[str]:

@@ -32,7 +32,7 @@ from xfbench.transforms.memory.footprint import (
     coordinate_variables,
 )
 from xfbench.transforms.rules.uses import (
-    Use,
+    Occurrence,
     argument,
     mentions,
 )
@@ -78,7 +78,7 @@ class Tile:
     """The storage for some uses, during one iteration of the outer loops."""
 
     def __init__(
-        self, kernel: Kernel, request: Request, uses: Sequence[Use], outer: Sequence[str]
+        self, kernel: Kernel, request: Request, uses: Sequence[Occurrence], outer: Sequence[str]
     ) -> None:
         self.kernel, self.request, self.outer = kernel, request, outer
         self.call, self.data = request.call(kernel), DataBounds(kernel)
@@ -113,10 +113,10 @@ class Tile:
         stored = [*self.parallel.values(), *(axis for axis in self.axes if axis.extent != ONE)]
         self.shape = tuple(axis.extent for axis in stored)
 
-    def _is_affine(self, expr: Expr, use: Use) -> bool:
+    def _is_affine(self, expr: Expr, use: Occurrence) -> bool:
         return is_affine(expr, self.kernel.integers.union(use.loops))
 
-    def _fits(self, use: Use) -> bool:
+    def _fits(self, use: Occurrence) -> bool:
         return all(
             arg == self.fixed[number] if number in self.fixed else self._is_affine(arg, use)
             for number, arg in enumerate(use.args)
@@ -138,7 +138,7 @@ class Tile:
         free = free_variables(self.body).difference(self.outer, self.coordinates)
         return [loop for loop in self.uses[0].loops if loop in free]
 
-    def piece(self, use: Use) -> Piece:
+    def piece(self, use: Occurrence) -> Piece:
         """The coordinates that `use` takes."""
         inner = [loop for loop in use.loops if loop not in self.outer]
         values = (use.args[c] if isinstance(c, int) else Var(c) for c in self.coordinates)
@@ -181,7 +181,7 @@ class Tile:
         used = variables_of([piece.coordinates[number] for piece in self.footprint.pieces])
         return self.axes[number].extent != ONE or bool(used.intersection(self.request.sweep))
 
-    def serves(self, use: Use) -> bool:
+    def serves(self, use: Occurrence) -> bool:
         """Whether the tile holds what `use` needs."""
         if use in self.uses:
             return True

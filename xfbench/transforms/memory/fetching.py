@@ -24,7 +24,7 @@ from xfbench.transforms.memory.footprint import (
 )
 from xfbench.transforms.memory.refilling import full_sweep, keeping_values
 from xfbench.transforms.rules.uses import (
-    Use,
+    Occurrence,
     drop_unused_rules,
     find_uses,
     replace_uses,
@@ -43,12 +43,12 @@ class Fetcher:
         self.loop_names: dict[Coordinate, str] = {}
         self.made: list[tuple[Sequence[str], Array]] = []
 
-    def uses(self, ids: Collection[str]) -> list[Use]:
+    def uses(self, ids: Collection[str]) -> list[Occurrence]:
         """The uses that these statements make of the source."""
         found = find_uses(self.kernel, self.request.source, ids)
         return [use for use in found if not use.is_write]
 
-    def _as_pattern(self, use: Use, pattern: Pattern) -> Use | None:
+    def _as_pattern(self, use: Occurrence, pattern: Pattern) -> Occurrence | None:
         """`use` with the pattern for its arguments, if the pattern makes sense there."""
         original = {name: value for name, value in use.labels if name not in use.loops}
         args = []
@@ -61,7 +61,7 @@ class Fetcher:
         known = {*use.loops, *self.kernel.sizes, *self.kernel.scalars}
         return replace(use, args=tuple(args)) if variables_of(args) <= known else None
 
-    def generators(self, uses: Sequence[Use]) -> list[Use]:
+    def generators(self, uses: Sequence[Occurrence]) -> list[Occurrence]:
         """The uses that the footprint is made of. The others are served if they fall into it."""
         if self.request.patterns:
             found = (
@@ -72,7 +72,7 @@ class Fetcher:
         varying = [use for use in uses if sweep & variables_of([*use.args, self.body])]
         return varying or [use for use in uses if sweep.intersection(use.loops)] or list(uses)
 
-    def reads(self, uses: Sequence[Use]) -> list[Access]:
+    def reads(self, uses: Sequence[Occurrence]) -> list[Access]:
         """What a fetch for these uses would read, for its value and for its bounds."""
         data = DataBounds(self.kernel)
         for use in uses:
@@ -80,14 +80,14 @@ class Fetcher:
         parts = [self.body, *(arg for use in uses for arg in use.args)]
         return [*(access for part in parts for access in accesses(part)), *data.reads]
 
-    def watched(self, uses: Sequence[Use]) -> set[str]:
+    def watched(self, uses: Sequence[Occurrence]) -> set[str]:
         """The arrays a write to which makes what was fetched stale."""
         return {access.name for access in self.reads(uses)}
 
-    def _swept(self, use: Use) -> list[str]:
+    def _swept(self, use: Occurrence) -> list[str]:
         return [n for n in use.loops if n in self.request.sweep or n.startswith("#")]
 
-    def needed(self, uses: Sequence[Use]) -> list[str]:
+    def needed(self, uses: Sequence[Occurrence]) -> list[str]:
         """The loops, not swept, from one iteration of which the fetched values may differ."""
         widest = max(uses, key=lambda use: len(use.loops))
         uses = [use for use in uses if set(use.loops) <= set(widest.loops)]
@@ -98,7 +98,7 @@ class Fetcher:
         needed |= placement.loops_that_change(self.kernel, place, self.watched(uses))
         return [n for n in widest.loops if n in needed and n not in self._swept(widest)]
 
-    def expose_loops(self, uses: Sequence[Use]) -> bool:
+    def expose_loops(self, uses: Sequence[Occurrence]) -> bool:
         """Write out the rules that hold a reduction whose loop the fetch must stand in."""
         statement = self.kernel.statement(uses[0].statement)
         wanted = {*self.needed(uses), *(self.request.outer or ())}
@@ -109,7 +109,7 @@ class Fetcher:
             return True
         return False
 
-    def outer(self, uses: Sequence[Use], groups: bool) -> list[str]:
+    def outer(self, uses: Sequence[Occurrence], groups: bool) -> list[str]:
         """The loops that the fetch for one statement's uses stands in."""
         request, needed = self.request, self.needed(uses)
         place = placement.index_of(self.kernel, uses[0].statement)

@@ -18,10 +18,10 @@ from xfbench.ir.tree import positions
 from xfbench.poly.sets import SET, constant_range, extreme_partner, make_map
 from xfbench.transforms.arguments import TemporaryNames, whole_number
 from xfbench.transforms.memory.storage import named_arrays, with_arrays
-from xfbench.transforms.rules.uses import Use, argument, find_uses, replace_uses
+from xfbench.transforms.rules.uses import Occurrence, argument, find_uses, replace_uses
 
 
-def _timeline(kernel: Kernel, uses: Sequence[Use]) -> isl.Map:
+def _timeline(kernel: Kernel, uses: Sequence[Occurrence]) -> isl.Map:
     """From the time of each of `uses` to the element that it touches."""
     places = positions(kernel.statements)
     length = 2 * max(len(statement.nest) for statement in kernel.statements) + 1
@@ -42,7 +42,7 @@ def _timeline(kernel: Kernel, uses: Sequence[Use]) -> isl.Map:
     return reduce(isl.Map.union, maps)
 
 
-def _distances(kernel: Kernel, uses: Sequence[Use]) -> isl.Set:
+def _distances(kernel: Kernel, uses: Sequence[Occurrence]) -> isl.Set:
     """From each element to those that are written while its value is still to be read."""
     writes = _timeline(kernel, [use for use in uses if use.is_write])
     reads = _timeline(kernel, [use for use in uses if not use.is_write])
@@ -60,7 +60,7 @@ def _distances(kernel: Kernel, uses: Sequence[Use]) -> isl.Set:
     return element.reverse().apply_range(between).apply_range(writes).deltas()
 
 
-def _windows(kernel: Kernel, array: Array, uses: Sequence[Use]) -> list[int | None]:
+def _windows(kernel: Kernel, array: Array, uses: Sequence[Occurrence]) -> list[int | None]:
     """For each axis, how many places keep live elements apart. None keeps the axis."""
     distances = _distances(kernel, uses)
     loops = [

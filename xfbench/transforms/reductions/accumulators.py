@@ -57,7 +57,7 @@ class Realized:
 
 
 @dataclass
-class Site:
+class ReductionSite:
     """A reduction in a statement, which is evaluated where `guards` and `tests` hold.
 
     The `tests` are of data. They guard only the terms: the accumulator starts either way.
@@ -85,7 +85,7 @@ class Site:
         """How many of the statement's loops lie outside the reduction."""
         return next(d for d, loop in enumerate(self.nest) if loop not in self.statement.loops)
 
-    def with_tested_terms(self) -> Site:
+    def with_tested_terms(self) -> ReductionSite:
         """The site with its `tests` as conditions of the reduction."""
         reduction = replace(self.reduction, domain=(*self.tests, *self.reduction.domain))
         return replace(self, reduction=reduction, tests=())
@@ -160,7 +160,7 @@ class Site:
         return Access(self.shop.temporary(f"acc_{self.label}", shape, "auto"), indices)
 
 
-def realize_in_sequence(site: Site) -> Realized:
+def realize_in_sequence(site: ReductionSite) -> Realized:
     """Initialise an accumulator, update it for each term, and read it."""
     cell = site.accumulator(site.depth)
     start = site.start(cell, site.statement.loops)

@@ -17,15 +17,20 @@ from xfbench.ir.tree import shared_depth
 from xfbench.poly.sets import SET, domain_set, from_set
 from xfbench.transforms.arguments import LoopName, known_loop, known_names
 from xfbench.transforms.loops.reindex import rules_of
-from xfbench.transforms.reductions.accumulators import Realized, Site, Workshop, realize_in_sequence
+from xfbench.transforms.reductions.accumulators import (
+    Realized,
+    ReductionSite,
+    Workshop,
+    realize_in_sequence,
+)
 from xfbench.transforms.reductions.reshaping import nested
 from xfbench.transforms.reductions.scans import new_terms, overwritten_input, realize_as_scan
 from xfbench.transforms.reductions.trees import realize_as_tree
 
-Method = Callable[[Site], Realized]
+Method = Callable[[ReductionSite], Realized]
 
 
-def _peel_off(site: Site, loop: str) -> Site:
+def _peel_off(site: ReductionSite, loop: str) -> ReductionSite:
     """The site with its reduction written as one over `loop` of one over the other loops."""
     others = [name for name in site.reduction.loops if name != loop]
     split = nested(replace(site.shop.kernel, arrays=site.shop.arrays), site.reduction, others)
@@ -33,14 +38,14 @@ def _peel_off(site: Site, loop: str) -> Site:
     return replace(site, statement=statement, reduction=split)
 
 
-def _swap(site: Site, new: Expr) -> Expr:
+def _swap(site: ReductionSite, new: Expr) -> Expr:
     def visit(node: Expr) -> Expr:
         return new if node == site.reduction else map_children(node, visit)
 
     return visit(site.statement.value)
 
 
-def realize_by_tags(site: Site) -> Realized:
+def realize_by_tags(site: ReductionSite) -> Realized:
     """A tree over a loop of work items, an accumulator for each vector lane, else a plain loop."""
     site = site.with_tested_terms()
     loops, tags = site.reduction.loops, site.shop.tags
@@ -117,7 +122,9 @@ def _realize_first(
             # In `acc = acc or any(...)` the left side is no test, but the result so far.
             so_far = statement.target, Unary("not", statement.target)
             tests = tuple(c for c in guards if c not in affine and c.expr not in so_far)
-            made[reduction, guards] = method(Site(shop, statement, reduction, affine, tests))
+            made[reduction, guards] = method(
+                ReductionSite(shop, statement, reduction, affine, tests)
+            )
         return made[reduction, guards].result
 
     rest = statement.with_value(_outermost(statement.value, shop.kernel, (), on_site))
@@ -233,7 +240,7 @@ def realize_reduction(
     only = force_outer_iname_for_scan
     only = None if only is None else known_loop(kernel, only)
 
-    def scan_if_possible(site: Site) -> Realized:
+    def scan_if_possible(site: ReductionSite) -> Realized:
         for sweep in reversed(site.statement.loops):
             terms = new_terms(site, sweep) if only in (None, sweep) else None
             if terms is not None and (name := overwritten_input(site, sweep)):

@@ -13,11 +13,11 @@ from xfbench.ir.statement import NOTHING, Statement
 from xfbench.ir.tags import LOCAL_AXES
 from xfbench.ir.traverse import accesses, free_variables
 from xfbench.poly.sets import SET, domain_set, from_set, make_map, split_domain
-from xfbench.transforms.reductions.accumulators import Realized, Site
+from xfbench.transforms.reductions.accumulators import Realized, ReductionSite
 from xfbench.transforms.reductions.trees import distances
 
 
-def new_terms(site: Site, sweep: str) -> isl.Set | None:
+def new_terms(site: ReductionSite, sweep: str) -> isl.Set | None:
     """The terms that each iteration of `sweep` has and no earlier one had.
 
     None if this is no scan along `sweep`: a term depends on it, or the range does not just grow.
@@ -47,7 +47,7 @@ def new_terms(site: Site, sweep: str) -> isl.Set | None:
     return terms.subtract(earlier) if earlier.is_subset(terms) else None
 
 
-def overwritten_input(site: Site, sweep: str) -> str | None:
+def overwritten_input(site: ReductionSite, sweep: str) -> str | None:
     """A variable in the terms that each iteration of `sweep` writes anew, as a segment's start."""
     kernel = site.shop.kernel
     read = {access.name for access in accesses(expand(site.reduction.body, kernel))}
@@ -55,7 +55,9 @@ def overwritten_input(site: Site, sweep: str) -> str | None:
     return next((s.target.name for s in writers if sweep not in free_variables(s.target)), None)
 
 
-def _without_sweep(site: Site, sweep: str) -> tuple[tuple[str, ...], tuple[Constraint, ...]]:
+def _without_sweep(
+    site: ReductionSite, sweep: str
+) -> tuple[tuple[str, ...], tuple[Constraint, ...]]:
     """The statement's other loops, and where in them the sweep is not empty."""
     kernel = site.shop.kernel
     loops = tuple(loop for loop in site.statement.loops if loop != sweep)
@@ -64,18 +66,18 @@ def _without_sweep(site: Site, sweep: str) -> tuple[tuple[str, ...], tuple[Const
     return loops, _constraints(site, from_set(points, loops))
 
 
-def _constraints(site: Site, conditions: Iterable[Expr]) -> tuple[Constraint, ...]:
+def _constraints(site: ReductionSite, conditions: Iterable[Expr]) -> tuple[Constraint, ...]:
     return tuple(Constraint(condition, site.shop.kernel.next_step) for condition in conditions)
 
 
-def _update(site: Site, cell: Access, terms: isl.Set) -> Statement:
+def _update(site: ReductionSite, cell: Access, terms: isl.Set) -> Statement:
     update = site.update(cell, site.nest)
     dims = (*site.statement.loops, *site.reduction.loops)
     extra = from_set(terms.gist(domain_set(site.shop.kernel, dims, update.domain)), dims)
     return replace(update, domain=update.domain + _constraints(site, extra))
 
 
-def realize_as_scan(site: Site, sweep: str, terms: isl.Set) -> Realized:
+def realize_as_scan(site: ReductionSite, sweep: str, terms: isl.Set) -> Realized:
     """Bring in each term once, where `terms` says that it is new."""
     loops, domain = _without_sweep(site, sweep)
     around = replace(site, statement=replace(site.statement, domain=domain), guards=())
@@ -86,7 +88,9 @@ def realize_as_scan(site: Site, sweep: str, terms: isl.Set) -> Realized:
     return Realized([around.start(cell, loops)], _update(site, cell, terms), cell, depth)
 
 
-def _across_work_items(site: Site, around: Site, sweep: str, terms: isl.Set) -> Realized:
+def _across_work_items(
+    site: ReductionSite, around: ReductionSite, sweep: str, terms: isl.Set
+) -> Realized:
     """Each work item adds up its new terms; each stage then adds the cell some distance below.
 
     The distances commute, and fall so that the cells behind one result always form an interval.

@@ -7,7 +7,7 @@ from xfbench.ir.expr import ZERO, Access, Var, combine, in_range
 from xfbench.ir.kernel import fresh_name
 from xfbench.ir.statement import NOTHING, Statement
 from xfbench.ir.tags import is_local
-from xfbench.transforms.reductions.accumulators import Realized, Site
+from xfbench.transforms.reductions.accumulators import Realized, ReductionSite
 
 
 def distances(width: int) -> Iterator[int]:
@@ -15,7 +15,7 @@ def distances(width: int) -> Iterator[int]:
     return (1 << power for power in reversed(range((width - 1).bit_length())))
 
 
-def realize_as_tree(site: Site) -> Realized:
+def realize_as_tree(site: ReductionSite) -> Realized:
     """Each work item leaves its term in a cell; then each stage folds the upper cells down.
 
     All cells start neutral, so a work item without a term does no harm.

@@ -37,7 +37,7 @@ _MARK = "@"
 
 
 @dataclass(frozen=True)
-class Use:
+class Occurrence:
     """One use, in terms of the loops around it.
 
     Attributes:
@@ -99,7 +99,7 @@ class _Visitor:
 
     kernel: Kernel
     name: str
-    decide: Callable[[Use], Expr | None]
+    decide: Callable[[Occurrence], Expr | None]
     copies: dict[Rule, str] = field(default_factory=dict)
     introduced: set[str] = field(default_factory=set)
     calls: int = 0
@@ -112,7 +112,7 @@ class _Visitor:
         if not any(_names_any(part, self.sought) for part in (statement.target, statement.value)):
             return statement
         conditions = (part for c in statement.domain for part in operands(c.expr, "and"))
-        place = Use(statement.id, (), statement.loops, ())
+        place = Occurrence(statement.id, (), statement.loops, ())
         place = self.assuming(place, {}, *conditions)
         place = replace(place, labels=statement.origin.loops if statement.origin else ())
         place = replace(place, labels=(*place.labels, *statement.labels))
@@ -132,13 +132,15 @@ class _Visitor:
     def resolve(self, expr: Expr, values: Mapping[str, Expr]) -> Expr:
         return tidy(expand(substitute(expr, values), self.kernel), self.kernel.integers)
 
-    def assuming(self, place: Use, values: Mapping[str, Expr], *conditions: Expr) -> Use:
+    def assuming(
+        self, place: Occurrence, values: Mapping[str, Expr], *conditions: Expr
+    ) -> Occurrence:
         if values or self.kernel.rules:
             conditions = tuple(self.resolve(condition, values) for condition in conditions)
         parts = (part for condition in conditions for part in operands(condition, "and"))
         return replace(place, conditions=(*place.conditions, *parts))
 
-    def visit(self, node: Expr, values: Mapping[str, Expr], place: Use) -> Expr:
+    def visit(self, node: Expr, values: Mapping[str, Expr], place: Occurrence) -> Expr:
         if not _names_any(node, self.sought):
             return node
         inside = replace(place, is_write=False) if place.is_write else place
@@ -169,7 +171,7 @@ class _Visitor:
             return RuleCall(self.through(node.name, args, place), arguments_of(visited))
         return visited
 
-    def replaced(self, node: Expr, use: Use) -> Expr:
+    def replaced(self, node: Expr, use: Occurrence) -> Expr:
         replacement = self.decide(use)
         if replacement is None:
             return node
@@ -179,7 +181,7 @@ class _Visitor:
         values |= {argument(n).name: arg for n, arg in enumerate(arguments_of(node))}
         return substitute(replacement, values)
 
-    def through(self, name: str, args: tuple[Expr, ...], place: Use) -> str:
+    def through(self, name: str, args: tuple[Expr, ...], place: Occurrence) -> str:
         """The rule to call in place of `name` with these arguments."""
         self.calls += 1
         limits.enforce("The number of uses of rules", self.calls, limits.EXPRESSION_NODES)
@@ -196,9 +198,9 @@ class _Visitor:
         return self.copies.setdefault(copy, f"{name}#{len(self.copies)}")
 
 
-def find_uses(kernel: Kernel, name: str, ids: Collection[str]) -> list[Use]:
+def find_uses(kernel: Kernel, name: str, ids: Collection[str]) -> list[Occurrence]:
     """The uses of the array or rule `name` in the statements `ids`, in order."""
-    found: list[Use] = []
+    found: list[Occurrence] = []
     visitor = _Visitor(kernel, name, found.append)
     for statement in kernel.statements:
         if statement.id in ids and statement.kind == "assign":
@@ -206,7 +208,7 @@ def find_uses(kernel: Kernel, name: str, ids: Collection[str]) -> list[Use]:
     return list(dict.fromkeys(found))
 
 
-def replace_uses(kernel: Kernel, name: str, replacements: Mapping[Use, Expr]) -> Kernel:
+def replace_uses(kernel: Kernel, name: str, replacements: Mapping[Occurrence, Expr]) -> Kernel:
     """Replace these uses of `name`, each by an expression in its loops and in `argument`s.
 
     A rule on the way is rewritten in place, or copied if its uses are not all treated alike.

@@ -32,7 +32,7 @@ from xfbench.lowering.emitted import Assign
 from xfbench.poly import relations
 from xfbench.poly.relations import Names, Points, Relation, differing
 from xfbench.verify.core.conditions import canonical, evaluated, negation, split
-from xfbench.verify.core.emitted.sites import Limit, Site
+from xfbench.verify.core.emitted.sites import Limit, ProgramPoint
 from xfbench.verify.core.model import Scope
 from xfbench.verify.counterexamples.witness import (
     Doubt,
@@ -49,7 +49,7 @@ from xfbench.verify.verdict import Finding, values_text
 class Copy:
     """One place where a statement is emitted."""
 
-    site: Site
+    site: ProgramPoint
     node: Assign
     scope: Scope
 
@@ -91,7 +91,7 @@ def fault(kind: str, instance: Instance, what: str, **details: Any) -> Finding:
 class _Unknowns:
     """Makes conditions on data affine, with a new size for each value that is read."""
 
-    def __init__(self, site: Site) -> None:
+    def __init__(self, site: ProgramPoint) -> None:
         self.site = site
         self.names: dict[Expr, str] = {}
 
@@ -249,7 +249,7 @@ def _text(copy: Copy) -> Iterator[Finding]:
         )
 
 
-def _differs(ours: Expr, theirs: Expr, site: Site, where: Points) -> Points | None:
+def _differs(ours: Expr, theirs: Expr, site: ProgramPoint, where: Points) -> Points | None:
     """Points of `where` at which two expressions may differ in what they read or give."""
     if ours == theirs:
         return None
@@ -274,7 +274,7 @@ def _differs(ours: Expr, theirs: Expr, site: Site, where: Points) -> Points | No
     return next(filter(None, (_differs(a, b, site, where) for a, b in pairs)), None)
 
 
-def _conditions_in_bounds(site: Site) -> Iterator[Finding]:
+def _conditions_in_bounds(site: ProgramPoint) -> Iterator[Finding]:
     """A condition on data may have been moved out from under the guards that protect its reads."""
     for limit in site.on_data[:1]:
         ahead = site.limits[: site.limits.index(limit)]

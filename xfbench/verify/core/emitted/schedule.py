@@ -15,7 +15,7 @@ from xfbench.lowering.program import Barrier
 from xfbench.poly.relations import Relation
 from xfbench.verify.core.emitted.audit import Copy, audit_statement
 from xfbench.verify.core.emitted.barriers import Gate, Gates
-from xfbench.verify.core.emitted.sites import Site, sites
+from xfbench.verify.core.emitted.sites import ProgramPoint, sites
 from xfbench.verify.core.model import Scope
 from xfbench.verify.core.races import Conflict, Sharing, sharings
 from xfbench.verify.core.sides import Lowered
@@ -53,7 +53,7 @@ def audit(code: Code, side: Lowered) -> Iterator[Finding | Doubt]:
         yield from _unordered(side, by_statement, barriers)
 
 
-def _divergence(site: Site) -> Iterator[Finding | Doubt]:
+def _divergence(site: ProgramPoint) -> Iterator[Finding | Doubt]:
     """All work items of a group must come to a barrier in the same iterations."""
     local = {axis for axis in site.axes if axis[0] == "l"}
     for limit in site.on_data:
@@ -141,7 +141,7 @@ def _ends_of_runs(copies: Sequence[Copy], stops: Sequence[tuple[int, ...]]) -> l
     return [copy for copy in copies if copy not in inner]
 
 
-def _order(copies: Sequence[Copy], barriers: Sequence[Site]) -> Iterator[Finding]:
+def _order(copies: Sequence[Copy], barriers: Sequence[ProgramPoint]) -> Iterator[Finding]:
     """No two instances may change places if one work item runs both, or something orders them."""
     if all(c.is_regular for c in copies) and all(_keeps_order(*two) for two in pairwise(copies)):
         return
@@ -178,7 +178,7 @@ def _ways(first: Copy, second: Copy, regular: bool) -> Iterator[tuple[tuple[Copy
 
 
 def _unordered(
-    side: Lowered, copies: dict[str, list[Copy]], barriers: Sequence[Site]
+    side: Lowered, copies: dict[str, list[Copy]], barriers: Sequence[ProgramPoint]
 ) -> Iterator[Finding | Doubt]:
     """Conflicts within a group that no emitted barrier separates."""
     everywhere = [_gate(site) for site in barriers]
@@ -201,7 +201,7 @@ def _unordered(
                 yield found if ours.certain and theirs.certain else Doubt(found.message)
 
 
-def _gate(site: Site) -> Gate:
+def _gate(site: ProgramPoint) -> Gate:
     assert isinstance(site.node, Barrier)
     # Under a condition on data, it only counts for the neighbours under the same condition.
     passed = site.where([FALSE]) if site.on_data else site.points

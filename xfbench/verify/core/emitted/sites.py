@@ -35,7 +35,7 @@ class Limit:
 
 
 @dataclass(frozen=True, eq=False)
-class Site:
+class ProgramPoint:
     """A place in the emitted tree. Its points are values of the loops around it and of the ids."""
 
     side: Side = field(repr=False)
@@ -101,7 +101,9 @@ class Site:
         axes = (axis for axis in self.axes if space == "private" or axis[0] == "g")
         return self.map(variables((*self.host_loops, *axes)))
 
-    def inside(self, loop: str | None, limits: Iterable[tuple[Expr, str | None, str]]) -> Site:
+    def inside(
+        self, loop: str | None, limits: Iterable[tuple[Expr, str | None, str]]
+    ) -> ProgramPoint:
         """The body of the node here, under more limits: a condition, its owner and its text."""
         inner, depth = replace(self, time=self.time.inside(loop)), len(self.time.loops)
         added = (
@@ -123,11 +125,11 @@ def _bounds(node: For) -> Iterator[tuple[Expr, str | None, str]]:
         yield stride, node.loop, f"`{node.loop}` steps by {node.step} from `{node.lower}`"
 
 
-def sites(code: Code, side: Side) -> list[Site]:
+def sites(code: Code, side: Side) -> list[ProgramPoint]:
     """The assignments and barriers of `code`, in the order written."""
     lines = (first for first, _ in code.spans)
 
-    def visit(body: Iterable[Node], outer: Site) -> Iterator[Site]:
+    def visit(body: Iterable[Node], outer: ProgramPoint) -> Iterator[ProgramPoint]:
         for number, node in enumerate(body):
             here = replace(outer, time=outer.time.at(2 * number), node=node, line=next(lines))
             if isinstance(node, Assign | Barrier):
@@ -146,11 +148,11 @@ def sites(code: Code, side: Side) -> list[Site]:
             else:
                 yield from branches(node, here, replace(here, time=outer.time.at(2 * number + 1)))
 
-    def branches(node: If, then: Site, otherwise: Site) -> Iterator[Site]:
+    def branches(node: If, then: ProgramPoint, otherwise: ProgramPoint) -> Iterator[ProgramPoint]:
         text = f"the guard is `{node.condition}`"
         yield from visit(node.body, then.inside(None, [(node.condition, None, text)]))
         if node.otherwise:
             failed = (negation(node.condition), None, text)
             yield from visit(node.otherwise, otherwise.inside(None, [failed]))
 
-    return list(visit(code.body, Site(side)))
+    return list(visit(code.body, ProgramPoint(side)))
