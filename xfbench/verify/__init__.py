@@ -1,11 +1,13 @@
 """Verdicts and witnesses. The proof trusts no transformation and no generated loop."""
 
 from xfbench.verify.proving import prove, prove_code, prove_in_process, prove_state
-from xfbench.verify.verdict import Finding, Iteration, Verdict
+from xfbench.verify.verdict import Finding, Iteration, Obligation, ObligationKind, Verdict
 
 __all__ = [
     "Finding",
     "Iteration",
+    "Obligation",
+    "ObligationKind",
     "Verdict",
     "prove",
     "prove_code",

@@ -37,7 +37,8 @@ def judge(kernel: Kernel, code: Code | None = None) -> Verdict:
     """The verdict on the present state, with `code` in place of the generator's if it is given."""
     try:
         with _deep_recursion():
-            return replace(_judge(kernel, code), narrowed=_narrowed(kernel))
+            verdict = replace(_judge(kernel, code), narrowed=_narrowed(kernel))
+        return verdict if kernel.earlier else replace(verdict, against=None)
     except (CodegenError, LimitError) as error:
         return Verdict("unknown", reason=str(error))
     except isl.Error as error:

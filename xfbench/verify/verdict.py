@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from typing import TYPE_CHECKING, Any, Literal
 
 from xfbench.display import Displayed
+
+if TYPE_CHECKING:
+    from xfbench.verify.fixes.fix import Fix
 
 Status = Literal["proved", "refuted", "unknown"]
 Blame = Literal["script", "code generator"]
@@ -27,6 +31,54 @@ KINDS = {
     "order": "the emitted code runs statements in another order than the program",
     "unknown": "no fault is known, but there is no proof either",
 }
+
+
+class ObligationKind(StrEnum):
+    """The kinds of obligation that make up a proof."""
+
+    BOUNDS = "bounds"
+    RACES = "races"
+    INITIALISATION = "initialisation"
+    VALUES = "values"
+    CONVERSIONS = "conversions"
+    ORDER = "order"
+    COVERAGE = "coverage"
+    EMITTED_CODE = "emitted code"
+
+
+_CLAIMS = {
+    "bounds": "every access to `{}` is in bounds",
+    "races": "parallel iterations do not race on `{}`",
+    "initialisation": "`{}` is written before it is read",
+    "values": "the values of `{}` come from the same operations",
+    "conversions": "the values of `{}` pass through no type that changes them",
+    "order": "each read for `{}` sees the same write",
+    "coverage": "each iteration and term for `{}` is there once",
+    "emitted code": "the code runs each statement that writes `{}` as the kernel says",
+}
+
+
+@dataclass(frozen=True)
+class Obligation:
+    """One thing that a proof has to show.
+
+    Attributes:
+        subject: The array that it is about.
+        status: "discharged"; "assumed" if that took one of the verdict's assumptions; "failed" if
+            it could not be shown; "open" if the proof stopped before it.
+    """
+
+    kind: ObligationKind
+    subject: str
+    status: Literal["discharged", "assumed", "failed", "open"]
+
+    @property
+    def claim(self) -> str:
+        """What is to be shown, in words."""
+        return _CLAIMS[self.kind].format(self.subject)
+
+    def __str__(self) -> str:
+        return f"{self.kind}: {self.claim} ({self.status})"
 
 
 def values_text(values: Mapping[str, int]) -> str:
@@ -66,12 +118,16 @@ class Finding(Displayed):
 
     Attributes:
         kind: One of `KINDS`.
-        message: The fault in words, with the step that brought it in and the remedy.
+        message: The fault in words: `subject`, `headline`, `event` and `remedy`.
         sizes: A value for each size of the kernel.
         iterations: One or two. The first is the one that goes wrong.
         element: The logical indices of the element of `array`.
         loop: The present loop that is at fault, where one is.
         line: The line of the OpenCL text, from 1.
+        fix: Steps that mend the kernel, if any were found. `remedy` has them in words.
+        subject: Who is at fault, such as a step.
+        headline: What the subject does wrong.
+        event: What happens at the witness, as a sentence.
     """
 
     kind: str
@@ -85,6 +141,16 @@ class Finding(Displayed):
     loop: str | None = None
     line: int | None = None
     remedy: str = ""
+    fix: Fix | None = None
+    subject: str = ""
+    headline: str = ""
+    event: str = ""
+
+    def reworded(self, **changes: Any) -> Finding:
+        """The finding with these fields changed, and its message made from the parts again."""
+        new = replace(self, **changes)
+        words = f"{new.subject} {new.headline}. {new.event} {new.remedy}"
+        return replace(new, message=words.strip())
 
     def __str__(self) -> str:
         return self.message
@@ -104,6 +170,8 @@ class Verdict(Displayed):
         assumptions: What the proof takes for granted about the data.
         reason: Why the status is "unknown".
         narrowed: What steps have fixed or assumed. A proof says nothing of other values.
+        against: What the kernel was compared with, in words. None for a kernel with no steps.
+        obligations: What a proof has to show, and how far each was shown.
     """
 
     status: Status
@@ -114,6 +182,16 @@ class Verdict(Displayed):
     assumptions: tuple[str, ...] = ()
     reason: str = ""
     narrowed: tuple[str, ...] = ()
+    against: str | None = "the original"
+    obligations: tuple[Obligation, ...] = ()
+
+    @property
+    def shown(self) -> str:
+        """What "proved" says of this kernel, in words."""
+        alone = "no race, no access out of bounds, no uninitialised read, and the right code"
+        what = f"equal to {self.against}" if self.against else alone
+        given = f" with {' and '.join(self.narrowed)}" if self.narrowed else ""
+        return f"{what} for all sizes{given}"
 
     @property
     def summary(self) -> str:
@@ -126,8 +204,7 @@ class Verdict(Displayed):
     def __str__(self) -> str:
         if self.status == "proved":
             how = ", up to reassociation" if self.reassociated else ""
-            given = f" with {' and '.join(self.narrowed)}" if self.narrowed else ""
-            lines = [f"proved: equal to the original for all sizes{given}{how}."]
+            lines = [f"proved: {self.shown}{how}."]
             return "\n".join(lines + [f"  Assumes that {text}." for text in self.assumptions])
         if self.status == "unknown":
             step = f", `{self.step}`" if self.step else ""

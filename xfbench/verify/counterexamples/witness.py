@@ -139,7 +139,7 @@ def named(iteration: Iteration, word: str = "iteration") -> str:
 
 def event(found: Finding) -> str:
     """The message of a finding without its first sentence, which says who is at fault."""
-    return found.message.partition(". ")[2]
+    return f"{found.event} {found.remedy}".strip()
 
 
 def finding(
@@ -158,6 +158,6 @@ def finding(
     sentence = f"With {given}, {what}." if given else f"{what[0].upper()}{what[1:]}."
     if blame == "code generator":
         remedy = "The script is not at fault: please report this as a bug in xfbench."
-    message = f"{SUBJECTS[blame]} {_HEADLINES[kind]}. {sentence} {remedy}".strip()
     details.setdefault("statement", iterations[0].statement if iterations else None)
-    return Finding(kind, message, blame, sizes, tuple(iterations), remedy=remedy, **details)
+    found = Finding(kind, "", blame, sizes, tuple(iterations), remedy=remedy, **details)
+    return found.reworded(subject=SUBJECTS[blame], headline=_HEADLINES[kind], event=sentence)
