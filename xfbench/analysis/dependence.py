@@ -221,6 +221,7 @@ class _Finder:
             certain=self.shapes[first].certain and self.shapes[second].certain,
             reduction=bool(carrier and first.update and first.update == second.update),
             violation=violation,
+            extents=tuple(extents),
             _key=(self.index[first], self.index[second], piece.level, piece.turned),
         )
 

@@ -26,6 +26,7 @@ class Dependence(Displayed):
         certain: False if data decides whether the two meet.
         reduction: Both accesses belong to updates such as `s += ...`, which may be reordered.
         violation: Why the present order or tags do not keep the dependence, or "".
+        extents: The least and the greatest distance in each loop; None where there is no bound.
     """
 
     kind: Kind
@@ -41,6 +42,7 @@ class Dependence(Displayed):
     certain: bool = True
     reduction: bool = False
     violation: str = ""
+    extents: tuple[tuple[int | None, int | None], ...] = ()
     _key: tuple[int, int, int, bool] = field(default=(0, 0, 0, False), compare=False)
 
     @property
