@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from xfbench.ir.expr import COMPARISONS, Access, Binary, Call, Const, Neutral, Reduce, Select, Var
+from xfbench.ir.expr import Access, Binary, Call, Const, Neutral, Reduce, Select, Var
+from xfbench.ir.operators import COMPARISONS
 from xfbench.ir.traverse import children, map_children
 
 OTHER = {"+": "-", "-": "+", "*": "+", "<": "<=", "<=": "<", "==": "<=", "and": "or", "//": "%"}

@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 from xfbench.backends import print_code
-from xfbench.ir.expr import COMPARISONS, Binary, Var
+from xfbench.ir.expr import Binary, Var
+from xfbench.ir.operators import COMPARISONS
 from xfbench.ir.tags import HARDWARE_AXES
 from xfbench.ir.traverse import free_variables, substitute
 from xfbench.lowering.emitted import For, Function, If

@@ -3,7 +3,7 @@
 import re
 
 from tests.fuzz.kernels import LOOPS, SIZES, Loop, Writer
-from xfbench.ir.expr import COMPARISONS, FLOAT_FUNCTIONS
+from xfbench.ir.operators import COMPARISONS, FLOAT_FUNCTIONS
 
 #: An argument that is in the function's domain and keeps its value moderate.
 ARGUMENTS = {

@@ -11,7 +11,7 @@ from tests.fuzz import steps
 from tests.fuzz.rare import RareWriter
 from tests.fuzz.scripts import grow, kernel_of, script_text, shrunk
 from tests.fuzz.trial import Options, trial
-from xfbench.ir import expr
+from xfbench.ir import operators
 from xfbench.ir.steps import REGISTRY
 
 
@@ -51,8 +51,13 @@ def test_every_transformation_has_a_move():
 def test_every_function_and_operator_is_generated():
     written = (RareWriter(random.Random(seed)).arguments() for seed in range(1500))
     text = " ".join(arguments["instructions"] for arguments in written)
-    wanted = [f"{name}(" for name in (*expr.FUNCTIONS, *expr.REDUCTIONS)]
-    wanted += [*expr.ARITHMETIC, *expr.BITWISE, *expr.COMPARISONS, *expr.LOGICAL]
+    wanted = [f"{name}(" for name in (*operators.FUNCTIONS, *operators.REDUCTIONS)]
+    wanted += [
+        *operators.ARITHMETIC,
+        *operators.BITWISE,
+        *operators.COMPARISONS,
+        *operators.LOGICAL,
+    ]
     assert [part for part in wanted if part not in text] == []
 
 

@@ -18,6 +18,7 @@ from xfbench.caching import cached
 from xfbench.ir.affine import is_affine, linear, simplify
 from xfbench.ir.expr import Expr, Var, compare
 from xfbench.ir.kernel import Kernel
+from xfbench.ir.tags import GROUP_AXES
 from xfbench.ir.traverse import substitute
 from xfbench.poly.sets import IN, SET, constant_range, make_map, make_set, split_domain
 
@@ -96,7 +97,9 @@ def shapes(kernel: Kernel, uses: Sequence[Site], owners: Sequence[str]) -> dict[
         named = zip(site.access.indices, by_position(site, site.access.indices), strict=True)
         indices = tuple(new if is_affine(old, kernel.integers) else None for old, new in named)
         certain = not site.dynamic and None not in indices
-        on_axis = {kernel.tags.get(loop): Var(f"@{n}") for n, loop in enumerate(site.loops)}
+        on_axis: dict[str | None, Expr] = {
+            kernel.tags.get(loop): Var(f"@{n}") for n, loop in enumerate(site.loops)
+        }
         indices = (*map(on_axis.get, owners), *indices)
         conditions = assumed + by_position(site, site.conditions)
         result[site] = _shape(len(site.loops), indices, conditions, kernel.sizes, certain)
@@ -195,7 +198,7 @@ def may_run_backwards(distances: isl.Set, tags: Sequence[str | None], tie_is_saf
     names = dims(len(tags))
     earlier: list[Expr] = []
     for name, tag in zip(names, tags, strict=True):
-        if tag is None or tag.startswith("g."):
+        if tag is None or tag in GROUP_AXES:
             bad = compare(Var(name), "<" if tag is None else "!=", 0)
             if not (distances & make_set(names, [*earlier, bad], ())).is_empty():
                 return True

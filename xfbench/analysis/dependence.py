@@ -15,11 +15,12 @@ from xfbench.analysis.sites import Site, by_array, shared_nest, sites
 from xfbench.caching import cached
 from xfbench.errors import ArgumentError
 from xfbench.ir.affine import is_affine
+from xfbench.ir.arrays import Space
 from xfbench.ir.evaluate import evaluate
 from xfbench.ir.expr import Expr, Var, in_range
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.rules import without_rules
-from xfbench.ir.tags import GROUP_AXES, JAMMED, is_hardware
+from xfbench.ir.tags import GROUP_AXES, JAMMED, Mode, is_hardware
 from xfbench.ir.traverse import free_variables
 from xfbench.ir.tree import positions
 from xfbench.poly.counting import at_sizes, first_points
@@ -234,12 +235,12 @@ class _Finder:
         if tag is None or all(s.statement.atomic and s.update for s in (first, second)):
             return ""
         array = self.kernel.arrays[first.array]
-        own_copy = array.space in ("auto", "private") or (
-            array.space == "local" and tag in GROUP_AXES
+        own_copy = array.space in (Space.AUTO, Space.PRIVATE) or (
+            array.space == Space.LOCAL and tag in GROUP_AXES
         )
         if own_copy and self.privatizable(first, loop):
             return ""
-        in_order = all(t in (None, "ilp", "ilp.seq") for t in tags[piece.level :])
+        in_order = all(t in (None, Mode.ILP, Mode.ILP_SEQ) for t in tags[piece.level :])
         in_one_item = not any(map(is_hardware, tags[piece.level :]))
         if in_one_item and first.update and first.update == second.update:
             return ""

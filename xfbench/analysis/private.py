@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from xfbench.analysis.conflicts import Shape, common_loops, ordered
 from xfbench.analysis.sites import Places, Site, shared_nest
 from xfbench.ir.affine import integer_value, is_affine
+from xfbench.ir.arrays import Space
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.tags import GROUP_AXES, HARDWARE_AXES, LOCAL_AXES
 from xfbench.ir.traverse import free_variables
@@ -15,12 +16,12 @@ def unshared_axes(kernel: Kernel, uses: Sequence[Site]) -> tuple[str, ...]:
     """The hardware axes along which each id has its own copy of the array of these sites."""
     array = kernel.arrays[uses[0].array]
     space = array.space
-    if space == "auto":
+    if space == Space.AUTO:
         indexed = {kernel.tags.get(n) for s in uses if s.writes for n in free_variables(s.access)}
         if indexed.intersection(GROUP_AXES) or None in map(integer_value, array.shape):
             return ()
-        space = "local" if indexed.intersection(LOCAL_AXES) else "private"
-    return HARDWARE_AXES if space == "private" else GROUP_AXES if space == "local" else ()
+        space = Space.LOCAL if indexed.intersection(LOCAL_AXES) else Space.PRIVATE
+    return HARDWARE_AXES if space == Space.PRIVATE else GROUP_AXES if space == Space.LOCAL else ()
 
 
 def owning_axes(kernel: Kernel, uses: Sequence[Site], places: Places) -> list[str]:

@@ -8,6 +8,7 @@ from typing import Literal
 
 from xfbench.display import Displayed
 from xfbench.errors import ArgumentError, unknown_name
+from xfbench.ir.arrays import Space
 from xfbench.ir.expr import Expr
 from xfbench.ir.names import canonical
 
@@ -231,7 +232,7 @@ class MemoryAccess:
     def summary(self) -> str:
         """The findings in a few words."""
         parts = [f"stride {self.stride}" if self.pattern == "strided" else self.pattern]
-        if self.space == "local" and self.pattern == "coalesced":
+        if self.space == Space.LOCAL and self.pattern == "coalesced":
             parts = ["consecutive"]
         if (self.efficiency or 1) < 0.75 and self.pattern != "broadcast":
             parts.append(f"uses {self.efficiency:.0%} of what it fetches")

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from xfbench.ir.expr import (
-    UPDATES,
     Access,
     Binary,
     Constraint,
@@ -22,6 +21,7 @@ from xfbench.ir.expr import (
 )
 from xfbench.ir.forwarding import in_loops, undisguised
 from xfbench.ir.kernel import Kernel
+from xfbench.ir.operators import UPDATES
 from xfbench.ir.rules import expand_statement
 from xfbench.ir.statement import Statement
 from xfbench.ir.traverse import accesses, children, contains, free_variables

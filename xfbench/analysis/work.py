@@ -11,19 +11,9 @@ from xfbench.analysis.results import Counts
 from xfbench.analysis.sites import Iterations, Site, by_array, scoped_nodes, sites
 from xfbench.caching import cached
 from xfbench.ir.affine import is_affine
-from xfbench.ir.expr import (
-    ARITHMETIC,
-    BITWISE,
-    Access,
-    Binary,
-    Call,
-    Expr,
-    Reduce,
-    Var,
-    compare,
-    in_range,
-)
+from xfbench.ir.expr import Access, Binary, Call, Expr, Reduce, Var, compare, in_range
 from xfbench.ir.kernel import Kernel
+from xfbench.ir.operators import ARITHMETIC, BITWISE
 from xfbench.ir.rules import without_rules
 from xfbench.ir.statement import Statement
 from xfbench.ir.traverse import accesses, free_variables, walk

@@ -7,19 +7,8 @@ from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 
 from xfbench.caching import cached
-from xfbench.ir.expr import (
-    COMPARISONS,
-    LOGICAL,
-    Access,
-    Binary,
-    Call,
-    Cast,
-    Const,
-    Expr,
-    Select,
-    Unary,
-    Var,
-)
+from xfbench.ir.expr import Access, Binary, Call, Cast, Const, Expr, Select, Unary, Var
+from xfbench.ir.operators import COMPARISONS, LOGICAL
 from xfbench.ir.traverse import contains, free_variables, map_children
 
 #: Least and greatest value; an open end is infinite.

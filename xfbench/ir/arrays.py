@@ -4,12 +4,30 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
 
 from xfbench.ir.affine import simplify
 from xfbench.ir.expr import ONE, Expr
+from xfbench.ir.tags import Axis
+from xfbench.ir.word import Word
 
-Space = Literal["auto", "global", "local", "private", "constant"]
+
+class Space(Word):
+    """An address space. Lowering chooses one for what is `AUTO`."""
+
+    AUTO = "auto"
+    GLOBAL = "global"
+    LOCAL = "local"
+    PRIVATE = "private"
+    CONSTANT = "constant"
+
+    @property
+    def on_chip(self) -> bool:
+        """Whether each work item, or each work-group, has a copy of its own."""
+        return self in (Space.LOCAL, Space.PRIVATE)
+
+    def is_copied_along(self, axis: Axis) -> bool:
+        """Whether each id on `axis` has a copy of its own."""
+        return self is Space.PRIVATE or (self is Space.LOCAL and axis.is_group)
 
 
 @dataclass(frozen=True)
@@ -69,7 +87,7 @@ class Array:
     temporary: bool = False
     is_input: bool = False
     is_output: bool = False
-    space: Space = "global"
+    space: Space = Space.GLOBAL
     layout: Layout | None = None
 
     @cached_property

@@ -1,30 +1,11 @@
 """Evaluating integer expressions and conditions, such as shapes and launch sizes."""
 
-import operator
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Mapping
 
 from xfbench.errors import ArgumentError
-from xfbench.ir.expr import Binary, Call, Const, Expr, Select, Unary, Var
-
-_OPERATORS: dict[str, Callable[..., Any]] = {
-    "+": operator.add,
-    "-": operator.sub,
-    "*": operator.mul,
-    "//": operator.floordiv,
-    "%": operator.mod,
-    "<": operator.lt,
-    "<=": operator.le,
-    ">": operator.gt,
-    ">=": operator.ge,
-    "==": operator.eq,
-    "!=": operator.ne,
-    "and": lambda a, b: a and b,
-    "or": lambda a, b: a or b,
-    "min": min,
-    "max": max,
-    "abs": abs,
-}
+from xfbench.ir.expr import Binary, Call, Const, Expr, Select, Unary, Var, is_operation, operator_of
+from xfbench.ir.operators import Family
+from xfbench.ir.traverse import children
 
 
 def evaluate(expr: Expr, values: Mapping[str, int]) -> int:
@@ -35,16 +16,12 @@ def evaluate(expr: Expr, values: Mapping[str, int]) -> int:
         if expr.name not in values:
             raise ArgumentError(f"The size {expr.name!r} has no value; give it in sizes=.")
         return values[expr.name]
-    if isinstance(expr, Binary) and expr.op in _OPERATORS:
-        left, right = evaluate(expr.left, values), evaluate(expr.right, values)
-        if expr.op in ("//", "%") and right == 0:
+    if isinstance(expr, Binary | Unary | Call) and (entry := operator_of(expr)).exact:
+        arguments = [evaluate(child, values) for child in children(expr)]
+        if is_operation(expr, "//", "%") and arguments[1] == 0:
             raise ArgumentError(f"`{expr}` divides by zero at these sizes.")
-        return _OPERATORS[expr.op](left, right)  # type: ignore[no-any-return]
-    if isinstance(expr, Call) and expr.function in _OPERATORS:
-        return int(_OPERATORS[expr.function](*(evaluate(arg, values) for arg in expr.args)))
-    if isinstance(expr, Unary) and expr.op != "~":
-        operand = evaluate(expr.operand, values)
-        return -operand if expr.op == "-" else not operand
+        if entry.family is not Family.FLOAT and not is_operation(expr, "**", "<<", ">>"):
+            return entry.exact(*arguments)  # type: ignore[no-any-return]
     if isinstance(expr, Select):
         return evaluate(expr.then if evaluate(expr.condition, values) else expr.otherwise, values)
     raise ArgumentError(f"`{expr}` is not an integer expression in the sizes.")

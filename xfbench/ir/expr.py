@@ -9,29 +9,9 @@ from functools import reduce
 from typing import Any
 from weakref import WeakValueDictionary
 
+from xfbench.ir.operators import OPERATORS, UPDATES, Operator
+
 Number = bool | int | float | complex
-
-ARITHMETIC = ("+", "-", "*", "/", "//", "%", "**")
-BITWISE = ("&", "|", "^", "<<", ">>")
-COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
-LOGICAL = ("and", "or")
-REDUCTIONS = ("sum", "product", "min", "max", "any", "all")
-
-#: Functions with a floating-point result, by their number of arguments. Names are OpenCL's.
-FLOAT_FUNCTIONS = {
-    **dict.fromkeys(("sqrt", "rsqrt", "cbrt", "exp", "exp2", "expm1", "log", "log2", "log10"), 1),
-    **dict.fromkeys(("log1p", "sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh"), 1),
-    **dict.fromkeys(("tanh", "asinh", "acosh", "atanh", "erf", "erfc", "tgamma", "lgamma"), 1),
-    **dict.fromkeys(("floor", "ceil", "trunc", "rint"), 1),
-    **dict.fromkeys(("atan2", "hypot", "copysign", "fmod"), 2),
-    "fma": 3,
-}
-#: Every function a `Call` may name. `min` and `max` skip a NaN, as `numpy.fmin` does.
-FUNCTIONS = {
-    **FLOAT_FUNCTIONS,
-    **dict.fromkeys(("abs", "sign", "real", "imag", "conj", "isnan", "isinf"), 1),
-    **dict.fromkeys(("min", "max"), 2),
-}
 
 
 class _Interned(type):
@@ -124,7 +104,7 @@ class Access(Expr):
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Binary(Expr):
-    """An operator of `ARITHMETIC`, `BITWISE`, `COMPARISONS` or `LOGICAL`, as in Python."""
+    """An operator of `operators.INFIX`, as in Python."""
 
     op: str
     left: Expr
@@ -246,6 +226,25 @@ def extremum(function: str, values: Iterable[Expr]) -> Expr:
     return reduce(lambda a, b: Call(function, (a, b)), dict.fromkeys(values))
 
 
+def operation(expr: Expr) -> str | None:
+    """The operator or function at the top of `expr`, if it has one."""
+    if isinstance(expr, Binary | Unary):
+        return expr.op
+    return expr.function if isinstance(expr, Call) else None
+
+
+def is_operation(expr: Expr, *names: str) -> bool:
+    """Whether one of these operators or functions is at the top of `expr`."""
+    return operation(expr) in names
+
+
+def operator_of(expr: Binary | Unary | Call) -> Operator:
+    """The entry of `expr` in the table of operators."""
+    if isinstance(expr, Call):
+        return OPERATORS[expr.function, len(expr.args)]
+    return OPERATORS[expr.op, 1 + isinstance(expr, Binary)]
+
+
 def operands(expr: Expr, op: str) -> list[Expr]:
     """The operands of a chain of one operator or function: `a*(b*c)` gives a, b, c for `*`."""
     if isinstance(expr, Binary) and expr.op == op:
@@ -253,12 +252,6 @@ def operands(expr: Expr, op: str) -> list[Expr]:
     if isinstance(expr, Call) and expr.function == op:
         return [part for arg in expr.args for part in operands(arg, op)]
     return [expr]
-
-
-#: The operator or function that joins two values of each reduction.
-COMBINERS = {"sum": "+", "product": "*", "min": "min", "max": "max", "any": "or", "all": "and"}
-#: Those, and the other operators whose updates, such as `x ^= y`, may come in any order.
-UPDATES = {**COMBINERS, "xor": "^", "bitor": "|", "bitand": "&"}
 
 
 def combine(op: str, left: Expr, right: Expr) -> Expr:

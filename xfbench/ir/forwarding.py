@@ -7,7 +7,8 @@ from collections.abc import Container, Mapping
 from dataclasses import replace
 
 from xfbench.ir.affine import integer_value, is_affine, is_affine_condition, simplify
-from xfbench.ir.expr import BITWISE, ZERO, Access, Binary, Expr
+from xfbench.ir.expr import ZERO, Access, Binary, Expr
+from xfbench.ir.operators import BITWISE
 from xfbench.ir.statement import Statement
 from xfbench.ir.traverse import accesses, children, contains, map_children, rewrite
 

@@ -13,7 +13,8 @@ import numpy as np
 from xfbench.caching import cached
 from xfbench.errors import CodegenError
 from xfbench.ir.affine import Interval
-from xfbench.ir.expr import COMPARISONS, Binary, Call, Cast, Const, Expr, Unary
+from xfbench.ir.expr import Binary, Call, Cast, Const, Expr, Unary
+from xfbench.ir.operators import COMPARISONS
 from xfbench.ir.traverse import children, map_children, walk
 from xfbench.ir.types import is_integer, type_of
 

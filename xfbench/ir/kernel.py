@@ -12,8 +12,10 @@ from xfbench.display import Displayed
 from xfbench.errors import TransformError, unknown_name
 from xfbench.ir.affine import is_affine, tidy
 from xfbench.ir.arrays import Array
-from xfbench.ir.expr import COMPARISONS, Access, Binary, Cast, Const, Constraint, Expr, Number
+from xfbench.ir.expr import Access, Binary, Cast, Const, Constraint, Expr, Number
+from xfbench.ir.operators import COMPARISONS
 from xfbench.ir.statement import Rule, Statement
+from xfbench.ir.tags import LoopTag
 from xfbench.ir.text import conditions_text
 from xfbench.ir.traverse import Rewriter, reductions, rewrite, substitute
 from xfbench.ir.tree import Nest, loop_tree
@@ -83,7 +85,7 @@ class Kernel(Displayed):
     scalars: Mapping[str, str | None] = field(default_factory=dict)
     assumptions: tuple[Constraint, ...] = ()
     rules: Mapping[str, Rule] = field(default_factory=dict)
-    tags: Mapping[str, str] = field(default_factory=dict)
+    tags: Mapping[str, LoopTag] = field(default_factory=dict)
     slabs: Mapping[str, tuple[int, int]] = field(default_factory=dict)
     fixed: Mapping[str, Number] = field(default_factory=dict)
     fixed_types: Mapping[str, str] = field(default_factory=dict)

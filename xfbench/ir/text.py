@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 
 from xfbench.ir.expr import (
-    COMPARISONS,
     Access,
     Binary,
     Call,
@@ -17,11 +16,8 @@ from xfbench.ir.expr import (
     Unary,
     Var,
 )
+from xfbench.ir.operators import COMPARISONS, INFIX, OPERATORS, Level
 
-_LEVELS = (("or",), ("and",), ("not",), COMPARISONS, ("|",), ("^",), ("&",), ("<<", ">>"))
-_LEVELS_ARITHMETIC = (("+", "-"), ("*", "/", "//", "%"), ("unary",), ("**",))
-_PRECEDENCE = {op: n + 1 for n, ops in enumerate(_LEVELS + _LEVELS_ARITHMETIC) for op in ops}
-_ATOM = 99
 _NEUTRAL = {
     "sum": "0",
     "product": "1",
@@ -45,28 +41,28 @@ def _listed(items: Iterable[Expr]) -> str:
 def _text(expr: Expr) -> tuple[str, int]:
     match expr:
         case Const(value):
-            return repr(value), _PRECEDENCE["unary"] if repr(value)[0] == "-" else _ATOM
+            return repr(value), Level.SIGN if repr(value)[0] == "-" else Level.ATOM
         case Var(name) | Access(name, ()):
-            return name, _ATOM
+            return name, Level.ATOM
         case Access(name, indices):
-            return f"{name}[{_listed(indices)}]", _ATOM
+            return f"{name}[{_listed(indices)}]", Level.ATOM
         case Call(name, args) | RuleCall(name, args):
-            return f"{name}({_listed(args)})", _ATOM
+            return f"{name}({_listed(args)})", Level.ATOM
         case Cast(dtype, operand):
-            return f"{dtype}({expr_text(operand)})", _ATOM
+            return f"{dtype}({expr_text(operand)})", Level.ATOM
         case Neutral(op):
-            return _NEUTRAL[op], _ATOM
+            return _NEUTRAL[op], Level.ATOM
         case Reduce(op, loops, _, body):
             over = loops[0] if len(loops) == 1 else f"[{', '.join(loops)}]"
-            return f"{op}({over}, {expr_text(body)})", _ATOM
+            return f"{op}({over}, {expr_text(body)})", Level.ATOM
         case Unary(op, operand):
-            level = _PRECEDENCE["not" if op == "not" else "unary"]
+            level = OPERATORS[op, 1].level
             return ("not " if op == "not" else op) + expr_text(operand, level), level
         case Select(condition, then, otherwise):
-            parts = expr_text(then, 1), expr_text(condition, 1), expr_text(otherwise)
-            return "{} if {} else {}".format(*parts), 0
+            parts = expr_text(then, Level.OR), expr_text(condition, Level.OR), expr_text(otherwise)
+            return "{} if {} else {}".format(*parts), Level.CHOICE
         case Binary(op, left, right):
-            level = _PRECEDENCE[op]
+            level = INFIX[op].level
             left_text = expr_text(left, level + (op == "**" or op in COMPARISONS))
             right_text = expr_text(right, level + (op != "**"))
             gap = "" if op in ("*", "/", "**") else " "
@@ -81,9 +77,9 @@ def conditions_text(conditions: Iterable[Expr]) -> str:
     for condition in conditions:
         rising = isinstance(condition, Binary) and condition.op in ("<", "<=")
         if isinstance(condition, Binary) and rising and condition.left == last:
-            parts[-1] += f" {condition.op} {expr_text(condition.right, _PRECEDENCE['|'])}"
+            parts[-1] += f" {condition.op} {expr_text(condition.right, Level.BIT_OR)}"
         else:
-            parts.append(expr_text(condition, _PRECEDENCE["and"]))
+            parts.append(expr_text(condition, Level.AND))
         last = condition.right if isinstance(condition, Binary) and rising else None
         last = None if isinstance(last, Const) else last
     return " and ".join(parts)

@@ -14,10 +14,6 @@ import numpy as np
 from xfbench.caching import cached
 from xfbench.errors import ParseError
 from xfbench.ir.expr import (
-    BITWISE,
-    COMPARISONS,
-    FLOAT_FUNCTIONS,
-    LOGICAL,
     Access,
     Binary,
     Call,
@@ -31,6 +27,7 @@ from xfbench.ir.expr import (
     Var,
 )
 from xfbench.ir.kernel import Kernel
+from xfbench.ir.operators import BITWISE, COMPARISONS, FLOAT_FUNCTIONS, LOGICAL
 from xfbench.ir.rules import without_rules
 from xfbench.ir.traverse import accesses, free_variables, reductions
 

@@ -3,10 +3,11 @@
 from dataclasses import replace
 
 from xfbench.ir.affine import integer_value
+from xfbench.ir.arrays import Space
 from xfbench.ir.expr import Var, in_range
 from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.statement import Statement
-from xfbench.ir.tags import LOCAL_AXES
+from xfbench.ir.tags import Axis, Mode
 from xfbench.ir.traverse import free_variables
 from xfbench.ir.tree import run_around
 from xfbench.transforms.loops.reindex import reindex
@@ -16,14 +17,14 @@ from xfbench.transforms.memory.privatizing import loop_extent
 _DEFAULT_WIDTH = 128
 
 
-def _widths(kernel: Kernel, index: int) -> dict[str, int]:
+def _widths(kernel: Kernel, index: int) -> dict[Axis, int]:
     """The work-group's shape in the nest of statement `index`, or else in the whole kernel."""
     nearby = [kernel.statements[n] for n in run_around(kernel.statements, index, 1)]
     for statements in (nearby, kernel.statements):
-        widths: dict[str, int] = {}
+        widths: dict[Axis, int] = {}
         for loop, axis in kernel.tags.items():
             users = [statement for statement in statements if loop in statement.nest]
-            if axis in LOCAL_AXES and users:
+            if isinstance(axis, Axis) and not axis.is_group and users:
                 width = integer_value(loop_extent(kernel, users, loop)[1]) or 0
                 widths[axis] = max(widths.get(axis, 0), width)
         if widths:
@@ -36,7 +37,7 @@ def _distance_from_contiguous(kernel: Kernel, statement: Statement, loop: str) -
     ranks = [
         rank
         for access in (*statement.reads, *statement.writes)
-        if not (array := kernel.arrays[access.name]).temporary or array.space == "global"
+        if not (array := kernel.arrays[access.name]).temporary or array.space == Space.GLOBAL
         for rank, number in enumerate(reversed(array.storage.order))
         if loop in free_variables(array.storage.axes[number].index(access.indices))
     ]
@@ -52,11 +53,11 @@ def _place(kernel: Kernel, index: int, loop: str) -> Kernel:
     count = integer_value(extent)
     widths = _widths(kernel, index)
     if not widths and statement.origin is not None:
-        widths = {"l.0": min(count or _DEFAULT_WIDTH, _DEFAULT_WIDTH)}
+        widths = {Axis.L0: min(count or _DEFAULT_WIDTH, _DEFAULT_WIDTH)}
     taken = {tags.get(name) for user in users for name in user.nest}
     axis = next((axis for axis in sorted(widths) if axis not in taken), None)
     spaces = {kernel.arrays[a.name].space for a in (*statement.writes, *statement.reads)}
-    private = statement.origin is None and "private" in spaces
+    private = statement.origin is None and Space.PRIVATE in spaces
     if axis is None or private:
         return replace(kernel, tags=tags)
     if count is not None and count <= widths[axis]:
@@ -70,10 +71,10 @@ def _place(kernel: Kernel, index: int, loop: str) -> Kernel:
 
 def place_automatic_loops(kernel: Kernel) -> Kernel:
     """The kernel with no `l.auto` tag. The loop that walks memory contiguously gets `l.0`."""
-    if "l.auto" not in kernel.tags.values():
+    if Mode.AUTO not in kernel.tags.values():
         return kernel
     for index, statement in enumerate(kernel.statements):
-        loops = [loop for loop in reversed(statement.nest) if kernel.tags.get(loop) == "l.auto"]
+        loops = [loop for loop in reversed(statement.nest) if kernel.tags.get(loop) == Mode.AUTO]
         for loop in sorted(loops, key=lambda n: _distance_from_contiguous(kernel, statement, n)):
             kernel = _place(kernel, index, loop)
     return kernel

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import islpy as isl
 
-from xfbench.ir.arrays import Array
+from xfbench.ir.arrays import Array, Space
 from xfbench.ir.expr import Var
 from xfbench.ir.statement import Statement
 from xfbench.ir.tags import LOCAL_AXES
@@ -34,7 +34,7 @@ def _fences(items: Sequence[Item]) -> frozenset[str]:
     return frozenset(f for item in items if isinstance(item, Barrier) for f in item.fences)
 
 
-def _serve(items: Sequence[Item], space: str, array: str) -> bool:
+def _serve(items: Sequence[Item], space: Space, array: str) -> bool:
     """Whether a barrier among `items` is already there for `array`."""
     return any(isinstance(i, Barrier) and space in i.fences and array in i.arrays for i in items)
 
@@ -55,8 +55,10 @@ def _exposed(item: Item, arrays: Mapping[str, Array]) -> list[_Exposed]:
     return [_Exposed(item, touches & {item.target.name}, touches)] if touches else []
 
 
-def _strengthened(barrier: Barrier, space: str, array: str) -> Barrier:
-    fences = tuple(fence for fence in ("local", "global") if fence in (space, *barrier.fences))
+def _strengthened(barrier: Barrier, space: Space, array: str) -> Barrier:
+    fences = tuple(
+        fence for fence in (Space.LOCAL, Space.GLOBAL) if fence in (space, *barrier.fences)
+    )
     return Barrier(fences, tuple(sorted({*barrier.arrays, array})))
 
 
@@ -118,7 +120,7 @@ class Synchronizer:
 
     def _candidates(
         self, ours: list[_Exposed], theirs: list[_Exposed]
-    ) -> Iterator[tuple[Statement, Statement, str, str]]:
+    ) -> Iterator[tuple[Statement, Statement, str, Space]]:
         for a in ours:
             for b in theirs:
                 for array in sorted((a.writes & b.touches) | (b.writes & a.touches)):
@@ -166,7 +168,7 @@ class Synchronizer:
         )
 
 
-def _fence_off(items: list[Item], among: Sequence[int], space: str, array: str) -> None:
+def _fence_off(items: list[Item], among: Sequence[int], space: Space, array: str) -> None:
     """Add the fence to a barrier at one of the places `among`, or else end with a new one."""
     for number in reversed(among):
         barrier = items[number]

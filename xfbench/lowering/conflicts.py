@@ -7,9 +7,10 @@ from functools import cached_property, reduce
 import islpy as isl
 
 from xfbench.ir.affine import is_affine
+from xfbench.ir.arrays import Space
 from xfbench.ir.expr import Access, Var, compare
 from xfbench.ir.statement import Statement
-from xfbench.ir.tags import GROUP_AXES, LOCAL_AXES
+from xfbench.ir.tags import GROUP_AXES, LOCAL_AXES, Axis
 from xfbench.lowering.hardware import Placement
 from xfbench.poly.sets import IN, OUT, make_map, split_domain
 
@@ -41,7 +42,7 @@ class Conflicts:
     """
 
     placement: Placement
-    axes: Sequence[str]
+    axes: Sequence[Axis]
     _touches: dict[object, isl.Map] = field(default_factory=dict)
 
     def _touch(self, statement: Statement, access: Access, loops: tuple[str, ...]) -> isl.Map:
@@ -92,7 +93,7 @@ class Conflicts:
         found, host = set(), self.placement.host
         for name, own in uses.items():
             writes = [(s, access) for s, access in own if access == s.target]
-            private = self.placement.kernel.arrays[name].space == "private"
+            private = self.placement.kernel.arrays[name].space == Space.PRIVATE
             if private or not writes or all(_is_atomic(*use) for use in own):
                 continue
             if len(own) > _FEW:
@@ -104,14 +105,14 @@ class Conflicts:
             found.add(name)
         return found
 
-    def agreeing(self, pairs: isl.Map, axes: Sequence[str]) -> isl.Map:
+    def agreeing(self, pairs: isl.Map, axes: Sequence[Axis]) -> isl.Map:
         """Those `pairs` whose ids are equal on `axes`."""
         for position, axis in enumerate(self.axes):
             if axis in axes:
                 pairs = pairs.equate(IN, position, OUT, position)
         return pairs
 
-    def differ(self, pairs: isl.Map, axes: Sequence[str]) -> bool:
+    def differ(self, pairs: isl.Map, axes: Sequence[Axis]) -> bool:
         """Whether the ids of some pair differ on one of `axes`."""
         return not pairs.is_subset(self.agreeing(isl.Map.universe(pairs.get_space()), axes))
 
@@ -119,7 +120,7 @@ class Conflicts:
     def between_groups(self) -> set[str]:
         """The arrays on which work-groups may conflict."""
         found = self.contested(self.placement.statements, lambda p: self.differ(p, GROUP_AXES))
-        return {name for name in found if self.placement.kernel.arrays[name].space == "global"}
+        return {name for name in found if self.placement.kernel.arrays[name].space == Space.GLOBAL}
 
     def cross_groups(self, ours: Sequence[Statement], theirs: Sequence[Statement]) -> bool:
         """Whether two work-groups conflict, in one iteration of the host loops."""

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from xfbench.errors import CodegenError
 from xfbench.ir.affine import tidy
+from xfbench.ir.arrays import Space
 from xfbench.ir.expr import Expr, Var
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.tags import HARDWARE_AXES
@@ -67,7 +68,7 @@ def _function(
     defined = {n: e for s in statements for n, e in definitions(kernel, launch, s).items()}
     used = {access.name for expr in expressions_in(body) for access in accesses(expr)}
     arrays = [array for array in kernel.arrays.values() if array.name in used]
-    buffers = [array.name for array in arrays if array.space in ("global", "constant")]
+    buffers = [array.name for array in arrays if array.space in (Space.GLOBAL, Space.CONSTANT)]
     parameters = (*kernel.sizes, *launch.host_loops, *kernel.scalars, *buffers)
     temporaries = tuple(array.name for array in arrays if array.name not in buffers)
     return Function(launch.name, launch.grid, defined, parameters, temporaries, body)

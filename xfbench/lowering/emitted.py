@@ -13,6 +13,7 @@ from typing import Literal
 
 from xfbench.ir.evaluate import evaluate
 from xfbench.ir.expr import Access, Expr
+from xfbench.ir.tags import Axis
 from xfbench.lowering.program import Barrier, Program
 
 
@@ -69,7 +70,7 @@ class Function:
     """
 
     name: str
-    grid: Mapping[str, Expr]
+    grid: Mapping[Axis, Expr]
     definitions: Mapping[str, Expr]
     parameters: tuple[str, ...]
     temporaries: tuple[str, ...]

@@ -12,30 +12,30 @@ from xfbench.ir.affine import integer_value, simplify
 from xfbench.ir.expr import ONE, ZERO, Const, Expr, Var, extremum
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.statement import Statement
-from xfbench.ir.tags import HARDWARE_AXES, LOCAL_AXES
+from xfbench.ir.tags import HARDWARE_AXES, LOCAL_AXES, Axis
 from xfbench.lowering.bounds import LoopContext, Range, loop_range, shadow, shifted
 from xfbench.poly.sets import constant_range, domain_set
 
 
-def hardware_loops(kernel: Kernel, statement: Statement) -> dict[str, str]:
+def hardware_loops(kernel: Kernel, statement: Statement) -> dict[Axis, str]:
     """The statement's loop on each hardware axis that it has one for."""
-    loops: dict[str, str] = {}
+    loops: dict[Axis, str] = {}
     for loop in statement.nest:
-        axis = kernel.tags.get(loop, "")
-        if axis in loops:
+        axis = kernel.tags.get(loop)
+        if isinstance(axis, Axis) and axis in loops:
             raise CodegenError(
                 f"Statement {statement.id!r} has two loops on {axis}: {loops[axis]!r} and "
                 f"{loop!r}. Give one of them another tag."
             )
-        if axis in HARDWARE_AXES:
+        if isinstance(axis, Axis):
             loops[axis] = loop
     return loops
 
 
-def is_replicated(kernel: Kernel, statement: Statement, axis: str) -> bool:
+def is_replicated(kernel: Kernel, statement: Statement, axis: Axis) -> bool:
     """Whether each id on `axis` has its own copy of what `statement` writes."""
     space = kernel.arrays[statement.target.name].space
-    return space == "private" or (space == "local" and axis not in LOCAL_AXES)
+    return space.is_copied_along(axis)
 
 
 @dataclass
@@ -50,7 +50,7 @@ class Placement:
     statements: Sequence[Statement]
     host: tuple[str, ...]
     _ranges: dict[object, tuple[Expr, Expr] | None] = field(default_factory=dict)
-    _starts: dict[str, Expr] = field(default_factory=dict)
+    _starts: dict[Axis, Expr] = field(default_factory=dict)
 
     def _values(self, statement: Statement, loop: str) -> isl.Set:
         first = (*self.host, loop)
@@ -89,7 +89,7 @@ class Placement:
             self._starts[loop] = found[0] if found else ZERO
         return self._starts[loop]
 
-    def ids(self, statement: Statement, axes: Sequence[str]) -> dict[str, Expr]:
+    def ids(self, statement: Statement, axes: Sequence[Axis]) -> dict[Axis, Expr]:
         """As `Launch.ids`, for a launch that uses `axes`."""
         loops = hardware_loops(self.kernel, statement)
         return {
@@ -98,7 +98,7 @@ class Placement:
             if axis in loops or not is_replicated(self.kernel, statement, axis)
         }
 
-    def grid(self, statements: Sequence[Statement]) -> Mapping[str, Expr]:
+    def grid(self, statements: Sequence[Statement]) -> Mapping[Axis, Expr]:
         """As `Launch.grid`, for a launch of these statements."""
         loops = [hardware_loops(self.kernel, statement) for statement in statements]
         grid = {}

@@ -12,7 +12,7 @@ from xfbench.ir.affine import Interval, simplify
 from xfbench.ir.expr import Const, Expr, Var, compare
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.statement import Statement
-from xfbench.ir.tags import GROUP_AXES, HARDWARE_AXES
+from xfbench.ir.tags import GROUP_AXES, Axis
 from xfbench.ir.traverse import substitute
 from xfbench.lowering.program import Launch, statements_of
 from xfbench.poly.sets import constant_range, make_set, split_domain
@@ -24,7 +24,7 @@ def definitions(kernel: Kernel, launch: Launch, statement: Statement) -> dict[st
     return {
         loop: simplify(Var(axis) + Var(loop) - ids[axis])
         for loop in statement.nest
-        if (axis := kernel.tags.get(loop, "")) in HARDWARE_AXES
+        if isinstance(axis := kernel.tags.get(loop), Axis)
     }
 
 
@@ -33,11 +33,11 @@ def moving_origins(kernel: Kernel, launch: Launch) -> dict[str, Expr]:
 
     Such a value, as a wavefront's, holds floors and maxima that would bloat every bound.
     """
-    starts: dict[str, list[Expr]] = {axis: [] for axis in launch.grid if axis in GROUP_AXES}
+    starts: dict[Axis, list[Expr]] = {axis: [] for axis in launch.grid if axis in GROUP_AXES}
     statements = list(statements_of(launch.body))
     for statement in statements:
         for loop, value in definitions(kernel, launch, statement).items():
-            starts.get(kernel.tags[loop], []).append(simplify(value - Var(kernel.tags[loop])))
+            starts.get(Axis(kernel.tags[loop]), []).append(simplify(value - Var(kernel.tags[loop])))
     return {
         axis: found[0]
         for axis, found in starts.items()

@@ -5,7 +5,7 @@ from dataclasses import replace
 from xfbench.ir.expr import Var
 from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.statement import Statement
-from xfbench.ir.tags import JAMMED
+from xfbench.ir.tags import JAMMED, LoopTag, Mode
 from xfbench.ir.traverse import free_variables, substitute
 from xfbench.poly.sets import split_domain
 from xfbench.transforms.memory.privatizing import widen
@@ -31,12 +31,14 @@ def prepare_jamming(kernel: Kernel) -> Kernel:
     if not loops:
         return kernel
     stuck = {
-        loop: "unr"
+        loop: Mode.UNROLL
         for loop in loops
         if any(_has_bounds_in_data(kernel, s, loop) for s in kernel.statements if loop in s.nest)
     }
     kernel = replace(kernel, tags={**kernel.tags, **stuck})
-    loops = sorted((n for n in loops if n not in stuck), key=lambda n: kernel.tags[n] == "vec")
+    loops = sorted(
+        (n for n in loops if n not in stuck), key=lambda n: kernel.tags[n] == Mode.VECTOR
+    )
     for name in [name for name, array in kernel.arrays.items() if array.temporary]:
         users = [s for s in kernel.statements if any(a.name == name for a in (s.target, *s.reads))]
         indexed = {n for s in users if s.target.name == name for n in free_variables(s.target)}
@@ -49,10 +51,10 @@ def prepare_jamming(kernel: Kernel) -> Kernel:
 def jammed_loops(kernel: Kernel, statement: Statement) -> list[str]:
     """The statement's jammed loops in the order they will nest: vector lanes innermost."""
     loops = [loop for loop in statement.nest if kernel.tags.get(loop) in JAMMED]
-    return sorted(loops, key=lambda loop: kernel.tags[loop] == "vec")
+    return sorted(loops, key=lambda loop: kernel.tags[loop] == Mode.VECTOR)
 
 
-def unroll_folds(kernel: Kernel, statement: Statement) -> tuple[Statement, dict[str, str]]:
+def unroll_folds(kernel: Kernel, statement: Statement) -> tuple[Statement, dict[str, LoopTag]]:
     """Let a statement that folds all lanes into one element take them one after another.
 
     Gives the statement with new loops in place of such lanes, and the tags of those loops.
@@ -62,11 +64,11 @@ def unroll_folds(kernel: Kernel, statement: Statement) -> tuple[Statement, dict[
     lanes = {
         loop: fresh_name(f"{loop}_lane", kernel.names())
         for loop in statement.nest
-        if kernel.tags.get(loop) == "vec" and loop not in free_variables(statement.target)
+        if kernel.tags.get(loop) == Mode.VECTOR and loop not in free_variables(statement.target)
     }
     if not lanes:
         return statement, {}
     values = {loop: Var(lane) for loop, lane in lanes.items()}
     renamed = statement.map_exprs(lambda expr: substitute(expr, values))
     nest = tuple(lanes.get(loop, loop) for loop in statement.nest)
-    return replace(renamed, nest=nest), dict.fromkeys(lanes.values(), "ilp")
+    return replace(renamed, nest=nest), dict.fromkeys(lanes.values(), Mode.ILP)

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from functools import cache, partial
 
 from xfbench.errors import CodegenError
+from xfbench.ir.arrays import Space
 from xfbench.ir.expr import Expr
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.statement import Statement
-from xfbench.ir.tags import GROUP_AXES, HARDWARE_AXES, LOCAL_AXES
+from xfbench.ir.tags import GROUP_AXES, HARDWARE_AXES, LOCAL_AXES, Axis, Mode
 from xfbench.ir.tree import Nest, statements_in
 from xfbench.lowering.conflicts import Conflicts
 from xfbench.lowering.hardware import Placement
@@ -29,10 +30,10 @@ class Piece:
         self.statements = assignments(self.nests)
         self.axes = set(_group_axes(placement.kernel, self.statements))
         targets = (placement.kernel.arrays[s.target.name] for s in self.statements)
-        self.on_chip = {array.name for array in targets if array.space != "global"}
-        self._shape: dict[str, Expr] | None = None
+        self.on_chip = {array.name for array in targets if array.space != Space.GLOBAL}
+        self._shape: dict[Axis, Expr] | None = None
 
-    def shape(self) -> dict[str, Expr]:
+    def shape(self) -> dict[Axis, Expr]:
         """The size of a work-group on each axis."""
         if self._shape is None:
             grid = self.placement.grid(self.statements)
@@ -78,7 +79,7 @@ def _global_barrier(node: Tree) -> Statement | None:
 
 def _is_host_loop(node: Tree, kernel: Kernel, conflicts: _ConflictsOn) -> bool:
     """A sequential loop around work-groups that conflict must end the launch each time round."""
-    if not isinstance(node, Nest) or kernel.tags.get(node.loop) not in (None, "unr"):
+    if not isinstance(node, Nest) or kernel.tags.get(node.loop) not in (None, Mode.UNROLL):
         return False
     if _global_barrier(node):
         return True
@@ -114,12 +115,12 @@ def _preparations(piece: Piece, following: Piece, conflicts: _ConflictsOn) -> in
         return {statement.target.name for statement in assignments(nests)}
 
     start = len(piece.nests)
-    while start and all(arrays[n].space != "global" for n in written([piece.nests[start - 1]])):
+    while start and all(arrays[n].space != Space.GLOBAL for n in written([piece.nests[start - 1]])):
         start -= 1
     for cut in range(start, len(piece.nests)):
         kept, taken = piece.nests[:cut], piece.nests[cut:]
         read = {access.name for statement in assignments(taken) for access in statement.reads}
-        left_behind = any(arrays[name].space != "global" for name in read & written(kept))
+        left_behind = any(arrays[name].space != Space.GLOBAL for name in read & written(kept))
         if not left_behind and _fits(Piece(piece.placement, taken), following, conflicts):
             return cut
     return len(piece.nests)

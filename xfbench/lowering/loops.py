@@ -10,10 +10,11 @@ from xfbench import limits
 from xfbench.caching import cached
 from xfbench.errors import CodegenError
 from xfbench.ir.affine import integer_value, simplify, tidy
+from xfbench.ir.arrays import Space
 from xfbench.ir.expr import Access, Call, Const, Expr, Unary, Var, all_of, compare, extremum
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.statement import Statement
-from xfbench.ir.tags import LOCAL_AXES, UNROLLED
+from xfbench.ir.tags import LOCAL_AXES, UNROLLED, Mode
 from xfbench.ir.traverse import contains, free_variables
 from xfbench.ir.types import is_complex
 from xfbench.lowering.bounds import (
@@ -111,7 +112,7 @@ class LoopGenerator:
         wanted: list[Expr] = []
         for own in () if place.partial else self._under(run):
             inner = own.dims[len(scope.dims) :]
-            across = [loop for loop in inner if tags.get(loop) in (*UNROLLED, "vec")]
+            across = [loop for loop in inner if tags.get(loop) in (*UNROLLED, Mode.VECTOR)]
             if any(loop in self.kernel.slabs for loop in own.hardware):
                 across = [*inner, *self.local_ids]
             wanted += fullness(own, across, self.local_ids)
@@ -164,9 +165,9 @@ class LoopGenerator:
         if found is None:
             return []
         place, tag = replace(place, scope=scope), self.kernel.tags.get(loop.name)
-        if tag == "vec" and isinstance(loop.body[0], Statement):
+        if tag == Mode.VECTOR and isinstance(loop.body[0], Statement):
             return self._vector(loop, under[0], found, place)
-        if tag in (*UNROLLED, "vec"):
+        if tag in (*UNROLLED, Mode.VECTOR):
             return self._unrolled(loop, under, found, place)
         if not hidden and all(contains(all_of(own.conditions), "%", "//", "==") for own in under):
             stride = common_stride(sets, scope)
@@ -223,7 +224,8 @@ class LoopGenerator:
 
     def _indexes_registers(self, statement: Statement, loop: str) -> bool:
         return any(
-            self.kernel.arrays[access.name].space == "private" and loop in free_variables(access)
+            self.kernel.arrays[access.name].space == Space.PRIVATE
+            and loop in free_variables(access)
             for access in (statement.target, *statement.reads)
         )
 

@@ -4,10 +4,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
 from xfbench.errors import CodegenError, TransformError
+from xfbench.ir.arrays import Space
 from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.rules import without_rules
 from xfbench.ir.statement import Statement
-from xfbench.ir.tags import JAMMED, LOCAL_AXES, is_hardware
+from xfbench.ir.tags import JAMMED, LOCAL_AXES, LoopTag, is_hardware
 from xfbench.ir.traverse import reductions
 from xfbench.ir.tree import Nest, loop_tree, positions
 from xfbench.ir.types import with_types
@@ -51,7 +52,7 @@ def _flatten(kernel: Kernel) -> Kernel:
 def _plan_with_spaces(kernel: Kernel) -> tuple[Kernel, list[Piece | Repeat]]:
     """Launches depend on address spaces; and what outlives a launch must be global."""
     tree = loop_tree(kernel.statements)
-    open_ended = {name for name, array in kernel.arrays.items() if array.space == "auto"}
+    open_ended = {name for name, array in kernel.arrays.items() if array.space == Space.AUTO}
     promoted: set[str] = set()
     while True:
         placed = with_spaces(kernel, promoted)
@@ -60,7 +61,7 @@ def _plan_with_spaces(kernel: Kernel) -> tuple[Kernel, list[Piece | Repeat]]:
         if len(pieces) == 1 and not pieces[0].placement.host:
             return placed, parts
         lasting = outliving(placed, [piece.statements for piece in pieces]) & open_ended
-        moved = {name for name in lasting if placed.arrays[name].space != "global"}
+        moved = {name for name in lasting if placed.arrays[name].space != Space.GLOBAL}
         if not moved:
             return placed, parts
         promoted |= moved
@@ -81,7 +82,7 @@ class _Assembler:
     kernel: Kernel
     names: Iterator[str]
     places: dict[str, tuple[int, ...]]
-    tags: dict[str, str] = field(default_factory=dict)
+    tags: dict[str, LoopTag] = field(default_factory=dict)
 
     def parts(self, parts: Iterable[Piece | Repeat]) -> tuple[HostLoop | Launch, ...]:
         return tuple(
@@ -115,7 +116,7 @@ class _Assembler:
                 else:
                     yield Loop(node.loop, body)
             elif node.kind == "lbarrier":
-                yield Barrier(("local", "global"))
+                yield Barrier((Space.LOCAL, Space.GLOBAL))
             elif node.kind == "assign":
                 yield node
 

@@ -11,9 +11,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from xfbench.ir.arrays import Space
 from xfbench.ir.expr import Expr
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.statement import Statement
+from xfbench.ir.tags import Axis
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,7 @@ class Barrier:
     `arrays` are those whose dependences call for it; a barrier that the user wrote has none.
     """
 
-    fences: tuple[str, ...]
+    fences: tuple[Space, ...]
     arrays: tuple[str, ...] = ()
 
 
@@ -49,8 +51,8 @@ class Launch:
 
     name: str
     body: tuple[Loop | Statement | Barrier, ...]
-    grid: Mapping[str, Expr]
-    ids: Mapping[str, Mapping[str, Expr]]
+    grid: Mapping[Axis, Expr]
+    ids: Mapping[str, Mapping[Axis, Expr]]
     host_loops: tuple[str, ...] = ()
 
 

@@ -9,6 +9,7 @@ from xfbench.ir import traverse
 from xfbench.ir.affine import Interval, interval
 from xfbench.ir.expr import ZERO, Access, Const, Expr, Neutral, Select, Var, compare, extremum
 from xfbench.ir.kernel import Kernel
+from xfbench.ir.tags import Mode
 from xfbench.ir.types import is_integer, type_of, variable_types
 from xfbench.lowering.emitted import Assign, For, Function, If, Node
 from xfbench.poly.sets import constant_range, make_set
@@ -35,7 +36,7 @@ def size_factors(kernel: Kernel) -> dict[str, int]:
     def divides(width: int, name: str) -> bool:
         return allowed.is_subset(make_set(kernel.sizes, [compare(Var(name) % width, "==", 0)], ()))
 
-    if "vec" not in kernel.tags.values():
+    if Mode.VECTOR not in kernel.tags.values():
         return {}
     return {n: next((w for w in (16, 8, 4, 2) if divides(w, n)), 1) for n in kernel.sizes}
 

@@ -26,10 +26,10 @@ def _choose(kernel: Kernel, array: Array, writers: Sequence[Statement]) -> Space
     indexed = {kernel.tags.get(name) for s in writers for name in free_variables(s.target)}
     elements = integer_value(array.strides()[1])
     if elements is None or indexed.intersection(GROUP_AXES):
-        return "global"
+        return Space.GLOBAL
     if elements > _PRIVATE_ELEMENTS and all(_is_shareable(kernel, s) for s in writers):
-        return "global"
-    return "local" if indexed.intersection(LOCAL_AXES) else "private"
+        return Space.GLOBAL
+    return Space.LOCAL if indexed.intersection(LOCAL_AXES) else Space.PRIVATE
 
 
 def with_spaces(kernel: Kernel, promoted: Iterable[str] = ()) -> Kernel:
@@ -39,12 +39,14 @@ def with_spaces(kernel: Kernel, promoted: Iterable[str] = ()) -> Kernel:
         writers.setdefault(statement.target.name, []).append(statement)
     arrays = dict(kernel.arrays)
     for name, array in kernel.arrays.items():
-        if array.space == "auto":
-            space = "global" if name in promoted else _choose(kernel, array, writers.get(name, []))
+        if array.space == Space.AUTO:
+            space = (
+                Space.GLOBAL if name in promoted else _choose(kernel, array, writers.get(name, []))
+            )
             arrays[name] = replace(array, space=space)
-        elif array.space == "constant" and name in writers:
+        elif array.space == Space.CONSTANT and name in writers:
             raise CodegenError(f"{name!r} is in constant memory, but the kernel writes it.")
-        elif array.space in ("local", "private") and integer_value(array.strides()[1]) is None:
+        elif array.space.on_chip and integer_value(array.strides()[1]) is None:
             raise CodegenError(
                 f"{name!r} is in {array.space} memory, whose size must be a constant, but its "
                 f"shape is ({', '.join(map(str, array.shape))}). Split its loops, fix the sizes "

@@ -8,6 +8,7 @@ from xfbench.ir.affine import simplify
 from xfbench.ir.arrays import Array
 from xfbench.ir.expr import ONE, Const, Expr, Var
 from xfbench.ir.kernel import Kernel
+from xfbench.ir.tags import GROUP_AXES, LOCAL_AXES
 from xfbench.ir.traverse import free_variables, substitute
 from xfbench.lowering.emitted import Code, For, Function, If, Node
 from xfbench.poly.sets import split_domain
@@ -30,8 +31,10 @@ def buffers_of(kernel: Kernel, code: Code) -> list[Array]:
 
 def grid_of(function: Function) -> tuple[list[Expr], list[Expr]]:
     """The number of groups, and of work items in a group, on each axis."""
-    axes = range(1 + max((int(axis[-1]) for axis in function.grid), default=0))
-    groups, items = ([function.grid.get(f"{kind}.{n}", ONE) for n in axes] for kind in "gl")
+    rank = 1 + max((axis.number for axis in function.grid), default=0)
+    groups, items = (
+        [function.grid.get(a, ONE) for a in axes[:rank]] for axes in (GROUP_AXES, LOCAL_AXES)
+    )
     return groups, items
 
 

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from xfbench import analysis, backends, tuning, verify
 from xfbench.analysis.arguments import some_sizes
 from xfbench.errors import ArgumentError, unknown_name
+from xfbench.ir.arrays import Space
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.rules import without_rules
 from xfbench.ir.statement import Statement
-from xfbench.ir.tags import is_hardware
+from xfbench.ir.tags import Axis, is_hardware
 from xfbench.ir.traverse import free_variables, reductions
 
 Outcome = tuple[bool, str]
@@ -77,7 +78,7 @@ def independent(kernel: Kernel, loop: str) -> Outcome:
 
 def _fastest_loop(kernel: Kernel, statement: Statement) -> str | None:
     """The loop along which neighbouring accesses follow each other in time."""
-    on_items = [loop for loop in statement.nest if kernel.tags.get(loop) == "l.0"]
+    on_items = [loop for loop in statement.nest if kernel.tags.get(loop) == Axis.L0]
     in_order = [loop for loop in statement.nest if not is_hardware(kernel.tags.get(loop))]
     return next(reversed(on_items or in_order), None)
 
@@ -108,7 +109,7 @@ def staged(kernel: Kernel, array: str) -> Outcome:
     if array not in lowered.arrays:
         raise ArgumentError(unknown_name("array", array, lowered.arrays))
     readers = [s for s in lowered.statements if any(a.name == array for a in s.reads)]
-    direct = [s.id for s in readers if lowered.arrays[s.target.name].space != "local"]
+    direct = [s.id for s in readers if lowered.arrays[s.target.name].space != Space.LOCAL]
     return bool(readers) and not direct, f"`{direct[0]}` reads it directly" if direct else ""
 
 

@@ -12,6 +12,7 @@ from xfbench.ir.expr import Access, Constraint, Expr, Reduce, RuleCall, Var, ext
 from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.statement import Origin, Statement
 from xfbench.ir.steps import constructor, notice, replay
+from xfbench.ir.tags import TAGS
 from xfbench.ir.traverse import rewrite
 from xfbench.poly.sets import domain_set
 from xfbench.transforms.arguments import identifier
@@ -156,7 +157,9 @@ def _appended(fused: Kernel, part: Kernel) -> Kernel:
         scalars=_agreed(fused.scalars, part.scalars, "types"),
         assumptions=tuple(dict.fromkeys((*fused.assumptions, *_from_the_start(part.assumptions)))),
         rules={**fused.rules, **part.rules},
-        tags={loop: tag for loop, tag in _agreed(fused.tags, part.tags, "tags").items() if tag},
+        tags={
+            loop: TAGS[tag] for loop, tag in _agreed(fused.tags, part.tags, "tags").items() if tag
+        },
         slabs={**fused.slabs, **part.slabs},
     )
 

@@ -14,9 +14,10 @@ from xfbench.analysis.results import MemoryAccess, MemoryAccesses, Pattern, Touc
 from xfbench.analysis.sites import Site, sites
 from xfbench.analysis.strides import common_stride
 from xfbench.ir.affine import is_affine, tidy
+from xfbench.ir.arrays import Space
 from xfbench.ir.expr import ZERO, Const, Expr, Var, compare
 from xfbench.ir.kernel import Kernel
-from xfbench.ir.tags import LOCAL_AXES, is_hardware
+from xfbench.ir.tags import LOCAL_AXES, Mode, is_hardware
 from xfbench.ir.traverse import substitute
 from xfbench.lowering.program import Launch
 from xfbench.poly.counting import first_points
@@ -40,7 +41,7 @@ def memory_accesses(kernel: Kernel, sizes: Mapping[str, int] | None = None) -> M
     found = (
         _describe(_Place(program.kernel, site, launches[site.statement.id], values))
         for site in sites(program.kernel)
-        if program.kernel.arrays[site.array].space != "private"
+        if program.kernel.arrays[site.array].space != Space.PRIVATE
     )
     return MemoryAccesses(tuple(found), values)
 
@@ -85,7 +86,7 @@ class _Place:
             return tuple(self._touch(row[: len(axes)][::-1], row[len(axes) :]) for row in rows)
 
         apart = [n for n in loops if tags.get(n) not in LOCAL_AXES]
-        now = at([n for n in apart if tags.get(n) != "vec"])
+        now = at([n for n in apart if tags.get(n) != Mode.VECTOR])
         lanes = 1
         if lane := self.loop_tagged("vec"):
             low, high = constant_range(now, loops.index(lane))
@@ -101,7 +102,7 @@ class _Place:
 
     def _busiest(self, points: isl.Set) -> dict[str, int] | None:
         loops, tags = self.site.loops, self.kernel.tags
-        wide = [n for n in loops if tags.get(n) in LOCAL_AXES or tags.get(n) == "vec"]
+        wide = [n for n in loops if tags.get(n) in LOCAL_AXES or tags.get(n) == Mode.VECTOR]
         point = {}
         for loop in (*wide, *(n for n in loops if n not in wide)):
             low, high = constant_range(points, loops.index(loop))
@@ -115,7 +116,7 @@ class _Place:
     def _touch(self, item: tuple[int, ...], place: tuple[int, ...]) -> Touch:
         array = self.kernel.arrays[self.site.array]
         bank = place[0] * np.dtype(array.dtype).itemsize // _BANK_BYTES % _BANKS
-        return Touch(item, place[1:], place[0], bank if array.space == "local" else None)
+        return Touch(item, place[1:], place[0], bank if array.space == Space.LOCAL else None)
 
 
 def _fullest_warp(touches: Sequence[Touch]) -> list[Touch]:
@@ -142,7 +143,7 @@ def _describe(place: _Place) -> MemoryAccess:
     size = np.dtype(array.dtype).itemsize
     used = {touch.offset * size + byte for touch in together for byte in range(size)}
     efficiency = conflicts = None
-    if used and loop and array.space == "local":
+    if used and loop and array.space == Space.LOCAL:
         words = {byte // _BANK_BYTES for byte in used}
         deepest = max(collections.Counter(word % _BANKS for word in words).values())
         conflicts = math.ceil(deepest / math.ceil(len(words) / _BANKS))

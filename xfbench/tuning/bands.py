@@ -9,6 +9,7 @@ from xfbench.analysis import dependences
 from xfbench.analysis.sites import Site, by_array, sites
 from xfbench.analysis.strides import common_stride
 from xfbench.ir.affine import integer_value, is_affine
+from xfbench.ir.arrays import Space
 from xfbench.ir.expr import Access
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.statement import Statement
@@ -169,7 +170,9 @@ class _Finder:
         for loop in loops:
             for array in (self.kernel.arrays[name] for name in self.found.loops[loop].arrays):
                 is_fixed = None not in map(integer_value, array.shape)
-                if array.name in used and not (is_fixed and array.space in ("auto", "private")):
+                if array.name in used and not (
+                    is_fixed and array.space in (Space.AUTO, Space.PRIVATE)
+                ):
                     found[array.name] = (*found.get(array.name, ()), loop)
         return found
 

@@ -13,7 +13,7 @@ from xfbench.caching import cached
 from xfbench.ir.evaluate import evaluate
 from xfbench.ir.expr import Expr
 from xfbench.ir.kernel import Kernel
-from xfbench.ir.tags import LOCAL_AXES, UNROLLED, is_hardware
+from xfbench.ir.tags import LOCAL_AXES, UNROLLED, Mode, is_hardware
 from xfbench.ir.traverse import free_variables
 from xfbench.lowering.program import Launch, Program, statements_of
 from xfbench.poly.counting import count_points
@@ -82,7 +82,7 @@ def _times_made(site: Site, counter: Counter) -> int:
     """How often an access is made. Unrolled iterations that read one element share the load."""
     tags, statement = counter.kernel.tags, site.statement
     inside = (loop for loop in reversed(site.loops) if not is_hardware(tags.get(loop)))
-    unrolled = takewhile(lambda loop: tags.get(loop) in (*UNROLLED, "vec"), inside)
+    unrolled = takewhile(lambda loop: tags.get(loop) in (*UNROLLED, Mode.VECTOR), inside)
     sharing = set(unrolled) - free_variables(site.access)
     kept = [loop for loop in site.loops if loop not in sharing]
     points = make_set([*kept, *sorted(sharing)], site.conditions, ())

@@ -9,10 +9,11 @@ from typing import Literal
 
 from xfbench import backends
 from xfbench.errors import Error
-from xfbench.ir.arrays import Array
+from xfbench.ir.arrays import Array, Space
 from xfbench.ir.expr import Binary, Const, Constraint, Expr
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.statement import Statement
+from xfbench.ir.tags import GROUP_AXES, LOCAL_AXES, Axis, Mode, is_hardware, is_local
 from xfbench.ir.text import conditions_text
 from xfbench.ir.traverse import free_variables, reductions
 from xfbench.ir.tree import Nest, loop_tree, statements_in
@@ -45,6 +46,13 @@ class Box:
     lines: tuple[int, int] | None = None
     children: tuple[Box, ...] = ()
 
+    @property
+    def level(self) -> str:
+        """The name under which the style sheet has the colours of the tag."""
+        if is_hardware(self.tag):
+            return "l" if is_local(self.tag) else "g"
+        return Mode.ILP if self.tag == Mode.ILP_SEQ else self.tag
+
 
 @dataclass(frozen=True)
 class Drawing:
@@ -69,7 +77,7 @@ def draw(kernel: Kernel, sizes: Mapping[str, int] | None = None) -> Drawing:
 
 def _outside(arrays: Iterable[Array]) -> tuple[Box, ...]:
     """The arrays that no launch declares."""
-    return tuple(array_box(a) for a in arrays if not a.temporary or a.space == "global")
+    return tuple(array_box(a) for a in arrays if not a.temporary or a.space == Space.GLOBAL)
 
 
 def _complete(kernel: Kernel, sizes: Mapping[str, int] | None) -> dict[str, int] | None:
@@ -83,7 +91,7 @@ def sketch(kernel: Kernel) -> Drawing:
     temporaries = [
         array_box(array)
         for array in kernel.arrays.values()
-        if array.temporary and array.space != "global"
+        if array.temporary and array.space != Space.GLOBAL
     ]
     drawn = (*temporaries, *_written(kernel, loop_tree(kernel.statements)))
     return Drawing(drawn, arguments=_outside(kernel.arrays.values()))
@@ -99,7 +107,7 @@ def walk(boxes: Iterable[Box]) -> Iterator[Box]:
 def array_box(array: Array) -> Box:
     """The declaration of an array."""
     shape = f"[{', '.join(map(str, array.shape))}]" if array.shape else ""
-    space = array.space if array.temporary or array.space != "global" else ""
+    space = array.space if array.temporary or array.space != Space.GLOBAL else ""
     return Box("array", (array.name,), f"{array.dtype or ''}{shape}", space)
 
 
@@ -180,10 +188,10 @@ class _Emitted:
 
     def launch(self, node: emitted.Function, span: tuple[int, int]) -> Box:
         children = tuple(self.boxes(node.body))
-        for level, space in (("l", "private"), ("g", "local")):
+        for axes, space in ((LOCAL_AXES, Space.PRIVATE), (GROUP_AXES, Space.LOCAL)):
             arrays = (self.lowered.arrays[name] for name in node.temporaries)
             children = (*(self.declared(a, span) for a in arrays if a.space == space), *children)
-            for axis in sorted(axis for axis in node.grid if axis[0] == level):
+            for axis in (axis for axis in axes if axis in node.grid):
                 children = (self.axis(node, axis, span, children),)
         alone = "" if node.grid else "one work item"
         return Box("launch", (node.name,), remark=alone, lines=span, children=children)
@@ -192,11 +200,11 @@ class _Emitted:
         return replace(array_box(array), lines=self.find(rf"\b{re.escape(array.name)}\b", span))
 
     def axis(
-        self, node: emitted.Function, axis: str, span: tuple[int, int], children: tuple[Box, ...]
+        self, node: emitted.Function, axis: Axis, span: tuple[int, int], children: tuple[Box, ...]
     ) -> Box:
         loops = tuple(name for name in node.definitions if self.lowered.tags.get(name) == axis)
-        kind, unit = ("group", "work-group") if axis[0] == "g" else ("local", "work item")
-        lines = self.find(rf"get_{kind}_id\({axis[-1]}\)", span)
+        kind, unit = ("group", "work-group") if axis.is_group else ("local", "work item")
+        lines = self.find(rf"get_{kind}_id\({axis.number}\)", span)
         return Box("axis", loops, _count(node.grid[axis], unit), axis, "", None, lines, children)
 
     def find(self, pattern: str, span: tuple[int, int]) -> tuple[int, int] | None:

@@ -98,7 +98,7 @@ class _Painter:
         content = join(row, self.boxes(box.children) if box.children else None)
         if box.kind == "else":
             content = tag("details", content, open=not box.remark)
-        level = box.tag[:1] if box.tag[:2] in ("g.", "l.") else box.tag.partition(".")[0]
+        level = box.level
         return tag("li", content, cls=f"xf-box xf-{box.kind}", data_level=level or None)
 
     def changed(self, box: Box) -> bool:

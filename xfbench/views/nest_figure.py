@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from markupsafe import Markup
 
 from xfbench.ir.kernel import Kernel
+from xfbench.ir.tags import is_hardware
 from xfbench.views import boxes
 from xfbench.views.boxes import Box
 from xfbench.views.markup import MONOSPACE, shortened, tag
@@ -68,7 +69,7 @@ def _stack(children: Iterable[Box], x: int, y: int, width: float) -> tuple[list[
         texts = [tag("text", t, x=x + 6, y=y + 15 + n * _LINE) for n, t in enumerate(rows)]
         top = y + len(rows) * _LINE
         inner, bottom = _stack(box.children, x + _INDENT, top, width - _INDENT - _GAP)
-        if colours := _COLOURS.get(box.tag[0] if box.tag[:2] in ("g.", "l.") else box.kind):
+        if colours := _COLOURS.get(box.level if is_hardware(box.tag) else box.kind):
             place = {"x": x, "y": y, "width": round(width), "height": bottom - y}
             shapes.append(tag("rect", rx=3, stroke=colours[0], fill=colours[1], **place))
         shapes += [*texts, *inner]

@@ -6,6 +6,7 @@ from typing import Any
 from markupsafe import Markup
 
 from xfbench.analysis.results import Costs, MemoryAccess, MemoryAccesses, Touch, Variance
+from xfbench.ir.arrays import Space
 from xfbench.runtime.device.description import Device
 from xfbench.runtime.results import element_text
 from xfbench.tuning.results import Advice, Advices
@@ -44,7 +45,7 @@ def _access_html(access: MemoryAccess) -> Markup:
     slow = (
         (access.bank_conflicts or 1) > 1
         or access.vector == "gather"
-        or (access.space != "local" and access.pattern in ("strided", "irregular"))
+        or (access.space != Space.LOCAL and access.pattern in ("strided", "irregular"))
     )
     tone = "warn" if slow else "quiet" if access.pattern == "serial" else "good"
     what = f"{access.space} {'write' if access.writes else 'read'} in {access.statement}"
@@ -67,7 +68,7 @@ def touch_map(access: MemoryAccess) -> Markup:
     lasts = sorted({touch.element[-1:] for touch in touches})
     # Elements that nobody touches are drawn too, where they fit: they are what a stride wastes.
     if lasts[0] and lasts[-1][0] - lasts[0][0] < 2 * _MOST_COLUMNS:
-        least = 1 if access.space == "local" else _SECTOR
+        least = 1 if access.space == Space.LOCAL else _SECTOR
         start = lasts[0][0]
         columns = [(index,) for index in range(start, max(lasts[-1][0] + 1, start + least))]
     else:

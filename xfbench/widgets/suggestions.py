@@ -16,7 +16,7 @@ from xfbench.ir.expr import Access, Var
 from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.rules import expand_statement, rules_used
 from xfbench.ir.statement import Statement
-from xfbench.ir.tags import GROUP_AXES, LOCAL_AXES, TAGS, is_local
+from xfbench.ir.tags import GROUP_AXES, LOCAL_AXES, TAGS, Mode, is_local
 from xfbench.ir.traverse import free_variables
 from xfbench.views.coordinates import tile_loops
 from xfbench.views.sizes import constant_lengths
@@ -234,7 +234,7 @@ _NAMED: Mapping[str, Callable[[Context], list[str]]] = {
     "arguments": lambda c: list(c.statement.nest),
     "privatizing_inames": lambda c: c.clicked("loop") or list(c.statement.loops[-1:]),
     "default_tag": lambda c: (
-        ["l.auto"] * any(is_local(c.kernel.tags.get(n)) for n in c.statement.nest)
+        [Mode.AUTO] * any(is_local(c.kernel.tags.get(n)) for n in c.statement.nest)
     ),
 }
 

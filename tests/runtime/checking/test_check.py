@@ -5,7 +5,7 @@ import pytest
 
 import xfbench as xb
 from xfbench import backends
-from xfbench.ir.expr import ARITHMETIC, BITWISE, COMPARISONS, FUNCTIONS, LOGICAL
+from xfbench.ir.operators import ARITHMETIC, BITWISE, COMPARISONS, FUNCTIONS, LOGICAL
 from xfbench.lowering.emitted import For, Function, If
 from xfbench.runtime import check_code
 from xfbench.runtime.checking import blame, trials

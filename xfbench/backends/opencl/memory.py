@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from xfbench.ir import traverse
 from xfbench.ir.affine import integer_value, linear
-from xfbench.ir.arrays import Array
+from xfbench.ir.arrays import Array, Space
 from xfbench.ir.expr import Access, Binary, Call, Expr, Select, Var
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.traverse import accesses, free_variables
@@ -16,7 +16,7 @@ from xfbench.lowering.program import Barrier
 
 def c_dimensions(array: Array) -> list[int] | None:
     """The dimensions of an on-chip array as a C array, slowest first; None if it must be flat."""
-    if array.space not in ("local", "private"):
+    if not array.space.on_chip:
         return None
     strides, span = array.strides()
     steps = [integer_value(e) or 0 for e in (span, *(strides[n] for n in array.storage.order))]
@@ -60,7 +60,7 @@ def packable(kernel: Kernel, function: Function) -> set[str]:
         array = kernel.arrays[access.name]
         fits[array.name] = (
             fits.get(array.name, True)
-            and array.space == "private"
+            and array.space == Space.PRIVATE
             and array.layout is None
             and array.dtype is not None
             and array.dtype.startswith(("int", "uint", "float"))
@@ -86,13 +86,13 @@ def restricted(kernel: Kernel, function: Function) -> set[str]:
     """The parameters that are safe to declare `restrict`."""
     nodes = list(walk(function.body))
     targets = {node.target.name for node in nodes if isinstance(node, Assign)}
-    written = {name for name in targets if kernel.arrays[name].space == "global"}
+    written = {name for name in targets if kernel.arrays[name].space == Space.GLOBAL}
     # Given a choice between a written array and a `const restrict` one, NVIDIA's compiler loads
     # through the read-only cache, and so misses the write.
     if any(read.name in written for read in _chosen_reads(function)):
         return set()
     # A compiler may carry the value of a `restrict` array across a barrier.
-    fenced = any(isinstance(node, Barrier) and "global" in node.fences for node in nodes)
+    fenced = any(isinstance(node, Barrier) and Space.GLOBAL in node.fences for node in nodes)
     return set(function.parameters) - (written if fenced else set())
 
 

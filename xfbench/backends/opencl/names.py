@@ -4,8 +4,8 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
-from xfbench.ir.expr import FUNCTIONS
 from xfbench.ir.kernel import fresh_name
+from xfbench.ir.operators import FUNCTIONS
 
 _KEYWORDS = """
     auto break case const continue default do else enum extern for goto if inline register restrict

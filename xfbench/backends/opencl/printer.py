@@ -16,6 +16,7 @@ from xfbench.backends.opencl.scalars import Scalars
 from xfbench.backends.opencl.syntax import PRECEDENCE
 from xfbench.backends.opencl.vectors import Vectors
 from xfbench.ir.affine import integer_value, interval, is_affine_condition, tidy
+from xfbench.ir.arrays import Space
 from xfbench.ir.evaluate import evaluate
 from xfbench.ir.expr import Access, Const, Expr, Var, all_of, operands
 from xfbench.ir.tags import GROUP_AXES, LOCAL_AXES
@@ -116,7 +117,7 @@ class _Printer:
 
     def assign(self, node: Assign) -> None:
         scalars, (target, value) = self.scalars, self.sides(node)
-        if node.atomic and self.kernel.arrays[target.name].space != "private":
+        if node.atomic and self.kernel.arrays[target.name].space != Space.PRIVATE:
             for line in atomic_update(scalars, target, value):
                 self.line(line)
             return
@@ -223,7 +224,7 @@ class _Printer:
         c_type = scalars.helpers.c_type(scalars.types.get(name, scalars.index))
         if array is None:
             return f"{c_type} const {self.names[name]}"
-        const = "" if name in self.written or array.space == "constant" else " const"
+        const = "" if name in self.written or array.space == Space.CONSTANT else " const"
         return f"__{array.space} {c_type}{const} *{'restrict ' * alone}{self.names[name]}"
 
     def temporary(self, name: str, lanes: Mapping[str, int]) -> str:
@@ -236,14 +237,14 @@ class _Printer:
         text = f"{c_type} {self.names[name]}" + "".join(f"[{length}]" for length in dimensions)
         # Knowing a local tile's alignment lets a compiler merge the loads of neighbours.
         alignment = max(
-            lanes.get(name, 0) * np.dtype(dtype).itemsize, 16 * (array.space == "local")
+            lanes.get(name, 0) * np.dtype(dtype).itemsize, 16 * (array.space == Space.LOCAL)
         )
         if dimensions and alignment and name not in self.scalars.packed:
             text += f" __attribute__((aligned({alignment})))"
-        return f"__local {text};" if array.space == "local" else f"{text};"
+        return f"__local {text};" if array.space == Space.LOCAL else f"{text};"
 
     def function(self, node: Function) -> None:
-        rank = max((int(axis[-1]) + 1 for axis in node.grid), default=1)
+        rank = max((axis.number + 1 for axis in node.grid), default=1)
         groups, items = (
             ", ".join(self.comment(node.grid.get(axis, Const(1))) for axis in axes[:rank])
             for axes in (GROUP_AXES, LOCAL_AXES)

@@ -15,10 +15,6 @@ from xfbench.backends.opencl.syntax import ATOM, UNARY, Text, call, infix, prefi
 from xfbench.errors import CodegenError
 from xfbench.ir.affine import Interval, integer_value, interval, simplify
 from xfbench.ir.expr import (
-    BITWISE,
-    COMPARISONS,
-    FLOAT_FUNCTIONS,
-    LOGICAL,
     ZERO,
     Access,
     Binary,
@@ -33,7 +29,8 @@ from xfbench.ir.expr import (
 )
 from xfbench.ir.integers import as_bound, as_subscript, by_value, constant, outgrows, value_range
 from xfbench.ir.kernel import Kernel
-from xfbench.ir.tags import HARDWARE_AXES
+from xfbench.ir.operators import BITWISE, COMPARISONS, FLOAT_FUNCTIONS, LOGICAL
+from xfbench.ir.tags import HARDWARE_AXES, Axis
 from xfbench.ir.traverse import children, contains
 from xfbench.ir.types import (
     WEAK,
@@ -241,8 +238,10 @@ class Scalars:
             return prefix(f"({self.helpers.c_type(dtype)}) ", self._unsigned(expr, dtype))
         match expr:
             case Var(name) if name in HARDWARE_AXES:
-                function = "get_group_id" if name[0] == "g" else "get_local_id"
-                return prefix(f"({self.helpers.c_type(dtype)}) ", Text(f"{function}({name[-1]})"))
+                function = "get_group_id" if Axis(name).is_group else "get_local_id"
+                return prefix(
+                    f"({self.helpers.c_type(dtype)}) ", Text(f"{function}({Axis(name).number})")
+                )
             case Var(name):
                 return Text(self.names[name])
             case Access():

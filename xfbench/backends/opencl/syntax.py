@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from xfbench.ir.expr import BITWISE, COMPARISONS, LOGICAL
+from xfbench.ir.operators import BITWISE, COMPARISONS, LOGICAL
 
 _LEVELS = ("?", "or", "and", "|", "^", "&", "== !=", "< <= > >=", "<< >>", "+ -", "* / %", "unary")
 PRECEDENCE = {op: level for level, ops in enumerate(_LEVELS) for op in ops.split()}

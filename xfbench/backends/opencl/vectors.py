@@ -7,7 +7,9 @@ from xfbench.backends.opencl.memory import known_factor
 from xfbench.backends.opencl.scalars import UNSIGNED, Scalars, as_compound, is_ring
 from xfbench.backends.opencl.syntax import UNARY, Text, call, infix, prefix
 from xfbench.ir.affine import linear, tidy
-from xfbench.ir.expr import FLOAT_FUNCTIONS, Access, Binary, Call, Cast, Const, Expr, Unary, Var
+from xfbench.ir.arrays import Space
+from xfbench.ir.expr import Access, Binary, Call, Cast, Const, Expr, Unary, Var
+from xfbench.ir.operators import FLOAT_FUNCTIONS
 from xfbench.ir.traverse import children, free_variables, substitute
 from xfbench.ir.types import WEAK, is_float, is_integer, type_of
 
@@ -46,7 +48,7 @@ class Vectors:
         offset = linear(array.offset(access.indices), self.scalars.ranges).expr()
         if width == 3 or known_factor(self._at(offset, self.lanes[0]), self.factors) % width:
             return None
-        space = "" if array.space == "private" else f"__{array.space} "
+        space = "" if array.space == Space.PRIVATE else f"__{array.space} "
         const = "" if writable else " const"
         pointer = f"{space}{self._type(self.scalars.types[access.name])}{const} *"
         return Text(f"*({pointer}) &{self._first(access).code}", UNARY)

@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Mapping
 
 from xfbench.frontend.text.tokens import Place
-from xfbench.ir.expr import BITWISE, ZERO, Access, Binary, Call, Expr, Reduce, Unary
+from xfbench.ir.expr import ZERO, Access, Binary, Call, Expr, Reduce, Unary
+from xfbench.ir.operators import BITWISE
 from xfbench.ir.traverse import children, walk
 from xfbench.ir.types import is_complex, is_float, type_of
 

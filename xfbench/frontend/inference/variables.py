@@ -16,19 +16,10 @@ from xfbench.frontend.text.effort import branches_within_reach
 from xfbench.frontend.text.sets import Domain, variables
 from xfbench.frontend.text.tokens import Place
 from xfbench.ir.affine import is_affine
-from xfbench.ir.arrays import Array
-from xfbench.ir.expr import (
-    COMPARISONS,
-    Access,
-    Binary,
-    Cast,
-    Constraint,
-    Expr,
-    Select,
-    Var,
-    compare,
-)
+from xfbench.ir.arrays import Array, Space
+from xfbench.ir.expr import Access, Binary, Cast, Constraint, Expr, Select, Var, compare
 from xfbench.ir.kernel import Kernel, fresh_name
+from xfbench.ir.operators import COMPARISONS
 from xfbench.ir.rules import without_rules
 from xfbench.ir.traverse import children, free_variables, rewrite, walk
 from xfbench.ir.types import is_integer
@@ -91,7 +82,7 @@ class Inference:
                 self._shape(name, extents, taken, fresh),
                 declared.dtype,
                 temporary=declared.temporary,
-                space=declared.space or ("auto" if declared.temporary else "global"),
+                space=declared.space or (Space.AUTO if declared.temporary else Space.GLOBAL),
                 layout=self.declared.layout(name, len(uses[0].access.indices)),
             )
             arrays[name] = flow.with_roles(array)

@@ -7,7 +7,7 @@ program that means the same has two loops there.
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, get_args
+from typing import Any
 
 from xfbench.errors import ParseError, unknown_name
 from xfbench.frontend.text.declarations import Declarations, valid_name
@@ -74,9 +74,10 @@ def _declare(entry: Any, declared: Declarations) -> None:
         raise ParseError(f"{entry!r:.80} does not declare an array, a value or a temporary.")
     found = declared.declare(valid_name(entry.get("name"), "a declaration"))
     found.temporary, found.is_array = entry["kind"] == "temporary", entry["kind"] == "array"
-    found.space, found.order = entry.get("space"), _order(entry.get("order", declared.order))
-    if found.space not in (None, *(get_args(Space) if found.temporary else ("constant",))):
-        raise ParseError(f"{entry['name']!r} cannot be in the space {found.space!r:.80}.")
+    space, found.order = entry.get("space"), _order(entry.get("order", declared.order))
+    if space not in (None, *(Space if found.temporary else (Space.CONSTANT,))):
+        raise ParseError(f"{entry['name']!r} cannot be in the space {space!r:.80}.")
+    found.space = space and Space(space)
 
 
 def part_at_barriers(
@@ -106,7 +107,7 @@ def _meet(first: Draft, second: Draft, local: set[str], declared: Declarations) 
     """Whether one work item may touch what another writes to a temporary that they share."""
     return any(
         declared[writer.target.name].temporary
-        and declared[writer.target.name].space != "private"
+        and declared[writer.target.name].space != Space.PRIVATE
         and loop not in overwritten([writer])
         and crosses(writer, other, loop)
         for loop in local.intersection(first.loops, second.loops)
@@ -123,7 +124,7 @@ def widen_private(
         users = [d for d in drafts if any(a.name == name for a in (d.target, *d.reads))]
         own = overwritten(writers).intersection(parallel, *(user.loops for user in users))
         loops = [n for n in domains.home if n in own and len({runs[u, n] for u in users}) > 1]
-        if not loops or not declared[name].temporary or declared[name].space == "local":
+        if not loops or not declared[name].temporary or declared[name].space == Space.LOCAL:
             continue
         widen = _prefixer(name, [Var(loop) for loop in loops])
         for user in users:

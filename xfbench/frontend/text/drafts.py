@@ -12,7 +12,6 @@ from xfbench.frontend.text.sets import is_condition
 from xfbench.frontend.text.syntax import Parser
 from xfbench.frontend.text.tokens import Place, Source
 from xfbench.ir.expr import (
-    LOGICAL,
     Access,
     Binary,
     Cast,
@@ -27,6 +26,7 @@ from xfbench.ir.expr import (
     operands,
 )
 from xfbench.ir.kernel import fresh_name
+from xfbench.ir.operators import LOGICAL
 from xfbench.ir.statement import NOTHING, Kind
 from xfbench.ir.traverse import Rewriter, children, free_variables, map_children, reductions, walk
 

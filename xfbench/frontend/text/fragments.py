@@ -7,10 +7,11 @@ from xfbench.errors import unknown_name
 from xfbench.frontend.text.build import shallow_stack
 from xfbench.frontend.text.resolve import PAIRED, Resolver
 from xfbench.frontend.text.sets import SetParser, parse_formula, variables
-from xfbench.frontend.text.syntax import SUM, Parser
+from xfbench.frontend.text.syntax import Parser
 from xfbench.frontend.text.tokens import Place, Source
 from xfbench.ir.expr import Expr
 from xfbench.ir.kernel import Kernel
+from xfbench.ir.operators import Level
 from xfbench.ir.traverse import accesses, reductions
 
 
@@ -83,7 +84,7 @@ def _outputs(parser: SetParser, conditions: list[Expr]) -> list[str]:
             raise parser.error(f"The loop {parser.peek().text!r} is named twice.")
         found.append(parser.name() if named else f"#{len(found)}")
         if not named or parser.take("="):
-            conditions.append(parser.relation(found[-1], parser.expression(SUM)))
+            conditions.append(parser.relation(found[-1], parser.expression(Level.SUM)))
         if parser.peek().text != "]":
             parser.expect(",")
     return found

@@ -11,8 +11,9 @@ from xfbench.errors import ParseError, unknown_name
 from xfbench.frontend.text.hints import LOOP_BOUNDS
 from xfbench.frontend.text.syntax import Parser, within_limits
 from xfbench.frontend.text.tokens import Indent, Place, Source, Token
-from xfbench.ir.expr import ARITHMETIC, BITWISE, Access, Binary, Expr, Var
+from xfbench.ir.expr import Access, Binary, Expr, Var
 from xfbench.ir.names import canonical
+from xfbench.ir.operators import ARITHMETIC, BITWISE
 from xfbench.ir.statement import Kind
 from xfbench.ir.types import dtype_name
 

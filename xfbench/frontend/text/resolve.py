@@ -9,8 +9,6 @@ from xfbench.frontend.text.syntax import LIST
 from xfbench.frontend.text.tokens import Place
 from xfbench.ir.affine import integer_value
 from xfbench.ir.expr import (
-    FUNCTIONS,
-    REDUCTIONS,
     Access,
     Binary,
     Call,
@@ -23,6 +21,7 @@ from xfbench.ir.expr import (
     Var,
     extremum,
 )
+from xfbench.ir.operators import FUNCTIONS, REDUCTIONS
 from xfbench.ir.traverse import map_children, walk
 from xfbench.ir.types import DTYPES
 

@@ -9,39 +9,21 @@ from xfbench import limits
 from xfbench.frontend.text.effort import within_reach
 from xfbench.frontend.text.fractions import NotAffine, comparison
 from xfbench.frontend.text.hints import DOMAIN_FORM
-from xfbench.frontend.text.syntax import (
-    AND,
-    CHOICE,
-    COMPARE,
-    NOT,
-    OR,
-    SUM,
-    TERM,
-    Parser,
-    within_limits,
-)
+from xfbench.frontend.text.syntax import Parser, within_limits
 from xfbench.frontend.text.tokens import Place, Source, Token
 from xfbench.ir.affine import integer_value, is_affine_condition
-from xfbench.ir.expr import (
-    COMPARISONS,
-    LOGICAL,
-    TRUE,
-    Access,
-    Binary,
-    Const,
-    Expr,
-    Unary,
-    Var,
-    all_of,
-    any_of,
-    operands,
-)
+from xfbench.ir.expr import TRUE, Access, Binary, Const, Expr, Unary, Var, all_of, any_of, operands
+from xfbench.ir.operators import COMPARISONS, LOGICAL, Level
 from xfbench.ir.traverse import free_variables, substitute, walk
 from xfbench.poly import sets
 
 _RELATIONS = (*COMPARISONS, "=")
-_LEVELS = {op: n for op, n in Parser.levels.items() if n in (OR, AND, COMPARE, SUM, TERM)}
-_LEVELS |= {"=": COMPARE, "&": AND, "|": OR, "implies": CHOICE}
+_LEVELS = {
+    op: n
+    for op, n in Parser.levels.items()
+    if n in (Level.OR, Level.AND, Level.COMPARE, Level.SUM, Level.TERM)
+}
+_LEVELS |= {"=": Level.COMPARE, "&": Level.AND, "|": Level.OR, "implies": Level.CHOICE}
 _SPELLED_NUMBER = re.compile(r"(?:[0-9]+(?:[eE]1?[0-9]|(?:_[0-9]{3}){1,5})|0x[0-9a-fA-F]{1,15})\b")
 _THOUSANDS = re.compile(r"[0-9]{1,3}(?:,[0-9]{3})+\s*(?:[});]|and\b|or\b|$)")
 
@@ -101,7 +83,7 @@ class SetParser(Parser):
             value **= power
         after = self.peek()
         if after.text == "(" or (after.kind == "name" and after.text not in self.levels):
-            return value * self.expression(TERM + 1)
+            return value * self.expression(Level.TERM + 1)
         return Const(value)
 
     def _whole_number(self) -> int:
@@ -134,7 +116,7 @@ class SetParser(Parser):
         ):
             return self._exists()
         if self.take("not"):
-            return Unary("not", self.condition(NOT))
+            return Unary("not", self.condition(Level.NOT))
         outer, self.in_list = self.in_list, self.in_list or self.peek(1).text in ("(", "[")
         if self.take("("):
             self.in_list = False
@@ -147,16 +129,19 @@ class SetParser(Parser):
         return value
 
     def expression(self, level: int = 0) -> Expr:
-        if level > COMPARE or self.in_list:
-            return super().expression(max(level, SUM))
+        if level > Level.COMPARE or self.in_list:
+            return super().expression(max(level, Level.SUM))
         self.depth += 1
         limits.enforce("The nesting of a condition", self.depth, limits.EXPRESSION_DEPTH)
         cases, start = [[self._chain()]], self.peek()
-        while (found := self.levels.get(self.peek().text, -1)) in (OR, AND) and found >= level:
+        while (found := self.levels.get(self.peek().text, -1)) in (
+            Level.OR,
+            Level.AND,
+        ) and found >= level:
             self.advance()
-            cases += [[]] * (found == OR)
+            cases += [[]] * (found == Level.OR)
             cases[-1].append(self._chain())
-        if level == CHOICE and self.take("implies"):
+        if level == Level.CHOICE and self.take("implies"):
             cases = [[Unary("not", self._joined(cases, start))], [self.condition()]]
         self.depth -= 1
         return self._joined(cases, start)
@@ -176,9 +161,9 @@ class SetParser(Parser):
         return within_limits(found)
 
     def _side(self) -> list[Expr]:
-        found = [self.expression(SUM)]
+        found = [self.expression(Level.SUM)]
         while self.take(","):
-            found.append(self.expression(SUM))
+            found.append(self.expression(Level.SUM))
         limits.enforce("The length of a list in a condition", len(found), 2 * limits.STATEMENTS)
         return found
 
@@ -218,7 +203,7 @@ class SetParser(Parser):
         while not names or self.take(","):
             names.append(self.name())
             if self.take("="):
-                conditions.append(self.relation(names[-1], self.expression(SUM)))
+                conditions.append(self.relation(names[-1], self.expression(Level.SUM)))
         self.expect(":")
         conditions.append(self.condition())
         if bracketed:
@@ -257,10 +242,10 @@ class SetParser(Parser):
                 raise self.error(f"The loop {self.peek().text!r} is named twice.")
             found.append(self.name("the name of a loop"))
             if self.take("="):
-                value = self.expression(SUM)
+                value = self.expression(Level.SUM)
                 if self.take(":"):
                     conditions.append(self.relation(found[-1], value, ">="))
-                    conditions.append(self.relation(found[-1], self.expression(SUM), "<="))
+                    conditions.append(self.relation(found[-1], self.expression(Level.SUM), "<="))
                 else:
                     conditions.append(self.relation(found[-1], value))
             if self.peek().text != "]" and not self.take(","):

@@ -9,32 +9,16 @@ from collections.abc import Mapping, Sequence
 
 from xfbench import limits
 from xfbench.errors import ParseError
-from xfbench.frontend.text import hints as habits
+from xfbench.frontend.text import hints
 from xfbench.frontend.text.tokens import Place, Source, Token
-from xfbench.ir.expr import (
-    COMPARISONS,
-    Access,
-    Binary,
-    Cast,
-    Const,
-    Expr,
-    RuleCall,
-    Select,
-    Unary,
-    Var,
-    all_of,
-)
+from xfbench.ir.expr import Access, Binary, Cast, Const, Expr, RuleCall, Select, Unary, Var, all_of
+from xfbench.ir.operators import COMPARISONS, INFIX, Level
 from xfbench.ir.traverse import children
 
 #: The name of the raw call that stands for `[a, b]` or `(a, b)`.
 LIST = "[]"
-CHOICE, OR, AND, NOT, COMPARE, BIT_OR, BIT_XOR, BIT_AND, SHIFT, SUM, TERM, SIGN, POWER = range(13)
-_LEVELS = {
-    **{"if": CHOICE, "?": CHOICE, "or": OR, "and": AND, "|": BIT_OR, "^": BIT_XOR, "&": BIT_AND},
-    **dict.fromkeys(COMPARISONS, COMPARE),
-    **{"<<": SHIFT, ">>": SHIFT, "+": SUM, "-": SUM, "**": POWER},
-    **dict.fromkeys(("*", "/", "//", "%", "mod"), TERM),
-}
+_LEVELS = {name: entry.level for name, entry in INFIX.items()}
+_LEVELS |= {"if": Level.CHOICE, "?": Level.CHOICE, "mod": Level.TERM}
 _KEYWORDS = ("and", "or", "not", "if", "else")
 _TRUTHS = {"True": True, "true": True, "False": False, "false": False}
 _MODULES = ("np", "numpy", "math")
@@ -80,7 +64,7 @@ class Parser:
 
     def hint(self, expected: str) -> str:
         """What the writer of the line with the next token may have meant."""
-        return habits.hint(self.place.source.line(self.peek().start))
+        return hints.hint(self.place.source.line(self.peek().start))
 
     def expect(self, text: str) -> None:
         """Take `text`, which must come next."""
@@ -102,7 +86,7 @@ class Parser:
         """An expression that is within the limits."""
         return within_limits(self.expression())
 
-    def expression(self, level: int = CHOICE) -> Expr:
+    def expression(self, level: int = Level.CHOICE) -> Expr:
         """An expression of operators that bind at least as tightly as `level`."""
         self.depth += 1
         limits.enforce("The nesting of an expression", self.depth, limits.EXPRESSION_DEPTH)
@@ -111,13 +95,13 @@ class Parser:
         while (found := self.levels.get(self.peek().text, -1)) >= level:
             length += 1
             limits.enforce("The length of a chain of operators", length, limits.EXPRESSION_DEPTH)
-            if found == COMPARE:
+            if found == Level.COMPARE:
                 left = self.comparison(left)
-            elif found == CHOICE:
+            elif found == Level.CHOICE:
                 left = self._choice(left)
             else:
                 op = self.advance().text
-                right = self.expression(SIGN if op == "**" else found + 1)
+                right = self.expression(Level.SIGN if op == "**" else found + 1)
                 left = self.binary("%" if op == "mod" else op, left, right)
         self.depth -= 1
         return left
@@ -130,7 +114,7 @@ class Parser:
         """The rest of a chain such as `0 <= i < n`."""
         links = []
         while self.peek().text in COMPARISONS:
-            op, right = self.advance().text, self.expression(COMPARE + 1)
+            op, right = self.advance().text, self.expression(Level.COMPARE + 1)
             links.append(Binary(op, left, right))
             left = right
             limits.enforce("The length of a chain of comparisons", len(links), limits.CONDITIONS)
@@ -141,7 +125,7 @@ class Parser:
             then = self.expression()
             self.expect(":")
             return Select(left, then, self.expression())
-        condition = self.expression(OR)
+        condition = self.expression(Level.OR)
         self.expect("else")
         return Select(condition, left, self.expression())
 
@@ -151,9 +135,9 @@ class Parser:
         if token.kind == "number":
             return self.number()
         if self.take("not"):
-            return Unary("not", self.expression(NOT if token.kind == "name" else SIGN))
+            return Unary("not", self.expression(Level.NOT if token.kind == "name" else Level.SIGN))
         if self.take("+", "-", "~"):
-            value = self.expression(SIGN)
+            value = self.expression(Level.SIGN)
             if token.text == "-" and isinstance(value, Const) and type(value.value) in (int, float):
                 return Const(-value.value)
             return value if token.text == "+" else Unary(token.text, value)

@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from xfbench.errors import ArgumentError, unknown_name
-from xfbench.ir.expr import BITWISE, Access, Binary
+from xfbench.ir.expr import Access, Binary
 from xfbench.ir.kernel import Kernel
+from xfbench.ir.operators import BITWISE
 from xfbench.ir.rules import without_rules
 from xfbench.ir.traverse import free_variables, walk
 from xfbench.ir.types import DTYPES, promote, stored, type_of, variable_types

@@ -7,8 +7,9 @@ from typing import Any
 
 from xfbench.errors import Notice
 from xfbench.ir.affine import linear
-from xfbench.ir.expr import COMPARISONS, Access, Binary, Expr, Reduce, Select, Var
+from xfbench.ir.expr import Access, Binary, Expr, Reduce, Select, Var
 from xfbench.ir.kernel import Kernel
+from xfbench.ir.operators import COMPARISONS
 from xfbench.ir.rules import without_rules
 from xfbench.ir.statement import NOTHING, Statement
 from xfbench.ir.traverse import children, reductions, walk

@@ -4,8 +4,9 @@ from collections.abc import Iterator, Mapping
 
 from xfbench.ir.affine import integer_value, is_affine_condition, linear
 from xfbench.ir.evaluate import evaluate
-from xfbench.ir.expr import COMPARISONS, Binary, Const, Expr, Var, compare
+from xfbench.ir.expr import Binary, Const, Expr, Var, compare
 from xfbench.ir.kernel import Kernel
+from xfbench.ir.operators import COMPARISONS
 from xfbench.ir.traverse import free_variables, substitute, walk
 from xfbench.poly.sets import constant_range, make_set
 

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from xfbench import backends, verify, workers
 from xfbench.errors import ArgumentError, Notice, RefutedError
+from xfbench.ir.arrays import Space
 from xfbench.ir.kernel import Kernel
 from xfbench.lowering.emitted import Code
 from xfbench.runtime.calls.sizes import given_sizes
@@ -107,7 +108,7 @@ def launched(
         raise _reworded(error, message) from None
     except workers.Crashed as error:
         arrays = code.program.kernel.arrays.values()
-        private = sum(buffer_bytes(array, {}) for array in arrays if array.space == "private")
+        private = sum(buffer_bytes(array, {}) for array in arrays if array.space == Space.PRIVATE)
         hint = f" Each work item has {private:,} bytes of private memory." * (private > 4096)
         raise _reworded(error, f"The run on {device.name} crashed. {error}{hint}") from None
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from xfbench.errors import DeviceError
-from xfbench.ir.arrays import Array
+from xfbench.ir.arrays import Array, Space
 from xfbench.ir.evaluate import evaluate
 from xfbench.ir.tags import LOCAL_AXES
 from xfbench.ir.traverse import free_variables
@@ -72,11 +72,15 @@ def _launch_needs(
     for axis, available in zip(LOCAL_AXES, device.max_work_item_sizes, strict=False):
         yield f"work items along {axis}", group.get(axis, 1), available
 
-    def among(names: tuple[str, ...], space: str) -> list[int]:
+    def among(names: tuple[str, ...], space: Space) -> list[int]:
         chosen = [arrays[n] for n in names if n in arrays and arrays[n].space == space]
         return [buffer_bytes(array, sizes) for array in chosen]
 
-    yield "bytes of local memory", sum(among(function.temporaries, "local")), device.local_memory
-    constants = among(function.parameters, "constant")
+    yield (
+        "bytes of local memory",
+        sum(among(function.temporaries, Space.LOCAL)),
+        device.local_memory,
+    )
+    constants = among(function.parameters, Space.CONSTANT)
     yield "bytes of constant memory", max(constants, default=0), device.constant_memory
     yield "arrays in constant memory", len(constants), device.max_constant_args

@@ -156,7 +156,7 @@ class Launcher:
         grid = {axis: evaluate(extent, integers) for axis, extent in function.grid.items()}
         if min(grid.values(), default=1) <= 0:
             return None
-        rank = 1 + max((int(axis[-1]) for axis in grid), default=0)
+        rank = 1 + max((axis.number for axis in grid), default=0)
         local = [grid.get(axis, 1) for axis in local_axes(function, self.device)[:rank]]
         total = [grid.get(axis, 1) * n for axis, n in zip(GROUP_AXES, local, strict=False)]
         index = np.dtype(self.code.index_type).type

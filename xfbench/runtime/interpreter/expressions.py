@@ -12,6 +12,7 @@ from xfbench.errors import ArgumentError
 from xfbench.ir import expr as ir
 from xfbench.ir.affine import is_affine, is_affine_condition, linear
 from xfbench.ir.integers import as_subscript, by_value, constant, outgrows, value_range
+from xfbench.ir.operators import COMPARISONS
 from xfbench.ir.traverse import children
 from xfbench.ir.types import WEAK, promote, type_of
 from xfbench.runtime.interpreter import rounding
@@ -127,7 +128,7 @@ class Translator:
 
     def _apply(self, op: str, args: Sequence[ir.Expr], dtype: str) -> Function:
         kinds = [type_of(arg, self.types) for arg in args]
-        if op in ir.COMPARISONS:
+        if op in COMPARISONS:
             common = promote(*kinds)
             # NumPy compares integers by value, whatever their types.
             whole = all(numpy_type(kind).kind in "biu" for kind in kinds)
@@ -197,7 +198,7 @@ class Translator:
         return choose
 
     def _condition(self, expr: ir.Expr) -> Function:
-        simple = isinstance(expr, ir.Binary) and expr.op in ir.COMPARISONS
+        simple = isinstance(expr, ir.Binary) and expr.op in COMPARISONS
         if not (simple and is_affine_condition(expr, self.integers)):
             return self.typed(expr, "bool")
         assert isinstance(expr, ir.Binary)

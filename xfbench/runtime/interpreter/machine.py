@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from xfbench.caching import Cache
 from xfbench.ir.evaluate import evaluate
 from xfbench.ir.expr import Expr, operands
 from xfbench.ir.kernel import Kernel
@@ -214,15 +215,11 @@ class _Plan:
         return _Loop(loops[-1], translator.span(bounds), body, free, scratch)
 
 
-_plans: dict[str, _Plan] = {}
+_plans = Cache[_Plan](16)
 
 
 def _plan(kernel: Kernel) -> _Plan:
-    plan = _plans.pop(kernel.fingerprint, None) or _Plan(replace(kernel, earlier=()))
-    _plans[kernel.fingerprint] = plan
-    for stale in list(_plans)[:-16]:
-        _plans.pop(stale, None)
-    return plan
+    return _plans.fetch(kernel.fingerprint, lambda: _Plan(replace(kernel, earlier=())))
 
 
 def _store(plan: _Plan, name: str, shape: tuple[int, ...], given: Any, run: Run) -> Store:

@@ -9,7 +9,8 @@ import numpy as np
 
 from xfbench.errors import ArgumentError
 from xfbench.ir.affine import Linear, is_affine, is_affine_condition
-from xfbench.ir.expr import COMPARISONS, Binary, Cast, Expr, Reduce, Var
+from xfbench.ir.expr import Binary, Cast, Expr, Reduce, Var
+from xfbench.ir.operators import COMPARISONS
 from xfbench.ir.traverse import accesses, free_variables, map_children, reductions, substitute
 from xfbench.ir.types import is_integer, type_of
 from xfbench.poly.sets import SET, linear_constraints, make_set

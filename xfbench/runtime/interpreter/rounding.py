@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from xfbench.caching import cached
-from xfbench.ir.expr import COMPARISONS
+from xfbench.ir.operators import COMPARISONS
 from xfbench.runtime.interpreter.values import OPERATIONS, Value, added, every, some
 
 #: Two results that are each within the bound of the truth differ by twice the bound. As much

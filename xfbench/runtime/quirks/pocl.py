@@ -3,7 +3,7 @@
 import re
 
 from xfbench.ir.expr import ONE
-from xfbench.ir.tags import LOCAL_AXES
+from xfbench.ir.tags import LOCAL_AXES, Axis
 from xfbench.lowering.emitted import Code, For, Function, walk
 from xfbench.lowering.program import Barrier
 
@@ -13,7 +13,7 @@ _LOCAL_ID = re.compile(r"(?<=\bget_local_id\()\d")
 _SHAPE = re.compile(r"(?<=\breqd_work_group_size\()[\d, ]+")
 
 
-def local_axes(function: Function) -> tuple[str, ...]:
+def local_axes(function: Function) -> tuple[Axis, ...]:
     """The local axis to launch on each of OpenCL's dimensions.
 
     PoCL 3.1 runs some code twice if a group's first dimension is 1 and another is longer.

@@ -12,7 +12,7 @@ from xfbench.ir.expr import Constraint, Expr, Var, compare
 from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.statement import Statement
 from xfbench.ir.steps import notice, transform
-from xfbench.ir.tags import is_hardware
+from xfbench.ir.tags import Mode, is_hardware
 from xfbench.ir.tree import positions
 from xfbench.transforms.arguments import (
     LoopName,
@@ -222,7 +222,7 @@ def peel(
         statements[start : start + len(run)] = pieces
     kernel = replace(kernel, statements=tuple(statements))
     for side, name in names.items():
-        kernel = renamed(kernel, loop, name, copies[side], kernel.tags.get(loop) != "vec")
+        kernel = renamed(kernel, loop, name, copies[side], kernel.tags.get(loop) != Mode.VECTOR)
     return kernel
 
 

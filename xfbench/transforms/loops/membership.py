@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import pairwise
 
 from xfbench.errors import TransformError
+from xfbench.ir.arrays import Space
 from xfbench.ir.expr import Const, Constraint
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.rules import expand_statement
@@ -120,17 +121,17 @@ def _lacking(kernel: Kernel, statement: Statement) -> list[str]:
     writers = [s for s in kernel.statements if s.target.name == array.name]
     axes = {kernel.tags.get(loop) for writer in writers for loop in free_variables(writer.target)}
     own = {kernel.tags.get(loop) for loop in expand_statement(statement, kernel).nest}
-    space = array.space if array.temporary else "global"
-    if space == "auto" and axes.intersection(GROUP_AXES):
-        space = "global"
-    elif space == "auto":
-        space = "local" if any(map(is_local, axes)) else "private"
+    space = array.space if array.temporary else Space.GLOBAL
+    if space == Space.AUTO and axes.intersection(GROUP_AXES):
+        space = Space.GLOBAL
+    elif space == Space.AUTO:
+        space = Space.LOCAL if any(map(is_local, axes)) else Space.PRIVATE
     loops = []
     for axis in HARDWARE_AXES:
         candidates = [loop for loop in kernel.loops if kernel.tags.get(loop) == axis]
         if axis in own or not candidates:
             continue
-        unshared = space == "private" or (space == "local" and axis in GROUP_AXES)
+        unshared = space == Space.PRIVATE or (space == Space.LOCAL and axis in GROUP_AXES)
         if unshared and len(candidates) == 1:
             loops += candidates
         else:

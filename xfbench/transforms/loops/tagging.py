@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from xfbench.errors import TransformError, unknown_name
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.steps import notice, transform
-from xfbench.ir.tags import GROUP_AXES, HARDWARE_AXES, JAMMED, LOCAL_AXES, TAGS
+from xfbench.ir.tags import GROUP_AXES, HARDWARE_AXES, JAMMED, LOCAL_AXES, TAGS, LoopTag, Mode
 from xfbench.transforms.arguments import LoopNames, Tag, known_loops, name_list
 from xfbench.transforms.loops.scopes import scopes
 
@@ -17,22 +17,22 @@ _SPELLINGS |= {"unroll": "unr", "unr_hint": "unr", "vectorize": "vec"}
 #: Families of tags, by our short names and by the names of loopy's classes.
 _FAMILIES = {
     **dict.fromkeys(("g", "GroupInameTag"), GROUP_AXES),
-    **dict.fromkeys(("l", "LocalInameTag", "LocalInameTagBase"), (*LOCAL_AXES, "l.auto")),
-    **dict.fromkeys(("AxisTag", "HardwareConcurrentTag"), (*HARDWARE_AXES, "l.auto")),
-    "ConcurrentTag": (*HARDWARE_AXES, "l.auto", *JAMMED),
+    **dict.fromkeys(("l", "LocalInameTag", "LocalInameTagBase"), (*LOCAL_AXES, Mode.AUTO)),
+    **dict.fromkeys(("AxisTag", "HardwareConcurrentTag"), (*HARDWARE_AXES, Mode.AUTO)),
+    "ConcurrentTag": (*HARDWARE_AXES, Mode.AUTO, *JAMMED),
     "InameImplementationTag": TAGS,
-    "IlpBaseTag": ("ilp", "ilp.seq"),
-    "UnrolledIlpTag": ("ilp",),
-    "LoopedIlpTag": ("ilp.seq",),
-    "UnrollTag": ("unr",),
-    "VectorizeTag": ("vec",),
+    "IlpBaseTag": (Mode.ILP, Mode.ILP_SEQ),
+    "UnrolledIlpTag": (Mode.ILP,),
+    "LoopedIlpTag": (Mode.ILP_SEQ,),
+    "UnrollTag": (Mode.UNROLL,),
+    "VectorizeTag": (Mode.VECTOR,),
     "ForceSequentialTag": (),
 }
 
 TagRequest = Mapping[str, str | None] | Iterable[tuple[str, str | None]] | str
 
 
-def parse_tag(tag: object) -> str | None:
+def parse_tag(tag: object) -> LoopTag | None:
     """The stored form of a tag. A plain sequential loop has None."""
     if isinstance(tag, list) and len(tag) <= 1:
         tag = tag[0] if tag else None
@@ -41,14 +41,14 @@ def parse_tag(tag: object) -> str | None:
     if not isinstance(tag, str):
         raise TransformError(f"A tag is a string such as 'l.0', not {tag!r}.")
     text = tag.strip().lower()
-    if text in _SPELLINGS or not text:
-        return _SPELLINGS.get(text)
+    if not (text := _SPELLINGS.get(text, text) or ""):
+        return None
     if text not in TAGS:
         raise TransformError(unknown_name("tag", tag, (*TAGS, "for")))
-    return text
+    return TAGS[text]
 
 
-def tag_pairs(request: object) -> list[tuple[str, str | None]]:
+def tag_pairs(request: object) -> list[tuple[str, LoopTag | None]]:
     """Names and tags from a dict, a list of pairs, or text such as "i:g.0, j:l.0"."""
     if isinstance(request, dict):
         request = [list(item) for item in request.items()]
@@ -67,7 +67,7 @@ def tag_pairs(request: object) -> list[tuple[str, str | None]]:
 
 def with_tags(kernel: Kernel, tags: Mapping[str, str | None]) -> Kernel:
     """The kernel with these tags set, or removed where None."""
-    merged = {loop: tag for loop, tag in {**kernel.tags, **tags}.items() if tag}
+    merged = {loop: TAGS[tag] for loop, tag in {**kernel.tags, **tags}.items() if tag}
     return checked_axes(replace(kernel, tags=merged))
 
 
@@ -114,7 +114,7 @@ def tag_inames(
             for i  [g.0]
               o[i] = a[i]
     """
-    tags: dict[str, str | None] = {}
+    tags: dict[str, LoopTag | None] = {}
     for pattern, tag in tag_pairs(iname_to_tag):
         matches = [loop for loop in kernel.loops if fnmatchcase(loop, pattern)]
         if not matches and not ignore_nonexistent:

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from xfbench.ir.affine import is_affine, tidy
 from xfbench.ir.arrays import Space
 from xfbench.ir.expr import (
-    LOGICAL,
     ONE,
     Access,
     Binary,
@@ -19,6 +18,7 @@ from xfbench.ir.expr import (
     Var,
 )
 from xfbench.ir.kernel import Kernel
+from xfbench.ir.operators import LOGICAL
 from xfbench.ir.rules import expand, rules_used
 from xfbench.ir.statement import Statement
 from xfbench.ir.tags import is_hardware
@@ -60,7 +60,7 @@ class Request:
     tags: Mapping[str, str | None] = field(default_factory=dict)
     default_tag: str | None = None
     dtype: str | None = None
-    space: Space = "auto"
+    space: Space = Space.AUTO
     box: bool = False
 
     def call(self, kernel: Kernel) -> Expr:
@@ -105,8 +105,8 @@ class Tile:
         self.axes = [self.footprint.axis(number) for number in range(len(self.coordinates))]
         self.runs = [self._runs(number) for number in range(len(self.axes))]
         symbolic = not all(isinstance(axis.extent, Const) for axis in self.axes)
-        self.is_global = self.request.space == "global" or (
-            symbolic and self.request.space == "auto"
+        self.is_global = self.request.space == Space.GLOBAL or (
+            symbolic and self.request.space == Space.AUTO
         )
         parallel = [n for n in outer if self.is_global and is_hardware(self.kernel.tags.get(n))]
         self.parallel = {loop: self.footprint.outer_axis(loop) for loop in parallel}

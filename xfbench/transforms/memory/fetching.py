@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from xfbench.errors import TransformError
 from xfbench.ir.affine import tidy
-from xfbench.ir.arrays import Array
+from xfbench.ir.arrays import Array, Space
 from xfbench.ir.expr import (
     Access,
     Var,
@@ -143,7 +143,7 @@ class Fetcher:
             self.expose_loops(self.generators(self.uses([consumer])))
         pending = list(consumers)
         while pending:
-            served = self.serve(pending, groups=request.space != "global")
+            served = self.serve(pending, groups=request.space != Space.GLOBAL)
             pending = [consumer for consumer in pending if consumer not in served]
         if not self.made:
             raise TransformError(f"No use of {request.source!r} fits the request.")
@@ -207,7 +207,7 @@ class Fetcher:
             if outer == tile.outer and array.shape == tile.shape:
                 return array
         name = fresh_name(request.temporary, self.taken) if self.made else request.temporary
-        space = "global" if tile.is_global and tile.parallel else request.space
+        space = Space.GLOBAL if tile.is_global and tile.parallel else request.space
         return Array(name, tile.shape, request.dtype, temporary=True, space=space)
 
     def emit(self, tile: Tile, company: Sequence[str]) -> None:

@@ -5,11 +5,12 @@ from dataclasses import replace
 from itertools import dropwhile, pairwise
 
 from xfbench.ir.affine import integer_value
+from xfbench.ir.arrays import Space
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.rules import expand_statement, without_rules
 from xfbench.ir.statement import Statement
 from xfbench.ir.steps import notice
-from xfbench.ir.tags import is_hardware, is_local
+from xfbench.ir.tags import Mode, is_hardware, is_local
 from xfbench.ir.traverse import free_variables
 from xfbench.ir.tree import shared_depth
 from xfbench.transforms import placement
@@ -51,13 +52,13 @@ def full_sweep(kernel: Kernel, request: Request) -> list[str]:
     together also serves all the work items of the earlier fetch.
     """
     sweep = list(request.sweep)
-    shared = request.space == "local" or is_local(request.default_tag)
+    shared = request.space == Space.LOCAL or is_local(request.default_tag)
     for fetch in reversed(_fetches_after(kernel, request.source)):
         found = _standing_for(kernel, fetch, sweep)
         if request.outer is None:
             ordered = placement.sequential(kernel, fetch.loops)
             inside = set(dropwhile(lambda n: n not in request.sweep, ordered))
-            inside |= {n for n in fetch.loops if shared and kernel.tags.get(n) == "l.auto"}
+            inside |= {n for n in fetch.loops if shared and kernel.tags.get(n) == Mode.AUTO}
             found |= inside & variables_of(fetch.target.indices)
         sweep += [
             n for n in fetch.loops if n in found and n not in (*sweep, *(request.outer or ()))
@@ -111,7 +112,7 @@ def _needed(
     varying |= placement.loops_that_change(before, placement.index_of(before, writers[0].id), read)
     lost = lost.intersection(varying, loops)
     untagged = not (request.default_tag or request.tags) and name != request.source
-    if untagged or before.arrays[name].space == "private":
+    if untagged or before.arrays[name].space == Space.PRIVATE:
         # Each work item keeps its own, for a reader that a later step puts on the same axis.
         lost -= parallel
     if any(integer_value(loop_extent(before, users, loop)[1]) is None for loop in lost):

@@ -8,7 +8,7 @@ import islpy as isl
 
 from xfbench.errors import TransformError
 from xfbench.ir.affine import integer_value, is_affine, is_affine_condition
-from xfbench.ir.arrays import Array
+from xfbench.ir.arrays import Array, Space
 from xfbench.ir.expr import ZERO, Access, Const, Expr, Var
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.steps import notice, transform
@@ -76,7 +76,7 @@ def _windows(kernel: Kernel, array: Array, uses: Sequence[Occurrence]) -> list[i
     fixed = [
         w is not None or isinstance(e, Const) for w, e in zip(windows, array.shape, strict=True)
     ]
-    if array.space == "private" or (array.space == "auto" and all(fixed)):
+    if array.space == Space.PRIVATE or (array.space == Space.AUTO and all(fixed)):
         parallel = [p and window != 1 for p, window in zip(parallel, windows, strict=True)]
     return [None if shared else window for shared, window in zip(parallel, windows, strict=True)]
 

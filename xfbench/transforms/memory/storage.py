@@ -1,7 +1,6 @@
 """Which memory holds an array, and how it is updated."""
 
 from dataclasses import replace
-from typing import cast
 
 from xfbench.errors import TransformError, unknown_name
 from xfbench.ir.arrays import Array, Space
@@ -19,17 +18,17 @@ from xfbench.transforms.arguments import (
 from xfbench.transforms.query import select
 
 #: In the order of the numbers of loopy's `AddressSpace`.
-_SPACES = ("private", "local", "global", "auto")
+_SPACES = (Space.PRIVATE, Space.LOCAL, Space.GLOBAL, Space.AUTO)
 
 
 def parse_space(value: object) -> Space:
     """The address space of a temporary. None leaves it to the code generator."""
     if type(value) is int and 0 <= value < 3:
         value = _SPACES[value]
-    name = "auto" if value is None else str(value).strip().lower()
+    name = Space.AUTO if value is None else str(value).strip().lower()
     if name not in _SPACES:
         raise TransformError(unknown_name("address space", value, _SPACES))
-    return cast(Space, name)
+    return Space(name)
 
 
 def temporaries(kernel: Kernel) -> list[str]:
@@ -103,7 +102,7 @@ def use_constant_memory(kernel: Kernel, array_names: ArrayNames) -> Kernel:
             raise TransformError(
                 f"{statement.target.name!r} cannot be constant: {statement.id!r} writes it."
             )
-    return with_arrays(kernel, *(replace(array, space="constant") for array in arrays))
+    return with_arrays(kernel, *(replace(array, space=Space.CONSTANT) for array in arrays))
 
 
 @transform

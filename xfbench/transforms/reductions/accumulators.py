@@ -11,7 +11,7 @@ from xfbench.ir.arrays import Array, Space
 from xfbench.ir.expr import Access, Constraint, Expr, Neutral, Reduce, Var, combine
 from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.statement import NOTHING, Statement
-from xfbench.ir.tags import is_hardware
+from xfbench.ir.tags import LoopTag, Mode, is_hardware
 from xfbench.ir.traverse import reductions
 from xfbench.transforms.memory.privatizing import loop_extent
 
@@ -24,7 +24,7 @@ class Workshop:
     names: set[str]
     ids: set[str]
     arrays: dict[str, Array]
-    tags: dict[str, str]
+    tags: dict[str, LoopTag]
 
     @staticmethod
     def of(kernel: Kernel) -> Workshop:
@@ -148,7 +148,7 @@ class ReductionSite:
         loops = [loop for loop in self.nest[depth:] if loop in self.statement.loops]
         tags = self.shop.tags
         kept = [loop for loop in loops if not is_hardware(tags.get(loop))]
-        return sorted(kept, key=lambda loop: tags.get(loop) == "vec")
+        return sorted(kept, key=lambda loop: tags.get(loop) == Mode.VECTOR)
 
     def accumulator(self, depth: int) -> Access:
         """A new accumulator, with an element for each iteration that is open across `depth`."""
@@ -157,7 +157,7 @@ class ReductionSite:
             # It will live in global memory, where work items need elements of their own.
             parallel = [n for n in self.statement.loops if is_hardware(self.shop.tags.get(n))]
             indices, shape = self.axes([*self.sequential_inside(depth), *parallel])
-        return Access(self.shop.temporary(f"acc_{self.label}", shape, "auto"), indices)
+        return Access(self.shop.temporary(f"acc_{self.label}", shape, Space.AUTO), indices)
 
 
 def realize_in_sequence(site: ReductionSite) -> Realized:

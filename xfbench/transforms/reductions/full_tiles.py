@@ -7,11 +7,13 @@ import islpy as isl
 
 from xfbench.errors import TransformError
 from xfbench.ir.affine import integer_value
+from xfbench.ir.arrays import Space
 from xfbench.ir.expr import ZERO, Access, Const, Constraint, Expr, Reduce, Var, in_range
 from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.rules import expand_statement
 from xfbench.ir.statement import Statement
 from xfbench.ir.steps import transform
+from xfbench.ir.tags import Mode
 from xfbench.ir.traverse import free_variables
 from xfbench.poly.sets import (
     PARAM,
@@ -116,7 +118,9 @@ def _cleared(kernel: Kernel, read: Access, before: Statement, after: Statement) 
     )
     start = placement.run_inside(kernel, place, outer).start
     kernel = placement.insert_apart(kernel, start, clear, outer)
-    return with_tags(kernel, dict.fromkeys(loops, "l.auto" if array.space == "local" else None))
+    return with_tags(
+        kernel, dict.fromkeys(loops, Mode.AUTO if array.space == Space.LOCAL else None)
+    )
 
 
 @transform

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from xfbench.errors import TransformError
+from xfbench.ir.arrays import Space
 from xfbench.ir.expr import Constraint, Expr, Reduce, RuleCall, Var, in_range
 from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.statement import Rule
@@ -86,7 +87,7 @@ class _Splitter:
             statement_id=f"{statement_id}_partial",
             outer=[loop for loop in scope if loop in outer],
             loop_names=[*swept, self.group],
-            space="global",
+            space=Space.GLOBAL,
         )
         return fetch(kernel, request)
 

@@ -6,12 +6,13 @@ from typing import Annotated
 
 from xfbench.errors import CodegenError, TransformError
 from xfbench.ir.affine import is_affine_condition
-from xfbench.ir.expr import LOGICAL, Binary, Constraint, Expr, Reduce, Select, Unary
+from xfbench.ir.expr import Binary, Constraint, Expr, Reduce, Select, Unary
 from xfbench.ir.kernel import Kernel, fresh_name
+from xfbench.ir.operators import LOGICAL
 from xfbench.ir.rules import expand_statement, rules_used
 from xfbench.ir.statement import NOTHING, Statement
 from xfbench.ir.steps import Names, notice, transform
-from xfbench.ir.tags import GROUP_AXES, is_local
+from xfbench.ir.tags import GROUP_AXES, Mode, is_local
 from xfbench.ir.traverse import accesses, map_children, reductions
 from xfbench.ir.tree import shared_depth
 from xfbench.poly.sets import SET, domain_set, from_set
@@ -57,7 +58,7 @@ def realize_by_tags(site: ReductionSite) -> Realized:
                 "Use parallelize_reduction, which makes two launches, instead of that tag."
             )
     apart = [n for n in loops if is_local(tags.get(n))] or [
-        n for n in loops if tags.get(n) == "vec"
+        n for n in loops if tags.get(n) == Mode.VECTOR
     ]
     if apart and len(loops) > 1:
         site = _peel_off(site, apart[0])

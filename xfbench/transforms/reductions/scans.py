@@ -6,11 +6,12 @@ from dataclasses import replace
 import islpy as isl
 
 from xfbench.ir.affine import linear
+from xfbench.ir.arrays import Space
 from xfbench.ir.expr import Access, Constraint, Expr, Var, combine, in_range
 from xfbench.ir.kernel import fresh_name
 from xfbench.ir.rules import expand
 from xfbench.ir.statement import NOTHING, Statement
-from xfbench.ir.tags import LOCAL_AXES
+from xfbench.ir.tags import LOCAL_AXES, Mode
 from xfbench.ir.traverse import accesses, free_variables
 from xfbench.poly.sets import SET, domain_set, from_set, make_map, split_domain
 from xfbench.transforms.reductions.accumulators import Realized, ReductionSite
@@ -33,8 +34,8 @@ def new_terms(site: ReductionSite, sweep: str) -> isl.Set | None:
         or sweep in free_variables(reduction.body)
         or not any(sweep in free_variables(c.expr) for c in reduction.domain)
         or statement.target.name in {access.name for access in accesses(reduction.body)}
-        or any(site.shop.tags.get(loop) not in (None, "unr") for loop in reduction.loops)
-        or tag not in (None, "unr", *LOCAL_AXES)
+        or any(site.shop.tags.get(loop) not in (None, Mode.UNROLL) for loop in reduction.loops)
+        or tag not in (None, Mode.UNROLL, *LOCAL_AXES)
         or site.nest.index(sweep) > site.depth
     ):
         return None
@@ -100,8 +101,8 @@ def _across_work_items(
     beside = [loop for loop in loops if shop.tags.get(loop) in LOCAL_AXES]
     (*outer, own), shape = site.fixed_axes([*site.sequential_inside(depth), *beside, sweep])
     width = linear(shape[-1]).constant
-    first = shop.temporary(f"acc_{site.label}", shape, "local")
-    source, spare = first, shop.temporary(f"acc_{site.label}_next", shape, "local")
+    first = shop.temporary(f"acc_{site.label}", shape, Space.LOCAL)
+    source, spare = first, shop.temporary(f"acc_{site.label}_next", shape, Space.LOCAL)
     item = Var(fresh_name(f"{sweep}_scan", shop.names))
     shop.tags[item.name] = shop.tags[sweep]
     nest = (*loops, item.name)

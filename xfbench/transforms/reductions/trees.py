@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from xfbench.ir.affine import linear
+from xfbench.ir.arrays import Space
 from xfbench.ir.expr import ZERO, Access, Var, combine, in_range
 from xfbench.ir.kernel import fresh_name
 from xfbench.ir.statement import NOTHING, Statement
@@ -32,7 +33,7 @@ def realize_as_tree(site: ReductionSite) -> Realized:
     beside = [name for name in free if is_local(shop.tags.get(name))]
     (*outer, own), shape = site.fixed_axes([*inside, *beside, loop])
     width = linear(shape[-1]).constant
-    buffer = shop.temporary(f"acc_{site.label}", shape, "local")
+    buffer = shop.temporary(f"acc_{site.label}", shape, Space.LOCAL)
     item = Var(fresh_name(f"{loop}_tree", shop.names))
     shop.tags[item.name] = shop.tags[loop]
     cell, everyone = Access(buffer, (*outer, item)), (*free, item.name)

@@ -6,7 +6,6 @@ from functools import partial, reduce
 
 from xfbench.errors import TransformError
 from xfbench.ir.expr import (
-    COMBINERS,
     Binary,
     Cast,
     Const,
@@ -18,6 +17,7 @@ from xfbench.ir.expr import (
     operands,
 )
 from xfbench.ir.kernel import Kernel
+from xfbench.ir.operators import COMBINERS
 from xfbench.ir.rules import expand
 from xfbench.ir.statement import Statement
 from xfbench.ir.steps import transform

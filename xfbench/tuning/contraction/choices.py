@@ -9,6 +9,7 @@ from typing import Any
 from xfbench import runtime
 from xfbench.caching import cached
 from xfbench.errors import ArgumentError, DeviceError, TransformError, unknown_name
+from xfbench.ir.arrays import Space
 from xfbench.ir.evaluate import evaluate
 from xfbench.ir.kernel import Kernel
 from xfbench.runtime.device.description import Device
@@ -167,7 +168,9 @@ def _fitted(
         if _fits(shape, tiling, target):
             tiled = _apply(kernel, shape, tiling)
             new = [
-                a for n, a in tiled.arrays.items() if a.space == "local" and n not in kernel.arrays
+                a
+                for n, a in tiled.arrays.items()
+                if a.space == Space.LOCAL and n not in kernel.arrays
             ]
             needed = shape.itemsize * sum(evaluate(array.strides()[1], {}) for array in new)
             if needed <= target.local_memory:

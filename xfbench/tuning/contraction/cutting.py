@@ -1,6 +1,6 @@
 """What the GPU and CPU forms share: cutting loops into parts, and fetching an operand."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from xfbench.ir.expr import Access, RuleCall
@@ -102,7 +102,7 @@ class Schedule:
         self.tag(tags)
         return [*reversed(tags), *(self.blocks[n] for n in loops if self.blocks[n] not in tags)]
 
-    def tag(self, tags: dict[str, str]) -> None:
+    def tag(self, tags: Mapping[str, str]) -> None:
         """Tag loops, if there are any."""
         if tags:
             self.kernel = tag_inames(self.kernel, tags)

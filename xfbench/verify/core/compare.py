@@ -6,21 +6,8 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import cache, partial, reduce
 
-from xfbench.ir.expr import (
-    COMPARISONS,
-    FLOAT_FUNCTIONS,
-    LOGICAL,
-    Access,
-    Binary,
-    Call,
-    Cast,
-    Const,
-    Expr,
-    Reduce,
-    Select,
-    Unary,
-    Var,
-)
+from xfbench.ir.expr import Access, Binary, Call, Cast, Const, Expr, Reduce, Select, Unary, Var
+from xfbench.ir.operators import COMPARISONS, FLOAT_FUNCTIONS, LOGICAL
 from xfbench.ir.traverse import accesses, children
 from xfbench.ir.types import promote
 from xfbench.poly.relations import differing

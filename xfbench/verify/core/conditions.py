@@ -4,7 +4,6 @@ from collections.abc import Container, Iterable, Iterator
 
 from xfbench.ir.affine import Linear, is_affine, is_affine_condition, linear
 from xfbench.ir.expr import (
-    LOGICAL,
     TRUE,
     Access,
     Binary,
@@ -19,6 +18,7 @@ from xfbench.ir.expr import (
     compare,
     operands,
 )
+from xfbench.ir.operators import LOGICAL
 from xfbench.ir.traverse import children
 
 #: A size that stands for the largest loop bound in the data, whatever that is.

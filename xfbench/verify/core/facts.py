@@ -7,7 +7,8 @@ from dataclasses import replace
 from itertools import product
 from typing import TYPE_CHECKING
 
-from xfbench.ir.expr import LOGICAL, ZERO, Binary, Expr, Unary
+from xfbench.ir.expr import ZERO, Binary, Expr, Unary
+from xfbench.ir.operators import LOGICAL
 from xfbench.ir.traverse import accesses, map_children, reductions
 from xfbench.poly.relations import differing
 from xfbench.verify.core.reading import sources

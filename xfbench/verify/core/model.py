@@ -8,10 +8,11 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from xfbench.ir.affine import is_affine, is_affine_condition
-from xfbench.ir.arrays import Array
+from xfbench.ir.arrays import Array, Space
 from xfbench.ir.expr import TRUE, Access, Expr, Reduce, Var, in_range
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.statement import Statement
+from xfbench.ir.tags import Axis
 from xfbench.ir.traverse import accesses, rewrite
 from xfbench.ir.types import type_of
 from xfbench.poly import relations
@@ -27,13 +28,13 @@ class Place:
 
     launch: int = -1
     host_loops: Names = ()
-    ids: tuple[tuple[str, Expr], ...] = ()
+    ids: tuple[tuple[Axis, Expr], ...] = ()
 
-    def owner(self, space: str) -> tuple[Expr, ...]:
+    def owner(self, space: Space) -> tuple[Expr, ...]:
         """What tells one copy of an array in this address space from another."""
-        if space not in ("private", "local"):
+        if space not in (Space.PRIVATE, Space.LOCAL):
             return ()
-        ids = (value for axis, value in self.ids if space == "private" or axis[0] == "g")
+        ids = (value for axis, value in self.ids if space.is_copied_along(axis))
         return (*variables(self.host_loops), *ids)
 
 
@@ -165,7 +166,7 @@ class Scope:
         values = [*owner, *(index if self.is_affine(index) else None for index in access.indices)]
         return self.function(values)
 
-    def owner(self, space: str) -> Relation:
+    def owner(self, space: Space) -> Relation:
         """From the tuples of `dims` to the work item ("private") or work-group ("local")."""
         return self.function(self.place.owner(space))
 
@@ -243,7 +244,7 @@ class Side:
 
     def writers_for(self, reader: Scope, array: str) -> list[Scope]:
         """The statements that can write the copy of `array` that `reader` sees."""
-        if self.arrays[array].space not in ("private", "local"):
+        if not self.arrays[array].space.on_chip:
             return self.writers.get(array, [])
         return self._in_launch.get((array, reader.place.launch), [])
 

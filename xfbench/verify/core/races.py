@@ -7,7 +7,9 @@ from dataclasses import dataclass, replace
 from functools import partial, reduce
 from itertools import islice, product, starmap
 
+from xfbench.ir.arrays import Space
 from xfbench.ir.expr import Var, all_of, compare
+from xfbench.ir.tags import GROUP_AXES, Mode
 from xfbench.ir.traverse import accesses
 from xfbench.poly import relations
 from xfbench.poly.relations import Points, Relation, unequal, variables
@@ -74,7 +76,7 @@ class Conflict:
         ]
         if self.lanes:
             how = f"in another lane of the vector loop `{loop}`"
-        elif apart[0][0] == "g":
+        elif apart[0] in GROUP_AXES:
             how = f"in another work-group of the same launch: {ids[0]} and {ids[1]}"
         else:
             how = f"in another work item, with no barrier in between: {ids[0]} and {ids[1]}"
@@ -97,7 +99,7 @@ class Sharing:
     earlier: Use
 
     @property
-    def space(self) -> str:
+    def space(self) -> Space:
         """The address space of the cell."""
         return self.later.scope.side.arrays[self.later.access.name].space
 
@@ -112,20 +114,20 @@ class Sharing:
         pairs = self.later.cells.then(self.earlier.cells.reverse)
         return pairs & first.function(host).then(second.function(host).reverse) if host else pairs
 
-    def _apart(self, space: str) -> Relation:
+    def _apart(self, space: Space) -> Relation:
         ours, theirs = self.later.scope.owner(space), self.earlier.scope.owner(space)
         return ours.then(unequal(ours.outputs)).then(theirs.reverse)
 
     def across_groups(self) -> Relation:
         """The pairs that meet from different groups."""
-        return self._meeting() & self._apart("local")
+        return self._meeting() & self._apart(Space.LOCAL)
 
     def within_groups(self, level: Level | None = None) -> Relation:
         """The pairs that meet from different work items of one group, at one level or at any."""
         first, second = self.later.scope, self.earlier.scope
-        pairs = self._meeting() & first.owner("local").then(second.owner("local").reverse)
+        pairs = self._meeting() & first.owner(Space.LOCAL).then(second.owner(Space.LOCAL).reverse)
         pairs = pairs & earlier_at(first, second, level) if level else pairs
-        return pairs & self._apart("private")
+        return pairs & self._apart(Space.PRIVATE)
 
     def levels(self) -> list[Level]:
         """The levels within the launch at which `earlier` can be earlier."""
@@ -144,7 +146,7 @@ def _shared_uses(side: Lowered) -> Iterator[list[Use]]:
         *reads, write = scope.uses
         # An update's own read can meet nothing that its write does not meet.
         for use in [*(r for r in reads if r.access != write.access or scope.guards), write]:
-            if scope.place.ids and side.arrays[use.access.name].space != "private":
+            if scope.place.ids and side.arrays[use.access.name].space != Space.PRIVATE:
                 found.setdefault((scope.place.launch, use.access.name), []).append(use)
     return (uses for uses in found.values() if any(use.writes for use in uses))
 
@@ -157,7 +159,7 @@ def sharings(side: Lowered) -> Iterator[tuple[Sharing, list[Use], list[Use]]]:
     for uses in _shared_uses(side):
         kinds: dict[object, list[Use]] = {}
         for use in uses:
-            key = use.cells, use.scope.owner("private"), use.writes, _atomic_step(use)
+            key = use.cells, use.scope.owner(Space.PRIVATE), use.writes, _atomic_step(use)
             kinds.setdefault(key, []).append(use)
         groups = list(kinds.values())
         for one, other in meeting_pairs([group[0].access for group in groups]):
@@ -165,7 +167,7 @@ def sharings(side: Lowered) -> Iterator[tuple[Sharing, list[Use], list[Use]]]:
             sample = Sharing(theirs[0], ours[0])
             if not (ours[0].writes or theirs[0].writes):
                 continue
-            is_common = len(ours) * len(theirs) > 1 or sample.space == "global"
+            is_common = len(ours) * len(theirs) > 1 or sample.space == Space.GLOBAL
             if is_common and sample.within_groups().empty and sample.across_groups().empty:
                 continue
             yield sample, theirs, ours
@@ -180,7 +182,7 @@ def program_gates(side: Lowered) -> list[Gate]:
         scopes = [side.plain[name] for name in fence.neighbours if name in side.plain]
         if scopes:
             place = scopes[0].place
-            groups = [axis for axis, _ in place.ids if axis[0] == "g"]
+            groups = [axis for axis, _ in place.ids if axis.is_group]
             dims = (*filter(None, fence.time.loops), *groups)
             group = relations.function(dims, variables((*place.host_loops, *groups)), side.params)
             passed = partial(_iterations, fence, scopes)
@@ -192,7 +194,7 @@ def _iterations(fence: Fence, scopes: list[Scope]) -> Points:
     """Where a barrier is passed: from the first iteration with any of `scopes` to the last."""
     loops = variables(filter(None, fence.time.loops))
     found = (
-        scope.function([*loops, *(value for axis, value in scope.place.ids if axis[0] == "g")])
+        scope.function([*loops, *(value for axis, value in scope.place.ids if axis.is_group)])
         .on(scope.points)
         .range
         for scope in scopes
@@ -210,9 +212,9 @@ def _iterations(fence: Fence, scopes: list[Scope]) -> Points:
 def conflicts(side: Lowered) -> Iterator[Conflict]:
     """The conflicts that no barrier or launch of the program orders."""
     everywhere = program_gates(side)
-    gates = {space: Gates(everywhere, space) for space in ("local", "global")}
+    gates = {space: Gates(everywhere, space) for space in (Space.LOCAL, Space.GLOBAL)}
     for sample, laters, earliers in sharings(side):
-        across = sample.space == "global" and not sample.across_groups().empty
+        across = sample.space == Space.GLOBAL and not sample.across_groups().empty
         ours, theirs = ([(use, use.scope.time) for use in uses] for uses in (laters, earliers))
         pairs = (
             product(laters, earliers) if across else gates[sample.space].open_pairs(ours, theirs)
@@ -232,7 +234,7 @@ def _unordered(pair: Sharing, gates: Gates, across: bool) -> Iterator[Relation]:
     later, earlier = pair.later.scope, pair.earlier.scope
     if across:
         yield pair.across_groups()
-    if not any(axis[0] == "l" for axis, _ in later.place.ids):
+    if not any(not axis.is_group for axis, _ in later.place.ids):
         return
     if later is earlier:
         yield pair.within_groups(Level(len(later.time.loops), False))
@@ -246,9 +248,9 @@ def _across_lanes(side: Lowered) -> Iterator[Conflict]:
     for scope in side.scopes:
         write = scope.uses[-1]
         for depth, loop in enumerate(scope.time.loops):
-            if loop is None or side.kernel.tags.get(loop) != "vec" or scope.statement.atomic:
+            if loop is None or side.kernel.tags.get(loop) != Mode.VECTOR or scope.statement.atomic:
                 continue
-            one_item = scope.owner("private").then(scope.owner("private").reverse)
+            one_item = scope.owner(Space.PRIVATE).then(scope.owner(Space.PRIVATE).reverse)
             lanes = earlier_at(scope, scope, Level(depth, True)) & one_item
             for use in (use for use in scope.uses if use.access.name == write.access.name):
                 if not (pairs := use.cells.then(write.cells.reverse) & lanes).empty:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from xfbench.ir.arrays import Space
 from xfbench.ir.expr import Access, Expr, Select
 from xfbench.ir.forwarding import in_loops, undisguised
 from xfbench.ir.statement import Statement
@@ -37,7 +38,7 @@ def _known_reads(side: Side) -> dict[Expr, Expr]:
         array = side.arrays[name]
         # Such a read is then no longer seen, so there must be no race on it to be found.
         scopes = (writer, *(use.scope for uses in reads.get(name, {}).values() for use in uses))
-        is_own = array.space == "private" or not any(scope.place.ids for scope in scopes)
+        is_own = array.space == Space.PRIVATE or not any(scope.place.ids for scope in scopes)
         is_whole = array.temporary and writer.dtype in ("bool", "int32", "int64")
         if others or writer.guards or not (is_own and is_whole):
             continue

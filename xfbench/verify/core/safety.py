@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache, partial
 from itertools import islice
 
+from xfbench.ir.arrays import Space
 from xfbench.ir.evaluate import evaluate
 from xfbench.ir.expr import Expr
 from xfbench.ir.traverse import accesses, free_variables
@@ -154,11 +155,11 @@ def _uninitialised(use: Use, unwritten: Points) -> Finding:
     instance = Witness.of(unwritten, scope.params).instance(scope)
     iteration, element = instance.iteration("reads"), instance.element(use.access)
     space, remedy = scope.side.arrays[name].space, ""
-    whose = {"private": "its work item", "local": "its work-group"}.get(space)
+    whose = {Space.PRIVATE: "its work item", Space.LOCAL: "its work-group"}.get(space)
     what = f"{named(iteration)} reads {element_text(name, element)}, which nothing has written yet"
     if whose and scope.place.ids:
         what = f"{what[:-4]} in the {space} memory of {whose}"
-        wider = "local or global" if space == "private" else "global"
+        wider = "local or global" if space == Space.PRIVATE else Space.GLOBAL
         remedy = f"If another one writes it, make `{name}` {wider} (set_temporary_address_space)."
     sizes = instance.sizes
     return finding(

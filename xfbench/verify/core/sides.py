@@ -9,7 +9,7 @@ from types import MappingProxyType
 
 from xfbench import limits
 from xfbench.ir.affine import simplify
-from xfbench.ir.arrays import Array
+from xfbench.ir.arrays import Array, Space
 from xfbench.ir.expr import Access, Expr, Var, compare, in_range
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.rules import without_rules
@@ -75,7 +75,7 @@ class Original(Side):
 
     def __init__(self, kernel: Kernel, params: Names, view: View, texts: Texts = NO_TEXTS) -> None:
         kernel = with_types(without_rules(kernel))
-        arrays = {name: replace(array, space="global") for name, array in kernel.arrays.items()}
+        arrays = {name: replace(array, space=Space.GLOBAL) for name, array in kernel.arrays.items()}
         super().__init__(replace(kernel, arrays=arrays), params, view)
         self._positions = positions(kernel.statements)
         self._shared = {b.id: shared_depth(a, b) for a, b in pairwise(kernel.statements)}

@@ -10,7 +10,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 
-from xfbench.ir.expr import UPDATES, Access, Const, Expr, Select, Unary
+from xfbench.ir.expr import Access, Const, Expr, Select, Unary
+from xfbench.ir.operators import UPDATES
 from xfbench.ir.traverse import children
 from xfbench.poly.relations import Relation
 from xfbench.verify.core.cycles import all_returns, returns

@@ -3,18 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from xfbench.ir.expr import (
-    UPDATES,
-    Access,
-    Binary,
-    Call,
-    Cast,
-    Expr,
-    Select,
-    Unary,
-    as_choice,
-    combine,
-)
+from xfbench.ir.expr import Access, Binary, Call, Cast, Expr, Select, Unary, as_choice, combine
+from xfbench.ir.operators import UPDATES
 from xfbench.ir.traverse import children
 from xfbench.ir.types import WEAK, type_of
 from xfbench.verify.core.precision import joins

@@ -15,9 +15,9 @@ from typing import Any
 
 import numpy as np
 
+from xfbench.ir.arrays import Space
 from xfbench.ir.evaluate import evaluate
 from xfbench.ir.expr import (
-    COMBINERS,
     Access,
     Binary,
     Call,
@@ -31,6 +31,7 @@ from xfbench.ir.expr import (
     Var,
     compare,
 )
+from xfbench.ir.operators import COMBINERS
 from xfbench.ir.types import is_integer
 from xfbench.poly.relations import Points, Sizes
 from xfbench.verify.core.conditions import BOUND, evaluated
@@ -183,7 +184,7 @@ class Run:
         self.touched.add((scope, self._point, access))
         space = self.side.arrays[access.name].space
         owner = tuple(evaluate(value, self._values) for value in scope.place.owner(space))
-        launch = (scope.place.launch,) if space in ("private", "local") else ()
+        launch = (scope.place.launch,) if space in (Space.PRIVATE, Space.LOCAL) else ()
         return access.name, (*launch, *owner), tuple(int(self._value(i)) for i in access.indices)
 
     def load(self, cell: Cell) -> Any:

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from xfbench.ir.expr import COMPARISONS, Binary, Const, Expr, Unary
+from xfbench.ir.expr import Binary, Const, Expr, Unary
+from xfbench.ir.operators import COMPARISONS
 from xfbench.ir.traverse import children, walk
 from xfbench.ir.types import is_integer, stored
 from xfbench.verify.core.model import Scope

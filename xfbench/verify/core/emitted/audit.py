@@ -9,10 +9,9 @@ from itertools import combinations_with_replacement
 from typing import Any
 
 from xfbench.ir.affine import integer_value, is_affine, is_affine_condition, simplify, tidy
+from xfbench.ir.arrays import Space
 from xfbench.ir.evaluate import evaluate
 from xfbench.ir.expr import (
-    COMPARISONS,
-    LOGICAL,
     ONE,
     ZERO,
     Access,
@@ -26,6 +25,8 @@ from xfbench.ir.expr import (
     compare,
     in_range,
 )
+from xfbench.ir.operators import COMPARISONS, LOGICAL
+from xfbench.ir.tags import Mode
 from xfbench.ir.traverse import children, free_variables, map_children, substitute
 from xfbench.ir.types import is_integer, type_of
 from xfbench.lowering.emitted import Assign
@@ -222,12 +223,12 @@ def _placement(copy: Copy) -> Iterator[Finding | Doubt]:
         scope.side.kernel.tags,
         (tuple(a for a, _ in scope.place.ids), scope.place.host_loops),
     )
-    may_be_vectors = not copy.node.atomic and all(tags.get(n) == "vec" for n in site.vectors)
+    may_be_vectors = not copy.node.atomic and all(tags.get(n) == Mode.VECTOR for n in site.vectors)
     if (site.vectors and not may_be_vectors) or (site.axes, site.host_loops) != launch:
         yield Doubt(f"The launch or vector loops around line {site.line} are not the program's.")
         return
-    owed = copy.instances.then(scope.owner("private"))
-    if wrong := differing(owed, site.owner("private"), site.points):
+    owed = copy.instances.then(scope.owner(Space.PRIVATE))
+    if wrong := differing(owed, site.owner(Space.PRIVATE), site.points):
         instance = Witness.of(wrong, site.params).instance(scope, copy.instances)
         yield copy.fault("order", instance, "runs on the wrong work item")
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
+from xfbench.ir.arrays import Space
 from xfbench.poly.relations import Names, Points, Relation
 from xfbench.verify.core.timestamps import Level, Time, Timed, earlier_at, keep_earlier
 
@@ -16,7 +17,7 @@ T = TypeVar("T")
 class Placed(Timed, Protocol):
     """Instances that run on a device."""
 
-    def owner(self, space: str) -> Relation:
+    def owner(self, space: Space) -> Relation:
         """From the instances to their work item ("private") or work-group ("local")."""
 
 
@@ -29,7 +30,7 @@ class Gate:
         passed: Gives the tuples of `dims` at which it is passed.
     """
 
-    fences: tuple[str, ...]
+    fences: tuple[Space, ...]
     time: Time
     dims: Names
     params: Names
@@ -40,7 +41,7 @@ class Gate:
 class Gates:
     """The barriers that fence one address space."""
 
-    def __init__(self, gates: Iterable[Gate], space: str) -> None:
+    def __init__(self, gates: Iterable[Gate], space: Space) -> None:
         self.gates = [gate for gate in gates if space in gate.fences]
         self._positions: dict[tuple[int, ...], list[int]] = {}
         for gate in self.gates:
@@ -83,11 +84,11 @@ class Gates:
         if not gates or pairs.empty:
             return pairs
         # Subtract from all pairs at the level, since those that conflict can be intricate.
-        one_group = later.owner("local").then(earlier.owner("local").reverse)
+        one_group = later.owner(Space.LOCAL).then(earlier.owner(Space.LOCAL).reverse)
         open_pairs = earlier_at(later, earlier, level) & one_group
         for gate in gates:
-            ours = later.owner("local").then(gate.group.on(gate.passed()).reverse)
-            theirs = gate.group.then(earlier.owner("local").reverse)
+            ours = later.owner(Space.LOCAL).then(gate.group.on(gate.passed()).reverse)
+            theirs = gate.group.then(earlier.owner(Space.LOCAL).reverse)
             before, after = keep_earlier(ours, later, gate), keep_earlier(theirs, gate, earlier)
             if before and after:
                 open_pairs -= before.then(after) & earlier_at(later, earlier, level)

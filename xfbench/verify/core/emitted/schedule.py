@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import combinations_with_replacement, pairwise
 
+from xfbench.ir.arrays import Space
 from xfbench.ir.evaluate import evaluate
 from xfbench.ir.expr import FALSE, Var, compare
 from xfbench.ir.traverse import accesses, free_variables
@@ -39,7 +40,7 @@ def audit(code: Code, side: Lowered) -> Iterator[Finding | Doubt]:
     found: list[Finding | Doubt] = []
     for name, scope in side.plain.items():
         # What stays in a launch's own memory is not missed when nothing is launched.
-        stays = side.arrays[scope.target.name].space in ("private", "local")
+        stays = side.arrays[scope.target.name].space.on_chip
         counts = side.launches[scope.place.launch].grid.values() if stays else ()
         found += audit_statement(scope, by_statement[name], [compare(n, ">", 0) for n in counts])
     pairs = {(copy.scope.place.launch, id(copy.site.function)) for copy in copies}
@@ -55,7 +56,7 @@ def audit(code: Code, side: Lowered) -> Iterator[Finding | Doubt]:
 
 def _divergence(site: ProgramPoint) -> Iterator[Finding | Doubt]:
     """All work items of a group must come to a barrier in the same iterations."""
-    local = {axis for axis in site.axes if axis[0] == "l"}
+    local = {axis for axis in site.axes if not axis.is_group}
     for limit in site.on_data:
         read = {access.name for access in accesses(limit.condition)}
         if local & free_variables(limit.condition) or not read.isdisjoint(site.side.writers):
@@ -155,7 +156,7 @@ def _order(copies: Sequence[Copy], barriers: Sequence[ProgramPoint]) -> Iterator
         for (a, b), way in _ways(first, second, regular):
             pairs = way
             if early.function is late.function:
-                space = "local" if fenced else "private"
+                space = Space.LOCAL if fenced else Space.PRIVATE
                 pairs &= b.site.owner(space).then(a.site.owner(space).reverse)
             if not (pairs := pairs.on(b.site.points).into(a.site.points)).empty:
                 pairs = b.instances.reverse.then(pairs).then(a.instances)
@@ -182,9 +183,11 @@ def _unordered(
 ) -> Iterator[Finding | Doubt]:
     """Conflicts within a group that no emitted barrier separates."""
     everywhere = [_gate(site) for site in barriers]
-    gates = {space: Gates(everywhere, space) for space in ("local", "global")}
+    gates = {space: Gates(everywhere, space) for space in (Space.LOCAL, Space.GLOBAL)}
     for sample, *kinds in sharings(side):
-        if sample.commutes or not any(axis[0] == "l" for axis, _ in sample.later.scope.place.ids):
+        if sample.commutes or not any(
+            not axis.is_group for axis, _ in sample.later.scope.place.ids
+        ):
             continue
         laters, earliers = (
             [
@@ -206,7 +209,7 @@ def _gate(site: ProgramPoint) -> Gate:
     # Under a condition on data, it only counts for the neighbours under the same condition.
     passed = site.where([FALSE]) if site.on_data else site.points
     return Gate(
-        site.node.fences, site.time, site.dims, site.params, site.owner("local"), lambda: passed
+        site.node.fences, site.time, site.dims, site.params, site.owner(Space.LOCAL), lambda: passed
     )
 
 

@@ -7,7 +7,9 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from xfbench.ir.affine import tidy
+from xfbench.ir.arrays import Space
 from xfbench.ir.expr import Expr, Var, compare, in_range, operands
+from xfbench.ir.tags import Axis
 from xfbench.ir.traverse import substitute
 from xfbench.lowering.emitted import Assign, Code, For, Function, If, Node
 from xfbench.lowering.program import Barrier
@@ -53,7 +55,7 @@ class ProgramPoint:
         return self.side.params
 
     @cached_property
-    def axes(self) -> Names:
+    def axes(self) -> tuple[Axis, ...]:
         """The axes of the launch."""
         return tuple(sorted(self.function.grid)) if self.function else ()
 
@@ -96,9 +98,9 @@ class ProgramPoint:
         """From the points to affine `values`."""
         return relations.function(self.dims, tuple(values), self.params)
 
-    def owner(self, space: str) -> Relation:
+    def owner(self, space: Space) -> Relation:
         """From the points to their work item ("private") or work-group ("local")."""
-        axes = (axis for axis in self.axes if space == "private" or axis[0] == "g")
+        axes = (axis for axis in self.axes if space.is_copied_along(axis))
         return self.map(variables((*self.host_loops, *axes)))
 
     def inside(
