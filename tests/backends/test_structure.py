@@ -30,7 +30,7 @@ def tiled_matmul(assumptions=None):
 
 
 def nodes(kernel, kind):
-    return [node for node in walk(build(kernel).body) if isinstance(node, kind)]
+    return [node for node in walk(build(kernel).rolled().body) if isinstance(node, kind)]
 
 
 def two_nests(read="t[j+1]", size="n"):

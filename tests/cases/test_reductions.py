@@ -64,7 +64,7 @@ def split_rows(rows, columns, op="sum"):
 def test_a_reduction_loop_outermost(rows, columns, op):
     order = ("k_outer", "i_outer", "i_inner", "k_inner")
     k = xb.prioritize_loops(split_rows(rows, columns, op), order)
-    assert set(loops_around_reads(build(k).body)) == {order}
+    assert set(loops_around_reads(build(k).rolled().body)) == {order}
     expected = [15, 51, 87, 123] if op == "sum" else [5, 11, 17, 23]
     assert computed(k, a=iota(4, 6))["o"].tolist() == expected
 
@@ -74,5 +74,5 @@ def test_a_reduction_loop_outermost(rows, columns, op):
 )
 def test_every_order_of_a_split_reduction(order):
     k = xb.prioritize_loops(split_rows(5, 7), order)
-    assert set(loops_around_reads(build(k).body)) == {order}
+    assert set(loops_around_reads(build(k).rolled().body)) == {order}
     assert_proved(k)

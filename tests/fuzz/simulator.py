@@ -15,7 +15,7 @@ from xfbench.ir.rules import without_rules
 from xfbench.ir.traverse import accesses, free_variables, reductions, rewrite, walk
 from xfbench.ir.tree import positions
 from xfbench.ir.types import with_types
-from xfbench.lowering.emitted import Assign, For, Function, If
+from xfbench.lowering.emitted import Assign, For, Function, If, Unrolled
 
 #: Inputs whose names start like this hold indices or counts, from 0 up to this.
 INDEX_INPUTS = {"ix": 4, "cnt": 3}
@@ -220,6 +220,8 @@ class Device(Machine):
                 for count, value in enumerate(steps):
                     self.spend()
                     yield from self.run(node.body, {**env, node.loop: value}, (*iteration, count))
+            elif isinstance(node, Unrolled):
+                yield from self.run(node.body, env, iteration)
             elif isinstance(node, Function):
                 self.launch(node, env)
             else:

@@ -10,7 +10,7 @@ from xfbench.backends import build, print_code
 from xfbench.gallery.dg import dg_divergence, dg_schedule
 from xfbench.ir.expr import Call, Const, Var, compare
 from xfbench.ir.traverse import accesses, substitute
-from xfbench.lowering.emitted import Assign, For, Function, If, walk
+from xfbench.lowering.emitted import Assign, For, Function, If, Unrolled, walk
 from xfbench.lowering.program import Barrier
 from xfbench.verify import prove_code
 
@@ -175,3 +175,24 @@ def test_two_launches_emitted_as_one():
         first, body=first.body + second.body, definitions=definitions, parameters=parameters
     )
     assert prove_code(k, print_code(code.program, (both,))).status != "proved"
+
+
+@pytest.mark.parametrize(
+    ("kind", "change"),
+    [
+        (Unrolled, lambda node: [replace(node, body=node.body[:-1])]),
+        (Unrolled, lambda node: [replace(node, body=node.body[::-1])]),
+        (Unrolled, lambda node: [replace(node, body=(*node.body, node.body[0]))]),
+        (Assign, lambda node: [replace(node, value=substitute(node.value, {"i": Var("i") + 1}))]),
+        (Assign, lambda node: [replace(node, atomic=True)]),
+        (Assign, lambda node: [If(compare(Var("i"), ">", 0), (node,))]),
+    ],
+    ids=["dropped", "reversed", "repeated", "index", "atomic", "guarded"],
+)
+def test_a_wrong_copy_of_a_written_out_loop(kind, change):
+    k = kernel("{[i,j]: 0<=i<n and 0<=j<3}", "o[i,j] = a[(i + j) // 2]*b[3*i + j]")
+    k = xb.tag_inames(k, "j:unr")
+    assert planted(k, kind, lambda node: [node])[0].status == "proved"
+    verdict, _ = planted(k, kind, change)
+    assert verdict.status == "unknown"
+    assert "is not the loop over 'j'" in verdict.reason

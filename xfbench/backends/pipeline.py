@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from xfbench.backends.opencl.memory import aligning_sizes
 from xfbench.backends.opencl.printer import print_code
 from xfbench.caching import cached
 from xfbench.errors import ArgumentError, unknown_name
@@ -14,6 +13,7 @@ from xfbench.ir.kernel import Kernel
 from xfbench.lowering import lower as lowering
 from xfbench.lowering.emit import emit
 from xfbench.lowering.emitted import Code, Function, Node, walk
+from xfbench.lowering.memory import aligning_sizes
 from xfbench.lowering.program import Program
 from xfbench.lowering.ranges import fits_32_bits
 

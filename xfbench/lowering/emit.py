@@ -1,7 +1,6 @@
 """From a `Program` to the tree of its code: functions, and host loops around them."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
 
 from xfbench.errors import CodegenError
 from xfbench.ir.affine import tidy
@@ -12,22 +11,22 @@ from xfbench.ir.tags import HARDWARE_AXES
 from xfbench.ir.traverse import accesses, free_variables, substitute
 from xfbench.ir.types import variable_types
 from xfbench.lowering.bounds import LoopContext, at_least, at_most, loop_range, shadow
-from xfbench.lowering.emitted import Assign, For, Function, If, Node, walk
+from xfbench.lowering.emitted import (
+    Assign,
+    For,
+    Function,
+    If,
+    Node,
+    expressions_in,
+    map_bodies,
+    map_expressions,
+    walk,
+)
 from xfbench.lowering.instances import Instances, definitions
 from xfbench.lowering.loops import LoopGenerator
 from xfbench.lowering.program import HostLoop, Launch, Program, statements_of
+from xfbench.lowering.unroll import unroll
 from xfbench.poly.sets import domain_set
-
-
-def expressions_in(body: Iterable[Node]) -> Iterator[Expr]:
-    """Every expression in `body`."""
-    for node in walk(body):
-        if isinstance(node, Assign):
-            yield from (node.target, node.value)
-        elif isinstance(node, For):
-            yield from (node.lower, node.upper)
-        elif isinstance(node, If):
-            yield node.condition
 
 
 def _with_loop_names(
@@ -50,11 +49,7 @@ def _with_loop_names(
             plain = free_variables(expr).isdisjoint(names)
             return expr if plain else tidy(substitute(expr, names), integers)
 
-        inside = tuple(map(named, node.body))
-        if isinstance(node, For):
-            return replace(node, lower=rename(node.lower), upper=rename(node.upper), body=inside)
-        otherwise = tuple(map(named, node.otherwise))
-        return If(rename(node.condition), inside, otherwise, node.note)
+        return map_bodies(map_expressions(node, rename), lambda inside: map(named, inside))
 
     return tuple(map(named, body))
 
@@ -71,7 +66,8 @@ def _function(
     buffers = [array.name for array in arrays if array.space in (Space.GLOBAL, Space.CONSTANT)]
     parameters = (*kernel.sizes, *launch.host_loops, *kernel.scalars, *buffers)
     temporaries = tuple(array.name for array in arrays if array.name not in buffers)
-    return Function(launch.name, launch.grid, defined, parameters, temporaries, body)
+    function = Function(launch.name, launch.grid, defined, parameters, temporaries, body)
+    return unroll(kernel, function)
 
 
 def _host(

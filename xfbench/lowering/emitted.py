@@ -7,8 +7,8 @@ full tiles get code of their own.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from xfbench.ir.evaluate import evaluate
@@ -49,6 +49,16 @@ class For:
 
 
 @dataclass(frozen=True)
+class Unrolled:
+    """A loop written out. `body` is printed and runs. That it does what `loop` does is a claim,
+    which the audit checks, so that the rest of the audit can read one loop for many copies.
+    """
+
+    loop: For
+    body: tuple[Node, ...]
+
+
+@dataclass(frozen=True)
 class If:
     """A guard. `note` is printed as a comment, such as "full tiles"."""
 
@@ -77,17 +87,58 @@ class Function:
     body: tuple[Node, ...]
 
 
-Node = Function | For | If | Assign | Barrier
+Node = Function | For | Unrolled | If | Assign | Barrier
 
 
 def walk(body: Iterable[Node]) -> Iterator[Node]:
     """Every node, parents first."""
     for node in body:
         yield node
-        if isinstance(node, Function | For | If):
+        if isinstance(node, Function | For | Unrolled | If):
             yield from walk(node.body)
         if isinstance(node, If):
             yield from walk(node.otherwise)
+
+
+def expressions_of(node: Node) -> tuple[Expr, ...]:
+    """The expressions of `node` itself, without those of the nodes in it."""
+    match node:
+        case Assign():
+            return node.target, node.value
+        case For():
+            return node.lower, node.upper
+        case If():
+            return (node.condition,)
+    return ()
+
+
+def expressions_in(body: Iterable[Node]) -> Iterator[Expr]:
+    """Every expression in `body`."""
+    return (expr for node in walk(body) for expr in expressions_of(node))
+
+
+def map_expressions(node: Node, change: Callable[[Expr], Expr]) -> Node:
+    """`node` with `change` applied to its own expressions."""
+    match node:
+        case Assign():
+            target = change(node.target)
+            assert isinstance(target, Access)
+            bindings = {loop: change(value) for loop, value in node.bindings.items()}
+            return replace(node, bindings=bindings, target=target, value=change(node.value))
+        case For():
+            return replace(node, lower=change(node.lower), upper=change(node.upper))
+        case If():
+            return replace(node, condition=change(node.condition))
+    return node
+
+
+def map_bodies(node: Node, change: Callable[[tuple[Node, ...]], Iterable[Node]]) -> Node:
+    """`node` with `change` applied to its body, and to its other branch."""
+    if isinstance(node, If):
+        return replace(node, body=tuple(change(node.body)), otherwise=tuple(change(node.otherwise)))
+    if isinstance(node, Function | For | Unrolled):
+        return replace(node, body=tuple(change(node.body)))
+    return node
 
 
 @dataclass(frozen=True)
@@ -123,3 +174,27 @@ class Code:
         """The lines on which a statement is emitted."""
         pairs = zip(walk(self.body), self.spans, strict=True)
         return [s[0] for n, s in pairs if isinstance(n, Assign) and n.statement == statement_id]
+
+    def rolled(self) -> Code:
+        """With the loop for each `Unrolled`. A statement in it has the lines of its first copy."""
+        given, spans = iter(self.spans), []
+
+        def visit(body: Iterable[Node]) -> Iterator[Node]:
+            for node in body:
+                spans.append(span := next(given))
+                if not isinstance(node, Unrolled):
+                    yield map_bodies(node, visit)
+                    continue
+                copies = [(_kind(copy), next(given)) for copy in walk(node.body)]
+                first = dict(reversed(copies))
+                spans.extend(first.get(_kind(inner), span) for inner in walk(node.loop.body))
+                yield node.loop
+
+        body = tuple(visit(self.body))
+        return replace(self, body=body, spans=tuple(spans))
+
+
+def _kind(node: Node) -> object:
+    """What the copies of a node have in common."""
+    node = node.loop if isinstance(node, Unrolled) else node
+    return type(node), getattr(node, "statement", None), getattr(node, "loop", None)

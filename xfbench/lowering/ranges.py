@@ -11,7 +11,7 @@ from xfbench.ir.expr import ZERO, Access, Const, Expr, Neutral, Select, Var, com
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.tags import Mode
 from xfbench.ir.types import is_integer, type_of, variable_types
-from xfbench.lowering.emitted import Assign, For, Function, If, Node
+from xfbench.lowering.emitted import Assign, For, Function, If, Node, Unrolled
 from xfbench.poly.sets import constant_range, make_set
 
 #: Leaves room for the step past a loop's end, and for the sums inside an offset.
@@ -90,7 +90,7 @@ class _Magnitudes:
             for loop, value in node.definitions.items():
                 self.define(loop, value, value)
             return all(map(self.is_small, node.definitions.values())) and self.all_small(node.body)
-        return True
+        return not isinstance(node, Unrolled) or self.all_small(node.body)
 
 
 def fits_32_bits(kernel: Kernel, body: Iterable[Node], sizes: Mapping[str, int]) -> bool:

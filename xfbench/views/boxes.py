@@ -67,7 +67,7 @@ class Drawing:
 def draw(kernel: Kernel, sizes: Mapping[str, int] | None = None) -> Drawing:
     """The nest that is emitted, or the one that is written if the code generator refuses."""
     try:
-        code = backends.build(kernel, _complete(kernel, sizes))
+        code = backends.build(kernel, _complete(kernel, sizes)).rolled()
     except Error as error:
         return replace(sketch(kernel), refusal=str(error))
     typed = (code.program.kernel.arrays.get(name, array) for name, array in kernel.arrays.items())
@@ -171,7 +171,7 @@ class _Emitted:
             elif isinstance(node, Barrier):
                 remark = f"for {', '.join(node.arrays)}" if node.arrays else ""
                 yield Box("barrier", text=" and ".join(node.fences), remark=remark, lines=span)
-            else:
+            elif isinstance(node, emitted.Assign):
                 name, text = node.statement, _assignment(node.target, node.value)
                 atomic, role = "atomic" * node.atomic, self.roles.get(name, "")
                 yield Box(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Literal
@@ -10,38 +9,21 @@ from typing import Literal
 import numpy as np
 
 from xfbench.backends.opencl.atomics import atomic_update
-from xfbench.backends.opencl.memory import c_dimensions, packable, restricted, vector_widths
 from xfbench.backends.opencl.names import identifiers
 from xfbench.backends.opencl.scalars import Scalars
 from xfbench.backends.opencl.syntax import PRECEDENCE
 from xfbench.backends.opencl.vectors import Vectors
-from xfbench.ir.affine import integer_value, interval, is_affine_condition, tidy
+from xfbench.ir.affine import integer_value, interval
 from xfbench.ir.arrays import Space
-from xfbench.ir.evaluate import evaluate
-from xfbench.ir.expr import Access, Const, Expr, Var, all_of, operands
+from xfbench.ir.expr import Const, Expr, Var
 from xfbench.ir.tags import GROUP_AXES, LOCAL_AXES
-from xfbench.ir.traverse import accesses, free_variables, substitute
+from xfbench.ir.traverse import free_variables, substitute
 from xfbench.ir.types import variable_types
 from xfbench.lowering.bounds import shifted
-from xfbench.lowering.emitted import Assign, Code, For, Function, If, Node, walk
+from xfbench.lowering.emitted import Assign, Code, For, Function, If, Node, Unrolled, walk
+from xfbench.lowering.memory import c_dimensions, packable, restricted, vector_widths
 from xfbench.lowering.program import Barrier, Program
 from xfbench.lowering.ranges import size_factors, size_ranges
-
-#: A nest of at most this many unrolled statements is written out; a larger one gets a pragma.
-_WRITTEN_OUT = 16
-
-
-def _runs_once(loop: For) -> bool:
-    return isinstance(loop.lower, Const) and loop.lower == loop.upper
-
-
-def _copies(node: Node) -> float:
-    """How many statements writing `node` out would give; infinite if it holds a guard or loop."""
-    if isinstance(node, For) and node.mode == "vector":
-        return 1
-    if isinstance(node, For) and (node.mode == "unrolled" or _runs_once(node)):
-        return len(node.values()) * sum(map(_copies, node.body))
-    return 1 if isinstance(node, Assign) else math.inf
 
 
 class _Printer:
@@ -61,8 +43,6 @@ class _Printer:
         self.lines: list[str] = []
         self.spans: list[tuple[int, int]] = []
         self.depth = 0
-        self.unrolled: dict[str, Expr] = {}
-        self.under_pragma = False
 
     def line(self, text: str) -> None:
         self.lines.append("  " * self.depth + text if text else "")
@@ -92,6 +72,8 @@ class _Printer:
                     self.function(node)
                 elif isinstance(node, For):
                     self.loop(node)
+                elif isinstance(node, Unrolled):
+                    self.nodes(node.body)
                 elif isinstance(node, If):
                     self.branch(node)
                 elif isinstance(node, Barrier):
@@ -104,19 +86,8 @@ class _Printer:
         note = ", ".join(self.names[array] for array in node.arrays)
         self.line(f"barrier({fences});" + (f"  // for {note}" if note else ""))
 
-    def here(self, expr: Expr) -> Expr:
-        """`expr` in the present copy of the loops that are being written out."""
-        return (
-            tidy(substitute(expr, self.unrolled), self.kernel.integers) if self.unrolled else expr
-        )
-
-    def sides(self, node: Assign) -> tuple[Access, Expr]:
-        target = self.here(node.target)
-        assert isinstance(target, Access)
-        return target, self.here(node.value)
-
     def assign(self, node: Assign) -> None:
-        scalars, (target, value) = self.scalars, self.sides(node)
+        scalars, target, value = self.scalars, node.target, node.value
         if node.atomic and self.kernel.arrays[target.name].space != Space.PRIVATE:
             for line in atomic_update(scalars, target, value):
                 self.line(line)
@@ -124,14 +95,8 @@ class _Printer:
         self.line(scalars.assignment(target, value))
 
     def branch(self, node: If, opening: str = "if") -> None:
-        parts = [self.here(part) for part in operands(node.condition, "and")]
-        known = {p: evaluate(p, {}) for p in parts if self.unrolled and is_affine_condition(p, ())}
-        if opening == "if" and (len(known) == len(parts) or not all(known.values())):
-            self.decided(node, all(known.values()))
-            return
-        condition = all_of(part for part in parts if not known.get(part))
         note = f"  // {node.note}" if node.note else ""
-        opening += f" ({self.scalars.condition(condition).code}) {{{note}"
+        opening += f" ({self.scalars.condition(node.condition).code}) {{{note}"
         with self.block(opening, "" if node.otherwise else "}"):
             self.nodes(node.body)
         if len(node.otherwise) == 1 and isinstance(node.otherwise[0], If):
@@ -140,14 +105,6 @@ class _Printer:
         elif node.otherwise:
             with self.block("} else {"):
                 self.nodes(node.otherwise)
-
-    def decided(self, node: If, holds: bool) -> None:
-        """Only the branch that this copy of a written-out loop takes."""
-        for branch, taken in ((node.body, holds), (node.otherwise, not holds)):
-            if taken:
-                self.nodes(branch)
-            else:
-                self.spans += [(len(self.lines), len(self.lines)) for _ in walk(branch)]
 
     def loop(self, node: For) -> None:
         ranges = self.scalars.ranges
@@ -158,27 +115,10 @@ class _Printer:
             (statement,) = node.body
             assert isinstance(statement, Assign)
             vectors = Vectors(self.scalars, node.loop, node.values(), self.factors)
-            self.line(vectors.assign(*self.sides(statement)))
+            self.line(vectors.assign(statement.target, statement.value))
             self.spans.append((len(self.lines), len(self.lines)))
-        elif (
-            _runs_once(node)
-            or self.picks_lanes(node)
-            or (_copies(node) <= _WRITTEN_OUT and not self.under_pragma)
-        ):
-            self.write_out(node)
         else:
             self.plain_loop(node)
-
-    def picks_lanes(self, node: For) -> bool:
-        """Whether the loop goes over the lanes of a vector variable.
-
-        Written out, it names them. Indexing them takes an address, and may cost the registers.
-        """
-        assigns = (inner for inner in walk(node.body) if isinstance(inner, Assign))
-        touched = (a for inner in assigns for a in (inner.target, *accesses(inner.value)))
-        lanes = (access.indices[-1] for access in touched if access.name in self.scalars.packed)
-        flat = not any(isinstance(inner, For) for inner in walk(node.body))
-        return node.mode == "unrolled" and flat and Var(node.loop) in lanes
 
     def host_loop(self, node: For) -> None:
         name, first, last = (
@@ -193,27 +133,16 @@ class _Printer:
 
     def plain_loop(self, node: For) -> None:
         name = self.names[node.loop]
-        start = self.scalars.integer(self.here(node.lower)).code
+        start = self.scalars.integer(node.lower).code
         bound = (
             self.scalars.limit if self.scalars.ranges[node.loop][0] >= 0 else self.scalars.integer
         )
-        stop = bound(shifted(self.here(node.upper), 1)).within(PRECEDENCE["<<"])
+        stop = bound(shifted(node.upper, 1)).within(PRECEDENCE["<<"])
         advance = f"++{name}" if node.step == 1 else f"{name} += {node.step}"
-        outer, self.under_pragma = self.under_pragma, node.mode == "unrolled"
-        if self.under_pragma:
+        if node.mode == "unrolled":
             self.line("#pragma unroll")
         with self.block(f"for ({self.index} {name} = {start}; {name} < {stop}; {advance}) {{"):
             self.nodes(node.body)
-        self.under_pragma = outer
-
-    def write_out(self, node: For) -> None:
-        """A copy of the body for each value. The first copy stands for the body's nodes."""
-        kept = None
-        for value in node.values():
-            self.unrolled[node.loop] = Const(value)
-            self.nodes(node.body)
-            kept = len(self.spans) if kept is None else kept
-        del self.unrolled[node.loop], self.spans[kept:]
 
     def comment(self, expr: Expr) -> str:
         """`expr` in the kernel language, with OpenCL's names."""

@@ -10,7 +10,6 @@ import numpy as np
 
 from xfbench.backends.opencl.helpers import Helpers
 from xfbench.backends.opencl.literals import folded, literal, neutral
-from xfbench.backends.opencl.memory import c_dimensions
 from xfbench.backends.opencl.syntax import ATOM, UNARY, Text, call, infix, prefix
 from xfbench.errors import CodegenError
 from xfbench.ir.affine import Interval, integer_value, interval, simplify
@@ -42,6 +41,7 @@ from xfbench.ir.types import (
     stored,
     type_of,
 )
+from xfbench.lowering.memory import c_dimensions
 
 _NARROW = ("int8", "uint8", "int16", "uint16")
 #: Overflow is undefined in these types, so data is added and multiplied in their unsigned twins.

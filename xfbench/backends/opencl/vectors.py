@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from xfbench.backends.opencl.memory import known_factor
 from xfbench.backends.opencl.scalars import UNSIGNED, Scalars, as_compound, is_ring
 from xfbench.backends.opencl.syntax import UNARY, Text, call, infix, prefix
 from xfbench.ir.affine import linear, tidy
@@ -12,6 +11,7 @@ from xfbench.ir.expr import Access, Binary, Call, Cast, Const, Expr, Unary, Var
 from xfbench.ir.operators import FLOAT_FUNCTIONS
 from xfbench.ir.traverse import children, free_variables, substitute
 from xfbench.ir.types import WEAK, is_float, is_integer, type_of
+from xfbench.lowering.memory import known_factor
 
 
 @dataclass

@@ -8,7 +8,7 @@ from functools import cached_property
 from itertools import combinations_with_replacement
 from typing import Any
 
-from xfbench.ir.affine import integer_value, is_affine, is_affine_condition, simplify, tidy
+from xfbench.ir.affine import integer_value, is_affine, is_affine_condition, linear, simplify, tidy
 from xfbench.ir.arrays import Space
 from xfbench.ir.evaluate import evaluate
 from xfbench.ir.expr import (
@@ -27,7 +27,7 @@ from xfbench.ir.expr import (
 )
 from xfbench.ir.operators import COMPARISONS, LOGICAL
 from xfbench.ir.tags import Mode
-from xfbench.ir.traverse import children, free_variables, map_children, substitute
+from xfbench.ir.traverse import children, contains, free_variables, map_children, substitute
 from xfbench.ir.types import is_integer, type_of
 from xfbench.lowering.emitted import Assign
 from xfbench.poly import relations
@@ -237,7 +237,7 @@ def _text(copy: Copy) -> Iterator[Finding]:
     site, node, statement = copy.site, copy.node, copy.scope.statement
     where = site.points if node.atomic != statement.atomic else None
     for ours, theirs in ((node.target, statement.target), (node.value, statement.value)):
-        where = where or _differs(
+        where = where or differs(
             site.in_ids(ours), substitute(theirs, copy.bindings), site, site.points
         )
     if where and not where.empty:
@@ -250,7 +250,7 @@ def _text(copy: Copy) -> Iterator[Finding]:
         )
 
 
-def _differs(ours: Expr, theirs: Expr, site: ProgramPoint, where: Points) -> Points | None:
+def differs(ours: Expr, theirs: Expr, site: ProgramPoint, where: Points) -> Points | None:
     """Points of `where` at which two expressions may differ in what they read or give."""
     if ours == theirs:
         return None
@@ -258,13 +258,15 @@ def _differs(ours: Expr, theirs: Expr, site: ProgramPoint, where: Points) -> Poi
         Select(e, ONE, ZERO) if is_affine_condition(e, site.names) else e for e in (ours, theirs)
     ]
     if all(is_affine(expr, site.names) for expr in pair):
+        if not contains(ours - theirs, "//", "%", Call) and linear(ours) == linear(theirs):
+            return None
         return differing(site.map(pair[:1]), site.map(pair[1:]), where)
     for first, second in ((theirs, ours), (ours, theirs)):
         if isinstance(first, Select) and is_affine_condition(first.condition, site.names):
             cases = (first.condition, first.then), (negation(first.condition), first.otherwise)
             parts = [(where & site.where([condition]), branch) for condition, branch in cases]
             found = (
-                _differs(branch, second, site, part) for part, branch in parts if not part.empty
+                differs(branch, second, site, part) for part, branch in parts if not part.empty
             )
             return next(filter(None, found), None)
     if map_children(ours, lambda _: ZERO) != map_children(theirs, lambda _: ZERO):
@@ -272,7 +274,7 @@ def _differs(ours: Expr, theirs: Expr, site: ProgramPoint, where: Points) -> Poi
     pairs = list(zip(children(ours), children(theirs), strict=True))
     if isinstance(ours, Access):
         pairs = [(canonical(a, site.names), canonical(b, site.names)) for a, b in pairs]
-    return next(filter(None, (_differs(a, b, site, where) for a, b in pairs)), None)
+    return next(filter(None, (differs(a, b, site, where) for a, b in pairs)), None)
 
 
 def _conditions_in_bounds(site: ProgramPoint) -> Iterator[Finding]:

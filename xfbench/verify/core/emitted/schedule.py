@@ -17,6 +17,7 @@ from xfbench.poly.relations import Relation
 from xfbench.verify.core.emitted.audit import Copy, audit_statement
 from xfbench.verify.core.emitted.barriers import Gate, Gates
 from xfbench.verify.core.emitted.sites import ProgramPoint, sites
+from xfbench.verify.core.emitted.unrolled import check_unrolled
 from xfbench.verify.core.model import Scope
 from xfbench.verify.core.races import Conflict, Sharing, sharings
 from xfbench.verify.core.sides import Lowered
@@ -27,7 +28,7 @@ from xfbench.verify.verdict import Finding, values_text
 
 def audit(code: Code, side: Lowered) -> Iterator[Finding | Doubt]:
     """The faults of the code generator: all in which `code` differs from its program."""
-    leaves = sites(code, side)
+    leaves = sites(code.rolled(), side)
     barriers = [site for site in leaves if isinstance(site.node, Barrier)]
     copies = [
         Copy(site, site.node, side.plain[site.node.statement])
@@ -37,7 +38,7 @@ def audit(code: Code, side: Lowered) -> Iterator[Finding | Doubt]:
     by_statement: dict[str, list[Copy]] = {name: [] for name in side.plain}
     for copy in copies:
         by_statement[copy.node.statement].append(copy)
-    found: list[Finding | Doubt] = []
+    found: list[Finding | Doubt] = list(check_unrolled(code, side))
     for name, scope in side.plain.items():
         # What stays in a launch's own memory is not missed when nothing is launched.
         stays = side.arrays[scope.target.name].space.on_chip

@@ -148,6 +148,7 @@ def sites(code: Code, side: Side) -> list[ProgramPoint]:
                 here = replace(here, vectors=here.vectors + (node.loop,) * (node.mode == "vector"))
                 yield from visit(node.body, here.inside(node.loop, _bounds(node)))
             else:
+                assert isinstance(node, If)
                 yield from branches(node, here, replace(here, time=outer.time.at(2 * number + 1)))
 
     def branches(node: If, then: ProgramPoint, otherwise: ProgramPoint) -> Iterator[ProgramPoint]:

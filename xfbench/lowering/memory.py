@@ -10,7 +10,7 @@ from xfbench.ir.arrays import Array, Space
 from xfbench.ir.expr import Access, Binary, Call, Expr, Select, Var
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.traverse import accesses, free_variables
-from xfbench.lowering.emitted import Assign, For, Function, If, walk
+from xfbench.lowering.emitted import Assign, For, Function, If, Node, Unrolled, walk
 from xfbench.lowering.program import Barrier
 
 
@@ -71,6 +71,15 @@ def packable(kernel: Kernel, function: Function) -> set[str]:
     return {name for name, fitting in fits.items() if fitting}
 
 
+def _straight(body: Iterable[Node]) -> Iterator[Assign]:
+    """The assignments of `body` that stand in no loop or branch of their own."""
+    for node in body:
+        if isinstance(node, Assign):
+            yield node
+        elif isinstance(node, Unrolled):
+            yield from _straight(node.body)
+
+
 def _chosen_reads(function: Function) -> Iterator[Access]:
     """The reads that a compiler may turn into one load from either of two addresses."""
     for node in walk(function.body):
@@ -78,7 +87,7 @@ def _chosen_reads(function: Function) -> Iterator[Access]:
             choices = (part for part in traverse.walk(node.value) if isinstance(part, Select))
             yield from (read for choice in choices for read in accesses(choice))
         elif isinstance(node, If) and not node.note:
-            inside = (n for n in (*node.body, *node.otherwise) if isinstance(n, Assign))
+            inside = _straight((*node.body, *node.otherwise))
             yield from (read for n in inside for read in accesses(n.value) if read != n.target)
 
 
