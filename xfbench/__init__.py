@@ -6,9 +6,9 @@ and `xfbench.gallery`. Every other module is private.
 
 import importlib
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from xfbench import transforms as _transforms  # noqa: F401
+from xfbench import display as _display
 from xfbench.errors import (
     ArgumentError,
     CodegenError,
@@ -22,57 +22,165 @@ from xfbench.errors import (
     TransformError,
     WorkerError,
 )
+from xfbench.frontend import make_einsum, make_kernel
 from xfbench.frontend import register_magic as _register_magic
-from xfbench.ir.kernel import Kernel
-from xfbench.ir.steps import REGISTRY as _REGISTRY
-from xfbench.transforms.memory.layout import find_padding_multiple
+from xfbench.ir.expr import Expr
+from xfbench.ir.kernel import History, Kernel, Step
+from xfbench.transforms.combining import fuse_kernels
+from xfbench.transforms.loops.fusion import distribute, fuse_loops, peel
+from xfbench.transforms.loops.membership import (
+    add_inames_for_unused_hw_axes,
+    add_inames_to_insn,
+    remove_unused_inames,
+)
+from xfbench.transforms.loops.nesting import interchange, prioritize_loops
+from xfbench.transforms.loops.ordering import add_barrier, add_dependency
+from xfbench.transforms.loops.remapping import map_domain, reverse, shift, skew
+from xfbench.transforms.loops.renaming import (
+    duplicate_inames,
+    make_reduction_inames_unique,
+    rename_iname,
+)
+from xfbench.transforms.loops.splitting import (
+    chunk_iname,
+    join_inames,
+    split_iname,
+    tile,
+    unroll_and_jam,
+)
+from xfbench.transforms.loops.tagging import tag_inames, untag_inames
+from xfbench.transforms.memory.buffering import buffer_array
+from xfbench.transforms.memory.layout import (
+    add_padding,
+    find_padding_multiple,
+    pad_array,
+    split_array_axis,
+    split_array_dim,
+    tag_array_axes,
+)
+from xfbench.transforms.memory.pipelining import double_buffer, fetch_ahead
+from xfbench.transforms.memory.precomputing import add_prefetch, precompute
+from xfbench.transforms.memory.privatizing import privatize_temporaries_with_inames
+from xfbench.transforms.memory.shrinking import shrink_temporary
+from xfbench.transforms.memory.storage import (
+    make_atomic,
+    set_temporary_address_space,
+    use_constant_memory,
+)
+from xfbench.transforms.parameters import add_dtypes, assume, fix_parameters
+from xfbench.transforms.reductions.full_tiles import round_up_tiles
+from xfbench.transforms.reductions.partials import parallelize_reduction
+from xfbench.transforms.reductions.realize import realize_reduction
+from xfbench.transforms.reductions.reshaping import (
+    extract_multiplicative_terms_in_sum_reduction_as_subst,
+    hoist_invariant_multiplicative_terms_in_sum_reduction,
+    reduction_arg_to_subst_rule,
+    split_reduction_inward,
+    split_reduction_outward,
+)
+from xfbench.transforms.reductions.updates import update_to_reduction
+from xfbench.transforms.rules.substitution import assignment_to_subst, expand_subst, extract_subst
+from xfbench.version import __version__ as __version__
 
-__version__ = "0.1.0"
-
-globals().update({name: entry.function for name, entry in _REGISTRY.items()})
-
-#: Names that load on first use, by the room that exports them.
-_ROOMS = {
-    "analysis": "dependences explain variance stride",
-    "backends": "generate_opencl",
-    "verify": "prove",
-    "runtime": "run check benchmark devices",
-    "tuning": "tile_contraction tune advise roofline counts memory_accesses",
-    "sharing": "save load export",
-    "teaching": "Goal",
-    "widgets": "Workbench",
-}
-_LAZY = {name: room for room, names in _ROOMS.items() for name in names.split()}
-_MODULES = ("views", "testing", "gallery")
-
-__all__ = [
-    "ArgumentError",
-    "CodegenError",
-    "DeviceError",
-    "Error",
-    "Kernel",
-    "LimitError",
-    "Notice",
-    "ParseError",
-    "RecipeError",
-    "RefutedError",
-    "TransformError",
-    "WorkerError",
-    "find_padding_multiple",
+# fmt: off
+__all__ = [  # noqa: RUF022
+    # Kernels
+    "Expr", "History", "Kernel", "Step", "add_dtypes", "assume", "fix_parameters", "fuse_kernels",
+    "make_einsum", "make_kernel",
+    # Steps on loops
+    "add_barrier", "add_dependency", "add_inames_for_unused_hw_axes", "add_inames_to_insn",
+    "chunk_iname", "distribute", "duplicate_inames", "fuse_loops", "interchange", "join_inames",
+    "make_reduction_inames_unique", "map_domain", "peel", "prioritize_loops",
+    "remove_unused_inames", "rename_iname", "reverse", "shift", "skew", "split_iname", "tag_inames",
+    "tile", "unroll_and_jam", "untag_inames",
+    # Steps on memory
+    "add_padding", "add_prefetch", "buffer_array", "double_buffer", "fetch_ahead",
+    "find_padding_multiple", "make_atomic", "pad_array", "precompute",
+    "privatize_temporaries_with_inames", "set_temporary_address_space", "shrink_temporary",
+    "split_array_axis", "split_array_dim", "tag_array_axes", "use_constant_memory",
+    # Steps on reductions and rules
+    "assignment_to_subst", "expand_subst", "extract_multiplicative_terms_in_sum_reduction_as_subst",
+    "extract_subst", "hoist_invariant_multiplicative_terms_in_sum_reduction",
+    "parallelize_reduction", "realize_reduction", "reduction_arg_to_subst_rule", "round_up_tiles",
+    "split_reduction_inward", "split_reduction_outward", "update_to_reduction",
+    # Questions, runs and files
+    "advise", "benchmark", "check", "counts", "dependences", "devices", "explain", "export",
+    "generate_opencl", "load", "memory_accesses", "prove", "roofline", "run", "save", "stride",
+    "tile_contraction", "tune", "variance",
+    # Results
+    "Advice", "Advices", "Check", "Costs", "Dependence", "Dependences", "Device", "Devices",
+    "Explanation", "Finding", "Fix", "Iteration", "Marks", "MemoryAccesses", "Mismatch",
+    "Obligation", "ObligationKind", "Roofline", "Stride", "Timing", "Tuning", "Variance", "Verdict",
+    # Errors
+    "ArgumentError", "CodegenError", "DeviceError", "Error", "LimitError", "Notice", "ParseError",
+    "RecipeError", "RefutedError", "TransformError", "WorkerError",
+    # Notebooks and tests
+    "Goal", "Workbench", "gallery", "testing", "views",
 ]
-__all__ += [*_REGISTRY, *_LAZY, *_MODULES]
+# fmt: on
 
+# The rest loads on first use, which keeps `import xfbench` quick and free of Jupyter and OpenCL.
+# Type checkers and editors read the first branch, and Python runs the second.
+if TYPE_CHECKING:
+    from xfbench import gallery, testing, views
+    from xfbench.analysis import dependences, explain, stride, variance
+    from xfbench.analysis.graph import Dependence, Dependences
+    from xfbench.analysis.results import Costs, Explanation, MemoryAccesses, Stride, Variance
+    from xfbench.backends import generate_opencl
+    from xfbench.runtime import (
+        Check,
+        Device,
+        Devices,
+        Mismatch,
+        Timing,
+        benchmark,
+        check,
+        devices,
+        run,
+    )
+    from xfbench.sharing import export, load, save
+    from xfbench.teaching import Goal, Marks
+    from xfbench.tuning import advise, counts, memory_accesses, roofline, tile_contraction, tune
+    from xfbench.tuning.results import Advice, Advices, Roofline, Tuning
+    from xfbench.verify import Finding, Iteration, Obligation, ObligationKind, Verdict, prove
+    from xfbench.verify.fixes.fix import Fix
+    from xfbench.widgets.workbench import Workbench
+else:
+    _LAZY = {
+        "analysis": "dependences explain stride variance",
+        "analysis.graph": "Dependence Dependences",
+        "analysis.results": "Costs Explanation MemoryAccesses Stride Variance",
+        "backends": "generate_opencl",
+        "runtime": "Check Device Devices Mismatch Timing benchmark check devices run",
+        "sharing": "export load save",
+        "teaching": "Goal Marks",
+        "tuning": "advise counts memory_accesses roofline tile_contraction tune",
+        "tuning.results": "Advice Advices Roofline Tuning",
+        "verify": "Finding Iteration Obligation ObligationKind Verdict prove",
+        "verify.fixes.fix": "Fix",
+        "widgets.workbench": "Workbench",
+    }
 
-def __getattr__(name: str) -> Any:
-    if name in _MODULES:
-        return importlib.import_module(f"xfbench.{name}")
-    if name in _LAZY:
-        return getattr(importlib.import_module(f"xfbench.{_LAZY[name]}"), name)
-    raise AttributeError(f"module 'xfbench' has no attribute {name!r}")
+    def __getattr__(name: str) -> Any:
+        if name in ("gallery", "testing", "views"):
+            return importlib.import_module(f"xfbench.{name}")
+        for module, names in _LAZY.items():
+            if name in names.split():
+                return getattr(importlib.import_module(f"xfbench.{module}"), name)
+        raise AttributeError(f"module 'xfbench' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:
     return sorted(__all__)
+
+
+def _renderer() -> _display.Renderer:
+    from xfbench.views import display
+
+    return display
+
+
+_display.install(_renderer)
 
 
 def load_ipython_extension(shell: Any) -> None:

@@ -1,7 +1,15 @@
 """Limits on input, set well above real use. docs/limits.md lists them for users."""
 
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+
 from xfbench.errors import LimitError
 
+#: The processor time that one step, load, analysis or generation of code may take.
+SECONDS = 60
 TEXT_CHARACTERS = 500_000
 NAME_CHARACTERS = 200
 EXPRESSION_DEPTH = 200
@@ -41,3 +49,48 @@ def enforce(what: str, amount: int, limit: int) -> None:
     """Refuse `amount` if it is past `limit`."""
     if amount > limit:
         raise LimitError(f"{what} is {amount:,}; the limit is {limit:,}.")
+
+
+class _OutOfTime(BaseException):
+    """No `Exception`, so that code which falls back on an error neither swallows nor caches it."""
+
+
+@dataclass
+class _Deadline:
+    """When the thread's processor time is up, and the earliest that the cheaper clock allows it."""
+
+    thread_time: float
+    monotonic: float
+
+
+_deadline: ContextVar[_Deadline | None] = ContextVar("deadline", default=None)
+
+
+@contextmanager
+def timed(what: str) -> Iterator[None]:
+    """Give a block or function `SECONDS`, after which `check_time` ends it with a `LimitError`.
+
+    Only the outermost counts. Waiting, for a worker or on a busy machine, takes none of the time.
+    """
+    if _deadline.get() is not None:
+        yield
+        return
+    token = _deadline.set(_Deadline(time.thread_time() + SECONDS, time.monotonic() + SECONDS))
+    try:
+        yield
+    except _OutOfTime:
+        raise LimitError(
+            f"{what} took more than the time limit of {SECONDS:g} s, and was stopped. Many "
+            "divisions, remainders or cases in a domain or an index are the usual cause."
+        ) from None
+    finally:
+        _deadline.reset(token)
+
+
+def check_time() -> None:
+    """End the surrounding `timed` block if its time is up. Cheap enough for an inner loop."""
+    deadline = _deadline.get()
+    if deadline is not None and time.monotonic() > deadline.monotonic:
+        if (left := deadline.thread_time - time.thread_time()) <= 0:
+            raise _OutOfTime
+        deadline.monotonic = time.monotonic() + left

@@ -8,10 +8,10 @@ import traceback
 import warnings
 from collections.abc import Sequence
 
-from xfbench import __version__
 from xfbench.cli import check, commands, lab
 from xfbench.cli.options import BROKEN
 from xfbench.errors import Error, Notice
+from xfbench.version import __version__
 
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
 

@@ -12,7 +12,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from itertools import islice
 from types import NoneType
-from typing import Any, Literal, ParamSpec
+from typing import Any, Literal, TypeVar, cast
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from xfbench.errors import LimitError, Notice, TransformError, unknown_name
 from xfbench.ir.kernel import Kernel, Step
 from xfbench.ir.traverse import integer_bits, node_count
 
-P = ParamSpec("P")
+F = TypeVar("F", bound=Callable[..., Kernel])
 
 
 @dataclass(frozen=True)
@@ -154,16 +154,15 @@ def _enforce_limits(kernel: Kernel) -> None:
         limits.enforce("The number of bits in an integer", bits, limits.NUMBER_BITS)
 
 
-def _register(function: Callable[P, Kernel], creates: bool) -> Callable[P, Kernel]:
+def _register(function: F, creates: bool) -> F:
     name = function.__name__
     parameters = list(inspect.signature(function).parameters.values())
     signature = inspect.Signature(parameters if creates else parameters[1:])
-    call: Callable[..., Kernel] = function
 
     @functools.wraps(function)
     def recorded(*args: Any, **kwargs: Any) -> Kernel:
         if _notices.get() is not None:
-            return call(*args, **kwargs)
+            return function(*args, **kwargs)
         given: tuple[Kernel, ...] = ()
         if not creates:
             kernel, args = (args[0], args[1:]) if args else (kwargs.pop("kernel", None), args)
@@ -176,7 +175,7 @@ def _register(function: Callable[P, Kernel], creates: bool) -> Callable[P, Kerne
         token = _notices.set(collected)
         try:
             # The function sees the recorded data, so that a replay cannot differ from the call.
-            result = call(*given, **step.arguments)
+            result = function(*given, **step.arguments)
         except OverflowError:
             raise LimitError(f"{name} leads to numbers that are too large for any type.") from None
         finally:
@@ -188,10 +187,10 @@ def _register(function: Callable[P, Kernel], creates: bool) -> Callable[P, Kerne
         return replace(result, step=replace(step, notices=tuple(collected)), earlier=earlier)
 
     REGISTRY[name] = Entry(recorded, creates)
-    return recorded
+    return cast(F, recorded)
 
 
-def transform(function: Callable[P, Kernel]) -> Callable[P, Kernel]:
+def transform(function: F) -> F:
     """Make `function(kernel, ...)` a step. Steps that it calls itself are not recorded.
 
     Its arguments reach it by name and as `plain` data: tuples and sets arrive as lists, types as
@@ -200,7 +199,7 @@ def transform(function: Callable[P, Kernel]) -> Callable[P, Kernel]:
     return _register(function, creates=False)
 
 
-def constructor(function: Callable[P, Kernel]) -> Callable[P, Kernel]:
+def constructor(function: F) -> F:
     """Make `function(...)`, which returns a new original, a step 0."""
     return _register(function, creates=True)
 

@@ -3,11 +3,10 @@
 import os
 import sys
 from types import ModuleType as _Module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from xfbench.ir.steps import REGISTRY as _REGISTRY
+import xfbench as _xb
 from xfbench.loopy import diagnostic, match, symbolic, version
-from xfbench.loopy import steps as _steps
 from xfbench.loopy.auto_test import auto_test_vs_ref
 from xfbench.loopy.code import generate_code, generate_code_v2
 from xfbench.loopy.composites import (
@@ -50,6 +49,8 @@ from xfbench.loopy.steps import (
     prioritize_loops,
     set_options,
 )
+from xfbench.loopy.steps import unchanged as _unchanged
+from xfbench.loopy.steps import wrapped as _wrapped
 from xfbench.loopy.tags import CLASSES as _TAG_CLASSES
 from xfbench.loopy.unit import TranslationUnit
 from xfbench.loopy.version import MOST_RECENT_LANGUAGE_VERSION, VERSION
@@ -59,66 +60,121 @@ from xfbench.transforms.memory.layout import find_padding_multiple
 # Scripts make their own contexts, and should find the bundled driver too.
 os.environ.update(_driver_environment())
 
+# fmt: off
+__all__ = [  # noqa: RUF022
+    # Kernels, their parts, and questions
+    "MOST_RECENT_LANGUAGE_VERSION", "VERSION", "AddressSpace", "ArrayArg", "Assignment",
+    "BarrierInstruction", "ConstantArg", "GlobalArg", "LoopKernel", "LoopyError", "LoopyWarning",
+    "NoOpInstruction", "OpenCLTarget", "Optional", "Options", "PyOpenCLTarget", "SubstitutionRule",
+    "TemporaryVariable", "TranslationUnit", "ValueArg", "auto", "auto_test_vs_ref", "diagnostic",
+    "find_instructions", "find_one_rule_matching", "find_padding_multiple", "find_rules_matching",
+    "generate_code", "generate_code_v2", "get_iname_duplication_options",
+    "has_schedulable_iname_nesting", "make_einsum", "make_kernel", "match", "set_options",
+    "symbolic", "version",
+    # Steps
+    "add_and_infer_dtypes", "add_barrier", "add_dependency", "add_dtypes",
+    "add_inames_for_unused_hw_axes", "add_inames_to_insn", "add_padding", "add_prefetch",
+    "affine_map_inames", "assignment_to_subst", "assume", "buffer_array", "chunk_iname",
+    "distribute", "double_buffer", "duplicate_inames", "expand_subst",
+    "extract_multiplicative_terms_in_sum_reduction_as_subst", "extract_subst", "fetch_ahead",
+    "fix_parameters", "fuse_kernels", "fuse_loops",
+    "hoist_invariant_multiplicative_terms_in_sum_reduction", "interchange", "join_inames",
+    "make_atomic", "make_reduction_inames_unique", "map_domain", "pad_array",
+    "parallelize_reduction", "peel", "precompute", "prioritize_loops",
+    "privatize_temporaries_with_inames", "realize_reduction", "reduction_arg_to_subst_rule",
+    "remove_unused_inames", "rename_iname", "rename_inames", "reverse", "round_up_tiles",
+    "set_loop_priority", "set_temporary_address_space", "set_temporary_scope", "shift",
+    "shrink_temporary", "skew", "split_arg_axis", "split_array_axis", "split_array_dim",
+    "split_iname", "split_reduction_inward", "split_reduction_outward", "tag_array_axes",
+    "tag_data_axes", "tag_inames", "tile", "unroll_and_jam", "untag_inames", "update_to_reduction",
+    "use_constant_memory",
+    # Accepted, with nothing to do
+    "add_nosync", "alias_temporaries", "allocate_temporaries_for_base_storage",
+    "clear_in_mem_caches", "fold_constants", "get_one_linearized_kernel",
+    "get_one_scheduled_kernel", "infer_unknown_types", "linearize", "preprocess_kernel",
+    "preprocess_program", "remove_unused_arguments", "save_and_reload_temporaries",
+    "set_caching_enabled", "set_instruction_priority", "simplify_indices",
+]
+# fmt: on
+
 LoopKernel = TranslationUnit
 
-__all__ = [
-    "MOST_RECENT_LANGUAGE_VERSION",
-    "VERSION",
-    "AddressSpace",
-    "ArrayArg",
-    "Assignment",
-    "BarrierInstruction",
-    "ConstantArg",
-    "GlobalArg",
-    "LoopKernel",
-    "LoopyError",
-    "LoopyWarning",
-    "NoOpInstruction",
-    "OpenCLTarget",
-    "Optional",
-    "Options",
-    "PyOpenCLTarget",
-    "SubstitutionRule",
-    "TemporaryVariable",
-    "TranslationUnit",
-    "ValueArg",
-    "add_and_infer_dtypes",
-    "add_dependency",
-    "add_dtypes",
-    "affine_map_inames",
-    "auto",
-    "auto_test_vs_ref",
-    "diagnostic",
-    "find_instructions",
-    "find_one_rule_matching",
-    "find_padding_multiple",
-    "find_rules_matching",
-    "fix_parameters",
-    "fuse_kernels",
-    "generate_code",
-    "generate_code_v2",
-    "get_iname_duplication_options",
-    "has_schedulable_iname_nesting",
-    "make_einsum",
-    "make_kernel",
-    "match",
-    "prioritize_loops",
-    "rename_inames",
-    "set_options",
-    "symbolic",
-    "version",
-]
+add_barrier = _wrapped(_xb.add_barrier)
+add_inames_for_unused_hw_axes = _wrapped(_xb.add_inames_for_unused_hw_axes)
+add_inames_to_insn = _wrapped(_xb.add_inames_to_insn)
+add_padding = _wrapped(_xb.add_padding)
+add_prefetch = _wrapped(_xb.add_prefetch)
+assignment_to_subst = _wrapped(_xb.assignment_to_subst)
+assume = _wrapped(_xb.assume)
+buffer_array = _wrapped(_xb.buffer_array)
+chunk_iname = _wrapped(_xb.chunk_iname)
+distribute = _wrapped(_xb.distribute)
+double_buffer = _wrapped(_xb.double_buffer)
+duplicate_inames = _wrapped(_xb.duplicate_inames)
+expand_subst = _wrapped(_xb.expand_subst)
+extract_multiplicative_terms_in_sum_reduction_as_subst = _wrapped(
+    _xb.extract_multiplicative_terms_in_sum_reduction_as_subst
+)
+extract_subst = _wrapped(_xb.extract_subst)
+fetch_ahead = _wrapped(_xb.fetch_ahead)
+fuse_loops = _wrapped(_xb.fuse_loops)
+hoist_invariant_multiplicative_terms_in_sum_reduction = _wrapped(
+    _xb.hoist_invariant_multiplicative_terms_in_sum_reduction
+)
+interchange = _wrapped(_xb.interchange)
+join_inames = _wrapped(_xb.join_inames)
+make_atomic = _wrapped(_xb.make_atomic)
+make_reduction_inames_unique = _wrapped(_xb.make_reduction_inames_unique)
+map_domain = _wrapped(_xb.map_domain)
+pad_array = _wrapped(_xb.pad_array)
+parallelize_reduction = _wrapped(_xb.parallelize_reduction)
+peel = _wrapped(_xb.peel)
+precompute = _wrapped(_xb.precompute)
+privatize_temporaries_with_inames = _wrapped(_xb.privatize_temporaries_with_inames)
+realize_reduction = _wrapped(_xb.realize_reduction)
+reduction_arg_to_subst_rule = _wrapped(_xb.reduction_arg_to_subst_rule)
+remove_unused_inames = _wrapped(_xb.remove_unused_inames)
+rename_iname = _wrapped(_xb.rename_iname)
+reverse = _wrapped(_xb.reverse)
+round_up_tiles = _wrapped(_xb.round_up_tiles)
+set_temporary_address_space = _wrapped(_xb.set_temporary_address_space)
+shift = _wrapped(_xb.shift)
+shrink_temporary = _wrapped(_xb.shrink_temporary)
+skew = _wrapped(_xb.skew)
+split_array_axis = _wrapped(_xb.split_array_axis)
+split_array_dim = _wrapped(_xb.split_array_dim)
+split_iname = _wrapped(_xb.split_iname)
+split_reduction_inward = _wrapped(_xb.split_reduction_inward)
+split_reduction_outward = _wrapped(_xb.split_reduction_outward)
+tag_array_axes = _wrapped(_xb.tag_array_axes)
+tag_inames = _wrapped(_xb.tag_inames)
+tile = _wrapped(_xb.tile)
+unroll_and_jam = _wrapped(_xb.unroll_and_jam)
+untag_inames = _wrapped(_xb.untag_inames)
+update_to_reduction = _wrapped(_xb.update_to_reduction)
+use_constant_memory = _wrapped(_xb.use_constant_memory)
 
-_OLDER_NAMES = {
-    "set_temporary_scope": "set_temporary_address_space",
-    "tag_data_axes": "tag_array_axes",
-    "split_arg_axis": "split_array_dim",
-}
-#: Steps of loopy's whose work happens by itself here, or that only steer its checks.
-_AUTOMATIC = """preprocess_kernel preprocess_program infer_unknown_types linearize add_nosync
-    get_one_linearized_kernel get_one_scheduled_kernel save_and_reload_temporaries simplify_indices
-    allocate_temporaries_for_base_storage set_instruction_priority fold_constants
-    alias_temporaries remove_unused_arguments"""
+# loopy's older names.
+set_loop_priority = prioritize_loops
+set_temporary_scope = set_temporary_address_space
+tag_data_axes = tag_array_axes
+split_arg_axis = split_array_dim
+
+# Steps of loopy's whose work happens by itself here, or that only steer its checks.
+preprocess_kernel = preprocess_program = infer_unknown_types = linearize = _unchanged
+get_one_linearized_kernel = get_one_scheduled_kernel = save_and_reload_temporaries = _unchanged
+allocate_temporaries_for_base_storage = alias_temporaries = remove_unused_arguments = _unchanged
+add_nosync = set_instruction_priority = simplify_indices = fold_constants = _unchanged
+
+
+def set_caching_enabled(flag: bool) -> None:
+    """Nothing: no cache of xfbench's changes a result."""
+
+
+def clear_in_mem_caches() -> None:
+    """Nothing: every cache of xfbench's is bounded."""
+
+
 #: The rest of loopy's functions and classes.
 _MISSING = """CTarget CudaTarget ISPCTarget ExecutableCTarget CFamilyTarget CWithGNULibcTarget
     ExecutableCWithGNULibcTarget ImageArg change_arg_to_image CInstruction CallInstruction Reduction
@@ -139,28 +195,21 @@ _TRANSFORM_MODULES = """add_barrier arithmetic buffer data fusion iname instruct
     parameter precompute privatize realize_reduction reduction subst batch concatenate loop_fusion
     save"""
 
-_ADDED: dict[str, Any] = {
-    **{name: _steps.wrapped(name) for name, entry in _REGISTRY.items() if not entry.creates},
-    **{old: _steps.wrapped(new) for old, new in _OLDER_NAMES.items()},
-    "set_loop_priority": prioritize_loops,
-    **dict.fromkeys(_AUTOMATIC.split(), _steps.unchanged),
-    **dict.fromkeys(("set_caching_enabled", "clear_in_mem_caches"), lambda *_: None),
-}
-_ADDED = {name: function for name, function in _ADDED.items() if name not in __all__}
-globals().update(_ADDED)
-__all__ += list(_ADDED)
 
-
-def __getattr__(name: str) -> Any:
+def _missing(name: str) -> Any:
     if name in _MISSING.split():
         return diagnostic.stand_in(name)
     raise diagnostic.no_attribute("loopy", name)
 
 
+if not TYPE_CHECKING:
+    __getattr__ = _missing
+
+
 def _alias(path: str, *submodules: str, **extra: Any) -> _Module:
     """A module of loopy's, in which every name means what it means in this one."""
     module = _Module(f"{__name__}.{path}")
-    vars(module).update({name: globals()[name] for name in __all__}, __getattr__=__getattr__)
+    vars(module).update({name: globals()[name] for name in __all__}, __getattr__=_missing)
     vars(module).update({name: _alias(f"{path}.{name}", **extra) for name in submodules}, **extra)
     module.__path__ = []
     return sys.modules.setdefault(module.__name__, module)

@@ -1,6 +1,6 @@
 """loopy's names for errors and warnings."""
 
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from xfbench.errors import Error, Notice
 
@@ -48,20 +48,19 @@ def stand_in(name: str, instead: str = "") -> type:
     return type(name, (), {"__new__": refuse, "__doc__": "Not supported."})
 
 
-#: loopy's finer kinds of warning, which scripts import to filter them. None is ever given.
-_WARNINGS = ("DirectCallUncachedWarning", "LoopyAdvisory", "ParameterFinderWarning")
-#: Its finer kinds of error. Each catches every error, as `LoopyError` does.
-_ERRORS = (
-    *("DependencyCycleFound", "LoopyIndexError", "LoopyTypeError", "MissingBarrierError"),
-    *("MissingDefinitionError", "StaticValueFindingError", "VariableAccessNotOrdered"),
-)
-_KINDS: dict[str, type] = {
-    **{name: type(name, (Notice,), {}) for name in (*_WARNINGS, "WriteRaceConditionWarning")},
-    **dict.fromkeys(_ERRORS, Error),
-}
+# loopy's finer kinds of error. Each catches every error, as `LoopyError` does.
+DependencyCycleFound = LoopyIndexError = LoopyTypeError = MissingBarrierError = Error
+MissingDefinitionError = StaticValueFindingError = VariableAccessNotOrdered = Error
 
 
-def __getattr__(name: str) -> type:
-    if name not in _KINDS:
+class _NeverGiven(Notice):
+    """Stands for loopy's finer kinds of warning, which scripts import to filter them."""
+
+
+DirectCallUncachedWarning = LoopyAdvisory = ParameterFinderWarning = _NeverGiven
+WriteRaceConditionWarning = _NeverGiven
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> type:
         raise no_attribute("loopy.diagnostic", name)
-    return _KINDS[name]

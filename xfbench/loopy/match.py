@@ -1,6 +1,7 @@
 """loopy's match objects. Here each is just the text of its query."""
 
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from xfbench.loopy.diagnostic import no_attribute
 
@@ -52,5 +53,7 @@ def Not(child: str) -> str:
     return f"not ({child})"
 
 
-def __getattr__(name: str) -> object:
-    raise no_attribute("loopy.match", name)
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        raise no_attribute("loopy.match", name)

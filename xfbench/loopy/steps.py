@@ -4,7 +4,7 @@ import functools
 import re
 import warnings
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from xfbench.errors import Error, Notice, TransformError, unknown_name
 from xfbench.ir.kernel import Kernel
@@ -17,6 +17,15 @@ from xfbench.loopy.tags import Tag
 from xfbench.loopy.unit import Instruction, TranslationUnit, as_unit
 from xfbench.transforms.arguments import name_list
 from xfbench.transforms.query import select
+
+P = ParamSpec("P")
+K = TypeVar("K")
+if TYPE_CHECKING:
+    from typing_extensions import TypeAliasType
+
+    # Jedi has no ParamSpec, and would show no parameters for `Callable[P, K]`. It passes over this
+    # alias, and takes them from the call that `wrapped` shows to type checkers.
+    Step = TypeAliasType("Step", Callable[P, K], type_params=(P, K))
 
 _KERNEL_KEYWORDS = ("kernel", "t_unit", "program", "prog")
 
@@ -50,12 +59,14 @@ def apply(name: str, *args: Any, **kwargs: Any) -> TranslationUnit:
     return as_unit(_with_parallel_loops(result), kernel)
 
 
-def wrapped(name: str) -> Callable[..., TranslationUnit]:
-    """The transformation `name` for this module."""
+def wrapped(function: "Step[P, Kernel]") -> "Step[P, TranslationUnit]":
+    """The transformation `function` for this module."""
+    if TYPE_CHECKING:
+        return functools.wraps(function)(lambda *args, **kwargs: as_unit(function(*args, **kwargs)))
 
-    @functools.wraps(REGISTRY[name].function)
+    @functools.wraps(function)
     def step(*args: Any, **kwargs: Any) -> TranslationUnit:
-        return apply(name, *args, **kwargs)
+        return apply(function.__name__, *args, **kwargs)
 
     return step
 

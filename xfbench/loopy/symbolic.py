@@ -1,5 +1,7 @@
 """What scripts ask of expressions."""
 
+from typing import TYPE_CHECKING
+
 from xfbench.errors import ArgumentError
 from xfbench.ir.expr import Access, Expr, Reduce, RuleCall, Var
 from xfbench.ir.traverse import children
@@ -24,5 +26,7 @@ def get_dependencies(expr: object) -> frozenset[str]:
     raise ArgumentError(f"get_dependencies takes an expression of a kernel, not {expr!r:.80}.")
 
 
-def __getattr__(name: str) -> object:
-    raise no_attribute("loopy.symbolic", name)
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        raise no_attribute("loopy.symbolic", name)

@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-from xfbench import __version__, backends, verify
+from xfbench import backends, verify
 from xfbench.ir.affine import simplify
 from xfbench.ir.arrays import Array
 from xfbench.ir.expr import ONE, Expr
@@ -13,6 +13,7 @@ from xfbench.ir.kernel import Kernel
 from xfbench.lowering.emitted import Code, For, Function, If, Node
 from xfbench.sharing import launcher
 from xfbench.sharing.session import Session
+from xfbench.version import __version__
 
 
 def opencl_texts(session: Session, target: Path, with_launcher: bool) -> dict[Path, str]:

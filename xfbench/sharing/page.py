@@ -10,12 +10,13 @@ from importlib import resources
 
 from markupsafe import Markup
 
-from xfbench import __version__, verify
+from xfbench import verify
 from xfbench.errors import Error
 from xfbench.ir.kernel import Kernel
 from xfbench.runtime.results import seconds_text
 from xfbench.sharing import figures, script, times
 from xfbench.sharing.session import Measurement, Node, Session
+from xfbench.version import __version__
 from xfbench.views import display, domain_figure, graph, listing, loop_nest, points
 from xfbench.views.markup import STYLE, badge, join, note, shortened, tag
 from xfbench.workers import Cancelled

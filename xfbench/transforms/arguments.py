@@ -1,6 +1,7 @@
 """The types of transformations' arguments, and the checks that turn them into names."""
 
 from collections.abc import Collection, Iterable
+from enum import IntEnum
 from typing import Annotated
 
 from xfbench import limits
@@ -19,7 +20,7 @@ ArrayNames = Annotated[str | Iterable[str], Names("array", several=True)]
 TemporaryNames = Annotated[str | Iterable[str], Names("temporary", several=True)]
 RuleName = Annotated[str, Names("rule")]
 Tag = Annotated[str | None, Names("tag")]
-AddressSpace = Annotated[str | None, Names("space")]
+AddressSpace = Annotated[str | IntEnum | None, Names("space")]
 Query = Annotated[str | None, Names("query")]
 
 

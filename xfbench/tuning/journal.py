@@ -14,8 +14,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from xfbench import __version__
 from xfbench.errors import Notice
+from xfbench.version import __version__
 
 
 class Journal:

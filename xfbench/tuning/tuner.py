@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import inspect
 import math
 import numbers
@@ -13,7 +12,7 @@ from concurrent.futures import Executor
 from pathlib import Path
 from typing import Any
 
-from xfbench import runtime
+from xfbench import display, runtime
 from xfbench.analysis.arguments import a_kernel, given_sizes
 from xfbench.errors import ArgumentError, WorkerError
 from xfbench.ir.kernel import Kernel
@@ -141,11 +140,11 @@ def _folder(cache: object) -> Path | None:
 def _reporter(progress: object) -> Callable[[Tuning], object]:
     if callable(progress):
         return progress
-    if progress is not False and "IPython" in sys.modules:
-        live = importlib.import_module("xfbench.views.display").live_tuning()
-        if live is not None:
-            return live  # type: ignore[no-any-return]
-    return _print_line if progress is not False and sys.stderr.isatty() else lambda _: None
+    if progress is False:
+        return lambda _: None
+    if "IPython" in sys.modules and (live := display.renderer().live_tuning()):
+        return live
+    return _print_line if sys.stderr.isatty() else lambda _: None
 
 
 def _print_line(tuning: Tuning) -> None:

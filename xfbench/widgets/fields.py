@@ -9,6 +9,7 @@ import types
 import typing
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import Any, Literal
 
 from xfbench import limits, tuning
@@ -85,7 +86,8 @@ def takes_sizes(name: str) -> bool:
 def _field(parameter: inspect.Parameter, hint: Any, help_text: str) -> Field:
     parts = list(_alternatives(hint))
     names = next((part for part in parts if isinstance(part, Names)), None)
-    kinds = {part for part in parts if not isinstance(part, Names) and part is not type(None)}
+    # Only scripts pass an enumeration, which is loopy's.
+    kinds = {part for part in parts if not isinstance(part, Names)} - {types.NoneType, IntEnum}
     form: Any = "either" if kinds & {str, Any, object} else "data"
     for only, word in ((bool, "flag"), (int, "whole"), (str, "text")):
         form = word if kinds == {only} else form

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 from xfbench.errors import TransformError, unknown_name
 from xfbench.ir.expr import Constraint, Expr, Reduce, RuleCall, Var, operands
@@ -11,7 +11,7 @@ from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.names import canonical
 from xfbench.ir.rules import expand, expand_statement
 from xfbench.ir.statement import Rule, Statement
-from xfbench.ir.steps import REGISTRY, Entry, transform
+from xfbench.ir.steps import REGISTRY, Entry, F, transform
 from xfbench.ir.traverse import accesses, free_variables, map_children, reductions, rewrite
 from xfbench.poly.sets import SET, from_set, make_set
 from xfbench.transforms import placement
@@ -228,7 +228,7 @@ def _with_rule(kernel: Kernel, rule: Rule, statements: Iterable[Statement]) -> K
     return replace(kernel, statements=tuple(statements), rules={**kernel.rules, rule.name: rule})
 
 
-def _accepting_callables(recorded: Callable[..., Kernel]) -> Callable[..., Kernel]:
+def _accepting_callables(recorded: F) -> F:
     """Turn a callable `terms_filter` into the texts of the factors that it picks."""
 
     @functools.wraps(recorded)
@@ -244,7 +244,7 @@ def _accepting_callables(recorded: Callable[..., Kernel]) -> Callable[..., Kerne
         return recorded(*args, **kwargs)
 
     REGISTRY[recorded.__name__] = Entry(resolved, creates=False)
-    return resolved
+    return cast(F, resolved)
 
 
 @_accepting_callables
@@ -254,7 +254,7 @@ def extract_multiplicative_terms_in_sum_reduction_as_subst(
     within: Query,
     subst_name: str,
     arguments: LoopNames,
-    terms_filter: Iterable[str] | None = None,
+    terms_filter: Iterable[str] | Callable[[Expr], bool] | None = None,
 ) -> Kernel:
     """Name the product of some factors of the outermost sum as a rule.
 
