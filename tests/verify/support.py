@@ -46,6 +46,10 @@ def refuted(k, kind):
     return verdict.findings[0]
 
 
+def remedy(k):
+    return xb.prove(k).findings[0].remedy
+
+
 def unknown(k):
     verdict = prove_in_process(k)
     assert verdict.status == "unknown", str(verdict)

@@ -3,7 +3,7 @@
 import pytest
 
 import xfbench as xb
-from tests.verify.support import kernel, on_groups, proved, refuted, unknown
+from tests.verify.support import kernel, on_groups, proved, refuted, remedy, unknown
 
 
 def wave():
@@ -15,7 +15,7 @@ def test_an_interchange_is_refuted_at_the_smallest_size():
     assert found.sizes == {"n": 2}
     assert [each.original for each in found.iterations] == [{"t": 2, "i": 0}, {"t": 1, "i": 1}]
     assert (found.array, found.element, found.blame) == ("u", (1, 1), "script")
-    assert found.remedy == "Skew `i` by `t` first."
+    assert remedy(xb.prioritize_loops(wave(), "i,t")) == "Skew `i` by `t` first."
 
 
 def test_a_witness_is_in_the_original_loops_and_in_the_present_ones():
@@ -50,7 +50,8 @@ def test_the_last_write_must_stay_last():
 
 def test_a_fusion_is_refuted_and_the_remedy_mends_it():
     k = kernel(["{[i]: 0<=i<6}", "{[j]: 0<=j<6}"], "t[i] = a[i] + 1\no[j] = t[j+2]")
-    assert "by at least 2" in refuted(xb.fuse_loops(k, "i", "j"), "dependence").remedy
+    refuted(xb.fuse_loops(k, "i", "j"), "dependence")
+    assert remedy(xb.fuse_loops(k, "i", "j")) == "Shift `j` by 2 first."
     proved(xb.fuse_loops(xb.shift(k, "j", 2), "i", "j"))
 
 
@@ -96,4 +97,5 @@ def test_a_read_before_any_write_is_refuted():
 def test_a_carried_value_is_not_to_be_privatized():
     k = kernel("{[i]: 0<=i<n}", "<> s = 0\nfor i\ns += a[i]\no[i] = s\nend")
     k = xb.prioritize_loops(xb.split_iname(k, "i", 4), "i_inner,i_outer")
-    assert refuted(k, "dependence").remedy == "Keep the iterations of `i` in their order."
+    refuted(k, "dependence")
+    assert remedy(k) == "No fix was found: `i` carries a dependence on `s`, so its order matters."

@@ -3,7 +3,7 @@
 import pytest
 
 import xfbench as xb
-from tests.verify.support import kernel, on_groups, proved, refuted, tampered, unknown
+from tests.verify.support import kernel, on_groups, proved, refuted, remedy, tampered, unknown
 
 
 def test_a_shared_temporary_races_until_it_is_privatized():
@@ -13,7 +13,7 @@ def test_a_shared_temporary_races_until_it_is_privatized():
     found = refuted(k, "race")
     assert (found.array, found.loop) == ("s", "i")
     assert [each.hardware for each in found.iterations] == [{"l.0": 0}, {"l.0": 1}]
-    assert "Privatize `s` over `i`" in found.remedy
+    assert "Privatize `s` over `i`" in remedy(k)
     proved(xb.privatize_temporaries_with_inames(k, "i"))
 
 
@@ -61,7 +61,8 @@ def test_another_ones_memory_is_uninitialised(space, tag):
 
 def test_atomic_updates_do_not_race():
     k = on_groups(kernel("{[i]: 0<=i<n}", "o[0] += a[i]"), "i")
-    assert "atomic" in refuted(k, "race").remedy
+    refuted(k, "race")
+    assert "atomic" in remedy(k)
     proved(xb.make_atomic(k, "writes:o"), reassociated=True)
 
 

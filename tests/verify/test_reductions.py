@@ -3,7 +3,7 @@
 import pytest
 
 import xfbench as xb
-from tests.verify.support import kernel, on_groups, proved, refuted
+from tests.verify.support import kernel, on_groups, proved, refuted, remedy
 from xfbench.gallery.dg import dg_divergence, dg_schedule
 from xfbench.verify import prove_in_process
 
@@ -78,7 +78,7 @@ def test_a_shared_accumulator_is_refuted_until_it_is_privatized():
     k = xb.prioritize_loops(k, "k,i")
     found = refuted(k, "duplicate")
     assert found.sizes == {"n": 2, "m": 1}
-    assert "Privatize `acc_k` over `i`" in found.remedy
+    assert "Privatize `acc_k` over `i`" in remedy(k)
     proved(xb.privatize_temporaries_with_inames(k, "i"))
 
 

@@ -12,7 +12,7 @@ from xfbench import workers
 from xfbench.errors import ArgumentError, WorkerError
 from xfbench.ir.kernel import Kernel
 from xfbench.lowering.emitted import Code
-from xfbench.verify.counterexamples.witness import SUBJECTS
+from xfbench.verify.fixes.search import with_fix
 from xfbench.verify.judge import judge
 from xfbench.verify.verdict import Finding, Verdict
 
@@ -49,7 +49,8 @@ def prove(kernel: Kernel, timeout: float | None = 60.0) -> Verdict:
     step = str(kernel.states[first].step) if first else ""
     subject = f"Step {first}, `{step}`," if first else "The original kernel"
     findings = tuple(_attributed(finding, subject, then) for finding in verdict.findings)
-    return _with_reason(replace(verdict, findings=findings, first_bad_step=first, step=step))
+    verdict = _with_reason(replace(verdict, findings=findings, first_bad_step=first, step=step))
+    return with_fix(kernel, verdict, timeout)
 
 
 def prove_state(kernel: Kernel, timeout: float | None = 60.0) -> Verdict:
@@ -71,7 +72,7 @@ def _attributed(finding: Finding, subject: str, first_bad: Verdict) -> Finding:
     """The finding with the step as its subject, if that step brought in such a fault."""
     if finding.blame != "script" or all(f.kind != finding.kind for f in first_bad.findings):
         return finding
-    return replace(finding, message=subject + finding.message.removeprefix(SUBJECTS["script"]))
+    return finding.reworded(subject=subject)
 
 
 def _with_reason(verdict: Verdict) -> Verdict:

@@ -29,7 +29,9 @@ class Fix:
         """The mended kernel. `kernel` is the one that the fix was found for."""
         if not isinstance(kernel, Kernel) or self.at + self.replaces > kernel.next_step:
             steps = self.at + self.replaces - 1
-            raise ArgumentError(f"This fix is for a kernel with at least {steps} steps.")
+            raise ArgumentError(
+                f"This fix is for a kernel with at least {steps} step{'s' * (steps > 1)}."
+            )
         mended = kernel.states[self.at - 1]
         for step in (*self.steps, *kernel.history[self.at + self.replaces :]):
             mended = apply_step(mended, step.name, step.arguments)
