@@ -19,8 +19,8 @@ import numpy as np
 import xfbench as xb
 from benchmarks.contractions import CASES
 from xfbench.backends import build
+from xfbench.backends.fit import buffer_bytes
 from xfbench.runtime import Launcher, find_device, load_opencl
-from xfbench.runtime.device.fit import buffer_bytes
 
 Job = tuple[str, dict[str, int]]
 _state: dict[str, Any] = {}

@@ -14,9 +14,9 @@ from tests.fuzz.planting import planted
 from tests.fuzz.scripts import allowed_sizes, grow, kernel_of, script_text, shrunk
 from tests.fuzz.simulator import LATENT, Device, TooLong, greatest_index, simulate
 from xfbench.backends import build
+from xfbench.backends.layout import logical_shape
 from xfbench.ir.types import with_types
 from xfbench.runtime import DoesNotFit
-from xfbench.runtime.calls.layout import logical_shape
 from xfbench.verify import prove_code, prove_state
 
 #: The faults of the simulator that bear out each kind of finding. Any fault bears out the others.

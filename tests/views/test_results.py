@@ -9,7 +9,7 @@ from bs4 import BeautifulSoup
 
 import xfbench as xb
 from tests.views.kernels import chain, matmul, stencil, tiled_matmul
-from xfbench.runtime.device.description import Device, Devices
+from xfbench.backends.device import Device, Devices
 from xfbench.runtime.results import Mismatch
 from xfbench.tuning.results import Ceilings, Roofline, RooflinePoint, Trial, Tuning
 from xfbench.verify import Finding, Iteration, Verdict

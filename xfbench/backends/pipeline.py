@@ -4,18 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
 
-from xfbench.backends.opencl.printer import print_code
+from xfbench.backends.base import Backend, run_passes
+from xfbench.backends.opencl.backend import OPENCL
 from xfbench.caching import cached
 from xfbench.errors import ArgumentError, unknown_name
 from xfbench.ir.kernel import Kernel
 from xfbench.lowering import lower as lowering
 from xfbench.lowering.emit import emit
-from xfbench.lowering.emitted import Code, Function, Node, walk
+from xfbench.lowering.emitted import Code, Function, IndexType, Node, walk
 from xfbench.lowering.memory import aligning_sizes
 from xfbench.lowering.program import Program
 from xfbench.lowering.ranges import fits_32_bits
+from xfbench.lowering.unroll import unroll
 
 _KEPT = 64
 
@@ -40,19 +41,22 @@ def _program(state: _State) -> Program:
 
 
 @cached(_KEPT)
-def _body(state: _State) -> tuple[Node, ...]:
-    return emit(_program(state))
+def _body(state: _State, backend: Backend) -> tuple[Node, ...]:
+    """The tree that is audited and printed."""
+    program = _program(state)
+    body = emit(program, backend.vector_widths)
+    return run_passes((unroll, *backend.passes), program.kernel, body)
 
 
-def _aligning(state: _State) -> dict[str, int]:
-    functions = (node for node in walk(_body(state)) if isinstance(node, Function))
+def _aligning(state: _State, backend: Backend) -> dict[str, int]:
+    functions = (node for node in walk(_body(state, backend)) if isinstance(node, Function))
     return aligning_sizes(_program(state).kernel, functions)
 
 
 @cached(_KEPT)
-def _code(state: _State, index_type: Literal["int32", "int64"], aligned: bool) -> Code:
-    factors = _aligning(state) if aligned else None
-    return print_code(_program(state), _body(state), index_type, factors)
+def _code(state: _State, backend: Backend, index_type: IndexType, aligned: bool) -> Code:
+    factors = _aligning(state, backend) if aligned else {}
+    return backend.printer(_program(state), _body(state, backend), index_type, factors)
 
 
 def lower(kernel: Kernel) -> Program:
@@ -60,15 +64,20 @@ def lower(kernel: Kernel) -> Program:
     return _program(_State.of(kernel))
 
 
-def build(kernel: Kernel, sizes: Mapping[str, int] | None = None) -> Code:
-    """The kernel's code. It holds at all sizes, or with `sizes` at least at those."""
+def build(
+    kernel: Kernel, sizes: Mapping[str, int] | None = None, backend: Backend = OPENCL
+) -> Code:
+    """The kernel's code. It holds at all sizes, or with `sizes` at least at those.
+
+    Sizes choose only the index type and the alignment that is counted on: the tree is the same.
+    """
     state = _State.of(kernel)
     known = {name: int(value) for name, value in (sizes or {}).items() if name in kernel.sizes}
-    narrow = fits_32_bits(_program(state).kernel, _body(state), known)
+    narrow = fits_32_bits(_program(state).kernel, _body(state, backend), known)
     # All or nothing, so that a run over many sizes builds few variants.
-    factors = _aligning(state).items()
+    factors = _aligning(state, backend).items()
     aligned = bool(factors) and all(known.get(name, 1) % factor == 0 for name, factor in factors)
-    return _code(state, "int32" if narrow else "int64", aligned)
+    return _code(state, backend, "int32" if narrow else "int64", aligned)
 
 
 def generate_opencl(kernel: Kernel, sizes: Mapping[str, int] | None = None) -> str:

@@ -6,6 +6,7 @@ from types import ModuleType as _Module
 from typing import TYPE_CHECKING, Any
 
 import xfbench as _xb
+from xfbench.backends.opencl.loader import driver_environment as _driver_environment
 from xfbench.loopy import diagnostic, match, symbolic, version
 from xfbench.loopy.auto_test import auto_test_vs_ref
 from xfbench.loopy.code import generate_code, generate_code_v2
@@ -54,7 +55,6 @@ from xfbench.loopy.steps import wrapped as _wrapped
 from xfbench.loopy.tags import CLASSES as _TAG_CLASSES
 from xfbench.loopy.unit import TranslationUnit
 from xfbench.loopy.version import MOST_RECENT_LANGUAGE_VERSION, VERSION
-from xfbench.runtime.device.drivers import driver_environment as _driver_environment
 from xfbench.transforms.memory.layout import find_padding_multiple
 
 # Scripts make their own contexts, and should find the bundled driver too.

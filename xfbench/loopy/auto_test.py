@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from xfbench import backends, runtime
+from xfbench.backends.layout import joined, logical_shape
 from xfbench.errors import ArgumentError
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.types import variable_types
@@ -16,7 +17,6 @@ from xfbench.loopy.diagnostic import AutomaticTestFailure, refuse_others
 from xfbench.loopy.judging import require_sound_at
 from xfbench.loopy.unit import TranslationUnit, as_unit
 from xfbench.runtime.calls.arguments import with_dtypes
-from xfbench.runtime.calls.layout import joined, logical_shape
 
 _HINTS = (
     *("fills_entire_output", "max_test_kernel_count", "blacklist_ref_vendors"),

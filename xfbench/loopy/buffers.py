@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from xfbench import runtime
+from xfbench.backends.layout import buffer_length, logical_shape, split_extents
+from xfbench.backends.opencl.loader import opencl
 from xfbench.errors import ArgumentError
 from xfbench.ir.arrays import Array
 from xfbench.ir.evaluate import evaluate
-from xfbench.runtime.calls.layout import buffer_length, logical_shape, split_extents
-from xfbench.runtime.device.drivers import opencl
 
 
 class Operand:

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 
 from xfbench import backends, runtime
+from xfbench.backends.layout import logical_shape
+from xfbench.backends.opencl.loader import opencl
 from xfbench.caching import cached
 from xfbench.errors import ArgumentError
 from xfbench.ir.arrays import Array
@@ -19,8 +21,6 @@ from xfbench.loopy.judging import require_sound_at, warn_of_narrow_arithmetic
 from xfbench.loopy.options import Options
 from xfbench.lowering.emitted import Code
 from xfbench.runtime.calls.arguments import convert_arguments, sort_arguments, with_dtypes
-from xfbench.runtime.calls.layout import logical_shape
-from xfbench.runtime.device.drivers import opencl
 
 _CONTROLS = ("allocator", "wait_for", "out_host", "entrypoint", "unsafe")
 _KEPT = 16

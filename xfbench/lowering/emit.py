@@ -1,6 +1,6 @@
 """From a `Program` to the tree of its code: functions, and host loops around them."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from xfbench.errors import CodegenError
 from xfbench.ir.affine import tidy
@@ -9,7 +9,6 @@ from xfbench.ir.expr import Expr, Var
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.tags import HARDWARE_AXES
 from xfbench.ir.traverse import accesses, free_variables, substitute
-from xfbench.ir.types import variable_types
 from xfbench.lowering.bounds import LoopContext, at_least, at_most, loop_range, shadow
 from xfbench.lowering.emitted import (
     Assign,
@@ -25,7 +24,6 @@ from xfbench.lowering.emitted import (
 from xfbench.lowering.instances import Instances, definitions
 from xfbench.lowering.loops import LoopGenerator
 from xfbench.lowering.program import HostLoop, Launch, Program, statements_of
-from xfbench.lowering.unroll import unroll
 from xfbench.poly.sets import domain_set
 
 
@@ -55,9 +53,9 @@ def _with_loop_names(
 
 
 def _function(
-    kernel: Kernel, launch: Launch, scope: LoopContext, types: Mapping[str, str]
+    kernel: Kernel, launch: Launch, scope: LoopContext, widths: Sequence[int]
 ) -> Function:
-    generator = LoopGenerator(kernel, launch, types)
+    generator = LoopGenerator(kernel, launch, widths)
     body = _with_loop_names(generator.emit(scope), kernel, generator.instances)
     statements = statements_of(launch.body)
     defined = {n: e for s in statements for n, e in definitions(kernel, launch, s).items()}
@@ -66,16 +64,15 @@ def _function(
     buffers = [array.name for array in arrays if array.space in (Space.GLOBAL, Space.CONSTANT)]
     parameters = (*kernel.sizes, *launch.host_loops, *kernel.scalars, *buffers)
     temporaries = tuple(array.name for array in arrays if array.name not in buffers)
-    function = Function(launch.name, launch.grid, defined, parameters, temporaries, body)
-    return unroll(kernel, function)
+    return Function(launch.name, launch.grid, defined, parameters, temporaries, body)
 
 
 def _host(
-    kernel: Kernel, body: Iterable[HostLoop | Launch], scope: LoopContext, types: Mapping[str, str]
+    kernel: Kernel, body: Iterable[HostLoop | Launch], scope: LoopContext, widths: Sequence[int]
 ) -> Iterator[Node]:
     for node in body:
         if isinstance(node, Launch):
-            yield _function(kernel, node, scope, types)
+            yield _function(kernel, node, scope, widths)
             continue
         inner = scope.inside(node.name)
         sets = [
@@ -93,14 +90,14 @@ def _host(
             )
         variable = Var(node.name)
         inner = inner.given([*at_least(variable, found.lower), *at_most(variable, found.upper)])
-        launches = tuple(_host(kernel, node.body, inner, types))
+        launches = tuple(_host(kernel, node.body, inner, widths))
         yield For(node.name, found.lower, found.upper, launches, mode="host")
 
 
-def emit(program: Program) -> tuple[Node, ...]:
-    """The bounds, guards and launches that carry out `program`."""
+def emit(program: Program, vector_widths: Sequence[int]) -> tuple[Node, ...]:
+    """The bounds, guards and launches that carry out `program`, with vectors of these widths."""
     kernel = program.kernel
     scope = LoopContext(
         kernel.sizes, (), tuple(constraint.expr for constraint in kernel.assumptions)
     )
-    return tuple(_host(kernel, program.body, scope, variable_types(kernel)))
+    return tuple(_host(kernel, program.body, scope, vector_widths))

@@ -8,13 +8,39 @@ full tiles get code of their own.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
-from typing import Literal
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
 
 from xfbench.ir.evaluate import evaluate
-from xfbench.ir.expr import Access, Expr
-from xfbench.ir.tags import Axis
+from xfbench.ir.expr import ONE, Access, Expr
+from xfbench.ir.tags import GROUP_AXES, LOCAL_AXES, Axis
+from xfbench.ir.traverse import free_variables
 from xfbench.lowering.program import Barrier, Program
+
+#: The type in which loops, sizes and offsets are printed.
+IndexType = Literal["int32", "int64"]
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What a function tells its compiler, or keeps from it. No hint changes what the tree means,
+    so trees that differ only in hints are equal, and one audit serves them all.
+
+    Attributes:
+        restrict: The buffers that are declared not to overlap any other. None does.
+        local_axes: The axis of work items that each dimension of the launch carries.
+        volatile: The loops of `definitions` that are loaded anew at each use.
+        escaping: The loops of `definitions` and the temporaries whose address is stored.
+        contraction: Whether a product and a sum may be rounded once.
+        opaque_extrema: Which integer minima and maxima go through an exclusive or with zero.
+    """
+
+    restrict: frozenset[str] = frozenset()
+    local_axes: tuple[Axis, ...] = LOCAL_AXES
+    volatile: frozenset[str] = frozenset()
+    escaping: frozenset[str] = frozenset()
+    contraction: bool = True
+    opaque_extrema: Literal["none", "nested", "all"] = "none"
 
 
 @dataclass(frozen=True)
@@ -33,7 +59,8 @@ class For:
     """`loop` runs from `lower` to `upper` inclusive. A bound may read memory.
 
     A "vector" loop holds one `Assign`, and reads for all lanes before it writes for any. A loop
-    of `Function` is a "host" loop.
+    of `Function` is a "host" loop. `opaque_in` is a hint: in the subscripts of these arrays the
+    counter is a copy that the compiler cannot trace.
     """
 
     loop: str
@@ -42,6 +69,7 @@ class For:
     body: tuple[Node, ...]
     step: int = 1
     mode: Literal["plain", "unrolled", "vector", "host"] = "plain"
+    opaque_in: frozenset[str] = field(default=frozenset(), compare=False)
 
     def values(self) -> range:
         """The values of an unrolled or vector loop, whose bounds are constants."""
@@ -70,7 +98,7 @@ class If:
 
 @dataclass(frozen=True)
 class Function:
-    """One OpenCL kernel and its launch.
+    """One function for the device, and its launch.
 
     Attributes:
         grid: The number of groups or work items on each axis in use, as `Launch.grid`.
@@ -85,6 +113,22 @@ class Function:
     parameters: tuple[str, ...]
     temporaries: tuple[str, ...]
     body: tuple[Node, ...]
+    hints: Hints = field(default=Hints(), compare=False)
+
+    def hinted(self, **hints: Any) -> Function:
+        """The function with these fields of its `hints` changed."""
+        return replace(self, hints=replace(self.hints, **hints))
+
+    def shape(self) -> tuple[list[Expr], list[Expr]]:
+        """The number of groups, and of work items in a group, in each dimension of the launch."""
+        rank = 1 + max((axis.number for axis in self.grid), default=0)
+        groups = [self.grid.get(axis, ONE) for axis in GROUP_AXES[:rank]]
+        return groups, [self.grid.get(axis, ONE) for axis in self.hints.local_axes[:rank]]
+
+    def local_loops(self) -> frozenset[str]:
+        """The loops of `definitions` that differ between the work items of a group."""
+        own = self.definitions.items()
+        return frozenset(n for n, value in own if not free_variables(value).isdisjoint(LOCAL_AXES))
 
 
 Node = Function | For | Unrolled | If | Assign | Barrier
@@ -98,6 +142,11 @@ def walk(body: Iterable[Node]) -> Iterator[Node]:
             yield from walk(node.body)
         if isinstance(node, If):
             yield from walk(node.otherwise)
+
+
+def has_barrier(body: Iterable[Node]) -> bool:
+    """Whether there is a barrier anywhere in `body`."""
+    return any(isinstance(node, Barrier) for node in walk(body))
 
 
 def expressions_of(node: Node) -> tuple[Expr, ...]:
@@ -143,27 +192,29 @@ def map_bodies(node: Node, change: Callable[[tuple[Node, ...]], Iterable[Node]])
 
 @dataclass(frozen=True)
 class Code:
-    """OpenCL text with all that is needed to launch it, audit it and point into it.
+    """Text with all that is needed to launch it, audit it and point into it.
 
     Attributes:
         body: Functions, and host loops (`For`) around them.
         spans: The first and last line (from 1) of each node, in the order of `walk(body)`.
         index_type: The type of the sizes and host loops among a function's parameters.
-        names: The OpenCL name of each size, scalar, array, loop and function.
-        extensions: The OpenCL extensions that the text needs, such as "cl_khr_fp64".
+        factors: The text holds only where each of these sizes is a multiple of its factor.
+        names: The identifier of each size, scalar, array, loop and function.
+        extensions: The extensions of the language that the text needs, such as "cl_khr_fp64".
     """
 
     program: Program
     body: tuple[Node, ...]
     source: str
     spans: tuple[tuple[int, int], ...]
-    index_type: Literal["int32", "int64"]
+    index_type: IndexType
+    factors: Mapping[str, int]
     names: Mapping[str, str]
     extensions: tuple[str, ...]
 
     @property
     def symbols(self) -> dict[str, str]:
-        """The OpenCL name of each function."""
+        """The identifier of each function."""
         return {function.name: self.names[function.name] for function in self.functions()}
 
     def functions(self) -> list[Function]:

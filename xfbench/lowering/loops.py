@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 
@@ -16,7 +16,7 @@ from xfbench.ir.kernel import Kernel
 from xfbench.ir.statement import Statement
 from xfbench.ir.tags import LOCAL_AXES, UNROLLED, Mode
 from xfbench.ir.traverse import contains, free_variables
-from xfbench.ir.types import is_complex
+from xfbench.ir.types import is_complex, variable_types
 from xfbench.lowering.bounds import (
     LoopContext,
     Range,
@@ -36,7 +36,7 @@ from xfbench.lowering.tiles import fullness
 from xfbench.poly.sets import make_set
 
 Item = Loop | Statement | Barrier
-VECTOR_WIDTHS = (2, 3, 4, 8, 16)
+_MOST_LANES = 16
 
 
 def has_barrier(item: Item) -> bool:
@@ -59,8 +59,9 @@ class _Place:
 class LoopGenerator:
     """Emits the body of `launch`."""
 
-    def __init__(self, kernel: Kernel, launch: Launch, types: Mapping[str, str]) -> None:
-        self.kernel, self.launch, self.types = kernel, launch, types
+    def __init__(self, kernel: Kernel, launch: Launch, vector_widths: Sequence[int]) -> None:
+        self.kernel, self.launch, self.types = kernel, launch, variable_types(kernel)
+        self.vector_widths = vector_widths
         self.origins = moving_origins(kernel, launch)
         self.instances = {own.statement.id: own for own in self._collect(launch.body, ())}
         self.local_ids = [axis for axis in launch.grid if axis in LOCAL_AXES]
@@ -233,14 +234,14 @@ class LoopGenerator:
         """One vector operation where all lanes run, and else a lane at a time."""
         box = self._box(loop, [own])
         width = None if box is None else _count(box)
-        if box is None or width is None or width > VECTOR_WIDTHS[-1]:
+        if box is None or width is None or width > _MOST_LANES:
             raise CodegenError(
                 f"{loop.name!r} is tagged vec, so its length must be a constant of at most "
-                f"{VECTOR_WIDTHS[-1]}. Split it first, as in split_iname(k, {loop.name!r}, 4)."
+                f"{_MOST_LANES}. Split it first, as in split_iname(k, {loop.name!r}, 4)."
             )
         dtype = self.types[own.statement.target.name]
         possible = (
-            width in VECTOR_WIDTHS
+            width in self.vector_widths
             and not (own.statement.atomic or is_complex(dtype) or dtype == "bool")
             and loop.name in free_variables(own.statement.target)
         )

@@ -4,14 +4,12 @@ import math
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import pairwise
 
-from xfbench.ir import traverse
 from xfbench.ir.affine import integer_value, linear
 from xfbench.ir.arrays import Array, Space
-from xfbench.ir.expr import Access, Binary, Call, Expr, Select, Var
+from xfbench.ir.expr import Access, Binary, Call, Expr, Var
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.traverse import accesses, free_variables
-from xfbench.lowering.emitted import Assign, For, Function, If, Node, Unrolled, walk
-from xfbench.lowering.program import Barrier
+from xfbench.lowering.emitted import Assign, For, Function, walk
 
 
 def c_dimensions(array: Array) -> list[int] | None:
@@ -69,40 +67,6 @@ def packable(kernel: Kernel, function: Function) -> set[str]:
             and not any(loop.loop in free_variables(index) for index in access.indices[:-1])
         )
     return {name for name, fitting in fits.items() if fitting}
-
-
-def _straight(body: Iterable[Node]) -> Iterator[Assign]:
-    """The assignments of `body` that stand in no loop or branch of their own."""
-    for node in body:
-        if isinstance(node, Assign):
-            yield node
-        elif isinstance(node, Unrolled):
-            yield from _straight(node.body)
-
-
-def _chosen_reads(function: Function) -> Iterator[Access]:
-    """The reads that a compiler may turn into one load from either of two addresses."""
-    for node in walk(function.body):
-        if isinstance(node, Assign):
-            choices = (part for part in traverse.walk(node.value) if isinstance(part, Select))
-            yield from (read for choice in choices for read in accesses(choice))
-        elif isinstance(node, If) and not node.note:
-            inside = _straight((*node.body, *node.otherwise))
-            yield from (read for n in inside for read in accesses(n.value) if read != n.target)
-
-
-def restricted(kernel: Kernel, function: Function) -> set[str]:
-    """The parameters that are safe to declare `restrict`."""
-    nodes = list(walk(function.body))
-    targets = {node.target.name for node in nodes if isinstance(node, Assign)}
-    written = {name for name in targets if kernel.arrays[name].space == Space.GLOBAL}
-    # Given a choice between a written array and a `const restrict` one, NVIDIA's compiler loads
-    # through the read-only cache, and so misses the write.
-    if any(read.name in written for read in _chosen_reads(function)):
-        return set()
-    # A compiler may carry the value of a `restrict` array across a barrier.
-    fenced = any(isinstance(node, Barrier) and Space.GLOBAL in node.fences for node in nodes)
-    return set(function.parameters) - (written if fenced else set())
 
 
 def known_factor(expr: Expr, factors: Mapping[str, int]) -> int:

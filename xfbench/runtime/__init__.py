@@ -1,18 +1,18 @@
 """Devices, the reference interpreter, checks and timing."""
 
+from xfbench.backends.device import Device, Devices
+from xfbench.backends.fit import DoesNotFit, require_fit
+from xfbench.backends.layout import pack, unpack
+from xfbench.backends.opencl.launcher import Launcher
+from xfbench.backends.opencl.loader import load_opencl
 from xfbench.runtime.cache import cache_folder
 from xfbench.runtime.calls.arguments import Call, bind
-from xfbench.runtime.calls.layout import pack, unpack
 from xfbench.runtime.calls.running import interpret, require_valid_indices, run
 from xfbench.runtime.calls.sizes import solve_sizes
 from xfbench.runtime.checking.cases import make_inputs
 from xfbench.runtime.checking.check import check, check_code
-from xfbench.runtime.device.description import Device, Devices
 from xfbench.runtime.device.discovery import devices, find_device, warm_up
 from xfbench.runtime.device.dispatch import build_log, require_sound
-from xfbench.runtime.device.drivers import load_opencl
-from xfbench.runtime.device.fit import DoesNotFit, require_fit
-from xfbench.runtime.device.launcher import Launcher
 from xfbench.runtime.results import Check, Mismatch, Timing, Trial
 from xfbench.runtime.timing.benchmark import benchmark
 

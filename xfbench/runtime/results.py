@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from xfbench.backends.device import Device
 from xfbench.display import Displayed
-from xfbench.runtime.device.description import Device
 
 if TYPE_CHECKING:
     from xfbench.verify import Verdict

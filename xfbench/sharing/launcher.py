@@ -4,13 +4,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from importlib import resources
 
 from xfbench.analysis.arguments import some_sizes
+from xfbench.backends.fit import buffers_of
 from xfbench.ir.affine import simplify
 from xfbench.ir.arrays import Array
-from xfbench.ir.expr import ONE, Const, Expr, Var
-from xfbench.ir.kernel import Kernel
-from xfbench.ir.tags import GROUP_AXES, LOCAL_AXES
+from xfbench.ir.expr import Const, Expr, Var
 from xfbench.ir.traverse import free_variables, substitute
-from xfbench.lowering.emitted import Code, For, Function, If, Node
+from xfbench.lowering.emitted import Code, For, Function, Node
 from xfbench.poly.sets import split_domain
 from xfbench.sharing.script import literal
 
@@ -21,21 +20,6 @@ run = KERNEL.run
 if __name__ == "__main__":
     KERNEL.try_out(sys.argv[1:])
 """
-
-
-def buffers_of(kernel: Kernel, code: Code) -> list[Array]:
-    """The arguments, and the temporaries that the host has to allocate."""
-    passed = {name for function in code.functions() for name in function.parameters}
-    return [a for a in kernel.arrays.values() if a.name in passed or not a.temporary]
-
-
-def grid_of(function: Function) -> tuple[list[Expr], list[Expr]]:
-    """The number of groups, and of work items in a group, on each axis."""
-    rank = 1 + max((axis.number for axis in function.grid), default=0)
-    groups, items = (
-        [function.grid.get(a, ONE) for a in axes[:rank]] for axes in (GROUP_AXES, LOCAL_AXES)
-    )
-    return groups, items
 
 
 def index_variables(array: Array, pattern: str) -> tuple[Expr, ...]:
@@ -62,7 +46,7 @@ def launcher_text(code: Code, source_name: str, sizes: Mapping[str, int]) -> str
         f"    example_sizes={literal(examples)},",
         f"    allows=lambda v: {' and '.join(f'({_python(c)})' for c in conditions) or True},",
         "    arrays={",
-        *(f"        {line}" for array in buffers_of(kernel, code) for line in _array(array)),
+        *(f"        {line}" for array in buffers_of(code).values() for line in _array(array)),
         "    },",
         "    launches=launches,",
         ")",
@@ -107,7 +91,7 @@ def _sizes_in(shape: tuple[Expr, ...]) -> Iterator[tuple[str, list[int]]]:
 def _launches(body: Iterable[Node], symbols: Mapping[str, str], indent: str) -> Iterator[str]:
     for node in body:
         if isinstance(node, Function):
-            groups, items = map(_listed, grid_of(node))
+            groups, items = map(_listed, node.shape())
             yield f"{indent}yield Launch("
             yield f"{indent}    {literal(symbols[node.name])}, {literal(node.parameters)},"
             yield f"{indent}    groups={groups}, items={items},"
@@ -116,10 +100,3 @@ def _launches(body: Iterable[Node], symbols: Mapping[str, str], indent: str) -> 
             bounds = [node.lower, simplify(node.upper + 1), *[Const(node.step)] * (node.step != 1)]
             yield f"{indent}for v[{literal(node.loop)}] in range({_listed(bounds)[1:-1]}):"
             yield from list(_launches(node.body, symbols, indent + "    ")) or [f"{indent}    pass"]
-        elif isinstance(node, If):
-            for head, part in (
-                (f"if {_python(node.condition)}", node.body),
-                ("else", node.otherwise),
-            ):
-                yield f"{indent}{head}:"
-                yield from list(_launches(part, symbols, indent + "    ")) or [f"{indent}    pass"]

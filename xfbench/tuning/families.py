@@ -10,11 +10,11 @@ from typing import Any
 
 from xfbench.analysis import counts, dependences
 from xfbench.analysis.sites import update_kind
+from xfbench.backends.device import Device
 from xfbench.errors import TransformError
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.steps import apply_step
 from xfbench.ir.traverse import free_variables
-from xfbench.runtime.device.description import Device
 from xfbench.transforms.reductions.updates import update_to_reduction
 from xfbench.tuning.bands import Band, find_bands
 from xfbench.tuning.contraction import contraction_families

@@ -8,9 +8,9 @@ from markupsafe import Markup
 
 from xfbench.analysis import results as analysed
 from xfbench.analysis.graph import Dependences
+from xfbench.backends.device import Devices
 from xfbench.ir.kernel import History, Kernel
 from xfbench.runtime import results as ran
-from xfbench.runtime.device.description import Devices
 from xfbench.teaching import Goal, Marks
 from xfbench.tuning import results as tuned
 from xfbench.verify import Finding, Verdict

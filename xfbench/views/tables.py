@@ -7,8 +7,8 @@ from markupsafe import Markup
 
 from xfbench.analysis.graph import Dependence, Dependences
 from xfbench.analysis.results import Bounds, Explanation
+from xfbench.backends.device import NO_DEVICE, Device
 from xfbench.ir.kernel import Kernel, Step
-from xfbench.runtime.device.description import NO_DEVICE, Device
 from xfbench.teaching import Goal, Marks
 from xfbench.views import boxes
 from xfbench.views.boxes import Drawing

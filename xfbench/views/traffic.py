@@ -6,8 +6,8 @@ from typing import Any
 from markupsafe import Markup
 
 from xfbench.analysis.results import Costs, MemoryAccess, MemoryAccesses, Touch, Variance
+from xfbench.backends.device import Device
 from xfbench.ir.arrays import Space
-from xfbench.runtime.device.description import Device
 from xfbench.runtime.results import element_text
 from xfbench.tuning.results import Advice, Advices
 from xfbench.views.markup import badge, bytes_text, join, note, prose, table, tag

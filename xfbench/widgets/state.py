@@ -11,9 +11,9 @@ from typing import Any, TypeVar
 
 from xfbench import runtime, verify
 from xfbench.analysis.graph import LoopStatus
+from xfbench.backends.device import Device
 from xfbench.errors import ArgumentError, DeviceError
 from xfbench.ir.kernel import Kernel
-from xfbench.runtime.device.description import Device
 from xfbench.sharing.session import Measurement, Node, Session
 from xfbench.teaching import Goal
 from xfbench.tuning.results import Tuning

@@ -9,8 +9,9 @@ import pytest
 
 import xfbench as xb
 from xfbench import workers
+from xfbench.backends.opencl import loader
 from xfbench.runtime import Device, find_device
-from xfbench.runtime.device import contexts, discovery, dispatch, drivers
+from xfbench.runtime.device import contexts, discovery, dispatch
 
 pytestmark = [pytest.mark.device, pytest.mark.filterwarnings("ignore::xfbench.Notice")]
 
@@ -70,7 +71,7 @@ def test_a_device_that_builds_nothing_is_passed_over(cache, monkeypatch):
 
 def test_a_device_that_is_taken_away(device, monkeypatch, tmp_path):
     with monkeypatch.context() as patch:
-        patch.setattr(drivers, "bundled_driver", lambda: None)
+        patch.setattr(loader, "bundled_driver", lambda: None)
         patch.setenv("OCL_ICD_VENDORS", str(tmp_path))
         patch.delenv("OCL_ICD_FILENAMES", raising=False)
         with pytest.raises(contexts.DeviceLost, match="no longer there"):

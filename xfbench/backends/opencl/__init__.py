@@ -1,1 +1,1 @@
-"""Printing the emitted tree as OpenCL C."""
+"""The OpenCL back end."""

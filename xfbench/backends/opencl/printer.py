@@ -4,24 +4,32 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Literal
 
 import numpy as np
 
 from xfbench.backends.opencl.atomics import atomic_update
 from xfbench.backends.opencl.names import identifiers
 from xfbench.backends.opencl.scalars import Scalars
-from xfbench.backends.opencl.syntax import PRECEDENCE
+from xfbench.backends.opencl.syntax import PRECEDENCE, Extrema
 from xfbench.backends.opencl.vectors import Vectors
 from xfbench.ir.affine import integer_value, interval
 from xfbench.ir.arrays import Space
 from xfbench.ir.expr import Const, Expr, Var
-from xfbench.ir.tags import GROUP_AXES, LOCAL_AXES
 from xfbench.ir.traverse import free_variables, substitute
 from xfbench.ir.types import variable_types
 from xfbench.lowering.bounds import shifted
-from xfbench.lowering.emitted import Assign, Code, For, Function, If, Node, Unrolled, walk
-from xfbench.lowering.memory import c_dimensions, packable, restricted, vector_widths
+from xfbench.lowering.emitted import (
+    Assign,
+    Code,
+    For,
+    Function,
+    If,
+    IndexType,
+    Node,
+    Unrolled,
+    walk,
+)
+from xfbench.lowering.memory import c_dimensions, packable, vector_widths
 from xfbench.lowering.program import Barrier, Program
 from xfbench.lowering.ranges import size_factors, size_ranges
 
@@ -141,8 +149,16 @@ class _Printer:
         advance = f"++{name}" if node.step == 1 else f"{name} += {node.step}"
         if node.mode == "unrolled":
             self.line("#pragma unroll")
-        with self.block(f"for ({self.index} {name} = {start}; {name} < {stop}; {advance}) {{"):
+        opening = f"for ({self.index} {name} = {start}; {name} < {stop}; {advance}) {{"
+        outer, copy = self.scalars.counters, f"xb_opaque_{name}"
+        if node.opaque_in:
+            register = "r" if self.scalars.index == "int32" else "l"
+            opening += f' {self.index} {copy} = {name}; asm("" : "+{register}"({copy}));'
+            own = {array: {**outer.get(array, {}), node.loop: copy} for array in node.opaque_in}
+            self.scalars.counters = {**outer, **own}
+        with self.block(opening):
             self.nodes(node.body)
+        self.scalars.counters = outer
 
     def comment(self, expr: Expr) -> str:
         """`expr` in the kernel language, with OpenCL's names."""
@@ -173,36 +189,45 @@ class _Printer:
         return f"__local {text};" if array.space == Space.LOCAL else f"{text};"
 
     def function(self, node: Function) -> None:
-        rank = max((axis.number + 1 for axis in node.grid), default=1)
-        groups, items = (
-            ", ".join(self.comment(node.grid.get(axis, Const(1))) for axis in axes[:rank])
-            for axes in (GROUP_AXES, LOCAL_AXES)
-        )
+        hints = node.hints
+        groups, items = (", ".join(map(self.comment, part)) for part in node.shape())
         self.line(f"// Launched as [{groups}] work-groups of [{items}] work items.")
-        shape = [integer_value(node.grid.get(axis, Const(1))) for axis in LOCAL_AXES]
+        shape = [integer_value(node.grid.get(axis, Const(1))) for axis in hints.local_axes]
         required = f" __attribute__((reqd_work_group_size({', '.join(map(str, shape))})))"
         self.line("__kernel" + ("" if None in shape else required))
-        alone = restricted(self.kernel, node)
-        parameters = [self.parameter(name, name in alone) for name in node.parameters]
+        parameters = [self.parameter(name, name in hints.restrict) for name in node.parameters]
         for line in _wrapped(f"void {self.names[node.name]}(", parameters or ["void"]):
             self.line(line)
-        with self.block("{"):
+        first, self.scalars.extrema = len(self.lines), Extrema(hints.opaque_extrema)
+        self.scalars.local_axes = hints.local_axes
+        with self.block("{" if hints.contraction else '{ _Pragma("OPENCL FP_CONTRACT OFF")'):
             self.declarations(node)
             self.nodes(node.body)
+        if self.scalars.extrema.needs_zero:
+            self.lines[first] += " int const xb_zero = get_global_offset(0);"
         self.line("")
+
+    def declare(self, text: str, name: str, function: Function) -> None:
+        if name in function.hints.escaping:
+            own, array = self.names[name], self.kernel.arrays.get(name)
+            space = array.space if array else Space.PRIVATE
+            text += f" __{space} void *volatile xb_address_{own} = &{own};"
+        self.line(text)
 
     def declarations(self, node: Function) -> None:
         scalars, start = self.scalars, len(self.lines)
         lanes = vector_widths(node)
         scalars.packed = packable(self.kernel, node)
         for name in node.temporaries:
-            self.line(self.temporary(name, lanes))
+            self.declare(self.temporary(name, lanes), name, node)
         for axis, count in node.grid.items():
             scalars.ranges[axis] = 0, interval(count, scalars.ranges)[1] - 1
         for loop, value in node.definitions.items():
             text = scalars.integer(value).code
             text = text.removeprefix(f"({self.index}) ") if isinstance(value, Var) else text
-            self.line(f"{self.index} const {self.names[loop]} = {text};")
+            kind = " volatile" if loop in node.hints.volatile else " const"
+            kind *= loop not in node.hints.escaping
+            self.declare(f"{self.index}{kind} {self.names[loop]} = {text};", loop, node)
             scalars.ranges[loop] = interval(value, scalars.ranges)
         if len(self.lines) > start:
             self.line("")
@@ -223,7 +248,7 @@ def _wrapped(opening: str, parameters: list[str]) -> list[str]:
 def print_code(
     program: Program,
     body: tuple[Node, ...],
-    index_type: Literal["int32", "int64"] = "int64",
+    index_type: IndexType = "int64",
     factors: Mapping[str, int] | None = None,
 ) -> Code:
     """The OpenCL text of `body`, which is the emitted tree of `program`.
@@ -238,4 +263,5 @@ def print_code(
     head += [""] * bool(head)
     spans = tuple((first + len(head), last + len(head)) for first, last in printer.spans)
     source = "\n".join([*head, *printer.lines] if body else ["// There is nothing to run.", ""])
-    return Code(program, body, source, spans, index_type, printer.names, tuple(helpers.extensions))
+    extensions = tuple(helpers.extensions)
+    return Code(program, body, source, spans, index_type, factors or {}, printer.names, extensions)

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from xfbench.backends.opencl.helpers import Helpers
 from xfbench.backends.opencl.literals import folded, literal, neutral
-from xfbench.backends.opencl.syntax import ATOM, UNARY, Text, call, infix, prefix
+from xfbench.backends.opencl.syntax import ATOM, UNARY, Extrema, Text, call, infix, prefix
 from xfbench.errors import CodegenError
 from xfbench.ir.affine import Interval, integer_value, interval, simplify
 from xfbench.ir.expr import (
@@ -29,7 +29,7 @@ from xfbench.ir.expr import (
 from xfbench.ir.integers import as_bound, as_subscript, by_value, constant, outgrows, value_range
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.operators import BITWISE, COMPARISONS, FLOAT_FUNCTIONS, LOGICAL
-from xfbench.ir.tags import HARDWARE_AXES, Axis
+from xfbench.ir.tags import GROUP_AXES, HARDWARE_AXES, LOCAL_AXES, Axis
 from xfbench.ir.traverse import children, contains
 from xfbench.ir.types import (
     WEAK,
@@ -75,6 +75,7 @@ class Scalars:
         index: The type of loops, sizes and offsets.
         ranges: What is known of the variables in scope, to spare the rounding fix-ups.
         packed: The arrays that the present function declares with a vector type.
+        counters: For some arrays, other names for the loops in their subscripts.
     """
 
     kernel: Kernel
@@ -84,6 +85,10 @@ class Scalars:
     helpers: Helpers = field(default_factory=Helpers)
     ranges: dict[str, Interval] = field(default_factory=dict)
     packed: set[str] = field(default_factory=set)
+    extrema: Extrema = field(default_factory=Extrema)
+    counters: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    subscripted: str = ""
+    local_axes: tuple[Axis, ...] = LOCAL_AXES
 
     def convert(self, expr: Expr, dtype: str) -> Text:
         """`expr` as a value whose C type is that of `dtype`."""
@@ -173,9 +178,9 @@ class Scalars:
         if isinstance(expr, Call) and expr.function == "min":
             divided = [contains(arg, "//") and self._is_typed(arg) for arg in expr.args]
             pairs = zip(expr.args, divided, strict=True)
-            return call(
+            return self.extrema.call(
                 "min",
-                *(
+                (
                     self.limit(a) if d else self.exact(as_bound(a, self.types), self.index)
                     for a, d in pairs
                 ),
@@ -224,7 +229,8 @@ class Scalars:
         return self._subscripted(access.name, access.indices[:-1])
 
     def _subscripted(self, name: str, indices: Iterable[Expr]) -> Text:
-        texts = (self._subscript(simplify(index, self.ranges)).code for index in indices)
+        inside = replace(self, subscripted=name) if self.counters else self
+        texts = (inside._subscript(simplify(index, self.ranges)).code for index in indices)
         return Text(self.names[name] + "".join(f"[{text}]" for text in texts))
 
     def _subscript(self, index: Expr) -> Text:
@@ -238,12 +244,12 @@ class Scalars:
             return prefix(f"({self.helpers.c_type(dtype)}) ", self._unsigned(expr, dtype))
         match expr:
             case Var(name) if name in HARDWARE_AXES:
-                function = "get_group_id" if Axis(name).is_group else "get_local_id"
-                return prefix(
-                    f"({self.helpers.c_type(dtype)}) ", Text(f"{function}({Axis(name).number})")
-                )
+                axis = Axis(name)
+                kind, axes = ("group", GROUP_AXES) if axis.is_group else ("local", self.local_axes)
+                asked = Text(f"get_{kind}_id({axes.index(axis)})")
+                return prefix(f"({self.helpers.c_type(dtype)}) ", asked)
             case Var(name):
-                return Text(self.names[name])
+                return Text(self.counters.get(self.subscripted, {}).get(name, self.names[name]))
             case Access():
                 return self.element(expr)
             case Cast(_, operand):
@@ -349,6 +355,8 @@ class Scalars:
         own = self.working_type(args[0], dtype)
         if function in ("abs", "real", "imag", "isnan", "isinf"):
             return self._cast(*self._inspect(function, self.exact(args[0], own), own), dtype)
+        if function in ("min", "max") and is_integer(dtype):
+            return self.extrema.call(function, (self.exact(arg, dtype) for arg in args))
         texts = [self.exact(arg, dtype) for arg in args]
         if function == "conj" and not is_complex(dtype):
             return texts[0]

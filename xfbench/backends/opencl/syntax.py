@@ -1,5 +1,7 @@
 """C text, with the parentheses that it needs."""
 
+from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from xfbench.ir.operators import BITWISE, COMPARISONS, LOGICAL
@@ -42,3 +44,24 @@ def prefix(op: str, operand: Text) -> Text:
     """A unary operator or a cast."""
     doubled = op == "-" and operand.code.startswith("-")
     return Text(op + operand.within(ATOM if doubled else UNARY), UNARY)
+
+
+@dataclass
+class Extrema:
+    """Prints the integer `min` and `max` of one function, as its `Hints.opaque_extrema` asks."""
+
+    opaque: str = "none"
+    needs_zero: bool = False
+    _open: int = 0
+    _printed: int = 0
+
+    def call(self, function: str, args: Iterable[Text]) -> Text:
+        """`function(args)`. The arguments must be printed as they are drawn, to be seen to nest."""
+        before, self._open = self._printed, self._open + 1
+        text = call(function, *args)
+        self._open -= 1
+        nests, self._printed = self._open or self._printed > before, self._printed + 1
+        if self.opaque == "all" or (self.opaque == "nested" and nests):
+            self.needs_zero = True
+            return Text(f"({text.code} ^ xb_zero)")
+        return text

@@ -122,5 +122,7 @@ class Vectors:
                 function == "abs" and is_float(type_of(args[0], self.scalars.types))
             ):
                 name = "f" * (is_float(dtype) and function not in FLOAT_FUNCTIONS) + function
-                return call(name, *(self._convert(arg, dtype, broadcast=True) for arg in args))
+                texts = (self._convert(arg, dtype, broadcast=True) for arg in args)
+                integer = name in ("min", "max")
+                return self.scalars.extrema.call(name, texts) if integer else call(name, *texts)
         return None

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from xfbench.backends.layout import joined
 from xfbench.errors import ArgumentError, unknown_name
 from xfbench.ir.expr import Access, Binary
 from xfbench.ir.kernel import Kernel
@@ -16,7 +17,6 @@ from xfbench.ir.operators import BITWISE
 from xfbench.ir.rules import without_rules
 from xfbench.ir.traverse import free_variables, walk
 from xfbench.ir.types import DTYPES, promote, stored, type_of, variable_types
-from xfbench.runtime.calls.layout import joined
 from xfbench.runtime.calls.margins import used_parts
 from xfbench.runtime.calls.sizes import given_sizes, named, solve_sizes
 

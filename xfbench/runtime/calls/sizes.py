@@ -6,6 +6,7 @@ from typing import Any
 import islpy as isl
 import numpy as np
 
+from xfbench.backends.layout import logical_shape, split_extents
 from xfbench.errors import ArgumentError, unknown_name
 from xfbench.ir.affine import is_affine, is_affine_condition, linear
 from xfbench.ir.arrays import Array
@@ -15,7 +16,6 @@ from xfbench.ir.kernel import Kernel
 from xfbench.ir.names import canonical
 from xfbench.ir.traverse import free_variables, substitute
 from xfbench.poly.sets import constant_range, make_set
-from xfbench.runtime.calls.layout import logical_shape, split_extents
 from xfbench.runtime.results import sizes_text
 
 

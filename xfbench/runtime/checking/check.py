@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from xfbench import verify, workers
+from xfbench.backends.device import Device
+from xfbench.backends.fit import DoesNotFit, require_fit
 from xfbench.errors import ArgumentError, CodegenError, DeviceError, LimitError, TransformError
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.types import variable_types
@@ -15,7 +17,6 @@ from xfbench.runtime.checking.cases import OWN_BUDGET, Case
 from xfbench.runtime.checking.oracle import Reference
 from xfbench.runtime.checking.suite import Suite, requests
 from xfbench.runtime.device.contexts import DeviceLost
-from xfbench.runtime.device.description import Device
 from xfbench.runtime.device.discovery import Choice, find_device, restart
 from xfbench.runtime.device.dispatch import (
     code_for,
@@ -25,7 +26,6 @@ from xfbench.runtime.device.dispatch import (
     seconds,
     without_history,
 )
-from xfbench.runtime.device.fit import DoesNotFit, require_fit
 from xfbench.runtime.results import Check, Trial, sizes_text
 from xfbench.runtime.timing.forecast import require_time
 

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from xfbench.backends.layout import logical_shape
 from xfbench.ir.evaluate import evaluate
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.types import variable_types
-from xfbench.runtime.calls.layout import logical_shape
 from xfbench.runtime.checking.indices import Role, roles
 
 #: No value is zero, so that every term counts.

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from xfbench import analysis
+from xfbench.backends.layout import logical_shape
 from xfbench.errors import ArgumentError, unknown_name
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.types import variable_types
-from xfbench.runtime.calls.layout import logical_shape
 from xfbench.runtime.calls.sizes import named
 from xfbench.runtime.checking.cases import Case, valid_inputs
 from xfbench.runtime.checking.expectation import Expectation

@@ -12,17 +12,17 @@ from typing import Any
 import numpy as np
 
 from xfbench import limits, workers
+from xfbench.backends.device import Device
+from xfbench.backends.layout import logical_shape
+from xfbench.backends.opencl.launcher import launches
 from xfbench.errors import DeviceError
 from xfbench.ir.evaluate import evaluate
 from xfbench.lowering.emitted import Code
-from xfbench.runtime.calls.layout import logical_shape
 from xfbench.runtime.checking.cases import Case
 from xfbench.runtime.checking.expectation import Expectation
 from xfbench.runtime.device import contexts
-from xfbench.runtime.device.description import Device
 from xfbench.runtime.device.dispatch import UNOPTIMISED, carry_out, options_for
 from xfbench.runtime.device.jobs import Job, Result, run_job
-from xfbench.runtime.device.launcher import launches
 from xfbench.runtime.device.memory import poison, storage_type
 from xfbench.runtime.results import Mismatch, Trial
 

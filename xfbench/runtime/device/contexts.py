@@ -10,11 +10,14 @@ from typing import Any
 
 import numpy as np
 
+from xfbench.backends.base import Launcher
+from xfbench.backends.device import Device
+from xfbench.backends.opencl.backend import OPENCL
+from xfbench.backends.opencl.launcher import build_program
+from xfbench.backends.opencl.loader import describe, opencl
+from xfbench.caching import Cache
 from xfbench.errors import DeviceError
 from xfbench.lowering.emitted import Code
-from xfbench.runtime.device.description import Device, describe
-from xfbench.runtime.device.drivers import opencl
-from xfbench.runtime.device.launcher import Launcher, build_program
 
 _PROGRAMS_KEPT = 16
 _PROBE = "kernel void probe(global int *a) { a[get_global_id(0)] = 2*get_global_id(0) + 1; }"
@@ -56,16 +59,14 @@ class Session:
     handle: Any
     context: Any
     queue: Any
-    launchers: dict[object, Launcher] = field(default_factory=dict)
+    launchers: Cache[Launcher] = field(default_factory=lambda: Cache(_PROGRAMS_KEPT))
 
     def launcher(self, code: Code, options: Sequence[str] = ()) -> Launcher:
         """The built `code`. The last few are kept."""
         key = code.source, code.program.kernel.fingerprint, repr(code.body), tuple(options)
-        found = self.launchers.pop(key, None) or Launcher(code, self.context, self.handle, options)
-        self.launchers[key] = found
-        for stale in list(self.launchers)[:-_PROGRAMS_KEPT]:
-            del self.launchers[stale]
-        return found
+        return self.launchers.fetch(
+            key, lambda: OPENCL.launcher(code, self.context, self.handle, options)
+        )
 
 
 _sessions: dict[Device, Session] = {}

@@ -10,11 +10,11 @@ from functools import cache
 from typing import Any, TypeVar
 
 from xfbench import limits, workers
+from xfbench.backends.device import NO_DEVICE, Device, Devices
+from xfbench.backends.opencl.loader import driver_environment
 from xfbench.errors import ArgumentError, DeviceError, Error
 from xfbench.runtime.cache import remember, remembered
 from xfbench.runtime.device import contexts
-from xfbench.runtime.device.description import NO_DEVICE, Device, Devices
-from xfbench.runtime.device.drivers import driver_environment
 
 T = TypeVar("T")
 #: How a device is chosen: itself, its number in `devices()`, or words of its name or platform.

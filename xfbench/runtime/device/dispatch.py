@@ -9,15 +9,15 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from xfbench import backends, verify, workers
+from xfbench.backends.device import Device
+from xfbench.backends.fit import buffer_bytes, require_fit
 from xfbench.errors import ArgumentError, Notice, RefutedError
 from xfbench.ir.arrays import Space
 from xfbench.ir.kernel import Kernel
 from xfbench.lowering.emitted import Code
 from xfbench.runtime.calls.sizes import given_sizes
 from xfbench.runtime.device import contexts
-from xfbench.runtime.device.description import Device
 from xfbench.runtime.device.discovery import Choice, find_device, on_device, restart
-from xfbench.runtime.device.fit import buffer_bytes, require_fit
 from xfbench.runtime.device.jobs import Job, Result, run_job
 
 T = TypeVar("T")
@@ -70,7 +70,7 @@ def compiled(code: Code, device: Device, timeout: float) -> str:
         try:
             return _build(code, device, timeout, ())
         except workers.Crashed as error:
-            if not any(f"signal {number:d})" in str(error) for number in _FAULTS):
+            if error.signal not in _FAULTS:
                 raise
             _crashing.add((device, hash(code.source)))
     return _build(code, device, timeout, UNOPTIMISED)
@@ -114,7 +114,8 @@ def launched(
 
 
 def _reworded(error: Exception, message: str) -> Exception:
-    fresh = type(error)(message)
+    killed = isinstance(error, workers.Crashed) and error.signal
+    fresh = workers.Crashed(message, killed) if killed else type(error)(message)
     for note in getattr(error, "__notes__", ()):
         fresh.add_note(note)
     return fresh

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from xfbench.backends.device import Device
+from xfbench.backends.fit import buffers_of
+from xfbench.backends.layout import buffer_length, is_dense, logical_shape, pack, unpack
 from xfbench.ir.arrays import Array
 from xfbench.lowering.emitted import Code
-from xfbench.runtime.calls.layout import buffer_length, is_dense, logical_shape, pack, unpack
 from xfbench.runtime.device.contexts import session
-from xfbench.runtime.device.description import Device
-from xfbench.runtime.device.fit import buffers_of
 from xfbench.runtime.device.memory import Guarded, poison, same_bits, storage_type
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from xfbench.runtime.device.drivers import opencl
+from xfbench.backends.opencl.loader import opencl
 
 GUARD_BYTES = 16384
 

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from xfbench import workers
+from xfbench.backends.device import Device
+from xfbench.backends.fit import buffers_of
+from xfbench.backends.opencl.loader import opencl
 from xfbench.ir.kernel import Kernel
 from xfbench.lowering.emitted import Code
 from xfbench.runtime.checking.cases import valid_inputs
 from xfbench.runtime.device.contexts import Session, session
-from xfbench.runtime.device.description import Device
-from xfbench.runtime.device.drivers import opencl
-from xfbench.runtime.device.fit import buffers_of
 from xfbench.runtime.device.jobs import Job, initial_buffer
 from xfbench.runtime.device.memory import Guarded
 

@@ -7,12 +7,12 @@ from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from xfbench import runtime
+from xfbench.backends.device import Device
 from xfbench.caching import cached
 from xfbench.errors import ArgumentError, DeviceError, TransformError, unknown_name
 from xfbench.ir.arrays import Space
 from xfbench.ir.evaluate import evaluate
 from xfbench.ir.kernel import Kernel
-from xfbench.runtime.device.description import Device
 from xfbench.transforms.reductions.partials import parallelize_reduction
 from xfbench.tuning.contraction.cpu import CpuTiling, tile_for_cpu, usual_for_cpu
 from xfbench.tuning.contraction.cutting import ceil_div

@@ -6,15 +6,14 @@ import pytest
 
 import xfbench as xb
 from xfbench.backends import build
-from xfbench.runtime.device.description import Device
-from xfbench.runtime.quirks import source_for
+from xfbench.backends.opencl.drivers import for_driver
 
-NVIDIA = Device("H100", "NVIDIA CUDA", "gpu")
+NVIDIA = "NVIDIA CUDA"
 
 
 def texts(domain, text, sizes=None):
     code = build(xb.make_kernel(domain, text, dtypes={"a": "int32"}), sizes)
-    return code.source, source_for(code, NVIDIA)
+    return code.source, for_driver(code, NVIDIA).source
 
 
 @pytest.mark.parametrize(("sizes", "register"), [({"n": 9, "m": 9}, "r"), (None, "l")])

@@ -7,9 +7,9 @@ import pytest
 
 import xfbench as xb
 from xfbench import backends, runtime
+from xfbench.backends.opencl.loader import load_opencl
 from xfbench.ir.types import DTYPES
 from xfbench.runtime.device.contexts import session
-from xfbench.runtime.device.drivers import load_opencl
 
 pytestmark = [pytest.mark.device, pytest.mark.both_drivers]
 

@@ -1,4 +1,4 @@
-"""Loading OpenCL drivers, the one from the `cpu` extra among them."""
+"""Loading OpenCL drivers, the one from the `cpu` extra among them, and describing their devices."""
 
 import importlib
 import os
@@ -9,6 +9,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from xfbench.backends.device import Device, Kind
 from xfbench.errors import DeviceError
 
 
@@ -48,3 +49,29 @@ def opencl() -> Any:
         return importlib.import_module("pyopencl")
     except ImportError as error:
         raise DeviceError(f"pyopencl cannot be loaded ({error}): pip install pyopencl") from None
+
+
+def describe(handle: Any, ordinal: int = 0) -> Device:
+    """The `Device` for a `pyopencl.Device`."""
+    kinds: dict[int, Kind] = {4: "gpu", 2: "cpu", 8: "accelerator"}  # CL_DEVICE_TYPE_*
+    extensions = set(handle.extensions.split())
+    if handle.preferred_vector_width_double:
+        extensions.add("cl_khr_fp64")
+    return Device(
+        name=" ".join(handle.name.split()),
+        platform=handle.platform.name.strip(),
+        kind=next((kind for bit, kind in kinds.items() if handle.type & bit), "other"),
+        driver=handle.driver_version.strip(),
+        ordinal=ordinal,
+        compute_units=handle.max_compute_units,
+        vector_width=max(1, handle.native_vector_width_float),
+        max_work_group_size=handle.max_work_group_size,
+        max_work_item_sizes=tuple(handle.max_work_item_sizes),
+        local_memory=handle.local_mem_size,
+        constant_memory=handle.max_constant_buffer_size,
+        max_constant_args=handle.max_constant_args,
+        global_memory=handle.global_mem_size,
+        max_buffer=handle.max_mem_alloc_size,
+        cache_bytes=handle.global_mem_cache_size,
+        extensions=tuple(sorted(extensions)),
+    )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Literal
 
 from xfbench.display import Displayed
 
@@ -79,29 +79,3 @@ NO_DEVICE = (
     "CPU driver. Elsewhere install PoCL (`apt install pocl-opencl-icd` or `conda install -c "
     "conda-forge pocl`), or your GPU vendor's driver. Everything but running works without one."
 )
-
-
-def describe(handle: Any, ordinal: int = 0) -> Device:
-    """The `Device` for a `pyopencl.Device`."""
-    kinds: dict[int, Kind] = {4: "gpu", 2: "cpu", 8: "accelerator"}  # CL_DEVICE_TYPE_*
-    extensions = set(handle.extensions.split())
-    if handle.preferred_vector_width_double:
-        extensions.add("cl_khr_fp64")
-    return Device(
-        name=" ".join(handle.name.split()),
-        platform=handle.platform.name.strip(),
-        kind=next((kind for bit, kind in kinds.items() if handle.type & bit), "other"),
-        driver=handle.driver_version.strip(),
-        ordinal=ordinal,
-        compute_units=handle.max_compute_units,
-        vector_width=max(1, handle.native_vector_width_float),
-        max_work_group_size=handle.max_work_group_size,
-        max_work_item_sizes=tuple(handle.max_work_item_sizes),
-        local_memory=handle.local_mem_size,
-        constant_memory=handle.max_constant_buffer_size,
-        max_constant_args=handle.max_constant_args,
-        global_memory=handle.global_mem_size,
-        max_buffer=handle.max_mem_alloc_size,
-        cache_bytes=handle.global_mem_cache_size,
-        extensions=tuple(sorted(extensions)),
-    )

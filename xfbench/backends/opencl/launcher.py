@@ -6,14 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from xfbench.backends.fit import DoesNotFit, buffer_bytes, buffers_of, require_fit
+from xfbench.backends.opencl.drivers import for_driver
+from xfbench.backends.opencl.loader import describe, opencl
 from xfbench.errors import ArgumentError, DeviceError
 from xfbench.ir.evaluate import evaluate
-from xfbench.ir.tags import GROUP_AXES, LOCAL_AXES
-from xfbench.lowering.emitted import Code, For, Function, If, Node
-from xfbench.runtime.device.description import describe
-from xfbench.runtime.device.drivers import opencl
-from xfbench.runtime.device.fit import DoesNotFit, buffer_bytes, buffers_of, require_fit
-from xfbench.runtime.quirks import local_axes, source_for
+from xfbench.ir.tags import LOCAL_AXES
+from xfbench.lowering.emitted import Code, For, Function, Node
 
 #: The host waits after this many launches, since drivers keep every command that is pending.
 _BACKLOG = 2048
@@ -26,9 +25,6 @@ def launches(
     for node in body:
         if isinstance(node, Function):
             yield node, values
-        elif isinstance(node, If):
-            taken = node.body if evaluate(node.condition, values) else node.otherwise
-            yield from launches(taken, values)
         elif isinstance(node, For):
             first, last = evaluate(node.lower, values), evaluate(node.upper, values)
             for value in range(first, last + 1, node.step):
@@ -53,9 +49,10 @@ class Launcher:
         self, code: Code, context: Any, device: Any = None, options: Sequence[str] = ()
     ) -> None:
         cl = opencl()
-        self.code, self.context = code, context
+        self.context = context
         self._handle = device or context.devices[0]
         self.device = describe(self._handle)
+        self.code = code = for_driver(code, self.device.platform)
         require_fit(code, self.device)
         self._buffers = buffers_of(code)
         self._kernels: dict[str, Any] = {}
@@ -64,7 +61,7 @@ class Launcher:
         self._queue: Any = None
         self.build_log = ""
         if code.functions():
-            program = build_program(context, self._handle, source_for(code, self.device), options)
+            program = build_program(context, self._handle, code.source, options)
             log = program.get_build_info(self._handle, cl.program_build_info.LOG)
             self.build_log = log.strip("\0 \n")
             self._kernels = {n: cl.Kernel(program, symbol) for n, symbol in code.symbols.items()}
@@ -153,12 +150,10 @@ class Launcher:
         arguments: Mapping[str, Any],
         wait_for: Sequence[Any] | None,
     ) -> Any:
-        grid = {axis: evaluate(extent, integers) for axis, extent in function.grid.items()}
-        if min(grid.values(), default=1) <= 0:
+        groups, local = ([evaluate(n, integers) for n in part] for part in function.shape())
+        if min(*groups, *local) <= 0:
             return None
-        rank = 1 + max((axis.number for axis in grid), default=0)
-        local = [grid.get(axis, 1) for axis in local_axes(function, self.device)[:rank]]
-        total = [grid.get(axis, 1) * n for axis, n in zip(GROUP_AXES, local, strict=False)]
+        total = [count * length for count, length in zip(groups, local, strict=True)]
         index = np.dtype(self.code.index_type).type
         kernel = self._kernels[function.name]
         for number, name in enumerate(function.parameters):

@@ -10,20 +10,15 @@ A variable whose address was stored somewhere is loaded anew after each barrier.
 for local arrays. For ids and private variables it is slow, so only kernels that negate get it.
 """
 
-import re
 from collections.abc import Iterator, Mapping
 
 from xfbench.backends.opencl.literals import folded
 from xfbench.ir import traverse
+from xfbench.ir.arrays import Space
 from xfbench.ir.expr import Binary, Call, Expr, Unary
+from xfbench.ir.kernel import Kernel
 from xfbench.ir.types import is_complex, is_float, type_of, variable_types
-from xfbench.lowering.emitted import Assign, Code, Function, If, walk
-from xfbench.lowering.program import Barrier
-
-PLATFORM = "Intel(R) OpenCL"
-_LOCAL = re.compile(r"  __local \w+ (\w+).*;")
-_PRIVATE = re.compile(r"  \w+ (\w+)(\[.*)?;")
-_ID = re.compile(r"  \w+ const (\w+) = .*get_local_id.*;")
+from xfbench.lowering.emitted import Assign, Function, If, has_barrier, walk
 
 
 def _inexact_parts(function: Function, types: Mapping[str, str]) -> Iterator[Expr]:
@@ -48,24 +43,14 @@ def _negates(part: Expr, types: Mapping[str, str]) -> bool:
     return False
 
 
-def _rewritten(line: str, negates: bool, subtracts: bool) -> str:
-    if line == "{" and subtracts:
-        return '{ _Pragma("OPENCL FP_CONTRACT OFF")'
-    if found := _LOCAL.fullmatch(line):
-        return f"{line} __local void *volatile xb_address_{found[1]} = &{found[1]};"
-    if negates and (found := _ID.fullmatch(line) or _PRIVATE.fullmatch(line)):
-        line = line.replace(" const ", " ", 1)
-        return f"{line} __private void *volatile xb_address_{found[1]} = &{found[1]};"
-    return line
-
-
-def source_for(code: Code) -> str:
-    """The text to hand to Intel's compiler."""
-    lines, types = code.source.split("\n"), variable_types(code.program.kernel)
-    for node, (first, last) in zip(walk(code.body), code.spans, strict=True):
-        if isinstance(node, Function) and any(isinstance(n, Barrier) for n in walk(node.body)):
-            parts = list(_inexact_parts(node, types))
-            negates = any(_negates(part, types) for part in parts)
-            subtracts = any(isinstance(part, Binary) and part.op == "-" for part in parts)
-            lines[first:last] = [_rewritten(line, negates, subtracts) for line in lines[first:last]]
-    return "\n".join(lines)
+def reload_after_barriers(kernel: Kernel, function: Function) -> Function:
+    """Store the addresses of the variables at risk, and forbid a contraction that negates."""
+    if not has_barrier(function.body):
+        return function
+    types = variable_types(kernel)
+    parts = list(_inexact_parts(function, types))
+    escaping = {name for name in function.temporaries if kernel.arrays[name].space == Space.LOCAL}
+    if any(_negates(part, types) for part in parts):
+        escaping.update(function.temporaries, function.local_loops())
+    subtracts = any(isinstance(part, Binary) and part.op == "-" for part in parts)
+    return function.hinted(escaping=frozenset(escaping), contraction=not subtracts)

@@ -5,14 +5,14 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from xfbench.backends.device import Device
+from xfbench.backends.layout import buffer_length
 from xfbench.errors import DeviceError
 from xfbench.ir.arrays import Array, Space
 from xfbench.ir.evaluate import evaluate
 from xfbench.ir.tags import LOCAL_AXES
 from xfbench.ir.traverse import free_variables
 from xfbench.lowering.emitted import Code, Function
-from xfbench.runtime.calls.layout import buffer_length
-from xfbench.runtime.device.description import Device
 
 
 class DoesNotFit(DeviceError):

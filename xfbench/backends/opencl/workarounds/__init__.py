@@ -1,0 +1,1 @@
+"""Passes that keep drivers from miscompiling right code. They only add hints."""
