@@ -45,7 +45,7 @@ def calls(monkeypatch):
     """Counts the calls of what is done for a pair of statements."""
     made = []
     for module, name in [
-        *((flow, "_same_cell"), (flow, "_after"), (races, "_unordered")),
+        *((flow, "_same_cell"), (flow, "_after"), (races, "Conflict")),
         *((schedule, "_keeps_order"), (schedule, "_conflicts"), (conflicts, "common_loops")),
     ]:
         own = getattr(module, name)

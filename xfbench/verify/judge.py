@@ -1,4 +1,7 @@
-"""The verdict on one state: the script's faults first, and then the code generator's."""
+"""The verdict on one state: the order in which the core's checks are tried, and their gaps judged.
+
+Nothing here is trusted. The script's faults come first, and then the code generator's.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +10,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import chain, islice
-from typing import Any
 
 import islpy as isl
 
@@ -16,21 +18,22 @@ from xfbench.errors import CodegenError, LimitError
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.traverse import free_variables
 from xfbench.lowering.emitted import Code
-from xfbench.verify.core.conditions import BOUND
-from xfbench.verify.core.emitted.schedule import audit
-from xfbench.verify.core.flow import Flows
-from xfbench.verify.core.indices import affine_view
-from xfbench.verify.core.model import Side, View
-from xfbench.verify.core.rewriting import with_choices, without_disguises
-from xfbench.verify.core.safety import check_bounds, check_initialised
-from xfbench.verify.core.sides import Lowered, Original, Texts
-from xfbench.verify.core.spread import spread_reductions
-from xfbench.verify.counterexamples.confirmation import Trials, judge_races, judge_values
-from xfbench.verify.counterexamples.witness import Doubt, Note, finding
+from xfbench.verify.core.notes import Gap
+from xfbench.verify.core.proof import Proof
+from xfbench.verify.core.races import Conflict
+from xfbench.verify.core.rewriting import with_choices, with_plain_indices
+from xfbench.verify.counterexamples.confirmation import Trials, judge_values
+from xfbench.verify.counterexamples.generator import judge_code
+from xfbench.verify.counterexamples.races import judge_conflict, unfenced_in_program
+from xfbench.verify.counterexamples.safety import judge_bounds, judge_initialisation
+from xfbench.verify.counterexamples.spread import spread_reductions
+from xfbench.verify.counterexamples.witness import Doubt
 from xfbench.verify.verdict import Finding, Verdict
 
 #: How many findings a verdict lists, and how many they are chosen from.
 FINDINGS, CANDIDATES = 3, 16
+
+Note = Finding | Doubt
 
 
 def judge(kernel: Kernel, code: Code | None = None) -> Verdict:
@@ -68,61 +71,64 @@ def _judge(kernel: Kernel, code: Code | None) -> Verdict:
         program = code.program if code else backends.lower(kernel)
     except CodegenError as error:
         doubt = Doubt(f"No OpenCL can be generated, so there is nothing to judge. {error}")
-        return _verdict([doubt, *_gather(spread_reductions(kernel))], None)
-    params = tuple(dict.fromkeys((*kernel.reference.sizes, *program.kernel.sizes, BOUND)))
+        return _unproved([doubt, *_gather(spread_reductions(kernel))], None)
+    refusal = ""
+    try:
+        code = code or backends.build(kernel)
+    except (CodegenError, LimitError) as error:
+        refusal = str(error)
+    plain = Proof(kernel.reference, program, code)
+    for gap in plain.unsupported:
+        what = f"`{gap.construct}` in `{gap.statement}`"
+        return Verdict("unknown", reason=f"The prover knows no obligation for {what}.")
 
-    def sides(view: View, ours: Texts, theirs: Texts) -> tuple[Lowered, Original]:
-        return Lowered(program, params, view, ours), Original(
-            kernel.reference, params, view, theirs
-        )
+    def judged(proof: Proof) -> Verdict:
+        if (viewed := proof.viewed()) and (found := _attempt(viewed, refusal)).status != "unknown":
+            return found
+        return _attempt(proof, refusal)
 
-    def judged(new: Lowered, old: Original, ours: Texts, theirs: Texts) -> Verdict:
-        if (view := affine_view(new, old)).accesses:
-            verdict = _judge_sides(*sides(view, ours, theirs), kernel, code)
-            if verdict.status != "unknown":
-                return verdict
-        return _judge_sides(new, old, kernel, code)
-
-    # Where only one side can be put into other words, the words as written match better.
-    plain = sides(View(), {}, {})
-    if any(texts := [without_disguises(side) for side in plain]):
-        verdict = judged(*sides(View(), *texts), *texts)
-        if verdict.status != "unknown":
-            return verdict
-    verdict = judged(*plain, {}, {})
-    if verdict.status == "unknown" and all(texts := [with_choices(side) for side in plain]):
+    # Where only one side can be rewritten, the statements as they are written match better.
+    if (proof := plain.rewritten(with_plain_indices)) and (v := judged(proof)).status != "unknown":
+        return v
+    verdict = judged(plain)
+    if verdict.status == "unknown" and (proof := plain.rewritten(with_choices)):
         # These write where the program need not, so they can prove, but not refute.
-        other = judged(*sides(View(), *texts), *texts)
+        other = judged(proof)
         return other if other.status == "proved" else verdict
     return verdict
 
 
-def _judge_sides(new: Lowered, old: Original, kernel: Kernel, code: Code | None) -> Verdict:
-    trials, flows = Trials(new, old), Flows()
-    notes = _gather(chain(_lost_outputs(new, old), check_bounds(new, old), judge_races(trials)))
-    if not _any(notes, Finding):
-        notes += _gather(check_initialised(new, flows))
-    if not _any(notes, Finding | Doubt):
-        notes += judge_values(trials, flows)
-    try:
-        code = code or backends.build(kernel)
-    except (CodegenError, LimitError) as error:
-        start = "No" if _any(notes, Doubt) else "The steps keep the result, but no"
-        notes.insert(0, Doubt(f"{start} OpenCL can be generated. {error}"))
-    if code and not _any(notes, Finding | Doubt):
-        notes += _gather(audit(code, new))
-    return _verdict(notes, code)
+def _attempt(proof: Proof, refusal: str) -> Verdict:
+    """Make the checks up to the first that fails. `refusal` says why there is no code."""
+    trials = Trials(proof.new, proof.old)
+
+    def races(gaps: Iterable[Gap]) -> Iterator[Note]:
+        return (judge_conflict(gap, trials) for gap in gaps if isinstance(gap, Conflict))
+
+    unsafe = _gather(chain(judge_bounds(proof), races(proof.attempt("sharing"))))
+    later = [] if _refute(unsafe) else _gather(judge_initialisation(proof))
+    if not (unsafe or later):
+        later = list(judge_values(proof, trials))
+    if proof.code and not (unsafe or later):
+        later = (
+            _gather(map(judge_code, proof.attempt("statements")))
+            or _gather(map(judge_code, proof.attempt("schedule")))
+            or _gather(races(proof.attempt("barriers")))
+        )
+    if verdict := proof.verdict():
+        return verdict
+    # A race of the program explains whatever else went wrong.
+    unsafe += _gather(races(unfenced_in_program(proof)))
+    uninitialised = [n for n in later if isinstance(n, Finding) and n.kind == "uninitialised"]
+    notes = unsafe if _refute(unsafe) else [*unsafe, *(uninitialised if unsafe else later)]
+    if refusal:
+        start = "No" if notes else "The steps keep the result, but no"
+        notes.insert(0, Doubt(f"{start} OpenCL can be generated. {refusal}"))
+    return replace(_unproved(notes, proof.code), obligations=proof.obligations)
 
 
-def _lost_outputs(new: Side, old: Side) -> Iterator[Finding]:
-    for name in old.writers:
-        lost = name not in new.arrays or new.arrays[name].temporary
-        if lost and not old.arrays[name].temporary:
-            yield finding("missing", {}, f"`{name}` is no longer an argument", [], array=name)
-
-
-def _any(notes: Iterable[Note], kind: Any) -> bool:
-    return any(isinstance(note, kind) for note in notes)
+def _refute(notes: Iterable[Note]) -> bool:
+    return any(isinstance(note, Finding) for note in notes)
 
 
 def _gather(notes: Iterable[Note]) -> list[Note]:
@@ -137,19 +143,14 @@ def _gather(notes: Iterable[Note]) -> list[Note]:
     return found
 
 
-def _verdict(notes: list[Note], code: Code | None) -> Verdict:
+def _unproved(notes: list[Note], code: Code | None) -> Verdict:
     findings = [note for note in notes if isinstance(note, Finding)]
-    if findings:
-        best: dict[object, Finding] = {}
-        for found in sorted(findings, key=lambda found: sum(map(abs, found.sizes.values()))):
-            best.setdefault((found.kind, found.array), found)
-        return Verdict(
-            "refuted", tuple(_with_line(f, code) for f in islice(best.values(), FINDINGS))
-        )
-    if doubts := [note.reason for note in notes if isinstance(note, Doubt)]:
-        return Verdict("unknown", reason=doubts[0])
-    assumptions = tuple(dict.fromkeys(note for note in notes if isinstance(note, str)))
-    return Verdict("proved", reassociated=_any(notes, bool), assumptions=assumptions)
+    if not findings:
+        return Verdict("unknown", reason=next(n.reason for n in notes if isinstance(n, Doubt)))
+    best: dict[object, Finding] = {}
+    for found in sorted(findings, key=lambda found: sum(map(abs, found.sizes.values()))):
+        best.setdefault((found.kind, found.array), found)
+    return Verdict("refuted", tuple(_with_line(f, code) for f in islice(best.values(), FINDINGS)))
 
 
 def _with_line(found: Finding, code: Code | None) -> Finding:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 Status = Literal["proved", "refuted", "unknown"]
 Blame = Literal["script", "code generator"]
+Progress = Literal["discharged", "assumed", "failed", "open"]
 
 #: Each kind of finding, and what it means.
 KINDS = {
@@ -63,19 +64,20 @@ class Obligation:
     """One thing that a proof has to show.
 
     Attributes:
-        subject: The array that it is about.
+        subject: The array that it is about, or "" for the whole kernel.
         status: "discharged"; "assumed" if that took one of the verdict's assumptions; "failed" if
             it could not be shown; "open" if the proof stopped before it.
     """
 
     kind: ObligationKind
     subject: str
-    status: Literal["discharged", "assumed", "failed", "open"]
+    status: Progress
 
     @property
     def claim(self) -> str:
         """What is to be shown, in words."""
-        return _CLAIMS[self.kind].format(self.subject)
+        whole = "the code keeps the kernel's order, and whole groups reach each barrier"
+        return _CLAIMS[self.kind].format(self.subject) if self.subject else whole
 
     def __str__(self) -> str:
         return f"{self.kind}: {self.claim} ({self.status})"

@@ -11,6 +11,7 @@ from xfbench.poly.relations import Relation, variables
 from xfbench.verify.core.bijection import Bijection, Claim, repeats
 from xfbench.verify.core.flow import Flow
 from xfbench.verify.core.model import Scope, claimed
+from xfbench.verify.core.notes import REASSOCIATED
 from xfbench.verify.core.reading import origin_label, sources
 from xfbench.verify.core.sums import equal_term
 from xfbench.verify.core.terms import Flattening, Term
@@ -69,7 +70,7 @@ class _Accumulation:
                 yield Mismatch("form", term.frame, term.value, self.old)
                 return
             claims[found[0]].append(Claim(term, found[1]))
-            self.comparison.log.append(True)
+            self.comparison.log.append(REASSOCIATED)
         for update, pairs in self.expected.items():
             expected = Value(update, WRITTEN, self.old.at.then(pairs))
             bijection = Bijection(new, self.old, claims[update], expected, self.frame)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace
-from functools import cache, partial, reduce
+from functools import partial, reduce
 
 from xfbench.ir.expr import Access, Binary, Call, Cast, Const, Expr, Reduce, Select, Unary, Var
 from xfbench.ir.operators import COMPARISONS, FLOAT_FUNCTIONS, LOGICAL
@@ -14,13 +14,13 @@ from xfbench.poly.relations import differing
 from xfbench.verify.core import accumulations, facts, sums
 from xfbench.verify.core.conditions import canonical, negation
 from xfbench.verify.core.flow import Flows
-from xfbench.verify.core.model import Scope, Side, claimed
+from xfbench.verify.core.model import Scope, Side, Use, claimed
+from xfbench.verify.core.notes import Caveat, Note
 from xfbench.verify.core.operands import Operands
 from xfbench.verify.core.precision import more_precise, same_arithmetic
 from xfbench.verify.core.reading import Reader
-from xfbench.verify.core.safety import doubts_of_hoisting
+from xfbench.verify.core.safety import Unwritten
 from xfbench.verify.core.values import Frame, Initial, Mismatch, Need, Value, Written
-from xfbench.verify.counterexamples.witness import Doubt, Note
 
 #: How deep two different instances are compared by what they compute.
 DETOURS = 2
@@ -41,7 +41,6 @@ class Comparison:
     def __init__(self, new: Side, old: Side, flows: Flows, loose: Collection[str]) -> None:
         self.reader = Reader(new, old, flows, loose, partial(facts.entails, self))
         self.log: list[Need | Note] = []
-        self.doubts_of_hoisting = cache(partial(doubts_of_hoisting, new, flows))
         self.reassociated = False
         self._failures: dict[tuple[Value, Value, Frame], Mismatch] = {}
 
@@ -165,8 +164,8 @@ class Comparison:
             yield from self._gathers(new, old, frame, want)
         elif any(v.scope.side.arrays[_access(v).name].temporary for v in (new, old)):
             if all(v.scope.side.arrays[_access(v).name].temporary for v in (new, old)):
-                what = f"whether `{theirs.name}` is written before it is read"
-                self.log.append(Doubt(f"It depends on the data {what}."))
+                points = new.at.on(frame.where).range
+                self.log.append(Unwritten(Use(new.scope, ours, False, points, False, ()), points))
             else:
                 yield Mismatch("source", frame, new, old)
         elif (ours.name, new.dtype) != (theirs.name, old.dtype):
@@ -238,7 +237,7 @@ class Comparison:
             if not more_precise(ours, theirs):
                 yield Mismatch("form", frame, new, old)
                 return
-            self.log.append(f"`{old.expr}` may be rounded to {ours} rather than {theirs}")
+            self.log.append(Caveat(f"`{old.expr}` may be rounded to {ours} rather than {theirs}"))
         for one, other in parts:
             yield from self.equal(one, other, frame, theirs)
 

@@ -238,6 +238,14 @@ class Side:
         self._in_launch: dict[tuple[str, int], list[Scope]] = {}
         self.derived: dict[tuple[Scope, Expr], Scope] = {}
 
+    @cached_property
+    def uses(self) -> dict[str, list[Use]]:
+        """For each array, its reads and writes."""
+        found: dict[str, list[Use]] = {}
+        for use in (use for scope in self.scopes for use in scope.uses):
+            found.setdefault(use.access.name, []).append(use)
+        return found
+
     def clock(self, statement: Statement, dims: Names) -> Time:
         """When the terms `dims` of a reduction in `statement` are evaluated."""
         raise NotImplementedError("A lowered program holds no reductions.")

@@ -16,6 +16,7 @@ from xfbench.ir.affine import integer_value
 from xfbench.ir.expr import Binary, Const, Expr, Reduce, Unary
 from xfbench.ir.traverse import children
 from xfbench.verify.core.facts import take_match, telling
+from xfbench.verify.core.notes import REASSOCIATED
 from xfbench.verify.core.precision import accumulates
 from xfbench.verify.core.terms import MINUS_ONE
 from xfbench.verify.core.values import Frame, Mismatch, Value
@@ -37,7 +38,7 @@ class Operands:
 
     def equal(self, new: list[Value], old: Value, frame: Frame) -> Iterator[Mismatch]:
         """Compare the values `new`, joined by the operator, with `old`."""
-        self.comparison.log.append(True)
+        self.comparison.log.append(REASSOCIATED)
         for outer, theirs in self._operands([old], frame):
             for inner, ours in self._operands(new, outer):
                 failure = self.comparison.attempt(self._match(ours, theirs, inner))

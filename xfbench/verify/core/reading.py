@@ -15,6 +15,7 @@ from xfbench.verify.core.conditions import negation
 from xfbench.verify.core.cycles import all_returns, returns
 from xfbench.verify.core.flow import Flow, Flows, updates_since
 from xfbench.verify.core.model import Scope, Side
+from xfbench.verify.core.safety import Unwritten, unwritten_reads
 from xfbench.verify.core.values import WRITTEN, Frame, Initial, Value, Written
 
 Cases = list[tuple[Frame, Value]]
@@ -59,7 +60,7 @@ class Reader:
     def folds(self, scope: Scope) -> bool:
         """Whether the statement is an update whose order is left open."""
         if scope.side is self.old:
-            return scope.statement.id in self.loose
+            return scope.statement.id in self.loose and scope.update is not None
         origin = scope.statement.origin
         return (origin is None or origin.statement in self.loose) and scope.update is not None
 
@@ -84,6 +85,12 @@ class Reader:
             for source, target in copies:
                 carried[target] |= carried[source]
         return carried
+
+    @cached_property
+    def unwritten(self) -> list[Unwritten]:
+        """The reads of the present kernel that only data can keep from unwritten memory."""
+        temporaries = (name for name, array in self.new.arrays.items() if array.temporary)
+        return [u for n in temporaries for u in unwritten_reads(self.new, self.flows, n, False)]
 
     def labels_in(self, value: Value) -> set[str]:
         """The labels of the terms that a value of the present kernel may hold."""

@@ -52,7 +52,7 @@ def _known_reads(side: Side) -> dict[Expr, Expr]:
     return known
 
 
-def without_disguises(side: Side) -> dict[str, Statement]:
+def with_plain_indices(side: Side) -> dict[str, Statement]:
     """The statements in which an index or a condition can be written without data."""
     known, names = _known_reads(side), side.kernel.integers
     return _changed(side.scopes, [undisguised(s.statement, known, names) for s in side.scopes])

@@ -10,6 +10,7 @@ from xfbench.ir.expr import Reduce, Var
 from xfbench.ir.types import is_integer
 from xfbench.verify.core.bijection import Bijection, Claim
 from xfbench.verify.core.facts import equal_guards
+from xfbench.verify.core.notes import REASSOCIATED, Caveat
 from xfbench.verify.core.operands import Operands
 from xfbench.verify.core.precision import same_arithmetic
 from xfbench.verify.core.terms import Flattening, Term
@@ -41,7 +42,7 @@ def equal_reduction(
     terms = list(flattening.flatten(frame, factors))
     foreign = any(name not in labels for term in terms for name, _ in term.labels)
     if foreign and (merged := _merged(old, reduction)):
-        comparison.log.append(True)
+        comparison.log.append(REASSOCIATED)
         yield from equal_reduction(comparison, factors, merged, frame)
         return
     claims, idle = [], old.part(neutral(reduction.op))
@@ -59,7 +60,7 @@ def equal_reduction(
         yield from faults
         return
     if not (comparison.reassociated or bijection.is_in_order()):
-        comparison.log.append(True)
+        comparison.log.append(REASSOCIATED)
     for claim in claims:
         body = replace(expected, at=claim.at)
         guards = [body.part(guard) for guard in inner.guards[len(old.scope.guards) :]]
@@ -81,10 +82,11 @@ def equal_term(
     for guard in guards:
         frame = frame.given(guard)
     if term.factors:
-        comparison.log += comparison.doubts_of_hoisting()
+        # In front of an empty sum a factor has no term to compare, yet what it reads may be NaN.
+        comparison.log += comparison.reader.unwritten[:1]
         part = term.update.scope.dtype if term.update else flattening.dtype
         if is_integer(part) and not same_arithmetic(part, flattening.dtype):
-            comparison.log.append(f"a sum does not overflow {part} once its factors are hoisted")
+            comparison.log.append(Caveat(f"a sum with factors hoisted does not overflow {part}"))
         factors = [*term.factors, term.value]
         yield from Operands(comparison, "*", flattening.dtype).equal(factors, body, frame)
     else:

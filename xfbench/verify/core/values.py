@@ -14,6 +14,7 @@ from xfbench.ir.types import is_integer
 from xfbench.poly.relations import Points, Relation
 from xfbench.verify.core.conditions import may_be
 from xfbench.verify.core.model import Scope
+from xfbench.verify.core.notes import Gap
 from xfbench.verify.core.precision import keeps
 
 _NEUTRAL: dict[str, Expr] = {
@@ -135,7 +136,7 @@ class Frame:
 
 
 @dataclass(frozen=True)
-class Mismatch:
+class Mismatch(Gap):
     """The points of `frame` at which the present kernel was not shown to match the original.
 
     Attributes:

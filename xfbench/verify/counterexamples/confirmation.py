@@ -8,17 +8,19 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from xfbench.ir.expr import Access
 from xfbench.poly.relations import Sizes
-from xfbench.verify.core.equivalence import compare_outputs
-from xfbench.verify.core.flow import Flows
-from xfbench.verify.core.model import Side, Use
-from xfbench.verify.core.races import Conflict, conflicts
+from xfbench.verify.core.equivalence import LostArgument
+from xfbench.verify.core.model import Side
+from xfbench.verify.core.notes import Gap
+from xfbench.verify.core.proof import Proof
+from xfbench.verify.core.races import Conflict
+from xfbench.verify.core.safety import Unwritten
 from xfbench.verify.core.sides import Lowered
 from xfbench.verify.core.values import Mismatch, Written
 from xfbench.verify.counterexamples.diagnosis import Diagnosis
 from xfbench.verify.counterexamples.replay import Run, Trace, outputs_differ, runs
-from xfbench.verify.counterexamples.witness import Doubt, Instance, Note, Witness, event
+from xfbench.verify.counterexamples.witness import Doubt, Instance, Witness, event, finding
+from xfbench.verify.reordering import compare_outputs
 from xfbench.verify.verdict import Finding
 
 #: How many instances may be run for one verdict, and for one trial of a sure mismatch.
@@ -86,48 +88,30 @@ class Trials:
         return any(both <= run.touched for (run,) in done or ())
 
 
-def _indirect(use: Use) -> Access | None:
-    """The access as it is written, if an index is not affine."""
-    scope = use.scope
-    access = scope.statement.target if scope.scatters and use.access == scope.target else use.access
-    return None if scope.is_direct(access) else access
-
-
-def judge_races(trials: Trials) -> Iterator[Note]:
-    """What each conflict between work items amounts to."""
-    for conflict in conflicts(trials.new):
-        uses = conflict.later, conflict.earlier
-        if conflict.is_atomic:
-            yield conflict.commutes or Doubt(
-                f"The atomic writes to `{conflict.later.access.name}` may come in any order, and "
-                "are not all steps of one reduction."
-            )
-            continue
-        pair = conflict.instances()
-        found = conflict.finding(pair)
-        if access := _indirect(uses[0]) or _indirect(uses[1]):
-            yield Doubt(
-                f"The index of `{access}` depends on data or is not affine, so parallel "
-                f"iterations may touch one element. {found.remedy}".strip()
-            )
-        elif all(use.certain for use in uses) or trials.happens(conflict, pair):
-            yield found
-        else:
-            yield Doubt(f"It depends on the data whether this happens. {event(found)}")
-
-
-def judge_values(trials: Trials, flows: Flows) -> list[Note]:
+def judge_values(proof: Proof, trials: Trials) -> Iterator[Finding | Doubt]:
     """Compare the outputs: with all instances first, and then with only the live ones."""
     for only_live in (False, True):
-        outcome = compare_outputs(trials.new, trials.old, flows, only_live)
-        if not outcome.mismatches:
-            return list(outcome.notes)
-        if found := _confirmed(outcome.mismatches, trials, only_live):
-            return [found]
-    first = _diagnoses(outcome.mismatches, trials.new)[0]
+        gaps = compare_outputs(proof, only_live)
+        mismatches = [gap for gap in gaps if isinstance(gap, Mismatch)]
+        if not mismatches:
+            yield from map(_other_gap, gaps)
+            return
+        if found := _confirmed(mismatches, trials, only_live):
+            yield found
+            return
+    first = _diagnoses(mismatches, trials.new)[0]
     what = "The proof found a difference that it could neither show harmless nor see in the outputs"
     what += ", and that may depend on the data" * first.mismatch.frame.on_data
-    return [Doubt(f"{what}. {event(first.finding())}")]
+    yield Doubt(f"{what}. {event(first.finding())}")
+
+
+def _other_gap(gap: Gap) -> Finding | Doubt:
+    if isinstance(gap, LostArgument):
+        what = f"`{gap.array}` is no longer an argument"
+        return finding("missing", {}, what, [], array=gap.array)
+    assert isinstance(gap, Unwritten)
+    name = gap.use.access.name
+    return Doubt(f"It depends on the data whether `{name}` is written before it is read.")
 
 
 def _diagnoses(

@@ -39,10 +39,6 @@ class Doubt:
     reason: str
 
 
-#: A fault, a reason to give no verdict, an assumption, or True for a use of associativity.
-Note = Finding | Doubt | str | bool
-
-
 @dataclass(frozen=True)
 class Instance:
     """One instance of a scope, at some sizes."""

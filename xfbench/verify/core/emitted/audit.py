@@ -6,11 +6,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations_with_replacement
-from typing import Any
+from typing import Literal
 
 from xfbench.ir.affine import integer_value, is_affine, is_affine_condition, linear, simplify, tidy
 from xfbench.ir.arrays import Space
-from xfbench.ir.evaluate import evaluate
 from xfbench.ir.expr import (
     ONE,
     ZERO,
@@ -21,13 +20,12 @@ from xfbench.ir.expr import (
     Select,
     Unary,
     Var,
-    all_of,
     compare,
     in_range,
 )
 from xfbench.ir.operators import COMPARISONS, LOGICAL
 from xfbench.ir.tags import Mode
-from xfbench.ir.traverse import children, contains, free_variables, map_children, substitute
+from xfbench.ir.traverse import children, contains, map_children, substitute
 from xfbench.ir.types import is_integer, type_of
 from xfbench.lowering.emitted import Assign
 from xfbench.poly import relations
@@ -35,15 +33,7 @@ from xfbench.poly.relations import Names, Points, Relation, differing
 from xfbench.verify.core.conditions import canonical, evaluated, negation, split
 from xfbench.verify.core.emitted.sites import Limit, ProgramPoint
 from xfbench.verify.core.model import Scope
-from xfbench.verify.counterexamples.witness import (
-    Doubt,
-    Instance,
-    Witness,
-    element_text,
-    finding,
-    named,
-)
-from xfbench.verify.verdict import Finding, values_text
+from xfbench.verify.core.notes import Gap
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,22 +61,39 @@ class Copy:
         loops = tuple(filter(None, self.scope.time.loops))
         return self.site.loops == loops and all(self.bindings[n] == Var(n) for n in loops)
 
-    def fault(self, kind: str, instance: Instance, what: str, **details: Any) -> Finding:
-        """A finding against the code generator. `what` goes on from the name of the instance."""
-        details.setdefault("line", self.site.line)
-        return fault(kind, instance, what, **details)
+
+@dataclass(frozen=True)
+class Misrun(Gap):
+    """Instances of `scope` that `copies` do not run as the program says.
+
+    They are what `at` gives for `points`, whose sizes are `params`; with no `at`, the points start
+    with them. For "order" the rest of a point is the instance that should come first.
+    """
+
+    kind: Literal["missing", "duplicate", "extra", "placement", "value", "order"]
+    scope: Scope
+    copies: Sequence[Copy]
+    points: Points
+    params: Names
+    at: Relation | None = None
 
 
-def fault(kind: str, instance: Instance, what: str, **details: Any) -> Finding:
-    """A finding against the code generator, about an instance and the element that it writes."""
-    target = instance.scope.target
-    iteration, element = (
-        instance.iteration(f"is {kind}" if kind != "value" else "computes"),
-        instance.element(target),
-    )
-    what = f"{named(iteration)}, which writes {element_text(target.name, element)}, {what}"
-    details = {"array": target.name, "element": element, **details}
-    return finding(kind, instance.sizes, what, [iteration], blame="code generator", **details)
+@dataclass(frozen=True)
+class Astray(Gap):
+    """At `points`, a barrier is not reached, or else `limit` makes `access` out of bounds."""
+
+    site: ProgramPoint
+    points: Points
+    limit: Limit | None = None
+    access: Access | None = None
+
+
+@dataclass(frozen=True)
+class Unaudited(Gap):
+    """Code that is not of a form which the audit can follow. `where` has lines and names."""
+
+    what: Literal["bindings", "placement", "launches", "barrier", "condition", "unrolled"]
+    where: tuple[int | str, ...] = ()
 
 
 class _Unknowns:
@@ -123,18 +130,14 @@ class _Unknowns:
         return self._unknown(simplify(expr))
 
 
-def audit_statement(
-    scope: Scope, copies: Sequence[Copy], launched: list[Expr]
-) -> Iterator[Finding | Doubt]:
+def audit_statement(scope: Scope, copies: Sequence[Copy], launched: list[Expr]) -> Iterator[Gap]:
     """The faults of the places where one statement is emitted.
 
     Instances are owed only under the conditions `launched`.
     """
     for copy in copies:
         if not all(is_affine(value, copy.site.names) for value in copy.bindings.values()):
-            yield Doubt(
-                f"The code on line {copy.site.line} has no value for a loop of its statement."
-            )
+            yield Unaudited("bindings", (copy.site.line,))
             return
     yield from _coverage(scope, copies, launched)
     for copy in copies:
@@ -160,64 +163,26 @@ def _with_data(scope: Scope, copies: Sequence[Copy]) -> tuple[Points, list[Relat
     return domain, list(map(Relation.on, runs, asked)), params
 
 
-def _coverage(scope: Scope, copies: Sequence[Copy], launched: list[Expr]) -> Iterator[Finding]:
+def _coverage(scope: Scope, copies: Sequence[Copy], launched: list[Expr]) -> Iterator[Gap]:
     """Compare the instances that run with the domain, for any values of the data."""
     domain, runs, params = _with_data(scope, copies)
     missing = domain & scope.where(*launched) if launched else domain
     for copy, run in zip(copies, runs, strict=True):
         missing -= run.range
         if not (extra := run.range - domain).empty:
-            instance = Witness.of(extra, params).instance(scope)
-            broken = _broken(instance)
-            what = f"runs although it needs `{broken}`"
-            yield copy.fault("extra", instance, what, loop=_loop_in(broken, scope))
+            yield Misrun("extra", scope, [copy], extra, params)
     if not missing.empty:
-        yield _missing(Witness.of(missing, params).instance(scope), copies)
+        yield Misrun("missing", scope, copies, missing, params)
     for one, other in combinations_with_replacement(range(len(copies)), 2):
         if one == other and copies[one].is_regular:
             continue
         twice = runs[one].then(runs[other].reverse)
         if not (twice := twice.rising if one == other else twice).empty:
-            instance = Witness.of(twice.flat, params).instance(scope, runs[one])
-            what = f"runs again after line {copies[one].site.line}"
-            yield copies[other].fault("duplicate", instance, what)
+            both = copies[other], copies[one]
+            yield Misrun("duplicate", scope, both, twice.flat, params, runs[one])
 
 
-def _broken(instance: Instance) -> Expr:
-    """The constraint that keeps a tuple from being an instance."""
-    scope = instance.scope
-    failing = (c for c in scope.conditions if not evaluate(c, instance.values))
-    return next(failing, None) or all_of(scope.guards)
-
-
-def _loop_in(condition: Expr, scope: Scope) -> str | None:
-    mentioned = free_variables(condition)
-    return next((loop for loop in reversed(scope.dims) if loop in mentioned), None)
-
-
-def _missing(instance: Instance, copies: Sequence[Copy]) -> Finding:
-    """Blame the bound that stops the instance, in the copy to which it comes nearest."""
-    values = {**instance.values, **instance.hardware}
-    stops: list[tuple[int, bool, Limit]] = []
-    for site in (copy.site for copy in copies if set(copy.site.dims) <= set(values)):
-        affine = [limit for limit in site.limits if limit not in site.on_data]
-        failing = [
-            limit for limit in affine if not evaluate(limit.condition, values)
-        ] or site.on_data
-        stops += [(limit.depth, limit.owner is not None, limit) for limit in failing[:1]]
-    if not stops:
-        return fault("missing", instance, "never runs")
-    limit = max(stops, key=lambda stop: stop[:2])[2]
-    scope = instance.scope
-    axis = limit.owner or _loop_in(limit.condition, scope) or ""
-    on_axis = (loop for loop in scope.statement.nest if scope.side.kernel.tags.get(loop) == axis)
-    what = f"never runs, since {limit.text} on line {limit.line}"
-    if instance.hardware:
-        what += f" and its ids are {values_text(instance.hardware)}"
-    return fault("missing", instance, what, loop=next(on_axis, axis) or None, line=limit.line)
-
-
-def _placement(copy: Copy) -> Iterator[Finding | Doubt]:
+def _placement(copy: Copy) -> Iterator[Gap]:
     site, scope = copy.site, copy.scope
     tags, launch = (
         scope.side.kernel.tags,
@@ -225,15 +190,14 @@ def _placement(copy: Copy) -> Iterator[Finding | Doubt]:
     )
     may_be_vectors = not copy.node.atomic and all(tags.get(n) == Mode.VECTOR for n in site.vectors)
     if (site.vectors and not may_be_vectors) or (site.axes, site.host_loops) != launch:
-        yield Doubt(f"The launch or vector loops around line {site.line} are not the program's.")
+        yield Unaudited("placement", (site.line,))
         return
     owed = copy.instances.then(scope.owner(Space.PRIVATE))
     if wrong := differing(owed, site.owner(Space.PRIVATE), site.points):
-        instance = Witness.of(wrong, site.params).instance(scope, copy.instances)
-        yield copy.fault("order", instance, "runs on the wrong work item")
+        yield Misrun("placement", scope, [copy], wrong, site.params, copy.instances)
 
 
-def _text(copy: Copy) -> Iterator[Finding]:
+def _text(copy: Copy) -> Iterator[Gap]:
     site, node, statement = copy.site, copy.node, copy.scope.statement
     where = site.points if node.atomic != statement.atomic else None
     for ours, theirs in ((node.target, statement.target), (node.value, statement.value)):
@@ -241,13 +205,7 @@ def _text(copy: Copy) -> Iterator[Finding]:
             site.in_ids(ours), substitute(theirs, copy.bindings), site, site.points
         )
     if where and not where.empty:
-        instance = Witness.of(where, site.params).instance(copy.scope, copy.instances)
-        atomic = " {atomic}" * statement.atomic
-        yield copy.fault(
-            "value",
-            instance,
-            f"is emitted as `{node.target} = {node.value}`, not as `{statement}{atomic}`",
-        )
+        yield Misrun("value", copy.scope, [copy], where, site.params, copy.instances)
 
 
 def differs(ours: Expr, theirs: Expr, site: ProgramPoint, where: Points) -> Points | None:
@@ -277,7 +235,7 @@ def differs(ours: Expr, theirs: Expr, site: ProgramPoint, where: Points) -> Poin
     return next(filter(None, (differs(a, b, site, where) for a, b in pairs)), None)
 
 
-def _conditions_in_bounds(site: ProgramPoint) -> Iterator[Finding]:
+def _conditions_in_bounds(site: ProgramPoint) -> Iterator[Gap]:
     """A condition on data may have been moved out from under the guards that protect its reads."""
     for limit in site.on_data[:1]:
         ahead = site.limits[: site.limits.index(limit)]
@@ -292,14 +250,4 @@ def _conditions_in_bounds(site: ProgramPoint) -> Iterator[Finding]:
                 c for i, n in zip(access.indices, shape, strict=True) for c in in_range(i, 0, n)
             )
             if not (beyond := site.where([*known, *under]) - site.where(inside)).empty:
-                what = f"line {limit.line} reads `{access}` outside the array"
-                sizes = Witness.of(beyond, site.params).sizes
-                yield finding(
-                    "out of bounds",
-                    sizes,
-                    what,
-                    [],
-                    blame="code generator",
-                    array=access.name,
-                    line=limit.line,
-                )
+                yield Astray(site, beyond, limit, access)

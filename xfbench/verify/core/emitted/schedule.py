@@ -4,90 +4,95 @@ from __future__ import annotations
 
 from bisect import bisect
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from itertools import combinations_with_replacement, pairwise
+from itertools import combinations_with_replacement, islice, pairwise
 
 from xfbench.ir.arrays import Space
-from xfbench.ir.evaluate import evaluate
 from xfbench.ir.expr import FALSE, Var, compare
 from xfbench.ir.traverse import accesses, free_variables
 from xfbench.lowering.emitted import Assign, Code
 from xfbench.lowering.program import Barrier
 from xfbench.poly.relations import Relation
-from xfbench.verify.core.emitted.audit import Copy, audit_statement
+from xfbench.verify.core.emitted.audit import Astray, Copy, Misrun, Unaudited, audit_statement
 from xfbench.verify.core.emitted.barriers import Gate, Gates
 from xfbench.verify.core.emitted.sites import ProgramPoint, sites
 from xfbench.verify.core.emitted.unrolled import check_unrolled
 from xfbench.verify.core.model import Scope
-from xfbench.verify.core.races import Conflict, Sharing, sharings
+from xfbench.verify.core.notes import Gap
+from xfbench.verify.core.races import Conflict, Sharing, Sharings
 from xfbench.verify.core.sides import Lowered
 from xfbench.verify.core.timestamps import Level, Time, earlier_at, keep_earlier, levels
-from xfbench.verify.counterexamples.witness import Doubt, Witness, finding, named
-from xfbench.verify.verdict import Finding, values_text
 
 
-def audit(code: Code, side: Lowered) -> Iterator[Finding | Doubt]:
-    """The faults of the code generator: all in which `code` differs from its program."""
-    leaves = sites(code.rolled(), side)
-    barriers = [site for site in leaves if isinstance(site.node, Barrier)]
-    copies = [
-        Copy(site, site.node, side.plain[site.node.statement])
-        for site in leaves
-        if isinstance(site.node, Assign)
-    ]
-    by_statement: dict[str, list[Copy]] = {name: [] for name in side.plain}
-    for copy in copies:
-        by_statement[copy.node.statement].append(copy)
-    found: list[Finding | Doubt] = list(check_unrolled(code, side))
-    for name, scope in side.plain.items():
-        # What stays in a launch's own memory is not missed when nothing is launched.
-        stays = side.arrays[scope.target.name].space.on_chip
-        counts = side.launches[scope.place.launch].grid.values() if stays else ()
-        found += audit_statement(scope, by_statement[name], [compare(n, ">", 0) for n in counts])
-    pairs = {(copy.scope.place.launch, id(copy.site.function)) for copy in copies}
-    if not len(pairs) == len(dict(pairs)) == len({function for _, function in pairs}):
-        found.append(Doubt("The emitted functions are not the launches of the program."))
-    found += (fault for site in barriers for fault in _divergence(site))
-    yield from found
-    if not found:
-        yield from _stale_conditions(copies)
-        yield from _order(copies, barriers)
-        yield from _unordered(side, by_statement, barriers)
+class Audit:
+    """Compares `code` with its program. Each check takes those before it for granted."""
+
+    def __init__(self, code: Code, side: Lowered) -> None:
+        self._code, self._side = code, side
+        leaves = sites(code.rolled(), side)
+        self._barriers = [site for site in leaves if isinstance(site.node, Barrier)]
+        self._copies = [
+            Copy(site, site.node, side.plain[site.node.statement])
+            for site in leaves
+            if isinstance(site.node, Assign)
+        ]
+        self._copies_of: dict[str, list[Copy]] = {name: [] for name in side.plain}
+        for copy in self._copies:
+            self._copies_of[copy.node.statement].append(copy)
+        gates = list(map(_gate, self._barriers))
+        self._gates = {space: Gates(gates, space) for space in (Space.LOCAL, Space.GLOBAL)}
+
+    def statements(self, array: str) -> Iterator[Gap]:
+        """Whether each instance that writes `array` runs once, and as it is written."""
+        side = self._side
+        for name in (writer.statement.id for writer in side.writers[array]):
+            grid = side.launches[side.plain[name].place.launch].grid
+            # What stays in a launch's own memory is not missed when nothing is launched.
+            counts = grid.values() if side.arrays[array].space.on_chip else ()
+            launched = [compare(count, ">", 0) for count in counts]
+            yield from audit_statement(side.plain[name], self._copies_of[name], launched)
+
+    def schedule(self) -> Iterator[Gap]:
+        """Whether the instances run in the program's order, and whole groups reach each barrier."""
+        yield from check_unrolled(self._code, self._side)
+        pairs = {(copy.scope.place.launch, id(copy.site.function)) for copy in self._copies}
+        if not len(pairs) == len(dict(pairs)) == len({function for _, function in pairs}):
+            yield Unaudited("launches")
+            return
+        yield from (gap for site in self._barriers for gap in _divergence(site))
+        yield from _stale_conditions(self._copies)
+        yield from _order(self._copies, self._barriers)
+
+    def unfenced(self, shared: Sharings) -> Iterator[Conflict]:
+        """The conflicts within a group that no barrier separates."""
+        for sample, *kinds in (each for each in shared if each[0].in_groups):
+            gates = self._gates[sample.space]
+            placed = (
+                [((u, c), c.site.time) for u in uses for c in self._copies_of[u.scope.statement.id]]
+                for uses in kinds
+            )
+            found = (
+                conflict
+                for (ours, later), (theirs, earlier) in gates.open_pairs(*placed)
+                for conflict in _conflicts(Sharing(ours, theirs), later, earlier, gates)
+            )
+            yield from islice(found, 1 if sample.commutes else None)
 
 
-def _divergence(site: ProgramPoint) -> Iterator[Finding | Doubt]:
+def _divergence(site: ProgramPoint) -> Iterator[Gap]:
     """All work items of a group must come to a barrier in the same iterations."""
     local = {axis for axis in site.axes if not axis.is_group}
     for limit in site.on_data:
         read = {access.name for access in accesses(limit.condition)}
         if local & free_variables(limit.condition) or not read.isdisjoint(site.side.writers):
-            yield Doubt(f"Data decides which work items reach the barrier on line {site.line}.")
+            yield Unaudited("barrier", (site.line,))
     launched = site.where(limit.condition for limit in site.limits if limit.owner in site.axes)
     fellows = site.map(None if name in local else Var(name) for name in site.dims)
     absent = fellows.on(site.points).into(launched).range - site.points
     if not absent.empty:
-        witness = Witness.of(absent, site.params)
-        values = dict(zip(site.dims, witness.point, strict=True))
-        known = {**witness.sizes, **values}
-        limit = next(
-            x for x in site.limits if x not in site.on_data and not evaluate(x.condition, known)
-        )
-        what = (
-            f"the barrier on line {site.line} is not reached at {values_text(values)}, since "
-            f"{limit.text}, but other work items of that group wait at it"
-        )
-        yield finding(
-            "divergent barrier",
-            witness.sizes,
-            what,
-            [],
-            blame="code generator",
-            loop=limit.owner,
-            line=site.line,
-        )
+        yield Astray(site, absent)
 
 
-def _stale_conditions(copies: Sequence[Copy]) -> Iterator[Doubt]:
+def _stale_conditions(copies: Sequence[Copy]) -> Iterator[Gap]:
     """A condition that is asked once for several instances must not change between them."""
     writers: dict[str, list[Copy]] = {}
     for copy in copies:
@@ -100,9 +105,7 @@ def _stale_conditions(copies: Sequence[Copy]) -> Iterator[Doubt]:
                 # The two branches of an `if` have neighbouring positions, the first one even.
                 branch = Level(limit.depth, False, copy.site.time.positions[limit.depth] // 2 * 2)
                 if any(way.depth + way.carried > limit.depth or way == branch for way in ways):
-                    yield Doubt(
-                        f"Line {writer.site.line} may change the condition on line {limit.line}."
-                    )
+                    yield Unaudited("condition", (writer.site.line, limit.line))
 
 
 def _shared_loops(first: Time, second: Time) -> int:
@@ -143,7 +146,7 @@ def _ends_of_runs(copies: Sequence[Copy], stops: Sequence[tuple[int, ...]]) -> l
     return [copy for copy in copies if copy not in inner]
 
 
-def _order(copies: Sequence[Copy], barriers: Sequence[ProgramPoint]) -> Iterator[Finding]:
+def _order(copies: Sequence[Copy], barriers: Sequence[ProgramPoint]) -> Iterator[Gap]:
     """No two instances may change places if one work item runs both, or something orders them."""
     if all(c.is_regular for c in copies) and all(_keeps_order(*two) for two in pairwise(copies)):
         return
@@ -162,9 +165,7 @@ def _order(copies: Sequence[Copy], barriers: Sequence[ProgramPoint]) -> Iterator
             if not (pairs := pairs.on(b.site.points).into(a.site.points)).empty:
                 pairs = b.instances.reverse.then(pairs).then(a.instances)
                 if swapped := keep_earlier(pairs.reverse, a.scope, b.scope):
-                    ahead, behind = Witness.of(swapped.flat, a.scope.params).pair(a.scope, b.scope)
-                    what = f"runs before {named(behind.iteration(''), '')}, which should come first"
-                    yield a.fault("order", ahead, what)
+                    yield Misrun("order", a.scope, (a, b), swapped.flat, a.scope.params)
 
 
 def _ways(first: Copy, second: Copy, regular: bool) -> Iterator[tuple[tuple[Copy, Copy], Relation]]:
@@ -177,32 +178,6 @@ def _ways(first: Copy, second: Copy, regular: bool) -> Iterator[tuple[tuple[Copy
                 level.carried and regular and depth <= _shared_loops(a.scope.time, b.scope.time)
             ):
                 yield (a, b), earlier_at(b.site, a.site, level)
-
-
-def _unordered(
-    side: Lowered, copies: dict[str, list[Copy]], barriers: Sequence[ProgramPoint]
-) -> Iterator[Finding | Doubt]:
-    """Conflicts within a group that no emitted barrier separates."""
-    everywhere = [_gate(site) for site in barriers]
-    gates = {space: Gates(everywhere, space) for space in (Space.LOCAL, Space.GLOBAL)}
-    for sample, *kinds in sharings(side):
-        if sample.commutes or not any(
-            not axis.is_group for axis, _ in sample.later.scope.place.ids
-        ):
-            continue
-        laters, earliers = (
-            [
-                ((use, copy), copy.site.time)
-                for use in uses
-                for copy in copies[use.scope.statement.id]
-            ]
-            for uses in kinds
-        )
-        for (ours, later), (theirs, earlier) in gates[sample.space].open_pairs(laters, earliers):
-            for conflict in _conflicts(Sharing(ours, theirs), later, earlier, gates[sample.space]):
-                found = conflict.finding(conflict.instances(), "code generator")
-                found = replace(found, line=later.site.line)
-                yield found if ours.certain and theirs.certain else Doubt(found.message)
 
 
 def _gate(site: ProgramPoint) -> Gate:
@@ -226,7 +201,7 @@ def _conflicts(pair: Sharing, later: Copy, earlier: Copy, gates: Gates) -> Itera
         in_order = earlier_at(later.site, earlier.site, level)
         unordered = gates.unordered(in_order, later.site, earlier.site, level)
         if not (pairs := ours.reverse.then(unordered).then(theirs) & meeting).empty:
-            yield Conflict(pair.later, pair.earlier, pairs)
+            yield Conflict(pair.later, pair.earlier, pairs, line=later.site.line)
 
 
 def _instances(copy: Copy, scope: Scope) -> Relation:

@@ -9,23 +9,22 @@ from xfbench.ir.expr import Const, Expr, all_of, operands
 from xfbench.ir.tags import HARDWARE_AXES
 from xfbench.ir.traverse import free_variables, substitute
 from xfbench.lowering.emitted import Assign, Code, For, If, Node, Unrolled, expressions_of, walk
-from xfbench.verify.core.emitted.audit import differs
+from xfbench.verify.core.emitted.audit import Unaudited, differs
 from xfbench.verify.core.emitted.sites import ProgramPoint
 from xfbench.verify.core.model import Side
 from xfbench.verify.core.timestamps import Time
-from xfbench.verify.counterexamples.witness import Doubt
 
 Values = Mapping[str, Expr]
 
 
-def check_unrolled(code: Code, side: Side) -> Iterator[Doubt]:
+def check_unrolled(code: Code, side: Side) -> Iterator[Unaudited]:
     """The rest of the audit reads the loops. This shows that their copies are as good."""
     for node, (line, _) in zip(walk(code.body), code.spans, strict=True):
         if isinstance(node, Unrolled):
             loop = node.loop
             owed = [x for n in loop.values() for x in _taken(loop.body, {loop.loop: Const(n)})]
             if loop.mode == "vector" or not _same(node.body, owed, side):
-                yield Doubt(f"The code from line {line} on is not the loop over {loop.loop!r}.")
+                yield Unaudited("unrolled", (line, loop.loop))
 
 
 def _taken(body: Iterable[Node], values: Values) -> Iterator[tuple[Node, Values]]:

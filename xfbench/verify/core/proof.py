@@ -1,0 +1,198 @@
+"""The obligations of a kernel, and the only way to the verdict "proved"."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
+from functools import cache, cached_property, partial
+from typing import Literal
+
+from xfbench.ir import expr
+from xfbench.ir.kernel import Kernel
+from xfbench.ir.operators import OPERATORS
+from xfbench.ir.traverse import children, walk
+from xfbench.lowering.emitted import Code
+from xfbench.lowering.program import Program
+from xfbench.verify.core import races, safety
+from xfbench.verify.core.conditions import BOUND
+from xfbench.verify.core.emitted.schedule import Audit
+from xfbench.verify.core.equivalence import COMPARED, Induction, outputs
+from xfbench.verify.core.flow import Flows
+from xfbench.verify.core.indices import affine_view
+from xfbench.verify.core.model import Scope, Side, View
+from xfbench.verify.core.notes import REASSOCIATED, Caveat, Gap, Note
+from xfbench.verify.core.sides import NO_TEXTS, Lowered, Original, Texts
+from xfbench.verify.verdict import Obligation, Progress, Verdict
+from xfbench.verify.verdict import ObligationKind as Kind
+
+Check = Literal["bounds", "sharing", "written", "outputs", "statements", "schedule", "barriers"]
+#: An obligation's kind and subject, and a check that it takes. It may take several.
+Task = tuple[Kind, str, Check]
+
+_STATEMENTS = ("assign", "lbarrier", "gbarrier", "nop")
+_NODES = (expr.Const, expr.Var, expr.Access, expr.Select, expr.Cast, expr.Reduce, expr.Neutral)
+
+
+@dataclass(frozen=True)
+class Unsupported(Gap):
+    """A construct for which no obligation is known."""
+
+    statement: str
+    construct: object
+
+
+class Proof:
+    """That `code` is safe, and leaves in every argument what `reference` does.
+
+    The caller chooses which checks to attempt, in which order and under which rewriting. None of
+    that can make a wrong kernel proved, since `verdict` asks for every task.
+    """
+
+    def __init__(
+        self,
+        reference: Kernel,
+        program: Program,
+        code: Code | None,
+        texts: tuple[Texts, Texts] = (NO_TEXTS, NO_TEXTS),
+        view: View | None = None,
+    ) -> None:
+        params = tuple(dict.fromkeys((*reference.sizes, *program.kernel.sizes, BOUND)))
+        self.new = Lowered(program, params, view or View(), texts[0])
+        self.old = Original(reference, params, view or View(), texts[1])
+        self.code, self._texts, self._flows = code, texts, Flows()
+        self._again = partial(Proof, reference, program, code)
+        self.sharings = cache(partial(races.sharings, self.new))
+        #: What each task that was taken up has left. It is in `_finished` if that is all.
+        self._notes: dict[Task, list[Note]] = {}
+        self._finished: set[Task] = set()
+        self._assumed: dict[int, Caveat] = {}
+
+    def rewritten(self, rewriting: Callable[[Side], Texts]) -> Proof | None:
+        """A new proof, after one of the module `rewriting`. None if that changes nothing."""
+        texts = rewriting(self.new), rewriting(self.old)
+        return self._again(texts) if any(texts) else None
+
+    def viewed(self) -> Proof | None:
+        """A new proof, with affine indices for some that are not. None if there are none."""
+        view = affine_view(self.new, self.old)
+        return self._again(self._texts, view) if view.accesses else None
+
+    @cached_property
+    def unsupported(self) -> list[Unsupported]:
+        """What either side has that no check is made for. With any, there is no proof."""
+        found = [
+            Unsupported(statement.id, statement)
+            for side in (self.new, self.old)
+            for statement in side.kernel.statements
+            if statement.kind not in _STATEMENTS
+        ]
+        return found + [x for s in (*self.new.scopes, *self.old.scopes) for x in _unsupported(s)]
+
+    @cached_property
+    def tasks(self) -> list[Task]:
+        """All that is owed."""
+        new, owed = self.new, list[Task]()
+        for array, uses in new.uses.items():
+            owed.append((Kind.BOUNDS, array, "bounds"))
+            if new.arrays[array].temporary and not all(use.writes for use in uses):
+                owed.append((Kind.INITIALISATION, array, "written"))
+                # Where data decides whether it is written, only the comparison can tell.
+                owed.append((Kind.INITIALISATION, array, "outputs"))
+        for array in new.writers:
+            owed += [(Kind.RACES, array, "sharing"), (Kind.RACES, array, "barriers")]
+            owed.append((Kind.EMITTED_CODE, array, "statements"))
+        owed += [(kind, array, "outputs") for array in outputs(new, self.old) for kind in COMPARED]
+        return [*owed, (Kind.EMITTED_CODE, "", "schedule")]
+
+    @cached_property
+    def _audit(self) -> Audit:
+        assert self.code is not None
+        return Audit(self.code, self.new)
+
+    def _run(self, check: Check, array: str) -> Iterator[Note]:
+        match check:
+            case "bounds":
+                return safety.out_of_bounds(self.new, array)
+            case "written":
+                return safety.unwritten_reads(self.new, self._flows, array, certain=True)
+            case "sharing":
+                return races.noted(races.beyond_barriers(self.new, array, self.sharings(array)))
+            case "statements":
+                return self._audit.statements(array)
+            case "schedule":
+                return self._audit.schedule()
+            case "barriers":
+                return races.noted(self._audit.unfenced(self.sharings(array)))
+        raise ValueError(check)
+
+    def attempt(self, check: Check) -> Iterator[Gap]:
+        """Make one check for each of its subjects, as far as the gaps are asked for."""
+        for task in (task for task in self.tasks if task[2] == check):
+            notes = self._notes[task] = []
+            self._finished.discard(task)
+            for note in self._run(check, task[1]):
+                notes.append(note)
+                if isinstance(note, Gap):
+                    yield note
+            self._finished.add(task)
+
+    def compare(self, loose: Collection[str], only_live: bool) -> list[Gap]:
+        """Make the check "outputs", as `Induction` describes. It replaces any earlier attempt."""
+        found = Induction(self.new, self.old, self._flows, loose, only_live).run()
+        gaps = [note for _, _, note in found if isinstance(note, Gap)]
+        tasks = [task for task in self.tasks if task[2] == "outputs"]
+        self._notes |= {task: [] for task in tasks}
+        for kind, array, note in found:
+            self._notes.setdefault((kind, array, "outputs"), []).append(note)
+        # Each part of an induction rests on the others.
+        self._finished = self._finished - {*tasks} if gaps else self._finished | {*tasks}
+        return gaps
+
+    def assume(self, gap: safety.OutOfBounds, how: str = "") -> None:
+        """Take an access to be in bounds, and say so in the verdict. `how` adds to the words."""
+        if not gap.use.certain:
+            text = f"the indices into `{gap.use.access.name}` are in range{how}"
+            self._assumed[id(gap)] = Caveat(text)
+
+    def _left(self, task: Task) -> list[Note]:
+        return [self._assumed.get(id(note), note) for note in self._notes.get(task, ())]
+
+    def _progress(self, tasks: list[Task]) -> Progress:
+        notes = [note for task in tasks for note in self._left(task) if note != REASSOCIATED]
+        if any(isinstance(note, Gap) for note in notes):
+            return "failed"
+        if not self._finished.issuperset(tasks):
+            return "open"
+        return "assumed" if notes else "discharged"
+
+    @property
+    def obligations(self) -> tuple[Obligation, ...]:
+        """Each obligation, and how far it has been shown."""
+        tasks: dict[tuple[Kind, str], list[Task]] = {}
+        for task in sorted(self.tasks, key=lambda task: list(Kind).index(task[0])):
+            tasks.setdefault(task[:2], []).append(task)
+        return tuple(Obligation(*key, self._progress(own)) for key, own in tasks.items())
+
+    def verdict(self) -> Verdict | None:
+        """The verdict "proved", if every obligation has been discharged."""
+        obligations = self.obligations
+        if self.unsupported or any(each.status in ("failed", "open") for each in obligations):
+            return None
+        caveats = [n for task in self.tasks for n in self._left(task) if isinstance(n, Caveat)]
+        return Verdict(
+            "proved",
+            reassociated=REASSOCIATED in caveats,
+            assumptions=tuple(dict.fromkeys(c.text for c in caveats if c != REASSOCIATED)),
+            obligations=obligations,
+        )
+
+
+def _unsupported(scope: Scope) -> Iterator[Unsupported]:
+    for node in (n for part in (scope.target, scope.value, *scope.guards) for n in walk(part)):
+        match node:
+            case expr.Binary(name) | expr.Unary(name) | expr.Call(name):
+                is_known = (name, len(children(node))) in OPERATORS
+            case _:
+                is_known = type(node) in _NODES
+        if not is_known:
+            yield Unsupported(scope.statement.id, node)

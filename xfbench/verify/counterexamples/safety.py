@@ -1,0 +1,123 @@
+"""Which accesses may be assumed to be in bounds, and the words for those that are unsafe."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import cache
+
+from xfbench.ir.arrays import Space
+from xfbench.ir.evaluate import evaluate
+from xfbench.ir.expr import Expr
+from xfbench.ir.traverse import accesses, free_variables
+from xfbench.poly.relations import Points
+from xfbench.verify.core.model import Side, Use
+from xfbench.verify.core.proof import Proof
+from xfbench.verify.core.safety import OutOfBounds, Unwritten, out_of_bounds
+from xfbench.verify.counterexamples.witness import (
+    Doubt,
+    Witness,
+    element_text,
+    event,
+    finding,
+    named,
+)
+from xfbench.verify.verdict import Finding
+
+
+def judge_bounds(proof: Proof) -> Iterator[Finding | Doubt]:
+    """The faults. Where data decides, as it does in the original, the proof assumes the best."""
+
+    @cache
+    def trusted(array: str) -> list[Use]:
+        return [gap.use for gap in out_of_bounds(proof.old, array) if not gap.use.certain]
+
+    for gap in proof.attempt("bounds"):
+        assert isinstance(gap, OutOfBounds)
+        use, beyond = gap.use, gap.points
+        if not beyond.empty and use.certain:
+            yield _out_of_bounds(use, beyond)
+        elif not beyond.empty and not trusted(use.access.name):
+            what = event(_out_of_bounds(use, beyond))
+            yield Doubt(f"Only the data can keep `{use.access}` in bounds. {what}")
+        elif isinstance(how := _assumption(use, trusted(use.access.name)), Doubt):
+            yield how
+        else:
+            proof.assume(gap, how)
+
+
+def judge_initialisation(proof: Proof) -> Iterator[Finding]:
+    """Reads of temporaries that no write comes before, whatever the data."""
+    for gap in proof.attempt("written"):
+        assert isinstance(gap, Unwritten)
+        yield _uninitialised(gap.use, gap.points)
+
+
+def _inputs(expr: Expr, side: Side) -> set[str]:
+    """The arguments that `expr` is computed from, or "" alone if there are none."""
+    seen: set[str] = set()
+    pending = [expr]
+    while pending:
+        part = pending.pop()
+        names = {access.name for access in accesses(part)} - seen
+        seen |= names | (free_variables(part) & side.kernel.scalars.keys())
+        pending += (
+            w.value for n in names if side.arrays[n].temporary for w in side.writers.get(n, ())
+        )
+    return {n for n in seen if n not in side.arrays or not side.arrays[n].temporary} or {""}
+
+
+def _assumption(use: Use, originals: Sequence[Use]) -> Doubt | str:
+    """How much more must be taken for granted, if the original tested the data first."""
+    name, side = use.access.name, use.scope.side
+    tested = {n for guard in use.guards for n in _inputs(guard, side)}
+    lost: list[list[tuple[Expr, set[str]]]] = []
+    for old in originals:
+        # The equation that ties a scatter's extra dimension to its index is no test.
+        tests = (g for g in old.guards if not any(n.startswith("#c") for n in free_variables(g)))
+        guards = ((guard, _inputs(guard, old.scope.side)) for guard in tests)
+        lost.append([(guard, inputs) for guard, inputs in guards if not inputs <= tested])
+        if not lost[-1]:
+            break
+    if not (lost and lost[-1]):
+        return ""
+    indices = (index for index in use.access.indices if not use.scope.is_affine(index))
+    index_inputs = {n for index in indices for n in _inputs(index, side)}
+    for guard, inputs in lost[0]:
+        if inputs & index_inputs:
+            return Doubt(
+                f"The original touches `{name}` only where `{guard}`, but `{use.access}` in "
+                f"`{use.scope.statement.id}` lacks that test, and may be out of bounds."
+            )
+    return f" even where `{lost[0][0][0]}` is false"
+
+
+def _out_of_bounds(use: Use, beyond: Points) -> Finding:
+    scope, name = use.scope, use.access.name
+    instance = Witness.of(beyond, scope.params).instance(scope)
+    iteration, element = (
+        instance.iteration("writes" if use.writes else "reads"),
+        instance.element(use.access),
+    )
+    shape = [evaluate(n, instance.sizes) for n in scope.side.kernel.arrays[name].shape]
+    what = (
+        f"{named(iteration)} {iteration.role} {element_text(name, element)}, "
+        f"but `{name}` has the shape ({', '.join(map(str, shape))})"
+    )
+    return finding("out of bounds", instance.sizes, what, [iteration], array=name, element=element)
+
+
+def _uninitialised(use: Use, unwritten: Points) -> Finding:
+    scope, name = use.scope, use.access.name
+    instance = Witness.of(unwritten, scope.params).instance(scope)
+    iteration, element = instance.iteration("reads"), instance.element(use.access)
+    space, remedy = scope.side.arrays[name].space, ""
+    whose = {Space.PRIVATE: "its work item", Space.LOCAL: "its work-group"}.get(space)
+    what = f"{named(iteration)} reads {element_text(name, element)}, which nothing has written yet"
+    if whose and scope.place.ids:
+        what = f"{what[:-4]} in the {space} memory of {whose}"
+        wider = "local or global" if space == Space.PRIVATE else Space.GLOBAL
+        remedy = f"If another one writes it, make `{name}` {wider} (set_temporary_address_space)."
+    sizes = instance.sizes
+    return finding(
+        "uninitialised", sizes, what, [iteration], remedy=remedy, array=name, element=element
+    )
