@@ -1,15 +1,19 @@
 """Loop bounds that are read from data."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 
 from xfbench.errors import CodegenError
 from xfbench.ir.affine import Linear, linear
+from xfbench.ir.arrays import Space
 from xfbench.ir.expr import Expr, Var, compare, extremum
-from xfbench.ir.traverse import accesses, children, free_variables
+from xfbench.ir.kernel import Kernel
+from xfbench.ir.tags import LOCAL_AXES, is_local
+from xfbench.ir.traverse import accesses, children, free_variables, substitute
 from xfbench.ir.types import is_integer, type_of
 from xfbench.lowering.guards import Guarded, is_stable, without
 from xfbench.lowering.instances import Instances
+from xfbench.lowering.program import Launch, statements_of
 from xfbench.lowering.slack import extreme, slack
 
 
@@ -25,6 +29,20 @@ def as_bound(condition: Expr, loop: str, types: Mapping[str, str]) -> tuple[bool
     if factor < 0:
         return True, linear(rest.expr() // -factor).expr()
     return False, linear((rest.times(-1).expr() + (factor - 1)) // factor).expr()
+
+
+def varying_in(kernel: Kernel, launch: Launch) -> set[str]:
+    """The ids, loops and arrays that may show the work items of one group different values."""
+    statements = list(statements_of(launch.body))
+    found = {*LOCAL_AXES, *(loop for loop, tag in kernel.tags.items() if is_local(tag))}
+    while more := {
+        s.target.name
+        for s in statements
+        if kernel.arrays[s.target.name].space != Space.PRIVATE
+        or not found.isdisjoint((*s.nest, *(read.name for read in s.reads)))
+    }.difference(found):
+        found |= more
+    return found
 
 
 def _relaxed(condition: Expr, own: Instances, inner: Sequence[str]) -> Expr | None:
@@ -79,26 +97,44 @@ class Ends:
         is_bound = any(as_bound(condition, loop, self.types) for loop in self.all_loops)
         return is_bound and not any(piece.conditions for piece in pieces)
 
-    def cover(self, under: Sequence[Instances], pieces: list[Guarded]) -> None:
-        """Fill a missing end from conditions that mention inner loops too, as after a split."""
+    def cover(
+        self, under: Sequence[Instances], pieces: list[Guarded], varying: Set[str] = frozenset()
+    ) -> None:
+        """Fill a missing end from conditions that mention inner loops too, as after a split.
+
+        The end will mention no variable or array that is `varying`.
+        """
         if self.lower and self.upper:
             return
-        first, *others = (self._implied(own, pieces) for own in under)
+        first, *others = (self._implied(own, pieces, varying) for own in under)
         for upper, value in first:
             end = self.upper if upper else self.lower
             if not end and all((upper, value) in other for other in others):
                 end.append(value)
 
-    def _implied(self, own: Instances, pieces: list[Guarded]) -> list[tuple[bool, Expr]]:
-        inner = own.dims[own.dims.index(self.loop) + 1 :]
-        relaxed = (_relaxed(c, own, inner) for c in own.dynamic if is_stable(c, pieces))
+    def _implied(
+        self, own: Instances, pieces: list[Guarded], varying: Set[str]
+    ) -> list[tuple[bool, Expr]]:
+        inner = [*own.dims[own.dims.index(self.loop) + 1 :], *varying.intersection(own.dims)]
+        ids = {loop: value for loop, value in own.hardware.items() if loop in varying}
+        relaxed = (
+            _relaxed(substitute(c, ids), own, inner)
+            for c in own.dynamic
+            if is_stable(c, pieces) and varying.isdisjoint(read.name for read in accesses(c))
+        )
         return [bound for c in relaxed if c and (bound := as_bound(c, self.loop, self.types))]
+
+    def is_implied(self, condition: Expr) -> bool:
+        """Whether `condition` is one of the ends."""
+        bound = as_bound(condition, self.loop, self.types)
+        return bound is not None and bound[1] in (self.upper if bound[0] else self.lower)
 
     def bounds(self) -> tuple[Expr, Expr]:
         """The first and last value."""
         if not (self.lower and self.upper):
             raise CodegenError(
                 f"The bounds of {self.loop!r} are read from data. For that, all statements in the "
-                "loop must have the same bounds, leave them unchanged, and need no barrier."
+                "loop must have the same bounds and leave them unchanged. If it needs a barrier, "
+                "they must also be the same for all work items of a group."
             )
         return extremum("max", self.lower), extremum("min", self.upper)

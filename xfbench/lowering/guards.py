@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass, replace
 
 from xfbench.ir.expr import Expr, Unary, all_of
-from xfbench.ir.traverse import accesses
+from xfbench.ir.traverse import accesses, free_variables
 from xfbench.lowering.emitted import Assign, If, Node, walk
 
 
@@ -33,6 +33,12 @@ def without(piece: Guarded, conditions: Sequence[Expr]) -> Guarded:
         conditions=tuple(c for c in piece.conditions if c not in conditions),
         dynamic=tuple(c for c in piece.dynamic if c not in conditions),
     )
+
+
+def shared_conditions(pieces: Sequence[Guarded], varying: Set[str]) -> tuple[Expr, ...]:
+    """The affine conditions that all pieces need, and that mention no variable of `varying`."""
+    steady = (c for c in pieces[0].conditions if varying.isdisjoint(free_variables(c)))
+    return tuple(c for c in steady if all(c in piece.conditions for piece in pieces))
 
 
 def _askable(piece: Guarded) -> tuple[Expr, ...]:

@@ -27,9 +27,9 @@ from xfbench.lowering.bounds import (
     shadow,
     shifted,
 )
-from xfbench.lowering.dynamic import Ends
+from xfbench.lowering.dynamic import Ends, varying_in
 from xfbench.lowering.emitted import Assign, For, If, Node
-from xfbench.lowering.guards import Guarded, assemble, without
+from xfbench.lowering.guards import Guarded, assemble, shared_conditions, without
 from xfbench.lowering.instances import Instances, moving_origins
 from xfbench.lowering.program import Barrier, Launch, Loop, statements_of
 from xfbench.lowering.tiles import fullness
@@ -265,14 +265,9 @@ class LoopGenerator:
         known = [] if bounds.lower is None else at_least(Var(name), bounds.lower)
         known += [] if bounds.upper is None else at_most(Var(name), bounds.upper)
         pieces = self._body(loop.body, place.given(known))
-        if not any(not isinstance(node, Barrier) for piece in pieces for node in piece.nodes):
+        if not _working(pieces):
             return []
-        outside = tuple(
-            condition
-            for condition in pieces[0].conditions
-            if name not in free_variables(condition)
-            and all(condition in p.conditions for p in pieces)
-        )
+        outside = shared_conditions(pieces, {name})
         pieces = [without(piece, outside) for piece in pieces]
         ends = Ends(name, self.types, self.kernel.loops, fixed_start=step > 1)
         ends.lower += filter(None, [start or bounds.lower])
@@ -280,6 +275,12 @@ class LoopGenerator:
         dynamic, pieces = ends.take_from(pieces)
         if not has_barrier(loop):
             ends.cover(self._under([loop]), pieces)
+        elif not (ends.lower and ends.upper):
+            # All work items read these bounds, so a group with nothing to do must stay away.
+            varying = varying_in(self.kernel, self.launch)
+            ends.cover(self._under([loop]), pieces, varying)
+            outside += shared_conditions(_working(pieces), {name, *varying})
+            pieces = [without(p, [*outside, *filter(ends.is_implied, p.dynamic)]) for p in pieces]
         lower, upper = ends.bounds()
         return [Guarded((For(name, lower, upper, assemble(pieces), step),), outside, dynamic)]
 
@@ -289,6 +290,11 @@ def _guards(scope: LoopContext, conditions: tuple[Expr, ...]) -> tuple[Expr, ...
     """What is left to ask of `conditions` in `scope`; None if they never hold there."""
     points = make_set(scope.dims, conditions, scope.sizes)
     return None if points.is_disjoint(scope.points) else tuple(scope.guards(points))
+
+
+def _working(pieces: Iterable[Guarded]) -> list[Guarded]:
+    """The pieces that are more than a barrier."""
+    return [p for p in pieces if not all(isinstance(node, Barrier) for node in p.nodes)]
 
 
 def _count(bounds: Range) -> int | None:

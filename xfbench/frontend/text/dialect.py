@@ -5,7 +5,7 @@ before any goes on, and a temporary that they share gets such barriers by itself
 program that means the same has two loops there.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -16,8 +16,8 @@ from xfbench.frontend.text.drafts import Draft
 from xfbench.frontend.text.nesting import crosses, loop_runs, nop, overwritten
 from xfbench.frontend.text.ordering import writers_by_name
 from xfbench.ir.arrays import Space
-from xfbench.ir.expr import Access, Expr, Var
-from xfbench.ir.traverse import rewrite
+from xfbench.ir.expr import Access, Expr, RuleCall, Var
+from xfbench.ir.traverse import contains, free_variables, rewrite
 
 _KINDS = ("array", "value", "temporary", "inferred")
 _KEYS: dict[str, type] = {
@@ -89,9 +89,7 @@ def part_at_barriers(
     since: list[Draft] = []
     for draft in drafts:
         if draft.kind in ("lbarrier", "gbarrier"):
-            left = parallel if draft.kind == "gbarrier" else local
-            draft.loops = tuple(loop for loop in draft.loops if loop not in left)
-            draft.blocks = {loop: n for loop, n in draft.blocks.items() if loop not in left}
+            _leave(draft, parallel if draft.kind == "gbarrier" else local)
             since = []
         rivals = [other for other in since if _meet(other, draft, local, declared)]
         if rivals:
@@ -101,6 +99,35 @@ def part_at_barriers(
         result.append(draft)
         since += [draft] * (draft.kind == "assign")
     return result
+
+
+def share_bounds(
+    drafts: Sequence[Draft], parallel: Mapping[str, str], domains: Domains, declared: Declarations
+) -> None:
+    """Set the bounds of a loop with a barrier once for the group, if all work items get the same.
+
+    The loop has to stand outside the work items' loops, and so must what it reads.
+    """
+    local = {loop for loop, kind in parallel.items() if kind == "l"}
+    writers = writers_by_name(drafts)
+    waiting = [loop for draft in drafts if draft.kind != "assign" for loop in draft.loops]
+    needed = {read.name for loop in waiting for read in domains.reads.get(loop, ())}
+    for draft in reversed(drafts):
+        needed.update(read.name for read in draft.reads if draft.target.name in needed)
+    varying = set(writers)
+    for draft in drafts:
+        name, names = draft.target.name, {n for e in draft.exprs for n in free_variables(e)}
+        if not (name in needed and declared[name].temporary and writers[name] == [draft]):
+            continue
+        plain = not (draft.reduced or any(contains(expr, RuleCall) for expr in draft.exprs))
+        if plain and local.isdisjoint(names) and varying.isdisjoint(r.name for r in draft.reads):
+            varying.remove(name)
+            _leave(draft, local)
+
+
+def _leave(draft: Draft, loops: Container[str]) -> None:
+    draft.loops = tuple(loop for loop in draft.loops if loop not in loops)
+    draft.blocks = {loop: n for loop, n in draft.blocks.items() if loop not in loops}
 
 
 def _meet(first: Draft, second: Draft, local: set[str], declared: Declarations) -> bool:

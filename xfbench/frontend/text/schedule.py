@@ -8,7 +8,7 @@ from xfbench import limits
 from xfbench.errors import ParseError, unknown_name
 from xfbench.frontend.text import nesting, ordering
 from xfbench.frontend.text.declarations import Declarations, valid_name
-from xfbench.frontend.text.dialect import Dialect, part_at_barriers, widen_private
+from xfbench.frontend.text.dialect import Dialect, part_at_barriers, share_bounds, widen_private
 from xfbench.frontend.text.domains import Domains
 from xfbench.frontend.text.drafts import Draft
 from xfbench.frontend.text.grouping import Grouper
@@ -83,7 +83,9 @@ class Scheduler:
         }
         nesting.inherit_loops(drafts, domains, passing, self.loopy)
         parallel = self.dialect.parallel if self.dialect else {}
-        drafts = part_at_barriers(drafts, parallel, self.declared) if parallel else drafts
+        if parallel:
+            drafts = part_at_barriers(drafts, parallel, self.declared)
+            share_bounds(drafts, parallel, domains, self.declared)
         while True:
             bonds = nesting.find_bonds(drafts, None if self.loopy else passing)
             moved = nesting.order_nests(drafts, domains, bonds, self.loopy)
