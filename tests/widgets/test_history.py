@@ -1,6 +1,9 @@
+import shutil
+
 import pytest
 
 import xfbench as xb
+from tests.released import observe
 from tests.views.kernels import matmul, stencil, tiled_matmul
 from xfbench import workers
 from xfbench.widgets import notebook, restore
@@ -221,3 +224,53 @@ def test_clicked_steps_are_offered_after_a_restart(use, cache, monkeypatch):
     assert not use(stencil()).text("notices")
     restore.place("a cell", matmul()).write_text("{")
     assert not use(matmul()).text("notices")
+
+
+def test_clicks_that_0_1_0_cached_are_offered(use, cache, monkeypatch):
+    monkeypatch.setattr(notebook, "place", lambda: "a cell")
+    shutil.copytree(observe.HERE / "workbench", cache / "workbench")
+    (cache / "workbench" / f"{'0' * 32}.xf.json").write_text("{")
+    assert not use(stencil()).text("notices")
+    user = use(matmul())
+    assert "2 steps that you clicked" in user.text("notices")
+    user.press("Restore")
+    assert user.steps() == ['prioritize_loops("k,i,j")'] and user.wb.sizes["n"] == 48
+    assert user.wb.session.measurement(0, "a device").median == 0.25
+    declining = use(matmul())
+    declining.press("Discard")
+    declining.wb._settle()
+    assert not use(matmul()).text("notices")
+
+
+def test_clicks_outlast_a_new_comment_and_stay_with_their_cell(use, cache, monkeypatch):
+    def kernel(text):
+        return xb.make_kernel("{[i,j]: 0<=i,j<n}", text)
+
+    monkeypatch.setattr(notebook, "place", lambda: "a cell")
+    use(kernel("o[i,j] = 1")).send(action="reorder", loop="j", onto="i")
+    assert "that you clicked" in use(kernel("o[i,j] = 1  # ones")).text("notices")
+    assert not use(kernel("o[i,j] = 2")).text("notices")
+    monkeypatch.setattr(notebook, "place", lambda: "another cell")
+    assert not use(kernel("o[i,j] = 1")).text("notices")
+
+
+def test_the_findings_tab_lists_the_obligations(use):
+    user = use(xb.split_iname(matmul(), "k", 4))
+    user.press("Findings")
+    obligations = xb.prove(user.wb.kernel).obligations
+    assert f"Obligations: {len(obligations)} discharged" in user.text("tabs")
+    rows = [[cell.text for cell in row] for row in user.pane("tabs").select("details[open] tr")]
+    assert {kind for _, kind, _ in rows} == {obligation.kind for obligation in obligations}
+    assert ["discharged", "order", "each read for c sees the same write"] in rows
+
+
+def test_a_fix_is_applied_with_a_click_and_undone_with_another(use):
+    broken = xb.split_iname(xb.interchange(stencil(), "t", "i"), "t", 4)
+    user = use(broken)
+    user.press("Findings")
+    assert "failed" in user.text("tabs")
+    user.press("Apply the fix")
+    assert user.wb.kernel.history == xb.prove(broken).findings[0].fix.apply(broken).history
+    assert "proved" in user.text("status")
+    user.press("Undo")
+    assert user.wb.kernel.history == broken.history

@@ -49,6 +49,12 @@ def load_session(path: files.PathLike) -> Session:
     return loads(files.read(path, limits.RECIPE_BYTES), str(path))
 
 
+def first_steps(path: files.PathLike) -> list[tuple[str, dict[str, Any]]]:
+    """The name and arguments of each step 0 in a recipe. Nothing is replayed."""
+    branches = _parse(files.read(path, limits.RECIPE_BYTES)).branches
+    return [(b.calls[0].name, b.calls[0].arguments) for b in branches if b.start is None]
+
+
 def dumps(source: object) -> str:
     """The text that `save` writes."""
     session = session_of(source)

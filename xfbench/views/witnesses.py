@@ -1,7 +1,9 @@
 """Verdicts, findings and checks as HTML."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,11 +13,12 @@ from numpy.typing import NDArray
 from xfbench import limits
 from xfbench.analysis.results import values_text
 from xfbench.runtime.results import Check, Mismatch, element_text
-from xfbench.verify import Finding, Iteration, Verdict
-from xfbench.views.markup import badge, join, note, prose, table, tag
+from xfbench.verify import Finding, Iteration, Obligation, Verdict
+from xfbench.views.markup import badge, join, note, prose, shortened, table, tag
 from xfbench.views.plots import PALETTE, RED
 
 TONES = {"proved": "good", "refuted": "bad", "unknown": "warn"}
+_OBLIGATION_TONES = {"failed": "bad", "open": "quiet", "assumed": "warn", "discharged": "good"}
 _STATES = (("right", "#88888833"), ("wrong", RED), ("never written", PALETTE[1]))
 
 
@@ -24,16 +27,40 @@ def verdict_badge(verdict: Verdict) -> Markup:
     return badge(verdict.status, TONES[verdict.status], str(verdict))
 
 
-def verdict_html(verdict: Verdict, extra: Callable[[int], Any] = lambda _: None) -> Markup:
-    """The verdict and its findings. `extra` gives what stands under the finding of that number."""
+def verdict_html(
+    verdict: Verdict, extra: Callable[[int], Any] = lambda _: None, unfolded: bool = False
+) -> Markup:
+    """The verdict, its findings, and its obligations, which open on a click unless `unfolded`.
+
+    `extra` gives what stands under the finding of that number.
+    """
+    obligations = _obligations_html(verdict.obligations, unfolded)
     if verdict.status != "refuted":
-        return note(str(verdict), TONES[verdict.status])
+        return join(note(str(verdict), TONES[verdict.status]), obligations)
     head = tag("p", badge(verdict.summary, "bad"), " ", tag("code", verdict.step))
-    return join(head, (finding_html(f, extra(n)) for n, f in enumerate(verdict.findings)))
+    findings = (finding_html(f, extra(n)) for n, f in enumerate(verdict.findings))
+    return join(head, findings, obligations)
+
+
+def _obligations_html(obligations: Sequence[Obligation], unfolded: bool) -> Markup | None:
+    """A row for each kind and status, with all the arrays that it is about. The worst go first."""
+    if not obligations:
+        return None
+    groups: dict[tuple[str, str, bool], list[Obligation]] = {}
+    for each in sorted(obligations, key=lambda each: [*_OBLIGATION_TONES].index(each.status)):
+        groups.setdefault((each.status, each.kind, not each.subject), []).append(each)
+    rows = []
+    for (status, kind, _), group in groups.items():
+        subjects = shortened(", ".join(each.subject for each in group), 200)
+        claim = replace(group[0], subject=subjects).claim
+        rows.append([badge(status, _OBLIGATION_TONES[status]), kind, prose(claim)])
+    tally = Counter(each.status for each in obligations)
+    head = "Obligations: " + ", ".join(f"{count} {status}" for status, count in tally.items())
+    return tag("details", tag("summary", head), table([], rows), open=unfolded)
 
 
 def finding_html(finding: Finding, extra: Any = None) -> Markup:
-    """A witness in words, and as a table of its iterations."""
+    """A counterexample in words, and as a table of its iterations."""
     facts = [
         finding.sizes and values_text(finding.sizes),
         finding.array and element_text(finding.array, finding.element or ()),

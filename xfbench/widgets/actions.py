@@ -326,12 +326,27 @@ def _compare(state: State, value: int | str, side: int = 0) -> None:
     state.view.tab = "Compare"
 
 
+def _finding(state: State, node: int, number: int) -> verify.Finding | None:
+    """A finding of the state `node`, if that is still the current one."""
+    verdict = state.blame()
+    current = node == state.node.id
+    return verdict.findings[number] if current and isinstance(verdict, verify.Verdict) else None
+
+
 @_action
 def _witness(state: State, node: int, number: int) -> None:
-    verdict = state.blame()
-    if node == state.node.id and isinstance(verdict, verify.Verdict):
-        state.view.domain = points.of_finding(state.node.kernel, verdict.findings[number])
+    if finding := _finding(state, node, number):
+        state.view.domain = points.of_finding(state.node.kernel, finding)
         state.view.tab, state.view.cloud = "Domain", None
+
+
+@_action
+def _fix(state: State, node: int, number: int) -> None:
+    if (finding := _finding(state, node, number)) and (fix := finding.fix):
+        kernel = state.node.kernel
+        steps = (*fix.steps, *kernel.history[fix.at + fix.replaces :])
+        calls = tuple((step.name, step.arguments) for step in steps)
+        moves.begin(state, Plan(kernel.states[fix.at - 1], calls))
 
 
 @_action

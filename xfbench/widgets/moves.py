@@ -24,7 +24,9 @@ def begin(
         key = ("move", plan.kernel, plan.replacing, repr(plan.calls))
         job = Job(key, "code", label, partial(plans.outcome, plan))
         state.jobs.retry(key)
-    state.move = Move(job, plan.replacing is not None, way_out)
+    state.move = Move(
+        job, plan.replacing is not None or plan.kernel is not state.node.kernel, way_out
+    )
     state.jobs.want([job])
 
 

@@ -96,7 +96,7 @@ class Workbench(anywidget.AnyWidget):
             state.written.add(state.path.resolve())
         place = notebook.place()
         self._clicks = restore.place(place, session.kernel) if place else None
-        state.offer = restore.find(self._clicks) if self._clicks else None
+        state.offer = restore.find(self._clicks, session.kernel) if self._clicks else None
         self._state, self._given, self._last_cell = state, session.kernel, notebook.cell_id()
         self._displayed, self._clicked, self._views = False, False, 0
         self._timer: threading.Timer | None = None

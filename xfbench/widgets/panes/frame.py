@@ -197,9 +197,7 @@ def _verdict_line(state: State) -> Markup:
     verdict = state.verdict(state.node)
     words = ""
     if isinstance(verdict, Verdict) and verdict.status == "proved":
-        limits = " and ".join(verdict.narrowed)
-        words = "equal to the original for all sizes" + f" with {limits}" * bool(limits)
-        words += ", up to reassociation" * verdict.reassociated
+        words = verdict.shown + ", up to reassociation" * verdict.reassociated
         words += f", if {' and '.join(verdict.assumptions)}" * bool(verdict.assumptions)
     results = (state.jobs.result(job.key) for job in state.wanted)
     stopped = any(isinstance(result, Failure) and result.passing for result in results)

@@ -111,13 +111,18 @@ def _dependences(state: State) -> Markup:
 
 
 def _findings(state: State) -> Markup:
-    def draw(number: int) -> Markup:
-        return action("Show in the domain", "witness", node=state.node.id, number=number)
+    def proof(verdict: Verdict) -> Markup:
+        def controls(number: int) -> Markup:
+            this: dict[str, Any] = {"node": state.node.id, "number": number}
+            fix = verdict.findings[number].fix and action("Apply the fix", "fix", "xf-main", **this)
+            return parts.bar(action("Show in the domain", "witness", **this), fix)
+
+        return witnesses.verdict_html(verdict, controls, unfolded=True)
 
     check = state.jobs.result(state.key("check"))
     return join(
         tag("h4", "Proof"),
-        awaited(state.blame(), lambda verdict: witnesses.verdict_html(verdict, draw)),
+        awaited(state.blame(), proof),
         tag("h4", "On the device"),
         witnesses.check_html(check) if isinstance(check, Check) else None,
         parts.failed(check, retry=False) if isinstance(check, Failure) else None,
