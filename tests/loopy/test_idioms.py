@@ -1,4 +1,4 @@
-"""Habits of loopy's users that rest on what loopy does behind the scenes, or does not check."""
+"""Idioms of loopy's users that rest on what loopy does behind the scenes, or does not check."""
 
 import warnings
 

@@ -2,7 +2,6 @@
 
 import importlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,7 @@ import numpy as np
 from xfbench import backends, runtime
 from xfbench.backends.layout import logical_shape
 from xfbench.backends.opencl.loader import opencl
-from xfbench.caching import cached
+from xfbench.caching import Cache, cached
 from xfbench.errors import ArgumentError
 from xfbench.ir.arrays import Array
 from xfbench.ir.kernel import Kernel
@@ -24,19 +23,6 @@ from xfbench.runtime.calls.arguments import convert_arguments, sort_arguments, w
 
 _CONTROLS = ("allocator", "wait_for", "out_host", "entrypoint", "unsafe")
 _KEPT = 16
-
-
-@dataclass(frozen=True)
-class _Typed:
-    """An executor's kernel with its types filled in, which alone tell it from the others."""
-
-    types: tuple[str | None, ...]
-    kernel: Kernel = field(compare=False)
-
-
-def _built(typed: _Typed, sizes: tuple[tuple[str, int], ...]) -> Code:
-    warn_of_narrow_arithmetic(typed.kernel)
-    return backends.build(typed.kernel, dict(sizes))
 
 
 def declarations(kernel: Kernel) -> dict[str, Mapping[str, Any]]:
@@ -66,8 +52,7 @@ class Executor:
     def __init__(self, kernel: Kernel, options: Options) -> None:
         self.kernel, self.options = kernel, options
         self.declared = declarations(kernel)
-        self.launchers: dict[tuple[Any, ...], runtime.Launcher] = {}
-        self._code = cached(_KEPT)(_built)
+        self._codes, self._launchers = Cache[Code](_KEPT), Cache[runtime.Launcher](_KEPT)
         self._judge = cached(_KEPT)(lambda sizes: require_sound_at(kernel, dict(sizes)))
         self.events: list[Any] = []
 
@@ -167,16 +152,20 @@ class Executor:
                 raise
         return runtime.solve_sizes(kernel, {n: shapes[n] for n in shapes if n not in spare}, known)
 
-    def _launcher(self, queue: Any, code: Code) -> runtime.Launcher:
-        key = queue.context, queue.device, code.source
-        if key not in self.launchers:
-            if len(self.launchers) >= _KEPT:
-                del self.launchers[next(iter(self.launchers))]
-            show_code(code.source, self.options)
+    def _launcher(self, queue: Any, kernel: Kernel, sizes: Mapping[str, int]) -> runtime.Launcher:
+        # Only its types tell `kernel` from the others that this executor has made.
+        types = (*(array.dtype for array in kernel.arrays.values()), *kernel.scalars.values())
+        if (code := self._codes.get(key := (types, *sizes.items()))) is None:
+            warn_of_narrow_arithmetic(kernel)
+            code = self._codes.put(key, backends.build(kernel, sizes))
+
+        def build() -> runtime.Launcher:
+            _show_code(code.source, self.options)
             flags = self.options.build_options
             flags = flags.split() if isinstance(flags, str) else flags
-            self.launchers[key] = runtime.Launcher(code, queue.context, queue.device, flags)
-        return self.launchers[key]
+            return runtime.Launcher(code, queue.context, queue.device, flags)
+
+        return self._launchers.fetch((queue.context, queue.device, code.source), build)
 
     def _launch(
         self,
@@ -187,8 +176,7 @@ class Executor:
         scalars: Mapping[str, Any],
         wait_for: Sequence[Any] | None,
     ) -> Any:
-        types = (*(array.dtype for array in kernel.arrays.values()), *kernel.scalars.values())
-        launcher = self._launcher(queue, self._code(_Typed(types, kernel), tuple(sizes.items())))
+        launcher = self._launcher(queue, kernel, sizes)
         waits = [*(wait_for or ()), *(e for operand in operands.values() for e in operand.events)]
         buffers = {name: operand.buffer for name, operand in operands.items()}
         self.events = launcher(queue, buffers, {**sizes, **scalars}, waits)
@@ -216,7 +204,7 @@ def _named_elsewhere(kernel: Kernel, name: str) -> bool:
     return not str(kernel.arrays[name].shape[0]).startswith(f"{name}_len")
 
 
-def show_code(source: str, options: Options) -> None:
+def _show_code(source: str, options: Options) -> None:
     """Print the code, or write it to a file, if the option `write_code` says so."""
     if options.write_code is True:
         print(source)

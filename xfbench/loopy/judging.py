@@ -24,7 +24,7 @@ def require_sound_at(kernel: Kernel, sizes: Mapping[str, int]) -> None:
     verdict = verify.prove(kernel)
     if sizes and verdict.status == "refuted" and verdict.first_bad_step == 0:
         these = " and ".join(f"{name} = {value}" for name, value in sizes.items())
-        if verify.prove(assume(kernel, these)).status == "proved":
+        if verify.prove_state(assume(kernel, these)).status == "proved":
             message = f"The kernel is proved for {these}. For other sizes it is {verdict}"
             warnings.warn(message, Notice, stacklevel=3)
             return

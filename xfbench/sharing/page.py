@@ -17,12 +17,12 @@ from xfbench.runtime.results import seconds_text
 from xfbench.sharing import figures, script, times
 from xfbench.sharing.session import Measurement, Node, Session
 from xfbench.version import __version__
-from xfbench.views import display, domain_figure, graph, listing, loop_nest, points
+from xfbench.views import domain_figure, graph, listing, loop_nest, points
 from xfbench.views.markup import STYLE, badge, join, note, shortened, tag
+from xfbench.views.witnesses import TONES, verdict_html
 from xfbench.workers import Cancelled
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
-_TONES = {"proved": "good", "refuted": "bad", "unknown": "warn"}
 _OWN_STYLE = resources.files("xfbench.sharing").joinpath("page.css").read_text(encoding="utf-8")
 
 
@@ -64,7 +64,7 @@ def _entry(node: Node, verdict: verify.Verdict, time: Measurement | None, count:
     )
     call = tag("code", f"{number}  {shortened(str(node.step), 160)}")
     marks = [
-        badge(verdict.status, _TONES[verdict.status]),
+        badge(verdict.status, TONES[verdict.status]),
         time and badge(seconds_text(time.median)),
     ]
     return tag("li", tag("label", choice, tag("span", call, tag("span", marks, cls="xf-marks"))))
@@ -82,7 +82,7 @@ def _state(session: Session, node: Node, verdict: verify.Verdict, count: int) ->
         tag("header", tag("h2", f"Step {number} of {count - 1}"), moves),
         tag("pre", script.statement(node.step), cls="xf-call"),
         (note(text, "warn") for text in node.step.notices),
-        display.fragment(verdict),
+        verdict_html(verdict),
         tag(
             "div",
             _panel("Loop nest", _drawn(lambda: loop_nest.nest_html(kernel, sizes))),
@@ -96,7 +96,7 @@ def _state(session: Session, node: Node, verdict: verify.Verdict, count: int) ->
 
 
 def _domain(kernel: Kernel, verdict: verify.Verdict) -> Markup:
-    """The domain; of a refuted state, with the iterations of its first witness in red."""
+    """The domain; of a refuted state, with the iterations of its first finding in red."""
     if verdict.status != "refuted":
         return domain_figure.domain_svg(kernel)
     choice = points.of_finding(kernel, verdict.findings[0])

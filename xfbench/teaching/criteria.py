@@ -65,7 +65,9 @@ def parallel(kernel: Kernel, loop: str) -> Outcome:
     where = ", ".join(f"`{name}` is on {kernel.tags[name]}" for name in spread)
     if all(_has_one_iteration(kernel, name) for name in spread):
         return False, f"{where}, but has only one iteration"
-    return (True, where) if proved(kernel)[0] else (False, f"{where}, but that is not proved right")
+    if verify.prove_state(kernel).status != "proved":
+        return False, f"{where}, but that is not proved right"
+    return True, where
 
 
 def independent(kernel: Kernel, loop: str) -> Outcome:

@@ -13,6 +13,7 @@ from xfbench.analysis.arguments import a_kernel, some_sizes
 from xfbench.analysis.results import MemoryAccess, MemoryAccesses, Pattern, Touch
 from xfbench.analysis.sites import Site, sites
 from xfbench.analysis.strides import common_stride
+from xfbench.backends import lower
 from xfbench.ir.affine import is_affine, tidy
 from xfbench.ir.arrays import Space
 from xfbench.ir.expr import ZERO, Const, Expr, Var, compare
@@ -22,7 +23,6 @@ from xfbench.ir.traverse import substitute
 from xfbench.lowering.program import Launch
 from xfbench.poly.counting import first_points
 from xfbench.poly.sets import SET, constant_range, make_map, make_set
-from xfbench.tuning.costs import lowered
 
 #: The model of a GPU: work items that issue together, and the units of global and local memory.
 _WARP, _SECTOR_BYTES, _BANKS, _BANK_BYTES = 32, 32, 32, 4
@@ -36,7 +36,7 @@ def memory_accesses(kernel: Kernel, sizes: Mapping[str, int] | None = None) -> M
     those of one full work-group at `sizes`, which by default are about 1024.
     """
     values = some_sizes(a_kernel(kernel, "memory_accesses"), sizes, 1024)
-    program = lowered(kernel)
+    program = lower(kernel)
     launches = {key: launch for launch in program.launches() for key in launch.ids}
     found = (
         _describe(_Place(program.kernel, site, launches[site.statement.id], values))

@@ -88,12 +88,11 @@ def advise(
         target = _TYPICAL
     advisor = _Advisor(kernel, values, target)
     found: dict[str, Advice] = {}
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", Notice)
+    with warnings.catch_warnings(action="ignore", category=Notice):
         for idea, _ in zip(advisor.ideas(), range(_MOST_IDEAS), strict=False):
             if idea.title not in found and (advice := advisor.worked_out(idea)):
                 found[idea.title] = advice
-    return Advices(tuple(found.values()))
+    return Advices(found.values())
 
 
 @dataclass
@@ -119,7 +118,7 @@ class _Advisor:
                 if result is None or not idea.helps(result):
                     continue
                 runtime.require_fit(backends.build(result), self.device)
-                if verify.prove(result, timeout=_PROOF_SECONDS).status == "proved":
+                if verify.prove_state(result, timeout=_PROOF_SECONDS).status == "proved":
                     steps = tuple(result.history)[len(self.kernel.history) :]
                     return Advice(idea.kind, idea.title, idea.message, steps)
             except workers.Cancelled:

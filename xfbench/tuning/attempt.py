@@ -17,7 +17,7 @@ from typing import Any, TypeVar
 from xfbench import runtime, verify, workers
 from xfbench.errors import Error, Notice, WorkerError
 from xfbench.ir.kernel import Kernel
-from xfbench.tuning.results import Trial
+from xfbench.tuning.results import Outcome, Trial
 
 T = TypeVar("T")
 
@@ -101,8 +101,7 @@ def attempt(job: Job) -> Trial:
     trial = replace(job.trial, device=device.identity)
     end = time.monotonic() + job.seconds
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", Notice)
+        with warnings.catch_warnings(action="ignore", category=Notice):
             with time_limit(job.seconds):
                 trial = replace(trial, seconds=_time(job, device, _GLANCE))
             if (trial.seconds or 0) >= job.verify_below.get(device.identity, math.inf):
@@ -138,11 +137,10 @@ def _time(job: Job, device: runtime.Device, duration: float) -> float:
 
 
 def _verified(job: Job, trial: Trial, device: runtime.Device) -> Trial:
-    verdict = verify.prove(job.kernel, timeout=job.timeout)
-    if verdict.status == "refuted":
-        return replace(trial, outcome="refuted", seconds=None, message=str(verdict))
+    verdict = verify.prove_state(job.kernel, timeout=job.timeout)
     if verdict.status != "proved":
-        return replace(trial, outcome="unproved", seconds=None, message=str(verdict))
+        outcome: Outcome = "refuted" if verdict.status == "refuted" else "unproved"
+        return replace(trial, outcome=outcome, seconds=None, message=str(verdict))
     check = runtime.check(job.kernel, device=device, bisect=False)
     if not check.ok:
         workers.raise_if_cancelled()

@@ -162,8 +162,7 @@ class Campaign:
         family = self.search.families[choice.family]
         call = partial(family.schedule, given, **trial.parameters)
         try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore", Notice)
+            with warnings.catch_warnings(action="ignore", category=Notice):
                 kernel = within_time(call, self._timeout) if family.may_hang else call()
         except workers.Cancelled:
             raise

@@ -104,8 +104,7 @@ def _best_rate(
     kernels: Iterator[tuple[Kernel, dict[str, int]]], device: runtime.Device, in_bytes: bool
 ) -> float:
     rates, refusal = [], DeviceError(f"{device.name} gave no times.")
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", Notice)
+    with warnings.catch_warnings(action="ignore", category=Notice):
         for kernel, sizes in kernels:
             try:
                 timing = runtime.benchmark(kernel, sizes, device=device, unsafe=True)

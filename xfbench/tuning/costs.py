@@ -9,25 +9,18 @@ from xfbench.analysis.results import Costs
 from xfbench.analysis.sites import Site, sites
 from xfbench.analysis.work import Counter
 from xfbench.backends import lower
-from xfbench.caching import cached
 from xfbench.ir.evaluate import evaluate
 from xfbench.ir.expr import Expr
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.tags import LOCAL_AXES, UNROLLED, Mode, is_hardware
 from xfbench.ir.traverse import free_variables
-from xfbench.lowering.program import Launch, Program, statements_of
+from xfbench.lowering.program import Launch, statements_of
 from xfbench.poly.counting import count_points
 from xfbench.poly.sets import SET, make_set
 
 _LEVELS = {"global": "global", "constant": "global", "local": "local", "private": "private"}
 #: The values that host loops are given where a launch's size depends on them.
 _HOST_VALUES = (0, 1)
-
-
-@cached(16)
-def lowered(kernel: Kernel) -> Program:
-    """`lower(kernel)`, which several analyses of one kernel share."""
-    return lower(kernel)
 
 
 def counts(kernel: Kernel, sizes: Mapping[str, int] | None = None) -> Costs:
@@ -37,7 +30,7 @@ def counts(kernel: Kernel, sizes: Mapping[str, int] | None = None) -> Costs:
     between the steps of a history. The counts are exact, and take no longer at large sizes.
     """
     base = analysis.counts(kernel, sizes)
-    program = lowered(kernel)
+    program = lower(kernel)
     counter = Counter(program.kernel, base.sizes)
     arrays, launches = counter.kernel.arrays, program.launches()
     copies: dict[str, int] = {}

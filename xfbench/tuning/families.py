@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 from xfbench.analysis import counts, dependences
@@ -22,7 +23,7 @@ from xfbench.tuning.family import Family
 from xfbench.tuning.streaming import blocks, is_lopsided, work_items
 
 #: The steps that say what a kernel is for, and not how it runs.
-_NARROWING = ("assume", "fix_parameters", "add_dtypes", "add_and_infer_dtypes")
+_NARROWING = ("assume", "fix_parameters", "add_dtypes")
 #: The steps that change how the caller's arrays lie in memory.
 _LAYOUTS = ("tag_array_axes", "add_padding", "split_array_axis", "split_array_dim")
 #: The operations that one work item of a CPU does so soon that it is worth timing.
@@ -35,7 +36,7 @@ def unscheduled(kernel: Kernel) -> Kernel:
     most = len(states[0].loops)
     last = max(n for n, s in enumerate(states) if not n or (not s.tags and len(s.loops) <= most))
     plain = states[last]
-    for before, after in zip(states[last:], states[last + 1 :], strict=False):
+    for before, after in pairwise(states[last:]):
         changed = {name for name, array in after.arrays.items() if array != before.arrays.get(name)}
         if after.step.name in _NARROWING + _LAYOUTS and changed <= set(plain.arrays):
             plain = apply_step(plain, after.step.name, after.step.arguments)

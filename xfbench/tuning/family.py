@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -28,11 +27,6 @@ class Family:
     space: Mapping[str, Sequence[Any]]
     starts: Sequence[Mapping[str, Any]] = ()
     may_hang: bool = False
-
-    @property
-    def size(self) -> int:
-        """The number of choices."""
-        return math.prod(map(len, self.space.values()))
 
     def completed(self, start: Mapping[str, Any]) -> dict[str, Any]:
         """`start` with a value for every parameter."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -105,23 +105,11 @@ class Advice(Displayed):
         return "\n".join([f"{self.title}. {self.message}", *(f"    {s}" for s in self.steps)])
 
 
-@dataclass(frozen=True, repr=False)
-class Advices(Displayed):
+class Advices(Displayed, tuple[Advice, ...]):
     """A sequence of `Advice`, the most promising first."""
 
-    items: tuple[Advice, ...]
-
-    def __iter__(self) -> Iterator[Advice]:
-        return iter(self.items)
-
-    def __len__(self) -> int:
-        return len(self.items)
-
-    def __getitem__(self, number: int) -> Advice:
-        return self.items[number]
-
     def __str__(self) -> str:
-        return "\n".join(map(str, self.items)) or "No advice."
+        return "\n".join(map(str, self)) or "No advice."
 
 
 Ending = Literal["running", "budget", "interrupt", "exhausted"]

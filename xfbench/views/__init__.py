@@ -80,7 +80,7 @@ def domain(
         at: Values for other loops. Those without one are projected out.
         color: `"tile"`, `"work-group"`, `"work item"` or `"order"`.
         arrows: Whether to draw its dependences on itself and on statements in the same loops.
-        finding: Draw the iterations of this witness in red, at its sizes.
+        finding: Draw the iterations of this finding in red, at its sizes.
     """
     from xfbench.views.figure import figure
 
@@ -116,7 +116,7 @@ def dependences(kernel: Kernel) -> Any:
 
 
 def findings(subject: Kernel | verify.Verdict | verify.Finding | Check) -> Html:
-    """The witnesses of a kernel's proof or of a verdict, or the wrong elements of a check."""
+    """The findings of a kernel's proof or of a verdict, or the wrong elements of a check."""
     is_result = isinstance(subject, verify.Verdict | verify.Finding | Check)
     result = subject if is_result else verify.prove(_kernel(subject))
     return Html(fragment(result), str(result))

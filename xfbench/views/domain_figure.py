@@ -19,13 +19,10 @@ _OVERVIEW, _COLUMNS = 80, 76
 
 
 def domain_svg(
-    kernel: Kernel,
-    statement: str | None = None,
-    loops: Sequence[str] | None = None,
-    sizes: Mapping[str, int] | None = None,
+    kernel: Kernel, statement: str | None = None, sizes: Mapping[str, int] | None = None
 ) -> Markup:
     """The domain of a statement on one or two of its loops."""
-    choice = Choice(statement, tuple(loops or ())[:2], sizes or {})
+    choice = Choice(statement, sizes=sizes or {})
     return cloud_svg(points.cloud(kernel, choice, verify.prove_state(kernel)))
 
 

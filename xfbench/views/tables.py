@@ -19,9 +19,9 @@ from xfbench.views.markup import badge, bytes_text, join, note, prose, shortened
 _MOST_ROWS = 200
 
 
-def call_html(step: Step, length: int = 400) -> Markup:
+def call_html(step: Step) -> Markup:
     """A step as its Python call."""
-    arguments = shortened(", ".join(step.argument_texts()), length)
+    arguments = shortened(", ".join(step.argument_texts()), 400)
     return tag("code", tag("b", step.name), f"({arguments})")
 
 

@@ -34,8 +34,7 @@ def call(function: Callable[..., T], *args: Any) -> T:
 
 def quietly(function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
     """`function(*args, **kwargs)` without its notices."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", Notice)
+    with warnings.catch_warnings(action="ignore", category=Notice):
         return function(*args, **kwargs)
 
 

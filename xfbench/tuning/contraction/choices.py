@@ -147,7 +147,7 @@ def _prepared(
 
 
 def _schedule(
-    kernel: Kernel, sizes: Mapping[str, int], target: _Target, /, **chosen: Any
+    sizes: Mapping[str, int], target: _Target, kernel: Kernel, /, **chosen: Any
 ) -> Kernel:
     """Tile every stage. What is `chosen` holds for the one with the most work."""
     kernel, shapes = _prepared(kernel, tuple(sizes.items()), target.kind)
@@ -229,7 +229,7 @@ def tile_contraction(
     found = _target(target, device)
     known, chosen = _known(kernel, sizes), _checked(tiling, found.kind)
     try:
-        return _schedule(kernel, known, found, **chosen)
+        return _schedule(known, found, kernel, **chosen)
     except TransformError as error:
         if not any(statement.role for statement in kernel.statements):
             raise
@@ -273,8 +273,4 @@ def contraction_families(kernel: Kernel, sizes: Mapping[str, int], device: Devic
     first = {name: getattr(usual, name) for name in space}
     starts = [first | dict(change) for change in _variations(usual)]
     space = {name: sorted({*values, *(s[name] for s in starts)}) for name, values in space.items()}
-    return [Family("contraction", functools.partial(_tiled, known, target), space, starts)]
-
-
-def _tiled(sizes: Mapping[str, int], target: _Target, kernel: Kernel, **chosen: Any) -> Kernel:
-    return _schedule(kernel, sizes, target, **chosen)
+    return [Family("contraction", functools.partial(_schedule, known, target), space, starts)]

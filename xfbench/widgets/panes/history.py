@@ -1,9 +1,8 @@
 """The history pane: the steps of the current branch, with their verdicts and times."""
 
-from weakref import WeakKeyDictionary
-
 from markupsafe import Markup
 
+from xfbench.caching import cached
 from xfbench.runtime.results import seconds_text
 from xfbench.sharing.session import Measurement, Node
 from xfbench.views.charts import speedup_text
@@ -12,8 +11,6 @@ from xfbench.views.tables import call_html
 from xfbench.widgets.panes import parts
 from xfbench.widgets.panes.parts import action, icon_button
 from xfbench.widgets.state import State
-
-_kept: WeakKeyDictionary[Node, tuple[Markup, Markup]] = WeakKeyDictionary()
 
 
 def history(state: State) -> Markup:
@@ -34,9 +31,7 @@ def history(state: State) -> Markup:
         action(
             "Open beside", "open-beside", "xf-small xf-lab-only", "Show this next to the notebook"
         ),
-        join(
-            tag("span", parts.copy_button("Copy script", state.session.script()), cls="xf-no-lab")
-        ),
+        tag("span", parts.copy_button("Copy script", state.session.script()), cls="xf-no-lab"),
     )
     rows = tag("ol", (_row(state, node, base) for node in line))
     return tag(
@@ -57,25 +52,18 @@ def time_text(time: Measurement | None, base: Measurement | None) -> str:
     return seconds_text(time.median) + f" · {speedup}" * bool(speedup)
 
 
-def _fixed_parts(node: Node) -> tuple[Markup, Markup]:
-    """A step's call and tools. They are kept, since each verdict redraws the whole history."""
-    if node not in _kept:
-        number = node.number
-        tools = [
-            icon_button("edit", f"Edit step {number}", request("edit", node=node.id)),
-            icon_button(
-                "compare", f"Compare with step {number}", request("compare", value=node.id)
-            ),
-            icon_button("delete", f"Delete step {number}", request("delete", node=node.id)),
-        ]
-        call = join(tag("span", number, cls="xf-ordinal"), " ", call_html(node.step))
-        _kept[node] = call, tag("span", tools if number else tools[:2], cls="xf-tools")
-    return _kept[node]
+@cached(4096)
+def _tools(node: int, number: int) -> Markup:
+    """A step's buttons. They are cached, since each verdict redraws the whole history."""
+    edit = icon_button("edit", f"Edit step {number}", request("edit", node=node))
+    compare = icon_button("compare", f"Compare with step {number}", request("compare", value=node))
+    delete = icon_button("delete", f"Delete step {number}", request("delete", node=node))
+    return tag("span", edit, compare, delete if number else None, cls="xf-tools")
 
 
 def _row(state: State, node: Node, base: Measurement | None) -> Markup:
     current, number = node is state.node, node.number
-    label, tools = _fixed_parts(node)
+    label = join(tag("span", number, cls="xf-ordinal"), " ", call_html(node.step))
     here = "step" if current else None
     call = button(label, request("goto", node=node.id), cls="xf-call", aria_current=here)
     facts = tag(
@@ -83,7 +71,7 @@ def _row(state: State, node: Node, base: Measurement | None) -> Markup:
         parts.verdict_mark(state.verdict(node)),
         tag("span", time_text(state.time(node), base), cls="xf-time"),
         _branches(state, node),
-        tools,
+        _tools(node.id, number),
         cls="xf-facts",
     )
     cls = classes("xf-step", current=current, later=number > state.node.number, first=not number)
