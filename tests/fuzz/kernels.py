@@ -1,15 +1,26 @@
-"""Random small kernels, as the arguments of `make_kernel`."""
+"""Random small kernels, as the arguments of `make_kernel`.
 
+One more entry, "open", has the arguments that the kernel leaves without a type, each with the type
+of the data that it is to get. That is "int" or "float" for a Python number.
+"""
+
+import re
 from dataclasses import dataclass
 
 LOOPS = (("i", "j", "h"), ("p", "q", "r"), ("x", "y", "z"))
 SIZES = ("n", "m")
+#: The entries of the arguments that are dicts by name.
+BY_NAME = ("dtypes", "shapes", "open")
 #: The types that may meet in one kernel.
 MIXTURES = (
     ("int8", "uint8", "int16", "int32", "int64"),
     ("uint16", "uint32"),
     ("float32", "float64"),
 )
+
+
+def words(text):
+    return set(re.findall(r"\w+", text))
 
 
 @dataclass(frozen=True)
@@ -33,6 +44,8 @@ class Writer:
         self.domains, self.lines, self.rules = [], [], {}
         self.dtypes, self.shapes, self.counts = {}, {}, {}
         self.written, self.temporaries, self.reductions = {}, [], []
+        self.depths, self.nests, self.open_share = [1, 1, 2, 2, 2, 3], [1, 1, 1, 2, 2, 3], 0.1
+        self.reuses_names, self.part, self.handed_on = False, 0, set()
 
     def chance(self, probability):
         return self.rng.random() < probability
@@ -197,6 +210,7 @@ class Writer:
     def target(self, scope, loops):
         rank = max(len(loops), 1)
         again = [name for name, known in self.written.items() if known == rank]
+        again = [name for name in again if name not in self.handed_on]
         name = self.rng.choice(again) if again and self.chance(0.25) else self.fresh("o")
         self.written[self.given(name)] = rank
         return f"{name}[{', '.join(loop.name for loop in loops) or 0}]"
@@ -307,39 +321,78 @@ class Writer:
     def nest(self, names, like):
         """Write a nest, and give its loops. It may have the same bounds as the loops `like`."""
         loops = []
-        for name in names[: len(like) or self.rng.choice([1, 1, 2, 2, 2, 3])]:
+        for name in names[: len(like) or self.rng.choice(self.depths)]:
             loops.append(self.loop(name, loops))
         for number, model in enumerate(like):
-            if not any(f"{other.name} " in f"{model.bounds} " for other in like):
+            if not words(model.bounds) & {other.name for other in like}:
                 loops[number] = Loop(names[number], model.bounds, model.start)
         self.reductions = []
         self.block([], loops)
-        every = [*loops, *self.reductions]
-        bounds = " and ".join(loop.bounds.format(loop.name) for loop in every)
-        self.domains.append(f"{{[{', '.join(loop.name for loop in every)}]: {bounds}}}")
+        self.add_domain([*loops, *self.reductions])
         return loops
+
+    def add_domain(self, loops):
+        if loops:
+            bounds = " and ".join(loop.bounds.format(loop.name) for loop in loops)
+            self.domains.append(f"{{[{', '.join(loop.name for loop in loops)}]: {bounds}}}")
 
     def arguments(self):
         """Write the kernel, and give the arguments of `make_kernel`."""
         loops = []
-        for number in range(self.rng.choice([1, 1, 1, 2, 2, 3])):
+        for number in range(self.rng.choice(self.nests)):
             if number and self.chance(0.08):
                 self.lines.append("... gbarrier")
             loops = self.nest(LOOPS[number], loops if self.chance(0.6) else [])
-        lines = self.lines
-        if not any(line.startswith(("if", "with", "...", "<")) for line in lines) and self.chance(
-            0.3
-        ):
+        blocks = any(line.startswith(("if", "with", "...", "<")) for line in self.lines)
+        if not (blocks or self.reuses_names) and self.chance(0.3):
             # Without blocks, each statement lies in the loops that it mentions.
-            lines = [line for line in lines if not line.startswith(("for", "end"))]
-        text = "\n".join([*self.rules.values(), *lines])
-        words = set("".join(c if c.isalnum() else " " for c in text).split())
-        arguments = {
-            "domains": self.domains,
-            "instructions": text,
-            "dtypes": {name: dtype for name, dtype in self.dtypes.items() if name in words},
-            "shapes": {name: shape for name, shape in self.shapes.items() if name in words},
-        }
-        if "< n" in "".join(self.domains) and self.chance(0.15):
+            self.lines = [line for line in self.lines if not line.startswith(("for", "end"))]
+        arguments = self.taken()
+        if self.chance(self.open_share):
+            self.leave_open(arguments)
+        if "< n" in "".join(arguments["domains"]) and self.chance(0.15):
             arguments["assumptions"] = self.rng.choice(["n >= 1", "n mod 2 = 0", "n <= 9"])
         return arguments
+
+    def taken(self):
+        """The arguments for what has been written so far. What follows is another kernel."""
+        used, rules = words(" ".join([*self.lines, *self.domains])), []
+        for name, rule in reversed(self.rules.items()):
+            if name in used:
+                used |= words(rule)
+                rules.insert(0, rule)
+        arguments = {
+            "domains": self.domains,
+            "instructions": "\n".join([*rules, *self.lines]),
+            "dtypes": {name: dtype for name, dtype in self.dtypes.items() if name in used},
+            "shapes": {name: shape for name, shape in self.shapes.items() if name in used},
+            "open": {},
+        }
+        self.domains, self.lines = [], []
+        return arguments
+
+    def leave_open(self, arguments):
+        """Take the types from some inputs, and from outputs that are only assigned."""
+        dtypes, text = arguments["dtypes"], arguments["instructions"]
+        share = self.rng.choice([0.5, 1])
+        for name in [name for name in dtypes if self.chance(share)]:
+            if name.isalpha():
+                dtype = dtypes.pop(name)
+                number = name == "alpha" and "complex" not in dtype and self.chance(0.8)
+                arguments["open"][name] = re.sub(r"u|\d", "", dtype) if number else dtype
+            elif len(uses := re.findall(rf"\b{name}\b(\[[^]]*\] = )?", text)) == 1 and uses[0]:
+                del dtypes[name]
+
+    def parts(self):
+        """Two kernels to fuse. The second may read what the first writes, in loops so named."""
+        loops = self.nest(LOOPS[0], [])
+        first = self.taken()
+        self.counts = {name: count for name, count in self.counts.items() if name not in "st"}
+        self.part, self.handed_on = 1, set(self.written)
+        if self.chance(0.5):
+            self.nest(LOOPS[1], loops if self.chance(0.6) else [])
+        else:
+            self.reductions = []
+            self.block([], loops)
+            self.add_domain([*loops, *self.reductions])
+        return [first, self.taken()]

@@ -2,9 +2,15 @@
 
 import re
 
-from tests.fuzz.kernels import LOOPS, SIZES, Loop, Writer
-from xfbench.ir.operators import COMPARISONS, FLOAT_FUNCTIONS
+from tests.fuzz.kernels import BY_NAME, LOOPS, SIZES, Loop, Writer
 
+COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
+FLOAT_FUNCTIONS = (
+    *("sqrt", "rsqrt", "cbrt", "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sin"),
+    *("cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh", "asinh", "acosh"),
+    *("atanh", "erf", "erfc", "tgamma", "lgamma", "floor", "ceil", "trunc", "rint", "hypot"),
+    *("copysign", "fmod", "fma"),
+)
 #: An argument that is in the function's domain and keeps its value moderate.
 ARGUMENTS = {
     **dict.fromkeys(("sqrt", "rsqrt", "log", "log2", "log10", "log1p", "acosh"), "abs({0}) + 2"),
@@ -143,9 +149,12 @@ class RareWriter(Writer):
 
     def arguments(self):
         arguments = super().arguments()
-        if self.chance(0.4):
+        if not self.reuses_names and self.chance(0.4):
             arguments = _starting_below_zero(arguments, self.rng.choice(LOOPS[0][:2]))
-        return _renamed(arguments) if self.chance(0.3) else arguments
+        return _renamed(arguments, self.renamings())
+
+    def renamings(self):
+        return RENAMINGS if self.chance(0.3) else {}
 
 
 def _starting_below_zero(arguments, loop):
@@ -159,13 +168,13 @@ def _starting_below_zero(arguments, loop):
     return {**arguments, "domains": domains, "instructions": shifted(arguments["instructions"])}
 
 
-def _renamed(arguments):
+def _renamed(arguments, renamings):
     def renamed(text):
-        return re.sub(r"\w+", lambda word: RENAMINGS.get(word[0], word[0]), text)
+        return re.sub(r"\w+", lambda word: renamings.get(word[0], word[0]), text)
 
     return {
         **arguments,
         "domains": [renamed(domain) for domain in arguments["domains"]],
         "instructions": renamed(arguments["instructions"]),
-        **{key: {renamed(n): v for n, v in arguments[key].items()} for key in ("dtypes", "shapes")},
+        **{key: {renamed(n): v for n, v in arguments[key].items()} for key in BY_NAME},
     }

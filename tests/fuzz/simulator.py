@@ -9,6 +9,7 @@ from collections import Counter
 from dataclasses import dataclass
 from itertools import product
 
+from tests.fuzz.comparing import greatest_index
 from tests.fuzz.values import NEUTRAL, Evaluator, Symbol, combined, converted, digest, same
 from xfbench.ir.expr import Const, Var, operands
 from xfbench.ir.rules import without_rules
@@ -17,15 +18,8 @@ from xfbench.ir.tree import positions
 from xfbench.ir.types import with_types
 from xfbench.lowering.emitted import Assign, For, Function, If, Unrolled
 
-#: Inputs whose names start like this hold indices or counts, from 0 up to this.
-INDEX_INPUTS = {"ix": 4, "cnt": 3}
 #: The kinds of fault that bear a witness out, but need have no effect on the results.
 LATENT = ("instance", "lanes")
-
-
-def greatest_index(name):
-    """The greatest value in the input `name`; None if it holds no indices."""
-    return next((top for start, top in INDEX_INPUTS.items() if name.startswith(start)), None)
 
 
 class TooLong(Exception):
@@ -109,7 +103,8 @@ class Original(Machine):
         domains = [s.domain for s in self.kernel.statements]
         domains += [r.domain for s in self.kernel.statements for r in reductions(s.value)]
         nodes = (node for domain in domains for c in domain for node in walk(c.expr))
-        largest = max((abs(node.value) for node in nodes if isinstance(node, Const)), default=0)
+        constants = (abs(node.value) for node in nodes if isinstance(node, Const))
+        largest = max((c for c in constants if c < min(budget / 40, 10_000)), default=0)
         self.candidates = range(-int(largest) - 1, int(largest) + sum(sizes.values()) + 8)
         self.plans = {}
         places, timed = positions(self.kernel.statements), []

@@ -4,23 +4,38 @@ A move looks at the kernel and yields calls as `(name, arguments)`. It is sent t
 each, so that a move can be a short schedule. One that finds nothing to work on raises IndexError.
 """
 
-from xfbench.ir.rules import without_rules
-from xfbench.ir.traverse import free_variables
+import ast
+import warnings
+
+import xfbench as xb
+from tests.fuzz.arithmetic import STORED
+from tests.fuzz.kernels import words
+from tests.fuzz.reading import parsed
 
 TAGS = ["g.0", "g.0", "g.1", "l.0", "l.0", "l.0", "l.1", "l.auto", "unr", "ilp", "ilp.seq", "vec"]
+TYPES = ["uint8", "int16", "int32", "uint32", "int64", "float32", "float64"]
+PARTS = (ast.BinOp, ast.UnaryOp, ast.IfExp, ast.Call, ast.Compare)
 MOVES = {}
 
 
-def move(weight):
+def move(weight, edgy=None):
+    """`edgy` is the weight for kernels at the edges of the types, if that is another."""
+
     def register(function):
-        MOVES[function] = weight
+        MOVES[function] = weight, edgy or weight / 2
         return function
 
     return register
 
 
 def work(k):
-    return [s for s in without_rules(k).statements if s.kind == "assign"]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", xb.Notice)
+        return [s for s in (xb.expand_subst(k) if k.rules else k).statements if s.writes]
+
+
+def free_variables(expr):
+    return words(str(expr))
 
 
 def plain_loop(rng, k, among=None):
@@ -67,7 +82,7 @@ def reduction_loop(rng, k):
     return rng.choice([loop for s in k.statements for loop in s.reduction_loops])
 
 
-@move(12)
+@move(12, 8)
 def split(rng, k):
     loop = plain_loop(rng, k)
     arguments = {"split_iname": loop, "inner_length": length(rng), **maybe_within(rng, k, loop)}
@@ -106,7 +121,7 @@ def chunk(rng, k):
     yield "chunk_iname", {**arguments, "outer_tag": rng.choice([None, "g.0", "l.0"])}
 
 
-@move(8)
+@move(8, 6)
 def tag(rng, k):
     yield "tag_inames", {"iname_to_tag": {plain_loop(rng, k): rng.choice(TAGS)}}
 
@@ -116,7 +131,7 @@ def untag(rng, k):
     yield "untag_inames", {"iname_to_untag": rng.choice(list(k.tags))}
 
 
-@move(9)
+@move(9, 12)
 def reorder(rng, k):
     if rng.random() < 0.5:
         yield "prioritize_loops", {"loop_priority": nested(rng, k, 2, 4)}
@@ -223,12 +238,8 @@ def narrow(rng, k):
     size, choice = rng.choice(k.sizes), rng.random()
     if choice < 0.5:
         yield "fix_parameters", {size: rng.choice([0, 1, 4, 5, 6])}
-    elif choice < 0.9:
-        yield "assume", {"assumptions": size + rng.choice([" >= 2", " mod 2 = 0", " <= 5"])}
     else:
-        name = rng.choice([name for name, array in k.arrays.items() if not array.dtype])
-        dtype = next(array.dtype for array in k.arrays.values() if array.dtype)
-        yield "add_dtypes", {"dtype_dict": {name: dtype}}
+        yield "assume", {"assumptions": size + rng.choice([" >= 2", " mod 2 = 0", " <= 5"])}
 
 
 @move(5)
@@ -288,7 +299,7 @@ def split_reduction(rng, k):
     yield name, {"inames": reduction_loop(rng, k)}
 
 
-@move(3)
+@move(3, 8)
 def hoist(rng, k):
     name = "hoist_invariant_multiplicative_terms_in_sum_reduction"
     yield name, {"reduction_inames": reduction_loop(rng, k)}
@@ -360,14 +371,14 @@ def whole_tiles(rng, k):
     yield "round_up_tiles", {"inames": f"{loop}_inner"}
 
 
-@move(3)
+@move(3, 10)
 def as_reduction(rng, k):
     statement = rng.choice([s for s in work(k) if s.target in s.reads])
     loops = [loop for loop in statement.loops if loop not in free_variables(statement.target)]
     yield "update_to_reduction", {"inames": some(rng, loops), "within": f"id:{statement.id}"}
 
 
-@move(6)
+@move(6, 6)
 def all_nests_parallel(rng, k):
     """Nests that hand values on need barriers or launches between them."""
     outer_tag, size = rng.choice(["g.0", "g.0", None]), rng.randint(2, 4)
@@ -376,10 +387,10 @@ def all_nests_parallel(rng, k):
         yield "split_iname", {**arguments, "outer_tag": outer_tag}
 
 
-@move(6)
+@move(6, 14)
 def precompute(rng, k):
     statement = rng.choice(work(k))
-    if not k.rules or rng.random() < 0.3:
+    if not k.rules or rng.random() < 0.2:
         access, name = rng.choice([a for a in statement.reads if a.indices]), new(k, "rule")
         parameters = [f"e{number}" for number in range(len(access.indices))]
         template = f"{access.name}[{', '.join(parameters)}]"
@@ -390,11 +401,56 @@ def precompute(rng, k):
     else:
         name = rng.choice(list(k.rules))
     sweep = yield from bounded_sweep(rng, k, statement, statement.nest)
-    tag = rng.choice([None, "l.auto"])
-    yield "precompute", {"subst_use": name, "sweep_inames": sweep, "default_tag": tag}
+    arguments = {"sweep_inames": sweep, "default_tag": rng.choice([None, None, "l.auto"])}
+    yield "precompute", {"subst_use": name, **arguments, **maybe_renamed(rng, k)}
 
 
-@move(3)
+def maybe_renamed(rng, k):
+    """A type for a new temporary, or a name that an earlier state had."""
+    gone = [name for name in k.states[0].arrays if name not in k.arrays]
+    chosen = {"dtype": rng.choice(TYPES)} if rng.random() < 0.25 else {}
+    return chosen | ({"temporary_name": rng.choice(gone)} if gone and rng.random() < 0.7 else {})
+
+
+@move(1, 8)
+def recompute(rng, k):
+    """A temporary becomes a rule, and the rule a temporary again."""
+    known = set(k.rules)
+    k = yield "assignment_to_subst", {"lhs_name": rng.choice(temporaries(k))}
+    name = rng.choice([name for name in k.rules if name not in known])
+    yield "precompute", {"subst_use": name, **maybe_renamed(rng, k)}
+
+
+@move(1, 8)
+def name_part(rng, k):
+    """Any part of an expression, of an index too, becomes a rule and perhaps a temporary."""
+    statement, name = rng.choice(work(k)), new(k, "rule")
+    parts = [node for node in ast.walk(parsed(str(statement.value))) if isinstance(node, PARTS)]
+    template = ast.unparse(rng.choice(parts))
+    parameters = [loop for loop in statement.nest if loop in words(template) and rng.random() < 0.8]
+    yield "extract_subst", {"subst_name": name, "template": template, "parameters": parameters}
+    if rng.random() < 0.8:
+        yield "precompute", {"subst_use": name}
+
+
+@move(1, 10)
+def fix_scalar(rng, k):
+    name = rng.choice(list(k.scalars))
+    yield "fix_parameters", {name: rng.choice([0, 1, 2, -1, 20, 127, 300, 70000, 0.5, 0.1])}
+
+
+@move(1, 5)
+def unroll(rng, k):
+    yield "tag_inames", {"iname_to_tag": {plain_loop(rng, k): "unr"}}
+
+
+def give_types(rng, k, types):
+    """Some of the open arguments get their types now, and not from the data."""
+    names = some(rng, [name for name in types if name in (*k.arrays, *k.scalars)], 1, 6)
+    yield "add_dtypes", {"dtype_dict": {n: STORED.get(types[n], types[n]) for n in names}}
+
+
+@move(3, 6)
 def rules(rng, k):
     if k.rules and rng.random() < 0.4:
         yield "expand_subst", {}
@@ -427,5 +483,5 @@ def layout(rng, k):
         yield "split_array_dim", {"arrays_and_axes": [[name, axis]], "count": length(rng)}
 
 
-def random_move(rng, kernel):
-    return rng.choices(list(MOVES), list(MOVES.values()))[0](rng, kernel)
+def random_move(rng, kernel, edgy):
+    return rng.choices(list(MOVES), [weights[edgy] for weights in MOVES.values()])[0](rng, kernel)

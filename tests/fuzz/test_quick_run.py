@@ -18,13 +18,13 @@ from xfbench.ir.steps import REGISTRY
 def events_of(seeds, options):
     outcomes = [trial(seed, options) for seed in seeds]
     assert not [outcome.report for outcome in outcomes if outcome.bug]
-    return Counter(event for outcome in outcomes if outcome.affine for event in outcome.events)
+    return sum((outcome.events for outcome in outcomes), Counter())
 
 
 def test_the_prover_agrees_with_the_simulator():
     events = events_of(range(50), Options(plant=True, corrupt=1))
     assert events["proved"] > 20
-    assert events["witnesses replayed"] > 3
+    assert events["counterexamples replayed"] > 3
     assert events["unknown"] <= 2
     assert events["corrupted: refuted"] > 10
     assert any(event.endswith(": found") for event in events)
@@ -33,13 +33,15 @@ def test_the_prover_agrees_with_the_simulator():
 @pytest.mark.device
 @pytest.mark.both_drivers
 def test_what_is_proved_matches_on_the_device():
-    assert events_of(range(100, 112), Options(device=True))["matched on the device"] > 3
+    events = events_of(range(100, 112), Options(device=1, check=1))
+    assert events["passed xb.check"] > 3
+    assert events["proved, and matched the oracle on the device"] > 3
 
 
 @pytest.mark.device
 @pytest.mark.skipif(not shutil.which("oclgrind"), reason="Oclgrind is not installed")
 def test_what_is_proved_is_clean_under_oclgrind():
-    assert events_of(range(200, 206), Options(sanitize=True))["clean under Oclgrind"] > 1
+    assert events_of(range(200, 206), Options(check=1, sanitize=True))["clean under Oclgrind"] > 1
 
 
 def test_every_transformation_has_a_move():

@@ -11,8 +11,8 @@ from dataclasses import replace
 import pytest
 
 import xfbench as xb
+from tests.fuzz.inspecting import visible_faults
 from tests.fuzz.scripts import grow, script_text
-from tests.fuzz.trial import visible_faults
 from xfbench.backends import build
 from xfbench.ir.expr import Access, Binary, Const, Constraint, Var, compare
 from xfbench.ir.rules import without_rules

@@ -1,0 +1,152 @@
+"""The judges that read the IR: the simulator, the interpreter, and faults that are planted."""
+
+import random
+
+import xfbench as xb
+from tests.fuzz.comparing import compare, differs
+from tests.fuzz.corrupting import corrupted
+from tests.fuzz.planting import planted
+from tests.fuzz.scripts import Bug, allowed_sizes
+from tests.fuzz.simulator import LATENT, Device, TooLong, simulate
+from xfbench.backends import build
+from xfbench.runtime import DoesNotFit, interpret
+from xfbench.verify import prove_code, prove_in_process
+
+#: The faults of the simulator that bear out each kind of finding. Any fault bears out the others.
+CONFIRMING = {
+    "race": {"race", "lanes"},
+    "missing barrier": {"race"},
+    "out of bounds": {"bounds"},
+    "divergent barrier": {"barrier"},
+}
+
+
+def seems_right(kernel):
+    try:
+        sizes = allowed_sizes(kernel)[:1]
+        return not any(simulate(kernel, build(kernel), s, budget=4000) for s in sizes)
+    except (xb.CodegenError, xb.LimitError, TooLong):
+        return False
+
+
+def visible_faults(kernel, code, events):
+    """The first sizes at which the simulator finds a fault that matters, with the faults."""
+    for seed, sizes in enumerate(allowed_sizes(kernel)):
+        try:
+            faults = simulate(kernel, code, sizes, seed, budget=3000)
+        except TooLong:
+            if seed > 3:
+                break  # The rest are larger still.
+            continue
+        events.append("simulations of proved kernels")
+        if details := [f"{f.kind}: {f.detail}" for f in faults.values() if f.kind not in LATENT]:
+            return f"at {sizes}: {'; '.join(details)}"
+    return None
+
+
+def _shows(kernel, code, sizes, seed, wanted):
+    faults = simulate(kernel, code, sizes, seed)
+    if wanted or faults or code.body == build(kernel).body:
+        return bool(wanted.intersection(faults) if wanted else faults)
+    # The audit is right to object to a planted fault that runs other instances, even harmlessly.
+    return Device(code, sizes, seed).executed != Device(build(kernel), sizes, seed).executed
+
+
+def replay_counterexamples(script, kernel, code, verdict):
+    """Raise a `Bug` unless each finding is real. Gives what is counted."""
+    events = []
+    for finding in verdict.findings:
+        wanted = CONFIRMING.get(finding.kind)
+        try:
+            # Where the fault lies under a condition on data, only some data bring it out.
+            if any(_shows(kernel, code, finding.sizes, seed, wanted) for seed in range(200)):
+                events.append("counterexamples replayed")
+            # The simulator models neither overflow nor NaN.
+            elif not wanted and differs(script, kernel, verdict, finding.sizes):
+                events.append("counterexamples replayed on the device")
+            else:
+                raise Bug(f"a counterexample of {finding.kind} does not replay", finding.message)
+        except TooLong:
+            events.append("counterexamples too large to replay")
+    return events
+
+
+def judge(script, kernel, options, outcome):
+    """The verdict, or None if there is no code. Raises a `Bug` if anything contradicts it."""
+    try:
+        code = build(kernel)
+    except (xb.CodegenError, xb.LimitError) as error:
+        outcome.count("refused")
+        outcome.reason = str(error)
+        if prove_in_process(kernel).status == "proved":
+            raise Bug("proved, but does not build", str(error)) from None
+        return None
+    verdict = prove_in_process(kernel)
+    outcome.count(verdict.status)
+    outcome.reason = verdict.reason
+    if verdict.status == "refuted":
+        if not verdict.findings:
+            raise Bug("refuted without a finding", str(verdict))
+        outcome.events.update(replay_counterexamples(script, kernel, code, verdict))
+        if any(finding.blame == "code generator" for finding in verdict.findings):
+            raise Bug("the code generator is at fault", str(verdict))
+    elif verdict.status == "proved":
+        judge_proved(script, kernel, code, verdict, outcome)
+        if options.plant:
+            judge_planted(script, kernel, code, outcome)
+        for attempt in range(options.corrupt):
+            judge_corrupted(script, kernel, random.Random(f"{outcome.seed} {attempt}"), outcome)
+        if outcome.is_among(options.check):
+            judge_check(kernel, options, outcome)
+    return verdict
+
+
+def judge_proved(script, kernel, code, verdict, outcome):
+    if fault := visible_faults(kernel, code, events := []):
+        raise Bug("proved, but wrong in the simulator", fault)
+    # The interpreter ignores tags.
+    if set(kernel.tags.values()) <= {"unr"}:
+        events += compare(script, kernel, verdict, outcome.seed, interpret, "in the interpreter")
+    outcome.events.update(events)
+
+
+def judge_planted(script, kernel, code, outcome):
+    kind, faulty = planted(random.Random(outcome.seed), code) or (None, None)
+    if kind is None:
+        return
+    verdict, fault = prove_code(kernel, faulty), visible_faults(kernel, faulty, [])
+    if verdict.status == "proved" and fault:
+        raise Bug(f"the audit misses: {kind}", f"{fault}\n{faulty.source}")
+    try:
+        replay_counterexamples(script, kernel, faulty, verdict)
+    except Bug as bug:
+        raise Bug(f"after a {kind}, {bug.args[0]}", f"{bug.args[1]}\n{faulty.source}") from None
+    result = {"proved": "harmless", "refuted": "found", "unknown": "unknown"}[verdict.status]
+    outcome.count(f"planted {kind}: {result}")
+
+
+def judge_corrupted(script, kernel, rng, outcome):
+    faulty, slip = corrupted(rng, kernel)
+    try:
+        code = build(faulty)
+    except Exception:
+        return  # No step makes such a kernel, so the code generator need not refuse it nicely.
+    verdict = prove_in_process(faulty)
+    if verdict.status == "proved" and (fault := visible_faults(faulty, code, [])):
+        raise Bug("corrupted, wrong and proved", f"The {slip}, {fault}\n{faulty}")
+    try:
+        replay_counterexamples(script, faulty, code, verdict)
+    except Bug as bug:
+        raise Bug(f"corrupted, and {bug.args[0]}", f"The {slip}: {bug.args[1]}\n{faulty}") from None
+    outcome.count(f"corrupted: {'harmless' if verdict.status == 'proved' else verdict.status}")
+
+
+def judge_check(kernel, options, outcome):
+    try:
+        result = xb.check(kernel, sanitize=options.sanitize, bisect=False)
+    except DoesNotFit:
+        outcome.count("too large for the device")
+        return
+    if not result.ok:
+        raise Bug("proved, but fails xb.check", str(result))
+    outcome.events.update(["passed xb.check", *["clean under Oclgrind"] * result.sanitized])
