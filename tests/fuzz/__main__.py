@@ -46,7 +46,7 @@ def print_summary(done, seeds):
     steps = Counter(step for outcome in done for step in outcome.steps)
     print(f"{steps.total():8}  steps, of {len(steps)} kinds")
     slowest = sorted(done, key=lambda outcome: -outcome.seconds)[:5]
-    print(f"{sum(o.seconds for o in done):8.0f}  CPU seconds, without xfbench's workers")
+    print(f"{sum(o.seconds for o in done):8.0f}  seconds in all processes")
     print("slowest:", ", ".join(f"seed {o.seed} ({o.seconds:.0f} s)" for o in slowest))
     ended = {outcome.seed for outcome in done}
     if left := [seed for seed in seeds if seed not in ended]:

@@ -6,11 +6,11 @@ import xfbench as xb
 from tests.fuzz.comparing import compare, differs
 from tests.fuzz.corrupting import corrupted
 from tests.fuzz.planting import planted
-from tests.fuzz.scripts import Bug, allowed_sizes
+from tests.fuzz.scripts import PROOF_SECONDS, Bug, allowed_sizes
 from tests.fuzz.simulator import LATENT, Device, TooLong, simulate
 from xfbench.backends import build
 from xfbench.runtime import DoesNotFit, interpret
-from xfbench.verify import prove_code, prove_in_process
+from xfbench.verify import prove_code, prove_state
 
 #: The faults of the simulator that bear out each kind of finding. Any fault bears out the others.
 CONFIRMING = {
@@ -19,6 +19,13 @@ CONFIRMING = {
     "out of bounds": {"bounds"},
     "divergent barrier": {"barrier"},
 }
+
+
+def verdict_of(kernel):
+    verdict = prove_state(kernel, PROOF_SECONDS)
+    if "prover failed" in verdict.reason:
+        raise Bug("the prover failed", verdict.reason)
+    return verdict
 
 
 def seems_right(kernel):
@@ -78,10 +85,10 @@ def judge(script, kernel, options, outcome):
     except (xb.CodegenError, xb.LimitError) as error:
         outcome.count("refused")
         outcome.reason = str(error)
-        if prove_in_process(kernel).status == "proved":
+        if verdict_of(kernel).status == "proved":
             raise Bug("proved, but does not build", str(error)) from None
         return None
-    verdict = prove_in_process(kernel)
+    verdict = verdict_of(kernel)
     outcome.count(verdict.status)
     outcome.reason = verdict.reason
     if verdict.status == "refuted":
@@ -131,7 +138,7 @@ def judge_corrupted(script, kernel, rng, outcome):
         code = build(faulty)
     except Exception:
         return  # No step makes such a kernel, so the code generator need not refuse it nicely.
-    verdict = prove_in_process(faulty)
+    verdict = verdict_of(faulty)
     if verdict.status == "proved" and (fault := visible_faults(faulty, code, [])):
         raise Bug("corrupted, wrong and proved", f"The {slip}, {fault}\n{faulty}")
     try:

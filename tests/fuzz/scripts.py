@@ -15,6 +15,8 @@ from tests.fuzz.steps import give_types, random_move
 
 #: Values of n and m: empty, single, smaller than a tile, and ragged over several tiles.
 SIZES = [(4, 3), (0, 2), (2, 0), (1, 1), (2, 5), (3, 2), (6, 6), (7, 1), (9, 4)]
+#: A proof that takes longer counts as unknown.
+PROOF_SECONDS = 10
 
 
 class Bug(Exception):
@@ -84,7 +86,7 @@ def script_text(script):
 
 
 def is_proved(kernel):
-    return xb.prove(kernel).status == "proved"
+    return xb.prove(kernel, timeout=PROOF_SECONDS).status == "proved"
 
 
 def _first_step(writer):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import xfbench as xb
 from tests.fuzz.comparing import compare
-from tests.fuzz.scripts import Bug, grow, is_proved, kernel_of, script_text, shrunk
+from tests.fuzz.scripts import PROOF_SECONDS, Bug, grow, is_proved, kernel_of, script_text, shrunk
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ def _inspecting():
 def judge(script, kernel, options, outcome):
     """Note the verdict in `outcome`, and raise a `Bug` if anything contradicts it."""
     if options.public:
-        verdict = xb.prove(kernel)
+        verdict = xb.prove(kernel, timeout=PROOF_SECONDS)
         outcome.count(verdict.status)
     else:
         verdict = _inspecting().judge(script, kernel, options, outcome)
@@ -88,7 +88,7 @@ def script_of(seed, options, script):
 
 
 def trial(seed, options):
-    outcome, script, start = Outcome(seed), [], time.process_time()
+    outcome, script, start = Outcome(seed), [], time.monotonic()
     try:
         kernel = script_of(seed, options, script)
         outcome.steps = [name for name, _ in script[1:]]
@@ -99,5 +99,5 @@ def trial(seed, options):
             script = shrunk(script, lambda s: _bug_of(s, options, seed)[0] == outcome.bug)
             details = _bug_of(script, options, seed)[1] or details
         outcome.report = f"# seed {seed}: {outcome.bug}\n{script_text(script)}\n{details}"
-    outcome.seconds = time.process_time() - start
+    outcome.seconds = time.monotonic() - start
     return outcome
