@@ -11,14 +11,13 @@ from dataclasses import replace
 import pytest
 
 import xfbench as xb
-from tests.fuzz.inspecting import visible_faults
+from tests.fuzz.inspecting import seems_right, verdict_of, visible_faults
 from tests.fuzz.scripts import grow, script_text
 from xfbench.backends import build
 from xfbench.ir.expr import Access, Binary, Const, Constraint, Var, compare
 from xfbench.ir.rules import without_rules
 from xfbench.ir.traverse import rewrite, walk
 from xfbench.transforms.reductions.realize import realize
-from xfbench.verify import prove_in_process
 
 
 def _variants(node, loops):
@@ -62,14 +61,14 @@ def _miscompiled(rng, statements):
 
 def verdict_after_tampering(seed):
     try:
-        k, _ = grow(seed, script := [])
+        k, _ = grow(seed, script := [], seems_right)
         flat = realize(without_rules(k))
         statements = _miscompiled(random.Random(seed), flat.statements)
         k = replace(flat, statements=tuple(statements), earlier=k.states)
         code = build(k)
     except xb.Error:
         return "refused"
-    verdict = prove_in_process(k)
+    verdict = verdict_of(k)
     if verdict.status == "proved":
         assert not visible_faults(k, code, []), f"seed {seed}\n{script_text(script)}\n{k}"
     return verdict.status
