@@ -3,7 +3,7 @@
 import pytest
 
 import xfbench as xb
-from tests.verify.support import kernel, on_groups, proved, refuted, unknown
+from tests.verify.support import kernel, on_groups, proved, refuted, tampered, unknown
 
 LINE = "{[i]: 0<=i<n}"
 
@@ -114,8 +114,10 @@ def test_the_same_condition_in_another_loop_is_a_fact():
 
 
 def fetched(condition):
+    """A precomputed gather whose fetch has lost the test, which is its last condition."""
     text = f"g(j) := x[ix[j]]\no[i] = g(i) if {condition} else 0"
-    return xb.precompute(xb.split_iname(kernel(LINE, text), "i", 4), "g", "i_inner")
+    k = xb.precompute(xb.split_iname(kernel(LINE, text), "i", 4), "g", "i_inner")
+    return tampered(k, "g", domain=lambda domain: domain[:-1])
 
 
 def test_a_gather_may_not_lose_the_test_of_its_index():

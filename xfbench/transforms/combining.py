@@ -1,9 +1,12 @@
 """Making one kernel of several."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise, takewhile
 
+from xfbench.analysis.dependence import dependences
+from xfbench.analysis.graph import Dependence
 from xfbench.errors import TransformError
 from xfbench.frontend import with_flow
 from xfbench.ir.affine import simplify
@@ -15,6 +18,7 @@ from xfbench.ir.steps import constructor, notice, replay
 from xfbench.ir.tags import TAGS
 from xfbench.ir.traverse import rewrite
 from xfbench.poly.sets import domain_set
+from xfbench.transforms import placement
 from xfbench.transforms.arguments import identifier
 from xfbench.transforms.loops.renaming import outer_loops, united
 from xfbench.transforms.loops.tagging import checked_axes
@@ -28,7 +32,9 @@ def fuse_kernels(
 ) -> Kernel:
     """Make one kernel of several. Arguments and loops of one name are shared.
 
-    The result is a new original, and so the reference for the steps that follow.
+    A loop is not shared, with a notice, where the result would then differ from that of running
+    the kernels one after the other. The result is a new original, and so the reference for the
+    steps that follow.
 
     Args:
         kernels: The kernels, in the order that their statements are to run.
@@ -63,16 +69,47 @@ def fuse_kernels(
         )
     taken = {name for part in parts for name in part.names().difference(_own_names(part))}
     fused = Kernel("_and_".join(dict.fromkeys(part.name for part in parts))[:200], (), {})
+    owners: dict[str, int] = {}
     for number in _order(parts, data_flow):
         fused = _appended(fused, _set_apart(parts[number], endings[number], taken))
+        owners = {s.id: owners.get(s.id, number) for s in fused.statements}
     if domain_set(fused, (), ()).is_empty():
         raise TransformError("The assumptions of the kernels contradict each other.")
-    for loop in fused.loops:
-        sharers = [statement for statement in fused.statements if loop in statement.loops]
-        holders = sum(loop in part.loops for part in parts)
-        if holders > 1 and len({outer_loops(fused, s, loop) for s in sharers}) == 1:
-            fused = united(fused, loop, {statement.id for statement in sharers}, force=False)
-    return with_flow(checked_axes(fused))
+    apart: set[str] = set()
+    while True:
+        shared = _sharing(checked_axes(fused), owners, apart)
+        edge = next((e for e in _broken(fused, shared, owners) if e.carrier not in apart), None)
+        if edge is None:
+            return with_flow(shared)
+        notice(f"The loops {edge.carrier!r} stay apart, to keep the flow of {edge.array!r}.")
+        apart.add(edge.carrier or "")
+
+
+def _sharing(kernel: Kernel, owners: Mapping[str, int], apart: set[str]) -> Kernel:
+    """The kernel with the loops of one name shared, except those `apart` and those inside them."""
+    for loop in kernel.loops:
+        sharers = [statement for statement in kernel.statements if loop in statement.loops]
+        holders = {owners[s.id] for s in kernel.statements if loop in s.nest}
+        around = {outer_loops(kernel, statement, loop) for statement in sharers}
+        inside = (n for s in sharers for n in s.nest[: s.nest.index(loop) + 1])
+        if len(holders) > 1 and len(around) == 1 and apart.isdisjoint(inside):
+            kernel = united(kernel, loop, {statement.id for statement in sharers}, force=False)
+    for place, (first, second) in reversed(list(enumerate(pairwise(kernel.statements), 1))):
+        if owners[first.id] != owners[second.id] and not apart.isdisjoint(second.nest):
+            outer = list(takewhile(lambda loop: loop not in apart, second.nest))
+            kernel = placement.keep_apart(kernel, place, outer)
+    return kernel
+
+
+def _broken(before: Kernel, shared: Kernel, owners: Mapping[str, int]) -> Iterator[Dependence]:
+    """The dependences in which `shared` differs from running the kernels one after the other."""
+    places = {statement.id: place for place, statement in enumerate(before.statements)}
+    for edge in dependences(shared):
+        source, sink = places[edge.source], places[edge.sink]
+        if edge.carrier and (edge.violated or (source > sink and not edge.reduction)):
+            one = owners[edge.source] == owners[edge.sink]
+            if not (one and edge.carrier in placement.shared_between(before, source, sink)):
+                yield edge
 
 
 def _kernel(item: object) -> Kernel:

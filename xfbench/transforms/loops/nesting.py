@@ -9,6 +9,7 @@ from xfbench.ir.kernel import Kernel
 from xfbench.ir.statement import Statement
 from xfbench.ir.steps import notice, transform
 from xfbench.transforms.arguments import LoopName, LoopNames, Query, known_loops, name_list
+from xfbench.transforms.memory.refilling import keeping_results
 from xfbench.transforms.query import select
 
 #: An outer and an inner loop.
@@ -50,7 +51,7 @@ def renested(kernel: Kernel, statements: Iterable[Statement], wanted: Sequence[P
         replace(s, nest=tuple(hoisted(s.nest, wanted, kept))) if s.id in ids else s
         for s in kernel.statements
     )
-    return replace(kernel, statements=tuple(result))
+    return keeping_results(kernel, replace(kernel, statements=tuple(result)))
 
 
 def _earlier_priorities(kernel: Kernel) -> list[Pair]:
@@ -141,4 +142,4 @@ def interchange(
         replace(s, nest=tuple(other.get(loop, loop) for loop in s.nest)) if s.id in ids else s
         for s in kernel.statements
     )
-    return replace(kernel, statements=tuple(statements))
+    return keeping_results(kernel, replace(kernel, statements=tuple(statements)))

@@ -31,15 +31,18 @@ from xfbench.transforms.rules.uses import Occurrence, find_uses, replace_uses
 
 
 def _is_overwritten(kernel: Kernel, tile: Tile) -> bool:
-    """Whether every write surely happens, and each read follows one of the same element."""
+    """Whether every write surely happens, and each read follows one that covers it."""
     pairs = zip(tile.footprint.pieces, tile.uses, strict=True)
     if any(use.is_write and len(piece.conditions) < len(use.conditions) for piece, use in pairs):
         return False
 
     def precedes(write: Occurrence, read: Occurrence) -> bool:
         first, second = (placement.index_of(kernel, use.statement) for use in (write, read))
-        alike = write.args == read.args and set(write.conditions) <= set(read.conditions)
-        return write.is_write and alike and first < second
+        if not write.is_write or first >= second:
+            return False
+        outer = dict.fromkeys([*tile.outer, *placement.shared_between(kernel, first, second)])
+        shared = [loop for loop in outer if loop in write.loops and loop in read.loops]
+        return Footprint(tile.data, shared, [tile.piece(write)]).covers(tile.piece(read))
 
     return all(use.is_write or any(precedes(w, use) for w in tile.uses) for use in tile.uses)
 
@@ -81,7 +84,8 @@ class _Bufferer(Fetcher):
     def _store(self, tile: Tile, name: str) -> Statement:
         copy, loops = self._copy(tile, name, "store")
         written = Footprint(tile.data, tile.outer, [tile.piece(u) for u in tile.uses if u.is_write])
-        domain = (Constraint(c, self.kernel.next_step) for c in written.domain(tile.axes, loops))
+        conditions = *written.domain(tile.axes, loops), *tile.tests(loops)
+        domain = (Constraint(condition, self.kernel.next_step) for condition in conditions)
         assert isinstance(copy.value, Access)
         value = substitute(self.store, {"base": copy.value, "buffer": copy.target})
         return replace(copy, target=copy.value, value=value, domain=tuple(domain), role="store")
@@ -95,7 +99,9 @@ class _Bufferer(Fetcher):
         helpers = []
         if any(use.is_write for use in tile.uses):
             helpers.append(self._store(tile, array.name))
-            last = placement.run_inside(kernel, placement.index_of(kernel, company[-1]), tile.outer)
+            # Nothing that follows a reduction can share its loops.
+            ends = [n for n in company if set(tile.outer) <= set(kernel.statement(n).loops)]
+            last = placement.run_inside(kernel, placement.index_of(kernel, ends[-1]), tile.outer)
             kernel = placement.insert_apart(kernel, last.stop, helpers[-1], tile.outer)
         if self.init is not None or not _is_overwritten(self.kernel, tile):
             copy, _ = self._copy(tile, array.name, "init")

@@ -2,11 +2,14 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
+from typing import cast
 
 from xfbench.ir.affine import is_affine, tidy
 from xfbench.ir.arrays import Space
 from xfbench.ir.expr import (
     ONE,
+    ZERO,
     Access,
     Binary,
     Const,
@@ -21,16 +24,19 @@ from xfbench.ir.kernel import Kernel
 from xfbench.ir.operators import LOGICAL
 from xfbench.ir.rules import expand, rules_used
 from xfbench.ir.statement import Statement
-from xfbench.ir.tags import is_hardware
-from xfbench.ir.traverse import accesses, free_variables, substitute, walk
+from xfbench.ir.steps import notice
+from xfbench.ir.tags import is_hardware, is_local
+from xfbench.ir.traverse import accesses, free_variables, reductions, substitute, walk
 from xfbench.transforms import placement
 from xfbench.transforms.memory.footprint import (
+    Axis,
     DataBounds,
     Footprint,
     Piece,
     bounds_of,
     coordinate_variables,
 )
+from xfbench.transforms.memory.privatizing import loop_extent
 from xfbench.transforms.rules.uses import (
     Occurrence,
     argument,
@@ -101,17 +107,37 @@ class Tile:
             else:
                 self.coordinates.append(loop)
                 self.footprint = self._footprint()
-        self.read = {access.name for access in (*accesses(self.body), *self.data.reads)}
+        self.guards = self._guards()
+        reads = (access for part in (self.body, *self.guards) for access in accesses(part))
+        self.read = {access.name for access in (*reads, *self.data.reads)}
         self.axes = [self.footprint.axis(number) for number in range(len(self.coordinates))]
         self.runs = [self._runs(number) for number in range(len(self.axes))]
         symbolic = not all(isinstance(axis.extent, Const) for axis in self.axes)
         self.is_global = self.request.space == Space.GLOBAL or (
             symbolic and self.request.space == Space.AUTO
         )
-        parallel = [n for n in outer if self.is_global and is_hardware(self.kernel.tags.get(n))]
-        self.parallel = {loop: self.footprint.outer_axis(loop) for loop in parallel}
+        # The ids that share the memory need parts of their own.
+        sharing = is_hardware if self.is_global else is_local if self._is_local() else None
+        parallel = [n for n in outer if sharing and sharing(self.kernel.tags.get(n))]
+        self.parallel = {loop: self._outer_axis(loop) for loop in parallel}
         stored = [*self.parallel.values(), *(axis for axis in self.axes if axis.extent != ONE)]
         self.shape = tuple(axis.extent for axis in stored)
+
+    def _is_local(self) -> bool:
+        """Whether the work items of a group fill the tile together."""
+        request, tags = self.request, self.kernel.tags
+        written = variables_of([arg for use in self.uses if use.is_write for arg in use.args])
+        filling = [request.default_tag, *request.tags.values()]
+        filling += (tags.get(loop) for loop in written.difference(self.outer))
+        together = any(axis.extent != ONE for axis in self.axes) and any(map(is_local, filling))
+        return together and request.space != Space.PRIVATE
+
+    def _outer_axis(self, loop: str) -> Axis:
+        if self.is_global:
+            return self.footprint.outer_axis(loop)
+        statements = [self.kernel.statement(use.statement) for use in self.uses]
+        start, extent = loop_extent(self.kernel, statements, loop)
+        return Axis(start, 1, extent)
 
     def _is_affine(self, expr: Expr, use: Occurrence) -> bool:
         return is_affine(expr, self.kernel.integers.union(use.loops))
@@ -156,6 +182,48 @@ class Tile:
         within = self._in_bounds(coordinate_variables(len(self.coordinates)))
         return Footprint(self.data, self.outer, pieces, within or ())
 
+    def _guards(self) -> list[Expr]:
+        """The tests of data under which a gather is used: elsewhere its index may be wild."""
+        known = self.kernel.integers | free_variables(self.call)
+        if all(is_affine(index, known) for read in accesses(self.body) for index in read.indices):
+            return []
+        cases = [self._tests_of(use) for use in self.uses]
+        # A test may be what keeps the reads of the next one in range.
+        shared = (tests[0] if len(set(tests)) == 1 else None for tests in zip(*cases, strict=False))
+        guards = cast(list[Expr], list(takewhile(lambda test: test is not None, shared)))
+        if len(guards) < max(map(len, cases)):
+            notice("The fetch cannot make the tests of its uses, so every index must be in range.")
+        return guards
+
+    def _tests_of(self, use: Occurrence) -> list[Expr | None]:
+        """The use's tests of data, in the coordinates. None for one that the fetch cannot make."""
+        kernel, inner = self.kernel, [loop for loop in use.loops if loop not in self.outer]
+        alone = Footprint(self.data, self.outer, [self.piece(use)])
+        place = placement.index_of(kernel, self.uses[0].statement)
+
+        def at_the_fetch(test: Expr) -> Expr | None:
+            read, loops = {a.name for a in accesses(test)}, free_variables(test).intersection(inner)
+            values = {loop: value for loop in loops if (value := alone.solve(loop)) is not None}
+            changing = placement.loops_that_change(kernel, place, read).difference(self.outer)
+            late = any(number >= place for number in placement.writers(kernel, read))
+            if changing or late or len(values) < len(loops) or reductions(test):
+                return None
+            return substitute(test, values)
+
+        return [at_the_fetch(c) for c in use.conditions if not self.data.affine([c], inner)]
+
+    def tests(self, loops: Sequence[str | None]) -> list[Expr]:
+        """The guards, for a statement with these loops along the axes."""
+        names = (variable.name for variable in coordinate_variables(len(loops)))
+        values = (
+            a.coordinate(Var(n) if n else ZERO) for a, n in zip(self.axes, loops, strict=True)
+        )
+        known, integers = (
+            dict(zip(names, values, strict=True)),
+            self.kernel.integers.union(filter(None, loops)),
+        )
+        return [tidy(substitute(guard, known), integers) for guard in self.guards]
+
     def _values(self, coordinates: Sequence[Expr]) -> dict[str, Expr]:
         """The arguments and swept loops, given the value of each coordinate."""
         pairs = zip(self.coordinates, coordinates, strict=True)
@@ -186,7 +254,7 @@ class Tile:
         if use in self.uses:
             return True
         loops = [*self.outer, *(c for c in self.coordinates if isinstance(c, str)), *self.solved]
-        if not (self._fits(use) and set(loops) <= set(use.loops)) or self.solved:
+        if not (self._fits(use) and set(loops) <= set(use.loops)) or self.solved or self.guards:
             return False
         reads = dict(self.data.reads)
         piece = self.piece(use)
@@ -202,6 +270,12 @@ class Tile:
         """What replaces a use."""
         values = (argument(c) if isinstance(c, int) else Var(c) for c in self.coordinates)
         return self._access(name, [a.position(v) for a, v in zip(self.axes, values, strict=True)])
+
+    def following(self, number: int, loops: Collection[str]) -> str | None:
+        """The one of `loops` that every use has for its position along an axis."""
+        values = (self.piece(use).coordinates[number] for use in self.uses)
+        positions = {tidy(self.axes[number].position(v), self.kernel.integers) for v in values}
+        return next((loop for loop in loops if positions == {Var(loop)}), None)
 
     def statement(self, name: str, loops: Sequence[str | None]) -> Statement:
         """The fetch, with these loops along the axes."""
@@ -222,6 +296,7 @@ class Tile:
         harmless = box or not placement.writers(kernel, self.read)
         safe = self._in_bounds(coordinates) if harmless and not self.data.reads else None
         conditions = self.footprint.domain(self.axes, loops, safe, box, self.is_global)
+        conditions += self.tests(loops)
         domain = tuple(Constraint(condition, kernel.next_step) for condition in conditions)
         identifier = placement.fresh_id(kernel, self.request.statement_id)
         fetch = Statement(

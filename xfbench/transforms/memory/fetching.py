@@ -237,6 +237,12 @@ class Fetcher:
             for loop, c in zip(loops, tile.coordinates, strict=True)
             if loop and (loop not in self.kernel.loops or loop in request.tags)
         }
+        # What is private to a work item or a group can only be read by the same one.
+        owners = placement.loops_that_change(self.kernel, first, tile.read)
+        owners = {loop for loop in owners if is_hardware(self.kernel.tags.get(loop))}
+        for number, loop in enumerate(loops):
+            if loop in tags and not tags[loop] and (owner := tile.following(number, owners)):
+                tags[loop] = self.kernel.tags[owner]
         kernel = replace(self.kernel, arrays={**self.kernel.arrays, array.name: array})
         kernel = placement.insert_apart(kernel, place, fetch, tile.outer)
         self.kernel = with_tags(replace_uses(kernel, request.source, replacements), tags)

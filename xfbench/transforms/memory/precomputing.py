@@ -112,7 +112,7 @@ def precompute(
 
     Where the consumer is an earlier fetch, its loops are swept in place of those that read its
     tile. A temporary that the step would part from its readers gains an axis, with a notice.
-    What is private to a work item stays so while the new loops have no tags: tag them next.
+    An untagged new loop that reads what is private to each work item takes that item's tag.
 
     Args:
         subst_use: The rule, or an array. A use such as `"f(i, 0)"` picks the values to compute.

@@ -99,9 +99,7 @@ def _lives(name: str, users: Sequence[Statement]) -> list[list[Statement]]:
     return lives
 
 
-def _needed(
-    before: Kernel, request: Request, name: str, users: Sequence[Statement], lost: set[str]
-) -> list[str]:
+def _needed(before: Kernel, name: str, users: Sequence[Statement], lost: set[str]) -> list[str]:
     """The loops for which a temporary needs an axis, once its users no longer share `lost`."""
     writers = [user for user in users if user.target.name == name]
     indexed = variables_of([writer.target for writer in writers])
@@ -111,29 +109,34 @@ def _needed(
     varying = variables_of([writer.value for writer in writers])
     varying |= placement.loops_that_change(before, placement.index_of(before, writers[0].id), read)
     lost = lost.intersection(varying, loops)
-    untagged = not (request.default_tag or request.tags) and name != request.source
-    if untagged or before.arrays[name].space == Space.PRIVATE:
-        # Each work item keeps its own, for a reader that a later step puts on the same axis.
-        lost -= parallel
     if any(integer_value(loop_extent(before, users, loop)[1]) is None for loop in lost):
         # It will live in global memory, where work items need elements of their own.
         lost |= parallel
     return [loop for loop in loops if loop in lost]
 
 
-def _parted(before: Kernel, request: Request, after: Kernel) -> Iterator[tuple[str, list[str]]]:
+def _parted(
+    before: Kernel, after: Kernel, private: Collection[str]
+) -> Iterator[tuple[str, list[str]]]:
     """The temporaries that a step parted from their readers, each with the loops it then needs.
 
-    What one iteration of such a loop leaves there is now overwritten before it is read.
+    What one iteration of such a loop leaves there is now overwritten before it is read. For
+    those that stay `private`, a loop on the same hardware axis is as good as the loop itself.
     """
     now, held, still_held = _users(after), _holding(before), _holding(after)
     for name, users in _users(before).items():
-        if not (now[name] and any(user.target.name == name for user in users)):
+        is_read = any(read.name == name for user in now[name] for read in user.reads)
+        if not (is_read and any(user.target.name == name for user in users)):
             continue
         lost: set[str] = set()
         for old, new in zip(_lives(name, users), _lives(name, now[name]), strict=False):
             lost |= held(old) - still_held(new)
-        if lost and (loops := _needed(before, request, name, users, lost)):
+        if name in private or before.arrays[name].space == Space.PRIVATE:
+            axes = set.intersection(*({after.tags.get(n) for n in s.nest} for s in now[name]))
+            lost = {
+                n for n in lost if not is_hardware(tag := before.tags.get(n)) or tag not in axes
+            }
+        if lost and (loops := _needed(before, name, users, lost)):
             yield name, loops
 
 
@@ -154,15 +157,33 @@ def keeping_values(
     kernel: Kernel, request: Request, step: Callable[[Kernel, Request], Kernel]
 ) -> Kernel:
     """The result of `step`, taken after widening each temporary that it would part."""
+    untagged = not (request.default_tag or request.tags)
+    private = set(kernel.arrays).difference([request.source]) if untagged else set()
     result = step(kernel, request)
-    while found := list(_parted(kernel, request, result)):
+    while found := list(_parted(kernel, result, private)):
         for name, loops in found:
-            kernel = widen(kernel, name, loops)
+            kernel = _widened(kernel, name, loops)
             if name == request.source:
                 request = _with_axes(request, kernel)
-            notice(
-                f"{name!r} no longer shares {', '.join(map(repr, loops))} with all that read it, "
-                "so it gets an element for each iteration."
-            )
         result = step(kernel, request)
     return result
+
+
+def keeping_results(before: Kernel, after: Kernel) -> Kernel:
+    """`after`, whose loops nest anew, with room for each result of a reduction that is now open.
+
+    Such a temporary grows as the reduction's accumulator does. `argmax` is written with one.
+    """
+    results = {s.target.name for s in before.statements if s.reduction_loops}
+    if any(before.arrays[name].temporary for name in results):
+        for name, loops in list(_parted(before, after, ())):
+            after = _widened(after, name, loops) if name in results else after
+    return after
+
+
+def _widened(kernel: Kernel, name: str, loops: Sequence[str]) -> Kernel:
+    notice(
+        f"{name!r} no longer shares {', '.join(map(repr, loops))} with all that read it, "
+        "so it gets an element for each iteration."
+    )
+    return widen(kernel, name, loops)

@@ -4,29 +4,42 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from xfbench.errors import TransformError
+from xfbench.ir.affine import integer_value
 from xfbench.ir.arrays import Space
 from xfbench.ir.expr import Constraint, Expr, Reduce, RuleCall, Var, in_range
 from xfbench.ir.kernel import Kernel, fresh_name
-from xfbench.ir.statement import Rule
+from xfbench.ir.statement import Rule, Statement
 from xfbench.ir.steps import transform
-from xfbench.ir.tags import GROUP_AXES, LOCAL_AXES
-from xfbench.ir.traverse import accesses, reductions, rewrite
+from xfbench.ir.tags import GROUP_AXES, LOCAL_AXES, is_local
+from xfbench.ir.traverse import accesses, free_variables, reductions, rewrite
 from xfbench.transforms import placement
 from xfbench.transforms.arguments import LoopName, Query, known_loop, whole_number
-from xfbench.transforms.loops.reindex import prune_tags, reindex
+from xfbench.transforms.loops.reindex import prune_tags, reindex, reorder
 from xfbench.transforms.loops.tagging import with_tags
 from xfbench.transforms.memory.fetch_tile import Request
 from xfbench.transforms.memory.fetching import fetch
+from xfbench.transforms.memory.privatizing import widen
 from xfbench.transforms.reductions.reshaping import holders
 from xfbench.transforms.rules.uses import find_uses, write_out
 
 
-def _free_axis(kernel: Kernel, ids: Sequence[str], axes: Sequence[str]) -> str:
-    used = {kernel.tags.get(loop) for name in ids for loop in kernel.statement(name).nest}
+def _free_axis(kernel: Kernel, loop: str, axes: Sequence[str]) -> str:
+    used = {kernel.tags.get(n) for s in kernel.statements if loop in s.nest for n in s.nest}
     free = [axis for axis in axes if axis not in used]
     if not free:
         raise TransformError(f"The reduction needs one of {', '.join(axes)}, and all are in use.")
     return free[0]
+
+
+def _feeders(kernel: Kernel, statement_id: str, loop: str) -> list[Statement]:
+    """The statements that stand in a loop of this statement's reduction, ahead of it."""
+    place = placement.index_of(kernel, statement_id)
+    earlier = enumerate(kernel.statements[:place])
+    return [
+        s
+        for n, s in earlier
+        if loop in s.loops and loop in placement.shared_between(kernel, n, place)
+    ]
 
 
 class _Splitter:
@@ -50,7 +63,24 @@ class _Splitter:
         # Neighbouring work items take neighbouring terms, so that their reads coalesce.
         stride = self.groups * self.group_size
         value = stride * Var(self.outer) + self.group_size * Var(self.group) + Var(self.item)
-        return reindex(kernel, {self.loop: value}, (self.group, self.item, self.outer), ids=ids)
+        loops = (self.group, self.item, self.outer)
+        # What is fetched inside the loop is fetched by the work item that takes the term.
+        feeders = [s.id for name in ids for s in _feeders(kernel, name, self.loop)]
+        kernel = reindex(kernel, {self.loop: value}, loops, ids=ids)
+        ranges = {self.group: self.groups, self.item: self.group_size}
+        counts = [c for loop, count in ranges.items() for c in in_range(Var(loop), 0, count)]
+        return reindex(kernel, {self.loop: value}, loops, counts, feeders)
+
+    def with_own_tiles(self, kernel: Kernel) -> Kernel:
+        """Give each work item its own part of the shared tiles that are filled in its loop."""
+        fetches = (s for s in kernel.statements if self.item in s.loops and s.writes)
+        for name, target in {s.target.name: s.target for s in fetches}.items():
+            array, tags = kernel.arrays[name], map(kernel.tags.get, free_variables(target))
+            if array.space == Space.GLOBAL or None in map(integer_value, array.shape):
+                kernel = widen(kernel, name, [self.group, self.item]) if array.temporary else kernel
+            elif array.space == Space.LOCAL or any(map(is_local, tags)):
+                kernel = widen(kernel, name, [self.item])
+        return kernel
 
     def extract(self, kernel: Kernel, statement_id: str, whole: Reduce) -> Kernel:
         """Compute each group's share of `whole` in a statement of its own."""
@@ -66,7 +96,9 @@ class _Splitter:
             return total if node == whole else node
 
         place = placement.index_of(kernel, statement_id)
-        statements = list(kernel.statements)
+        statements, nest = list(kernel.statements), kernel.statements[place].nest
+        outer = placement.loops_that_change(kernel, place, {a.name for a in accesses(share)})
+        is_fed = bool(outer.intersection(whole.loops))
         statements[place] = statements[place].with_value(rewrite(statements[place].value, swap))
         rules = {**kernel.rules, name: Rule(name, (self.group,), share)}
         shared = placement.shared_between(kernel, max(place - 1, 0), place)
@@ -74,8 +106,6 @@ class _Splitter:
         # Without the reduction's loops, the statement may seem to share others with the last.
         kernel = placement.keep_apart(kernel, place, shared)
         place = placement.index_of(kernel, statement_id)
-        read = {access.name for access in accesses(share)}
-        outer = placement.loops_that_change(kernel, place, read)
         scope = find_uses(kernel, name, [statement_id])[0].loops
         swept = [loop for loop in scope if loop not in outer and loop != self.final]
         request = Request(
@@ -89,7 +119,25 @@ class _Splitter:
             loop_names=[*swept, self.group],
             space=Space.GLOBAL,
         )
-        return fetch(kernel, request)
+        before, kernel = {s.id for s in kernel.statements}, fetch(kernel, request)
+        made = next(s for s in kernel.statements if s.id not in before and s.kind == "assign")
+        kernel = self._among_fetches(kernel, made, nest, outer) if is_fed else kernel
+        # The second launch starts only where the two share no parallel loop.
+        place = placement.index_of(kernel, made.id) + 1
+        return placement.keep_apart(kernel, place, placement.sequential(kernel, outer))
+
+    def _among_fetches(
+        self, kernel: Kernel, partial: Statement, nest: Sequence[str], outer: set[str]
+    ) -> Kernel:
+        """Put `partial` into the loops `nest`, which the reduction shared with its fetches."""
+        place = placement.index_of(kernel, partial.id)
+        ahead = list(kernel.statements[:place])
+        while ahead[-1].kind == "nop":
+            ahead.pop()
+        statements = (*ahead, reorder(partial, nest), *kernel.statements[place + 1 :])
+        inside = placement.sequential(kernel, nest[nest.index(self.group) + 1 :])
+        parted = [loop for loop in inside if loop in outer and loop in partial.loops]
+        return widen(replace(kernel, statements=statements), partial.target.name, parted)
 
 
 @transform
@@ -123,7 +171,9 @@ def parallelize_reduction(
     kernel = write_out(kernel, ids, list(kernel.rules))
     splitter = _Splitter(kernel, loop, size, count)
     kernel = splitter.split(kernel, ids)
-    group_axis, local_axis = (_free_axis(kernel, ids, axes) for axes in (GROUP_AXES, LOCAL_AXES))
+    group_axis, local_axis = (
+        _free_axis(kernel, splitter.item, axes) for axes in (GROUP_AXES, LOCAL_AXES)
+    )
     for statement_id in ids:
         while found := [
             reduction
@@ -131,6 +181,7 @@ def parallelize_reduction(
             if splitter.group in reduction.loops
         ]:
             kernel = splitter.extract(kernel, statement_id, found[-1])
+    kernel = splitter.with_own_tiles(kernel)
     tags = {splitter.group: group_axis, splitter.item: local_axis, splitter.final: local_axis}
     if count > size:
         turn, item = (

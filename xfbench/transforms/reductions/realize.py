@@ -14,10 +14,10 @@ from xfbench.ir.statement import NOTHING, Statement
 from xfbench.ir.steps import Names, notice, transform
 from xfbench.ir.tags import GROUP_AXES, Mode, is_local
 from xfbench.ir.traverse import accesses, map_children, reductions
-from xfbench.ir.tree import shared_depth
+from xfbench.ir.tree import run_around, shared_depth
 from xfbench.poly.sets import SET, domain_set, from_set
 from xfbench.transforms.arguments import LoopName, known_loop, known_names
-from xfbench.transforms.loops.reindex import rules_of
+from xfbench.transforms.loops.reindex import reorder, rules_of
 from xfbench.transforms.reductions.accumulators import (
     Realized,
     ReductionSite,
@@ -130,6 +130,10 @@ def _realize_first(
 
     rest = statement.with_value(_outermost(statement.value, shop.kernel, (), on_site))
     for realized in made.values():
+        if reorder(statement, realized.update.nest) != statement:
+            # A tree has moved its loop inward, and the fetches in that loop go along.
+            start = run_around([*done, statement], len(done), statement.nest.index(first) + 1).start
+            done[start:] = [reorder(fetch, realized.update.nest) for fetch in done[start:]]
         if not realized.starts_late:
             _insert_ahead(done, realized)
     return list(made.values()), rest

@@ -1,6 +1,7 @@
 """Reductions over a loop of work items, as a tree in local memory."""
 
 from collections.abc import Iterator
+from itertools import takewhile
 
 from xfbench.ir.affine import linear
 from xfbench.ir.arrays import Space
@@ -48,10 +49,17 @@ def realize_as_tree(site: ReductionSite) -> Realized:
         stages.append(site.helper(role, cell, value, everyone, in_range(item, 0, live - distance)))
         live = distance
     depth = next(depth for depth, name in enumerate(nest) if name not in free)
+    result = Access(buffer, (*outer, ZERO))
+    # A reduction still to come may run around loops whose iterations take turns with the cells.
+    ahead = list(takewhile(site.nest.__contains__, site.statement.nest))
+    if not set(site.sequential_inside(len(ahead))) <= set(inside):
+        kept = site.accumulator(len(ahead))
+        stages.append(site.helper("tree result", kept, result, free))
+        result = kept
     return Realized(
         before=[site.start(cell, everyone, in_range(item, 0, width))],
         update=site.update(Access(buffer, (*outer, own)), nest),
-        result=Access(buffer, (*outer, ZERO)),
+        result=result,
         depth=depth,
         after=stages,
         # An inner reduction runs around loops whose iterations take turns with the cells.
