@@ -10,8 +10,8 @@ import xfbench.loopy
 from benchmarks import scripts
 from benchmarks.peer import loopy_seconds
 from benchmarks.rows import Options, Result, Row
+from xfbench import caching
 from xfbench.gallery.dg import dg_divergence, dg_schedule
-from xfbench.poly import relations
 from xfbench.verify import prove_in_process
 
 _REPEATS = 5
@@ -55,7 +55,7 @@ def _splits(count: int) -> xb.Kernel:
 
 def _whole_history(kernel: xb.Kernel) -> float:
     """The processor time to generate and prove every state, as the workbench does."""
-    relations.forget()
+    caching.reset()
     start = time.process_time()
     for state in kernel.states:
         prove_in_process(state)

@@ -33,6 +33,8 @@ RECIPE_STATES = 10_000
 MEASUREMENTS_OF_A_STATE = 64
 CHUNKS = 128
 UNROLLED_STATEMENTS = 65_536
+#: isl's count of allocations and pivots, for one operation on sets.
+SOLVER_OPERATIONS = 100_000_000
 #: Past these a view draws a part, and says so.
 PLOTTED_POINTS = 4_096
 PLOTTED_ARROWS = 1_000

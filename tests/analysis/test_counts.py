@@ -1,9 +1,9 @@
 import random
 
-import islpy as isl
 import pytest
 
 import xfbench as xb
+from tests.poly.support import points_of
 from xfbench.analysis import counts
 from xfbench.poly.counting import count_points, first_points
 
@@ -19,8 +19,8 @@ def test_counting_agrees_with_isl_s_enumeration(seed):
 
     kinds = ["{} <= 7", "{} >= -9", "({}) mod 3 = 1", "floor(({})/4) <= x", "({} = 2 or y > 3)"]
     extra = [rng.choice(kinds).format(form()) for _ in range(rng.randint(1, 3))]
-    points = isl.Set(f"{{[x,y,z]: -4<=x<9 and 0<=y<11 and -6<=z<7 and {' and '.join(extra)}}}")
-    assert count_points(points) == points.count_val().to_python()
+    points = points_of(f"{{[x,y,z]: -4<=x<9 and 0<=y<11 and -6<=z<7 and {' and '.join(extra)}}}")
+    assert count_points(points) == points.set.count_val().to_python()
 
 
 @pytest.mark.parametrize("n", [0, 1, 5, 4096, HUGE])
@@ -68,6 +68,8 @@ def test_bad_sizes(sizes, message):
 
 
 def test_the_first_points_of_a_sparse_set():
-    points = isl.Set("{[x,y]: 0 <= y < 1000000000 and 0 <= x - 262145y <= 8 and x mod 3 = y mod 2}")
+    points = points_of(
+        "{[x,y]: 0 <= y < 1000000000 and 0 <= x - 262145y <= 8 and x mod 3 = y mod 2}"
+    )
     every = [(x, y) for y in range(4) for x in range(262145 * y, 262145 * y + 9) if x % 3 == y % 2]
     assert first_points(points, 7) == every[:7]

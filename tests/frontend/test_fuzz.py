@@ -8,6 +8,7 @@ import islpy as isl
 import pytest
 
 import xfbench as xb
+from tests.poly.support import points_of
 from xfbench.frontend import kernel_from_cell, parse_conditions, parse_expression, parse_map
 from xfbench.ir.rules import without_rules
 from xfbench.ir.traverse import free_variables
@@ -154,10 +155,10 @@ def test_conditions_mean_what_isl_takes_them_for():
     for _ in range(ROUNDS // 10):
         text = f"-6 <= i, j, n <= 6 and {random_condition(rng)}"
         try:
-            theirs = isl.Set(f"{{[i, j, n]: {text}}}")
+            theirs = points_of(f"{{[i, j, n]: {text}}}")
         except isl.Error:
             continue
         ours = sets.make_set("ijn", parse_conditions(text, "ijn"), ())
-        assert ours.is_equal(theirs), text
+        assert ours.equals(theirs), text
         compared += 1
     assert compared > ROUNDS // 20

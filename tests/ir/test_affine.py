@@ -7,7 +7,8 @@ import pytest
 from xfbench.ir.affine import interval, is_affine, simplify
 from xfbench.ir.evaluate import evaluate
 from xfbench.ir.expr import Access, Call, Const, Select, Var, compare, in_range
-from xfbench.poly.sets import from_set, isl_name, make_set, user_name
+from xfbench.poly.encoding import isl_name, user_name
+from xfbench.poly.sets import from_set, make_set
 
 x, y = Var("x"), Var("mod")
 RANGES = {"x": (-3, 4), "mod": (0, 3)}
@@ -40,7 +41,7 @@ def test_conditions_come_back_from_isl_with_the_same_meaning():
     box = [*in_range(x, -3, 5), *in_range(y, 0, 4)]
     for _ in range(120):
         condition = compare(random_affine(rng, 2), rng.choice(["<", ">=", "==", "!="]), 1)
-        back = from_set(make_set(["x"], [*box, condition], ["mod"]))
+        back = from_set(make_set(["x"], [*box, condition], ["mod"]), ["x"])
         for point in POINTS:
             assert all(evaluate(c, point) for c in back) == evaluate(condition, point), condition
 
@@ -66,7 +67,7 @@ def test_literals_of_different_types_differ_and_nodes_survive_pickling():
 @pytest.mark.parametrize("name", ["mod", "θ", "Z3b8Z", "l.0", "exists"])
 def test_names_survive_isl(name):
     assert user_name(isl_name(name)) == name
-    assert not make_set([name], in_range(Var(name) % 2, 0, 1), []).is_empty()
+    assert not make_set([name], in_range(Var(name) % 2, 0, 1), []).empty
 
 
 def test_a_quotient_of_data_is_left_as_written():

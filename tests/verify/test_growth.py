@@ -4,7 +4,7 @@ import pytest
 
 import xfbench as xb
 from tests.verify.support import kernel, on_groups, proved, refuted
-from xfbench.analysis import conflicts
+from xfbench.analysis import dependence
 from xfbench.poly import relations
 from xfbench.verify import prove_in_process
 from xfbench.verify.core import flow, races, writers
@@ -46,7 +46,7 @@ def calls(monkeypatch):
     made = []
     for module, name in [
         *((flow, "_same_cell"), (flow, "_after"), (races, "Conflict")),
-        *((schedule, "_keeps_order"), (schedule, "_conflicts"), (conflicts, "common_loops")),
+        *((schedule, "_keeps_order"), (schedule, "_conflicts"), (dependence, "common_loops")),
     ]:
         own = getattr(module, name)
         monkeypatch.setattr(module, name, lambda *a, own=own, **k: made.append(1) or own(*a, **k))

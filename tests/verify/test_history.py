@@ -6,9 +6,9 @@ import pytest
 
 import xfbench as xb
 from tests.verify.support import kernel, on_groups
-from xfbench import workers
+from xfbench import caching, workers
 from xfbench.gallery.dg import dg_divergence, dg_schedule
-from xfbench.poly import relations
+from xfbench.poly import solver
 from xfbench.verify import prove_in_process, prove_state
 
 
@@ -85,16 +85,16 @@ def test_equal_programs_with_different_originals_get_their_own_verdicts():
 
 
 def operations(k):
-    before = relations._call.cache_info().misses
+    before = solver._call.cache_info().misses
     assert prove_in_process(k).status == "proved"
-    return relations._call.cache_info().misses - before
+    return solver._call.cache_info().misses - before
 
 
 def test_unchanged_parts_are_not_proved_again():
     domains = ["{[i,j,k]: 0<=i,j,k<n}", "{[p]: 0<=p<n}"]
     k = kernel(domains, "c[i,j] = sum(k, a[i,k]*b[k,j])\no[p] = a[p,p]")
     k = xb.add_prefetch(xb.split_iname(k, "k", 7), "a", "k_inner", within="writes:c")
-    relations.forget()
+    caching.reset()
     whole = operations(k)
     assert operations(xb.split_iname(k, "p", 3)) < whole / 2
 
@@ -102,7 +102,7 @@ def test_unchanged_parts_are_not_proved_again():
 def test_the_work_grows_no_faster_than_the_statements():
     def chain(length):
         middle = "\n".join(f"o[i] = o[i]*a[i+{n}] + b[i]" for n in range(1, length))
-        relations.forget()
+        caching.reset()
         return operations(xb.split_iname(kernel("{[i]: 0<=i<n}", f"for i\n{middle}\nend"), "i", 4))
 
     assert chain(40) < 6 * chain(10)

@@ -8,7 +8,7 @@ from xfbench.ir.evaluate import evaluate
 from xfbench.ir.expr import Var, compare
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.names import canonical
-from xfbench.poly.sets import first_point, make_set, split_domain
+from xfbench.poly.sets import make_set, split_domain
 
 
 def a_kernel(value: object, function: str) -> Kernel:
@@ -53,12 +53,12 @@ def some_sizes(kernel: Kernel, sizes: object, near: int) -> dict[str, int]:
     if sizes is not None or not kernel.sizes:
         return given_sizes(kernel, sizes)
     allowed = make_set(kernel.sizes, split_domain(kernel.assumptions, kernel)[0], ())
-    if allowed.is_empty():
+    if allowed.empty:
         raise ArgumentError("No sizes satisfy the kernel's assumptions.")
     for name in kernel.sizes:
         for least in (near, near // 16, 1, -near):
             narrowed = allowed & make_set(kernel.sizes, [compare(Var(name), ">=", least)], ())
-            if not narrowed.is_empty():
+            if not narrowed.empty:
                 allowed = narrowed
                 break
-    return dict(zip(kernel.sizes, first_point(allowed) or (), strict=True))
+    return dict(zip(kernel.sizes, allowed.first() or (), strict=True))

@@ -1,4 +1,4 @@
-"""Pairs of iterations that touch one element, as isl relations.
+"""Pairs of iterations that touch one element, for the accesses of a kernel.
 
 Accesses that differ only in the names of their loops have one `Shape`, and the relations are
 cached by shapes. That keeps a kernel of many similar statements quick.
@@ -11,19 +11,19 @@ from dataclasses import dataclass
 from functools import cached_property
 from operator import sub
 
-import islpy as isl
-
-from xfbench.analysis.sites import Places, Site, shared_nest
+from xfbench.analysis.sites import Site
 from xfbench.caching import cached
 from xfbench.ir.affine import is_affine, linear, simplify
 from xfbench.ir.expr import Expr, Var, compare
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.tags import GROUP_AXES
 from xfbench.ir.traverse import substitute
-from xfbench.poly.sets import IN, SET, constant_range, make_map, make_set, split_domain
+from xfbench.poly.accesses import access_relation
+from xfbench.poly.bounds import constant_range
+from xfbench.poly.dependences import Common, conflicts, distances, ordered, runs_later
+from xfbench.poly.relations import Points, Relation
+from xfbench.poly.sets import make_map, make_set, split_domain
 
-#: For each loop that two accesses share, its place among the loops of the one and of the other.
-Common = tuple[tuple[int, int], ...]
 #: The least and the greatest distance in each shared loop.
 Extents = tuple[tuple[int | None, int | None], ...]
 
@@ -31,12 +31,6 @@ Extents = tuple[tuple[int | None, int | None], ...]
 def dims(count: int) -> list[str]:
     """The names that stand for loops, by position."""
     return [f"@{number}" for number in range(count)]
-
-
-def common_loops(first: Site, second: Site, places: Places) -> Common:
-    """The loops that run both sites."""
-    shared = shared_nest(first, second, places)
-    return tuple((first.loops.index(loop), second.loops.index(loop)) for loop in shared)
 
 
 def by_position(site: Site, exprs: Sequence[Expr]) -> tuple[Expr, ...]:
@@ -59,9 +53,9 @@ class Shape:
     certain: bool
 
     @cached_property
-    def elements(self) -> isl.Map:
+    def elements(self) -> Relation:
         """From iterations to the elements that they may touch."""
-        return make_map(dims(self.depth), self.indices, self.sizes, self.conditions)
+        return access_relation(dims(self.depth), self.indices, self.conditions, self.sizes)
 
     @cached_property
     def offsets(self) -> tuple[int, ...]:
@@ -118,39 +112,18 @@ class Original:
     first_was_first: bool
 
 
-@cached(4096)
-def conflict(first: Shape, second: Shape) -> isl.Map:
-    """From each iteration of `first` to those of `second` that may touch the same element."""
-    return first.elements.apply_range(second.elements.reverse())
-
-
-@cached(4096)
 def may_meet(first: Shape, second: Shape) -> bool:
     """Whether there is any conflict."""
-    return not conflict(first, second).is_empty()
+    return not conflicts(first.elements, second.elements).empty
 
 
-def ordered(first: Shape, second: Shape, common: Common, level: int) -> isl.Map:
-    """The conflicts in which `first` is earlier in shared loop number `level`, and in no outer.
-
-    With `level == len(common)` they are those within one iteration of all shared loops.
-    """
-    relation = conflict(first, second)
-    for ours, theirs in common[:level]:
-        relation = relation.equate(IN, ours, SET, theirs)
-    if level < len(common):
-        relation = relation.order_lt(IN, common[level][0], SET, common[level][1])
-    return relation
-
-
-def swapped(relation: isl.Map, first: Shape, second: Shape, original: Original) -> isl.Map:
+def swapped(relation: Relation, first: Shape, second: Shape, original: Original) -> Relation:
     """The part of `relation` that the original ran the other way round."""
     if not original.first:
-        return relation.subtract(relation) if original.first_was_first else relation
+        return relation - relation if original.first_was_first else relation
     ours = make_map(dims(first.depth), original.first, first.sizes)
     theirs = make_map(dims(second.depth), original.second, second.sizes)
-    later = ours.lex_gt_map(theirs) if original.first_was_first else ours.lex_ge_map(theirs)
-    return relation & later
+    return relation & runs_later(ours, theirs, not original.first_was_first)
 
 
 @dataclass(frozen=True)
@@ -159,8 +132,8 @@ class Piece:
 
     level: int
     turned: bool
-    relation: isl.Map
-    distances: isl.Set
+    relation: Relation
+    distances: Points
     extents: Extents
 
 
@@ -169,27 +142,23 @@ def pieces(
     first: Shape, second: Shape, common: Common, level: int, original: Original | None
 ) -> tuple[Piece, ...]:
     """The conflicts at `level` with their distances, parted by the order that they once had."""
-    relation = ordered(first, second, common, level)
-    if relation.is_empty():
+    relation = ordered(conflicts(first.elements, second.elements), common, level)
+    if relation.empty:
         return ()
     parts = [(False, relation)]
-    if original and not (turned := swapped(relation, first, second, original)).is_empty():
+    if original and not (turned := swapped(relation, first, second, original)).empty:
         parts = [(True, turned)]
-        if not (kept := relation.subtract(turned)).is_empty():
+        if not (kept := relation - turned).empty:
             parts.insert(0, (False, kept))
-    ours = make_map(dims(first.depth), [Var(f"@{a}") for a, _ in common], ())
-    theirs = make_map(dims(second.depth), [Var(f"@{b}") for _, b in common], ())
     result = []
     for is_turned, part in parts:
-        distances = part.apply_domain(ours).apply_range(theirs).deltas()
-        extents = tuple(
-            (0, 0) if n < level else constant_range(distances, n) for n in range(len(common))
-        )
-        result.append(Piece(level, is_turned, part, distances, extents))
+        gaps = distances(part, common)
+        extents = ((0, 0) if n < level else constant_range(gaps, n) for n in range(len(common)))
+        result.append(Piece(level, is_turned, part, gaps, tuple(extents)))
     return tuple(result)
 
 
-def may_run_backwards(distances: isl.Set, tags: Sequence[str | None], tie_is_safe: bool) -> bool:
+def may_run_backwards(gaps: Points, tags: Sequence[str | None], tie_is_safe: bool) -> bool:
     """Whether a conflict is left without an order once the loops with `tags` run at once.
 
     Work items and lanes go through the sequential loops in step, so those order a conflict.
@@ -200,7 +169,7 @@ def may_run_backwards(distances: isl.Set, tags: Sequence[str | None], tie_is_saf
     for name, tag in zip(names, tags, strict=True):
         if tag is None or tag in GROUP_AXES:
             bad = compare(Var(name), "<" if tag is None else "!=", 0)
-            if not (distances & make_set(names, [*earlier, bad], ())).is_empty():
+            if not (gaps & make_set(names, [*earlier, bad], ())).empty:
                 return True
             earlier.append(compare(Var(name), "==", 0))
-    return not tie_is_safe and not (distances & make_set(names, earlier, ())).is_empty()
+    return not tie_is_safe and not (gaps & make_set(names, earlier, ())).empty

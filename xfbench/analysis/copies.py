@@ -6,12 +6,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from xfbench.analysis.private import unshared_axes
-from xfbench.analysis.sites import Site, by_array, shared_nest, sites
+from xfbench.analysis.sites import Site, by_array, sites
 from xfbench.ir.affine import Linear, linear, tidy
 from xfbench.ir.expr import Access, Cast, Expr, Var
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.traverse import free_variables, map_children, substitute
 from xfbench.ir.tree import positions
+from xfbench.poly.dependences import shared_nest
 
 #: Marks a loop of the write. No name of a user's has it.
 _MARK = "'"

@@ -4,14 +4,12 @@ from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from numbers import Integral
 
-import islpy as isl
-
 from xfbench.analysis import conflicts
 from xfbench.analysis.arguments import a_kernel, some_sizes
-from xfbench.analysis.conflicts import Common, Original, Piece, Shape
+from xfbench.analysis.conflicts import Original, Piece, Shape
 from xfbench.analysis.graph import Dependence, Dependences, Kind, LoopStatus, Pair, Parallelism
 from xfbench.analysis.private import Privacy, owning_axes
-from xfbench.analysis.sites import Site, by_array, shared_nest, sites
+from xfbench.analysis.sites import Site, by_array, sites
 from xfbench.caching import cached
 from xfbench.errors import ArgumentError
 from xfbench.ir.affine import is_affine
@@ -23,11 +21,13 @@ from xfbench.ir.rules import without_rules
 from xfbench.ir.tags import GROUP_AXES, JAMMED, Mode, is_hardware
 from xfbench.ir.traverse import free_variables
 from xfbench.ir.tree import positions
-from xfbench.poly.counting import at_sizes, first_points
-from xfbench.poly.sets import SET, constant_range, extreme_partner, isl_value, make_set
+from xfbench.poly.bounds import with_open_ends_cut
+from xfbench.poly.counting import first_points
+from xfbench.poly.dependences import Common, common_loops, shared_nest
+from xfbench.poly.sets import make_set
 
-#: The range shown of a loop whose bounds are read from data.
-_SHOWN = 16
+#: How many iterations are shown of a loop whose bounds are read from data.
+_SHOWN = 17
 
 
 def dependences(kernel: Kernel) -> Dependences:
@@ -82,7 +82,7 @@ class _Finder:
         self.privatizable = Privacy(kernel, self.arrays, self.shapes, self.places).privatizable
 
     def common(self, first: Site, second: Site) -> Common:
-        return conflicts.common_loops(first, second, self.places)
+        return common_loops(first, second, self.places)
 
     def edges(self) -> Iterator[Dependence]:
         for uses in self.arrays.values():
@@ -306,7 +306,7 @@ def concrete_pairs(
     source, sink = finder.sites[first], finder.sites[second]
     relation = next(p for p in finder.pieces(source, sink, level) if p.turned == turned).relation
     if turned:
-        source, sink, relation = sink, source, relation.reverse()
+        source, sink, relation = sink, source, relation.reverse
     names = {**_labels(source, kernel), **{loop: Var(loop) for loop in source.loops}}
     shown = [
         c
@@ -314,11 +314,11 @@ def concrete_pairs(
         if n in names
         for c in in_range(names[n], int(a), int(b) + 1)
     ]
-    relation = relation.intersect_domain(make_set(source.loops, shown, kernel.sizes))
-    relation = _bounded(at_sizes(relation.wrap(), values)).unwrap()
-    nearest = extreme_partner(relation, last=turned)
+    points = relation.on(make_set(source.loops, shown, kernel.sizes)).flat.at(values)
+    relation = with_open_ends_cut(points, _SHOWN)[0].as_pairs(relation.inputs)
+    nearest = relation.last if turned else relation.first
     pairs = []
-    for point in first_points(nearest.wrap().flatten(), limit):
+    for point in first_points(nearest.flat, limit):
         ours = dict(zip(source.loops, point, strict=False))
         theirs = dict(zip(sink.loops, point[len(ours) :], strict=True))
         originals = (
@@ -331,16 +331,4 @@ def concrete_pairs(
 
 def _labels(site: Site, kernel: Kernel) -> dict[str, Expr]:
     known = {*site.loops, *kernel.sizes}
-    return {name: expr for name, expr in site.scope.labels if free_variables(expr) <= known}
-
-
-def _bounded(points: isl.Set) -> isl.Set:
-    if points.is_bounded():
-        return points
-    for number in range(points.dim(SET)):
-        low, high = constant_range(points, number)
-        if low is None or high is None:
-            start = low if low is not None else 0 if high is None else high - _SHOWN
-            points = points.lower_bound_val(SET, number, isl_value(start))
-            points = points.upper_bound_val(SET, number, isl_value(start + _SHOWN))
-    return points
+    return {name: expr for name, expr in site.iterations.labels if free_variables(expr) <= known}

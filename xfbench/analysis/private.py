@@ -3,13 +3,15 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from xfbench.analysis.conflicts import Shape, common_loops, ordered
-from xfbench.analysis.sites import Places, Site, shared_nest
+from xfbench.analysis.conflicts import Shape
+from xfbench.analysis.sites import Site
+from xfbench.caching import Cache
 from xfbench.ir.affine import integer_value, is_affine
 from xfbench.ir.arrays import Space
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.tags import GROUP_AXES, HARDWARE_AXES, LOCAL_AXES
 from xfbench.ir.traverse import free_variables
+from xfbench.poly.dependences import Places, common_loops, conflicts, ordered, shared_nest
 
 
 def unshared_axes(kernel: Kernel, uses: Sequence[Site]) -> tuple[str, ...]:
@@ -48,16 +50,15 @@ class Privacy:
     arrays: Mapping[str, list[Site]]
     shapes: Mapping[Site, Shape]
     places: Places
-    _privatizable: dict[object, bool] = field(default_factory=dict)
+    _privatizable: Cache[bool] = field(default_factory=lambda: Cache(4096))
 
     def privatizable(self, site: Site, loop: str) -> bool:
         """Whether the site's temporary hands no value into or out of an iteration of `loop`."""
         depth = site.statement.nest.index(loop) + 1
         path = self.places[site.statement.id][:depth]
-        if (site.array, path) not in self._privatizable:
-            temporary = self.kernel.arrays[site.array].temporary
-            self._privatizable[site.array, path] = temporary and self._self_contained(site, loop)
-        return self._privatizable[site.array, path]
+        return self.kernel.arrays[site.array].temporary and self._privatizable.fetch(
+            (site.array, path), lambda: self._self_contained(site, loop)
+        )
 
     def _self_contained(self, site: Site, loop: str) -> bool:
         uses = self.arrays[site.array]
@@ -78,16 +79,14 @@ class Privacy:
 
     def _covered(self, read: Site, writes: list[Site], depth: int) -> bool:
         """Whether `writes` give each element read, within one iteration of `depth` loops."""
-        shape = self.shapes[read]
-        missing = shape.elements.wrap()
+        missing = needed = self.shapes[read].elements
         for write in writes:
-            theirs, common = self.shapes[write], common_loops(write, read, self.places)
+            given, common = self.shapes[write].elements, common_loops(write, read, self.places)
             affine = all(is_affine(index, self.kernel.integers) for index in write.access.indices)
             if not affine or not set(write.dynamic) <= set(read.dynamic):
                 continue
             for level in range(depth, len(common) + (write.place < read.place)):
-                earlier = ordered(theirs, shape, common, level).reverse()
-                missing = missing.subtract(earlier.apply_range(theirs.elements).wrap())
-            if missing.is_empty():
+                missing -= ordered(conflicts(given, needed), common, level).reverse.then(given)
+            if missing.empty:
                 return True
-        return missing.is_empty()
+        return missing.empty

@@ -1,21 +1,20 @@
-"""Where in a kernel each expression is evaluated, and each access is made."""
+"""The accesses of a kernel, with its rules written out and its conditions sorted."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
+from xfbench.caching import cached
 from xfbench.ir.expr import (
     Access,
     Binary,
     Constraint,
     Expr,
-    Labels,
     Reduce,
     Select,
-    Unary,
     as_choice,
     operands,
 )
@@ -24,84 +23,25 @@ from xfbench.ir.kernel import Kernel
 from xfbench.ir.operators import UPDATES
 from xfbench.ir.rules import expand_statement
 from xfbench.ir.statement import Statement
-from xfbench.ir.traverse import accesses, children, contains, free_variables
+from xfbench.ir.traverse import accesses, contains, free_variables
 from xfbench.ir.tree import shared_depth
 from xfbench.ir.types import type_of
+from xfbench.poly.accesses import ArrayReference, Iterations, references
 from xfbench.poly.sets import split_domain
 
-#: What `ir.tree.positions` gives.
-Places = Mapping[str, tuple[int, ...]]
 _WHOLE = (None, "int32", "int64")
 
 
-@dataclass(frozen=True)
-class Iterations:
-    """The iterations in which something is evaluated. `loops` are in the order of the nest."""
-
-    loops: tuple[str, ...]
-    domain: tuple[Constraint, ...]
-    labels: Labels = ()
-
-    def inside(self, reduction: Reduce, statement: Statement) -> Iterations:
-        """The scope of the reduction's body."""
-        loops = (*self.loops, *reduction.loops)
-        ordered = [loop for loop in statement.nest if loop in loops]
-        return Iterations(
-            tuple(dict.fromkeys([*ordered, *loops])),
-            self.domain + reduction.domain,
-            self.labels + reduction.labels,
-        )
-
-    def where(self, condition: Expr) -> Iterations:
-        """The part of the scope in which `condition` holds."""
-        return Iterations(self.loops, (*self.domain, Constraint(condition)), self.labels)
-
-
-def statement_scope(statement: Statement) -> Iterations:
-    """The statement's instances."""
-    origin = statement.origin.loops if statement.origin else ()
-    return Iterations(statement.loops, statement.domain, origin + statement.labels)
-
-
-def scoped_nodes(statement: Statement) -> Iterator[tuple[Expr, Iterations]]:
-    """Each node of the value with its scope, parents first. Indices are not entered."""
-    stack = [(statement.value, statement_scope(statement))]
-    while stack:
-        node, scope = stack.pop()
-        yield node, scope
-        if isinstance(node, Reduce):
-            stack.append((node.body, scope.inside(node, statement)))
-        elif isinstance(node, Select):
-            stack.append((node.otherwise, scope.where(Unary("not", node.condition))))
-            stack += [(node.then, scope.where(node.condition)), (node.condition, scope)]
-        elif not isinstance(node, Access):
-            stack += [(child, scope) for child in reversed(children(node))]
-
-
 @dataclass(frozen=True, eq=False)
-class Site:
+class Site(ArrayReference):
     """An access in statement number `number`, whose rules are written out.
 
-    `conditions` are the affine constraints on its scope, and `dynamic` those that data decides.
+    `conditions` are its affine constraints, and `dynamic` those that data decides.
     """
 
-    statement: Statement
     number: int
-    access: Access
-    writes: bool
-    scope: Iterations
     conditions: tuple[Expr, ...]
     dynamic: tuple[Expr, ...]
-
-    @property
-    def array(self) -> str:
-        """The array's name."""
-        return self.access.name
-
-    @property
-    def loops(self) -> tuple[str, ...]:
-        """The loops around the access, those of reductions too."""
-        return self.scope.loops
 
     @property
     def place(self) -> tuple[int, bool]:
@@ -140,20 +80,8 @@ def _added(expr: Expr) -> list[Expr]:
     return [expr]
 
 
-def _reads(statement: Statement) -> Iterator[tuple[Access, Iterations]]:
-    outer = statement_scope(statement)
-    for part in (*(c.expr for c in statement.domain), *statement.target.indices):
-        yield from ((access, outer) for access in accesses(part))
-    for node, scope in scoped_nodes(statement):
-        if isinstance(node, Access):
-            yield from ((access, scope) for access in accesses(node))
-        elif isinstance(node, Reduce):
-            inner = scope.inside(node, statement)
-            yield from ((access, inner) for c in node.domain for access in accesses(c.expr))
-
-
 def _plain_statements(kernel: Kernel) -> Iterator[tuple[int, Statement, list[Access]]]:
-    """Each assignment's number, its text without rules or disguises, and the reads that go."""
+    """Each assignment's number, its text with rules and indices written out, and the reads gone."""
     writers = Counter(statement.target.name for statement in kernel.statements)
     # What each temporary that is just a function of its loops holds, and how many loops those are.
     held: dict[Expr, tuple[Expr, int]] = {}
@@ -184,17 +112,18 @@ def _is_of_loops(value: Expr, kernel: Kernel) -> bool:
 
 
 def sites(kernel: Kernel) -> list[Site]:
-    """Every access in the order written. A statement that repeats one has it once."""
+    """Every access in the order written. One that a statement has already made is left out."""
     found = []
-    split: dict[tuple[Constraint, ...], tuple[list[Expr], list[Expr]]] = {}
-    for number, statement, hidden in _plain_statements(kernel):
-        reads = (*((access, statement_scope(statement)) for access in hidden), *_reads(statement))
-        uses = [(*read, False) for read in dict.fromkeys(reads)]
-        for access, scope, writes in [*uses, (statement.target, statement_scope(statement), True)]:
-            if (parts := split.get(scope.domain)) is None:
-                parts = split[scope.domain] = split_domain(scope.domain, kernel)
-            affine, dynamic = map(tuple, parts)
-            found.append(Site(statement, number, access, writes, scope, affine, dynamic))
+    split = cached()(lambda domain: tuple(map(tuple, split_domain(domain, kernel))))
+    for number, statement, gone in _plain_statements(kernel):
+        hidden = [ArrayReference(statement, read, False, Iterations.of(statement)) for read in gone]
+        seen: dict[object, tuple[Constraint, ...]] = {}
+        for use in (*hidden, *references(statement)):
+            at, key = use.iterations, (use.access, use.writes, use.loops, use.iterations.domain)
+            if key not in seen or at.guards[: len(seen[key])] != seen[key]:
+                seen[key] = at.guards
+                parts = split(at.constraints)
+                found.append(Site(statement, use.access, use.writes, at, number, *parts))
     return found
 
 
@@ -204,16 +133,3 @@ def by_array(found: list[Site]) -> dict[str, list[Site]]:
     for site in found:
         groups.setdefault(site.array, []).append(site)
     return groups
-
-
-def shared_nest(first: Site, second: Site, places: Places) -> tuple[str, ...]:
-    """The loops of the tree that run both accesses."""
-    ours, theirs = places[first.statement.id], places[second.statement.id]
-    shared = []
-    for loop, here, there in zip(first.statement.nest, ours, theirs, strict=False):
-        inside = loop in first.loops
-        if here != there or inside != (loop in second.loops):
-            break
-        if inside:
-            shared.append(loop)
-    return tuple(shared)

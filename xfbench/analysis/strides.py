@@ -9,8 +9,6 @@ from functools import reduce
 from operator import mul
 from typing import Literal, overload
 
-import islpy as isl
-
 from xfbench.analysis.arguments import a_kernel, a_name
 from xfbench.analysis.copies import Copies, is_solved
 from xfbench.analysis.results import Move, Stride
@@ -22,7 +20,9 @@ from xfbench.ir.expr import ONE, Access, Binary, Const, Expr, Var, compare
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.tags import is_hardware
 from xfbench.ir.traverse import accesses, free_variables, substitute
-from xfbench.poly.sets import constant_range, first_point, image, make_set, split_domain
+from xfbench.poly.bounds import constant_range
+from xfbench.poly.relations import Points
+from xfbench.poly.sets import image, make_set, split_domain
 
 #: A product of expressions in the sizes, or of whatever else a loop leaves unchanged.
 _Monomial = tuple[Expr, ...]
@@ -142,7 +142,7 @@ class _Walk:
     access: Access
     loop: str
     names: tuple[str, ...]
-    starts: isl.Set
+    starts: Points
     step: int
 
     @staticmethod
@@ -150,18 +150,18 @@ class _Walk:
         names = (*kernel.sizes, *site.loops)
         here = [*split_domain(kernel.assumptions, kernel)[0], *site.conditions]
 
-        def starts(step: Expr, extra: tuple[str, ...] = ()) -> isl.Set:
+        def starts(step: Expr, extra: tuple[str, ...] = ()) -> Points:
             there = [substitute(c, {loop: Var(loop) + step}) for c in site.conditions]
             return make_set((*names, *extra), [*here, *there, compare(step, ">", 0)], ())
 
         step = 1
-        if starts(ONE).is_empty() and not (apart := starts(Var(_STEP), (_STEP,))).is_empty():
+        if starts(ONE).empty and not (apart := starts(Var(_STEP), (_STEP,))).empty:
             step = constant_range(apart, len(names))[0] or 1
         return _Walk(kernel, access, loop, names, starts(Const(step)), step)
 
     @property
     def moves(self) -> bool:
-        return not self.starts.is_empty()
+        return not self.starts.empty
 
     @property
     def offset(self) -> Expr:
@@ -221,8 +221,8 @@ class _Walk:
             if point := self._least(starts & make_set(self.names, [other], ())):
                 yield self._move(point)
 
-    def _least(self, points: isl.Set) -> dict[str, int] | None:
-        point = first_point(points)
+    def _least(self, points: Points) -> dict[str, int] | None:
+        point = points.first()
         return None if point is None else dict(zip(self.names, point, strict=True))
 
     def _move(self, point: Mapping[str, int]) -> Move:

@@ -6,14 +6,16 @@ from dataclasses import replace
 from xfbench.analysis.arguments import a_kernel
 from xfbench.analysis.copies import Copies
 from xfbench.analysis.results import SpuriousAxis, Variance
-from xfbench.analysis.sites import Site, scoped_nodes
+from xfbench.analysis.sites import Site
 from xfbench.caching import cached
 from xfbench.ir.affine import Linear, Ranges, is_affine, linear, simplify
 from xfbench.ir.expr import ONE, Access, Expr, Reduce, RuleCall, Var
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.rules import expand, expand_statement, rules_used
 from xfbench.ir.traverse import children, contains, free_variables
-from xfbench.poly.sets import constant_range, make_set
+from xfbench.poly.accesses import operations
+from xfbench.poly.bounds import constant_bounds
+from xfbench.poly.sets import make_set
 
 
 def variance(kernel: Kernel) -> Variance:
@@ -113,8 +115,7 @@ class _Values:
 
     def _ranges(self, place: Site) -> Ranges:
         points = make_set(place.loops, place.conditions, self.kernel.sizes)
-        ends = {loop: constant_range(points, n) for n, loop in enumerate(place.loops)}
-        return {n: (a, b) for n, (a, b) in ends.items() if a is not None and b is not None}
+        return {n: ends for k, n in enumerate(place.loops) if (ends := constant_bounds(points, k))}
 
     def uses(self) -> Iterator[tuple[str, tuple[str, ...], set[str]]]:
         """For each use of an array or rule: its name, its loops, and the variables that matter."""
@@ -142,10 +143,10 @@ class _Values:
         statement = kernel.statements[write.number]
         for name in rules_used(statement.value, kernel.rules) if kernel.rules else ():
             others = set(kernel.rules) - {name}
-            for node, scope in scoped_nodes(expand_statement(statement, kernel, others)):
+            for node, scope in operations(expand_statement(statement, kernel, others)):
                 if isinstance(node, RuleCall):
                     body = expand(node, kernel, scope.loops)
-                    yield name, scope.loops, self._variables(body, replace(write, scope=scope))
+                    yield name, scope.loops, self._variables(body, replace(write, iterations=scope))
 
     def spurious_axes(self) -> Iterator[SpuriousAxis]:
         for name, uses in self.flow.uses.items():

@@ -1,14 +1,12 @@
 """Counting operations and bytes at given sizes."""
 
 from collections.abc import Mapping
-from functools import reduce
 
-import islpy as isl
 import numpy as np
 
 from xfbench.analysis.arguments import a_kernel, given_sizes
 from xfbench.analysis.results import Counts
-from xfbench.analysis.sites import Iterations, Site, by_array, scoped_nodes, sites
+from xfbench.analysis.sites import Site, by_array, sites
 from xfbench.caching import cached
 from xfbench.ir.affine import is_affine
 from xfbench.ir.expr import Access, Binary, Call, Expr, Reduce, Var, compare, in_range
@@ -18,8 +16,11 @@ from xfbench.ir.rules import without_rules
 from xfbench.ir.statement import Statement
 from xfbench.ir.traverse import accesses, free_variables, walk
 from xfbench.ir.types import is_complex, type_of, variable_types
+from xfbench.poly.accesses import Iterations, access_relation, operations
+from xfbench.poly.bounds import constant_range
 from xfbench.poly.counting import count_points
-from xfbench.poly.sets import constant_range, make_map, make_set, split_domain
+from xfbench.poly.relations import Points
+from xfbench.poly.sets import make_set, split_domain, united
 
 _COMPLEX_OPERATIONS = {"+": 2, "-": 2, "sum": 2, "*": 6, "product": 6, "/": 11}
 
@@ -48,7 +49,6 @@ class Counter:
         self.types = variable_types(self.kernel)
         self.exact = True
         self._complex = any(map(is_complex, self.types.values()))
-        self._known: dict[Iterations, int] = {}
 
     def element_bytes(self, array: str) -> int:
         """The size of one element."""
@@ -56,13 +56,11 @@ class Counter:
 
     def iterations(self, scope: Iterations, statement: Statement) -> int:
         """How many iterations `scope` has. A condition on data is taken to hold."""
-        if (known := self._known.get(scope)) is not None:
-            return known
-        conditions, dynamic = split_domain(scope.domain, self.kernel)
+        conditions, dynamic = split_domain(scope.constraints, self.kernel)
         self.exact &= not dynamic
         points = make_set(scope.loops, conditions, ())
-        if points.is_bounded():
-            return self._known.setdefault(scope, count_points(points))
+        if points.bounded:
+            return count_points(points)
         # Bounds read from data, as in a sparse matrix, are taken to share out the arrays that the
         # loop runs through among the iterations that they are read for.
         bounds = [access for condition in dynamic for access in accesses(condition)]
@@ -72,7 +70,7 @@ class Counter:
             if free_variables(access) <= set(scope.loops):
                 conditions += self._in_bounds(access)
         shared = make_set(scope.loops, conditions, ())
-        is_shared = shared.is_bounded()
+        is_shared = shared.bounded
         points = shared if is_shared else points
         for number, loop in enumerate(scope.loops):
             low, high = constant_range(points, number)
@@ -85,7 +83,7 @@ class Counter:
         if statement.kind != "assign":
             return 0
         total = 0
-        for node, scope in scoped_nodes(statement):
+        for node, scope in operations(statement):
             if weight := self._weight(node):
                 inner = scope.inside(node, statement) if isinstance(node, Reduce) else scope
                 total += weight * self.iterations(inner, statement)
@@ -126,19 +124,17 @@ class Counter:
         if not uses:
             return 0
         distinct = {(s.access, s.loops, s.conditions): s for s in uses}.values()
-        touched = count_points(reduce(isl.Set.union, map(self._image, distinct)))
+        touched = count_points(united(map(self._image, distinct)))
         integers = self.kernel.integers
         if all(is_affine(index, integers) for s in uses for index in s.access.indices):
             self.exact &= not any(site.dynamic for site in uses)
             return touched
         self.exact = False
-        return min(touched, sum(self.iterations(site.scope, site.statement) for site in uses))
+        return min(touched, sum(self.iterations(site.iterations, site.statement) for site in uses))
 
-    def _image(self, site: Site) -> isl.Set:
-        indices = [i if is_affine(i, self.kernel.integers) else None for i in site.access.indices]
+    def _image(self, site: Site) -> Points:
         shape = self.kernel.arrays[site.array].shape
         axes = [f"#{number}" for number in range(len(shape))]
         inside = [c for a, n in zip(axes, shape, strict=True) for c in in_range(Var(a), 0, n)]
-        return make_map(site.loops, indices, (), site.conditions).range() & make_set(
-            axes, inside, ()
-        )
+        touched = access_relation((), site.access.indices, site.conditions, (), site.loops)
+        return touched.range & make_set(axes, inside, ())

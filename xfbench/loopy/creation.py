@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-import islpy as isl
 import numpy as np
 
 from xfbench import frontend
@@ -91,7 +90,8 @@ def make_einsum(spec: str, arg_names: Any, **options: Any) -> TranslationUnit:
 def _sets(given: Any) -> Any:
     if isinstance(given, list | tuple):
         return [_sets(item) for item in given]
-    return str(given) if isinstance(given, isl.BasicSet | isl.Set) else given
+    # isl's sets print as the text that means them.
+    return str(given) if type(given).__module__.partition(".")[0] == "islpy" else given
 
 
 def _lines(instructions: Any) -> list[str]:

@@ -6,15 +6,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-import islpy as isl
-
 from xfbench.ir.arrays import Array, Space
 from xfbench.ir.expr import Var
 from xfbench.ir.statement import Statement
 from xfbench.ir.tags import LOCAL_AXES
 from xfbench.lowering.conflicts import Conflicts
 from xfbench.lowering.program import Barrier, Loop
-from xfbench.poly.sets import IN, OUT, make_map
+from xfbench.poly.dependences import alike, ordered, together
+from xfbench.poly.relations import Relation
+from xfbench.poly.sets import make_map
 
 Item = Loop | Statement | Barrier
 
@@ -136,7 +136,7 @@ class Synchronizer:
             for part in self._forwards(a, b, pairs)
         )
 
-    def _forwards(self, a: Statement, b: Statement, pairs: isl.Map) -> Iterator[isl.Map]:
+    def _forwards(self, a: Statement, b: Statement, pairs: Relation) -> Iterator[Relation]:
         """The pairs in which `a` would run first even if the work-item loops ran in order.
 
         In the others a loop that both share carries the dependence backwards. A barrier would
@@ -147,9 +147,9 @@ class Synchronizer:
             if ours != theirs:
                 break
             if tags.get(loop) in LOCAL_AXES:
-                position = axes.index(tags[loop])
-                yield pairs.order_lt(IN, position, OUT, position)
-                pairs = pairs.equate(IN, position, OUT, position)
+                axis = alike([axes.index(tags[loop])])
+                yield ordered(pairs, axis, 0)
+                pairs = together(pairs, axis)
         yield pairs
 
     def _carried(
@@ -160,9 +160,7 @@ class Synchronizer:
         following = make_map(dims, [*[None] * (len(dims) - 1), Var(loops[-1]) + 1], ())
         return any(
             self.conflicts.cross_items(
-                pairs.intersect(following)
-                if adjacent
-                else pairs.order_lt(IN, len(dims) - 1, OUT, len(dims) - 1)
+                pairs & following if adjacent else ordered(pairs, alike([len(dims) - 1]), 0)
             )
             for pairs in self.conflicts.between(a, b, array, loops, len(loops) - 1)
         )

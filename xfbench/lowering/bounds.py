@@ -1,4 +1,4 @@
-"""Loop bounds and guards, from isl sets."""
+"""Loop bounds and guards, from sets of iterations."""
 
 from __future__ import annotations
 
@@ -6,11 +6,20 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-import islpy as isl
-
 from xfbench.ir.affine import Linear, integer_value, linear, simplify
 from xfbench.ir.expr import Binary, Call, Const, Expr, Var, compare, extremum, operands
-from xfbench.poly.sets import SET, from_aff, from_set, linear_constraints, make_set
+from xfbench.poly.bounds import lattice, solved_for
+from xfbench.poly.relations import Points
+from xfbench.poly.sets import (
+    convex_cover,
+    freed,
+    from_set,
+    gist,
+    inequalities,
+    make_set,
+    relaxed,
+    united,
+)
 
 
 @dataclass(frozen=True)
@@ -22,7 +31,7 @@ class LoopContext:
     known: tuple[Expr, ...]
 
     @cached_property
-    def points(self) -> isl.Set:
+    def points(self) -> Points:
         """The values of `dims` that can come here."""
         return make_set(self.dims, self.known, self.sizes)
 
@@ -36,11 +45,11 @@ class LoopContext:
 
     def implies(self, condition: Expr) -> bool:
         """Whether `condition` always holds here."""
-        return self.points.is_subset(make_set(self.dims, [condition], self.sizes))
+        return self.points <= make_set(self.dims, [condition], self.sizes)
 
-    def guards(self, points: isl.Set) -> list[Expr]:
+    def guards(self, points: Points) -> list[Expr]:
         """What must still be asked here to stay within `points`."""
-        return from_set(points.gist(self.points), self.dims)
+        return from_set(points, self.dims, self.points)
 
 
 def shifted(expr: Expr, amount: int) -> Expr:
@@ -88,36 +97,15 @@ class Range:
     upper: Expr | None
 
 
-def shadow(points: isl.Set, depth: int, hidden: range = range(0)) -> list[isl.BasicSet]:
-    """Convex pieces without floor or mod that cover the first `depth` dimensions of `points`.
-
-    The dimensions `hidden` stay in place and are left free.
-    """
-    points = points.project_out(SET, depth, points.dim(SET) - depth)
-    if hidden:
-        points = points.eliminate(SET, hidden.start, len(hidden))
-    return points.remove_divs().coalesce().get_basic_sets()
-
-
-def _ends(piece: isl.Set, context: isl.Set, dims: Sequence[str]) -> tuple[list[Expr], list[Expr]]:
+def _ends(piece: Points, context: Points, dims: Sequence[str]) -> tuple[list[Expr], list[Expr]]:
     """The lower and upper bounds that `piece` puts on the last of `dims`."""
-    variable = Var(dims[-1])
-    lower: list[Expr] = []
-    upper: list[Expr] = []
-    for part in piece.gist(context.remove_divs()).remove_divs().get_basic_sets():
-        for form, equality in linear_constraints(part, dims):
-            for side in (form, form.times(-1))[: 1 + equality]:
-                factor = side.terms.get(variable, 0)
-                rest = side.plus(Linear({variable: factor}), -1)
-                if factor > 0:
-                    lower.append(shifted((rest.times(-1).expr() + (factor - 1)) // factor, 0))
-                elif factor < 0:
-                    upper.append(shifted(rest.expr() // -factor, 0))
+    ends = solved_for(dims[-1], inequalities(relaxed(gist(piece, relaxed(context))), dims))
+    lower, upper = ([shifted(end, 0) for end in side] for side in ends)
     return lower, upper
 
 
 def _hull(
-    ends: list[list[Expr]], pieces: list[isl.Set], scope: LoopContext, tightest: str
+    ends: list[list[Expr]], pieces: list[Points], scope: LoopContext, tightest: str
 ) -> Expr | None:
     """One bound that holds for all the pieces, each of which has the bounds in `ends`."""
     if not all(ends):
@@ -126,7 +114,7 @@ def _hull(
 
     def holds_for_all(end: Expr) -> bool:
         limit = make_set(scope.dims, _limited(variable, end, tightest), scope.sizes)
-        return all(end in own or p.is_subset(limit) for own, p in zip(ends, pieces, strict=True))
+        return all(end in own or p <= limit for own, p in zip(ends, pieces, strict=True))
 
     def tight(bounds: Iterable[Expr]) -> Expr:
         ordered = sorted(bounds, key=lambda bound: not isinstance(bound, Const))
@@ -141,33 +129,22 @@ def _hull(
 
 
 def loop_range(
-    pieces: Sequence[isl.BasicSet], scope: LoopContext, hidden: range = range(0)
+    sets: Iterable[Points], scope: LoopContext, hidden: range = range(0)
 ) -> Range | None:
-    """Bounds on the last variable of `scope` that cover `pieces`; None if nothing runs here.
+    """Bounds on the last variable of `scope` that cover `sets`; None if nothing runs here.
 
-    They do not mention the dimensions `hidden`, which `pieces` must leave free.
+    The sets may have more dimensions. The bounds do not mention the dimensions `hidden`.
     """
-    context = scope.points.eliminate(SET, hidden.start, len(hidden)) if hidden else scope.points
-    whole = [isl.Set.from_basic_set(piece) for piece in pieces]
-    live = [(piece, piece.intersect(context)) for piece in whole]
-    live = [(piece, here) for piece, here in live if not here.is_empty()]
+    context = freed(scope.points, hidden)
+    pieces = (p for s in sets for p in convex_cover(freed(s.prefix(len(scope.dims)), hidden)))
+    live = [piece for piece in pieces if not (piece & context).empty]
     if not live:
         return None
-    lower, upper = zip(*(_ends(piece, context, scope.dims) for piece, _ in live), strict=True)
-    heres = [here for _, here in live]
+    lower, upper = zip(*(_ends(piece, context, scope.dims) for piece in live), strict=True)
+    heres = [piece & context for piece in live]
     return Range(_hull(list(lower), heres, scope, "max"), _hull(list(upper), heres, scope, "min"))
 
 
-def common_stride(sets: Sequence[isl.Set], scope: LoopContext) -> tuple[int, Expr] | None:
+def common_stride(sets: Iterable[Points], scope: LoopContext) -> tuple[int, Expr] | None:
     """A step and an offset, in the outer variables, on which the last variable always lies."""
-    depth = len(scope.dims)
-    union = None
-    for points in sets:
-        points = points.project_out(SET, depth, points.dim(SET) - depth)
-        union = points if union is None else union.union(points)
-    assert union is not None
-    info = union.get_stride_info(depth - 1)
-    step = info.get_stride().to_python()
-    if step == 1 or info.get_offset().get_denominator_val().to_python() != 1:
-        return None
-    return step, from_aff(info.get_offset(), scope.dims)
+    return lattice(united(points.prefix(len(scope.dims)) for points in sets), scope.dims)

@@ -3,16 +3,17 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
+from operator import or_
 
-import islpy as isl
-
-from xfbench.ir.affine import is_affine
+from xfbench.caching import Cache
 from xfbench.ir.arrays import Space
 from xfbench.ir.expr import Access, Var, compare
 from xfbench.ir.statement import Statement
 from xfbench.ir.tags import GROUP_AXES, LOCAL_AXES, Axis
 from xfbench.lowering.hardware import Placement
-from xfbench.poly.sets import IN, OUT, make_map, split_domain
+from xfbench.poly.accesses import access_relation
+from xfbench.poly.dependences import Common, alike, apart, conflicts, together
+from xfbench.poly.relations import Relation
 
 #: An array with at most this many accesses is examined pair by pair.
 _FEW = 8
@@ -20,10 +21,6 @@ _FEW = 8
 
 def _is_atomic(statement: Statement, access: Access) -> bool:
     return statement.atomic and access == statement.target
-
-
-def _united(maps: Iterable[isl.Map]) -> isl.Map:
-    return reduce(lambda total, part: total.union(part).coalesce(), maps)
 
 
 def _shared_arrays(a: Statement, b: Statement) -> list[str]:
@@ -43,27 +40,24 @@ class Conflicts:
 
     placement: Placement
     axes: Sequence[Axis]
-    _touches: dict[object, isl.Map] = field(default_factory=dict)
+    _touches: Cache[Relation] = field(default_factory=lambda: Cache(16_384))
 
-    def _touch(self, statement: Statement, access: Access, loops: tuple[str, ...]) -> isl.Map:
+    def _touch(self, statement: Statement, access: Access, loops: tuple[str, ...]) -> Relation:
         """From points to the elements that `access` touches there."""
-        key = statement.nest, statement.domain, access, loops, statement.target.name
-        if key not in self._touches:
-            kernel = self.placement.kernel
-            inner = [loop for loop in statement.nest if loop not in loops]
-            conditions, _ = split_domain((*kernel.assumptions, *statement.domain), kernel)
-            ids = self.placement.ids(statement, self.axes)
+
+        def touched() -> Relation:
+            kernel, ids = self.placement.kernel, self.placement.ids(statement, self.axes)
+            conditions = [c.expr for c in (*kernel.assumptions, *statement.domain)]
             conditions += [compare(Var(axis), "==", value) for axis, value in ids.items()]
-            cell = [
-                index if is_affine(index, kernel.integers) else None for index in access.indices
-            ]
-            whole = make_map((*self.axes, *loops, *inner), cell, kernel.sizes, conditions)
-            self._touches[key] = whole.project_out(IN, len(self.axes) + len(loops), len(inner))
-        return self._touches[key]
+            dims = (*self.axes, *loops)
+            return access_relation(dims, access.indices, conditions, kernel.sizes, statement.nest)
+
+        key = statement.nest, statement.domain, access, loops, statement.target.name
+        return self._touches.fetch(key, touched)
 
     def between(
         self, a: Statement, b: Statement, array: str, loops: tuple[str, ...], equal: int
-    ) -> Iterator[isl.Map]:
+    ) -> Iterator[Relation]:
         """The conflicts on `array` from `a` to `b` that agree on the first `equal` of `loops`."""
         ours = [x for x in dict.fromkeys((a.target, *a.reads)) if x.name == array]
         theirs = [x for x in dict.fromkeys((b.target, *b.reads)) if x.name == array]
@@ -71,16 +65,14 @@ class Conflicts:
             for y in theirs:
                 if (x != a.target and y != b.target) or (_is_atomic(a, x) and _is_atomic(b, y)):
                     continue
-                pairs = self._touch(a, x, loops).apply_range(self._touch(b, y, loops).reverse())
-                yield self._together(pairs, equal)
+                yield self._meeting(self._touch(a, x, loops), self._touch(b, y, loops), equal)
 
-    def _together(self, pairs: isl.Map, equal: int) -> isl.Map:
-        for position in range(len(self.axes), len(self.axes) + equal):
-            pairs = pairs.equate(IN, position, OUT, position)
-        return pairs
+    def _meeting(self, ours: Relation, theirs: Relation, equal: int) -> Relation:
+        outer = range(len(self.axes), len(self.axes) + equal)
+        return together(conflicts(ours, theirs), alike(outer))
 
     def contested(
-        self, statements: Iterable[Statement], crosses: Callable[[isl.Map], bool]
+        self, statements: Iterable[Statement], crosses: Callable[[Relation], bool]
     ) -> set[str]:
         """The arrays on which `statements` may have a conflict that `crosses`, within a launch.
 
@@ -98,35 +90,30 @@ class Conflicts:
                 continue
             if len(own) > _FEW:
                 written, touched = (
-                    _united(self._touch(*use, host) for use in part) for part in (writes, own)
+                    reduce(or_, (self._touch(*use, host) for use in part)) for part in (writes, own)
                 )
-                if not crosses(self._together(written.apply_range(touched.reverse()), len(host))):
+                if not crosses(self._meeting(written, touched, len(host))):
                     continue
             found.add(name)
         return found
 
-    def agreeing(self, pairs: isl.Map, axes: Sequence[Axis]) -> isl.Map:
-        """Those `pairs` whose ids are equal on `axes`."""
-        for position, axis in enumerate(self.axes):
-            if axis in axes:
-                pairs = pairs.equate(IN, position, OUT, position)
-        return pairs
+    def _on(self, axes: Sequence[str]) -> Common:
+        return alike(position for position, axis in enumerate(self.axes) if axis in axes)
 
-    def differ(self, pairs: isl.Map, axes: Sequence[Axis]) -> bool:
-        """Whether the ids of some pair differ on one of `axes`."""
-        return not pairs.is_subset(self.agreeing(isl.Map.universe(pairs.get_space()), axes))
+    def _cross_groups(self, pairs: Relation) -> bool:
+        return apart(pairs, self._on(GROUP_AXES))
 
     @cached_property
     def between_groups(self) -> set[str]:
         """The arrays on which work-groups may conflict."""
-        found = self.contested(self.placement.statements, lambda p: self.differ(p, GROUP_AXES))
+        found = self.contested(self.placement.statements, self._cross_groups)
         return {name for name in found if self.placement.kernel.arrays[name].space == Space.GLOBAL}
 
     def cross_groups(self, ours: Sequence[Statement], theirs: Sequence[Statement]) -> bool:
         """Whether two work-groups conflict, in one iteration of the host loops."""
         host = self.placement.host
         return bool(self.between_groups) and any(
-            self.differ(pairs, GROUP_AXES)
+            self._cross_groups(pairs)
             for a in ours
             for b in theirs
             for array in _shared_arrays(a, b)
@@ -134,6 +121,6 @@ class Conflicts:
             for pairs in self.between(a, b, array, host, len(host))
         )
 
-    def cross_items(self, pairs: isl.Map) -> bool:
+    def cross_items(self, pairs: Relation) -> bool:
         """Whether two work items of one group are among `pairs`."""
-        return self.differ(self.agreeing(pairs, GROUP_AXES), LOCAL_AXES)
+        return apart(together(pairs, self._on(GROUP_AXES)), self._on(LOCAL_AXES))

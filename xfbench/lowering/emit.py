@@ -9,7 +9,7 @@ from xfbench.ir.expr import Expr, Var
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.tags import HARDWARE_AXES
 from xfbench.ir.traverse import accesses, free_variables, substitute
-from xfbench.lowering.bounds import LoopContext, at_least, at_most, loop_range, shadow
+from xfbench.lowering.bounds import LoopContext, at_least, at_most, loop_range
 from xfbench.lowering.emitted import (
     Assign,
     For,
@@ -76,11 +76,11 @@ def _host(
             continue
         inner = scope.inside(node.name)
         sets = [
-            domain_set(kernel, (*inner.dims, *(n for n in s.nest if n not in inner.dims)), s.domain)
+            domain_set(kernel, inner.dims, s.domain, s.nest)
             for launch in Program(kernel, node.body).launches()
             for s in statements_of(launch.body)
         ]
-        found = loop_range([p for points in sets for p in shadow(points, len(inner.dims))], inner)
+        found = loop_range(sets, inner)
         if found is None:
             continue
         if found.lower is None or found.upper is None:

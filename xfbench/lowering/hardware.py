@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-import islpy as isl
-
+from xfbench.caching import Cache
 from xfbench.errors import CodegenError
 from xfbench.ir.affine import integer_value, simplify
 from xfbench.ir.expr import ONE, ZERO, Const, Expr, Var, extremum
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.statement import Statement
 from xfbench.ir.tags import HARDWARE_AXES, LOCAL_AXES, Axis
-from xfbench.lowering.bounds import LoopContext, Range, loop_range, shadow, shifted
-from xfbench.poly.sets import constant_range, domain_set
+from xfbench.lowering.bounds import LoopContext, loop_range, shifted
+from xfbench.poly.bounds import constant_bounds
+from xfbench.poly.sets import convex_cover, domain_set
 
 
 def hardware_loops(kernel: Kernel, statement: Statement) -> dict[Axis, str]:
@@ -49,32 +49,21 @@ class Placement:
     kernel: Kernel
     statements: Sequence[Statement]
     host: tuple[str, ...]
-    _ranges: dict[object, tuple[Expr, Expr] | None] = field(default_factory=dict)
-    _starts: dict[Axis, Expr] = field(default_factory=dict)
-
-    def _values(self, statement: Statement, loop: str) -> isl.Set:
-        first = (*self.host, loop)
-        dims = (*first, *(name for name in statement.nest if name not in first))
-        return domain_set(self.kernel, dims, statement.domain)
+    _starts: Cache[Expr] = field(default_factory=lambda: Cache(4096))
 
     def _range(self, loop: str, statements: Sequence[Statement]) -> tuple[Expr, Expr] | None:
-        users = {(s.nest, s.domain): s for s in statements if loop in s.nest}
-        key = loop, tuple(users)
-        if key not in self._ranges:
-            self._ranges[key] = self._measure(loop, [self._values(s, loop) for s in users.values()])
-        return self._ranges[key]
-
-    def _measure(self, loop: str, sets: list[isl.Set]) -> tuple[Expr, Expr] | None:
-        kernel, depth = self.kernel, len(self.host) + 1
-        pieces = [piece for points in sets for piece in shadow(points, depth)]
-        scope = LoopContext(
-            kernel.sizes, (*self.host, loop), tuple(c.expr for c in kernel.assumptions)
-        )
-        found = loop_range(pieces, scope)
-        if found is None:
+        kernel, dims = self.kernel, (*self.host, loop)
+        users = dict.fromkeys((s.domain, s.nest) for s in statements if loop in s.nest)
+        sets = [domain_set(kernel, dims, *user) for user in users]
+        scope = LoopContext(kernel.sizes, dims, tuple(c.expr for c in kernel.assumptions))
+        if (found := loop_range(sets, scope)) is None:
             return None
         if kernel.tags[loop] in LOCAL_AXES:
-            found = _constant_where_possible(found, pieces, depth - 1)
+            # A work-group has the same shape at all sizes, if any shape is large enough for all.
+            ends = [constant_bounds(p, len(self.host)) for s in sets for p in convex_cover(s)]
+            if None not in ends:
+                lows, highs = zip(*filter(None, ends), strict=True)
+                return Const(min(lows)), Const(max(highs))
         if found.lower is None or found.upper is None:
             raise CodegenError(
                 f"{loop!r} is tagged {kernel.tags[loop]}, but its bounds are read from data, so "
@@ -84,10 +73,7 @@ class Placement:
 
     def start(self, loop: str) -> Expr:
         """The value of `loop` at id 0."""
-        if loop not in self._starts:
-            found = self._range(loop, self.statements)
-            self._starts[loop] = found[0] if found else ZERO
-        return self._starts[loop]
+        return self._starts.fetch(loop, lambda: (self._range(loop, self.statements) or [ZERO])[0])
 
     def ids(self, statement: Statement, axes: Sequence[Axis]) -> dict[Axis, Expr]:
         """As `Launch.ids`, for a launch that uses `axes`."""
@@ -120,13 +106,3 @@ class Placement:
             symbolic = [extent for extent in extents if integer_value(extent) is None]
             grid[axis] = extremum("max", [*floor, *symbolic] or [ONE])
         return grid
-
-
-def _constant_where_possible(found: Range, pieces: list[isl.BasicSet], position: int) -> Range:
-    """A work-group has the same shape at all sizes, if any shape is large enough for all."""
-    lows, highs = zip(
-        *(constant_range(isl.Set.from_basic_set(piece), position) for piece in pieces), strict=True
-    )
-    if None in lows or None in highs:
-        return found
-    return Range(Const(min(lows)), Const(max(highs)))

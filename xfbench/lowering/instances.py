@@ -6,8 +6,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-import islpy as isl
-
 from xfbench.ir.affine import Interval, simplify
 from xfbench.ir.expr import Const, Expr, Var, compare
 from xfbench.ir.kernel import Kernel
@@ -15,7 +13,9 @@ from xfbench.ir.statement import Statement
 from xfbench.ir.tags import GROUP_AXES, Axis
 from xfbench.ir.traverse import substitute
 from xfbench.lowering.program import Launch, statements_of
-from xfbench.poly.sets import constant_range, make_set, split_domain
+from xfbench.poly.bounds import constant_bounds
+from xfbench.poly.relations import Points
+from xfbench.poly.sets import make_set, split_domain
 
 
 def definitions(kernel: Kernel, launch: Launch, statement: Statement) -> dict[str, Expr]:
@@ -84,22 +84,15 @@ class Instances:
         )
 
     @cached_property
-    def points(self) -> isl.Set:
+    def points(self) -> Points:
         """The instances, if all the dynamic conditions hold."""
         return make_set(self.dims, self.conditions, self.sizes)
 
     @cached_property
-    def allowed(self) -> isl.Set:
+    def allowed(self) -> Points:
         """The `points` at sizes that meet the assumptions."""
-        return self.points.intersect(make_set(self.dims, self.assumptions, self.sizes))
-
-    @cached_property
-    def _ranges(self) -> dict[str, Interval | None]:
-        return {}
+        return self.points & make_set(self.dims, self.assumptions, self.sizes)
 
     def fixed_range(self, name: str) -> Interval | None:
         """The constants between which the variable stays at all allowed sizes, if there are any."""
-        if name not in self._ranges:
-            low, high = constant_range(self.allowed, self.dims.index(name))
-            self._ranges[name] = None if low is None or high is None else (low, high)
-        return self._ranges[name]
+        return constant_bounds(self.allowed, self.dims.index(name))

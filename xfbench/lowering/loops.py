@@ -24,7 +24,6 @@ from xfbench.lowering.bounds import (
     at_most,
     common_stride,
     loop_range,
-    shadow,
     shifted,
 )
 from xfbench.lowering.dynamic import Ends, varying_in
@@ -122,7 +121,7 @@ class LoopGenerator:
         for condition in dict.fromkeys(wanted):
             if free_variables(condition) <= visible and not scope.given(full).implies(condition):
                 full.append(condition)
-        if not full or scope.given(full).points.is_empty():
+        if not full or scope.given(full).points.empty:
             return self._items(run, place)
         full = [c for n, c in enumerate(full) if not scope.given(full[n + 1 :]).implies(c)]
         fast = assemble(self._items(run, place.given(full)))
@@ -160,9 +159,7 @@ class LoopGenerator:
             first = scope.dims.index(self.local_ids[0])
             hidden = range(first, first + len(self.local_ids))
         sets = list({(own.dims, own.conditions): own.points for own in under}.values())
-        found = loop_range(
-            [p for s in sets for p in shadow(s, len(scope.dims), hidden)], scope, hidden
-        )
+        found = loop_range(sets, scope, hidden)
         if found is None:
             return []
         place, tag = replace(place, scope=scope), self.kernel.tags.get(loop.name)
@@ -193,7 +190,7 @@ class LoopGenerator:
 
     def _box(self, loop: Loop, under: list[Instances]) -> Range | None:
         """Constant bounds that hold at all allowed sizes."""
-        spans = [own.fixed_range(loop.name) for own in under if not own.allowed.is_empty()]
+        spans = [own.fixed_range(loop.name) for own in under if not own.allowed.empty]
         known = [span for span in spans if span is not None]
         if len(known) < len(spans):
             return None
@@ -289,7 +286,7 @@ class LoopGenerator:
 def _guards(scope: LoopContext, conditions: tuple[Expr, ...]) -> tuple[Expr, ...] | None:
     """What is left to ask of `conditions` in `scope`; None if they never hold there."""
     points = make_set(scope.dims, conditions, scope.sizes)
-    return None if points.is_disjoint(scope.points) else tuple(scope.guards(points))
+    return None if (points & scope.points).empty else tuple(scope.guards(points))
 
 
 def _working(pieces: Iterable[Guarded]) -> list[Guarded]:

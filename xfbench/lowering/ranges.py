@@ -12,7 +12,8 @@ from xfbench.ir.kernel import Kernel
 from xfbench.ir.tags import Mode
 from xfbench.ir.types import is_integer, type_of, variable_types
 from xfbench.lowering.emitted import Assign, For, Function, If, Node, Unrolled
-from xfbench.poly.sets import constant_range, make_set
+from xfbench.poly.bounds import constant_range
+from xfbench.poly.sets import make_set
 
 #: Leaves room for the step past a loop's end, and for the sums inside an offset.
 _SAFE = 2**30
@@ -34,7 +35,7 @@ def size_factors(kernel: Kernel) -> dict[str, int]:
     allowed = make_set(kernel.sizes, known, ())
 
     def divides(width: int, name: str) -> bool:
-        return allowed.is_subset(make_set(kernel.sizes, [compare(Var(name) % width, "==", 0)], ()))
+        return allowed <= make_set(kernel.sizes, [compare(Var(name) % width, "==", 0)], ())
 
     if Mode.VECTOR not in kernel.tags.values():
         return {}

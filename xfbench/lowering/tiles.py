@@ -8,7 +8,7 @@ from xfbench.ir.expr import Const, Expr
 from xfbench.ir.traverse import free_variables
 from xfbench.lowering.instances import Instances
 from xfbench.lowering.slack import extreme, slack
-from xfbench.poly.sets import as_comparison
+from xfbench.poly.decoding import as_comparison
 
 
 def _worst_case(condition: Expr, instances: Instances, across: Container[str]) -> Expr | None:

@@ -1,1 +1,1 @@
-"""Integer sets and relations. No other package imports islpy."""
+"""Sets, schedules, access relations and dependences. No other package imports islpy."""

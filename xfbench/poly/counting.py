@@ -8,7 +8,8 @@ coefficient, by taking the other variables in residue classes.
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Mapping
+import re
+from collections.abc import Iterable, Iterator
 from fractions import Fraction
 
 import islpy as isl
@@ -16,7 +17,9 @@ import islpy as isl
 from xfbench.caching import cached
 from xfbench.ir.affine import Linear, linear
 from xfbench.ir.expr import Binary, Expr, Var
-from xfbench.poly.sets import PARAM, SET, first_point, isl_value, linear_constraints, user_name
+from xfbench.poly.relations import Points
+from xfbench.poly.sets import inequalities
+from xfbench.poly.solver import SET, isl_value, operation, solving
 
 #: A coefficient for each variable, and then a constant. As a constraint, it is at least 0.
 Row = tuple[int, ...]
@@ -25,35 +28,33 @@ Polynomial = dict[tuple[int, ...], Fraction]
 Box = dict[int, tuple[float, float]]
 
 
-def at_sizes(points: isl.Set, sizes: Mapping[str, int]) -> isl.Set:
-    """`points` with its parameters replaced by these values."""
-    for number in range(points.dim(PARAM)):
-        value = sizes[user_name(points.get_dim_name(PARAM, number) or "")]
-        points = points.fix_val(PARAM, number, isl_value(value))
-    return points.project_out(PARAM, 0, points.dim(PARAM))
-
-
-def first_points(points: isl.Set, limit: int, dim: int = 0) -> list[tuple[int, ...]]:
+@solving
+def first_points(points: Points, limit: int, dim: int = 0) -> list[tuple[int, ...]]:
     """The lexicographically first `limit` points of a bounded set without parameters.
 
     isl lists points in an order of its own, so the set is first cut down to size.
     """
     if limit <= 0:
         return []
-    if (found := _at_most(points, limit)) is not None:
+    if (found := _at_most(points.set, limit)) is not None:
         return _coordinates(found)
 
     def up_to(end: int) -> list[isl.Point] | None:
-        return _at_most(points.upper_bound_val(SET, dim, isl_value(end)), limit)
+        return _at_most(points.set.upper_bound_val(SET, dim, isl_value(end)), limit)
 
-    fits, step = (first_point(points) or ())[dim] - 1, 1
+    fits, step = (points.first() or ())[dim] - 1, 1
     while up_to(fits + step) is not None:
         fits, step = fits + step, 2 * step
     while step := step // 2:
         fits += step * (up_to(fits + step) is not None)
     first = _coordinates(up_to(fits) or [])
-    following = points.fix_val(SET, dim, isl_value(fits + 1))
+    following = Points(points.set.fix_val(SET, dim, isl_value(fits + 1)))
     return first + first_points(following, limit - len(first), dim + 1)
+
+
+def all_points(points: Points) -> list[tuple[int, ...]]:
+    """The points of a bounded set without parameters, in lexicographic order."""
+    return first_points(points, 2**63)
 
 
 def _at_most(points: isl.Set, limit: int) -> list[isl.Point] | None:
@@ -74,22 +75,20 @@ def _at_most(points: isl.Set, limit: int) -> list[isl.Point] | None:
 
 
 def _coordinates(points: list[isl.Point]) -> list[tuple[int, ...]]:
-    dims = range(points[0].get_space().dim(SET) if points else 0)
-    return sorted(tuple(p.get_coordinate_val(SET, n).to_python() for n in dims) for p in points)
+    """Read from each point's text, which is quicker than asking for each coordinate."""
+    return sorted(tuple(map(int, re.findall(r"(?<![\w-])-?\d+", str(point)))) for point in points)
 
 
-def count_points(points: isl.Set) -> int:
+@operation
+def count_points(points: Points) -> int:
     """The exact number of points of a bounded set without parameters."""
-    names = [f"x{number}" for number in range(points.dim(SET))]
-    pieces = points.coalesce().compute_divs().make_disjoint().get_basic_sets()
-    return sum(
-        math.prod(map(_count, _components(_rows(linear_constraints(piece, names), names))))
-        for piece in pieces
-        if not piece.is_empty()
-    )
+    names = [f"x{number}" for number in range(points.dims)]
+    pieces = points.set.coalesce().compute_divs().make_disjoint().get_basic_sets()
+    systems = (inequalities(Points(p.to_set()), names) for p in pieces if not p.is_empty())
+    return sum(math.prod(map(_count, _components(_rows(forms, names)))) for forms in systems)
 
 
-def _rows(constraints: list[tuple[Linear, bool]], names: list[str]) -> list[Row]:
+def _rows(constraints: list[Linear], names: list[str]) -> list[Row]:
     """The constraints as rows. Each quotient becomes a variable, which the others determine."""
     columns: dict[Expr, None] = dict.fromkeys(map(Var, names))
     forms: list[Linear] = []
@@ -109,10 +108,8 @@ def _rows(constraints: list[tuple[Linear, bool]], names: list[str]) -> list[Row]
                 add(rest)
                 add(Linear({}, divisor - 1).plus(rest, -1))
 
-    for form, equality in constraints:
+    for form in constraints:
         add(form)
-        if equality:
-            add(form.times(-1))
     return [(*(form.terms.get(atom, 0) for atom in columns), form.constant) for form in forms]
 
 

@@ -73,7 +73,7 @@ def fuse_kernels(
     for number in _order(parts, data_flow):
         fused = _appended(fused, _set_apart(parts[number], endings[number], taken))
         owners = {s.id: owners.get(s.id, number) for s in fused.statements}
-    if domain_set(fused, (), ()).is_empty():
+    if domain_set(fused, (), ()).empty:
         raise TransformError("The assumptions of the kernels contradict each other.")
     apart: set[str] = set()
     while True:

@@ -21,7 +21,7 @@ from xfbench.transforms.query import select
 
 def _consistent(kernel: Kernel, before: Kernel, request: str) -> Kernel:
     """`kernel`, unless no sizes are left: then anything at all could be proved of it."""
-    if domain_set(kernel, (), ()).is_empty():
+    if domain_set(kernel, (), ()).empty:
         known = [conditions_text(c.expr for c in before.assumptions)]
         known += [f"{name} = {value}" for name, value in before.fixed.items()]
         raise TransformError(

@@ -4,14 +4,15 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
-from xfbench.ir.expr import Constraint, Var
+from xfbench.ir.expr import Constraint
 from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.rules import expand_statement
 from xfbench.ir.statement import NOTHING, Statement
 from xfbench.ir.tags import GROUP_AXES, JAMMED, is_hardware
 from xfbench.ir.traverse import free_variables, reductions
 from xfbench.ir.tree import shared_depth
-from xfbench.poly.sets import SET, constant_range, domain_set, from_set, image
+from xfbench.poly.bounds import constant_bounds
+from xfbench.poly.sets import domain_set, from_set, relaxed
 from xfbench.transforms.rules.uses import find_uses
 
 
@@ -111,8 +112,7 @@ def _may_sink(kernel: Kernel, place: int, loop: str) -> bool:
         if 0 <= other < len(kernel.statements) and loop in shared_between(kernel, other, place):
             return False
     domain = [*statement.domain, *(c for r in reductions(statement.value) for c in r.domain)]
-    points = domain_set(kernel, statement.nest, domain)
-    return None not in constant_range(image(points, statement.nest, Var(loop)))
+    return constant_bounds(domain_set(kernel, [loop], domain, statement.nest)) is not None
 
 
 def outer_loops(
@@ -189,7 +189,7 @@ def _following(
     # The consumer's other reductions may be empty where this one is not.
     holders = [r for r in reductions(consumer.value) if set(r.loops).intersection(kept)]
     points = domain_set(kernel, dims, [*consumer.domain, *(c for r in holders for c in r.domain)])
-    points = points.project_out(SET, len(kept), len(dims) - len(kept)).remove_divs()
+    points = relaxed(points.prefix(len(kept)))
     bounds = [c for c in from_set(points, kept) if free_variables(c).intersection(missing)]
     domain = (*fetch.domain, *(Constraint(bound, kernel.next_step) for bound in bounds))
     return replace(fetch, nest=(*missing, *fetch.nest), domain=domain)

@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-import islpy as isl
 import numpy as np
 
 from xfbench.analysis.arguments import a_kernel, some_sizes
@@ -21,8 +20,10 @@ from xfbench.ir.kernel import Kernel
 from xfbench.ir.tags import LOCAL_AXES, Mode, is_hardware
 from xfbench.ir.traverse import substitute
 from xfbench.lowering.program import Launch
+from xfbench.poly.bounds import constant_range
 from xfbench.poly.counting import first_points
-from xfbench.poly.sets import SET, constant_range, make_map, make_set
+from xfbench.poly.relations import Points
+from xfbench.poly.sets import make_map, make_set
 
 #: The model of a GPU: work items that issue together, and the units of global and local memory.
 _WARP, _SECTOR_BYTES, _BANKS, _BANK_BYTES = 32, 32, 32, 4
@@ -73,15 +74,15 @@ class _Place:
         outputs = [*(ids.get(axis, ZERO) for axis in axes), offset, *site.access.indices]
         outputs = [self._fixed(output) for output in outputs]
         points = make_set(loops, map(self._fixed, site.conditions), ())
-        if points.is_empty() or not all(is_affine(output, loops) for output in outputs):
+        if points.empty or not all(is_affine(output, loops) for output in outputs):
             return (), (), 1
         if (first := self._busiest(points)) is None:
             return (), (), 1
 
-        def at(pinned: Sequence[str]) -> isl.Set:
+        def at(pinned: Sequence[str]) -> Points:
             return points & make_set(loops, [compare(Var(n), "==", first[n]) for n in pinned], ())
 
-        def listed(part: isl.Set) -> tuple[Touch, ...]:
+        def listed(part: Points) -> tuple[Touch, ...]:
             rows = first_points(part.apply(make_map(loops, outputs, ())), _MOST_TOUCHES)
             return tuple(self._touch(row[: len(axes)][::-1], row[len(axes) :]) for row in rows)
 
@@ -95,12 +96,12 @@ class _Place:
         general = make_set(loops, site.conditions, self.kernel.sizes)
         short = [n for k, n in enumerate(loops) if None not in constant_range(general, k)]
         tile = [n for n in short if not is_hardware(tags.get(n))][-3:]
-        later = at([n for n in apart if n not in tile]).subtract(now)
-        if not now.is_bounded():
+        later = at([n for n in apart if n not in tile]) - now
+        if not now.bounded:
             return (), (), lanes
-        return listed(now), listed(later) if later.is_bounded() else (), lanes
+        return listed(now), listed(later) if later.bounded else (), lanes
 
-    def _busiest(self, points: isl.Set) -> dict[str, int] | None:
+    def _busiest(self, points: Points) -> dict[str, int] | None:
         loops, tags = self.site.loops, self.kernel.tags
         wide = [n for n in loops if tags.get(n) in LOCAL_AXES or tags.get(n) == Mode.VECTOR]
         point = {}
@@ -108,8 +109,8 @@ class _Place:
             low, high = constant_range(points, loops.index(loop))
             value = high if loop in wide else low
             point[loop] = value if value is not None else low or high or 0
-            points = points.fix_val(SET, loops.index(loop), isl.Val(str(point[loop])))
-            if points.is_empty():
+            points &= make_set(loops, [compare(Var(loop), "==", point[loop])], ())
+            if points.empty:
                 return None
         return point
 

@@ -13,7 +13,7 @@ from typing import Any
 from xfbench import analysis, backends, runtime, verify, workers
 from xfbench.analysis.arguments import a_kernel, some_sizes
 from xfbench.analysis.results import MemoryAccess
-from xfbench.analysis.sites import Site, scoped_nodes, sites
+from xfbench.analysis.sites import Site, sites
 from xfbench.analysis.strides import common_stride
 from xfbench.errors import DeviceError, Error, Notice
 from xfbench.ir.expr import Reduce, operands
@@ -21,7 +21,9 @@ from xfbench.ir.kernel import Kernel
 from xfbench.ir.rules import expand
 from xfbench.ir.tags import GROUP_AXES, JAMMED, is_hardware, is_local
 from xfbench.ir.traverse import accesses, free_variables
-from xfbench.poly.sets import constant_range, make_set
+from xfbench.poly.accesses import operations
+from xfbench.poly.bounds import constant_range
+from xfbench.poly.sets import make_set
 from xfbench.transforms.loops.nesting import interchange
 from xfbench.transforms.loops.splitting import split_iname
 from xfbench.transforms.loops.tagging import tag_inames
@@ -190,7 +192,7 @@ class _Advisor:
             before = counts(kernel, self.sizes).executed_flops
             return counts(after, self.sizes).executed_flops < 0.95 * before
 
-        for node, _ in (pair for s in kernel.statements for pair in scoped_nodes(s)):
+        for node, _ in (pair for s in kernel.statements for pair in operations(s)):
             if isinstance(node, Reduce) and node.op == "sum":
                 factors = [expand(factor, kernel) for factor in operands(node.body, "*")]
                 for loop in node.loops:

@@ -16,7 +16,8 @@ from xfbench.ir.statement import Statement
 from xfbench.ir.tags import is_hardware
 from xfbench.ir.traverse import free_variables
 from xfbench.ir.tree import Nest, loop_tree, statements_in
-from xfbench.poly.sets import constant_range, make_set
+from xfbench.poly.bounds import constant_range
+from xfbench.poly.sets import make_set
 
 
 @dataclass(frozen=True)
@@ -119,7 +120,7 @@ class _Finder:
         users = (s for s in self.fixed if s.statement.id in ids and loop in s.loops)
         for loops, conditions in dict.fromkeys((site.loops, site.conditions) for site in users):
             points = make_set(loops, conditions, ())
-            if not points.is_empty():
+            if not points.empty:
                 low, high = constant_range(points, loops.index(loop))
                 if low is None or high is None:
                     return None

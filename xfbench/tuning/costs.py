@@ -16,7 +16,7 @@ from xfbench.ir.tags import LOCAL_AXES, UNROLLED, Mode, is_hardware
 from xfbench.ir.traverse import free_variables
 from xfbench.lowering.program import Launch, statements_of
 from xfbench.poly.counting import count_points
-from xfbench.poly.sets import SET, make_set
+from xfbench.poly.sets import make_set
 
 _LEVELS = {"global": "global", "constant": "global", "local": "local", "private": "private"}
 #: The values that host loops are given where a launch's size depends on them.
@@ -79,14 +79,9 @@ def _times_made(site: Site, counter: Counter) -> int:
     sharing = set(unrolled) - free_variables(site.access)
     kept = [loop for loop in site.loops if loop not in sharing]
     points = make_set([*kept, *sorted(sharing)], site.conditions, ())
-    if (
-        not sharing
-        or site.array == statement.target.name
-        or site.dynamic
-        or not points.is_bounded()
-    ):
-        return counter.iterations(site.scope, statement)
-    return count_points(points.project_out(SET, len(kept), len(sharing)))
+    if not sharing or site.array == statement.target.name or site.dynamic or not points.bounded:
+        return counter.iterations(site.iterations, statement)
+    return count_points(points.prefix(len(kept)))
 
 
 def _extent(extent: Expr, launch: Launch, sizes: Mapping[str, int]) -> int:

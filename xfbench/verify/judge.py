@@ -11,8 +11,6 @@ from contextlib import contextmanager
 from dataclasses import replace
 from itertools import chain, islice
 
-import islpy as isl
-
 from xfbench import backends
 from xfbench.errors import CodegenError, LimitError
 from xfbench.ir.kernel import Kernel
@@ -44,8 +42,6 @@ def judge(kernel: Kernel, code: Code | None = None) -> Verdict:
         return verdict if kernel.earlier else replace(verdict, against=None)
     except (CodegenError, LimitError) as error:
         return Verdict("unknown", reason=str(error))
-    except isl.Error as error:
-        return Verdict("unknown", reason=f"isl could not solve a part of the proof: {error}")
     except RecursionError:
         return Verdict("unknown", reason="The kernel's values are nested too deeply to follow.")
 

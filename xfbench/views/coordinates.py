@@ -11,6 +11,7 @@ from xfbench.ir.rules import expand_statement
 from xfbench.ir.statement import Statement
 from xfbench.ir.traverse import free_variables, reductions
 from xfbench.poly import sets
+from xfbench.poly.bounds import constant_range
 from xfbench.verify import Iteration
 
 #: Marks a loop of the original that the statement no longer has as it was.
@@ -110,17 +111,17 @@ def sizes_near(kernel: Kernel, target: int, given: Mapping[str, int]) -> dict[st
     conditions, _ = sets.split_domain(kernel.assumptions, kernel)
     sizes = {name: given[name] for name in kernel.sizes if name in given}
     conditions += [compare(Var(name), "==", value) for name, value in sizes.items()]
-    if sets.make_set(kernel.sizes, conditions, ()).is_empty():
+    if sets.make_set(kernel.sizes, conditions, ()).empty:
         assumed = " and ".join(str(c.expr) for c in kernel.assumptions)
         shown = ", ".join(f"{name}={value}" for name, value in sizes.items())
         raise ArgumentError(f"The sizes {shown} do not meet the assumptions: {assumed}.")
     for number, name in enumerate(kernel.sizes):
         if name not in sizes:
             above = sets.make_set(kernel.sizes, [*conditions, compare(Var(name), ">=", target)], ())
-            value = None if above.is_empty() else sets.constant_range(above, number)[0]
+            value = None if above.empty else constant_range(above, number)[0]
             if value is None:
                 allowed = sets.make_set(kernel.sizes, conditions, ())
-                value = sets.constant_range(allowed, number)[1] or 0
+                value = constant_range(allowed, number)[1] or 0
             sizes[name] = value
             conditions.append(compare(Var(name), "==", value))
     return {name: sizes[name] for name in kernel.sizes}

@@ -5,11 +5,9 @@ from __future__ import annotations
 import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
-
-import islpy as isl
 
 from xfbench import analysis, limits
+from xfbench.caching import cached
 from xfbench.errors import ArgumentError, unknown_name
 from xfbench.ir.expr import Const, Expr, Var, compare, in_range
 from xfbench.ir.kernel import Kernel
@@ -18,6 +16,9 @@ from xfbench.ir.tags import GROUP_AXES, JAMMED, is_hardware, is_local
 from xfbench.ir.text import conditions_text
 from xfbench.ir.traverse import substitute
 from xfbench.poly import sets
+from xfbench.poly.bounds import constant_bounds, with_open_ends_cut
+from xfbench.poly.counting import all_points
+from xfbench.poly.relations import Points, Relation
 from xfbench.verify import Finding, Iteration, Verdict
 from xfbench.views import coordinates
 from xfbench.views.boxes import constraints_of, source_of
@@ -204,42 +205,30 @@ class _Domain:
         self.sequential = sum(not is_hardware(tags.get(loop)) for loop in self.loops)
         self.axes = {name: substitute(value, values) for name, value in axes.items()}
         affine, dynamic = sets.split_domain(constraints_of(statement), kernel)
-        self.set = sets.make_set(self.loops, [substitute(c, values) for c in affine], ())
+        whole = sets.make_set(self.loops, [substitute(c, values) for c in affine], ())
+        self.instances, cut = with_open_ends_cut(whole, _OPEN_LOOP)
         self.notes = [f"Data decides whether `{conditions_text(dynamic)}`."] if dynamic else []
-        for number, loop in enumerate(self.loops):
-            low, high = sets.constant_range(self.set, number)
-            if (low is None or high is None) and not self.set.is_empty():
-                first = (0 if high is None else high + 1 - _OPEN_LOOP) if low is None else low
-                self.restrict(in_range(Var(loop), first, first + _OPEN_LOOP))
-                self.notes.append(f"{_OPEN_LOOP} iterations of `{loop}` are drawn.")
+        self.notes += [f"{_OPEN_LOOP} iterations of `{self.loops[n]}` are drawn." for n in cut]
 
     def restrict(self, conditions: Sequence[Expr]) -> None:
-        self.set = self.set.intersect(sets.make_set(self.loops, conditions, ()))
+        self.instances &= sets.make_set(self.loops, conditions, ())
 
-    def onto(self, axes: Sequence[str]) -> isl.Map:
+    def onto(self, axes: Sequence[str]) -> Relation:
         values = [self.axes[name] for name in axes]
-        return sets.make_map(self.loops, values, ()).intersect_domain(self.set)
+        return sets.make_map(self.loops, values, ()).on(self.instances)
 
     def range_of(self, axis: str) -> Range | None:
-        low, high = sets.constant_range(self.onto([axis]).range())
-        return None if low is None or high is None else (low, high)
+        return constant_bounds(self.onto([axis]).range)
 
     def points(self, window: Mapping[str, Range]) -> list[Point]:
         for name, (low, high) in window.items():
             self.restrict(in_range(self.axes[name], low, high + 1))
-        firsts = sets.extreme_partner(self.onto(list(window)).reverse(), last=False).wrap()
-        rows: list[Place] = []
-        axes, numbers = len(window), range(len(window) + len(self.loops))
-
-        def keep(point: isl.Point) -> None:
-            rows.append(tuple(point.get_coordinate_val(sets.SET, n).to_python() for n in numbers))
-
-        firsts.foreach_point(keep)
+        rows, axes = all_points(self.onto(list(window)).reverse.first.flat), len(window)
         stamp = slice(axes, axes + self.sequential)
         times = {when: rank for rank, when in enumerate(sorted({row[stamp] for row in rows}))}
         return [
             Point(row[:axes], dict(zip(self.loops, row[axes:], strict=True)), times[row[stamp]])
-            for row in sorted(rows)
+            for row in rows
         ]
 
     def outlines(
@@ -247,13 +236,13 @@ class _Domain:
     ) -> tuple[tuple[tuple[float, ...], ...], ...]:
         """Polygons for two axes, and else the edges of the bounding box."""
         if len(axes) == 2:
-            pieces = self.onto(axes).range().remove_divs().coalesce().get_basic_sets()
+            pieces = sets.convex_cover(self.onto(axes).range)
             return tuple(_polygon(piece, whole) for piece in pieces[:16])
         pairs = itertools.combinations(itertools.product(*whole.values()), 2)
         return tuple((a, b) for a, b in pairs if sum(map(int.__ne__, a, b)) == 1)
 
 
-def _polygon(piece: isl.BasicSet, whole: Mapping[str, Range]) -> tuple[tuple[float, ...], ...]:
+def _polygon(piece: Points, whole: Mapping[str, Range]) -> tuple[tuple[float, ...], ...]:
     """The bounding box, cut down by each constraint of `piece` in turn."""
     (left, right), (bottom, top) = whole.values()
     corners: list[tuple[float, float]] = [
@@ -262,17 +251,16 @@ def _polygon(piece: isl.BasicSet, whole: Mapping[str, Range]) -> tuple[tuple[flo
         (right, top),
         (left, top),
     ]
-    for form, equality in sets.linear_constraints(piece, ["x", "y"]):
-        for side in (form, form.times(-1)) if equality else (form,):
-            a, b = side.terms.get(Var("x"), 0), side.terms.get(Var("y"), 0)
-            cut = []
-            for (x, y), (u, v) in zip(corners, corners[1:] + corners[:1], strict=True):
-                here, there = a * x + b * y + side.constant, a * u + b * v + side.constant
-                cut += [(x, y)] if here >= 0 else []
-                if here * there < 0:
-                    share = here / (here - there)
-                    cut.append((x + share * (u - x), y + share * (v - y)))
-            corners = cut
+    for side in sets.inequalities(piece, ["x", "y"]):
+        a, b = side.terms.get(Var("x"), 0), side.terms.get(Var("y"), 0)
+        cut = []
+        for (x, y), (u, v) in zip(corners, corners[1:] + corners[:1], strict=True):
+            here, there = a * x + b * y + side.constant, a * u + b * v + side.constant
+            cut += [(x, y)] if here >= 0 else []
+            if here * there < 0:
+                share = here / (here - there)
+                cut.append((x + share * (u - x), y + share * (v - y)))
+        corners = cut
     return (*corners, *corners[:1])
 
 
@@ -334,7 +322,7 @@ def _arrows(
     }
     arrows: dict[tuple[Place, Place], Arrow] = {}
 
-    @cache
+    @cached()
     def fits(name: str) -> bool:
         axes = coordinates.axes_of(kernel, coordinates.find_statement(kernel, name))
         return axes.keys() >= wanted.keys()

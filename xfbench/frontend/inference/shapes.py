@@ -2,14 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cache, reduce
+from functools import reduce
 from typing import NamedTuple
-
-import islpy as isl
 
 from xfbench import limits
 from xfbench.caching import cached
-from xfbench.frontend.inference.uses import ArrayReference
 from xfbench.frontend.text.effort import count_cases, has_many_digits, index_within_reach
 from xfbench.frontend.text.sets import variables
 from xfbench.ir.affine import (
@@ -37,6 +34,10 @@ from xfbench.ir.expr import (
 )
 from xfbench.ir.traverse import free_variables, rewrite, walk
 from xfbench.poly import sets
+from xfbench.poly.accesses import ArrayReference, Iterations
+from xfbench.poly.bounds import greatest
+from xfbench.poly.encoding import slack
+from xfbench.poly.relations import Points
 
 
 class Region(NamedTuple):
@@ -58,19 +59,19 @@ class Extents:
     ) -> None:
         self.like_loopy = like_loopy
         self.sizes, self.assumptions, self.aliases = tuple(sizes), tuple(assumptions), aliases
-        self.region = cache(self._region)
-        self.largest = cache(self._largest)
+        self.region = cached()(self._region)
+        self.largest = cached()(self._largest)
 
-    def _region(self, loops: tuple[str, ...], conditions: tuple[Expr, ...]) -> Region:
-        names = {*loops, *self.sizes}
-        parts = (part for c in conditions for part in operands(self.known(c), "and"))
+    def _region(self, at: Iterations) -> Region:
+        names = {*at.loops, *self.sizes}
+        parts = (part for c in at.conditions for part in operands(self.known(c), "and"))
         kept, cases = [], 1
         for part in parts:
             # Leaving a condition out only widens the region.
             if is_affine_condition(part, names) and cases * count_cases(part) <= limits.CASES:
                 kept.append(part)
                 cases *= count_cases(part)
-        return Region(loops, tuple(kept))
+        return Region(at.loops, tuple(kept))
 
     def known(self, expr: Expr) -> Expr:
         """`expr` with each scalar that only names an affine value replaced by that value."""
@@ -78,7 +79,7 @@ class Extents:
             return expr
         return rewrite(expr, lambda n: self.aliases.get(n.name, n) if isinstance(n, Access) else n)
 
-    def points(self, region: Region, *more: Expr) -> isl.Set:
+    def points(self, region: Region, *more: Expr) -> Points:
         """The region as a set, under the assumptions."""
         conditions = [*self.assumptions, *region.conditions, *more]
         params = [name for name in variables(*conditions) if name not in region.loops]
@@ -109,10 +110,13 @@ class Extents:
 
         `a[i]` under a mask is as long as the loop, unless the mask stops at a size of its own.
         """
-        loose = self.region(use.loops, use.domain)
-        if self.like_loopy or not (use.tests or use.guards):
+        loose = self.region(Iterations(use.loops, use.iterations.domain))
+        if self.like_loopy or not use.iterations.guards:
             return loose
-        exact, index = self.region(use.loops, use.conditions), use.access.indices[axis]
+        exact, index = (
+            self.region(Iterations(use.loops, use.iterations.constraints)),
+            use.access.indices[axis],
+        )
         tight, wide = self.largest(index, exact), self.largest(index, loose)
         if tight is None or wide is None or not isinstance(index, Var):
             return exact
@@ -129,7 +133,7 @@ class Extents:
             if not is_affine_condition(outside, {*region.loops, *self.sizes}):
                 ranges = dict.fromkeys(self.sizes, (1.0, float("inf")))
                 return interval(_expanded(wide - narrow), ranges)[0] >= 0
-            if not self.points(region, outside).is_empty():
+            if not self.points(region, outside).empty:
                 return False
         return True
 
@@ -170,14 +174,7 @@ class Extents:
 
     def _by_isl(self, index: Expr, region: Region) -> Expr | None:
         values = sets.image(self.points(region), region.loops, index)
-        if values.is_empty():
-            return ZERO - 1
-        if not values.dim_has_upper_bound(sets.SET, 0):
-            return None
-        try:
-            return sets.from_pw_aff(values.coalesce().dim_max(0))
-        except isl.Error:
-            return None
+        return ZERO - 1 if values.empty else greatest(values)
 
     def _bound(self, index: Expr, region: Region) -> Expr | None:
         """Interval arithmetic, on the understanding that factors and divisors are not negative."""
@@ -259,16 +256,13 @@ def _in_box(index: Expr, region: Region) -> Expr | None:
             names = free_variables(condition)
             if names.isdisjoint(free_variables(atom)):
                 continue
-            if not isinstance(condition, Binary) or condition.op not in ("<", "<=", ">", ">="):
+            if (room := slack(condition)) is None:
                 return None
-            sign = 1 if condition.op[0] == "<" else -1
-            slack = linear(condition.right - condition.left).times(sign)
-            slack.constant -= len(condition.op) == 1
-            step = slack.terms.pop(atom, 0)
-            if abs(step) != 1 or not free_variables(slack.expr()).isdisjoint(region.loops):
+            step = room.terms.pop(atom, 0)
+            if abs(step) != 1 or not free_variables(room.expr()).isdisjoint(region.loops):
                 return None
             if (step < 0) == (coefficient > 0):
-                ends.append(slack.times(-step))
+                ends.append(room.times(-step))
         if len(ends) != 1:
             return None
         result = result.plus(ends[0], coefficient)

@@ -9,7 +9,6 @@ from xfbench.errors import ParseError, unknown_name
 from xfbench.frontend.inference.inputs import Roles
 from xfbench.frontend.inference.shapes import Extents
 from xfbench.frontend.inference.typecheck import check_types
-from xfbench.frontend.inference.uses import ArrayReference, uses_of
 from xfbench.frontend.text.declarations import Declarations
 from xfbench.frontend.text.drafts import Draft
 from xfbench.frontend.text.effort import branches_within_reach
@@ -24,6 +23,8 @@ from xfbench.ir.rules import without_rules
 from xfbench.ir.traverse import children, free_variables, rewrite, walk
 from xfbench.ir.types import is_integer
 from xfbench.poly import sets
+from xfbench.poly.accesses import ArrayReference, references
+from xfbench.poly.bounds import constant_range
 
 
 class Inference:
@@ -41,7 +42,7 @@ class Inference:
         self.places = {draft.id: draft.place for draft in drafts}
         self.uses: dict[str, list[ArrayReference]] = {}
         for statement, draft in zip(self.statements, drafts, strict=True):
-            for use in uses_of(statement, len(draft.conditions)):
+            for use in references(statement, len(draft.conditions)):
                 self.uses.setdefault(use.access.name, []).append(use)
         self.loops = {n for s in self.statements for n in s.nest}.union(*(d.loops for d in domains))
         self.parameters: dict[str, Place] = {}
@@ -167,7 +168,7 @@ class Inference:
                 uses, loops = self.uses[name], free_variables(value).difference(sizes)
                 plain = not any(isinstance(node, Access) for node in walk(value))
                 small = sum(1 for _ in walk(value)) < 100 and self._may_be_integer(name)
-                if plain and small and uses[0].is_write and all(loops <= {*u.loops} for u in uses):
+                if plain and small and uses[0].writes and all(loops <= {*u.loops} for u in uses):
                     found[name] = value
         return found
 
@@ -209,9 +210,9 @@ def _assumptions(sizes: Sequence[str], assumed: Domain) -> list[Expr]:
     lowest: Mapping[str, int | None] = {}
     if assumed.conditions:
         allowed = sets.make_set(mentioned, assumed.conditions, ())
-        if allowed.is_empty():
+        if allowed.empty:
             raise assumed.place.error("No sizes satisfy the assumptions.")
-        ranges = {name: sets.constant_range(allowed, n) for n, name in enumerate(mentioned)}
+        ranges = {name: constant_range(allowed, n) for n, name in enumerate(mentioned)}
         lowest = {
             n: high if high is not None and high < 0 else low for n, (low, high) in ranges.items()
         }
@@ -219,6 +220,6 @@ def _assumptions(sizes: Sequence[str], assumed: Domain) -> list[Expr]:
         *assumed.conditions,
         *(compare(Var(n), ">=", 0) for n in sizes if lowest.get(n) is None),
     ]
-    if assumed.conditions and sets.make_set(variables(*found), found, ()).is_empty():
+    if assumed.conditions and sets.make_set(variables(*found), found, ()).empty:
         raise assumed.place.error("Only negative sizes satisfy the assumptions.")
     return found

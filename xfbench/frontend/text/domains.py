@@ -116,9 +116,8 @@ def _projected(
     """What `conditions` add to `known`, once the loops `hidden` are projected out."""
     known = [condition for condition in known if not accesses(condition)]
     params = [n for n in variables(*conditions, *known) if n not in hidden and n not in loops]
-    points = sets.make_set([*hidden, *loops], conditions, params)
-    points = points.project_out(sets.SET, 0, len(hidden))
-    return sets.from_set(points.gist(sets.make_set(loops, known, params)), loops)
+    points = sets.make_set(loops, conditions, params, hidden)
+    return sets.from_set(points, loops, sets.make_set(loops, known, params))
 
 
 def _unbounded(loops: Sequence[str], conditions: Sequence[Expr]) -> list[str]:
@@ -130,13 +129,9 @@ def _unbounded(loops: Sequence[str], conditions: Sequence[Expr]) -> list[str]:
     if not open_ended:
         return []
     params = [name for name in variables(*conditions) if name not in loops]
-    points = sets.make_set(loops, conditions, params)
-
-    def bounded(position: int) -> bool:
-        values = points.project_out(sets.SET, position + 1, len(loops) - position - 1)
-        return values.project_out(sets.SET, 0, position).is_bounded()
-
-    return [] if points.is_bounded() else [n for n in open_ended if not bounded(loops.index(n))]
+    if sets.make_set(loops, conditions, params).bounded:
+        return []
+    return [n for n in open_ended if not sets.make_set([n], conditions, params, loops).bounded]
 
 
 def _boxed(loop: str, unknown: Collection[str], conditions: Sequence[Expr]) -> bool:

@@ -212,8 +212,8 @@ class SetParser(Parser):
         if not is_affine_condition(all_of(conditions), {*free, *names}):
             raise self.error("What `exists` says must be affine and read no array.", start)
         within_reach([part for c in conditions for part in conjuncts(c)], hidden=len(names))
-        points = sets.make_set([*dict.fromkeys(names), *free], conditions, ())
-        return all_of(sets.from_set(points.project_out(sets.SET, 0, len({*names})), free))
+        points = sets.make_set(free, conditions, (), dict.fromkeys(names))
+        return all_of(sets.from_set(points, free))
 
     def relation(self, name: str, value: Expr, op: str = "=") -> Expr:
         """The condition `name op value`, for a value that has just been read."""

@@ -13,13 +13,14 @@ from numpy.typing import NDArray
 
 from xfbench.errors import ArgumentError
 from xfbench.frontend.inference.shapes import Extents
-from xfbench.frontend.inference.uses import uses_of
 from xfbench.frontend.text.declarations import entries
 from xfbench.ir.affine import is_affine, linear
 from xfbench.ir.expr import Expr
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.rules import without_rules
 from xfbench.poly import sets
+from xfbench.poly.accesses import references
+from xfbench.poly.bounds import stride
 from xfbench.runtime.calls.sizes import solve_sizes
 
 #: How many ways to cut the arrays are tried.
@@ -80,12 +81,12 @@ def _stride(kernel: Kernel, name: str, axis: int) -> int:
     """The least step between the indices of one access on this axis."""
     extents = Extents(kernel.sizes, [c.expr for c in kernel.assumptions], {})
     strides = []
-    for use in (use for s in without_rules(kernel).statements for use in uses_of(s, 0)):
+    for use in (use for s in without_rules(kernel).statements for use in references(s)):
         if use.access.name != name:
             continue
         index = use.access.indices[axis]
         if not is_affine(index, {*use.loops, *kernel.sizes}):
             return 1
-        points = extents.points(extents.region(use.loops, use.conditions))
-        strides.append(sets.image(points, use.loops, index).get_stride(0).to_python())
-    return max(1, min(strides, default=1))
+        points = extents.points(extents.region(use.iterations))
+        strides.append(stride(sets.image(points, use.loops, index)))
+    return min(strides, default=1)

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import islpy as isl
 import numpy as np
 
 from xfbench.backends.layout import logical_shape, split_extents
@@ -15,7 +14,8 @@ from xfbench.ir.expr import Const, Expr, Var, compare
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.names import canonical
 from xfbench.ir.traverse import free_variables, substitute
-from xfbench.poly.sets import constant_range, make_set
+from xfbench.poly.bounds import constant_range
+from xfbench.poly.sets import make_set
 from xfbench.runtime.results import sizes_text
 
 
@@ -133,7 +133,7 @@ def _deduce(
         extent = substitute(whole, literals)
         if free_variables(extent) and is_affine(extent, unknown):
             conditions.append(compare(extent, "==" if length else "<=", length))
-            if make_set(unknown, conditions, []).is_empty():
+            if make_set(unknown, conditions, []).empty:
                 raise ArgumentError(
                     f"The array {name!r} has the shape {tuple(shapes[name])}, but at no sizes "
                     f"that are allowed, and fit the other arrays, is `{whole}` equal to {length}."
@@ -141,7 +141,7 @@ def _deduce(
             split = len(shapes[name]) != len(kernel.arrays[name].shape)
             for size in free_variables(extent):
                 mentioned.setdefault(size, []).append(-1 if split else length)
-    points: isl.Set = make_set(unknown, conditions, [])
+    points = make_set(unknown, conditions, [])
     ranges = {size: constant_range(points, unknown.index(size)) for size in unknown}
     sure = [(n, low) for n, (low, high) in ranges.items() if low is not None and low == high]
     if sure:

@@ -8,7 +8,8 @@ from xfbench.ir.expr import Binary, Const, Expr, Var, compare
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.operators import COMPARISONS
 from xfbench.ir.traverse import free_variables, substitute, walk
-from xfbench.poly.sets import constant_range, make_set
+from xfbench.poly.bounds import constant_range
+from xfbench.poly.sets import make_set
 
 #: Distinct, so that a kernel that takes one size for another fails.
 _SMALL = (5, 7, 6, 3, 4, 9, 8)
@@ -122,9 +123,9 @@ def nearest_allowed(
         conditions = [substitute(condition, literals) for condition in assumed]
         conditions = [c for c in conditions if is_affine_condition(c, free)]
         above = make_set(free, [*conditions, compare(Var(name), ">=", sizes[name])], [])
-        points = make_set(free, conditions, []) if above.is_empty() else above
-        if points.is_empty():
+        points = make_set(free, conditions, []) if above.empty else above
+        if points.empty:
             return None
-        chosen[name] = constant_range(points)[above.is_empty()] or 0
+        chosen[name] = constant_range(points)[above.empty] or 0
     sizes = {name: chosen[name] for name in kernel.sizes}
     return sizes if all(evaluate(condition, sizes) for condition in assumed) else None

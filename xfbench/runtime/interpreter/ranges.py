@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from xfbench.errors import ArgumentError
-from xfbench.ir.affine import Linear, is_affine, is_affine_condition
+from xfbench.ir.affine import is_affine, is_affine_condition
 from xfbench.ir.expr import Binary, Cast, Expr, Reduce, Var
 from xfbench.ir.operators import COMPARISONS
 from xfbench.ir.traverse import accesses, free_variables, map_children, reductions, substitute
 from xfbench.ir.types import is_integer, type_of
-from xfbench.poly.sets import SET, linear_constraints, make_set
+from xfbench.poly.bounds import solved_for
+from xfbench.poly.sets import convex_cover, inequalities, make_set
 from xfbench.runtime.interpreter.values import some
 
 _FAR = 2**62
@@ -63,29 +64,16 @@ def loop_bounds(
     meanings = {variable.name: Cast("int64", expr) for expr, variable in unknowns.items()}
     usable = [c for c in usable if is_affine_condition(c, {*names, *meanings})]
     params = sorted({n for c in usable for n in free_variables(c)}.difference(loops))
-    points = make_set(loops, usable, params).project_out(SET, 1, len(loops) - 1)
     found = []
-    for piece in points.remove_divs().coalesce().get_basic_sets():
-        lower, upper = _solved(linear_constraints(piece, loops[:1]), loops[0])
+    for piece in convex_cover(make_set(loops[:1], usable, params, loops)):
+        lower, upper = solved_for(loops[0], inequalities(piece, loops[:1]))
+        if not (lower and upper):
+            raise ArgumentError(
+                f"The loop {loops[0]!r} has no bounds that are known when it starts."
+            )
         ends = (tuple(substitute(end, meanings) for end in side) for side in (lower, upper))
         found.append(Bounds(next(ends), next(ends), guards if meanings else ()))
     return found
-
-
-def _solved(constraints: list[tuple[Linear, bool]], loop: str) -> tuple[list[Expr], list[Expr]]:
-    lower, upper = [], []
-    for constraint, equality in constraints:
-        for form in (constraint, constraint.times(-1)) if equality else (constraint,):
-            factor = form.terms.get(Var(loop), 0)
-            rest = form.plus(Linear({Var(loop): factor}), -1)
-            if factor > 0:
-                low = Linear({}, factor - 1).plus(rest, -1).expr()
-                lower.append(low if factor == 1 else low // factor)
-            elif factor < 0:
-                upper.append(rest.expr() if factor == -1 else rest.expr() // -factor)
-    if not (lower and upper):
-        raise ArgumentError(f"The loop {loop!r} has no bounds that are known when it starts.")
-    return lower, upper
 
 
 def extent(pieces: Sequence[tuple[list[Any], list[Any], Any]]) -> tuple[Any, int]:

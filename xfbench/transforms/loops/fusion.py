@@ -4,8 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
 
-import islpy as isl
-
 from xfbench.errors import TransformError
 from xfbench.ir.affine import simplify
 from xfbench.ir.expr import Constraint, Expr, Var, compare
@@ -14,6 +12,7 @@ from xfbench.ir.statement import Statement
 from xfbench.ir.steps import notice, transform
 from xfbench.ir.tags import Mode, is_hardware
 from xfbench.ir.tree import positions
+from xfbench.poly.bounds import greatest, least, stride
 from xfbench.transforms.arguments import (
     LoopName,
     LoopNames,
@@ -27,7 +26,7 @@ from xfbench.transforms.loops.nesting import renested
 from xfbench.transforms.loops.ordering import as_query
 from xfbench.transforms.loops.reindex import rules_of
 from xfbench.transforms.loops.renaming import merged, outer_loops, parted, renamed, runs_of, united
-from xfbench.transforms.loops.scopes import ends, statements_over, values_of
+from xfbench.transforms.loops.scopes import statements_over, values_of
 from xfbench.transforms.reductions.realize import realize_reduction
 
 
@@ -233,10 +232,10 @@ def _pieces(
     around = run[0].nest[: run[0].nest.index(loop)]
     outer = [name for name in around if all(name in statement.loops for statement in run)]
     values = values_of(kernel, [*outer, loop], run)
-    low, high = ends(values, outer)
+    low, high = least(values, outer), greatest(values, outer)
     if (head and low is None) or (tail and high is None):
         raise TransformError(f"That end of {loop!r} is read from data, so it cannot be peeled.")
-    step = 1 if values.is_empty() else max(_stride(values, len(outer)), 1)
+    step = stride(values)
     pieces: dict[str, list[Expr]] = {}
     rest: list[Expr] = []
     if head and low is not None:
@@ -247,7 +246,3 @@ def _pieces(
         pieces[""] = [*rest, compare(Var(loop), "<=", simplify(high - tail * step))]
         pieces["last"] = [*rest, compare(simplify(high - tail * step), "<", Var(loop))]
     return pieces
-
-
-def _stride(values: isl.Set, position: int) -> int:
-    return int(values.get_stride(position).to_python())

@@ -14,7 +14,7 @@ from xfbench.ir.steps import notice, transform
 from xfbench.ir.tags import GROUP_AXES, HARDWARE_AXES, is_local
 from xfbench.ir.traverse import free_variables
 from xfbench.ir.tree import shared_depth
-from xfbench.poly.sets import SET, from_set, make_set, split_domain
+from xfbench.poly.sets import from_set, make_set, split_domain
 from xfbench.transforms.arguments import LoopNames, Query, known_loops, name_list
 from xfbench.transforms.loops.reindex import prune_tags
 from xfbench.transforms.loops.scopes import borrowed_domain, runs_over
@@ -182,7 +182,7 @@ def _left(kernel: Kernel, statement: Statement, loops: set[str]) -> Statement:
         return statement
     kept = [loop for loop in statement.loops if loop not in loops]
     affine, dynamic = split_domain(statement.domain, kernel)
-    points = make_set([*kept, *gone], affine, kernel.sizes).project_out(SET, len(kept), len(gone))
+    points = make_set(kept, affine, kernel.sizes, gone)
     conditions = [c for c in (*from_set(points, kept), *dynamic) if c != Const(True)]
     return replace(
         statement,

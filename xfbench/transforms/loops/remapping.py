@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-import islpy as isl
-
 from xfbench.errors import TransformError
 from xfbench.frontend import parse_expression, parse_map
 from xfbench.ir.affine import is_affine, linear
@@ -13,7 +11,8 @@ from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.statement import Statement
 from xfbench.ir.steps import transform
 from xfbench.ir.traverse import substitute
-from xfbench.poly.sets import from_pw_aff, from_set, make_relation
+from xfbench.poly.relations import Relation
+from xfbench.poly.sets import from_function, from_set, make_set
 from xfbench.transforms.arguments import (
     LoopName,
     Query,
@@ -152,24 +151,21 @@ def map_domain(kernel: Kernel, transform_map: str, within: Query = None) -> Kern
               for p
                 u[p, w - p] = u[p - 1, w - p] + u[p, w - p - 1]
     """
-    old, new, relation = _read_map(kernel, transform_map)
+    old, new, pairs = _read_map(kernel, transform_map)
     statements = statements_over(kernel, old, within)
-    if not relation.is_bijective():
-        relation = relation.intersect_domain(values_of(kernel, old, statements))
-    if not relation.is_bijective():
-        fault = (
-            "two iterations to one" if relation.is_single_valued() else "an iteration to several"
-        )
+    if not (pairs.single_valued and pairs.reverse.single_valued):
+        pairs = pairs.on(values_of(kernel, old, statements))
+    if not (pairs.single_valued and pairs.reverse.single_valued):
+        fault = "two iterations to one" if pairs.single_valued else "an iteration to several"
         raise TransformError(f"The map is not a bijection: it sends {fault}.")
-    inverse = isl.PwMultiAff.from_map(relation.reverse())
-    values = {loop: from_pw_aff(inverse.get_pw_aff(n), new) for n, loop in enumerate(old)}
+    values = dict(zip(old, from_function(pairs.reverse, new), strict=True))
     ids = {statement.id for statement in statements}
     kernel = _with_partial_nests_mapped(kernel, values, new, ids, within)
-    mapped = reindex(kernel, values, new, from_set(relation.range(), new), ids)
+    mapped = reindex(kernel, values, new, from_set(pairs.range, new), ids)
     return checked_axes(checked_scopes(mapped))
 
 
-def _read_map(kernel: Kernel, text: object) -> tuple[list[str], list[str], isl.Map]:
+def _read_map(kernel: Kernel, text: object) -> tuple[list[str], list[str], Relation]:
     """The old loops, the new ones, and the map between them."""
     parsed = parse_map(text, (*kernel.sizes, *kernel.fixed))
     old = known_loops(kernel, parsed.inputs)
@@ -186,7 +182,7 @@ def _read_map(kernel: Kernel, text: object) -> tuple[list[str], list[str], isl.M
     values |= {name: Const(value) for name, value in kernel.fixed.items()}
     conditions = [substitute(condition, values) for condition in parsed.conditions]
     conditions += [compare(Var(output), "==", Var(name)) for name, output in pairs if name in old]
-    return old, new, make_relation(old, outputs, conditions, kernel.sizes)
+    return old, new, make_set([*old, *outputs], conditions, kernel.sizes).as_pairs(len(old))
 
 
 def _with_partial_nests_mapped(

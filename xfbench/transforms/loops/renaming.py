@@ -195,7 +195,7 @@ def rename_iname(
         )
     if old == new:
         return kernel
-    if raise_on_domain_mismatch and not values_of(kernel, [old], statements).is_equal(
+    if raise_on_domain_mismatch and not values_of(kernel, [old], statements).equals(
         values_of(kernel, [new], kernel.statements)
     ):
         raise TransformError(f"The loops {old!r} and {new!r} have different bounds.")

@@ -1,56 +1,31 @@
 """Where a loop's variable is known, and which values it takes there."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import reduce
-
-import islpy as isl
+from collections.abc import Collection, Iterable, Sequence
 
 from xfbench.errors import TransformError
-from xfbench.ir.expr import Const, Constraint, Expr, Reduce, Var
+from xfbench.ir.expr import FALSE, Const, Constraint, Expr
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.rules import expand_statement
 from xfbench.ir.statement import Statement
-from xfbench.ir.traverse import children, free_variables
+from xfbench.ir.traverse import free_variables
+from xfbench.poly.accesses import binding
+from xfbench.poly.bounds import constant_bounds, greatest, has_bounds, least
+from xfbench.poly.relations import Points
 from xfbench.poly.sets import (
-    SET,
-    constant_range,
-    from_pw_aff,
+    coalesced,
     from_set,
-    make_map,
+    hull,
     make_set,
+    relaxed,
     split_domain,
+    united,
 )
 from xfbench.transforms.query import select
 
 
-@dataclass(frozen=True)
-class Iterations:
-    """The loops and constraints in force in a statement, or inside one of its reductions."""
-
-    loops: tuple[str, ...]
-    domain: tuple[Constraint, ...]
-
-
-def scopes(kernel: Kernel, statement: Statement) -> Iterator[Iterations]:
-    """The statement's own scope, then that of each reduction, those in rules too."""
-
-    def inside(expr: Expr, scope: Iterations) -> Iterator[Iterations]:
-        if isinstance(expr, Reduce):
-            scope = Iterations(scope.loops + expr.loops, scope.domain + expr.domain)
-            yield scope
-        for child in children(expr):
-            yield from inside(child, scope)
-
-    statement = expand_statement(statement, kernel)
-    own = Iterations(statement.loops, statement.domain)
-    yield own
-    yield from inside(statement.value, own)
-
-
 def runs_over(kernel: Kernel, statement: Statement, loops: Collection[str]) -> bool:
-    """Whether some part of the statement lies inside all of `loops`."""
-    return any(set(loops) <= set(scope.loops) for scope in scopes(kernel, statement))
+    """Whether some part of the statement, or of a rule that it uses, lies inside all of `loops`."""
+    return bool(binding(expand_statement(statement, kernel), loops))
 
 
 def statements_over(kernel: Kernel, loops: Sequence[str], within: object) -> list[Statement]:
@@ -76,37 +51,14 @@ def checked_scopes(kernel: Kernel) -> Kernel:
     return kernel
 
 
-def values_of(kernel: Kernel, loops: Sequence[str], statements: Iterable[Statement]) -> isl.Set:
+def values_of(kernel: Kernel, loops: Sequence[str], statements: Iterable[Statement]) -> Points:
     """The values that `loops` take together in any of the statements, whatever is assumed."""
-    parts = [make_set(loops, [Const(False)], kernel.sizes)]
-    for statement in statements:
-        binding: tuple[str, ...] = ()
-        for scope in scopes(kernel, statement):
-            # A deeper scope adds nothing to the one that binds the loops.
-            deeper = binding and scope.loops[: len(binding)] == binding != scope.loops
-            if not deeper and set(loops) <= set(scope.loops):
-                binding = scope.loops
-                points = make_set(scope.loops, split_domain(scope.domain, kernel)[0], kernel.sizes)
-                parts.append(points.apply(make_map(scope.loops, [*map(Var, loops)], kernel.sizes)))
-    return reduce(isl.Set.union, parts).coalesce()
-
-
-def ends(values: isl.Set, outer: Sequence[str] = ()) -> tuple[Expr | None, Expr | None]:
-    """The least and greatest last coordinate, in terms of sizes and the `outer` ones before it.
-
-    An end that is read from data is None.
-    """
-    relation = isl.Map.from_range(values).move_dims(
-        isl.dim_type.in_, 0, isl.dim_type.out, 0, len(outer)
-    )
-
-    def end(find: str) -> Expr | None:
-        try:
-            return from_pw_aff(getattr(relation, find)(0), outer)
-        except isl.Error:
-            return None
-
-    return end("dim_min"), end("dim_max")
+    found = (at for s in statements for at in binding(expand_statement(s, kernel), loops))
+    parts = [
+        make_set(loops, split_domain(domain, kernel)[0], kernel.sizes, nest)
+        for nest, domain in dict.fromkeys((at.loops, at.domain) for at in found)
+    ]
+    return coalesced(united([make_set(loops, [FALSE], kernel.sizes), *parts]))
 
 
 def loop_ends(
@@ -114,27 +66,22 @@ def loop_ends(
 ) -> tuple[Expr | None, Expr | None]:
     """Bounds on a loop in terms of the sizes alone: numbers, where numbers will do."""
     values = values_of(kernel, [loop], statements)
-    if values.is_empty():
+    if values.empty:
         return Const(0), Const(0)
-    low, high = constant_range(values)
-    if low is not None and high is not None:
-        return Const(low), Const(high)
+    if ends := constant_bounds(values):
+        return Const(ends[0]), Const(ends[1])
     # Strides would only put floors into the bounds.
-    return ends(values.remove_divs())
+    return least(relaxed(values)), greatest(relaxed(values))
 
 
 def borrowed_domain(
     kernel: Kernel, loops: Sequence[str], new: Collection[str], donors: Iterable[Statement]
 ) -> tuple[Constraint, ...]:
     """Constraints that give the `new` ones among `loops` the values they have in the donors."""
-    values = values_of(kernel, loops, donors)
-    if values.n_basic_set() > 1:
-        values = isl.Set.from_basic_set(values.simple_hull())
-    plain = values.remove_divs()  # isl takes a stride for a bound.
+    values = hull(values_of(kernel, loops, donors))
     for position, loop in enumerate(loops):
-        bounded = plain.dim_has_lower_bound(SET, position)
-        if loop in new and not (bounded and plain.dim_has_upper_bound(SET, position)):
+        if loop in new and not all(has_bounds(values, position)):
             raise TransformError(f"The bounds of {loop!r} are read from data, so cannot be lent.")
     conditions = from_set(values, loops)
-    kept = (c for c in conditions if free_variables(c).intersection(new) or c == Const(False))
+    kept = (c for c in conditions if free_variables(c).intersection(new) or c == FALSE)
     return tuple(Constraint(condition, kernel.next_step) for condition in kept)

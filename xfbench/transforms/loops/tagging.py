@@ -6,10 +6,11 @@ from fnmatch import fnmatchcase
 
 from xfbench.errors import TransformError, unknown_name
 from xfbench.ir.kernel import Kernel
+from xfbench.ir.rules import expand_statement
 from xfbench.ir.steps import notice, transform
 from xfbench.ir.tags import GROUP_AXES, HARDWARE_AXES, JAMMED, LOCAL_AXES, TAGS, LoopTag, Mode
+from xfbench.poly.accesses import nests
 from xfbench.transforms.arguments import LoopNames, Tag, known_loops, name_list
-from xfbench.transforms.loops.scopes import scopes
 
 _SPELLINGS = {"for": None, "ord": None, "seq": None, "none": None, "ilp.unr": "ilp"}
 _SPELLINGS |= {"unroll": "unr", "unr_hint": "unr", "vectorize": "vec"}
@@ -77,7 +78,7 @@ def checked_axes(kernel: Kernel) -> Kernel:
     if len(set(used)) == len(used):
         return kernel
     for statement in kernel.statements:
-        for scope in scopes(kernel, statement):
+        for scope in nests(expand_statement(statement, kernel)):
             holders: dict[str, str] = {}
             for loop in scope.loops:
                 tag = kernel.tags.get(loop, "")

@@ -3,9 +3,7 @@
 import math
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce
-
-import islpy as isl
+from functools import cached_property
 
 from xfbench.errors import TransformError
 from xfbench.ir.affine import Linear, is_affine, is_affine_condition, linear, simplify
@@ -13,17 +11,24 @@ from xfbench.ir.expr import ONE, ZERO, Access, Binary, Const, Expr, Var, compare
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.traverse import accesses, free_variables, map_children, substitute
 from xfbench.ir.types import is_integer, variable_types
-from xfbench.poly.sets import (
-    PARAM,
-    SET,
-    constant_range,
-    from_aff,
-    from_pw_aff,
-    from_set,
-    make_map,
-    make_relation,
-    make_set,
+from xfbench.poly.accesses import access_relation
+from xfbench.poly.bounds import (
+    constant_bounds,
+    lower_bounds,
+    sole_value,
     symbolic_range,
+)
+from xfbench.poly.relations import Points, relation
+from xfbench.poly.sets import (
+    coalesced,
+    for_some,
+    from_set,
+    hull,
+    irredundant,
+    make_map,
+    make_set,
+    relaxed,
+    united,
 )
 
 
@@ -115,35 +120,33 @@ class Footprint:
         self.kernel, self.data, self.outer, self.pieces = data.kernel, data, outer, pieces
         self.params = [*self.kernel.sizes, *outer, *data.names]
         self.dims = _placeholders(len(pieces[0].coordinates), "c")
-        self.context = make_set([], [c.expr for c in self.kernel.assumptions], self.params).params()
-        points = reduce(isl.Set.union, map(self.points_of, pieces))
-        if within:
-            points = points.intersect(make_set(self.dims, within, self.params))
-        self.points = points.coalesce()
+        points = united(map(self.points_of, pieces))
+        self.points = coalesced(points & make_set(self.dims, within, self.params))
 
-    def points_of(self, piece: Piece) -> isl.Set:
+    def assumed(self, dims: Sequence[str]) -> Points:
+        """All values of `dims`, at the sizes that the assumptions allow."""
+        return make_set(dims, [c.expr for c in self.kernel.assumptions], self.params)
+
+    def points_of(self, piece: Piece) -> Points:
         """The coordinates that `piece` takes."""
         inner = [loop for loop in piece.loops if loop not in self.outer]
-        relation = make_map(inner, piece.coordinates, self.params, piece.conditions)
-        return relation.range().intersect_params(self.context)
+        touched = access_relation((), piece.coordinates, piece.conditions, self.params, inner)
+        return touched.range & self.assumed(self.dims)
 
     def covers(self, piece: Piece) -> bool:
         """Whether all of `piece` lies in the footprint."""
-        return self.points_of(piece).is_subset(self.points)
+        return self.points_of(piece) <= self.points
 
     def solve(self, loop: str) -> Expr | None:
         """`loop` in terms of the coordinates and the outer loops, if they determine it."""
         values = []
         for piece in self.pieces:
-            inner = [loop, *(n for n in piece.loops if n != loop and n not in self.outer)]
+            inner = [n for n in piece.loops if n not in self.outer]
             pairs = zip(self.dims, piece.coordinates, strict=True)
             conditions = [*piece.conditions, *(compare(Var(d), "==", c) for d, c in pairs)]
-            points = make_set(inner, conditions, [*self.params, *self.dims])
-            values.append(points.project_out(SET, 1, len(inner) - 1))
-        union = reduce(isl.Set.union, values)
-        if not (union.is_bounded() and union.is_singleton()):
-            return None
-        return self.data.reveal(from_pw_aff(union.dim_min(0)))
+            values.append(make_set([loop], conditions, [*self.params, *self.dims], inner))
+        value = sole_value(united(values))
+        return value and self.data.reveal(value)
 
     def _outer_part(self, coordinate: Expr) -> tuple[Linear, Linear]:
         """`coordinate` as what is fixed during an iteration of the outer loops, and the rest."""
@@ -151,16 +154,13 @@ class Footprint:
         fixed = {a: c for a, c in form.terms.items() if free_variables(a).issubset(self.params)}
         return Linear(fixed), form.plus(Linear(fixed), -1)
 
-    def _offsets(self, number: int, base: Expr) -> isl.Set:
+    def _offsets(self, number: int, base: Expr) -> Points:
         offset = Var(self.dims[number]) - base
         return self.points.apply(make_map(self.dims, [offset], self.params))
 
-    def _lower_bounds(self, number: int) -> list[Expr]:
-        """Bounds that follow the outer loops: `i` in `i <= k < i + 4`, or `4*i_outer // 6`."""
-        values = self._offsets(number, ZERO).remove_divs()
-        if not values.dim_has_lower_bound(SET, 0):
-            return []
-        return [from_aff(aff) for _, aff in values.dim_min(0).get_pieces()]
+    def _lower_bounds(self, number: int) -> list[tuple[Expr, int]]:
+        """Bases that follow the outer loops: `i` in `i <= k < i + 4`, or `4*i_outer // 6`."""
+        return [(base, 1) for base in lower_bounds(self._offsets(number, ZERO))]
 
     def _bounds_move(self) -> bool:
         """Whether an inner loop's lower bound may depend on anything but constants."""
@@ -185,16 +185,16 @@ class Footprint:
         """The shortest storage of a constant length for one coordinate, with a simple base."""
         candidates = self._bases(number)
         if len(set(candidates)) > 1 or self._bounds_move():
-            candidates += [(base, 1) for base in self._lower_bounds(number)]
+            candidates += self._lower_bounds(number)
         return self._shortest(number, candidates) or self._shortest(
-            number, [(base, 1) for base in self._lower_bounds(number)]
+            number, self._lower_bounds(number)
         )
 
     def _shortest(self, number: int, candidates: Sequence[tuple[Expr, int]]) -> Axis | None:
         found = []
         for base, step in dict.fromkeys(candidates):
-            low, high = constant_range(self._offsets(number, base))
-            if low is not None and high is not None:
+            if ends := constant_bounds(self._offsets(number, base)):
+                low, high = ends
                 found.append(((high - low) // step + 1, self.data.reveal(base + low), step))
         if not found:
             return None
@@ -210,17 +210,15 @@ class Footprint:
             if ends is not None:
                 extent = simplify((ends[1] - ends[0]) // stride + 1)
                 return Axis(simplify(base + ends[0]), stride, extent)
-        if self.points.is_empty():
+        if self.points.empty:
             return Axis(ZERO, 1, ONE)
         shown = self.pieces[0].coordinates[number]
         raise TransformError(f"`{shown}` has no bound in terms of the sizes: split its loop first.")
 
-    def range_over_sizes(self, values: isl.Set) -> tuple[Expr, Expr] | None:
+    def range_over_sizes(self, values: Points) -> tuple[Expr, Expr] | None:
         """The ends of a one-dimensional set over all iterations of the outer loops."""
-        values = values.align_params(self.context.get_space())
-        sizes = len(self.kernel.sizes)
-        values = values.project_out(PARAM, sizes, values.dim(PARAM) - sizes)
-        return None if values.is_empty() else symbolic_range(values)
+        values = for_some(values, self.params[len(self.kernel.sizes) :])
+        return None if values.empty else symbolic_range(values)
 
     def outer_axis(self, loop: str) -> Axis:
         """An axis with a place for each iteration of an outer loop."""
@@ -228,7 +226,7 @@ class Footprint:
         low, high = self.range_over_sizes(values) or (ZERO, ZERO)
         return Axis(low, 1, simplify(high - low + 1))
 
-    def positions(self, axes: Sequence[Axis], loops: Sequence[str | None]) -> isl.Set:
+    def positions(self, axes: Sequence[Axis], loops: Sequence[str | None]) -> Points:
         """The footprint as positions on those of `axes` that have a loop."""
         names = _placeholders(len(axes), "p")
         equations = [
@@ -237,7 +235,9 @@ class Footprint:
             if loop
         ]
         kept = [name for name, loop in zip(names, loops, strict=True) if loop]
-        return self.points.apply(make_relation(self.dims, kept, equations, self.params))
+        return self.points.apply(
+            relation(tuple(self.dims), tuple(kept), tuple(equations), tuple(self.params))
+        )
 
     def domain(
         self,
@@ -254,21 +254,21 @@ class Footprint:
         storage is `sized_by_outer`, and has room only for those that really occur.
         """
         names = [loop for loop in loops if loop]
-        exact = self.positions(axes, loops).coalesce()
-        points = exact.remove_divs().coalesce()
-        is_exact = points.is_subset(exact)
+        exact = coalesced(self.positions(axes, loops))
+        points = coalesced(relaxed(exact))
+        is_exact = points <= exact
         is_stencil = len(names) > 1 and len({piece.coordinates for piece in self.pieces}) > 1
-        if safe is not None and (box or is_stencil or not is_exact or points.n_basic_set() > 1):
+        if safe is not None and (box or is_stencil or not is_exact or points.pieces > 1):
             pairs = [(Var(loop), axis) for loop, axis in zip(loops, axes, strict=True) if loop]
             conditions = [c for position, a in pairs for c in in_range(position, 0, a.extent)]
-            iterations = exact.params()
-            if not sized_by_outer:
-                iterations = iterations.remove_divs().polyhedral_hull().to_set()
-            points = make_set(names, [*conditions, *safe], self.params).intersect_params(iterations)
+            outer = (
+                exact.prefix(0) if sized_by_outer else hull(relaxed(exact.prefix(0)), tight=True)
+            )
+            points = make_set(names, [*conditions, *safe], self.params) & outer.widened(len(names))
         elif not is_exact:
             points = exact
-        points = points.remove_redundancies().gist_params(self.context)
-        return [self.data.reveal(_rising(condition)) for condition in from_set(points, names)]
+        found = from_set(irredundant(points), names, self.assumed(names))
+        return [self.data.reveal(_rising(condition)) for condition in found]
 
 
 def _rising(condition: Expr) -> Expr:

@@ -12,7 +12,8 @@ from xfbench.ir.rules import without_rules
 from xfbench.ir.statement import Statement
 from xfbench.ir.steps import transform
 from xfbench.ir.traverse import accesses, reductions, substitute
-from xfbench.poly.sets import SET, from_pw_aff, make_set, split_domain
+from xfbench.poly.bounds import least
+from xfbench.poly.sets import make_set, split_domain
 from xfbench.transforms import placement
 from xfbench.transforms.arguments import LoopName, TemporaryNames, known_loop
 from xfbench.transforms.memory.privatizing import users_of
@@ -38,11 +39,10 @@ def _first_iteration(kernel: Kernel, fetch: Statement, loop: str) -> Expr:
     """Where `loop` starts, in terms of the loops around it."""
     depth = fetch.loops.index(loop)
     conditions, _ = split_domain([*kernel.assumptions, *fetch.domain], kernel)
-    points = make_set(fetch.loops[depth:], conditions, [*kernel.sizes, *fetch.loops[:depth]])
-    points = points.project_out(SET, 1, len(fetch.loops) - depth - 1)
-    if not points.remove_divs().dim_has_lower_bound(SET, 0):
+    params = [*kernel.sizes, *fetch.loops[:depth]]
+    if (start := least(make_set([loop], conditions, params, fetch.loops[depth:]))) is None:
         raise TransformError(f"The start of {loop!r} is read from data, so nothing can go ahead.")
-    return from_pw_aff(points.dim_min(0))
+    return start
 
 
 def _at(kernel: Kernel, statement: Statement, loop: str, value: Expr) -> Statement:

@@ -6,25 +6,16 @@ from dataclasses import replace
 from xfbench.errors import TransformError
 from xfbench.ir.affine import linear, simplify
 from xfbench.ir.arrays import Array, Layout, StorageAxis
-from xfbench.ir.expr import Access, Const, Constraint, Expr, Var
+from xfbench.ir.expr import Access, Const, Expr, Var
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.rules import expand_statement
 from xfbench.ir.statement import Statement
 from xfbench.ir.steps import transform
-from xfbench.ir.traverse import reductions, rewrite
-from xfbench.poly.sets import SET, constant_range, domain_set, symbolic_range
+from xfbench.ir.traverse import rewrite
+from xfbench.poly.accesses import binding
+from xfbench.poly.bounds import constant_range, symbolic_range
+from xfbench.poly.sets import domain_set, united
 from xfbench.transforms.arguments import LoopNames, TemporaryNames, known_loops, known_names
-
-
-def _scopes(statement: Statement, loop: str) -> tuple[tuple[str, ...], list[Constraint]]:
-    """The loops and constraints that say what values `loop` takes in `statement`."""
-    loops, domain = statement.loops, list(statement.domain)
-    if loop not in loops:
-        owner = next(r for r in reductions(statement.value) if loop in r.loops)
-        for outer in reductions(statement.value):
-            if owner in reductions(outer):
-                loops, domain = tuple(dict.fromkeys(loops + outer.loops)), [*domain, *outer.domain]
-    return loops, domain
 
 
 def loop_extent(kernel: Kernel, statements: Iterable[Statement], loop: str) -> tuple[Expr, Expr]:
@@ -32,13 +23,9 @@ def loop_extent(kernel: Kernel, statements: Iterable[Statement], loop: str) -> t
 
     Both are constants where constants will do, and else expressions in the sizes.
     """
-    values = None
-    for statement in statements:
-        loops, domain = _scopes(statement, loop)
-        points = domain_set(kernel, (loop, *(name for name in loops if name != loop)), domain)
-        points = points.project_out(SET, 1, len(loops) - 1)
-        values = points if values is None else values.union(points)
-    if values is None or values.is_empty():
+    found = (at for statement in statements for at in binding(statement, [loop]))
+    parts = [domain_set(kernel, [loop], at.domain, at.loops) for at in found]
+    if not parts or (values := united(parts)).empty:
         return Const(0), Const(1)
     low, high = constant_range(values)
     if low is not None and high is not None:

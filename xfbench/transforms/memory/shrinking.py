@@ -3,76 +3,59 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import reduce
-
-import islpy as isl
+from operator import or_
 
 from xfbench.errors import TransformError
-from xfbench.ir.affine import integer_value, is_affine, is_affine_condition
+from xfbench.ir.affine import integer_value, is_affine
 from xfbench.ir.arrays import Array, Space
-from xfbench.ir.expr import ZERO, Access, Const, Expr, Var
+from xfbench.ir.expr import Access, Const, Expr, Var, compare
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.steps import notice, transform
 from xfbench.ir.tags import is_hardware
 from xfbench.ir.traverse import free_variables
 from xfbench.ir.tree import positions
-from xfbench.poly.sets import SET, constant_range, extreme_partner, make_map
+from xfbench.poly.accesses import access_relation
+from xfbench.poly.bounds import constant_range
+from xfbench.poly.dependences import live_distances, schedule
+from xfbench.poly.relations import Relation
+from xfbench.poly.sets import make_set
 from xfbench.transforms.arguments import TemporaryNames, whole_number
 from xfbench.transforms.memory.storage import named_arrays, with_arrays
 from xfbench.transforms.rules.uses import Occurrence, argument, find_uses, replace_uses
 
 
-def _timeline(kernel: Kernel, uses: Sequence[Occurrence]) -> isl.Map:
+def _timeline(kernel: Kernel, uses: Sequence[Occurrence]) -> Relation:
     """From the time of each of `uses` to the element that it touches."""
     places = positions(kernel.statements)
     length = 2 * max(len(statement.nest) for statement in kernel.statements) + 1
     known = [constraint.expr for constraint in kernel.assumptions]
     maps = []
     for use in uses:
-        names, nest = kernel.integers.union(use.loops), kernel.statement(use.statement).nest
-        if not all(is_affine(index, names) for index in use.args):
+        if not all(is_affine(index, kernel.integers.union(use.loops)) for index in use.args):
             raise TransformError(f"An index in {use.statement!r} depends on data: give the shape.")
-        values = [*(Var(loop) if loop in use.loops else ZERO for loop in nest), ZERO]
-        stamp = [
-            e for p, v in zip(places[use.statement], values, strict=True) for e in (Const(p), v)
-        ]
-        stamp = [*stamp, *[ZERO] * length][:length]
-        conditions = [c for c in (*known, *use.conditions) if is_affine_condition(c, names)]
-        when = make_map(use.loops, stamp, kernel.sizes, conditions)
-        maps.append(when.reverse().apply_range(make_map(use.loops, use.args, kernel.sizes)))
-    return reduce(isl.Map.union, maps)
-
-
-def _distances(kernel: Kernel, uses: Sequence[Occurrence]) -> isl.Set:
-    """From each element to those that are written while its value is still to be read."""
-    writes = _timeline(kernel, [use for use in uses if use.is_write])
-    reads = _timeline(kernel, [use for use in uses if not use.is_write])
-    later = isl.Map.lex_gt(writes.domain().get_space())
-    # A read may touch several elements, so each has its own last write.
-    touched = reads.domain_map()
-    element = reads.range_map()
-    earlier = touched.apply_range(later).intersect_range(writes.domain())
-    candidates = element.apply_range(writes.reverse()).intersect(earlier)
-    try:
-        source = extreme_partner(candidates, last=True)
-    except isl.Error:
-        raise TransformError("The bounds of a loop depend on data: give the shape.") from None
-    between = source.apply_range(later.reverse()).intersect(earlier)
-    return element.reverse().apply_range(between).apply_range(writes).deltas()
+        when = schedule(kernel.statement(use.statement), use.loops, places, length)
+        touched = access_relation(use.loops, use.args, (*known, *use.conditions), kernel.sizes)
+        maps.append(when.reverse.then(touched))
+    return reduce(or_, maps)
 
 
 def _windows(kernel: Kernel, array: Array, uses: Sequence[Occurrence]) -> list[int | None]:
     """For each axis, how many places keep live elements apart. None keeps the axis."""
-    distances = _distances(kernel, uses)
+    writes, reads = ([use for use in uses if use.is_write == kind] for kind in (True, False))
+    distances = live_distances(_timeline(kernel, writes), _timeline(kernel, reads))
+    if distances is None:
+        raise TransformError("The bounds of a loop depend on data: give the shape.")
+    axes = [f"#{number}" for number in range(len(array.shape))]
     loops = [
         {n for use in uses for n in free_variables(use.args[a])} for a in range(len(array.shape))
     ]
     parallel = [any(is_hardware(kernel.tags.get(n)) for n in names) for names in loops]
     windows: list[int | None] = []
     for axis in range(len(array.shape)):
-        low, high = (0, 0) if distances.is_empty() else constant_range(distances, axis)
+        low, high = (0, 0) if distances.empty else constant_range(distances, axis)
         windows.append(None if low is None or high is None else max(-low, high) + 1)
         # Elements that differ along this axis are apart now, whatever the others do.
-        distances = distances.fix_val(SET, axis, 0)
+        distances &= make_set(axes, [compare(Var(axes[axis]), "==", 0)], ())
     fixed = [
         w is not None or isinstance(e, Const) for w, e in zip(windows, array.shape, strict=True)
     ]

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-import islpy as isl
-
 from xfbench.errors import TransformError
 from xfbench.ir.affine import integer_value
 from xfbench.ir.arrays import Space
@@ -15,14 +13,16 @@ from xfbench.ir.statement import Statement
 from xfbench.ir.steps import transform
 from xfbench.ir.tags import Mode
 from xfbench.ir.traverse import free_variables
+from xfbench.poly.bounds import constant_range
+from xfbench.poly.relations import Points
 from xfbench.poly.sets import (
-    PARAM,
-    SET,
-    constant_range,
+    coalesced,
     domain_set,
+    for_some,
     from_set,
-    isl_name,
+    gist,
     make_set,
+    relaxed,
 )
 from xfbench.transforms import placement
 from xfbench.transforms.arguments import LoopNames, known_loops
@@ -50,35 +50,34 @@ def _rounded(kernel: Kernel, statement: Statement, loops: Sequence[str]) -> Stat
     outside = split.domain if len(loops) < len(statement.loops) else ()
     # `nested` gives a superset, but tiles in global memory exist only where there was work.
     others = [loop for loop in statement.loops if loop not in loops]
-    exact = domain_set(kernel, [*others, *loops], statement.domain)
-    exact = exact.project_out(SET, len(others), len(loops))
-    if not (hull := domain_set(kernel, others, outside)).is_subset(exact):
-        box += from_set(exact.compute_divs().gist(hull), others)
+    exact = domain_set(kernel, others, statement.domain, loops)
+    if not (hull := domain_set(kernel, others, outside)) <= exact:
+        box += from_set(exact, others, hull)
     return replace(statement, domain=(*outside, *(Constraint(c, kernel.next_step) for c in box)))
 
 
 def _spare(
     data: DataBounds, coordinates: Sequence[Expr], shared: Sequence[str], pair: Sequence[Statement]
-) -> isl.Set:
+) -> Points:
     """What the second of `pair` reads and the first does not, in an iteration of `shared`."""
     conditions = [data.affine((c.expr for c in s.domain), s.loops) for s in pair]
     old, new = (
         Footprint(data, shared, [Piece(tuple(coordinates), statement.loops, tuple(domain))])
         for statement, domain in zip(pair, conditions, strict=True)
     )
-    return new.points.subtract(old.points).gist_params(new.context)
+    return gist(new.points - old.points, new.assumed(new.dims))
 
 
 def _clipped(
-    kernel: Kernel, points: isl.Set, element: Access, loops: Sequence[str], outer: Sequence[str]
-) -> isl.Set:
+    kernel: Kernel, points: Points, element: Access, loops: Sequence[str], outer: Sequence[str]
+) -> Points:
     """`points`, within the axes whose length is in the sizes, and so cannot grow."""
     pairs = zip(element.indices, kernel.arrays[element.name].shape, strict=True)
     bounds = [c for i, n in pairs if integer_value(n) is None for c in in_range(i, 0, n)]
     params = [*kernel.sizes, *outer]
     inside = make_set(loops, bounds, params)
     assumed = make_set(loops, [c.expr for c in kernel.assumptions], params)
-    return points if points.intersect(assumed).is_subset(inside) else points.intersect(inside)
+    return points if (points & assumed) <= inside else points & inside
 
 
 def _cleared(kernel: Kernel, read: Access, before: Statement, after: Statement) -> Kernel:
@@ -92,10 +91,8 @@ def _cleared(kernel: Kernel, read: Access, before: Statement, after: Statement) 
     axes = [axis for axis, index in enumerate(read.indices) if free_variables(index) - fixed]
     data = DataBounds(kernel)
     points = _spare(data, [read.indices[axis] for axis in axes], shared, (before, after))
-    for loop in (loop for loop in shared if loop not in outer):
-        points = points.project_out(PARAM, points.find_dim_by_name(PARAM, isl_name(loop)), 1)
-    points = points.remove_divs().coalesce()
-    if points.is_empty():
+    points = coalesced(relaxed(for_some(points, (loop for loop in shared if loop not in outer))))
+    if points.empty:
         return kernel
     array, taken = kernel.arrays[read.name], kernel.names()
     shape, indices = list(array.shape), list(read.indices)

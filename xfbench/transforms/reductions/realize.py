@@ -15,7 +15,7 @@ from xfbench.ir.steps import Names, notice, transform
 from xfbench.ir.tags import GROUP_AXES, Mode, is_local
 from xfbench.ir.traverse import accesses, map_children, reductions
 from xfbench.ir.tree import run_around, shared_depth
-from xfbench.poly.sets import SET, domain_set, from_set
+from xfbench.poly.sets import domain_set, from_set
 from xfbench.transforms.arguments import LoopName, known_loop, known_names
 from xfbench.transforms.loops.reindex import reorder, rules_of
 from xfbench.transforms.reductions.accumulators import (
@@ -170,8 +170,7 @@ def _keep_apart(
     depth = shared_depth(original, following)
     if shared_depth(last, following) > depth:
         loops, kernel = last.nest[:depth], shop.kernel
-        points = domain_set(kernel, last.loops, last.domain)
-        points = points.project_out(SET, depth, len(last.loops) - depth)
+        points = domain_set(kernel, last.loops, last.domain).prefix(depth)
         domain = tuple(Constraint(c, kernel.next_step) for c in from_set(points, loops))
         name = fresh_name(f"{original.id}_end", shop.ids)
         yield Statement(name, NOTHING, NOTHING, loops, domain, kind="nop")

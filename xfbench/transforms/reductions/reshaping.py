@@ -13,7 +13,7 @@ from xfbench.ir.rules import expand, expand_statement
 from xfbench.ir.statement import Rule, Statement
 from xfbench.ir.steps import REGISTRY, Entry, F, transform
 from xfbench.ir.traverse import accesses, free_variables, map_children, reductions, rewrite
-from xfbench.poly.sets import SET, from_set, make_set
+from xfbench.poly.sets import from_set, hull, make_set, relaxed
 from xfbench.transforms import placement
 from xfbench.transforms.arguments import LoopNames, Query, known_loops, new_name
 from xfbench.transforms.loops.reindex import reorder, rewrite_within
@@ -30,10 +30,9 @@ def _shadow(kernel: Kernel, reduction: Reduce, inner: Sequence[str]) -> list[Exp
     outer = [loop for loop in reduction.loops if loop not in inner]
     names = {name for condition in usable for name in free_variables(condition)}
     params = [*kernel.sizes, *sorted(names.difference(reduction.loops, kernel.sizes))]
-    points = make_set([*outer, *inner], usable, params).project_out(SET, len(outer), len(inner))
+    points = make_set(outer, usable, params, inner)
     own = [c for c in usable if not free_variables(c).intersection(inner)]
-    hull = points.remove_divs().simple_hull().to_set()
-    implied = from_set(hull.gist(make_set(outer, own, params)), outer)
+    implied = from_set(hull(relaxed(points)), outer, make_set(outer, own, params))
     return [data.reveal(c) for c in implied if free_variables(c).intersection(outer)]
 
 

@@ -3,8 +3,6 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-import islpy as isl
-
 from xfbench.ir.affine import linear
 from xfbench.ir.arrays import Space
 from xfbench.ir.expr import Access, Constraint, Expr, Var, combine, in_range
@@ -13,12 +11,14 @@ from xfbench.ir.rules import expand
 from xfbench.ir.statement import NOTHING, Statement
 from xfbench.ir.tags import LOCAL_AXES, Mode
 from xfbench.ir.traverse import accesses, free_variables
-from xfbench.poly.sets import SET, domain_set, from_set, make_map, split_domain
+from xfbench.poly.dependences import alike, ordered
+from xfbench.poly.relations import Points
+from xfbench.poly.sets import domain_set, from_set, make_map, split_domain
 from xfbench.transforms.reductions.accumulators import Realized, ReductionSite
 from xfbench.transforms.reductions.trees import distances
 
 
-def new_terms(site: ReductionSite, sweep: str) -> isl.Set | None:
+def new_terms(site: ReductionSite, sweep: str) -> Points | None:
     """The terms that each iteration of `sweep` has and no earlier one had.
 
     None if this is no scan along `sweep`: a term depends on it, or the range does not just grow.
@@ -42,10 +42,9 @@ def new_terms(site: ReductionSite, sweep: str) -> isl.Set | None:
     dims = (*statement.loops, *reduction.loops)
     terms = domain_set(kernel, dims, (*domain, *reduction.domain))
     later = make_map(dims, [None if name == sweep else Var(name) for name in dims], ())
-    position = dims.index(sweep)
-    later = later.order_lt(isl.dim_type.in_, position, isl.dim_type.out, position)
-    earlier = terms.apply(later).intersect(domain_set(kernel, dims, domain))
-    return terms.subtract(earlier) if earlier.is_subset(terms) else None
+    earlier = terms.apply(ordered(later, alike([dims.index(sweep)]), 0))
+    earlier &= domain_set(kernel, dims, domain)
+    return terms - earlier if earlier <= terms else None
 
 
 def overwritten_input(site: ReductionSite, sweep: str) -> str | None:
@@ -62,23 +61,22 @@ def _without_sweep(
     """The statement's other loops, and where in them the sweep is not empty."""
     kernel = site.shop.kernel
     loops = tuple(loop for loop in site.statement.loops if loop != sweep)
-    points = domain_set(kernel, (sweep, *loops), (*site.statement.domain, *site.guards))
-    points = points.project_out(SET, 0, 1).gist(domain_set(kernel, loops, ()))
-    return loops, _constraints(site, from_set(points, loops))
+    points = domain_set(kernel, loops, (*site.statement.domain, *site.guards), [sweep])
+    return loops, _constraints(site, from_set(points, loops, domain_set(kernel, loops, ())))
 
 
 def _constraints(site: ReductionSite, conditions: Iterable[Expr]) -> tuple[Constraint, ...]:
     return tuple(Constraint(condition, site.shop.kernel.next_step) for condition in conditions)
 
 
-def _update(site: ReductionSite, cell: Access, terms: isl.Set) -> Statement:
+def _update(site: ReductionSite, cell: Access, terms: Points) -> Statement:
     update = site.update(cell, site.nest)
     dims = (*site.statement.loops, *site.reduction.loops)
-    extra = from_set(terms.gist(domain_set(site.shop.kernel, dims, update.domain)), dims)
+    extra = from_set(terms, dims, domain_set(site.shop.kernel, dims, update.domain))
     return replace(update, domain=update.domain + _constraints(site, extra))
 
 
-def realize_as_scan(site: ReductionSite, sweep: str, terms: isl.Set) -> Realized:
+def realize_as_scan(site: ReductionSite, sweep: str, terms: Points) -> Realized:
     """Bring in each term once, where `terms` says that it is new."""
     loops, domain = _without_sweep(site, sweep)
     around = replace(site, statement=replace(site.statement, domain=domain), guards=())
@@ -90,7 +88,7 @@ def realize_as_scan(site: ReductionSite, sweep: str, terms: isl.Set) -> Realized
 
 
 def _across_work_items(
-    site: ReductionSite, around: ReductionSite, sweep: str, terms: isl.Set
+    site: ReductionSite, around: ReductionSite, sweep: str, terms: Points
 ) -> Realized:
     """Each work item adds up its new terms; each stage then adds the cell some distance below.
 

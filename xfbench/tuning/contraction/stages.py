@@ -11,7 +11,8 @@ from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.rules import expand, expand_statement
 from xfbench.ir.statement import Statement
 from xfbench.ir.traverse import free_variables, reductions
-from xfbench.poly.sets import make_map, split_domain
+from xfbench.poly.accesses import access_relation
+from xfbench.poly.sets import split_domain
 from xfbench.transforms import placement
 from xfbench.transforms.loops.renaming import duplicate_inames
 from xfbench.transforms.loops.tagging import untag_inames
@@ -60,10 +61,9 @@ def _as_reductions(kernel: Kernel) -> Kernel:
 def _writes_each_element_once(kernel: Kernel, statement: Statement) -> bool:
     if not all(is_affine(index, kernel.integers) for index in statement.target.indices):
         return False
-    conditions, _ = split_domain([*kernel.assumptions, *statement.domain], kernel)
-    return make_map(
-        statement.loops, statement.target.indices, kernel.sizes, conditions
-    ).is_injective()
+    conditions = [c.expr for c in (*kernel.assumptions, *statement.domain)]
+    written = access_relation(statement.loops, statement.target.indices, conditions, kernel.sizes)
+    return written.reverse.single_valued
 
 
 def _without_copies(kernel: Kernel) -> Kernel:

@@ -98,7 +98,7 @@ class Scope:
         """The instances whose guards may hold."""
         possible = (may_be(guard, True, self.names) for guard in self.guards)
         found = self.where(*self.conditions, *(c for c in possible if c != TRUE))
-        if self.guards and not found.set.is_bounded():
+        if self.guards and not found.bounded:
             found &= self.where(*finite_bounds(self.guards, self.names))
         return found
 

@@ -6,8 +6,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
+from xfbench.caching import cached
 from xfbench.ir.expr import Var, compare
-from xfbench.poly.relations import Names, Relation, relation, remembered, union
+from xfbench.poly.relations import Names, Relation, relation, union
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,7 @@ def loop_order(later: Timed, loops: Names, level: Level) -> Relation:
     return _order(len(later.dims), len(loops), numbers, level.carried, later.params)
 
 
-@remembered
+@cached(4096)
 def _order(
     inputs: int, outputs: int, pairs: tuple[tuple[int, int], ...], carried: bool, params: Names
 ) -> Relation:

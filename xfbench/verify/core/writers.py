@@ -138,6 +138,6 @@ def _joined(parts: Sequence[Points | None]) -> Points | None:
         if whole is None or part is None:
             return None
         whole = whole if whole is part else whole | part
-        if whole.set.n_basic_set() > PIECES:
+        if whole.pieces > PIECES:
             return None
     return whole

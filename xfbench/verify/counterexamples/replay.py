@@ -8,7 +8,6 @@ from __future__ import annotations
 import math
 import operator
 import random
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, partial, reduce
 from typing import Any
@@ -33,6 +32,8 @@ from xfbench.ir.expr import (
 )
 from xfbench.ir.operators import COMBINERS
 from xfbench.ir.types import is_integer
+from xfbench.poly.bounds import constant_bounds
+from xfbench.poly.counting import all_points
 from xfbench.poly.relations import Points, Sizes
 from xfbench.verify.core.conditions import BOUND, evaluated
 from xfbench.verify.core.model import Scope, Side
@@ -124,12 +125,9 @@ class Trace:
         total = 0.0
         for scope, _, _ in self.steps:
             points = self._points(scope)
-            if not points.empty and not points.set.is_bounded():
-                return math.inf
-            ends = (
-                (points.set.dim_max_val(n), points.set.dim_min_val(n)) for n in range(points.dims)
-            )
-            total += 0 if points.empty else math.prod(a.sub(b).to_python() + 1 for a, b in ends)
+            if not points.empty:
+                ends = (constant_bounds(points, n) or (0, math.inf) for n in range(points.dims))
+                total += math.prod(high - low + 1 for low, high in ends)
         return total
 
     @cached_property
@@ -137,10 +135,7 @@ class Trace:
         """The moment, the number of the step and the point of each instance."""
         events = []
         for number, (scope, _, _) in enumerate(self.steps):
-            texts: list[str] = []
-            self._points(scope).set.foreach_point(lambda p: texts.append(str(p)))  # noqa: B023
-            for text in texts:
-                point = tuple(map(int, re.findall(r"(?<![\w-])-?\d+", text)))
+            for point in all_points(self._points(scope)):
                 stamp = scope.time.stamp(dict(zip(scope.dims, point, strict=True)))
                 events.append((stamp, number, point))
         return sorted(events)

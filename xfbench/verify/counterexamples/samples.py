@@ -46,7 +46,7 @@ class Data:
 
 def samples(scopes: Sequence[Scope], trials: int) -> Iterator[Data]:
     """Data for `trials` runs, and for as many again where small numbers would miss a case."""
-    if any(s.guards and not s.where(*s.conditions).set.is_bounded() for s in scopes):
+    if any(s.guards and not s.where(*s.conditions).bounded for s in scopes):
         yield from (Data(trial, *_RANGES[-1]) for trial in range(trials))
         return
     yield from (Data(trial, *_RANGES[trial % len(_RANGES)]) for trial in range(trials))
