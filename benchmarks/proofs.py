@@ -38,21 +38,6 @@ def _steps(count: int) -> xb.Kernel:
     return kernel
 
 
-def _updates(pattern: str, count: int) -> xb.Kernel:
-    """`count` statements that all write one array."""
-    kernel = xb.make_kernel("{[i]: 0<=i<n}", [pattern.format(c=c) for c in range(count)])
-    return xb.split_iname(kernel, "i", 4)
-
-
-def _splits(count: int) -> xb.Kernel:
-    """A recurrence in a nest of `count + 1` loops."""
-    kernel, loop = xb.make_kernel("{[i]: 0<=i<n}", "u[i+1] = 2*u[i] + 1"), "i"
-    for number in range(count):
-        kernel = xb.split_iname(kernel, loop, 2, outer_iname=f"o{number}", inner_iname=f"i{number}")
-        loop = f"o{number}"
-    return kernel
-
-
 def _whole_history(kernel: xb.Kernel) -> float:
     """The processor time to generate and prove every state, as the workbench does."""
     caching.reset()
@@ -76,12 +61,6 @@ def measure(options: Options) -> Iterator[Result]:
         yield Result(f"prove {name}", proof_seconds(kernel), f"loopy, {_MATMUL}", loopy, 0.5)
     few, many = (proof_seconds(scripts.chain(xfbench.loopy, n)) for n in (20, 200))
     yield Result("prove 200 statements", many, "10 times 20 statements", 10 * few)
-    for pattern in ("a[i] = a[i]*b[i] + {c}", "a[i+{c}] = a[i+{c}]*b[i] + {c}"):
-        few, many = (proof_seconds(_updates(pattern, count)) for count in (20, 200))
-        work = f"prove 200 of `{pattern.format(c='c')}`"
-        yield Result(work, many, "10 times 20 statements", 10 * few)
-    few, many = (proof_seconds(_splits(count)) for count in (4, 40))
-    yield Result("prove 40 splits of one nest", many, "10 times 4 splits", 10 * few)
     few, many = (_whole_history(_steps(count)) for count in (15, 150))
     yield Result("prove each state of 150 steps", many, "10 times 15 steps", 10 * few)
 

@@ -12,6 +12,7 @@ from typing import Any, Literal
 
 import xfbench as xb
 from benchmarks.peer import last_line
+from benchmarks.proofs import proof_seconds
 from benchmarks.rows import Options, Result, Row
 from benchmarks.scripts import chain_text
 from xfbench.verify import prove_in_process
@@ -84,7 +85,31 @@ def scaling(_: Options) -> Iterator[Result]:
             yield Result(work, large, peer, 10 * small, _TARGET, unit)
 
 
-ROWS = [Row("scaling", "", scaling)]
+def _updates(pattern: str, count: int) -> xb.Kernel:
+    """`count` statements that all write one array."""
+    kernel = xb.make_kernel("{[i]: 0<=i<n}", [pattern.format(c=c) for c in range(count)])
+    return xb.split_iname(kernel, "i", 4)
+
+
+def _splits(count: int) -> xb.Kernel:
+    """A recurrence in a nest of `count + 1` loops."""
+    kernel, loop = xb.make_kernel("{[i]: 0<=i<n}", "u[i+1] = 2*u[i] + 1"), "i"
+    for number in range(count):
+        kernel = xb.split_iname(kernel, loop, 2, outer_iname=f"o{number}", inner_iname=f"i{number}")
+        loop = f"o{number}"
+    return kernel
+
+
+def proof_growth(_: Options) -> Iterator[Result]:
+    """The shapes on which a proof could be quadratic: many writers of an array, and a deep nest."""
+    for pattern in ("a[i] = a[i]*b[i] + {c}", "a[i+{c}] = a[i+{c}]*b[i] + {c}"):
+        few, many = (proof_seconds(_updates(pattern, count)) for count in (20, 200))
+        work = f"prove 200 of `{pattern.format(c='c')}`"
+        yield Result(work, many, "12 times 20 statements", 12 * few, 1)
+    yield Result("prove 40 splits of one nest", proof_seconds(_splits(40)), "one second", 1, 1)
+
+
+ROWS = [Row("scaling", "", scaling), Row("proof-growth", "", proof_growth)]
 
 if __name__ == "__main__":
     print(json.dumps(_measure(sys.argv[1], int(sys.argv[2]), sys.argv[3])))

@@ -136,3 +136,18 @@ def test_a_witness_is_run_on_data_that_meets_a_rare_condition(test):
     k = kernel(LINE, f"if {test}: o[0] = i")
     refuted(xb.reverse(k, "i"), "last write")
     refuted(on_groups(k, "i"), "race")
+
+
+def test_a_fetch_of_a_gather_from_the_written_array_is_refuted():
+    k = xb.split_iname(kernel(LINE, "x[i] = x[p[i]] + 1", dtypes={"p": "int32"}), "i", 4)
+    assert refuted(xb.add_prefetch(k, "x", "i_inner"), "dependence").sizes == {"n": 2}
+
+
+def test_a_race_with_bounds_from_data_gets_a_witness_that_can_happen():
+    text = "for i\n<> s = p[i]\n<> e = p[i+1]\no[j] = i\nend"
+    k = kernel([LINE, "{[j]: s<=j<e}"], text, shapes={"o": "nt"})
+    found = refuted(xb.tag_inames(k, "i:g.0"), "race")
+    assert 0 <= found.element[0] < found.sizes["nt"]
+    # Neighbours share a bound, so their ranges never overlap.
+    first, second = (each.original["i"] for each in found.iterations)
+    assert abs(first - second) > 1

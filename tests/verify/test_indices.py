@@ -52,8 +52,39 @@ def test_a_flat_index_past_the_end():
 
 
 def test_rows_that_overlap_are_not_taken_for_axes():
-    k = kernel(GRID, "o[i*n + j] = a[i,j]", shapes={"o": "n*m"})
+    k = kernel(GRID, "o[i*n + j] = a[i,j]", shapes={"o": "n*n + m"})
     unknown(on_groups(k, "i"))
+
+
+@pytest.mark.parametrize(
+    ("text", "shape", "sizes", "element"),
+    [
+        ("o[i,j] = a[i*i]", "n", {"n": 3, "m": 1}, (4,)),
+        ("a[i*n + j] = 1", "n*m", {"n": 2, "m": 1}, (2,)),
+        ("o[i,j] = a[i*(n - i)]", "n", {"n": 4, "m": 1}, (4,)),
+        ("o[i,j] = a[i*j]", "500*n", {"n": 1024, "m": 1024}, (1023**2,)),
+        ("o[i,j] = a[i*j - 1]", "n*m", {"n": 1, "m": 1}, (-1,)),
+        ("o[i,j] = a[n + p[i] % 4]", "n", {"n": 1, "m": 1}, None),
+    ],
+)
+def test_an_assumption_that_is_false_is_not_made(text, shape, sizes, element):
+    k = kernel(GRID, text, shapes={"a": shape}, dtypes={"a": "int32"})
+    found = refuted(k, "out of bounds")
+    assert (found.sizes, found.element) == (sizes, element)
+
+
+@pytest.mark.parametrize(
+    ("text", "shape"),
+    [
+        ("o[i,j] = a[i*i]", "n*n"),
+        ("o[i,j] = a[i*i]", "length"),
+        ("if i*i < n: o[i,j] = a[i*i]", "n"),
+        ("o[i,j] = a[i*i] if p[i] > 0 else 0", "n"),
+    ],
+)
+def test_an_assumption_that_may_hold_is_stated(text, shape):
+    k = kernel(GRID, text, shapes={"a": shape}, dtypes={"p": "int32"} if "p[" in text else {})
+    assert proved(k).assumptions == ("the indices into `a` are in range",)
 
 
 @pytest.mark.parametrize(

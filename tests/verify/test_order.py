@@ -99,3 +99,28 @@ def test_a_carried_value_is_not_to_be_privatized():
     k = xb.prioritize_loops(xb.split_iname(k, "i", 4), "i_inner,i_outer")
     refuted(k, "dependence")
     assert remedy(k) == "No fix was found: `i` carries a dependence on `s`, so its order matters."
+
+
+def test_a_factorisation_is_run_on_a_matrix_that_it_can_factor():
+    domains = ["{[k]: 0<=k<n}", "{[i]: k<i<n}", "{[p,q]: k<p<n and k<q<=p}"]
+    text = """
+        for k
+          A[k,k] = sqrt(A[k,k])
+          A[i,k] = A[i,k]/A[k,k]
+          A[p,q] = A[p,q] - A[p,k]*A[q,k] {id=update}
+        end"""
+    k = xb.distribute(kernel(domains, text, "float64"), "k", "id:update")
+    assert refuted(k, "last write").sizes == {"n": 2}
+    refuted(xb.assume(k, "n >= 12"), "last write")
+
+
+def test_two_levels_of_wavefronts_with_an_atomic_maximum():
+    text = """
+        for i, j
+          H[i,j] = max(H[i-1,j-1] + (2 if a[i] == b[j] else -1), max(H[i-1,j], H[i,j-1]) - 1)
+          best[0] = max(best[0], H[i,j]) {id=best}
+        end"""
+    k = xb.tile(kernel("{[i,j]: 1<=i<=n and 1<=j<=m}", text), "i,j", 16)
+    for i, j in (("i_outer", "j_outer"), ("i_inner", "j_inner")):
+        k = xb.prioritize_loops(xb.skew(k, j, i), f"{j},{i}")
+    proved(xb.make_atomic(xb.tag_inames(k, "i_outer:g.0,i_inner:l.0"), "id:best"))

@@ -96,3 +96,8 @@ def test_a_race_on_an_accumulator_names_the_loops_that_were_duplicated(copied):
     k = xb.set_temporary_address_space(xb.tag_inames(k, "i:l.0"), "acc_k", "local")
     found = refuted(k, "race")
     assert [each.original for each in found.iterations] == [{"i": 0, "j": 2}, {"i": 1, "j": 2}]
+
+
+def test_atomic_steps_of_two_reductions_race():
+    k = kernel("{[i]: 0<=i<n}", "h[0] += a[i]\nh[0] *= a[i]")
+    refuted(xb.make_atomic(on_groups(k, "i"), "writes:h"), "race")

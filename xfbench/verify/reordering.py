@@ -14,7 +14,8 @@ from xfbench.verify.core.values import Mismatch
 
 def compare_outputs(proof: Proof, only_live: bool) -> list[Gap]:
     """Match the order of the original's updates where that works, and leave it open elsewhere."""
-    loose: dict[str, list[str]] = {}
+    met = (scope.target.name for scope in proof.new.scopes if _meets_itself(scope))
+    loose = {array: _reorderable(array, proof.new, proof.old) for array in dict.fromkeys(met)}
     while True:
         gaps = proof.compare({name for names in loose.values() for name in names}, only_live)
         arrays = (array for gap in gaps if isinstance(gap, Mismatch) for array in _arrays_near(gap))
@@ -22,6 +23,12 @@ def compare_outputs(proof: Proof, only_live: bool) -> list[Gap]:
         if not any(more.values()):
             return gaps
         loose |= more
+
+
+def _meets_itself(scope: Scope) -> bool:
+    """Whether work items update one cell atomically, so that there is no order to match."""
+    parallel = set(scope.statement.nest).difference(scope.time.loops)
+    return scope.statement.atomic and not parallel <= free_variables(scope.statement.target)
 
 
 def _arrays_near(mismatch: Mismatch) -> Iterator[str]:

@@ -68,7 +68,7 @@ class Comparison:
             yield from self.equal_sum([new], old, frame)
         elif isinstance(old.expr, Access) and old.scope.is_direct(old.expr):
             yield from accumulations.equal_accumulation(self, new, old, frame)
-        elif (cases := self.reader.unfold(new, frame)) is not None:
+        elif (cases := self.reader.unfold(new, frame, old.scope.statement.id)) is not None:
             # A condition may be known on one side alone, as that of an empty `any` is.
             choices = isinstance(new.expr, Select) and isinstance(old.expr, Select)
             if choices and not self.attempt(self._same_operation(new, old, frame, want)):
@@ -124,7 +124,9 @@ class Comparison:
             yield from self._by_text(new, old, frame, want)
             return
         further = replace(frame, detours=frame.detours + 1)
-        if frame.detours >= DETOURS or self.attempt(self._by_text(new, old, further, want)):
+        # Two steps of one update hold different terms, and isl may take long to find that out.
+        is_futile = frame.detours >= DETOURS or (both and old.scope.update is not None)
+        if is_futile or self.attempt(self._by_text(new, old, further, want)):
             yield Mismatch("source", frame, new, old)
 
     def _by_text(self, new: Value, old: Value, frame: Frame, want: str) -> Iterator[Mismatch]:

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import chain
 
 from xfbench.ir.expr import Access
-from xfbench.poly.relations import Points, Relation, union
+from xfbench.poly.relations import Points, Relation, union, variables
 from xfbench.verify.core.lattices import surely_apart
 from xfbench.verify.core.model import Scope
 from xfbench.verify.core.timestamps import Level, earlier_at, levels
-from xfbench.verify.core.writers import Writers
+from xfbench.verify.core.writers import FEW, Writers
 
 
 @dataclass(frozen=True)
@@ -30,10 +31,14 @@ class Flow:
     sources: tuple[Source, ...]
     unwritten: Points
 
-    @property
-    def is_uniform(self) -> bool:
-        """Whether all instances of the read are alike in where they get their value."""
-        return len(self.sources) + (not self.unwritten.empty) <= 1
+    @cached_property
+    def claiming(self) -> dict[str, list[Source]]:
+        """The sources, by the statement of the original that they claim."""
+        found: dict[str, list[Source]] = {}
+        for source in self.sources:
+            if origin := source.writer.statement.origin:
+                found.setdefault(origin.statement, []).append(source)
+        return found
 
 
 def _is_simultaneous(writer: Scope, reader: Scope) -> bool:
@@ -47,10 +52,24 @@ def _levels(writer: Scope, reader: Scope) -> Iterator[Level]:
     yield from levels(writer.time, reader.time)
 
 
-def _same_cell(reader: Scope, access: Access, writer: Scope, level: Level) -> Relation:
+def _same_cell(reader: Scope, access: Access, writer: Scope, level: Level | None) -> Relation:
     written = writer.cells(writer.target).on(writer.points)
     pairs = reader.cells(access).on(reader.points).then(written.reverse)
-    return pairs & earlier_at(reader, writer, level)
+    return pairs & earlier_at(reader, writer, level) if level else pairs
+
+
+def _only_write(reader: Scope, access: Access, writer: Scope) -> Flow | None:
+    """Where each cell is written once, and before it is read, one test serves for many levels."""
+    ways = list(levels(writer.time, reader.time))
+    if len(ways) <= FEW or not (pairs := _same_cell(reader, access, writer, None)).single_valued:
+        return None
+    loops = variables(filter(None, reader.time.loops[: reader.time.shared(writer.time)]))
+    ours, theirs = reader.function(loops), writer.function(loops)
+    at_once = ways[0].carried and not (pairs & ours.then(theirs.reverse)).empty
+    if at_once or not ours.reverse.then(pairs).then(theirs).rising.empty:
+        return None
+    sources = () if pairs.empty else (Source(writer, pairs, ways[-1]),)
+    return Flow(sources, reader.points - pairs.domain)
 
 
 def last_writes(reader: Scope, access: Access, writers: Writers) -> Flow:
@@ -150,5 +169,7 @@ class Flows:
             self._writers[which] = Writers([w for w in scopes if w not in skipped])
         key = reader, access, self._writers[which]
         if key not in self._flows:
-            self._flows[key] = last_writes(*key)
+            # The updates that are skipped have to be placed level by level.
+            only = len(scopes) == 1 and not skipping and _only_write(reader, access, scopes[0])
+            self._flows[key] = only or last_writes(*key)
         return self._flows[key]

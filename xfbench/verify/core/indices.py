@@ -36,7 +36,7 @@ Occurrence = tuple[Access, Use]
 def _occurrences(side: Side) -> Iterator[Occurrence]:
     for scope in side.scopes:
         for use in scope.uses:
-            yield scope.statement.target if use.access == scope.target else use.access, use
+            yield use.written, use
 
 
 def _holds(conditions: Sequence[Expr], use: Use) -> bool:

@@ -53,6 +53,12 @@ class Use:
     certain: bool
     guards: tuple[Expr, ...]
 
+    @property
+    def written(self) -> Access:
+        """The access as it is written, with the indices of a scatter in place of its cell."""
+        is_cell = self.scope.scatters and self.access == self.scope.target
+        return self.scope.statement.target if is_cell else self.access
+
     @cached_property
     def cells(self) -> Relation:
         """From the instances to the cells that they may touch."""

@@ -17,6 +17,7 @@ from xfbench.verify.core.flow import Flow, Flows, updates_since
 from xfbench.verify.core.model import Scope, Side
 from xfbench.verify.core.safety import Unwritten, unwritten_reads
 from xfbench.verify.core.values import WRITTEN, Frame, Initial, Value, Written
+from xfbench.verify.core.writers import FEW
 
 Cases = list[tuple[Frame, Value]]
 
@@ -116,11 +117,14 @@ class Reader:
         flow = self.flows.of(read.scope, read.expr, updates)
         return flow, updates_since(read.scope, read.expr, flow, updates)
 
-    def unfold(self, value: Value, frame: Frame) -> Cases | None:
-        """One step towards what `value` is made of, by cases. None if there is no such step."""
+    def unfold(self, value: Value, frame: Frame, likely: str = "") -> Cases | None:
+        """One step towards what `value` is made of, by cases. None if there is no such step.
+
+        A read is first tried against the writers that claim the statement `likely`.
+        """
         expr, scope = value.expr, value.scope
         if isinstance(expr, Access):
-            return self._unfold_read(value, expr, frame)
+            return self._unfold_read(value, expr, frame, likely)
         if isinstance(expr, Written):
             return self.look_through(value, frame) if self.is_transparent(scope) else None
         if not isinstance(expr, Select):
@@ -135,7 +139,7 @@ class Reader:
                 return [(frame, value.part(branch))]
         return None
 
-    def _unfold_read(self, value: Value, access: Access, frame: Frame) -> Cases | None:
+    def _unfold_read(self, value: Value, access: Access, frame: Frame, likely: str) -> Cases | None:
         if not value.scope.side.writers_for(value.scope, access.name):
             return [(frame, Value(value.scope, Initial(access), value.at, value))]
         if not value.scope.is_direct(access):
@@ -145,6 +149,10 @@ class Reader:
         flow, updates = self.chain(value)
         if any(not value.at.on(frame.where).then(pairs).empty for _, pairs in updates):
             return None
+        for source in flow.claiming.get(likely, ()) if len(flow.sources) > FEW else ():
+            at = value.at.then(source.pairs)
+            if frame.where <= at.on(frame.where).domain:
+                return [(frame, Value(source.writer, WRITTEN, at, value))]
         return list(sources(value, flow, frame))
 
     def look_through(self, value: Value, frame: Frame) -> Cases | None:

@@ -8,7 +8,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from xfbench.poly.relations import Sizes
+from xfbench.poly.counting import first_points
+from xfbench.poly.relations import Points, Sizes
+from xfbench.verify.core.conditions import BOUND
 from xfbench.verify.core.equivalence import LostArgument
 from xfbench.verify.core.model import Side
 from xfbench.verify.core.notes import Gap
@@ -18,8 +20,15 @@ from xfbench.verify.core.safety import Unwritten
 from xfbench.verify.core.sides import Lowered
 from xfbench.verify.core.values import Mismatch, Written
 from xfbench.verify.counterexamples.diagnosis import Diagnosis
-from xfbench.verify.counterexamples.replay import Run, Trace, outputs_differ, runs
-from xfbench.verify.counterexamples.witness import Doubt, Instance, Witness, event, finding
+from xfbench.verify.counterexamples.replay import DATA_BOUND, Run, Trace, outputs_differ, runs
+from xfbench.verify.counterexamples.witness import (
+    LARGER,
+    Doubt,
+    Instance,
+    Witness,
+    finding,
+    growing_sizes,
+)
 from xfbench.verify.reordering import compare_outputs
 from xfbench.verify.verdict import Finding
 
@@ -27,6 +36,8 @@ from xfbench.verify.verdict import Finding
 BUDGET, QUICK = 40_000, 10_000
 #: How many mismatches are run, and on how many sets of data.
 WITNESSES, TRIALS = 3, 6
+#: How many pairs of a conflict are looked for in a run.
+PAIRS = 200
 
 
 class Trials:
@@ -80,12 +91,18 @@ class Trials:
         """Whether outputs have been compared."""
         return bool(self._differ)
 
-    def happens(self, conflict: Conflict, pair: tuple[Instance, Instance]) -> bool:
-        """Whether there is data on which both accesses of a conflict are made."""
-        uses = conflict.later, conflict.earlier
-        both = {(each.scope, each.point, use.access) for each, use in zip(pair, uses, strict=True)}
-        done = self._runs([[Trace(self.new, pair[0].sizes)]], 4 * TRIALS, QUICK)
-        return any(both <= run.touched for (run,) in done or ())
+    def happening(self, conflict: Conflict, pairs: Points) -> tuple[Instance, Instance] | None:
+        """Two instances among `pairs` that both make their access on some data."""
+        later, earlier = conflict.later, conflict.earlier
+        for sizes in growing_sizes(pairs, self.new.params):
+            done = self._runs([[Trace(self.new, sizes)]], 4 * TRIALS, QUICK)
+            points = first_points(pairs.at({**sizes, BOUND: DATA_BOUND}), PAIRS) if done else []
+            both = [Witness(sizes, point).pair(later.scope, earlier.scope) for point in points]
+            for (run,) in done or ():
+                for first, second in both:
+                    if run.made(later, first.point) and run.made(earlier, second.point):
+                        return first, second
+        return None
 
 
 def judge_values(proof: Proof, trials: Trials) -> Iterator[Finding | Doubt]:
@@ -102,7 +119,7 @@ def judge_values(proof: Proof, trials: Trials) -> Iterator[Finding | Doubt]:
     first = _diagnoses(mismatches, trials.new)[0]
     what = "The proof found a difference that it could neither show harmless nor see in the outputs"
     what += ", and that may depend on the data" * first.mismatch.frame.on_data
-    yield Doubt(f"{what}. {event(first.finding())}")
+    yield Doubt(f"{what}. {first.finding().event}")
 
 
 def _other_gap(gap: Gap) -> Finding | Doubt:
@@ -136,8 +153,8 @@ def _candidates(mismatches: Sequence[Mismatch], new: Side, persist: bool) -> Ite
     yield from smallest
     if persist:
         size, few = smallest[0].witness.size, [each.mismatch for each in smallest]
-        for at_least, each in ((size + 1, 0), (size + 1, 1), (size + 2, 2), (size + 4, 3), (0, 5)):
-            yield from _diagnoses(few, new, at_least, each)
+        for more, each in LARGER:
+            yield from _diagnoses(few, new, size + more, each)
 
 
 def _confirmed(mismatches: Sequence[Mismatch], trials: Trials, only_live: bool) -> Finding | None:

@@ -7,11 +7,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from xfbench.ir.expr import Access
-from xfbench.ir.traverse import free_variables
 from xfbench.verify.core.model import Side, claimed
 from xfbench.verify.core.values import Initial, Mismatch, Value, Written
 from xfbench.verify.counterexamples.witness import Instance, Witness, element_text, finding, named
-from xfbench.verify.fixes import remedies
 from xfbench.verify.verdict import Finding, Iteration, values_text
 
 
@@ -115,14 +113,11 @@ class Diagnosis:
         read: _Read,
         iterations: Sequence[Iteration],
         other: Instance | None = None,
-        remedy: str = "",
     ) -> Finding:
-        loop = remedies.differing_loop(read.now, other) if read.now and other else None
+        loop = read.now.differing_loop(other) if read.now and other else None
         array, element = read.access.name, read.was.element(read.access)
         sizes = self.witness.sizes
-        return finding(
-            kind, sizes, what, iterations, remedy=remedy, array=array, element=element, loop=loop
-        )
+        return finding(kind, sizes, what, iterations, array=array, element=element, loop=loop)
 
     def _source(self, read: _Read, wanted: Instance | None, wrong: Instance | None) -> Finding:
         """The read should see `wanted`, and sees `wrong`. None is the value at the start."""
@@ -135,8 +130,8 @@ class Diagnosis:
             return self._report("missing", what, read, [lost, *readers])
         if not read.was.scope.statement.id:
             return self._ending(read, writer, wrong)
-        if read.now and wanted and writer and not _runs_before(writer, read.now):
-            return self._too_early(read, writer, wanted)
+        if read.now and writer and not _runs_before(writer, read.now):
+            return self._too_early(read, writer)
         if read.now and wrong and (writer is None or _runs_before(writer, wrong)):
             return self._too_late(read, wrong)
         others = [writer.iteration("writes")] if writer else []
@@ -152,34 +147,18 @@ class Diagnosis:
         element = self._instance(seen).element(seen.expr.access)
         return f"what {element_text(seen.expr.access.name, element)} held at the start"
 
-    def _too_early(self, read: _Read, writer: Instance, was: Instance) -> Finding:
-        assert read.now is not None
+    def _too_early(self, read: _Read, writer: Instance) -> Finding:
         both = [read.iteration, writer.iteration("writes")]
         what = f"{named(both[0])} reads {read.cell}, which {named(both[1], '')} writes"
         what += ", and now runs before it"
-        remedy = remedies.for_order(writer, read.now, (was, read.was))
-        return self._report("dependence", what, read, both, writer, remedy)
+        return self._report("dependence", what, read, both, writer)
 
     def _too_late(self, read: _Read, writer: Instance) -> Finding:
-        assert read.now is not None
         both = [read.iteration, writer.iteration("overwrites")]
         what = (
             f"{named(both[0])} reads {read.cell}, which {named(both[1], '')} now overwrites first"
         )
-        loop = remedies.differing_loop(writer, read.now)
-        target = writer.scope.target
-        remedy = (
-            ""
-            if loop in free_variables(target)
-            else remedies.for_sharing(writer.scope, target.name, loop)
-        )
-        original = read.was.scope.side
-        if any(s.kind.endswith("barrier") and s.nest for s in original.kernel.statements):
-            remedy = "The original is sequential, so a barrier does not end its loop: write two."
-        was = self._original(writer, original)
-        if not remedy and was and _runs_before(read.was, was):
-            remedy = remedies.for_order(read.now, writer, (read.was, was))
-        return self._report("dependence", what, read, both, writer, remedy)
+        return self._report("dependence", what, read, both, writer)
 
     def _ending(self, read: _Read, writer: Instance | None, wrong: Instance | None) -> Finding:
         last = [wrong.iteration("writes")] if wrong else []
@@ -189,7 +168,7 @@ class Diagnosis:
             return self._report("extra" if wrong else "last write", what, read, last)
         right = writer.iteration("should write last")
         what = f"{read.cell} ends with {got}, not with that from {named(right, '')}"
-        loop = remedies.differing_loop(writer, wrong) if wrong else None
+        loop = writer.differing_loop(wrong) if wrong else None
         return replace(self._report("last write", what, read, [*last, right]), loop=loop)
 
     def _update(self, whole: Value) -> Finding:
@@ -233,13 +212,12 @@ class Diagnosis:
             return report(f"{subject} lacks the term {own}", [term, reduces])
         first = self._instance(mismatch.seen)
         other = self._instance(mismatch.again) if mismatch.again else now
-        loop = remedies.differing_loop(first, other) if other else None
-        remedy = remedies.for_sharing(first.scope, first.scope.target.name, loop)
+        loop = first.differing_loop(other) if other else None
         both, how = [first.iteration("updates"), reduces], ", which it should not"
         if mismatch.again and other:
             both[1] = other.iteration("updates")
             how = f" twice: from {both[0]} and from {both[1]}"
-        return report(f"{subject} takes in the term {own}{how}", both, remedy=remedy, loop=loop)
+        return report(f"{subject} takes in the term {own}{how}", both, loop=loop)
 
     def _value(self) -> Finding:
         seen, expected = self.mismatch.seen, self.mismatch.expected

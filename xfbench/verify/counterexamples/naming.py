@@ -30,7 +30,7 @@ def original_loops(scope: Scope) -> tuple[str | None, dict[str, Expr]]:
 
 def _consumer(helper: Scope) -> Scope | None:
     """The first statement with an origin that the helper's value reaches, or else that follows."""
-    later = helper.side.scopes[helper.side.scopes.index(helper) :]
+    later = [s for s in helper.side.scopes if s.time.positions >= helper.time.positions]
     reached = {helper.target.name}
     for scope in later:
         if any(read.name in reached for read in scope.statement.reads):

@@ -8,12 +8,12 @@ from functools import partial, reduce
 from itertools import starmap
 
 from xfbench.ir.arrays import Space
-from xfbench.ir.expr import Access, Var, compare
+from xfbench.ir.expr import Var, compare
 from xfbench.ir.tags import GROUP_AXES
 from xfbench.poly import relations
 from xfbench.poly.relations import Points, variables
 from xfbench.verify.core.emitted.barriers import Gate, Gates
-from xfbench.verify.core.model import Scope, Use
+from xfbench.verify.core.model import Scope
 from xfbench.verify.core.proof import Proof
 from xfbench.verify.core.races import Conflict, Sharing
 from xfbench.verify.core.sides import Fence, Lowered
@@ -24,40 +24,37 @@ from xfbench.verify.counterexamples.witness import (
     Instance,
     Witness,
     element_text,
-    event,
     finding,
     named,
 )
-from xfbench.verify.fixes import remedies
-from xfbench.verify.verdict import Finding, values_text
+from xfbench.verify.verdict import Blame, Finding, values_text
 
 
 def judge_conflict(conflict: Conflict, trials: Trials) -> Finding | Doubt:
     """A race, if both accesses are sure to be made or are seen to be."""
-    uses = conflict.later, conflict.earlier
+    later, earlier = uses = conflict.later, conflict.earlier
     if all(use.scope.statement.atomic and use.access == use.scope.target for use in uses):
-        return Doubt(
-            f"The atomic writes to `{conflict.later.access.name}` may come in any order, and "
-            "are not all steps of one reduction."
-        )
-    witness = Witness.of(conflict.pairs.flat, conflict.later.scope.params)
-    pair = witness.pair(conflict.later.scope, conflict.earlier.scope)
-    found = _race(conflict, pair)
-    if access := _indirect(uses[0]) or _indirect(uses[1]):
+        ops = {use.scope.update and use.scope.update.op for use in uses}
+        if None in ops or len(ops) == 1:
+            return Doubt(
+                f"The atomic writes to `{later.access.name}` may come in any order, and "
+                "are not all steps of one reduction."
+            )
+    for access in (use.written for use in uses if not use.scope.is_direct(use.written)):
+        is_plain = later.writes and later.scope.update and not later.scope.statement.atomic
+        plain = " Its update is not atomic." if is_plain else ""
         return Doubt(
             f"The index of `{access}` depends on data or is not affine, so parallel "
-            f"iterations may touch one element. {found.remedy}".strip()
+            f"iterations may touch one element.{plain}"
         )
-    if all(use.certain for use in uses) or trials.happens(conflict, pair):
-        return found
-    return Doubt(f"It depends on the data whether this happens. {event(found)}")
-
-
-def _indirect(use: Use) -> Access | None:
-    """The access as it is written, if an index is not affine."""
-    scope = use.scope
-    access = scope.statement.target if scope.scatters and use.access == scope.target else use.access
-    return None if scope.is_direct(access) else access
+    # Where data keeps the accesses in bounds, a pair outside them is no possible witness.
+    ours, theirs = (use.scope.where(*use.scope.in_bounds(use.access)) for use in uses)
+    inside = conflict.pairs.on(ours).into(theirs)
+    pairs = (conflict.pairs if inside.empty else inside).flat
+    first = Witness.of(pairs, later.scope.params).pair(later.scope, earlier.scope)
+    if pair := first if later.certain and earlier.certain else trials.happening(conflict, pairs):
+        return _race(conflict, pair)
+    return Doubt(f"It depends on the data whether this happens. {_race(conflict, first).event}")
 
 
 def _race(conflict: Conflict, pair: tuple[Instance, Instance]) -> Finding:
@@ -67,8 +64,10 @@ def _race(conflict: Conflict, pair: tuple[Instance, Instance]) -> Finding:
         for instance, use in zip(pair, uses, strict=True)
     )
     element = pair[0].element(uses[0].access) or pair[1].element(uses[1].access)
-    loop = conflict.lanes or remedies.parallel_loop(*pair)
     apart = [axis for axis in first.hardware if first.hardware[axis] != second.hardware[axis]]
+    tags = pair[0].scope.side.kernel.tags
+    loops = [loop for instance in pair for loop in instance.scope.statement.nest]
+    loop = conflict.lanes or next((n for axis in apart for n in loops if tags.get(n) == axis), None)
     ids = [values_text({axis: each.hardware[axis] for axis in apart}) for each in (first, second)]
     if conflict.lanes:
         how = f"in another lane of the vector loop `{loop}`"
@@ -80,12 +79,9 @@ def _race(conflict: Conflict, pair: tuple[Instance, Instance]) -> Finding:
         f"{named(first)} {first.role} {element_text(array, element)}, "
         f"which {named(second, '')} {second.role} {how}"
     )
-    report = partial(finding, sizes=pair[0].sizes, what=what, iterations=[first, second])
-    if conflict.line:
-        found = report("missing barrier", blame="code generator", line=conflict.line)
-    else:
-        both_write = all(use.access == use.scope.target for use in uses)
-        found = report("race", remedy=remedies.for_race(*pair, array, both_write, loop))
+    kind = "missing barrier" if conflict.line else "race"
+    blame: Blame = "code generator" if conflict.line else "script"
+    found = finding(kind, pair[0].sizes, what, [first, second], blame=blame, line=conflict.line)
     return replace(found, array=array, element=element, loop=loop)
 
 

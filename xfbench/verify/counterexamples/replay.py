@@ -36,15 +36,16 @@ from xfbench.poly.bounds import constant_bounds
 from xfbench.poly.counting import all_points
 from xfbench.poly.relations import Points, Sizes
 from xfbench.verify.core.conditions import BOUND, evaluated
-from xfbench.verify.core.model import Scope, Side
+from xfbench.verify.core.model import Scope, Side, Use
 from xfbench.verify.core.precision import is_inexact
 from xfbench.verify.core.timestamps import Time
-from xfbench.verify.counterexamples.samples import Data, samples
+from xfbench.verify.counterexamples.samples import Cell, Data, samples
 from xfbench.verify.counterexamples.witness import Instance
 
 Point = tuple[int, ...]
-Cell = tuple[str, tuple[int, ...], tuple[int, ...]]
 
+#: The largest loop bound that trial data holds.
+DATA_BOUND = 3
 #: The relative error of each operation in a noisy run: a thousand times that of rounding.
 _NOISE = 1e-13
 _OPERATIONS: dict[str, Callable[..., Any]] = {
@@ -105,7 +106,7 @@ class Trace:
     """
 
     def __init__(self, side: Side, sizes: Sizes, around: Instance | None = None) -> None:
-        self.side, self.sizes = side, {**sizes, BOUND: 3}
+        self.side, self.sizes = side, {**sizes, BOUND: DATA_BOUND}
         self.steps: list[tuple[Scope, Scope, Reduce | None]] = []
         body = around.scope.time if around else Time()
         loops = [loop for loop in body.loops if loop]
@@ -181,6 +182,10 @@ class Run:
         owner = tuple(evaluate(value, self._values) for value in scope.place.owner(space))
         launch = (scope.place.launch,) if space in (Space.PRIVATE, Space.LOCAL) else ()
         return access.name, (*launch, *owner), tuple(int(self._value(i)) for i in access.indices)
+
+    def made(self, use: Use, point: Point) -> bool:
+        """Whether this instance made the access."""
+        return (use.scope, point, use.access) in self.touched
 
     def load(self, cell: Cell) -> Any:
         """What a cell holds. Before any write, that is a number drawn for it alone."""
@@ -260,6 +265,11 @@ def outputs_differ(new: Run, old: Run, more: Iterable[Cell] = ()) -> bool:
             if not np.isclose(ours, theirs, 1e-7, 1e-7):
                 return True
             close += [cell] * (not np.isclose(ours, theirs, 10 * _NOISE, 0))
+        else:
+            # Reassociation may turn an infinity into a NaN, so only NaN data tells those apart.
+            test = np.isnan if old.data.has_nan else np.isfinite
+            if test(ours) != test(theirs):
+                return True
     return bool(close) and _above_noise(new, old, close)
 
 

@@ -13,11 +13,12 @@ from xfbench.poly.relations import Points
 from xfbench.verify.core.model import Side, Use
 from xfbench.verify.core.proof import Proof
 from xfbench.verify.core.safety import OutOfBounds, Unwritten, out_of_bounds
+from xfbench.verify.counterexamples.strays import stray_instance
 from xfbench.verify.counterexamples.witness import (
     Doubt,
+    Instance,
     Witness,
     element_text,
-    event,
     finding,
     named,
 )
@@ -35,9 +36,11 @@ def judge_bounds(proof: Proof) -> Iterator[Finding | Doubt]:
         assert isinstance(gap, OutOfBounds)
         use, beyond = gap.use, gap.points
         if not beyond.empty and use.certain:
-            yield _out_of_bounds(use, beyond)
+            yield _out_of_bounds(use, _first(use, beyond))
+        elif instance := stray_instance(use):
+            yield _out_of_bounds(use, instance)
         elif not beyond.empty and not trusted(use.access.name):
-            what = event(_out_of_bounds(use, beyond))
+            what = _out_of_bounds(use, _first(use, beyond)).event
             yield Doubt(f"Only the data can keep `{use.access}` in bounds. {what}")
         elif isinstance(how := _assumption(use, trusted(use.access.name)), Doubt):
             yield how
@@ -91,12 +94,15 @@ def _assumption(use: Use, originals: Sequence[Use]) -> Doubt | str:
     return f" even where `{lost[0][0][0]}` is false"
 
 
-def _out_of_bounds(use: Use, beyond: Points) -> Finding:
+def _first(use: Use, points: Points) -> Instance:
+    return Witness.of(points, use.scope.params).instance(use.scope)
+
+
+def _out_of_bounds(use: Use, instance: Instance) -> Finding:
     scope, name = use.scope, use.access.name
-    instance = Witness.of(beyond, scope.params).instance(scope)
     iteration, element = (
         instance.iteration("writes" if use.writes else "reads"),
-        instance.element(use.access),
+        instance.element(use.written),
     )
     shape = [evaluate(n, instance.sizes) for n in scope.side.kernel.arrays[name].shape]
     what = (
@@ -108,16 +114,11 @@ def _out_of_bounds(use: Use, beyond: Points) -> Finding:
 
 def _uninitialised(use: Use, unwritten: Points) -> Finding:
     scope, name = use.scope, use.access.name
-    instance = Witness.of(unwritten, scope.params).instance(scope)
+    instance = _first(use, unwritten)
     iteration, element = instance.iteration("reads"), instance.element(use.access)
-    space, remedy = scope.side.arrays[name].space, ""
+    space = scope.side.arrays[name].space
     whose = {Space.PRIVATE: "its work item", Space.LOCAL: "its work-group"}.get(space)
     what = f"{named(iteration)} reads {element_text(name, element)}, which nothing has written yet"
     if whose and scope.place.ids:
         what = f"{what[:-4]} in the {space} memory of {whose}"
-        wider = "local or global" if space == Space.PRIVATE else Space.GLOBAL
-        remedy = f"If another one writes it, make `{name}` {wider} (set_temporary_address_space)."
-    sizes = instance.sizes
-    return finding(
-        "uninitialised", sizes, what, [iteration], remedy=remedy, array=name, element=element
-    )
+    return finding("uninitialised", instance.sizes, what, [iteration], array=name, element=element)

@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 import random
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from xfbench.ir.expr import Binary, Const, Expr, Unary
+from xfbench.ir.expr import Binary, Const, Expr, Unary, is_operation
 from xfbench.ir.operators import COMPARISONS
 from xfbench.ir.traverse import children, walk
 from xfbench.ir.types import is_integer, stored
@@ -18,22 +18,39 @@ from xfbench.verify.core.precision import is_inexact
 
 #: The ranges of the data in successive trials. Only the last serves for loop bounds in data.
 _RANGES = ((1, 99), (-9, 9), (0, 2))
+_DIAGONAL = 32
+
+#: An array, whose copy of it, and an element.
+Cell = tuple[str, tuple[int, ...], tuple[int, ...]]
 
 
 @dataclass(frozen=True)
 class Data:
-    """A number for every cell: one in the range, or more often one of `edges` if there are any."""
+    """A number for every cell: one in the range, or more often one of `edges` if there are any.
+
+    With `definite`, matrices are symmetric with a heavy diagonal, so factorisations stay finite.
+    With `has_nan`, nearly all floating-point numbers are NaN.
+    """
 
     trial: int
     low: int
     high: int
     edges: tuple[float, ...] = ()
+    definite: bool = False
+    has_nan: bool = False
 
-    def draw(self, cell: object, dtype: str) -> float:
+    def draw(self, cell: Cell, dtype: str) -> float:
         """The number for this cell, which is the same each time."""
+        name, owner, index = cell
+        if self.definite and len(index) > 1 and is_inexact(dtype):
+            mirrored = name, owner, (*index[:-2], *sorted(index[-2:]))
+            plain = replace(self, definite=False).draw(mirrored, dtype)
+            return plain + _DIAGONAL * (index[-1] == index[-2])
         draw = random.Random(f"{self.trial}{cell}")
         if dtype == "bool":
             return draw.random() < 0.5
+        if self.has_nan and is_inexact(dtype) and draw.random() < 0.9:
+            return math.nan
         if self.edges and draw.random() < 0.85:
             # Each trial favours one edge, since a race needs two cells that pass the same test.
             favourite = self.edges[self.trial % len(self.edges)]
@@ -52,6 +69,12 @@ def samples(scopes: Sequence[Scope], trials: int) -> Iterator[Data]:
     yield from (Data(trial, *_RANGES[trial % len(_RANGES)]) for trial in range(trials))
     if edges := tuple(sorted({edge for scope in scopes for edge in _edges(scope)})):
         yield from (Data(trial, *_RANGES[0], edges) for trial in range(trials))
+    floats = [scope for scope in scopes if is_inexact(scope.dtype)]
+    if any(len(scope.target.indices) > 1 for scope in floats):
+        yield Data(0, *_RANGES[0], definite=True)
+    # Only `min` and `max` drop a NaN, so only there can one tell two kernels apart.
+    if any(is_operation(node, "min", "max") for scope in floats for node in walk(scope.value)):
+        yield from (Data(trial, *_RANGES[0], has_nan=True) for trial in range(min(trials, 2)))
 
 
 def _edges(scope: Scope) -> Iterator[float]:

@@ -59,7 +59,4 @@ def _race(reduction: Reduce, loop: str, first: Instance, second: Instance) -> Fi
         f"{element_text(array, element)}, but `{loop}` is tagged {scope.side.kernel.tags[loop]}, "
         "and work-groups cannot combine their results within one launch"
     )
-    remedy = "Use parallelize_reduction, which makes two launches, instead of that tag."
-    return finding(
-        "race", first.sizes, what, both, remedy=remedy, array=array, element=element, loop=loop
-    )
+    return finding("race", first.sizes, what, both, array=array, element=element, loop=loop)

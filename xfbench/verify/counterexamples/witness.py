@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from xfbench.errors import ArgumentError
 from xfbench.ir.evaluate import evaluate
 from xfbench.ir.expr import Access
 from xfbench.poly.relations import Names, Points, Relation, smallest_sizes
@@ -16,6 +17,10 @@ from xfbench.verify.verdict import Blame, Finding, Iteration
 #: Who a message says is at fault, until the step is known.
 SUBJECTS: Mapping[Blame, str] = {"script": "The kernel", "code generator": "The code generator"}
 
+#: Steps up from a degenerate witness: by how much the sizes' sum grows, and the least of each.
+LARGER = ((1, 0), (1, 1), (2, 2), (4, 3), (0, 5))
+
+_REPORT = "The script is not at fault: please report this as a bug in xfbench."
 _HEADLINES = {
     "dependence": "breaks a dependence",
     "last write": "changes which write comes last",
@@ -59,16 +64,23 @@ class Instance:
 
     def element(self, access: Access) -> tuple[int, ...] | None:
         """The element that `access` touches, unless that depends on data."""
-        if not self.scope.is_direct(access):
-            return None
         values, shape = self.values, self.scope.side.view.shapes.get(access.name, ())
-        indices = tuple(evaluate(index, values) for index in access.indices)
+        try:
+            indices = tuple(evaluate(index, values) for index in access.indices)
+        except ArgumentError:
+            return None
         if len(shape) != len(indices) or not shape:
             return indices
         flat = indices[0]
         for index, extent in zip(indices[1:], shape[1:], strict=True):
             flat = flat * evaluate(extent, values) + index
         return (flat,)
+
+    def differing_loop(self, other: Instance) -> str | None:
+        """The outermost loop of both in which two instances differ."""
+        ours, theirs = self.values, other.values
+        shared = (loop for loop in self.scope.statement.nest if loop in other.scope.statement.nest)
+        return next((loop for loop in shared if ours[loop] != theirs[loop]), None)
 
     def iteration(self, role: str) -> Iteration:
         """The instance as users see it."""
@@ -119,6 +131,15 @@ class Witness:
         return self.instance(first), Instance(second, self.sizes, self.point[len(first.dims) :])
 
 
+def growing_sizes(points: Points, params: Names) -> Iterator[Mapping[str, int]]:
+    """The smallest sizes at which there are `points`, and then a few larger ones."""
+    smallest = Witness.of(points, params)
+    yield (last := smallest.sizes)
+    for more, each in LARGER:
+        if (sizes := smallest_sizes(points, params, smallest.size + more, each)) and sizes != last:
+            yield (last := sizes)
+
+
 def element_text(array: str, element: Sequence[int] | None) -> str:
     """`` `u[1,1]` ``."""
     if element is None:
@@ -133,11 +154,6 @@ def named(iteration: Iteration, word: str = "iteration") -> str:
     return f"{word} {iteration} of `{iteration.statement}`".strip()
 
 
-def event(found: Finding) -> str:
-    """The message of a finding without its first sentence, which says who is at fault."""
-    return f"{found.event} {found.remedy}".strip()
-
-
 def finding(
     kind: str,
     sizes: Mapping[str, int],
@@ -145,15 +161,13 @@ def finding(
     iterations: Sequence[Iteration],
     *,
     blame: Blame = "script",
-    remedy: str = "",
     **details: Any,
 ) -> Finding:
     """A finding whose message says `what` happens at these sizes."""
     sizes = {name: value for name, value in sizes.items() if name[0] != "#"}
     given = ", ".join(f"{name} = {value}" for name, value in sizes.items())
     sentence = f"With {given}, {what}." if given else f"{what[0].upper()}{what[1:]}."
-    if blame == "code generator":
-        remedy = "The script is not at fault: please report this as a bug in xfbench."
+    remedy = "" if blame == "script" else _REPORT
     details.setdefault("statement", iterations[0].statement if iterations else None)
     found = Finding(kind, "", blame, sizes, tuple(iterations), remedy=remedy, **details)
     return found.reworded(subject=SUBJECTS[blame], headline=_HEADLINES[kind], event=sentence)

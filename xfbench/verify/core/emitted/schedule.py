@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations_with_replacement, islice, pairwise
 
 from xfbench.ir.arrays import Space
-from xfbench.ir.expr import FALSE, Var, compare
+from xfbench.ir.expr import FALSE, Expr, Var, compare
+from xfbench.ir.tags import LOCAL_AXES
 from xfbench.ir.traverse import accesses, free_variables
 from xfbench.lowering.emitted import Assign, Code
 from xfbench.lowering.program import Barrier
@@ -58,7 +59,7 @@ class Audit:
         if not len(pairs) == len(dict(pairs)) == len({function for _, function in pairs}):
             yield Unaudited("launches")
             return
-        yield from (gap for site in self._barriers for gap in _divergence(site))
+        yield from (gap for site in self._barriers for gap in _divergence(site, self._copies))
         yield from _stale_conditions(self._copies)
         yield from _order(self._copies, self._barriers)
 
@@ -78,15 +79,43 @@ class Audit:
             yield from islice(found, 1 if sample.commutes else None)
 
 
-def _divergence(site: ProgramPoint) -> Iterator[Gap]:
+def _is_uniform(
+    expr: Expr, site: ProgramPoint, depth: int, copies: Sequence[Copy], given: frozenset[str]
+) -> bool:
+    """Whether all work items of a group get one value for `expr`, at `depth` around `site`.
+
+    A private scalar has one value if all of them write it alike, and surely have done so before.
+    That is `given` for some, by induction over the order of execution.
+    """
+    if not free_variables(expr).isdisjoint(LOCAL_AXES):
+        return False
+    place = site.time.positions[: depth + 1]
+    for access in accesses(expr):
+        name, space = access.name, site.side.arrays[access.name].space
+        writers = [c for c in copies if c.node.target.name == name]
+        if not writers and not space.on_chip:
+            continue
+        places = (writer.site.time.positions for writer in writers)
+        is_set = any(at < place and at[:-1] == place[: len(at) - 1] for at in places)
+        if space != Space.PRIVATE or access.indices or not is_set:
+            return False
+        for writer in () if name in given else writers:
+            at = writer.site
+            parts = [(x.condition, x.depth) for x in at.limits if x.owner not in at.axes]
+            parts.append((at.in_ids(writer.node.value), len(at.time.loops)))
+            if not all(_is_uniform(e, at, d, copies, given | {name}) for e, d in parts):
+                return False
+    return True
+
+
+def _divergence(site: ProgramPoint, copies: Sequence[Copy]) -> Iterator[Gap]:
     """All work items of a group must come to a barrier in the same iterations."""
-    local = {axis for axis in site.axes if not axis.is_group}
     for limit in site.on_data:
-        read = {access.name for access in accesses(limit.condition)}
-        if local & free_variables(limit.condition) or not read.isdisjoint(site.side.writers):
+        own = [copy for copy in copies if copy.site.function is site.function]
+        if not _is_uniform(limit.condition, site, limit.depth, own, frozenset()):
             yield Unaudited("barrier", (site.line,))
     launched = site.where(limit.condition for limit in site.limits if limit.owner in site.axes)
-    fellows = site.map(None if name in local else Var(name) for name in site.dims)
+    fellows = site.map(None if name in LOCAL_AXES else Var(name) for name in site.dims)
     absent = fellows.on(site.points).into(launched).range - site.points
     if not absent.empty:
         yield Astray(site, absent)

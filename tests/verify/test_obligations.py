@@ -1,0 +1,79 @@
+"""A proof is a list of obligations, and only the core can discharge them."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+import xfbench as xb
+from tests.verify.support import kernel, on_groups, proved
+from xfbench.backends import build
+from xfbench.verify import ObligationKind, prove_code, prove_in_process
+from xfbench.verify.core.proof import Proof
+
+LINE = "{[i]: 0<=i<n}"
+PACKAGE = Path(xb.__file__).parent
+CHECKS = ("bounds", "sharing", "written", "outputs", "statements", "schedule", "barriers")
+
+
+def staged():
+    return on_groups(kernel(LINE, "<> t = 2*a[i]\no[i] = t + x[ix[i]]"), "i")
+
+
+def with_status(verdict, status):
+    return [(each.kind, each.subject) for each in verdict.obligations if each.status == status]
+
+
+def test_a_proved_kernel_lists_every_kind_of_obligation():
+    verdict = proved(staged())
+    assert {each.kind for each in verdict.obligations} == set(ObligationKind)
+    assert with_status(verdict, "assumed") == [("bounds", "x")]
+    assert not with_status(verdict, "open") + with_status(verdict, "failed")
+    assert str(verdict.obligations[0]) == "bounds: every access to `a` is in bounds (discharged)"
+
+
+@pytest.mark.parametrize(
+    ("text", "step", "failed"),
+    [
+        ("u[i+1] = u[i]", lambda k: xb.reverse(k, "i"), ("order", "u")),
+        ("u[0] = a[i]", lambda k: on_groups(k, "i"), ("races", "u")),
+        (
+            "f(j) := a[j]\nu[i] = f(i)",
+            lambda k: xb.precompute(k, "f", "i", dtype="int8"),
+            ("conversions", "u"),
+        ),
+        ("if a[i] > 0: <> t = 1\nu[i] = t", lambda k: k, ("initialisation", "t")),
+    ],
+)
+def test_a_verdict_names_the_obligation_that_failed(text, step, failed):
+    assert with_status(prove_in_process(step(kernel(LINE, text))), "failed") == [failed]
+
+
+@pytest.mark.parametrize("left_out", [None, *CHECKS])
+def test_a_check_that_is_not_made_leaves_no_proof(left_out):
+    k = on_groups(kernel(LINE, "<> t = 2*a[i]\no[i] = t"), "i")
+    code = build(k)
+    proof = Proof(k.reference, code.program, code)
+    for check in (check for check in CHECKS if check != left_out):
+        assert not list(proof.compare((), False) if check == "outputs" else proof.attempt(check))
+    assert (proof.verdict() is None) == (left_out is not None)
+
+
+def test_an_access_that_is_surely_out_of_bounds_cannot_be_assumed_away():
+    k = kernel(LINE, "o[i] = a[i+1]", shapes={"a": "n"})
+    proof = Proof(k, (code := build(k)).program, code)
+    for gap in proof.attempt("bounds"):
+        proof.assume(gap)
+    assert with_status(proof, "failed") == [("bounds", "a")]
+
+
+def test_a_construct_without_an_obligation_is_unknown():
+    k = kernel(LINE, "o[i] = a[i]")
+    novel = replace(k, statements=(replace(k.statements[0], kind="print"),))
+    assert "knows no obligation" in prove_code(novel, build(k)).reason
+
+
+def test_nothing_outside_the_core_makes_the_verdict_proved():
+    makers = [p for p in PACKAGE.rglob("*.py") if re.search(r'Verdict\(\s*"proved"', p.read_text())]
+    assert makers == [PACKAGE / "verify/core/proof.py"]

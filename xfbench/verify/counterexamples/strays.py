@@ -1,0 +1,77 @@
+"""Showing false the assumption that an index, which isl cannot express, is in range."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from itertools import islice, product
+
+from xfbench.errors import ArgumentError
+from xfbench.ir.affine import interval
+from xfbench.ir.evaluate import evaluate
+from xfbench.ir.expr import Expr
+from xfbench.ir.traverse import accesses, free_variables
+from xfbench.poly.counting import first_points
+from xfbench.verify.core.model import Use
+from xfbench.verify.counterexamples.witness import Instance
+
+#: Each size takes the small values in all combinations, and then all take each large one.
+SMALL, LARGE = (1, 2, 3, 4), (8, 33, 1024, 2**16)
+#: How many combinations are tried, and how many instances at each, besides the last.
+COMBINATIONS, INSTANCES = 64, 128
+
+
+def stray_instance(use: Use) -> Instance | None:
+    """An instance that is out of bounds whatever the data, at the first sizes that show one."""
+    scope, access = use.scope, use.written
+    # The guards that pick a scatter's cell are no conditions, and its dimensions no loops.
+    guards = [g for g in use.guards if not any(name[0] == "#" for name in free_variables(g))]
+    dims = sum(name[0] != "#" for name in scope.dims)
+    loops = (c for c in scope.conditions if not free_variables(c).isdisjoint(scope.dims[:dims]))
+    used = {n for e in (access, *loops) for n in free_variables(e)}
+    shape = scope.side.kernel.arrays[access.name].shape
+    # A size that only the shape has can be made as large as the indices need.
+    axes = [
+        (index, extent)
+        for index, extent in zip(access.indices, shape, strict=False)
+        if not scope.is_affine(index) and free_variables(extent) <= used and _is_bounded(index)
+    ]
+    if not axes or any(map(accesses, guards)):
+        return None
+    points = use.points.prefix(dims)
+    for sizes in _sizes([name for name in scope.params if name in used]):
+        sizes = dict.fromkeys(scope.params, max(sizes.values(), default=1)) | sizes
+        here = points.at(sizes)
+        if here.empty:
+            continue
+        last = here.selecting(0, 0).reverse.last.range
+        for point in (*first_points(here, INSTANCES), *first_points(last, 1)):
+            instance = Instance(scope, sizes, (*point, *[0] * (len(scope.dims) - dims)))
+            if _strays(axes, guards, instance.values):
+                return instance
+    return None
+
+
+def _is_bounded(index: Expr) -> bool:
+    """Whether an index has an end that no data can move."""
+    ends = interval(index, dict.fromkeys(free_variables(index), (1, 1)))
+    return not accesses(index) or any(abs(end) < float("inf") for end in ends)
+
+
+def _sizes(names: list[str]) -> Iterator[dict[str, int]]:
+    small = sorted(islice(product(SMALL, repeat=len(names)), COMBINATIONS), key=sum)
+    for values in dict.fromkeys([*small, *((value,) * len(names) for value in LARGE)]):
+        yield dict(zip(names, values, strict=True))
+
+
+def _strays(axes: list[tuple[Expr, Expr]], guards: list[Expr], values: Mapping[str, int]) -> bool:
+    ranges = {name: (value, value) for name, value in values.items()}
+    try:
+        if not all(evaluate(guard, values) for guard in guards):
+            return False
+        for index, extent in axes:
+            ends = interval(index, ranges) if accesses(index) else [evaluate(index, values)]
+            if max(ends) < 0 or min(ends) >= evaluate(extent, values):
+                return True
+    except ArgumentError:
+        pass
+    return False
