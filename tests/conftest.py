@@ -7,8 +7,12 @@ import tempfile
 import numpy as np
 import pytest
 
+from xfbench.ir.steps import CHECKS
+from xfbench.ir.wellformed import check_well_formed
+
 
 def pytest_configure(config):
+    CHECKS.append(check_well_formed)
     # Tests neither read nor fill the user's cache.
     if "XFBENCH_CACHE" not in os.environ:
         folder = os.environ["XFBENCH_CACHE"] = tempfile.mkdtemp(prefix="xfbench-tests-")

@@ -12,7 +12,7 @@ from tests.poly.support import points_of
 from xfbench.frontend import kernel_from_cell, parse_conditions, parse_expression, parse_map
 from xfbench.ir.rules import without_rules
 from xfbench.ir.traverse import free_variables
-from xfbench.ir.types import with_types
+from xfbench.ir.wellformed import check_well_formed
 from xfbench.poly import sets
 
 ROUNDS = int(os.environ.get("XFBENCH_FUZZ_ROUNDS", "1500"))
@@ -62,7 +62,7 @@ def mutated(text, rng):
 
 
 def assert_well_formed(kernel):
-    with_types(kernel)
+    check_well_formed(kernel)
     assert str(kernel)
     known = {*kernel.sizes, *kernel.scalars}
     assert len({s.id for s in kernel.statements}) == len(kernel.statements)

@@ -87,7 +87,10 @@ def test_sizes_and_scalars():
     text = "o[i] = alpha*a[i + shift] if i < cut and beta > 0 else 0"
     kernel = xb.make_kernel(BOX, text, dtypes={"alpha": "float32", "n": "int32"})
     assert kernel.sizes == ("n", "m", "shift", "cut")
-    assert kernel.scalars == {"beta": None, "alpha": "float32"}
+    assert {name: kernel.stated_type(name) for name in kernel.scalars} == {
+        "beta": None,
+        "alpha": "float32",
+    }
     assert [str(c.expr) for c in kernel.assumptions] == ["n >= 0", "m >= 0", "shift >= 0"]
 
 

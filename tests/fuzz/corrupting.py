@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from xfbench.ir.expr import Access, Binary, Call, Const, Neutral, Reduce, Select, Var
+from xfbench.ir.expr import Access, Binary, Call, Const, Reduce, Select, Var, literal
 from xfbench.ir.operators import COMPARISONS
 from xfbench.ir.traverse import children, map_children
 
@@ -23,10 +23,10 @@ def _changes(node, loops):
         case Var(name) if name in loops:
             yield node + 1
             yield from (Var(other) for other in loops if other != name)
-        case Const(int(value)) if not isinstance(value, bool):
-            yield from (Const(value + 1), Const(value - 1 or 2))
-        case Access(name, (first, second)):
-            yield Access(name, (second, first))
+        case Const(value, dtype) if dtype != "bool" and abs(value) < 100:
+            yield from (literal(value + 1, dtype), literal(value - 1 or 2, dtype))
+        case Access(_, (first, second)):
+            yield replace(node, indices=(second, first))
         case Binary(op, left, right) if op in OTHER:
             if op != "*" or not isinstance(left, Const):
                 yield Binary(OTHER[op], left, right)
@@ -38,8 +38,6 @@ def _changes(node, loops):
             yield Select(condition, otherwise, then)
         case Reduce(op):
             yield replace(node, op=OTHER[op])
-        case Neutral(op):
-            yield Neutral(OTHER[op])
 
 
 def _slips(expr, loops):

@@ -15,7 +15,6 @@ from xfbench.ir.expr import Const, Var, operands
 from xfbench.ir.rules import without_rules
 from xfbench.ir.traverse import accesses, free_variables, reductions, rewrite, walk
 from xfbench.ir.tree import positions
-from xfbench.ir.types import with_types
 from xfbench.lowering.emitted import Assign, For, Function, If, Unrolled
 
 #: The kinds of fault that bear a witness out, but need have no effect on the results.
@@ -98,7 +97,7 @@ class Original(Machine):
     """The meaning of an original kernel."""
 
     def __init__(self, kernel, sizes, seed=0, budget=200_000):
-        super().__init__(with_types(without_rules(kernel)), sizes, seed, budget)
+        super().__init__(without_rules(kernel), sizes, seed, budget)
         # Loops are found by trying every value that the sizes and the constants might add up to.
         domains = [s.domain for s in self.kernel.statements]
         domains += [r.domain for s in self.kernel.statements for r in reductions(s.value)]
@@ -156,6 +155,8 @@ class Original(Machine):
             parts = [part for c in reduction.domain for part in operands(c.expr, "and")]
             self.plans[id(reduction)] = self.plan(reduction.loops, parts)
         total = NEUTRAL[reduction.op]
+        if reduction.op in ("min", "max") and reduction.dtype.is_integer:
+            total = reduction.dtype.range[reduction.op == "min"]
         for point in self.points(reduction.loops, self.plans[id(reduction)], env):
             total = combined(reduction.op, total, self.value(reduction.body, point))
         return total

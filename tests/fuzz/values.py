@@ -11,7 +11,7 @@ import operator
 import zlib
 from functools import lru_cache, partial
 
-from xfbench.ir.expr import Access, Binary, Call, Cast, Const, Neutral, Reduce, Select, Unary, Var
+from xfbench.ir.expr import Access, Binary, Call, Cast, Const, Reduce, Select, Unary, Var
 
 PRIME = 2**61 - 1
 NEUTRAL = {"sum": 0, "product": 1, "min": math.inf, "max": -math.inf, "any": False, "all": True}
@@ -178,8 +178,6 @@ def _source(expr, reductions):
             return f"({value!r})"
         case Var(name):
             return f"env[{name!r}]"
-        case Neutral(op):
-            return f"NEUTRAL[{op!r}]"
         case Access(name, indices):
             return f"machine.read({name!r}, ({''.join(f'number_of({of(i)}), ' for i in indices)}))"
         case Binary("and" | "or" as op, left, right):

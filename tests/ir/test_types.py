@@ -1,7 +1,7 @@
 import pytest
 
 import xfbench as xb
-from xfbench.ir.types import dtype_name, variable_types
+from xfbench.ir.types import parse_dtype
 
 
 @pytest.mark.parametrize(
@@ -15,10 +15,10 @@ from xfbench.ir.types import dtype_name, variable_types
 def test_an_untyped_input_has_the_same_type_with_and_without_a_fetch(text, dtype):
     k = xb.make_kernel("{[i]: 0<=i<n}", text)
     fetched = xb.add_prefetch(xb.split_iname(k, "i", 4), "a", "i_inner")
-    assert variable_types(k)["a"] == variable_types(fetched)["a"] == dtype
+    assert k.types["a"] == fetched.types["a"] == dtype
 
 
 @pytest.mark.filterwarnings("error")
 def test_a_deprecated_alias_is_refused_without_a_warning():
     with pytest.raises(xb.ParseError, match="not a supported type"):
-        dtype_name("a")
+        parse_dtype("a")

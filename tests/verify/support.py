@@ -11,7 +11,9 @@ def kernel(domain, text, dtype="int32", **options):
     """A kernel whose untyped inputs all have the type `dtype`."""
     plain = xb.make_kernel(domain, text, **options)
     reads = {a.name for s in plain.statements for a in accesses(s.value)}
-    inputs = [n for n, a in plain.arrays.items() if a.is_input and not a.dtype and n in reads]
+    inputs = [
+        n for n, a in plain.arrays.items() if a.is_input and not plain.stated_type(n) and n in reads
+    ]
     dtypes = {**dict.fromkeys(inputs, dtype), **options.pop("dtypes", {})}
     return xb.make_kernel(domain, text, dtypes=dtypes, **options)
 

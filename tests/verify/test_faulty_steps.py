@@ -6,9 +6,10 @@ import pytest
 
 import xfbench as xb
 from tests.verify.support import kernel, on_groups, proved, refuted, tampered, unknown
-from xfbench.ir.expr import Access, Binary, Const, Constraint, Reduce, Var, compare
+from xfbench.ir.expr import Access, Binary, Const, Constraint, Reduce, Var, compare, literal
 from xfbench.ir.statement import Origin
 from xfbench.ir.traverse import rewrite, substitute
+from xfbench.ir.types import DType
 from xfbench.verify import prove_in_process
 
 I, K = Var("i"), Var("k")  # noqa: E741
@@ -52,10 +53,10 @@ def test_an_added_instance():
 @pytest.mark.parametrize(
     ("old", "new"),
     [
-        (Const(2), Const(3)),
-        (Access("a", (I,)), Access("a", (I + 1,))),
-        (Access("b", (I,)), Access("a", (I,))),
-        (Access("b", (I,)), -Access("b", (I,))),
+        (literal(2, DType.INT32), literal(3, DType.INT32)),
+        (Access("a", (I,), DType.INT32), Access("a", (I + 1,), DType.INT32)),
+        (Access("b", (I,), DType.INT32), Access("a", (I,), DType.INT32)),
+        (Access("b", (I,), DType.INT32), -Access("b", (I,), DType.INT32)),
     ],
 )
 def test_another_value(old, new):
@@ -76,7 +77,7 @@ def test_a_lost_term():
 
 
 def test_labels_that_hide_a_repeated_term():
-    body = swapping(Access("a", (K,)), Access("a", (K // 2,)))
+    body = swapping(Access("a", (K,), DType.INT32), Access("a", (K // 2,), DType.INT32))
     assert (
         prove_in_process(tampered(total(), "s", value=in_reduction(body=body))).status == "refuted"
     )
@@ -89,13 +90,15 @@ def test_false_labels_on_a_right_sum_are_not_refuted():
 
 
 def test_a_factor_that_is_hoisted_and_also_kept():
-    refuted(tampered(total(), "s", value=lambda v: Access("w", (I,)) * v), "value")
+    refuted(tampered(total(), "s", value=lambda v: Access("w", (I,), DType.INT32) * v), "value")
 
 
 def test_a_factor_hoisted_out_of_a_maximum():
     bare = in_reduction(body=lambda body: body.right)
     k = tampered(
-        total("o[i] = max(k, w[i]*a[k])"), "s", value=lambda v: Access("w", (I,)) * bare(v)
+        total("o[i] = max(k, w[i]*a[k])"),
+        "s",
+        value=lambda v: Access("w", (I,), DType.INT32) * bare(v),
     )
     refuted(k, "value")
 
@@ -129,8 +132,7 @@ def test_a_fetch_of_the_wrong_tile():
 def test_a_copy_in_a_narrower_type_is_not_proved(wide, narrow):
     k = xb.add_prefetch(kernel("{[i]: 0<=i<4}", "o[i] = 2*a[i]", wide), "a", "i")
     name = k.statements[0].target.name
-    arrays = {**k.arrays, name: replace(k.arrays[name], dtype=narrow)}
-    assert prove_in_process(replace(k, arrays=arrays, earlier=k.states)).status != "proved"
+    assert prove_in_process(xb.add_dtypes(k, {name: narrow})).status != "proved"
 
 
 def test_a_dropped_condition_on_data():

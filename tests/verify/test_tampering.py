@@ -30,7 +30,7 @@ def _variants(node, loops):
             Binary("-" if node.op == "+" else "+", node.left, node.right),
         ]
     if isinstance(node, Access) and len(node.indices) > 1:
-        return [Access(node.name, node.indices[::-1])]
+        return [replace(node, indices=node.indices[::-1])]
     return []
 
 

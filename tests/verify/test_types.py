@@ -8,11 +8,15 @@ import xfbench as xb
 from tests.verify.support import kernel, proved, refuted, tampered
 from xfbench.ir.expr import Access, Cast, Unary, Var
 from xfbench.ir.traverse import rewrite
-from xfbench.ir.types import variable_types
+from xfbench.ir.types import DType
 from xfbench.verify import prove_in_process
 
 LINE = "{[i]: 0<=i<n}"
-A, B = (Access(name, (Var("i"),)) for name in "ab")
+INT32 = DType.INT32
+
+
+def reads(*dtypes):
+    return (Access(name, (Var("i"),), DType(t)) for name, t in zip("ab", dtypes, strict=True))
 
 
 def summed_as(text, dtypes, term):
@@ -33,14 +37,16 @@ def summed_as(text, dtypes, term):
 
 def test_operands_that_were_widened_may_not_be_added_in_their_own_type():
     text, dtypes = "s[0] = s[0] + a[i] + b[i]", {"s": "int32", "a": "int8", "b": "int8"}
-    refuted(summed_as(text, dtypes, Cast("int32", A + B)), "value")
-    proved(summed_as(text, dtypes, Cast("int32", A) + Cast("int32", B)))
+    A, B = reads("int8", "int8")
+    refuted(summed_as(text, dtypes, Cast(INT32, A + B)), "value")
+    proved(summed_as(text, dtypes, Cast(INT32, A) + Cast(INT32, B)))
 
 
 def test_an_unsigned_operand_is_widened_before_it_is_negated():
     text, dtypes = "s[0] = s[0] + b[i] - a[i]", {"s": "int32", "a": "uint8", "b": "int32"}
-    refuted(summed_as(text, dtypes, B + Unary("-", A)), "value")
-    proved(summed_as(text, dtypes, B + Unary("-", Cast("int32", A))))
+    A, B = reads("uint8", "int32")
+    refuted(summed_as(text, dtypes, B + Cast(INT32, Unary("-", A))), "value")
+    proved(summed_as(text, dtypes, B + Unary("-", Cast(INT32, A))))
 
 
 @pytest.mark.parametrize("typed_later", [False, True])
@@ -49,7 +55,7 @@ def test_a_fixed_scalar_keeps_its_type(typed_later):
     k = xb.make_kernel(LINE, "o[i] = w*a[i]", dtypes=dtypes)
     k = xb.fix_parameters(xb.add_dtypes(k, {"w": "int32"}) if typed_later else k, w=100)
     proved(k)
-    assert variable_types(k)["o"] == variable_types(k.reference)["o"] == "int32"
+    assert k.types["o"] == k.reference.types["o"] == "int32"
 
 
 def test_a_fixed_scalar_is_a_plain_number_where_its_type_makes_no_difference():
@@ -77,13 +83,9 @@ def test_a_sum_may_be_formed_in_a_wider_type_than_it_is_stored_in(cell, term):
 
 
 def test_a_wider_buffer_does_not_wrap_as_its_array_did():
-    k = kernel(
-        LINE,
-        "<uint8> s = 0\nfor i\ns += a[i]\nend\no[0] = s + 1000*b[0]",
-        dtypes={"a": "int16", "b": "int16"},
-    )
-    wide = {**k.arrays, "s": replace(k.arrays["s"], dtype="int16")}
-    assert prove_in_process(replace(k, arrays=wide, earlier=k.states)).status == "refuted"
+    text = "<{}> s = 0\nfor i\ns += a[i]\nend\no[0] = s + 1000*b[0]"
+    k, wide = (kernel(LINE, text.format(t), dtypes={"a,b": "int16"}) for t in ("uint8", "int16"))
+    assert prove_in_process(replace(wide, typing=k.typing, earlier=k.states)).status == "refuted"
 
 
 def test_a_power_that_is_a_fraction_does_not_survive_an_integer_copy():

@@ -7,29 +7,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
+from xfbench.analysis.updates import plain_update
 from xfbench.caching import cached
-from xfbench.ir.expr import (
-    Access,
-    Binary,
-    Constraint,
-    Expr,
-    Reduce,
-    Select,
-    as_choice,
-    operands,
-)
-from xfbench.ir.forwarding import in_loops, undisguised
+from xfbench.ir.expr import Access, Constraint, Expr
+from xfbench.ir.forwarding import forwarded, in_loops
 from xfbench.ir.kernel import Kernel
-from xfbench.ir.operators import UPDATES
 from xfbench.ir.rules import expand_statement
 from xfbench.ir.statement import Statement
-from xfbench.ir.traverse import accesses, contains, free_variables
 from xfbench.ir.tree import shared_depth
-from xfbench.ir.types import type_of
 from xfbench.poly.accesses import ArrayReference, Iterations, references
 from xfbench.poly.sets import split_domain
-
-_WHOLE = (None, "int32", "int64")
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,28 +43,8 @@ class Site(ArrayReference):
     @cached_property
     def update(self) -> str | None:
         """The reduction, such as "sum", if this is either `s` in something like `s = s + x`."""
-        return update_kind(self.statement) if self.access == self.statement.target else None
-
-
-def update_kind(statement: Statement) -> str | None:
-    """The reduction that the statement is a step of, if it reads its target only to add to it."""
-    target, value = statement.target, statement.value
-    if isinstance(value, Select) and (choice := as_choice(target, value)):
-        return choice if all(read.name != target.name for read in accesses(value.then)) else None
-    if sum(access.name == target.name for access in statement.reads) != 1:
-        return None
-    if target in _added(statement.value) and statement.value != target:
-        return "sum"
-    for kind, combiner in UPDATES.items():
-        if target in (parts := operands(statement.value, combiner)) and len(parts) > 1:
-            return kind
-    return None
-
-
-def _added(expr: Expr) -> list[Expr]:
-    if isinstance(expr, Binary) and expr.op in ("+", "-"):
-        return _added(expr.left) + (_added(expr.right) if expr.op == "+" else [])
-    return [expr]
+        update = plain_update(self.statement) if self.access == self.statement.target else None
+        return update.op if update else None
 
 
 def _plain_statements(kernel: Kernel) -> Iterator[tuple[int, Statement, list[Access]]]:
@@ -92,23 +59,17 @@ def _plain_statements(kernel: Kernel) -> Iterator[tuple[int, Statement, list[Acc
             continue
         expanded = expand_statement(written, kernel)
         known: dict[Expr, Expr] = {read: held[read][0] for read in expanded.reads if read in held}
-        statement = undisguised(expanded, known, kernel.integers)
+        statement = forwarded(expanded, known, kernel.integers)
         yield (
             number,
             statement,
             [r for r in expanded.reads if r in known and r not in statement.reads],
         )
         array = kernel.arrays[written.target.name]
-        if array.temporary and writers[array.name] == 1 and array.dtype in _WHOLE:
+        if array.temporary and writers[array.name] == 1:
             value = in_loops(expanded.value, known, kernel.integers)
-            if _is_of_loops(value, kernel) and not split_domain(statement.domain, kernel)[1]:
+            if value and not split_domain(statement.domain, kernel)[1]:
                 held[written.target] = value, len(written.nest)
-
-
-def _is_of_loops(value: Expr, kernel: Kernel) -> bool:
-    if contains(value, Access, Reduce) or not free_variables(value) <= kernel.integers:
-        return False
-    return type_of(value, {}) in ("int", "bool")
 
 
 def sites(kernel: Kernel) -> list[Site]:

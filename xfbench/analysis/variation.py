@@ -154,7 +154,9 @@ class _Values:
                 continue
             write, shape = uses[0], self.kernel.arrays[name].shape
             axes = [f"#{number}" for number in range(len(shape))]
-            matched = self.flow.match(write, uses[1], Access(name, tuple(map(Var, axes))))
+            matched = self.flow.match(
+                write, uses[1], replace(write.access, indices=tuple(map(Var, axes)))
+            )
             needed = {
                 n for d in self.written[write] for n in matched.variables(matched.translate(d))
             }

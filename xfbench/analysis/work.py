@@ -2,8 +2,6 @@
 
 from collections.abc import Mapping
 
-import numpy as np
-
 from xfbench.analysis.arguments import a_kernel, given_sizes
 from xfbench.analysis.results import Counts
 from xfbench.analysis.sites import Site, by_array, sites
@@ -15,7 +13,6 @@ from xfbench.ir.operators import ARITHMETIC, BITWISE
 from xfbench.ir.rules import without_rules
 from xfbench.ir.statement import Statement
 from xfbench.ir.traverse import accesses, free_variables, walk
-from xfbench.ir.types import is_complex, type_of, variable_types
 from xfbench.poly.accesses import Iterations, access_relation, operations
 from xfbench.poly.bounds import constant_range
 from xfbench.poly.counting import count_points
@@ -46,13 +43,11 @@ class Counter:
     def __init__(self, kernel: Kernel, sizes: Mapping[str, int]) -> None:
         fixed = {name: sizes[name] for name in kernel.sizes if name in sizes}
         self.kernel = without_rules(kernel).with_fixed(fixed)
-        self.types = variable_types(self.kernel)
         self.exact = True
-        self._complex = any(map(is_complex, self.types.values()))
 
     def element_bytes(self, array: str) -> int:
         """The size of one element."""
-        return np.dtype(self.types[array]).itemsize
+        return self.kernel.arrays[array].dtype.itemsize
 
     def iterations(self, scope: Iterations, statement: Statement) -> int:
         """How many iterations `scope` has. A condition on data is taken to hold."""
@@ -102,7 +97,7 @@ class Counter:
             return 0
         if not any(isinstance(part, Access | Var | Reduce) for part in walk(node)):
             return 0
-        if self._complex and is_complex(type_of(node, self.types)):
+        if node.dtype.is_complex:
             return _COMPLEX_OPERATIONS.get(name, 2)
         return 2 if name == "fma" else 1
 

@@ -5,11 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
+from typing import cast
 
 from xfbench.caching import cached
 from xfbench.ir.expr import Access, Binary, Call, Cast, Const, Expr, Select, Unary, Var
 from xfbench.ir.operators import COMPARISONS, LOGICAL
 from xfbench.ir.traverse import contains, free_variables, map_children
+from xfbench.ir.types import INDEX
 
 #: Least and greatest value; an open end is infinite.
 Interval = tuple[float, float]
@@ -54,12 +56,15 @@ class Linear:
 
 
 def integer_value(expr: Expr) -> int | None:
-    """The value of an integer literal, else None."""
-    return expr.value if isinstance(expr, Const) and type(expr.value) is int else None
+    """The value of a constant of the type `INDEX`, else None."""
+    return cast(int, expr.value) if isinstance(expr, Const) and expr.dtype is INDEX else None
 
 
 def linear(expr: Expr, ranges: Ranges | None = None) -> Linear:
-    """The linear form of an integer expression. `ranges` lets more `//` and `%` cancel."""
+    """The linear form of an `INDEX`. `ranges` lets more `//` and `%` cancel.
+
+    Arithmetic in any other type wraps or rounds, and so is an atom.
+    """
     if ranges and contains(expr, "//", "%", Call):
         return _linear(expr, ranges)
     form = _plain_linear(expr)
@@ -72,7 +77,7 @@ def _plain_linear(expr: Expr) -> Linear:
 
 
 def _linear(expr: Expr, ranges: Ranges) -> Linear:
-    if isinstance(expr, Var):
+    if isinstance(expr, Var) or expr.dtype is not INDEX:
         return Linear({expr: 1})
     if (value := integer_value(expr)) is not None:
         return Linear({}, value)
@@ -85,7 +90,7 @@ def _linear(expr: Expr, ranges: Ranges) -> Linear:
         if expr.op == "*" and not (left.terms and right.terms):
             return left.times(right.constant) if left.terms else right.times(left.constant)
         if expr.op != "*" and contains(expr.left, Access, Cast) and right != Linear({}, 1):
-            # Data wraps round in its type, as a hash does, so the laws of integers do not hold.
+            # Before it has its types, this may be a hash that wraps round.
             return Linear({Binary(expr.op, expr.left, right.expr()): 1})
         if expr.op != "*" and not right.terms and right.constant:
             return _divide(expr.op, left, right.constant, ranges)
@@ -161,6 +166,10 @@ def _linear_interval(form: Linear, ranges: Ranges) -> Interval:
 
 
 def _atom_interval(atom: Expr, ranges: Ranges) -> Interval:
+    if isinstance(atom, Cast) and not atom.operand.dtype.is_inexact:
+        return atom.operand.dtype.range if atom.dtype.holds(atom.operand.dtype) else UNBOUNDED
+    if atom.dtype is not INDEX:
+        return UNBOUNDED
     if isinstance(atom, Var):
         return ranges.get(atom.name, UNBOUNDED)
     if isinstance(atom, Call) and atom.function in ("min", "max"):
@@ -203,10 +212,8 @@ def is_affine_condition(expr: Expr, names: Container[str]) -> bool:
 
 @cached()
 def _is_affine(expr: Expr) -> bool:
-    if isinstance(expr, Var):
-        return True
-    if isinstance(expr, Const):
-        return type(expr.value) is int
+    if isinstance(expr, Var | Const):
+        return expr.dtype is INDEX
     if isinstance(expr, Unary):
         return expr.op == "-" and _is_affine(expr.operand)
     if isinstance(expr, Call):
@@ -248,5 +255,5 @@ def tidy(expr: Expr, names: Container[str], ranges: Ranges | None = None) -> Exp
         return simplify(expr, ranges)
     if isinstance(expr, Access):
         indices = (simplify(tidy(index, names, ranges), ranges) for index in expr.indices)
-        return Access(expr.name, tuple(indices))
+        return Access(expr.name, tuple(indices), expr.dtype)
     return map_children(expr, lambda child: tidy(child, names, ranges))

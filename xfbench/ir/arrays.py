@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from xfbench.ir.affine import simplify
-from xfbench.ir.expr import ONE, Expr
+from xfbench.ir.expr import ONE, Access, Expr
 from xfbench.ir.tags import Axis
+from xfbench.ir.types import DType
 from xfbench.ir.word import Word
 
 
@@ -76,19 +77,22 @@ class Layout:
 class Array:
     """An argument or a temporary. A scalar that is written is an array of shape ().
 
-    `dtype` is a NumPy type name, or None while it is left to `ir.types.with_types`. A shape that
-    comes out negative at some sizes means an empty array. `is_input` holds if the kernel may read
-    an element before writing it; a temporary is neither input nor output.
+    A shape that comes out negative at some sizes means an empty array. `is_input` holds if the
+    kernel may read an element before writing it; a temporary is neither input nor output.
     """
 
     name: str
     shape: tuple[Expr, ...]
-    dtype: str | None = None
+    dtype: DType
     temporary: bool = False
     is_input: bool = False
     is_output: bool = False
     space: Space = Space.GLOBAL
     layout: Layout | None = None
+
+    def at(self, *indices: Expr) -> Access:
+        """The element with these indices."""
+        return Access(self.name, indices, self.dtype)
 
     @cached_property
     def storage(self) -> Layout:

@@ -1,17 +1,22 @@
-"""Expression nodes. They are plain data: hashable, picklable, and equal when alike."""
+"""Expression nodes. They are plain data: hashable, picklable, and equal when alike.
+
+Every node has a type, and means the same wherever it stands. The operands of an operator have one
+type, indices are of the type `INDEX`, and every conversion is a `Cast`. A front end may use the
+nodes for a program as it is written, until `frontend.typing` makes that so.
+"""
 
 from __future__ import annotations
 
+import math
 import threading
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
-from xfbench.ir.operators import OPERATORS, UPDATES, Operator
-
-Number = bool | int | float | complex
+from xfbench.ir.operators import COMPARISONS, OPERATORS, UPDATES, Family, Operator
+from xfbench.ir.types import BOOL, INDEX, DType, Number
 
 
 class _Interned(type):
@@ -19,11 +24,13 @@ class _Interned(type):
 
     def __call__(cls, *args: Any, **kwargs: Any) -> Any:
         fields: tuple[str, ...] = cls.__match_args__  # type: ignore[attr-defined]
-        if len(args) != len(fields):
+        if kwargs or (len(args) < len(fields) and not hasattr(cls, "completed")):
             made = super().__call__(*args, **kwargs)
             args = tuple(getattr(made, name) for name in fields)
+        elif len(args) < len(fields):
+            args = cls.completed(*args)  # type: ignore[attr-defined]
         # A literal goes by its text: Python holds 1, 1.0 and True equal, and NaN unequal to itself.
-        key = repr(args[0]) if fields == ("value",) else (cls, *args)
+        key = (repr(args[0]), *args[1:]) if fields[:1] == ("value",) else (cls, *args)
         node = _NODES.get(key)
         if node is None:
             with _LOCK:
@@ -33,12 +40,19 @@ class _Interned(type):
 
 _NODES: WeakValueDictionary[object, Expr] = WeakValueDictionary()
 _LOCK = threading.RLock()
+_PYTHON_TYPES = {bool: BOOL, int: INDEX, float: DType.FLOAT64, complex: DType.COMPLEX128}
 
 
 class Expr(metaclass=_Interned):
     """Base of all nodes. The arithmetic operators build nodes and simplify nothing."""
 
     __slots__ = ("__weakref__",)
+
+    if TYPE_CHECKING:
+
+        @property
+        def dtype(self) -> DType:
+            """The type of the value."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         fields: tuple[str, ...] = self.__match_args__  # type: ignore[attr-defined]
@@ -82,9 +96,19 @@ class Expr(metaclass=_Interned):
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Const(Expr):
-    """A literal. Like a Python number in NumPy 2, it takes the type of what it meets."""
+    """A value of `dtype`. By default that is `INDEX`, or the type of Python's own number.
+
+    `written` is how the text gave it, such as `1/3`, and has no meaning.
+    """
 
     value: Number
+    dtype: DType = INDEX
+    written: Expr | None = None
+
+    @staticmethod
+    def completed(value: Number, dtype: DType | None = None) -> tuple[Any, ...]:
+        """All the fields, of which these are the first."""
+        return value, dtype or _PYTHON_TYPES[type(value)], None
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -92,6 +116,12 @@ class Var(Expr):
     """A loop, a size, a scalar argument or a rule's parameter: never anything that is written."""
 
     name: str
+    dtype: DType = INDEX
+
+    @staticmethod
+    def completed(name: str) -> tuple[Any, ...]:
+        """All the fields, of which this is the first."""
+        return name, INDEX
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -100,6 +130,7 @@ class Access(Expr):
 
     name: str
     indices: tuple[Expr, ...] = ()
+    dtype: DType = INDEX
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -110,6 +141,11 @@ class Binary(Expr):
     left: Expr
     right: Expr
 
+    @property
+    def dtype(self) -> DType:
+        """That of the operands, unless they are compared."""
+        return BOOL if self.op in COMPARISONS else self.right.dtype
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Unary(Expr):
@@ -117,6 +153,11 @@ class Unary(Expr):
 
     op: str
     operand: Expr
+
+    @property
+    def dtype(self) -> DType:
+        """That of the operand."""
+        return self.operand.dtype
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -126,13 +167,20 @@ class Call(Expr):
     function: str
     args: tuple[Expr, ...]
 
+    @property
+    def dtype(self) -> DType:
+        """That of the arguments, or of their real parts, unless they are tested."""
+        family, dtype = operator_of(self).family, self.args[-1].dtype
+        return BOOL if family is Family.TEST else dtype.real if family is Family.PART else dtype
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Cast(Expr):
-    """A conversion to the NumPy type of this name."""
+    """A conversion, as NumPy's `astype`. An `implicit` one is left out of the kernel's text."""
 
-    dtype: str
+    dtype: DType
     operand: Expr
+    implicit: bool = False
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -143,6 +191,11 @@ class Select(Expr):
     then: Expr
     otherwise: Expr
 
+    @property
+    def dtype(self) -> DType:
+        """That of the branches."""
+        return self.then.dtype
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class RuleCall(Expr):
@@ -150,13 +203,7 @@ class RuleCall(Expr):
 
     name: str
     args: tuple[Expr, ...]
-
-
-@dataclass(frozen=True, slots=True, eq=False)
-class Neutral(Expr):
-    """The neutral element of a reduction, in the type of the place it is stored to."""
-
-    op: str
+    dtype: DType = INDEX
 
 
 @dataclass(frozen=True, slots=True)
@@ -190,13 +237,78 @@ class Reduce(Expr):
     body: Expr
     labels: Labels = ()
 
+    @property
+    def dtype(self) -> DType:
+        """That of the terms."""
+        return self.body.dtype
+
 
 ZERO, ONE, TRUE, FALSE = Const(0), Const(1), Const(True), Const(False)
+#: How the end of a type's range is written, where `saturate` clamps a value to it.
+_LIMIT = Var("limit")
 
 
 def as_expr(value: Expr | Number) -> Expr:
     """`value`, with a Python number wrapped as a literal."""
     return value if isinstance(value, Expr) else Const(value)
+
+
+def literal(value: Number, dtype: DType, written: Expr | None = None) -> Expr:
+    """The number `value` converted to `dtype`. `written` is the text that gave it."""
+    plain, written = Const(value), written or Const(value)
+    if dtype.is_integer and isinstance(value, float | complex) and not math.isfinite(value.real):
+        return Cast(dtype, plain, True)
+    made = Const(dtype.number(value), dtype)
+    is_plain = made == plain and isinstance(written, Const | Unary)
+    return made if is_plain else Const(made.value, dtype, written)
+
+
+def convert(expr: Expr, dtype: DType) -> Expr:
+    """`expr` as a `dtype`, through no more conversions than it takes."""
+    if expr.dtype is dtype:
+        return expr
+    if isinstance(expr, Const):
+        return literal(expr.value, dtype, expr.written)
+    # A float outside the range of an integer type does not wrap round, as its operand would.
+    truncates = expr.dtype.is_inexact and dtype.is_integer
+    if (
+        isinstance(expr, Cast)
+        and expr.implicit
+        and expr.dtype.holds(expr.operand.dtype)
+        and not truncates
+    ):
+        return convert(expr.operand, dtype)
+    return Cast(dtype, expr, True)
+
+
+def saturate(expr: Expr, dtype: DType) -> Expr:
+    """The integer `expr` as the nearest value of the integer type `dtype`."""
+    own = expr.dtype
+    for function, end, limit in zip(("max", "min"), own.range, dtype.range, strict=True):
+        if abs(limit) < abs(end):
+            expr = Call(function, (expr, Const(limit, own, _LIMIT)))
+    return convert(expr, dtype)
+
+
+def as_written(expr: Expr) -> Expr:
+    """`expr` without the conversions at its top that its text leaves unsaid."""
+    if isinstance(expr, Cast) and expr.implicit:
+        return as_written(expr.operand)
+    if isinstance(expr, Call) and getattr(expr.args[-1], "written", None) is _LIMIT:
+        return as_written(expr.args[0])
+    return (expr.written or expr) if isinstance(expr, Const) else expr
+
+
+def neutral(op: str, dtype: DType) -> Const:
+    """The value from which a reduction starts."""
+    if op in ("min", "max", "less", "greater"):
+        ends = (-math.inf, math.inf) if dtype.is_inexact else dtype.range
+        is_least = op in ("min", "less")
+        return Const(
+            dtype.number(ends[is_least]), dtype, Var("largest" if is_least else "smallest")
+        )
+    value = {"product": 1, "all": 1, "bitand": -1}.get(op, 0)
+    return Const(dtype.number(value), dtype, None if dtype is BOOL else Const(value))
 
 
 def compare(left: Expr | int, op: str, right: Expr | int) -> Expr:
@@ -259,13 +371,3 @@ def combine(op: str, left: Expr, right: Expr) -> Expr:
     if op in ("min", "max"):
         return Call(op, (left, right))
     return Binary(UPDATES[op], left, right)
-
-
-def as_choice(cell: Access, value: Select) -> str | None:
-    """ "greater" if `value` is `x if x > cell else cell` or its like, "less" for the opposite."""
-    test, term = value.condition, value.then
-    if not (isinstance(test, Binary) and test.op in ("<", "<=", ">", ">=")):
-        return None
-    if value.otherwise != cell or {test.left, test.right} != {term, cell}:
-        return None
-    return "greater" if (test.op[0] == ">") == (test.left == term) else "less"

@@ -1,4 +1,4 @@
-"""Indices and conditions that only look like data.
+"""Forward substitution: indices and conditions that only look like data.
 
 Such is one that is kept in a temporary, as in `<> p = 2*i + 1`, or written with shifts and masks.
 """
@@ -6,14 +6,31 @@ Such is one that is kept in a temporary, as in `<> p = 2*i + 1`, or written with
 from collections.abc import Container, Mapping
 from dataclasses import replace
 
-from xfbench.ir.affine import integer_value, is_affine, is_affine_condition, simplify
-from xfbench.ir.expr import ZERO, Access, Binary, Expr
+from xfbench.ir.affine import integer_value, is_affine, is_affine_condition, linear, simplify
+from xfbench.ir.expr import (
+    ONE,
+    ZERO,
+    Access,
+    Binary,
+    Cast,
+    Const,
+    Expr,
+    Reduce,
+    RuleCall,
+    Select,
+    Var,
+    compare,
+)
 from xfbench.ir.operators import BITWISE
 from xfbench.ir.statement import Statement
-from xfbench.ir.traverse import accesses, children, contains, map_children, rewrite
+from xfbench.ir.traverse import children, contains, map_children
+from xfbench.ir.types import BOOL, INDEX, DType
 
 #: A mask may have this many separate bits, each of which costs isl a division.
 BITS = 3
+#: The greatest factor of a loop in a value that is taken to fit in 32 bits.
+SLOPE = 2**16
+_EXACT = (BOOL, INDEX, DType.INT32, DType.INT64)
 
 
 def _arithmetic(node: Expr, names: Container[str]) -> Expr:
@@ -34,40 +51,63 @@ def _arithmetic(node: Expr, names: Container[str]) -> Expr:
     return both if node.op == "&" else value + number - (1 if node.op == "|" else 2) * both
 
 
-def in_loops(expr: Expr, known: Mapping[Expr, Expr], names: Container[str]) -> Expr:
-    """`expr` with the reads `known` replaced, and its shifts and masks of `names` as arithmetic."""
+def in_loops(expr: Expr, known: Mapping[Expr, Expr], names: Container[str]) -> Expr | None:
+    """`expr` as an `INDEX` or a condition, if it reads nothing but what is `known` to be one.
 
-    def step(node: Expr) -> Expr:
-        # `if c` is held as `c != 0`.
-        asks = isinstance(node, Binary) and node.op == "!=" and node.right == ZERO
-        if asks and is_affine_condition(truth := children(node)[0], names):
-            return truth
-        return known.get(node) or _arithmetic(node, names)
+    Its shifts and masks of `names` become arithmetic. A function of the loops that grows slowly is
+    taken to fit in 32 bits, like the loops themselves where they are stored.
+    """
+    if isinstance(expr, Access | Reduce | RuleCall) or expr.dtype not in _EXACT:
+        return known.get(expr)
+    if isinstance(expr, Var | Const):
+        if expr.dtype in (INDEX, BOOL):
+            return expr
+        return Const(expr.value) if isinstance(expr, Const) else None
+    parts = {child: in_loops(child, known, names) for child in children(expr)}
+    if None in parts.values():
+        return None
+    exact = map_children(expr, lambda child: parts[child] or child)
+    if isinstance(exact, Cast):
+        exact = exact.operand
+        if (exact.dtype is BOOL) != (expr.dtype is BOOL):
+            exact = Select(exact, ONE, ZERO) if exact.dtype is BOOL else compare(exact, "!=", 0)
+    match exact:
+        case Binary("!=", Select(truth, then, otherwise), other) if (
+            then == ONE and other == otherwise == ZERO
+        ):
+            return truth  # `if c` is held as `c != 0`.
+    exact = _arithmetic(exact, names)
+    return None if expr.dtype is DType.INT32 and _may_overflow(exact) else exact
 
-    return rewrite(expr, step)
+
+def _may_overflow(exact: Expr) -> bool:
+    form = linear(exact)
+    steepest = max(map(abs, form.terms.values()), default=0)
+    if not steepest:
+        return DType.INT32.number(form.constant) != form.constant
+    return steepest > SLOPE or abs(form.constant) > 2**30 or contains(exact, "**", "<<")
 
 
-def undisguised(
-    statement: Statement, known: Mapping[Expr, Expr], names: Container[str]
-) -> Statement:
+def forwarded(statement: Statement, known: Mapping[Expr, Expr], names: Container[str]) -> Statement:
     """`statement` with `in_loops` for each index and condition that this frees of all data."""
 
     def index(expr: Expr) -> Expr:
         exact = in_loops(expr, known, names)
-        return visit(expr) if accesses(exact) or exact == expr else simplify(exact)
+        return visit(expr) if exact is None or exact == expr else simplify(exact)
 
     def visit(node: Expr) -> Expr:
         if not (contains(node, *BITWISE) or (known and contains(node, Access))):
             return node
-        if is_affine_condition(exact := in_loops(node, known, names), names):
+        exact = in_loops(node, known, names) if node.dtype is BOOL else None
+        if exact and is_affine_condition(exact, names):
             return exact
         if isinstance(node, Access):
-            return Access(node.name, tuple(map(index, node.indices)))
+            return map_children(node, index)
         return map_children(node, visit)
 
     parts = statement.target, statement.value, *(c.expr for c in statement.domain)
     if not (known or any(contains(part, *BITWISE) for part in parts)):
         return statement
-    target = Access(statement.target.name, tuple(map(index, statement.target.indices)))
+    target = replace(statement.target, indices=tuple(map(index, statement.target.indices)))
     domain = tuple(replace(c, expr=visit(c.expr)) for c in statement.domain)
     return replace(statement, target=target, value=visit(statement.value), domain=domain)

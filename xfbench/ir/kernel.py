@@ -3,22 +3,22 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 from xfbench.display import Displayed
 from xfbench.errors import TransformError, unknown_name
-from xfbench.ir.affine import is_affine, tidy
+from xfbench.ir.affine import tidy
 from xfbench.ir.arrays import Array
-from xfbench.ir.expr import Access, Binary, Cast, Const, Constraint, Expr, Number
-from xfbench.ir.operators import COMPARISONS
+from xfbench.ir.expr import Constraint, Expr, literal
 from xfbench.ir.statement import Rule, Statement
 from xfbench.ir.tags import LoopTag
 from xfbench.ir.text import conditions_text
-from xfbench.ir.traverse import Rewriter, reductions, rewrite, substitute
+from xfbench.ir.traverse import Rewriter, reductions, substitute
 from xfbench.ir.tree import Nest, loop_tree
+from xfbench.ir.types import INDEX, DType, Number
 
 
 @dataclass(frozen=True)
@@ -61,6 +61,33 @@ class History(Displayed, tuple[Step, ...]):
         return "\n".join(f"{number:2}  {step}" for number, step in enumerate(self))
 
 
+#: By name, a type; or for a scalar the number of Python's that it is, whose type follows its use.
+Stated = Mapping[str, DType | Number]
+
+
+class Source(Protocol):
+    """What a front end keeps of a program that may leave types open."""
+
+    def infer(self, stated: Stated, data: Stated) -> dict[str, DType]:
+        """The type of every array and scalar, given those `stated`, and those of some data."""
+
+    def typed(self, types: Mapping[str, DType]) -> Kernel:
+        """Step 0 for such types."""
+
+
+@dataclass(frozen=True)
+class Typing:
+    """How the original came by its `types`. Those that are not `stated` may yet change.
+
+    While steps are replayed for new types, `planned` has the types that the step first saw.
+    """
+
+    source: Source = field(repr=False)
+    stated: Stated
+    types: Mapping[str, DType]
+    planned: Mapping[str, DType] = field(default_factory=dict, repr=False)
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Kernel(Displayed):
     """An immutable loop program, with the states that led to it.
@@ -69,12 +96,12 @@ class Kernel(Displayed):
         statements: In the order they run. `ir.tree` says which loops neighbours share.
         arrays: Arguments and temporaries.
         sizes: The integer parameters that domains, shapes and indices mention.
-        scalars: The other arguments passed by value, each with its type or None.
+        scalars: The other arguments passed by value, each with its type.
         assumptions: All that is known of the sizes; even `n >= 0` is stated here.
         tags: The tag of each loop that is not plainly sequential.
         slabs: For a loop, how many first and last iterations get code of their own.
         fixed: The sizes and scalars of the original that a step replaced by numbers.
-        fixed_types: The type of each of those scalars that had one.
+        typing: Where the types come from. None if they are all final.
         earlier: The state after each earlier step; the first is the original.
     """
 
@@ -82,13 +109,13 @@ class Kernel(Displayed):
     statements: tuple[Statement, ...]
     arrays: Mapping[str, Array]
     sizes: tuple[str, ...] = ()
-    scalars: Mapping[str, str | None] = field(default_factory=dict)
+    scalars: Mapping[str, DType] = field(default_factory=dict)
     assumptions: tuple[Constraint, ...] = ()
     rules: Mapping[str, Rule] = field(default_factory=dict)
     tags: Mapping[str, LoopTag] = field(default_factory=dict)
     slabs: Mapping[str, tuple[int, int]] = field(default_factory=dict)
     fixed: Mapping[str, Number] = field(default_factory=dict)
-    fixed_types: Mapping[str, str] = field(default_factory=dict)
+    typing: Typing | None = None
     step: Step = Step("make_kernel")
     earlier: tuple[Kernel, ...] = ()
 
@@ -113,6 +140,11 @@ class Kernel(Displayed):
         names = [loop for statement in self.statements for loop in statement.nest]
         names += [n for r in self.rules.values() for red in reductions(r.body) for n in red.loops]
         return tuple(dict.fromkeys(names))
+
+    @cached_property
+    def types(self) -> dict[str, DType]:
+        """The type of each scalar and array."""
+        return {**self.scalars, **{name: array.dtype for name, array in self.arrays.items()}}
 
     @cached_property
     def integers(self) -> frozenset[str]:
@@ -149,16 +181,11 @@ class Kernel(Displayed):
         """The kernel with these sizes or scalars replaced by numbers, which keep their types."""
         if not values:
             return self
-        types = {name: dtype for name in values if (dtype := self.scalars.get(name))}
-        literals: dict[str, Expr] = {name: Const(value) for name, value in values.items()}
-        literals |= {name: Cast(t, literals[name]) for name, t in types.items() if t != "bool"}
+        literals = {name: literal(n, self.scalars.get(name, INDEX)) for name, n in values.items()}
 
         def fix(expr: Expr, hidden: Iterable[str] = ()) -> Expr:
             visible = {name: value for name, value in literals.items() if name not in hidden}
-            expr = substitute(expr, visible)
-            if types:
-                expr = rewrite(expr, lambda node: self._plain_operands(node, visible.values()))
-            return tidy(expr, self.integers.difference(hidden))
+            return tidy(substitute(expr, visible), self.integers.difference(hidden))
 
         return replace(
             self,
@@ -169,22 +196,34 @@ class Kernel(Displayed):
             scalars={name: dtype for name, dtype in self.scalars.items() if name not in values},
             assumptions=tuple(Constraint(fix(c.expr), c.step) for c in self.assumptions),
             fixed={**self.fixed, **values},
-            fixed_types={**self.fixed_types, **types},
         )
 
-    def _plain_operands(self, node: Expr, typed: Collection[Expr]) -> Expr:
-        """`node` with plain literals for those of `typed` whose types make no difference in it."""
-        if not isinstance(node, Binary):
-            return node
+    def stated_type(self, name: str) -> DType | None:
+        """The type of an array or scalar, unless it was inferred and so may yet change."""
+        dtype, typing = self.types[name], self.typing
+        if typing is None or self.is_original(name):
+            return dtype if typing is None or name in typing.stated else None
+        inputs = (*self.scalars, *(n for n, array in self.arrays.items() if array.is_input))
+        return dtype if all(given in typing.stated for given in inputs) else None
 
-        def plain(side: Expr, other: Expr) -> Expr:
-            if not (side in typed and isinstance(side, Cast)):
-                return side
-            alike = isinstance(other, Access) and self.arrays[other.name].dtype == side.dtype
-            whole = "int" in side.dtype and is_affine(other, self.integers)
-            return side.operand if alike or (whole and node.op in COMPARISONS) else side
+    def is_original(self, name: str) -> bool:
+        """Whether an array or scalar is the original's, and not one that a step has made."""
+        return all(name in state.arrays or name in state.scalars for state in self.states)
 
-        return Binary(node.op, plain(node.left, node.right), plain(node.right, node.left))
+    def itemsize(self, name: str) -> int:
+        """The bytes of an element, for a step to plan with. Its plan outlasts new types."""
+        planned = self.typing.planned if self.typing else {}
+        return planned.get(name, self.arrays[name].dtype).itemsize
+
+    def under(self, typing: Typing | None, fixed: Mapping[str, Number]) -> Kernel:
+        """This original with those types, and with those sizes and scalars fixed."""
+        original = self
+        if typing and self.typing and typing.types != self.typing.types:
+            original = replace(typing.source.typed(typing.types), step=self.step)
+        new = {name: value for name, value in fixed.items() if name not in original.fixed}
+        original = original.with_fixed(new)
+        assumptions = self.assumptions if fixed == self.fixed else original.assumptions
+        return replace(original, typing=typing, assumptions=assumptions)
 
     @cached_property
     def reference(self) -> Kernel:
@@ -195,23 +234,15 @@ class Kernel(Displayed):
         """
         if not self.earlier:
             return self
-        original = self.earlier[0]
-        new = {name: value for name, value in self.fixed.items() if name not in original.fixed}
-        arrays = {
-            name: replace(array, dtype=array.dtype or self.arrays.get(name, array).dtype)
-            for name, array in original.arrays.items()
-        }
-        given = {**self.scalars, **self.fixed_types}
-        scalars = {name: dtype or given.get(name) for name, dtype in original.scalars.items()}
-        typed = replace(original, arrays=arrays, scalars=scalars)
-        return replace(typed.with_fixed(new), assumptions=self.assumptions)
+        return replace(self.earlier[0].under(self.typing, self.fixed), assumptions=self.assumptions)
 
     def __str__(self) -> str:
         def declared(array: Array) -> str:
             kind = f"{array.space} temporary" if array.temporary else "argument"
             flow = " in" * array.is_input + " out" * array.is_output
             shape = ", ".join(map(str, array.shape))
-            return f"  {array.name}: {array.dtype or 'inferred'}[{shape}]  {kind}{flow}"
+            dtype = self.stated_type(array.name) or "inferred"
+            return f"  {array.name}: {dtype}[{shape}]  {kind}{flow}"
 
         lines = [f"kernel {self.name}({', '.join((*self.sizes, *self.scalars))})"]
         lines += [declared(array) for array in self.arrays.values()]

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from xfbench import limits
 from xfbench.ir.affine import tidy
-from xfbench.ir.expr import Expr, Reduce, RuleCall, Var
+from xfbench.ir.expr import Cast, Expr, Reduce, RuleCall, Var
 from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.statement import Rule, Statement
-from xfbench.ir.traverse import contains, free_variables, map_children, walk
+from xfbench.ir.traverse import contains, free_variables, map_children, node_count, rewrite, walk
 
 
 def rules_used(expr: Expr, rules: Mapping[str, Rule]) -> list[str]:
@@ -32,30 +32,34 @@ def expand(
     """
     budget = 0
 
-    def visit(node: Expr, values: Mapping[str, Expr], bound: frozenset[str]) -> Expr:
+    def visit(
+        node: Expr, values: Mapping[str, Expr], loops: Mapping[str, Expr], bound: frozenset[str]
+    ) -> Expr:
+        """A rule sees the `loops` of the reductions around its use, but not its user's `values`."""
         nonlocal budget
-        budget += 1
+        budget += not (isinstance(node, Cast) and node.implicit)
         limits.enforce("The size of an expanded expression", budget, limits.EXPRESSION_NODES)
         if isinstance(node, Var):
             value = values.get(node.name, node)
-            budget += 0 if value is node else sum(1 for _ in walk(value))
+            budget += 0 if value is node else node_count(value)
             return value
         if isinstance(node, RuleCall) and (only is None or node.name in only):
             rule = kernel.rules[node.name]
-            args = [visit(arg, values, bound) for arg in node.args]
-            renamed = {name: value for name, value in values.items() if name in bound}
+            args = [visit(arg, values, loops, bound) for arg in node.args]
             inner = bound.union(*(free_variables(arg) for arg in args))
-            return visit(rule.body, renamed | dict(zip(rule.parameters, args, strict=True)), inner)
+            passed = dict(zip(rule.parameters, args, strict=True))
+            return visit(rule.body, {**loops, **passed}, loops, inner)
         if isinstance(node, Reduce):
             taken = {*bound, *kernel.names()} if bound.intersection(node.loops) else set()
-            loops = tuple(fresh_name(n, taken) if n in bound else n for n in node.loops)
-            values = {**values, **{o: Var(n) for o, n in zip(node.loops, loops, strict=True)}}
-            node, bound = replace(node, loops=loops), bound.union(loops)
-        return map_children(node, lambda child: visit(child, values, bound))
+            names = tuple(fresh_name(n, taken) if n in bound else n for n in node.loops)
+            own = {old: Var(new) for old, new in zip(node.loops, names, strict=True)}
+            values, loops = {**values, **own}, {**loops, **own}
+            node, bound = replace(node, loops=names), bound.union(names)
+        return map_children(node, lambda child: visit(child, values, loops, bound))
 
     if not contains(expr, RuleCall):
         return expr
-    return tidy(visit(expr, {}, frozenset(scope)), kernel.integers)
+    return tidy(visit(expr, {}, {}, frozenset(scope)), kernel.integers)
 
 
 def expand_statement(
@@ -74,3 +78,18 @@ def without_rules(kernel: Kernel) -> Kernel:
         return kernel
     statements = tuple(expand_statement(statement, kernel) for statement in kernel.statements)
     return replace(kernel, statements=statements, rules={})
+
+
+def rename_rules(kernel: Kernel, names: Mapping[str, str]) -> Kernel:
+    """The kernel with these rules under new names."""
+
+    def relink(node: Expr) -> Expr:
+        if isinstance(node, RuleCall) and node.name in names:
+            return replace(node, name=names[node.name])
+        return node
+
+    if not names:
+        return kernel
+    kernel = kernel.map_exprs(lambda expr: rewrite(expr, relink))
+    rules = (replace(rule, name=names.get(name, name)) for name, rule in kernel.rules.items())
+    return replace(kernel, rules={rule.name: rule for rule in rules})

@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
-from xfbench.ir.expr import Access, Constraint, Expr, Labels
-from xfbench.ir.traverse import Rewriter, accesses, reductions
+from xfbench.ir.expr import Access, Constraint, Expr, Labels, RuleCall, Var
+from xfbench.ir.traverse import Rewriter, accesses, reductions, walk
+from xfbench.ir.types import INDEX, DType
 
 Kind = Literal["assign", "lbarrier", "gbarrier", "nop"]
 
@@ -70,6 +71,16 @@ class Statement:
         return tuple(access for part in parts for access in accesses(part))
 
     @property
+    def conditions(self) -> tuple[Expr, ...]:
+        """The conditions of the domain."""
+        return tuple(constraint.expr for constraint in self.domain)
+
+    @property
+    def expressions(self) -> tuple[Expr, ...]:
+        """All that an instance evaluates: the conditions, the target and the value."""
+        return (*self.conditions, self.target, self.value) if self.writes else self.conditions
+
+    @property
     def writes(self) -> tuple[Access, ...]:
         """The target, or nothing for a barrier or `nop`."""
         return (self.target,) if self.kind == "assign" else ()
@@ -110,6 +121,16 @@ class Rule:
     name: str
     parameters: tuple[str, ...]
     body: Expr
+
+    @cached_property
+    def parameter_types(self) -> tuple[DType, ...]:
+        """The type of each parameter. One that the body does not use takes any argument."""
+        types = {node.name: node.dtype for node in walk(self.body) if isinstance(node, Var)}
+        return tuple(types.get(name, INDEX) for name in self.parameters)
+
+    def __call__(self, *args: Expr) -> RuleCall:
+        """A use of the rule."""
+        return RuleCall(self.name, args, self.body.dtype)
 
     def __str__(self) -> str:
         return f"{self.name}({', '.join(self.parameters)}) := {self.body}"

@@ -48,6 +48,8 @@ class Entry:
 
 
 REGISTRY: dict[str, Entry] = {}
+#: What is asked of the result of each step. Tests and the fuzzer add `check_well_formed`.
+CHECKS: list[Callable[[Kernel], None]] = []
 _notices: ContextVar[list[str] | None] = ContextVar("notices", default=None)
 
 
@@ -181,6 +183,8 @@ def _register(function: F, creates: bool) -> F:
         finally:
             _notices.reset(token)
         _enforce_limits(result)
+        for check in CHECKS:
+            check(replace(result, step=step))
         for message in collected:
             warnings.warn(f"{name}: {message}", Notice, stacklevel=2)
         earlier = given[0].states if given else ()
@@ -211,6 +215,15 @@ def apply_step(kernel: Kernel | None, name: str, arguments: Mapping[str, Any]) -
         kind = "way to make a kernel" if kernel is None else "transformation"
         raise TransformError(unknown_name(kind, name, known))
     return known[name].function(*([] if kernel is None else [kernel]), **arguments)
+
+
+def repeat(kernel: Kernel, step: Step) -> Kernel:
+    """What `step` makes of `kernel`, with no record and no notices."""
+    token = _notices.set([])
+    try:
+        return apply_step(kernel, step.name, step.arguments)
+    finally:
+        _notices.reset(token)
 
 
 def replay(steps: Iterable[tuple[str, Mapping[str, Any]]]) -> Kernel:

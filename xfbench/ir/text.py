@@ -9,28 +9,19 @@ from xfbench.ir.expr import (
     Cast,
     Const,
     Expr,
-    Neutral,
     Reduce,
     RuleCall,
     Select,
     Unary,
     Var,
+    as_written,
 )
 from xfbench.ir.operators import COMPARISONS, INFIX, OPERATORS, Level
-
-_NEUTRAL = {
-    "sum": "0",
-    "product": "1",
-    "min": "largest",
-    "max": "smallest",
-    "any": "False",
-    "all": "True",
-}
 
 
 def expr_text(expr: Expr, context: int = 0) -> str:
     """`expr` as text, in parentheses if it binds more loosely than `context`."""
-    text, precedence = _text(expr)
+    text, precedence = _text(as_written(expr))
     return f"({text})" if precedence < context else text
 
 
@@ -49,9 +40,7 @@ def _text(expr: Expr) -> tuple[str, int]:
         case Call(name, args) | RuleCall(name, args):
             return f"{name}({_listed(args)})", Level.ATOM
         case Cast(dtype, operand):
-            return f"{dtype}({expr_text(operand)})", Level.ATOM
-        case Neutral(op):
-            return _NEUTRAL[op], Level.ATOM
+            return f"{dtype.stored}({expr_text(operand)})", Level.ATOM
         case Reduce(op, loops, _, body):
             over = loops[0] if len(loops) == 1 else f"[{', '.join(loops)}]"
             return f"{op}({over}, {expr_text(body)})", Level.ATOM

@@ -45,15 +45,15 @@ def map_children(expr: Expr, function: Rewriter) -> Expr:
     if isinstance(expr, Binary):
         return Binary(expr.op, function(expr.left), function(expr.right))
     if isinstance(expr, Access):
-        return Access(expr.name, tuple(map(function, expr.indices)))
+        return Access(expr.name, tuple(map(function, expr.indices)), expr.dtype)
     if isinstance(expr, Call):
         return Call(expr.function, tuple(map(function, expr.args)))
     if isinstance(expr, RuleCall):
-        return RuleCall(expr.name, tuple(map(function, expr.args)))
+        return RuleCall(expr.name, tuple(map(function, expr.args)), expr.dtype)
     if isinstance(expr, Unary):
         return Unary(expr.op, function(expr.operand))
     if isinstance(expr, Cast):
-        return Cast(expr.dtype, function(expr.operand))
+        return Cast(expr.dtype, function(expr.operand), expr.implicit)
     if isinstance(expr, Select):
         return Select(function(expr.condition), function(expr.then), function(expr.otherwise))
     if isinstance(expr, Reduce):
@@ -118,7 +118,7 @@ def _kinds(expr: Expr) -> frozenset[object]:
 @cached()
 def node_count(expr: Expr) -> int:
     """How many nodes `expr` has when it is written out. Shared parts are visited only once."""
-    return 1 + sum(map(node_count, children(expr)))
+    return (not getattr(expr, "implicit", False)) + sum(map(node_count, children(expr)))
 
 
 @cached()

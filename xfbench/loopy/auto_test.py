@@ -12,11 +12,10 @@ from xfbench import backends, runtime
 from xfbench.backends.layout import joined, logical_shape
 from xfbench.errors import ArgumentError
 from xfbench.ir.kernel import Kernel
-from xfbench.ir.types import variable_types
+from xfbench.ir.retyping import with_types
 from xfbench.loopy.diagnostic import AutomaticTestFailure, refuse_others
 from xfbench.loopy.judging import require_sound_at
 from xfbench.loopy.unit import TranslationUnit, as_unit
-from xfbench.runtime.calls.arguments import with_dtypes
 
 _HINTS = (
     *("fills_entire_output", "max_test_kernel_count", "blacklist_ref_vendors"),
@@ -79,14 +78,16 @@ def auto_test_vs_ref(
 def _random_arguments(
     reference: Kernel, tested: Kernel, values: Mapping[str, Any]
 ) -> tuple[dict[str, Any], dict[str, int]]:
-    declared = {name: array.dtype for name, array in tested.arrays.items() if array.dtype}
-    kernel = with_dtypes(reference, declared)
+    declared = {
+        n: t for n in tested.arrays if n in reference.arrays and (t := tested.stated_type(n))
+    }
+    kernel = with_types(reference, declared)
     given = {name: value for name, value in values.items() if name in kernel.arrays}
     known = {name: value for name, value in values.items() if name in kernel.sizes}
     sizes = runtime.solve_sizes(kernel, {n: np.shape(v) for n, v in given.items()}, known)
     if missing := [name for name in kernel.scalars if name not in values]:
         raise ArgumentError(f"parameters= lacks a value for {', '.join(map(repr, missing))}.")
-    data, types = dict(runtime.make_inputs(kernel, sizes)), variable_types(kernel)
+    data, types = dict(runtime.make_inputs(kernel, sizes)), kernel.types
     noise = np.random.default_rng(0)
     for name, array in kernel.arrays.items():
         if not array.temporary and name not in data:

@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from xfbench.errors import ParseError
-from xfbench.ir.types import dtype_name
+from xfbench.ir.types import parse_dtype
 from xfbench.loopy.diagnostic import not_supported, refuse_others
 
 
@@ -44,7 +44,7 @@ class NumpyType:
     dtype: Any
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "dtype", np.dtype(dtype_name(self.dtype)))
+        object.__setattr__(self, "dtype", np.dtype(parse_dtype(self.dtype)))
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
@@ -67,7 +67,7 @@ def type_name(dtype: Any) -> str | None:
         return None
     if isinstance(dtype, np.dtype) and dtype.fields:
         raise not_supported("A structured or vector type", "Tag an axis of the array `vec`.")
-    return dtype_name(dtype)
+    return parse_dtype(dtype)
 
 
 def space_name(space: Any) -> str | None:

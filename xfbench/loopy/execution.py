@@ -10,16 +10,17 @@ import numpy as np
 from xfbench import backends, runtime
 from xfbench.backends.layout import logical_shape
 from xfbench.backends.opencl.loader import opencl
-from xfbench.caching import Cache, cached
+from xfbench.caching import Cache
 from xfbench.errors import ArgumentError
 from xfbench.ir.arrays import Array
 from xfbench.ir.kernel import Kernel
-from xfbench.ir.types import dtype_name, variable_types
+from xfbench.ir.retyping import with_types
+from xfbench.ir.types import parse_dtype
 from xfbench.loopy.buffers import Operand
 from xfbench.loopy.judging import require_sound_at, warn_of_narrow_arithmetic
 from xfbench.loopy.options import Options
 from xfbench.lowering.emitted import Code
-from xfbench.runtime.calls.arguments import convert_arguments, sort_arguments, with_dtypes
+from xfbench.runtime.calls.arguments import convert_arguments, sort_arguments
 
 _CONTROLS = ("allocator", "wait_for", "out_host", "entrypoint", "unsafe")
 _KEPT = 16
@@ -53,7 +54,7 @@ class Executor:
         self.kernel, self.options = kernel, options
         self.declared = declarations(kernel)
         self._codes, self._launchers = Cache[Code](_KEPT), Cache[runtime.Launcher](_KEPT)
-        self._judge = cached(_KEPT)(lambda sizes: require_sound_at(kernel, dict(sizes)))
+        self._judged = Cache[bool](_KEPT)
         self.events: list[Any] = []
 
     @property
@@ -82,8 +83,9 @@ class Executor:
         resident = {n: v for n, v in data.items() if isinstance(v, device_arrays.Array)}
         kernel, values = self._typed(data, resident)
         sizes = self._sizes(kernel, values, known)
-        if not controls.get("unsafe"):
-            self._judge(tuple(sizes.items()))
+        if not (controls.get("unsafe") or self._judged.get(_variant(kernel, sizes))):
+            require_sound_at(kernel, sizes)
+            self._judged.put(_variant(kernel, sizes), True)
         scalars = {name: values[name] for name in kernel.scalars}
         _check_indices(kernel, values, sizes, scalars)
         operands = {
@@ -118,16 +120,16 @@ class Executor:
             if name in resident
             or (name in arrays and arrays[name].is_output and isinstance(value, np.ndarray))
         }
-        kernel = with_dtypes(self.kernel, {name: dtype_name(t) for name, t in exact.items()})
+        kernel = with_types(self.kernel, {name: parse_dtype(t) for name, t in exact.items()})
         hosted = {name: value for name, value in data.items() if name not in resident}
         kernel, values = convert_arguments(kernel, hosted)
-        types = variable_types(kernel)
+        types = kernel.types
         for name, dtype in exact.items():
             if dtype != types[name]:
                 raise ArgumentError(f"{name!r} is {dtype}, but the kernel takes {types[name]}.")
         for name in resident.keys() & kernel.scalars.keys():
             raise ArgumentError(f"{name!r} is a scalar: pass a number, not an array on the device.")
-        return with_dtypes(kernel, types), {**values, **resident}
+        return kernel, {**values, **resident}
 
     def _must_be_given(self, array: Array) -> bool:
         stated = self.declared.get(array.name, {}).get("is_input", True)
@@ -153,9 +155,7 @@ class Executor:
         return runtime.solve_sizes(kernel, {n: shapes[n] for n in shapes if n not in spare}, known)
 
     def _launcher(self, queue: Any, kernel: Kernel, sizes: Mapping[str, int]) -> runtime.Launcher:
-        # Only its types tell `kernel` from the others that this executor has made.
-        types = (*(array.dtype for array in kernel.arrays.values()), *kernel.scalars.values())
-        if (code := self._codes.get(key := (types, *sizes.items()))) is None:
+        if (code := self._codes.get(key := _variant(kernel, sizes))) is None:
             warn_of_narrow_arithmetic(kernel)
             code = self._codes.put(key, backends.build(kernel, sizes))
 
@@ -183,6 +183,11 @@ class Executor:
         if self.events:
             return self.events[-1]
         return opencl().enqueue_marker(queue, wait_for=waits)
+
+
+def _variant(kernel: Kernel, sizes: Mapping[str, int]) -> tuple[object, ...]:
+    """What tells one call of an executor from the others."""
+    return *(kernel.typing.types if kernel.typing else {}).values(), *sizes.items()
 
 
 def _check_indices(

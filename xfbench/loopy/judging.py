@@ -5,11 +5,10 @@ from collections.abc import Mapping
 
 from xfbench import runtime, verify
 from xfbench.errors import Notice
-from xfbench.ir.expr import Access, Binary, Expr, Reduce
+from xfbench.ir.expr import Access, Binary, Expr, Reduce, as_written
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.rules import without_rules
 from xfbench.ir.traverse import walk
-from xfbench.ir.types import type_of, variable_types
 from xfbench.transforms.parameters import assume
 
 _NARROW = ("int8", "int16", "uint8", "uint16")
@@ -33,7 +32,7 @@ def require_sound_at(kernel: Kernel, sizes: Mapping[str, int]) -> None:
 
 def warn_of_narrow_arithmetic(kernel: Kernel) -> None:
     """loopy's code, being C, computes with 8 and 16 bit integers in 32 bits. NumPy does not."""
-    types = variable_types(kernel)
+    types = kernel.types
     if not any(dtype in _NARROW for dtype in types.values()):
         return
     for statement in without_rules(kernel).statements:
@@ -43,7 +42,7 @@ def warn_of_narrow_arithmetic(kernel: Kernel) -> None:
             continue
         for node in walk(statement.value):
             grows = isinstance(node, Binary) and node.op in (*_RING, "<<", "**")
-            if grows and (dtype := type_of(node, types)) in _NARROW:
+            if grows and (dtype := node.dtype) in _NARROW:
                 warnings.warn(
                     f"`{node}` wraps around as {dtype}, where loopy would compute in int32. "
                     "Write int32(...) around an operand.",
@@ -55,6 +54,7 @@ def warn_of_narrow_arithmetic(kernel: Kernel) -> None:
 
 def _wraps_alike(value: Expr) -> bool:
     """Whether wrapping once, when `value` is stored, is the same as wrapping at each operation."""
+    value = as_written(value)
     if isinstance(value, Reduce):
         return _wraps_alike(value.body)
     if isinstance(value, Binary):

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 from xfbench.errors import TransformError, unknown_name
 from xfbench.ir.affine import integer_value
-from xfbench.ir.arrays import Array
 from xfbench.ir.expr import Expr
 from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.rules import without_rules
@@ -169,9 +168,12 @@ class TranslationUnit(Kernel):
     @property
     def args(self) -> list[KernelArgument]:
         """The arguments, in the order in which outputs are returned."""
-        values = {**dict.fromkeys(self.sizes, "int32"), **self.scalars}
+        values = {
+            **dict.fromkeys(self.sizes, "int32"),
+            **{n: self.stated_type(n) for n in self.scalars},
+        }
         return [
-            _described(self.arrays[n]) if n in self.arrays else ValueArg(n, _dtype(values[n]))
+            _described(self, n) if n in self.arrays else ValueArg(n, _dtype(values[n]))
             for n in argument_order(self)
             if n in self.arrays or n in values
         ]
@@ -184,7 +186,9 @@ class TranslationUnit(Kernel):
     @property
     def temporary_variables(self) -> dict[str, KernelArgument]:
         """The temporaries by name."""
-        return {name: _described(array) for name, array in self.arrays.items() if array.temporary}
+        return {
+            name: _described(self, name) for name, array in self.arrays.items() if array.temporary
+        }
 
     @property
     def substitutions(self) -> Mapping[str, Rule]:
@@ -279,8 +283,9 @@ def _numbers(exprs: Sequence[Expr]) -> tuple[Expr | int, ...]:
     return tuple(e if (value := integer_value(e)) is None else value for e in exprs)
 
 
-def _described(array: Array) -> KernelArgument:
-    dtype, shape, strides = _dtype(array.dtype), _numbers(array.shape), _numbers(array.strides()[0])
+def _described(kernel: Kernel, name: str) -> KernelArgument:
+    array, dtype = kernel.arrays[name], _dtype(kernel.stated_type(name))
+    shape, strides = _numbers(array.shape), _numbers(array.strides()[0])
     if array.temporary:
         space = AddressSpace.__members__.get(array.space.upper(), auto)
         return TemporaryVariable(array.name, dtype, shape, space, strides=strides)

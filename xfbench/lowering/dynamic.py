@@ -1,6 +1,6 @@
 """Loop bounds that are read from data."""
 
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Sequence, Set
 from dataclasses import dataclass, field
 
 from xfbench.errors import CodegenError
@@ -10,17 +10,17 @@ from xfbench.ir.expr import Expr, Var, compare, extremum
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.tags import LOCAL_AXES, is_local
 from xfbench.ir.traverse import accesses, children, free_variables, substitute
-from xfbench.ir.types import is_integer, type_of
+from xfbench.ir.types import INDEX
 from xfbench.lowering.guards import Guarded, is_stable, without
 from xfbench.lowering.instances import Instances
 from xfbench.lowering.program import Launch, statements_of
 from xfbench.lowering.slack import extreme, slack
 
 
-def as_bound(condition: Expr, loop: str, types: Mapping[str, str]) -> tuple[bool, Expr] | None:
+def as_bound(condition: Expr, loop: str) -> tuple[bool, Expr] | None:
     """`condition` as a bound on `loop`: whether it is an upper one, and its inclusive value."""
     form = slack(condition)
-    if form is None or not all(is_integer(type_of(side, types)) for side in children(condition)):
+    if form is None or children(condition)[0].dtype is not INDEX:
         return None
     factor = form.terms.get(Var(loop), 0)
     rest = form.plus(Linear({Var(loop): factor}), -1)
@@ -60,7 +60,6 @@ class Ends:
     """The bounds of `loop`, to which the dynamic conditions of its body may add."""
 
     loop: str
-    types: Mapping[str, str]
     all_loops: Sequence[str]
     fixed_start: bool
     lower: list[Expr] = field(default_factory=list)
@@ -76,7 +75,7 @@ class Ends:
         for condition in pieces[0].dynamic:
             if not all(condition in p.dynamic for p in pieces) or not is_stable(condition, pieces):
                 break
-            bound = as_bound(condition, self.loop, self.types)
+            bound = as_bound(condition, self.loop)
             if self.loop in free_variables(condition) and (
                 bound is None or (self.fixed_start and not bound[0])
             ):
@@ -94,7 +93,7 @@ class Ends:
         """Whether `condition` may, or must, be evaluated before the guards inside the loop."""
         if not (self.lower and self.upper and accesses(condition)):
             return True
-        is_bound = any(as_bound(condition, loop, self.types) for loop in self.all_loops)
+        is_bound = any(as_bound(condition, loop) for loop in self.all_loops)
         return is_bound and not any(piece.conditions for piece in pieces)
 
     def cover(
@@ -115,18 +114,18 @@ class Ends:
     def _implied(
         self, own: Instances, pieces: list[Guarded], varying: Set[str]
     ) -> list[tuple[bool, Expr]]:
-        inner = [*own.dims[own.dims.index(self.loop) + 1 :], *varying.intersection(own.dims)]
+        inner = [*own.dims[own.dims.index(self.loop) + 1 :], *(n for n in own.dims if n in varying)]
         ids = {loop: value for loop, value in own.hardware.items() if loop in varying}
         relaxed = (
             _relaxed(substitute(c, ids), own, inner)
             for c in own.dynamic
             if is_stable(c, pieces) and varying.isdisjoint(read.name for read in accesses(c))
         )
-        return [bound for c in relaxed if c and (bound := as_bound(c, self.loop, self.types))]
+        return [bound for c in relaxed if c and (bound := as_bound(c, self.loop))]
 
     def is_implied(self, condition: Expr) -> bool:
         """Whether `condition` is one of the ends."""
-        bound = as_bound(condition, self.loop, self.types)
+        bound = as_bound(condition, self.loop)
         return bound is not None and bound[1] in (self.upper if bound[0] else self.lower)
 
     def bounds(self) -> tuple[Expr, Expr]:

@@ -16,7 +16,7 @@ from xfbench.ir.kernel import Kernel
 from xfbench.ir.statement import Statement
 from xfbench.ir.tags import LOCAL_AXES, UNROLLED, Mode
 from xfbench.ir.traverse import contains, free_variables
-from xfbench.ir.types import is_complex, variable_types
+from xfbench.ir.types import BOOL
 from xfbench.lowering.bounds import (
     LoopContext,
     Range,
@@ -59,7 +59,7 @@ class LoopGenerator:
     """Emits the body of `launch`."""
 
     def __init__(self, kernel: Kernel, launch: Launch, vector_widths: Sequence[int]) -> None:
-        self.kernel, self.launch, self.types = kernel, launch, variable_types(kernel)
+        self.kernel, self.launch = kernel, launch
         self.vector_widths = vector_widths
         self.origins = moving_origins(kernel, launch)
         self.instances = {own.statement.id: own for own in self._collect(launch.body, ())}
@@ -236,10 +236,10 @@ class LoopGenerator:
                 f"{loop.name!r} is tagged vec, so its length must be a constant of at most "
                 f"{_MOST_LANES}. Split it first, as in split_iname(k, {loop.name!r}, 4)."
             )
-        dtype = self.types[own.statement.target.name]
+        dtype = own.statement.target.dtype
         possible = (
             width in self.vector_widths
-            and not (own.statement.atomic or is_complex(dtype) or dtype == "bool")
+            and not (own.statement.atomic or dtype.is_complex or dtype is BOOL)
             and loop.name in free_variables(own.statement.target)
         )
         full = [c for c in fullness(own, [loop.name]) if not place.scope.implies(c)]
@@ -266,7 +266,7 @@ class LoopGenerator:
             return []
         outside = shared_conditions(pieces, {name})
         pieces = [without(piece, outside) for piece in pieces]
-        ends = Ends(name, self.types, self.kernel.loops, fixed_start=step > 1)
+        ends = Ends(name, self.kernel.loops, fixed_start=step > 1)
         ends.lower += filter(None, [start or bounds.lower])
         ends.upper += filter(None, [bounds.upper])
         dynamic, pieces = ends.take_from(pieces)

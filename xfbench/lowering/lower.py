@@ -11,7 +11,6 @@ from xfbench.ir.statement import Statement
 from xfbench.ir.tags import JAMMED, LOCAL_AXES, LoopTag, is_hardware
 from xfbench.ir.traverse import reductions
 from xfbench.ir.tree import Nest, loop_tree, positions
-from xfbench.ir.types import with_types
 from xfbench.lowering.automatic import place_automatic_loops
 from xfbench.lowering.barriers import Item, Synchronizer
 from xfbench.lowering.conflicts import Conflicts
@@ -34,10 +33,9 @@ def _lift_global_barriers(kernel: Kernel) -> Kernel:
 
 
 def _flatten(kernel: Kernel) -> Kernel:
-    """The kernel with types, and without rules, reductions or `l.auto`."""
+    """The kernel without rules, reductions or `l.auto`."""
     try:
-        kernel = realize(place_automatic_loops(with_types(without_rules(kernel))))
-        kernel = prepare_jamming(with_types(kernel))
+        kernel = prepare_jamming(realize(place_automatic_loops(without_rules(kernel))))
     except TransformError as error:
         raise CodegenError(str(error)) from None
     for statement in kernel.statements:

@@ -60,8 +60,7 @@ def packable(kernel: Kernel, function: Function) -> set[str]:
             fits.get(array.name, True)
             and array.space == Space.PRIVATE
             and array.layout is None
-            and array.dtype is not None
-            and array.dtype.startswith(("int", "uint", "float"))
+            and (array.dtype.is_integer or array.dtype.is_float)
             and loop.values() == range(integer_value(array.shape[-1]) or 0)
             and access.indices[-1] == Var(loop.loop)
             and not any(loop.loop in free_variables(index) for index in access.indices[:-1])

@@ -66,7 +66,7 @@ class HostLoop:
 
 @dataclass(frozen=True)
 class Program:
-    """`kernel` has no rules, reductions, `l.auto` tags, open types or `auto` address spaces.
+    """`kernel` has no rules, reductions, `l.auto` tags or `auto` address spaces.
 
     It holds only assignments, each of which stands exactly once in `body`; `body` alone says
     which loops they share. Private memory lasts for one work item of one launch, and local memory

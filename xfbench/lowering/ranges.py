@@ -3,14 +3,24 @@
 import math
 from collections.abc import Iterable, Mapping
 
-import numpy as np
-
 from xfbench.ir import traverse
 from xfbench.ir.affine import Interval, interval
-from xfbench.ir.expr import ZERO, Access, Const, Expr, Neutral, Select, Var, compare, extremum
+from xfbench.ir.expr import (
+    ZERO,
+    Access,
+    Cast,
+    Const,
+    Expr,
+    Var,
+    compare,
+    convert,
+    extremum,
+    is_operation,
+)
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.tags import Mode
-from xfbench.ir.types import is_integer, type_of, variable_types
+from xfbench.ir.types import INDEX
+from xfbench.lowering.bounds import shifted
 from xfbench.lowering.emitted import Assign, For, Function, If, Node, Unrolled
 from xfbench.poly.bounds import constant_range
 from xfbench.poly.sets import make_set
@@ -44,33 +54,34 @@ def size_factors(kernel: Kernel) -> dict[str, int]:
 
 class _Magnitudes:
     def __init__(self, kernel: Kernel, sizes: Mapping[str, int]) -> None:
-        self.kernel, self.types = kernel, variable_types(kernel)
         self.ranges = size_ranges(kernel) | {name: (n, n) for name, n in sizes.items()}
-        # A subscript stays inside its array, however far data may carry a loop.
-        self.in_subscripts = dict(self.ranges)
 
-    def is_small(self, expr: Expr, subscript: bool = False) -> bool:
-        """Whether the parts of `expr` that are computed in the index type stay safe."""
-        if isinstance(expr, Neutral):
-            return True
+    def is_small(self, expr: Expr) -> bool:
+        """Whether 32 bits hold every part of `expr` that is an `INDEX`."""
         if isinstance(expr, Access):
-            return all(self.is_small(index, subscript=True) for index in expr.indices)
-        ranges = self.in_subscripts if subscript else self.ranges
-        computed = type_of(expr, self.types) == "int" and not isinstance(expr, Select)
-        if computed and max(map(abs, interval(expr, ranges))) >= _SAFE:
-            return isinstance(expr, Const) and abs(expr.value) < 2**31
-        return all(self.is_small(child, subscript) for child in traverse.children(expr))
+            return all(isinstance(i, Cast) or self._stays_inside(i) for i in expr.indices) and all(
+                self.is_small(i.operand) for i in expr.indices if isinstance(i, Cast)
+            )
+        if isinstance(expr, Cast) and isinstance(expr.operand, Const):
+            return expr.dtype is not INDEX or self.is_small(convert(expr.operand, INDEX))
+        if expr.dtype is INDEX:
+            low, high = interval(expr, self.ranges)
+            if low < -(2**31) or high >= 2**31:
+                return False
+        return all(map(self.is_small, traverse.children(expr)))
 
-    def bound(self, expr: Expr, end: int) -> float:
-        """One end of a loop, for subscripts. One that 32-bit data sets is taken to be small."""
-        read = [self.types[access.name] for access in traverse.accesses(expr)]
-        if read and all(is_integer(dtype) and np.can_cast(dtype, "int32") for dtype in read):
-            return (-1, 1)[end] * math.isqrt(_SAFE)
-        return interval(expr, self.in_subscripts)[end]
+    def _stays_inside(self, subscript: Expr) -> bool:
+        """A sum or product of small parts comes out right, since it lies inside its array."""
+        if is_operation(subscript, "+", "-", "*"):
+            return all(map(self._stays_inside, traverse.children(subscript)))
+        return self.is_small(subscript)
+
+    def is_safe(self, expr: Expr) -> bool:
+        """Whether `expr` is small, with room to spare."""
+        return self.is_small(expr) and max(map(abs, interval(expr, self.ranges))) < _SAFE
 
     def define(self, name: str, lower: Expr, upper: Expr) -> None:
         self.ranges[name] = interval(lower, self.ranges)[0], interval(upper, self.ranges)[1]
-        self.in_subscripts[name] = self.bound(lower, 0), self.bound(upper, 1)
 
     def all_small(self, body: Iterable[Node]) -> bool:
         return all(map(self.node_is_small, body))
@@ -82,8 +93,8 @@ class _Magnitudes:
             return self.is_small(node.condition) and self.all_small((*node.body, *node.otherwise))
         if isinstance(node, For):
             self.define(node.loop, node.lower, node.upper)
-            ends = self.is_small(node.lower) and self.is_small(node.upper)
-            counter = self.is_small(Var(node.loop), subscript=True)
+            ends = self.is_small(node.lower) and self.is_small(shifted(node.upper, 1))
+            counter = self.ranges[node.loop][1] + node.step < 2**31
             return ends and counter and self.all_small(node.body)
         if isinstance(node, Function):
             for axis, count in node.grid.items():
@@ -99,4 +110,4 @@ def fits_32_bits(kernel: Kernel, body: Iterable[Node], sizes: Mapping[str, int])
     magnitudes = _Magnitudes(kernel, sizes)
     spans = (array.strides()[1] for array in kernel.arrays.values())
     given = map(Var, kernel.sizes)
-    return all(map(magnitudes.is_small, (*given, *spans))) and magnitudes.all_small(body)
+    return all(map(magnitudes.is_safe, (*given, *spans))) and magnitudes.all_small(body)

@@ -1,27 +1,33 @@
 """Making one kernel of several."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise, takewhile
+from typing import TypeVar
 
 from xfbench.analysis.dependence import dependences
 from xfbench.analysis.graph import Dependence
 from xfbench.errors import TransformError
 from xfbench.frontend import with_flow
+from xfbench.frontend.typing.program import Untyped
 from xfbench.ir.affine import simplify
 from xfbench.ir.arrays import Array
-from xfbench.ir.expr import Access, Constraint, Expr, Reduce, RuleCall, Var, extremum
+from xfbench.ir.expr import Access, Cast, Const, Constraint, Expr, Reduce, RuleCall, Var, extremum
 from xfbench.ir.kernel import Kernel, fresh_name
+from xfbench.ir.retyping import with_types
+from xfbench.ir.rules import without_rules
 from xfbench.ir.statement import Origin, Statement
 from xfbench.ir.steps import constructor, notice, replay
-from xfbench.ir.tags import TAGS
-from xfbench.ir.traverse import rewrite
+from xfbench.ir.traverse import rewrite, substitute
+from xfbench.ir.types import INDEX, DType
 from xfbench.poly.sets import domain_set
 from xfbench.transforms import placement
 from xfbench.transforms.arguments import identifier
 from xfbench.transforms.loops.renaming import outer_loops, united
 from xfbench.transforms.loops.tagging import checked_axes
+
+T = TypeVar("T")
 
 
 @constructor
@@ -68,10 +74,56 @@ def fuse_kernels(
             f"Expected a suffix for each of {len(parts)} kernels, not {suffixes!r}."
         )
     taken = {name for part in parts for name in part.names().difference(_own_names(part))}
-    fused = Kernel("_and_".join(dict.fromkeys(part.name for part in parts))[:200], (), {})
-    owners: dict[str, int] = {}
-    for number in _order(parts, data_flow):
-        fused = _appended(fused, _set_apart(parts[number], endings[number], taken))
+    order = _order(parts, data_flow)
+    members = [(parts[n], _own_names_apart(parts[n], endings[n], taken)) for n in order]
+    name = "_and_".join(dict.fromkeys(part.name for part in parts))[:200]
+    program, stated = Kernel(name, (), {}), dict[str, DType]()
+    for number, (part, names) in enumerate(members):
+        written = _written(part)
+        own = {n: names.get(n, f"{n}#{number}") for n in _own_names(written)}
+        written = _renamed(written, own)
+        given = {n: part.stated_type(n) for n in part.types if part.is_original(n)}
+        stated = _agreed(stated, {own.get(n, n): t for n, t in given.items() if t}, "types")
+        program = replace(
+            program,
+            statements=(*program.statements, *written.statements),
+            arrays={**written.arrays, **program.arrays},
+            scalars={**written.scalars, **program.scalars},
+        )
+    return _Fusion(program, members=members).kernel(stated)
+
+
+@dataclass(frozen=True, eq=False)
+class _Fusion(Untyped):
+    """Kernels whose types are inferred together. Each comes with the new names of its own."""
+
+    members: Sequence[tuple[Kernel, Mapping[str, str]]] = ()
+
+    def typed(self, types: Mapping[str, DType]) -> Kernel:
+        """The kernels with these types, as one."""
+        parts = []
+        for part, names in self.members:
+            own = (name for name in part.types if part.is_original(name))
+            given = {n: types[names.get(n, n)] for n in own if names.get(n, n) in types}
+            parts.append(_renamed(with_types(part, given), names))
+        return _fused(self.program.name, parts)
+
+
+def _written(kernel: Kernel) -> Kernel:
+    """What the types of `kernel` are inferred from: its original as it was written."""
+    if not (kernel.typing and isinstance(kernel.typing.source, Untyped)):
+        return without_rules(kernel)
+    program, types = without_rules(kernel.typing.source.program), kernel.typing.types
+    fixed = {n: Const(v) for n, v in kernel.fixed.items() if n in program.scalars}
+    values = {n: c if types[n] is INDEX else Cast(types[n], c) for n, c in fixed.items()}
+    scalars = {name: dtype for name, dtype in program.scalars.items() if name not in fixed}
+    return replace(program.map_exprs(lambda expr: substitute(expr, values)), scalars=scalars)
+
+
+def _fused(name: str, parts: Sequence[Kernel]) -> Kernel:
+    fused, owners = Kernel(name, (), {}), dict[str, int]()
+    for number, part in enumerate(parts):
+        fused = _appended(fused, part)
         owners = {s.id: owners.get(s.id, number) for s in fused.statements}
     if domain_set(fused, (), ()).empty:
         raise TransformError("The assumptions of the kernels contradict each other.")
@@ -151,11 +203,15 @@ def _own_names(kernel: Kernel) -> list[str]:
     return [*(name for name, array in kernel.arrays.items() if array.temporary), *kernel.rules]
 
 
-def _set_apart(kernel: Kernel, suffix: object, taken: set[str]) -> Kernel:
-    """`kernel` as an original, with names for its temporaries and rules that no other has."""
+def _own_names_apart(kernel: Kernel, suffix: object, taken: set[str]) -> dict[str, str]:
+    """For the temporaries and rules of `kernel`, names that no other has."""
     if not isinstance(suffix, str):
         raise TransformError(f"A suffix must be a string, not {suffix!r}.")
-    names = {name: fresh_name(identifier(name + suffix), taken) for name in _own_names(kernel)}
+    return {name: fresh_name(identifier(name + suffix), taken) for name in _own_names(kernel)}
+
+
+def _renamed(kernel: Kernel, names: Mapping[str, str]) -> Kernel:
+    """`kernel` as an original, with these names for its temporaries and rules."""
 
     def as_original(node: Expr) -> Expr:
         if isinstance(node, Access | RuleCall):
@@ -167,7 +223,7 @@ def _set_apart(kernel: Kernel, suffix: object, taken: set[str]) -> Kernel:
 
     kernel = kernel.map_exprs(lambda expr: rewrite(expr, as_original))
     arrays = (replace(array, name=names.get(name, name)) for name, array in kernel.arrays.items())
-    rules = {names[name]: replace(rule, name=names[name]) for name, rule in kernel.rules.items()}
+    rules = {names.get(n, n): replace(r, name=names.get(n, n)) for n, r in kernel.rules.items()}
     return replace(kernel, arrays={array.name: array for array in arrays}, rules=rules)
 
 
@@ -194,9 +250,7 @@ def _appended(fused: Kernel, part: Kernel) -> Kernel:
         scalars=_agreed(fused.scalars, part.scalars, "types"),
         assumptions=tuple(dict.fromkeys((*fused.assumptions, *_from_the_start(part.assumptions)))),
         rules={**fused.rules, **part.rules},
-        tags={
-            loop: TAGS[tag] for loop, tag in _agreed(fused.tags, part.tags, "tags").items() if tag
-        },
+        tags=_agreed(fused.tags, part.tags, "tags"),
         slabs={**fused.slabs, **part.slabs},
     )
 
@@ -207,20 +261,17 @@ def _kinds(kernel: Kernel) -> dict[str, str]:
     return arrays | {name: kind for kind, names in groups.items() for name in names}
 
 
-def _agreed(
-    ours: Mapping[str, str | None], theirs: Mapping[str, str | None], what: str
-) -> dict[str, str | None]:
+def _agreed(ours: Mapping[str, T], theirs: Mapping[str, T], what: str) -> dict[str, T]:
     """The union of two tables, which must not differ where both say something."""
     for name, value in theirs.items():
-        if value and ours.get(name) not in (None, value):
+        if ours.get(name, value) != value:
             raise TransformError(f"The kernels give {name!r} two {what}: {ours[name]} and {value}.")
-    return {**ours, **{name: value or ours.get(name) for name, value in theirs.items()}}
+    return {**ours, **theirs}
 
 
 def _shared(ours: Array, theirs: Array) -> Array:
     """An argument that is large enough for both kernels."""
     if ours.storage != theirs.storage:
         raise TransformError(f"The kernels give {ours.name!r} two layouts.")
-    dtype = _agreed({ours.name: ours.dtype}, {ours.name: theirs.dtype}, "types")[ours.name]
     pairs = zip(ours.shape, theirs.shape, strict=True)
-    return replace(ours, dtype=dtype, shape=tuple(simplify(extremum("max", p)) for p in pairs))
+    return replace(ours, shape=tuple(simplify(extremum("max", p)) for p in pairs))

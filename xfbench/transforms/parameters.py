@@ -4,16 +4,15 @@ import math
 from collections.abc import Mapping
 from dataclasses import replace
 
-import numpy as np
-
 from xfbench.errors import TransformError, unknown_name
 from xfbench.frontend import parse_conditions
-from xfbench.ir.expr import Const, Constraint, Number
+from xfbench.ir.expr import Const, Constraint
 from xfbench.ir.kernel import Kernel
+from xfbench.ir.retyping import stored_as, with_types
 from xfbench.ir.steps import transform
 from xfbench.ir.text import conditions_text
 from xfbench.ir.traverse import free_variables, substitute
-from xfbench.ir.types import dtype_name, is_integer
+from xfbench.ir.types import BOOL, DType, Number, parse_dtype
 from xfbench.poly.sets import domain_set, split_domain
 from xfbench.transforms.arguments import Query, known_names, name_list, whole_number
 from xfbench.transforms.query import select
@@ -55,27 +54,28 @@ def fix_parameters(kernel: Kernel, /, *, within: Query = None, **value_dict: flo
             if name in kernel.sizes:
                 values[name] = whole_number(value, f"The size {name!r}")
             elif name in kernel.scalars:
-                values[name] = _scalar_value(name, value, kernel.scalars[name])
+                values[name] = _scalar_value(name, value, kernel.stated_type(name))
             elif name not in kernel.fixed:
                 known = (*kernel.sizes, *kernel.scalars)
                 raise TransformError(unknown_name("size or scalar argument", name, known))
             elif kernel.fixed[name] != value:
                 raise TransformError(f"{name!r} is already fixed to {kernel.fixed[name]}.")
     request = ", ".join(f"{name} = {value}" for name, value in values.items())
-    return _consistent(kernel.with_fixed(values), kernel, request)
+    typed = with_types(kernel, {name: n for name, n in values.items() if name in kernel.scalars})
+    return _consistent(typed.with_fixed(values), kernel, request)
 
 
-def _scalar_value(name: str, value: object, dtype: str | None) -> Number:
-    if dtype and is_integer(dtype):
-        number, bounds = whole_number(value, f"The {dtype} argument {name!r}"), np.iinfo(dtype)
-        if not bounds.min <= number <= bounds.max:
+def _scalar_value(name: str, value: object, dtype: DType | None) -> Number:
+    if dtype and dtype.is_integer:
+        number, bounds = whole_number(value, f"The {dtype} argument {name!r}"), dtype.range
+        if not bounds[0] <= number <= bounds[1]:
             raise TransformError(f"{number} does not fit the {dtype} argument {name!r}.")
         return number
     if isinstance(value, int) and not isinstance(value, bool):
         whole_number(value, f"The argument {name!r}")
     elif not isinstance(value, bool | float) or not math.isfinite(value):
         raise TransformError(f"The argument {name!r} must be a finite number, not {value!r}.")
-    return value if dtype is None else bool(value) if dtype == "bool" else float(value)
+    return value if dtype is None else bool(value) if dtype is BOOL else float(value)
 
 
 @transform
@@ -118,18 +118,17 @@ def add_dtypes(kernel: Kernel, dtype_dict: Mapping[str, object]) -> Kernel:
     """
     if not isinstance(dtype_dict, dict):
         raise TransformError(f"Expected types such as {{'a': 'float32'}}, not {dtype_dict!r}.")
-    arrays, scalars = dict(kernel.arrays), dict(kernel.scalars)
-    known = (*arrays, *scalars, *kernel.sizes, *kernel.fixed)
+    known, types = (*kernel.types, *kernel.sizes, *kernel.fixed), dict[str, DType]()
     for names, given in dtype_dict.items():
-        dtype = dtype_name(given)
+        dtype = parse_dtype(given)
         for name in known_names(names, "array or scalar argument", known):
-            declared = arrays[name].dtype if name in arrays else scalars.get(name)
-            if declared not in (None, dtype):
-                raise TransformError(f"{name!r} already has the type {declared}, not {dtype}.")
-            if name in arrays:
-                arrays[name] = replace(arrays[name], dtype=dtype)
-            elif name in scalars:
-                scalars[name] = dtype
-            elif name in kernel.sizes and not is_integer(dtype):
+            if name in kernel.sizes and not dtype.is_integer:
                 raise TransformError(f"The size {name!r} is an integer, and cannot be {dtype}.")
-    return replace(kernel, arrays=arrays, scalars=scalars)
+            if name not in kernel.types:
+                continue
+            stated = kernel.stated_type(name) if kernel.is_original(name) else None
+            if (stated := types.setdefault(name, stated or dtype)) != dtype:
+                raise TransformError(f"{name!r} already has the type {stated}, not {dtype}.")
+    own = {name: dtype for name, dtype in types.items() if kernel.is_original(name)}
+    helpers = {name: dtype for name, dtype in types.items() if name not in own}
+    return stored_as(with_types(kernel, own), helpers)

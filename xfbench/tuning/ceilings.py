@@ -16,7 +16,6 @@ from xfbench.backends import generate_opencl
 from xfbench.errors import DeviceError, Error, Notice
 from xfbench.frontend import make_kernel
 from xfbench.ir.kernel import Kernel
-from xfbench.ir.types import is_complex, is_float, real_part, variable_types
 from xfbench.transforms.loops.splitting import split_iname
 from xfbench.transforms.loops.tagging import tag_inames
 from xfbench.tuning.costs import counts
@@ -82,7 +81,7 @@ def usage(costs: Costs | None, device: runtime.Device) -> tuple[Usage, ...]:
 
 
 def _arithmetic_type(kernel: Kernel) -> str:
-    types = {real_part(t) for t in variable_types(kernel).values() if is_float(t) or is_complex(t)}
+    types = {str(dtype.real) for dtype in kernel.types.values() if dtype.is_inexact}
     return max(types, default="int32")
 
 

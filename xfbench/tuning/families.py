@@ -10,7 +10,7 @@ from itertools import pairwise
 from typing import Any
 
 from xfbench.analysis import counts, dependences
-from xfbench.analysis.sites import update_kind
+from xfbench.analysis.updates import plain_update
 from xfbench.backends.device import Device
 from xfbench.errors import TransformError
 from xfbench.ir.kernel import Kernel
@@ -54,7 +54,7 @@ def with_reductions(kernel: Kernel) -> Kernel:
             if statuses[loop].status == "reduction" and loop not in others
             if loop not in free_variables(statement.target)
         ]
-        if loops and update_kind(statement):
+        if loops and plain_update(statement):
             with suppress(TransformError):
                 result = update_to_reduction(result, loops, within=f"id:{statement.id}")
     return result

@@ -2,13 +2,10 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from xfbench.backends.opencl.scalars import Scalars
 from xfbench.errors import CodegenError
 from xfbench.ir.expr import Access, Binary, Call, Expr, Var
 from xfbench.ir.traverse import accesses, map_children
-from xfbench.ir.types import is_integer, type_of
 
 _OPERATIONS = {
     "+": "add",
@@ -35,25 +32,22 @@ def _as_operation(target: Access, value: Expr) -> tuple[str, Expr] | None:
 
 def atomic_update(scalars: Scalars, target: Access, value: Expr) -> list[str]:
     """The lines of `target = value` as one indivisible step."""
-    dtype, space = scalars.types[target.name], scalars.kernel.arrays[target.name].space
-    size, cell = np.dtype(dtype).itemsize, scalars.element(target).code
+    dtype, space = target.dtype, scalars.kernel.arrays[target.name].space
+    size, cell = dtype.itemsize, scalars.element(target).code
     if size not in (4, 8):
         raise CodegenError(f"An atomic update needs 4 or 8 bytes, but {target.name!r} is {dtype}.")
     family, bits = ("atomic", "int") if size == 4 else ("atom", "long")
     if size == 8:
         scalars.helpers.extensions["cl_khr_int64_base_atomics"] = None
-    found = _as_operation(target, scalars.by_value(value))
-    native = found and is_integer(dtype) and type_of(value, scalars.types) == dtype
-    if found and native and (size == 4 or found[0] in ("add", "sub")):
-        return [f"{family}_{found[0]}(&{cell}, {scalars.exact(found[1], dtype).code});"]
+    found = _as_operation(target, value)
+    if found and dtype.is_integer and (size == 4 or found[0] in ("add", "sub")):
+        return [f"{family}_{found[0]}(&{cell}, {scalars.exact(found[1]).code});"]
 
     def with_old(node: Expr) -> Expr:
-        return Var(_OLD) if node == target else map_children(node, with_old)
+        return Var(_OLD, dtype) if node == target else map_children(node, with_old)
 
-    inner = replace(
-        scalars, types={**scalars.types, _OLD: dtype}, names={**scalars.names, _OLD: "xb_old"}
-    )
-    c_type, new = scalars.helpers.c_type(dtype), inner.exact(with_old(value), dtype).code
+    inner = replace(scalars, names={**scalars.names, _OLD: "xb_old"})
+    c_type, new = scalars.helpers.c_type(dtype), inner.exact(with_old(value)).code
     address = f"(volatile __{space} {bits} *) &{cell}"
     # The first guess need not be right, and reading the cell to get one would be a data race.
     return [

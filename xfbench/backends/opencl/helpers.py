@@ -3,7 +3,7 @@
 import re
 
 from xfbench.errors import CodegenError
-from xfbench.ir.types import is_complex, is_float, real_part
+from xfbench.ir.types import DType
 
 C_TYPES = {
     "bool": "uchar",
@@ -116,23 +116,23 @@ class Helpers:
         self.definitions: dict[str, str] = {}
         self.extensions: dict[str, None] = {}
 
-    def c_type(self, dtype: str) -> str:
+    def c_type(self, dtype: DType) -> str:
         """The OpenCL type that holds a `dtype`."""
-        if real_part(dtype) == "float64":
+        if dtype.real is DType.FLOAT64:
             self.extensions["cl_khr_fp64"] = None
         return C_TYPES[dtype]
 
-    def function(self, purpose: str, dtype: str) -> str:
+    def function(self, purpose: str, dtype: DType) -> str:
         """The name of the helper for `purpose` on `dtype`, which is defined if need be."""
         name = f"xb_{purpose}_{dtype}"
         if name not in self.definitions:
-            integer = _UNSIGNED if dtype.startswith("u") else _SIGNED
-            table = _COMPLEX if is_complex(dtype) else _FLOAT if is_float(dtype) else integer
+            integer = _SIGNED if dtype.is_signed else _UNSIGNED
+            table = _COMPLEX if dtype.is_complex else _FLOAT if dtype.is_float else integer
             if purpose not in table:
                 raise CodegenError(f"{purpose} is not defined for {dtype} values.")
             parameters, body = table[purpose]
-            own, real = self.c_type(dtype), self.c_type(real_part(dtype))
-            types = {"T": own, "R": real, "U": "ulong" if dtype.endswith("64") else "uint"}
+            own, real = self.c_type(dtype), self.c_type(dtype.real)
+            types = {"T": own, "R": real, "U": "ulong" if dtype.itemsize == 8 else "uint"}
             body = re.sub(r"\b[TRU]\b", lambda letter: types[letter[0]], body)
             body = re.sub(r"@(\w+)", lambda other: self.function(other[1], dtype), body)
             declared = ", ".join(f"{own} {parameter}" for parameter in parameters.split(", "))

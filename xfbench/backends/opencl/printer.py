@@ -16,7 +16,7 @@ from xfbench.ir.affine import integer_value, interval
 from xfbench.ir.arrays import Space
 from xfbench.ir.expr import Const, Expr, Var
 from xfbench.ir.traverse import free_variables, substitute
-from xfbench.ir.types import variable_types
+from xfbench.ir.types import DType
 from xfbench.lowering.bounds import shifted
 from xfbench.lowering.emitted import (
     Assign,
@@ -43,10 +43,10 @@ class _Printer:
         self.names = identifiers(
             [*kernel.sizes, *kernel.scalars, *kernel.arrays, *kernel.loops, *functions]
         )
-        self.scalars = Scalars(kernel, variable_types(kernel), self.names, index)
+        self.scalars = Scalars(kernel, self.names, DType(index))
         self.scalars.ranges.update(size_ranges(kernel))
         self.factors = {**size_factors(kernel), **factors}
-        self.index = self.scalars.helpers.c_type(index)
+        self.index = self.scalars.helpers.c_type(self.scalars.index)
         self.written = {statement.target.name for statement in kernel.statements}
         self.lines: list[str] = []
         self.spans: list[tuple[int, int]] = []
@@ -104,7 +104,7 @@ class _Printer:
 
     def branch(self, node: If, opening: str = "if") -> None:
         note = f"  // {node.note}" if node.note else ""
-        opening += f" ({self.scalars.condition(node.condition).code}) {{{note}"
+        opening += f" ({self.scalars.value(node.condition).code}) {{{note}"
         with self.block(opening, "" if node.otherwise else "}"):
             self.nodes(node.body)
         if len(node.otherwise) == 1 and isinstance(node.otherwise[0], If):
@@ -141,10 +141,8 @@ class _Printer:
 
     def plain_loop(self, node: For) -> None:
         name = self.names[node.loop]
-        start = self.scalars.integer(node.lower).code
-        bound = (
-            self.scalars.limit if self.scalars.ranges[node.loop][0] >= 0 else self.scalars.integer
-        )
+        start = self.scalars.value(node.lower).code
+        bound = self.scalars.limit if self.scalars.ranges[node.loop][0] >= 0 else self.scalars.value
         stop = bound(shifted(node.upper, 1)).within(PRECEDENCE["<<"])
         advance = f"++{name}" if node.step == 1 else f"{name} += {node.step}"
         if node.mode == "unrolled":
@@ -166,14 +164,14 @@ class _Printer:
 
     def parameter(self, name: str, alone: bool) -> str:
         scalars, array = self.scalars, self.kernel.arrays.get(name)
-        c_type = scalars.helpers.c_type(scalars.types.get(name, scalars.index))
+        c_type = scalars.helpers.c_type(self.kernel.types.get(name, scalars.index))
         if array is None:
             return f"{c_type} const {self.names[name]}"
         const = "" if name in self.written or array.space == Space.CONSTANT else " const"
         return f"__{array.space} {c_type}{const} *{'restrict ' * alone}{self.names[name]}"
 
     def temporary(self, name: str, lanes: Mapping[str, int]) -> str:
-        array, dtype = self.kernel.arrays[name], self.scalars.types[name]
+        array, dtype = self.kernel.arrays[name], self.kernel.types[name]
         dimensions, c_type = c_dimensions(array), self.scalars.helpers.c_type(dtype)
         if dimensions is None:
             dimensions = [max(integer_value(array.strides()[1]) or 1, 1)]
@@ -223,7 +221,7 @@ class _Printer:
         for axis, count in node.grid.items():
             scalars.ranges[axis] = 0, interval(count, scalars.ranges)[1] - 1
         for loop, value in node.definitions.items():
-            text = scalars.integer(value).code
+            text = scalars.value(value).code
             text = text.removeprefix(f"({self.index}) ") if isinstance(value, Var) else text
             kind = " volatile" if loop in node.hints.volatile else " const"
             kind *= loop not in node.hints.escaping

@@ -10,8 +10,12 @@ from xfbench.ir.arrays import Space
 from xfbench.ir.expr import Access, Binary, Call, Cast, Const, Expr, Unary, Var
 from xfbench.ir.operators import FLOAT_FUNCTIONS
 from xfbench.ir.traverse import children, free_variables, substitute
-from xfbench.ir.types import WEAK, is_float, is_integer, type_of
+from xfbench.ir.types import INDEX, DType
 from xfbench.lowering.memory import known_factor
+
+
+def _has_vectors(dtype: DType) -> bool:
+    return dtype.is_float or (dtype.is_integer and dtype is not INDEX)
 
 
 @dataclass
@@ -23,7 +27,7 @@ class Vectors:
     lanes: range
     factors: Mapping[str, int]
 
-    def _type(self, dtype: str) -> str:
+    def _type(self, dtype: DType) -> str:
         return f"{self.scalars.helpers.c_type(dtype)}{len(self.lanes)}"
 
     def _at(self, expr: Expr, lane: int) -> Expr:
@@ -50,79 +54,81 @@ class Vectors:
             return None
         space = "" if array.space == Space.PRIVATE else f"__{array.space} "
         const = "" if writable else " const"
-        pointer = f"{space}{self._type(self.scalars.types[access.name])}{const} *"
+        pointer = f"{space}{self._type(access.dtype)}{const} *"
         return Text(f"*({pointer}) &{self._first(access).code}", UNARY)
 
     def assign(self, target: Access, value: Expr) -> str:
         """The statement `target = value`."""
-        dtype = self.scalars.types[target.name]
+        dtype = target.dtype
         contiguous = self._is_contiguous(target)
         if contiguous and (whole := self._whole(target, writable=True)):
             op = "="
             if dtype not in UNSIGNED:
-                op, value = as_compound(target, value, self.scalars.types)
-            return f"{whole.code} {op} {self._convert(value, dtype, broadcast=True).code};"
-        text = self._convert(value, dtype, broadcast=True).code
+                op, value = as_compound(target, value)
+            return f"{whole.code} {op} {self._convert(value, broadcast=True).code};"
+        text = self._convert(value, broadcast=True).code
         if contiguous:
             return f"vstore{len(self.lanes)}({text}, 0, &{self._first(target).code});"
         stores = (
-            f"{self.scalars.convert(self._at(target, lane), dtype).code} = xb_lanes.s{number:x};"
+            f"{self.scalars.value(self._at(target, lane)).code} = xb_lanes.s{number:x};"
             for number, lane in enumerate(self.lanes)
         )
         return f"{{ {self._type(dtype)} xb_lanes = {text}; {' '.join(stores)} }}"
 
-    def _convert(self, expr: Expr, dtype: str, broadcast: bool = False) -> Text:
-        """`expr` as a vector of `dtype`; or as a scalar if all lanes agree and that will do."""
+    def _convert(self, expr: Expr, broadcast: bool = False) -> Text:
+        """`expr` as a vector; or as a scalar if all lanes agree and that will do."""
+        dtype = expr.dtype
         if self.loop not in free_variables(expr):
-            scalar = self.scalars.exact(expr, dtype)
+            scalar = self.scalars.exact(expr)
             return (
                 Text(call(f"({self._type(dtype)}) ", scalar).code, UNARY) if broadcast else scalar
             )
-        expr = self.scalars.by_value(expr)
-        own = type_of(expr, self.scalars.types)
-        native = own not in WEAK and (is_float(own) or is_integer(own))
-        text = self._natural(expr, own) if native else None
+        text = self._natural(expr, dtype) if _has_vectors(dtype) else None
         if text is None:
-            lanes = (self.scalars.exact(self._at(expr, lane), dtype) for lane in self.lanes)
+            lanes = (self.scalars.exact(self._at(expr, lane)) for lane in self.lanes)
             return Text(call(f"({self._type(dtype)}) ", *lanes).code, UNARY)
-        return text if own == dtype else call(f"convert_{self._type(dtype)}", text)
+        return text
 
-    def _unsigned(self, expr: Expr, dtype: str) -> Text:
-        """`expr` in the unsigned twin of `dtype`, where overflow is defined."""
-        if not (is_ring(expr) and type_of(expr, self.scalars.types) == dtype):
-            bits = self._convert(expr, dtype)
+    def _unsigned(self, expr: Expr) -> Text:
+        """`expr` in the unsigned twin of its type, where overflow is defined."""
+        dtype = expr.dtype
+        if not is_ring(expr):
+            bits = self._convert(expr)
             if self.loop in free_variables(expr):
                 return call(f"as_{self._type(UNSIGNED[dtype])}", bits)
             return prefix(f"({self.scalars.helpers.c_type(UNSIGNED[dtype])}) ", bits)
         assert isinstance(expr, Binary | Unary)
-        texts = [self._unsigned(operand, dtype) for operand in children(expr)]
+        texts = [self._unsigned(operand) for operand in children(expr)]
         return infix(expr.op, *texts) if isinstance(expr, Binary) else prefix("-", texts[0])
 
-    def _natural(self, expr: Expr, dtype: str) -> Text | None:
+    def _natural(self, expr: Expr, dtype: DType) -> Text | None:
         """`expr` through vector operations, or None if it must be put together lane by lane."""
         if dtype in UNSIGNED and is_ring(expr):
-            return call(f"as_{self._type(dtype)}", self._unsigned(expr, dtype))
+            return call(f"as_{self._type(dtype)}", self._unsigned(expr))
         match expr:
             case Access() if self._is_contiguous(expr):
                 load = Text(f"vload{len(self.lanes)}(0, &{self._first(expr).code})")
                 return self._whole(expr, writable=False) or load
-            case Cast(_, operand):
-                return self._convert(operand, dtype)
-            case Unary("~") | Binary("&" | "|" | "^") if is_float(dtype):
+            case Cast(_, operand) if _has_vectors(operand.dtype):
+                text = self._convert(operand)
+                return (
+                    text if operand.dtype is dtype else call(f"convert_{self._type(dtype)}", text)
+                )
+            case Unary("~") | Binary("&" | "|" | "^") if dtype.is_float:
                 return None  # For a lane to be refused.
             case Unary("-" | "~" as op, operand):
-                return prefix(op, self._convert(operand, dtype))
+                return prefix(op, self._convert(operand))
             case Binary("+" | "-" | "*" | "/" | "&" | "|" | "^" as op, left, right):
-                return infix(op, self._convert(left, dtype), self._convert(right, dtype))
+                return infix(op, self._convert(left), self._convert(right))
             case Binary("**", base, Const(2)):
                 return self._natural(base * base, dtype)
-            case Call("sin" | "cos" | "tan") if dtype == "float32":
+            case Call("sin" | "cos" | "tan") if dtype is DType.FLOAT32:
                 return None  # In PoCL 3.1 one large lane spoils the results of the small ones.
             case Call(function, args) if function in (*FLOAT_FUNCTIONS, "min", "max") or (
-                function == "abs" and is_float(type_of(args[0], self.scalars.types))
+                function == "abs" and args[0].dtype.is_float
             ):
-                name = "f" * (is_float(dtype) and function not in FLOAT_FUNCTIONS) + function
-                texts = (self._convert(arg, dtype, broadcast=True) for arg in args)
+                name = "f" * (dtype.is_float and function not in FLOAT_FUNCTIONS) + function
+                texts = (self._convert(arg, broadcast=True) for arg in args)
                 integer = name in ("min", "max")
                 return self.scalars.extrema.call(name, texts) if integer else call(name, *texts)
         return None

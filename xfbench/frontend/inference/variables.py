@@ -8,12 +8,13 @@ from xfbench import limits
 from xfbench.errors import ParseError, unknown_name
 from xfbench.frontend.inference.inputs import Roles
 from xfbench.frontend.inference.shapes import Extents
-from xfbench.frontend.inference.typecheck import check_types
 from xfbench.frontend.text.declarations import Declarations
 from xfbench.frontend.text.drafts import Draft
 from xfbench.frontend.text.effort import branches_within_reach
 from xfbench.frontend.text.sets import Domain, variables
 from xfbench.frontend.text.tokens import Place
+from xfbench.frontend.typing.mistakes import check_types
+from xfbench.frontend.typing.promotion import Promotion
 from xfbench.ir.affine import is_affine
 from xfbench.ir.arrays import Array, Space
 from xfbench.ir.expr import Access, Binary, Cast, Constraint, Expr, Select, Var, compare
@@ -21,7 +22,7 @@ from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.operators import COMPARISONS
 from xfbench.ir.rules import without_rules
 from xfbench.ir.traverse import children, free_variables, rewrite, walk
-from xfbench.ir.types import is_integer
+from xfbench.ir.types import INDEX
 from xfbench.poly import sets
 from xfbench.poly.accesses import ArrayReference, references
 from xfbench.poly.bounds import constant_range
@@ -66,11 +67,9 @@ class Inference:
         integers = {*self.loops, *sizes}
         for domain in dict.fromkeys(statement.domain for statement in self.statements):
             branches_within_reach([constraint.expr for constraint in domain], integers)
-        types = {
-            name: self.declared[name].dtype or "int" for name in (*self.uses, *self.parameters)
-        }
+        kind = Promotion(self.declared.types)
         for place, exprs in self.exprs:
-            check_types(exprs, types, place)
+            check_types(exprs, kind, place)
         assumptions = _assumptions(natural, assumed)
         extents = Extents(sizes, assumptions, self._aliases(sizes), self.declared.lenient)
         taken = {*self.loops, *sizes, *self.parameters, *self.uses, *self.kernel.rules}
@@ -81,7 +80,7 @@ class Inference:
             array = Array(
                 name,
                 self._shape(name, extents, taken, fresh),
-                declared.dtype,
+                declared.dtype or INDEX,
                 temporary=declared.temporary,
                 space=declared.space or (Space.AUTO if declared.temporary else Space.GLOBAL),
                 layout=self.declared.layout(name, len(uses[0].access.indices)),
@@ -92,12 +91,12 @@ class Inference:
             self.kernel,
             arrays=arrays,
             sizes=(*sizes, *fresh),
-            scalars={n: self.declared[n].dtype for n in self.parameters if n not in sizes},
+            scalars={n: self.declared[n].dtype or INDEX for n in self.parameters if n not in sizes},
             assumptions=tuple(map(Constraint, assumptions)),
         )
 
     def _may_be_integer(self, name: str) -> bool:
-        return is_integer(self.declared[name].dtype or "int32")
+        return (self.declared[name].dtype or INDEX).is_integer
 
     def _sizes(self, assumed: Domain) -> tuple[list[str], list[str]]:
         """The sizes proper, and the integers that conditions compare with loops."""

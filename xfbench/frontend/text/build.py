@@ -19,6 +19,7 @@ from xfbench.frontend.text.resolve import PAIRED, Resolver
 from xfbench.frontend.text.schedule import Scheduler
 from xfbench.frontend.text.sets import Domain, parse_domains, parse_formula, variables
 from xfbench.frontend.text.tokens import Place, Source
+from xfbench.frontend.typing.program import Untyped
 from xfbench.ir.expr import Access, Constraint, Expr, RuleCall, Var
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.rules import rules_used
@@ -149,7 +150,12 @@ class _Builder:
         statements = tuple(map(self._statement, drafts))
         rules = {name: self._bound(rule, drafts) for name, rule in self.rules.items()}
         kernel = Kernel(name, statements, {}, rules=rules)
-        return Inference(kernel, drafts, self.domains.domains, self.declared).complete(assumed)
+        kernel = Inference(kernel, drafts, self.domains.domains, self.declared).complete(assumed)
+        pairs = zip(statements, drafts, strict=True)
+        bounds = {s.id: len(s.domain) - len(draft.conditions) for s, draft in pairs}
+        names = {*kernel.arrays, *kernel.scalars}
+        stated = {name: dtype for name, dtype in self.declared.types.items() if name in names}
+        return Untyped(kernel, bounds).kernel(stated)
 
     def _statement(self, draft: Draft) -> Statement:
         scope = {loop: loop for loop in draft.loops}

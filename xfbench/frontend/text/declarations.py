@@ -13,14 +13,14 @@ from xfbench.ir.arrays import Layout, Space
 from xfbench.ir.expr import Binary, Call, Const, Expr, RuleCall, Unary, Var
 from xfbench.ir.names import canonical
 from xfbench.ir.traverse import map_children
-from xfbench.ir.types import dtype_name
+from xfbench.ir.types import DType, parse_dtype
 
 
 @dataclass
 class Declaration:
     """All that is said of one name outside the statements. None leaves it to be inferred."""
 
-    dtype: str | None = None
+    dtype: DType | None = None
     shape: tuple[Expr | None, ...] | None = None
     temporary: bool = False
     space: Space | None = None
@@ -38,6 +38,11 @@ class Declarations:
 
     def __getitem__(self, name: str) -> Declaration:
         return self.names.get(name) or Declaration()
+
+    @property
+    def types(self) -> dict[str, DType]:
+        """The types that are declared."""
+        return {name: entry.dtype for name, entry in self.names.items() if entry.dtype}
 
     def declare(self, name: str) -> Declaration:
         """The declaration of `name`, to be filled in."""
@@ -76,7 +81,7 @@ def read_declarations(dtypes: object, shapes: object) -> Declarations:
     """The declarations that `dtypes=` and `shapes=` make."""
     found = Declarations()
     for name, dtype in entries(dtypes, "dtypes", '{"a,b": "float32"}'):
-        found.declare(name).dtype = None if dtype is None else dtype_name(dtype)
+        found.declare(name).dtype = None if dtype is None else parse_dtype(dtype)
     for name, shape in entries(shapes, "shapes", '{"a": "n, m"}'):
         found.declare(name).shape = None if shape is None else _shape(name, shape)
     return found

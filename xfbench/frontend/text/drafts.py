@@ -29,6 +29,7 @@ from xfbench.ir.kernel import fresh_name
 from xfbench.ir.operators import LOGICAL
 from xfbench.ir.statement import NOTHING, Kind
 from xfbench.ir.traverse import Rewriter, children, free_variables, map_children, reductions, walk
+from xfbench.ir.types import BOOL, DType
 
 _LARGEST_INDEX = 2**31 - 1
 
@@ -160,7 +161,7 @@ class Flattener:
             condition = self._without_pairs(condition, block.place, context)
             if self._must_be_stored(condition, block, context):
                 context = replace(context, company=(*context.company, condition))
-                condition = truth(self._store("cond", condition, block.place, context, "bool"))
+                condition = truth(self._store("cond", condition, block.place, context, BOOL))
             parts = operands(condition, "and")
             self._body(block.body, replace(context, conditions=(*context.conditions, *parts)))
             context = replace(context, conditions=(*context.conditions, negated(condition)))
@@ -196,7 +197,7 @@ class Flattener:
         return nodes
 
     def _store(
-        self, base: str, value: Expr, place: Place, context: _Context, dtype: str | None = None
+        self, base: str, value: Expr, place: Place, context: _Context, dtype: DType | None = None
     ) -> Access:
         target = Access(fresh_name(base, self.taken))
         self.program.temporaries[target.name] = Temporary(place, dtype)
@@ -269,7 +270,7 @@ class Flattener:
         starts = over("max", Select(truth(other), position, Const(-_LARGEST_INDEX)))
         inside = compare(position, ">=", self._store("segment_start", starts, place, context))
         total = over(op, Select(inside, value, Const(int(op == "product"))))
-        return total, Cast("int32", over("any", truth(other)))
+        return total, Cast(DType.INT32, over("any", truth(other)))
 
 
 def name_drafts(drafts: Sequence[Draft]) -> None:

@@ -25,7 +25,7 @@ class ParsedMap:
 
 
 def parse_expression(text: object, kernel: Kernel, parameters: Iterable[str] = ()) -> Expr:
-    """An expression in the names of `kernel` and `parameters`. Its reductions have no domains."""
+    """An expression in the names of `kernel` and `parameters`, with no types and no domains."""
     source = Source.of(text, "expression")
     parser = Parser(source, [token for token in source.tokens() if token.kind != "newline"])
     names, parameters = kernel.names(), tuple(parameters)

@@ -15,7 +15,7 @@ from xfbench.ir.expr import Access, Binary, Expr, Var
 from xfbench.ir.names import canonical
 from xfbench.ir.operators import ARITHMETIC, BITWISE
 from xfbench.ir.statement import Kind
-from xfbench.ir.types import dtype_name
+from xfbench.ir.types import DType, parse_dtype
 
 Options = dict[str, list[str]]
 _UPDATES = {f"{op}=": op for op in (*ARITHMETIC, *BITWISE)}
@@ -65,7 +65,7 @@ class Temporary:
     """What `<type>` said of a name. Only a declaration with no value gives a shape."""
 
     place: Place
-    dtype: str | None
+    dtype: DType | None
     shape: tuple[Expr, ...] | None = None
 
 
@@ -277,7 +277,7 @@ class _Reader:
                 parser.position += 2
             token = parser.peek()
             try:
-                dtype = dtype_name(parser.advance().text)
+                dtype = parse_dtype(parser.advance().text)
             except ParseError as error:
                 raise parser.error(str(error), token) from None
             parser.expect(">")

@@ -23,7 +23,7 @@ from xfbench.ir.expr import (
 )
 from xfbench.ir.operators import FUNCTIONS, REDUCTIONS
 from xfbench.ir.traverse import map_children, walk
-from xfbench.ir.types import DTYPES
+from xfbench.ir.types import DTYPES, DType
 
 _ALIASES = {
     **{"fabs": "abs", "absolute": "abs", "fmin": "min", "fmax": "max", "minimum": "min"},
@@ -33,10 +33,10 @@ _ALIASES = {
     **{"fabsf": "abs", "fminf": "min", "fmaxf": "max"},
 }
 _CASTS = {
-    **{name: name for name in DTYPES},
-    "int": "int64",
-    "float": "float64",
-    "double": "float64",
+    **DTYPES,
+    "int": DType.INT64,
+    "float": DType.FLOAT64,
+    "double": DType.FLOAT64,
 }
 _POWERS = ("pow", "powf", "pown", "power")
 _CONSTANTS = {
@@ -131,7 +131,7 @@ class Resolver:
         if name in _POWERS:
             return _power(*self._counted(name, args, 2))
         if name in _CASTS:
-            return Cast(_CASTS[name], *self._counted(name, args, 1))
+            return Cast(_CASTS[name], self._counted(name, args, 1)[0])
         function = _ALIASES.get(name, name)
         if function in FUNCTIONS:
             return Call(function, self._counted(name, args, FUNCTIONS[function]))

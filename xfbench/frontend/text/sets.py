@@ -128,7 +128,7 @@ class SetParser(Parser):
         self.in_list = outer
         return value
 
-    def expression(self, level: int = 0) -> Expr:
+    def expression(self, level: int = Level.CHOICE) -> Expr:
         if level > Level.COMPARE or self.in_list:
             return super().expression(max(level, Level.SUM))
         self.depth += 1
@@ -153,7 +153,7 @@ class SetParser(Parser):
             raise self.error("'and' and 'or' join comparisons, such as `0 <= i < n`.", start)
         return any_of(map(_conjunction, cases))
 
-    def condition(self, level: int = 0) -> Expr:
+    def condition(self, level: int = Level.CHOICE) -> Expr:
         """A formula."""
         found = self.expression(level)
         if not is_condition(found):

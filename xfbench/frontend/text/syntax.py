@@ -14,6 +14,7 @@ from xfbench.frontend.text.tokens import Place, Source, Token
 from xfbench.ir.expr import Access, Binary, Cast, Const, Expr, RuleCall, Select, Unary, Var, all_of
 from xfbench.ir.operators import COMPARISONS, INFIX, Level
 from xfbench.ir.traverse import children
+from xfbench.ir.types import DType
 
 #: The name of the raw call that stands for `[a, b]` or `(a, b)`.
 LIST = "[]"
@@ -194,7 +195,7 @@ class Parser:
                     raise self.error("This whole number does not fit in 64 bits.", token)
                 return Const(value)
             if text.endswith("f"):
-                return Cast("float32", Const(float(text[:-1])))
+                return Cast(DType.FLOAT32, Const(float(text[:-1])))
             return Const(complex(text) if text.endswith("j") else float(text))
         except ValueError:
             raise self.error(f"{token.text!r:.40} is not a number.", token) from None

@@ -2,8 +2,7 @@
 
 import numbers
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from functools import reduce
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,12 +10,9 @@ from numpy.typing import NDArray
 
 from xfbench.backends.layout import joined
 from xfbench.errors import ArgumentError, unknown_name
-from xfbench.ir.expr import Access, Binary
 from xfbench.ir.kernel import Kernel
-from xfbench.ir.operators import BITWISE
-from xfbench.ir.rules import without_rules
-from xfbench.ir.traverse import free_variables, walk
-from xfbench.ir.types import DTYPES, promote, stored, type_of, variable_types
+from xfbench.ir.retyping import for_data
+from xfbench.ir.types import DTYPES, DType, Number
 from xfbench.runtime.calls.margins import used_parts
 from xfbench.runtime.calls.sizes import given_sizes, named, solve_sizes
 
@@ -109,7 +105,7 @@ def convert_arguments(kernel: Kernel, data: Mapping[str, Any]) -> tuple[Kernel, 
         if raw[name].ndim:
             raise ArgumentError(f"{name!r} is a scalar, but has the shape {raw[name].shape}.")
     kernel = _typed(kernel, raw, weak)
-    types = variable_types(kernel)
+    types = kernel.types
     exact = {name: _convert(name, value, types[name], name in weak) for name, value in raw.items()}
     return kernel, {n: value[()] if n in kernel.scalars else value for n, value in exact.items()}
 
@@ -127,66 +123,25 @@ def _as_array(name: str, value: object) -> NDArray[Any]:
     return array
 
 
-def with_dtypes(kernel: Kernel, dtypes: Mapping[str, str]) -> Kernel:
-    """`kernel` with these types where it has none. The history stays as it is."""
-    arrays = {n: replace(a, dtype=a.dtype or dtypes.get(n)) for n, a in kernel.arrays.items()}
-    scalars = {name: dtype or dtypes.get(name) for name, dtype in kernel.scalars.items()}
-    return replace(kernel, arrays=arrays, scalars=scalars)
-
-
 def _typed(kernel: Kernel, raw: Mapping[str, NDArray[Any]], weak: set[str]) -> Kernel:
-    declared = {n: a.dtype for n, a in kernel.arrays.items()} | dict(kernel.scalars)
-    # An empty list says nothing of its type.
-    open_ = [n for n in raw if not declared[n] and (raw[n].size or n not in weak)]
-    if not open_:
-        return kernel
-    dtypes = {name: _supported(name, raw[name].dtype) for name in open_}
-    statements = [s for s in without_rules(kernel).statements if s.kind == "assign"]
-    types = variable_types(with_dtypes(kernel, dtypes))
-    for name in open_:
-        if name in kernel.scalars and name in weak:
-            dtypes[name] = _weak_scalar_type(name, raw[name], statements, types)
-    types = variable_types(with_dtypes(kernel, dtypes))
-    for statement in statements:
-        # Integers given for an array that is to hold fractions must not truncate them.
-        name, value = statement.target.name, stored(type_of(statement.value, types))
-        if name in dtypes and _KINDS[np.dtype(value).kind] > _KINDS[np.dtype(dtypes[name]).kind]:
-            dtypes[name] = promote(dtypes[name], value)
-    typed = with_dtypes(kernel, dtypes)
-    return kernel if variable_types(typed) == variable_types(kernel) else typed
+    data: dict[str, DType | Number] = {}
+    for name, value in raw.items():
+        # An empty list says nothing of its type.
+        if not kernel.stated_type(name) and (value.size or name not in weak):
+            is_number = name in weak and name in kernel.scalars
+            data[name] = value.item() if is_number else _supported(name, value.dtype)
+    return for_data(kernel, data)
 
 
-def _supported(name: str, dtype: np.dtype[Any]) -> str:
+def _supported(name: str, dtype: np.dtype[Any]) -> DType:
     if dtype.name == "float16":
-        return "float32"
+        return DType.FLOAT32
     if dtype.name not in DTYPES:
         raise ArgumentError(f"{name!r} has the type {dtype.name}, which OpenCL lacks.")
-    return dtype.name
+    return DTYPES[dtype.name]
 
 
-def _weak_scalar_type(name: str, value: Any, statements: list[Any], types: dict[str, str]) -> str:
-    """A Python number takes the type of the arrays that it meets, as in NumPy."""
-    users = [s for s in statements if name in free_variables(s.value) or name in _in_domain(s)]
-    nodes = [node for s in users for part in (s.target, s.value) for node in walk(part)]
-    counted = [
-        n for n in nodes if isinstance(n, Access) or (isinstance(n, Binary) and n.op in BITWISE)
-    ]
-    own = {"b": "bool", "f": "float", "c": "complex"}.get(value.dtype.kind, "int")
-    met = [types[read.name] for s in users for read in s.reads]
-    if own == "bool" or any(name in free_variables(node) for node in counted):
-        met = []
-    dtype = stored(reduce(promote, met, own))
-    if np.dtype(dtype).kind == "c" and own != "complex":
-        return np.finfo(dtype).dtype.name
-    fits = np.dtype(dtype).kind not in "iu" or value.astype(dtype) == value
-    return dtype if fits else str(value.dtype.name)
-
-
-def _in_domain(statement: Any) -> set[str]:
-    return {name for c in statement.domain for name in free_variables(c.expr)}
-
-
-def _convert(name: str, value: NDArray[Any], dtype: str, weak: bool) -> NDArray[Any]:
+def _convert(name: str, value: NDArray[Any], dtype: DType, weak: bool) -> NDArray[Any]:
     """`value` as a `dtype`, if no element changes."""
     if value.dtype == dtype:
         return value

@@ -9,9 +9,9 @@ from xfbench.backends.device import Device
 from xfbench.backends.fit import DoesNotFit, require_fit
 from xfbench.errors import ArgumentError, CodegenError, DeviceError, LimitError, TransformError
 from xfbench.ir.kernel import Kernel
-from xfbench.ir.types import variable_types
+from xfbench.ir.retyping import with_types
 from xfbench.lowering.emitted import Code
-from xfbench.runtime.calls.arguments import require_kernel, with_dtypes
+from xfbench.runtime.calls.arguments import require_kernel
 from xfbench.runtime.checking import blame, trials
 from xfbench.runtime.checking.cases import OWN_BUDGET, Case
 from xfbench.runtime.checking.oracle import Reference
@@ -200,7 +200,7 @@ class _Checker:
 
     def _first_bad_step(self, failing: list[Case], simulate: bool) -> int:
         kernel = self.suite.kernel
-        types = variable_types(kernel.reference)
+        stated = kernel.typing.stated if kernel.typing else {}
         # A race may show only in the larger ones.
         small = [case for case in failing if case.terms <= OWN_BUDGET.terms] or failing[:1]
         cases = small[:1] + small[1:][1 - _CASES_FOR_BLAME :]
@@ -212,12 +212,8 @@ class _Checker:
             # A race shows in some runs only, so a lucky run does not clear a state that has one.
             if racy and step == hint:
                 return False
-            state = kernel.states[step]
-            if not variable_types(state).items() >= {
-                (n, types[n]) for n in types if n in state.names()
-            }:
-                state = with_dtypes(state, types)
             try:
+                state = with_types(kernel.states[step], stated)
                 codes = [self._code(state, case) for case in cases]
                 for code in {code.source: code for code in codes}.values():
                     compiled(code, self.device, self.timeout)

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from xfbench.backends.layout import logical_shape
 from xfbench.ir.evaluate import evaluate
 from xfbench.ir.kernel import Kernel
-from xfbench.ir.types import variable_types
 from xfbench.runtime.checking.indices import Role, roles
 
 #: No value is zero, so that every term counts.
@@ -39,7 +38,7 @@ def random_inputs(
     kernel: Kernel, sizes: Mapping[str, int], recipe: Recipe, given: Mapping[str, Any]
 ) -> dict[str, Any]:
     """`given`, and random values for the other inputs and scalars of `kernel`."""
-    types, steering = variable_types(kernel), roles(kernel)
+    types, steering = kernel.types, roles(kernel)
     shapes = {n: logical_shape(a.shape, sizes) for n, a in kernel.arrays.items() if a.is_input}
     inputs = dict(given)
     for name, shape in (shapes | dict.fromkeys(kernel.scalars, ())).items():

@@ -13,7 +13,6 @@ from xfbench.ir.operators import COMPARISONS
 from xfbench.ir.rules import without_rules
 from xfbench.ir.statement import NOTHING, Statement
 from xfbench.ir.traverse import children, reductions, walk
-from xfbench.ir.types import is_integer, variable_types, with_types
 from xfbench.runtime.interpreter import Budget, OverBudget, execute
 
 #: The work that may go into checking indices before a run: a few seconds.
@@ -88,8 +87,7 @@ def roles(kernel: Kernel) -> dict[str, Role]:
                 role = found.setdefault(name, Role())
                 role.sides.add(side)
                 role.spans += [extent for index, extent in axes if loop in linear(index).terms]
-    types = variable_types(kernel) if found else {}
-    return {name: role for name, role in found.items() if is_integer(types[name])}
+    return {name: role for name, role in found.items() if kernel.types[name].is_integer}
 
 
 def _steered(statement: Statement, kernel: Kernel) -> bool:
@@ -135,7 +133,7 @@ def address_slice(kernel: Kernel) -> Kernel | None:
             return replace(s, target=NOTHING, value=Binary("==", s.target, s.value))
         return replace(s, kind="nop", target=NOTHING, value=NOTHING, nest=_shareable(s))
 
-    return replace(with_types(kernel), statements=tuple(map(cut, kernel.statements)))
+    return replace(kernel, statements=tuple(map(cut, kernel.statements)))
 
 
 def _shareable(statement: Statement) -> tuple[str, ...]:

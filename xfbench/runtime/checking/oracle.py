@@ -12,7 +12,6 @@ from xfbench import analysis
 from xfbench.backends.layout import logical_shape
 from xfbench.errors import ArgumentError, unknown_name
 from xfbench.ir.kernel import Kernel
-from xfbench.ir.types import variable_types
 from xfbench.runtime.calls.sizes import named
 from xfbench.runtime.checking.cases import Case, valid_inputs
 from xfbench.runtime.checking.expectation import Expectation
@@ -124,7 +123,7 @@ def uninterpreted_case(
     seed: int,
 ) -> Case:
     """A case too large for the interpreter. The mean length of its sums gives the tolerance."""
-    inputs, types = valid_inputs(kernel, sizes, given, seed), variable_types(kernel)
+    inputs, types = valid_inputs(kernel, sizes, given, seed), kernel.types
     expected = {}
     for name, array in kernel.arrays.items():
         if array.is_output:

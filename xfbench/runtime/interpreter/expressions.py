@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from xfbench.errors import ArgumentError
+from xfbench.errors import ArgumentError, CodegenError
 from xfbench.ir import expr as ir
 from xfbench.ir.affine import is_affine, is_affine_condition, linear
-from xfbench.ir.integers import as_subscript, by_value, constant, outgrows, value_range
 from xfbench.ir.operators import COMPARISONS
 from xfbench.ir.traverse import children
-from xfbench.ir.types import WEAK, promote, type_of
+from xfbench.ir.types import INDEX, DType
 from xfbench.runtime.interpreter import rounding
 from xfbench.runtime.interpreter.ranges import Bounds, extent
 from xfbench.runtime.interpreter.reductions import Reduction
@@ -24,13 +23,8 @@ from xfbench.runtime.interpreter.values import (
     Value,
     added,
     converted,
-    literal,
-    neutral,
-    numpy_type,
     some,
 )
-
-_ANY_INTEGER = value_range("int")
 
 Function = Callable[[Lanes], Value]
 #: Gives the lanes in which some conditions hold, and those in which rounding may decide that.
@@ -47,7 +41,6 @@ class Translator:
         in_order: The loops of reductions that must run one iteration at a time.
     """
 
-    types: Mapping[str, str]
     integers: frozenset[str]
     nest: tuple[str, ...] = ()
     in_order: Collection[str] = ()
@@ -56,16 +49,11 @@ class Translator:
         """The translator for a place within `loops`."""
         return replace(self, integers=self.integers.union(loops))
 
-    def precision(self, dtype: str) -> rounding.Precision:
-        """A device may compute with weak floats in the narrowest type of the kernel."""
-        single = dtype in WEAK and {"float32", "complex64"} & set(self.types.values())
-        return rounding.precision("float32" if single else numpy_type(dtype).name)
-
     def operations(self, expr: ir.Expr) -> int:
         """What `expr` costs in each lane, without the reductions in it."""
         if isinstance(expr, ir.Reduce) or is_affine(expr, self.integers):
             return 0
-        return 1 + sum(map(self.operations, children(expr)))
+        return (not isinstance(expr, ir.Cast)) + sum(map(self.operations, children(expr)))
 
     def index(self, expr: ir.Expr) -> Function:
         """An integer expression. It gives a Python integer where it can, which is quicker."""
@@ -74,81 +62,46 @@ class Translator:
             terms = [(a.name, c) for a, c in form.terms.items() if isinstance(a, ir.Var)]
             if len(terms) == len(form.terms):
                 return _linear_function(terms, form.constant)
-        return self.typed(as_subscript(expr, self.types), "int")
+        if expr.dtype is not INDEX:
+            raise ArgumentError(f"`{expr}` is used as an index, but its type is {expr.dtype}.")
+        return self.value(expr)
 
-    def typed(self, expr: ir.Expr, dtype: str) -> Function:
-        """`expr`, converted to `dtype`."""
-        target, expr = numpy_type(dtype), by_value(expr, self.types, lambda _: _ANY_INTEGER)
-        if isinstance(expr, ir.Neutral):
-            return _constant(neutral(expr.op, target))
-        if isinstance(expr, ir.Const):
-            return _constant(literal(expr.value, target))
-        if isinstance(expr, ir.Select) and any(isinstance(c, ir.Neutral) for c in children(expr)):
-            return self._select(expr, dtype)
-        source = type_of(expr, self.types)
-        if source == "int" and target.kind in "fc" and outgrows(expr):
-            source = "float"
-        function = self._translate(expr, source)
-        if numpy_type(source) == target:
-            return function
-
-        def convert(lanes: Lanes) -> Value:
-            value = function(lanes)
-            result = converted(value[0], target)
-            return result, rounding.conversion_error(value, result) if lanes.run.track else None
-
-        return convert
-
-    def _translate(self, expr: ir.Expr, dtype: str) -> Function:
+    def value(self, expr: ir.Expr) -> Function:
+        """Any expression."""
+        held = expr.dtype.numpy
         match expr:
+            case ir.Const(number):
+                if expr.dtype is INDEX and DType.INT64.number(number) != number:
+                    raise CodegenError(f"`{expr!s:.80}` does not fit in 64 bits.")
+                return _constant(held.type(number))
             case ir.Var(name):
-                held = numpy_type(dtype)
                 return lambda lanes: (converted(lanes.values[name], held), None)
             case ir.Access():
                 return self._load(expr)
+            case ir.Cast(dtype, ir.Const(int(number))):
+                return self.value(ir.literal(number, dtype))
             case ir.Cast(_, operand):
-                return self.typed(operand, dtype)
+                return _conversion(self.value(operand), held)
             case ir.Select():
-                return self._select(expr, dtype)
+                return self._select(expr)
             case ir.Reduce():
-                return Reduction(self, expr, dtype)
+                return Reduction(self, expr)
             case ir.Binary("and", left, right):
-                return self._select(ir.Select(left, right, ir.FALSE), dtype)
+                return self._select(ir.Select(left, right, ir.FALSE))
             case ir.Binary("or", left, right):
-                return self._select(ir.Select(left, ir.TRUE, right), dtype)
-            case ir.Unary("not", operand):
-                return self._apply("~", [operand], dtype)
-            case ir.Unary(op, operand):
-                return self._apply("negative" if op == "-" else op, [operand], dtype)
-            case ir.Binary(op, left, right):
-                return self._apply(op, [left, right], dtype)
-            case ir.Call(function, args):
-                return self._apply(function, args, dtype)
-        raise TypeError(f"cannot interpret {expr!r}")
-
-    def _apply(self, op: str, args: Sequence[ir.Expr], dtype: str) -> Function:
-        kinds = [type_of(arg, self.types) for arg in args]
-        if op in COMPARISONS:
-            common = promote(*kinds)
-            # NumPy compares integers by value, whatever their types.
-            whole = all(numpy_type(kind).kind in "biu" for kind in kinds)
-            kinds = kinds if whole else [common, common]
-            if whole and "uint64" in kinds:
-                # A literal may be past the range of a weak integer.
-                kinds = [
-                    "uint64" if (constant(arg) or 0) > 0 else kind
-                    for arg, kind in zip(args, kinds, strict=True)
-                ]
-        elif op not in ("abs", "real", "imag", "isnan", "isinf"):
-            kinds = [dtype] * len(args)
-        functions = [self.typed(arg, kind) for arg, kind in zip(args, kinds, strict=True)]
-        operation = self.operation(op, dtype)
+                return self._select(ir.Select(left, ir.TRUE, right))
+            case ir.Unary(op):
+                name = "negative" if op == "-" else "~"
+            case _:
+                name = str(ir.operation(expr))
+        functions = list(map(self.value, children(expr)))
+        operation = self.operation(name, expr.dtype)
         return lambda lanes: operation(lanes, [function(lanes) for function in functions])
 
-    def operation(self, op: str, dtype: str) -> Callable[[Lanes, Sequence[Value]], Value]:
+    def operation(self, op: str, dtype: DType) -> Callable[[Lanes, Sequence[Value]], Value]:
         """One operator or function, on operands that have the types it needs."""
         compute = OPERATIONS[op]
-        precision = self.precision(dtype) if numpy_type(dtype).kind in "fc" else None
+        precision = rounding.precision(dtype) if dtype.is_inexact else None
 
         def apply(lanes: Lanes, operands: Sequence[Value]) -> Value:
             try:
@@ -180,9 +133,9 @@ class Translator:
 
         return load
 
-    def _select(self, select: ir.Select, dtype: str) -> Function:
-        condition = self.typed(select.condition, "bool")
-        then, otherwise = self.typed(select.then, dtype), self.typed(select.otherwise, dtype)
+    def _select(self, select: ir.Select) -> Function:
+        condition = self.value(select.condition)
+        then, otherwise = self.value(select.then), self.value(select.otherwise)
 
         def choose(lanes: Lanes) -> Value:
             holds, doubt = condition(lanes)
@@ -200,7 +153,7 @@ class Translator:
     def _condition(self, expr: ir.Expr) -> Function:
         simple = isinstance(expr, ir.Binary) and expr.op in COMPARISONS
         if not (simple and is_affine_condition(expr, self.integers)):
-            return self.typed(expr, "bool")
+            return self.value(expr)
         assert isinstance(expr, ir.Binary)
         left, right, test = self.index(expr.left), self.index(expr.right), OPERATIONS[expr.op]
         return lambda lanes: (test(left(lanes)[0], right(lanes)[0]), None)
@@ -251,6 +204,16 @@ def evaluate_indices(indices: Sequence[Function], lanes: Lanes) -> tuple[list[An
         positions.append(position)
         doubt = added(doubt, error)
     return positions, doubt
+
+
+def _conversion(function: Function, target: np.dtype[Any]) -> Function:
+    def convert(lanes: Lanes) -> Value:
+        value = function(lanes)
+        if (result := converted(value[0], target)) is value[0]:
+            return value
+        return result, rounding.conversion_error(value, result) if lanes.run.track else None
+
+    return convert
 
 
 def _constant(data: Any) -> Function:

@@ -17,7 +17,6 @@ from xfbench.ir.kernel import Kernel
 from xfbench.ir.rules import without_rules
 from xfbench.ir.statement import Statement
 from xfbench.ir.tree import shared_depth
-from xfbench.ir.types import variable_types
 from xfbench.runtime.interpreter.expressions import Translator, evaluate_indices
 from xfbench.runtime.interpreter.independence import conflicting_arrays, starts_by_writing
 from xfbench.runtime.interpreter.memory import Carried, OutOfRange, Store
@@ -49,9 +48,7 @@ class _Assignment:
         self.statement = statement
         self.guard = translator.guard(_conditions(statement))
         self.indices = [translator.index(index) for index in statement.target.indices]
-        self.value = translator.typed(
-            statement.value, translator.types.get(statement.target.name, "bool")
-        )
+        self.value = translator.value(statement.value)
         self.operations = 2 + translator.operations(statement.value)
 
     def __call__(self, lanes: Lanes) -> None:
@@ -141,14 +138,13 @@ class _Plan:
 
     def __init__(self, kernel: Kernel) -> None:
         self.kernel = kernel = without_rules(kernel)
-        self.types = variable_types(kernel)
         statements = kernel.statements
         depths = [0, *(shared_depth(a, b) for a, b in pairwise(statements))]
         self.shares = dict(zip((s.id for s in statements), depths, strict=False))
         self.steps = self._level(statements, 0, [])
 
     def _translator(self, statement: Statement, loops: Sequence[str]) -> Translator:
-        return Translator(self.types, frozenset((*self.kernel.sizes, *loops)), statement.nest)
+        return Translator(frozenset((*self.kernel.sizes, *loops)), statement.nest)
 
     def _shared_loops(self, statement: Statement) -> tuple[str, ...]:
         """The loops that it shares with what comes before, from the first of a reduction on."""
@@ -209,7 +205,7 @@ class _Plan:
         bounds = []
         for statement in statements:
             conditions, rest = _conditions(statement), statement.nest[depth:]
-            bounds += loop_bounds(conditions, rest, translator.integers, self.types, written)
+            bounds += loop_bounds(conditions, rest, translator.integers, written)
         scratch = conflicting_arrays(statements, loops, self.kernel.sizes)
         free = not in_order and all(starts_by_writing(statements, name) for name in scratch)
         return _Loop(loops[-1], translator.span(bounds), body, free, scratch)
@@ -225,7 +221,7 @@ def _plan(kernel: Kernel) -> _Plan:
 def _store(plan: _Plan, name: str, shape: tuple[int, ...], given: Any, run: Run) -> Store:
     array = plan.kernel.arrays[name]
     size = max(1, math.prod(shape))
-    data = np.ravel(given) if given is not None and given.size else np.zeros(size, plan.types[name])
+    data = np.ravel(given) if given is not None and given.size else np.zeros(size, array.dtype)
     if not array.temporary and not any(s.target.name == name for s in plan.kernel.statements):
         return Store(name, shape, data)
     error = np.full(size, np.nan if array.temporary else 0.0) if run.track else None

@@ -1,6 +1,6 @@
 """The values that a loop must try. They may be too many: each statement tests its own domain."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any
@@ -9,10 +9,9 @@ import numpy as np
 
 from xfbench.errors import ArgumentError
 from xfbench.ir.affine import is_affine, is_affine_condition
-from xfbench.ir.expr import Binary, Cast, Expr, Reduce, Var
-from xfbench.ir.operators import COMPARISONS
+from xfbench.ir.expr import Expr, Reduce, Var
 from xfbench.ir.traverse import accesses, free_variables, map_children, reductions, substitute
-from xfbench.ir.types import is_integer, type_of
+from xfbench.ir.types import INDEX
 from xfbench.poly.bounds import solved_for
 from xfbench.poly.sets import convex_cover, inequalities, make_set
 from xfbench.runtime.interpreter.values import some
@@ -36,7 +35,6 @@ def loop_bounds(
     conditions: Sequence[Expr],
     loops: Sequence[str],
     known: Collection[str],
-    types: Mapping[str, str],
     changing: Collection[str] = (),
 ) -> list[Bounds]:
     """Bounds whose union holds `loops[0]`, given the integers `known` and with the rest free.
@@ -48,20 +46,18 @@ def loop_bounds(
 
     def fixed(expr: Expr) -> bool:
         steady = not any(access.name in changing for access in accesses(expr))
-        return steady and all(n in known or n in types for n in free_variables(expr))
+        return steady and free_variables(expr).isdisjoint(loops)
 
     def abstracted(expr: Expr) -> Expr:
         if is_affine(expr, names) or is_affine_condition(expr, names):
             return expr
-        comparison = isinstance(expr, Binary) and expr.op in COMPARISONS
-        if not comparison and fixed(expr) and is_integer(type_of(expr, types)):
+        if expr.dtype is INDEX and fixed(expr):
             return unknowns.setdefault(expr, Var(f"#{len(unknowns)}"))
         return expr if isinstance(expr, Reduce) else map_children(expr, abstracted)
 
     guards = tuple(c for c in conditions if fixed(c) and not reductions(c))
     usable = [c if fixed(c) else abstracted(c) for c in conditions]
-    # Widened, since solving for the loop subtracts: an unsigned 0 must not wrap round.
-    meanings = {variable.name: Cast("int64", expr) for expr, variable in unknowns.items()}
+    meanings = {variable.name: expr for expr, variable in unknowns.items()}
     usable = [c for c in usable if is_affine_condition(c, {*names, *meanings})]
     params = sorted({n for c in usable for n in free_variables(c)}.difference(loops))
     found = []

@@ -8,13 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from xfbench.ir.expr import Reduce, operands
+from xfbench.ir.expr import Reduce, neutral, operands
 from xfbench.ir.traverse import free_variables, reductions
-from xfbench.ir.types import WEAK, type_of
 from xfbench.runtime.interpreter.ranges import loop_bounds
-from xfbench.runtime.interpreter.rounding import is_whole, sum_error
+from xfbench.runtime.interpreter.rounding import is_whole, precision, sum_error
 from xfbench.runtime.interpreter.state import OVERHEAD, Lanes
-from xfbench.runtime.interpreter.values import Value, added, every, neutral, numpy_type, some
+from xfbench.runtime.interpreter.values import Value, added, every, some
 
 if TYPE_CHECKING:
     from xfbench.runtime.interpreter.expressions import Translator
@@ -27,7 +26,8 @@ _FACTOR_ELEMENTS = 2**23
 class Reduction:
     """A `Reduce` as a function of the lanes around it."""
 
-    def __init__(self, outside: Translator, node: Reduce, dtype: str) -> None:
+    def __init__(self, outside: Translator, node: Reduce) -> None:
+        dtype = node.dtype
         place = {loop: depth for depth, loop in enumerate(outside.nest)}
         self.loops = sorted(node.loops, key=lambda loop: place.get(loop, 0))
         self.op = node.op
@@ -36,22 +36,21 @@ class Reduction:
         self.spans = []
         for depth in range(len(self.loops)):
             here = outside.inside(self.loops[:depth])
-            bounds = loop_bounds(conditions, self.loops[depth:], here.integers, here.types)
+            bounds = loop_bounds(conditions, self.loops[depth:], here.integers)
             self.spans.append(here.span(bounds))
         inside = outside.inside(self.loops)
         self.guard = inside.guard(conditions)
-        self.body = inside.typed(node.body, dtype)
+        self.body = inside.value(node.body)
         self.operations = 2 + inside.operations(node.body)
-        self.dtype = numpy_type(dtype)
-        self.neutral = neutral(node.op, self.dtype)
+        self.dtype = dtype.numpy
+        self.neutral = self.dtype.type(neutral(node.op, dtype).value)
         self.join = outside.operation(_JOIN[node.op], dtype)
         self.rounds = node.op == "sum" and self.dtype.kind in "fc"
-        self.precision = outside.precision(dtype) if self.rounds else None
+        self.precision = precision(dtype) if self.rounds else None
         factors = operands(node.body, "*")
         plain = node.op == "sum" and len(factors) > 1 and not reductions(node.body)
-        plain &= all(type_of(f, inside.types) in (dtype, *WEAK) for f in factors)
         plain &= all(len(free_variables(c) & place.keys()) < 2 for c in conditions)
-        self.factors = [(inside.typed(f, dtype), free_variables(f)) for f in factors if plain]
+        self.factors = [(inside.value(f), free_variables(f)) for f in factors if plain]
         self.factor_operations = [inside.operations(factor) for factor in factors]
 
     def __call__(self, lanes: Lanes) -> Value:

@@ -14,6 +14,7 @@ import numpy as np
 
 from xfbench.caching import cached
 from xfbench.ir.operators import COMPARISONS
+from xfbench.ir.types import DType
 from xfbench.runtime.interpreter.values import OPERATIONS, Value, added, every, some
 
 #: Two results that are each within the bound of the truth differ by twice the bound. As much
@@ -39,7 +40,7 @@ class Precision:
 def precision(dtype: str) -> Precision:
     """The precision of a real or complex floating-point type."""
     info = np.finfo(dtype)
-    unit = np.float64(info.eps) * (2 if dtype.startswith("complex") else 0.5)
+    unit = np.float64(info.eps) * (2 if DType(dtype).is_complex else 0.5)
     return Precision(unit, np.float64(info.tiny), 2.0 ** (info.nmant - 1))
 
 

@@ -7,21 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from xfbench.caching import cached
-from xfbench.ir.integers import wrapped
-from xfbench.ir.types import as_float
+from xfbench.ir.operators import INFIX
 
 #: Data, and a bound on its distance from what exact arithmetic would give. The bound is None
 #: where that is zero throughout, and NaN where nothing is known.
 Value = tuple[Any, Any]
-
-_WEAK = {"int": "int64", "float": "float64", "complex": "complex128"}
-
-
-@cached()
-def numpy_type(dtype: str) -> np.dtype[Any]:
-    """The type in which values of a possibly weak type are held."""
-    return np.dtype(_WEAK.get(dtype, dtype))
 
 
 def converted(data: Any, dtype: np.dtype[Any]) -> Any:
@@ -31,13 +21,6 @@ def converted(data: Any, dtype: np.dtype[Any]) -> Any:
     if data.dtype.kind == "c" and dtype.kind not in "cb":
         data = data.real
     return data if data.dtype == dtype else data.astype(dtype)
-
-
-def literal(value: complex, dtype: np.dtype[Any]) -> Any:
-    """A literal in a type. A whole one may be past the range of every integer type."""
-    if type(value) is int and abs(value) >= 2**63:
-        value = wrapped(value, dtype.name) if dtype.kind in "iu" else as_float(value)
-    return converted(value, dtype)
 
 
 def some(mask: Any) -> bool:
@@ -53,17 +36,6 @@ def every(mask: Any) -> bool:
 def added(first: Any, second: Any) -> Any:
     """The sum of two error bounds."""
     return second if first is None else first if second is None else first + second
-
-
-def neutral(op: str, dtype: np.dtype[Any]) -> Any:
-    """What a reduction gives over an empty range."""
-    if op not in ("min", "max"):
-        return dtype.type(op in ("product", "all"))
-    if dtype.kind in "iu":
-        return dtype.type(np.iinfo(dtype).max if op == "min" else np.iinfo(dtype).min)
-    if dtype.kind == "b":
-        return np.bool_(op == "min")
-    return dtype.type(math.inf if op == "min" else -math.inf)
 
 
 def _at_pole(x: float) -> float:
@@ -96,24 +68,8 @@ _SAME_NAME = "sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cos
 _SAME_NAME += " trunc rint hypot copysign fmod real imag isnan isinf"
 
 OPERATIONS: dict[str, Callable[..., Any]] = {
-    "+": operator.add,
-    "-": operator.sub,
-    "*": operator.mul,
-    "/": operator.truediv,
-    "//": operator.floordiv,
-    "%": operator.mod,
+    **{name: entry.exact for name, entry in INFIX.items() if entry.exact},
     "**": _power,
-    "&": operator.and_,
-    "|": operator.or_,
-    "^": operator.xor,
-    "<<": operator.lshift,
-    ">>": operator.rshift,
-    "<": operator.lt,
-    "<=": operator.le,
-    ">": operator.gt,
-    ">=": operator.ge,
-    "==": operator.eq,
-    "!=": operator.ne,
     "negative": np.negative,
     "~": operator.invert,
     "abs": abs,

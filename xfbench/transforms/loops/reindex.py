@@ -48,7 +48,7 @@ def rewrite_within(
 
     def relink(node: Expr) -> Expr:
         if isinstance(node, RuleCall) and node.name in copies:
-            return RuleCall(copies[node.name], node.args)
+            return replace(node, name=copies[node.name])
         return node
 
     rules = dict(kernel.rules)

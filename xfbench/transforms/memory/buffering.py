@@ -4,11 +4,13 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from xfbench.errors import TransformError
+from xfbench.frontend.typing.rules import FragmentConverter
 from xfbench.ir.expr import ONE, Access, Const, Constraint, Expr, Var
 from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.statement import Statement
 from xfbench.ir.steps import transform
 from xfbench.ir.traverse import substitute
+from xfbench.ir.types import DType
 from xfbench.transforms import placement
 from xfbench.transforms.arguments import (
     AddressSpace,
@@ -115,10 +117,11 @@ class _Bufferer(Fetcher):
         self.kernel = with_tags(kernel, dict.fromkeys(loops, self.request.default_tag))
 
 
-def _expression(kernel: Kernel, value: object, names: Sequence[str]) -> Expr:
-    if isinstance(value, int | float):
-        return Const(value)
-    return parse_template(value, kernel, names)
+def _expression(kernel: Kernel, value: object, names: Sequence[str], dtype: DType) -> Expr:
+    written = (
+        Const(value) if isinstance(value, int | float) else parse_template(value, kernel, names)
+    )
+    return FragmentConverter(kernel, dict.fromkeys(names, dtype)).value(written, dtype)
 
 
 @transform
@@ -161,7 +164,7 @@ def buffer_array(
               o[i] = o_buf
     """
     source = known_name(var_name, "array", kernel.arrays)
-    rank = len(kernel.arrays[source].shape)
+    rank, dtype = len(kernel.arrays[source].shape), kernel.arrays[source].dtype
     request = Request(
         source,
         tuple(f"{source}_dim_{axis}" for axis in range(rank)),
@@ -171,12 +174,13 @@ def buffer_array(
         statement_id=f"init_{source}",
         coordinates=list(range(rank)),
         default_tag=parse_tag(default_tag),
-        dtype=kernel.arrays[source].dtype,
         space=parse_space(temporary_scope),
         box=bool(fetch_bounding_box),
     )
-    init = None if init_expression is None else _expression(kernel, init_expression, ["base"])
-    store: Expr = Var("buffer")
+    init = (
+        None if init_expression is None else _expression(kernel, init_expression, ["base"], dtype)
+    )
+    store: Expr = Var("buffer", dtype)
     if store_expression is not None:
-        store = _expression(kernel, store_expression, ["base", "buffer"])
+        store = _expression(kernel, store_expression, ["base", "buffer"], dtype)
     return keeping_values(kernel, request, lambda k, r: _Bufferer(k, r, init, store).run())

@@ -16,9 +16,9 @@ from xfbench.ir.expr import (
     Constraint,
     Expr,
     Reduce,
-    RuleCall,
     Select,
     Var,
+    convert,
 )
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.operators import LOGICAL
@@ -27,6 +27,7 @@ from xfbench.ir.statement import Statement
 from xfbench.ir.steps import notice
 from xfbench.ir.tags import is_hardware, is_local
 from xfbench.ir.traverse import accesses, free_variables, reductions, substitute, walk
+from xfbench.ir.types import DType
 from xfbench.transforms import placement
 from xfbench.transforms.memory.footprint import (
     Axis,
@@ -65,14 +66,15 @@ class Request:
     loop_names: Sequence[str] = ()
     tags: Mapping[str, str | None] = field(default_factory=dict)
     default_tag: str | None = None
-    dtype: str | None = None
+    dtype: DType | None = None
     space: Space = Space.AUTO
     box: bool = False
 
     def call(self, kernel: Kernel) -> Expr:
         """A use of the source, with `argument`s for its arguments."""
         args = tuple(map(argument, range(len(self.parameters))))
-        return (Access if self.source in kernel.arrays else RuleCall)(self.source, args)
+        array = kernel.arrays.get(self.source)
+        return array.at(*args) if array else kernel.rules[self.source](*args)
 
 
 def variables_of(exprs: Sequence[Expr]) -> set[str]:
@@ -88,6 +90,7 @@ class Tile:
     ) -> None:
         self.kernel, self.request, self.outer = kernel, request, outer
         self.call, self.data = request.call(kernel), DataBounds(kernel)
+        self.dtype = request.dtype or self.call.dtype.stored
         # An argument that is no storage axis is written into the fetch, so uses must agree on it.
         listed = self.request.coordinates
         self.fixed = {
@@ -108,8 +111,8 @@ class Tile:
                 self.coordinates.append(loop)
                 self.footprint = self._footprint()
         self.guards = self._guards()
-        reads = (access for part in (self.body, *self.guards) for access in accesses(part))
-        self.read = {access.name for access in (*reads, *self.data.reads)}
+        parts = self.body, *self.guards, *self.data.reads
+        self.read = {access.name for part in parts for access in accesses(part)}
         self.axes = [self.footprint.axis(number) for number in range(len(self.coordinates))]
         self.runs = [self._runs(number) for number in range(len(self.axes))]
         symbolic = not all(isinstance(axis.extent, Const) for axis in self.axes)
@@ -264,12 +267,13 @@ class Tile:
     def _access(self, name: str, positions: Sequence[Expr]) -> Access:
         indices = [axis.position(Var(loop)) for loop, axis in self.parallel.items()]
         indices += [p for p, axis in zip(positions, self.axes, strict=True) if axis.extent != ONE]
-        return Access(name, tuple(indices))
+        return Access(name, tuple(indices), self.dtype)
 
-    def element(self, name: str) -> Access:
+    def element(self, name: str) -> Expr:
         """What replaces a use."""
         values = (argument(c) if isinstance(c, int) else Var(c) for c in self.coordinates)
-        return self._access(name, [a.position(v) for a, v in zip(self.axes, values, strict=True)])
+        positions = [axis.position(v) for axis, v in zip(self.axes, values, strict=True)]
+        return convert(self._access(name, positions), self.call.dtype)
 
     def following(self, number: int, loops: Collection[str]) -> str | None:
         """The one of `loops` that every use has for its position along an axis."""
@@ -302,4 +306,4 @@ class Tile:
         fetch = Statement(
             identifier, self._access(name, positions), ONE, nest, domain, role="fetch"
         )
-        return fetch.with_value(value)
+        return fetch.with_value(convert(value, self.dtype))

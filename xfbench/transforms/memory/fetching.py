@@ -78,7 +78,7 @@ class Fetcher:
         for use in uses:
             data.affine(use.conditions, self._swept(use))
         parts = [self.body, *(arg for use in uses for arg in use.args)]
-        return [*(access for part in parts for access in accesses(part)), *data.reads]
+        return [access for part in (*parts, *data.reads) for access in accesses(part)]
 
     def watched(self, uses: Sequence[Occurrence]) -> set[str]:
         """The arrays a write to which makes what was fetched stale."""
@@ -208,7 +208,7 @@ class Fetcher:
                 return array
         name = fresh_name(request.temporary, self.taken) if self.made else request.temporary
         space = Space.GLOBAL if tile.is_global and tile.parallel else request.space
-        return Array(name, tile.shape, request.dtype, temporary=True, space=space)
+        return Array(name, tile.shape, tile.dtype, temporary=True, space=space)
 
     def emit(self, tile: Tile, company: Sequence[str]) -> None:
         """Add the fetch, and have the statements `company` read from it."""

@@ -3,14 +3,26 @@
 import math
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 from xfbench.errors import TransformError
 from xfbench.ir.affine import Linear, is_affine, is_affine_condition, linear, simplify
-from xfbench.ir.expr import ONE, ZERO, Access, Binary, Const, Expr, Var, compare, in_range, operands
+from xfbench.ir.expr import (
+    ONE,
+    ZERO,
+    Access,
+    Binary,
+    Cast,
+    Const,
+    Expr,
+    Var,
+    as_written,
+    compare,
+    in_range,
+    operands,
+)
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.traverse import accesses, free_variables, map_children, substitute
-from xfbench.ir.types import is_integer, variable_types
+from xfbench.ir.types import INDEX
 from xfbench.poly.accesses import access_relation
 from xfbench.poly.bounds import (
     constant_bounds,
@@ -37,19 +49,15 @@ class DataBounds:
 
     def __init__(self, kernel: Kernel) -> None:
         self.kernel = kernel
-        self.reads: dict[Access, Var] = {}
-
-    @cached_property
-    def _types(self) -> dict[str, str]:
-        return variable_types(self.kernel)
+        self.reads: dict[Expr, Var] = {}
 
     @property
     def names(self) -> list[str]:
         """The parameters that stand for what is read."""
         return [variable.name for variable in self.reads.values()]
 
-    def _hide(self, expr: Expr, reads: dict[Access, Var]) -> Expr:
-        if isinstance(expr, Access) and is_integer(self._types[expr.name]):
+    def _hide(self, expr: Expr, reads: dict[Expr, Var]) -> Expr:
+        if isinstance(expr, Cast) and expr.dtype is INDEX and isinstance(as_written(expr), Access):
             return reads.setdefault(expr, Var(f"#read{len(reads)}"))
         return (
             expr if isinstance(expr, Access) else map_children(expr, lambda e: self._hide(e, reads))
@@ -281,7 +289,7 @@ def _rising(condition: Expr) -> Expr:
     return condition
 
 
-def _hidden(expr: Expr, reads: dict[Access, Var]) -> Expr:
+def _hidden(expr: Expr, reads: dict[Expr, Var]) -> Expr:
     if isinstance(expr, Access):
         return reads[expr]
     return map_children(expr, lambda child: _hidden(child, reads))

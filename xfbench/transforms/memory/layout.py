@@ -6,8 +6,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from xfbench.errors import TransformError
 from xfbench.ir.affine import integer_value
 from xfbench.ir.arrays import Array, Layout, StorageAxis
@@ -15,7 +13,6 @@ from xfbench.ir.expr import Var
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.rules import without_rules
 from xfbench.ir.steps import transform
-from xfbench.ir.types import variable_types
 from xfbench.transforms.arguments import (
     ArrayName,
     ArrayNames,
@@ -129,7 +126,7 @@ def tag_array_axes(kernel: Kernel, ary_names: ArrayNames, dim_tags: str | Iterab
 
 
 def _itemsize(kernel: Kernel, array: Array) -> int:
-    return int(np.dtype(array.dtype or variable_types(kernel)[array.name]).itemsize)
+    return kernel.itemsize(array.name)
 
 
 @transform

@@ -135,7 +135,7 @@ def double_buffer(
         uses = find_uses(kernel, array.name, [statement.id for statement in kernel.statements])
         if outside := [use.statement for use in uses if loop not in use.loops]:
             raise TransformError(f"{outside[0]!r} reads {array.name!r} outside the loop {loop!r}.")
-        element = Access(array.name, (Var(loop) % 2, *map(argument, range(len(array.shape)))))
+        element = array.at(Var(loop) % 2, *map(argument, range(len(array.shape))))
         kernel = replace_uses(kernel, array.name, dict.fromkeys(uses, element))
         kernel = with_arrays(kernel, _doubled(array))
         if ahead:

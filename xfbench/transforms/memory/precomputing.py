@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from xfbench.errors import TransformError, unknown_name
 from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.steps import notice, transform
-from xfbench.ir.types import dtype_name
+from xfbench.ir.types import parse_dtype
 from xfbench.transforms.arguments import (
     AddressSpace,
     ArrayName,
@@ -167,7 +167,7 @@ def precompute(
         loop_names=loops,
         tags=dict(tag_pairs(storage_axis_to_tag or {})),
         default_tag=parse_tag(default_tag),
-        dtype=None if dtype in (None, "auto") else dtype_name(dtype),
+        dtype=None if dtype in (None, "auto") else parse_dtype(dtype),
         space=parse_space(temporary_address_space),
         box=bool(fetch_bounding_box),
     )

@@ -63,7 +63,11 @@ def widen(kernel: Kernel, name: str, loops: Sequence[str]) -> Kernel:
 
     def index(node: Expr) -> Expr:
         mine = isinstance(node, Access) and node.name == name
-        return Access(name, (*node.indices, *extra)) if isinstance(node, Access) and mine else node
+        return (
+            replace(node, indices=(*node.indices, *extra))
+            if isinstance(node, Access) and mine
+            else node
+        )
 
     kernel = kernel.map_exprs(lambda expr: rewrite(expr, index))
     return replace(kernel, arrays={**kernel.arrays, name: array})

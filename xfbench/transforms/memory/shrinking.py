@@ -8,7 +8,7 @@ from operator import or_
 from xfbench.errors import TransformError
 from xfbench.ir.affine import integer_value, is_affine
 from xfbench.ir.arrays import Array, Space
-from xfbench.ir.expr import Access, Const, Expr, Var, compare
+from xfbench.ir.expr import Const, Expr, Var, compare
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.steps import notice, transform
 from xfbench.ir.tags import is_hardware
@@ -84,7 +84,7 @@ def _shrunk(kernel: Kernel, array: Array, shape: object) -> Kernel:
     if tuple(extent for _, extent in axes) == array.shape:
         notice(f"All of {array.name!r} is alive at once, so it stays. Fuse its loops first.")
         return kernel
-    element = Access(array.name, tuple(index for index, _ in axes))
+    element = array.at(*(index for index, _ in axes))
     kernel = replace_uses(kernel, array.name, dict.fromkeys(uses, element))
     return with_arrays(kernel, replace(array, shape=tuple(e for _, e in axes), layout=None))
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from xfbench.errors import CodegenError
 from xfbench.ir.affine import integer_value, simplify
 from xfbench.ir.arrays import Array, Space
-from xfbench.ir.expr import Access, Constraint, Expr, Neutral, Reduce, Var, combine
+from xfbench.ir.expr import Access, Constraint, Expr, Reduce, Var, combine, neutral
 from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.statement import NOTHING, Statement
 from xfbench.ir.tags import LoopTag, Mode, is_hardware
@@ -31,12 +31,6 @@ class Workshop:
         """A workshop that starts from `kernel`."""
         ids = {statement.id for statement in kernel.statements}
         return Workshop(kernel, kernel.names(), ids, dict(kernel.arrays), dict(kernel.tags))
-
-    def temporary(self, base: str, shape: Iterable[Expr], space: Space) -> str:
-        """Declare a temporary, whose type is left to inference, and give its name."""
-        name = fresh_name(base, self.names)
-        self.arrays[name] = Array(name, tuple(shape), temporary=True, space=space)
-        return name
 
 
 @dataclass
@@ -112,11 +106,17 @@ class ReductionSite:
             role=role,
         )
 
+    def temporary(self, shape: Iterable[Expr], space: Space, ending: str = "") -> Array:
+        """Declare an array for the reduction's partial results."""
+        name = fresh_name(f"acc_{self.label}{ending}", self.shop.names)
+        array = Array(name, tuple(shape), self.reduction.dtype, temporary=True, space=space)
+        return self.shop.arrays.setdefault(name, array)
+
     def start(
         self, cell: Access, nest: Sequence[str], conditions: Iterable[Expr] = ()
     ) -> Statement:
         """The statement that sets `cell` to the neutral element."""
-        return self.helper("init", cell, Neutral(self.reduction.op), nest, conditions)
+        return self.helper("init", cell, neutral(self.reduction.op, cell.dtype), nest, conditions)
 
     def update(self, cell: Access, nest: Sequence[str]) -> Statement:
         """The statement that brings each term into `cell`."""
@@ -157,7 +157,7 @@ class ReductionSite:
             # It will live in global memory, where work items need elements of their own.
             parallel = [n for n in self.statement.loops if is_hardware(self.shop.tags.get(n))]
             indices, shape = self.axes([*self.sequential_inside(depth), *parallel])
-        return Access(self.shop.temporary(f"acc_{self.label}", shape, Space.AUTO), indices)
+        return self.temporary(shape, Space.AUTO).at(*indices)
 
 
 def realize_in_sequence(site: ReductionSite) -> Realized:

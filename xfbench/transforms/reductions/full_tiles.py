@@ -6,7 +6,7 @@ from dataclasses import replace
 from xfbench.errors import TransformError
 from xfbench.ir.affine import integer_value
 from xfbench.ir.arrays import Space
-from xfbench.ir.expr import ZERO, Access, Const, Constraint, Expr, Reduce, Var, in_range
+from xfbench.ir.expr import ZERO, Access, Const, Constraint, Expr, Reduce, Var, convert, in_range
 from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.rules import expand_statement
 from xfbench.ir.statement import Statement
@@ -102,13 +102,13 @@ def _cleared(kernel: Kernel, read: Access, before: Statement, after: Statement) 
         if last is not None and length is not None:
             shape[axis] = Const(max(length, last + 1))
         indices[axis] = Var(loops[number])
-    element = Access(read.name, tuple(indices))
+    element = array.at(*indices)
     kernel = with_arrays(kernel, replace(array, shape=tuple(shape)))
     conditions = map(data.reveal, from_set(_clipped(kernel, points, element, loops, outer), loops))
     clear = Statement(
         placement.fresh_id(kernel, f"clear_{read.name}"),
         element,
-        ZERO,
+        convert(ZERO, array.dtype),
         (*outer, *loops),
         tuple(Constraint(condition, kernel.next_step) for condition in conditions),
         role="clear",

@@ -89,7 +89,7 @@ class _Splitter:
         )
         share = Reduce(whole.op, (self.item,), self._counting(self.item, self.group_size), own)
         name = fresh_name(f"{self.loop}_share", self.taken)
-        call = RuleCall(name, (Var(self.final),))
+        call = RuleCall(name, (Var(self.final),), whole.dtype)
         total = Reduce(whole.op, (self.final,), self._counting(self.final, self.groups), call)
 
         def swap(node: Expr) -> Expr:

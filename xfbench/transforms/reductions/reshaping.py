@@ -19,7 +19,7 @@ from xfbench.transforms.arguments import LoopNames, Query, known_loops, new_name
 from xfbench.transforms.loops.reindex import reorder, rewrite_within
 from xfbench.transforms.memory.footprint import DataBounds
 from xfbench.transforms.query import select
-from xfbench.transforms.reductions.factors import factors_of, part_of
+from xfbench.transforms.reductions.factors import chain_of, product_of
 
 
 def _shadow(kernel: Kernel, reduction: Reduce, inner: Sequence[str]) -> list[Expr]:
@@ -184,12 +184,12 @@ def hoist_invariant_multiplicative_terms_in_sum_reduction(
         return bool(refilled.union(free_variables(written_out)).intersection(loops))
 
     def hoist(reduction: Reduce) -> Expr:
-        factors = factors_of(kernel, reduction.body)
+        factors = chain_of(reduction.body, "*")
         invariant = [factor for factor in factors if not varies(factor)]
         if reduction.op != "sum" or not invariant:
             return reduction
-        body = part_of(kernel, reduction.body, list(filter(varies, factors)), summed=True)
-        return part_of(kernel, reduction.body, invariant) * replace(reduction, body=body)
+        body = product_of(list(filter(varies, factors)), reduction.dtype)
+        return product_of(invariant, reduction.dtype) * replace(reduction, body=body)
 
     return _change(kernel, ids, loops, hoist)
 
@@ -205,7 +205,7 @@ def _factors(kernel: Kernel, within: object) -> list[Expr]:
     sums = [found for statement in select(kernel, within) for found in _outer_sums(statement.value)]
     if not sums:
         raise TransformError("There is no sum in the statements chosen.")
-    return [factor for reduction in sums for factor in factors_of(kernel, reduction.body)]
+    return [factor for reduction in sums for factor in chain_of(reduction.body, "*")]
 
 
 def _chosen_factors(
@@ -286,15 +286,15 @@ def extract_multiplicative_terms_in_sum_reduction_as_subst(
             return map_children(node, lambda child: visit(child, scope))
         if node.op != "sum":
             return replace(node, body=visit(node.body, scope + node.loops))
-        factors = factors_of(kernel, node.body)
+        factors = chain_of(node.body, "*")
         if not any(factor in chosen for factor in factors):
             return node
         if absent := [loop for loop in loops if loop not in scope + node.loops]:
             raise TransformError(f"The sum `{node}` does not stand in the loop {absent[0]!r}.")
-        bodies[part_of(kernel, node.body, [f for f in factors if f in chosen])] = None
+        bodies[product_of([f for f in factors if f in chosen], node.dtype)] = None
         rest = [factor for factor in factors if factor not in chosen]
-        call = RuleCall(name, tuple(map(Var, loops)))
-        return replace(node, body=part_of(kernel, node.body, rest) * call if rest else call)
+        call = RuleCall(name, tuple(map(Var, loops)), node.dtype)
+        return replace(node, body=product_of(rest, node.dtype) * call if rest else call)
 
     ids = {statement.id for statement in select(kernel, within)}
     statements = [
@@ -340,7 +340,7 @@ def reduction_arg_to_subst_rule(
             return node
         if node.body not in made:
             made[node.body] = Rule(fresh_name(base, taken), tuple(loops), node.body)
-        return replace(node, body=RuleCall(made[node.body].name, tuple(map(Var, loops))))
+        return replace(node, body=made[node.body](*map(Var, loops)))
 
     statements = [
         s.with_value(rewrite(s.value, visit)) if s.id in ids else s for s in kernel.statements

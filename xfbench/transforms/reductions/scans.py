@@ -99,8 +99,8 @@ def _across_work_items(
     beside = [loop for loop in loops if shop.tags.get(loop) in LOCAL_AXES]
     (*outer, own), shape = site.fixed_axes([*site.sequential_inside(depth), *beside, sweep])
     width = linear(shape[-1]).constant
-    first = shop.temporary(f"acc_{site.label}", shape, Space.LOCAL)
-    source, spare = first, shop.temporary(f"acc_{site.label}_next", shape, Space.LOCAL)
+    first = site.temporary(shape, Space.LOCAL)
+    source, spare = first, site.temporary(shape, Space.LOCAL, "_next")
     item = Var(fresh_name(f"{sweep}_scan", shop.names))
     shop.tags[item.name] = shop.tags[sweep]
     nest = (*loops, item.name)
@@ -109,18 +109,18 @@ def _across_work_items(
     for number, distance in enumerate(distances(width), 1):
         if stages:
             stages.append(around.helper("scan gap", NOTHING, NOTHING, loops[:depth]))
-        target, mine = Access(spare, (*outer, item)), Access(source, (*outer, item))
-        both = combine(site.reduction.op, mine, Access(source, (*outer, item - distance)))
+        target, mine = spare.at(*outer, item), source.at(*outer, item)
+        both = combine(site.reduction.op, mine, source.at(*outer, item - distance))
         role = f"scan stage {number}"
         stages.append(around.helper(role, target, mine, nest, in_range(item, 0, distance)))
         stages.append(around.helper(role, target, both, nest, in_range(item, distance, width)))
         source, spare = spare, source
     if not stages:
-        del shop.arrays[spare]
+        del shop.arrays[spare.name]
     return Realized(
-        before=[around.start(Access(first, (*outer, item)), nest, in_range(item, 0, width))],
-        update=_update(site, Access(first, (*outer, own)), terms),
-        result=Access(source, (*outer, own)),
+        before=[around.start(first.at(*outer, item), nest, in_range(item, 0, width))],
+        update=_update(site, first.at(*outer, own), terms),
+        result=source.at(*outer, own),
         depth=depth,
         after=stages,
     )

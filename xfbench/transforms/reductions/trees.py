@@ -5,7 +5,7 @@ from itertools import takewhile
 
 from xfbench.ir.affine import linear
 from xfbench.ir.arrays import Space
-from xfbench.ir.expr import ZERO, Access, Var, combine, in_range
+from xfbench.ir.expr import ZERO, Var, combine, in_range
 from xfbench.ir.kernel import fresh_name
 from xfbench.ir.statement import NOTHING, Statement
 from xfbench.ir.tags import is_local
@@ -34,22 +34,22 @@ def realize_as_tree(site: ReductionSite) -> Realized:
     beside = [name for name in free if is_local(shop.tags.get(name))]
     (*outer, own), shape = site.fixed_axes([*inside, *beside, loop])
     width = linear(shape[-1]).constant
-    buffer = shop.temporary(f"acc_{site.label}", shape, Space.LOCAL)
+    buffer = site.temporary(shape, Space.LOCAL)
     item = Var(fresh_name(f"{loop}_tree", shop.names))
     shop.tags[item.name] = shop.tags[loop]
-    cell, everyone = Access(buffer, (*outer, item)), (*free, item.name)
+    cell, everyone = buffer.at(*outer, item), (*free, item.name)
 
     stages: list[Statement] = []
     live = width
     for number, distance in enumerate(distances(width), 1):
         if stages:
             stages.append(site.helper("tree gap", NOTHING, NOTHING, free))
-        value = combine(op, cell, Access(buffer, (*outer, item + distance)))
+        value = combine(op, cell, buffer.at(*outer, item + distance))
         role = f"tree stage {number}"
         stages.append(site.helper(role, cell, value, everyone, in_range(item, 0, live - distance)))
         live = distance
     depth = next(depth for depth, name in enumerate(nest) if name not in free)
-    result = Access(buffer, (*outer, ZERO))
+    result = buffer.at(*outer, ZERO)
     # A reduction still to come may run around loops whose iterations take turns with the cells.
     ahead = list(takewhile(site.nest.__contains__, site.statement.nest))
     if not set(site.sequential_inside(len(ahead))) <= set(inside):
@@ -58,7 +58,7 @@ def realize_as_tree(site: ReductionSite) -> Realized:
         result = kept
     return Realized(
         before=[site.start(cell, everyone, in_range(item, 0, width))],
-        update=site.update(Access(buffer, (*outer, own)), nest),
+        update=site.update(buffer.at(*outer, own), nest),
         result=result,
         depth=depth,
         after=stages,

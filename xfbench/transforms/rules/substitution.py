@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial, reduce
 
 from xfbench.errors import TransformError
+from xfbench.frontend.typing.rules import FragmentConverter
 from xfbench.ir.affine import linear, simplify, tidy
 from xfbench.ir.expr import Binary, Cast, Expr, Reduce, RuleCall, Var
 from xfbench.ir.kernel import Kernel, fresh_name
@@ -17,7 +19,7 @@ from xfbench.ir.traverse import (
     reductions,
     substitute,
 )
-from xfbench.ir.types import type_of, variable_types
+from xfbench.ir.types import INDEX
 from xfbench.transforms import placement
 from xfbench.transforms.arguments import (
     ArrayName,
@@ -42,41 +44,48 @@ class _Extractor:
     ) -> None:
         self.name, self.template, self.parameters = name, template, parameters
         self.matcher = Matcher(kernel, parameters)
-        self.matched: list[Expr] = []
+        self.kernel = kernel
+        self.body: Expr | None = None
 
-    def _call(self, node: Expr, bindings: Bindings) -> Expr:
-        self.matched.append(node)
-        args = (bindings[parameter] for parameter in self.parameters)
-        return RuleCall(self.name, tuple(arg if arg == node else self.visit(arg) for arg in args))
+    def _typed(self, node: Expr, args: Sequence[Expr]) -> Expr:
+        """The template in the types of `node`, with the bounds and labels of its reductions."""
+        types = {name: arg.dtype for name, arg in zip(self.parameters, args, strict=True)}
+        converter = FragmentConverter(self.kernel, types)
+        known = {reduction.loops: reduction for reduction in reductions(node)}
+
+        def complete(part: Expr) -> Expr:
+            if isinstance(part, Reduce):
+                return replace(known[part.loops], body=complete(part.body))
+            return map_children(part, complete)
+
+        if node.dtype is INDEX:
+            return complete(converter.subscript(self.template))
+        return complete(converter.value(self.template, node.dtype))
+
+    def _call(self, node: Expr, bindings: Bindings) -> Expr | None:
+        """A use of the rule, unless the first match gave it other types."""
+        args = [bindings[parameter] for parameter in self.parameters]
+        body = self._typed(node, args)
+        self.body = self.body or body
+        visited = tuple(arg if arg == node else self.visit(arg) for arg in args)
+        return RuleCall(self.name, visited, body.dtype) if body == self.body else None
 
     def visit(self, node: Expr) -> Expr:
         template = self.template
+        if isinstance(node, Cast) and node.implicit:
+            return map_children(node, self.visit)
         if isinstance(template, Binary) and template.op in ("+", "*"):
             for bindings, rest in self.matcher.match_some(template, node, {}):
-                result = self._call(node, bindings)
-                if rest:
-                    others = rest[0]
-                    for operand in rest[1:]:
-                        others = Binary(template.op, others, operand)
-                    result = Binary(template.op, result, self.visit(others))
-                return result
+                if result := self._call(node, bindings):
+                    others = [reduce(partial(Binary, template.op), rest)] if rest else []
+                    return reduce(partial(Binary, template.op), map(self.visit, others), result)
         else:
             for bindings in self.matcher.match(template, node, {}):
-                return self._call(node, bindings)
+                if result := self._call(node, bindings):
+                    return result
         if isinstance(node, Reduce):
             return replace(node, body=self.visit(node.body))
         return map_children(node, self.visit)
-
-    def body(self) -> Expr:
-        """The template, with the bounds and labels of the reductions that it matched."""
-        known = {r.loops: r for node in self.matched for r in reductions(node)}
-
-        def complete(node: Expr) -> Expr:
-            if isinstance(node, Reduce):
-                return replace(known[node.loops], body=complete(node.body))
-            return map_children(node, complete)
-
-        return complete(self.template)
 
 
 @transform
@@ -127,9 +136,9 @@ def extract_subst(
 
     ids = {statement.id for statement in select(kernel, within)}
     result = rewrite_within(kernel, ids, on_statement, on_rule)
-    if not extractor.matched:
+    if extractor.body is None:
         raise TransformError(f"Nothing in the statements chosen matches `{pattern}`.")
-    return replace(result, rules={**result.rules, name: Rule(name, tuple(names), extractor.body())})
+    return replace(result, rules={**result.rules, name: Rule(name, tuple(names), extractor.body)})
 
 
 @transform
@@ -157,9 +166,8 @@ def _as_rule(kernel: Kernel, writer: Statement, extra: Sequence[str], taken: set
     value = writer.value
     if any(mentions(kernel, rule, writer.loops) for rule in rules_used(value, kernel.rules)):
         value = expand(value, kernel, writer.loops)
-    declared = kernel.arrays[writer.target.name].dtype
-    if declared and declared != type_of(expand(value, kernel), variable_types(kernel)):
-        value = Cast(declared, value)
+    if isinstance(value, Cast) and kernel.stated_type(writer.target.name):
+        value = replace(value, implicit=False)
     indices, parameters = [*writer.target.indices, *map(Var, extra)], []
     for number in range(len(indices)):
         form = linear(indices[number])
@@ -244,7 +252,7 @@ def assignment_to_subst(
             rules[writer.id] = _as_rule(kernel, writer, extra, taken)
         rule = rules[writer.id]
         kernel = replace(kernel, rules={**kernel.rules, rule.name: rule})
-        call = RuleCall(rule.name, (*map(argument, range(len(uses[0].args))), *map(Var, extra)))
+        call = rule(*map(argument, range(len(uses[0].args))), *map(Var, extra))
         needed = free_variables(expand(call, kernel)).intersection(kernel.loops)
         if absent := sorted(loop for loop in needed if any(loop not in u.loops for u in uses)):
             raise TransformError(

@@ -1,11 +1,24 @@
 """Expressions that a step is given as text, and matching them against those of a kernel."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from xfbench.errors import TransformError
 from xfbench.frontend import parse_expression
+from xfbench.frontend.typing.rules import FragmentConverter
 from xfbench.ir.affine import Linear, is_affine, linear, simplify
-from xfbench.ir.expr import ZERO, Access, Binary, Expr, Reduce, RuleCall, Var, operands
+from xfbench.ir.expr import (
+    ZERO,
+    Access,
+    Binary,
+    Const,
+    Expr,
+    Reduce,
+    RuleCall,
+    Var,
+    as_written,
+    operands,
+)
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.traverse import (
     accesses,
@@ -15,7 +28,9 @@ from xfbench.ir.traverse import (
     reductions,
     substitute,
 )
+from xfbench.ir.types import INDEX
 from xfbench.transforms.arguments import known_name
+from xfbench.transforms.reductions.factors import chain_of
 
 Bindings = Mapping[str, Expr]
 
@@ -62,7 +77,8 @@ def parse_use(
     if is_rule and ":" in texts:
         raise TransformError(f"Only an array has whole axes, so {text!r} cannot hold a colon.")
     loops = _original_loops(kernel)
-    return name, tuple(None if t == ":" else parse_template(t, kernel, loops) for t in texts)
+    index = FragmentConverter(kernel).subscript
+    return name, tuple(None if t == ":" else index(parse_template(t, kernel, loops)) for t in texts)
 
 
 def _between_commas(text: str) -> list[str]:
@@ -83,7 +99,9 @@ class Matcher:
         self.kernel, self.parameters = kernel, parameters
 
     def match(self, template: Expr, expr: Expr, bound: Bindings) -> Iterator[Bindings]:
-        """Each extension of `bound` that makes `template` equal `expr`."""
+        """Each extension of `bound` that makes `template` equal `expr`, as that is written."""
+        if not (isinstance(expr, Const) and str(template) in self.parameters):
+            expr = as_written(expr)
         if isinstance(template, Var) and template.name in self.parameters:
             if bound.get(template.name, expr) == expr:
                 yield {**bound, template.name: expr}
@@ -104,7 +122,8 @@ class Matcher:
             yield bound
             return
         template, expr = pairs[0]
-        affine = indices and is_affine(template, self.kernel.integers.union(self.parameters))
+        affine = indices and expr.dtype is INDEX
+        affine = affine and is_affine(template, self.kernel.integers.union(self.parameters))
         for bindings in (self._solve if affine else self.match)(template, expr, bound):
             yield from self._match_all(pairs[1:], bindings, indices)
 
@@ -139,10 +158,13 @@ class Matcher:
 
         # Bare parameters match anything, so they choose last.
         wanted = sorted(operands(template, template.op), key=lambda part: isinstance(part, Var))
-        available = operands(expr, template.op)
+        available = chain_of(expr, template.op)
         if len(wanted) <= len(available):
             yield from assign(wanted, available, bound)
 
 
 def _outline(expr: Expr) -> Expr:
+    """The top node alone, without its type."""
+    if isinstance(expr, Var | Access | RuleCall):
+        expr = replace(expr, dtype=INDEX)
     return map_children(expr, lambda _: ZERO)

@@ -20,13 +20,12 @@ from xfbench.ir.expr import (
     operands,
 )
 from xfbench.ir.kernel import Kernel, fresh_name
-from xfbench.ir.rules import expand, expand_statement, rules_used
+from xfbench.ir.rules import expand, expand_statement, rename_rules, rules_used
 from xfbench.ir.statement import Rule, Statement
 from xfbench.ir.traverse import (
     children,
     free_variables,
     map_children,
-    rewrite,
     substitute,
     walk,
 )
@@ -168,7 +167,9 @@ class _Visitor:
             return self.replaced(visited, replace(place, args=args))
         if isinstance(node, RuleCall) and node.name in self.leading:
             args = tuple(self.resolve(arg, values) for arg in node.args)
-            return RuleCall(self.through(node.name, args, place), arguments_of(visited))
+            return replace(
+                node, name=self.through(node.name, args, place), args=arguments_of(visited)
+            )
         return visited
 
     def replaced(self, node: Expr, use: Occurrence) -> Expr:
@@ -221,20 +222,7 @@ def replace_uses(kernel: Kernel, name: str, replacements: Mapping[Occurrence, Ex
     result = drop_unused_rules(result, [*rules_of(kernel.statements, kernel), *copies])
     taken = result.names()
     names = {k: fresh_name(rule.name, taken) for rule, k in visitor.copies.items() if k in taken}
-    return _rename_rules(result, names)
-
-
-def _rename_rules(kernel: Kernel, names: Mapping[str, str]) -> Kernel:
-    def relink(node: Expr) -> Expr:
-        if isinstance(node, RuleCall) and node.name in names:
-            return RuleCall(names[node.name], node.args)
-        return node
-
-    if not names:
-        return kernel
-    kernel = kernel.map_exprs(lambda expr: rewrite(expr, relink))
-    rules = (replace(rule, name=names.get(name, name)) for name, rule in kernel.rules.items())
-    return replace(kernel, rules={rule.name: rule for rule in rules})
+    return rename_rules(result, names)
 
 
 def drop_unused_rules(kernel: Kernel, candidates: Collection[str]) -> Kernel:

@@ -4,18 +4,15 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from xfbench.ir.affine import integer_value
 from xfbench.ir.evaluate import evaluate
-from xfbench.ir.expr import Access, Const, Expr, Reduce, RuleCall
-from xfbench.ir.expr import operands as factors
+from xfbench.ir.expr import Access, Const, Expr, Reduce, RuleCall, as_written
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.rules import expand, expand_statement
 from xfbench.ir.statement import Statement
 from xfbench.ir.traverse import accesses, children, free_variables, reductions
-from xfbench.ir.types import variable_types
 from xfbench.transforms.memory.privatizing import loop_extent
+from xfbench.transforms.reductions.factors import chain_of
 
 
 @dataclass(frozen=True)
@@ -150,7 +147,9 @@ def _is_plain(statement: Statement) -> bool:
     ):
         return False
     boxed = all(len(free_variables(c.expr) & set(statement.loops)) < 2 for c in statement.domain)
-    return boxed and all(isinstance(f, Access | RuleCall) for f in factors(found[0].body, "*"))
+    return boxed and all(
+        isinstance(as_written(f), Access | RuleCall) for f in chain_of(found[0].body, "*")
+    )
 
 
 def describe(kernel: Kernel, statement_id: str, sizes: Mapping[str, int]) -> Contraction:
@@ -169,9 +168,8 @@ def describe(kernel: Kernel, statement_id: str, sizes: Mapping[str, int]) -> Con
         )
         for node in operand_nodes(statement)
     )
-    types = variable_types(kernel)
     touched = (statement.target, *expand_statement(statement, kernel).reads)
-    itemsize = max(np.dtype(types[access.name]).itemsize for access in touched)
+    itemsize = max(kernel.itemsize(access.name) for access in touched)
     return Contraction(
-        statement_id, free, summed, operands, extents, int(itemsize), _is_plain(statement)
+        statement_id, free, summed, operands, extents, itemsize, _is_plain(statement)
     )

@@ -17,12 +17,12 @@ from xfbench.transforms import placement
 from xfbench.transforms.loops.renaming import duplicate_inames
 from xfbench.transforms.loops.tagging import untag_inames
 from xfbench.transforms.memory.precomputing import precompute
-from xfbench.transforms.reductions.factors import factors_of
+from xfbench.transforms.reductions.factors import chain_of
 from xfbench.transforms.reductions.reshaping import (
     extract_multiplicative_terms_in_sum_reduction_as_subst,
     hoist_invariant_multiplicative_terms_in_sum_reduction,
 )
-from xfbench.transforms.reductions.updates import as_update, update_to_reduction
+from xfbench.transforms.reductions.updates import as_reduction, update_to_reduction
 from xfbench.transforms.rules.substitution import assignment_to_subst, expand_subst
 from xfbench.transforms.rules.uses import arguments_of
 from xfbench.tuning.contraction.shape import (
@@ -53,7 +53,7 @@ def _as_reductions(kernel: Kernel) -> Kernel:
             # A running total starts afresh in the loops that it shares with its first assignment.
             first = kernel.statements[placement.writers(kernel, [statement.target.name])[0]]
             loops = [loop for loop in loops if loop not in first.loops]
-        if loops and as_update(kernel, statement):
+        if loops and as_reduction(kernel, statement):
             kernel = update_to_reduction(kernel, loops, within=f"id:{statement.id}")
     return kernel
 
@@ -205,7 +205,7 @@ class _Factorizer:
 
     def factorize(self, name: str) -> None:
         while total := self._sum(name):
-            factors = factors_of(self.kernel, total.body)
+            factors = chain_of(total.body, "*")
             if inner := next((factor for factor in factors if isinstance(factor, Reduce)), None):
                 self._stage(name, inner)
                 continue

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from xfbench.ir.expr import FALSE, Access
+from xfbench.ir.expr import FALSE, Access, neutral
 from xfbench.poly.relations import Relation, variables
 from xfbench.verify.core.bijection import Bijection, Claim, repeats
 from xfbench.verify.core.flow import Flow
@@ -15,7 +15,7 @@ from xfbench.verify.core.notes import REASSOCIATED
 from xfbench.verify.core.reading import origin_label, sources
 from xfbench.verify.core.sums import equal_term
 from xfbench.verify.core.terms import Flattening, Term
-from xfbench.verify.core.values import WRITTEN, Frame, Mismatch, Need, Value, neutral
+from xfbench.verify.core.values import WRITTEN, Frame, Mismatch, Need, Value
 
 if TYPE_CHECKING:
     from xfbench.verify.core.compare import Comparison
@@ -110,7 +110,12 @@ class _Accumulation:
             left -= owner.range
         cases = [(term.frame, term.value) for term in starts]
         if not left.empty:
-            cases.append((self.frame.within(left), self.old.part(neutral(self.flattening.op))))
+            cases.append(
+                (
+                    self.frame.within(left),
+                    self.old.part(neutral(self.flattening.op, self.flattening.dtype)),
+                )
+            )
         for outer, start in cases:
             for inner, value in sources(self.old, flow, outer):
                 yield from self.comparison.equal(start, value, inner, self.old.dtype)

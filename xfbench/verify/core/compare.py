@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace
-from functools import partial, reduce
+from functools import partial
 
 from xfbench.ir.expr import Access, Binary, Call, Cast, Const, Expr, Reduce, Select, Unary, Var
-from xfbench.ir.operators import COMPARISONS, FLOAT_FUNCTIONS, LOGICAL
+from xfbench.ir.operators import LOGICAL
 from xfbench.ir.traverse import accesses, children
-from xfbench.ir.types import promote
+from xfbench.ir.types import BOOL, INDEX, DType
 from xfbench.poly.relations import differing
 from xfbench.verify.core import accumulations, facts, sums
 from xfbench.verify.core.conditions import canonical, negation
@@ -52,11 +52,11 @@ class Comparison:
             del self.log[mark:]
         return failure
 
-    def equal(self, new: Value, old: Value, frame: Frame, want: str) -> Iterator[Mismatch]:
+    def equal(self, new: Value, old: Value, frame: Frame, want: DType) -> Iterator[Mismatch]:
         """Compare two values as they are once converted to the type `want`."""
         new, old = new.bare(want), old.bare(want)
         if isinstance(new.expr, Const) and isinstance(old.expr, Const):
-            if new.expr != old.expr and new.expr.value != old.expr.value:
+            if _number(new.expr, want) != _number(old.expr, want):
                 yield Mismatch("number", frame, new, old)
             return
         if (found := self._integers(new, old, frame)) is not None:
@@ -105,7 +105,7 @@ class Comparison:
                     found.append(Mismatch("number", inner.within(wrong), new, old))
         return found
 
-    def _writes(self, new: Value, old: Value, frame: Frame, want: str) -> Iterator[Mismatch]:
+    def _writes(self, new: Value, old: Value, frame: Frame, want: DType) -> Iterator[Mismatch]:
         """At least one of the values is what a cut point wrote."""
         both = isinstance(new.expr, Written) and isinstance(old.expr, Written)
         claim = claimed(new.scope, old.scope) if both else None
@@ -129,7 +129,7 @@ class Comparison:
         if is_futile or self.attempt(self._by_text(new, old, further, want)):
             yield Mismatch("source", frame, new, old)
 
-    def _by_text(self, new: Value, old: Value, frame: Frame, want: str) -> Iterator[Mismatch]:
+    def _by_text(self, new: Value, old: Value, frame: Frame, want: DType) -> Iterator[Mismatch]:
         values = []
         for value in (new, old):
             if isinstance(value.expr, Written):
@@ -158,7 +158,7 @@ class Comparison:
             cells = new.part(new.scope.target), old.part(old.scope.target)
             yield from self.equal(*cells, failed, old.scope.dtype)
 
-    def _elements(self, new: Value, old: Value, frame: Frame, want: str) -> Iterator[Mismatch]:
+    def _elements(self, new: Value, old: Value, frame: Frame, want: DType) -> Iterator[Mismatch]:
         """Initial values, gathers, and accumulators that the original does not have."""
         ours, theirs = _access(new), _access(old)
         untouched = isinstance(new.expr, Initial) and isinstance(old.expr, Initial)
@@ -181,11 +181,11 @@ class Comparison:
                 yield from self._indices(new.part(one), old.part(other), frame)
 
     def _indices(self, new: Value, old: Value, frame: Frame) -> Iterator[Mismatch]:
-        if self.attempt(self.equal(new, old, frame, "int64")):
+        if self.attempt(self.equal(new, old, frame, INDEX)):
             new, old = (v.part(canonical(v.expr, v.scope.names)) for v in (new, old))
-            yield from self.equal(new, old, frame, "int64")
+            yield from self.equal(new, old, frame, INDEX)
 
-    def _gathers(self, new: Value, old: Value, frame: Frame, want: str) -> Iterator[Mismatch]:
+    def _gathers(self, new: Value, old: Value, frame: Frame, want: DType) -> Iterator[Mismatch]:
         """Two reads through indices from data match if the indices do, and any element would."""
         indices = [[i for i in _access(v).indices if not v.scope.is_affine(i)] for v in (new, old)]
         count = len(indices[0])
@@ -203,7 +203,7 @@ class Comparison:
         inside = reads[1].holds(reads[1].scope.in_bounds(_access(reads[1])), where)
         yield from self.equal(reads[0], reads[1], replace(frame, where=inside, on_data=True), want)
 
-    def _operations(self, new: Value, old: Value, frame: Frame, want: str) -> Iterator[Mismatch]:
+    def _operations(self, new: Value, old: Value, frame: Frame, want: DType) -> Iterator[Mismatch]:
         """Operand by operand, or else for a sum or product in any order."""
         op = old.expr.op if isinstance(old.expr, Binary) else None
         regular = same_arithmetic(new.dtype, old.dtype) or more_precise(new.dtype, old.dtype)
@@ -224,17 +224,21 @@ class Comparison:
         yield self._failures[key]
 
     def _same_operation(
-        self, new: Value, old: Value, frame: Frame, want: str
+        self, new: Value, old: Value, frame: Frame, want: DType
     ) -> Iterator[Mismatch]:
         if _head(new.expr) != _head(old.expr) or _head(old.expr) is None:
             yield Mismatch("form", frame, new, old)
             return
         pairs = zip(children(new.expr), children(old.expr), strict=True)
         parts = [(new.part(one), old.part(other)) for one, other in pairs]
+        if not parts:
+            return
         if isinstance(old.expr, Select) or _head(old.expr) in LOGICAL:
             yield from self._choices(parts, old.expr, frame, want)
             return
-        ours, theirs = _working_type(new), _working_type(old)
+        ours, theirs = parts[0][0].dtype, parts[0][1].dtype
+        if isinstance(old.expr, Cast):
+            ours = theirs = old.dtype
         if not same_arithmetic(ours, theirs):
             if not more_precise(ours, theirs):
                 yield Mismatch("form", frame, new, old)
@@ -244,14 +248,14 @@ class Comparison:
             yield from self.equal(one, other, frame, theirs)
 
     def _choices(
-        self, parts: list[tuple[Value, Value]], expr: Expr, frame: Frame, want: str
+        self, parts: list[tuple[Value, Value]], expr: Expr, frame: Frame, want: DType
     ) -> Iterator[Mismatch]:
         """The first pair of `parts` decides which of the others are evaluated."""
         (ours, condition), *branches = parts
-        yield from self.equal(ours, condition, frame, "bool")
+        yield from self.equal(ours, condition, frame, BOOL)
         outcomes = [condition, condition.part(negation(condition.expr))]
         if isinstance(expr, Binary):
-            outcomes, want = [outcomes[expr.op == "or"]], "bool"
+            outcomes, want = [outcomes[expr.op == "or"]], BOOL
         for outcome, (one, other) in zip(outcomes, branches, strict=True):
             taken = frame.given(outcome, on_data=False)
             if not taken.where.empty:
@@ -276,16 +280,13 @@ def _head(expr: Expr) -> object:
         case Binary(op):
             return op
         case Unary(name) | Call(name) | Cast(name) | Var(name):
-            return type(expr), name
+            return type(expr), name, expr.dtype if isinstance(expr, Var) else None
         case Select():
             return Select
     return None
 
 
-def _working_type(value: Value) -> str:
-    """The type to which an operation converts its operands."""
-    expr = value.expr
-    compares = isinstance(expr, Binary) and expr.op in COMPARISONS
-    if compares or (isinstance(expr, Call) and expr.function not in FLOAT_FUNCTIONS):
-        return reduce(promote, map(value.scope.type_of, children(expr)))
-    return value.dtype
+def _number(constant: Const, dtype: DType) -> str:
+    """The constant in a type, as text: NaN equals itself there, and -0.0 is not 0.0."""
+    is_exact = dtype.is_inexact or not constant.dtype.is_inexact
+    return repr(dtype.number(constant.value) if is_exact else constant.value)

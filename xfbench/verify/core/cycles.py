@@ -23,7 +23,7 @@ def returns(reader: Reader, start: Scope, op: str | None) -> Relation | None:
     def follow(scope: Scope, at: Relation, seen: tuple[Scope, ...]) -> Iterator[Relation]:
         read = scope.value
         is_copy = isinstance(read, Access) and scope.is_direct(read) and not scope.guards
-        if not (is_copy and reader.is_transparent(scope) and scope.type_of(read) == scope.dtype):
+        if not (is_copy and reader.is_transparent(scope) and read.dtype == scope.dtype):
             return
         flow, updates = reader.chain(Value(scope, read, at), op)
         for source in flow.sources:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from xfbench.ir.expr import ZERO, Binary, Expr, Unary
 from xfbench.ir.operators import LOGICAL
 from xfbench.ir.traverse import accesses, map_children, reductions
+from xfbench.ir.types import BOOL, DType
 from xfbench.poly.relations import differing
 from xfbench.verify.core.reading import sources
 from xfbench.verify.core.values import Frame, Initial, Mismatch, Value
@@ -55,7 +56,7 @@ def _alike(comparison: Comparison, first: Value, second: Value, frame: Frame) ->
     new, old = (first, second) if first.scope.side is comparison.reader.new else (second, first)
     # Comparing them may ask for facts again; those of the original alone never compare anything.
     frame = replace(frame, facts=tuple(f for f in frame.facts if f.scope.side is old.scope.side))
-    return comparison.attempt(comparison.equal(new, old, frame, "bool")) is None
+    return comparison.attempt(comparison.equal(new, old, frame, BOOL)) is None
 
 
 def _outline(value: Value) -> tuple[Expr, list[Expr]]:
@@ -104,7 +105,7 @@ def equal_guards(
     frame = replace(frame, on_data=True)
     left = list(new)
     for guard in old:
-        failure = take_match(comparison, left, guard, frame, "bool")
+        failure = take_match(comparison, left, guard, frame, BOOL)
         if failure and not entails(comparison, frame, guard):
             yield failure
             return
@@ -115,7 +116,7 @@ def equal_guards(
 
 
 def take_match(
-    comparison: Comparison, candidates: list[Value], old: Value, frame: Frame, want: str
+    comparison: Comparison, candidates: list[Value], old: Value, frame: Frame, want: DType
 ) -> Mismatch | None:
     """Remove the first of `candidates` that equals `old`, or else say why none does."""
     failures = []

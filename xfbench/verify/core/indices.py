@@ -7,6 +7,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial, reduce
 from operator import mul
 
@@ -113,7 +114,7 @@ def affine_view(new: Side, old: Side) -> View:
             continue
         for access in dict.fromkeys(accesses):
             unwrap = partial(_unwrapped, [use for other, use in found if other == access])
-            exact = Access(name, tuple(rewrite(index, unwrap) for index in access.indices))
+            exact = replace(access, indices=tuple(rewrite(i, unwrap) for i in access.indices))
             if exact != access:
                 view.accesses[access] = exact
     return view

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from xfbench.analysis.updates import Update, as_update
 from xfbench.ir.affine import is_affine, is_affine_condition
 from xfbench.ir.arrays import Array, Space
 from xfbench.ir.expr import TRUE, Access, Expr, Reduce, Var, in_range
@@ -14,12 +15,11 @@ from xfbench.ir.kernel import Kernel
 from xfbench.ir.statement import Statement
 from xfbench.ir.tags import Axis
 from xfbench.ir.traverse import accesses, rewrite
-from xfbench.ir.types import type_of
+from xfbench.ir.types import DType
 from xfbench.poly import relations
 from xfbench.poly.relations import Names, Points, Relation, variables
 from xfbench.verify.core.conditions import evaluated, finite_bounds, may_be, split
 from xfbench.verify.core.timestamps import Time
-from xfbench.verify.core.updates import Update, as_update
 
 
 @dataclass(frozen=True)
@@ -109,9 +109,9 @@ class Scope:
         return found
 
     @cached_property
-    def dtype(self) -> str:
+    def dtype(self) -> DType:
         """The type of the target."""
-        return self.side.types[self.target.name]
+        return self.target.dtype
 
     @property
     def scatters(self) -> bool:
@@ -121,7 +121,7 @@ class Scope:
     @cached_property
     def update(self) -> Update | None:
         """The statement as one step of a reduction, if it is one."""
-        return as_update(self.target, self.value, self.side.types)
+        return as_update(self.target, self.value)
 
     @cached_property
     def uses(self) -> tuple[Use, ...]:
@@ -153,10 +153,6 @@ class Scope:
     def is_direct(self, access: Access) -> bool:
         """Whether every index is affine."""
         return all(map(self.is_affine, access.indices))
-
-    def type_of(self, expr: Expr) -> str:
-        """The type of an expression of this statement."""
-        return type_of(expr, self.side.types)
 
     def where(self, *conditions: Expr) -> Points:
         """The tuples of `dims`, instances or not, that satisfy the affine `conditions`."""
@@ -207,7 +203,7 @@ class Scope:
         if key not in self.side.derived:
             self.side.derived[key] = replace(self, dims=(*self.dims, *new.values()))
         indices = (Var(new[n]) if n in new else i for n, i in enumerate(access.indices))
-        return self.side.derived[key], Access(access.name, tuple(indices))
+        return self.side.derived[key], replace(access, indices=tuple(indices))
 
 
 @dataclass(frozen=True)
@@ -235,8 +231,7 @@ class Side:
             name: replace(array, shape=view.shapes.get(name, array.shape))
             for name, array in kernel.arrays.items()
         }
-        self.types = {name: str(dtype) for name, dtype in kernel.scalars.items()}
-        self.types |= {name: str(array.dtype) for name, array in kernel.arrays.items()}
+        self.types = kernel.types
         self.assumptions = tuple(split((c.expr for c in kernel.assumptions), params)[0])
         self.scopes: list[Scope] = []
         self.writers: dict[str, list[Scope]] = {}

@@ -12,9 +12,9 @@ from dataclasses import dataclass, replace
 from itertools import chain, islice, product
 from typing import TYPE_CHECKING
 
-from xfbench.ir.affine import integer_value
 from xfbench.ir.expr import Binary, Const, Expr, Reduce, Unary
 from xfbench.ir.traverse import children
+from xfbench.ir.types import DType
 from xfbench.verify.core.facts import take_match, telling
 from xfbench.verify.core.notes import REASSOCIATED
 from xfbench.verify.core.precision import accumulates
@@ -34,7 +34,7 @@ class Operands:
 
     comparison: Comparison
     op: str
-    dtype: str
+    dtype: DType
 
     def equal(self, new: list[Value], old: Value, frame: Frame) -> Iterator[Mismatch]:
         """Compare the values `new`, joined by the operator, with `old`."""
@@ -103,10 +103,18 @@ class Operands:
 
 def _with_coefficient(factors: list[Value]) -> list[Value]:
     """The factors with all whole numbers multiplied into one affine factor."""
-    numbers = [n for factor in factors if (n := integer_value(factor.expr)) is not None]
-    others = [factor for factor in factors if integer_value(factor.expr) is None]
+    numbers = [n for factor in factors if (n := _whole_number(factor.expr))]
+    others = [factor for factor in factors if not _whole_number(factor.expr)]
     coefficient = Const(math.prod(numbers))
     for number, factor in enumerate(others):
         if factor.scope.is_affine(factor.expr):
             return [*others[:number], factor.part(coefficient * factor.expr), *others[number + 1 :]]
     return others if others and coefficient.value == 1 else [factors[0].part(coefficient), *others]
+
+
+def _whole_number(expr: Expr) -> int | None:
+    return (
+        int(expr.value.real)
+        if isinstance(expr, Const) and expr.value.real // 1 == expr.value
+        else None
+    )

@@ -30,7 +30,7 @@ Check = Literal["bounds", "sharing", "written", "outputs", "statements", "schedu
 Task = tuple[Kind, str, Check]
 
 _STATEMENTS = ("assign", "lbarrier", "gbarrier", "nop")
-_NODES = (expr.Const, expr.Var, expr.Access, expr.Select, expr.Cast, expr.Reduce, expr.Neutral)
+_NODES = (expr.Const, expr.Var, expr.Access, expr.Select, expr.Cast, expr.Reduce)
 
 
 @dataclass(frozen=True)

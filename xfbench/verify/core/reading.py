@@ -7,8 +7,10 @@ from dataclasses import replace
 from functools import cached_property
 
 from xfbench.ir.affine import is_affine, is_affine_condition
-from xfbench.ir.expr import ONE, ZERO, Access, Cast, Expr, Select, Unary, Var, all_of, compare
-from xfbench.ir.traverse import accesses, map_children
+from xfbench.ir.expr import ONE, ZERO, Access, Expr, Select, Unary, Var, all_of, compare
+from xfbench.ir.forwarding import in_loops
+from xfbench.ir.traverse import accesses
+from xfbench.ir.types import BOOL, INDEX, DType
 from xfbench.poly import relations
 from xfbench.poly.relations import Relation
 from xfbench.verify.core.conditions import negation
@@ -179,7 +181,13 @@ class Reader:
         reads = {access: f"#r{n}" for n, access in enumerate(dict.fromkeys(accesses(value.expr)))}
         if not all(self._may_be_integer(scope, access.name) for access in reads):
             return None
-        expr, names = _as_integer(value, reads), (*scope.dims, *reads.values())
+        known: dict[Expr, Expr] = {
+            read: compare(Var(name), "==", 1) if read.dtype is BOOL else Var(name)
+            for read, name in reads.items()
+        }
+        names = (*scope.dims, *reads.values())
+        if (expr := in_loops(value.expr, known, ())) is None:
+            return None
         if is_affine_condition(expr, {*names, *scope.params}):
             expr = Select(expr, ONE, ZERO)
         if not is_affine(expr, {*names, *scope.params}):
@@ -199,28 +207,14 @@ class Reader:
 
     def _may_be_integer(self, scope: Scope, array: str) -> bool:
         writers = scope.side.writers.get(array, [])
-        whole = scope.side.types[array] in ("bool", "int32", "int64")
+        whole = scope.side.types[array] in (BOOL, DType.INT32, DType.INT64)
         return whole and bool(writers) and all(map(self.is_transparent, writers))
 
     def _integer_cases(self, cases: Cases | None) -> list[tuple[Frame, Relation]] | None:
         if cases is None:
             return None
-        found = [self.integer(value.bare("int64"), frame) for frame, value in cases]
+        found = [self.integer(value.bare(INDEX), frame) for frame, value in cases]
         return None if None in found else [case for inner in found for case in inner or ()]
-
-
-def _as_integer(value: Value, reads: dict[Access, str]) -> Expr:
-    """The expression with a variable for each read, and without casts that keep an integer."""
-
-    def visit(node: Expr) -> Expr:
-        if isinstance(node, Access):
-            is_truth = value.scope.type_of(node) == "bool"
-            return compare(Var(reads[node]), "==", 1) if is_truth else Var(reads[node])
-        if isinstance(node, Cast) and node.dtype in ("int32", "int64"):
-            return visit(node.operand)
-        return map_children(node, visit)
-
-    return visit(value.expr)
 
 
 def _by_condition(known: list[tuple[Frame, Relation]], then: Value, otherwise: Value) -> Cases:
@@ -236,8 +230,7 @@ def _by_condition(known: list[tuple[Frame, Relation]], then: Value, otherwise: V
 
 def stored(scope: Scope) -> Expr:
     """What the cell holds after an instance of the statement."""
-    value = Cast(scope.dtype, scope.value)
-    return Select(all_of(scope.guards), value, scope.target) if scope.guards else value
+    return Select(all_of(scope.guards), scope.value, scope.target) if scope.guards else scope.value
 
 
 def sources(read: Value, flow: Flow, frame: Frame) -> Iterator[tuple[Frame, Value]]:

@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from xfbench.analysis.updates import as_update
 from xfbench.ir.arrays import Space
 from xfbench.ir.expr import Access, Expr, Select
-from xfbench.ir.forwarding import in_loops, undisguised
+from xfbench.ir.forwarding import forwarded, in_loops
 from xfbench.ir.statement import Statement
 from xfbench.ir.traverse import accesses, free_variables
 from xfbench.poly.relations import differing, variables
 from xfbench.verify.core.flow import Flows
 from xfbench.verify.core.model import Scope, Side, Use
-from xfbench.verify.core.updates import as_update
 
 
 def _always_sees(use: Use, writer: Scope, value: Expr, flows: Flows) -> bool:
@@ -39,13 +39,10 @@ def _known_reads(side: Side) -> dict[Expr, Expr]:
         # Such a read is then no longer seen, so there must be no race on it to be found.
         scopes = (writer, *(use.scope for uses in reads.get(name, {}).values() for use in uses))
         is_own = array.space == Space.PRIVATE or not any(scope.place.ids for scope in scopes)
-        is_whole = array.temporary and writer.dtype in ("bool", "int32", "int64")
-        if others or writer.guards or not (is_own and is_whole):
+        if others or writer.guards or not (is_own and array.temporary):
             continue
         value = in_loops(writer.value, known, writer.names)
-        if accesses(value) or not free_variables(value) <= writer.names:
-            continue
-        if writer.type_of(value) == ("bool" if writer.dtype == "bool" else "int"):
+        if value and free_variables(value) <= writer.names:
             for access, uses in reads.get(name, {}).items():
                 if all(_always_sees(use, writer, value, flows) for use in uses):
                     known[access] = value
@@ -55,7 +52,7 @@ def _known_reads(side: Side) -> dict[Expr, Expr]:
 def with_plain_indices(side: Side) -> dict[str, Statement]:
     """The statements in which an index or a condition can be written without data."""
     known, names = _known_reads(side), side.kernel.integers
-    return _changed(side.scopes, [undisguised(s.statement, known, names) for s in side.scopes])
+    return _changed(side.scopes, [forwarded(s.statement, known, names) for s in side.scopes])
 
 
 def with_choices(side: Side) -> dict[str, Statement]:
@@ -66,9 +63,7 @@ def with_choices(side: Side) -> dict[str, Statement]:
         for number, test in enumerate(() if statement.atomic else statement.domain):
             value = Select(test.expr, statement.value, statement.target)
             later = statement.domain[number + 1 :]
-            if as_update(statement.target, value, side.types) and not any(
-                accesses(c.expr) for c in later
-            ):
+            if as_update(statement.target, value) and not any(accesses(c.expr) for c in later):
                 return replace(statement, value=value, domain=statement.domain[:number] + later)
         return statement
 

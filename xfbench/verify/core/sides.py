@@ -16,7 +16,6 @@ from xfbench.ir.rules import without_rules
 from xfbench.ir.statement import Statement
 from xfbench.ir.traverse import rewrite
 from xfbench.ir.tree import positions, shared_depth
-from xfbench.ir.types import with_types
 from xfbench.lowering.program import Barrier, HostLoop, Launch, Loop, Program, statements_of
 from xfbench.poly.relations import Names
 from xfbench.verify.core.conditions import canonical, split
@@ -63,7 +62,7 @@ def final_read(side: Side, array: Array, lattice: Lattice) -> Scope:
     """A statement after all others that reads the elements of an argument in `lattice`."""
     axes = [(f"#c{number}", start, step) for number, (start, step) in enumerate(lattice)]
     dims = tuple(name for name, _, step in axes if step)
-    element = Access(array.name, tuple(simplify(step * Var(n) + start) for n, start, step in axes))
+    element = array.at(*(simplify(step * Var(n) + start) for n, start, step in axes))
     pairs = zip(element.indices, array.shape, strict=True)
     inside, _ = split((c for i, n in pairs for c in in_range(i, 0, n)), {*dims, *side.params})
     statement = Statement("", element, element, dims, ())
@@ -74,7 +73,7 @@ class Original(Side):
     """The sequential reference. Its reductions are values, and all its memory is one."""
 
     def __init__(self, kernel: Kernel, params: Names, view: View, texts: Texts = NO_TEXTS) -> None:
-        kernel = with_types(without_rules(kernel))
+        kernel = without_rules(kernel)
         arrays = {name: replace(array, space=Space.GLOBAL) for name, array in kernel.arrays.items()}
         super().__init__(replace(kernel, arrays=arrays), params, view)
         self._positions = positions(kernel.statements)

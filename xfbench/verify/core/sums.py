@@ -6,15 +6,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from xfbench.ir.expr import Reduce, Var
-from xfbench.ir.types import is_integer
+from xfbench.ir.expr import Reduce, Var, neutral
 from xfbench.verify.core.bijection import Bijection, Claim
 from xfbench.verify.core.facts import equal_guards
-from xfbench.verify.core.notes import REASSOCIATED, Caveat
+from xfbench.verify.core.notes import REASSOCIATED
 from xfbench.verify.core.operands import Operands
-from xfbench.verify.core.precision import same_arithmetic
 from xfbench.verify.core.terms import Flattening, Term
-from xfbench.verify.core.values import Frame, Mismatch, Value, neutral
+from xfbench.verify.core.values import Frame, Mismatch, Value
 
 if TYPE_CHECKING:
     from xfbench.verify.core.compare import Comparison
@@ -45,7 +43,7 @@ def equal_reduction(
         comparison.log.append(REASSOCIATED)
         yield from equal_reduction(comparison, factors, merged, frame)
         return
-    claims, idle = [], old.part(neutral(reduction.op))
+    claims, idle = [], old.part(neutral(reduction.op, reduction.dtype))
     for term in terms:
         if own := term.claim(labels):
             claims.append(Claim(term, old.at.on(term.frame.where).beside(own)))
@@ -84,9 +82,6 @@ def equal_term(
     if term.factors:
         # In front of an empty sum a factor has no term to compare, yet what it reads may be NaN.
         comparison.log += comparison.reader.unwritten[:1]
-        part = term.update.scope.dtype if term.update else flattening.dtype
-        if is_integer(part) and not same_arithmetic(part, flattening.dtype):
-            comparison.log.append(Caveat(f"a sum with factors hoisted does not overflow {part}"))
         factors = [*term.factors, term.value]
         yield from Operands(comparison, "*", flattening.dtype).equal(factors, body, frame)
     else:

@@ -10,16 +10,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 
-from xfbench.ir.expr import Access, Const, Expr, Select, Unary
+from xfbench.ir.expr import Access, Const, Expr, Select, Unary, is_operation, neutral
 from xfbench.ir.operators import UPDATES
 from xfbench.ir.traverse import children
+from xfbench.ir.types import DType
 from xfbench.poly.relations import Relation
 from xfbench.verify.core.cycles import all_returns, returns
 from xfbench.verify.core.model import Scope
-from xfbench.verify.core.precision import accumulates, keeps, wraps_alike
+from xfbench.verify.core.precision import accumulates, wraps_alike
 from xfbench.verify.core.reading import REVISITS, Reader, stored
-from xfbench.verify.core.updates import operator_of
-from xfbench.verify.core.values import WRITTEN, Frame, Initial, Value, Written, neutral
+from xfbench.verify.core.values import WRITTEN, Frame, Initial, Value, Written
 
 MINUS_ONE = Const(-1)
 
@@ -81,7 +81,7 @@ class Flattening:
 
     reader: Reader
     op: str
-    dtype: str
+    dtype: DType
     wanted: tuple[frozenset[str], ...]
     is_stored: bool = False
 
@@ -166,7 +166,7 @@ class Flattening:
     def _open(self, term: Term, part: _Part, pending: _Pending) -> Iterator[Term]:
         value = part.value.bare(self.dtype)
         expr, scope, part = value.expr, value.scope, replace(part, value=value)
-        if _is_neutral(expr, self.op):
+        if _is_neutral(expr, self.op, self.dtype):
             return
         if isinstance(expr, Written) and self.reader.is_transparent(scope) and not scope.guards:
             yield from self._open(term, part.at(stored(scope)), pending)
@@ -178,15 +178,17 @@ class Flattening:
             yield _stuck(term, part)
         elif isinstance(expr, Access) and scope.is_direct(expr):
             yield from self._open_read(term, part, expr, pending)
-        elif self.op in UPDATES and operator_of(expr) == UPDATES[self.op]:
+        elif self.op in UPDATES and is_operation(expr, UPDATES[self.op]):
             for child in children(expr):
                 yield from self._open(term, part.at(child, regrouped=True), pending)
-        elif self.op == "sum" and operator_of(expr) in ("*", "negate"):
+        elif self.op == "sum" and (
+            is_operation(expr, "*") or (isinstance(expr, Unary) and expr.op == "-")
+        ):
             yield from self._distribute(_enter(term, part))
         else:
             yield _stuck(term, part)
 
-    def _accumulates(self, dtype: str, hoisted: bool) -> bool:
+    def _accumulates(self, dtype: DType, hoisted: bool) -> bool:
         wraps = self.is_stored and self.op in ("sum", "product") and wraps_alike(dtype, self.dtype)
         return wraps or accumulates(self.op, dtype, self.dtype, hoisted)
 
@@ -238,7 +240,7 @@ class Flattening:
     def _take_in(self, term: Term, part: _Part, pending: _Pending) -> Iterator[Term]:
         """The terms of the instances of one update."""
         scope = part.value.scope
-        if not (scope.dtype == self.dtype or keeps(scope.type_of(scope.value), scope.dtype)):
+        if not (scope.dtype == self.dtype or scope.dtype.holds(part.value.dtype)):
             yield _stuck(term, part.at(scope.value))
             return
         labels = self.reader.labels_of(scope)
@@ -282,8 +284,5 @@ def _keeps_count(at: Relation, step: Relation) -> bool:
     return meeting.empty or (meeting & at.reverse.then(at)).empty
 
 
-def _is_neutral(expr: Expr, op: str) -> bool:
-    element = neutral(op)
-    if isinstance(expr, Const) and isinstance(element, Const):
-        return expr.value == element.value
-    return expr == element
+def _is_neutral(expr: Expr, op: str, dtype: DType) -> bool:
+    return isinstance(expr, Const) and expr.value == neutral(op, dtype).value

@@ -6,22 +6,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Literal
 
-import numpy as np
-
-from xfbench.ir.expr import FALSE, ONE, TRUE, ZERO, Access, Cast, Const, Expr, Neutral, all_of
-from xfbench.ir.integers import outgrows
-from xfbench.ir.types import is_integer
+from xfbench.ir.expr import TRUE, Access, Cast, Expr, all_of
+from xfbench.ir.types import DType
 from xfbench.poly.relations import Points, Relation
 from xfbench.verify.core.conditions import may_be
 from xfbench.verify.core.model import Scope
 from xfbench.verify.core.notes import Gap
-from xfbench.verify.core.precision import keeps
-
-_NEUTRAL: dict[str, Expr] = {
-    **{"sum": ZERO, "product": ONE, "any": FALSE, "all": TRUE},
-    **{"xor": ZERO, "bitor": ZERO, "bitand": Const(-1)},
-    **{"greater": Neutral("max"), "less": Neutral("min")},
-}
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,44 +54,25 @@ class Value:
         return self.at.on(where).into(self.scope.where(*conditions)).domain
 
     @property
-    def dtype(self) -> str:
+    def dtype(self) -> DType:
         """The type of the value."""
         if isinstance(self.expr, Written):
             return self.scope.dtype
-        return self.scope.type_of(self.expr.access if isinstance(self.expr, Initial) else self.expr)
+        return (self.expr.access if isinstance(self.expr, Initial) else self.expr).dtype
 
     @property
     def guard(self) -> Value:
         """The conjunction of the guards of the scope."""
         return self.part(all_of(self.scope.guards))
 
-    def bare(self, want: str) -> Value:
+    def bare(self, want: DType) -> Value:
         """Without the casts that make no difference once the value is converted to `want`."""
         expr = self.expr
         while isinstance(expr, Cast) and (
-            expr.dtype == want or _survives(self.part(expr.operand), expr.dtype, want)
+            expr.dtype is want or expr.dtype.holds(self.part(expr.operand).dtype)
         ):
             expr = expr.operand
-        if isinstance(expr, Neutral):
-            expr = neutral(expr.op)
         return self if expr is self.expr else self.part(expr)
-
-
-def neutral(op: str) -> Expr:
-    """The neutral element of a reduction: a number, where the type does not decide it."""
-    return _NEUTRAL.get(op, Neutral(op))
-
-
-def _survives(value: Value, dtype: str, want: str) -> bool:
-    if isinstance(value.expr, Neutral):
-        return True
-    if outgrows(value.expr) and value.dtype == "int" and is_integer(dtype):
-        # Where it meets a float, `2**-i` is a fraction. A weak integer may yet meet one.
-        return is_integer(want) and want != "int" and keeps("int", dtype)
-    if not isinstance(value.expr, Const) or isinstance(value.expr.value, complex):
-        return keeps(value.dtype, dtype)
-    with np.errstate(all="ignore"):
-        return bool(np.array(value.expr.value).astype(dtype).item() == value.expr.value)
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from itertools import islice, permutations
 
 from xfbench.ir.affine import tidy
-from xfbench.ir.expr import Expr, Neutral, Var
+from xfbench.ir.expr import Expr, Var
 from xfbench.ir.traverse import free_variables, substitute
 from xfbench.verify.core.model import Scope
 
@@ -47,7 +47,7 @@ def _twins(helper: Scope, consumer: Scope) -> dict[str, Expr]:
     """
     ours, theirs = helper.statement, consumer.statement
     lacking = [loop for loop in theirs.nest if loop not in ours.nest]
-    if not lacking or not (ours.labels or isinstance(ours.value, Neutral)):
+    if not lacking or not (ours.labels or ours.role == "init"):
         return {}
     summed = {name for _, value in ours.labels for name in free_variables(value)}
     spare = [loop for loop in ours.nest if loop not in theirs.nest and loop not in summed]

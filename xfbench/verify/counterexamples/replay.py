@@ -23,21 +23,20 @@ from xfbench.ir.expr import (
     Cast,
     Const,
     Expr,
-    Neutral,
     Reduce,
     Select,
     Unary,
     Var,
     compare,
+    neutral,
 )
 from xfbench.ir.operators import COMBINERS
-from xfbench.ir.types import is_integer
+from xfbench.ir.types import INDEX, DType
 from xfbench.poly.bounds import constant_bounds
 from xfbench.poly.counting import all_points
 from xfbench.poly.relations import Points, Sizes
 from xfbench.verify.core.conditions import BOUND, evaluated
 from xfbench.verify.core.model import Scope, Side, Use
-from xfbench.verify.core.precision import is_inexact
 from xfbench.verify.core.timestamps import Time
 from xfbench.verify.counterexamples.samples import Cell, Data, samples
 from xfbench.verify.counterexamples.witness import Instance
@@ -76,19 +75,11 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
 }
 
 
-def _convert(value: Any, dtype: str) -> Any:
+def _convert(value: Any, dtype: DType) -> Any:
     """`value` as stored. Floating-point numbers all have 64 bits, so that order matters little."""
-    if is_inexact(dtype):
-        return np.complex128(value) if dtype.startswith("complex") else np.float64(np.real(value))
-    return np.array(np.real(value)).astype(dtype)[()]
-
-
-def _neutral(op: str, dtype: str) -> Any:
-    if op not in ("min", "max"):
-        return int(op in ("product", "all"))
-    if is_integer(dtype):
-        return np.iinfo(dtype).max if op == "min" else np.iinfo(dtype).min
-    return math.inf if op == "min" else -math.inf
+    if dtype.is_inexact:
+        return np.complex128(value) if dtype.is_complex else np.float64(np.real(value))
+    return np.array(np.real(value)).astype(dtype.numpy)[()]
 
 
 def _scopes(scope: Scope, expr: Expr) -> Iterator[tuple[Scope, Scope, Reduce]]:
@@ -202,8 +193,8 @@ class Run:
 
     def _value(self, expr: Expr) -> Any:
         match expr:
-            case Const(value):
-                return value
+            case Const(value, dtype):
+                return value if dtype is INDEX else _convert(value, dtype)
             case Var(name):
                 return self._values[name] if name in self._values else self.load((name, (), ()))
             case Access():
@@ -223,12 +214,10 @@ class Run:
                 return not value if op == "not" else _apply("-", 0, value) if op == "-" else ~value
             case Cast(dtype, operand):
                 return _convert(self._value(operand), dtype)
-            case Neutral(op):
-                return _neutral(op, self._scope.dtype)
             case Reduce(op):
-                dtype = self._scope.type_of(expr)
+                dtype = expr.dtype
                 terms = self._terms.get((self._scope.inside(expr), self._point), [])
-                start = _convert(_neutral(op, dtype), dtype)
+                start = _convert(neutral(op, dtype).value, dtype)
                 return reduce(partial(self._apply, COMBINERS[op]), terms, start)
         raise TypeError(f"cannot run {expr!r}")
 
@@ -258,7 +247,7 @@ def outputs_differ(new: Run, old: Run, more: Iterable[Cell] = ()) -> bool:
     close = []
     for cell in (*(c for c in {**new.memory, **old.memory} if c[0] in arguments), *more):
         ours, theirs = new.load(cell), old.load(cell)
-        if not is_inexact(old.side.types[cell[0]]):
+        if not old.side.types[cell[0]].is_inexact:
             if ours != theirs:
                 return True
         elif np.isfinite(ours) and np.isfinite(theirs):

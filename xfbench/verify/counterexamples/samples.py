@@ -7,14 +7,11 @@ import random
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
-
-from xfbench.ir.expr import Binary, Const, Expr, Unary, is_operation
+from xfbench.ir.expr import Binary, Cast, Const, Expr, as_written, is_operation
 from xfbench.ir.operators import COMPARISONS
 from xfbench.ir.traverse import children, walk
-from xfbench.ir.types import is_integer, stored
+from xfbench.ir.types import BOOL, DType
 from xfbench.verify.core.model import Scope
-from xfbench.verify.core.precision import is_inexact
 
 #: The ranges of the data in successive trials. Only the last serves for loop bounds in data.
 _RANGES = ((1, 99), (-9, 9), (0, 2))
@@ -39,24 +36,24 @@ class Data:
     definite: bool = False
     has_nan: bool = False
 
-    def draw(self, cell: Cell, dtype: str) -> float:
+    def draw(self, cell: Cell, dtype: DType) -> float:
         """The number for this cell, which is the same each time."""
         name, owner, index = cell
-        if self.definite and len(index) > 1 and is_inexact(dtype):
+        if self.definite and len(index) > 1 and dtype.is_inexact:
             mirrored = name, owner, (*index[:-2], *sorted(index[-2:]))
             plain = replace(self, definite=False).draw(mirrored, dtype)
             return plain + _DIAGONAL * (index[-1] == index[-2])
         draw = random.Random(f"{self.trial}{cell}")
-        if dtype == "bool":
+        if dtype is BOOL:
             return draw.random() < 0.5
-        if self.has_nan and is_inexact(dtype) and draw.random() < 0.9:
+        if self.has_nan and dtype.is_inexact and draw.random() < 0.9:
             return math.nan
         if self.edges and draw.random() < 0.85:
             # Each trial favours one edge, since a race needs two cells that pass the same test.
             favourite = self.edges[self.trial % len(self.edges)]
             edge = favourite if draw.random() < 0.7 else draw.choice(self.edges)
-            return edge if is_inexact(dtype) else math.floor(edge)
-        if is_inexact(dtype) and self.high > 2:
+            return edge if dtype.is_inexact else math.floor(edge)
+        if dtype.is_inexact and self.high > 2:
             return draw.uniform(self.low, self.high) / self.high * 2
         return draw.randint(self.low, self.high)
 
@@ -69,7 +66,7 @@ def samples(scopes: Sequence[Scope], trials: int) -> Iterator[Data]:
     yield from (Data(trial, *_RANGES[trial % len(_RANGES)]) for trial in range(trials))
     if edges := tuple(sorted({edge for scope in scopes for edge in _edges(scope)})):
         yield from (Data(trial, *_RANGES[0], edges) for trial in range(trials))
-    floats = [scope for scope in scopes if is_inexact(scope.dtype)]
+    floats = [scope for scope in scopes if scope.dtype.is_inexact]
     if any(len(scope.target.indices) > 1 for scope in floats):
         yield Data(0, *_RANGES[0], definite=True)
     # Only `min` and `max` drop a NaN, so only there can one tell two kernels apart.
@@ -83,15 +80,14 @@ def _edges(scope: Scope) -> Iterator[float]:
         if isinstance(node, Binary) and node.op in COMPARISONS:
             numbers = () if scope.is_affine_condition(node) else map(_large, children(node))
             yield from (n + step for n in numbers if n for step in (-1, 0, 1))
-    narrow, wide = scope.dtype, stored(scope.type_of(scope.value))
-    if is_integer(narrow) and is_integer(wide) and np.iinfo(narrow).max < np.iinfo(wide).max:
-        yield np.iinfo(narrow).max + 2
+    narrow, wide = scope.dtype, as_written(scope.value).dtype
+    if narrow.is_integer and wide.is_integer and narrow.range[1] < wide.range[1]:
+        yield narrow.range[1] + 2
 
 
 def _large(expr: Expr) -> float | None:
     """The value of a literal that the usual data does not come near."""
-    if isinstance(expr, Unary) and expr.op == "-":
-        return (value := _large(expr.operand)) and -value
+    expr = expr.operand if isinstance(expr, Cast) else expr
     if not isinstance(expr, Const) or isinstance(expr.value, complex):
         return None
     return expr.value if 2 <= abs(expr.value) < 2**62 else None

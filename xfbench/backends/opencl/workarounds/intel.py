@@ -10,34 +10,37 @@ A variable whose address was stored somewhere is loaded anew after each barrier.
 for local arrays. For ids and private variables it is slow, so only kernels that negate get it.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
-from xfbench.backends.opencl.literals import folded
 from xfbench.ir import traverse
 from xfbench.ir.arrays import Space
-from xfbench.ir.expr import Binary, Call, Expr, Unary
+from xfbench.ir.expr import Binary, Call, Cast, Const, Expr, Unary
 from xfbench.ir.kernel import Kernel
-from xfbench.ir.types import is_complex, is_float, type_of, variable_types
 from xfbench.lowering.emitted import Assign, Function, If, has_barrier, walk
 
 
-def _inexact_parts(function: Function, types: Mapping[str, str]) -> Iterator[Expr]:
+def _inexact_parts(function: Function) -> Iterator[Expr]:
     for node in walk(function.body):
         if isinstance(node, Assign | If):
             for part in traverse.walk(node.value if isinstance(node, Assign) else node.condition):
-                if is_float(dtype := type_of(part, types)) or is_complex(dtype):
+                if part.dtype.is_inexact:
                     yield part
 
 
-def _negates(part: Expr, types: Mapping[str, str]) -> bool:
+def _number(expr: Expr) -> complex | None:
+    expr = expr.operand if isinstance(expr, Cast) else expr
+    return expr.value if isinstance(expr, Const) else None
+
+
+def _negates(part: Expr) -> bool:
     """Whether the compiler may end up with a negation for this operation."""
-    if is_complex(type_of(part, types)) or any(folded(c) == -1 for c in traverse.children(part)):
+    if part.dtype.is_complex or any(_number(c) == -1 for c in traverse.children(part)):
         return True
     match part:
         case Unary("-"):
-            return folded(part) is None
+            return True
         case Binary("-", left):
-            return folded(left) == 0
+            return _number(left) == 0
         case Binary("//" | "%") | Call("copysign"):
             return True
     return False
@@ -47,10 +50,9 @@ def reload_after_barriers(kernel: Kernel, function: Function) -> Function:
     """Store the addresses of the variables at risk, and forbid a contraction that negates."""
     if not has_barrier(function.body):
         return function
-    types = variable_types(kernel)
-    parts = list(_inexact_parts(function, types))
+    parts = list(_inexact_parts(function))
     escaping = {name for name in function.temporaries if kernel.arrays[name].space == Space.LOCAL}
-    if any(_negates(part, types) for part in parts):
+    if any(_negates(part) for part in parts):
         escaping.update(function.temporaries, function.local_loops())
     subtracts = any(isinstance(part, Binary) and part.op == "-" for part in parts)
     return function.hinted(escaping=frozenset(escaping), contraction=not subtracts)

@@ -17,7 +17,7 @@ from xfbench.ir.affine import linear
 from xfbench.ir.expr import Call, Var
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.traverse import accesses, free_variables
-from xfbench.ir.types import type_of, variable_types
+from xfbench.ir.types import INDEX, DType
 from xfbench.lowering.emitted import For, Function, Node, expressions_in, map_bodies, walk
 
 
@@ -50,13 +50,12 @@ def hide_counters(kernel: Kernel, function: Function) -> Function:
 
 def part_extrema(kernel: Kernel, function: Function) -> Function:
     """Keep apart the integer minima and maxima that could be joined."""
-    types = variable_types(kernel)
     parts = (part for expr in expressions_in(function.body) for part in traverse.walk(expr))
     calls = (p for p in parts if isinstance(p, Call) and p.function in ("min", "max"))
-    of_data = {type_of(call, types) for call in calls if accesses(call)}
+    of_data = {call.dtype for call in calls if accesses(call)}
     # The operator would widen these, and so make the next call ambiguous.
-    if of_data & {"bool", "int8", "uint8", "int16", "uint16"}:
+    if any(dtype.itemsize < 4 for dtype in of_data):
         return function
     # Unrolling a reduction nests its calls.
-    every = of_data & {"int", "int32", "uint32"}
+    every = of_data & {INDEX, DType.INT32, DType.UINT32}
     return function.hinted(opaque_extrema="all" if every else "nested")

@@ -26,7 +26,7 @@ from xfbench.ir.expr import (
 from xfbench.ir.operators import COMPARISONS, LOGICAL
 from xfbench.ir.tags import Mode
 from xfbench.ir.traverse import children, contains, map_children, substitute
-from xfbench.ir.types import is_integer, type_of
+from xfbench.ir.types import INDEX
 from xfbench.lowering.emitted import Assign
 from xfbench.poly import relations
 from xfbench.poly.relations import Names, Points, Relation, differing
@@ -111,8 +111,7 @@ class _Unknowns:
             return expr
         if isinstance(expr, Binary | Unary) and expr.op in (*LOGICAL, "not"):
             return map_children(expr, self.condition)
-        types = (type_of(child, self.site.side.types) for child in children(expr))
-        if isinstance(expr, Binary) and expr.op in COMPARISONS and all(map(is_integer, types)):
+        if isinstance(expr, Binary) and expr.op in COMPARISONS and expr.left.dtype is INDEX:
             return map_children(expr, self._integer)
         return compare(self._unknown(expr), ">", 0)
 

@@ -1,0 +1,1 @@
+"""From a program as it is written to the typed IR, by the rules of docs/language.md."""

@@ -1,0 +1,42 @@
+"""Mistakes of type that show without knowing the types that are left to be inferred."""
+
+from collections.abc import Iterable
+
+from xfbench.frontend.text.tokens import Place
+from xfbench.frontend.typing.promotion import Promotion, stored
+from xfbench.ir.expr import ZERO, Access, Binary, Call, Expr, Reduce, Unary, operation, operator_of
+from xfbench.ir.operators import Family
+from xfbench.ir.traverse import children, walk
+
+
+def check_types(exprs: Iterable[Expr], kind: Promotion, place: Place) -> None:
+    """Refuse expressions without rules that are wrong whatever else is inferred.
+
+    `kind` takes each name whose type is open for a weak integer.
+    """
+    for expr in exprs:
+        for node in walk(expr):
+            _check(node, kind, place)
+
+
+def _check(node: Expr, kind: Promotion, place: Place) -> None:
+    if isinstance(node, Binary) and node.op in ("//", "%") and node.right == ZERO:
+        raise place.error(f"`{node!s:.80}` divides by zero.", node.op)
+    if isinstance(node, Access):
+        word, whole, real = node.name, True, True
+    elif isinstance(node, Binary | Unary | Call):
+        entry = operator_of(node)
+        word, whole, real = str(operation(node)), entry.family is Family.BITWISE, entry.ordered
+    elif isinstance(node, Reduce):
+        word, whole, real = node.op, False, node.op in ("min", "max")
+    else:
+        return
+    for part in children(node) if whole or real else ():
+        dtype = stored(kind(part))
+        if dtype.is_complex or (whole and dtype.is_float):
+            need = "whole numbers" if whole else "real numbers"
+            what = f"An index of {word!r}" if isinstance(node, Access) else f"`{word}`"
+            hint = {"^": " A power is written `**`."}.get(word, "")
+            hint += " `//` divides whole numbers." if "/" in str(part) else ""
+            found = kind(part).value
+            raise place.error(f"{what} takes {need}, but `{part!s:.80}` is {found}.{hint}", word)

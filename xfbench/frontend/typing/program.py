@@ -1,0 +1,196 @@
+"""A kernel as it was written, from which step 0 is made for any types of its arguments."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property, reduce
+
+from xfbench.frontend.typing.promotion import (
+    LITERALS,
+    WEAK,
+    Kind,
+    Promotion,
+    Weak,
+    promote,
+    stored,
+)
+from xfbench.frontend.typing.rules import Instances, RuleConverter
+from xfbench.ir.expr import Access, Binary, Cast, Constraint, Expr, RuleCall, Var, is_operation
+from xfbench.ir.kernel import Kernel, Stated, Typing
+from xfbench.ir.operators import BITWISE
+from xfbench.ir.rules import rename_rules, rules_used, without_rules
+from xfbench.ir.statement import Statement
+from xfbench.ir.traverse import accesses, children, free_variables, reductions, walk
+from xfbench.ir.types import BOOL, INDEX, DType, Number
+
+
+def _names(expr: Expr) -> set[str]:
+    return {node.name for node in walk(expr) if isinstance(node, Access | Var)}
+
+
+@dataclass(frozen=True, eq=False)
+class Untyped:
+    """`program` has no types in it, and no conversions but those that were written.
+
+    `bounds` has, by statement, how many of the first constraints come from domains, not from `if`s.
+    """
+
+    program: Kernel
+    bounds: Mapping[str, int] = field(default_factory=dict)
+
+    @cached_property
+    def statements(self) -> list[Statement]:
+        """The assignments, without rules."""
+        return [s for s in without_rules(self.program).statements if s.kind == "assign"]
+
+    def kernel(self, stated: Stated) -> Kernel:
+        """Step 0. Types that are not `stated` hold until others are given."""
+        types = self.infer(stated, {})
+        return replace(self.typed(types), typing=Typing(self, stated, types))
+
+    def infer(self, stated: Stated, data: Stated) -> dict[str, DType]:
+        """The type of every array and scalar. Those of `data` are widened to hold fractions."""
+        given = {**data, **stated}
+        fixed = {name: dtype for name, dtype in given.items() if isinstance(dtype, DType)}
+        numbers = {name: n for name, n in given.items() if not isinstance(n, DType)}
+        if numbers:
+            types = self._complete(
+                {n: stored(LITERALS[type(v)]) for n, v in numbers.items()} | fixed
+            )
+            fixed |= {name: self._number_type(name, n, types) for name, n in numbers.items()}
+        types = self._complete(fixed)
+        kind, widened = Promotion(types), dict[str, DType]()
+        for statement in self.statements if data else ():
+            name, value = statement.target.name, stored(kind(statement.value))
+            if name in data and name not in stated and _rank(value) > _rank(types[name]):
+                widened[name] = stored(promote(widened.get(name, types[name]), value))
+        return self._complete(fixed | widened) if widened else types
+
+    def _complete(self, fixed: Mapping[str, DType]) -> dict[str, DType]:
+        """An input that nobody typed is float64, or int32 where it must be whole.
+
+        What is written gets the common type of the values written to it.
+        """
+        arrays, whole = self.program.arrays, self._must_be_whole
+        written = {statement.target.name for statement in self.statements}
+        types: dict[str, Kind] = {
+            name: BOOL if name in written else DType.INT32 if name in whole else DType.FLOAT64
+            for name in (*self.program.scalars, *arrays)
+        }
+        types |= {name: dtype for name, dtype in fixed.items() if name in types}
+        writers = [s for s in self.statements if s.target.name not in fixed]
+        # An input is a number, unless a truth value is written to it.
+        kind = Promotion({name: fixed.get(name, INDEX) for name in types})
+        inferred = dict.fromkeys(s.target.name for s in writers)
+        truths = {s.target.name for s in writers if kind(s.value) is BOOL}
+        types |= {n: INDEX for n in inferred if arrays[n].is_input and n not in truths}
+        # Types only widen, so this ends. They stay weak until the end: `s = 0` says nothing of `s`.
+        while inferred:
+            before = dict(types)
+            for statement in writers:
+                name = statement.target.name
+                types[name] = promote(types[name], Promotion(types)(statement.value))
+            if types == before:
+                # Inputs settle first, so that a copy of one follows it and not the reverse.
+                by_role = sorted(inferred, key=lambda name: not arrays[name].is_input)
+                weak = next((name for name in by_role if types[name] in WEAK), None)
+                if weak is None:
+                    break
+                is_given = arrays[weak].is_input and weak not in whole
+                types[weak] = stored(promote(types[weak], Weak.FLOAT) if is_given else types[weak])
+        return {name: fixed.get(name, stored(kind)) for name, kind in types.items()}
+
+    @cached_property
+    def _must_be_whole(self) -> set[str]:
+        """The arrays and scalars whose values end up in an index, a bound or a mask."""
+        places: list[Expr] = []
+        for s in self.statements:
+            places += [index for access in (s.target, *s.reads) for index in access.indices]
+            places += [node for node in walk(s.value) if self._is_bitwise(node)]
+            domain = [*s.domain, *(c for r in reductions(s.value) for c in r.domain)]
+            places += [
+                read
+                for c in domain
+                if isinstance(c.expr, Binary)
+                and any(not accesses(e) and free_variables(e) & {*s.nest} for e in children(c.expr))
+                for read in accesses(c.expr)
+            ]
+        names = {name for place in places for name in self._sources(place)}
+        for statement in reversed(self.statements):
+            if statement.target.name in names:
+                names |= self._sources(statement.value)
+        return names
+
+    def _sources(self, expr: Expr) -> set[str]:
+        """The arrays and scalars whose type that of `expr` follows."""
+        if isinstance(expr, Access | Var):
+            return {expr.name}
+        if isinstance(expr, Cast) or Promotion({})(expr) is BOOL:
+            return set()
+        return {name for child in children(expr) for name in self._sources(child)}
+
+    @staticmethod
+    def _is_bitwise(node: Expr) -> bool:
+        return is_operation(node, *BITWISE, "~")
+
+    def _number_type(self, name: str, number: Number, types: Mapping[str, DType]) -> DType:
+        """A number of Python's has the precision of the arrays that it meets, as a literal has.
+
+        An integer among integers stays weak, unless one of those cannot hold it.
+        """
+        users = [
+            s for s in self.statements if any(name in _names(e) for e in (s.value, *s.conditions))
+        ]
+        nodes = [node for s in users for part in (s.target, s.value) for node in walk(part)]
+        counted = any(
+            name in _names(n) for n in nodes if isinstance(n, Access) or self._is_bitwise(n)
+        )
+        own = LITERALS[type(number)]
+        met = [] if own is BOOL or counted else [types[a.name] for s in users for a in s.reads]
+        dtype = stored(reduce(promote, met, own))
+        if not isinstance(number, int) or not dtype.is_integer:
+            return dtype if own is Weak.COMPLEX else dtype.real
+        integers = [DType.INT32, *(other for other in met if other.is_integer)]
+        if all(other.number(number) == number for other in integers):
+            return dtype if counted else INDEX
+        is_wide = dtype.itemsize >= 4 and dtype.number(number) == number
+        return dtype if is_wide else DType.INT64 if number < 2**63 else DType.UINT64
+
+    def typed(self, types: Mapping[str, DType]) -> Kernel:
+        """The program with these types, and with every conversion written out."""
+        program, instances = self.program, Instances(self.program.rules, types)
+        converter = RuleConverter(instances)
+        statements = [self._statement(statement, converter) for statement in program.statements]
+        exprs = [expr for statement in statements for expr in statement.expressions]
+        written = (e for statement in program.statements for e in statement.expressions)
+        unused = set(program.rules).difference(*(rules_used(e, program.rules) for e in written))
+        for rule in (rule for name, rule in program.rules.items() if name in unused):
+            exprs.append(converter.value(RuleCall(rule.name, tuple(map(Var, rule.parameters)))))
+        made = {key: rule for rule, key in instances.made.items()}
+        used: Collection[str] = {name for expr in exprs for name in rules_used(expr, made)}
+        rules = instances.named(used, program.names())
+        kernel = replace(
+            program,
+            statements=tuple(statements),
+            arrays={name: replace(a, dtype=types[name]) for name, a in program.arrays.items()},
+            scalars={name: types[name].stored for name in program.scalars},
+            rules=rules,
+        )
+        return rename_rules(kernel, {key: rule.name for key, rule in rules.items()})
+
+    def _statement(self, statement: Statement, converter: RuleConverter) -> Statement:
+        bounds = self.bounds.get(statement.id, 0)
+        domain = tuple(
+            Constraint(converter.bound(c) if number < bounds else converter.value(c, BOOL))
+            for number, c in enumerate(statement.conditions)
+        )
+        if statement.kind != "assign":
+            return replace(statement, domain=domain)
+        target = converter.value(statement.target)
+        assert isinstance(target, Access)
+        value = converter.value(statement.value, target.dtype)
+        return replace(statement, domain=domain, target=target, value=value)
+
+
+def _rank(dtype: DType) -> int:
+    """Truth values, integers, floats and complex numbers, in that order."""
+    return dtype.is_integer + 2 * dtype.is_float + 3 * dtype.is_complex

@@ -1,0 +1,129 @@
+"""The types of expressions as they are written, promoted as NumPy 2 promotes them.
+
+Literals, loops and sizes are weak, like Python's numbers: they take the type of what they meet.
+"""
+
+from collections.abc import Mapping
+from enum import Enum
+from functools import reduce
+
+import numpy as np
+
+from xfbench.caching import cached
+from xfbench.ir.expr import (
+    Access,
+    Binary,
+    Call,
+    Cast,
+    Const,
+    Expr,
+    Reduce,
+    RuleCall,
+    Select,
+    Unary,
+    Var,
+    is_operation,
+    operator_of,
+)
+from xfbench.ir.operators import Family
+from xfbench.ir.traverse import children
+from xfbench.ir.types import BOOL, INDEX, DType
+
+
+class Weak(Enum):
+    """A number of no particular precision. `INDEX` is the weak integer."""
+
+    FLOAT = "float"
+    COMPLEX = "complex"
+
+
+Kind = DType | Weak
+
+#: The weak types from least to greatest, each with a value of it and the type that stores it alone.
+WEAK: dict[Kind, tuple[complex, DType]] = {
+    INDEX: (0, DType.INT32),
+    Weak.FLOAT: (0.0, DType.FLOAT64),
+    Weak.COMPLEX: (0j, DType.COMPLEX128),
+}
+LITERALS: dict[type, Kind] = {bool: BOOL, int: INDEX, float: Weak.FLOAT, complex: Weak.COMPLEX}
+
+
+def stored(kind: Kind) -> DType:
+    """The type in which a value is stored alone."""
+    return WEAK[kind][1] if kind in WEAK else DType(kind.value)
+
+
+def computed(kind: Kind, meeting: DType | None = None) -> DType:
+    """The type in which a value is computed. A weak float has the precision of what it meets."""
+    if isinstance(kind, DType):
+        return kind
+    if meeting is not None and meeting.real is DType.FLOAT32:
+        return DType.COMPLEX64 if kind is Weak.COMPLEX else DType.FLOAT32
+    return stored(kind)
+
+
+def is_whole(kind: Kind) -> bool:
+    """Whether the values are integers or truth values."""
+    return not stored(kind).is_inexact
+
+
+@cached()
+def promote(a: Kind, b: Kind) -> Kind:
+    """The type in which `a` and `b` meet."""
+    if a in WEAK and b in WEAK:
+        return max(a, b, key=list(WEAK).index)
+    if BOOL in (a, b):
+        return b if a is BOOL else a
+    return DType(np.result_type(*(WEAK[t][0] if t in WEAK else t.value for t in (a, b))).name)
+
+
+def _counted(kind: Kind) -> Kind:
+    """In arithmetic a truth value counts as the integer 0 or 1."""
+    return INDEX if kind is BOOL else kind
+
+
+def _result(expr: Binary | Unary | Call, common: Kind) -> Kind:
+    family = operator_of(expr).family
+    if family in (Family.COMPARISON, Family.TEST, Family.LOGICAL):
+        return BOOL
+    if family is Family.PART:
+        return Weak.FLOAT if isinstance(common, Weak) else common.real
+    if family is Family.SAME or is_operation(expr, "&", "|", "^", "~"):
+        return common
+    if family is not Family.FLOAT or not is_whole(common):
+        return _counted(common)
+    if _counted(common) is INDEX:
+        return Weak.FLOAT
+    return DType.FLOAT64 if is_operation(expr, "/") else promote(common, DType.FLOAT32)
+
+
+class Promotion:
+    """The type of each expression, given `types` for arrays and scalars. Rules are written out."""
+
+    def __init__(self, types: Mapping[str, Kind]) -> None:
+        self.types = types
+        self._known: dict[Expr, Kind] = {}
+
+    def __call__(self, expr: Expr) -> Kind:
+        if expr not in self._known:
+            self._known[expr] = self._find(expr)
+        return self._known[expr]
+
+    def common(self, *exprs: Expr) -> Kind:
+        """The type in which `exprs` meet."""
+        return reduce(promote, map(self, exprs))
+
+    def _find(self, expr: Expr) -> Kind:
+        match expr:
+            case Const(value):
+                return LITERALS[type(value)]
+            case Var(name) | Access(name) | RuleCall(name):
+                return self.types.get(name, INDEX)
+            case Select(_, then, otherwise):
+                return self.common(then, otherwise)
+            case Reduce(op, body=body):
+                return BOOL if op in ("any", "all") else stored(_counted(self(body)))
+            case Binary() | Unary() | Call():
+                return _result(expr, self.common(*children(expr)))
+        assert isinstance(expr, Cast)
+        return expr.dtype
