@@ -3,16 +3,19 @@
 Names are mangled, since isl reserves words such as `mod` and reads only ASCII.
 """
 
+from __future__ import annotations
+
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import islpy as isl
 
 from xfbench.caching import cached
 from xfbench.ir.affine import Linear, linear
 from xfbench.ir.expr import Binary, Call, Const, Expr, Select, Unary, Var, all_of, any_of, operands
-from xfbench.ir.traverse import rewrite, walk
-from xfbench.poly.solver import CONTEXT, PARAM, SET
+from xfbench.ir.traverse import free_variables, rewrite, substitute, walk
+from xfbench.poly.solver import CONTEXT, PARAM, SET, isl_value
 
 
 @cached(4096)
@@ -74,10 +77,6 @@ def _by_cases(comparison: Expr, choice: Select) -> Expr:
     return any_of([yes, no])
 
 
-def _tuple_text(names: Iterable[str]) -> str:
-    return f"[{', '.join(map(isl_name, names))}]"
-
-
 def slack(condition: Expr) -> Linear | None:
     """The form that is at least 0 where an inequality of integers holds; None for other things."""
     if not (isinstance(condition, Binary) and condition.op in ("<", "<=", ">", ">=")):
@@ -88,41 +87,71 @@ def slack(condition: Expr) -> Linear | None:
 
 
 @cached()
-def _as_row(condition: Expr) -> tuple[Linear, bool] | None:
-    """A comparison of plain linear sides as a form that is >= 0, or == 0 if the flag is set."""
+def _as_row(condition: Expr) -> tuple[bool, int, dict[str, int]] | None:
+    """For a comparison of plain linear sides: whether it is `== 0` or `>= 0`, and of what."""
     if not isinstance(condition, Binary):
         return None
     form = linear(condition.left - condition.right) if condition.op == "==" else slack(condition)
     if form is None:
         return None
-    small = all(abs(number) < 2**31 for number in (form.constant, *form.terms.values()))
-    plain = small and all(isinstance(atom, Var) for atom in form.terms)
-    return (form, condition.op == "==") if plain else None
+    terms = {atom.name: factor for atom, factor in form.terms.items() if isinstance(atom, Var)}
+    return (condition.op == "==", form.constant, terms) if len(terms) == len(form.terms) else None
+
+
+class System(NamedTuple):
+    """Conditions on `dims` numbered variables. Nests that differ only in names have equal ones.
+
+    Each of `rows` says whether it is an equation, and has a constant and the coefficient of each
+    column. The parameters are the first columns. The `others` have floors or cases.
+    """
+
+    params: tuple[str, ...]
+    dims: int
+    rows: tuple[tuple[bool, int, tuple[tuple[int, int], ...]], ...]
+    others: tuple[Expr, ...]
+
+    @staticmethod
+    def of(dims: Sequence[str], conditions: Iterable[Expr], params: tuple[str, ...]) -> System:
+        """`[params] -> { [dims] : conditions }`."""
+        columns = {name: number for number, name in enumerate((*params, *dims))}
+        rows, others = [], []
+        for condition in dict.fromkeys(part for c in conditions for part in operands(c, "and")):
+            if row := _as_row(condition):
+                rows.append((*row[:2], tuple((columns[n], factor) for n, factor in row[2].items())))
+            else:
+                used = free_variables(condition).intersection(dims)
+                numbered = {name: Var(f"@{columns[name] - len(params)}") for name in used}
+                others.append(substitute(condition, numbered))
+        return System(params, len(dims), tuple(rows), tuple(others))
+
+    def encode(self) -> isl.Set:
+        """The set. Plain rows go in directly, as isl's parser is slow."""
+        local, params = _space(self.params, self.dims), len(self.params)
+        piece = isl.BasicSet.universe(local.get_space())
+        for equation, constant, terms in self.rows:
+            row = (isl.Constraint.alloc_equality if equation else isl.Constraint.alloc_inequality)(
+                local
+            )
+            for column, factor in terms:
+                place = (PARAM, column) if column < params else (SET, column - params)
+                row = row.set_coefficient_val(*place, isl_value(factor))
+            piece = piece.add_constraint(row.set_constant_val(isl_value(constant)))
+        if not self.others:
+            return piece.to_set()
+        return piece.to_set().intersect(_parsed(self._replace(rows=())))
+
+
+@cached(1024)
+def _space(params: tuple[str, ...], dims: int) -> isl.LocalSpace:
+    space = isl.Space.set_alloc(CONTEXT, len(params), dims)
+    for number, name in enumerate(params):
+        space = space.set_dim_name(PARAM, number, isl_name(name))
+    return isl.LocalSpace.from_space(space)
 
 
 @cached(4096)
-def _read(dims: tuple[str, ...], params: tuple[str, ...], conditions: tuple[Expr, ...]) -> isl.Set:
-    text = " and ".join(map(condition_text, conditions)) or "true"
-    return isl.Set(f"{_tuple_text(params)} -> {{ {_tuple_text(dims)} : {text} }}", CONTEXT)
-
-
-def encode(dims: tuple[str, ...], conditions: Iterable[Expr], params: tuple[str, ...]) -> isl.Set:
-    """`[params] -> { [dims] : conditions }`. Plain rows go in directly: isl's parser is slow."""
-    places = {name: (PARAM, number) for number, name in enumerate(params)}
-    places |= {name: (SET, number) for number, name in enumerate(dims)}
-    space = _read(dims, params, ()).get_space()
-    local, piece = isl.LocalSpace.from_space(space), isl.BasicSet.universe(space)
-    others = []
-    for condition in dict.fromkeys(part for c in conditions for part in operands(c, "and")):
-        row = _as_row(condition)
-        if row is None:
-            others.append(condition)
-            continue
-        allocate = isl.Constraint.alloc_equality if row[1] else isl.Constraint.alloc_inequality
-        constraint = allocate(local).set_constant_val(row[0].constant)
-        for atom, coefficient in row[0].terms.items():
-            assert isinstance(atom, Var)
-            constraint = constraint.set_coefficient_val(*places[atom.name], coefficient)
-        piece = piece.add_constraint(constraint)
-    points = isl.Set.from_basic_set(piece)
-    return points.intersect(_read(dims, params, tuple(others))) if others else points
+def _parsed(system: System) -> isl.Set:
+    params = ", ".join(map(isl_name, system.params))
+    dims = ", ".join(isl_name(f"@{number}") for number in range(system.dims))
+    text = " and ".join(map(condition_text, system.others))
+    return isl.Set(f"[{params}] -> {{ [{dims}] : {text} }}", CONTEXT)

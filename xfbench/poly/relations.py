@@ -15,8 +15,7 @@ from typing import Any, TypeVar
 import islpy as isl
 
 from xfbench.ir.expr import ZERO, Call, Expr, Var, compare
-from xfbench.ir.traverse import substitute
-from xfbench.poly.encoding import encode, user_name
+from xfbench.poly.encoding import System, user_name
 from xfbench.poly.solver import CONTEXT, IN, OUT, PARAM, SET, isl_value, operation, solving
 
 Names = tuple[str, ...]
@@ -243,15 +242,12 @@ def _product(pairs: isl.Map) -> Relation:
 @operation
 def points(dims: Names, conditions: tuple[Expr, ...], params: Names) -> Points:
     """The values of `dims` that satisfy the affine `conditions`."""
-    # With numbers for names, nests that differ only in their names share all work.
-    names = tuple(f"@{number}" for number in range(len(dims)))
-    renaming = dict(zip(dims, variables(names), strict=True))
-    return _points(names, tuple(substitute(c, renaming) for c in conditions), params)
+    return _points(System.of(dims, conditions, params))
 
 
 @operation
-def _points(dims: Names, conditions: tuple[Expr, ...], params: Names) -> Points:
-    return Points(encode(dims, conditions, params))
+def _points(system: System) -> Points:
+    return Points(system.encode())
 
 
 @operation
@@ -311,7 +307,7 @@ def smallest_sizes(found: Points, params: Names, at_least: int, each: int) -> di
             parts = (size for name, size in sizes.items() if name.startswith("#") == is_data)
             conditions.append(compare(Var(total), "==", sum(parts, ZERO)))
         conditions.append(compare(Var("#sizes"), ">=", at_least))
-        allowed = encode(("#sizes", "#data"), conditions, params)
+        allowed = System.of(("#sizes", "#data"), conditions, params).encode()
         allowed = allowed.intersect_params(found.set.params())
         allowed = allowed.move_dims(SET, 2, PARAM, 0, len(params))
         if least := Points(allowed).first():

@@ -63,6 +63,7 @@ def operation(function: F) -> F:
     return cast(F, wraps(function)(lambda *args: _call(guarded, *args)))
 
 
+@cached(1024)
 def isl_value(number: int) -> isl.Val:
     """`number` for isl. islpy itself converts only what fits 64 bits."""
     return isl.Val(str(number), CONTEXT)
