@@ -2,16 +2,23 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from functools import reduce
+from operator import mul
 from typing import Any
 
 from xfbench import limits
 from xfbench.errors import ParseError
-from xfbench.frontend.text.build import make_kernel
-from xfbench.frontend.text.declarations import entries, valid_name
+from xfbench.frontend.inference.variables import complete
+from xfbench.frontend.text.declarations import entries, read_declarations, valid_name
+from xfbench.frontend.text.sets import parse_formula
 from xfbench.frontend.text.tokens import Source
+from xfbench.ir.builder import Builder
+from xfbench.ir.expr import Access, Const, Expr, Reduce, Var
 from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.names import canonical
 from xfbench.ir.steps import constructor
+from xfbench.ir.traverse import accesses
 
 
 @constructor
@@ -34,17 +41,38 @@ def make_einsum(
         assumptions: What is known of the sizes.
         name: The name of the kernel in the OpenCL.
     """
-    domain, statement = einsum_text(spec, arg_names, sizes)
+    output, operands, lengths = _read(spec, arg_names, sizes)
+    built, term = Builder(valid_name(name, "a kernel")), reduce(mul, operands)
+    with ExitStack() as nest:
+        for loop in map(str, output.indices):
+            nest.enter_context(built.loop(loop, 0, lengths.pop(loop)))
+        summed = {loop: (0, length) for loop, length in lengths.items()}
+        built.assign(output, built.reduce("sum", summed, term) if summed else term)
     if isinstance(dtypes, str):
-        operands = make_kernel(domain, statement).arrays.values()
-        dtypes = {array.name: dtypes for array in operands if not array.is_output}
-    return make_kernel(domain, statement, dtypes=dtypes, assumptions=assumptions, name=name)
+        dtypes = {access.name: dtypes for access in accesses(term)}
+    assumed = parse_formula(assumptions or "", "assumptions")
+    return complete(built, read_declarations(dtypes, None), assumed.conditions, assumed.place)
 
 
-def einsum_text(spec: object, arg_names: object, sizes: object = None) -> tuple[str, str]:
+def einsum_text(spec: object, arg_names: object) -> tuple[str, str]:
     """The domain and the statement that `spec` stands for."""
+    output, operands, lengths = _read(spec, arg_names, None)
+    summed, term = tuple(n for n in lengths if Var(n) not in output.indices), reduce(mul, operands)
+    bounds = " and ".join(f"0 <= {loop} < {length}" for loop, length in lengths.items())
+    value = Reduce("sum", summed, (), term) if summed else term
+    return (
+        f"{{[{', '.join(lengths)}]: {bounds}}}",
+        f"{output.name}[{', '.join(map(str, output.indices))}] = {value}",
+    )
+
+
+def _read(
+    spec: object, arg_names: object, sizes: object
+) -> tuple[Access, list[Expr], dict[str, Expr]]:
+    """The result, the operands, and the length of each loop."""
     terms, output = _subscripts(Source.of(spec, "einsum"))
     letters = list(dict.fromkeys(output + "".join(terms)))
+    limits.enforce("The depth of a loop nest", len(letters), limits.LOOP_DEPTH)
     lengths = {letter: f"N{letter}" for letter in letters}
     for letter, length in entries(sizes, "sizes", '{"i": 35}'):
         letter = next((key for key in letters if letter == f"N{key}"), letter)
@@ -55,15 +83,14 @@ def einsum_text(spec: object, arg_names: object, sizes: object = None) -> tuple[
     # An operand may be named like an index, as in `make_einsum("ab,b->a", "a,b")`.
     taken = {*names, *letters, *lengths.values()}
     loops = {letter: fresh_name(letter, taken) if letter in names else letter for letter in letters}
-
-    def listed(indices: Sequence[str]) -> str:
-        return f"[{', '.join(loops[letter] for letter in indices)}]"
-
-    value = "*".join(name + listed(term) for name, term in zip(names, terms, strict=True))
-    if summed := [letter for letter in letters if letter not in output]:
-        value = f"sum({listed(summed)}, {value})"
-    bounds = " and ".join(f"0 <= {loops[letter]} < {lengths[letter]}" for letter in letters)
-    return f"{{{listed(letters)}: {bounds}}}", f"out{listed(output)} = {value}"
+    operands: list[Expr] = [
+        Access(name, tuple(Var(loops[letter]) for letter in term))
+        for name, term in zip(names, terms, strict=True)
+    ]
+    stops: dict[str, Expr] = {
+        loops[n]: Var(s) if s.isidentifier() else Const(int(s)) for n, s in lengths.items()
+    }
+    return Access("out", tuple(Var(loops[letter]) for letter in output)), operands, stops
 
 
 def _subscripts(source: Source) -> tuple[list[str], str]:

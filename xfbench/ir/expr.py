@@ -10,7 +10,7 @@ from __future__ import annotations
 import math
 import threading
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
@@ -331,6 +331,13 @@ def any_of(conditions: Iterable[Expr]) -> Expr:
     """The disjunction of `conditions`."""
     parts = list(conditions)
     return reduce(lambda a, b: Binary("or", a, b), parts) if parts else FALSE
+
+
+def negated(condition: Expr) -> Expr:
+    """The opposite. `not a < b` stays, since it differs from `a >= b` for a NaN."""
+    if isinstance(condition, Binary) and condition.op in ("==", "!="):
+        return replace(condition, op="!=" if condition.op == "==" else "==")
+    return Unary("not", condition)
 
 
 def extremum(function: str, values: Iterable[Expr]) -> Expr:

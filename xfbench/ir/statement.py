@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
+from xfbench.ir import traverse
 from xfbench.ir.expr import Access, Constraint, Expr, Labels, RuleCall, Var
-from xfbench.ir.traverse import Rewriter, accesses, reductions, walk
+from xfbench.ir.places import Place
+from xfbench.ir.traverse import Rewriter, reductions, walk
 from xfbench.ir.types import INDEX, DType
 
 Kind = Literal["assign", "lbarrier", "gbarrier", "nop"]
@@ -38,6 +40,7 @@ class Statement:
         labels: On the update of a realized reduction, that reduction's labels.
         kind: A `nop` does nothing, and keeps its neighbours from sharing loops that it lacks.
         role: A word for the views on what a helper is for, such as "fetch" or "tree stage 2".
+        place: Where it stands in the source. A helper has that of the statement it serves.
     """
 
     id: str
@@ -51,6 +54,7 @@ class Statement:
     atomic: bool = False
     tags: tuple[str, ...] = ()
     role: str = ""
+    place: Place | None = field(default=None, compare=False, repr=False)
 
     @cached_property
     def reduction_loops(self) -> tuple[str, ...]:
@@ -68,7 +72,7 @@ class Statement:
         if self.kind != "assign":
             return ()
         parts = *(c.expr for c in self.domain), *self.target.indices, self.value
-        return tuple(access for part in parts for access in accesses(part))
+        return tuple(access for part in parts for access in traverse.accesses(part))
 
     @property
     def conditions(self) -> tuple[Expr, ...]:
@@ -84,6 +88,17 @@ class Statement:
     def writes(self) -> tuple[Access, ...]:
         """The target, or nothing for a barrier or `nop`."""
         return (self.target,) if self.kind == "assign" else ()
+
+    @property
+    def accesses(self) -> tuple[Access, ...]:
+        """The write, and then the reads."""
+        return *self.writes, *self.reads
+
+    def place_of(self, access: Access) -> Place | None:
+        """Where one of its accesses stands in the source, whatever steps did to the indices."""
+        alike = [other for other in self.accesses if other.name == access.name]
+        ordinal = alike.index(access) if access in alike else 0
+        return self.place and self.place.of_access(access.name, ordinal)
 
     def with_value(self, value: Expr) -> Statement:
         """The statement with another value: vanished reductions leave the nest, new ones end it."""

@@ -96,6 +96,11 @@ def reductions(expr: Expr) -> list[Reduce]:
     return _find(expr, Reduce, [])
 
 
+def variable_names(*exprs: Expr) -> list[str]:
+    """The names of the variables in `exprs`, in order of appearance."""
+    return list(dict.fromkeys(n.name for e in exprs for n in walk(e) if isinstance(n, Var)))
+
+
 def free_variables(expr: Expr) -> set[str]:
     """The names of the variables that no reduction in `expr` binds."""
     return set(_free_variables(expr))

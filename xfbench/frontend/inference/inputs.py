@@ -4,10 +4,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from xfbench.frontend.inference.shapes import Extents
-from xfbench.frontend.text.drafts import negated
 from xfbench.ir.affine import is_affine
 from xfbench.ir.arrays import Array
-from xfbench.ir.expr import Expr, Var, all_of, operands
+from xfbench.ir.expr import Expr, Var, all_of, negated, operands
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.rules import without_rules
 from xfbench.ir.statement import Statement

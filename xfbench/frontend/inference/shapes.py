@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 from xfbench import limits
 from xfbench.caching import cached
-from xfbench.frontend.text.effort import count_cases, has_many_digits, index_within_reach
-from xfbench.frontend.text.sets import variables
+from xfbench.frontend.inference.effort import count_cases, has_many_digits, index_within_reach
 from xfbench.ir.affine import (
     Linear,
     integer_value,
@@ -32,7 +31,7 @@ from xfbench.ir.expr import (
     extremum,
     operands,
 )
-from xfbench.ir.traverse import free_variables, rewrite, walk
+from xfbench.ir.traverse import free_variables, rewrite, variable_names, walk
 from xfbench.poly import sets
 from xfbench.poly.accesses import ArrayReference, Iterations
 from xfbench.poly.bounds import greatest
@@ -82,7 +81,7 @@ class Extents:
     def points(self, region: Region, *more: Expr) -> Points:
         """The region as a set, under the assumptions."""
         conditions = [*self.assumptions, *region.conditions, *more]
-        params = [name for name in variables(*conditions) if name not in region.loops]
+        params = [name for name in variable_names(*conditions) if name not in region.loops]
         return sets.make_set(region.loops, conditions, params)
 
     def of_axis(self, uses: Iterable[ArrayReference], axis: int) -> Expr | None:
@@ -150,7 +149,7 @@ class Extents:
             return corner
         index_within_reach(index)
         bounding = (c for c in region.conditions if free_variables(c) & free_variables(index))
-        sized = not set(variables(*bounding)) <= set(region.loops)
+        sized = not set(variable_names(*bounding)) <= set(region.loops)
         if len(form.terms) > 1 and has_many_digits(index, sized):
             return self._by_terms(form, region)
         # Without its strides, a domain gives an extent from which the size can be read back.

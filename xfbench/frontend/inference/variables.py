@@ -3,63 +3,71 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from xfbench import limits
 from xfbench.errors import ParseError, unknown_name
+from xfbench.frontend.inference.effort import branches_within_reach
 from xfbench.frontend.inference.inputs import Roles
 from xfbench.frontend.inference.shapes import Extents
 from xfbench.frontend.text.declarations import Declarations
-from xfbench.frontend.text.drafts import Draft
-from xfbench.frontend.text.effort import branches_within_reach
-from xfbench.frontend.text.sets import Domain, variables
-from xfbench.frontend.text.tokens import Place
 from xfbench.frontend.typing.mistakes import check_types
+from xfbench.frontend.typing.program import Untyped
 from xfbench.frontend.typing.promotion import Promotion
 from xfbench.ir.affine import is_affine
 from xfbench.ir.arrays import Array, Space
+from xfbench.ir.builder import Builder
 from xfbench.ir.expr import Access, Binary, Cast, Constraint, Expr, Select, Var, compare
 from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.operators import COMPARISONS
+from xfbench.ir.places import Place, error_at
 from xfbench.ir.rules import without_rules
-from xfbench.ir.traverse import children, free_variables, rewrite, walk
+from xfbench.ir.traverse import children, free_variables, rewrite, variable_names, walk
 from xfbench.ir.types import INDEX
 from xfbench.poly import sets
 from xfbench.poly.accesses import ArrayReference, references
 from xfbench.poly.bounds import constant_range
 
 
-class Inference:
+def complete(
+    built: Builder, declared: Declarations, assumed: Sequence[Expr] = (), place: Place | None = None
+) -> Kernel:
+    """Step 0 for a program, under the assumptions that stand at `place`."""
+    kernel = _Inference(built, declared).complete(_Assumed(assumed, place))
+    stated = {name: dtype for name, dtype in declared.types.items() if name in kernel.types}
+    return Untyped(kernel, built.tests).kernel(stated)
+
+
+class _Assumed(NamedTuple):
+    conditions: Sequence[Expr]
+    place: Place | None
+
+
+class _Inference:
     """Completes a kernel that has only statements and rules."""
 
-    def __init__(
-        self,
-        kernel: Kernel,
-        drafts: Sequence[Draft],
-        domains: Sequence[Domain],
-        declared: Declarations,
-    ) -> None:
-        self.kernel, self.declared, self.domains = kernel, declared, domains
-        self.statements = without_rules(kernel).statements
-        self.places = {draft.id: draft.place for draft in drafts}
+    def __init__(self, built: Builder, declared: Declarations) -> None:
+        self.kernel, self.declared, self.bounds = built.program, declared, built.bounds
+        self.statements = without_rules(self.kernel).statements
         self.uses: dict[str, list[ArrayReference]] = {}
-        for statement, draft in zip(self.statements, drafts, strict=True):
-            for use in references(statement, len(draft.conditions)):
+        for statement in self.statements:
+            for use in references(statement, built.tests[statement.id]):
                 self.uses.setdefault(use.access.name, []).append(use)
-        self.loops = {n for s in self.statements for n in s.nest}.union(*(d.loops for d in domains))
-        self.parameters: dict[str, Place] = {}
+        self.loops = built.loops.union(*(statement.nest for statement in self.statements))
+        self.parameters: dict[str, Place | None] = {}
         # Most statements share their constraints, which need looking at only once.
         seen: set[Expr] = set()
-        self.exprs: list[tuple[Place, list[Expr]]] = []
+        self.exprs: list[tuple[Place | None, list[Expr]]] = []
         for statement in self.statements:
             new = [c.expr for c in statement.domain if c.expr not in seen]
             seen.update(new)
             new += [statement.target, statement.value] if statement.kind == "assign" else []
-            self.exprs.append((self.places[statement.id], new))
-            for name in variables(*new):
+            self.exprs.append((statement.place, new))
+            for name in variable_names(*new):
                 if name not in self.loops:
-                    self.parameters.setdefault(name, self.places[statement.id])
+                    self.parameters.setdefault(name, statement.place)
 
-    def complete(self, assumed: Domain) -> Kernel:
+    def complete(self, assumed: _Assumed) -> Kernel:
         """The kernel with its sizes, scalars, assumptions and arrays."""
         natural, signed = self._sizes(assumed)
         sizes = [*natural, *signed]
@@ -98,19 +106,19 @@ class Inference:
     def _may_be_integer(self, name: str) -> bool:
         return (self.declared[name].dtype or INDEX).is_integer
 
-    def _sizes(self, assumed: Domain) -> tuple[list[str], list[str]]:
+    def _sizes(self, assumed: _Assumed) -> tuple[list[str], list[str]]:
         """The sizes proper, and the integers that conditions compare with loops."""
-        names = variables(*(condition for d in self.domains for condition in d.conditions))
+        names = variable_names(*self.bounds)
         indices = (i for uses in self.uses.values() for use in uses for i in use.access.indices)
         names += [name for index in dict.fromkeys(indices) for name in _integers_in(index)]
         names = [name for name in (*names, *self.declared.sizes) if name not in self.loops]
-        for name in variables(*assumed.conditions):
+        for name in variable_names(*assumed.conditions):
             spare = self.declared.lenient and name not in self.loops and name not in self.uses
             if name not in names and name not in self.parameters and not spare:
                 kind = "loop" if name in self.loops else "array" if name in self.uses else ""
                 message = f"Assumptions are about sizes, not about the {kind} {name!r}."
-                raise assumed.place.error(
-                    message if kind else unknown_name("size", name, names), name
+                raise error_at(
+                    assumed.place, message if kind else unknown_name("size", name, names), name
                 )
             names.append(name)
         natural = list(dict.fromkeys(names))
@@ -121,7 +129,7 @@ class Inference:
             for node in (node for expr in exprs for node in walk(expr))
             if isinstance(node, Binary) and node.op in COMPARISONS
             if is_affine(node.left - node.right, integers) and free_variables(node) & self.loops
-            for name in variables(node)
+            for name in variable_names(node)
         ]
         return natural, [n for n in dict.fromkeys(compared) if n not in {*natural, *self.loops}]
 
@@ -131,13 +139,11 @@ class Inference:
             message = ""
             if name in self.uses or name in self.kernel.rules:
                 message = f"{name!r} is used both with an index and without."
-                place = place or (
-                    self.places[self.uses[name][0].statement.id] if name in self.uses else None
-                )
+                place = place or (self.uses[name][0].statement.place if name in self.uses else None)
             elif name in sizes and not self._may_be_integer(name):
                 message = f"{name!r} is a size, so it cannot be {self.declared[name].dtype}."
             if message:
-                raise place.error(message, name) if place else ParseError(message)
+                raise error_at(place, message, name)
         for name in self.declared.sizes:
             if name in self.loops:
                 raise ParseError(f"A shape cannot depend on the loop {name!r}.")
@@ -182,13 +188,13 @@ class Inference:
             if len(use.access.indices) != len(given):
                 count = f"{len(given)} {'axis' if len(given) == 1 else 'axes'}"
                 message = f"{name!r} has {count}, but {len(use.access.indices)} here."
-                raise self.places[use.statement.id].error(message, name)
+                raise error_at(use.statement.place_of(use.access), message)
         shape = []
         for axis, length in enumerate(given):
             length = length or extents.of_axis(uses, axis)
             if length is None and declared.temporary:
                 message = f"The shape of {name!r} depends on data. Declare it: `<> {name}[...]`."
-                raise self.places[uses[0].statement.id].error(message, name)
+                raise error_at(uses[0].statement.place, message, name)
             if length is None:
                 fresh.append(fresh_name(f"{name}_len{axis if len(given) > 1 else ''}", taken))
             shape.append(length or Var(fresh[-1]))
@@ -203,14 +209,14 @@ def _integers_in(index: Expr) -> list[str]:
     return [name for part in parts[isinstance(index, Select) :] for name in _integers_in(part)]
 
 
-def _assumptions(sizes: Sequence[str], assumed: Domain) -> list[Expr]:
+def _assumptions(sizes: Sequence[str], assumed: _Assumed) -> list[Expr]:
     """The user's assumptions, and that no size is negative unless they say it may be."""
-    mentioned = variables(*assumed.conditions)
+    mentioned = variable_names(*assumed.conditions)
     lowest: Mapping[str, int | None] = {}
     if assumed.conditions:
         allowed = sets.make_set(mentioned, assumed.conditions, ())
         if allowed.empty:
-            raise assumed.place.error("No sizes satisfy the assumptions.")
+            raise error_at(assumed.place, "No sizes satisfy the assumptions.")
         ranges = {name: constant_range(allowed, n) for n, name in enumerate(mentioned)}
         lowest = {
             n: high if high is not None and high < 0 else low for n, (low, high) in ranges.items()
@@ -219,6 +225,6 @@ def _assumptions(sizes: Sequence[str], assumed: Domain) -> list[Expr]:
         *assumed.conditions,
         *(compare(Var(n), ">=", 0) for n in sizes if lowest.get(n) is None),
     ]
-    if assumed.conditions and sets.make_set(variables(*found), found, ()).empty:
-        raise assumed.place.error("Only negative sizes satisfy the assumptions.")
+    if assumed.conditions and sets.make_set(variable_names(*found), found, ()).empty:
+        raise error_at(assumed.place, "Only negative sizes satisfy the assumptions.")
     return found

@@ -9,7 +9,7 @@ from typing import Any
 
 from xfbench import limits
 from xfbench.errors import LimitError, ParseError
-from xfbench.frontend.inference.variables import Inference
+from xfbench.frontend.inference.variables import complete
 from xfbench.frontend.text.declarations import Declarations, extent, read_declarations, valid_name
 from xfbench.frontend.text.dialect import read_dialect
 from xfbench.frontend.text.domains import Domains, homes
@@ -17,15 +17,16 @@ from xfbench.frontend.text.drafts import Draft, Flattener, name_drafts
 from xfbench.frontend.text.program import Program, read_program
 from xfbench.frontend.text.resolve import PAIRED, Resolver
 from xfbench.frontend.text.schedule import Scheduler
-from xfbench.frontend.text.sets import Domain, parse_domains, parse_formula, variables
-from xfbench.frontend.text.tokens import Place, Source
-from xfbench.frontend.typing.program import Untyped
-from xfbench.ir.expr import Access, Constraint, Expr, RuleCall, Var
+from xfbench.frontend.text.sets import Domain, parse_domains, parse_formula
+from xfbench.frontend.text.tokens import Source
+from xfbench.ir.builder import Builder
+from xfbench.ir.expr import Access, Expr, RuleCall, Var
 from xfbench.ir.kernel import Kernel
+from xfbench.ir.places import Place
 from xfbench.ir.rules import rules_used
-from xfbench.ir.statement import Origin, Rule, Statement
+from xfbench.ir.statement import Rule, Statement
 from xfbench.ir.steps import constructor
-from xfbench.ir.traverse import free_variables, reductions, rewrite, walk
+from xfbench.ir.traverse import free_variables, reductions, rewrite, variable_names, walk
 
 
 @constructor
@@ -52,9 +53,9 @@ def make_kernel(
     """
     with shallow_stack():
         parts = parse_domains(domains), read_program(instructions)
-        builder = _Builder(*parts, read_declarations(dtypes, shapes), loopy)
+        reader = _Reader(*parts, read_declarations(dtypes, shapes), loopy)
         assumed = parse_formula(assumptions or "", "assumptions")
-        return builder.kernel(valid_name(name, "a kernel"), assumed)
+        return reader.kernel(valid_name(name, "a kernel"), assumed)
 
 
 @contextmanager
@@ -67,7 +68,7 @@ def shallow_stack() -> Iterator[None]:
         raise LimitError(f"The text is nested too deeply; the limit is {frames}.") from None
 
 
-class _Builder:
+class _Reader:
     def __init__(
         self, domains: list[Domain], program: Program, declared: Declarations, loopy: object
     ) -> None:
@@ -84,7 +85,7 @@ class _Builder:
         nowhere = Place(Source("", "instructions"), ())
         arities = {name: len(rule.parameters) for name, rule in program.rules.items()}
         stored = {*program.written, *program.temporaries, *scalars}
-        known = {*declared.names, *variables(*(c for d in domains for c in d.conditions))}
+        known = {*declared.names, *variable_names(*(c for d in domains for c in d.conditions))}
         self.resolver = Resolver(nowhere, loops, stored, arities, known)
         self.taken = {*loops, *known, *declared.sizes, *program.names}
         domains = [self._resolved(domain) for domain in domains]
@@ -96,7 +97,7 @@ class _Builder:
 
     def _resolved(self, domain: Domain) -> Domain:
         """A parameter of a domain that the statements write is a bound read from data."""
-        for name in variables(*domain.conditions):
+        for name in variable_names(*domain.conditions):
             if name in self.program.rules:
                 raise domain.place.error(f"A domain cannot use the rule {name!r}.", name)
         resolver = replace(self.resolver, place=domain.place)
@@ -147,39 +148,34 @@ class _Builder:
         name_drafts(self.drafts)
         drafts = self.scheduler.scheduled(self.domains)
         name_drafts(drafts)
-        statements = tuple(map(self._statement, drafts))
-        rules = {name: self._bound(rule, drafts) for name, rule in self.rules.items()}
-        kernel = Kernel(name, statements, {}, rules=rules)
-        kernel = Inference(kernel, drafts, self.domains.domains, self.declared).complete(assumed)
-        pairs = zip(statements, drafts, strict=True)
-        bounds = {s.id: len(s.domain) - len(draft.conditions) for s, draft in pairs}
-        names = {*kernel.arrays, *kernel.scalars}
-        stated = {name: dtype for name, dtype in self.declared.types.items() if name in names}
-        return Untyped(kernel, bounds).kernel(stated)
+        built = Builder(name)
+        for domain in self.domains.domains:
+            built.declare(domain.loops, domain.conditions)
+        for draft in drafts:
+            self._add(built, draft)
+        built.rules = {name: self._bound(rule, drafts) for name, rule in self.rules.items()}
+        return complete(built, self.declared, assumed.conditions, assumed.place)
 
-    def _statement(self, draft: Draft) -> Statement:
+    def _add(self, built: Builder, draft: Draft) -> None:
         scope = {loop: loop for loop in draft.loops}
-        bounds = self.domains.conditions(draft.loops, frozenset())
-        conditions = [*bounds, *self.domains.general, *draft.conditions]
-        limits.enforce(
-            "The number of conditions on a statement", len(conditions), 2 * limits.CONDITIONS
-        )
+        bounds = [*self.domains.conditions(draft.loops, frozenset()), *self.domains.general]
+        count = len(bounds) + len(draft.conditions)
+        limits.enforce("The number of conditions on a statement", count, 2 * limits.CONDITIONS)
         for expr in (*draft.conditions, draft.target):
             if reductions(expr):
                 raise draft.place.error("Store this reduction in a temporary, and use that here.")
-        value = self.domains.bind(draft.value, scope, self.taken)
-        reduced = dict.fromkeys(loop for r in reductions(value) for loop in r.loops)
-        return Statement(
+        statement = Statement(
             draft.id,
             draft.target,
-            value,
-            (*draft.loops, *reduced),
-            tuple(map(Constraint, conditions)),
-            Origin(draft.id, tuple((loop, Var(loop)) for loop in draft.loops)),
+            self.domains.bind(draft.value, scope, self.taken),
+            draft.loops,
+            (),
             kind=draft.kind,
             atomic="atomic" in draft.options and draft.kind == "assign",
             tags=tuple(dict.fromkeys(draft.options.get("tags", ()))),
+            place=draft.place,
         )
+        built.add(statement, bounds, draft.conditions)
 
     def _bound(self, rule: Rule, drafts: Sequence[Draft]) -> Rule:
         """A rule's reductions see its parameters and the loops that all its users run in."""

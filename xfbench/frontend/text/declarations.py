@@ -6,13 +6,12 @@ from typing import Any
 
 from xfbench import limits
 from xfbench.errors import ParseError
-from xfbench.frontend.text.sets import variables
 from xfbench.frontend.text.syntax import LIST, Parser, within_limits
 from xfbench.frontend.text.tokens import Source
 from xfbench.ir.arrays import Layout, Space
 from xfbench.ir.expr import Binary, Call, Const, Expr, RuleCall, Unary, Var
 from xfbench.ir.names import canonical
-from xfbench.ir.traverse import map_children
+from xfbench.ir.traverse import map_children, variable_names
 from xfbench.ir.types import DType, parse_dtype
 
 
@@ -57,7 +56,9 @@ class Declarations:
     @property
     def sizes(self) -> list[str]:
         """The names that shapes mention."""
-        return variables(*(e for d in self.names.values() for e in d.shape or () if e is not None))
+        return variable_names(
+            *(e for d in self.names.values() for e in d.shape or () if e is not None)
+        )
 
 
 def valid_name(value: object, what: str) -> str:

@@ -3,13 +3,20 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cache
 
-from xfbench.frontend.text.effort import within_reach
+from xfbench.frontend.inference.effort import within_reach
 from xfbench.frontend.text.fractions import opaque
-from xfbench.frontend.text.sets import Domain, variables
+from xfbench.frontend.text.sets import Domain
 from xfbench.ir.affine import linear
 from xfbench.ir.expr import Binary, Constraint, Expr, Reduce, Var, compare
 from xfbench.ir.kernel import fresh_name
-from xfbench.ir.traverse import accesses, free_variables, map_children, reductions, substitute
+from xfbench.ir.traverse import (
+    accesses,
+    free_variables,
+    map_children,
+    reductions,
+    substitute,
+    variable_names,
+)
 from xfbench.poly import sets
 
 
@@ -33,9 +40,9 @@ class Domains:
         }
         pairs = ((domain, c) for domain in domains for c in domain.conditions)
         for number, (domain, condition) in enumerate(pairs):
-            loops = [name for name in variables(condition) if name in self.home]
+            loops = [name for name in variable_names(condition) if name in self.home]
             own = [name for name in loops if self.home[name] is domain]
-            bounded = [name for name in variables(opaque(condition)) if name in own]
+            bounded = [name for name in variable_names(opaque(condition)) if name in own]
             outer = [name for name in loops if name not in bounded]
             for loop in bounded or own or domain.loops:
                 self._mentions[loop].append((number, condition, frozenset(loops)))
@@ -115,7 +122,7 @@ def _projected(
 ) -> list[Expr]:
     """What `conditions` add to `known`, once the loops `hidden` are projected out."""
     known = [condition for condition in known if not accesses(condition)]
-    params = [n for n in variables(*conditions, *known) if n not in hidden and n not in loops]
+    params = [n for n in variable_names(*conditions, *known) if n not in hidden and n not in loops]
     points = sets.make_set(loops, conditions, params, hidden)
     return sets.from_set(points, loops, sets.make_set(loops, known, params))
 
@@ -128,7 +135,7 @@ def _unbounded(loops: Sequence[str], conditions: Sequence[Expr]) -> list[str]:
         open_ended = [loop for loop in open_ended if loop not in found]
     if not open_ended:
         return []
-    params = [name for name in variables(*conditions) if name not in loops]
+    params = [name for name in variable_names(*conditions) if name not in loops]
     if sets.make_set(loops, conditions, params).bounded:
         return []
     return [n for n in open_ended if not sets.make_set([n], conditions, params, loops).bounded]

@@ -10,7 +10,7 @@ from xfbench.frontend.text.program import Assignment, Block, Options, Program, T
 from xfbench.frontend.text.resolve import PAIRED, Resolver
 from xfbench.frontend.text.sets import is_condition
 from xfbench.frontend.text.syntax import Parser
-from xfbench.frontend.text.tokens import Place, Source
+from xfbench.frontend.text.tokens import Source
 from xfbench.ir.expr import (
     Access,
     Binary,
@@ -23,10 +23,12 @@ from xfbench.ir.expr import (
     Unary,
     Var,
     compare,
+    negated,
     operands,
 )
 from xfbench.ir.kernel import fresh_name
 from xfbench.ir.operators import LOGICAL
+from xfbench.ir.places import Place
 from xfbench.ir.statement import NOTHING, Kind
 from xfbench.ir.traverse import Rewriter, children, free_variables, map_children, reductions, walk
 from xfbench.ir.types import BOOL, DType
@@ -94,13 +96,6 @@ def truth(expr: Expr) -> Expr:
     if isinstance(expr, Binary | Unary) and expr.op in (*LOGICAL, "not"):
         return map_children(expr, truth)
     return expr if is_condition(expr) else compare(expr, "!=", 0)
-
-
-def negated(condition: Expr) -> Expr:
-    """The opposite. `not a < b` stays, since it differs from `a >= b` for a NaN."""
-    if isinstance(condition, Binary) and condition.op in ("==", "!="):
-        return replace(condition, op="!=" if condition.op == "==" else "==")
-    return Unary("not", condition)
 
 
 def _merged(outer: Options, inner: Options) -> Options:

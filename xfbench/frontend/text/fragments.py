@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from xfbench.errors import unknown_name
 from xfbench.frontend.text.build import shallow_stack
 from xfbench.frontend.text.resolve import PAIRED, Resolver
-from xfbench.frontend.text.sets import SetParser, parse_formula, variables
+from xfbench.frontend.text.sets import SetParser, parse_formula
 from xfbench.frontend.text.syntax import Parser
-from xfbench.frontend.text.tokens import Place, Source
+from xfbench.frontend.text.tokens import Source
 from xfbench.ir.expr import Expr
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.operators import Level
-from xfbench.ir.traverse import accesses, reductions
+from xfbench.ir.places import Place
+from xfbench.ir.traverse import accesses, reductions, variable_names
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ def parse_expression(text: object, kernel: Kernel, parameters: Iterable[str] = (
     for reduction in reductions(expr):
         if reduction.op in PAIRED:
             raise parser.place.error(f"{reduction.op} cannot stand here.", reduction.op)
-    _check(parser.place, variables(expr), {*names, *parameters}, "variable")
+    _check(parser.place, variable_names(expr), {*names, *parameters}, "variable")
     _check(parser.place, (access.name for access in accesses(expr)), kernel.arrays, "array")
     return expr
 
@@ -48,7 +49,7 @@ def parse_conditions(text: object, names: Collection[str], kind: str = "size") -
     """Affine conditions on `names`, in isl's notation: bare, or as `[n] -> { : n > 0 }`."""
     with shallow_stack():
         formula = parse_formula(text, "condition")
-    _check(formula.place, variables(*formula.conditions), names, kind)
+    _check(formula.place, variable_names(*formula.conditions), names, kind)
     return list(formula.conditions)
 
 
@@ -69,7 +70,7 @@ def parse_map(text: object, names: Collection[str]) -> ParsedMap:
         conditions += parser.such_that()
         parser.expect("}")
         parser.finish()
-    _check(parser.place, variables(*conditions), {*names, *inputs, *outputs}, "loop or size")
+    _check(parser.place, variable_names(*conditions), {*names, *inputs, *outputs}, "loop or size")
     for access in (access for condition in conditions for access in accesses(condition)):
         raise parser.place.error("A map cannot read an array.", access.name)
     return ParsedMap(tuple(inputs), tuple(outputs), tuple(conditions))

@@ -10,10 +10,11 @@ from xfbench import limits
 from xfbench.errors import ParseError, unknown_name
 from xfbench.frontend.text.hints import LOOP_BOUNDS
 from xfbench.frontend.text.syntax import Parser, within_limits
-from xfbench.frontend.text.tokens import Indent, Place, Source, Token
+from xfbench.frontend.text.tokens import Indent, Source
 from xfbench.ir.expr import Access, Binary, Expr, Var
 from xfbench.ir.names import canonical
 from xfbench.ir.operators import ARITHMETIC, BITWISE
+from xfbench.ir.places import Place, Token
 from xfbench.ir.statement import Kind
 from xfbench.ir.types import DType, parse_dtype
 

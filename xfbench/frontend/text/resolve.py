@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 
 from xfbench.errors import unknown_name
 from xfbench.frontend.text.syntax import LIST
-from xfbench.frontend.text.tokens import Place
 from xfbench.ir.affine import integer_value
 from xfbench.ir.expr import (
     Access,
@@ -22,6 +21,7 @@ from xfbench.ir.expr import (
     extremum,
 )
 from xfbench.ir.operators import FUNCTIONS, REDUCTIONS
+from xfbench.ir.places import Place
 from xfbench.ir.traverse import map_children, walk
 from xfbench.ir.types import DTYPES, DType
 

@@ -6,15 +6,16 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from xfbench import limits
-from xfbench.frontend.text.effort import within_reach
+from xfbench.frontend.inference.effort import within_reach
 from xfbench.frontend.text.fractions import NotAffine, comparison
 from xfbench.frontend.text.hints import DOMAIN_FORM
 from xfbench.frontend.text.syntax import Parser, within_limits
-from xfbench.frontend.text.tokens import Place, Source, Token
+from xfbench.frontend.text.tokens import Source
 from xfbench.ir.affine import integer_value, is_affine_condition
 from xfbench.ir.expr import TRUE, Access, Binary, Const, Expr, Unary, Var, all_of, any_of, operands
 from xfbench.ir.operators import COMPARISONS, LOGICAL, Level
-from xfbench.ir.traverse import free_variables, substitute, walk
+from xfbench.ir.places import Place, Token
+from xfbench.ir.traverse import free_variables, substitute, variable_names, walk
 from xfbench.poly import sets
 
 _RELATIONS = (*COMPARISONS, "=")
@@ -35,11 +36,6 @@ class Domain:
     loops: tuple[str, ...]
     conditions: tuple[Expr, ...]
     place: Place
-
-
-def variables(*exprs: Expr) -> list[str]:
-    """The names of the variables in `exprs`, in order of appearance."""
-    return list(dict.fromkeys(n.name for e in exprs for n in walk(e) if isinstance(n, Var)))
 
 
 def conjuncts(condition: Expr) -> list[Expr]:
@@ -208,7 +204,7 @@ class SetParser(Parser):
         conditions.append(self.condition())
         if bracketed:
             self.expect(")")
-        free = [name for name in variables(*conditions) if name not in names]
+        free = [name for name in variable_names(*conditions) if name not in names]
         if not is_affine_condition(all_of(conditions), {*free, *names}):
             raise self.error("What `exists` says must be affine and read no array.", start)
         within_reach([part for c in conditions for part in conjuncts(c)], hidden=len(names))
@@ -281,8 +277,8 @@ class SetParser(Parser):
 
 def _by_subject(links: list[Expr]) -> list[Expr]:
     """`0 <= i, j < n` as the bounds of `i` and then those of `j`."""
-    order = {name: number for number, name in enumerate(variables(*links))}
-    return sorted(links, key=lambda c: min((order[name] for name in variables(c)), default=0))
+    order = {name: number for number, name in enumerate(variable_names(*links))}
+    return sorted(links, key=lambda c: min((order[name] for name in variable_names(c)), default=0))
 
 
 def _conjunction(parts: Sequence[Expr]) -> Expr:

@@ -10,9 +10,10 @@ from collections.abc import Mapping, Sequence
 from xfbench import limits
 from xfbench.errors import ParseError
 from xfbench.frontend.text import hints
-from xfbench.frontend.text.tokens import Place, Source, Token
+from xfbench.frontend.text.tokens import Source
 from xfbench.ir.expr import Access, Binary, Cast, Const, Expr, RuleCall, Select, Unary, Var, all_of
 from xfbench.ir.operators import COMPARISONS, INFIX, Level
+from xfbench.ir.places import Place, Token
 from xfbench.ir.traverse import children
 from xfbench.ir.types import DType
 

@@ -1,15 +1,14 @@
-"""Text as people type it, cut into tokens that remember where they stood."""
+"""Text as people type it, cut into tokens that know where they stood."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
 
 from xfbench import limits
 from xfbench.errors import ParseError
 from xfbench.ir.names import canonical
+from xfbench.ir.places import SourceText, Token
 
 _ARITHMETIC = {
     **dict.fromkeys("−–—‐‑‒", "-"),
@@ -64,20 +63,8 @@ _IN_STATEMENTS = _pattern(_NUMBER, r"|(?P<options>\{[^{}]*\})")
 Indent = tuple[int, int]
 
 
-class Token(NamedTuple):
-    """A name, number, symbol, `{options}` or newline, and its offset in the text."""
-
-    kind: str
-    text: str
-    start: int
-
-
-@dataclass(frozen=True)
-class Source:
-    """A text, and what to call it in a message."""
-
-    text: str
-    title: str
+class Source(SourceText):
+    """A text in the kernel language."""
 
     @staticmethod
     def of(text: object, title: str) -> Source:
@@ -89,31 +76,11 @@ class Source:
             text = _INVISIBLE.sub("", text).replace("=\u0338", "≠").translate(_FULL_WIDTH)
         return Source(_LINE_END.sub("\n", text), title)
 
-    def column(self, offset: int) -> int:
-        """How many characters stand before `offset` in its line."""
-        return offset - self.text.rfind("\n", 0, offset) - 1
-
-    def line(self, offset: int) -> str:
-        """The line that holds `offset`."""
-        end = self.text.find("\n", offset)
-        return self.text[offset - self.column(offset) : end if end >= 0 else None]
-
     def indent(self, offset: int) -> Indent:
         """How far the line that holds `offset` is indented."""
         line = self.line(offset)
         space = line[: len(line) - len(line.lstrip())]
         return len(space.expandtabs(4)), len(space.expandtabs(8))
-
-    def error(self, message: str, offset: int) -> ParseError:
-        """An error that shows the line, with a caret under `offset`."""
-        column, line = self.column(offset), self.line(offset)
-        cut = max(column - 70, min(column, len(line) - len(line.lstrip())))
-        shown = "".join(c if c.isprintable() else " " for c in line[cut : column + 70])
-        number = self.text.count("\n", 0, offset) + 1
-        place = f"In line {number} of the {self.title}:"
-        return ParseError(
-            f"{message}\n  {place}\n    {shown.rstrip()}\n    {' ' * (column - cut)}^"
-        )
 
     def tokens(self, in_set: bool = False) -> list[Token]:
         """The tokens, without comments. Those of a set have no newlines among them."""
@@ -177,20 +144,3 @@ def _follows_value(before: Sequence[Token]) -> bool:
 def _ends_value(token: Token) -> bool:
     is_word = token.kind in ("name", "number") and token.text not in (*_OPERATORS, "if", "else")
     return is_word or token.text in (")", "]")
-
-
-@dataclass(frozen=True)
-class Place:
-    """The tokens of one statement or domain, kept so that later errors can point at them."""
-
-    source: Source
-    tokens: Sequence[Token]
-
-    def error(self, message: str, word: str = "") -> ParseError:
-        """An error that points at the last token that is `word`, or else at the first token."""
-        for token in reversed(self.tokens if word else ()):
-            if token.text == word:
-                return self.source.error(message, token.start)
-            if token.kind == "options" and word in token.text:
-                return self.source.error(message, token.start + token.text.index(word))
-        return self.source.error(message, self.tokens[0].start if self.tokens else 0)

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable
 
-from xfbench.frontend.text.tokens import Place
 from xfbench.frontend.typing.promotion import Promotion, stored
 from xfbench.ir.expr import ZERO, Access, Binary, Call, Expr, Reduce, Unary, operation, operator_of
 from xfbench.ir.operators import Family
+from xfbench.ir.places import Place, error_at
 from xfbench.ir.traverse import children, walk
 
 
-def check_types(exprs: Iterable[Expr], kind: Promotion, place: Place) -> None:
+def check_types(exprs: Iterable[Expr], kind: Promotion, place: Place | None) -> None:
     """Refuse expressions without rules that are wrong whatever else is inferred.
 
     `kind` takes each name whose type is open for a weak integer.
@@ -19,9 +19,9 @@ def check_types(exprs: Iterable[Expr], kind: Promotion, place: Place) -> None:
             _check(node, kind, place)
 
 
-def _check(node: Expr, kind: Promotion, place: Place) -> None:
+def _check(node: Expr, kind: Promotion, place: Place | None) -> None:
     if isinstance(node, Binary) and node.op in ("//", "%") and node.right == ZERO:
-        raise place.error(f"`{node!s:.80}` divides by zero.", node.op)
+        raise error_at(place, f"`{node!s:.80}` divides by zero.", node.op)
     if isinstance(node, Access):
         word, whole, real = node.name, True, True
     elif isinstance(node, Binary | Unary | Call):
@@ -39,4 +39,6 @@ def _check(node: Expr, kind: Promotion, place: Place) -> None:
             hint = {"^": " A power is written `**`."}.get(word, "")
             hint += " `//` divides whole numbers." if "/" in str(part) else ""
             found = kind(part).value
-            raise place.error(f"{what} takes {need}, but `{part!s:.80}` is {found}.{hint}", word)
+            raise error_at(
+                place, f"{what} takes {need}, but `{part!s:.80}` is {found}.{hint}", word
+            )

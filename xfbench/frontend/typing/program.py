@@ -31,11 +31,11 @@ def _names(expr: Expr) -> set[str]:
 class Untyped:
     """`program` has no types in it, and no conversions but those that were written.
 
-    `bounds` has, by statement, how many of the first constraints come from domains, not from `if`s.
+    `tests` has, by statement, how many of its last constraints are from `if`s, and not bounds.
     """
 
     program: Kernel
-    bounds: Mapping[str, int] = field(default_factory=dict)
+    tests: Mapping[str, int] = field(default_factory=dict)
 
     @cached_property
     def statements(self) -> list[Statement]:
@@ -178,7 +178,7 @@ class Untyped:
         return rename_rules(kernel, {key: rule.name for key, rule in rules.items()})
 
     def _statement(self, statement: Statement, converter: RuleConverter) -> Statement:
-        bounds = self.bounds.get(statement.id, 0)
+        bounds = len(statement.domain) - self.tests.get(statement.id, 0)
         domain = tuple(
             Constraint(converter.bound(c) if number < bounds else converter.value(c, BOOL))
             for number, c in enumerate(statement.conditions)

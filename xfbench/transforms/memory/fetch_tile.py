@@ -1,7 +1,7 @@
 """What one fetch holds: its storage axes, its statement, and what replaces a use."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from typing import cast
 
@@ -306,4 +306,5 @@ class Tile:
         fetch = Statement(
             identifier, self._access(name, positions), ONE, nest, domain, role="fetch"
         )
-        return fetch.with_value(convert(value, self.dtype))
+        place = kernel.statement(self.uses[0].statement).place
+        return replace(fetch, place=place).with_value(convert(value, self.dtype))

@@ -104,6 +104,7 @@ class ReductionSite:
             kind="nop" if target is NOTHING else "assign",
             tags=self.statement.tags,
             role=role,
+            place=self.statement.place,
         )
 
     def temporary(self, shape: Iterable[Expr], space: Space, ending: str = "") -> Array:

@@ -1,0 +1,106 @@
+"""Where statements and accesses stand in the user's source."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from xfbench.errors import ParseError
+from xfbench.ir.expr import Access
+
+
+class Token(NamedTuple):
+    """A name, number, symbol, `{options}` or newline, and its offset in the text."""
+
+    kind: str
+    text: str
+    start: int
+
+
+@dataclass(frozen=True)
+class SourceText:
+    """A text, and what to call it in a message."""
+
+    text: str
+    title: str
+
+    def line_number(self, offset: int) -> int:
+        """The line that holds `offset`, from 1."""
+        return self.text.count("\n", 0, offset) + 1
+
+    def column(self, offset: int) -> int:
+        """How many characters stand before `offset` in its line."""
+        return offset - self.text.rfind("\n", 0, offset) - 1
+
+    def line(self, offset: int) -> str:
+        """The line that holds `offset`."""
+        end = self.text.find("\n", offset)
+        return self.text[offset - self.column(offset) : end if end >= 0 else None]
+
+    def error(self, message: str, offset: int) -> ParseError:
+        """An error that shows the line, with a caret under `offset`."""
+        column, line = self.column(offset), self.line(offset)
+        cut = max(column - 70, min(column, len(line) - len(line.lstrip())))
+        shown = "".join(c if c.isprintable() else " " for c in line[cut : column + 70])
+        place = f"In line {self.line_number(offset)} of the {self.title}:"
+        return ParseError(
+            f"{message}\n  {place}\n    {shown.rstrip()}\n    {' ' * (column - cut)}^"
+        )
+
+
+@dataclass(frozen=True)
+class Place:
+    """The tokens of one statement, domain or access.
+
+    `accesses` has the array and the token's number for each access of a statement of step 0, in
+    the order of `Statement.accesses`. The number is None if the text does not name the array.
+    """
+
+    source: SourceText
+    tokens: Sequence[Token]
+    accesses: tuple[tuple[str, int | None], ...] = ()
+
+    @property
+    def start(self) -> int:
+        """The offset of the first token."""
+        return self.tokens[0].start if self.tokens else 0
+
+    def with_accesses(self, accesses: Sequence[Access]) -> Place:
+        """The place with the first token of each access, by its spelling or else its array."""
+        spelled: dict[str, int] = {}
+        for text, number in self._spellings({access.name for access in accesses}):
+            spelled.setdefault(text, number)
+        found = (spelled.get(str(a).replace(" ", ""), spelled.get(a.name)) for a in accesses)
+        return replace(self, accesses=tuple(zip((a.name for a in accesses), found, strict=True)))
+
+    def _spellings(self, names: set[str]) -> Iterator[tuple[str, int]]:
+        opened: list[int] = []
+        for number, token in enumerate(self.tokens):
+            if token.text in names:
+                yield token.text, number
+            if token.text == "[":
+                opened.append(number - 1)
+            elif token.text == "]" and opened:
+                first = opened.pop()
+                yield "".join(part.text for part in self.tokens[first : number + 1]), first
+
+    def of_access(self, name: str, ordinal: int) -> Place:
+        """The place of that access to an array, counting from 0; else of the whole statement."""
+        own = [number for array, number in self.accesses if array == name]
+        number = own[min(ordinal, len(own) - 1)] if own else None
+        return self if number is None else Place(self.source, self.tokens[number : number + 1])
+
+    def error(self, message: str, word: str = "") -> ParseError:
+        """An error that points at the last token that is `word`, or else at the first token."""
+        for token in reversed(self.tokens if word else ()):
+            if token.text == word:
+                return self.source.error(message, token.start)
+            if token.kind == "options" and word in token.text:
+                return self.source.error(message, token.start + token.text.index(word))
+        return self.source.error(message, self.start)
+
+
+def error_at(place: Place | None, message: str, word: str = "") -> ParseError:
+    """As `Place.error`, for what may not have come from a text."""
+    return place.error(message, word) if place else ParseError(message)
