@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from xfbench.errors import LimitError
 
 #: The processor time that one step, load, analysis or generation of code may take.
-SECONDS = 60
+SECONDS: float = 60
 TEXT_CHARACTERS = 500_000
 NAME_CHARACTERS = 200
 EXPRESSION_DEPTH = 200
@@ -81,10 +81,7 @@ def timed(what: str) -> Iterator[None]:
     try:
         yield
     except _OutOfTime:
-        raise LimitError(
-            f"{what} took more than the time limit of {SECONDS:g} s, and was stopped. Many "
-            "divisions, remainders or cases in a domain or an index are the usual cause."
-        ) from None
+        raise _too_slow(what) from None
     finally:
         _deadline.reset(token)
 
@@ -96,3 +93,21 @@ def check_time() -> None:
         if (left := deadline.thread_time - time.thread_time()) <= 0:
             raise _OutOfTime
         deadline.monotonic = time.monotonic() + left
+
+
+def time_left() -> float:
+    """The seconds that the surrounding `timed` block has left; outside one, `SECONDS`."""
+    deadline = _deadline.get()
+    return SECONDS if deadline is None else max(deadline.thread_time - time.thread_time(), 0)
+
+
+def out_of_time() -> BaseException:
+    """What to raise when one problem has taken all of `time_left`."""
+    return _too_slow("One problem for isl") if _deadline.get() is None else _OutOfTime()
+
+
+def _too_slow(what: str) -> LimitError:
+    return LimitError(
+        f"{what} took more than the time limit of {SECONDS:g} s, and was stopped. Many "
+        "divisions, remainders or cases in a domain or an index are the usual cause."
+    )

@@ -26,22 +26,37 @@ def a_name(value: object, kind: str, known: Collection[str]) -> str:
     return value
 
 
+def whole_numbers(given: object, what: str = "sizes") -> dict[str, int]:
+    """A user's dict of integers by name. None stands for an empty one."""
+    if not isinstance(given, Mapping | None):
+        raise ArgumentError(f"{what}= takes a dict such as {{'n': 1024}}, not {given!r}.")
+    for name, value in (given or {}).items():
+        whole = isinstance(value, numbers.Integral) and not isinstance(value, bool)
+        if not whole or abs(int(value)) >= 2**62:
+            raise ArgumentError(f"The value of {name!r} must be a whole number, not {value!r}.")
+    return {canonical(str(name)): int(value) for name, value in (given or {}).items()}
+
+
+def fixed_sizes(kernel: Kernel) -> dict[str, int]:
+    """The sizes of the original that a step has replaced by numbers."""
+    original = kernel.states[0].sizes
+    return {name: int(value.real) for name, value in kernel.fixed.items() if name in original}
+
+
+def chosen_sizes(kernel: Kernel, sizes: object) -> dict[str, int]:
+    """The sizes of `kernel` in `sizes`. Scalars, and sizes that a step fixed, are passed over."""
+    if isinstance(sizes, Mapping):
+        spare = {*kernel.scalars, *kernel.fixed}
+        sizes = {name: value for name, value in sizes.items() if canonical(name) not in spare}
+    return {a_name(n, "size", kernel.sizes): value for n, value in whole_numbers(sizes).items()}
+
+
 def given_sizes(kernel: Kernel, sizes: object) -> dict[str, int]:
-    """A value for each size of `kernel`. Scalars, and sizes that a step fixed, are passed over."""
-    sizes = {} if sizes is None else sizes
-    if not isinstance(sizes, Mapping):
-        raise ArgumentError(f"sizes= takes a dict such as {{'n': 1024}}, not {sizes!r}.")
-    sizes = {canonical(name): value for name, value in sizes.items()}
-    for name in sizes:
-        if name not in kernel.scalars and name not in kernel.fixed:
-            a_name(name, "size", kernel.sizes)
-    values = {}
-    for name in kernel.sizes:
-        if name not in sizes:
-            raise ArgumentError(f"The size {name!r} has no value; give it in sizes=.")
-        if isinstance(sizes[name], bool) or not isinstance(sizes[name], numbers.Integral):
-            raise ArgumentError(f"The size {name!r} must be a whole number, not {sizes[name]!r}.")
-        values[name] = int(sizes[name])
+    """As `chosen_sizes`, with a value for each size, and values that meet the assumptions."""
+    chosen = chosen_sizes(kernel, sizes)
+    if missing := [name for name in kernel.sizes if name not in chosen]:
+        raise ArgumentError(f"The size {missing[0]!r} has no value; give it in sizes=.")
+    values = {name: chosen[name] for name in kernel.sizes}
     for assumption in split_domain(kernel.assumptions, kernel)[0]:
         if not evaluate(assumption, values):
             raise ArgumentError(f"The sizes {values} break the assumption `{assumption}`.")

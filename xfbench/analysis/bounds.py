@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from xfbench import limits
 from xfbench.analysis.arguments import a_kernel, a_name
 from xfbench.analysis.results import Bounds, Explanation, Reason
 from xfbench.ir.affine import Linear, is_affine_condition, linear, simplify
@@ -29,6 +30,7 @@ from xfbench.poly.relations import Points
 from xfbench.poly.sets import make_set, split_domain
 
 
+@limits.timed("explain")
 def explain(kernel: Kernel, loop: str) -> Explanation:
     """A loop's bounds, the constraints that give them, and the step that brought each in.
 

@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from numbers import Integral
 
+from xfbench import limits
 from xfbench.analysis import conflicts
 from xfbench.analysis.arguments import a_kernel, some_sizes
 from xfbench.analysis.conflicts import Original, Piece, Shape
@@ -30,6 +31,7 @@ from xfbench.poly.sets import make_set
 _SHOWN = 17
 
 
+@limits.timed("Finding the dependences")
 def dependences(kernel: Kernel) -> Dependences:
     """The flow, anti and output dependences of `kernel`, and which of its loops are parallel.
 

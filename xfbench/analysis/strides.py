@@ -9,6 +9,7 @@ from functools import reduce
 from operator import mul
 from typing import Literal, overload
 
+from xfbench import limits
 from xfbench.analysis.arguments import a_kernel, a_name
 from xfbench.analysis.copies import Copies, is_solved
 from xfbench.analysis.results import Move, Stride
@@ -42,6 +43,7 @@ def stride(
 def stride(
     kernel: Kernel, array: str, loop: str, *, statement: str | None = None, explain: Literal[True]
 ) -> Stride: ...
+@limits.timed("stride")
 def stride(
     kernel: Kernel, array: str, loop: str, *, statement: str | None = None, explain: bool = False
 ) -> int | Expr | Stride | None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from xfbench import limits
 from xfbench.analysis.arguments import a_kernel
 from xfbench.analysis.copies import Copies
 from xfbench.analysis.results import SpuriousAxis, Variance
@@ -18,6 +19,7 @@ from xfbench.poly.bounds import constant_bounds
 from xfbench.poly.sets import make_set
 
 
+@limits.timed("variance")
 def variance(kernel: Kernel) -> Variance:
     """The table of the loops that the value read from each array and rule depends on.
 
@@ -83,6 +85,7 @@ class _Values:
         return {d for child in children(expr) for d in self.determinants(child, place)}
 
     def _of_read(self, read: Site, element: Access) -> set[Expr]:
+        limits.check_time()
         writes = self.flow.writes[element.name]
         integers = self.kernel.integers
         if self._is_transparent(element.name) and all(

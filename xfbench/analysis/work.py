@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from xfbench import limits
 from xfbench.analysis.arguments import a_kernel, given_sizes
 from xfbench.analysis.results import Counts
 from xfbench.analysis.sites import Site, by_array, sites
@@ -22,6 +23,7 @@ from xfbench.poly.sets import make_set, split_domain, united
 _COMPLEX_OPERATIONS = {"+": 2, "-": 2, "sum": 2, "*": 6, "product": 6, "/": 11}
 
 
+@limits.timed("counts")
 def counts(kernel: Kernel, sizes: Mapping[str, int] | None = None) -> Counts:
     """The operations and the bytes that the kernel's original asks for at `sizes`."""
     values = given_sizes(a_kernel(kernel, "counts"), sizes)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from xfbench import limits
 from xfbench.backends.base import Backend, run_passes
 from xfbench.backends.opencl.backend import OPENCL
 from xfbench.caching import cached
@@ -59,11 +60,13 @@ def _code(state: _State, backend: Backend, index_type: IndexType, aligned: bool)
     return backend.printer(_program(state), _body(state, backend), index_type, factors)
 
 
+@limits.timed("Generating code")
 def lower(kernel: Kernel) -> Program:
     """What runs where, and in which order."""
     return _program(_State.of(kernel))
 
 
+@limits.timed("Generating code")
 def build(
     kernel: Kernel, sizes: Mapping[str, int] | None = None, backend: Backend = OPENCL
 ) -> Code:

@@ -15,6 +15,7 @@ from functools import reduce
 from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
+from xfbench import limits
 from xfbench.ir.operators import COMPARISONS, OPERATORS, UPDATES, Family, Operator
 from xfbench.ir.types import BOOL, INDEX, DType, Number
 
@@ -33,6 +34,7 @@ class _Interned(type):
         key = (repr(args[0]), *args[1:]) if fields[:1] == ("value",) else (cls, *args)
         node = _NODES.get(key)
         if node is None:
+            limits.check_time()
             with _LOCK:
                 node = _NODES.setdefault(key, super().__call__(*args))
         return node

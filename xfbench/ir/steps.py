@@ -176,13 +176,14 @@ def _register(function: F, creates: bool) -> F:
         collected: list[str] = []
         token = _notices.set(collected)
         try:
-            # The function sees the recorded data, so that a replay cannot differ from the call.
-            result = function(*given, **step.arguments)
+            with limits.timed(name):
+                # The function sees the recorded data, so that a replay cannot differ from the call.
+                result = function(*given, **step.arguments)
+                _enforce_limits(result)
         except OverflowError:
             raise LimitError(f"{name} leads to numbers that are too large for any type.") from None
         finally:
             _notices.reset(token)
-        _enforce_limits(result)
         for check in CHECKS:
             check(replace(result, step=step))
         for message in collected:

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
+from xfbench import limits
 from xfbench.errors import Error, Notice, TransformError, unknown_name
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.steps import REGISTRY, plain, replay
@@ -76,6 +77,7 @@ def _dialect(kernel: Kernel) -> Mapping[str, Any] | None:
     return found
 
 
+@limits.timed("Replaying the steps")
 def _reread(kernel: Kernel, **changes: Any) -> Kernel:
     """`kernel` with its text read anew, and its steps replayed, if the original then differs."""
     first, *later = kernel.history

@@ -9,6 +9,7 @@ import islpy as isl
 from xfbench import limits
 from xfbench.caching import cached
 from xfbench.errors import LimitError
+from xfbench.poly.alarm import Alarm
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -17,6 +18,7 @@ PARAM, SET, IN, OUT = isl.dim_type.param, isl.dim_type.set, isl.dim_type.in_, is
 #: Not islpy's default context, since the quota would then hit whoever else uses that.
 CONTEXT = isl.Context()
 CONTEXT.set_max_operations(limits.SOLVER_OPERATIONS)
+_ALARM = Alarm(CONTEXT)
 
 
 class SolverError(LimitError):
@@ -24,18 +26,19 @@ class SolverError(LimitError):
 
 
 def solving(function: F) -> F:
-    """Give `function` a fresh quota, and turn isl's errors into `SolverError`."""
+    """Give `function` a fresh quota and a time limit, and turn isl's errors into `SolverError`."""
 
     @wraps(function)
     def guarded(*args: Any, **options: Any) -> Any:
         limits.check_time()
-        CONTEXT.reset_operations()
-        try:
-            return function(*args, **options)
-        except isl.Error as error:
-            raise SolverError(f"isl could not solve a problem of this kernel: {error}") from None
-        finally:
-            _require_quota()
+        with _ALARM:
+            CONTEXT.reset_operations()
+            try:
+                return function(*args, **options)
+            except isl.Error as error:
+                raise SolverError(f"isl failed on a problem of this kernel: {error}") from None
+            finally:
+                _require_quota()
 
     return cast(F, guarded)
 

@@ -4,8 +4,8 @@ import copy
 from collections.abc import Mapping
 from pathlib import Path
 
+from xfbench.analysis.arguments import whole_numbers
 from xfbench.errors import ArgumentError, RecipeError, unknown_name
-from xfbench.ir.names import canonical
 from xfbench.sharing import files, notebook, recipe
 from xfbench.sharing.session import Session, session_of
 
@@ -58,7 +58,7 @@ def export(
 def _at_sizes(session: Session, sizes: Mapping[str, int] | None) -> Session:
     """A view of the same tree, so that an export leaves a workbench's own sizes alone."""
     view = copy.copy(session)
-    given = {canonical(name): value for name, value in Session(session.kernel, sizes).sizes.items()}
+    given = whole_numbers(sizes)
     known = {name for node in session.nodes for name in (*node.kernel.sizes, *node.kernel.scalars)}
     for name in given:
         if name not in known:

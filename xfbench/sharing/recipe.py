@@ -155,7 +155,7 @@ class _Recipe:
 def _reading(name: str) -> Iterator[None]:
     """Put the name of the file before errors. The author has seen the steps' notices."""
     try:
-        with warnings.catch_warnings(action="ignore", category=Notice):
+        with warnings.catch_warnings(action="ignore", category=Notice), limits.timed("Loading it"):
             yield
     except (RecipeError, LimitError) as error:
         raise type(error)(f"{name}: {error}") from error.__cause__

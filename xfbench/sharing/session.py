@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import json
-import numbers
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from xfbench import limits
+from xfbench.analysis.arguments import whole_numbers
 from xfbench.errors import ArgumentError, Error, TransformError
 from xfbench.ir.kernel import Kernel, Step
 from xfbench.ir.steps import apply_step
@@ -69,7 +69,7 @@ class Session:
 
     def __init__(self, kernel: Kernel, sizes: Mapping[str, int] | None = None) -> None:
         self.nodes: list[Node] = []
-        self.sizes: dict[str, int] = _checked(sizes)
+        self.sizes = whole_numbers(sizes)
         self._roots: list[int] = []
         self._by_call: dict[tuple[int | None, str], list[Node]] = {}
         self._undone: list[int] = []
@@ -260,17 +260,6 @@ class Session:
                     message = f"Step {node.number}, {node.step}, no longer applies. {error}"
                     raise TransformError(message) from None
         return self.switch(kernel)
-
-
-def _checked(sizes: Mapping[str, int] | None) -> dict[str, int]:
-    if not isinstance(sizes, Mapping | None):
-        raise ArgumentError(f"sizes= takes a dict such as {{'n': 1024}}, not {sizes!r}.")
-    for name, value in (sizes or {}).items():
-        if not isinstance(name, str) or not name.isidentifier():
-            raise ArgumentError(f"{name!r} is not the name of a size.")
-        if isinstance(value, bool) or not isinstance(value, numbers.Integral):
-            raise ArgumentError(f"The size {name!r} must be a whole number, not {value!r}.")
-    return {name: int(value) for name, value in (sizes or {}).items()}
 
 
 def session_of(source: object) -> Session:

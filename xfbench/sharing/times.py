@@ -3,6 +3,7 @@
 import warnings
 
 from xfbench import runtime
+from xfbench.analysis.arguments import fixed_sizes
 from xfbench.errors import ArgumentError, Error, Notice
 from xfbench.sharing.session import Measurement, Node, Session
 from xfbench.workers import Cancelled
@@ -38,8 +39,7 @@ def comparable(session: Session) -> list[tuple[Node, Measurement]]:
     for wanted in (session.sizes, None):
         for node in reversed(nodes):
             if latest := session.measurement(node.id, sizes=wanted):
-                sizes = {n: v for n, v in node.kernel.fixed.items() if isinstance(v, int)}
-                sizes |= latest.sizes
+                sizes = {**fixed_sizes(node.kernel), **latest.sizes}
                 found = [(n, session.measurement(n.id, latest.device, sizes)) for n in nodes]
                 return [(n, measurement) for n, measurement in found if measurement]
     return []

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 
+from xfbench.analysis.arguments import a_kernel
 from xfbench.display import Displayed
 from xfbench.errors import ArgumentError, Error
 from xfbench.ir.kernel import Kernel
@@ -73,8 +74,7 @@ class Goal(Displayed):
 
     def mark(self, kernel: Kernel) -> Marks:
         """Judge each part. One that cannot be judged on this kernel is not met, and says why."""
-        if not isinstance(kernel, Kernel):
-            raise ArgumentError(f"A goal marks a kernel, not {type(kernel).__name__}.")
+        a_kernel(kernel, "mark")
         parts = []
         for text, criterion in self._criteria:
             try:

@@ -8,6 +8,7 @@ from typing import Literal
 
 import numpy as np
 
+from xfbench import limits
 from xfbench.analysis.arguments import a_kernel, some_sizes
 from xfbench.analysis.results import MemoryAccess, MemoryAccesses, Pattern, Touch
 from xfbench.analysis.sites import Site, sites
@@ -30,6 +31,7 @@ _WARP, _SECTOR_BYTES, _BANKS, _BANK_BYTES = 32, 32, 32, 4
 _MOST_TOUCHES = 1024
 
 
+@limits.timed("memory_accesses")
 def memory_accesses(kernel: Kernel, sizes: Mapping[str, int] | None = None) -> MemoryAccesses:
     """For each access to global or local memory, how the work items along `l.0` spread over it.
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
-from xfbench import analysis, backends, runtime, verify, workers
+from xfbench import analysis, backends, limits, runtime, verify, workers
 from xfbench.analysis.arguments import a_kernel, some_sizes
 from xfbench.analysis.results import MemoryAccess
 from xfbench.analysis.sites import Site, sites
@@ -73,6 +73,7 @@ class _Idea:
     helps: Callable[[Kernel], bool] = lambda _: True
 
 
+@limits.timed("advise")
 def advise(
     kernel: Kernel, sizes: Mapping[str, int] | None = None, *, device: Any = None
 ) -> Advices:

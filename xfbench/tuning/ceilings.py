@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from xfbench import runtime, workers
-from xfbench.analysis.arguments import a_kernel, given_sizes
+from xfbench.analysis.arguments import a_kernel, fixed_sizes, given_sizes
 from xfbench.analysis.results import Costs
 from xfbench.backends import generate_opencl
 from xfbench.errors import DeviceError, Error, Notice
@@ -45,7 +45,7 @@ def roofline(
     values = given_sizes(a_kernel(kernel, "roofline"), sizes)
     found = runtime.find_device(device)
     top = ceilings(found, _arithmetic_type(kernel), refresh)
-    everything = {**{n: int(v) for n, v in kernel.fixed.items() if type(v) is int}, **values}
+    everything = fixed_sizes(kernel) | values
     points, known = [], dict[str, float]()
     for number, state in enumerate(kernel.states):
         own = {name: everything[name] for name in state.sizes if name in everything}

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from itertools import takewhile
 
-from xfbench import analysis
+from xfbench import analysis, limits
 from xfbench.analysis.results import Costs
 from xfbench.analysis.sites import Site, sites
 from xfbench.analysis.work import Counter
@@ -23,6 +23,7 @@ _LEVELS = {"global": "global", "constant": "global", "local": "local", "private"
 _HOST_VALUES = (0, 1)
 
 
+@limits.timed("counts")
 def counts(kernel: Kernel, sizes: Mapping[str, int] | None = None) -> Costs:
     """Operations, bytes moved at each level of memory, and local and private memory, at `sizes`.
 

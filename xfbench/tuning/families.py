@@ -9,6 +9,7 @@ from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
+from xfbench import limits
 from xfbench.analysis import counts, dependences
 from xfbench.analysis.updates import plain_update
 from xfbench.backends.device import Device
@@ -60,6 +61,7 @@ def with_reductions(kernel: Kernel) -> Kernel:
     return result
 
 
+@limits.timed("Finding schedules to try")
 def built_in_families(kernel: Kernel, sizes: Mapping[str, int], device: Device) -> list[Family]:
     """The families to search for `kernel`. As it stands, it is a family of one."""
     plain = unscheduled(kernel)

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from xfbench import display, runtime
-from xfbench.analysis.arguments import a_kernel, given_sizes
+from xfbench.analysis.arguments import a_kernel, fixed_sizes, given_sizes
 from xfbench.errors import ArgumentError, WorkerError
 from xfbench.ir.kernel import Kernel
 from xfbench.tuning.campaign import Campaign, Request
@@ -61,7 +61,7 @@ def tune(
     a_kernel(kernel, "tune")
     if inputs is not None:
         sizes = runtime.bind(kernel, inputs, sizes, partial=True).sizes
-    values = given_sizes(kernel, sizes)
+    values = fixed_sizes(kernel) | given_sizes(kernel, sizes)
     if isinstance(budget, bool) or not isinstance(budget, numbers.Real) or not budget > 0:
         raise ArgumentError(f"budget= takes a positive number of seconds, not {budget!r}.")
     if executor is not None and not hasattr(executor, "submit"):
@@ -69,10 +69,6 @@ def tune(
     if jobs is not None and (type(jobs) is not int or jobs < 1):
         raise ArgumentError(f"jobs= takes a positive whole number, not {jobs!r}.")
     own = None if schedule is None and space is None else _users_family(schedule, space)
-    values = {
-        **{n: int(v) for n, v in kernel.fixed.items() if n in kernel.states[0].sizes},
-        **values,
-    }
     request = Request(
         kernel=kernel,
         sizes=values,

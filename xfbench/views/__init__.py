@@ -6,6 +6,7 @@ from itertools import islice
 from typing import Any
 
 from xfbench import analysis, backends, runtime, tuning, verify
+from xfbench.analysis.arguments import fixed_sizes
 from xfbench.errors import ArgumentError, Error
 from xfbench.ir.kernel import Kernel
 from xfbench.runtime.results import Check, Timing
@@ -145,8 +146,7 @@ def timing(kernel: Kernel, sizes: Sizes | None = None, *, device: Any = None) ->
 
     Sizes that are left out get values at which the kernel runs briefly.
     """
-    given = completed(kernel, checked(_kernel(kernel), sizes))
-    given |= {name: int(value.real) for name, value in kernel.fixed.items()}
+    given = completed(kernel, checked(_kernel(kernel), sizes)) | fixed_sizes(kernel)
     chosen = runtime.find_device(device)
     times: list[Timing | None] = []
     reasons = []

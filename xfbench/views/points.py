@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from xfbench import analysis, limits
+from xfbench.analysis.arguments import whole_numbers
 from xfbench.caching import cached
 from xfbench.errors import ArgumentError, unknown_name
 from xfbench.ir.expr import Const, Expr, Var, compare, in_range
@@ -23,7 +24,6 @@ from xfbench.verify import Finding, Iteration, Verdict
 from xfbench.views import coordinates
 from xfbench.views.boxes import constraints_of, source_of
 from xfbench.views.coordinates import ORIGINAL, position
-from xfbench.views.sizes import whole_numbers
 from xfbench.views.violations import judged
 
 COLOURS = ("tile", "work-group", "work item", "order")
@@ -116,6 +116,7 @@ def of_finding(kernel: Kernel, finding: Finding) -> Choice:
     return Choice(statement, sizes=finding.sizes, marks=finding.iterations)
 
 
+@limits.timed("Drawing the domain")
 def cloud(kernel: Kernel, choice: Choice, verdict: Verdict | None = None) -> Cloud:
     """The domain of a statement of `kernel`, projected as `choice` says.
 

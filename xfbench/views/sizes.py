@@ -1,15 +1,14 @@
 """The sizes that a user gives, and those at which to time a kernel where there are none."""
 
 import math
-import numbers
 from collections.abc import Iterable, Mapping
 
+from xfbench.analysis.arguments import whole_numbers
 from xfbench.errors import ArgumentError, unknown_name
 from xfbench.ir.affine import integer_value, linear
 from xfbench.ir.expr import Binary, Var, operands
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.statement import Statement
-from xfbench.runtime.calls.sizes import named
 from xfbench.views.boxes import constraints_of
 from xfbench.views.coordinates import sizes_near
 
@@ -38,19 +37,9 @@ def _side(lengths: Iterable[int | None], budget: int) -> float:
     return (budget / known) ** (1 / unknown) if unknown else _ELEMENTS
 
 
-def whole_numbers(given: object, what: str) -> dict[str, int]:
-    """A user's dict of integers by name. None stands for an empty one."""
-    values = named(given, what)
-    for name, value in values.items():
-        whole = isinstance(value, numbers.Integral) and not isinstance(value, bool)
-        if not whole or abs(int(value)) >= 2**62:
-            raise ArgumentError(f"The value of {name} must be a whole number, not {value!r}.")
-    return {name: int(value) for name, value in values.items()}
-
-
 def known(given: object, *kernels: Kernel) -> dict[str, int]:
     """`given` as sizes that one of the kernels has or had."""
-    sizes = whole_numbers(given, "sizes")
+    sizes = whole_numbers(given)
     names = dict.fromkeys(n for kernel in kernels for state in kernel.states for n in state.sizes)
     for name in sizes:
         if name not in names:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from xfbench import runtime, sharing, tuning, verify
+from xfbench.analysis.arguments import fixed_sizes
 from xfbench.errors import Error
 from xfbench.ir.kernel import Kernel
 from xfbench.runtime.results import Timing
@@ -15,7 +16,7 @@ from xfbench.tuning.results import Tuning
 from xfbench.views.boxes import Drawing
 from xfbench.widgets import work
 from xfbench.widgets.jobs import Job
-from xfbench.widgets.state import State, fixed_sizes
+from xfbench.widgets.state import State
 
 
 def _order(state: State, kernel: Kernel, key: Hashable, label: str, run: Callable[[], Any]) -> None:

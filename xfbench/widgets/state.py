@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from xfbench import runtime, verify
+from xfbench.analysis.arguments import fixed_sizes
 from xfbench.analysis.graph import LoopStatus
 from xfbench.backends.device import Device
 from xfbench.errors import ArgumentError, DeviceError
@@ -256,12 +257,6 @@ class State:
         return self.session.measurement(
             node.id, device.identity if device else None, self.all_sizes()
         )
-
-
-def fixed_sizes(kernel: Kernel) -> dict[str, int]:
-    """The sizes of the original that a step has replaced by numbers."""
-    original = kernel.states[0].sizes
-    return {name: int(value.real) for name, value in kernel.fixed.items() if name in original}
 
 
 def _hardware(choice: Any, refresh: bool) -> Hardware:

@@ -2,6 +2,7 @@
 
 import faulthandler
 import fcntl
+import math
 import os
 import resource
 import signal
@@ -12,6 +13,7 @@ import traceback
 import warnings
 from typing import Any
 
+from xfbench import limits
 from xfbench.errors import Error, Notice, WorkerError
 from xfbench.workers.channel import Channel, decode, encode
 
@@ -30,6 +32,8 @@ def serve(channel_fd: int, lifeline_fd: int) -> None:
     _die_with_parent(lifeline_fd)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     faulthandler.enable(all_threads=False)
+    # The caller sets the time limit here, and kills the process at it.
+    limits.SECONDS = math.inf
     channel = Channel(socket.socket(fileno=channel_fd))
     channel.end.setblocking(True)
     baseline = None

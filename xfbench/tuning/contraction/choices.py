@@ -1,12 +1,12 @@
 """Choosing a form and its tile sizes: by rule of thumb, or as a space for `tune` to search."""
 
 import functools
-import numbers
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
-from xfbench import runtime
+from xfbench import limits, runtime
+from xfbench.analysis.arguments import a_kernel, chosen_sizes
 from xfbench.backends.device import Device
 from xfbench.caching import cached
 from xfbench.errors import ArgumentError, DeviceError, TransformError, unknown_name
@@ -181,17 +181,6 @@ def _fitted(
     )
 
 
-def _known(kernel: Kernel, sizes: object) -> dict[str, int]:
-    if not isinstance(sizes, Mapping | None):
-        raise ArgumentError(f"sizes is a dict such as {{'n': 1024}}, not {sizes!r}.")
-    for name, value in (sizes or {}).items():
-        if name not in (*kernel.sizes, *kernel.scalars, *kernel.fixed):
-            raise ArgumentError(unknown_name("size", name, kernel.sizes))
-        if name in kernel.sizes and not isinstance(value, numbers.Integral):
-            raise ArgumentError(f"The size {name!r} must be a whole number, not {value!r}.")
-    return {name: int(value) for name, value in (sizes or {}).items() if name in kernel.sizes}
-
-
 def _checked(tiling: Mapping[str, Any], kind: str) -> dict[str, Any]:
     known = [field.name for field in fields(GpuTiling if kind == "gpu" else CpuTiling)]
     for name, value in tiling.items():
@@ -203,6 +192,7 @@ def _checked(tiling: Mapping[str, Any], kind: str) -> dict[str, Any]:
     return dict(tiling)
 
 
+@limits.timed("tile_contraction")
 def tile_contraction(
     kernel: Kernel,
     sizes: Mapping[str, int] | None = None,
@@ -224,10 +214,9 @@ def tile_contraction(
             `columns`, `rows`, `depth`, `buffers`, `load_width`, `rounded`. For a CPU: `lanes`,
             `vectors`, `rows`, `packed_rows`, `panels`, `transposed`.
     """
-    if not isinstance(kernel, Kernel):
-        raise ArgumentError(f"tile_contraction takes a kernel first, not {type(kernel).__name__}.")
+    a_kernel(kernel, "tile_contraction")
     found = _target(target, device)
-    known, chosen = _known(kernel, sizes), _checked(tiling, found.kind)
+    known, chosen = chosen_sizes(kernel, sizes), _checked(tiling, found.kind)
     try:
         return _schedule(known, found, kernel, **chosen)
     except TransformError as error:
@@ -261,7 +250,7 @@ def _variations(usual: GpuTiling | CpuTiling) -> Iterator[Mapping[str, Any]]:
 
 def contraction_families(kernel: Kernel, sizes: Mapping[str, int], device: Device) -> list[Family]:
     """The tilings for `tune` to search; none if the kernel has no operand to reuse."""
-    target, known = _Target.of(device), _known(kernel, sizes)
+    target, known = _Target.of(device), chosen_sizes(kernel, sizes)
     try:
         shape = _prepared(kernel, tuple(known.items()), target.kind)[1][0]
     except TransformError:
