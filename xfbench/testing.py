@@ -12,6 +12,7 @@ __all__ = ["assert_equivalent"]
 def assert_equivalent(
     kernel: Kernel,
     *,
+    against: Kernel | None = None,
     run: bool = False,
     allow_unknown: bool = False,
     sizes: Mapping[str, int] | None = None,
@@ -21,6 +22,7 @@ def assert_equivalent(
     """Fail, with the bad step and its witness, unless `kernel` is proved equal to its original.
 
     Args:
+        against: Another kernel, which takes the place of the original.
         run: Also check it on the device, at `sizes` if they are given. The proof needs no device.
         allow_unknown: Where there is neither proof nor witness, let the device decide.
         timeout: Seconds for the proof.
@@ -28,12 +30,12 @@ def assert_equivalent(
     __tracebackhide__ = True
     if not isinstance(kernel, Kernel):
         raise ArgumentError(f"assert_equivalent takes a kernel, not {type(kernel).__name__}.")
-    verdict = verify.prove(kernel, timeout=timeout)
+    verdict = verify.prove(kernel, timeout, against=against)
     unknown = verdict.status == "unknown"
     if verdict.status == "refuted" or (unknown and not allow_unknown):
         raise AssertionError(_report(kernel, verdict, verdict.first_bad_step))
     if run or unknown or sizes is not None or device is not None:
-        check = runtime.check(kernel, sizes=sizes, device=device)
+        check = runtime.check(kernel, sizes=sizes, against=against, device=device)
         if not check.ok:
             raise AssertionError(_report(kernel, check, check.first_bad_step))
 

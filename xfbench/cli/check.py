@@ -71,6 +71,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
         "2 broken: a file cannot be loaded or run; 3 unknown."
     )
     parser.add_argument("files", nargs="+", metavar="FILE", help="a .xf.json recipe")
+    parser.add_argument("--against", metavar="FILE", help="a recipe that each must be equal to")
     parser.add_argument("--no-run", action="store_true", help="only prove: this needs no device")
     parser.add_argument("--sanitize", action="store_true", help="also run under Oclgrind")
     common.add_sizes(parser, "several, chosen around the tiles")
@@ -96,11 +97,14 @@ def _examine(path: str, options: argparse.Namespace) -> _Report:
     report = _Report(path)
     try:
         kernel = common.open_recipe(path, options.timeout).kernel
-        report.verdict = verify.prove(kernel, timeout=options.timeout)
+        other = options.against
+        against = None if other is None else common.open_recipe(other, options.timeout).kernel
+        report.verdict = verify.prove(kernel, options.timeout, against=against)
         if not options.no_run:
             report.check = runtime.check(
                 kernel,
                 sizes=dict(options.sizes) or None,
+                against=against,
                 device=options.device,
                 sanitize=options.sanitize,
                 timeout=options.timeout,

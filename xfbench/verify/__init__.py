@@ -1,5 +1,6 @@
 """Verdicts and witnesses. The proof trusts no transformation and no generated loop."""
 
+from xfbench.verify.claims.arguments import aligned
 from xfbench.verify.proving import prove, prove_code, prove_in_process, prove_state
 from xfbench.verify.verdict import Finding, Iteration, Obligation, ObligationKind, Verdict
 
@@ -9,6 +10,7 @@ __all__ = [
     "Obligation",
     "ObligationKind",
     "Verdict",
+    "aligned",
     "prove",
     "prove_code",
     "prove_in_process",

@@ -6,7 +6,7 @@ Nothing here is trusted. The script's faults come first, and then the code gener
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import chain, islice
@@ -32,13 +32,24 @@ from xfbench.verify.verdict import Finding, Verdict
 FINDINGS, CANDIDATES = 3, 16
 
 Note = Finding | Doubt
+Attempt = Callable[[Proof, str], Verdict]
+Values = Callable[[Proof, Trials], Iterable[Note]]
 
 
-def judge(kernel: Kernel, code: Code | None = None) -> Verdict:
-    """The verdict on the present state, with `code` in place of the generator's if it is given."""
+def judge(
+    kernel: Kernel,
+    code: Code | None = None,
+    reference: Kernel | None = None,
+    attempting: Attempt | None = None,
+) -> Verdict:
+    """The verdict on the present state.
+
+    What else is given takes the place of the generator's code, the original and `attempt`.
+    """
     try:
         with _deep_recursion():
-            verdict = replace(_judge(kernel, code), narrowed=_narrowed(kernel))
+            verdict = _judge(kernel, code, reference or kernel.reference, attempting or attempt)
+        verdict = replace(verdict, narrowed=_narrowed(kernel))
         return verdict if kernel.earlier else replace(verdict, against=None)
     except (CodegenError, LimitError) as error:
         return Verdict("unknown", reason=str(error))
@@ -62,7 +73,7 @@ def _deep_recursion() -> Iterator[None]:
         sys.setrecursionlimit(limit)
 
 
-def _judge(kernel: Kernel, code: Code | None) -> Verdict:
+def _judge(kernel: Kernel, code: Code | None, reference: Kernel, attempt: Attempt) -> Verdict:
     try:
         program = code.program if code else backends.lower(kernel)
     except CodegenError as error:
@@ -73,15 +84,15 @@ def _judge(kernel: Kernel, code: Code | None) -> Verdict:
         code = code or backends.build(kernel)
     except (CodegenError, LimitError) as error:
         refusal = str(error)
-    plain = Proof(kernel.reference, program, code)
+    plain = Proof(reference, program, code)
     for gap in plain.unsupported:
         what = f"`{gap.construct}` in `{gap.statement}`"
         return Verdict("unknown", reason=f"The prover knows no obligation for {what}.")
 
     def judged(proof: Proof) -> Verdict:
-        if (viewed := proof.viewed()) and (found := _attempt(viewed, refusal)).status != "unknown":
+        if (viewed := proof.viewed()) and (found := attempt(viewed, refusal)).status != "unknown":
             return found
-        return _attempt(proof, refusal)
+        return attempt(proof, refusal)
 
     # Where only one side can be rewritten, the statements as they are written match better.
     if (proof := plain.rewritten(with_plain_indices)) and (v := judged(proof)).status != "unknown":
@@ -94,7 +105,7 @@ def _judge(kernel: Kernel, code: Code | None) -> Verdict:
     return verdict
 
 
-def _attempt(proof: Proof, refusal: str) -> Verdict:
+def attempt(proof: Proof, refusal: str, values: Values = judge_values) -> Verdict:
     """Make the checks up to the first that fails. `refusal` says why there is no code."""
     trials = Trials(proof.new, proof.old)
 
@@ -104,7 +115,7 @@ def _attempt(proof: Proof, refusal: str) -> Verdict:
     unsafe = _gather(chain(judge_bounds(proof), races(proof.attempt("sharing"))))
     later = [] if _refute(unsafe) else _gather(judge_initialisation(proof))
     if not (unsafe or later):
-        later = list(judge_values(proof, trials))
+        later = list(values(proof, trials))
     if proof.code and not (unsafe or later):
         later = (
             _gather(map(judge_code, proof.attempt("statements")))

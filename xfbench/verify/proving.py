@@ -4,25 +4,26 @@ from __future__ import annotations
 
 import numbers
 import signal
-import threading
-from collections import OrderedDict
 from dataclasses import replace
 
 from xfbench import workers
+from xfbench.caching import Cache
 from xfbench.errors import ArgumentError, WorkerError
 from xfbench.ir.kernel import Kernel
 from xfbench.lowering.emitted import Code
+from xfbench.verify.claims.arguments import aligned
+from xfbench.verify.claims.comparing import judge_against
 from xfbench.verify.fixes.search import with_fix
 from xfbench.verify.judge import judge
 from xfbench.verify.verdict import Finding, Verdict
 
-#: How many verdicts are kept.
-_KEPT = 4096
-_verdicts: OrderedDict[tuple[str, str], Verdict] = OrderedDict()
-_lock = threading.Lock()
+_BUGS = signal.SIGSEGV, signal.SIGABRT
+_verdicts = Cache[Verdict](4096)
 
 
-def prove(kernel: Kernel, timeout: float | None = 60.0) -> Verdict:
+def prove(
+    kernel: Kernel, timeout: float | None = 60.0, *, against: Kernel | None = None
+) -> Verdict:
     """Judge `kernel` against its original, for all sizes that its assumptions allow.
 
     If it is not proved, the earlier states are judged too, to find the first bad step.
@@ -30,15 +31,16 @@ def prove(kernel: Kernel, timeout: float | None = 60.0) -> Verdict:
     Args:
         timeout: The seconds allowed for each state; None for no limit. Past them the verdict is
             "unknown".
+        against: Another kernel, whose original takes the place of this one's. Arguments match
+            by name. No step is then blamed.
 
     Raises:
+        ArgumentError: The arguments of `against` are not the kernel's.
         WorkerError: The process that does the proof was killed or cancelled.
     """
-    verdict = _state(kernel, timeout)
-    if verdict is None:
-        return _with_reason(_timed_out(timeout))
-    if verdict.status == "proved":
-        return verdict
+    verdict = _state(kernel, timeout, against)
+    if verdict is None or verdict.status == "proved" or against is not None:
+        return _with_reason(verdict or _timed_out(timeout))
     first, then = len(kernel.earlier), verdict
     for number in reversed(range(first)):
         earlier = _state(kernel.earlier[number], timeout)
@@ -87,33 +89,26 @@ def _timed_out(timeout: float | None) -> Verdict:
     return Verdict("unknown", reason=reason)
 
 
-def _state(kernel: Kernel, timeout: float | None) -> Verdict | None:
+def _state(kernel: Kernel, timeout: float | None, against: Kernel | None = None) -> Verdict | None:
     """The verdict on one state, or None if time runs out."""
     if not isinstance(kernel, Kernel):
         raise ArgumentError(f"prove takes a kernel, not {type(kernel).__name__}.")
     if timeout is not None and not (isinstance(timeout, numbers.Real) and timeout >= 0):
         raise ArgumentError(f"timeout is a number of seconds, not {timeout!r}.")
-    key = kernel.fingerprint, kernel.states[0].fingerprint
-    with _lock:
-        if key in _verdicts:
-            _verdicts.move_to_end(key)
-            return _verdicts[key]
+    kernels = (kernel,) if against is None else aligned(kernel, against)
+    key = tuple(state.fingerprint for each in kernels for state in (each, each.states[0]))
+    # Only the original counts, and sending a whole history for each state would be quadratic.
+    alone = (replace(each, earlier=each.earlier[:1]) for each in kernels)
+    judging = judge if against is None else judge_against
     try:
-        # Only the original counts, and sending a whole history for each state would be quadratic.
-        alone = replace(kernel, earlier=kernel.earlier[:1])
-        verdict = workers.call(judge, alone, pool="proof", timeout=timeout)
+        return _verdicts.fetch(
+            key, lambda: workers.call(judging, *alone, pool="proof", timeout=timeout)
+        )
     except workers.TimedOut:
         return None
     except WorkerError as error:
         # A bug of ours or of isl leaves the question open. Being stopped from outside is an error.
-        is_bug = any(
-            str(signal.strsignal(n)) in str(error) for n in (signal.SIGSEGV, signal.SIGABRT)
-        )
-        if isinstance(error, workers.Cancelled | workers.Crashed) and not is_bug:
+        killed = isinstance(error, workers.Crashed) and error.signal not in _BUGS
+        if killed or isinstance(error, workers.Cancelled):
             raise
         return Verdict("unknown", reason=f"The prover failed; please report this. {error}")
-    with _lock:
-        _verdicts[key] = verdict
-        if len(_verdicts) > _KEPT:
-            _verdicts.popitem(last=False)
-    return verdict

@@ -13,7 +13,7 @@ import anywidget
 import traitlets
 from IPython.display import display
 
-from xfbench import runtime, workers
+from xfbench import runtime, verify, workers
 from xfbench.errors import ArgumentError
 from xfbench.ir.kernel import Kernel
 from xfbench.sharing import files, recipe
@@ -59,6 +59,7 @@ class Workbench(anywidget.AnyWidget):
         device: As for `xb.run`.
         goal: An `xb.Goal`, whose parts are marked for each state.
         reference, inputs: As for `xb.check`.
+        against: Another kernel, which the Compare tab and Check hold each state against.
     """
 
     _esm, _css = assets.module(), assets.style()
@@ -78,6 +79,7 @@ class Workbench(anywidget.AnyWidget):
         goal: Goal | None = None,
         reference: Callable[..., Any] | None = None,
         inputs: Mapping[str, Any] | None = None,
+        against: Kernel | None = None,
     ) -> None:
         if not isinstance(goal, Goal | None):
             raise ArgumentError(f"`goal` takes an xb.Goal, not {type(goal).__name__}.")
@@ -89,7 +91,9 @@ class Workbench(anywidget.AnyWidget):
         if inputs is not None:
             chosen |= _sizes_in(session.kernel, inputs, chosen)
         session.sizes |= chosen
-        given = {"reference": reference, "inputs": inputs}
+        if against is not None:
+            verify.aligned(session.kernel, against)
+        given = {"reference": reference, "inputs": inputs, "against": against}
         state = State(session, device, goal, {k: v for k, v in given.items() if v is not None})
         if isinstance(kernel, str | os.PathLike):
             state.path = files.as_path(kernel)

@@ -1,7 +1,7 @@
 """Checking a kernel on a device against the reference."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from xfbench import verify, workers
@@ -40,6 +40,7 @@ def check(
     *,
     inputs: Mapping[str, Any] | None = None,
     reference: Reference | None = None,
+    against: Kernel | None = None,
     device: Choice = None,
     sanitize: bool = False,
     bisect: bool = True,
@@ -54,6 +55,7 @@ def check(
         inputs: Arrays and scalars to use in place of random data.
         reference: A function to compare with, in place of the interpreter. It takes the inputs,
             by name or as one dict, and gives the output, or a dict or tuple of the outputs.
+        against: Another kernel, which takes the place of the original, as in `prove`.
         device: As for `run`.
         sanitize: Also run under Oclgrind, which sees races and accesses out of bounds.
         bisect: If the check fails, run earlier states too, to find `first_bad_step`.
@@ -66,9 +68,18 @@ def check(
     if type(seed) is not int or seed < 0:
         raise ArgumentError(f"seed must be an integer that is not negative, not {seed!r}.")
     limit = seconds("timeout", timeout)
-    kernel, asked = requests(kernel, sizes, inputs)
-    checker = _Checker(Suite(kernel, reference, seed), find_device(device), limit)
-    checker.verdict = verify.prove(kernel)
+    if against is None:
+        kernel, asked = requests(kernel, sizes, inputs)
+        verdict = verify.prove(kernel)
+    elif reference is None:
+        against, asked = requests(verify.aligned(kernel, against)[1], sizes, inputs)
+        verdict = verify.prove(kernel, against=against)
+        kernel, against = verify.aligned(kernel, against)
+        # As its original, the reference gives the data and the expected results.
+        kernel, bisect = replace(kernel, earlier=(against,)), False
+    else:
+        raise ArgumentError("Give reference= or against=, not both.")
+    checker = _Checker(Suite(kernel, reference, seed), find_device(device), limit, verdict=verdict)
     for request in asked:
         checker.suite.add(request, checker.witnesses)
     return checker.result(sanitize, bisect)

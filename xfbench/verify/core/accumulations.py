@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 from xfbench.ir.expr import FALSE, Access, neutral
@@ -12,8 +13,9 @@ from xfbench.verify.core.bijection import Bijection, Claim, repeats
 from xfbench.verify.core.flow import Flow
 from xfbench.verify.core.model import Scope, claimed
 from xfbench.verify.core.notes import REASSOCIATED
+from xfbench.verify.core.operands import Operands
 from xfbench.verify.core.reading import origin_label, sources
-from xfbench.verify.core.sums import equal_term
+from xfbench.verify.core.sums import equal_term, unpadded
 from xfbench.verify.core.terms import Flattening, Term
 from xfbench.verify.core.values import WRITTEN, Frame, Mismatch, Need, Value
 
@@ -69,22 +71,24 @@ class _Accumulation:
             if found is None:
                 yield Mismatch("form", term.frame, term.value, self.old)
                 return
-            claims[found[0]].append(Claim(term, found[1]))
+            claims[found[0]].append(found[1])
             self.comparison.log.append(REASSOCIATED)
         for update, pairs in self.expected.items():
             expected = Value(update, WRITTEN, self.old.at.then(pairs))
             bijection = Bijection(new, self.old, claims[update], expected, self.frame)
             yield from bijection.faults(self.flattening.idempotent)
 
-    def _claims(self, term: Term) -> Iterator[tuple[Scope, Relation]]:
+    def _claims(self, term: Term) -> Iterator[tuple[Scope, Claim]]:
         """The updates that have this term, with the instances that it stands for."""
         own, where = term.update, term.frame.where
+        trimmed = partial(unpadded, self.comparison, self.flattening)
         assert own is not None
-        is_plain = not term.factors and len(term.guards) == len(own.scope.guards)
+        is_whole = own.scope.update is not None and own.expr == own.scope.update.term
+        is_plain = is_whole and not term.factors and len(term.guards) == len(own.scope.guards)
         for update in self.expected:
             if is_plain and (claim := claimed(own.scope, update)):
                 self.comparison.log.append(Need("term", own.scope, update, own.at, where))
-                yield update, own.at.then(claim)
+                yield update, trimmed(Claim(term, own.at.then(claim)), update.points)
         for update, labels in self.reduced.items():
             assert update.update is not None
             if not labels or (values := term.claim(labels)) is None:
@@ -93,29 +97,30 @@ class _Accumulation:
             at &= values.then(update.function(variables(labels)).reverse)
             body = Value(update, update.update.term, at)
             guards = [body.part(guard) for guard in update.guards]
-            if (where - at.domain).empty and at.reverse.then(at).rising.empty:
-                found = equal_term(self.comparison, self.flattening, term, body, guards, self.frame)
+            kept = trimmed(Claim(term, at), update.points).term
+            if (kept.frame.where - at.domain).empty and at.reverse.then(at).rising.empty:
+                found = equal_term(self.comparison, self.flattening, kept, body, guards, self.frame)
                 if not self.comparison.attempt(found):
-                    yield update, at
+                    yield update, Claim(kept, at)
 
     def equal_start(self, starts: list[Term], flow: Flow) -> Iterator[Mismatch]:
         """What is not a term must be the value from before the updates, once."""
         dims, left = self.frame.where.dims, self.frame.where
         owners = [term.frame.where.selecting(0, dims) for term in starts]
         odd = [starts[number] for number, _, _ in repeats(owners)]
-        for term in [*odd, *(term for term in starts if term.factors or term.guards)][:1]:
+        for term in [*odd, *(term for term in starts if term.guards)][:1]:
             yield Mismatch("form", term.frame, term.value, self.old)
             return
         for owner in owners:
             left -= owner.range
-        cases = [(term.frame, term.value) for term in starts]
+        cases = [(term.frame, [*term.factors, term.value]) for term in starts]
         if not left.empty:
-            cases.append(
-                (
-                    self.frame.within(left),
-                    self.old.part(neutral(self.flattening.op, self.flattening.dtype)),
-                )
-            )
+            idle = self.old.part(neutral(self.flattening.op, self.flattening.dtype))
+            cases.append((self.frame.within(left), [idle]))
+        product = Operands(self.comparison, "*", self.old.dtype)
         for outer, start in cases:
             for inner, value in sources(self.old, flow, outer):
-                yield from self.comparison.equal(start, value, inner, self.old.dtype)
+                if start[1:]:
+                    yield from product.equal(start, value, inner)
+                else:
+                    yield from self.comparison.equal(start[0], value, inner, self.old.dtype)

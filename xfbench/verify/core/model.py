@@ -10,9 +10,9 @@ from functools import cached_property
 from xfbench.analysis.updates import Update, as_update
 from xfbench.ir.affine import is_affine, is_affine_condition
 from xfbench.ir.arrays import Array, Space
-from xfbench.ir.expr import TRUE, Access, Expr, Reduce, Var, in_range
+from xfbench.ir.expr import TRUE, Access, Expr, Labels, Reduce, Var, in_range
 from xfbench.ir.kernel import Kernel
-from xfbench.ir.statement import Statement
+from xfbench.ir.statement import Origin, Statement
 from xfbench.ir.tags import Axis
 from xfbench.ir.traverse import accesses, rewrite
 from xfbench.ir.types import DType
@@ -20,6 +20,18 @@ from xfbench.poly import relations
 from xfbench.poly.relations import Names, Points, Relation, variables
 from xfbench.verify.core.conditions import evaluated, finite_bounds, may_be, split
 from xfbench.verify.core.timestamps import Time
+
+
+@dataclass(frozen=True)
+class Claims:
+    """What a statement is said to stand for, in place of its own `origin` and `labels`.
+
+    `terms` labels parts of its value that enter a reduction other than as an update's whole term.
+    """
+
+    origin: Origin | None = None
+    labels: Labels = ()
+    terms: Mapping[Expr, Labels] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -122,6 +134,11 @@ class Scope:
     def update(self) -> Update | None:
         """The statement as one step of a reduction, if it is one."""
         return as_update(self.target, self.value)
+
+    @property
+    def terms(self) -> Mapping[Expr, Labels]:
+        """The parts of the value that claim to be terms of a reduction."""
+        return self.side.claims.get(self.statement.id, Claims()).terms
 
     @cached_property
     def uses(self) -> tuple[Use, ...]:
@@ -234,6 +251,7 @@ class Side:
         self.types = kernel.types
         self.assumptions = tuple(split((c.expr for c in kernel.assumptions), params)[0])
         self.scopes: list[Scope] = []
+        self.claims: Mapping[str, Claims] = {}
         self.writers: dict[str, list[Scope]] = {}
         self.testers: Counter[tuple[str, Access]] = Counter()
         self._in_launch: dict[tuple[str, int], list[Scope]] = {}

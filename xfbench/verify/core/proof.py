@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
 from typing import Literal
@@ -19,7 +19,7 @@ from xfbench.verify.core.emitted.schedule import Audit
 from xfbench.verify.core.equivalence import COMPARED, Induction, outputs
 from xfbench.verify.core.flow import Flows
 from xfbench.verify.core.indices import affine_view
-from xfbench.verify.core.model import Scope, Side, View
+from xfbench.verify.core.model import Claims, Scope, Side, View
 from xfbench.verify.core.notes import REASSOCIATED, Caveat, Gap, Note
 from xfbench.verify.core.sides import NO_TEXTS, Lowered, Original, Texts
 from xfbench.verify.verdict import Obligation, Progress, Verdict
@@ -55,9 +55,10 @@ class Proof:
         code: Code | None,
         texts: tuple[Texts, Texts] = (NO_TEXTS, NO_TEXTS),
         view: View | None = None,
+        claims: Mapping[str, Claims] | None = None,
     ) -> None:
         params = tuple(dict.fromkeys((*reference.sizes, *program.kernel.sizes, BOUND)))
-        self.new = Lowered(program, params, view or View(), texts[0])
+        self.new = Lowered(program, params, view or View(), texts[0], claims)
         self.old = Original(reference, params, view or View(), texts[1])
         self.code, self._texts, self._flows = code, texts, Flows()
         self._again = partial(Proof, reference, program, code)
@@ -76,6 +77,10 @@ class Proof:
         """A new proof, with affine indices for some that are not. None if there are none."""
         view = affine_view(self.new, self.old)
         return self._again(self._texts, view) if view.accesses else None
+
+    def claiming(self, claims: Mapping[str, Claims]) -> Proof:
+        """A new proof, in which the statements with these ids make other claims."""
+        return self._again(self._texts, self.new.view, claims)
 
     @cached_property
     def unsupported(self) -> list[Unsupported]:

@@ -9,7 +9,7 @@ from functools import cached_property
 from xfbench.ir.affine import is_affine, is_affine_condition
 from xfbench.ir.expr import ONE, ZERO, Access, Expr, Select, Unary, Var, all_of, compare
 from xfbench.ir.forwarding import in_loops
-from xfbench.ir.traverse import accesses
+from xfbench.ir.traverse import accesses, walk
 from xfbench.ir.types import BOOL, INDEX, DType
 from xfbench.poly import relations
 from xfbench.poly.relations import Relation
@@ -83,6 +83,7 @@ class Reader:
             if self.folds(scope):
                 carried[scope.target.name].update(self.labels_of(scope))
             if self.is_transparent(scope):
+                carried[scope.target.name].update(_term_labels(scope, scope.value))
                 copies += [(read.name, scope.target.name) for read in accesses(scope.value)]
         while not all(carried[source] <= carried[target] for source, target in copies):
             for source, target in copies:
@@ -98,7 +99,8 @@ class Reader:
     def labels_in(self, value: Value) -> set[str]:
         """The labels of the terms that a value of the present kernel may hold."""
         reads = [value.scope.target] if isinstance(value.expr, Written) else accesses(value.expr)
-        return {label for read in reads for label in self._carried[read.name]}
+        carried = {label for read in reads for label in self._carried[read.name]}
+        return carried | _term_labels(value.scope, value.expr)
 
     def folded(self, scope: Scope, array: str, op: str | None = None) -> tuple[Scope, ...]:
         """The folded updates with `op` (by default, the first one's) that a read may see."""
@@ -215,6 +217,11 @@ class Reader:
             return None
         found = [self.integer(value.bare(INDEX), frame) for frame, value in cases]
         return None if None in found else [case for inner in found for case in inner or ()]
+
+
+def _term_labels(scope: Scope, expr: Expr) -> set[str]:
+    parts = walk(expr) if scope.terms else ()
+    return {name for part in parts for name, _ in scope.terms.get(part, ())}
 
 
 def _by_condition(known: list[tuple[Frame, Relation]], then: Value, otherwise: Value) -> Cases:

@@ -20,7 +20,7 @@ from xfbench.lowering.program import Barrier, HostLoop, Launch, Loop, Program, s
 from xfbench.poly.relations import Names
 from xfbench.verify.core.conditions import canonical, split
 from xfbench.verify.core.lattices import Lattice
-from xfbench.verify.core.model import Place, Scope, Side, View
+from xfbench.verify.core.model import Claims, Place, Scope, Side, View
 from xfbench.verify.core.timestamps import Time
 
 #: By id, statements that stand for those of a side and mean the same.
@@ -114,9 +114,15 @@ class Lowered(Side):
     """
 
     def __init__(
-        self, program: Program, params: Names, view: View, texts: Texts = NO_TEXTS
+        self,
+        program: Program,
+        params: Names,
+        view: View,
+        texts: Texts = NO_TEXTS,
+        claims: Mapping[str, Claims] | None = None,
     ) -> None:
         super().__init__(program.kernel, params, view)
+        self.claims = claims or {}
         self._texts = texts
         self.launches: list[Launch] = []
         self.fences: list[Fence] = []
@@ -143,6 +149,8 @@ class Lowered(Side):
                 _add(self, self._placed(text, time) if text else self.plain[node.id])
 
     def _placed(self, statement: Statement, time: Time) -> Scope:
+        if own := self.claims.get(statement.id):
+            statement = replace(statement, origin=own.origin, labels=own.labels)
         launch = self.launches[-1]
         given = launch.ids.get(statement.id, {})
         axes = sorted(launch.grid)

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from xfbench.ir.expr import Reduce, Var, neutral
+from xfbench.ir.expr import Reduce, Select, Var, neutral
+from xfbench.poly.relations import Points
 from xfbench.verify.core.bijection import Bijection, Claim
 from xfbench.verify.core.facts import equal_guards
 from xfbench.verify.core.notes import REASSOCIATED
@@ -46,7 +47,8 @@ def equal_reduction(
     claims, idle = [], old.part(neutral(reduction.op, reduction.dtype))
     for term in terms:
         if own := term.claim(labels):
-            claims.append(Claim(term, old.at.on(term.frame.where).beside(own)))
+            claim = Claim(term, old.at.on(term.frame.where).beside(own))
+            claims.append(unpadded(comparison, flattening, claim, inner.points))
         elif term.stuck or comparison.attempt(
             comparison.equal(term.value, idle, term.frame, old.dtype)
         ):
@@ -65,6 +67,17 @@ def equal_reduction(
         yield from equal_term(comparison, flattening, claim.term, body, guards, frame)
 
 
+def unpadded(comparison: Comparison, flattening: Flattening, claim: Claim, terms: Points) -> Claim:
+    """The claim without the points that are none of `terms`, if they all add nothing."""
+    term = claim.term
+    inside = claim.at.on(term.frame.where).into(terms).domain
+    padding = term.frame.within(term.frame.where - inside)
+    if padding.where.empty or term.factors or not flattening.is_idle(term.value, padding):
+        return claim
+    comparison.log.append(REASSOCIATED)
+    return Claim(replace(term, frame=term.frame.within(inside)), claim.at.on(inside))
+
+
 def equal_term(
     comparison: Comparison,
     flattening: Flattening,
@@ -76,6 +89,11 @@ def equal_term(
     """Compare a term, which is one of those of `outer`, with `body` under `guards`."""
     # The term's own guards are what is to be shown here, so they are no longer facts.
     frame = replace(term.frame, facts=outer.facts)
+    # A term that is neutral where a test fails is a term under that test.
+    while len(guards) < len(term.guards) and isinstance(choice := body.expr, Select):
+        if not flattening.is_idle(body.part(choice.otherwise), frame):
+            break
+        guards, body = [*guards, body.part(choice.condition)], body.part(choice.then)
     yield from equal_guards(comparison, term.guards, guards, frame)
     for guard in guards:
         frame = frame.given(guard)

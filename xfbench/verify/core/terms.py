@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 
-from xfbench.ir.expr import Access, Const, Expr, Select, Unary, is_operation, neutral
+from xfbench.ir.expr import Access, Binary, Const, Expr, Select, Unary, is_operation, neutral
 from xfbench.ir.operators import UPDATES
 from xfbench.ir.traverse import children
 from xfbench.ir.types import DType
@@ -95,6 +95,15 @@ class Flattening:
         new = self.reader.labels_in(value).difference(name for name, _ in term.labels)
         return not all(map(new.isdisjoint, self.wanted))
 
+    def is_idle(self, value: Value, frame: Frame) -> bool:
+        """Whether `value` is the neutral element everywhere, as in a tile padded with zeros."""
+        value = value.bare(self.dtype)
+        if (cases := self.reader.unfold(value, frame)) is not None:
+            return all(self.is_idle(inner, case) for case, inner in cases)
+        if self.op == "sum" and _scales(value.expr):
+            return all(self.is_idle(value.part(part), frame) for part in children(value.expr))
+        return _is_neutral(value.expr, self.op, self.dtype)
+
     def flatten(self, frame: Frame, factors: list[Value]) -> Iterator[Term]:
         """The terms of the product of `factors`. Neutral ones are left out."""
         pending = [(Term(frame, factors[-1]), factors)]
@@ -172,6 +181,10 @@ class Flattening:
             yield from self._open(term, part.at(stored(scope)), pending)
         elif isinstance(expr, Written) or not self.carries(value, term):
             yield _enter(term, part)
+        elif new := [(n, e) for n, e in scope.terms.get(expr, ()) if n not in dict(term.labels)]:
+            inner = _enter(term, replace(part, regrouped=True))
+            labels = (*term.labels, *((name, inner.value.part(at)) for name, at in new))
+            yield from self._terms(replace(inner, labels=labels, update=inner.value))
         elif isinstance(expr, Select):
             yield from self._by_cases(_enter(term, part))
         elif not self._accumulates(value.dtype, hoisted=bool(term.factors)):
@@ -181,9 +194,9 @@ class Flattening:
         elif self.op in UPDATES and is_operation(expr, UPDATES[self.op]):
             for child in children(expr):
                 yield from self._open(term, part.at(child, regrouped=True), pending)
-        elif self.op == "sum" and (
-            is_operation(expr, "*") or (isinstance(expr, Unary) and expr.op == "-")
-        ):
+        elif self.op == "sum" and isinstance(expr, Binary) and expr.op == "-":
+            yield from self._open(term, part.at(expr.left + -expr.right), pending)
+        elif self.op == "sum" and _scales(expr):
             yield from self._distribute(_enter(term, part))
         else:
             yield _stuck(term, part)
@@ -282,6 +295,10 @@ def _keeps_count(at: Relation, step: Relation) -> bool:
     """Whether `step` never leads two instances that belong to one point to the same instance."""
     meeting = step.then(step.reverse).rising
     return meeting.empty or (meeting & at.reverse.then(at)).empty
+
+
+def _scales(expr: Expr) -> bool:
+    return is_operation(expr, "*") or (isinstance(expr, Unary) and expr.op == "-")
 
 
 def _is_neutral(expr: Expr, op: str, dtype: DType) -> bool:

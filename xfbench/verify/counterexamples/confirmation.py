@@ -20,7 +20,7 @@ from xfbench.verify.core.safety import Unwritten
 from xfbench.verify.core.sides import Lowered
 from xfbench.verify.core.values import Mismatch, Written
 from xfbench.verify.counterexamples.diagnosis import Diagnosis
-from xfbench.verify.counterexamples.replay import DATA_BOUND, Run, Trace, outputs_differ, runs
+from xfbench.verify.counterexamples.replay import DATA_BOUND, Run, Trace, differing_cell, runs
 from xfbench.verify.counterexamples.witness import (
     LARGER,
     Doubt,
@@ -65,7 +65,7 @@ class Trials:
             pairs = self._runs([[Trace(self.new, sizes)], [Trace(self.old, sizes)]], TRIALS, most)
             if pairs is None:
                 return None
-            self._differ[key] = any(outputs_differ(new, old) for new, old in pairs)
+            self._differ[key] = any(differing_cell(new, old) for new, old in pairs)
         return self._differ[key]
 
     def may_commute(self, instances: Sequence[Instance]) -> bool:
@@ -81,7 +81,7 @@ class Trials:
         folds = False
         for forwards, backwards, *alone in self._runs(programs, TRIALS, BUDGET) or ():
             cells = set.intersection(*(run.carried & run.memory.keys() for run in alone))
-            if not cells or outputs_differ(backwards, forwards, sorted(cells)):
+            if not cells or differing_cell(backwards, forwards, sorted(cells)):
                 return False
             folds = True
         return folds

@@ -137,12 +137,14 @@ class Run:
     """One execution of `traces`, one after the other, on `data`.
 
     With `noise`, each floating-point result is a little off, which shows what rounding can do.
-    `carried` are the cells that were read before they were written.
+    `carried` are the cells that were read before they were written, and `writers` the instances
+    that wrote each last.
     """
 
     def __init__(self, traces: Sequence[Trace], data: Data, noise: int = 0) -> None:
         self.traces, self.side, self.data = traces, traces[0].side, data
         self.memory: dict[Cell, Any] = {}
+        self.writers: dict[Cell, tuple[Scope, Point]] = {}
         self.carried: set[Cell] = set()
         self.touched: set[tuple[Scope, Point, Access]] = set()
         self._terms: dict[tuple[Scope, Point], list[Any]] = {}
@@ -161,7 +163,11 @@ class Run:
     def _step(self, outer: Scope, reduction: Reduce | None) -> None:
         scope = self._scope
         if reduction is None:
-            self.memory[self._cell(scope.target)] = _convert(self._value(scope.value), scope.dtype)
+            value, cell = self._value(scope.value), self._cell(scope.target)
+            self.memory[cell], self.writers[cell] = (
+                _convert(value, scope.dtype),
+                (scope, self._point),
+            )
         else:
             key = scope, self._point[: len(outer.dims)]
             self._terms.setdefault(key, []).append(self._value(reduction.body))
@@ -241,36 +247,36 @@ def runs(programs: Sequence[Sequence[Trace]], trials: int) -> Iterator[list[Run]
         yield done
 
 
-def outputs_differ(new: Run, old: Run, more: Iterable[Cell] = ()) -> bool:
-    """Whether an argument, or one of `more`, ends further apart than rounding explains."""
+def differing_cell(new: Run, old: Run, more: Iterable[Cell] = ()) -> Cell | None:
+    """A cell of an argument, or one of `more`, that ends further apart than rounding explains."""
     arguments = {name for name, array in old.side.arrays.items() if not array.temporary}
     close = []
-    for cell in (*(c for c in {**new.memory, **old.memory} if c[0] in arguments), *more):
+    for cell in (*(c for c in {**old.memory, **new.memory} if c[0] in arguments), *more):
         ours, theirs = new.load(cell), old.load(cell)
         if not old.side.types[cell[0]].is_inexact:
             if ours != theirs:
-                return True
+                return cell
         elif np.isfinite(ours) and np.isfinite(theirs):
             if not np.isclose(ours, theirs, 1e-7, 1e-7):
-                return True
+                return cell
             close += [cell] * (not np.isclose(ours, theirs, 10 * _NOISE, 0))
         else:
             # Reassociation may turn an infinity into a NaN, so only NaN data tells those apart.
             test = np.isnan if old.data.has_nan else np.isfinite
             if test(ours) != test(theirs):
-                return True
-    return bool(close) and _above_noise(new, old, close)
+                return cell
+    return _above_noise(new, old, close) if close else None
 
 
-def _above_noise(new: Run, old: Run, cells: Sequence[Cell]) -> bool:
-    """Whether a small difference is real, as where a time step of 1e-9 scales it down."""
+def _above_noise(new: Run, old: Run, cells: Sequence[Cell]) -> Cell | None:
+    """A cell whose small difference is real, as where a time step of 1e-9 scales it down."""
     try:
         noisy = [(run, Run(run.traces, run.data, n)) for run in (new, old) for n in (1, 2)]
     except (ArithmeticError, ValueError, TypeError):
-        return False
+        return None
     with np.errstate(all="ignore"):
-        return any(
-            abs(new.load(cell) - old.load(cell))
-            > 10 * sum(abs(run.load(cell) - again.load(cell)) for run, again in noisy)
-            for cell in cells
-        )
+        for cell in cells:
+            noise = sum(abs(run.load(cell) - again.load(cell)) for run, again in noisy)
+            if abs(new.load(cell) - old.load(cell)) > 10 * noise:
+                return cell
+    return None

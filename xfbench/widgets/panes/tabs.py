@@ -8,23 +8,22 @@ from markupsafe import Markup
 
 from xfbench import analysis, runtime, tuning
 from xfbench.runtime.results import Check
-from xfbench.sharing.session import Node
 from xfbench.tuning.results import Advices
 from xfbench.verify import Verdict
-from xfbench.views import charts, tables, traffic, witnesses
+from xfbench.views import charts, traffic, witnesses
 from xfbench.views.boxes import Drawing
 from xfbench.views.listing import listing_html
-from xfbench.views.markup import button, join, note, request, shortened, tag
+from xfbench.views.markup import button, join, note, request, tag
 from xfbench.widgets import work
 from xfbench.widgets.actions import EXPORTS
 from xfbench.widgets.jobs import Failure, Job
 from xfbench.widgets.panes import history, parts
+from xfbench.widgets.panes.compare import compare
 from xfbench.widgets.panes.domain import domain
 from xfbench.widgets.panes.parts import action, awaited
 from xfbench.widgets.state import TABS, State
 
 _BUDGETS = (10, 30, 60, 120, 300)
-_MOST_STATES = 300
 _GRAPH_KEY = (
     "Flow is blue, anti dashed, output dotted, and violated red; grey lines are reads and writes. "
     "In a distance, < is a later iteration and * any. Point at a node to see its edges alone."
@@ -222,44 +221,6 @@ def _roofline(state: State) -> Markup:
     )
 
 
-def _compare(state: State) -> Markup:
-    session, (left, right) = state.session, state.view.compared
-    second = state.node if right is None else session.node(right)
-    before = second if second.parent is None else session.node(second.parent)
-    nodes = (before if left is None else session.node(left), second)
-    line = session.line()
-    listed = dict.fromkeys([*line, *nodes, *session.nodes[-_MOST_STATES:]])
-    options = [
-        (n.id, shortened(f"{n.number}{'' if n in line else ' (branch)'} {n.step}", 70))
-        for n in listed
-    ]
-
-    def head(side: int, node: Node) -> Markup:
-        default = ("", ("The step before", "The current state")[side])
-        choice, change = state.view.compared[side], request("compare", side=side)
-        label = ("Left", "Right")[side] + " state"
-        time = history.time_text(state.time(node), state.time(nodes[0]))
-        return parts.bar(
-            parts.select(
-                [default, *options],
-                "" if choice is None else choice,
-                data_change=change,
-                aria_label=label,
-            ),
-            parts.verdict_mark(state.verdict(node)),
-            time,
-        )
-
-    heads = [head(side, node) for side, node in enumerate(nodes)]
-    one, other = (state.drawing(node.kernel) for node in nodes)
-    if isinstance(one, Drawing) and isinstance(other, Drawing):
-        return tables.comparison_html((nodes[0].kernel, nodes[1].kernel), (one, other), heads)
-    waiting = (
-        tag("div", h, awaited(d, lambda _: None)) for h, d in zip(heads, (one, other), strict=True)
-    )
-    return tag("div", waiting, cls="xf-columns")
-
-
 def _share(state: State) -> Markup:
     script, path = state.session.script(), state.path
     stem = str(path).removesuffix(".xf.json") if path else state.node.kernel.name
@@ -289,7 +250,7 @@ def _share(state: State) -> Markup:
 _TABS: dict[str, Callable[[State], Markup]] = dict(
     zip(
         TABS,
-        (_opencl, domain, _dependences, _findings, _timing, _memory, _compare, _share),
+        (_opencl, domain, _dependences, _findings, _timing, _memory, compare, _share),
         strict=True,
     )
 )

@@ -1,0 +1,121 @@
+"""A wrong kernel is refuted at the smallest sizes, in the names of both kernels."""
+
+import pytest
+
+import xfbench as xb
+from tests.verify.claims import pairs
+from tests.verify.claims.pairs import IJ, LINE, MATMUL, MATVEC, TOTAL, TRANSPOSE, make
+
+
+def slip(kernel, right, wrong):
+    """The kernel with a slip in its domains, text or tags."""
+    parts = ["\n".join(part) if isinstance(part, list) else part for part in kernel]
+    assert any(right in part for part in parts)
+    return [part.replace(right, wrong, 1) for part in parts]
+
+
+#: The kernel, its reference, and the kind and sizes of the finding.
+WRONG = {
+    "a bound": (slip(TRANSPOSE, "0<=j<m", "1<=j<m"), TRANSPOSE, "missing", {"n": 1, "m": 1}),
+    "a bound too far": (
+        slip(TRANSPOSE, "i<n", "i<=n"),
+        TRANSPOSE,
+        "out of bounds",
+        {"n": 0, "m": 1},
+    ),
+    "no remainder": (
+        ("{[x,p]: 0<=p<32 and 0<=x<max(1, floor(n/32)) and 32x+p<n}", "o[32*x+p] = 2*a[32*x+p]"),
+        (LINE, "o[i] = 2*a[i]"),
+        "missing",
+        {"n": 33},
+    ),
+    "no remainder of a sum": (
+        slip(pairs.REMAINDER, "acc += a[r,e]*x[e]", ""),
+        MATVEC,
+        "missing",
+        {"n": 1, "m": 1},
+    ),
+    "a remainder twice": (
+        slip(pairs.REMAINDER, "2*floor(m/2)<=e", "0<=e"),
+        MATVEC,
+        "duplicate",
+        {"n": 1, "m": 2},
+    ),
+    "swapped indices": (
+        ("{[p,q]: 0<=p,q<n}", "b[p,q] = a[p,q]"),
+        ("{[i,j]: 0<=i,j<n}", "b[i,j] = a[j,i]"),
+        "value",
+        {"n": 2},
+    ),
+    "an operator": (
+        slip(pairs.ACCUMULATOR, "acc + x", "acc - x"),
+        MATVEC,
+        "value",
+        {"n": 1, "m": 1},
+    ),
+    "a constant": (slip(pairs.TILES, "2*a", "3*a"), TRANSPOSE, "value", {"n": 1, "m": 1}),
+    "no start": ((IJ, "y[i] += a[i,j]*x[j]"), MATVEC, "missing", {"n": 1, "m": 0}),
+    "a stage of a tree": (slip(pairs.STAGED_TREE, "t[y + 2]", "t[y + 4]"), TOTAL, None, {"n": 3}),
+    "a tile": (
+        slip(pairs.TILED_MATMUL, "tb[q,c2]", "tb[c2,q]"),
+        MATMUL,
+        None,
+        {"n": 1, "m": 2, "l": 1},
+    ),
+    "padding with ones": (
+        slip(pairs.STAGED_TREE, "else 0", "else 1"),
+        TOTAL,
+        "extra",
+        {"n": 1},
+    ),
+    "a sweep the wrong way": (
+        (
+            "{[s,p]: 0<=s<T and 1<=p<n-1}",
+            "for s, p\n u[n-1-p] = (u[n-2-p] + u[n-1-p] + u[n-p])/3\n end",
+        ),
+        pairs.SEIDEL,
+        "dependence",
+        {"T": 1, "n": 4},
+    ),
+    "no barrier between groups": (
+        ("{[p,q]: 1<=p<n and 1<=q<m}", "u[p,q] = max(u[p-1,q], u[p,q-1])*w[p,q]", "p:g.0"),
+        pairs.WAVE,
+        "race",
+        {"n": 3, "m": 2},
+    ),
+}
+
+
+@pytest.mark.parametrize("name", WRONG)
+def test_a_slip_is_refuted_at_the_smallest_sizes(name):
+    kernel, reference, kind, sizes = WRONG[name]
+    verdict = xb.prove(make(*kernel), against=make(*reference))
+    assert (verdict.status, verdict.first_bad_step) == ("refuted", None)
+    found = verdict.findings[0]
+    assert sum(found.sizes.values()) == sum(sizes.values())
+    assert kind is None or (found.kind, found.sizes) == (kind, sizes)
+
+
+def test_a_finding_has_the_names_of_both_kernels():
+    kernel = make("{[row,col]: 0<=row,col<n}", "b[row,col] = a[row,col] {id=mine}")
+    reference = make("{[i,j]: 0<=i,j<n}", "b[i,j] = a[j,i] {id=theirs}")
+    (found,) = xb.prove(kernel, against=reference).findings
+    ours = found.iterations[0]
+    assert (found.array, found.element) == ("b", (0, 1))
+    assert (ours.statement, ours.current) == ("mine", {"row": 0, "col": 1})
+    assert (ours.original_statement, ours.original) == ("theirs", {"i": 0, "j": 1})
+    for words in ("(row=0, col=1) of `mine`", "(i=0, j=1) of `theirs`", "`a[0,1]`", "`a[1,0]`"):
+        assert words in found.message
+
+
+def test_a_difference_that_is_too_large_to_run_is_not_refuted_on_a_guess():
+    square = "{[i,j]: 0<=i,j<2000}"
+    kernel = make(square, "for i, j\n u[i] = u[i]*u[i] - a[i,1999-j]*0\n end")
+    reference = make(square, "for i, j\n u[i] = u[i]*u[i] - a[i,j]*0\n end")
+    assert xb.prove(kernel, against=reference).status != "refuted"
+
+
+def test_equal_kernels_without_a_proof_are_unknown():
+    verdict = xb.prove(make(LINE, "o[i] = a[i] + a[i]"), against=make(LINE, "o[i] = 2*a[i]"))
+    assert verdict.status == "unknown"
+    assert "`a[i] + a[i]`" in verdict.reason

@@ -1,0 +1,1 @@
+"""Guessing which instances of two kernels correspond. The core checks every guess."""

@@ -1,0 +1,126 @@
+"""Putting two kernels on one footing: the same arguments, types, shapes and assumptions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from xfbench.errors import ArgumentError
+from xfbench.ir.arrays import Array
+from xfbench.ir.evaluate import evaluate
+from xfbench.ir.expr import Constraint, Expr, all_of
+from xfbench.ir.kernel import Kernel
+from xfbench.ir.retyping import with_types
+from xfbench.poly.relations import Points, points, smallest_sizes
+from xfbench.verify.core.conditions import split
+
+
+def aligned(kernel: Kernel, against: Kernel) -> tuple[Kernel, Kernel]:
+    """The kernel, and the reference that `against` stands for, which is its original.
+
+    Each takes from the other the types that it leaves open, the values that steps have fixed and
+    the assumptions. The kernel takes the reference's shapes.
+
+    Raises:
+        ArgumentError: The two cannot be called in the same way.
+    """
+    if not isinstance(against, Kernel):
+        raise ArgumentError(f"against= takes a kernel, not {type(against).__name__}.")
+    kernel, against = _typed_like(kernel, against), _typed_like(against, kernel)
+    kernel, reference = _fixed_like(kernel, against), _fixed_like(against.reference, kernel)
+    faults = list(_argument_faults(kernel, reference))
+    faults = faults or list(_assumption_faults(kernel, reference))
+    if not faults:
+        further = (c for c in reference.assumptions if not _follows(c.expr, kernel))
+        assumptions = (*kernel.assumptions, *(Constraint(c.expr, 1) for c in further))
+        kernel, reference = (replace(k, assumptions=assumptions) for k in (kernel, reference))
+        faults = list(_shape_faults(kernel, reference))
+    if faults:
+        raise ArgumentError(f"The kernel does not match the reference. {' '.join(faults)}")
+    # From here on no step is replayed, so all that is left of the history is the original.
+    earlier = (_shaped_like(kernel.reference, reference),) if kernel.earlier else ()
+    return replace(_shaped_like(kernel, reference), earlier=earlier), reference
+
+
+def _shaped_like(kernel: Kernel, reference: Kernel) -> Kernel:
+    shaped = {n: replace(kernel.arrays[n], shape=a.shape) for n, a in _arrays(reference).items()}
+    return replace(kernel, arrays={**kernel.arrays, **shaped}, typing=None)
+
+
+def allowed_sizes(kernel: Kernel) -> Points:
+    """The sizes that the assumptions allow, as a set with no dimensions."""
+    affine, _ = split((c.expr for c in kernel.assumptions), kernel.sizes)
+    return points((), tuple(affine), kernel.sizes)
+
+
+def _arrays(kernel: Kernel) -> dict[str, Array]:
+    return {name: array for name, array in kernel.arrays.items() if not array.temporary}
+
+
+def _typed_like(kernel: Kernel, other: Kernel) -> Kernel:
+    shared = (name for name in (*_arrays(other), *other.scalars) if name in kernel.types)
+    own = (name for name in shared if name in kernel.scalars or not kernel.arrays[name].temporary)
+    return with_types(kernel, {name: dtype for name in own if (dtype := other.stated_type(name))})
+
+
+def _fixed_like(kernel: Kernel, other: Kernel) -> Kernel:
+    open_ = (*kernel.sizes, *kernel.scalars)
+    return kernel.with_fixed({name: value for name, value in other.fixed.items() if name in open_})
+
+
+def _described(kernel: Kernel) -> dict[str, str]:
+    """Each argument, in words that say all that must agree."""
+    types, written = kernel.types, {s.target.name for s in kernel.statements}
+    found = {name: f"fixed to {value}" for name, value in kernel.fixed.items()}
+    found |= dict.fromkeys(kernel.sizes, "a size")
+    found |= {name: f"a scalar of {types[name]}" for name in kernel.scalars}
+    for name, array in _arrays(kernel).items():
+        role = "an output" if name in written else "an input"
+        found[name] = f"{role} of {types[name]} with rank {len(array.shape)}"
+    return found
+
+
+def _argument_faults(kernel: Kernel, reference: Kernel) -> Iterator[str]:
+    ours, theirs = _described(kernel), _described(reference)
+    for name in {**theirs, **ours}:
+        if name in ours and name in theirs:
+            if ours[name] != theirs[name]:
+                yield f"The kernel's `{name}` is {ours[name]}, and the reference's {theirs[name]}."
+        elif name in ours and name not in kernel.fixed:
+            yield f"Only the kernel has `{name}`, {ours[name]}."
+        elif name in theirs and name not in reference.fixed:
+            yield f"Only the reference has `{name}`, {theirs[name]}."
+
+
+def _follows(condition: Expr, kernel: Kernel) -> bool:
+    """Whether the kernel's assumptions imply the condition."""
+    holds = allowed_sizes(replace(kernel, assumptions=(Constraint(condition),)))
+    return (allowed_sizes(kernel) - holds).empty
+
+
+def _assumption_faults(kernel: Kernel, reference: Kernel) -> Iterator[str]:
+    """A step may narrow the question, and the verdict then says so. The kernel's text may not."""
+    if more := [c.expr for c in kernel.assumptions if not (c.step or _follows(c.expr, reference))]:
+        yield (
+            f"Only the kernel assumes `{all_of(more)}`. To compare them at those sizes alone, give "
+            "the reference the same with xb.assume."
+        )
+    elif (allowed_sizes(kernel) & allowed_sizes(reference)).empty:
+        yield "No sizes meet the assumptions of both."
+
+
+def _shape_faults(kernel: Kernel, reference: Kernel) -> Iterator[str]:
+    """A shape that was inferred gives way: a wrong bound is a fault to be shown, not an error."""
+    given = kernel.states[0].step.arguments.get("shapes") or ()
+    declared = {name.strip() for names in given for name in names.split(",")}
+    allowed, count = allowed_sizes(kernel), len(kernel.sizes)
+    ends = ((0, 1), (7 * count + 4, 7), (1009 * count + 12, 1009))
+    samples = [
+        sizes for end in ends if (sizes := smallest_sizes(allowed, kernel.sizes, *end)) is not None
+    ]
+    for name, array in _arrays(reference).items():
+        shapes = kernel.arrays[name].shape, array.shape
+        lengths = ([max(evaluate(n, s), 0) for s in samples for n in shape] for shape in shapes)
+        if name in declared and next(lengths) != next(lengths):
+            ours, theirs = (", ".join(map(str, shape)) for shape in shapes)
+            yield f"`{name}` has the shape ({ours}) in the kernel, and ({theirs}) in the reference."

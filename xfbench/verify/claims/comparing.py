@@ -1,0 +1,93 @@
+"""The verdict on a kernel against one with which it shares no history."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+from xfbench.ir.kernel import Kernel
+from xfbench.ir.rules import without_rules
+from xfbench.ir.traverse import walk
+from xfbench.ir.types import DType
+from xfbench.verify.claims.differences import QUICK, THOROUGH, Search, explained
+from xfbench.verify.claims.matching import guessed_claims
+from xfbench.verify.core.model import Claims
+from xfbench.verify.core.proof import Proof
+from xfbench.verify.core.values import Mismatch
+from xfbench.verify.counterexamples.witness import Doubt, Witness
+from xfbench.verify.judge import attempt, judge
+from xfbench.verify.reordering import compare_outputs
+from xfbench.verify.verdict import Verdict
+
+_Pair = tuple[Kernel, Kernel | None]
+_NO_PROOF = "No run showed a difference, but no proof was found either."
+
+
+def judge_against(kernel: Kernel, reference: Kernel) -> Verdict:
+    """The verdict on two kernels that have been `aligned`."""
+    search = Search(kernel)
+    verdict = judge(kernel, None, reference, partial(_attempt, search))
+    if verdict.status == "unknown":
+        if proved := _in_parts(kernel, reference):
+            verdict = proved
+        elif found := search.difference(THOROUGH):
+            verdict = replace(verdict, status="refuted", findings=(found,), reason="")
+    fixed = (f"{name} = {value}" for name, value in kernel.fixed.items())
+    return replace(verdict, against="the reference", narrowed=(*fixed, *verdict.narrowed))
+
+
+def _attempt(search: Search | None, proof: Proof, refusal: str) -> Verdict:
+    """As `attempt`, with guessed claims. A guess may be wrong, so only a run can refute."""
+    mismatches: list[Mismatch] = []
+
+    def compared(claimed: Proof, _: object) -> Iterator[Doubt]:
+        for only_live in (False, True):
+            if not (gaps := compare_outputs(claimed, only_live)):
+                return
+        mismatches[:] = (gap for gap in gaps if isinstance(gap, Mismatch))
+        places = (explained(m, Witness.of(m.frame.where, proof.new.params)) for m in mismatches)
+        yield Doubt(f"{_NO_PROOF} {next(places, '')}".strip())
+
+    # Races and bounds do not depend on claims, and without any they are told in the kernel's names.
+    bare = proof.claiming({scope.statement.id: Claims() for scope in proof.new.scopes})
+    verdict = attempt(bare, refusal, lambda *_: [Doubt(_NO_PROOF)])
+    for claims in guessed_claims(bare.new, bare.old) if verdict.status == "unknown" else ():
+        verdict = attempt(bare.claiming(claims), refusal, compared)
+        if verdict.status != "unknown":
+            break
+        if search and (mismatches or not search.sides):
+            search.sides, search.mismatches = (bare.new, bare.old), mismatches
+            if found := search.difference(QUICK):
+                return Verdict("refuted", (found,), obligations=verdict.obligations)
+    return verdict
+
+
+def _in_parts(kernel: Kernel, reference: Kernel) -> Verdict | None:
+    """A proof that the kernel equals its own original, and one that this equals the reference.
+
+    The core takes only the kernel's sums apart, so the second is tried either way round. A pair
+    without a second kernel is a kernel against its own original.
+    """
+    original, guessing = kernel.reference, partial(_attempt, None)
+    routes: list[list[_Pair]] = [[(original, reference)]] if kernel.earlier else []
+    # The core lets a kernel be more precise than its reference, which swapped would mean less.
+    if len(_precisions(original) | _precisions(reference)) <= 1:
+        routes.append([(reference, original), (reference, None)])
+    for route in routes:
+        parts: list[Verdict] = []
+        for ours, theirs in (*route, (kernel, None)):
+            parts.append(judge(ours, None, theirs, guessing if theirs else None))
+            if parts[-1].status != "proved":
+                break
+        else:
+            assumptions = tuple(dict.fromkeys(text for part in parts for text in part.assumptions))
+            reassociated = any(part.reassociated for part in parts)
+            return replace(parts[-1], reassociated=reassociated, assumptions=assumptions)
+    return None
+
+
+def _precisions(kernel: Kernel) -> set[DType]:
+    """The floating-point types in which it computes."""
+    parts = (part for s in without_rules(kernel).statements for part in s.expressions)
+    return {node.dtype.real for part in parts for node in walk(part) if node.dtype.is_inexact}

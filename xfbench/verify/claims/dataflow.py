@@ -1,0 +1,266 @@
+"""What the values of one program are made of, as far as that helps to recognise them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import reduce
+from itertools import zip_longest
+from typing import NamedTuple
+
+from xfbench.ir.expr import Access, Binary, Call, Cast, Expr, Reduce, Select, Unary, Var
+from xfbench.ir.operators import UPDATES
+from xfbench.ir.traverse import children, free_variables
+from xfbench.poly.relations import Relation
+from xfbench.verify.core.conditions import negation
+from xfbench.verify.core.flow import Flows, updates_since
+from xfbench.verify.core.model import Scope
+
+#: How many reads of one array are kept apart among the inputs of a value.
+READS = 8
+
+
+class Node(NamedTuple):
+    """An expression at the instances of a scope. None stands for what the statement writes."""
+
+    scope: Scope
+    expr: Expr | None
+
+    @staticmethod
+    def at(scope: Scope, expr: Expr) -> Node:
+        """The node without the conversions around it, which are left to the core."""
+        return Node.at(scope, expr.operand) if isinstance(expr, Cast) else Node(scope, expr)
+
+    @property
+    def children(self) -> list[Node]:
+        """The operands. A choice has those that it would have without a `not`."""
+        expr = self.expr
+        if isinstance(expr, Select) and isinstance(expr.condition, Unary):
+            expr = Select(expr.condition.operand, expr.otherwise, expr.then)
+        return [Node.at(self.scope, child) for child in children(expr)] if expr else []
+
+    @property
+    def guards(self) -> list[Step]:
+        """The conditions on data under which it is computed."""
+        return [itself(Node.at(self.scope, guard)) for guard in self.scope.guards]
+
+    @property
+    def value(self) -> Node:
+        """The expression, or else that of the statement."""
+        return Node.at(self.scope, self.expr or self.scope.value)
+
+    @property
+    def operator(self) -> str:
+        """The operator or function at the top. A difference counts as a sum."""
+        match self.value.expr:
+            case Binary(name) | Unary(name) | Call(name):
+                return "+" if name == "-" else name
+            case Reduce(op):
+                return UPDATES[op]
+        return type(self.value.expr).__name__
+
+    @property
+    def is_read(self) -> bool:
+        """Whether it is an access with affine indices."""
+        return isinstance(self.expr, Access) and self.scope.is_direct(self.expr)
+
+    @property
+    def is_copy(self) -> bool:
+        """Whether it is what a statement writes that does nothing but copy an element."""
+        return self.expr is None and isinstance(self.value.expr, Access) and not self.scope.guards
+
+
+#: A part of a value, and the relation from the value's instances to the part's.
+Step = tuple[Node, Relation]
+#: By argument, the relations from instances to the elements that their values are made from.
+Inputs = dict[str, list[Relation]]
+
+
+@dataclass(frozen=True)
+class Weight:
+    """How many reads of arguments go into a value, and how deep its reductions are nested."""
+
+    reads: int = 0
+    depth: int = 0
+
+
+def itself(node: Node) -> Step:
+    """The step that leads nowhere else."""
+    points = node.scope.points
+    return node, points.selecting(0, points.dims)
+
+
+def terms_of(node: Node) -> Step:
+    """The step from a reduction to its terms."""
+    assert isinstance(node.expr, Reduce)
+    inner = node.scope.inside(node.expr)
+    body = Node.at(inner, node.expr.body)
+    return body, inner.points.selecting(0, len(node.scope.dims)).reverse
+
+
+def gathered(node: Node) -> Step:
+    """The step from a read through indices from data to the read of any element."""
+    assert isinstance(node.expr, Access)
+    wider, access = node.scope.gathering(node.expr)
+    inside = wider.points & wider.where(*wider.in_bounds(access))
+    return Node(wider, access), inside.selecting(0, len(node.scope.dims)).reverse
+
+
+class Dataflow:
+    """Follows values backwards. A cycle is cut where it closes, so its results are rough."""
+
+    def __init__(self) -> None:
+        self._flows = Flows()
+        self._reached: dict[Node, set[Node]] = {}
+        self._weights: dict[Node, Weight] = {}
+        self._inputs: dict[Node, Inputs] = {}
+
+    def cases(self, node: Node) -> list[Step] | None:
+        """The writes that a read sees, or the branches of an affine choice. Else None."""
+        scope, expr = node
+        if isinstance(expr, Access) and node.is_read:
+            return [(Node(s.writer, None), s.pairs) for s in self._flows.of(scope, expr).sources]
+        if not (isinstance(expr, Select) and scope.is_affine_condition(expr.condition)):
+            return None
+        branches = (expr.then, expr.condition), (expr.otherwise, negation(expr.condition))
+        return [(Node.at(scope, e), itself(node)[1].on(scope.where(c))) for e, c in branches]
+
+    def accumulation(self, read: Node, op: str) -> tuple[list[Step], list[Step]]:
+        """The terms that updates by `op` have brought into a cell, and the writes before those."""
+        scope, access = read
+        assert isinstance(access, Access)
+        writers = scope.side.writers_for(scope, access.name)
+        terms = {w: w.update.term for w in writers if w.update and UPDATES.get(w.update.op) == op}
+        flow = self._flows.of(scope, access, tuple(terms))
+        taken = updates_since(scope, access, flow, terms)
+        return (
+            [(Node.at(update, terms[update]), pairs) for update, pairs in taken],
+            [(Node(source.writer, None), source.pairs) for source in flow.sources],
+        )
+
+    def _parts(self, node: Node) -> Iterator[tuple[Node, Relation | None]]:
+        """All that the value is directly made of. No relation means at the same instances."""
+        scope, expr = node
+        if expr is None:
+            yield from ((Node.at(scope, e), None) for e in (scope.value, *scope.guards))
+            yield from [(Node(scope, scope.target), None)] if scope.guards else ()
+        elif isinstance(expr, Reduce):
+            yield terms_of(node)
+        elif (cases := self.cases(node)) is not None:
+            yield from cases
+        elif not scope.is_affine(expr):
+            yield from ((child, None) for child in node.children)
+            yield from [gathered(node)] if isinstance(expr, Access) else ()
+
+    def reached(self, node: Node) -> set[Node]:
+        """All that goes into a value, however indirectly."""
+        if node not in self._reached:
+            found, pending = set[Node](), [node]
+            while pending:
+                parts = {part for part, _ in self._parts(pending.pop())} - found
+                pending += parts - self._reached.keys()
+                found.update(parts, *(self._reached.get(part, ()) for part in parts))
+            self._reached[node] = found
+        return self._reached[node]
+
+    def operator(self, node: Node) -> str:
+        """The operator that makes a value, which may have been stored and copied since."""
+        seen = set()
+        while node.value.is_read and node not in seen and (cases := self.cases(node.value)):
+            seen.add(node)
+            node = cases[0][0]
+        return node.operator
+
+    def recurs(self, scope: Scope) -> bool:
+        """Whether the statement's value goes into later instances of itself."""
+        return Node(scope, None) in self.reached(Node(scope, None))
+
+    def is_computed(self, node: Node) -> bool:
+        """Whether a statement or a reduction goes into the value."""
+        parts = (node, *self.reached(node))
+        return any(part.expr is None or isinstance(part.expr, Reduce) for part in parts)
+
+    def accumulates(self, node: Node, op: str) -> bool:
+        """Whether updates by `op` go into the value, through nothing but `op` and factors."""
+        seen, pending = {node}, [node]
+        while pending:
+            part = pending.pop()
+            if part.expr is None and part.scope.update and part.operator == op:
+                return True
+            if part.expr is None or part.operator in (op, "*" * (op == "+"), "Access", "Select"):
+                pending += (inner := {inner for inner, _ in self._parts(part)} - seen)
+                seen |= inner
+        return False
+
+    def names(self, node: Node) -> set[str]:
+        """The arguments whose initial values go into a value."""
+        return {name for part in (node, *self.reached(node)) if (name := self._initial(part))}
+
+    def _initial(self, node: Node) -> str | None:
+        scope, expr = node
+        if isinstance(expr, Var) and expr.name not in scope.names:
+            return expr.name
+        if isinstance(expr, Access) and node.is_read and not scope.side.arrays[expr.name].temporary:
+            return None if self._flows.of(scope, expr).unwritten.empty else expr.name
+        return None
+
+    def weight(self, node: Node) -> Weight:
+        """The weight of a value, counting one term for each reduction."""
+        if node not in self._weights:
+            self._weights[node] = Weight()
+            parts = [self.weight(part) for part, _ in self._parts(node)]
+            reads = [bool(self._initial(node)), *(part.reads for part in parts)]
+            depth = max((part.depth for part in parts), default=0) + isinstance(node.expr, Reduce)
+            if node.expr is None and (update := node.scope.update):
+                # The stages of a tree are all one reduction.
+                term = Node.at(node.scope, update.term)
+                is_stage = (
+                    isinstance(term.expr, Access) and term.expr.name == node.scope.target.name
+                )
+                depth = max(depth, self.weight(term).depth + (not is_stage), 1)
+            self._weights[node] = Weight(max(reads) if node.is_read else sum(reads), depth)
+        return self._weights[node]
+
+    def inputs(self, node: Node) -> Inputs:
+        """The elements of arguments that go into a value. Values of loops go by the name "#"."""
+        if node not in self._inputs:
+            self._inputs[node] = own = _own_inputs(node)
+            parts = [self._inputs_through(part, step) for part, step in self._parts(node)]
+            self._inputs[node] = joined([own, _merged(parts)] if node.is_read else [own, *parts])
+        return self._inputs[node]
+
+    def _inputs_through(self, part: Node, step: Relation | None) -> Inputs:
+        scope, inputs = part.scope, self.inputs(part)
+        if part.expr is None and (update := scope.update) and self.recurs(scope):
+            # Any earlier term may be in it too, wherever the last one lies.
+            terms, _ = self.accumulation(Node(scope, scope.target), UPDATES.get(update.op, ""))
+            inputs = _merged([inputs, *(self._inputs_through(*term) for term in terms)])
+        if step is None:
+            return inputs
+        return {name: [step.then(cells) for cells in each] for name, each in inputs.items()}
+
+
+def _own_inputs(node: Node) -> Inputs:
+    scope, expr = node
+    if isinstance(expr, Access) and node.is_read and not scope.side.arrays[expr.name].temporary:
+        return {expr.name: [scope.function(expr.indices)]}
+    if expr and scope.is_affine(expr) and not free_variables(expr).isdisjoint(scope.dims):
+        return {"#": [scope.function([expr])]}
+    return {}
+
+
+def joined(parts: Iterable[Inputs]) -> Inputs:
+    """The inputs of an operation on `parts`."""
+    found: Inputs = {}
+    for name, each in (item for part in parts for item in part.items()):
+        found[name] = [*found.get(name, ()), *each][:READS]
+    return found
+
+
+def _merged(cases: list[Inputs]) -> Inputs:
+    """The inputs of a value that is any of these: the first reads of all are one, and so on."""
+    found: Inputs = {}
+    for name in dict.fromkeys(name for case in cases for name in case):
+        columns = zip_longest(*(case.get(name, ()) for case in cases))
+        found[name] = [reduce(Relation.__or__, filter(None, column)) for column in columns]
+    return found
