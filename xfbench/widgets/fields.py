@@ -54,8 +54,7 @@ def function_of(name: str) -> Callable[..., Kernel]:
 
 def transformations() -> list[str]:
     """The name of everything that takes a kernel and gives one."""
-    composites = [name for name in COMPOSITES if hasattr(tuning, name)]
-    return [name for name, entry in REGISTRY.items() if not entry.creates] + composites
+    return [name for name, entry in REGISTRY.items() if not entry.creates] + [*COMPOSITES]
 
 
 def summary(name: str) -> str:

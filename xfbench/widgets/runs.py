@@ -20,8 +20,8 @@ from xfbench.widgets.state import State
 
 
 def _order(state: State, kernel: Kernel, key: Hashable, label: str, run: Callable[[], Any]) -> None:
-    """Have `run` done on the device. It generates code in this process, where nothing can stop it,
-    so a worker first shows that that comes to an end."""
+    """Have `run` done on the device. It generates code in this process, where Cancel cannot stop
+    it, so a worker first shows that that comes to an end."""
     drawing = state.drawing_job(kernel)
 
     def guarded() -> Any:

@@ -1,4 +1,4 @@
-"""What the workbench has a worker do, since isl can take long and cannot be interrupted."""
+"""What the workbench has a worker do, since Cancel cannot stop isl in this process."""
 
 import warnings
 from collections.abc import Callable, Mapping
