@@ -109,7 +109,7 @@ __all__ = [  # noqa: RUF022
     "tile_contraction", "tune", "variance",
     # Results
     "Advice", "Advices", "Check", "Costs", "Dependence", "Dependences", "Device", "Devices",
-    "Explanation", "Finding", "Fix", "Iteration", "Marks", "MemoryAccesses", "Mismatch",
+    "Explanation", "Finding", "Fix", "Html", "Iteration", "Marks", "MemoryAccesses", "Mismatch",
     "Obligation", "ObligationKind", "Roofline", "Stride", "Timing", "Tuning", "Variance", "Verdict",
     # Errors
     "ArgumentError", "CodegenError", "DeviceError", "Error", "LimitError", "Notice", "ParseError",
@@ -144,6 +144,7 @@ if TYPE_CHECKING:
     from xfbench.tuning.results import Advice, Advices, Roofline, Tuning
     from xfbench.verify import Finding, Iteration, Obligation, ObligationKind, Verdict, prove
     from xfbench.verify.fixes.fix import Fix
+    from xfbench.views.markup import Html
     from xfbench.widgets.workbench import Workbench
 else:
     _LAZY = {
@@ -158,6 +159,7 @@ else:
         "tuning.results": "Advice Advices Roofline Tuning",
         "verify": "Finding Iteration Obligation ObligationKind Verdict prove",
         "verify.fixes.fix": "Fix",
+        "views.markup": "Html",
         "widgets.workbench": "Workbench",
     }
 

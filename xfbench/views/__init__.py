@@ -28,7 +28,6 @@ from xfbench.views.sizes import checked, completed, known
 from xfbench.views.violations import judged
 
 __all__ = [
-    "Html",
     "compare",
     "dependences",
     "domain",
