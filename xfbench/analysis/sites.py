@@ -67,7 +67,7 @@ def _plain_statements(kernel: Kernel) -> Iterator[tuple[int, Statement, list[Acc
         )
         array = kernel.arrays[written.target.name]
         if array.temporary and writers[array.name] == 1:
-            value = in_loops(expanded.value, known, kernel.integers)
+            value = in_loops(expanded.value, known, kernel.integers, expanded.conditions)
             if value and not split_domain(statement.domain, kernel)[1]:
                 held[written.target] = value, len(written.nest)
 

@@ -1,12 +1,15 @@
 """Forward substitution: indices and conditions that only look like data.
 
-Such is one that is kept in a temporary, as in `<> p = 2*i + 1`, or written with shifts and masks.
+Such is one that is kept in a temporary, as in `<> p = 2*i + 1`, or written with shifts and masks,
+or affine in each of the few rounds of a loop, as `i + (32 >> s)` is in a tree reduction.
 """
 
-from collections.abc import Container, Mapping
+import math
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from xfbench.ir.affine import integer_value, is_affine, is_affine_condition, linear, simplify
+from xfbench.ir.evaluate import evaluate
 from xfbench.ir.expr import (
     ONE,
     ZERO,
@@ -20,16 +23,28 @@ from xfbench.ir.expr import (
     Select,
     Var,
     compare,
+    is_operation,
+    operands,
 )
 from xfbench.ir.operators import BITWISE
 from xfbench.ir.statement import Statement
-from xfbench.ir.traverse import children, contains, map_children
+from xfbench.ir.traverse import (
+    children,
+    contains,
+    free_variables,
+    integer_bits,
+    map_children,
+    rewrite,
+    substitute,
+)
 from xfbench.ir.types import BOOL, INDEX, DType
 
 #: A mask may have this many separate bits, each of which costs isl a division.
 BITS = 3
 #: The greatest factor of a loop in a value that is taken to fit in 32 bits.
 SLOPE = 2**16
+#: How many rounds a loop may have for a value to be written out for each.
+ROUNDS = 16
 _EXACT = (BOOL, INDEX, DType.INT32, DType.INT64)
 
 
@@ -51,11 +66,51 @@ def _arithmetic(node: Expr, names: Container[str]) -> Expr:
     return both if node.op == "&" else value + number - (1 if node.op == "|" else 2) * both
 
 
-def in_loops(expr: Expr, known: Mapping[Expr, Expr], names: Container[str]) -> Expr | None:
+def few_values(conditions: Iterable[Expr], loop: Var) -> range:
+    """The values that the conditions on `loop` alone leave it, if they are few."""
+    low, high = -math.inf, math.inf
+    for bound in (part for condition in conditions for part in operands(condition, "and")):
+        if is_operation(bound, "<", "<=", ">", ">=") and is_affine_condition(bound, [loop.name]):
+            assert isinstance(bound, Binary)
+            slack = linear(bound.right - bound.left).times(1 if bound.op[0] == "<" else -1)
+            slack.constant -= bound.op in ("<", ">")
+            low = max(low, -slack.constant) if slack.terms == {loop: 1} else low
+            high = min(high, slack.constant) if slack.terms == {loop: -1} else high
+    return range(int(low), int(high) + 1) if 0 <= high - low < ROUNDS else range(0)
+
+
+def _by_rounds(node: Expr, conditions: Sequence[Expr], names: Container[str]) -> Expr:
+    """A power, shift, product or quotient as a choice among affine values, by a short loop."""
+
+    def folded(part: Expr) -> Expr:
+        if isinstance(part, Select) and is_affine_condition(part.condition, ()):
+            return part.then if evaluate(part.condition, {}) else part.otherwise
+        if is_operation(part, "**") and all(is_affine(child, ()) for child in children(part)):
+            base, exponent = (evaluate(child, {}) for child in children(part))
+            return Const(base**exponent) if 0 <= exponent < ROUNDS else part
+        return _arithmetic(part, names)
+
+    if node.dtype is not INDEX or is_affine(node, names):
+        return node
+    for loop in map(Var, sorted(free_variables(node))):
+        rounds = few_values(conditions, loop)
+        cases = [rewrite(substitute(node, {loop.name: Const(n)}), folded) for n in rounds]
+        if cases and all(is_affine(case, names) for case in cases):
+            *first, choice = cases = list(map(simplify, cases))
+            for number, case in zip(rounds, first, strict=False):
+                choice = Select(compare(loop, "==", number), case, choice)
+            return choice if all(2 ** integer_bits(case) <= SLOPE for case in cases) else node
+    return node
+
+
+def in_loops(
+    expr: Expr, known: Mapping[Expr, Expr], names: Container[str], given: Sequence[Expr] = ()
+) -> Expr | None:
     """`expr` as an `INDEX` or a condition, if it reads nothing but what is `known` to be one.
 
     Its shifts and masks of `names` become arithmetic. A function of the loops that grows slowly is
-    taken to fit in 32 bits, like the loops themselves where they are stored.
+    taken to fit in 32 bits, like the loops themselves where they are stored. The conditions `given`
+    hold wherever it is evaluated.
     """
     if isinstance(expr, Access | Reduce | RuleCall) or expr.dtype not in _EXACT:
         return known.get(expr)
@@ -63,7 +118,7 @@ def in_loops(expr: Expr, known: Mapping[Expr, Expr], names: Container[str]) -> E
         if expr.dtype in (INDEX, BOOL):
             return expr
         return Const(expr.value) if isinstance(expr, Const) else None
-    parts = {child: in_loops(child, known, names) for child in children(expr)}
+    parts = {child: in_loops(child, known, names, given) for child in children(expr)}
     if None in parts.values():
         return None
     exact = map_children(expr, lambda child: parts[child] or child)
@@ -77,6 +132,7 @@ def in_loops(expr: Expr, known: Mapping[Expr, Expr], names: Container[str]) -> E
         ):
             return truth  # `if c` is held as `c != 0`.
     exact = _arithmetic(exact, names)
+    exact = _by_rounds(exact, given, names) if given else exact
     return None if expr.dtype is DType.INT32 and _may_overflow(exact) else exact
 
 
@@ -92,13 +148,13 @@ def forwarded(statement: Statement, known: Mapping[Expr, Expr], names: Container
     """`statement` with `in_loops` for each index and condition that this frees of all data."""
 
     def index(expr: Expr) -> Expr:
-        exact = in_loops(expr, known, names)
+        exact = in_loops(expr, known, names, statement.conditions)
         return visit(expr) if exact is None or exact == expr else simplify(exact)
 
     def visit(node: Expr) -> Expr:
-        if not (contains(node, *BITWISE) or (known and contains(node, Access))):
+        if not (contains(node, "**", *BITWISE) or (known and contains(node, Access))):
             return node
-        exact = in_loops(node, known, names) if node.dtype is BOOL else None
+        exact = in_loops(node, known, names, statement.conditions) if node.dtype is BOOL else None
         if exact and is_affine_condition(exact, names):
             return exact
         if isinstance(node, Access):
@@ -106,7 +162,7 @@ def forwarded(statement: Statement, known: Mapping[Expr, Expr], names: Container
         return map_children(node, visit)
 
     parts = statement.target, statement.value, *(c.expr for c in statement.domain)
-    if not (known or any(contains(part, *BITWISE) for part in parts)):
+    if not (known or any(contains(part, "**", *BITWISE) for part in parts)):
         return statement
     target = replace(statement.target, indices=tuple(map(index, statement.target.indices)))
     domain = tuple(replace(c, expr=visit(c.expr)) for c in statement.domain)

@@ -97,6 +97,15 @@ HALVING = (
     end""",
     "r:g.0, w:l.0, v:l.0",
 )
+DOUBLING = (
+    HALVING[0],
+    HALVING[1]
+    .replace("if v < 32 >> s", "<> h = 2**s\n if v % (2*h) == 0")
+    .replace("(32 >> s)", "h"),
+    HALVING[2],
+)
+GEMM = IJK, "c[i,j] = beta*c[i,j] + alpha*sum(k, a[i,k]*b[k,j])"
+GEMM_UPDATES = IJK, "for i\n c[i,j] *= beta\n for k, j\n c[i,j] += alpha*a[i,k]*b[k,j]\n end\n end"
 REMAINDER = (
     "{[r,q,e]: 0<=r<n and 0<=q<floor(m/2) and 2*floor(m/2)<=e<m}",
     """for r
@@ -170,6 +179,8 @@ EQUAL = {
     "padded local tiles, against updates": (TILED_MATMUL, MATMUL_UPDATES),
     "a tree in stages": (STAGED_TREE, TOTAL),
     "a tree in stages, against updates": (STAGED_TREE, TOTAL_UPDATES),
+    "a halving loop": (HALVING, MATVEC),
+    "a doubling loop, with its stride in a temporary": (DOUBLING, MATVEC_UPDATES),
     "a sum for a tree": (TOTAL, STAGED_TREE),
     "a maximum from its first element": (
         ("{[i]: 1<=i<=n}", "<> m = a[0]\n m = max(m, a[i])\n s[0] = m"),
@@ -215,6 +226,19 @@ EQUAL = {
     "a sum written out": (
         (LINE, "y[i] = a[i] + a[i+1] + a[i+2]"),
         ("{[i,k]: 0<=i<n and 0<=k<3}", "y[i] = sum(k, a[i+k])"),
+    ),
+    "a scaled start": (GEMM_UPDATES, GEMM),
+    "a scaled start, in a sum": (GEMM, GEMM_UPDATES),
+    "a test for a choice": (
+        (LINE, "<float32> t = 0\n if a[i] > 0\n t += a[i]\n end\n s[0] = t"),
+        (LINE, "s[0] = sum(i, a[i] if a[i] > 0 else 0)"),
+    ),
+    "a recurrence in scalars": (
+        (LINE, "<> x = a[0]\n <> y = a[1]\n for i\n o[i] = x*y + 1\n x = y\n y = o[i]\n end"),
+        (
+            "{[i,j]: 0<=i,j<n}",
+            "<> f[0] = a[0]\n f[1] = a[1]\n f[i+2] = f[i]*f[i+1] + 1\n o[j] = f[j+2]",
+        ),
     ),
     "a running sum": (
         (LINE, "<float32> run = 0\n for i\n run += a[i]\n o[i] = run\n end"),

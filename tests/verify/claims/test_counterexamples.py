@@ -83,6 +83,40 @@ WRONG = {
         "race",
         {"n": 3, "m": 2},
     ),
+    "a halving loop with all work items": (
+        slip(pairs.HALVING, "v < 32 >> s", "v < 32"),
+        MATVEC,
+        "race",
+        {"n": 1, "m": 0},
+    ),
+    "padding of one factor alone": (
+        slip(pairs.TILED_MATMUL, "< m else 0", "< m else inf"),
+        MATMUL,
+        "extra",
+        {"n": 1, "m": 1, "l": 1},
+    ),
+    "a test the other way": (
+        (LINE, "<float32> t = 0\n if a[i] < 0\n t += a[i]\n end\n s[0] = t"),
+        (LINE, "s[0] = sum(i, a[i] if a[i] > 0 else 0)"),
+        "value",
+        {"n": 1},
+    ),
+    "a start that is scaled twice": (
+        slip(
+            pairs.GEMM,
+            "beta*c[i,j] + alpha*sum(k, a[i,k]*b[k,j])",
+            "alpha*(beta*c[i,j] + sum(k, a[i,k]*b[k,j]))",
+        ),
+        pairs.GEMM_UPDATES,
+        "value",
+        {"n": 1, "m": 1, "l": 0},
+    ),
+    "a halving loop cut short": (
+        slip(pairs.HALVING, "s<6", "s<5"),
+        MATVEC,
+        "missing",
+        {"n": 1, "m": 2},
+    ),
 }
 
 

@@ -26,6 +26,7 @@ def test_a_gallery_schedule_is_proved_without_its_history(name):
 def test_terms_in_the_same_order_are_not_called_reassociated():
     kernel, reference = make(*pairs.MATVEC_UPDATES), make(*pairs.MATVEC)
     assert not xb.prove(kernel, against=reference).reassociated
+    assert xb.prove(make(*pairs.HALVING), against=reference).reassociated
 
 
 def test_both_kernels_may_have_steps():

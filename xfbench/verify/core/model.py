@@ -10,11 +10,12 @@ from functools import cached_property
 from xfbench.analysis.updates import Update, as_update
 from xfbench.ir.affine import is_affine, is_affine_condition
 from xfbench.ir.arrays import Array, Space
-from xfbench.ir.expr import TRUE, Access, Expr, Labels, Reduce, Var, in_range
+from xfbench.ir.expr import TRUE, Access, Expr, Labels, Reduce, Select, Var, compare, in_range
+from xfbench.ir.forwarding import few_values
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.statement import Origin, Statement
 from xfbench.ir.tags import Axis
-from xfbench.ir.traverse import accesses, rewrite
+from xfbench.ir.traverse import accesses, free_variables, rewrite, walk
 from xfbench.ir.types import DType
 from xfbench.poly import relations
 from xfbench.poly.relations import Names, Points, Relation, variables
@@ -134,6 +135,16 @@ class Scope:
     def update(self) -> Update | None:
         """The statement as one step of a reduction, if it is one."""
         return as_update(self.target, self.value)
+
+    @cached_property
+    def rounds(self) -> list[tuple[tuple[int, ...], Points | None]]:
+        """The instances in parts that sort by time: all at once, or each round of a tree's loop."""
+        for loop in (loop for loop in self.time.loops if loop in self.side.choosing_loops):
+            if loop and (values := few_values(self.conditions, Var(loop))):
+                stamps = (self.time.stamp(Counter({loop: value})) for value in values)
+                parts = (self.where(compare(Var(loop), "==", value)) for value in values)
+                return list(zip(stamps, parts, strict=True))
+        return [(self.time.stamp(Counter()), None)]
 
     @property
     def terms(self) -> Mapping[Expr, Labels]:
@@ -268,6 +279,12 @@ class Side:
     def clock(self, statement: Statement, dims: Names) -> Time:
         """When the terms `dims` of a reduction in `statement` are evaluated."""
         raise NotImplementedError("A lowered program holds no reductions.")
+
+    @cached_property
+    def choosing_loops(self) -> set[str]:
+        """The variables by which an index is chosen among several."""
+        nodes = (node for uses in self.uses.values() for use in uses for node in walk(use.access))
+        return {n for x in nodes if isinstance(x, Select) for n in free_variables(x.condition)}
 
     def writers_for(self, reader: Scope, array: str) -> list[Scope]:
         """The statements that can write the copy of `array` that `reader` sees."""

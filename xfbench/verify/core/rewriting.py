@@ -41,7 +41,7 @@ def _known_reads(side: Side) -> dict[Expr, Expr]:
         is_own = array.space == Space.PRIVATE or not any(scope.place.ids for scope in scopes)
         if others or writer.guards or not (is_own and array.temporary):
             continue
-        value = in_loops(writer.value, known, writer.names)
+        value = in_loops(writer.value, known, writer.names, writer.conditions)
         if value and free_variables(value) <= writer.names:
             for access, uses in reads.get(name, {}).items():
                 if all(_always_sees(use, writer, value, flows) for use in uses):

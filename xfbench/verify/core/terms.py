@@ -68,7 +68,9 @@ class _Part:
         return replace(self, value=replace(self.value, at=self.value.at - other.value.at))
 
 
-_Pending = dict[tuple[Scope, Expr], list[_Part]]
+#: When an expression is evaluated, as far as `Scope.rounds` tell, and in which scope.
+_Key = tuple[tuple[int, ...], Scope, Expr]
+_Pending = dict[_Key, list[_Part]]
 
 
 @dataclass(frozen=True)
@@ -129,12 +131,12 @@ class Flattening:
             yield term
             return
         pending: _Pending = {}
-        visits: dict[tuple[Scope, Expr], int] = {}
-        ahead: dict[tuple[Scope, Expr], _Part] = {}
+        visits: dict[_Key, int] = {}
+        ahead: dict[_Key, _Part] = {}
         start = replace(term.value, at=term.value.at.on(term.frame.where))
         yield from self._open(term, _Part(start, True, term.regrouped), pending)
         while pending:
-            key = max(pending, key=lambda key: key[0].time.positions)
+            key = max(pending, key=lambda key: key[0])
             visits[key] = visits.get(key, 0) + 1
             for part in pending.pop(key):
                 if key in ahead:
@@ -164,7 +166,13 @@ class Flattening:
         return _Part(every, False, part.regrouped), _Part(again, False, part.regrouped)
 
     def _wait(self, part: _Part, pending: _Pending) -> None:
-        parts = pending.setdefault((part.value.scope, part.value.expr), [])
+        value = part.value
+        for moment, points in value.scope.rounds:
+            if not (at := value.at.into(points) if points else value.at).empty:
+                parts = pending.setdefault((moment, value.scope, value.expr), [])
+                self._merge(replace(part, value=replace(value, at=at)), parts)
+
+    def _merge(self, part: _Part, parts: list[_Part]) -> None:
         for number, other in enumerate(parts):
             if self.idempotent or (other.value.at & part.value.at).empty:
                 merged = replace(part.value, at=other.value.at | part.value.at)
