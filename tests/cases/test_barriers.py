@@ -111,3 +111,16 @@ def test_a_scatter(tags, dtype):
     result = xb.run(k, {"ix": ix, "h": np.zeros(5, dtype)})
     assert (result["h"] == np.bincount(ix, minlength=5)).all()
     assert_right(k)
+
+
+@pytest.mark.parametrize(
+    ("second", "count", "wanted"),
+    [("h[3-j] *= 2", 1, 12), ("h[3-j] = max(h[3-j], 7)", 1, 7), ("h[3-j] -= 2", 0, 4)],
+)
+def test_two_atomic_statements_need_a_barrier_unless_they_are_one_reduction(second, count, wanted):
+    k = kernel("{[i,j]: 0<=i,j<4}", f"h[i] += 1 {{id=first}}\n{second} {{id=second}}")
+    k = xb.tag_inames(k, "i:l.0,j:l.0")
+    k = xb.make_atomic(xb.make_atomic(k, "id:first"), "id:second")
+    assert barriers(k) == count
+    assert xb.prove(k).status == "proved"
+    assert xb.run(k, {"h": np.full(4, 5, "int32")})["h"].tolist() == [wanted] * 4

@@ -6,10 +6,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from xfbench import limits
+from xfbench.analysis.arguments import chosen_sizes
 from xfbench.backends.base import Backend, run_passes
 from xfbench.backends.opencl.backend import OPENCL
 from xfbench.caching import cached
-from xfbench.errors import ArgumentError, unknown_name
+from xfbench.errors import ArgumentError
 from xfbench.ir.kernel import Kernel
 from xfbench.lowering import lower as lowering
 from xfbench.lowering.emit import emit
@@ -55,6 +56,19 @@ def _aligning(state: _State, backend: Backend) -> dict[str, int]:
 
 
 @cached(_KEPT)
+def _variant(
+    state: _State, backend: Backend, sizes: tuple[tuple[str, int], ...]
+) -> tuple[IndexType, bool]:
+    """The index type for these sizes, and whether they align the rows."""
+    known = dict(sizes)
+    narrow = fits_32_bits(_program(state).kernel, _body(state, backend), known)
+    # All or nothing, so that a run over many sizes builds few variants.
+    factors = _aligning(state, backend).items()
+    aligned = bool(factors) and all(known.get(name, 1) % factor == 0 for name, factor in factors)
+    return "int32" if narrow else "int64", aligned
+
+
+@cached(_KEPT)
 def _code(state: _State, backend: Backend, index_type: IndexType, aligned: bool) -> Code:
     factors = _aligning(state, backend) if aligned else {}
     return backend.printer(_program(state), _body(state, backend), index_type, factors)
@@ -76,11 +90,7 @@ def build(
     """
     state = _State.of(kernel)
     known = {name: int(value) for name, value in (sizes or {}).items() if name in kernel.sizes}
-    narrow = fits_32_bits(_program(state).kernel, _body(state, backend), known)
-    # All or nothing, so that a run over many sizes builds few variants.
-    factors = _aligning(state, backend).items()
-    aligned = bool(factors) and all(known.get(name, 1) % factor == 0 for name, factor in factors)
-    return _code(state, backend, "int32" if narrow else "int64", aligned)
+    return _code(state, backend, *_variant(state, backend, tuple(known.items())))
 
 
 def generate_opencl(kernel: Kernel, sizes: Mapping[str, int] | None = None) -> str:
@@ -90,9 +100,4 @@ def generate_opencl(kernel: Kernel, sizes: Mapping[str, int] | None = None) -> s
     32 bits if that is enough, and vectors are accessed whole if the rows are aligned.
     """
     _State.of(kernel)
-    for name, value in (sizes or {}).items():
-        if name not in (*kernel.sizes, *kernel.fixed):
-            raise ArgumentError(unknown_name("size", name, kernel.sizes))
-        if not hasattr(value, "__index__"):
-            raise ArgumentError(f"The size {name!r} must be a whole number, not {value!r}.")
-    return build(kernel, sizes).source
+    return build(kernel, chosen_sizes(kernel, sizes)).source

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from operator import or_
 
+from xfbench.analysis.updates import as_update
 from xfbench.caching import Cache
 from xfbench.ir.arrays import Space
 from xfbench.ir.expr import Access, Var, compare
@@ -19,8 +20,12 @@ from xfbench.poly.relations import Relation
 _FEW = 8
 
 
-def _is_atomic(statement: Statement, access: Access) -> bool:
-    return statement.atomic and access == statement.target
+def _commute(uses: Sequence[tuple[Statement, Access]]) -> bool:
+    """Whether the accesses are the atomic steps of one reduction, or of one statement."""
+    if not all(statement.atomic and access == statement.target for statement, access in uses):
+        return False
+    updates = {s.id: as_update(s.target, s.value) for s, _ in uses}
+    return len({update.op if update else (name,) for name, update in updates.items()}) == 1
 
 
 def _shared_arrays(a: Statement, b: Statement) -> list[str]:
@@ -63,7 +68,7 @@ class Conflicts:
         theirs = [x for x in dict.fromkeys((b.target, *b.reads)) if x.name == array]
         for x in ours:
             for y in theirs:
-                if (x != a.target and y != b.target) or (_is_atomic(a, x) and _is_atomic(b, y)):
+                if (x != a.target and y != b.target) or _commute([(a, x), (b, y)]):
                     continue
                 yield self._meeting(self._touch(a, x, loops), self._touch(b, y, loops), equal)
 
@@ -86,7 +91,7 @@ class Conflicts:
         for name, own in uses.items():
             writes = [(s, access) for s, access in own if access == s.target]
             private = self.placement.kernel.arrays[name].space == Space.PRIVATE
-            if private or not writes or all(_is_atomic(*use) for use in own):
+            if private or not writes or _commute(own):
                 continue
             if len(own) > _FEW:
                 written, touched = (

@@ -4,7 +4,7 @@ from collections.abc import Sequence, Set
 from dataclasses import dataclass, field
 
 from xfbench.errors import CodegenError
-from xfbench.ir.affine import Linear, linear
+from xfbench.ir.affine import Linear, simplify
 from xfbench.ir.arrays import Space
 from xfbench.ir.expr import Expr, Var, compare, extremum
 from xfbench.ir.kernel import Kernel
@@ -27,8 +27,8 @@ def as_bound(condition: Expr, loop: str) -> tuple[bool, Expr] | None:
     if not factor or loop in free_variables(rest.expr()):
         return None
     if factor < 0:
-        return True, linear(rest.expr() // -factor).expr()
-    return False, linear((rest.times(-1).expr() + (factor - 1)) // factor).expr()
+        return True, simplify(rest.expr() // -factor)
+    return False, simplify(simplify(factor - 1 - rest.expr()) // factor)
 
 
 def varying_in(kernel: Kernel, launch: Launch) -> set[str]:

@@ -24,6 +24,13 @@ def c_dimensions(array: Array) -> list[int] | None:
     return [max(outer // step, 1) for outer, step in pairs]
 
 
+def subscripts(array: Array, indices: tuple[Expr, ...]) -> list[Expr]:
+    """What stands in the brackets of an element in C."""
+    if c_dimensions(array) is None:
+        return [array.offset(indices)]
+    return [array.storage.axes[number].index(indices) for number in array.storage.order]
+
+
 def _vector_accesses(function: Function) -> Iterator[tuple[Access, For]]:
     """Each access that differs between the lanes of a vector statement, with the lanes' loop."""
     for loop in walk(function.body):

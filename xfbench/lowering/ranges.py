@@ -3,30 +3,68 @@
 import math
 from collections.abc import Iterable, Mapping
 
-from xfbench.ir import traverse
-from xfbench.ir.affine import Interval, interval
+from xfbench.ir.affine import UNBOUNDED, Interval, Linear, Ranges, interval, linear, simplify
 from xfbench.ir.expr import (
-    ZERO,
     Access,
+    Binary,
     Cast,
     Const,
     Expr,
+    Unary,
     Var,
     compare,
-    convert,
-    extremum,
     is_operation,
 )
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.tags import Mode
-from xfbench.ir.types import INDEX
+from xfbench.ir.traverse import children, map_children
+from xfbench.ir.types import INDEX, DType
 from xfbench.lowering.bounds import shifted
-from xfbench.lowering.emitted import Assign, For, Function, If, Node, Unrolled
+from xfbench.lowering.emitted import For, Function, Node, expressions_of
+from xfbench.lowering.memory import subscripts
 from xfbench.poly.bounds import constant_range
 from xfbench.poly.sets import make_set
 
-#: Leaves room for the step past a loop's end, and for the sums inside an offset.
-_SAFE = 2**30
+#: The operators whose low bits follow from those of their operands, signed or not.
+RING = ("+", "-", "*")
+
+
+def fits(values: Interval, dtype: DType) -> bool:
+    """Whether an integer type holds all these values."""
+    return dtype.range[0] <= values[0] and values[1] <= dtype.range[1]
+
+
+def span(expr: Expr, ranges: Ranges) -> Interval:
+    """Bounds on an integer or truth value."""
+    found = unwrapped(expr, ranges)
+    never_wraps = expr.dtype is INDEX and not isinstance(expr, Cast)
+    return found if never_wraps or fits(found, expr.dtype) else expr.dtype.range
+
+
+def unwrapped(expr: Expr, ranges: Ranges) -> Interval:
+    """Bounds on what `expr` would be if its last conversion, or chain of `RING`, did not wrap."""
+    match expr:
+        case Const(value):
+            return value.real, value.real
+        case Cast(_, operand):
+            return UNBOUNDED if operand.dtype.is_inexact else span(operand, ranges)
+        case _ if expr.dtype is INDEX:
+            return interval(expr, ranges)
+        case Unary("~") | Binary("<<"):
+            return UNBOUNDED
+        case Binary("&", left, right):
+            masks = [high for low, high in (span(left, ranges), span(right, ranges)) if low >= 0]
+            return (0, min(masks)) if masks else expr.dtype.range
+    if not is_operation(expr, *RING, "//", "%", "min", "max"):
+        return expr.dtype.range
+    operands: dict[str, Interval] = {}
+
+    def named(part: Expr) -> Expr:
+        chained = is_operation(expr, *RING) and is_operation(part, *RING)
+        operands[name := f"#{len(operands)}"] = (unwrapped if chained else span)(part, ranges)
+        return Var(name)
+
+    return interval(map_children(expr, named), operands)
 
 
 def size_ranges(kernel: Kernel) -> dict[str, Interval]:
@@ -53,61 +91,57 @@ def size_factors(kernel: Kernel) -> dict[str, int]:
 
 
 class _Magnitudes:
+    """Tells whether 32 bits hold every `INDEX` that the code computes."""
+
     def __init__(self, kernel: Kernel, sizes: Mapping[str, int]) -> None:
+        self.arrays = kernel.arrays
         self.ranges = size_ranges(kernel) | {name: (n, n) for name, n in sizes.items()}
 
     def is_small(self, expr: Expr) -> bool:
-        """Whether 32 bits hold every part of `expr` that is an `INDEX`."""
         if isinstance(expr, Access):
-            return all(isinstance(i, Cast) or self._stays_inside(i) for i in expr.indices) and all(
-                self.is_small(i.operand) for i in expr.indices if isinstance(i, Cast)
-            )
-        if isinstance(expr, Cast) and isinstance(expr.operand, Const):
-            return expr.dtype is not INDEX or self.is_small(convert(expr.operand, INDEX))
-        if expr.dtype is INDEX:
-            low, high = interval(expr, self.ranges)
-            if low < -(2**31) or high >= 2**31:
-                return False
-        return all(map(self.is_small, traverse.children(expr)))
+            return self._is_small_access(expr)
+        if expr.dtype is INDEX and not fits(span(expr, self.ranges), DType.INT32):
+            return False
+        return all(map(self.is_small, children(expr)))
 
-    def _stays_inside(self, subscript: Expr) -> bool:
-        """A sum or product of small parts comes out right, since it lies inside its array."""
-        if is_operation(subscript, "+", "-", "*"):
-            return all(map(self._stays_inside, traverse.children(subscript)))
-        return self.is_small(subscript)
+    def _is_small_access(self, access: Access) -> bool:
+        """An index lies inside its axis. That bounds its largest term, whatever the data is."""
+        array, indices, inner = self.arrays[access.name], [], list[Expr]()
+        for index, extent in zip(access.indices, array.shape, strict=True):
+            form, name = linear(index), f"#{len(self.ranges)}"
+            if atom := max(form.terms, key=self._magnitude, default=None):
+                factor, (low, high) = form.terms[atom], span(atom, self.ranges)
+                rest = form.plus(Linear({atom: factor}), -1)
+                most = self._magnitude(extent) + self._magnitude(rest.expr())
+                self.ranges[name] = max(low, -most), min(high, most)
+                form, inner = rest.plus(Linear({Var(name): factor})), [*inner, *children(atom)]
+            indices.append(form.expr())
+        offsets = [simplify(part) for part in subscripts(array, tuple(indices))]
+        return all(map(self.is_small, [*offsets, *inner]))
 
-    def is_safe(self, expr: Expr) -> bool:
-        """Whether `expr` is small, with room to spare."""
-        return self.is_small(expr) and max(map(abs, interval(expr, self.ranges))) < _SAFE
-
-    def define(self, name: str, lower: Expr, upper: Expr) -> None:
-        self.ranges[name] = interval(lower, self.ranges)[0], interval(upper, self.ranges)[1]
+    def _magnitude(self, expr: Expr) -> float:
+        return max(map(abs, span(expr, self.ranges))) if expr.dtype is INDEX else math.inf
 
     def all_small(self, body: Iterable[Node]) -> bool:
         return all(map(self.node_is_small, body))
 
     def node_is_small(self, node: Node) -> bool:
-        if isinstance(node, Assign):
-            return self.is_small(node.target) and self.is_small(node.value)
-        if isinstance(node, If):
-            return self.is_small(node.condition) and self.all_small((*node.body, *node.otherwise))
+        ranges, exprs = self.ranges, [*expressions_of(node)]
         if isinstance(node, For):
-            self.define(node.loop, node.lower, node.upper)
-            ends = self.is_small(node.lower) and self.is_small(shifted(node.upper, 1))
-            counter = self.ranges[node.loop][1] + node.step < 2**31
-            return ends and counter and self.all_small(node.body)
-        if isinstance(node, Function):
-            for axis, count in node.grid.items():
-                self.define(axis, ZERO, extremum("max", [count, ZERO]))
-            for loop, value in node.definitions.items():
-                self.define(loop, value, value)
-            return all(map(self.is_small, node.definitions.values())) and self.all_small(node.body)
-        return not isinstance(node, Unrolled) or self.all_small(node.body)
+            ranges[node.loop] = span(node.lower, ranges)[0], span(node.upper, ranges)[1]
+            exprs = [node.lower, shifted(node.upper, 1), Var(node.loop) + node.step]
+        elif isinstance(node, Function):
+            ranges |= {axis: (0, span(count, ranges)[1]) for axis, count in node.grid.items()}
+            ranges |= {loop: span(value, ranges) for loop, value in node.definitions.items()}
+            exprs = [*map(Var, node.grid), *node.definitions.values()]
+        inside = (*getattr(node, "body", ()), *getattr(node, "otherwise", ()))
+        return all(map(self.is_small, exprs)) and self.all_small(inside)
 
 
 def fits_32_bits(kernel: Kernel, body: Iterable[Node], sizes: Mapping[str, int]) -> bool:
-    """Whether 32 bits hold every size, loop, offset and bound, at `sizes` or else at all sizes."""
+    """Whether 32 bits hold every size, loop, offset and bound, at `sizes` or else at all sizes.
+
+    It takes the accesses to be in bounds.
+    """
     magnitudes = _Magnitudes(kernel, sizes)
-    spans = (array.strides()[1] for array in kernel.arrays.values())
-    given = map(Var, kernel.sizes)
-    return all(map(magnitudes.is_safe, (*given, *spans))) and magnitudes.all_small(body)
+    return all(map(magnitudes.is_small, map(Var, kernel.sizes))) and magnitudes.all_small(body)

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from xfbench.backends.opencl.scalars import Scalars
+from xfbench.backends.cfamily.scalars import Scalars
 from xfbench.errors import CodegenError
 from xfbench.ir.expr import Access, Binary, Call, Expr, Var
 from xfbench.ir.traverse import accesses, map_children

@@ -1,8 +1,8 @@
 """The parts of the OpenCL back end, put together."""
 
 from xfbench.backends.base import Backend
+from xfbench.backends.opencl.dialect import print_code
 from xfbench.backends.opencl.launcher import Launcher
-from xfbench.backends.opencl.printer import print_code
 from xfbench.backends.opencl.workarounds.aliasing import restrict_where_safe
 
 OPENCL = Backend(

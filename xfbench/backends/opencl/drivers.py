@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 
 from xfbench.backends.base import Pass, with_hints
-from xfbench.backends.opencl.printer import print_code
+from xfbench.backends.opencl.dialect import print_code
 from xfbench.backends.opencl.workarounds import intel, nvidia, pocl
 from xfbench.lowering.emitted import Code
 

@@ -1,31 +1,39 @@
 """A statement for all lanes of a loop at once, with OpenCL's vector types."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
-from xfbench.backends.opencl.scalars import UNSIGNED, Scalars, as_compound, is_ring
-from xfbench.backends.opencl.syntax import UNARY, Text, call, infix, prefix
+from xfbench.backends.cfamily.helpers import PRODUCTS
+from xfbench.backends.cfamily.literals import cast
+from xfbench.backends.cfamily.scalars import UNSIGNED, Scalars, small_power, written_out
+from xfbench.backends.cfamily.syntax import UNARY, Text, call, infix, prefix
 from xfbench.ir.affine import linear, tidy
-from xfbench.ir.arrays import Space
-from xfbench.ir.expr import Access, Binary, Call, Cast, Const, Expr, Unary, Var
+from xfbench.ir.expr import Access, Binary, Call, Cast, Const, Expr, Unary, Var, is_operation
 from xfbench.ir.operators import FLOAT_FUNCTIONS
 from xfbench.ir.traverse import children, free_variables, substitute
 from xfbench.ir.types import INDEX, DType
+from xfbench.lowering.emitted import Assign, For
 from xfbench.lowering.memory import known_factor
+from xfbench.lowering.ranges import RING
 
 
 def _has_vectors(dtype: DType) -> bool:
     return dtype.is_float or (dtype.is_integer and dtype is not INDEX)
 
 
+def vector_statement(scalars: Scalars, loop: For) -> str:
+    """The line for a vector loop."""
+    (statement,) = loop.body
+    assert isinstance(statement, Assign)
+    return _Vectors(scalars, loop.loop, loop.values()).assign(statement.target, statement.value)
+
+
 @dataclass
-class Vectors:
-    """Prints for the `lanes` of `loop`. `factors` has a known divisor of some variables."""
+class _Vectors:
+    """Prints for the `lanes` of `loop`."""
 
     scalars: Scalars
     loop: str
     lanes: range
-    factors: Mapping[str, int]
 
     def _type(self, dtype: DType) -> str:
         return f"{self.scalars.helpers.c_type(dtype)}{len(self.lanes)}"
@@ -50,9 +58,12 @@ class Vectors:
         if access.name in self.scalars.packed:
             return self.scalars.row(access)
         offset = linear(array.offset(access.indices), self.scalars.ranges).expr()
-        if width == 3 or known_factor(self._at(offset, self.lanes[0]), self.factors) % width:
+        if (
+            width == 3
+            or known_factor(self._at(offset, self.lanes[0]), self.scalars.factors) % width
+        ):
             return None
-        space = "" if array.space == Space.PRIVATE else f"__{array.space} "
+        space = self.scalars.helpers.dialect.spaces[array.space]
         const = "" if writable else " const"
         pointer = f"{space}{self._type(access.dtype)}{const} *"
         return Text(f"*({pointer}) &{self._first(access).code}", UNARY)
@@ -63,8 +74,8 @@ class Vectors:
         contiguous = self._is_contiguous(target)
         if contiguous and (whole := self._whole(target, writable=True)):
             op = "="
-            if dtype not in UNSIGNED:
-                op, value = as_compound(target, value)
+            if isinstance(value, Binary) and value.op in RING and value.left == target:
+                op, value = (op, value) if dtype in UNSIGNED else (f"{value.op}=", value.right)
             return f"{whole.code} {op} {self._convert(value, broadcast=True).code};"
         text = self._convert(value, broadcast=True).code
         if contiguous:
@@ -77,7 +88,7 @@ class Vectors:
 
     def _convert(self, expr: Expr, broadcast: bool = False) -> Text:
         """`expr` as a vector; or as a scalar if all lanes agree and that will do."""
-        dtype = expr.dtype
+        expr, dtype = written_out(expr, costly=expr.dtype.is_integer), expr.dtype
         if self.loop not in free_variables(expr):
             scalar = self.scalars.exact(expr)
             return (
@@ -92,18 +103,17 @@ class Vectors:
     def _unsigned(self, expr: Expr) -> Text:
         """`expr` in the unsigned twin of its type, where overflow is defined."""
         dtype = expr.dtype
-        if not is_ring(expr):
-            bits = self._convert(expr)
+        if not is_operation(expr, *RING):
             if self.loop in free_variables(expr):
-                return call(f"as_{self._type(UNSIGNED[dtype])}", bits)
-            return prefix(f"({self.scalars.helpers.c_type(UNSIGNED[dtype])}) ", bits)
+                return call(f"as_{self._type(UNSIGNED[dtype])}", self._convert(expr))
+            return cast(self.scalars.value(expr), UNSIGNED[dtype], self.scalars.helpers)
         assert isinstance(expr, Binary | Unary)
         texts = [self._unsigned(operand) for operand in children(expr)]
         return infix(expr.op, *texts) if isinstance(expr, Binary) else prefix("-", texts[0])
 
     def _natural(self, expr: Expr, dtype: DType) -> Text | None:
         """`expr` through vector operations, or None if it must be put together lane by lane."""
-        if dtype in UNSIGNED and is_ring(expr):
+        if dtype in UNSIGNED and is_operation(expr, *RING):
             return call(f"as_{self._type(dtype)}", self._unsigned(expr))
         match expr:
             case Access() if self._is_contiguous(expr):
@@ -120,8 +130,9 @@ class Vectors:
                 return prefix(op, self._convert(operand))
             case Binary("+" | "-" | "*" | "/" | "&" | "|" | "^" as op, left, right):
                 return infix(op, self._convert(left), self._convert(right))
-            case Binary("**", base, Const(2)):
-                return self._natural(base * base, dtype)
+            case Binary("**", base) if count := small_power(expr):
+                helper = self.scalars.helpers.function(PRODUCTS[count], dtype, str(len(self.lanes)))
+                return call(helper, self._convert(base))
             case Call("sin" | "cos" | "tan") if dtype is DType.FLOAT32:
                 return None  # In PoCL 3.1 one large lane spoils the results of the small ones.
             case Call(function, args) if function in (*FLOAT_FUNCTIONS, "min", "max") or (

@@ -1,25 +1,13 @@
-"""OpenCL's types, and small functions for what it lacks or does unlike NumPy."""
+"""Small functions for what C lacks or does unlike NumPy. A dialect must know `uint` and `ulong`."""
 
 import re
 
+from xfbench.backends.cfamily.dialect import Dialect
 from xfbench.errors import CodegenError
 from xfbench.ir.types import DType
 
-C_TYPES = {
-    "bool": "uchar",
-    "int8": "char",
-    "int16": "short",
-    "int32": "int",
-    "int64": "long",
-    "uint8": "uchar",
-    "uint16": "ushort",
-    "uint32": "uint",
-    "uint64": "ulong",
-    "float32": "float",
-    "float64": "double",
-    "complex64": "float2",
-    "complex128": "double2",
-}
+#: The powers that are computed as products, each with the name of its helper.
+PRODUCTS = {2: "square", 3: "cube", 4: "fourth_power"}
 
 # Each entry has the parameters and the body. T is the type, R that of its real part and U an
 # unsigned type in which it can overflow; a name after @ is another helper. As in NumPy, an integer
@@ -38,7 +26,7 @@ _SIGNED = {
     "shift_right": ("a, b", "return (ulong) b < 8 * sizeof(T) ? a >> b : -(a < 0);"),
     "sign": ("a", "return (a > 0) - (a < 0);"),
     "abs": ("a", "return a < 0 ? -(U) a : (U) a;"),
-    "square": ("a", "return (U) a * (U) a;"),
+    **{name: ("a", f"return (U) a{' * a' * (n - 1)};") for n, name in PRODUCTS.items()},
     "power": ("a, b", "return b >= 0 ? @repeated(a, b) : a == -1 && (b & 1) ? -1 : @abs(a) == 1;"),
     "repeated": (
         "a, b",
@@ -64,7 +52,7 @@ _FLOAT = {
         " : copysign(rint((a - r) / b) - (r != 0 && (r < 0) != (b < 0)), a / b);",
     ),
     "sign": ("a", "return isnan(a) ? a : (T) ((a > 0) - (a < 0));"),
-    "square": ("a", "return a * a;"),
+    **{name: ("a", f"return a{' * a' * (n - 1)};") for n, name in PRODUCTS.items()},
     "repeated": (
         "a, b",
         "T r = 1; for (long n = fabs(b); n; n >>= 1, a *= a) if (n & 1) r *= a;"
@@ -112,26 +100,27 @@ _COMPLEX = {
 class Helpers:
     """The helper functions and extensions that some code has turned out to need."""
 
-    def __init__(self) -> None:
+    def __init__(self, dialect: Dialect) -> None:
+        self.dialect = dialect
         self.definitions: dict[str, str] = {}
         self.extensions: dict[str, None] = {}
 
     def c_type(self, dtype: DType) -> str:
-        """The OpenCL type that holds a `dtype`."""
-        if dtype.real is DType.FLOAT64:
-            self.extensions["cl_khr_fp64"] = None
-        return C_TYPES[dtype]
+        """The C type that holds a `dtype`."""
+        if extension := self.dialect.extensions.get(dtype.real):
+            self.extensions[extension] = None
+        return self.dialect.types[dtype]
 
-    def function(self, purpose: str, dtype: DType) -> str:
-        """The name of the helper for `purpose` on `dtype`, which is defined if need be."""
-        name = f"xb_{purpose}_{dtype}"
+    def function(self, purpose: str, dtype: DType, lanes: str = "") -> str:
+        """The name of a helper on `dtype`, or on vectors of it. It is defined if need be."""
+        name = f"xb_{purpose}_{dtype}" + (lanes and f"x{lanes}")
         if name not in self.definitions:
             integer = _SIGNED if dtype.is_signed else _UNSIGNED
             table = _COMPLEX if dtype.is_complex else _FLOAT if dtype.is_float else integer
             if purpose not in table:
                 raise CodegenError(f"{purpose} is not defined for {dtype} values.")
             parameters, body = table[purpose]
-            own, real = self.c_type(dtype), self.c_type(dtype.real)
+            own, real = self.c_type(dtype) + lanes, self.c_type(dtype.real)
             types = {"T": own, "R": real, "U": "ulong" if dtype.itemsize == 8 else "uint"}
             body = re.sub(r"\b[TRU]\b", lambda letter: types[letter[0]], body)
             body = re.sub(r"@(\w+)", lambda other: self.function(other[1], dtype), body)

@@ -4,17 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 
-import numpy as np
-
-from xfbench.backends.opencl.atomics import atomic_update
-from xfbench.backends.opencl.names import identifiers
-from xfbench.backends.opencl.scalars import Scalars
-from xfbench.backends.opencl.syntax import PRECEDENCE, Extrema
-from xfbench.backends.opencl.vectors import Vectors
+from xfbench.backends.cfamily.dialect import Dialect
+from xfbench.backends.cfamily.helpers import Helpers
+from xfbench.backends.cfamily.scalars import Scalars
+from xfbench.backends.cfamily.syntax import PRECEDENCE, Extrema
 from xfbench.ir.affine import integer_value, interval
 from xfbench.ir.arrays import Space
-from xfbench.ir.expr import Const, Expr, Var
+from xfbench.ir.expr import ONE, Expr, Var
 from xfbench.ir.traverse import free_variables, substitute
 from xfbench.ir.types import DType
 from xfbench.lowering.bounds import shifted
@@ -34,23 +32,50 @@ from xfbench.lowering.program import Barrier, Program
 from xfbench.lowering.ranges import size_factors, size_ranges
 
 
-class _Printer:
+class Printer:
+    """Prints `body`, which is the emitted tree of `program`.
+
+    With `factors`, the text holds only where each of those sizes is a multiple of its factor.
+    """
+
     def __init__(
-        self, program: Program, body: tuple[Node, ...], index: str, factors: Mapping[str, int]
+        self,
+        dialect: Dialect,
+        program: Program,
+        body: tuple[Node, ...],
+        index_type: IndexType,
+        factors: Mapping[str, int],
     ) -> None:
         kernel = self.kernel = program.kernel
         functions = [node.name for node in walk(body) if isinstance(node, Function)]
-        self.names = identifiers(
+        self.names = dialect.identifiers(
             [*kernel.sizes, *kernel.scalars, *kernel.arrays, *kernel.loops, *functions]
         )
-        self.scalars = Scalars(kernel, self.names, DType(index))
-        self.scalars.ranges.update(size_ranges(kernel))
-        self.factors = {**size_factors(kernel), **factors}
-        self.index = self.scalars.helpers.c_type(self.scalars.index)
+        self.dialect, self.helpers = dialect, Helpers(dialect)
+        index, known = DType(index_type), {**size_factors(kernel), **factors}
+        self.scalars = Scalars(kernel, self.names, index, self.helpers, known, size_ranges(kernel))
+        self.index = self.helpers.c_type(index)
         self.written = {statement.target.name for statement in kernel.statements}
+        self.blank = Code(program, body, "", (), index_type, factors, self.names, ())
         self.lines: list[str] = []
         self.spans: list[tuple[int, int]] = []
         self.depth = 0
+
+    def code(self) -> Code:
+        """The text, after the extensions and helpers that it needs."""
+        self.nodes(self.blank.body)
+        extensions = tuple(self.helpers.extensions)
+        head = [*map(self.dialect.enable.format, extensions), *self.helpers.definitions.values()]
+        self.insert(head, 0, 0)
+        source = "\n".join(self.lines or ["// There is nothing to run.", ""])
+        return replace(self.blank, source=source, spans=tuple(self.spans), extensions=extensions)
+
+    def insert(self, lines: list[str], place: int, first_span: int) -> None:
+        """Put a paragraph at `place`, ahead of the nodes from number `first_span` on."""
+        lines = [*lines, ""] if lines else []
+        self.lines[place:place] = lines
+        moved = self.spans[first_span:]
+        self.spans[first_span:] = [(first + len(lines), last + len(lines)) for first, last in moved]
 
     def line(self, text: str) -> None:
         self.lines.append("  " * self.depth + text if text else "")
@@ -90,14 +115,13 @@ class _Printer:
                     self.assign(node)
 
     def barrier(self, node: Barrier) -> None:
-        fences = " | ".join(f"CLK_{space.upper()}_MEM_FENCE" for space in node.fences)
         note = ", ".join(self.names[array] for array in node.arrays)
-        self.line(f"barrier({fences});" + (f"  // for {note}" if note else ""))
+        self.line(self.dialect.barrier(node.fences) + (f"  // for {note}" if note else ""))
 
     def assign(self, node: Assign) -> None:
         scalars, target, value = self.scalars, node.target, node.value
         if node.atomic and self.kernel.arrays[target.name].space != Space.PRIVATE:
-            for line in atomic_update(scalars, target, value):
+            for line in self.dialect.atomic(scalars, target, value):
                 self.line(line)
             return
         self.line(scalars.assignment(target, value))
@@ -120,20 +144,13 @@ class _Printer:
         if node.mode == "host":
             self.host_loop(node)
         elif node.mode == "vector":
-            (statement,) = node.body
-            assert isinstance(statement, Assign)
-            vectors = Vectors(self.scalars, node.loop, node.values(), self.factors)
-            self.line(vectors.assign(statement.target, statement.value))
+            self.line(self.dialect.vector(self.scalars, node))
             self.spans.append((len(self.lines), len(self.lines)))
         else:
             self.plain_loop(node)
 
     def host_loop(self, node: For) -> None:
-        name, first, last = (
-            self.names[node.loop],
-            self.comment(node.lower),
-            self.comment(node.upper),
-        )
+        name, first, last = map(self.comment, (Var(node.loop), node.lower, node.upper))
         self.line(f"// The host launches what follows for {name} = {first} .. {last}.")
         self.nodes(node.body)
         self.line(f"// End of the host's loop over {name}.")
@@ -141,9 +158,11 @@ class _Printer:
 
     def plain_loop(self, node: For) -> None:
         name = self.names[node.loop]
-        start = self.scalars.value(node.lower).code
-        bound = self.scalars.limit if self.scalars.ranges[node.loop][0] >= 0 else self.scalars.value
-        stop = bound(shifted(node.upper, 1)).within(PRECEDENCE["<<"])
+        start, positive = (
+            self.scalars.bound(node.lower).code,
+            self.scalars.ranges[node.loop][0] >= 0,
+        )
+        stop = self.scalars.bound(shifted(node.upper, 1), positive).within(PRECEDENCE["<<"])
         advance = f"++{name}" if node.step == 1 else f"{name} += {node.step}"
         if node.mode == "unrolled":
             self.line("#pragma unroll")
@@ -159,20 +178,21 @@ class _Printer:
         self.scalars.counters = outer
 
     def comment(self, expr: Expr) -> str:
-        """`expr` in the kernel language, with OpenCL's names."""
+        """`expr` in the kernel language, with the names of the code."""
         return str(substitute(expr, {name: Var(self.names[name]) for name in free_variables(expr)}))
 
     def parameter(self, name: str, alone: bool) -> str:
-        scalars, array = self.scalars, self.kernel.arrays.get(name)
-        c_type = scalars.helpers.c_type(self.kernel.types.get(name, scalars.index))
+        array = self.kernel.arrays.get(name)
+        c_type = self.helpers.c_type(self.kernel.types.get(name, self.scalars.index))
         if array is None:
             return f"{c_type} const {self.names[name]}"
         const = "" if name in self.written or array.space == Space.CONSTANT else " const"
-        return f"__{array.space} {c_type}{const} *{'restrict ' * alone}{self.names[name]}"
+        restrict = f"{self.dialect.restrict} " if alone else ""
+        return f"{self.dialect.spaces[array.space]}{c_type}{const} *{restrict}{self.names[name]}"
 
     def temporary(self, name: str, lanes: Mapping[str, int]) -> str:
-        array, dtype = self.kernel.arrays[name], self.kernel.types[name]
-        dimensions, c_type = c_dimensions(array), self.scalars.helpers.c_type(dtype)
+        array = self.kernel.arrays[name]
+        dimensions, c_type = c_dimensions(array), self.helpers.c_type(array.dtype)
         if dimensions is None:
             dimensions = [max(integer_value(array.strides()[1]) or 1, 1)]
         if name in self.scalars.packed:
@@ -180,55 +200,53 @@ class _Printer:
         text = f"{c_type} {self.names[name]}" + "".join(f"[{length}]" for length in dimensions)
         # Knowing a local tile's alignment lets a compiler merge the loads of neighbours.
         alignment = max(
-            lanes.get(name, 0) * np.dtype(dtype).itemsize, 16 * (array.space == Space.LOCAL)
+            lanes.get(name, 0) * array.dtype.itemsize, 16 * (array.space == Space.LOCAL)
         )
         if dimensions and alignment and name not in self.scalars.packed:
             text += f" __attribute__((aligned({alignment})))"
-        return f"__local {text};" if array.space == Space.LOCAL else f"{text};"
+        return f"{self.dialect.spaces[array.space]}{text};"
 
     def function(self, node: Function) -> None:
         hints = node.hints
         groups, items = (", ".join(map(self.comment, part)) for part in node.shape())
         self.line(f"// Launched as [{groups}] work-groups of [{items}] work items.")
-        shape = [integer_value(node.grid.get(axis, Const(1))) for axis in hints.local_axes]
-        required = f" __attribute__((reqd_work_group_size({', '.join(map(str, shape))})))"
-        self.line("__kernel" + ("" if None in shape else required))
+        shape = [integer_value(node.grid.get(axis, ONE)) for axis in hints.local_axes]
+        constants = [length for length in shape if length is not None]
+        self.line(self.dialect.entry(constants if constants == shape else None))
         parameters = [self.parameter(name, name in hints.restrict) for name in node.parameters]
         for line in _wrapped(f"void {self.names[node.name]}(", parameters or ["void"]):
             self.line(line)
-        first, self.scalars.extrema = len(self.lines), Extrema(hints.opaque_extrema)
-        self.scalars.local_axes = hints.local_axes
-        with self.block("{" if hints.contraction else '{ _Pragma("OPENCL FP_CONTRACT OFF")'):
-            self.declarations(node)
-            self.nodes(node.body)
-        if self.scalars.extrema.needs_zero:
-            self.lines[first] += " int const xb_zero = get_global_offset(0);"
-        self.line("")
-
-    def declare(self, text: str, name: str, function: Function) -> None:
-        if name in function.hints.escaping:
-            own, array = self.names[name], self.kernel.arrays.get(name)
-            space = array.space if array else Space.PRIVATE
-            text += f" __{space} void *volatile xb_address_{own} = &{own};"
-        self.line(text)
-
-    def declarations(self, node: Function) -> None:
-        scalars, start = self.scalars, len(self.lines)
-        lanes = vector_widths(node)
-        scalars.packed = packable(self.kernel, node)
-        for name in node.temporaries:
-            self.declare(self.temporary(name, lanes), name, node)
+        scalars = self.scalars
+        scalars.used, scalars.packed = set(), packable(self.kernel, node)
+        scalars.extrema, scalars.local_axes = Extrema(hints.opaque_extrema), hints.local_axes
         for axis, count in node.grid.items():
             scalars.ranges[axis] = 0, interval(count, scalars.ranges)[1] - 1
+        scalars.ranges |= {
+            n: interval(value, scalars.ranges) for n, value in node.definitions.items()
+        }
+        with self.block("{" if hints.contraction else f"{{ {self.dialect.uncontracted}"):
+            start, first_span = len(self.lines), len(self.spans)
+            self.nodes(node.body)
+            self.insert([f"  {line}" for line in self.declarations(node)], start, first_span)
+        if scalars.extrema.needs_zero:
+            self.lines[start - 1] += f" int const xb_zero = {self.dialect.opaque_zero};"
+        self.line("")
+
+    def declarations(self, node: Function) -> Iterator[str]:
+        """The temporaries, and those loops on hardware axes that the body has turned out to use."""
+        lanes, hints = vector_widths(node), node.hints
+        texts = {name: self.temporary(name, lanes) for name in node.temporaries}
         for loop, value in node.definitions.items():
-            text = scalars.value(value).code
-            text = text.removeprefix(f"({self.index}) ") if isinstance(value, Var) else text
-            kind = " volatile" if loop in node.hints.volatile else " const"
-            kind *= loop not in node.hints.escaping
-            self.declare(f"{self.index}{kind} {self.names[loop]} = {text};", loop, node)
-            scalars.ranges[loop] = interval(value, scalars.ranges)
-        if len(self.lines) > start:
-            self.line("")
+            if loop in self.scalars.used:
+                kind = " volatile" if loop in hints.volatile else " const"
+                start = f"{self.index}{'' if loop in hints.escaping else kind} {self.names[loop]}"
+                texts[loop] = f"{start} = {self.scalars.loose(value).code};"
+        for name, text in texts.items():
+            if name in hints.escaping:
+                own, array = self.names[name], self.kernel.arrays.get(name)
+                space = self.dialect.spaces[array.space if array else Space.PRIVATE]
+                text += f" {space}void *volatile xb_address_{own} = &{own};"
+            yield text
 
 
 def _wrapped(opening: str, parameters: list[str]) -> list[str]:
@@ -241,25 +259,3 @@ def _wrapped(opening: str, parameters: list[str]) -> list[str]:
             lines.append("   ")
         lines[-1] += f" {parameter},"
     return [*lines[:-1], f"{lines[-1][:-1]})"]
-
-
-def print_code(
-    program: Program,
-    body: tuple[Node, ...],
-    index_type: IndexType = "int64",
-    factors: Mapping[str, int] | None = None,
-) -> Code:
-    """The OpenCL text of `body`, which is the emitted tree of `program`.
-
-    With `factors`, the text holds only where each of those sizes is a multiple of its factor.
-    """
-    printer = _Printer(program, body, index_type, factors or {})
-    printer.nodes(body)
-    helpers = printer.scalars.helpers
-    head = [f"#pragma OPENCL EXTENSION {extension} : enable" for extension in helpers.extensions]
-    head += helpers.definitions.values()
-    head += [""] * bool(head)
-    spans = tuple((first + len(head), last + len(head)) for first, last in printer.spans)
-    source = "\n".join([*head, *printer.lines] if body else ["// There is nothing to run.", ""])
-    extensions = tuple(helpers.extensions)
-    return Code(program, body, source, spans, index_type, factors or {}, printer.names, extensions)

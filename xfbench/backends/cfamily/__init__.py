@@ -1,0 +1,1 @@
+"""One printer for the languages of C's family. A `Dialect` says where they differ."""

@@ -1,0 +1,58 @@
+"""Numbers and casts in C."""
+
+import math
+
+import numpy as np
+
+from xfbench.backends.cfamily.helpers import Helpers
+from xfbench.backends.cfamily.syntax import ATOM, UNARY, Text, call, infix
+from xfbench.errors import CodegenError
+from xfbench.ir.types import BOOL, DType, Number
+
+_SUFFIXES = {DType.INT32: "", DType.UINT32: "u", DType.INT64: "L", DType.UINT64: "uL"}
+
+
+def literal(value: Number, dtype: DType, helpers: Helpers) -> Text:
+    """A number of the type `dtype`. A small integer is left as an `int`."""
+    if dtype.is_complex:
+        parts = (literal(part, dtype.real, helpers) for part in (value.real, value.imag))
+        return Text(call(f"({helpers.c_type(dtype)}) ", *parts).code, UNARY, dtype)
+    if dtype.is_float:
+        return _float(dtype.number(value.real).real, dtype, helpers.c_type(dtype))
+    if dtype is not BOOL and isinstance(value.real, float) and not math.isfinite(value.real):
+        raise CodegenError(f"{value} cannot be stored as {dtype}.")
+    whole = int(dtype.number(value).real)
+    dtype = DType.INT32 if -(2**31) <= whole < 2**31 else dtype
+    if whole == dtype.range[0]:
+        return Text("INT_MIN" if dtype is DType.INT32 else "LONG_MIN", ATOM, dtype)
+    return Text(f"{whole}{_SUFFIXES[dtype]}", UNARY if whole < 0 else ATOM, dtype)
+
+
+def _float(number: float, dtype: DType, c_type: str) -> Text:
+    if not math.isfinite(number):
+        name = "NAN" if math.isnan(number) else "INFINITY" if number > 0 else "-INFINITY"
+        return Text(name if dtype is DType.FLOAT32 else f"({c_type}) {name}", UNARY, dtype)
+    # The shortest digits that give the number back. `str` would follow NumPy's print options.
+    digits = np.format_float_scientific(dtype.numpy.type(number))
+    text = repr(float(digits)) + "f" * (dtype is DType.FLOAT32)
+    return Text(text, UNARY if text[0] == "-" else ATOM, dtype)
+
+
+def cast(text: Text, dtype: DType, helpers: Helpers) -> Text:
+    """`text` converted to `dtype`, as NumPy's `astype` does it."""
+    if text.dtype is dtype:
+        return text
+    if dtype is BOOL:
+        test = infix("!=", text, Text("0"))
+        return call("any", test) if text.dtype.is_complex else test
+    c_type = helpers.c_type(dtype)
+    if text.dtype.is_complex and dtype.is_complex:
+        return call(f"convert_{c_type}", text, dtype=dtype)
+    if text.dtype.is_complex:
+        return cast(Text(f"{text.within(ATOM)}.x", ATOM, text.dtype.real), dtype, helpers)
+    if dtype.is_complex:
+        parts = cast(text, dtype.real, helpers), Text("0")
+        return Text(call(f"({c_type}) ", *parts).code, UNARY, dtype)
+    if text.code.isdigit() and dtype in _SUFFIXES:
+        return Text(text.code + _SUFFIXES[dtype], ATOM, dtype)
+    return Text(f"({c_type}) {text.within(UNARY)}", UNARY, dtype)
