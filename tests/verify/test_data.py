@@ -4,6 +4,7 @@ import pytest
 
 import xfbench as xb
 from tests.verify.support import kernel, on_groups, proved, refuted, tampered, unknown
+from xfbench.verify import prove_in_process
 
 LINE = "{[i]: 0<=i<n}"
 
@@ -151,3 +152,21 @@ def test_a_race_with_bounds_from_data_gets_a_witness_that_can_happen():
     # Neighbours share a bound, so their ranges never overlap.
     first, second = (each.original["i"] for each in found.iterations)
     assert abs(first - second) > 1
+
+
+@pytest.mark.parametrize(
+    ("text", "status"),
+    [
+        ("o[off[0] + a] = m[a]", "proved"),
+        ("o[off[i] + 2*a] += m[a]", "proved"),
+        ("<> first = off[i]\no[first - a] = m[a]", "proved"),
+        ("o[off[a] + a] = m[a]", "unknown"),
+        ("o[off[0] + a//2] = m[a]", "unknown"),
+        ("o[off[0]*a] = m[a]", "unknown"),
+        ("o[off[0] + a] = o[off[1] + a]", "unknown"),
+        ("o[o[0] + a] = m[a]", "unknown"),
+    ],
+)
+def test_equal_terms_from_data_cancel(text, status):
+    k = kernel("{[i,a]: 0<=i<n and 0<=a<8}", f"for i, a\n{text}\nend", shapes={"o": "length"})
+    assert prove_in_process(xb.tag_inames(k, "a:l.0")).status == status

@@ -114,7 +114,7 @@ def test_a_tree_with_a_stage_too_narrow(stage):
 
 def test_an_accumulator_that_starts_at_one():
     k = xb.realize_reduction(total())
-    refuted(tampered(k, k.statements[0].id, value=Const(1)), "value")
+    refuted(tampered(k, k.statements[0].id, value=literal(1, DType.INT32)), "value")
 
 
 def test_a_fetch_of_the_wrong_tile():

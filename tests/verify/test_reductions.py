@@ -1,10 +1,14 @@
 """Sums in any order, trees, scans and hoisting."""
 
+from dataclasses import replace
+
 import pytest
 
 import xfbench as xb
-from tests.verify.support import kernel, on_groups, proved, refuted, remedy
+from tests.verify.support import kernel, on_groups, proved, refuted, remedy, tampered, unknown
 from xfbench.gallery.dg import dg_divergence, dg_schedule
+from xfbench.ir.expr import Reduce
+from xfbench.ir.traverse import rewrite
 from xfbench.verify import prove_in_process
 
 hoist = xb.hoist_invariant_multiplicative_terms_in_sum_reduction
@@ -175,7 +179,7 @@ def test_a_repeated_term_cancels_in_an_exclusive_or():
     ("text", "status"),
     [
         ("s[0] = hypot(s[0], a[i,j])", "unknown"),
-        ("<> t = s[0] + a[i,j]\ns[0] = t", "unknown"),
+        ("<> t = s[0] + a[i,j]\ns[0] = t", "proved"),
         ("s[0] = s[0]/2 + a[i,j]", "refuted"),
         ("s[0] = hypot(s[0], a[i,j])\no[i,j] = s[0]", "refuted"),
     ],
@@ -212,3 +216,73 @@ def test_a_factor_hoisted_from_an_empty_sum_may_be_unwritten(factor, guard, leas
     assert xb.prove(k).status == "proved"
     k = xb.hoist_invariant_multiplicative_terms_in_sum_reduction(k, "k")
     assert (xb.prove(k).status == "proved") == proved
+
+
+@pytest.mark.parametrize(
+    ("text", "status"),
+    [
+        ("s[0] = s[0] + a[i,j] if a[i,j] > 0 else s[0]", "proved"),
+        ("<> t = a[i,j]*s[0]\n<> u = t*a[j,i]\ns[0] = u", "proved"),
+        ("<> t = max(s[0], a[i,j])\ns[0] = t", "proved"),
+        ("<> t = s[0] + a[i,j]\ns[0] = t\no[i,j] = t", "refuted"),
+        ("<> t = s[0] + a[i,j]\ns[0] = 2*s[0]\ns[0] = t + s[0]", "refuted"),
+        ("<int8> t = s[0] + a[i,j]\ns[0] = t if t > 0 else 3", "refuted"),
+    ],
+)
+def test_an_update_in_other_words(text, status):
+    k = kernel("{[i,j]: 0<=i,j<n}", f"for i, j\n{text}\nend", dtypes={"s": "int32"})
+    assert prove_in_process(xb.interchange(k, "i", "j")).status == status
+
+
+def hoisted_blindly(domain, factor, before=""):
+    """A step that takes a factor out of a sum, and does not ask whether that has terms."""
+    text = f"for i\n{before}\no[i] = sum(j, a[j]*({factor})) {{id=s}}\nend"
+    k = kernel(domain, text, "float64")
+    total = k.statement("s").value
+    return tampered(k, "s", value=total.body.right * replace(total, body=total.body.left))
+
+
+@pytest.mark.parametrize(
+    ("factor", "before"), [("1.0/i", ""), ("log(1.0*i)", ""), ("r", "<> r = a[0]/i")]
+)
+def test_a_factor_that_may_be_infinite_stays_inside_a_sum_that_may_be_empty(factor, before):
+    found = refuted(hoisted_blindly("{[i,j]: 0<=i<n and 0<=j<i}", factor, before), "value")
+    assert (found.sizes, found.element) == ({"n": 1}, (0,))
+    proved(hoisted_blindly("{[i,j]: 0<=i<n and 0<=j<=i}", factor, before))
+
+
+def test_a_factor_that_is_finite_may_leave_an_empty_sum():
+    proved(hoisted_blindly("{[i,j]: 0<=i<n and 0<=j<i}", "b[i]/2 + r**2", "<> r = 3*a[i]"))
+
+
+def test_data_may_empty_a_sum():
+    unknown(
+        hoisted_blindly("{[i,j]: 0<=i<n and 0<=j<last}", "1/(b[i] - 77)", "<int32> last = c[i]")
+    )
+
+
+@pytest.mark.parametrize(
+    ("start", "dtype", "status"),
+    [
+        ("", "float32", "refuted"),
+        ("m[0] = a[0]", "float32", "refuted"),
+        ("m[0] = 0", "float32", "proved"),
+        ("m[0] = -inf", "float32", "proved"),
+        ("", "int32", "proved"),
+    ],
+)
+def test_a_maximum_that_starts_at_minus_infinity_loses_a_nan(start, dtype, status):
+    k = kernel("{[i]: 0<=i<n}", f"{start}\nm[0] = max(m[0], a[i]) {{id=s}}", dtypes={"a,m": dtype})
+    k = xb.update_to_reduction(k, "i")
+    k = tampered(k, "s", value=lambda value: rewrite(value, from_infinity))
+    assert prove_in_process(k).status == status
+
+
+def from_infinity(node):
+    return replace(node, op="max") if isinstance(node, Reduce) else node
+
+
+def test_a_maximum_from_its_first_element_keeps_a_nan():
+    mine = kernel("{[i]: 1<=i<=n}", "<> m = a[0]\nm = max(m, a[i])\ns[0] = m", "float32")
+    reference = kernel("{[i]: 0<=i<=n}", "s[0] = max(i, a[i])", "float32")
+    assert xb.prove(mine, against=reference).status == "refuted"

@@ -91,3 +91,37 @@ def test_a_wider_buffer_does_not_wrap_as_its_array_did():
 def test_a_power_that_is_a_fraction_does_not_survive_an_integer_copy():
     k = kernel(LINE, "f(j) := 2**(j - 3)\no[i] = (f(i) + 1)*a[i]", dtypes={"a": "float64"})
     refuted(xb.precompute(k, "f", "i", dtype="int32"), "value")
+
+
+@pytest.mark.parametrize("index", ["f(i)", "f(i) + 1"])
+def test_an_index_may_be_simplified_on_one_side_alone(index):
+    k = kernel(LINE, f"f(p) := b[p] + b[p]\no[i] = x[{index}]", dtypes={"b": "int32"})
+    proved(xb.precompute(k, "f", "i"))
+
+
+@pytest.mark.parametrize(("slope", "is_proved"), [(2, True), (40503, False)])
+def test_a_function_of_the_loops_in_32_bits_must_fit_them(slope, is_proved):
+    k = kernel(LINE, f"f(p) := {slope}*p\no[2*i+1] = f(i) % 1000")
+    verdict = prove_in_process(xb.precompute(k, "f", "i", dtype="int32"))
+    assert (verdict.status == "proved") == is_proved
+
+
+def test_a_sum_in_a_wider_type_does_not_wrap_as_the_original_does():
+    mine = kernel(LINE, "s[0] = sum(i, int32(a[i]))", dtypes={"a": "int8", "s": "int32"})
+    text = "<int8> t = 0\nt += a[i]\ns[0] = t"
+    reference = kernel(LINE, text, dtypes={"a": "int8", "s": "int32"})
+    assert xb.prove(mine, against=reference).status != "proved"
+
+
+def test_a_sum_in_more_precision_rounds_otherwise():
+    k = kernel(LINE, "<float64> t = 0\nt += a[i]\ns[0] = t", dtypes={"a,s": "float32"})
+    verdict = xb.prove(k, against=kernel(LINE, "s[0] = sum(i, a[i])", dtypes={"a,s": "float32"}))
+    assert verdict.summary == "proved up to reassociation"
+
+
+def test_an_ill_typed_kernel_is_never_proved():
+    k = kernel(LINE, "o[i] = a[i] + b[i] {id=s}", dtypes={"a,b": "int8"})
+    lying = tampered(
+        k, "s", value=Access("a", (Var("i"),), DType.INT32) + Access("b", (Var("i"),), DType.INT8)
+    )
+    assert "ill-formed" in prove_in_process(lying).reason

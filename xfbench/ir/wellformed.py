@@ -25,11 +25,12 @@ from xfbench.ir.types import BOOL, INDEX, DType
 
 def check_well_formed(kernel: Kernel) -> None:
     """Raise `AssertionError` at the first fault."""
-    for fault in _faults(kernel):
+    for fault in faults(kernel):
         raise AssertionError(f"The kernel is ill-formed after {kernel.step}: {fault}.")
 
 
-def _faults(kernel: Kernel) -> Iterator[str]:
+def faults(kernel: Kernel) -> Iterator[str]:
+    """What is wrong with `kernel`, in words."""
     names = [*kernel.loops, *kernel.sizes, *kernel.scalars, *kernel.arrays, *kernel.rules]
     for listed in (names, [statement.id for statement in kernel.statements]):
         if len(set(listed)) < len(listed):

@@ -19,7 +19,7 @@ from xfbench.lowering.emitted import Code
 from xfbench.verify.core.notes import Gap
 from xfbench.verify.core.proof import Proof
 from xfbench.verify.core.races import Conflict
-from xfbench.verify.core.rewriting import with_choices, with_plain_indices
+from xfbench.verify.core.rewriting import with_choices, with_plain_indices, with_values
 from xfbench.verify.counterexamples.confirmation import Trials, judge_values
 from xfbench.verify.counterexamples.generator import judge_code
 from xfbench.verify.counterexamples.races import judge_conflict, unfenced_in_program
@@ -85,9 +85,8 @@ def _judge(kernel: Kernel, code: Code | None, reference: Kernel, attempt: Attemp
     except (CodegenError, LimitError) as error:
         refusal = str(error)
     plain = Proof(reference, program, code)
-    for gap in plain.unsupported:
-        what = f"`{gap.construct}` in `{gap.statement}`"
-        return Verdict("unknown", reason=f"The prover knows no obligation for {what}.")
+    if plain.unsupported:
+        return Verdict("unknown", reason=f"The prover knows no obligation for {plain.unsupported}.")
 
     def judged(proof: Proof) -> Verdict:
         if (viewed := proof.viewed()) and (found := attempt(viewed, refusal)).status != "unknown":
@@ -98,10 +97,10 @@ def _judge(kernel: Kernel, code: Code | None, reference: Kernel, attempt: Attemp
     if (proof := plain.rewritten(with_plain_indices)) and (v := judged(proof)).status != "unknown":
         return v
     verdict = judged(plain)
-    if verdict.status == "unknown" and (proof := plain.rewritten(with_choices)):
-        # These write where the program need not, so they can prove, but not refute.
-        other = judged(proof)
-        return other if other.status == "proved" else verdict
+    for rewriting in (with_choices, with_values) if verdict.status == "unknown" else ():
+        # These access memory where the program need not, so they can prove, but not refute.
+        if (proof := plain.rewritten(rewriting)) and (other := judged(proof)).status == "proved":
+            return other
     return verdict
 
 

@@ -183,8 +183,8 @@ EQUAL = {
     "a doubling loop, with its stride in a temporary": (DOUBLING, MATVEC_UPDATES),
     "a sum for a tree": (TOTAL, STAGED_TREE),
     "a maximum from its first element": (
-        ("{[i]: 1<=i<=n}", "<> m = a[0]\n m = max(m, a[i])\n s[0] = m"),
-        ("{[i]: 0<=i<=n}", "s[0] = max(i, a[i])"),
+        ("{[i]: 1<=i<=n}", "<> m = int32(a[0])\n m = max(m, int32(a[i]))\n s[0] = m"),
+        ("{[i]: 0<=i<=n}", "s[0] = max(i, int32(a[i]))"),
     ),
     "softmax in passes": (
         (

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from xfbench.ir.expr import FALSE, Access, neutral
+from xfbench.ir.expr import FALSE, Access, Const
 from xfbench.poly.relations import Relation, variables
 from xfbench.verify.core.bijection import Bijection, Claim, repeats
 from xfbench.verify.core.flow import Flow
@@ -38,7 +38,7 @@ def equal_accumulation(
         frozenset([origin_label(old.expr.name)]),
         *map(frozenset, filter(None, reduced.values())),
     )
-    flattening = Flattening(reader, updates[0].update.op, old.dtype, wanted, new.dtype == old.dtype)
+    flattening = Flattening(reader, updates[0].update.op, old.dtype, wanted)
     flow, taken = reader.chain(old)
     nothing = old.scope.where(FALSE)
     expected = {u: old.scope.function([None] * len(u.dims)).on(nothing) for u in updates} | dict(
@@ -106,6 +106,8 @@ class _Accumulation:
     def equal_start(self, starts: list[Term], flow: Flow) -> Iterator[Mismatch]:
         """What is not a term must be the value from before the updates, once."""
         dims, left = self.frame.where.dims, self.frame.where
+        ends = [t for t in starts if self.flattening.is_start(t.value) and not t.guards]
+        starts = [term for term in starts if term not in ends]
         owners = [term.frame.where.selecting(0, dims) for term in starts]
         odd = [starts[number] for number, _, _ in repeats(owners)]
         for term in [*odd, *(term for term in starts if term.guards)][:1]:
@@ -114,13 +116,27 @@ class _Accumulation:
         for owner in owners:
             left -= owner.range
         cases = [(term.frame, [*term.factors, term.value]) for term in starts]
-        if not left.empty:
-            idle = self.old.part(neutral(self.flattening.op, self.flattening.dtype))
-            cases.append((self.frame.within(left), [idle]))
+        for end in ends:
+            # An infinity may be the start. Beside another, it would take the place of a NaN.
+            where = end.frame.where.prefix(dims)
+            cases.append((self.frame.within(where & left), [self.old.part(end.value.expr)]))
+            for inner, value in sources(self.old, flow, self.frame.within(where - left)):
+                if not (inner.where.empty or _is_number(value)):
+                    yield Mismatch("form", inner, replace(value, expr=end.value.expr), value)
+        for end in ends:
+            left -= end.frame.where.prefix(dims)
+        cases.append((self.frame.within(left), [self.old.part(self.flattening.neutral)]))
         product = Operands(self.comparison, "*", self.old.dtype)
-        for outer, start in cases:
+        for outer, start in (case for case in cases if not case[0].where.empty):
             for inner, value in sources(self.old, flow, outer):
                 if start[1:]:
                     yield from product.equal(start, value, inner)
                 else:
                     yield from self.comparison.equal(start[0], value, inner, self.old.dtype)
+
+
+def _is_number(value: Value) -> bool:
+    """Whether the value of a read is surely no NaN."""
+    if value.expr != WRITTEN or value.scope.guards:
+        return False
+    return isinstance(stored := value.scope.value, Const) and stored.value == stored.value

@@ -6,7 +6,21 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import partial
 
-from xfbench.ir.expr import Access, Binary, Call, Cast, Const, Expr, Reduce, Select, Unary, Var
+from xfbench.ir.affine import simplify
+from xfbench.ir.expr import (
+    Access,
+    Binary,
+    Call,
+    Cast,
+    Const,
+    Expr,
+    Reduce,
+    Select,
+    Unary,
+    Var,
+    is_operation,
+    operation,
+)
 from xfbench.ir.operators import LOGICAL
 from xfbench.ir.traverse import accesses, children
 from xfbench.ir.types import BOOL, INDEX, DType
@@ -15,9 +29,9 @@ from xfbench.verify.core import accumulations, facts, sums
 from xfbench.verify.core.conditions import canonical, negation
 from xfbench.verify.core.flow import Flows
 from xfbench.verify.core.model import Scope, Side, Use, claimed
-from xfbench.verify.core.notes import Caveat, Note
+from xfbench.verify.core.notes import Note
 from xfbench.verify.core.operands import Operands
-from xfbench.verify.core.precision import more_precise, same_arithmetic
+from xfbench.verify.core.precision import regroups, same_arithmetic
 from xfbench.verify.core.reading import Reader
 from xfbench.verify.core.safety import Unwritten
 from xfbench.verify.core.values import Frame, Initial, Mismatch, Need, Value, Written
@@ -65,9 +79,10 @@ class Comparison:
             for case, value in cases:
                 yield from self.equal(new, value, case, want)
         elif isinstance(old.expr, Reduce):
-            yield from self.equal_sum([new], old, frame)
+            yield from self._in_its_type(self.equal_sum([new], old, frame), new, old, frame, want)
         elif isinstance(old.expr, Access) and old.scope.is_direct(old.expr):
-            yield from accumulations.equal_accumulation(self, new, old, frame)
+            terms = accumulations.equal_accumulation(self, new, old, frame)
+            yield from self._in_its_type(terms, new, old, frame, want)
         elif (cases := self.reader.unfold(new, frame, old.scope.statement.id)) is not None:
             # A condition may be known on one side alone, as that of an empty `any` is.
             choices = isinstance(new.expr, Select) and isinstance(old.expr, Select)
@@ -81,6 +96,19 @@ class Comparison:
             yield from self._elements(new, old, frame, want)
         else:
             yield from self._operations(new, old, frame, want)
+
+    def _in_its_type(
+        self, terms: Iterator[Mismatch], new: Value, old: Value, frame: Frame, want: DType
+    ) -> Iterator[Mismatch]:
+        """`terms` compares in the type of `old`. That must tell all that `want` can tell."""
+        rounds = old.dtype.is_inexact and regroups(new.dtype, old.dtype)
+        if old.dtype.holds(want) or same_arithmetic(new.dtype, old.dtype) or rounds:
+            yield from terms
+        elif (cases := self.reader.unfold(new, frame)) is not None:
+            for case, value in cases:
+                yield from self.equal(value, old, case, want)
+        else:
+            yield Mismatch("form", frame, new, old)
 
     def equal_sum(self, factors: list[Value], old: Value, frame: Frame) -> Iterator[Mismatch]:
         """Compare the product of `factors` with a reduction."""
@@ -205,14 +233,18 @@ class Comparison:
 
     def _operations(self, new: Value, old: Value, frame: Frame, want: DType) -> Iterator[Mismatch]:
         """Operand by operand, or else for a sum or product in any order."""
-        op = old.expr.op if isinstance(old.expr, Binary) else None
-        regular = same_arithmetic(new.dtype, old.dtype) or more_precise(new.dtype, old.dtype)
-        operands = Operands(self, str(op), old.dtype)
-        if not (op in ("+", "*") and regular and operands.parts(old)) or old.scope.is_affine(
-            old.expr
-        ):
+        if new.dtype is old.dtype is INDEX:
+            # Steps collect the like terms of an index, and may do so on one side alone.
+            ours, theirs = (value.part(simplify(value.expr)) for value in (new, old))
+            if (ours.expr, theirs.expr) != (new.expr, old.expr):
+                if self.attempt(self._same_operation(new, old, frame, want)):
+                    yield from self.equal(ours, theirs, frame, want)
+                return
+        is_chain = is_operation(old.expr, "+", "*") and not old.scope.is_affine(old.expr)
+        if not (is_chain and same_arithmetic(new.dtype, old.dtype)):
             yield from self._same_operation(new, old, frame, want)
             return
+        operands = Operands(self, str(operation(old.expr)), old.dtype)
         # Both attempts compare the operands, which would take time exponential in the depth.
         key = new, old, frame
         if key not in self._failures:
@@ -240,10 +272,8 @@ class Comparison:
         if isinstance(old.expr, Cast):
             ours = theirs = old.dtype
         if not same_arithmetic(ours, theirs):
-            if not more_precise(ours, theirs):
-                yield Mismatch("form", frame, new, old)
-                return
-            self.log.append(Caveat(f"`{old.expr}` may be rounded to {ours} rather than {theirs}"))
+            yield Mismatch("form", frame, new, old)
+            return
         for one, other in parts:
             yield from self.equal(one, other, frame, theirs)
 

@@ -55,7 +55,8 @@ def may_be(condition: Expr, truth: bool, names: Container[str]) -> Expr:
     return TRUE
 
 
-def _parts(expr: Expr, names: Container[str]) -> tuple[Linear, dict[Expr, int]]:
+def with_data(expr: Expr, names: Container[str]) -> tuple[Linear, dict[Expr, int]]:
+    """The affine part of an integer, and each of its other terms with its coefficient."""
     form = linear(expr)
     data = {atom: c for atom, c in form.terms.items() if not is_affine(atom, names)}
     return form.plus(Linear(data), -1), data
@@ -63,7 +64,7 @@ def _parts(expr: Expr, names: Container[str]) -> tuple[Linear, dict[Expr, int]]:
 
 def canonical(index: Expr, names: Container[str]) -> Expr:
     """An integer expression as its affine part plus the rest, whatever order it was written in."""
-    affine, data = _parts(index, names)
+    affine, data = with_data(index, names)
     result = affine.expr()
     for atom, coefficient in data.items():
         if isinstance(atom, Binary) and atom.op in ("*", "//", "%"):
@@ -77,7 +78,7 @@ def finite_bounds(guards: Iterable[Expr], names: Container[str]) -> Iterator[Exp
     for guard in guards:
         if not (isinstance(guard, Binary) and guard.op in ("<", "<=", ">", ">=", "==")):
             continue
-        affine, _ = _parts(guard.left - guard.right, names)
+        affine, _ = with_data(guard.left - guard.right, names)
         if affine.terms and guard.op[0] != ">":
             yield compare(affine.expr(), "<=", Var(BOUND))
         if affine.terms and guard.op[0] != "<":

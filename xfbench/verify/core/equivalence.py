@@ -29,7 +29,7 @@ ROUNDS = 4
 
 @dataclass(frozen=True)
 class LostArgument(Gap):
-    """An output of the original that is no argument of the present kernel."""
+    """An output of the original that is no longer an argument of its type."""
 
     array: str
 
@@ -62,7 +62,8 @@ class Induction:
         """The notes, each with the obligation that it is about. No gap means equality."""
         new, old = self.comparison.reader.new, self.comparison.reader.old
         for name in outputs(new, old):
-            if name not in new.arrays or new.arrays[name].temporary:
+            own = new.arrays.get(name)
+            if own is None or own.temporary or own.dtype is not old.arrays[name].dtype:
                 return [(Kind.COVERAGE, name, LostArgument(name))]
             writers = (*old.writers.get(name, ()), *new.writers.get(name, ()))
             for lattice in covering(writer.target for writer in writers):

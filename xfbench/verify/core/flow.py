@@ -42,8 +42,9 @@ class Flow:
 
 
 def _is_simultaneous(writer: Scope, reader: Scope) -> bool:
-    """Atomic updates of one cell may run at once. Any order will do for them, so choose one."""
-    return writer is reader and writer.statement.atomic and bool(writer.place.ids)
+    """Atomic updates may run at once, as may scatters that do not race. Any order will do."""
+    meets = writer.statement.atomic or writer.scatters
+    return writer is reader and meets and bool(writer.place.ids)
 
 
 def _levels(writer: Scope, reader: Scope) -> Iterator[Level]:
@@ -60,13 +61,14 @@ def _same_cell(reader: Scope, access: Access, writer: Scope, level: Level | None
 
 def _only_write(reader: Scope, access: Access, writer: Scope) -> Flow | None:
     """Where each cell is written once, and before it is read, one test serves for many levels."""
-    ways = list(levels(writer.time, reader.time))
-    if len(ways) <= FEW or not (pairs := _same_cell(reader, access, writer, None)).single_valued:
+    if len(writer.dims) <= FEW or not writer.uses[-1].cells.reverse.single_valued:
         return None
+    pairs, ways = _same_cell(reader, access, writer, None), list(levels(writer.time, reader.time))
     loops = variables(filter(None, reader.time.loops[: reader.time.shared(writer.time)]))
     ours, theirs = reader.function(loops), writer.function(loops)
-    at_once = ways[0].carried and not (pairs & ours.then(theirs.reverse)).empty
-    if at_once or not ours.reverse.then(pairs).then(theirs).rising.empty:
+    if not ways or (ways[0].carried and not (pairs & ours.then(theirs.reverse)).empty):
+        return None
+    if loops and not ours.reverse.then(pairs).then(theirs).rising.empty:
         return None
     sources = () if pairs.empty else (Source(writer, pairs, ways[-1]),)
     return Flow(sources, reader.points - pairs.domain)
@@ -77,8 +79,8 @@ def last_writes(reader: Scope, access: Access, writers: Writers) -> Flow:
     sources: list[Source] = []
     left = reader.points
     at_once = _is_simultaneous(reader, reader) and reader in writers.scopes
-    own = [(Level(len(reader.time.loops), True), [(reader, left)])] if at_once else []
-    for level, group in chain(own, writers.before(reader, access, lambda: left)):  # noqa: B023
+    own = [(Level(len(reader.time.loops), True), [(reader, left)], None)] if at_once else []
+    for level, group, served in chain(own, writers.before(reader, access, lambda: left)):  # noqa: B023
         best: list[Source] = []
         rest = left
         for writer, where in group:
@@ -86,10 +88,10 @@ def last_writes(reader: Scope, access: Access, writers: Writers) -> Flow:
                 continue
             if not (pairs := pairs if where is reader.points else pairs.on(where)).empty:
                 source = Source(writer, pairs.last, level)
-                is_rival = best and not (pairs.domain - rest).empty
+                is_rival = best and not served and not (pairs.domain - rest).empty
                 best = _latest(best, source) if is_rival else [*best, source]
-                rest -= pairs.domain
-        left = rest
+                rest = rest if served else rest - pairs.domain
+        left = left - served if served else rest
         sources += best
         if left.empty:
             break

@@ -10,7 +10,19 @@ from functools import cached_property
 from xfbench.analysis.updates import Update, as_update
 from xfbench.ir.affine import is_affine, is_affine_condition
 from xfbench.ir.arrays import Array, Space
-from xfbench.ir.expr import TRUE, Access, Expr, Labels, Reduce, Select, Var, compare, in_range
+from xfbench.ir.expr import (
+    TRUE,
+    Access,
+    Cast,
+    Const,
+    Expr,
+    Labels,
+    Reduce,
+    Select,
+    Var,
+    compare,
+    in_range,
+)
 from xfbench.ir.forwarding import few_values
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.statement import Origin, Statement
@@ -181,6 +193,18 @@ class Scope:
     def is_direct(self, access: Access) -> bool:
         """Whether every index is affine."""
         return all(map(self.is_affine, access.indices))
+
+    def fits(self, expr: Expr) -> bool:
+        """Whether an int32 is stored or written as such, or else holds an affine value.
+
+        For this, sizes and extents are taken to have 32 bits themselves.
+        """
+        if not (isinstance(expr, Cast) and self.is_affine(expr.operand)):
+            return isinstance(expr, Access | Const)
+        extents = (extent for array in self.side.arrays.values() for extent in array.shape)
+        known = dict.fromkeys(filter(self.is_affine, (*variables(self.params), *extents)))
+        small = self.where(*(c for size in known for c in in_range(size, -(2**31), 2**31)))
+        return self.points & small <= self.where(*in_range(expr.operand, -(2**31), 2**31))
 
     def where(self, *conditions: Expr) -> Points:
         """The tuples of `dims`, instances or not, that satisfy the affine `conditions`."""

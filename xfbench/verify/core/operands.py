@@ -17,7 +17,7 @@ from xfbench.ir.traverse import children
 from xfbench.ir.types import DType
 from xfbench.verify.core.facts import take_match, telling
 from xfbench.verify.core.notes import REASSOCIATED
-from xfbench.verify.core.precision import accumulates
+from xfbench.verify.core.precision import regroups
 from xfbench.verify.core.terms import MINUS_ONE
 from xfbench.verify.core.values import Frame, Mismatch, Value
 
@@ -51,7 +51,7 @@ class Operands:
     def parts(self, value: Value) -> list[Expr]:
         """The direct operands of `value`, if it belongs to the chain."""
         expr = value.expr
-        if not accumulates("sum", value.dtype, self.dtype, hoisted=True):
+        if not regroups(value.dtype, self.dtype):
             return []
         if self.op == "*" and isinstance(expr, Unary) and expr.op == "-":
             return [MINUS_ONE, expr.operand]

@@ -8,24 +8,20 @@ def same_arithmetic(new: DType, old: DType) -> bool:
     return new is old or (old is INDEX and new is DType.INT64)
 
 
-def more_precise(new: DType, old: DType) -> bool:
-    """Whether `new` differs from `old` only in how it rounds, and is no coarser."""
-    return new.is_inexact and old.is_inexact and new.holds(old)
+def regroups(part: DType, whole: DType) -> bool:
+    """Whether a sum or product that is converted to `whole` may be taken for one of that type.
 
-
-def wraps_alike(part: DType, whole: DType) -> bool:
-    """Whether integers that are stored as `whole` in the end may be added in the type `part`."""
-    return part.is_integer and whole.is_integer and part.itemsize >= whole.itemsize
-
-
-def accumulates(op: str, part: DType, whole: DType, hoisted: bool) -> bool:
-    """Whether part of a reduction of the type `whole` may be formed in the type `part`.
-
-    With a factor `hoisted` out, what is left is rightly of the type of the other factors, if that
-    does not wrap round.
+    Integers must wrap round no sooner than `whole`. Other numbers differ only in their rounding.
     """
+    if whole.is_inexact and part.is_inexact:
+        return whole.is_complex or not part.is_complex
+    if whole.is_integer and part.is_integer:
+        return part.itemsize >= whole.itemsize
+    return part is INDEX and whole.is_inexact
+
+
+def accumulates(op: str, part: DType, whole: DType) -> bool:
+    """Whether part of a reduction of the type `whole` may be formed in the type `part`."""
     if op not in ("sum", "product"):
         return part is whole
-    if same_arithmetic(part, whole) or more_precise(part, whole):
-        return True
-    return hoisted and (part is INDEX or (part.is_inexact and whole.is_inexact))
+    return regroups(part, whole) and (not part.is_inexact or part.real.holds(whole.real))

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import dataclass
 from functools import cache, cached_property, partial
 from typing import Literal
 
+from xfbench.caching import cached
 from xfbench.ir import expr
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.operators import OPERATORS
-from xfbench.ir.traverse import children, walk
+from xfbench.ir.traverse import children
+from xfbench.ir.wellformed import faults
 from xfbench.lowering.emitted import Code
 from xfbench.lowering.program import Program
 from xfbench.verify.core import races, safety
@@ -19,7 +20,7 @@ from xfbench.verify.core.emitted.schedule import Audit
 from xfbench.verify.core.equivalence import COMPARED, Induction, outputs
 from xfbench.verify.core.flow import Flows
 from xfbench.verify.core.indices import affine_view
-from xfbench.verify.core.model import Claims, Scope, Side, View
+from xfbench.verify.core.model import Claims, Side, View
 from xfbench.verify.core.notes import REASSOCIATED, Caveat, Gap, Note
 from xfbench.verify.core.sides import NO_TEXTS, Lowered, Original, Texts
 from xfbench.verify.verdict import Obligation, Progress, Verdict
@@ -31,14 +32,6 @@ Task = tuple[Kind, str, Check]
 
 _STATEMENTS = ("assign", "lbarrier", "gbarrier", "nop")
 _NODES = (expr.Const, expr.Var, expr.Access, expr.Select, expr.Cast, expr.Reduce)
-
-
-@dataclass(frozen=True)
-class Unsupported(Gap):
-    """A construct for which no obligation is known."""
-
-    statement: str
-    construct: object
 
 
 class Proof:
@@ -83,15 +76,15 @@ class Proof:
         return self._again(self._texts, self.new.view, claims)
 
     @cached_property
-    def unsupported(self) -> list[Unsupported]:
-        """What either side has that no check is made for. With any, there is no proof."""
-        found = [
-            Unsupported(statement.id, statement)
-            for side in (self.new, self.old)
-            for statement in side.kernel.statements
-            if statement.kind not in _STATEMENTS
-        ]
-        return found + [x for s in (*self.new.scopes, *self.old.scopes) for x in _unsupported(s)]
+    def unsupported(self) -> str | None:
+        """A construct that no check is made for. With one, there is no proof."""
+        for statement in (*self.new.kernel.statements, *self.old.kernel.statements):
+            if statement.kind not in _STATEMENTS:
+                return f"a statement of the kind {statement.kind!r}"
+            if node := next(filter(None, map(_unsupported, statement.expressions)), None):
+                return repr(node)
+        # Every check takes the types of the nodes as they are.
+        return next((f"an ill-formed kernel: {fault}" for fault in faults(self.new.kernel)), None)
 
     @cached_property
     def tasks(self) -> list[Task]:
@@ -192,12 +185,8 @@ class Proof:
         )
 
 
-def _unsupported(scope: Scope) -> Iterator[Unsupported]:
-    for node in (n for part in (scope.target, scope.value, *scope.guards) for n in walk(part)):
-        match node:
-            case expr.Binary(name) | expr.Unary(name) | expr.Call(name):
-                is_known = (name, len(children(node))) in OPERATORS
-            case _:
-                is_known = type(node) in _NODES
-        if not is_known:
-            yield Unsupported(scope.statement.id, node)
+@cached()
+def _unsupported(node: expr.Expr) -> expr.Expr | None:
+    parts, name = children(node), expr.operation(node)
+    is_known = (name, len(parts)) in OPERATORS if name else type(node) in _NODES
+    return next(filter(None, map(_unsupported, parts)), None) if is_known else node

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from itertools import islice, product
 
 from xfbench.ir.arrays import Space
-from xfbench.ir.expr import all_of
+from xfbench.ir.expr import Expr, all_of
 from xfbench.ir.tags import Mode
-from xfbench.ir.traverse import accesses
+from xfbench.ir.traverse import accesses, free_variables
 from xfbench.poly.relations import Relation, unequal, variables
+from xfbench.verify.core.conditions import with_data
 from xfbench.verify.core.lattices import meeting_pairs
-from xfbench.verify.core.model import Use
+from xfbench.verify.core.model import Scope, Use
 from xfbench.verify.core.notes import REASSOCIATED, Gap, Note
 from xfbench.verify.core.sides import Lowered
 from xfbench.verify.core.timestamps import Level, earlier_at
@@ -29,6 +30,17 @@ def _atomic_step(use: Use) -> str | None:
 
 def _commute(first: Use, second: Use) -> bool:
     return _atomic_step(first) is not None and _atomic_step(first) == _atomic_step(second)
+
+
+def _unlike(first: Scope, second: Scope, ours: Expr, theirs: Expr) -> Relation | None:
+    """The pairs at which two indices add the same data to different affine values."""
+    (one, data), (other, twin) = with_data(ours, first.names), with_data(theirs, second.names)
+    if not data or data != twin or any(a.name in first.side.writers for a in accesses(ours)):
+        return None
+    loops = variables(n for n in first.dims if any(n in free_variables(atom) for atom in data))
+    alike = first.function(loops).then(second.function(loops).reverse)
+    apart = first.function([one.expr()]).then(unequal(1))
+    return alike & apart.then(second.function([other.expr()]).reverse)
 
 
 @dataclass(frozen=True)
@@ -76,6 +88,9 @@ class Sharing:
         first, second = self.later.scope, self.earlier.scope
         host = variables(first.place.host_loops)
         pairs = self.later.cells.then(self.earlier.cells.reverse)
+        for indices in zip(self.later.written.indices, self.earlier.written.indices, strict=False):
+            if unlike := _unlike(first, second, *indices):
+                pairs -= unlike
         return pairs & first.function(host).then(second.function(host).reverse) if host else pairs
 
     def _apart(self, space: Space) -> Relation:
@@ -118,7 +133,8 @@ def sharings(side: Lowered, array: str) -> Sharings:
     for uses in _shared_uses(side, array):
         kinds: dict[object, list[Use]] = {}
         for use in uses:
-            key = use.cells, use.scope.owner(Space.PRIVATE), use.writes, _atomic_step(use)
+            indirect = not use.scope.is_direct(use.written) and (use.scope.dims, use.written)
+            key = use.cells, use.scope.owner(Space.PRIVATE), use.writes, _atomic_step(use), indirect
             kinds.setdefault(key, []).append(use)
         groups = list(kinds.values())
         for one, other in meeting_pairs([group[0].access for group in groups]):

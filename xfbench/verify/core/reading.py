@@ -2,14 +2,28 @@
 
 from __future__ import annotations
 
+import cmath
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from functools import cached_property
 
 from xfbench.ir.affine import is_affine, is_affine_condition
-from xfbench.ir.expr import ONE, ZERO, Access, Expr, Select, Unary, Var, all_of, compare
+from xfbench.ir.expr import (
+    ONE,
+    ZERO,
+    Access,
+    Binary,
+    Call,
+    Const,
+    Expr,
+    Select,
+    Unary,
+    Var,
+    all_of,
+    compare,
+)
 from xfbench.ir.forwarding import in_loops
-from xfbench.ir.traverse import accesses, walk
+from xfbench.ir.traverse import accesses, children, walk
 from xfbench.ir.types import BOOL, INDEX, DType
 from xfbench.poly import relations
 from xfbench.poly.relations import Relation
@@ -25,6 +39,8 @@ Cases = list[tuple[Frame, Value]]
 
 #: How often one statement is looked through on the way to one value.
 REVISITS = 3
+#: The functions that are finite everywhere.
+_TOTAL = ("min", "max", "abs", "fma", "sin", "cos", "tanh", "real", "imag", "conj", "sign")
 
 
 def origin_label(array: str) -> str:
@@ -50,7 +66,7 @@ class Reader:
         entails: Callable[[Frame, Value], bool],
     ) -> None:
         self.new, self.old, self.flows, self.loose = new, old, flows, loose
-        self._entails = entails
+        self.entails = entails
         self._claimed = {s.statement.origin.statement for s in new.scopes if s.statement.origin}
         self._folded: dict[tuple[Side, int, str, str | None], tuple[Scope, ...]] = {}
 
@@ -96,6 +112,22 @@ class Reader:
         temporaries = (name for name, array in self.new.arrays.items() if array.temporary)
         return [u for n in temporaries for u in unwritten_reads(self.new, self.flows, n, False)]
 
+    def is_finite(self, expr: Expr, given: set[str] | None = None) -> bool:
+        """Whether a value of the present kernel is finite on finite data, overflow aside."""
+        given = set() if given is None else given
+        if isinstance(expr, Access):
+            writers = () if expr.name in given else self.new.writers.get(expr.name, ())
+            given.add(expr.name)
+            return all(self.is_finite(writer.value, given) for writer in writers)
+        if isinstance(expr, Const):
+            return cmath.isfinite(expr.value)
+        if isinstance(expr, Binary) and expr.op in ("/", "//", "%", "**"):
+            number = expr.right.value if isinstance(expr.right, Const) else 0
+            is_total = number in range(1, 65) if expr.op == "**" else number != 0
+            return is_total and self.is_finite(expr.left, given)
+        is_total = not isinstance(expr, Call) or expr.function in _TOTAL
+        return is_total and all(self.is_finite(part, given) for part in children(expr))
+
     def labels_in(self, value: Value) -> set[str]:
         """The labels of the terms that a value of the present kernel may hold."""
         reads = [value.scope.target] if isinstance(value.expr, Written) else accesses(value.expr)
@@ -139,7 +171,7 @@ class Reader:
         if (known := self.integer(value.part(expr.condition), frame)) is not None:
             return _by_condition(known, value.part(expr.then), value.part(expr.otherwise))
         for condition, branch in branches:
-            if self._entails(frame, value.part(condition)):
+            if self.entails(frame, value.part(condition)):
                 return [(frame, value.part(branch))]
         return None
 
@@ -182,6 +214,8 @@ class Reader:
             return self._integer_cases(self.unfold(value, frame))
         reads = {access: f"#r{n}" for n, access in enumerate(dict.fromkeys(accesses(value.expr)))}
         if not all(self._may_be_integer(scope, access.name) for access in reads):
+            return None
+        if not all(scope.fits(part) for part in walk(value.expr) if part.dtype is DType.INT32):
             return None
         known: dict[Expr, Expr] = {
             read: compare(Var(name), "==", 1) if read.dtype is BOOL else Var(name)

@@ -2,57 +2,98 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
+from itertools import islice
 
 from xfbench.analysis.updates import as_update
 from xfbench.ir.arrays import Space
-from xfbench.ir.expr import Access, Expr, Select
+from xfbench.ir.expr import Access, Cast, Expr, Select
 from xfbench.ir.forwarding import forwarded, in_loops
 from xfbench.ir.statement import Statement
-from xfbench.ir.traverse import accesses, free_variables
+from xfbench.ir.traverse import accesses, free_variables, map_children, reductions, rewrite, walk
+from xfbench.ir.types import DType
 from xfbench.poly.relations import differing, variables
 from xfbench.verify.core.flow import Flows
 from xfbench.verify.core.model import Scope, Side, Use
 
+#: A value of more nodes is not forwarded, since each use would copy it.
+NODES = 64
 
-def _always_sees(use: Use, writer: Scope, value: Expr, flows: Flows) -> bool:
-    """Whether the read gets what `value`, which `writer` stores, is in the reader's own loops."""
-    scope, loops = use.scope, variables(sorted(free_variables(value)))
-    if not (free_variables(value) <= scope.names and scope.is_direct(use.access)):
+Known = dict[Expr, Expr]
+
+
+def _stands_for(use: Use, writer: Scope, value: Expr, flows: Flows) -> bool:
+    """Whether the read gets what `value`, which `writer` stores, would give in its place."""
+    scope, side = use.scope, writer.side
+    loops = free_variables(value).intersection(writer.dims)
+    if changing := [w for read in accesses(value) for w in side.writers.get(read.name, ())]:
+        # Then it must be written just before, in the same iteration.
+        start, stop = writer.time.positions, scope.time.positions
+        in_between = any(start <= other.time.positions < stop for other in changing)
+        if in_between or start >= stop or start[:-1] != stop[:-1]:
+            return False
+        loops |= {*filter(None, writer.time.loops)}
+    if not (loops <= scope.names and scope.is_direct(use.access)):
         return False
-    flow, ours, theirs = flows.of(scope, use.access), scope.function(loops), writer.function(loops)
+    flow = flows.of(scope, use.access)
+    ours, theirs = (each.function(variables(sorted(loops))) for each in (scope, writer))
     return (flow.unwritten & use.points).empty and not any(
         differing(ours, source.pairs.then(theirs), use.points) for source in flow.sources
     )
 
 
-def _known_reads(side: Side) -> dict[Expr, Expr]:
-    """The reads of temporaries that always give one function of the loops, with that function."""
-    reads: dict[str, dict[Access, list[Use]]] = {}
-    for use in (use for scope in side.scopes for use in scope.uses if not use.writes):
-        reads.setdefault(use.access.name, {}).setdefault(use.access, []).append(use)
-    known: dict[Expr, Expr] = {}
+def _known_reads(side: Side, value_of: Callable[[Scope, Known], Expr | None]) -> Known:
+    """The reads of temporaries that always give what `value_of` makes of their one writer."""
+    known: Known = {}
     flows = Flows()
     for name, (writer, *others) in side.writers.items():
-        array = side.arrays[name]
+        array, uses = side.arrays[name], side.uses[name]
         # Such a read is then no longer seen, so there must be no race on it to be found.
-        scopes = (writer, *(use.scope for uses in reads.get(name, {}).values() for use in uses))
-        is_own = array.space == Space.PRIVATE or not any(scope.place.ids for scope in scopes)
+        is_own = array.space == Space.PRIVATE or not any(use.scope.place.ids for use in uses)
         if others or writer.guards or not (is_own and array.temporary):
             continue
-        value = in_loops(writer.value, known, writer.names, writer.conditions)
-        if value and free_variables(value) <= writer.names:
-            for access, uses in reads.get(name, {}).items():
-                if all(_always_sees(use, writer, value, flows) for use in uses):
-                    known[access] = value
+        if value := value_of(writer, known):
+            reads = [use for use in uses if not use.writes]
+            unlike = {use.access for use in reads if not _stands_for(use, writer, value, flows)}
+            known |= {use.access: value for use in reads if use.access not in unlike}
     return known
 
 
 def with_plain_indices(side: Side) -> dict[str, Statement]:
     """The statements in which an index or a condition can be written without data."""
-    known, names = _known_reads(side), side.kernel.integers
+
+    def in_its_loops(writer: Scope, known: Known) -> Expr | None:
+        value = in_loops(writer.value, known, writer.names, writer.conditions)
+        if value and writer.dtype is DType.INT32 and writer.is_affine(value):
+            return value if writer.fits(Cast(writer.dtype, value)) else None
+        return value if value and free_variables(value) <= writer.names else None
+
+    known, names = _known_reads(side, in_its_loops), side.kernel.integers
     return _changed(side.scopes, [forwarded(s.statement, known, names) for s in side.scopes])
+
+
+def with_values(side: Side) -> dict[str, Statement]:
+    """The statements with values for temporaries, so that `t = s + a; s = t` is an update."""
+
+    def substituted(expr: Expr, known: Known) -> Expr:
+        return rewrite(expr, lambda node: known.get(node, node))
+
+    def value_of(writer: Scope, known: Known) -> Expr | None:
+        value = substituted(writer.value, known)
+        is_large = any(True for _ in islice(walk(value), NODES, None))
+        return None if is_large or reductions(value) else value
+
+    def changed(statement: Statement) -> Statement:
+        target = map_children(statement.target, partial(substituted, known=known))
+        assert isinstance(target, Access)
+        return replace(statement, target=target, value=substituted(statement.value, known))
+
+    known = _known_reads(side, value_of)
+    # In an atomic statement, a read of the cell would become part of the atomic step.
+    plain = [scope for scope in side.scopes if not scope.statement.atomic]
+    return _changed(plain, [changed(scope.statement) for scope in plain])
 
 
 def with_choices(side: Side) -> dict[str, Statement]:

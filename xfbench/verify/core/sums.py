@@ -37,7 +37,7 @@ def equal_reduction(
     inner = old.scope.inside(reduction)
     named = {value.name: name for name, value in reduction.labels if isinstance(value, Var)}
     labels = [named.get(loop, loop) for loop in inner.dims[outer:]]
-    flattening = Flattening(comparison.reader, reduction.op, old.dtype, (frozenset(labels),))
+    flattening = Flattening(comparison.reader, reduction.op, old.dtype, (frozenset(labels),), True)
     terms = list(flattening.flatten(frame, factors))
     foreign = any(name not in labels for term in terms for name, _ in term.labels)
     if foreign and (merged := _merged(old, reduction)):
@@ -45,6 +45,7 @@ def equal_reduction(
         yield from equal_reduction(comparison, factors, merged, frame)
         return
     claims, idle = [], old.part(neutral(reduction.op, reduction.dtype))
+    unstarted = frame.where
     for term in terms:
         if own := term.claim(labels):
             claim = Claim(term, old.at.on(term.frame.where).beside(own))
@@ -54,6 +55,10 @@ def equal_reduction(
         ):
             yield Mismatch("form", term.frame, term.value, old)
             return
+        elif not term.guards:
+            unstarted -= term.frame.where.prefix(unstarted.dims)
+    if flattening.drops_nan and not unstarted.empty:
+        yield Mismatch("form", frame.within(unstarted), new, old)
     expected = Value(inner, reduction.body, old.at.then(inner.points.selecting(0, outer).reverse))
     bijection = Bijection(new, old, claims, expected, frame)
     if faults := list(bijection.faults(flattening.idempotent)):

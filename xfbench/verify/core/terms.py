@@ -6,6 +6,8 @@ frame, a multiset of terms. Factors that stand outside a sum are distributed ove
 
 from __future__ import annotations
 
+import cmath
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -17,7 +19,7 @@ from xfbench.ir.types import DType
 from xfbench.poly.relations import Relation
 from xfbench.verify.core.cycles import all_returns, returns
 from xfbench.verify.core.model import Scope
-from xfbench.verify.core.precision import accumulates, wraps_alike
+from xfbench.verify.core.precision import accumulates
 from xfbench.verify.core.reading import REVISITS, Reader, stored
 from xfbench.verify.core.values import WRITTEN, Frame, Initial, Value, Written
 
@@ -77,15 +79,15 @@ _Pending = dict[_Key, list[_Part]]
 class Flattening:
     """Opens what joins values by `op` in the type `dtype`, until a term has labels enough.
 
-    That is when it has all those of one of the sets `wanted`. `is_stored` says that the result is
-    converted to `dtype` in the end.
+    That is when it has all those of one of the sets `wanted`. The result is taken to be converted
+    to `dtype` in the end. `has_start` says that the original is a `Reduce`.
     """
 
     reader: Reader
     op: str
     dtype: DType
     wanted: tuple[frozenset[str], ...]
-    is_stored: bool = False
+    has_start: bool = False
 
     @property
     def idempotent(self) -> bool:
@@ -104,7 +106,28 @@ class Flattening:
             return all(self.is_idle(inner, case) for case, inner in cases)
         if self.op == "sum" and _scales(value.expr):
             return all(self.is_idle(value.part(part), frame) for part in children(value.expr))
-        return _is_neutral(value.expr, self.op, self.dtype)
+        return self.is_neutral(value.expr) or (self.has_start and self.is_start(value))
+
+    @property
+    def drops_nan(self) -> bool:
+        """Whether NaN is the neutral element. The infinity at which a reduction starts is not."""
+        return self.op in ("min", "max") and self.dtype.is_inexact
+
+    @property
+    def neutral(self) -> Const:
+        """What leaves every value as it is."""
+        return Const(math.nan, self.dtype) if self.drops_nan else neutral(self.op, self.dtype)
+
+    def is_neutral(self, expr: Expr) -> bool:
+        """Whether `expr` is that."""
+        if not isinstance(expr, Const):
+            return False
+        return cmath.isnan(expr.value) if self.drops_nan else expr.value == self.neutral.value
+
+    def is_start(self, value: Value) -> bool:
+        """Whether `value` is the constant at which a reduction starts."""
+        expr = value.bare(self.dtype).expr
+        return isinstance(expr, Const) and expr.value == neutral(self.op, self.dtype).value
 
     def flatten(self, frame: Frame, factors: list[Value]) -> Iterator[Term]:
         """The terms of the product of `factors`. Neutral ones are left out."""
@@ -183,7 +206,7 @@ class Flattening:
     def _open(self, term: Term, part: _Part, pending: _Pending) -> Iterator[Term]:
         value = part.value.bare(self.dtype)
         expr, scope, part = value.expr, value.scope, replace(part, value=value)
-        if _is_neutral(expr, self.op, self.dtype):
+        if self.is_neutral(expr):
             return
         if isinstance(expr, Written) and self.reader.is_transparent(scope) and not scope.guards:
             yield from self._open(term, part.at(stored(scope)), pending)
@@ -195,7 +218,7 @@ class Flattening:
             yield from self._terms(replace(inner, labels=labels, update=inner.value))
         elif isinstance(expr, Select):
             yield from self._by_cases(_enter(term, part))
-        elif not self._accumulates(value.dtype, hoisted=bool(term.factors)):
+        elif not accumulates(self.op, value.dtype, self.dtype):
             yield _stuck(term, part)
         elif isinstance(expr, Access) and scope.is_direct(expr):
             yield from self._open_read(term, part, expr, pending)
@@ -208,10 +231,6 @@ class Flattening:
             yield from self._distribute(_enter(term, part))
         else:
             yield _stuck(term, part)
-
-    def _accumulates(self, dtype: DType, hoisted: bool) -> bool:
-        wraps = self.is_stored and self.op in ("sum", "product") and wraps_alike(dtype, self.dtype)
-        return wraps or accumulates(self.op, dtype, self.dtype, hoisted)
 
     def _by_cases(self, term: Term) -> Iterator[Term]:
         cases = self.reader.unfold(term.value, term.frame)
@@ -230,14 +249,26 @@ class Flattening:
         sums = [number for number, factor in enumerate(factors) if self.carries(factor, term)]
         number = sums[-1] if sums else len(factors) - 1
         inner, outer = factors[number], (*term.factors, *factors[:number], *factors[number + 1 :])
-        yield from self._terms(
-            replace(term, value=inner, factors=outer, regrouped=bool(outer) or term.regrouped)
-        )
+        regrouped = bool(outer) or term.regrouped
+        terms = self._terms(replace(term, value=inner, factors=outer, regrouped=regrouped))
+        if all(self.reader.is_finite(factor.expr) for factor in outer[len(term.factors) :]):
+            yield from terms
+            return
+        # Where there is no term, the factors multiply a zero, and would make a NaN of it.
+        empty = term.frame.where
+        for each in terms:
+            yield each
+            outside = replace(each.frame, facts=term.frame.facts)
+            if all(self.reader.entails(outside, g) for g in each.guards[len(term.guards) :]):
+                empty -= each.frame.where.prefix(empty.dims)
+        if not empty.empty:
+            yield replace(term, frame=term.frame.within(empty), value=outer[-1], stuck=True)
 
     def _open_read(
         self, term: Term, part: _Part, access: Access, pending: _Pending
     ) -> Iterator[Term]:
         read = part.value
+        part = replace(part, regrouped=part.regrouped or read.dtype.real is not self.dtype.real)
         flow, updates = self.reader.chain(read, self.op)
         steps = [*(source.pairs for source in flow.sources), *(pairs for _, pairs in updates)]
         if not (part.single or self.idempotent or all(_keeps_count(read.at, s) for s in steps)):
@@ -307,7 +338,3 @@ def _keeps_count(at: Relation, step: Relation) -> bool:
 
 def _scales(expr: Expr) -> bool:
     return is_operation(expr, "*") or (isinstance(expr, Unary) and expr.op == "-")
-
-
-def _is_neutral(expr: Expr, op: str, dtype: DType) -> bool:
-    return isinstance(expr, Const) and expr.value == neutral(op, dtype).value

@@ -68,11 +68,15 @@ class Value:
     def bare(self, want: DType) -> Value:
         """Without the casts that make no difference once the value is converted to `want`."""
         expr = self.expr
-        while isinstance(expr, Cast) and (
-            expr.dtype is want or expr.dtype.holds(self.part(expr.operand).dtype)
-        ):
+        while isinstance(expr, Cast) and (expr.dtype is want or _is_exact(expr, want)):
             expr = expr.operand
         return self if expr is self.expr else self.part(expr)
+
+
+def _is_exact(cast: Cast, want: DType) -> bool:
+    """An integer wraps round in a type that is too narrow, and a float of its value does not."""
+    truncates = cast.dtype.is_inexact and want.is_integer and not cast.operand.dtype.is_inexact
+    return cast.dtype.holds(cast.operand.dtype) and not truncates
 
 
 @dataclass(frozen=True)

@@ -46,23 +46,24 @@ class Writers:
 
     def before(
         self, reader: Scope, access: Access, left: Callable[[], Points]
-    ) -> Iterator[tuple[Level, Iterable[Candidate]]]:
+    ) -> Iterator[tuple[Level, Iterable[Candidate], Points | None]]:
         """Each level, closest first, with candidates among which are all that write last at it.
 
-        `left` gives the instances of the read that have no source yet.
+        `left` gives the instances of the read that have no source yet. If no two candidates compete
+        for one of those, the third item has all that they serve.
         """
         time = reader.time
         for depth in reversed(range(len(time.positions))):
             outer, inside = time.positions[:depth], self._under(time.positions[: depth + 1])
             if depth < len(time.loops) and time.loops[depth] is not None:
                 level = Level(depth, True)
-                yield level, self._latest(inside, reader, access, level, left())
+                yield level, *self._latest(inside, reader, access, level, left())
             ahead = range(self._under(outer).start, inside.start)
             wanted = partial(_wanted, reader, access, depth, left)
             numbers = self._meeting(ahead, access, depth, wanted)
             for position, _ in groupby(self._places[number][depth] for number in numbers):
                 level, among = Level(depth, False, position), self._under((*outer, position))
-                yield level, self._latest(among, reader, access, level, left())
+                yield level, *self._latest(among, reader, access, level, left())
 
     def _under(self, place: tuple[int, ...]) -> range:
         """The numbers of the writers at or inside a place of the tree."""
@@ -73,24 +74,24 @@ class Writers:
 
     def _latest(
         self, among: range, reader: Scope, access: Access, level: Level, left: Points
-    ) -> Iterator[Candidate]:
+    ) -> tuple[Iterable[Candidate], Points | None]:
         """Those that write in the last earlier iteration in which any of them does."""
         depth = self.scopes[among[0]].time.shared(self.scopes[among[-1]].time) if among else 0
         written = None
         if len(among) > FEW:
             written = _joined([self._union(*node, depth) for node in _nodes(among)])
         if written is None:
-            yield from ((self.scopes[n], left) for n in self._meeting(among, access, 0, None))
-            return
+            return ((self.scopes[n], left) for n in self._meeting(among, access, 0, None)), None
         loops = tuple(filter(None, self.scopes[among[0]].time.loops[:depth]))
         when = written.selecting(len(loops), written.dims).reverse
         cells = reader.cells(access).on(left)
         earlier = cells.then(when).then(written.selecting(0, len(loops)))
         last = (earlier & loop_order(reader, loops, level)).last.beside(cells)
-        for number in self._meeting(among, access, depth, lambda: last.range):
-            own = self._union(number, number + 1, depth)
-            assert own is not None
-            yield self.scopes[number], last.into(own).domain
+        numbers = list(self._meeting(among, access, depth, lambda: last.range))
+        owns = {self.scopes[n]: own for n in numbers if (own := self._union(n, n + 1, depth))}
+        is_shared_out = len(owns) > FEW and _are_disjoint([*owns.values()])
+        found = [(writer, last.into(own).domain) for writer, own in owns.items()]
+        return found, last.domain if is_shared_out else None
 
     def _meeting(
         self, among: range, access: Access, depth: int, wanted: Callable[[], Points] | None
@@ -120,6 +121,16 @@ class Writers:
                 halves = self._union(start, middle, depth), self._union(middle, stop, depth)
                 self._unions[key] = _joined(halves)
         return self._unions[key]
+
+
+def _are_disjoint(parts: Sequence[Points]) -> bool:
+    """Whether that is so, and the union of the first few never gets too intricate to tell."""
+    whole: Points | None = parts[0]
+    for part in parts[1:]:
+        if whole is None or not (whole & part).empty:
+            return False
+        whole = _joined([whole, part])
+    return True
 
 
 def _nodes(numbers: range) -> Iterator[tuple[int, int]]:

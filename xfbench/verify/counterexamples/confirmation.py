@@ -124,7 +124,7 @@ def judge_values(proof: Proof, trials: Trials) -> Iterator[Finding | Doubt]:
 
 def _other_gap(gap: Gap) -> Finding | Doubt:
     if isinstance(gap, LostArgument):
-        what = f"`{gap.array}` is no longer an argument"
+        what = f"`{gap.array}` is no longer an argument of its type"
         return finding("missing", {}, what, [], array=gap.array)
     assert isinstance(gap, Unwritten)
     name = gap.use.access.name

@@ -54,7 +54,7 @@ def stray_instance(use: Use) -> Instance | None:
 def _is_bounded(index: Expr) -> bool:
     """Whether an index has an end that no data can move."""
     ends = interval(index, dict.fromkeys(free_variables(index), (1, 1)))
-    return not accesses(index) or any(abs(end) < float("inf") for end in ends)
+    return not accesses(index) or any(abs(end) <= LARGE[-1] for end in ends)
 
 
 def _sizes(names: list[str]) -> Iterator[dict[str, int]]:
