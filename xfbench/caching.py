@@ -29,12 +29,18 @@ def cached(size: int = 16_384) -> Callable[[Callable[..., T]], "functools._lru_c
 
 
 class Cache(Generic[T]):
-    """The `size` values that were used last, for results whose key is not their arguments."""
+    """The values that were used last, for results whose key is not their arguments.
 
-    def __init__(self, size: int) -> None:
-        self._size, self._lock = size, threading.Lock()
+    Together they weigh at most `size`. Each weighs 1, or what `weigh` says, such as its bytes.
+    """
+
+    def __init__(self, size: int, weigh: Callable[[T], int] | None = None) -> None:
+        self._size, self._weigh, self._lock = size, weigh, threading.Lock()
         self._values: OrderedDict[Hashable, T] = OrderedDict()
         _caches.add(self)
+
+    def _weight(self) -> int:
+        return sum(map(self._weigh, self._values.values())) if self._weigh else len(self._values)
 
     def get(self, key: Hashable) -> T | None:
         """The value under `key`, if there is one."""
@@ -45,9 +51,11 @@ class Cache(Generic[T]):
 
     def put(self, key: Hashable, value: T) -> T:
         """Keep `value`, and give it back."""
+        if self._weigh and self._weigh(value) > self._size:
+            return value
         with self._lock:
             self._values[key] = value
-            if len(self._values) > self._size:
+            while self._weight() > self._size:
                 self._values.popitem(last=False)
         return value
 

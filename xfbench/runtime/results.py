@@ -15,6 +15,8 @@ from xfbench.display import Displayed
 if TYPE_CHECKING:
     from xfbench.verify import Verdict
 
+EXTREME = "extreme values"
+
 
 def sizes_text(sizes: Mapping[str, int]) -> str:
     """Such as "n = 3, m = 4"."""
@@ -89,7 +91,7 @@ class Trial(Displayed):
     """One run on the device.
 
     Attributes:
-        data: "whole numbers", "fractions" or "given".
+        data: "whole numbers", "fractions", "extreme values" or "given".
         error: Why the run gave no result, such as a crash.
         reports: What Oclgrind found.
     """
@@ -107,6 +109,7 @@ class Trial(Displayed):
 
     def __str__(self) -> str:
         head = f"With {sizes_text(self.sizes)}" if self.sizes else "On the device"
+        head += f", on {EXTREME}" * (self.data == EXTREME)
         faults = [*map(str, self.mismatches), self.error, *self.reports]
         lines = [f"  {line}" for fault in faults for line in fault.splitlines()]
         return "\n".join([f"{head}:", *lines]) if lines else f"{head}: matches."

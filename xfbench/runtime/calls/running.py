@@ -12,7 +12,7 @@ from xfbench.ir.kernel import Kernel
 from xfbench.ir.names import ByName
 from xfbench.runtime.calls.arguments import Call, bind, require_kernel
 from xfbench.runtime.calls.margins import with_margin
-from xfbench.runtime.checking.indices import address_slice, require_in_range
+from xfbench.runtime.checking.indices import address_slice, require_in_range, require_safe_steps
 from xfbench.runtime.device.discovery import Choice, find_device, warm_up
 from xfbench.runtime.device.dispatch import (
     carry_out,
@@ -82,7 +82,9 @@ def run(
 def require_valid_indices(call: Call) -> None:
     """Refuse data that sends the kernel outside an array."""
     if sliced := address_slice(call.kernel.reference):
-        workers.call(require_in_range, sliced, call.arrays, call.values)
+        inputs = {**call.arrays, **call.scalars}
+        workers.call(require_in_range, sliced, call.sizes, inputs)
+        require_safe_steps(call.kernel, call.sizes, inputs)
 
 
 def interpret(

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from xfbench.caching import Cache
 from xfbench.errors import Error
 from xfbench.ir.expr import Call, Reduce
 from xfbench.ir.kernel import Kernel
@@ -68,27 +69,34 @@ class Case:
         return max((e.bluntness() for e in self.expected.values()), default=0.0)
 
 
-def _split(kernel: Kernel, sizes: Mapping[str, int], inputs: Mapping[str, Any]) -> tuple[Any, Any]:
-    arrays = {name: value for name, value in inputs.items() if name in kernel.arrays}
-    return arrays, {**sizes, **{name: inputs[name] for name in kernel.scalars}}
-
-
 def _first_valid(
     kernel: Kernel,
     sizes: Mapping[str, int],
     recipe: Recipe,
     given: Mapping[str, Any],
-    attempt: Callable[[Any, Any], T],
+    attempt: Callable[[dict[str, Any]], T],
 ) -> tuple[dict[str, Any], T]:
-    """Inputs and `attempt(arrays, values)`, with indices narrowed until they are in range."""
+    """Inputs and `attempt(inputs)`, with indices narrowed until they are in range."""
     while True:
         inputs = random_inputs(kernel, sizes, recipe, given)
         try:
-            return inputs, attempt(*_split(kernel, sizes, inputs))
+            return inputs, attempt(inputs)
         except OutOfRange:
             recipe = replace(recipe, narrowing=recipe.narrowing + 1)
             if recipe.narrowing == NARROWINGS or roles(kernel).keys() <= given.keys():
                 raise
+
+
+def interpreted(
+    kernel: Kernel, sizes: Mapping[str, int], data: str, inputs: Mapping[str, Any], budget: Budget
+) -> Case:
+    """The case of these inputs, for which `data` is the word."""
+    outcome = execute(kernel, inputs, {**sizes, **inputs}, budget, track=True)
+    expected = {
+        name: Expectation.bounded(values, outcome.written[name], outcome.errors[name])
+        for name, values in outcome.values.items()
+    }
+    return Case(sizes, data, inputs, expected, outcome.terms)
 
 
 def _case(
@@ -100,17 +108,10 @@ def _case(
 ) -> Case:
     # This fails before any data is made, if the arrays are too large.
     shapes_within(kernel, sizes, budget)
-    inputs, outcome = _first_valid(
-        kernel, sizes, recipe, given, partial(execute, kernel, budget=budget, track=True)
-    )
-    expected = {
-        name: Expectation.bounded(values, outcome.written[name], outcome.errors[name])
-        for name, values in outcome.values.items()
-    }
     kind = "whole numbers" if recipe.family in WHOLE else "fractions"
-    return Case(
-        sizes, "given" if len(given) == len(inputs) > 0 else kind, inputs, expected, outcome.terms
-    )
+    attempt = partial(interpreted, kernel, sizes, kind, budget=budget)
+    inputs, case = _first_valid(kernel, sizes, recipe, given, attempt)
+    return replace(case, data="given") if len(given) == len(inputs) > 0 else case
 
 
 def _best_case(
@@ -140,37 +141,32 @@ def _best_case(
     return case, recipes[number]
 
 
-_samples: dict[tuple[str, str], tuple[str, bool]] = {}
+_samples = Cache[tuple[str, bool]](256)
 
 
 def _sampled(kernel: Kernel, families: Sequence[str]) -> tuple[str, bool]:
     """The family that does best at small sizes, and whether it gives any output exactly."""
-    key = kernel.fingerprint, families[0]
-    if key not in _samples:
-        if len(_samples) > 256:
-            _samples.clear()
-        _samples[key] = families[0], True
+
+    def sample() -> tuple[str, bool]:
         sizes = nearest_allowed(kernel, dict.fromkeys(kernel.sizes, _SAMPLE_SIZE), {})
         with suppress(Error):
             if sizes is not None:
                 recipes = [Recipe(family) for family in families]
                 case, recipe = _best_case(kernel, sizes, recipes, {}, OWN_BUDGET, True)
-                _samples[key] = recipe.family, case.is_exact()
-    return _samples[key]
+                return recipe.family, case.is_exact()
+        return families[0], True
+
+    return _samples.fetch((kernel.fingerprint, families[0]), sample)
 
 
 def _stirred(kernel: Kernel, case: Case) -> Case:
     if not any(expectation.loose().any() for expectation in case.expected.values()):
         return case
-    arguments = _split(kernel, case.sizes, case.inputs)
-    runs = []
-    for direction in (1, -1):
-        try:
-            runs.append(
-                execute(kernel, *arguments, Budget(work=GIVEN_BUDGET.work), jitter=direction)
-            )
-        except (OutOfRange, OverBudget):
-            return case
+    values, budget = {**case.sizes, **case.inputs}, Budget(work=GIVEN_BUDGET.work)
+    try:
+        runs = [execute(kernel, case.inputs, values, budget, jitter=way) for way in (1, -1)]
+    except (OutOfRange, OverBudget):
+        return case
     expected = {
         name: expectation.stirred([(run.values[name], run.errors[name]) for run in runs])
         for name, expectation in case.expected.items()
@@ -252,7 +248,8 @@ def valid_inputs(
     with np.errstate(all="ignore"):
         recipe = Recipe(_sampled(kernel, FRACTIONS)[0], seed)
     if sliced := address_slice(kernel):
-        return _first_valid(kernel, sizes, recipe, given, partial(require_in_range, sliced))[0]
+        attempt = partial(require_in_range, sliced, sizes)
+        return _first_valid(kernel, sizes, recipe, given, attempt)[0]
     return random_inputs(kernel, sizes, recipe, given)
 
 

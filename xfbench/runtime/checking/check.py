@@ -111,6 +111,7 @@ class _Checker:
     def result(self, sanitize: bool, bisect: bool) -> Check:
         suite = self.suite
         suite.require_cases()
+        suite.add_extremes(self.verdict)
         runs = self._on_device(sorted(suite.cases, key=lambda case: case.terms))
         cases, done = [case for case, _ in runs], [trial for _, trial in runs]
         self._account_for_unsure(cases)

@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from xfbench.backends.layout import logical_shape
-from xfbench.ir.evaluate import evaluate
 from xfbench.ir.kernel import Kernel
 from xfbench.runtime.checking.indices import Role, roles
 
@@ -62,13 +61,8 @@ def _steering(
     sizes: Mapping[str, int],
     narrowing: int,
 ) -> NDArray[Any]:
-    lows, highs = [0], [evaluate(extent, sizes) for extent in role.spans]
-    for factor, shift, extent in role.indexes:
-        ends = -shift, evaluate(extent, sizes) - 1 - shift
-        lows.append(-(-ends[factor < 0] // factor))
-        highs.append(ends[factor > 0] // factor)
-    low = max(lows)
-    high = max(low, min(min(highs, default=_DEFAULT_BOUND), np.iinfo(dtype).max))
+    low, high = role.range(sizes)
+    high = max(low, min(_DEFAULT_BOUND if high is None else high, np.iinfo(dtype).max))
     high = low if narrowing >= NARROWINGS - 1 else low + (high - low) // 2 ** (narrowing**2)
     if role.sides == {"lower"}:
         high = (low + high) // 2

@@ -5,8 +5,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from xfbench import workers
 from xfbench.errors import Notice
 from xfbench.ir.affine import linear
+from xfbench.ir.evaluate import evaluate
 from xfbench.ir.expr import Access, Binary, Expr, Reduce, Select, Var
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.operators import COMPARISONS
@@ -32,6 +34,15 @@ class Role:
     indexes: list[tuple[int, int, Expr]] = field(default_factory=list)
     spans: list[Expr] = field(default_factory=list)
     sides: set[str] = field(default_factory=set)
+
+    def range(self, sizes: Mapping[str, int]) -> tuple[int, int | None]:
+        """The least value that suits it, and the greatest if there is one."""
+        lows, highs = [0], [evaluate(extent, sizes) for extent in self.spans]
+        for factor, shift, extent in self.indexes:
+            ends = -shift, evaluate(extent, sizes) - 1 - shift
+            lows.append(-(-ends[factor < 0] // factor))
+            highs.append(ends[factor > 0] // factor)
+        return max(lows), min(highs, default=None)
 
 
 def _data_in(expr: Expr, kernel: Kernel) -> Iterator[str]:
@@ -141,10 +152,25 @@ def _shareable(statement: Statement) -> tuple[str, ...]:
     return statement.nest[: min(inner, default=None)]
 
 
-def require_in_range(sliced: Kernel, arrays: Mapping[str, Any], values: Mapping[str, Any]) -> None:
+def require_in_range(sliced: Kernel, sizes: Mapping[str, int], inputs: Mapping[str, Any]) -> None:
     """Raise `OutOfRange` if the `address_slice` of a kernel leaves an array on this data."""
     try:
-        execute(sliced, arrays, values, INDEX_BUDGET)
+        execute(sliced, inputs, {**sizes, **inputs}, INDEX_BUDGET)
     except OverBudget:
         message = "There are too many indices read from data to check that all are in range."
         warnings.warn(message, Notice, stacklevel=2)
+
+
+def require_safe_steps(kernel: Kernel, sizes: Mapping[str, int], inputs: Mapping[str, Any]) -> None:
+    """Raise `OutOfRange` if the steps make the kernel use a wild index that the original skips.
+
+    A fetch may, of what the original reads only under a condition.
+    """
+
+    def is_wild(data: Any, low: int, high: int | None) -> bool:
+        return bool(data.size and high is not None and not low <= data.min() <= data.max() <= high)
+
+    steering = roles(kernel.reference) if kernel.earlier else {}
+    wild = (is_wild(inputs[n], *steering[n].range(sizes)) for n in steering.keys() & inputs.keys())
+    if any(wild) and (sliced := address_slice(replace(kernel, earlier=()))):
+        workers.call(require_in_range, sliced, sizes, dict.fromkeys(kernel.scalars, 0) | {**inputs})

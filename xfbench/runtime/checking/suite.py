@@ -1,17 +1,21 @@
 """The cases of one check: which sizes, and what became of those that could not be used."""
 
-import threading
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from xfbench import workers
+from xfbench.caching import Cache
 from xfbench.errors import ArgumentError, LimitError
 from xfbench.ir.kernel import Kernel
+from xfbench.ir.types import variable_types
 from xfbench.runtime.calls.arguments import bind, convert_arguments, sort_arguments
 from xfbench.runtime.calls.sizes import require_assumptions
 from xfbench.runtime.checking.cases import GIVEN_BUDGET, OWN_BUDGET, Case, cases_near
-from xfbench.runtime.checking.indices import address_slice
+from xfbench.runtime.checking.extremes import extreme_cases
+from xfbench.runtime.checking.indices import address_slice, require_safe_steps
 from xfbench.runtime.checking.oracle import (
     Reference,
     ReferenceFailed,
@@ -21,11 +25,12 @@ from xfbench.runtime.checking.oracle import (
 from xfbench.runtime.checking.trial_sizes import nearest_allowed, wishes
 from xfbench.runtime.interpreter import OutOfRange, OverBudget
 from xfbench.runtime.results import Trial, sizes_text
+from xfbench.verify import Verdict
 
 _INTERPRETER_SECONDS = 600
-_KEPT_BYTES, _KEPT_ENTRIES = 2**25, 256
-_kept: dict[object, list[Case]] = {}
-_lock = threading.Lock()
+#: The most terms of a case that is also tried with extreme values.
+_SMALL_TERMS = 20_000
+_kept = Cache[list[Case]](2**25, lambda cases: 2**17 + sum(case.nbytes for case in cases))
 
 
 @dataclass(frozen=True)
@@ -54,20 +59,11 @@ def _interpreted(
     reference: Kernel, sizes: dict[str, int], request: Request, seed: int, exact: bool
 ) -> list[Case]:
     """The cases near `sizes`. They are kept, since every state of a history has the same."""
-    key = reference.fingerprint, repr((sizes, request.pinned)), seed, exact
-    if not request.given and (known := _kept.get(key)):
-        return known
     budget = GIVEN_BUDGET if exact else OWN_BUDGET
     arguments = reference, sizes, sizes if exact else request.pinned, request.given, seed, budget
-    cases = workers.call(cases_near, *arguments, timeout=_INTERPRETER_SECONDS)
-    if not request.given and sum(case.nbytes for case in cases) <= _KEPT_BYTES:
-        with _lock:
-            _kept[key] = cases
-            while len(_kept) > _KEPT_ENTRIES or (
-                sum(case.nbytes for entry in _kept.values() for case in entry) > _KEPT_BYTES
-            ):
-                del _kept[next(iter(_kept))]
-    return cases
+    compute = partial(workers.call, cases_near, *arguments, timeout=_INTERPRETER_SECONDS)
+    key = reference.fingerprint, repr((sizes, request.pinned)), seed, exact
+    return compute() if request.given else _kept.fetch(key, compute)
 
 
 @dataclass
@@ -83,10 +79,12 @@ class Suite:
     refusals: list[Exception] = field(default_factory=list)
     #: Sizes that had to be cut down. Larger ones would end up much the same.
     cut_down: list[dict[str, int]] = field(default_factory=list)
+    given: set[str] = field(default_factory=set)
 
     def add(self, request: Request, witnesses: Sequence[Mapping[str, int]]) -> None:
         """Add the cases for one request: its sizes, with those it leaves open filled in."""
         kernel = self.kernel
+        self.given.update(request.given)
         complete = len(request.pinned) == len(kernel.sizes)
         wanted = [(w, True) for w in witnesses] + [(w, complete) for w in wishes(kernel)]
         tried = []
@@ -112,6 +110,8 @@ class Suite:
                 self.cut_down.append(sizes)
             if not request.given and any(case.sizes == cases[0].sizes for case in self.cases):
                 return
+            if request.given:
+                require_safe_steps(self.kernel, cases[0].sizes, cases[0].inputs)
             if self.reference is not None:
                 cases = [with_reference(case, self.reference, original) for case in cases]
             self.cases += cases
@@ -141,6 +141,29 @@ class Suite:
             return True
         self.refusals.append(LimitError(f"{too_large}. Give a function as reference=."))
         return False
+
+    def add_extremes(self, verdict: Verdict) -> None:
+        """Add extreme values at one set of sizes, as far as the verdict speaks of them.
+
+        A user's reference gets none: NumPy has its own ideas of NaN and of overflow.
+        """
+        small = [case for case in self.cases if case.terms <= _SMALL_TERMS]
+        if self.reference is not None or not small:
+            return
+        case, original = max(small, key=lambda case: case.terms), self.kernel.reference
+        # A proof may assume that a sum does not overflow, and complex infinities are the device's.
+        assumed = {o.kind for o in verdict.obligations if o.status == "assumed"} - {"bounds"}
+        complex_ = any(
+            str(dtype).startswith("complex") for dtype in variable_types(original).values()
+        )
+        kinds = "iu" * (not assumed) + "f" * (not complex_)
+        names = [n for n, x in case.inputs.items() if n not in self.given and x.dtype.kind in kinds]
+        regrouped = verdict.reassociated or verdict.status == "unknown"
+        arguments = original, case, names, regrouped, self.seed
+        for extreme in workers.call(extreme_cases, *arguments) if names else ():
+            with suppress(OutOfRange):
+                require_safe_steps(self.kernel, case.sizes, extreme.inputs)
+                self.cases.append(extreme)
 
     def require_cases(self) -> None:
         """Raise what kept every case from being made, if something did."""

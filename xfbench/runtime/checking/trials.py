@@ -24,7 +24,7 @@ from xfbench.runtime.device import contexts
 from xfbench.runtime.device.dispatch import UNOPTIMISED, carry_out, options_for
 from xfbench.runtime.device.jobs import Job, Result, run_job
 from xfbench.runtime.device.memory import poison, storage_type
-from xfbench.runtime.results import Mismatch, Trial
+from xfbench.runtime.results import EXTREME, Mismatch, Trial
 
 _OCLGRIND_OPTIONS = (
     *("--data-races", "--uninitialized", "--max-errors", "100000"),
@@ -65,7 +65,7 @@ def _judged(job: Job, case: Case, result: Result) -> Trial:
 
 def corroborated(trial: Trial, trials: Sequence[Trial]) -> Trial:
     """`trial`, with an input's element unwritten only if it is so for all data at these sizes."""
-    found = []
+    found, trials = [], [other for other in trials if other.data != EXTREME]
     for m in trial.mismatches:
         unwritten = m.unwritten
         for other in (t for t in trials if t.sizes == trial.sizes and not m.poisoned):
@@ -101,7 +101,7 @@ def for_oclgrind(
         )
         return case.terms + sum(map(math.prod, grids))
 
-    by_sizes = {tuple(case.sizes.items()): case for case in cases}.values()
+    by_sizes = {tuple(case.sizes.items()): case for case in cases if case.data != EXTREME}.values()
     ranked = sorted(((cost(case), case) for case in by_sizes), key=lambda pair: -pair[0])
     chosen = [case for _, case in ranked if case.sizes in wanted]
     # However little the kernel does, a fixed grid may be large.

@@ -120,7 +120,7 @@ class Reduction:
             data = self._rows(data, shape, lanes)
             total = total + data.sum(axis=0, dtype=wide)
             if lanes.run.track:
-                size = size + abs(data).sum(axis=0, dtype=np.float64)
+                size = size + abs(data).sum(axis=0, dtype=np.float64, where=np.isfinite(data))
                 count += len(data)
                 whole = whole & is_whole(data).all(axis=0) if some(whole) else False
                 if error is not None:
@@ -161,6 +161,9 @@ class Reduction:
         values = [factor(box.where(True)) for factor, _ in self.factors]
         if not all(every(np.isfinite(added(data, error))) for data, error in values):
             return None
+        # In the wider type of the contraction, a product would not overflow where it should.
+        if self.precision and _greatest_product(values) > self.precision.huge:
+            return None
         return self._contract(lanes, box.grid, values)
 
     def _contract(self, lanes: Lanes, grid: tuple[int, ...], values: list[Value]) -> Value:
@@ -178,6 +181,10 @@ class Reduction:
         whole = all(every(is_whole(data)) for data, _ in values)
         count = math.prod(grid[:summed]) + len(values)
         return self._finish(lanes, total, size, count, whole, carried)
+
+
+def _greatest_product(values: list[Value]) -> float:
+    return math.prod(max(1.0, float(abs(data).max())) for data, _ in values)
 
 
 def _part(rows: Value, which: int | slice) -> Value:

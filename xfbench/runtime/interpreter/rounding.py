@@ -29,11 +29,15 @@ _PERIODIC = ("sin", "cos", "tan")
 
 @dataclass(frozen=True)
 class Precision:
-    """The relative and absolute error of one operation, and up to where whole numbers are safe."""
+    """The relative and absolute error of one operation, and up to where whole numbers are safe.
+
+    A sum past `huge` might overflow if it were grouped otherwise.
+    """
 
     unit: np.float64
     tiny: np.float64
     whole: float
+    huge: float
 
 
 @cached()
@@ -41,7 +45,7 @@ def precision(dtype: str) -> Precision:
     """The precision of a real or complex floating-point type."""
     info = np.finfo(dtype)
     unit = np.float64(info.eps) * (2 if DType(dtype).is_complex else 0.5)
-    return Precision(unit, np.float64(info.tiny), 2.0 ** (info.nmant - 1))
+    return Precision(unit, np.float64(info.tiny), 2.0 ** (info.nmant - 1), float(info.max) / 4)
 
 
 def is_whole(data: Any) -> Any:
@@ -73,6 +77,9 @@ def float_error(op: str, operands: Sequence[Value], result: Any, p: Precision) -
         return operands[0][1]
     if op in ("min", "max"):
         errors = [error for _, error in operands if error is not None]
+        (a, _), (b, _) = operands
+        if some(zeros := (a == b) & (np.signbit(a) != np.signbit(b))):
+            errors.append(zeros * p.tiny)  # Either sign may come out.
         return reduce(np.maximum, errors) if errors else None
     if op in _RING:
         error = _ring_error(op, operands, result, p)
@@ -90,6 +97,8 @@ def _ring_error(op: str, operands: Sequence[Value], result: Any, p: Precision) -
     else:
         carried = added(a_error, b_error)
     size = abs(result)
+    if op != "*":
+        carried = added(carried, _unknown(size > p.huge))
     exact = is_whole(a)
     if not (some(exact) and some(also := is_whole(b))):
         return added(carried, size * p.unit + p.tiny)
@@ -148,12 +157,15 @@ def _past_infinity(op: str, operands: Sequence[Value], result: Any, error: Any) 
     if every(finite):
         return error
     handed_down: Any = False
+    signed: Any = True
     exact: Any = op not in _RING  # Another order of the operations might not overflow.
     for value, bound in operands:
         certain = True if bound is None else bound == 0
         handed_down = handed_down | (certain & ~np.isfinite(value))
         exact = exact & certain
-    return np.where(finite, error, np.where(handed_down | exact, 0.0, np.nan))[()]
+        # What an infinity meets must at least have a known sign.
+        signed = signed & (certain | (SAFETY * added(bound, 0.0) < abs(value)))
+    return np.where(finite, error, np.where(handed_down & signed | exact, 0.0, np.nan))[()]
 
 
 def conversion_error(source: Value, result: Any) -> Any:
@@ -174,12 +186,12 @@ def conversion_error(source: Value, result: Any) -> Any:
 
 
 def sum_error(size: Any, count: Any, whole: Any, carried: Any, p: Precision) -> Any:
-    """The bound for `count` terms, added in any order, whose magnitudes add up to `size`."""
+    """The bound for `count` terms, added in any order. The finite ones add up to `size`."""
     exact = whole & (size <= 2 * p.whole) & (True if carried is None else carried == 0)
     if every(exact):
         return None
-    own = np.where(exact | ~np.isfinite(size), 0.0, count * (p.unit * size + p.tiny))
-    return added(carried, own[()])
+    own = np.where(exact, 0.0, count * (p.unit * size + p.tiny))
+    return added(carried, np.where(size > p.huge, np.nan, own)[()])
 
 
 def jittered(value: Value, direction: int) -> Value:

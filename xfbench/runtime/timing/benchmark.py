@@ -7,6 +7,7 @@ from xfbench import analysis, workers
 from xfbench.errors import ArgumentError
 from xfbench.ir.kernel import Kernel
 from xfbench.runtime.calls.arguments import bind, require_kernel
+from xfbench.runtime.checking.indices import require_safe_steps
 from xfbench.runtime.device.discovery import Choice, find_device, on_device, warm_up
 from xfbench.runtime.device.dispatch import (
     code_for,
@@ -66,6 +67,7 @@ def benchmark(
         )
     require_time(call.kernel, code, call.sizes, chosen, limit)
     work = Workload(code, call.kernel.reference, call.sizes, {**call.arrays, **call.scalars})
+    require_safe_steps(call.kernel, call.sizes, work.given)
     if not work.given:
         on_device(prepare, chosen, work, timeout=max(limit, _DATA_SECONDS))
     times, count = launched(measure, chosen, code, work, schedule, timeout=limit)
