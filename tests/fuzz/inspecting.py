@@ -97,6 +97,8 @@ def judge(script, kernel, options, outcome):
         outcome.events.update(replay_counterexamples(script, kernel, code, verdict))
         if any(finding.blame == "code generator" for finding in verdict.findings):
             raise Bug("the code generator is at fault", str(verdict))
+        if options.fixes:
+            judge_fix(script, kernel, outcome)
     elif verdict.status == "proved":
         judge_proved(script, kernel, code, verdict, outcome)
         if options.plant:
@@ -115,6 +117,22 @@ def judge_proved(script, kernel, code, verdict, outcome):
     if set(kernel.tags.values()) <= {"unr"}:
         events += compare(script, kernel, verdict, outcome.seed, interpret, "in the interpreter")
     outcome.events.update(events)
+
+
+def judge_fix(script, kernel, outcome):
+    findings = xb.prove(kernel, timeout=PROOF_SECONDS).findings
+    fix = findings[0].fix if findings else None
+    outcome.count("refuted, and a fix is offered" if fix else "refuted, and no fix is offered")
+    if fix:
+        mended = fix.apply(kernel)
+        script = [script[0], *((step.name, step.arguments) for step in mended.history[1:])]
+        verdict = verdict_of(mended)
+        try:
+            if verdict.status != "proved":
+                raise Bug("not proved", str(verdict))
+            judge_proved(script, mended, build(mended), verdict, outcome)
+        except Bug as bug:
+            raise Bug(f"after its fix, {bug.args[0]}", f"{fix}\n{bug.args[1]}") from None
 
 
 def judge_planted(script, kernel, code, outcome):
