@@ -177,7 +177,8 @@ _EXACT += ("floor", "ceil", "trunc", "rint")
 _DIVISIONS = ("/", "//", "%", "fmod")
 
 
-def _call(op, numbers, dtype):
+def call(op, numbers, dtype):
+    """An operation on floats, without its error."""
     wide = np.complex128 if any(type(x) is complex for x in numbers) else np.float64
     return _rounded((_FLOAT.get(op) or getattr(np, op))(*map(wide, numbers)), dtype)
 
@@ -204,7 +205,7 @@ def fractional(op, values, dtype, regrouped=False):
     numbers = [number for number, _ in values]
     # A device may take a subnormal number for zero.
     errors = [error + tiny * (0 < abs(number) < tiny) for number, error in values]
-    result = _call(op, numbers, dtype)
+    result = call(op, numbers, dtype)
     given = all(map(cmath.isfinite, numbers))
     if UNKNOWN in errors or (op == "copysign" and numbers[1] != numbers[1]):
         return result, UNKNOWN
@@ -223,7 +224,7 @@ def fractional(op, values, dtype, regrouped=False):
             for x, e in zip(numbers, errors, strict=True)
         ]
         for moved in product(*near):
-            other = _call(op, moved, dtype)
+            other = call(op, moved, dtype)
             if other != result and (other == other or result == result):
                 spread = max(
                     spread, abs(other - result) if other == other and result == result else UNKNOWN

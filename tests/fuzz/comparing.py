@@ -143,10 +143,10 @@ def outputs_of(kernel, found, run):
             raise
 
 
-def compare(script, kernel, verdict, seed, run, where):
+def compare(script, kernel, verdict, seed, run, where, shares=SHARES):
     """Raise a `Bug` if `run` gives a wrong result for a proved kernel. Yields what is counted."""
     rng, choices = np.random.default_rng(seed), allowed_sizes(kernel)
-    for number, share in enumerate(SHARES if choices else ()):
+    for number, share in enumerate(shares if choices else ()):
         sizes = choices[0 if number < 3 else rng.integers(len(choices))]
         try:
             found = sample(rng, script, kernel, verdict, sizes, share)
@@ -161,7 +161,7 @@ def compare(script, kernel, verdict, seed, run, where):
                 return
             raise Bug(f"proved, but {type(error).__name__} {where}", f"{found}\n{error}") from None
         if outputs is None:
-            yield "data whose types or indices are refused"
+            yield "sets of data that are refused, or take too long"
         elif difference := found.difference(outputs):
             before = outputs_of(kernel_of(script[:1]), found, run)
             blame = "the original is" if before and found.difference(before) else "proved, but"
@@ -173,15 +173,15 @@ def compare(script, kernel, verdict, seed, run, where):
             yield from ["elements that the manual leaves open"] * errors.count(UNKNOWN)
 
 
-def differs(script, kernel, verdict, sizes):
-    """Whether some data shows, on the device, that a refuted kernel is wrong at these sizes."""
+def differs(script, kernel, verdict, sizes, run):
+    """Whether some data shows that a refuted kernel is wrong at these sizes."""
     rng = np.random.default_rng(0)
     for share in SHARES * 8:
         try:
             found = sample(rng, script, kernel, verdict, sizes, share)
         except Unspecified:
             continue
-        outputs = outputs_of(kernel, found, lambda *call: xb.run(*call, unsafe=True))
+        outputs = outputs_of(kernel, found, run)
         if outputs and found.difference(outputs):
             return True
     return False

@@ -1,16 +1,23 @@
 """The judges that read the IR: the simulator, the interpreter, and faults that are planted."""
 
 import random
+from functools import partial
 
 import xfbench as xb
+from tests.fuzz import typed
 from tests.fuzz.comparing import compare, differs
 from tests.fuzz.corrupting import corrupted
 from tests.fuzz.planting import planted
-from tests.fuzz.scripts import PROOF_SECONDS, Bug, allowed_sizes
+from tests.fuzz.scripts import PROOF_SECONDS, Bug, allowed_sizes, types_of
 from tests.fuzz.simulator import LATENT, Device, TooLong, simulate
 from xfbench.backends import build
+from xfbench.ir.steps import CHECKS
+from xfbench.ir.wellformed import check_well_formed
 from xfbench.runtime import DoesNotFit, interpret
 from xfbench.verify import prove_code, prove_state
+
+if check_well_formed not in CHECKS:
+    CHECKS.append(check_well_formed)
 
 #: The faults of the simulator that bear out each kind of finding. Any fault bears out the others.
 CONFIRMING = {
@@ -59,6 +66,16 @@ def _shows(kernel, code, sizes, seed, wanted):
     return Device(code, sizes, seed).executed != Device(build(kernel), sizes, seed).executed
 
 
+def _shows_in_types(script, kernel, code, verdict, sizes):
+    """The verdict is on the types that the kernel has now, whatever its data might bring."""
+    types = {name: str(kernel.types[name]) for name in types_of(script) if name in kernel.types}
+    script = [*script, ("add_dtypes", {"dtype_dict": types})]
+    try:
+        return differs(script, kernel, verdict, sizes, partial(typed.run_code, code))
+    except Bug:
+        return True
+
+
 def replay_counterexamples(script, kernel, code, verdict):
     """Raise a `Bug` unless each finding is real. Gives what is counted."""
     events = []
@@ -68,9 +85,9 @@ def replay_counterexamples(script, kernel, code, verdict):
             # Where the fault lies under a condition on data, only some data bring it out.
             if any(_shows(kernel, code, finding.sizes, seed, wanted) for seed in range(200)):
                 events.append("counterexamples replayed")
-            # The simulator models neither overflow nor NaN.
-            elif not wanted and differs(script, kernel, verdict, finding.sizes):
-                events.append("counterexamples replayed on the device")
+            # Formulas model neither overflow nor NaN.
+            elif not wanted and _shows_in_types(script, kernel, code, verdict, finding.sizes):
+                events.append("counterexamples replayed on extreme values")
             else:
                 raise Bug(f"a counterexample of {finding.kind} does not replay", finding.message)
         except TooLong:
@@ -113,9 +130,11 @@ def judge(script, kernel, options, outcome):
 def judge_proved(script, kernel, code, verdict, outcome):
     if fault := visible_faults(kernel, code, events := []):
         raise Bug("proved, but wrong in the simulator", fault)
+    events += compare(script, kernel, verdict, outcome.seed, typed.run, "in the simulator")
     # The interpreter ignores tags.
     if set(kernel.tags.values()) <= {"unr"}:
-        events += compare(script, kernel, verdict, outcome.seed, interpret, "in the interpreter")
+        where = "in the interpreter"
+        events += compare(script, kernel, verdict, outcome.seed, interpret, where, [0.3])
     outcome.events.update(events)
 
 

@@ -280,7 +280,8 @@ class Writer:
             loop, here = self.fresh("k"), target[target.index("[") :]
             self.reductions.append(Loop(loop, f"0 <= {{0}} <= {last}"))
             terms = f"{loop}, {self.given('a')}[{loop}], {self.given('d', 'int32')}[{loop}] > 1"
-            results = f"{self.given(self.fresh('part'))}{here}, {self.fresh('flag')}{here}"
+            part, flag = self.given(self.fresh("part")), self.given(self.fresh("flag"), "bool")
+            results = f"{part}{here}, {flag}{here}"
             self.lines.append(f"{results} = reduce(segmented(sum), {terms})")
         elif kind == "prefix":
             loop = self.fresh("k")

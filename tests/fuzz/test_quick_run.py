@@ -22,7 +22,7 @@ def events_of(seeds, options):
 
 
 def test_the_prover_agrees_with_the_simulator():
-    events = events_of(range(22, 72), Options(plant=True, corrupt=1))
+    events = events_of(range(50), Options(plant=True, corrupt=1))
     assert events["proved"] > 20
     assert events["counterexamples replayed"] > 3
     assert events["unknown"] <= 2

@@ -10,7 +10,6 @@ from xfbench import workers
 from xfbench.caching import Cache
 from xfbench.errors import ArgumentError, LimitError
 from xfbench.ir.kernel import Kernel
-from xfbench.ir.types import variable_types
 from xfbench.runtime.calls.arguments import bind, convert_arguments, sort_arguments
 from xfbench.runtime.calls.sizes import require_assumptions
 from xfbench.runtime.checking.cases import GIVEN_BUDGET, OWN_BUDGET, Case, cases_near
@@ -153,9 +152,7 @@ class Suite:
         case, original = max(small, key=lambda case: case.terms), self.kernel.reference
         # A proof may assume that a sum does not overflow, and complex infinities are the device's.
         assumed = {o.kind for o in verdict.obligations if o.status == "assumed"} - {"bounds"}
-        complex_ = any(
-            str(dtype).startswith("complex") for dtype in variable_types(original).values()
-        )
+        complex_ = any(dtype.is_complex for dtype in original.types.values())
         kinds = "iu" * (not assumed) + "f" * (not complex_)
         names = [n for n, x in case.inputs.items() if n not in self.given and x.dtype.kind in kinds]
         regrouped = verdict.reassociated or verdict.status == "unknown"
