@@ -104,7 +104,8 @@ class Original(Machine):
         nodes = (node for domain in domains for c in domain for node in walk(c.expr))
         constants = (abs(node.value) for node in nodes if isinstance(node, Const))
         largest = max((c for c in constants if c < min(budget / 40, 10_000)), default=0)
-        self.candidates = range(-int(largest) - 1, int(largest) + sum(sizes.values()) + 8)
+        reach = int(largest) + sum(sizes[name] for name in kernel.sizes)
+        self.candidates = range(-int(largest) - 1, reach + 8)
         self.plans = {}
         places, timed = positions(self.kernel.statements), []
         for statement in self.kernel.statements:
@@ -295,7 +296,6 @@ class Device(Machine):
 
 def simulate(kernel, code, sizes, seed=0, budget=200_000):
     """The faults of `code`, which was made for `kernel`, at these sizes, by kind."""
-    sizes = {**kernel.fixed, **sizes}
     original = Original(kernel.reference, sizes, seed, budget)
     device = Device(code, sizes, seed, budget)
     for fault in original.faults.values():

@@ -39,7 +39,7 @@ class TypedDevice(Device):
         super().__init__(code, call.sizes, budget=6000)
 
     def initial(self, name, index):
-        if name not in self.data or "bounds" in self.faults:
+        if name not in self.data or (index and "bounds" in self.faults):
             return 0
         return self.data[name][index].item()
 

@@ -156,7 +156,7 @@ def converted(dtype, value):
     number = number_of(value)
     if dtype == "bool":
         return bool(number)
-    if "int" in dtype and type(number) is float and math.isfinite(number):
+    if "int" in dtype and type(number) is float and math.isfinite(number) and number % 1:
         return apply("int", value)
     return value
 
