@@ -29,7 +29,7 @@ def parse_arguments():
     add("--corrupt", type=int, default=0, help="make this many slips in each proved kernel")
     add("--erase", action="store_true", help="prove each kernel again without its history")
     add("--fixes", action="store_true", help="apply and judge each fix that is offered")
-    add("--shrink", action="store_true", help="make each failing script as small as possible")
+    add("--shrink", action="store_true", help="make each failing script as small as possible; slow")
     add("--reports", type=int, default=2, help="how many scripts to print for each kind of bug")
     add("--show", action="store_true", help="only print the scripts")
     add("--reasons", action="store_true", help="print why each kernel is unknown or refused")

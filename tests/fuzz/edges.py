@@ -19,7 +19,7 @@ MADE_NAMES = {"a": "i_inner", "b": "a_fetch", "c": "acc_k0", "A": "j_outer", "s0
 class EdgeWriter(RareWriter):
     def __init__(self, rng):
         super().__init__(rng)
-        self.features = set(rng.sample(FEATURES, rng.randint(1, 4)))
+        self.features = set(rng.sample(FEATURES, rng.randint(1, 3)))
         whole = rng.choice([SIGNED, UNSIGNED, SIGNED + UNSIGNED[:3], SIGNED + UNSIGNED])
         self.whole = rng.sample(whole, rng.randint(1, 2))
         fractions = rng.sample(FLOATS, rng.randint(1, 2))
@@ -94,7 +94,7 @@ class EdgeWriter(RareWriter):
         return form.format(*small, self.rng.choice(keys))
 
     def atom(self, scope):
-        if scope and self.has("rules", 0.4):
+        if scope and self.has("rules", 0.6):
             return self.rule_use(scope)
         if scope and self.has("indices", 0.4):
             self.shapes[self.given("G")] = "330"
@@ -121,7 +121,7 @@ class EdgeWriter(RareWriter):
         return self.atom(scope) if self.in_rule else super().reduction(scope, depth)
 
     def rule_use(self, scope, purpose="value"):
-        names = {loop.name for loop in scope}
+        names = {loop.name for loop in (self.users if self.in_rule else scope)}
         usable = [
             n for n, (p, _, free) in self.signatures.items() if p == purpose and free <= names
         ]
@@ -138,7 +138,7 @@ class EdgeWriter(RareWriter):
         choices = ["v", "vv", *LOOPS[0][:2], *(loop.name for loop in scope)]
         parameters = list(dict.fromkeys(self.rng.choices(choices, k=self.rng.choice([1, 1, 2]))))
         users = self.users if self.in_rule else scope
-        free = [loop for loop in users if loop.name not in parameters and self.chance(0.4)]
+        free = [loop for loop in users if loop.name not in parameters and self.chance(0.6)]
         inner = [*free, *(Loop(name, "") for name in parameters)]
         outside = self.in_rule, self.temporaries, self.named
         self.in_rule, self.temporaries, self.users = self.in_rule + 1, [], users

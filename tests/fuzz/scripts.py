@@ -6,7 +6,7 @@ import warnings
 from contextlib import suppress
 
 import xfbench as xb
-from tests.fuzz.arithmetic import Unspecified
+from tests.fuzz.arithmetic import IllTyped, Unspecified
 from tests.fuzz.edges import EdgeWriter
 from tests.fuzz.kernels import BY_NAME, Writer, words
 from tests.fuzz.oracle import Oracle
@@ -106,12 +106,14 @@ def _sound_original(rng, script):
         try:
             Oracle(parts_of(script), types_of(script))
         except Unspecified as error:
-            if type(error) is not Unspecified:
+            if isinstance(error, IllTyped):
                 continue
         try:
             return kernel_of(script), writer
-        except xb.TransformError:
-            continue  # The two kernels disagree on a shape.
+        except xb.Error as error:
+            # Two kernels may disagree on a shape, and `i - i` may be a divisor.
+            if not (isinstance(error, xb.TransformError) or "divides by zero" in str(error)):
+                raise
 
 
 def _after_move(move, kernel, script):
@@ -135,13 +137,13 @@ def grow(seed, script, seems_right=is_proved):
     """Fill `script` with a random kernel and steps. Gives the kernel, and whether it is affine.
 
     After a crash, `script` ends with the step that crashed. A few blind steps almost always break
-    something, so most scripts keep only steps that seem right until they near their end.
+    something, so most long scripts keep only steps that seem right until they near their end.
     """
     rng = random.Random(seed)
     kernel, writer = _sound_original(rng, script)
     edgy = isinstance(writer, EdgeWriter)
     moves = rng.randint(1, 3 if edgy else 5)
-    careful = rng.choice([0, moves - 2, moves - 1, moves - 1, moves - 1])
+    careful = 0 if edgy else rng.choice([0, moves - 2, moves - 1, moves - 1, moves - 1])
     open_types = {name: t for part in parts_of(script) for name, t in part["open"].items()}
     typing = rng.randrange(2 * moves + 2)
     for number in range(moves + 1):

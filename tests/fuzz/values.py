@@ -31,7 +31,9 @@ def mark_of(value):
         return value.mark
     if isinstance(value, int):
         return value % PRIME
-    if isinstance(value, complex) or not math.isfinite(value):
+    if isinstance(value, complex):
+        return (mark_of(value.real) + digest(1j) * mark_of(value.imag)) % PRIME
+    if not math.isfinite(value):
         return digest(value)
     numerator, denominator = value.as_integer_ratio()
     return numerator * pow(denominator, -1, PRIME) % PRIME
