@@ -10,6 +10,7 @@ from tests.fuzz.corrupting import corrupted
 from tests.fuzz.planting import planted
 from tests.fuzz.scripts import PROOF_SECONDS, Bug, allowed_sizes, types_of
 from tests.fuzz.simulator import LATENT, Device, TooLong, simulate
+from tests.verify.claims.erasing import erased
 from xfbench.backends import build
 from xfbench.ir.steps import CHECKS
 from xfbench.ir.wellformed import check_well_formed
@@ -28,8 +29,8 @@ CONFIRMING = {
 }
 
 
-def verdict_of(kernel):
-    verdict = prove_state(kernel, PROOF_SECONDS)
+def verdict_of(kernel, **against):
+    verdict = (xb.prove if against else prove_state)(kernel, PROOF_SECONDS, **against)
     if "prover failed" in verdict.reason:
         raise Bug("the prover failed", verdict.reason)
     return verdict
@@ -124,6 +125,8 @@ def judge(script, kernel, options, outcome):
             judge_corrupted(script, kernel, random.Random(f"{outcome.seed} {attempt}"), outcome)
         if outcome.is_among(options.check):
             judge_check(kernel, options, outcome)
+    if options.erase and verdict.status != "unknown":
+        judge_erased(kernel, verdict, outcome)
     return verdict
 
 
@@ -136,6 +139,14 @@ def judge_proved(script, kernel, code, verdict, outcome):
         where = "in the interpreter"
         events += compare(script, kernel, verdict, outcome.seed, interpret, where, [0.3])
     outcome.events.update(events)
+
+
+def judge_erased(kernel, verdict, outcome):
+    """The same kernel without its history, against its original."""
+    again = verdict_of(erased(kernel), against=kernel)
+    if again.status not in (verdict.status, "unknown"):
+        raise Bug(f"{verdict.status}, but {again.status} without its history", str(again))
+    outcome.count(f"{verdict.status}, and {again.status} without its history")
 
 
 def judge_fix(script, kernel, outcome):

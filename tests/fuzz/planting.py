@@ -6,7 +6,7 @@ from xfbench.backends import print_code
 from xfbench.ir.expr import Binary, Var
 from xfbench.ir.operators import COMPARISONS
 from xfbench.ir.tags import HARDWARE_AXES
-from xfbench.ir.traverse import free_variables, substitute
+from xfbench.ir.traverse import accesses, free_variables, substitute
 from xfbench.lowering.emitted import For, Function, If
 from xfbench.lowering.program import Barrier
 
@@ -30,7 +30,8 @@ def _mutations(node, function):
             yield "bound off by one", (replace(node, lower=node.lower + delta),)
         for wrong in _on_wrong_ids(node.upper, function):
             yield "wrong hardware id", (replace(node, upper=wrong),)
-    if isinstance(node, If) and function:
+    # A test of data may need one value in billions to tell a fault from none.
+    if isinstance(node, If) and function and not accesses(node.condition):
         test = node.condition
         if isinstance(test, Binary) and test.op in COMPARISONS:
             loosened = Binary(test.op, test.left, test.right + 1)
