@@ -212,13 +212,20 @@ class LoopGenerator:
                     "bounded by a constant. Split it first, and tag the inner part."
                 )
             if not any(self._indexes_registers(own.statement, loop.name) for own in under):
-                return self._for(loop, found, place)
+                return self._for(loop, self._capped(found, box, under), place)
             found = box
         copies = place.copies * (_count(found) or 1)
         what = f"The number of statements that unrolling {loop.name!r} makes"
         limits.enforce(what, copies * len(under), limits.UNROLLED_STATEMENTS)
         pieces = self._for(loop, found, replace(place, copies=copies))
         return [_in_mode(piece, "unrolled") for piece in pieces]
+
+    def _capped(self, found: Range, box: Range, under: list[Instances]) -> Range:
+        """Along a split axis of an array, the tile's length as a bound spares `//` and `%`."""
+        arrays = (self.kernel.arrays[a.name] for own in under for a in own.statement.accesses)
+        if not any(axis.modulus for array in arrays for axis in array.storage.axes):
+            return found
+        return Range(found.lower, extremum("min", filter(None, [box.upper, found.upper])))
 
     def _indexes_registers(self, statement: Statement, loop: str) -> bool:
         return any(

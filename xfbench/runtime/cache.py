@@ -17,12 +17,12 @@ def _marker(fact: str) -> Path:
     return cache_folder() / "devices" / hashlib.sha256(fact.encode()).hexdigest()[:32]
 
 
-def remembered(fact: str) -> bool:
-    """Whether `remember` was called with `fact`, by any process."""
+def is_recorded(fact: str) -> bool:
+    """Whether `record` was called with `fact`, by any process."""
     return os.path.isfile(_marker(fact))
 
 
-def remember(fact: str, holds: bool = True) -> None:
+def record(fact: str, holds: bool = True) -> None:
     """Keep or drop a fact. It is an empty file, which cannot be torn or need a lock."""
     with contextlib.suppress(OSError):
         if holds:

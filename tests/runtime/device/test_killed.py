@@ -10,8 +10,10 @@ from xfbench import runtime
 @pytest.mark.parametrize(
     ("job", "work"),
     [
-        ("proof.history.judge", xb.prove),
-        pytest.param("runtime.contexts.compile_code", runtime.build_log, marks=pytest.mark.device),
+        ("verify.proving.judge", xb.prove),
+        pytest.param(
+            "runtime.device.contexts.compile_code", runtime.build_log, marks=pytest.mark.device
+        ),
     ],
 )
 def test_the_error_is_clear_and_the_next_call_works(job, work, monkeypatch):

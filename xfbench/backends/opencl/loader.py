@@ -4,16 +4,16 @@ import importlib
 import os
 import site
 import sys
-from functools import cache
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 from xfbench.backends.device import Device, Kind
+from xfbench.caching import cached
 from xfbench.errors import DeviceError
 
 
-@cache
+@cached(1)
 def bundled_driver() -> str | None:
     """The library of Intel's CPU runtime. Its own `.icd` file holds a wrong path."""
     roots = [Path(sys.prefix), Path(site.getuserbase())]

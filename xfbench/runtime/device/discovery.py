@@ -13,7 +13,7 @@ from xfbench import limits, workers
 from xfbench.backends.device import NO_DEVICE, Device, Devices
 from xfbench.backends.opencl.loader import driver_environment
 from xfbench.errors import ArgumentError, DeviceError, Error
-from xfbench.runtime.cache import remember, remembered
+from xfbench.runtime.cache import is_recorded, record
 from xfbench.runtime.device import contexts
 
 T = TypeVar("T")
@@ -73,7 +73,7 @@ def on_device(function: Callable[..., T], device: Device, *args: Any, timeout: f
         restart(device)
         _listed.clear()
         _probed.pop(device, None)
-        remember(device.identity, False)
+        record(device.identity, False)
         raise
 
 
@@ -104,10 +104,10 @@ def _candidates() -> list[Device]:
 
 
 def _tested(device: Device, retry: bool = True) -> Device:
-    if device not in _probed and not remembered(device.identity):
+    if device not in _probed and not is_recorded(device.identity):
         try:
             on_device(contexts.probe, device, timeout=_PROBE_SECONDS)
-            remember(device.identity)
+            record(device.identity)
             _probed[device] = ""
         except workers.Cancelled:
             raise
@@ -132,7 +132,7 @@ def devices(refresh: bool = False) -> Devices:
         _listed.clear()
         _probed.clear()
         for device in _candidates():
-            remember(device.identity, False)
+            record(device.identity, False)
     return Devices(map(_tested, _candidates()))
 
 
