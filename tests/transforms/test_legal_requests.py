@@ -135,3 +135,48 @@ def test_a_fetch_says_when_it_cannot_keep_the_test():
     k = xb.split_iname(kernel(LINE, text, shapes={"x": "m"}), "i", 4)
     with pytest.warns(xb.Notice, match="every index must be in range"):
         xb.precompute(k, "f", "i_inner")
+
+
+def hoisted(domain, text, loop="j", **options):
+    types = {name: "float32" for name in ("a", "w") if f"{name}[" in text}
+    k = kernel(domain, text, dtypes=types, **options)
+    return xb.hoist_invariant_multiplicative_terms_in_sum_reduction(k, loop)
+
+
+@pytest.mark.parametrize(
+    ("factor", "expected"),
+    [("(1.0/i)", [0, 2, 3]), ("w[i-1]", [0, 2, 12]), ("log(1.0*i)", [0, 0, 4.1588])],
+)
+def test_a_factor_is_not_computed_where_the_sum_is_empty(factor, expected):
+    k = hoisted("{[i,j]: 0<=j<i and 0<=i<n}", f"o[i] = sum(j, a[j]*{factor})", shapes={"a": "n"})
+    assert xb.prove(k).status == "proved"
+    assert "sum(j, a[j]) if" in str(k)
+    data = {"a": np.float32([2, 4, 8]), "w": np.float32([1, 2])}
+    result = xb.run(k, {name: data[name] for name in data if name in k.arrays})["o"]
+    assert result.tolist() == pytest.approx(expected, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("domain", "factor"), [("0<=i<n and 0<=j<m", "w[i]"), ("0<=j<=i<n", "(1/w[i])")]
+)
+def test_a_factor_needs_no_guard_if_it_is_harmless_or_there_is_a_term(domain, factor):
+    k = hoisted(f"{{[i,j]: {domain}}}", f"o[i] = sum(j, a[j]*{factor})")
+    assert "*sum(j, a[j])  {" in str(k)
+    assert xb.prove(k).status == "proved"
+
+
+def test_only_harmless_factors_leave_a_sum_that_data_bounds():
+    k = hoisted("{[i,j]: 0<=i<n and 0<=j<m and j<c[i]}", "o[i] = sum(j, a[j]*w[i]*(1/w[i+1]))")
+    assert "= w[i]*sum(j, a[j]*(1/w[i + 1]))" in str(k)
+    assert xb.prove(k).status == "proved"
+
+
+@pytest.mark.parametrize("op", ["min", "max"])
+@pytest.mark.parametrize("spread", [lambda k: k, lambda k: xb.parallelize_reduction(k, "i", 4, 2)])
+def test_an_extreme_that_is_nan_stays_nan_as_a_reduction(op, spread):
+    k = kernel(LINE, f"m[0] = {op}(m[0], a[i])", dtypes={"a": "float32", "m": "float32"})
+    k = spread(xb.update_to_reduction(k, "i"))
+    assert xb.prove(k).status == "proved"
+    nan = np.float32([np.nan])
+    assert np.isnan(xb.run(k, {"a": nan.repeat(3), "m": nan})["m"][0])
+    assert xb.run(k, {"a": np.float32([np.nan, 2]), "m": nan})["m"][0] == 2

@@ -7,7 +7,7 @@ import pytest
 import xfbench as xb
 from tests.verify.support import kernel, on_groups, proved, refuted, remedy, tampered, unknown
 from xfbench.gallery.dg import dg_divergence, dg_schedule
-from xfbench.ir.expr import Reduce
+from xfbench.ir.expr import Reduce, Select
 from xfbench.ir.traverse import rewrite
 from xfbench.verify import prove_in_process
 
@@ -203,6 +203,10 @@ def test_a_maximum_by_if_is_not_made_safe_by_an_atomic_write():
     assert prove_in_process(on_groups(k, "i")).status != "proved"
 
 
+def without_its_test(node):
+    return node.then if isinstance(node, Select) else node
+
+
 @pytest.mark.parametrize("factor", ["w[j]", "w[ix[j]]"])
 @pytest.mark.parametrize("guard", ["", "if d[0] > 0: "])
 @pytest.mark.parametrize(("least", "proved"), [(0, False), (1, True)])
@@ -215,6 +219,8 @@ def test_a_factor_hoisted_from_an_empty_sum_may_be_unwritten(factor, guard, leas
     )
     assert xb.prove(k).status == "proved"
     k = xb.hoist_invariant_multiplicative_terms_in_sum_reduction(k, "k")
+    assert xb.prove(k).status == "proved"
+    k = tampered(k, k.statements[-1].id, value=lambda value: rewrite(value, without_its_test))
     assert (xb.prove(k).status == "proved") == proved
 
 

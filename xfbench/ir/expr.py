@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
 from xfbench import limits
-from xfbench.ir.operators import COMPARISONS, OPERATORS, UPDATES, Family, Operator
+from xfbench.ir.operators import COMBINERS, COMPARISONS, OPERATORS, UPDATES, Family, Operator
 from xfbench.ir.types import BOOL, INDEX, DType, Number
 
 
@@ -303,6 +303,8 @@ def as_written(expr: Expr) -> Expr:
 
 def neutral(op: str, dtype: DType) -> Const:
     """The value from which a reduction starts."""
+    if op in ("nanmin", "nanmax"):
+        return Const(math.nan, dtype)
     if op in ("min", "max", "less", "greater"):
         ends = (-math.inf, math.inf) if dtype.is_inexact else dtype.range
         is_least = op in ("min", "less")
@@ -377,6 +379,6 @@ def operands(expr: Expr, op: str) -> list[Expr]:
 
 def combine(op: str, left: Expr, right: Expr) -> Expr:
     """One step of the reduction `op`."""
-    if op in ("min", "max"):
-        return Call(op, (left, right))
+    if COMBINERS.get(op) in ("min", "max"):
+        return Call(COMBINERS[op], (left, right))
     return Binary(UPDATES[op], left, right)

@@ -108,3 +108,5 @@ COMBINERS = {"sum": "+", "product": "*", "min": "min", "max": "max", "any": "or"
 REDUCTIONS = tuple(COMBINERS)
 #: Those, and the other operators whose updates, such as `x ^= y`, may come in any order.
 UPDATES = {**COMBINERS, "xor": "^", "bitor": "|", "bitand": "&"}
+#: As in NumPy, these give NaN if no term is a number. Steps make them; no text does.
+COMBINERS |= {"nanmin": "min", "nanmax": "max"}

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from xfbench.ir.expr import Reduce, neutral, operands
+from xfbench.ir.operators import COMBINERS
 from xfbench.ir.traverse import free_variables, reductions
 from xfbench.runtime.interpreter.ranges import loop_bounds
 from xfbench.runtime.interpreter.rounding import is_whole, precision, sum_error
@@ -18,7 +19,7 @@ from xfbench.runtime.interpreter.values import Value, added, every, some
 if TYPE_CHECKING:
     from xfbench.runtime.interpreter.expressions import Translator
 
-_JOIN = {"sum": "+", "product": "*", "min": "min", "max": "max", "any": "|", "all": "&"}
+_JOIN = {**COMBINERS, "any": "|", "all": "&"}
 #: The most elements that one factor of a contraction may have.
 _FACTOR_ELEMENTS = 2**23
 

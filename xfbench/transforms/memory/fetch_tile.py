@@ -38,11 +38,7 @@ from xfbench.transforms.memory.footprint import (
     coordinate_variables,
 )
 from xfbench.transforms.memory.privatizing import loop_extent
-from xfbench.transforms.rules.uses import (
-    Occurrence,
-    argument,
-    mentions,
-)
+from xfbench.transforms.rules.uses import Occurrence, argument, mentions
 
 #: Arguments that stand for a footprint. None is a whole axis of an array.
 Pattern = tuple[Expr | None, ...]

@@ -6,11 +6,7 @@ from dataclasses import replace
 from xfbench.errors import TransformError
 from xfbench.ir.affine import tidy
 from xfbench.ir.arrays import Array, Space
-from xfbench.ir.expr import (
-    Access,
-    Var,
-    in_range,
-)
+from xfbench.ir.expr import Access, Var, in_range
 from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.rules import expand
 from xfbench.ir.steps import notice
@@ -19,9 +15,7 @@ from xfbench.ir.traverse import accesses, substitute
 from xfbench.transforms import placement
 from xfbench.transforms.loops.tagging import with_tags
 from xfbench.transforms.memory.fetch_tile import Coordinate, Pattern, Request, Tile, variables_of
-from xfbench.transforms.memory.footprint import (
-    DataBounds,
-)
+from xfbench.transforms.memory.footprint import DataBounds
 from xfbench.transforms.memory.refilling import full_sweep, keeping_values
 from xfbench.transforms.rules.uses import (
     Occurrence,

@@ -6,7 +6,7 @@ from dataclasses import replace
 from xfbench.errors import TransformError
 from xfbench.ir.affine import integer_value
 from xfbench.ir.arrays import Space
-from xfbench.ir.expr import Constraint, Expr, Reduce, RuleCall, Var, in_range
+from xfbench.ir.expr import Constraint, Reduce, RuleCall, Var, in_range
 from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.statement import Rule, Statement
 from xfbench.ir.steps import transform
@@ -92,14 +92,12 @@ class _Splitter:
         call = RuleCall(name, (Var(self.final),), whole.dtype)
         total = Reduce(whole.op, (self.final,), self._counting(self.final, self.groups), call)
 
-        def swap(node: Expr) -> Expr:
-            return total if node == whole else node
-
         place = placement.index_of(kernel, statement_id)
         statements, nest = list(kernel.statements), kernel.statements[place].nest
         outer = placement.loops_that_change(kernel, place, {a.name for a in accesses(share)})
         is_fed = bool(outer.intersection(whole.loops))
-        statements[place] = statements[place].with_value(rewrite(statements[place].value, swap))
+        value = rewrite(statements[place].value, lambda node: total if node == whole else node)
+        statements[place] = statements[place].with_value(value)
         rules = {**kernel.rules, name: Rule(name, (self.group,), share)}
         shared = placement.shared_between(kernel, max(place - 1, 0), place)
         kernel = replace(kernel, statements=tuple(statements), rules=rules)

@@ -13,7 +13,7 @@ from xfbench.ir.rules import expand_statement, rules_used
 from xfbench.ir.statement import NOTHING, Statement
 from xfbench.ir.steps import Names, notice, transform
 from xfbench.ir.tags import GROUP_AXES, Mode, is_local
-from xfbench.ir.traverse import accesses, map_children, reductions
+from xfbench.ir.traverse import accesses, map_children, reductions, rewrite
 from xfbench.ir.tree import run_around, shared_depth
 from xfbench.poly.sets import domain_set, from_set
 from xfbench.transforms.arguments import LoopName, known_loop, known_names
@@ -31,21 +31,6 @@ from xfbench.transforms.reductions.trees import realize_as_tree
 Method = Callable[[ReductionSite], Realized]
 
 
-def _peel_off(site: ReductionSite, loop: str) -> ReductionSite:
-    """The site with its reduction written as one over `loop` of one over the other loops."""
-    others = [name for name in site.reduction.loops if name != loop]
-    split = nested(replace(site.shop.kernel, arrays=site.shop.arrays), site.reduction, others)
-    statement = replace(site.statement, value=_swap(site, split))
-    return replace(site, statement=statement, reduction=split)
-
-
-def _swap(site: ReductionSite, new: Expr) -> Expr:
-    def visit(node: Expr) -> Expr:
-        return new if node == site.reduction else map_children(node, visit)
-
-    return visit(site.statement.value)
-
-
 def realize_by_tags(site: ReductionSite) -> Realized:
     """A tree over a loop of work items, an accumulator for each vector lane, else a plain loop."""
     site = site.with_tested_terms()
@@ -61,7 +46,10 @@ def realize_by_tags(site: ReductionSite) -> Realized:
         n for n in loops if tags.get(n) == Mode.VECTOR
     ]
     if apart and len(loops) > 1:
-        site = _peel_off(site, apart[0])
+        kernel, whole = replace(site.shop.kernel, arrays=site.shop.arrays), site.reduction
+        split = nested(kernel, whole, [loop for loop in loops if loop != apart[0]])
+        value = rewrite(site.statement.value, lambda node: split if node == whole else node)
+        site = replace(site, statement=replace(site.statement, value=value), reduction=split)
     if apart and is_local(tags[apart[0]]):
         return realize_as_tree(site)
     return realize_in_sequence(site)

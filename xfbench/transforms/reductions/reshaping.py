@@ -1,17 +1,29 @@
 """Reshaping reductions: nesting their loops, and moving factors out of sums."""
 
-import functools
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
+from functools import partial, reduce, wraps
 from typing import Any, cast
 
 from xfbench.errors import TransformError, unknown_name
-from xfbench.ir.expr import Constraint, Expr, Reduce, RuleCall, Var, operands
+from xfbench.ir.expr import (
+    Cast,
+    Constraint,
+    Expr,
+    Reduce,
+    RuleCall,
+    Select,
+    Var,
+    combine,
+    convert,
+    literal,
+    operands,
+)
 from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.names import canonical
 from xfbench.ir.rules import expand, expand_statement
 from xfbench.ir.statement import Rule, Statement
-from xfbench.ir.steps import REGISTRY, Entry, F, transform
+from xfbench.ir.steps import REGISTRY, Entry, F, notice, transform
 from xfbench.ir.traverse import accesses, free_variables, map_children, reductions, rewrite
 from xfbench.poly.sets import from_set, hull, make_set, relaxed
 from xfbench.transforms import placement
@@ -19,7 +31,7 @@ from xfbench.transforms.arguments import LoopNames, Query, known_loops, new_name
 from xfbench.transforms.loops.reindex import reorder, rewrite_within
 from xfbench.transforms.memory.footprint import DataBounds
 from xfbench.transforms.query import select
-from xfbench.transforms.reductions.factors import chain_of, product_of
+from xfbench.transforms.reductions.factors import chain_of, is_harmless, nonempty, product_of
 
 
 def _shadow(kernel: Kernel, reduction: Reduce, inner: Sequence[str]) -> list[Expr]:
@@ -156,6 +168,9 @@ def hoist_invariant_multiplicative_terms_in_sum_reduction(
 ) -> Kernel:
     """Move the factors that do not depend on a sum's loops out of the sum.
 
+    Where the sum may be empty, a factor that could then divide by zero or read outside an array
+    is computed only if there are terms.
+
     Args:
         reduction_inames: The loops of the sum. If it has others too, these are split inward first.
         within: Only the statements that this query matches.
@@ -188,8 +203,21 @@ def hoist_invariant_multiplicative_terms_in_sum_reduction(
         invariant = [factor for factor in factors if not varies(factor)]
         if reduction.op != "sum" or not invariant:
             return reduction
-        body = product_of(list(filter(varies, factors)), reduction.dtype)
-        return product_of(invariant, reduction.dtype) * replace(reduction, body=body)
+        tests = nonempty(kernel, reduction)
+        if tests is None:
+            invariant = [factor for factor in invariant if is_harmless(kernel, factor)]
+        if not invariant:
+            notice(f"Data decides whether `{reduction}` has terms, so its factors stay inside.")
+            return reduction
+        body = product_of([f for f in factors if f not in invariant], reduction.dtype)
+        if isinstance(body, Cast) and body.dtype.is_complex and body.operand.dtype.is_float:
+            # Real terms need no complex sum.
+            body = convert(body.operand, body.dtype.real)
+        total = convert(replace(reduction, body=body), reduction.dtype)
+        value = product_of(invariant, reduction.dtype) * total
+        if not tests or all(is_harmless(kernel, factor, tests) for factor in invariant):
+            return value
+        return Select(reduce(partial(combine, "all"), tests), value, literal(0, reduction.dtype))
 
     return _change(kernel, ids, loops, hoist)
 
@@ -230,7 +258,7 @@ def _with_rule(kernel: Kernel, rule: Rule, statements: Iterable[Statement]) -> K
 def _accepting_callables(recorded: F) -> F:
     """Turn a callable `terms_filter` into the texts of the factors that it picks."""
 
-    @functools.wraps(recorded)
+    @wraps(recorded)
     def resolved(*args: Any, **kwargs: Any) -> Kernel:
         names = ("kernel", "within", "subst_name", "arguments", "terms_filter")
         given = {**dict(zip(names, args, strict=False)), **kwargs}

@@ -5,14 +5,7 @@ from dataclasses import replace
 
 from xfbench.analysis.updates import Update, as_update, plain_update
 from xfbench.errors import TransformError
-from xfbench.ir.expr import (
-    Const,
-    Constraint,
-    Reduce,
-    combine,
-    convert,
-    neutral,
-)
+from xfbench.ir.expr import Const, Constraint, Reduce, combine, convert, neutral
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.operators import COMBINERS
 from xfbench.ir.rules import expand_statement
@@ -22,6 +15,7 @@ from xfbench.ir.traverse import free_variables
 from xfbench.transforms import placement
 from xfbench.transforms.arguments import LoopNames, Query, known_loops
 from xfbench.transforms.query import select
+from xfbench.transforms.reductions.factors import spelled_out
 from xfbench.transforms.reductions.reshaping import nested
 
 
@@ -53,7 +47,7 @@ def _reduced(kernel: Kernel, statement: Statement, loops: Sequence[str]) -> Kern
             f"{statement.id!r} is not an update of one element, such as `s += x`, throughout "
             f"{', '.join(loops)}."
         )
-    op, term, target = found.op, found.term, statement.target
+    op, term, target = found.op, spelled_out(found.term), statement.target
     own = tuple(loop for loop in statement.loops if loop in loops)
     origin = statement.origin.loops if statement.origin else statement.labels
     labels = tuple(label for label in origin if free_variables(label[1]).intersection(own))
@@ -63,7 +57,10 @@ def _reduced(kernel: Kernel, statement: Statement, loops: Sequence[str]) -> Kern
     assert isinstance(inner, Reduce)
     domain: tuple[Constraint, ...] = whole.domain if inner is not whole else ()
     total = replace(inner, labels=labels)
-    value = convert(combine(op, convert(target, term.dtype), total), target.dtype)
+    # An infinite start would replace a target that is NaN, where no term does.
+    skips_nan = op in ("min", "max") and term.dtype.is_inexact
+    beside = replace(total, op=f"nan{op}") if skips_nan else total
+    value = convert(combine(op, convert(target, term.dtype), beside), target.dtype)
     others = tuple(label for label in origin if label not in labels)
     reduced = replace(
         statement, value=value, domain=domain, origin=None, labels=others, atomic=False
@@ -82,6 +79,7 @@ def update_to_reduction(kernel: Kernel, inames: LoopNames, within: Query = None)
     """Write an update such as `+=` in some loops as a reduction over them.
 
     A statement just before it that sets the same elements to 0 becomes part of the reduction.
+    Beside a target that may be NaN, `max` becomes `nanmax`, which is NaN if no term is a number.
 
     Args:
         inames: The loops.
