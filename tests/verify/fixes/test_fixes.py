@@ -140,6 +140,19 @@ def test_a_reduction_across_groups_keeps_its_group_size_and_the_other_tags():
     ]
 
 
+def test_a_race_that_data_decides_on_gets_a_fix_too():
+    k = on_groups(kernel(I, "h[ix[i]] += 1", shapes={"h": "m"}, dtypes={"h": "int32"}), "i")
+    assert xb.prove(k).status == "unknown"
+    assert list(map(str, fix_of(k).steps)) == ['make_atomic(within="writes:h")']
+
+
+def test_a_sum_in_a_scalar_is_shared_and_made_atomic():
+    k = on_groups(kernel(I, "<> s = 0\nfor i\ns += a[i]\nend\no[0] = s"), "i")
+    mended = fix_of(k).apply(k)
+    assert (mended.arrays["s"].space, mended.tags) == ("global", k.tags)
+    assert xb.run(mended, {"a": np.arange(10, dtype=np.int32)})["o"].tolist() == [45]
+
+
 def test_two_bad_steps_get_one_fix():
     k = xb.interchange(kernel(TI, "<> s = u[t-1,i+2]\nu[t,i] = s + 1\no[t,i] = s"), "t", "i")
     k = xb.distribute(k, "t", "writes:o")
@@ -162,7 +175,7 @@ UNMENDED = {
     "`i` carries a dependence on `y`, so its statements must stay in one loop.": lambda: (
         xb.distribute(kernel(I, "for i\nx[i] = y[i]\ny[i+1] = x[i] + 1\nend"), "i")
     ),
-    "`q` depends on `p` through `s`.": lambda: fused(
+    "`q` depends on `p` through `s`, at no constant distance.": lambda: fused(
         "<> s = sum(i, a[i]) {id=p}\no[j] = a[j]*s {id=q}"
     ),
 }

@@ -80,7 +80,7 @@ def nonempty(kernel: Kernel, reduction: Reduce) -> list[Expr] | None:
 
 
 def is_harmless(kernel: Kernel, factor: Expr, tests: Sequence[Expr] = ()) -> bool:
-    """Whether `factor` is finite on finite data, and stays in bounds even where `tests` fail."""
+    """Whether `factor` is finite on finite data, and in bounds even where `tests` fail."""
     tested = {name for test in tests for name in free_variables(test)}
     for node in walk(expand(factor, kernel)):
         if isinstance(node, Access):

@@ -44,9 +44,13 @@ class Fault:
 
     @cached_property
     def gained(self) -> int:
-        """By how many those loops grew: a fusion adds some, and a fission takes some away."""
+        """How many of those loops a fusion added. It is negative after a fission."""
         old, new = self.loops_around(self.array)
-        return len(new) - len(old)
+        was, now = (
+            max((len(user.nest) for user in users_of(state, self.array)), default=0)
+            for state in (self.before, self.kernel)
+        )
+        return len(new) - len(old) if was == now else 0
 
     @cached_property
     def kept(self) -> tuple[str, ...]:
@@ -71,17 +75,18 @@ class Fault:
 
     def obstacle(self) -> str:
         """Why the step cannot be kept, as far as the dependences tell; else ""."""
+        if self.finding.kind in ("missing", "extra", "value"):
+            return "the step changes what is computed, and not only when or where"
         edges = [edge for edge in dependences(self.before) if edge.array == self.array]
-        if not edges or self.finding.kind in ("missing", "extra", "value", "out of bounds"):
-            return ""
+        if self.gained > 0 and (edge := next((e for e in edges if e.source != e.sink), None)):
+            how = f"depends on `{edge.source}` through `{self.array}`, at no constant distance"
+            return f"`{edge.sink}` {how}"
         pairs = pairwise(each.original for each in self.finding.iterations)
         loop = next((n for a, b in pairs for n in a if a[n] != b.get(n, a[n])), None)
-        if loop and any(edge.carrier for edge in edges):
-            what = "statements must stay in one loop" if self.gained < 0 else "order matters"
-            return f"`{loop}` carries a dependence on `{self.array}`, so its {what}"
-        first, second = edges[0].source, edges[0].sink
-        distant = ", at no constant distance" if self.gained > 0 else ""
-        return f"`{second}` depends on `{first}` through `{self.array}`{distant}"
+        if not (loop and any(edge.carrier for edge in edges)):
+            return ""
+        what = "statements must stay in one loop" if self.gained < 0 else "order matters"
+        return f"`{loop}` carries a dependence on `{self.array}`, so its {what}"
 
 
 def _loops_around(kernel: Kernel, array: str) -> tuple[str, ...]:

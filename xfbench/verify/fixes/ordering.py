@@ -122,8 +122,8 @@ def shifting(fault: Fault) -> Iterator[Fix]:
         # What this loop now carries is safe, whatever the inner loops do.
         edges = [e for late, early, low, e in gaps if (low or 0) + offsets[late] <= offsets[early]]
         for place, offset in offsets.items():
-            if offset:
-                members = [name for name in places if places[name][: depth + 1] == place]
+            members = [name for name in places if places[name][: depth + 1] == place]
+            if offset and len(before.statement(members[0]).nest) > depth:
                 moves.append(_shift(before, members, depth, offset))
     if moves:
         yield fault.fix(moves, fault.blamed)

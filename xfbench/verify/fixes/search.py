@@ -36,8 +36,7 @@ _searches: Cache[Fix | str] = Cache(16)
 
 def with_fix(kernel: Kernel, verdict: Verdict, timeout: float | None) -> Verdict:
     """The verdict, with a proved fix on its findings, or else with what stands in the way."""
-    blamed = verdict.first_bad_step
-    if verdict.status != "refuted" or not blamed or verdict.findings[0].blame != "script":
+    if not (verdict.first_bad_step and _faults(verdict)):
         return verdict
     seconds = min(timeout or _TIMEOUT, _TIMEOUT)
     try:
@@ -51,6 +50,12 @@ def with_fix(kernel: Kernel, verdict: Verdict, timeout: float | None) -> Verdict
     except WorkerError:
         found = "The search for a fix failed; please report this."
     first, *others = verdict.findings
+    if verdict.status == "unknown":
+        if isinstance(found, str):
+            return verdict
+        reason = f"{verdict.reason} {found}"
+        first = replace(first, message=reason, remedy=found.advice, fix=found)
+        return replace(verdict, reason=reason, findings=(first,))
     if isinstance(found, str):
         return replace(verdict, findings=(first.reworded(remedy=found, fix=None), *others))
     findings = (each.reworded(remedy=found.advice, fix=found) for each in verdict.findings)
@@ -58,7 +63,7 @@ def with_fix(kernel: Kernel, verdict: Verdict, timeout: float | None) -> Verdict
 
 
 def search(kernel: Kernel, verdict: Verdict) -> Fix | str:
-    """A proved fix for the refuted `kernel`, or else why there is none."""
+    """A proved fix for the faults in the verdict on `kernel`, or else why there is none."""
     attempt, blamed = _Search({kernel.fingerprint: verdict}), verdict.first_bad_step or 1
     with catch_warnings(action="ignore", category=Notice):
         # Later steps may have mended a part of the fault, or changed what it needs.
@@ -67,7 +72,7 @@ def search(kernel: Kernel, verdict: Verdict) -> Fix | str:
                 return _difference(kernel, mended, advice)
     if attempt.exhausted:
         return "No fix was found within the limits of the search."
-    fault = attempt.last or Fault(kernel, blamed, verdict.findings[0])
+    fault = attempt.last or Fault(kernel, blamed, _faults(verdict)[0])
     step = fault.kernel.states[fault.blamed].step
     text = "No fix was found"
     if step != kernel.history[blamed]:
@@ -97,7 +102,7 @@ class _Search:
 
     def mended(self, kernel: Kernel, blamed: int, end: int) -> Iterator[tuple[Kernel, str]]:
         """Proved kernels with their advice, for the fault that step `blamed` left in `end`."""
-        for finding in self.verdict(kernel.states[end]).findings[:1]:
+        for finding in _faults(self.verdict(kernel.states[end]))[:1]:
             fault = Fault(kernel.states[end], blamed, finding)
             self.last = self.last or fault
             self.seen |= {fault.before.fingerprint, fault.kernel.fingerprint}
@@ -119,24 +124,32 @@ class _Search:
         verdict = self.verdict(kernel)
         if verdict.status == "proved":
             yield kernel, ""
-        if verdict.status != "refuted":
+        if not _faults(verdict):
             return
-        if left := self.verdict(state).findings:
+        if left := _faults(self.verdict(state)):
             if not any(_is_same(finding, fault.finding) for finding in left):
                 yield from self.mended(kernel, fault.blamed + added * (fix.at <= fault.blamed), end)
             return
         for later in range(end + 1, kernel.next_step):
-            if findings := self.verdict(kernel.states[later]).findings:
+            if findings := _faults(self.verdict(kernel.states[later])):
                 self.last = Fault(kernel.states[later], later, findings[0])
                 for mended, advice in self.mended(kernel, later, later):
                     yield mended, f"For `{kernel.history[later]}`, {advice[0].lower()}{advice[1:]}"
                 return
 
 
-def _is_same(first: Finding, second: Finding) -> bool:
-    """Whether two findings are of one fault. Each parallel loop has a race of its own."""
-    races = first.kind == second.kind == "race"
-    return first.array == second.array and not (races and first.loop != second.loop)
+def _is_same(left: Finding, mended: Finding) -> bool:
+    """Whether `left` is still the fault `mended`. A race may come to light, one for each loop."""
+    another_race = left.kind == "race" and (mended.kind, mended.loop) != ("race", left.loop)
+    return left.array == mended.array and not another_race
+
+
+def _faults(verdict: Verdict) -> tuple[Finding, ...]:
+    """The findings; or the races that could not be ruled out, since data decides on them."""
+    if verdict.status == "refuted":
+        return tuple(finding for finding in verdict.findings if finding.blame == "script")
+    doubts = (o for o in verdict.obligations if (o.kind, o.status) == ("races", "failed"))
+    return tuple(Finding("race", verdict.reason, array=each.subject) for each in doubts)
 
 
 def _proposals(fault: Fault) -> Iterator[Fix]:

@@ -42,7 +42,7 @@ def address_spaces(fault: Fault) -> Iterator[Fix]:
     if name not in temporaries(fault.kernel) or not any(map(is_hardware, tags)):
         return
     array = fault.kernel.arrays[name]
-    spaces = {"private": ["local", "global"], "local": ["global"]}
+    spaces = {"auto": ["local", "global"], "private": ["local", "global"], "local": ["global"]}
     if fault.finding.kind == "race":
         chosen = fault.before.arrays.get(name, array).space != array.space
         spaces = {} if chosen else {"global": ["local", "private"], "local": ["private"]}
