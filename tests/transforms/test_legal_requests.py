@@ -5,6 +5,7 @@ import pytest
 
 import xfbench as xb
 from tests.transforms.verdicts import assert_right, kernel, shape
+from tests.verify.support import tampered
 
 pytestmark = pytest.mark.filterwarnings("ignore::xfbench.Notice")
 
@@ -135,6 +136,19 @@ def test_a_fetch_says_when_it_cannot_keep_the_test():
     k = xb.split_iname(kernel(LINE, text, shapes={"x": "m"}), "i", 4)
     with pytest.warns(xb.Notice, match="every index must be in range"):
         xb.precompute(k, "f", "i_inner")
+
+
+def test_a_tile_of_one_element_is_fetched_by_each_work_item():
+    k = xb.split_iname(on_groups(matvec()), "k", 1)
+    assert_right(xb.add_prefetch(k, "x", "k_inner", default_tag="l.auto"))
+
+
+def test_a_use_beside_a_reduction_is_outside_its_loop():
+    k = kernel(LINE, "for i\n<> t = a[i]\no[0] += b[i]\nend")
+    k = xb.update_to_reduction(k, "i", "writes:o")
+    beside = tampered(k, k.statements[-1].id, value=lambda value: value + k.arrays["t"].at())
+    with pytest.raises(xb.TransformError, match="outside that loop"):
+        xb.privatize_temporaries_with_inames(beside, "i")
 
 
 def hoisted(domain, text, loop="j", **options):

@@ -42,7 +42,9 @@ MENDED = {
         xb.split_iname(wave(), "i", 4), "i_outer,t,i_inner"
     ),
     "Skew `i` by `j` first.": lambda: on_groups(alignment(), "j"),
-    "First skew `j` by `i`, then interchange the two.": lambda: xb.tag_inames(alignment(), "i:g.0"),
+    "First skew `j` by `i`, then interchange `i` and `j`.": lambda: xb.tag_inames(
+        alignment(), "i:g.0"
+    ),
     "Shift `j` by 2 first.": lambda: fused("t[i] = a[i] + 1\no[j] = t[j+2]"),
     "Shift `j` by 4 first.": lambda: fused("b[i] = a[i] + a[i+3]\na[j+4] = b[j]"),
     "Shift `j` by 1 first.": lambda: fused("t[i] = a[i] + 1\no[0] = sum(j, t[j+1])"),
@@ -175,7 +177,7 @@ UNMENDED = {
     "`i` carries a dependence on `y`, so its statements must stay in one loop.": lambda: (
         xb.distribute(kernel(I, "for i\nx[i] = y[i]\ny[i+1] = x[i] + 1\nend"), "i")
     ),
-    "`q` depends on `p` through `s`, at no constant distance.": lambda: fused(
+    "`q` depends on `p` through `s`.": lambda: fused(
         "<> s = sum(i, a[i]) {id=p}\no[j] = a[j]*s {id=q}"
     ),
 }

@@ -10,7 +10,7 @@ from xfbench.ir.expr import Access, Var, in_range
 from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.rules import expand
 from xfbench.ir.steps import notice
-from xfbench.ir.tags import is_hardware
+from xfbench.ir.tags import is_hardware, is_local
 from xfbench.ir.traverse import accesses, substitute
 from xfbench.transforms import placement
 from xfbench.transforms.loops.tagging import with_tags
@@ -226,8 +226,10 @@ class Fetcher:
         replacements = {use: element for use in self.uses(ids) if tile.serves(use)}
         if not replacements:
             raise TransformError(f"No use of {request.source!r} lies within that footprint.")
+        # A scalar is private, so each work item must fetch it.
+        default = None if is_local(request.default_tag) and not tile.shape else request.default_tag
         tags = {
-            loop: request.tags.get(loop, request.tags.get(self._label(c), request.default_tag))
+            loop: request.tags.get(loop, request.tags.get(self._label(c), default))
             for loop, c in zip(loops, tile.coordinates, strict=True)
             if loop and (loop not in self.kernel.loops or loop in request.tags)
         }

@@ -16,6 +16,7 @@ from xfbench.poly.accesses import binding
 from xfbench.poly.bounds import constant_range, symbolic_range
 from xfbench.poly.sets import domain_set, united
 from xfbench.transforms.arguments import LoopNames, TemporaryNames, known_loops, known_names
+from xfbench.transforms.rules.uses import find_uses
 
 
 def loop_extent(kernel: Kernel, statements: Iterable[Statement], loop: str) -> tuple[Expr, Expr]:
@@ -109,10 +110,12 @@ def privatize_temporaries_with_inames(
         written_inside |= bool(inside)
         wanted = [loop for loop in inside if not _has_axis(writers, loop)]
         for loop in wanted:
-            outside = next((user for user in users if loop not in user.nest), None)
-            if outside is not None:
+            outside = [user.id for user in users if loop not in user.nest]
+            # Beside a reduction over the loop, a use is outside it too.
+            uses = find_uses(kernel, name, [user.id for user in users])
+            if outside := outside or [use.statement for use in uses if loop not in use.loops]:
                 raise TransformError(
-                    f"{name!r} cannot have a copy for each {loop!r}: statement {outside.id!r} "
+                    f"{name!r} cannot have a copy for each {loop!r}: statement {outside[0]!r} "
                     "uses it outside that loop. Leave it out with only_var_names=."
                 )
         if wanted:

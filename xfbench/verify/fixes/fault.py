@@ -75,18 +75,21 @@ class Fault:
 
     def obstacle(self) -> str:
         """Why the step cannot be kept, as far as the dependences tell; else ""."""
-        if self.finding.kind in ("missing", "extra", "value"):
+        if (
+            self.finding.kind in ("missing", "extra", "value")
+            and self.kernel.tags == self.before.tags
+        ):
             return "the step changes what is computed, and not only when or where"
         edges = [edge for edge in dependences(self.before) if edge.array == self.array]
-        if self.gained > 0 and (edge := next((e for e in edges if e.source != e.sink), None)):
-            how = f"depends on `{edge.source}` through `{self.array}`, at no constant distance"
-            return f"`{edge.sink}` {how}"
         pairs = pairwise(each.original for each in self.finding.iterations)
         loop = next((n for a, b in pairs for n in a if a[n] != b.get(n, a[n])), None)
-        if not (loop and any(edge.carrier for edge in edges)):
-            return ""
-        what = "statements must stay in one loop" if self.gained < 0 else "order matters"
-        return f"`{loop}` carries a dependence on `{self.array}`, so its {what}"
+        if loop and self.gained <= 0 and any(edge.carrier for edge in edges):
+            what = "statements must stay in one loop" if self.gained < 0 else "order matters"
+            return f"`{loop}` carries a dependence on `{self.array}`, so its {what}"
+        for edge in (edge for edge in edges if edge.source != edge.sink):
+            distant = ", at no constant distance" * (self.gained > 0)
+            return f"`{edge.sink}` depends on `{edge.source}` through `{self.array}`{distant}"
+        return ""
 
 
 def _loops_around(kernel: Kernel, array: str) -> tuple[str, ...]:

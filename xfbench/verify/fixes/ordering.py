@@ -66,7 +66,8 @@ def _skewings(fault: Fault, state: Kernel) -> Iterator[list[Move]]:
         if inner in parallel and outer not in parallel:
             yield [*_skews(fault, state, [inner]), _skew(outer, inner)]
         elif outer in parallel and inner not in parallel:
-            swap = Step("interchange", {"outer": outer, "inner": inner}), "interchange the two"
+            words = f"interchange `{outer}` and `{inner}`"
+            swap = Step("interchange", {"outer": outer, "inner": inner}), words
             yield [*_skews(fault, state, [inner], least=1), swap]
 
 
