@@ -17,7 +17,7 @@ from xfbench.transforms.memory.privatizing import loop_extent
 
 
 @dataclass
-class Workshop:
+class Declarations:
     """The names, arrays and tags of a kernel while its reductions are being realized."""
 
     kernel: Kernel
@@ -27,10 +27,10 @@ class Workshop:
     tags: dict[str, LoopTag]
 
     @staticmethod
-    def of(kernel: Kernel) -> Workshop:
-        """A workshop that starts from `kernel`."""
+    def of(kernel: Kernel) -> Declarations:
+        """Those of `kernel`, to start from."""
         ids = {statement.id for statement in kernel.statements}
-        return Workshop(kernel, kernel.names(), ids, dict(kernel.arrays), dict(kernel.tags))
+        return Declarations(kernel, kernel.names(), ids, dict(kernel.arrays), dict(kernel.tags))
 
 
 @dataclass
@@ -57,7 +57,7 @@ class ReductionSite:
     The `tests` are of data. They guard only the terms: the accumulator starts either way.
     """
 
-    shop: Workshop
+    declared: Declarations
     statement: Statement
     reduction: Reduce
     guards: tuple[Constraint, ...]
@@ -93,10 +93,10 @@ class ReductionSite:
         conditions: Iterable[Expr] = (),
     ) -> Statement:
         """A new statement under the constraints of the site's statement and `conditions`."""
-        added = (Constraint(condition, self.shop.kernel.next_step) for condition in conditions)
+        added = (Constraint(condition, self.declared.kernel.next_step) for condition in conditions)
         base = f"{self.statement.id}_{self.label}_{role.replace(' ', '_')}"
         return Statement(
-            fresh_name(base, self.shop.ids),
+            fresh_name(base, self.declared.ids),
             target,
             value,
             tuple(nest),
@@ -109,9 +109,9 @@ class ReductionSite:
 
     def temporary(self, shape: Iterable[Expr], space: Space, ending: str = "") -> Array:
         """Declare an array for the reduction's partial results."""
-        name = fresh_name(f"acc_{self.label}{ending}", self.shop.names)
+        name = fresh_name(f"acc_{self.label}{ending}", self.declared.names)
         array = Array(name, tuple(shape), self.reduction.dtype, temporary=True, space=space)
-        return self.shop.arrays.setdefault(name, array)
+        return self.declared.arrays.setdefault(name, array)
 
     def start(
         self, cell: Access, nest: Sequence[str], conditions: Iterable[Expr] = ()
@@ -128,7 +128,7 @@ class ReductionSite:
 
     def axes(self, loops: Sequence[str]) -> tuple[tuple[Expr, ...], tuple[Expr, ...]]:
         """The indices and shape of storage with an element for each value of `loops`."""
-        ranges = [loop_extent(self.shop.kernel, [self.statement], loop) for loop in loops]
+        ranges = [loop_extent(self.declared.kernel, [self.statement], loop) for loop in loops]
         indices = (simplify(Var(n) - start) for n, (start, _) in zip(loops, ranges, strict=True))
         return tuple(indices), tuple(extent for _, extent in ranges)
 
@@ -147,7 +147,7 @@ class ReductionSite:
     def sequential_inside(self, depth: int) -> list[str]:
         """The statement's sequential loops from `depth` inwards, vector lanes last."""
         loops = [loop for loop in self.nest[depth:] if loop in self.statement.loops]
-        tags = self.shop.tags
+        tags = self.declared.tags
         kept = [loop for loop in loops if not is_hardware(tags.get(loop))]
         return sorted(kept, key=lambda loop: tags.get(loop) == Mode.VECTOR)
 
@@ -156,7 +156,7 @@ class ReductionSite:
         indices, shape = self.axes(self.sequential_inside(depth))
         if any(integer_value(extent) is None for extent in shape):
             # It will live in global memory, where work items need elements of their own.
-            parallel = [n for n in self.statement.loops if is_hardware(self.shop.tags.get(n))]
+            parallel = [n for n in self.statement.loops if is_hardware(self.declared.tags.get(n))]
             indices, shape = self.axes([*self.sequential_inside(depth), *parallel])
         return self.temporary(shape, Space.AUTO).at(*indices)
 

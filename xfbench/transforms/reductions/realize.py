@@ -19,9 +19,9 @@ from xfbench.poly.sets import domain_set, from_set
 from xfbench.transforms.arguments import LoopName, known_loop, known_names
 from xfbench.transforms.loops.reindex import reorder, rules_of
 from xfbench.transforms.reductions.accumulators import (
+    Declarations,
     Realized,
     ReductionSite,
-    Workshop,
     realize_in_sequence,
 )
 from xfbench.transforms.reductions.reshaping import nested
@@ -34,7 +34,7 @@ Method = Callable[[ReductionSite], Realized]
 def realize_by_tags(site: ReductionSite) -> Realized:
     """A tree over a loop of work items, an accumulator for each vector lane, else a plain loop."""
     site = site.with_tested_terms()
-    loops, tags = site.reduction.loops, site.shop.tags
+    loops, tags = site.reduction.loops, site.declared.tags
     for loop in loops:
         if tags.get(loop) in GROUP_AXES:
             raise CodegenError(
@@ -46,7 +46,7 @@ def realize_by_tags(site: ReductionSite) -> Realized:
         n for n in loops if tags.get(n) == Mode.VECTOR
     ]
     if apart and len(loops) > 1:
-        kernel, whole = replace(site.shop.kernel, arrays=site.shop.arrays), site.reduction
+        kernel, whole = replace(site.declared.kernel, arrays=site.declared.arrays), site.reduction
         split = nested(kernel, whole, [loop for loop in loops if loop != apart[0]])
         value = rewrite(site.statement.value, lambda node: split if node == whole else node)
         site = replace(site, statement=replace(site.statement, value=value), reduction=split)
@@ -94,7 +94,7 @@ def _insert_ahead(done: list[Statement], made: Realized) -> None:
 
 
 def _realize_first(
-    done: list[Statement], statement: Statement, shop: Workshop, method: Method
+    done: list[Statement], statement: Statement, declared: Declarations, method: Method
 ) -> tuple[list[Realized], Statement]:
     """Realize the reductions that hold the statement's outermost reduction loop.
 
@@ -107,16 +107,18 @@ def _realize_first(
         if not any(first in inner.loops for inner in reductions(reduction)):
             return reduction
         if (reduction, guards) not in made:
-            affine = tuple(c for c in guards if is_affine_condition(c.expr, shop.kernel.integers))
+            affine = tuple(
+                c for c in guards if is_affine_condition(c.expr, declared.kernel.integers)
+            )
             # In `acc = acc or any(...)` the left side is no test, but the result so far.
             so_far = statement.target, Unary("not", statement.target)
             tests = tuple(c for c in guards if c not in affine and c.expr not in so_far)
             made[reduction, guards] = method(
-                ReductionSite(shop, statement, reduction, affine, tests)
+                ReductionSite(declared, statement, reduction, affine, tests)
             )
         return made[reduction, guards].result
 
-    rest = statement.with_value(_outermost(statement.value, shop.kernel, (), on_site))
+    rest = statement.with_value(_outermost(statement.value, declared.kernel, (), on_site))
     for realized in made.values():
         if reorder(statement, realized.update.nest) != statement:
             # A tree has moved its loop inward, and the fetches in that loop go along.
@@ -128,7 +130,11 @@ def _realize_first(
 
 
 def _realize(
-    done: list[Statement], group: list[Statement], shop: Workshop, method: Method, deep: bool
+    done: list[Statement],
+    group: list[Statement],
+    declared: Declarations,
+    method: Method,
+    deep: bool,
 ) -> None:
     """Append to `done` what the statements of `group`, which are independent, become.
 
@@ -138,12 +144,12 @@ def _realize(
         made: list[Realized] = []
         for number, statement in enumerate(group):
             if statement.reduction_loops:
-                own, group[number] = _realize_first(done, statement, shop, method)
+                own, group[number] = _realize_first(done, statement, declared, method)
                 made += own
         updates = [realized.update for realized in made]
         late = [start for realized in made if realized.starts_late for start in realized.before]
         if deep or late:
-            _realize(done, updates, shop, method, deep)
+            _realize(done, updates, declared, method, deep)
             done[-len(updates) : -len(updates)] = late
         else:
             done += updates
@@ -152,15 +158,15 @@ def _realize(
 
 
 def _keep_apart(
-    last: Statement, original: Statement, following: Statement, shop: Workshop
+    last: Statement, original: Statement, following: Statement, declared: Declarations
 ) -> Iterator[Statement]:
     """A `nop`, if what finishes a reduction would share more loops with the next statement."""
     depth = shared_depth(original, following)
     if shared_depth(last, following) > depth:
-        loops, kernel = last.nest[:depth], shop.kernel
+        loops, kernel = last.nest[:depth], declared.kernel
         points = domain_set(kernel, last.loops, last.domain).prefix(depth)
         domain = tuple(Constraint(c, kernel.next_step) for c in from_set(points, loops))
-        name = fresh_name(f"{original.id}_end", shop.ids)
+        name = fresh_name(f"{original.id}_end", declared.ids)
         yield Statement(name, NOTHING, NOTHING, loops, domain, kind="nop")
 
 
@@ -168,16 +174,16 @@ def realize(
     kernel: Kernel, ids: set[str] | None = None, method: Method = realize_by_tags
 ) -> Kernel:
     """Realize the outermost reductions of the statements `ids`, or every reduction."""
-    shop = Workshop.of(kernel)
+    declared = Declarations.of(kernel)
     done: list[Statement] = []
     for number, statement in enumerate(kernel.statements):
         if not statement.reduction_loops or (ids is not None and statement.id not in ids):
             done.append(statement)
             continue
-        _realize(done, [statement], shop, method, deep=ids is None)
+        _realize(done, [statement], declared, method, deep=ids is None)
         for following in kernel.statements[number + 1 : number + 2]:
-            done.extend(_keep_apart(done[-1], statement, following, shop))
-    return replace(kernel, statements=tuple(done), arrays=shop.arrays, tags=shop.tags)
+            done.extend(_keep_apart(done[-1], statement, following, declared))
+    return replace(kernel, statements=tuple(done), arrays=declared.arrays, tags=declared.tags)
 
 
 def _with_reductions_in_sight(kernel: Kernel, ids: set[str]) -> Kernel:

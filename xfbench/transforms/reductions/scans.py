@@ -23,9 +23,9 @@ def new_terms(site: ReductionSite, sweep: str) -> Points | None:
 
     None if this is no scan along `sweep`: a term depends on it, or the range does not just grow.
     """
-    kernel, statement, reduction = site.shop.kernel, site.statement, site.reduction
+    kernel, statement, reduction = site.declared.kernel, site.statement, site.reduction
     domain = (*statement.domain, *site.guards)
-    tag = site.shop.tags.get(sweep)
+    tag = site.declared.tags.get(sweep)
     # A scan takes in every term, whatever the tests of data say, so none may need them to be safe.
     reads = accesses(expand(reduction.body, kernel)) if site.tests else ()
     if (
@@ -34,7 +34,7 @@ def new_terms(site: ReductionSite, sweep: str) -> Points | None:
         or sweep in free_variables(reduction.body)
         or not any(sweep in free_variables(c.expr) for c in reduction.domain)
         or statement.target.name in {access.name for access in accesses(reduction.body)}
-        or any(site.shop.tags.get(loop) not in (None, Mode.UNROLL) for loop in reduction.loops)
+        or any(site.declared.tags.get(loop) not in (None, Mode.UNROLL) for loop in reduction.loops)
         or tag not in (None, Mode.UNROLL, *LOCAL_AXES)
         or site.nest.index(sweep) > site.depth
     ):
@@ -49,7 +49,7 @@ def new_terms(site: ReductionSite, sweep: str) -> Points | None:
 
 def overwritten_input(site: ReductionSite, sweep: str) -> str | None:
     """A variable in the terms that each iteration of `sweep` writes anew, as a segment's start."""
-    kernel = site.shop.kernel
+    kernel = site.declared.kernel
     read = {access.name for access in accesses(expand(site.reduction.body, kernel))}
     writers = (s for s in kernel.statements if s.target.name in read and sweep in s.loops)
     return next((s.target.name for s in writers if sweep not in free_variables(s.target)), None)
@@ -59,20 +59,20 @@ def _without_sweep(
     site: ReductionSite, sweep: str
 ) -> tuple[tuple[str, ...], tuple[Constraint, ...]]:
     """The statement's other loops, and where in them the sweep is not empty."""
-    kernel = site.shop.kernel
+    kernel = site.declared.kernel
     loops = tuple(loop for loop in site.statement.loops if loop != sweep)
     points = domain_set(kernel, loops, (*site.statement.domain, *site.guards), [sweep])
     return loops, _constraints(site, from_set(points, loops, domain_set(kernel, loops, ())))
 
 
 def _constraints(site: ReductionSite, conditions: Iterable[Expr]) -> tuple[Constraint, ...]:
-    return tuple(Constraint(condition, site.shop.kernel.next_step) for condition in conditions)
+    return tuple(Constraint(condition, site.declared.kernel.next_step) for condition in conditions)
 
 
 def _update(site: ReductionSite, cell: Access, terms: Points) -> Statement:
     update = site.update(cell, site.nest)
     dims = (*site.statement.loops, *site.reduction.loops)
-    extra = from_set(terms, dims, domain_set(site.shop.kernel, dims, update.domain))
+    extra = from_set(terms, dims, domain_set(site.declared.kernel, dims, update.domain))
     return replace(update, domain=update.domain + _constraints(site, extra))
 
 
@@ -81,7 +81,7 @@ def realize_as_scan(site: ReductionSite, sweep: str, terms: Points) -> Realized:
     loops, domain = _without_sweep(site, sweep)
     around = replace(site, statement=replace(site.statement, domain=domain), guards=())
     depth = site.nest.index(sweep)
-    if site.shop.tags.get(sweep) in LOCAL_AXES:
+    if site.declared.tags.get(sweep) in LOCAL_AXES:
         return _across_work_items(site, around, sweep, terms)
     cell = site.accumulator(depth + 1)
     return Realized([around.start(cell, loops)], _update(site, cell, terms), cell, depth)
@@ -94,15 +94,15 @@ def _across_work_items(
 
     The distances commute, and fall so that the cells behind one result always form an interval.
     """
-    shop, depth = site.shop, site.nest.index(sweep)
+    declared, depth = site.declared, site.nest.index(sweep)
     loops = tuple(loop for loop in site.statement.loops if loop != sweep)
-    beside = [loop for loop in loops if shop.tags.get(loop) in LOCAL_AXES]
+    beside = [loop for loop in loops if declared.tags.get(loop) in LOCAL_AXES]
     (*outer, own), shape = site.fixed_axes([*site.sequential_inside(depth), *beside, sweep])
     width = linear(shape[-1]).constant
     first = site.temporary(shape, Space.LOCAL)
     source, spare = first, site.temporary(shape, Space.LOCAL, "_next")
-    item = Var(fresh_name(f"{sweep}_scan", shop.names))
-    shop.tags[item.name] = shop.tags[sweep]
+    item = Var(fresh_name(f"{sweep}_scan", declared.names))
+    declared.tags[item.name] = declared.tags[sweep]
     nest = (*loops, item.name)
 
     stages: list[Statement] = []
@@ -116,7 +116,7 @@ def _across_work_items(
         stages.append(around.helper(role, target, both, nest, in_range(item, distance, width)))
         source, spare = spare, source
     if not stages:
-        del shop.arrays[spare.name]
+        del declared.arrays[spare.name]
     return Realized(
         before=[around.start(first.at(*outer, item), nest, in_range(item, 0, width))],
         update=_update(site, first.at(*outer, own), terms),

@@ -23,7 +23,7 @@ def realize_as_tree(site: ReductionSite) -> Realized:
     All cells start neutral, so a work item without a term does no harm.
     """
     (loop,) = site.reduction.loops
-    shop, free, op = site.shop, site.statement.loops, site.reduction.op
+    declared, free, op = site.declared, site.statement.loops, site.reduction.op
     nest = site.nest
     inside = site.sequential_inside(nest.index(loop))
     if inside and any(linear(extent).terms for extent in site.axes(inside)[1]):
@@ -31,12 +31,12 @@ def realize_as_tree(site: ReductionSite) -> Realized:
         others = [name for name in nest if name != loop]
         place = max(others.index(name) for name in free) + 1
         nest, inside = (*others[:place], loop, *others[place:]), []
-    beside = [name for name in free if is_local(shop.tags.get(name))]
+    beside = [name for name in free if is_local(declared.tags.get(name))]
     (*outer, own), shape = site.fixed_axes([*inside, *beside, loop])
     width = linear(shape[-1]).constant
     buffer = site.temporary(shape, Space.LOCAL)
-    item = Var(fresh_name(f"{loop}_tree", shop.names))
-    shop.tags[item.name] = shop.tags[loop]
+    item = Var(fresh_name(f"{loop}_tree", declared.names))
+    declared.tags[item.name] = declared.tags[loop]
     cell, everyone = buffer.at(*outer, item), (*free, item.name)
 
     stages: list[Statement] = []
