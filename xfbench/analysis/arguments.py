@@ -8,6 +8,8 @@ from xfbench.ir.evaluate import evaluate
 from xfbench.ir.expr import Var, compare
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.names import canonical
+from xfbench.poly.bounds import constant_range
+from xfbench.poly.relations import Points
 from xfbench.poly.sets import make_set, split_domain
 
 
@@ -77,3 +79,26 @@ def some_sizes(kernel: Kernel, sizes: object, near: int) -> dict[str, int]:
                 allowed = narrowed
                 break
     return dict(zip(kernel.sizes, allowed.first() or (), strict=True))
+
+
+def nearest_allowed(
+    kernel: Kernel, wish: Mapping[str, int], pinned: Mapping[str, int]
+) -> dict[str, int] | None:
+    """Sizes that meet the assumptions: `pinned`, and each other the least that is not below its
+    wish, or else the greatest. None if none are found."""
+    sizes = {name: pinned.get(name, wish.get(name, 1)) for name in kernel.sizes}
+    if all(evaluate(c.expr, sizes) for c in kernel.assumptions):
+        return sizes
+
+    def where(name: str, op: str) -> Points:
+        return make_set(kernel.sizes, [compare(Var(name), op, sizes[name])], ())
+
+    allowed = make_set(kernel.sizes, split_domain(kernel.assumptions, kernel)[0], ())
+    for name in sorted(kernel.sizes, key=lambda name: name not in pinned):
+        if name not in pinned and not allowed.empty:
+            above, number = allowed & where(name, ">="), kernel.sizes.index(name)
+            sizes[name] = (
+                constant_range(allowed if above.empty else above, number)[above.empty] or 0
+            )
+        allowed &= where(name, "==")
+    return sizes if all(evaluate(c.expr, sizes) for c in kernel.assumptions) else None

@@ -6,7 +6,7 @@ from dataclasses import replace
 from xfbench import limits
 from xfbench.analysis.arguments import a_kernel, a_name
 from xfbench.analysis.results import Bounds, Explanation, Reason
-from xfbench.ir.affine import Linear, is_affine_condition, linear, simplify
+from xfbench.ir.affine import Linear, is_affine_condition, linear, simplify, slack
 from xfbench.ir.expr import (
     Binary,
     Call,
@@ -25,7 +25,6 @@ from xfbench.ir.tags import GROUP_AXES, is_hardware, is_local
 from xfbench.ir.traverse import accesses, free_variables, map_children
 from xfbench.poly.accesses import Iterations, binding
 from xfbench.poly.bounds import greatest, least, solved_for, stride
-from xfbench.poly.encoding import slack
 from xfbench.poly.relations import Points
 from xfbench.poly.sets import make_set, split_domain
 

@@ -118,7 +118,7 @@ def may_meet(first: Shape, second: Shape) -> bool:
 
 
 def swapped(relation: Relation, first: Shape, second: Shape, original: Original) -> Relation:
-    """The part of `relation` that the original ran the other way round."""
+    """The part of `relation` that the original ran in the opposite order."""
     if not original.first:
         return relation - relation if original.first_was_first else relation
     ours = make_map(dims(first.depth), original.first, first.sizes)

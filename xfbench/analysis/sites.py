@@ -60,11 +60,8 @@ def _plain_statements(kernel: Kernel) -> Iterator[tuple[int, Statement, list[Acc
         expanded = expand_statement(written, kernel)
         known: dict[Expr, Expr] = {read: held[read][0] for read in expanded.reads if read in held}
         statement = forwarded(expanded, known, kernel.integers)
-        yield (
-            number,
-            statement,
-            [r for r in expanded.reads if r in known and r not in statement.reads],
-        )
+        gone = [read for read in expanded.reads if read in known and read not in statement.reads]
+        yield number, statement, gone
         array = kernel.arrays[written.target.name]
         if array.temporary and writers[array.name] == 1:
             value = in_loops(expanded.value, known, kernel.integers, expanded.conditions)
@@ -78,11 +75,12 @@ def sites(kernel: Kernel) -> list[Site]:
     split = cached()(lambda domain: tuple(map(tuple, split_domain(domain, kernel))))
     for number, statement, gone in _plain_statements(kernel):
         hidden = [ArrayReference(statement, read, False, Iterations.of(statement)) for read in gone]
-        seen: dict[object, tuple[Constraint, ...]] = {}
+        seen: dict[object, list[tuple[Constraint, ...]]] = {}
         for use in (*hidden, *references(statement)):
-            at, key = use.iterations, (use.access, use.writes, use.loops, use.iterations.domain)
-            if key not in seen or at.guards[: len(seen[key])] != seen[key]:
-                seen[key] = at.guards
+            at = use.iterations
+            earlier = seen.setdefault((use.access, use.writes, at.loops, at.domain), [])
+            if all(at.guards[: len(guards)] != guards for guards in earlier):
+                earlier.append(at.guards)
                 parts = split(at.constraints)
                 found.append(Site(statement, use.access, use.writes, at, number, *parts))
     return found

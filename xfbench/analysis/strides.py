@@ -15,9 +15,9 @@ from xfbench.analysis.copies import Copies, is_solved
 from xfbench.analysis.results import Move, Stride
 from xfbench.analysis.sites import Site
 from xfbench.errors import ArgumentError
-from xfbench.ir.affine import Linear, integer_value, is_affine, linear, simplify
+from xfbench.ir.affine import Linear, integer_value, is_affine, linear, monomials, simplify
 from xfbench.ir.evaluate import evaluate
-from xfbench.ir.expr import ONE, Access, Binary, Const, Expr, Var, compare
+from xfbench.ir.expr import ONE, Access, Const, Expr, Var, compare
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.tags import is_hardware
 from xfbench.ir.traverse import accesses, free_variables, substitute
@@ -112,21 +112,7 @@ def _changes_in(kernel: Kernel, access: Access, loop: str) -> bool:
 
 
 def _equal(value: Expr | None, other: Expr) -> bool:
-    return value is not None and not _expand(value - other)
-
-
-def _expand(expr: Expr) -> dict[_Monomial, int]:
-    """`expr` with its products multiplied out."""
-    form = linear(expr)
-    terms: dict[_Monomial, int] = {(): form.constant}
-    for atom, coefficient in form.terms.items():
-        parts: list[tuple[_Monomial, int]] = [((atom,), 1)]
-        if isinstance(atom, Binary) and atom.op == "*":
-            left, right = _expand(atom.left).items(), _expand(atom.right).items()
-            parts = [(tuple(sorted(a + b, key=str)), c * d) for a, c in left for b, d in right]
-        for monomial, factor in parts:
-            terms[monomial] = terms.get(monomial, 0) + coefficient * factor
-    return {monomial: coefficient for monomial, coefficient in terms.items() if coefficient}
+    return value is not None and not monomials(value - other)
 
 
 def _product(monomial: _Monomial) -> Expr:
@@ -175,7 +161,7 @@ class _Walk:
     def parts(self) -> dict[_Monomial, Expr]:
         """The change of the offset, as a factor for each product of what does not change."""
         moving: dict[_Monomial, Linear] = {}
-        for monomial, coefficient in _expand(self.offset).items():
+        for monomial, coefficient in monomials(self.offset).items():
             ours = tuple(a for a in monomial if self.loop in free_variables(a))
             if ours:
                 rest = tuple(a for a in monomial if a not in ours)
@@ -198,7 +184,7 @@ class _Walk:
 
     def _as_written(self, value: Expr) -> Expr:
         """`value`, in the form of one of the array's own strides if it is a multiple of one."""
-        terms = _expand(value)
+        terms = monomials(value)
         divisor = math.gcd(*terms.values())
         for own in self.kernel.arrays[self.access.name].strides()[0] if len(terms) > 1 else ():
             for factor in (1, -1, divisor, -divisor):

@@ -151,6 +151,31 @@ def _plain_simplify(expr: Expr) -> Expr:
     return _plain_linear(expr).expr()
 
 
+def slack(condition: Expr) -> Linear | None:
+    """The form that is at least 0 where `condition` holds; None if that is no inequality."""
+    if not (isinstance(condition, Binary) and condition.op in ("<", "<=", ">", ">=")):
+        return None
+    small, large = condition.left, condition.right
+    if condition.op[0] == ">":
+        small, large = large, small
+    return linear(large - small - (len(condition.op) == 1) * 1)
+
+
+def monomials(expr: Expr) -> dict[tuple[Expr, ...], int]:
+    """The coefficient of each product of atoms in `expr`. Very long products stay atoms."""
+    form = linear(expr)
+    terms: dict[tuple[Expr, ...], int] = {(): form.constant}
+    for atom, coefficient in form.terms.items():
+        parts: list[tuple[tuple[Expr, ...], int]] = [((atom,), 1)]
+        if isinstance(atom, Binary) and atom.op == "*" and atom.dtype is INDEX:
+            left, right = monomials(atom.left).items(), monomials(atom.right).items()
+            if len(left) * len(right) <= 64:
+                parts = [(tuple(sorted(a + b, key=str)), c * d) for a, c in left for b, d in right]
+        for monomial, factor in parts:
+            terms[monomial] = terms.get(monomial, 0) + coefficient * factor
+    return {monomial: coefficient for monomial, coefficient in terms.items() if coefficient}
+
+
 def interval(expr: Expr, ranges: Ranges) -> Interval:
     """Bounds on an integer expression: safe, and not always tight."""
     return _linear_interval(linear(expr), ranges)

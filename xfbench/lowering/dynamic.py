@@ -4,7 +4,7 @@ from collections.abc import Sequence, Set
 from dataclasses import dataclass, field
 
 from xfbench.errors import CodegenError
-from xfbench.ir.affine import Linear, simplify
+from xfbench.ir.affine import Linear, simplify, slack
 from xfbench.ir.arrays import Space
 from xfbench.ir.expr import Expr, Var, compare, extremum
 from xfbench.ir.kernel import Kernel
@@ -14,7 +14,7 @@ from xfbench.ir.types import INDEX
 from xfbench.lowering.guards import Guarded, is_stable, without
 from xfbench.lowering.instances import Instances
 from xfbench.lowering.program import Launch, statements_of
-from xfbench.lowering.slack import extreme, slack
+from xfbench.lowering.slack import extreme
 
 
 def as_bound(condition: Expr, loop: str) -> tuple[bool, Expr] | None:

@@ -1,22 +1,12 @@
-"""Inequalities of integers as linear forms that must not be negative."""
+"""The extremes of a linear form over a statement's instances."""
 
 import math
 from collections.abc import Container
 
-from xfbench.ir.affine import Linear, interval, linear
-from xfbench.ir.expr import Binary, Expr, Var
+from xfbench.ir.affine import Linear, interval
+from xfbench.ir.expr import Var
 from xfbench.ir.traverse import free_variables
 from xfbench.lowering.instances import Instances
-
-
-def slack(condition: Expr) -> Linear | None:
-    """The form that is at least 0 where `condition` holds; None if that is no inequality."""
-    if not (isinstance(condition, Binary) and condition.op in ("<", "<=", ">", ">=")):
-        return None
-    small, large = condition.left, condition.right
-    if condition.op[0] == ">":
-        small, large = large, small
-    return linear(large - small - (len(condition.op) == 1) * 1)
 
 
 def extreme(form: Linear, own: Instances, across: Container[str], greatest: bool) -> Linear | None:

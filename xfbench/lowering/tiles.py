@@ -3,11 +3,11 @@
 import math
 from collections.abc import Collection, Container
 
-from xfbench.ir.affine import Linear
+from xfbench.ir.affine import Linear, slack
 from xfbench.ir.expr import Const, Expr
 from xfbench.ir.traverse import free_variables
 from xfbench.lowering.instances import Instances
-from xfbench.lowering.slack import extreme, slack
+from xfbench.lowering.slack import extreme
 from xfbench.poly.decoding import as_comparison
 
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import islpy as isl
 
 from xfbench.caching import cached
-from xfbench.ir.affine import Linear, linear
+from xfbench.ir.affine import linear, slack
 from xfbench.ir.expr import Binary, Call, Const, Expr, Select, Unary, Var, all_of, any_of, operands
 from xfbench.ir.traverse import free_variables, rewrite, substitute, walk
 from xfbench.poly.solver import CONTEXT, PARAM, SET, isl_value
@@ -75,15 +75,6 @@ def _by_cases(comparison: Expr, choice: Select) -> Expr:
     yes = all_of([choice.condition, taking(choice.then)])
     no = all_of([Unary("not", choice.condition), taking(choice.otherwise)])
     return any_of([yes, no])
-
-
-def slack(condition: Expr) -> Linear | None:
-    """The form that is at least 0 where an inequality of integers holds; None for other things."""
-    if not (isinstance(condition, Binary) and condition.op in ("<", "<=", ">", ">=")):
-        return None
-    form = linear(condition.left - condition.right).times(-1 if condition.op[0] == "<" else 1)
-    form.constant -= len(condition.op) == 1
-    return form
 
 
 @cached()

@@ -2,16 +2,15 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
+from xfbench.analysis.arguments import nearest_allowed
 from xfbench.errors import ArgumentError, unknown_name
 from xfbench.ir.affine import is_affine, linear
-from xfbench.ir.expr import Expr, Var, compare
+from xfbench.ir.expr import Expr, Var
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.names import canonical
 from xfbench.ir.rules import expand_statement
 from xfbench.ir.statement import Statement
 from xfbench.ir.traverse import free_variables, reductions
-from xfbench.poly import sets
-from xfbench.poly.bounds import constant_range
 from xfbench.verify import Iteration
 
 #: Marks a loop of the original that the statement no longer has as it was.
@@ -108,20 +107,9 @@ def tile_loops(statement: Statement) -> dict[str, int]:
 
 def sizes_near(kernel: Kernel, target: int, given: Mapping[str, int]) -> dict[str, int]:
     """`given`, and for each other size a value close to `target` that the assumptions allow."""
-    conditions, _ = sets.split_domain(kernel.assumptions, kernel)
-    sizes = {name: given[name] for name in kernel.sizes if name in given}
-    conditions += [compare(Var(name), "==", value) for name, value in sizes.items()]
-    if sets.make_set(kernel.sizes, conditions, ()).empty:
+    pinned = {name: given[name] for name in kernel.sizes if name in given}
+    if (sizes := nearest_allowed(kernel, dict.fromkeys(kernel.sizes, target), pinned)) is None:
         assumed = " and ".join(str(c.expr) for c in kernel.assumptions)
-        shown = ", ".join(f"{name}={value}" for name, value in sizes.items())
+        shown = ", ".join(f"{name}={value}" for name, value in pinned.items())
         raise ArgumentError(f"The sizes {shown} do not meet the assumptions: {assumed}.")
-    for number, name in enumerate(kernel.sizes):
-        if name not in sizes:
-            above = sets.make_set(kernel.sizes, [*conditions, compare(Var(name), ">=", target)], ())
-            value = None if above.empty else constant_range(above, number)[0]
-            if value is None:
-                allowed = sets.make_set(kernel.sizes, conditions, ())
-                value = constant_range(allowed, number)[1] or 0
-            sizes[name] = value
-            conditions.append(compare(Var(name), "==", value))
-    return {name: sizes[name] for name in kernel.sizes}
+    return sizes

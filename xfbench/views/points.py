@@ -269,11 +269,11 @@ def _window(
     whole: Mapping[str, Range], start: Mapping[str, int], centre: Place | None
 ) -> dict[str, Range]:
     """As much of `whole` as may be plotted. Short axes leave their share to the long ones."""
-    window, room = {}, limits.PLOTTED_POINTS
+    window, budget = {}, limits.PLOTTED_POINTS
     for done, name in enumerate(sorted(whole, key=lambda n: whole[n][1] - whole[n][0])):
         low, high = whole[name]
-        length = min(high - low + 1, int(room ** (1 / (len(whole) - done)) + 1e-6), 256)
-        room //= length
+        length = min(high - low + 1, int(budget ** (1 / (len(whole) - done)) + 1e-6), 256)
+        budget //= length
         wish = centre[list(whole).index(name)] - length // 2 if centre else low
         first = min(max(start.get(name, wish), low), high - length + 1)
         window[name] = (first, first + length - 1)

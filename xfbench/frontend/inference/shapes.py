@@ -1,6 +1,5 @@
 """The length of an array's axis: one more than the largest index that is used on it."""
 
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
 from typing import NamedTuple
@@ -15,7 +14,9 @@ from xfbench.ir.affine import (
     is_affine,
     is_affine_condition,
     linear,
+    monomials,
     simplify,
+    slack,
 )
 from xfbench.ir.expr import (
     ZERO,
@@ -35,7 +36,6 @@ from xfbench.ir.traverse import free_variables, rewrite, variable_names, walk
 from xfbench.poly import sets
 from xfbench.poly.accesses import ArrayReference, Iterations
 from xfbench.poly.bounds import greatest
-from xfbench.poly.encoding import slack
 from xfbench.poly.relations import Points
 
 
@@ -255,13 +255,13 @@ def _in_box(index: Expr, region: Region) -> Expr | None:
             names = free_variables(condition)
             if names.isdisjoint(free_variables(atom)):
                 continue
-            if (room := slack(condition)) is None:
+            if (bound := slack(condition)) is None:
                 return None
-            step = room.terms.pop(atom, 0)
-            if abs(step) != 1 or not free_variables(room.expr()).isdisjoint(region.loops):
+            step = bound.terms.pop(atom, 0)
+            if abs(step) != 1 or not free_variables(bound.expr()).isdisjoint(region.loops):
                 return None
             if (step < 0) == (coefficient > 0):
-                ends.append(room.times(-step))
+                ends.append(bound.times(-step))
         if len(ends) != 1:
             return None
         result = result.plus(ends[0], coefficient)
@@ -272,24 +272,7 @@ def _in_box(index: Expr, region: Region) -> Expr | None:
 def _expanded(expr: Expr) -> Expr:
     """`expr` with products multiplied out, so that `(m - 1)*n + n` is `m*n`."""
     total = Linear()
-    for factors, coefficient in _monomials(expr).items():
+    for factors, coefficient in monomials(expr).items():
         product = linear(reduce(lambda a, b: a * b, factors, ZERO + 1))
         total = total.plus(product, coefficient)
     return total.expr()
-
-
-def _monomials(expr: Expr) -> Counter[tuple[Expr, ...]]:
-    form = linear(expr)
-    found: Counter[tuple[Expr, ...]] = Counter({(): form.constant})
-    for atom, coefficient in form.terms.items():
-        if not (isinstance(atom, Binary) and atom.op == "*"):
-            found[atom,] += coefficient
-            continue
-        left, right = _monomials(atom.left), _monomials(atom.right)
-        if len(left) * len(right) > 64:
-            found[atom,] += coefficient
-            continue
-        for a, x in left.items():
-            for b, y in right.items():
-                found[tuple(sorted((*a, *b), key=str))] += coefficient * x * y
-    return found

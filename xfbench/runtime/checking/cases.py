@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from xfbench.analysis.arguments import nearest_allowed
 from xfbench.caching import Cache
 from xfbench.errors import Error
 from xfbench.ir.expr import Call, Reduce
@@ -24,7 +25,7 @@ from xfbench.runtime.checking.data import (
 )
 from xfbench.runtime.checking.expectation import Expectation
 from xfbench.runtime.checking.indices import address_slice, require_in_range, roles
-from xfbench.runtime.checking.trial_sizes import nearest_allowed, shrunk
+from xfbench.runtime.checking.trial_sizes import shrunk
 from xfbench.runtime.interpreter import Budget, OutOfRange, OverBudget, execute, shapes_within
 
 T = TypeVar("T")

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from xfbench import workers
+from xfbench.analysis.arguments import nearest_allowed
 from xfbench.caching import Cache
 from xfbench.errors import ArgumentError, LimitError
 from xfbench.ir.kernel import Kernel
@@ -21,7 +22,7 @@ from xfbench.runtime.checking.oracle import (
     uninterpreted_case,
     with_reference,
 )
-from xfbench.runtime.checking.trial_sizes import nearest_allowed, wishes
+from xfbench.runtime.checking.trial_sizes import wishes
 from xfbench.runtime.interpreter import OutOfRange, OverBudget
 from xfbench.runtime.results import Trial, sizes_text
 from xfbench.verify import Verdict

@@ -2,14 +2,12 @@
 
 from collections.abc import Iterator, Mapping
 
-from xfbench.ir.affine import integer_value, is_affine_condition, linear
-from xfbench.ir.evaluate import evaluate
-from xfbench.ir.expr import Binary, Const, Expr, Var, compare
+from xfbench.analysis.arguments import nearest_allowed
+from xfbench.ir.affine import integer_value, linear
+from xfbench.ir.expr import Binary, Expr, Var
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.operators import COMPARISONS
-from xfbench.ir.traverse import free_variables, substitute, walk
-from xfbench.poly.bounds import constant_range
-from xfbench.poly.sets import make_set
+from xfbench.ir.traverse import free_variables, walk
 
 #: Distinct, so that a kernel that takes one size for another fails.
 _SMALL = (5, 7, 6, 3, 4, 9, 8)
@@ -105,27 +103,3 @@ def shrunk(sizes: Mapping[str, int], pinned: Mapping[str, int]) -> dict[str, int
         name: value * 9 // 16 if name not in pinned and 3 * value > 2 * largest > 2 else value
         for name, value in sizes.items()
     }
-
-
-def nearest_allowed(
-    kernel: Kernel, wish: Mapping[str, int], pinned: Mapping[str, int]
-) -> dict[str, int] | None:
-    """Sizes that meet the assumptions: `pinned`, and each other the least that is not below its
-    wish, or else the greatest. None if none are found."""
-    sizes = {name: pinned.get(name, wish.get(name, 1)) for name in kernel.sizes}
-    assumed = [c.expr for c in kernel.assumptions]
-    if all(evaluate(condition, sizes) for condition in assumed):
-        return sizes
-    chosen = dict(pinned)
-    for name in (name for name in kernel.sizes if name not in pinned):
-        free = [name, *(n for n in kernel.sizes if n not in chosen and n != name)]
-        literals = {n: Const(value) for n, value in chosen.items()}
-        conditions = [substitute(condition, literals) for condition in assumed]
-        conditions = [c for c in conditions if is_affine_condition(c, free)]
-        above = make_set(free, [*conditions, compare(Var(name), ">=", sizes[name])], [])
-        points = make_set(free, conditions, []) if above.empty else above
-        if points.empty:
-            return None
-        chosen[name] = constant_range(points)[above.empty] or 0
-    sizes = {name: chosen[name] for name in kernel.sizes}
-    return sizes if all(evaluate(condition, sizes) for condition in assumed) else None

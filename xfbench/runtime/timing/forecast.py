@@ -4,12 +4,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from xfbench import analysis, backends, workers
+from xfbench.analysis.arguments import nearest_allowed
 from xfbench.backends.device import Device
 from xfbench.errors import ArgumentError
 from xfbench.ir.affine import integer_value, simplify
 from xfbench.ir.kernel import Kernel
 from xfbench.lowering.emitted import Code, For, Function, Node
-from xfbench.runtime.checking.trial_sizes import nearest_allowed
 from xfbench.runtime.device.dispatch import BUILD_SECONDS, code_for, launched
 from xfbench.runtime.results import seconds_text, sizes_text
 from xfbench.runtime.timing.stopwatch import Schedule, Workload, measure
