@@ -7,7 +7,6 @@ import pytest
 from xfbench.ir.affine import interval, is_affine, simplify
 from xfbench.ir.evaluate import evaluate
 from xfbench.ir.expr import Access, Call, Const, Select, Var, compare, in_range
-from xfbench.poly.encoding import isl_name, user_name
 from xfbench.poly.sets import from_set, make_set
 
 x, y = Var("x"), Var("mod")
@@ -66,7 +65,9 @@ def test_literals_of_different_types_differ_and_nodes_survive_pickling():
 
 @pytest.mark.parametrize("name", ["mod", "θ", "Z3b8Z", "l.0", "exists"])
 def test_names_survive_isl(name):
-    assert user_name(isl_name(name)) == name
+    assert from_set(make_set([], [compare(Var(name), ">=", 1)], [name]), []) == [
+        compare(Var(name), ">=", 1)
+    ]
     assert not make_set([name], in_range(Var(name) % 2, 0, 1), []).empty
 
 

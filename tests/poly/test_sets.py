@@ -4,7 +4,10 @@ import pytest
 
 from tests.poly.support import points_of
 from xfbench.ir.evaluate import evaluate
+from xfbench.ir.expr import Select, Var, compare, in_range
 from xfbench.poly.bounds import symbolic_range
+from xfbench.poly.counting import all_points
+from xfbench.poly.sets import make_set
 from xfbench.poly.solver import SolverError
 
 
@@ -34,9 +37,9 @@ def test_an_open_end_has_no_extreme_partner():
 
 def test_bounds_with_many_cases_give_way_to_simple_ones_that_enclose_them():
     values = points_of(
-        "[vm] -> {[x]: (exists e: vm >= 5 and 0 <= x <= 15 and 0 < x + 16e < vm) or"
-        " (vm <= 4 and 0 <= x <= 2vm - 3 and 6*floor(x/2) <= vm + 2x - 2) or"
-        " (exists e: x mod 2 = 0 and vm >= 5 and x - 30 <= 16e <= x and 2 <= x + 16e <= 2vm - 2)}"
+        "[m] -> {[x]: (exists e: m >= 5 and 0 <= x <= 15 and 0 < x + 16e < m) or"
+        " (m <= 4 and 0 <= x <= 2m - 3 and 6*floor(x/2) <= m + 2x - 2) or"
+        " (exists e: x mod 2 = 0 and m >= 5 and x - 30 <= 16e <= x and 2 <= x + 16e <= 2m - 2)}"
     )
     assert values.set.dim_max(0).coalesce().n_piece() > 4
     low, high = symbolic_range(values)
@@ -44,3 +47,14 @@ def test_bounds_with_many_cases_give_way_to_simple_ones_that_enclose_them():
     for m in range(2, 40):
         first, last = evaluate(low, {"m": m}), evaluate(high, {"m": m})
         assert values.at({"m": m}) <= points_of(f"{{[x]: {first} <= x <= {last}}}")
+
+
+def test_conditional_expressions_that_repeat_each_other_do_not_multiply():
+    value = Var("x")
+    for step in range(12):
+        value = Select(compare(value, "<", Var("n") + step), value + 1, value)
+    found = make_set(["x"], [*in_range(Var("x"), -20, 20), compare(value, ">=", 9)], ["n"])
+    assert found.pieces < 20
+    for n in (-5, 0, 3):
+        expected = [(x,) for x in range(-20, 20) if min(x + 12, max(x, n + 11)) >= 9]
+        assert all_points(found.at({"n": n})) == expected

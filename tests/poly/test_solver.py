@@ -54,7 +54,7 @@ def test_no_quota_makes_a_wrong_kernel_proved(quota):
 
 
 def test_a_spent_quota_is_not_taken_for_a_missing_bound(quota):
-    text = "[vn] -> {[x]: 0 <= x < vn and x mod 3 = 1}"
+    text = "[n] -> {[x]: 0 <= x < n and x mod 3 = 1}"
     expected, results = greatest(points_of(text)), set()
     for count, values in [(count, points_of(text)) for count in range(20, 4000, 40)]:
         quota(count)

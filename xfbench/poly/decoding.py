@@ -19,7 +19,6 @@ from xfbench.ir.expr import (
     compare,
     extremum,
 )
-from xfbench.poly.encoding import user_name
 from xfbench.poly.solver import IN, PARAM
 
 
@@ -29,7 +28,7 @@ def _scaled_form(aff: isl.Aff, dims: Sequence[str]) -> tuple[Linear, int]:
     if denominator != 1:
         aff = aff.scale_val(aff.get_denominator_val())
     form = Linear({}, aff.get_constant_val().to_python())
-    params = [user_name(aff.get_dim_name(PARAM, n) or "") for n in range(aff.dim(PARAM))]
+    params = [aff.get_dim_name(PARAM, n) or "" for n in range(aff.dim(PARAM))]
     for kind, names in ((PARAM, params), (IN, dims)):
         for number, name in enumerate(names):
             if coefficient := aff.get_coefficient_val(kind, number).to_python():

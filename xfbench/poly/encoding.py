@@ -1,80 +1,89 @@
-"""From affine conditions to isl's sets.
-
-Names are mangled, since isl reserves words such as `mod` and reads only ASCII.
-"""
+"""From affine conditions to isl's sets, without its slow parser."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import islpy as isl
 
 from xfbench.caching import cached
-from xfbench.ir.affine import linear, slack
-from xfbench.ir.expr import Binary, Call, Const, Expr, Select, Unary, Var, all_of, any_of, operands
-from xfbench.ir.traverse import free_variables, rewrite, substitute, walk
+from xfbench.ir.affine import Linear, linear, slack
+from xfbench.ir.expr import Binary, Call, Const, Expr, Select, Unary, Var, all_of, operands
+from xfbench.ir.traverse import free_variables, substitute
 from xfbench.poly.solver import CONTEXT, PARAM, SET, isl_value
 
 
+class _Space(NamedTuple):
+    """Named parameters, and `dims` variables that are called "@0", "@1" and so on."""
+
+    params: tuple[str, ...]
+    dims: int
+
+
+@cached(1024)
+def _local(space: _Space) -> isl.LocalSpace:
+    made = isl.Space.set_alloc(CONTEXT, len(space.params), space.dims)
+    for number, name in enumerate(space.params):
+        made = made.set_dim_name(PARAM, number, name)
+    return isl.LocalSpace.from_space(made)
+
+
+def _sum(form: Linear, space: _Space) -> isl.PwAff:
+    total = isl.PwAff.from_aff(isl.Aff.val_on_domain(_local(space), isl_value(form.constant)))
+    for atom, factor in form.terms.items():
+        total = total.add(_atom(atom, space).scale_val(isl_value(factor)))
+    return total
+
+
 @cached(4096)
-def isl_name(name: str) -> str:
-    """The name under which isl knows a variable, statement or array."""
-    return "v" + re.sub(r"[^A-Ya-z0-9_]", lambda m: f"Z{ord(m[0]):x}Z", name)
+def _atom(atom: Expr, space: _Space) -> isl.PwAff:
+    def value(expr: Expr) -> isl.PwAff:
+        return _sum(linear(expr), space)
 
-
-def user_name(name: str) -> str:
-    """The inverse of `isl_name`."""
-    return re.sub(r"Z([0-9a-f]+)Z", lambda m: chr(int(m[1], 16)), name[1:])
-
-
-def _affine_text(expr: Expr) -> str:
-    form = linear(expr)
-    terms = [f"{coefficient}*{_atom_text(atom)}" for atom, coefficient in form.terms.items()]
-    return " + ".join([*terms, str(form.constant)]).replace("+ -", "- ")
-
-
-def _atom_text(atom: Expr) -> str:
     match atom:
-        case Var(name):
-            return isl_name(name)
-        case Binary("//", left, Const(divisor)):
-            return f"floor(({_affine_text(left)})/{divisor})"
+        case Var(name) if name in space.params:
+            return isl.PwAff.var_on_domain(_local(space), PARAM, space.params.index(name))
+        case Var(name) if name[0] == "@":
+            return isl.PwAff.var_on_domain(_local(space), SET, int(name[1:]))
+        case Binary("//", left, Const(int(divisor))):
+            return value(left).scale_down_val(isl_value(divisor)).floor()
         case Binary("%", left, Const() as divisor):
-            return f"({_affine_text(left - divisor * (left // divisor))})"
+            return value(left - divisor * (left // divisor))
         case Call("min" | "max" as function, args):
-            return f"({function}({', '.join(map(_affine_text, args))}))"
+            # In this order, ties are split as isl's parser splits them.
+            return reduce(
+                isl.PwAff.min if function == "min" else isl.PwAff.max, map(value, args[::-1])
+            )
         case Call("abs", (arg,)):
-            return f"(max({_affine_text(arg)}, {_affine_text(-arg)}))"
+            return value(arg).max(value(-arg))
+        case Select(test, then, otherwise):
+            chosen = _holding(test, space)
+            rest = value(otherwise).subtract_domain(chosen)
+            return value(then).intersect_domain(chosen).union_add(rest).coalesce()
     raise ValueError(f"not affine: {atom}")
 
 
-@cached()
-def condition_text(expr: Expr) -> str:
-    """An affine condition in isl's syntax."""
-    match expr:
+@cached(4096)
+def _holding(condition: Expr, space: _Space) -> isl.Set:
+    everything = isl.Set.universe(_local(space).get_space())
+    match condition:
         case Const(value):
-            return "true" if value else "false"
+            return everything if value else everything.complement()
         case Unary("not", operand):
-            return f"(not ({condition_text(operand)}))"
-        case Binary("and" | "or" as op, left, right):
-            return f"({condition_text(left)} {op} {condition_text(right)})"
-        case Binary(op, left, right):
-            choice = next((node for node in walk(expr) if isinstance(node, Select)), None)
-            if choice is not None:
-                return condition_text(_by_cases(expr, choice))
-            return f"{_affine_text(left - right)} {'=' if op == '==' else op} 0"
-    raise ValueError(f"not an affine condition: {expr}")
-
-
-def _by_cases(comparison: Expr, choice: Select) -> Expr:
-    def taking(branch: Expr) -> Expr:
-        return rewrite(comparison, lambda node: branch if node == choice else node)
-
-    yes = all_of([choice.condition, taking(choice.then)])
-    no = all_of([Unary("not", choice.condition), taking(choice.otherwise)])
-    return any_of([yes, no])
+            return _holding(operand, space).complement()
+        case Binary("and", left, right):
+            return _holding(left, space).intersect(_holding(right, space))
+        case Binary("or", left, right):
+            return _holding(left, space).union(_holding(right, space))
+        case Binary("==", left, right):
+            return _sum(linear(left - right), space).zero_set()
+        case Binary("!=", left, right):
+            return _sum(linear(left - right), space).non_zero_set()
+    if (form := slack(condition)) is None:
+        raise ValueError(f"not an affine condition: {condition}")
+    return _sum(form, space).nonneg_set()
 
 
 @cached()
@@ -90,14 +99,13 @@ def _as_row(condition: Expr) -> tuple[bool, int, dict[str, int]] | None:
 
 
 class System(NamedTuple):
-    """Conditions on `dims` numbered variables. Nests that differ only in names have equal ones.
+    """Conditions on numbered variables. Nests that differ only in names have equal ones.
 
     Each of `rows` says whether it is an equation, and has a constant and the coefficient of each
     column. The parameters are the first columns. The `others` have floors or cases.
     """
 
-    params: tuple[str, ...]
-    dims: int
+    space: _Space
     rows: tuple[tuple[bool, int, tuple[tuple[int, int], ...]], ...]
     others: tuple[Expr, ...]
 
@@ -113,11 +121,11 @@ class System(NamedTuple):
                 used = free_variables(condition).intersection(dims)
                 numbered = {name: Var(f"@{columns[name] - len(params)}") for name in used}
                 others.append(substitute(condition, numbered))
-        return System(params, len(dims), tuple(rows), tuple(others))
+        return System(_Space(params, len(dims)), tuple(rows), tuple(others))
 
     def encode(self) -> isl.Set:
-        """The set. Plain rows go in directly, as isl's parser is slow."""
-        local, params = _space(self.params, self.dims), len(self.params)
+        """The set."""
+        local, params = _local(self.space), len(self.space.params)
         piece = isl.BasicSet.universe(local.get_space())
         for equation, constant, terms in self.rows:
             row = (isl.Constraint.alloc_equality if equation else isl.Constraint.alloc_inequality)(
@@ -129,20 +137,4 @@ class System(NamedTuple):
             piece = piece.add_constraint(row.set_constant_val(isl_value(constant)))
         if not self.others:
             return piece.to_set()
-        return piece.to_set().intersect(_parsed(self._replace(rows=())))
-
-
-@cached(1024)
-def _space(params: tuple[str, ...], dims: int) -> isl.LocalSpace:
-    space = isl.Space.set_alloc(CONTEXT, len(params), dims)
-    for number, name in enumerate(params):
-        space = space.set_dim_name(PARAM, number, isl_name(name))
-    return isl.LocalSpace.from_space(space)
-
-
-@cached(4096)
-def _parsed(system: System) -> isl.Set:
-    params = ", ".join(map(isl_name, system.params))
-    dims = ", ".join(isl_name(f"@{number}") for number in range(system.dims))
-    text = " and ".join(map(condition_text, system.others))
-    return isl.Set(f"[{params}] -> {{ [{dims}] : {text} }}", CONTEXT)
+        return piece.to_set().intersect(_holding(all_of(self.others), self.space))

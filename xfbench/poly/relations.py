@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 import islpy as isl
 
 from xfbench.ir.expr import ZERO, Call, Expr, Var, compare
-from xfbench.poly.encoding import System, user_name
+from xfbench.poly.encoding import System
 from xfbench.poly.solver import CONTEXT, IN, OUT, PARAM, SET, isl_value, operation, solving
 
 Names = tuple[str, ...]
@@ -104,7 +104,7 @@ class Points:
         """The points at these sizes, without parameters."""
         points = self.set
         for number in range(points.dim(PARAM)):
-            value = sizes.get(user_name(points.get_dim_name(PARAM, number) or ""), 0)
+            value = sizes.get(points.get_dim_name(PARAM, number) or "", 0)
             points = points.fix_val(PARAM, number, isl_value(value))
         return Points(points.project_out(PARAM, 0, points.dim(PARAM)))
 

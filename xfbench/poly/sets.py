@@ -11,7 +11,6 @@ from xfbench.ir.kernel import Kernel
 from xfbench.ir.traverse import free_variables
 from xfbench.poly import relations
 from xfbench.poly.decoding import conditions_of, from_pw_aff, linear_constraints
-from xfbench.poly.encoding import isl_name
 from xfbench.poly.relations import Points, Relation
 from xfbench.poly.solver import PARAM, SET, operation, solving
 
@@ -128,6 +127,6 @@ def for_some(points: Points, params: Iterable[str]) -> Points:
     """The points that there are at some values of these parameters."""
     found = points.set
     for name in params:
-        if (position := found.find_dim_by_name(PARAM, isl_name(name))) >= 0:
+        if (position := found.find_dim_by_name(PARAM, name)) >= 0:
             found = found.project_out(PARAM, position, 1)
     return Points(found)

@@ -350,3 +350,11 @@ def test_a_tile_that_two_fetches_take_turns_with_is_widened_for_both():
     k = kernel("{[i,k]: 0<=i<4 and 0<=k<n}", "o[i] = sum(k, a[i,k])\n p[i] = max(k, a[i,k])")
     k = xb.add_prefetch(xb.split_iname(k, "k", 3), "a", "i")
     assert xb.prove(xb.add_prefetch(k, "a_fetch", "k_inner")).status == "proved"
+
+
+def test_a_rounded_tile_may_read_the_result_of_an_earlier_reduction():
+    text = "least[x], where[x] = argmin(k, e[x, k], k)"
+    k = xb.make_kernel("{[x,k]: 0<=x<n and 0<=k<4}", text, dtypes={"e": "int32"})
+    with pytest.warns(xb.Notice):
+        k = xb.add_prefetch(xb.split_iname(k, "x", 2), "e", "x_inner")
+    assert_right(xb.round_up_tiles(k, "x_inner"))

@@ -158,6 +158,11 @@ def round_up_tiles(kernel: Kernel, inames: LoopNames) -> Kernel:
         kernel = replace(kernel, statements=statements)
         for read in dict.fromkeys(expand_statement(helper, kernel).reads):
             fillers = [kernel.statements[n].role for n in placement.writers(kernel, [read.name])]
-            if "fetch" in fillers and free_variables(read).intersection(loops):
+            # A scalar that a step has given an element for each iteration is a tile too.
+            was = kernel.reference.arrays.get(read.name)
+            is_tile = "fetch" in fillers or (
+                was and was.temporary and not was.shape and read != helper.target
+            )
+            if is_tile and free_variables(read).intersection(loops):
                 kernel = _cleared(kernel, read, helper, rounded)
     return kernel
