@@ -14,7 +14,17 @@ from xfbench.frontend.typing.promotion import (
     stored,
 )
 from xfbench.frontend.typing.rules import Instances, RuleConverter
-from xfbench.ir.expr import Access, Binary, Cast, Constraint, Expr, RuleCall, Var, is_operation
+from xfbench.ir.expr import (
+    Access,
+    Binary,
+    Cast,
+    Constraint,
+    Expr,
+    Reduce,
+    RuleCall,
+    Var,
+    is_operation,
+)
 from xfbench.ir.kernel import Kernel, Stated, Typing
 from xfbench.ir.operators import BITWISE
 from xfbench.ir.rules import rename_rules, rules_used, without_rules
@@ -25,6 +35,14 @@ from xfbench.ir.types import BOOL, INDEX, DType, Number
 
 def _names(expr: Expr) -> set[str]:
     return {node.name for node in walk(expr) if isinstance(node, Access | Var)}
+
+
+def _operands(expr: Expr) -> list[str]:
+    """The arrays that `expr` reads outside its indices."""
+    if isinstance(expr, Access):
+        return [expr.name]
+    parts = (expr.body,) if isinstance(expr, Reduce) else children(expr)
+    return [name for part in parts for name in _operands(part)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,15 +155,13 @@ class Untyped:
 
         An integer among integers stays weak, unless one of those cannot hold it.
         """
-        users = [
-            s for s in self.statements if any(name in _names(e) for e in (s.value, *s.conditions))
-        ]
-        nodes = [node for s in users for part in (s.target, s.value) for node in walk(part)]
+        uses = [e for s in self.statements for e in s.expressions if name in _names(e)]
+        nodes = [node for use in uses for node in walk(use)]
         counted = any(
             name in _names(n) for n in nodes if isinstance(n, Access) or self._is_bitwise(n)
         )
         own = LITERALS[type(number)]
-        met = [] if own is BOOL or counted else [types[a.name] for s in users for a in s.reads]
+        met = [] if own is BOOL or counted else [types[a] for use in uses for a in _operands(use)]
         dtype = stored(reduce(promote, met, own))
         if not isinstance(number, int) or not dtype.is_integer:
             return dtype if own is Weak.COMPLEX else dtype.real
