@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
+import grimp
 import pytest
 
 import xfbench as xb
@@ -77,3 +78,29 @@ def test_a_construct_without_an_obligation_is_unknown():
 def test_nothing_outside_the_core_makes_the_verdict_proved():
     makers = [p for p in PACKAGE.rglob("*.py") if re.search(r'Verdict\(\s*"proved"', p.read_text())]
     assert makers == [PACKAGE / "verify/core/proof.py"]
+
+
+def trust():
+    """The section of the manual on what the proof trusts."""
+    page = (Path(__file__).parents[2] / "docs/proof.md").read_text()
+    return page.partition("## What it trusts")[2].partition("It also trusts")[0]
+
+
+def test_the_manual_lists_the_modules_of_the_core_and_their_lines():
+    core = PACKAGE / "verify/core"
+    files = {path for path in core.rglob("*.py") if path.stem != "__init__"}
+    for names, stated in re.findall(r"\| (`.*`) \| (\d+) \|", trust()):
+        own = {core / f"{name.replace('.', '/')}.py" for name in re.findall("`(.*?)`", names)}
+        lines = sum(len(path.read_text().splitlines()) for path in own)
+        assert lines == pytest.approx(int(stated), rel=0.1), names
+        files -= own
+    assert not files
+
+
+def test_the_manual_lists_what_the_core_imports():
+    graph = grimp.build_graph("xfbench", cache_dir=None)
+    core = graph.find_descendants("xfbench.verify.core")
+    used = {name for own in core for name in graph.find_modules_directly_imported_by(own)} - core
+    parts = (name.split(".")[1:] for name in used - {"xfbench.verify.core"})
+    names = {".".join(part[:1] if part[0] in ("ir", "poly") else part) for part in parts}
+    assert names == set(re.findall("`(.*?)`", trust().partition("Of the rest")[2]))

@@ -292,3 +292,11 @@ def test_a_maximum_from_its_first_element_keeps_a_nan():
     mine = kernel("{[i]: 1<=i<=n}", "<> m = a[0]\nm = max(m, a[i])\ns[0] = m", "float32")
     reference = kernel("{[i]: 0<=i<=n}", "s[0] = max(i, a[i])", "float32")
     assert xb.prove(mine, against=reference).status == "refuted"
+
+
+def test_a_choice_keeps_a_nan_only_as_its_start():
+    step = "{0} = {1} if {1} > {0} else {0}".format
+    reference = kernel("{[i]: 0<=i<=n}", step("m[0]", "a[i]"), dtypes={"a,m": "float32"})
+    text = "\n".join(["<> r = a[0]", step("r", "a[i]"), step("m[0]", "r")])
+    mine = kernel("{[i]: 1<=i<=n}", text, dtypes={"a,m": "float32"})
+    assert xb.prove(mine, against=reference).status != "proved"

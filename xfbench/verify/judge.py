@@ -19,7 +19,6 @@ from xfbench.lowering.emitted import Code
 from xfbench.verify.core.notes import Gap
 from xfbench.verify.core.proof import Proof
 from xfbench.verify.core.races import Conflict
-from xfbench.verify.core.rewriting import with_choices, with_plain_indices, with_values
 from xfbench.verify.counterexamples.confirmation import Trials, judge_values
 from xfbench.verify.counterexamples.generator import judge_code
 from xfbench.verify.counterexamples.races import judge_conflict, unfenced_in_program
@@ -94,10 +93,10 @@ def _judge(kernel: Kernel, code: Code | None, reference: Kernel, attempt: Attemp
         return attempt(proof, refusal)
 
     # Where only one side can be rewritten, the statements as they are written match better.
-    if (proof := plain.rewritten(with_plain_indices)) and (v := judged(proof)).status != "unknown":
+    if (proof := plain.rewritten("indices")) and (v := judged(proof)).status != "unknown":
         return v
     verdict = judged(plain)
-    for rewriting in (with_choices, with_values) if verdict.status == "unknown" else ():
+    for rewriting in ("choices", "values") if verdict.status == "unknown" else ():
         # These access memory where the program need not, so they can prove, but not refute.
         if (proof := plain.rewritten(rewriting)) and (other := judged(proof)).status == "proved":
             return other

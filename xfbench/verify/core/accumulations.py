@@ -110,7 +110,8 @@ class _Accumulation:
         starts = [term for term in starts if term not in ends]
         owners = [term.frame.where.selecting(0, dims) for term in starts]
         odd = [starts[number] for number, _, _ in repeats(owners)]
-        for term in [*odd, *(term for term in starts if term.guards)][:1]:
+        odd += [t for t in starts if t.guards or (t.regrouped and not self.flattening.commutes)]
+        for term in odd[:1]:
             yield Mismatch("form", term.frame, term.value, self.old)
             return
         for owner in owners:

@@ -30,6 +30,7 @@ from xfbench.ir.tags import Axis
 from xfbench.ir.traverse import accesses, free_variables, rewrite, walk
 from xfbench.ir.types import DType
 from xfbench.poly import relations
+from xfbench.poly.accesses import access_relation
 from xfbench.poly.relations import Names, Points, Relation, variables
 from xfbench.verify.core.conditions import evaluated, finite_bounds, may_be, split
 from xfbench.verify.core.timestamps import Time
@@ -217,8 +218,7 @@ class Scope:
     def cells(self, access: Access) -> Relation:
         """From the tuples of `dims` to the cell, with its owner. An index from data is free."""
         owner = self.place.owner(self.side.arrays[access.name].space)
-        values = [*owner, *(index if self.is_affine(index) else None for index in access.indices)]
-        return self.function(values)
+        return access_relation(self.dims, (*owner, *access.indices), (), self.params)
 
     def owner(self, space: Space) -> Relation:
         """From the tuples of `dims` to the work item ("private") or work-group ("local")."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from functools import cache, cached_property, partial
 from typing import Literal
 
@@ -20,8 +20,9 @@ from xfbench.verify.core.emitted.schedule import Audit
 from xfbench.verify.core.equivalence import COMPARED, Induction, outputs
 from xfbench.verify.core.flow import Flows
 from xfbench.verify.core.indices import affine_view
-from xfbench.verify.core.model import Claims, Side, View
+from xfbench.verify.core.model import Claims, View
 from xfbench.verify.core.notes import REASSOCIATED, Caveat, Gap, Note
+from xfbench.verify.core.rewriting import REWRITINGS
 from xfbench.verify.core.sides import NO_TEXTS, Lowered, Original, Texts
 from xfbench.verify.verdict import Obligation, Progress, Verdict
 from xfbench.verify.verdict import ObligationKind as Kind
@@ -61,9 +62,9 @@ class Proof:
         self._finished: set[Task] = set()
         self._assumed: dict[int, Caveat] = {}
 
-    def rewritten(self, rewriting: Callable[[Side], Texts]) -> Proof | None:
-        """A new proof, after one of the module `rewriting`. None if that changes nothing."""
-        texts = rewriting(self.new), rewriting(self.old)
+    def rewritten(self, name: str) -> Proof | None:
+        """A new proof, after one of `REWRITINGS`. None if that changes nothing."""
+        texts = REWRITINGS[name](self.new), REWRITINGS[name](self.old)
         return self._again(texts) if any(texts) else None
 
     def viewed(self) -> Proof | None:

@@ -61,7 +61,7 @@ def _known_reads(side: Side, value_of: Callable[[Scope, Known], Expr | None]) ->
     return known
 
 
-def with_plain_indices(side: Side) -> dict[str, Statement]:
+def _with_plain_indices(side: Side) -> dict[str, Statement]:
     """The statements in which an index or a condition can be written without data."""
 
     def in_its_loops(writer: Scope, known: Known) -> Expr | None:
@@ -74,7 +74,7 @@ def with_plain_indices(side: Side) -> dict[str, Statement]:
     return _changed(side.scopes, [forwarded(s.statement, known, names) for s in side.scopes])
 
 
-def with_values(side: Side) -> dict[str, Statement]:
+def _with_values(side: Side) -> dict[str, Statement]:
     """The statements with values for temporaries, so that `t = s + a; s = t` is an update."""
 
     def substituted(expr: Expr, known: Known) -> Expr:
@@ -96,7 +96,7 @@ def with_values(side: Side) -> dict[str, Statement]:
     return _changed(plain, [changed(scope.statement) for scope in plain])
 
 
-def with_choices(side: Side) -> dict[str, Statement]:
+def _with_choices(side: Side) -> dict[str, Statement]:
     """The statements `if t > x: x = t`, as the updates `x = t if t > x else x`."""
 
     def chosen(statement: Statement) -> Statement:
@@ -115,3 +115,6 @@ def _changed(scopes: Sequence[Scope], statements: Sequence[Statement]) -> dict[s
     return {
         new.id: new for old, new in zip(scopes, statements, strict=True) if new != old.statement
     }
+
+
+REWRITINGS = {"indices": _with_plain_indices, "choices": _with_choices, "values": _with_values}

@@ -94,6 +94,11 @@ class Flattening:
         """Whether it does no harm to take a term twice."""
         return self.op not in ("sum", "product", "xor")
 
+    @property
+    def commutes(self) -> bool:
+        """Whether a term and the start can change places. A choice keeps only a start's NaN."""
+        return self.op in UPDATES or not self.dtype.is_inexact
+
     def carries(self, value: Value, term: Term) -> bool:
         """Whether `value` may hold terms with a label that `term` still lacks."""
         new = self.reader.labels_in(value).difference(name for name, _ in term.labels)
@@ -215,6 +220,7 @@ class Flattening:
         elif new := [(n, e) for n, e in scope.terms.get(expr, ()) if n not in dict(term.labels)]:
             inner = _enter(term, replace(part, regrouped=True))
             labels = (*term.labels, *((name, inner.value.part(at)) for name, at in new))
+            inner = replace(inner, stuck=not self.commutes)
             yield from self._terms(replace(inner, labels=labels, update=inner.value))
         elif isinstance(expr, Select):
             yield from self._by_cases(_enter(term, part))

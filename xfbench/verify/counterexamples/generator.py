@@ -6,8 +6,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from xfbench.ir.evaluate import evaluate
-from xfbench.ir.expr import Expr, all_of
+from xfbench.ir.expr import Expr, all_of, operation
+from xfbench.ir.tags import Axis
 from xfbench.ir.traverse import free_variables
+from xfbench.lowering.emitted import For, Function, If
 from xfbench.verify.core.emitted.audit import Astray, Copy, Misrun, Unaudited
 from xfbench.verify.core.emitted.sites import Limit
 from xfbench.verify.core.model import Scope
@@ -83,9 +85,20 @@ def _astray(gap: Astray) -> Finding:
         kind, details = "divergent barrier", {"loop": limit.owner, "line": site.line}
         what = (
             f"the barrier on line {site.line} is not reached at {values_text(values)}, since "
-            f"{limit.text}, but other work items of that group wait at it"
+            f"{_text(limit)}, but other work items of that group wait at it"
         )
     return finding(kind, witness.sizes, what, [], blame="code generator", **details)
+
+
+def _text(limit: Limit) -> str:
+    node = limit.node
+    if isinstance(node, Function):
+        return f"the launch has `{node.grid[Axis(str(limit.owner))]}` ids on {limit.owner}"
+    if not isinstance(node, For):
+        return f"the guard is `{node.condition if isinstance(node, If) else limit.condition}`"
+    ends = {">=": f"starts at `{node.lower}`", "<=": f"ends at `{node.upper}`"}
+    stride = f"steps by {node.step} from `{node.lower}`"
+    return f"`{node.loop}` {ends.get(str(operation(limit.condition)), stride)}"
 
 
 def _broken(instance: Instance) -> Expr:
@@ -116,7 +129,7 @@ def _missing(instance: Instance, copies: Sequence[Copy]) -> Finding:
     scope = instance.scope
     axis = limit.owner or _loop_in(limit.condition, scope) or ""
     on_axis = (loop for loop in scope.statement.nest if scope.side.kernel.tags.get(loop) == axis)
-    what = f"never runs, since {limit.text} on line {limit.line}"
+    what = f"never runs, since {_text(limit)} on line {limit.line}"
     if instance.hardware:
         what += f" and its ids are {values_text(instance.hardware)}"
     return _fault("missing", instance, what, loop=next(on_axis, axis) or None, line=limit.line)

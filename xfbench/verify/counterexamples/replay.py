@@ -6,7 +6,6 @@ Nothing here takes part in a proof. It only keeps harmless differences from bein
 from __future__ import annotations
 
 import math
-import operator
 import random
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, partial, reduce
@@ -30,8 +29,9 @@ from xfbench.ir.expr import (
     compare,
     neutral,
 )
-from xfbench.ir.operators import COMBINERS
-from xfbench.ir.types import INDEX, DType
+from xfbench.ir.operators import COMBINERS, OPERATORS
+from xfbench.ir.traverse import children
+from xfbench.ir.types import BOOL, INDEX, DType
 from xfbench.poly.bounds import constant_bounds
 from xfbench.poly.counting import all_points
 from xfbench.poly.relations import Points, Sizes
@@ -47,26 +47,9 @@ Point = tuple[int, ...]
 DATA_BOUND = 3
 #: The relative error of each operation in a noisy run: a thousand times that of rounding.
 _NOISE = 1e-13
+#: Those that NumPy has by another name, or that Python's operator would refuse or get wrong.
 _OPERATIONS: dict[str, Callable[..., Any]] = {
-    **dict(
-        zip(
-            "+-*/%&|^",
-            (
-                np.add,
-                np.subtract,
-                np.multiply,
-                np.divide,
-                np.mod,
-                np.bitwise_and,
-                np.bitwise_or,
-                np.bitwise_xor,
-            ),
-            strict=True,
-        )
-    ),
-    **{"//": np.floor_divide, "**": np.float_power, "<<": np.left_shift, ">>": np.right_shift},
-    **{"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge},
-    **{"==": operator.eq, "!=": operator.ne, "and": np.logical_and, "or": np.logical_or},
+    **{"/": np.divide, "//": np.floor_divide, "%": np.mod, "**": np.power},
     **{"min": np.fmin, "max": np.fmax, "rsqrt": lambda x: 1 / np.sqrt(x)},
     **{"erf": math.erf, "erfc": math.erfc, "tgamma": math.gamma, "lgamma": math.lgamma},
     "fma": lambda a, b, c: a * b + c,
@@ -164,10 +147,8 @@ class Run:
         scope = self._scope
         if reduction is None:
             value, cell = self._value(scope.value), self._cell(scope.target)
-            self.memory[cell], self.writers[cell] = (
-                _convert(value, scope.dtype),
-                (scope, self._point),
-            )
+            self.memory[cell] = _convert(value, scope.dtype)
+            self.writers[cell] = scope, self._point
         else:
             key = scope, self._point[: len(outer.dims)]
             self._terms.setdefault(key, []).append(self._value(reduction.body))
@@ -192,7 +173,8 @@ class Run:
         return _convert(self.data.draw(cell, dtype), dtype)
 
     def _apply(self, name: str, *args: Any) -> Any:
-        result = _apply(name, *args)
+        function = _OPERATIONS.get(name) or OPERATORS[name, len(args)].exact or getattr(np, name)
+        result = function(*args)
         if self._noise and isinstance(result, np.inexact):
             return result * (1 + _NOISE * self._noise.uniform(-1, 1))
         return result
@@ -211,13 +193,9 @@ class Run:
                 return self._value(then if self._value(condition) else otherwise)
             case Binary("and" | "or" as op, left, right):
                 return (all if op == "and" else any)(map(self._value, (left, right)))
-            case Binary(op, left, right):
-                return self._apply(op, self._value(left), self._value(right))
-            case Call(function, args):
-                return self._apply(function, *map(self._value, args))
-            case Unary(op, operand):
-                value = self._value(operand)
-                return not value if op == "not" else _apply("-", 0, value) if op == "-" else ~value
+            case Binary(name) | Unary(name) | Call(name):
+                result = self._apply(name, *map(self._value, children(expr)))
+                return np.bool_(result) if expr.dtype is BOOL else result
             case Cast(dtype, operand):
                 return _convert(self._value(operand), dtype)
             case Reduce(op):
@@ -226,14 +204,6 @@ class Run:
                 start = _convert(neutral(op, dtype).value, dtype)
                 return reduce(partial(self._apply, COMBINERS[op]), terms, start)
         raise TypeError(f"cannot run {expr!r}")
-
-
-def _apply(name: str, *args: Any) -> Any:
-    if name not in ("and", "or", "&", "|", "^"):
-        args = tuple(int(arg) if isinstance(arg, bool | np.bool_) else arg for arg in args)
-    result = (_OPERATIONS.get(name) or getattr(np, name))(*args)
-    is_weak = not any(isinstance(arg, np.generic) for arg in args)
-    return result.item() if is_weak and isinstance(result, np.generic) else result
 
 
 def runs(programs: Sequence[Sequence[Trace]], trials: int) -> Iterator[list[Run]]:

@@ -31,7 +31,7 @@ class Limit:
 
     condition: Expr
     owner: str | None
-    text: str
+    node: Node | None
     line: int
     depth: int
 
@@ -103,28 +103,24 @@ class ProgramPoint:
         axes = (axis for axis in self.axes if space.is_copied_along(axis))
         return self.map(variables((*self.host_loops, *axes)))
 
-    def inside(
-        self, loop: str | None, limits: Iterable[tuple[Expr, str | None, str]]
-    ) -> ProgramPoint:
-        """The body of the node here, under more limits: a condition, its owner and its text."""
+    def inside(self, loop: str | None, limits: Iterable[tuple[Expr, str | None]]) -> ProgramPoint:
+        """The body of the node here, under more limits: each a condition and its owner."""
         inner, depth = replace(self, time=self.time.inside(loop)), len(self.time.loops)
         added = (
-            Limit(tidy(part, inner.names), owner, text, self.line, depth)
-            for condition, owner, text in limits
+            Limit(tidy(part, inner.names), owner, self.node, self.line, depth)
+            for condition, owner in limits
             for part in operands(inner.in_ids(condition), "and")
         )
         return replace(inner, limits=(*self.limits, *added))
 
 
-def _bounds(node: For) -> Iterator[tuple[Expr, str | None, str]]:
+def _bounds(node: For) -> list[tuple[Expr, str | None]]:
     loop = Var(node.loop)
-    for lower in operands(node.lower, "max"):
-        yield compare(loop, ">=", lower), node.loop, f"`{node.loop}` starts at `{node.lower}`"
-    for upper in operands(node.upper, "min"):
-        yield compare(loop, "<=", upper), node.loop, f"`{node.loop}` ends at `{node.upper}`"
+    found = [compare(loop, ">=", lower) for lower in operands(node.lower, "max")]
+    found += [compare(loop, "<=", upper) for upper in operands(node.upper, "min")]
     if node.step != 1:
-        stride = compare((loop - node.lower) % node.step, "==", 0)
-        yield stride, node.loop, f"`{node.loop}` steps by {node.step} from `{node.lower}`"
+        found.append(compare((loop - node.lower) % node.step, "==", 0))
+    return [(condition, node.loop) for condition in found]
 
 
 def sites(code: Code, side: Side) -> list[ProgramPoint]:
@@ -137,11 +133,7 @@ def sites(code: Code, side: Side) -> list[ProgramPoint]:
             if isinstance(node, Assign | Barrier):
                 yield here
             elif isinstance(node, Function):
-                grid = [
-                    (condition, axis, f"the launch has `{count}` ids on {axis}")
-                    for axis, count in node.grid.items()
-                    for condition in in_range(Var(axis), 0, count)
-                ]
+                grid = [(c, a) for a, n in node.grid.items() for c in in_range(Var(a), 0, n)]
                 launch = replace(here, function=node, host_loops=here.loops)
                 yield from visit(node.body, launch.inside(None, grid))
             elif isinstance(node, For):
@@ -149,13 +141,10 @@ def sites(code: Code, side: Side) -> list[ProgramPoint]:
                 yield from visit(node.body, here.inside(node.loop, _bounds(node)))
             else:
                 assert isinstance(node, If)
-                yield from branches(node, here, replace(here, time=outer.time.at(2 * number + 1)))
-
-    def branches(node: If, then: ProgramPoint, otherwise: ProgramPoint) -> Iterator[ProgramPoint]:
-        text = f"the guard is `{node.condition}`"
-        yield from visit(node.body, then.inside(None, [(node.condition, None, text)]))
-        if node.otherwise:
-            failed = (negation(node.condition), None, text)
-            yield from visit(node.otherwise, otherwise.inside(None, [failed]))
+                yield from visit(node.body, here.inside(None, [(node.condition, None)]))
+                if node.otherwise:
+                    other = replace(here, time=outer.time.at(2 * number + 1))
+                    failed = negation(node.condition), None
+                    yield from visit(node.otherwise, other.inside(None, [failed]))
 
     return list(visit(code.body, ProgramPoint(side)))
