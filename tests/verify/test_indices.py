@@ -63,6 +63,7 @@ def test_rows_that_overlap_are_not_taken_for_axes():
         ("a[i*n + j] = 1", "n*m", {"n": 2, "m": 1}, (2,)),
         ("o[i,j] = a[i*(n - i)]", "n", {"n": 4, "m": 1}, (4,)),
         ("o[i,j] = a[i*j]", "500*n", {"n": 1024, "m": 1024}, (1023**2,)),
+        ("o[i,j] = a[2**i]", "n + 1", {"n": 3, "m": 1}, None),
         ("o[i,j] = a[i*j - 1]", "n*m", {"n": 1, "m": 1}, (-1,)),
         ("o[i,j] = a[n + uint8(p[i])]", "n", {"n": 1, "m": 1}, None),
     ],

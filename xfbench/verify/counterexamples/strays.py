@@ -8,8 +8,9 @@ from itertools import islice, product
 from xfbench.errors import ArgumentError
 from xfbench.ir.affine import interval
 from xfbench.ir.evaluate import evaluate
-from xfbench.ir.expr import Expr
-from xfbench.ir.traverse import accesses, free_variables
+from xfbench.ir.expr import Const, Expr, is_operation, operation
+from xfbench.ir.operators import OPERATORS
+from xfbench.ir.traverse import accesses, children, free_variables, rewrite
 from xfbench.poly.counting import first_points
 from xfbench.verify.core.model import Use
 from xfbench.verify.counterexamples.witness import Instance
@@ -65,11 +66,22 @@ def _sizes(names: list[str]) -> Iterator[dict[str, int]]:
 
 def _strays(axes: list[tuple[Expr, Expr]], guards: list[Expr], values: Mapping[str, int]) -> bool:
     ranges = {name: (value, value) for name, value in values.items()}
+
+    def powered(node: Expr) -> Expr:
+        if not is_operation(node, "**", "<<", ">>"):
+            return node
+        base, count = (evaluate(child, values) for child in children(node))
+        exact = OPERATORS[str(operation(node)), 2].exact
+        return Const(exact(base, count)) if exact and 0 <= count < 63 else node
+
+    def value(expr: Expr) -> int:
+        return evaluate(rewrite(expr, powered), values)
+
     try:
-        if not all(evaluate(guard, values) for guard in guards):
+        if not all(value(guard) for guard in guards):
             return False
         for index, extent in axes:
-            ends = interval(index, ranges) if accesses(index) else [evaluate(index, values)]
+            ends = interval(index, ranges) if accesses(index) else [value(index)]
             if max(ends) < 0 or min(ends) >= evaluate(extent, values):
                 return True
     except ArgumentError:
