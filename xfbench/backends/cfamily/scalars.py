@@ -12,6 +12,7 @@ from dataclasses import dataclass, field, replace
 from xfbench.backends.cfamily.helpers import PRODUCTS, Helpers
 from xfbench.backends.cfamily.literals import cast, literal
 from xfbench.backends.cfamily.syntax import ATOM, Extrema, Text, call, common, infix, prefix
+from xfbench.caching import cached
 from xfbench.errors import CodegenError
 from xfbench.ir.affine import Interval, integer_value, simplify
 from xfbench.ir.expr import (
@@ -33,7 +34,7 @@ from xfbench.ir.expr import (
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.operators import COMPARISONS, FLOAT_FUNCTIONS, LOGICAL, Family
 from xfbench.ir.tags import GROUP_AXES, HARDWARE_AXES, LOCAL_AXES, Axis
-from xfbench.ir.traverse import children, contains, walk
+from xfbench.ir.traverse import children, contains
 from xfbench.ir.types import BOOL, INDEX, DType
 from xfbench.lowering.memory import subscripts
 from xfbench.lowering.ranges import RING, fits, span, unwrapped
@@ -53,6 +54,14 @@ def _is_plain_cast(expr: Expr) -> bool:
     if not isinstance(expr, Cast) or expr.dtype is BOOL or isinstance(expr.operand, Const):
         return False
     return not (expr.dtype.is_complex or expr.operand.dtype.is_complex)
+
+
+@cached()
+def _is_huge(index: Expr) -> bool:
+    """Whether an index is computed from data that may take all of its 64 bits."""
+    if isinstance(index, Cast):
+        return index.operand.dtype.itemsize == 8 or index.operand.dtype.is_inexact
+    return index.dtype is INDEX and any(map(_is_huge, children(index)))
 
 
 def small_power(expr: Expr) -> int | None:
@@ -211,11 +220,11 @@ class Scalars:
         """`expr` without what does nothing at its top, and with a small power written out."""
         if isinstance(expr, Cast) and expr.operand.dtype is expr.dtype:
             return self._reduced(expr.operand)
-        if is_operation(expr, "min", "max") and expr.dtype is INDEX:
-            (low, high), (least, most) = map(self._span, children(expr))
+        if isinstance(expr, Call) and expr.function in ("min", "max") and expr.dtype is INDEX:
+            (low, high), (least, most) = map(self._span, expr.args)
             if high <= least or most <= low:
-                return self._reduced(children(expr)[(high <= least) == is_operation(expr, "max")])
-        return written_out(expr)
+                return self._reduced(expr.args[(high <= least) == (expr.function == "max")])
+        return written_out(expr) if isinstance(expr, Binary) and expr.op == "**" else expr
 
     def _is_value(self, expr: Expr, text: Text) -> bool:
         """Whether the `loose` text of `expr` has its value as it stands."""
@@ -242,14 +251,15 @@ class Scalars:
         own = self._own(parts[0])
         if own.is_complex:
             return [self.value(part) for part in parts]
-        wanted, is_ring = common(own), is_operation(expr, *RING) and own.is_integer
-        chained = [is_ring and is_operation(self._reduced(part), *RING) for part in parts]
+        wanted = common(own)
+        wraps = own.is_integer and expr.dtype is not INDEX and is_operation(expr, *RING)
+        chained = [wraps and is_operation(self._reduced(part), *RING) for part in parts]
         # C computes narrow integers as `int`. A chain of + - * need wrap round only at its end.
         texts = [
             self._whole(part) if wanted is own or in_chain else self.value(part)
             for part, in_chain in zip(parts, chained, strict=True)
         ]
-        if is_ring and expr.dtype is not INDEX and wanted in UNSIGNED:
+        if wraps and wanted in UNSIGNED:
             twin = UNSIGNED[wanted]
             overflowed = any(c and t.dtype is twin for c, t in zip(chained, texts, strict=True))
             if overflowed or not fits(unwrapped(expr, self.ranges), wanted):
@@ -283,7 +293,7 @@ class Scalars:
 
     def _operation(self, expr: Binary | Unary) -> Text:
         op, parts, dtype = expr.op, children(expr), self._own(expr)
-        if op in ("+", "-") and self.in_bound and expr.dtype is INDEX and self._is_huge(expr):
+        if op in ("+", "-") and self.in_bound and _is_huge(expr):
             # Lowering moved these terms here. Past 64 bits, a bound is as good as the last value.
             function = self.helpers.dialect.saturating[op]
             return call(function, *map(self.exact, (ZERO, *parts)[-2:]), dtype=dtype)
@@ -311,11 +321,6 @@ class Scalars:
         if op in COMPARISONS and expr.left.dtype.is_complex:
             return call("all" if op == "==" else "any", text)
         return text
-
-    def _is_huge(self, expr: Expr) -> bool:
-        """Whether `expr` holds data of 64 bits."""
-        data = (part for part in walk(expr) if isinstance(part, Cast) and part.dtype is INDEX)
-        return any(max(map(abs, self._span(part))) > 2**62 for part in data)
 
     def _power(self, power: Binary, dtype: DType) -> Text:
         parts = children(power)

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from xfbench.caching import cached
 from xfbench.ir.operators import BITWISE, COMPARISONS, LOGICAL
 from xfbench.ir.types import DType
 
@@ -30,6 +31,7 @@ class Text(NamedTuple):
         return self.code if self.level >= level else f"({self.code})"
 
 
+@cached()
 def common(*dtypes: DType) -> DType:
     """The type in which C computes with operands of these types."""
     return max((t for t in dtypes if t in _RANKS), key=_RANKS.index, default=DType.INT32)
