@@ -15,6 +15,7 @@ from xfbench.ir.expr import (
     Expr,
     Select,
     Var,
+    any_of,
     compare,
     extremum,
     operands,
@@ -94,10 +95,10 @@ def _bounds(kernel: Kernel, scope: Iterations, loop: str, outer: tuple[str, ...]
         lowers, uppers = ([_readable(e)] if e else [] for e in (least(whole), greatest(whole)))
         beyond = [compare(Var(loop), "<", low) for low in lowers]
         beyond += [compare(Var(loop), ">", high) for high in uppers]
-        outside = [make_set([loop], [c], params) & whole.prefix(0).widened(1) for c in beyond]
+        outside = make_set([loop], [any_of(beyond)], params) & whole.prefix(0).widened(1)
         for part in reversed(list(affine)):
             fewer = [other for other in affine if other is not part]
-            if all((values(fewer) & side).empty for side in outside):
+            if (values(fewer) & outside).empty:
                 affine = fewer
     reasons = list(affine)
     for part in (part for part in parts if not is_affine_condition(part.expr, kernel.integers)):

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from xfbench.caching import cached
 from xfbench.ir.affine import Linear, integer_value, linear, simplify
 from xfbench.ir.expr import Binary, Call, Const, Expr, Var, compare, extremum, operands
 from xfbench.poly.bounds import lattice, solved_for
@@ -128,8 +129,9 @@ def _hull(
     return simplify(extremum("max" if tightest == "min" else "min", map(tight, ends)))
 
 
+@cached(1024)
 def loop_range(
-    sets: Iterable[Points], scope: LoopContext, hidden: range = range(0)
+    sets: tuple[Points, ...], scope: LoopContext, hidden: range = range(0)
 ) -> Range | None:
     """Bounds on the last variable of `scope` that cover `sets`; None if nothing runs here.
 

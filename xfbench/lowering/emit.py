@@ -80,7 +80,7 @@ def _host(
             for launch in Program(kernel, node.body).launches()
             for s in statements_of(launch.body)
         ]
-        found = loop_range(sets, inner)
+        found = loop_range(tuple(sets), inner)
         if found is None:
             continue
         if found.lower is None or found.upper is None:

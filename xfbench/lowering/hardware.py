@@ -54,7 +54,7 @@ class Placement:
     def _range(self, loop: str, statements: Sequence[Statement]) -> tuple[Expr, Expr] | None:
         kernel, dims = self.kernel, (*self.host, loop)
         users = dict.fromkeys((s.domain, s.nest) for s in statements if loop in s.nest)
-        sets = [domain_set(kernel, dims, *user) for user in users]
+        sets = tuple(domain_set(kernel, dims, *user) for user in users)
         scope = LoopContext(kernel.sizes, dims, tuple(c.expr for c in kernel.assumptions))
         if (found := loop_range(sets, scope)) is None:
             return None

@@ -159,7 +159,7 @@ class LoopGenerator:
             first = scope.dims.index(self.local_ids[0])
             hidden = range(first, first + len(self.local_ids))
         sets = list({(own.dims, own.conditions): own.points for own in under}.values())
-        found = loop_range(sets, scope, hidden)
+        found = loop_range(tuple(sets), scope, hidden)
         if found is None:
             return []
         place, tag = replace(place, scope=scope), self.kernel.tags.get(loop.name)

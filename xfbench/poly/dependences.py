@@ -41,9 +41,10 @@ def alike(positions: Iterable[int]) -> Common:
     return tuple((position, position) for position in positions)
 
 
+@operation
 def conflicts(first: Relation, second: Relation) -> Relation:
     """For two access relations, from each iteration to those of `second` with the same element."""
-    return first.then(second.reverse)
+    return Relation(first.map.apply_range(second.reverse.map))
 
 
 @operation
