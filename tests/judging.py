@@ -43,7 +43,7 @@ def assert_right(k):
 
 
 def assert_refuted(k, *kinds):
-    """It is refuted through the script's fault, with a witness that replays. Gives the verdict."""
+    """It is refuted through the script's fault, with a counterexample that replays."""
     verdict = xb.prove(k)
     assert verdict.status == "refuted", f"{verdict}\n{k}"
     assert not kinds or {finding.kind for finding in verdict.findings} & set(kinds), verdict

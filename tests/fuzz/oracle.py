@@ -87,6 +87,25 @@ class Oracle:
                 self.programs = [self._program(source) for source in self.sources]
             except _TooNarrow as error:
                 self.declared[error.args[0]] = "int64"
+        for name in self.scalars:
+            if self.types[name] in WEAK:
+                self._require_one_reading(name)
+
+    def _require_one_reading(self, name):
+        """A Python number has one type in a kernel, so what it meets must agree on that."""
+        parts = [part for source in self.sources for part in source.expressions()]
+        parts = [part for part in parts if name in names(part)]
+        met = {self.types.get(n, "bool") for part in parts for n in names(part) - {name}} - {"bool"}
+        nodes = (node for part in parts for node in ast.walk(part))
+        if any(_parts(node)[0] in BITWISE and name in names(node) for node in nodes):
+            raise Unspecified("a Python number under a bitwise operator")
+        if all(kind(dtype) == "i" for dtype in met):
+            ends = [limits(dtype) for dtype in met if self.types[name] == "int"]
+            agree = all(low <= self.scalars[name] <= high for low, high in ends)
+        else:
+            agree = len(met) == 1
+        if not agree:
+            raise Unspecified("a Python number among data of several types")
 
     def run(self, data, sizes, shapes, budget=4000):
         """The values written to each output, by index. `touched` then has all that was read."""
@@ -208,8 +227,8 @@ class Oracle:
 
         return place
 
-    def _in_64_bits(self, op, operands):
-        return lambda env: numbers.whole(op, [operand(env) for operand in operands], "int64")
+    def _in_64_bits(self, op, operands, dtype):
+        return lambda env: numbers.whole(op, [operand(env) for operand in operands], dtype)
 
     def _whole(self, node, scope):
         result = self._value(node, scope)
@@ -217,23 +236,23 @@ class Oracle:
             raise IllTyped("an index or a bound that is no integer")
         return result
 
-    def _wide(self, node, scope):
-        """In a bound, arithmetic on data has 64 bits."""
+    def _wide(self, node, scope, dtype="int"):
+        """In a bound, arithmetic on data has 64 bits. Past those only a hash is defined."""
         op, operands = _parts(node)
         if op in (*RING, *ORDERS):
-            return self._in_64_bits(op, [self._wide(operand, scope) for operand in operands])
+            return self._in_64_bits(op, [self._wide(o, scope, dtype) for o in operands], dtype)
         return self._whole(node, scope)[1]
 
     def _index(self, node, scope):
         (dtype, function), (op, operands) = self._whole(node, scope), _parts(node)
         if dtype != "int" and op in RING:
-            return self._in_64_bits(op, [self._index(operand, scope) for operand in operands])
+            return self._in_64_bits(op, [self._index(o, scope) for o in operands], "int")
         if op not in ORDERS or dtype in ("int", "int32", "int64"):
             return function
         data = [operand for operand in operands if self._value(operand, scope)[0] != "int"]
         if dtype in ("uint32", "uint64") and not any(self._may_be_negative(d, scope) for d in data):
             return function
-        return self._wide(node, scope)
+        return self._wide(node, scope, "int64")
 
     def _may_be_negative(self, node, scope):
         op, operands = _parts(node)

@@ -75,6 +75,17 @@ class Source:
         if not any(line.startswith("for ") for line in lines):
             self.body = self._nested([(self._own_loops(s), s) for s in self.body], set())
 
+    def expressions(self, body=None, tests=()):
+        """Each statement's value, as one tuple with its targets' indices and its conditions."""
+        for node in self.body if body is None else body:
+            if isinstance(node, Assign):
+                indices = [target.slice for target in node.targets if hasattr(target, "slice")]
+                yield ast.Tuple([node.value, *indices, *tests])
+            elif isinstance(node, If):
+                yield from self.expressions(node.body + node.otherwise, (*tests, node.test))
+            else:
+                yield from self.expressions(node.body, tests)
+
     def expanded(self, node, bound=None):
         """`node` without rules. A parameter is seen by its own rule's body alone."""
         if isinstance(node, list):

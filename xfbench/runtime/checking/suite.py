@@ -81,12 +81,12 @@ class Suite:
     cut_down: list[dict[str, int]] = field(default_factory=list)
     given: set[str] = field(default_factory=set)
 
-    def add(self, request: Request, witnesses: Sequence[Mapping[str, int]]) -> None:
+    def add(self, request: Request, counterexamples: Sequence[Mapping[str, int]]) -> None:
         """Add the cases for one request: its sizes, with those it leaves open filled in."""
         kernel = self.kernel
         self.given.update(request.given)
         complete = len(request.pinned) == len(kernel.sizes)
-        wanted = [(w, True) for w in witnesses] + [(w, complete) for w in wishes(kernel)]
+        wanted = [(w, True) for w in counterexamples] + [(w, complete) for w in wishes(kernel)]
         tried = []
         for wish, exact in wanted:
             sizes = nearest_allowed(kernel, wish, request.pinned)
@@ -98,7 +98,7 @@ class Suite:
             try:
                 self._add_sizes(sizes, request, exact)
             except OverBudget:
-                if not self._add_large(sizes, request, witnesses):
+                if not self._add_large(sizes, request, counterexamples):
                     continue
                 return
 
@@ -126,7 +126,7 @@ class Suite:
             self.notes.append(f"Not tried with {sizes_text(sizes)}, where {error}")
 
     def _add_large(
-        self, sizes: dict[str, int], request: Request, witnesses: Sequence[Mapping[str, int]]
+        self, sizes: dict[str, int], request: Request, counterexamples: Sequence[Mapping[str, int]]
     ) -> bool:
         """Deal with sizes that the interpreter cannot manage. True if others took their place."""
         too_large = f"{sizes_text(sizes) or 'The kernel'} is too much for the reference interpreter"
@@ -137,7 +137,7 @@ class Suite:
             return True
         if request.pinned and not request.given.keys() & self.kernel.arrays.keys():
             self.notes.append(f"{too_large}, so smaller sizes were tried. reference= has no limit.")
-            self.add(Request({}, request.given), witnesses)
+            self.add(Request({}, request.given), counterexamples)
             return True
         self.refusals.append(LimitError(f"{too_large}. Give a function as reference=."))
         return False
