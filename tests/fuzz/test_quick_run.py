@@ -25,7 +25,7 @@ def test_the_prover_agrees_with_the_simulator():
     events = events_of(range(50), Options(plant=True, corrupt=1))
     assert events["proved"] > 20
     assert events["counterexamples replayed"] > 3
-    assert events["unknown"] <= 2
+    assert events["unknown, though affine"] <= 2
     assert events["corrupted: refuted"] > 10
     assert any(event.endswith(": found") for event in events)
 

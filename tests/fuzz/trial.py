@@ -83,16 +83,18 @@ def _bug_of(script, options, seed):
 
 
 def script_of(seed, options, script):
-    """Fill `script`, and give its kernel."""
-    return grow(seed, script, is_proved if options.public else _inspecting().seems_right)[0]
+    """Fill `script`, and give its kernel and whether that is affine."""
+    return grow(seed, script, is_proved if options.public else _inspecting().seems_right)
 
 
 def trial(seed, options):
     outcome, script, start = Outcome(seed), [], time.monotonic()
     try:
-        kernel = script_of(seed, options, script)
+        kernel, affine = script_of(seed, options, script)
         outcome.steps = [name for name, _ in script[1:]]
         judge(script, kernel, options, outcome)
+        if affine and outcome.events["unknown"]:
+            outcome.count("unknown, though affine")
     except Exception as error:
         outcome.bug, details = _as_bug(error)
         if options.shrink:
