@@ -381,6 +381,8 @@ class Writer:
                 dtype = dtypes.pop(name)
                 number = name == "alpha" and "complex" not in dtype and self.chance(0.8)
                 arguments["open"][name] = re.sub(r"u|\d", "", dtype) if number else dtype
+            elif name.startswith("flag"):
+                continue  # The manual gives no type to the second result of a segmented sum.
             elif len(uses := re.findall(rf"\b{name}\b(\[[^]]*\] = )?", text)) == 1 and uses[0]:
                 del dtypes[name]
 
