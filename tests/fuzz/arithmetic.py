@@ -118,7 +118,7 @@ def _power(a, b):
     return a**b if b < 64 else pow(a, b, 2**64)
 
 
-_WHOLE = {
+WHOLE = {
     **{"+": operator.add, "-": operator.sub, "*": operator.mul, "**": _power},
     **{"&": operator.and_, "|": operator.or_, "^": operator.xor, "~": operator.invert},
     "//": lambda a, b: a // b if b else 0,
@@ -140,7 +140,7 @@ def whole(op, values, dtype):
     if op in ("min", "max"):
         low, high = limits(dtype)
         numbers = [min(max(number, low), high) for number in numbers]
-    number, lost = wrapped(_WHOLE[op](*numbers), dtype)
+    number, lost = wrapped(WHOLE[op](*numbers), dtype)
     return number, UNKNOWN if lost or any(error for _, error in values) else 0
 
 

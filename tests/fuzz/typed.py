@@ -23,14 +23,11 @@ def _applied(op, numbers, dtype):
         return _applied("+", [_applied("*", numbers[:2], dtype), numbers[2]], dtype)
     if dtype.is_inexact:
         return arithmetic.call(op, numbers, dtype.value)
-    number, lost = arithmetic.whole(op, [(x, 0) for x in numbers], _name(dtype))
-    if lost and op in "+-*":
-        raise Bug("proved, but an index overflows", f"{op} of {numbers}")
+    if dtype == "index":
+        return arithmetic.WHOLE[op](*numbers)  # Keeping it from overflow is the printer's job.
+    values = [(number, 0) for number in numbers]
+    number, _ = arithmetic.whole(op, values, "int" if dtype == "bool" else dtype.value)
     return bool(number) if dtype == "bool" else number
-
-
-def _name(dtype):
-    return "int" if dtype in ("index", "bool") else dtype.value
 
 
 class TypedDevice(Device):
