@@ -67,7 +67,7 @@ def assert_well_formed(kernel):
     known = {*kernel.sizes, *kernel.scalars}
     assert len({s.id for s in kernel.statements}) == len(kernel.statements)
     for statement in without_rules(kernel).statements:
-        for expr in (statement.target, statement.value, *(c.expr for c in statement.domain)):
+        for expr in statement.expressions:
             assert free_variables(expr) <= {*known, *statement.loops}
         for access in (*statement.reads, *statement.writes):
             assert len(kernel.arrays[access.name].shape) == len(access.indices)

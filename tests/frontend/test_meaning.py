@@ -20,10 +20,12 @@ def computed(text, domain=ALL, **options):
 
 
 def outline(text, domain=ALL):
+    def named(statement):
+        return statement.target.name if statement.writes else statement.kind
+
     def shown(body):
         return " ".join(
-            f"{n.loop}({shown(n.body)})" if isinstance(n, Nest) else n.target.name or n.kind
-            for n in body
+            f"{n.loop}({shown(n.body)})" if isinstance(n, Nest) else named(n) for n in body
         )
 
     return shown(loop_tree(xb.make_kernel(domain, text).statements))

@@ -13,7 +13,7 @@ from tests.fuzz.comparing import greatest_index
 from tests.fuzz.values import NEUTRAL, Evaluator, Symbol, combined, converted, digest, same
 from xfbench.ir.expr import Const, Var, operands
 from xfbench.ir.rules import without_rules
-from xfbench.ir.traverse import accesses, free_variables, reductions, rewrite, walk
+from xfbench.ir.traverse import accesses, free_variables, rewrite, walk
 from xfbench.ir.tree import positions
 from xfbench.lowering.emitted import Assign, For, Function, If, Unrolled
 
@@ -100,7 +100,7 @@ class Original(Machine):
         super().__init__(without_rules(kernel), sizes, seed, budget)
         # Loops are found by trying every value that the sizes and the constants might add up to.
         domains = [s.domain for s in self.kernel.statements]
-        domains += [r.domain for s in self.kernel.statements for r in reductions(s.value)]
+        domains += [r.domain for s in self.kernel.statements for r in s.reductions]
         nodes = (node for domain in domains for c in domain for node in walk(c.expr))
         constants = (abs(node.value) for node in nodes if isinstance(node, Const))
         largest = max((c for c in constants if c < min(budget / 40, 10_000)), default=0)
@@ -306,7 +306,7 @@ def simulate(kernel, code, sizes, seed=0, budget=200_000):
         wanted, got = expected.get(cell, untouched), actual.get(cell, untouched)
         if not same(wanted, got):
             device.fault("value", f"{cell[0]}{list(cell[1])} is {got}, not {wanted}")
-    claimed = {s.origin.statement for s in device.kernel.statements if s.origin and not s.atomic}
+    claimed = {s.origin.statement for s in device.kernel.assignments if s.origin and not s.atomic}
     for key, wanted in original.instances.items():
         values = device.instances.get(key, [])
         if key[0] in claimed and not (values and all(same(wanted, got) for got in values)):

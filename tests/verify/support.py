@@ -10,7 +10,7 @@ from xfbench.verify import prove_in_process
 def kernel(domain, text, dtype="int32", **options):
     """A kernel whose untyped inputs all have the type `dtype`."""
     plain = xb.make_kernel(domain, text, **options)
-    reads = {a.name for s in plain.statements for a in accesses(s.value)}
+    reads = {a.name for s in plain.assignments for a in accesses(s.value)}
     inputs = [
         n for n, a in plain.arrays.items() if a.is_input and not plain.stated_type(n) and n in reads
     ]

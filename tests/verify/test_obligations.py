@@ -10,6 +10,7 @@ import pytest
 import xfbench as xb
 from tests.verify.support import kernel, on_groups, proved
 from xfbench.backends import build
+from xfbench.ir.statement import Separator
 from xfbench.verify import ObligationKind, prove_code, prove_in_process
 from xfbench.verify.core.proof import Proof
 
@@ -71,7 +72,7 @@ def test_an_access_that_is_surely_out_of_bounds_cannot_be_assumed_away():
 
 def test_a_construct_without_an_obligation_is_unknown():
     k = kernel(LINE, "o[i] = a[i]")
-    novel = replace(k, statements=(replace(k.statements[0], kind="print"),))
+    novel = replace(k, statements=(Separator("novel", (), (), "print"), *k.statements))
     assert "knows no obligation" in prove_code(novel, build(k)).reason
 
 

@@ -19,6 +19,7 @@ from xfbench.ir.evaluate import evaluate
 from xfbench.ir.expr import Expr, Var, in_range
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.rules import without_rules
+from xfbench.ir.statement import assignments
 from xfbench.ir.tags import GROUP_AXES, JAMMED, Mode, is_hardware
 from xfbench.ir.traverse import free_variables
 from xfbench.ir.tree import positions
@@ -51,7 +52,7 @@ def _dependences(kernel: Kernel) -> Dependences:
         carried.setdefault(edge.carrier, []).append(edge)
     reduced: dict[str, list[str]] = {}
     statements = without_rules(kernel).statements
-    for statement in statements:
+    for statement in assignments(statements):
         for loop in statement.reduction_loops:
             reduced.setdefault(loop, []).append(statement.target.name)
     names = dict.fromkeys(loop for statement in statements for loop in statement.nest)

@@ -13,7 +13,7 @@ from xfbench.ir.expr import Access, Constraint, Expr
 from xfbench.ir.forwarding import forwarded, in_loops
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.rules import expand_statement
-from xfbench.ir.statement import Statement
+from xfbench.ir.statement import Assignment
 from xfbench.ir.tree import shared_depth
 from xfbench.poly.accesses import ArrayReference, Iterations, references
 from xfbench.poly.sets import split_domain
@@ -26,6 +26,7 @@ class Site(ArrayReference):
     `conditions` are its affine constraints, and `dynamic` those that data decides.
     """
 
+    statement: Assignment
     number: int
     conditions: tuple[Expr, ...]
     dynamic: tuple[Expr, ...]
@@ -47,9 +48,9 @@ class Site(ArrayReference):
         return update.op if update else None
 
 
-def _plain_statements(kernel: Kernel) -> Iterator[tuple[int, Statement, list[Access]]]:
+def _plain_statements(kernel: Kernel) -> Iterator[tuple[int, Assignment, list[Access]]]:
     """Each assignment's number, its text with rules and indices written out, and the reads gone."""
-    writers = Counter(statement.target.name for statement in kernel.statements)
+    writers = Counter(statement.target.name for statement in kernel.assignments)
     # What each temporary that is just a function of its loops holds, and how many loops those are.
     held: dict[Expr, tuple[Expr, int]] = {}
     for number, written in enumerate(kernel.statements):

@@ -105,8 +105,7 @@ def _changes_in(kernel: Kernel, access: Access, loop: str) -> bool:
     tag = kernel.tags.get(loop)
     return bool(read) and any(
         name == loop or (is_hardware(tag) and kernel.tags.get(name) == tag)
-        for statement in kernel.statements
-        if statement.target.name in read
+        for statement in kernel.writers(*read)
         for name in statement.nest
     )
 

@@ -15,7 +15,7 @@ from xfbench.ir.expr import (
     neutral,
 )
 from xfbench.ir.operators import UPDATES
-from xfbench.ir.statement import Statement
+from xfbench.ir.statement import Assignment
 from xfbench.ir.traverse import accesses, children
 from xfbench.ir.types import BOOL, DType
 
@@ -45,7 +45,7 @@ def as_update(cell: Access, value: Expr) -> Update | None:
     return None
 
 
-def plain_update(statement: Statement) -> Update | None:
+def plain_update(statement: Assignment) -> Update | None:
     """The update of a statement without rules that reads its target's array for nothing else."""
     target = statement.target
     update = as_update(target, statement.value)

@@ -143,7 +143,7 @@ class _Values:
 
     def _rule_uses(self, write: Site) -> Iterator[tuple[str, tuple[str, ...], set[str]]]:
         kernel = self.kernel
-        statement = kernel.statements[write.number]
+        statement = kernel.assignment(write.statement.id)
         for name in rules_used(statement.value, kernel.rules) if kernel.rules else ():
             others = set(kernel.rules) - {name}
             for node, scope in operations(expand_statement(statement, kernel, others)):

@@ -12,7 +12,7 @@ from xfbench.ir.expr import Access, Binary, Call, Expr, Reduce, Var, compare, in
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.operators import ARITHMETIC, BITWISE
 from xfbench.ir.rules import without_rules
-from xfbench.ir.statement import Statement
+from xfbench.ir.statement import Assignment, Statement
 from xfbench.ir.traverse import accesses, free_variables, walk
 from xfbench.poly.accesses import Iterations, access_relation, operations
 from xfbench.poly.bounds import constant_range
@@ -51,7 +51,7 @@ class Counter:
         """The size of one element."""
         return self.kernel.arrays[array].dtype.itemsize
 
-    def iterations(self, scope: Iterations, statement: Statement) -> int:
+    def iterations(self, scope: Iterations, statement: Assignment) -> int:
         """How many iterations `scope` has. A condition on data is taken to hold."""
         conditions, dynamic = split_domain(scope.constraints, self.kernel)
         self.exact &= not dynamic
@@ -62,7 +62,7 @@ class Counter:
         # loop runs through among the iterations that they are read for.
         bounds = [access for condition in dynamic for access in accesses(condition)]
         sharing = {name for access in bounds for name in free_variables(access)}
-        sharing.update(n for s in self.kernel.statements if s.target in bounds for n in s.loops)
+        sharing.update(n for s in self.kernel.assignments if s.target in bounds for n in s.loops)
         for access in (statement.target, *statement.reads):
             if free_variables(access) <= set(scope.loops):
                 conditions += self._in_bounds(access)

@@ -7,8 +7,7 @@ from dataclasses import replace
 from xfbench.ir.expr import Access, Constraint, Expr, Reduce, Var, in_range
 from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.places import Place
-from xfbench.ir.statement import NOTHING, Origin, Rule, Statement
-from xfbench.ir.traverse import reductions
+from xfbench.ir.statement import Assignment, Origin, Rule, Separator, Statement
 from xfbench.ir.tree import shared_depth
 
 End = Expr | int
@@ -73,20 +72,20 @@ class Builder:
     def assign(self, target: Access, value: Expr, place: Place | None = None) -> None:
         """Add `target = value`, in the loops and under the conditions that are open."""
         loops, bounds = tuple(self._open), [c for own in self._open.values() for c in own]
-        made = Statement(fresh_name("insn", self._ids), target, value, loops, (), place=place)
+        made = Assignment(fresh_name("insn", self._ids), loops, (), target, value, place=place)
         if self.statements and shared_depth(self.statements[-1], made) > self._unbroken:
             outer, name = loops[: self._unbroken], fresh_name("nop", self._ids)
-            gap = Statement(name, NOTHING, NOTHING, outer, (), kind="nop")
+            gap = Separator(name, outer, ())
             self.add(gap, [condition for loop in outer for condition in self._open[loop]], ())
         self.add(made, bounds, self._conditions)
         self._unbroken = len(loops)
 
     def add(self, statement: Statement, bounds: Sequence[Expr], tests: Sequence[Expr]) -> None:
         """Add a statement whose nest has just its own loops, and that has no domain yet."""
-        loops, reduced = statement.nest, (n for r in reductions(statement.value) for n in r.loops)
+        loops = statement.nest
         statement = replace(
             statement,
-            nest=(*loops, *dict.fromkeys(reduced)),
+            nest=(*loops, *statement.reduction_loops),
             domain=tuple(map(Constraint, (*bounds, *tests))),
             origin=Origin(statement.id, tuple((loop, Var(loop)) for loop in loops)),
         )

@@ -27,7 +27,7 @@ from xfbench.ir.expr import (
     operands,
 )
 from xfbench.ir.operators import BITWISE
-from xfbench.ir.statement import Statement
+from xfbench.ir.statement import Assignment
 from xfbench.ir.traverse import (
     children,
     contains,
@@ -144,7 +144,9 @@ def _may_overflow(exact: Expr) -> bool:
     return steepest > SLOPE or abs(form.constant) > 2**30 or contains(exact, "**", "<<")
 
 
-def forwarded(statement: Statement, known: Mapping[Expr, Expr], names: Container[str]) -> Statement:
+def forwarded(
+    statement: Assignment, known: Mapping[Expr, Expr], names: Container[str]
+) -> Assignment:
     """`statement` with `in_loops` for each index and condition that this frees of all data."""
 
     def index(expr: Expr) -> Expr:
@@ -161,7 +163,7 @@ def forwarded(statement: Statement, known: Mapping[Expr, Expr], names: Container
             return map_children(node, index)
         return map_children(node, visit)
 
-    parts = statement.target, statement.value, *(c.expr for c in statement.domain)
+    parts = statement.expressions
     if not (known or any(contains(part, "**", *BITWISE) for part in parts)):
         return statement
     target = replace(statement.target, indices=tuple(map(index, statement.target.indices)))

@@ -13,7 +13,7 @@ from xfbench.errors import TransformError, unknown_name
 from xfbench.ir.affine import tidy
 from xfbench.ir.arrays import Array
 from xfbench.ir.expr import Constraint, Expr, literal
-from xfbench.ir.statement import Rule, Statement
+from xfbench.ir.statement import Assignment, Rule, Statement, assignments
 from xfbench.ir.tags import LoopTag
 from xfbench.ir.text import conditions_text
 from xfbench.ir.traverse import Rewriter, reductions, substitute
@@ -135,6 +135,16 @@ class Kernel(Displayed):
         return len(self.earlier) + 1
 
     @cached_property
+    def assignments(self) -> tuple[Assignment, ...]:
+        """The statements without the barriers and nops."""
+        return assignments(self.statements)
+
+    @cached_property
+    def written(self) -> frozenset[str]:
+        """The arrays that some statement writes."""
+        return frozenset(statement.target.name for statement in self.assignments)
+
+    @cached_property
     def loops(self) -> tuple[str, ...]:
         """The name of every loop, those of reductions too."""
         names = [loop for statement in self.statements for loop in statement.nest]
@@ -164,6 +174,17 @@ class Kernel(Displayed):
                 return statement
         known = (statement.id for statement in self.statements)
         raise TransformError(unknown_name("statement", statement_id, known))
+
+    def assignment(self, statement_id: str) -> Assignment:
+        """The statement with this id, which must not be a barrier or `nop`."""
+        statement = self.statement(statement_id)
+        if statement.kind != "assign":
+            raise TransformError(f"{statement_id} is `{statement}`, which assigns nothing.")
+        return statement
+
+    def writers(self, *arrays: str) -> list[Assignment]:
+        """The statements that write any of these arrays."""
+        return [statement for statement in self.assignments if statement.target.name in arrays]
 
     def names(self) -> set[str]:
         """Every name of a loop, size, scalar, array or rule."""
@@ -257,8 +278,7 @@ class Kernel(Displayed):
                 yield from self._nest_lines(node.body, indent + "  ")
                 continue
             yield f"{indent}{node}  {{id={node.id}}}"
-            domain = [*node.domain, *(c for r in reductions(node.value) for c in r.domain)]
-            if domain:
+            if domain := node.constraints:
                 yield f"{indent}    where {conditions_text(c.expr for c in domain)}"
 
 

@@ -7,7 +7,7 @@ from xfbench import limits
 from xfbench.ir.affine import tidy
 from xfbench.ir.expr import Cast, Expr, Reduce, RuleCall, Var
 from xfbench.ir.kernel import Kernel, fresh_name
-from xfbench.ir.statement import Rule, Statement
+from xfbench.ir.statement import AnyStatement, Rule
 from xfbench.ir.traverse import contains, free_variables, map_children, node_count, rewrite, walk
 
 
@@ -63,13 +63,13 @@ def expand(
 
 
 def expand_statement(
-    statement: Statement, kernel: Kernel, only: Container[str] | None = None
-) -> Statement:
+    statement: AnyStatement, kernel: Kernel, only: Container[str] | None = None
+) -> AnyStatement:
     """`statement` with its rules (or `only` those) written out."""
     if not kernel.rules:
         return statement
     expanded = statement.map_exprs(lambda expr: expand(expr, kernel, statement.loops, only))
-    return replace(expanded, nest=statement.with_value(expanded.value).nest)
+    return expanded.renested(statement.loops)
 
 
 def without_rules(kernel: Kernel) -> Kernel:

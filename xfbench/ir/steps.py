@@ -148,11 +148,9 @@ def _enforce_limits(kernel: Kernel) -> None:
         slabs = (kernel.slabs.get(loop, ()) for loop in statement.nest)
         copies = math.prod(1 + sum(map(bool, ends)) for ends in slabs)
         limits.enforce("The number of copies that slabs make of a statement", copies, limits.CASES)
-        parts = statement.target, statement.value, *(c.expr for c in statement.domain)
-        limits.enforce(
-            "The size of an expression", max(map(node_count, parts)), limits.EXPRESSION_NODES
-        )
-        bits = max(map(integer_bits, parts))
+        for part in statement.expressions:
+            limits.enforce("The size of an expression", node_count(part), limits.EXPRESSION_NODES)
+        bits = max(map(integer_bits, statement.expressions), default=0)
         limits.enforce("The number of bits in an integer", bits, limits.NUMBER_BITS)
 
 

@@ -61,7 +61,7 @@ def _statement_faults(statement: Statement, checker: "_Types") -> Iterator[str]:
         yield from checker.faults(expr)
     if any(condition.dtype is not BOOL for condition in statement.conditions):
         yield "a constraint is no truth value"
-    if any(target.dtype is not statement.value.dtype for target in statement.writes):
+    if statement.kind == "assign" and statement.target.dtype is not statement.value.dtype:
         yield f"`{statement.value}` does not have the type of its target"
     used = set[str]().union(*map(free_variables, expand_statement(statement, kernel).expressions))
     for name in used.difference(statement.loops, kernel.sizes, kernel.scalars):

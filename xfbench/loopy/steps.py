@@ -95,7 +95,7 @@ def _reread(kernel: Kernel, **changes: Any) -> Kernel:
 def _with_parallel_loops(kernel: Kernel) -> Kernel:
     """In loopy, tags decide whether a barrier or a shared temporary cuts a loop in two."""
     original, dialect = kernel.states[0], _dialect(kernel)
-    barriers = any(s.kind.endswith("barrier") and s.nest for s in original.statements)
+    barriers = any(s.is_barrier and s.nest for s in original.statements)
     tiles = any(array.temporary and array.shape for array in original.arrays.values())
     if dialect is None or not (barriers or tiles or dialect.get("parallel")):
         return kernel

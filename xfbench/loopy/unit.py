@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from xfbench.errors import TransformError, unknown_name
 from xfbench.ir.affine import integer_value
-from xfbench.ir.expr import Expr
+from xfbench.ir.expr import Access, Expr
 from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.rules import without_rules
 from xfbench.ir.statement import Rule, Statement
@@ -36,8 +36,12 @@ class Instruction:
     def __init__(self, statement: Statement) -> None:
         self._statement = statement
         self.id, self.tags = statement.id, frozenset(statement.tags)
-        self.assignee, self.expression = statement.target, statement.value
-        self.assignees, self.assignee_name = statement.writes, statement.target.name
+        self.assignees = statement.writes
+        self.assignee: Access | None = None
+        self.expression: Expr | None = None
+        if statement.kind == "assign":
+            self.assignee, self.expression = statement.target, statement.value
+        self.assignee_name = self.assignee.name if self.assignee else ""
         self.within_inames = frozenset(statement.loops)
 
     def reduction_inames(self) -> frozenset[str]:
@@ -51,11 +55,13 @@ class Instruction:
     def read_dependency_names(self) -> frozenset[str]:
         """The names in its value, indices and conditions."""
         read = {access.name for access in self._statement.reads}
+        if not self.assignee:
+            return frozenset()
         return get_dependencies((self.expression, *self.assignee.indices)) | read
 
     def write_dependency_names(self) -> frozenset[str]:
         """The names on its left side."""
-        return get_dependencies(self.assignee)
+        return get_dependencies(self.assignees)
 
     def dependency_names(self) -> frozenset[str]:
         """All the names that it holds."""

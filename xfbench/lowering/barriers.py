@@ -8,7 +8,7 @@ from functools import cached_property
 
 from xfbench.ir.arrays import Array, Space
 from xfbench.ir.expr import Var
-from xfbench.ir.statement import Statement
+from xfbench.ir.statement import Assignment
 from xfbench.ir.tags import LOCAL_AXES
 from xfbench.lowering.conflicts import Conflicts
 from xfbench.lowering.program import Barrier, Loop
@@ -16,14 +16,14 @@ from xfbench.poly.dependences import alike, ordered, together
 from xfbench.poly.relations import Relation
 from xfbench.poly.sets import make_map
 
-Item = Loop | Statement | Barrier
+Item = Loop | Assignment | Barrier
 
 
 @dataclass(frozen=True)
 class _Exposed:
     """A statement inside an item, with the fences that the item has ahead of it and behind it."""
 
-    statement: Statement
+    statement: Assignment
     writes: frozenset[str]
     touches: frozenset[str]
     ahead: frozenset[str] = frozenset()
@@ -71,7 +71,7 @@ class Synchronizer:
     """
 
     conflicts: Conflicts
-    statements: Sequence[Statement]
+    statements: Sequence[Assignment]
     places: Mapping[str, tuple[int, ...]]
 
     @cached_property
@@ -120,7 +120,7 @@ class Synchronizer:
 
     def _candidates(
         self, ours: list[_Exposed], theirs: list[_Exposed]
-    ) -> Iterator[tuple[Statement, Statement, str, Space]]:
+    ) -> Iterator[tuple[Assignment, Assignment, str, Space]]:
         for a in ours:
             for b in theirs:
                 for array in sorted((a.writes & b.touches) | (b.writes & a.touches)):
@@ -128,7 +128,7 @@ class Synchronizer:
                     if space not in a.behind | b.ahead:
                         yield a.statement, b.statement, array, space
 
-    def _ordered(self, a: Statement, b: Statement, array: str, loops: tuple[str, ...]) -> bool:
+    def _ordered(self, a: Assignment, b: Assignment, array: str, loops: tuple[str, ...]) -> bool:
         """Whether `b` depends on `a` across work items, in one iteration of `loops`."""
         return any(
             self.conflicts.cross_items(part)
@@ -136,7 +136,7 @@ class Synchronizer:
             for part in self._forwards(a, b, pairs)
         )
 
-    def _forwards(self, a: Statement, b: Statement, pairs: Relation) -> Iterator[Relation]:
+    def _forwards(self, a: Assignment, b: Assignment, pairs: Relation) -> Iterator[Relation]:
         """The pairs in which `a` would run first even if the work-item loops ran in order.
 
         In the others a loop that both share carries the dependence backwards. A barrier would
@@ -153,7 +153,7 @@ class Synchronizer:
         yield pairs
 
     def _carried(
-        self, a: Statement, b: Statement, array: str, loops: tuple[str, ...], adjacent: bool
+        self, a: Assignment, b: Assignment, array: str, loops: tuple[str, ...], adjacent: bool
     ) -> bool:
         """Whether `b` conflicts across work items with `a` in an earlier iteration."""
         dims = (*self.conflicts.axes, *loops)

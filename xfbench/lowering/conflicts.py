@@ -9,7 +9,7 @@ from xfbench.analysis.updates import as_update
 from xfbench.caching import Cache
 from xfbench.ir.arrays import Space
 from xfbench.ir.expr import Access, Var, compare
-from xfbench.ir.statement import Statement
+from xfbench.ir.statement import Assignment
 from xfbench.ir.tags import GROUP_AXES, LOCAL_AXES, Axis
 from xfbench.lowering.hardware import Placement
 from xfbench.poly.accesses import access_relation
@@ -20,7 +20,7 @@ from xfbench.poly.relations import Relation
 _FEW = 8
 
 
-def _commute(uses: Sequence[tuple[Statement, Access]]) -> bool:
+def _commute(uses: Sequence[tuple[Assignment, Access]]) -> bool:
     """Whether the accesses are the atomic steps of one reduction, or of one statement."""
     if not all(statement.atomic and access == statement.target for statement, access in uses):
         return False
@@ -28,7 +28,7 @@ def _commute(uses: Sequence[tuple[Statement, Access]]) -> bool:
     return len({update.op if update else (name,) for name, update in updates.items()}) == 1
 
 
-def _shared_arrays(a: Statement, b: Statement) -> list[str]:
+def _shared_arrays(a: Assignment, b: Assignment) -> list[str]:
     """The arrays that both statements touch and at least one writes."""
     names = [a.target.name] if any(x.name == a.target.name for x in (b.target, *b.reads)) else []
     if b.target.name not in names and any(x.name == b.target.name for x in a.reads):
@@ -47,7 +47,7 @@ class Conflicts:
     axes: Sequence[Axis]
     _touches: Cache[Relation] = field(default_factory=lambda: Cache(16_384))
 
-    def _touch(self, statement: Statement, access: Access, loops: tuple[str, ...]) -> Relation:
+    def _touch(self, statement: Assignment, access: Access, loops: tuple[str, ...]) -> Relation:
         """From points to the elements that `access` touches there."""
 
         def touched() -> Relation:
@@ -61,7 +61,7 @@ class Conflicts:
         return self._touches.fetch(key, touched)
 
     def between(
-        self, a: Statement, b: Statement, array: str, loops: tuple[str, ...], equal: int
+        self, a: Assignment, b: Assignment, array: str, loops: tuple[str, ...], equal: int
     ) -> Iterator[Relation]:
         """The conflicts on `array` from `a` to `b` that agree on the first `equal` of `loops`."""
         ours = [x for x in dict.fromkeys((a.target, *a.reads)) if x.name == array]
@@ -77,13 +77,13 @@ class Conflicts:
         return together(conflicts(ours, theirs), alike(outer))
 
     def contested(
-        self, statements: Iterable[Statement], crosses: Callable[[Relation], bool]
+        self, statements: Iterable[Assignment], crosses: Callable[[Relation], bool]
     ) -> set[str]:
         """The arrays on which `statements` may have a conflict that `crosses`, within a launch.
 
         All accesses are taken at once, which spares a long kernel the test of every pair.
         """
-        uses: dict[str, list[tuple[Statement, Access]]] = {}
+        uses: dict[str, list[tuple[Assignment, Access]]] = {}
         for statement in statements:
             for access in dict.fromkeys((statement.target, *statement.reads)):
                 uses.setdefault(access.name, []).append((statement, access))
@@ -114,7 +114,7 @@ class Conflicts:
         found = self.contested(self.placement.statements, self._cross_groups)
         return {name for name in found if self.placement.kernel.arrays[name].space == Space.GLOBAL}
 
-    def cross_groups(self, ours: Sequence[Statement], theirs: Sequence[Statement]) -> bool:
+    def cross_groups(self, ours: Sequence[Assignment], theirs: Sequence[Assignment]) -> bool:
         """Whether two work-groups conflict, in one iteration of the host loops."""
         host = self.placement.host
         return bool(self.between_groups) and any(

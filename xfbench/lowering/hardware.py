@@ -10,14 +10,14 @@ from xfbench.errors import CodegenError
 from xfbench.ir.affine import integer_value, simplify
 from xfbench.ir.expr import ONE, ZERO, Const, Expr, Var, extremum
 from xfbench.ir.kernel import Kernel
-from xfbench.ir.statement import Statement
+from xfbench.ir.statement import Assignment
 from xfbench.ir.tags import HARDWARE_AXES, LOCAL_AXES, Axis
 from xfbench.lowering.bounds import LoopContext, loop_range, shifted
 from xfbench.poly.bounds import constant_bounds
 from xfbench.poly.sets import convex_cover, domain_set
 
 
-def hardware_loops(kernel: Kernel, statement: Statement) -> dict[Axis, str]:
+def hardware_loops(kernel: Kernel, statement: Assignment) -> dict[Axis, str]:
     """The statement's loop on each hardware axis that it has one for."""
     loops: dict[Axis, str] = {}
     for loop in statement.nest:
@@ -32,7 +32,7 @@ def hardware_loops(kernel: Kernel, statement: Statement) -> dict[Axis, str]:
     return loops
 
 
-def is_replicated(kernel: Kernel, statement: Statement, axis: Axis) -> bool:
+def is_replicated(kernel: Kernel, statement: Assignment, axis: Axis) -> bool:
     """Whether each id on `axis` has its own copy of what `statement` writes."""
     space = kernel.arrays[statement.target.name].space
     return space.is_copied_along(axis)
@@ -47,11 +47,11 @@ class Placement:
     """
 
     kernel: Kernel
-    statements: Sequence[Statement]
+    statements: Sequence[Assignment]
     host: tuple[str, ...]
     _starts: Cache[Expr] = field(default_factory=lambda: Cache(4096))
 
-    def _range(self, loop: str, statements: Sequence[Statement]) -> tuple[Expr, Expr] | None:
+    def _range(self, loop: str, statements: Sequence[Assignment]) -> tuple[Expr, Expr] | None:
         kernel, dims = self.kernel, (*self.host, loop)
         users = dict.fromkeys((s.domain, s.nest) for s in statements if loop in s.nest)
         sets = tuple(domain_set(kernel, dims, *user) for user in users)
@@ -75,7 +75,7 @@ class Placement:
         """The value of `loop` at id 0."""
         return self._starts.fetch(loop, lambda: (self._range(loop, self.statements) or [ZERO])[0])
 
-    def ids(self, statement: Statement, axes: Sequence[Axis]) -> dict[Axis, Expr]:
+    def ids(self, statement: Assignment, axes: Sequence[Axis]) -> dict[Axis, Expr]:
         """As `Launch.ids`, for a launch that uses `axes`."""
         loops = hardware_loops(self.kernel, statement)
         return {
@@ -84,7 +84,7 @@ class Placement:
             if axis in loops or not is_replicated(self.kernel, statement, axis)
         }
 
-    def grid(self, statements: Sequence[Statement]) -> Mapping[Axis, Expr]:
+    def grid(self, statements: Sequence[Assignment]) -> Mapping[Axis, Expr]:
         """As `Launch.grid`, for a launch of these statements."""
         loops = [hardware_loops(self.kernel, statement) for statement in statements]
         grid = {}

@@ -9,7 +9,7 @@ from functools import cached_property
 from xfbench.ir.affine import Interval, simplify
 from xfbench.ir.expr import Const, Expr, Var, compare
 from xfbench.ir.kernel import Kernel
-from xfbench.ir.statement import Statement
+from xfbench.ir.statement import Assignment
 from xfbench.ir.tags import GROUP_AXES, Axis
 from xfbench.ir.traverse import substitute
 from xfbench.lowering.program import Launch, statements_of
@@ -18,7 +18,7 @@ from xfbench.poly.relations import Points
 from xfbench.poly.sets import make_set, split_domain
 
 
-def definitions(kernel: Kernel, launch: Launch, statement: Statement) -> dict[str, Expr]:
+def definitions(kernel: Kernel, launch: Launch, statement: Assignment) -> dict[str, Expr]:
     """Each of the statement's hardware loops in terms of its id."""
     ids = launch.ids[statement.id]
     return {
@@ -49,7 +49,7 @@ def moving_origins(kernel: Kernel, launch: Launch) -> dict[str, Expr]:
 class Instances:
     """Where `statement` runs: the `dims` that meet `conditions`, and then the `dynamic` ones."""
 
-    statement: Statement
+    statement: Assignment
     sizes: tuple[str, ...]
     dims: tuple[str, ...]
     conditions: tuple[Expr, ...]
@@ -61,7 +61,7 @@ class Instances:
     def of(
         kernel: Kernel,
         launch: Launch,
-        statement: Statement,
+        statement: Assignment,
         loops: Sequence[str],
         origins: Mapping[str, Expr],
     ) -> Instances:

@@ -4,14 +4,14 @@ from dataclasses import replace
 
 from xfbench.ir.expr import Var
 from xfbench.ir.kernel import Kernel, fresh_name
-from xfbench.ir.statement import Statement
+from xfbench.ir.statement import Assignment
 from xfbench.ir.tags import JAMMED, LoopTag, Mode
 from xfbench.ir.traverse import free_variables, substitute
 from xfbench.poly.sets import split_domain
 from xfbench.transforms.memory.privatizing import widen
 
 
-def _has_bounds_in_data(kernel: Kernel, statement: Statement, loop: str) -> bool:
+def _has_bounds_in_data(kernel: Kernel, statement: Assignment, loop: str) -> bool:
     """Whether a loop inside `loop` is bounded by data, which may differ between its iterations."""
     inside = {n for n in statement.nest[statement.nest.index(loop) + 1 :] if n not in kernel.tags}
     return any(
@@ -33,14 +33,14 @@ def prepare_jamming(kernel: Kernel) -> Kernel:
     stuck = {
         loop: Mode.UNROLL
         for loop in loops
-        if any(_has_bounds_in_data(kernel, s, loop) for s in kernel.statements if loop in s.nest)
+        if any(_has_bounds_in_data(kernel, s, loop) for s in kernel.assignments if loop in s.nest)
     }
     kernel = replace(kernel, tags={**kernel.tags, **stuck})
     loops = sorted(
         (n for n in loops if n not in stuck), key=lambda n: kernel.tags[n] == Mode.VECTOR
     )
     for name in [name for name, array in kernel.arrays.items() if array.temporary]:
-        users = [s for s in kernel.statements if any(a.name == name for a in (s.target, *s.reads))]
+        users = [s for s in kernel.assignments if any(a.name == name for a in (s.target, *s.reads))]
         indexed = {n for s in users if s.target.name == name for n in free_variables(s.target)}
         wanted = [n for n in loops if n not in indexed and all(n in s.nest for s in users)]
         if users and wanted:
@@ -48,13 +48,13 @@ def prepare_jamming(kernel: Kernel) -> Kernel:
     return kernel
 
 
-def jammed_loops(kernel: Kernel, statement: Statement) -> list[str]:
+def jammed_loops(kernel: Kernel, statement: Assignment) -> list[str]:
     """The statement's jammed loops in the order they will nest: vector lanes innermost."""
     loops = [loop for loop in statement.nest if kernel.tags.get(loop) in JAMMED]
     return sorted(loops, key=lambda loop: kernel.tags[loop] == Mode.VECTOR)
 
 
-def unroll_folds(kernel: Kernel, statement: Statement) -> tuple[Statement, dict[str, LoopTag]]:
+def unroll_folds(kernel: Kernel, statement: Assignment) -> tuple[Assignment, dict[str, LoopTag]]:
     """Let a statement that folds all lanes into one element take them one after another.
 
     Gives the statement with new loops in place of such lanes, and the tags of those loops.

@@ -10,7 +10,7 @@ from xfbench.errors import CodegenError
 from xfbench.ir.arrays import Space
 from xfbench.ir.expr import Expr
 from xfbench.ir.kernel import Kernel
-from xfbench.ir.statement import Statement
+from xfbench.ir.statement import Assignment, Statement
 from xfbench.ir.tags import GROUP_AXES, HARDWARE_AXES, LOCAL_AXES, Axis, Mode
 from xfbench.ir.tree import Nest, statements_in
 from xfbench.lowering.conflicts import Conflicts
@@ -27,7 +27,7 @@ class Piece:
     def __init__(self, placement: Placement, nests: Iterable[Tree] = ()) -> None:
         self.placement = placement
         self.nests: list[Tree] = list(nests)
-        self.statements = assignments(self.nests)
+        self.statements = assignments_in(self.nests)
         self.axes = set(_group_axes(placement.kernel, self.statements))
         targets = (placement.kernel.arrays[s.target.name] for s in self.statements)
         self.on_chip = {array.name for array in targets if array.space != Space.GLOBAL}
@@ -58,18 +58,18 @@ class Repeat:
     body: list[Piece | Repeat]
 
 
-def assignments(nests: Iterable[Tree]) -> list[Statement]:
+def assignments_in(nests: Iterable[Tree]) -> list[Assignment]:
     """The assignments in `nests`, in order."""
     return [s for nest in nests for s in statements_in(nest) if s.kind == "assign"]
 
 
-def axes_of(kernel: Kernel, statements: Iterable[Statement]) -> list[str]:
+def axes_of(kernel: Kernel, statements: Iterable[Assignment]) -> list[str]:
     """The hardware axes that these statements use."""
     tags = {kernel.tags.get(loop) for statement in statements for loop in statement.nest}
     return [axis for axis in HARDWARE_AXES if axis in tags]
 
 
-def _group_axes(kernel: Kernel, statements: Iterable[Statement]) -> tuple[str, ...]:
+def _group_axes(kernel: Kernel, statements: Iterable[Assignment]) -> tuple[str, ...]:
     return tuple(axis for axis in axes_of(kernel, statements) if axis in GROUP_AXES)
 
 
@@ -83,7 +83,7 @@ def _is_host_loop(node: Tree, kernel: Kernel, conflicts: _ConflictsOn) -> bool:
         return False
     if _global_barrier(node):
         return True
-    statements = assignments([node])
+    statements = assignments_in([node])
     axes = _group_axes(kernel, statements)
     return bool(axes) and any(
         conflicts(axes).cross_groups([statement], statements[number:])
@@ -112,14 +112,14 @@ def _preparations(piece: Piece, following: Piece, conflicts: _ConflictsOn) -> in
     arrays = piece.placement.kernel.arrays
 
     def written(nests: Iterable[Tree]) -> set[str]:
-        return {statement.target.name for statement in assignments(nests)}
+        return {statement.target.name for statement in assignments_in(nests)}
 
     start = len(piece.nests)
     while start and all(arrays[n].space != Space.GLOBAL for n in written([piece.nests[start - 1]])):
         start -= 1
     for cut in range(start, len(piece.nests)):
         kept, taken = piece.nests[:cut], piece.nests[cut:]
-        read = {access.name for statement in assignments(taken) for access in statement.reads}
+        read = {access.name for statement in assignments_in(taken) for access in statement.reads}
         left_behind = any(arrays[name].space != Space.GLOBAL for name in read & written(kept))
         if not left_behind and _fits(Piece(piece.placement, taken), following, conflicts):
             return cut
@@ -128,7 +128,7 @@ def _preparations(piece: Piece, following: Piece, conflicts: _ConflictsOn) -> in
 
 def plan(kernel: Kernel, body: Sequence[Tree], host: tuple[str, ...] = ()) -> list[Piece | Repeat]:
     """The launches and host loops for `body`, which lies inside the host loops `host`."""
-    placement = Placement(kernel, assignments(body), host)
+    placement = Placement(kernel, assignments_in(body), host)
     conflicts = cache(partial(Conflicts, placement))
     parts: list[Piece | Repeat] = []
     piece: Piece | None = None

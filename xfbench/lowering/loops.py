@@ -13,7 +13,7 @@ from xfbench.ir.affine import integer_value, simplify, tidy
 from xfbench.ir.arrays import Space
 from xfbench.ir.expr import Access, Call, Const, Expr, Unary, Var, all_of, compare, extremum
 from xfbench.ir.kernel import Kernel
-from xfbench.ir.statement import Statement
+from xfbench.ir.statement import Assignment
 from xfbench.ir.tags import LOCAL_AXES, UNROLLED, Mode
 from xfbench.ir.traverse import contains, free_variables
 from xfbench.ir.types import BOOL
@@ -34,7 +34,7 @@ from xfbench.lowering.program import Barrier, Launch, Loop, statements_of
 from xfbench.lowering.tiles import fullness
 from xfbench.poly.sets import make_set
 
-Item = Loop | Statement | Barrier
+Item = Loop | Assignment | Barrier
 _MOST_LANES = 16
 
 
@@ -69,7 +69,7 @@ class LoopGenerator:
         for item in body:
             if isinstance(item, Loop):
                 yield from self._collect(item.body, (*loops, item.name))
-            elif isinstance(item, Statement):
+            elif isinstance(item, Assignment):
                 yield Instances.of(self.kernel, self.launch, item, loops, self.origins)
 
     def emit(self, outside: LoopContext) -> tuple[Node, ...]:
@@ -163,7 +163,7 @@ class LoopGenerator:
         if found is None:
             return []
         place, tag = replace(place, scope=scope), self.kernel.tags.get(loop.name)
-        if tag == Mode.VECTOR and isinstance(loop.body[0], Statement):
+        if tag == Mode.VECTOR and isinstance(loop.body[0], Assignment):
             return self._vector(loop, under[0], found, place)
         if tag in (*UNROLLED, Mode.VECTOR):
             return self._unrolled(loop, under, found, place)
@@ -227,7 +227,7 @@ class LoopGenerator:
             return found
         return Range(found.lower, extremum("min", filter(None, [box.upper, found.upper])))
 
-    def _indexes_registers(self, statement: Statement, loop: str) -> bool:
+    def _indexes_registers(self, statement: Assignment, loop: str) -> bool:
         return any(
             self.kernel.arrays[access.name].space == Space.PRIVATE
             and loop in free_variables(access)

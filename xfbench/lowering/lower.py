@@ -39,7 +39,7 @@ def _flatten(kernel: Kernel) -> Kernel:
     except TransformError as error:
         raise CodegenError(str(error)) from None
     for statement in kernel.statements:
-        if any(map(reductions, (statement.target, *(c.expr for c in statement.domain)))):
+        if any(map(reductions, (*statement.writes, *statement.conditions))):
             raise CodegenError(
                 f"Statement {statement.id!r} has a reduction in a condition or in the index of "
                 "its target. Compute it into a temporary first."

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from xfbench.ir.arrays import Space
 from xfbench.ir.expr import Expr
 from xfbench.ir.kernel import Kernel
-from xfbench.ir.statement import Statement
+from xfbench.ir.statement import Assignment
 from xfbench.ir.tags import Axis
 
 
@@ -34,7 +34,7 @@ class Loop:
     """A loop that each work item runs in order. `Program.kernel.tags` may say `unr` or `vec`."""
 
     name: str
-    body: tuple[Loop | Statement | Barrier, ...]
+    body: tuple[Loop | Assignment | Barrier, ...]
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Launch:
     """
 
     name: str
-    body: tuple[Loop | Statement | Barrier, ...]
+    body: tuple[Loop | Assignment | Barrier, ...]
     grid: Mapping[Axis, Expr]
     ids: Mapping[str, Mapping[Axis, Expr]]
     host_loops: tuple[str, ...] = ()
@@ -86,10 +86,10 @@ def _launches(body: tuple[HostLoop | Launch, ...]) -> Iterator[Launch]:
         yield from _launches(node.body) if isinstance(node, HostLoop) else [node]
 
 
-def statements_of(body: tuple[Loop | Statement | Barrier, ...]) -> Iterator[Statement]:
+def statements_of(body: tuple[Loop | Assignment | Barrier, ...]) -> Iterator[Assignment]:
     """The statements in `body`, in order."""
     for node in body:
         if isinstance(node, Loop):
             yield from statements_of(node.body)
-        elif isinstance(node, Statement):
+        elif isinstance(node, Assignment):
             yield node

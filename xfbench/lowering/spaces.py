@@ -7,7 +7,7 @@ from xfbench.errors import CodegenError
 from xfbench.ir.affine import integer_value
 from xfbench.ir.arrays import Array, Space
 from xfbench.ir.kernel import Kernel
-from xfbench.ir.statement import Statement
+from xfbench.ir.statement import Assignment
 from xfbench.ir.tags import GROUP_AXES, HARDWARE_AXES, LOCAL_AXES
 from xfbench.ir.traverse import free_variables
 
@@ -15,13 +15,13 @@ from xfbench.ir.traverse import free_variables
 _PRIVATE_ELEMENTS = 4096
 
 
-def _is_shareable(kernel: Kernel, writer: Statement) -> bool:
+def _is_shareable(kernel: Kernel, writer: Assignment) -> bool:
     """Whether all hardware loops index the target, so that one copy could serve everyone."""
     indexed = {kernel.tags.get(name) for name in free_variables(writer.target)}
     return {kernel.tags.get(loop) for loop in writer.nest}.intersection(HARDWARE_AXES) <= indexed
 
 
-def _choose(kernel: Kernel, array: Array, writers: Sequence[Statement]) -> Space:
+def _choose(kernel: Kernel, array: Array, writers: Sequence[Assignment]) -> Space:
     """The nearest memory that all the work items which write different elements share."""
     indexed = {kernel.tags.get(name) for s in writers for name in free_variables(s.target)}
     elements = integer_value(array.strides()[1])
@@ -34,8 +34,8 @@ def _choose(kernel: Kernel, array: Array, writers: Sequence[Statement]) -> Space
 
 def with_spaces(kernel: Kernel, promoted: Iterable[str] = ()) -> Kernel:
     """The kernel with no `auto` space. The temporaries `promoted` become global."""
-    writers: dict[str, list[Statement]] = {}
-    for statement in kernel.statements:
+    writers: dict[str, list[Assignment]] = {}
+    for statement in kernel.assignments:
         writers.setdefault(statement.target.name, []).append(statement)
     arrays = dict(kernel.arrays)
     for name, array in kernel.arrays.items():
@@ -55,7 +55,7 @@ def with_spaces(kernel: Kernel, promoted: Iterable[str] = ()) -> Kernel:
     return replace(kernel, arrays=arrays)
 
 
-def outliving(kernel: Kernel, launches: Sequence[Sequence[Statement]]) -> set[str]:
+def outliving(kernel: Kernel, launches: Sequence[Sequence[Assignment]]) -> set[str]:
     """The arrays whose values may have to last from one launch to another, and could if global."""
     names: set[str] = set()
     earlier: set[str] = set()
@@ -66,4 +66,4 @@ def outliving(kernel: Kernel, launches: Sequence[Sequence[Statement]]) -> set[st
             names |= read.difference(written) | read.intersection(earlier)
             written.add(statement.target.name)
         earlier |= written
-    return names - {s.target.name for s in kernel.statements if not _is_shareable(kernel, s)}
+    return names - {s.target.name for s in kernel.assignments if not _is_shareable(kernel, s)}

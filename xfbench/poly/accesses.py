@@ -19,7 +19,7 @@ from xfbench.ir.expr import (
     Unary,
     operands,
 )
-from xfbench.ir.statement import Statement
+from xfbench.ir.statement import Assignment, Statement
 from xfbench.ir.traverse import children, contains
 from xfbench.poly.relations import Relation, function
 
@@ -41,8 +41,7 @@ class Iterations:
     @staticmethod
     def of(statement: Statement) -> Iterations:
         """The statement's instances."""
-        origin = statement.origin.loops if statement.origin else ()
-        return Iterations(statement.loops, statement.domain, (), origin + statement.labels)
+        return Iterations(statement.loops, statement.domain, (), statement.claims)
 
     @property
     def constraints(self) -> tuple[Constraint, ...]:
@@ -79,7 +78,7 @@ def _parts(node: Expr, at: Iterations, statement: Statement) -> list[tuple[Expr,
     return [(child, at) for child in children(node)]
 
 
-def operations(statement: Statement) -> Iterator[tuple[Expr, Iterations]]:
+def operations(statement: Assignment) -> Iterator[tuple[Expr, Iterations]]:
     """Each node of the value, parents first, but for those in indices and bounds."""
     stack = [(statement.value, Iterations.of(statement))]
     while stack:
@@ -101,11 +100,15 @@ def _find(
             stack += reversed(_parts(node, at, statement))
 
 
+def _reductions(statement: Statement, own: Iterations) -> Iterator[tuple[Reduce, Iterations]]:
+    return _find(Reduce, [(statement.value, own)] if statement.kind == "assign" else [], statement)
+
+
 def nests(statement: Statement) -> Iterator[Iterations]:
     """The statement's instances, and then the terms of each reduction."""
     own = Iterations.of(statement)
     yield own
-    for reduction, at in _find(Reduce, [(statement.value, own)], statement):
+    for reduction, at in _reductions(statement, own):
         yield at.inside(reduction, statement)
 
 
@@ -114,7 +117,7 @@ def binding(statement: Statement, loops: Iterable[str]) -> list[Iterations]:
     own, wanted = Iterations.of(statement), set(loops)
     if wanted <= set(own.loops):
         return [own]
-    found = _find(Reduce, [(statement.value, own)], statement)
+    found = _reductions(statement, own)
     inner = (at.inside(node, statement) for node, at in found if not wanted <= set(at.loops))
     return [iterations for iterations in inner if wanted <= set(iterations.loops)]
 
@@ -150,8 +153,8 @@ def references(statement: Statement, tests: int = 0) -> Iterator[ArrayReference]
     for test in statement.domain[cut:]:
         parts.append((test.expr, at))
         at = replace(at, guards=(*at.guards, test))
-    for target in statement.writes:
-        parts += [(part, at) for part in (*target.indices, statement.value)]
+    if statement.kind == "assign":
+        parts += [(part, at) for part in (*statement.target.indices, statement.value)]
     for access, where in _find(Access, parts, statement):
         yield ArrayReference(statement, access, False, where)
     for target in statement.writes:

@@ -10,7 +10,7 @@ from xfbench.ir.kernel import Kernel
 from xfbench.ir.rules import without_rules
 from xfbench.ir.statement import Statement
 from xfbench.ir.tags import Axis, is_hardware
-from xfbench.ir.traverse import free_variables, reductions
+from xfbench.ir.traverse import free_variables
 
 Outcome = tuple[bool, str]
 
@@ -36,8 +36,7 @@ def proved(kernel: Kernel) -> Outcome:
 
 def _successors(statement: Statement, loop: str) -> Iterator[str]:
     """The loops around `statement` that are `loop`, or that the original's `loop` has become."""
-    labels = [*statement.labels, *(statement.origin.loops if statement.origin else ())]
-    labels += [label for reduction in reductions(statement.value) for label in reduction.labels]
+    labels = [*statement.claims, *(label for r in statement.reductions for label in r.labels)]
     parts = {name for old, expr in labels if old == loop for name in free_variables(expr)}
     # A skewed loop is written in terms of its neighbour too, which is not a part of it.
     parts = {loop} if loop in statement.nest else parts
@@ -110,7 +109,7 @@ def staged(kernel: Kernel, array: str) -> Outcome:
     lowered = backends.lower(kernel).kernel
     if array not in lowered.arrays:
         raise ArgumentError(unknown_name("array", array, lowered.arrays))
-    readers = [s for s in lowered.statements if any(a.name == array for a in s.reads)]
+    readers = [s for s in lowered.assignments if any(a.name == array for a in s.reads)]
     direct = [s.id for s in readers if lowered.arrays[s.target.name].space != Space.LOCAL]
     return bool(readers) and not direct, f"`{direct[0]}` reads it directly" if direct else ""
 

@@ -239,7 +239,8 @@ def _appended(fused: Kernel, part: Kernel) -> Kernel:
         name = fresh_name(statement.id, ids)
         origin = Origin(name, tuple((loop, Var(loop)) for loop in statement.loops))
         domain = _from_the_start(statement.domain)
-        return replace(statement, id=name, origin=origin, labels=(), role="", domain=domain)
+        cleared = replace(statement, id=name, origin=origin, role="", domain=domain)
+        return replace(cleared, labels=()) if cleared.kind == "assign" else cleared
 
     arrays = {n: _shared(fused.arrays.get(n, array), array) for n, array in part.arrays.items()}
     return replace(

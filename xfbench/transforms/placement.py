@@ -7,9 +7,9 @@ from itertools import pairwise
 from xfbench.ir.expr import Constraint
 from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.rules import expand_statement
-from xfbench.ir.statement import NOTHING, Statement
+from xfbench.ir.statement import Separator, Statement
 from xfbench.ir.tags import GROUP_AXES, JAMMED, is_hardware
-from xfbench.ir.traverse import free_variables, reductions
+from xfbench.ir.traverse import free_variables
 from xfbench.ir.tree import shared_depth
 from xfbench.poly.bounds import constant_bounds
 from xfbench.poly.sets import domain_set, from_set, relaxed
@@ -85,14 +85,14 @@ def run_inside(kernel: Kernel, place: int, outer: Collection[str]) -> range:
 
 def writers(kernel: Kernel, arrays: Collection[str]) -> list[int]:
     """The places of the statements that write any of `arrays`."""
-    return [n for n, s in enumerate(kernel.statements) if s.target.name in arrays]
+    return [n for n, s in enumerate(kernel.statements) if any(map(s.assigns, arrays))]
 
 
 def loops_that_change(kernel: Kernel, place: int, arrays: Collection[str]) -> set[str]:
     """The loops of the statement at `place` from one iteration of which `arrays` may differ."""
     loops: set[str] = set()
-    for number in writers(kernel, arrays):
-        writer = kernel.statements[number]
+    for writer in kernel.writers(*arrays):
+        number = index_of(kernel, writer.id)
         shared = [n for n in shared_between(kernel, number, place) if n in writer.loops]
         loops.update(sequential(kernel, shared))
         if kernel.arrays[writer.target.name].temporary:
@@ -104,15 +104,15 @@ def loops_that_change(kernel: Kernel, place: int, arrays: Collection[str]) -> se
 def _may_sink(kernel: Kernel, place: int, loop: str) -> bool:
     """Whether moving `loop` inward keeps the meaning, and any accumulator of a fixed size."""
     statement = expand_statement(kernel.statements[place], kernel)
-    if any(a.name == statement.target.name and a != statement.target for a in statement.reads):
+    if any(a.name == w.name and a != w for w in statement.writes for a in statement.reads):
         return False
-    if loop in statement.loops and loop not in free_variables(statement.target):
+    if loop in statement.loops and not any(loop in free_variables(w) for w in statement.writes):
         return False
     for other in (place - 1, place + 1):
         if 0 <= other < len(kernel.statements) and loop in shared_between(kernel, other, place):
             return False
-    domain = [*statement.domain, *(c for r in reductions(statement.value) for c in r.domain)]
-    return constant_bounds(domain_set(kernel, [loop], domain, statement.nest)) is not None
+    points = domain_set(kernel, [loop], statement.constraints, statement.nest)
+    return constant_bounds(points) is not None
 
 
 def outer_loops(
@@ -171,7 +171,7 @@ def _following(
     """A fetch, repeated in those of `outer` that move outside a loop in which it is refilled."""
     fetch, consumer = kernel.statements[number], kernel.statements[place]
     shared = sequential(kernel, shared_between(kernel, number, place))
-    if not shared:
+    if fetch.kind != "assign" or not shared:
         return fetch
     last = len(outer) if set(shared).difference(outer) else outer.index(shared[-1])
     missing = [loop for loop in sequential(kernel, outer[:last]) if loop not in fetch.nest]
@@ -187,7 +187,7 @@ def _following(
     ]
     dims = [*kept, *(loop for loop in consumer.nest if loop not in kept)]
     # The consumer's other reductions may be empty where this one is not.
-    holders = [r for r in reductions(consumer.value) if set(r.loops).intersection(kept)]
+    holders = [r for r in consumer.reductions if set(r.loops).intersection(kept)]
     points = domain_set(kernel, dims, [*consumer.domain, *(c for r in holders for c in r.domain)])
     points = relaxed(points.prefix(len(kept)))
     bounds = [c for c in from_set(points, kept) if free_variables(c).intersection(missing)]
@@ -214,10 +214,9 @@ def put_outermost(kernel: Kernel, place: int, outer: Sequence[str]) -> Kernel:
 
 
 def _separator(kernel: Kernel, neighbour: Statement, loops: Sequence[str]) -> Statement:
-    domain = [*neighbour.domain, *(c for r in reductions(neighbour.value) for c in r.domain)]
     visible = {*loops, *kernel.sizes}
-    kept = tuple(c for c in domain if free_variables(c.expr) <= visible)
-    return Statement(fresh_id(kernel, "nop"), NOTHING, NOTHING, tuple(loops), kept, kind="nop")
+    kept = tuple(c for c in neighbour.constraints if free_variables(c.expr) <= visible)
+    return Separator(fresh_id(kernel, "nop"), tuple(loops), kept)
 
 
 def keep_apart(kernel: Kernel, place: int, outer: Collection[str]) -> Kernel:
@@ -262,7 +261,7 @@ def _independent_fetches(kernel: Kernel, first: Statement, second: Statement) ->
     if not first.role == second.role == "fetch":
         return False
     reads = [a.name for s in (first, second) for a in expand_statement(s, kernel).reads]
-    return first.target.name not in reads and second.target.name not in reads
+    return not any(fetch.assigns(name) for fetch in (first, second) for name in reads)
 
 
 def place_before(kernel: Kernel, place: int, outer: Sequence[str], reads: Collection[str]) -> int:

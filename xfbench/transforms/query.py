@@ -17,6 +17,8 @@ _MOST_HINTS = 5
 
 
 def _reads(statement: Statement, kernel: Kernel) -> Iterable[str]:
+    if statement.kind != "assign":
+        return
     expanded = expand_statement(statement, kernel)
     yield from (access.name for access in expanded.reads)
     yield from free_variables(expanded.value).difference(kernel.loops)

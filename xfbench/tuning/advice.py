@@ -193,7 +193,7 @@ class _Advisor:
             before = counts(kernel, self.sizes).executed_flops
             return counts(after, self.sizes).executed_flops < 0.95 * before
 
-        for node, _ in (pair for s in kernel.statements for pair in operations(s)):
+        for node, _ in (pair for s in kernel.assignments for pair in operations(s)):
             if isinstance(node, Reduce) and node.op == "sum":
                 factors = [expand(factor, kernel) for factor in operands(node.body, "*")]
                 for loop in node.loops:

@@ -12,7 +12,7 @@ from xfbench.ir.affine import integer_value, is_affine
 from xfbench.ir.arrays import Space
 from xfbench.ir.expr import Access
 from xfbench.ir.kernel import Kernel
-from xfbench.ir.statement import Statement
+from xfbench.ir.statement import Assignment, Statement, assignments
 from xfbench.ir.tags import is_hardware
 from xfbench.ir.traverse import free_variables
 from xfbench.ir.tree import Nest, loop_tree, statements_in
@@ -73,7 +73,7 @@ class _Finder:
 
     def bands(self, body: Sequence[Nest | Statement], outer: tuple[str, ...]) -> Iterator[Band]:
         for node in body:
-            statements = [s for s in statements_in(node) if s.kind == "assign"]
+            statements = assignments(statements_in(node))
             if not isinstance(node, Nest) or not statements:
                 continue
             if is_hardware(self.kernel.tags.get(node.loop)):
@@ -86,7 +86,7 @@ class _Finder:
                 yield from self.bands(node.body, (*outer, node.loop))
 
     def _parallel(
-        self, node: Nest, statements: list[Statement], outer: tuple[str, ...]
+        self, node: Nest, statements: Sequence[Assignment], outer: tuple[str, ...]
     ) -> list[str]:
         """The loops around all of `node`, if that is one of them, that no dependence crosses."""
         ids = {statement.id for statement in statements}
@@ -109,7 +109,7 @@ class _Finder:
                 loops.append(node.loop)
             elif not loops:
                 return []
-            inner = [n for n in node.body if any(s.kind == "assign" for s in statements_in(n))]
+            inner = [n for n in node.body if assignments(statements_in(n))]
             if len(inner) > 1 or not isinstance(inner[0], Nest):
                 return loops
             node = inner[0]
@@ -132,7 +132,7 @@ class _Finder:
             return False
         return common_stride(self.kernel, [(site, site.access)], loop).value in (1, -1)
 
-    def _describe(self, statements: list[Statement], loops: list[str]) -> Band:
+    def _describe(self, statements: Sequence[Assignment], loops: list[str]) -> Band:
         ids = {statement.id for statement in statements}
         uses = list({(s.access, s.writes): s for s in self.sites if s.statement.id in ids}.values())
         reduced = [n for s in statements for n in s.reduction_loops if n not in self.kernel.tags]

@@ -47,7 +47,7 @@ def unscheduled(kernel: Kernel) -> Kernel:
 def with_reductions(kernel: Kernel) -> Kernel:
     """The kernel with each `s += ...` that is alone in its loops written as a reduction."""
     statuses, result = dependences(kernel).loops, kernel
-    for statement in kernel.statements:
+    for statement in kernel.assignments:
         others = {loop for s in kernel.statements if s is not statement for loop in s.nest}
         loops = [
             loop

@@ -15,7 +15,7 @@ from xfbench.ir.kernel import Kernel
 from xfbench.ir.statement import Statement
 from xfbench.ir.tags import GROUP_AXES, LOCAL_AXES, Axis, Mode, is_hardware, is_local
 from xfbench.ir.text import conditions_text
-from xfbench.ir.traverse import free_variables, reductions
+from xfbench.ir.traverse import free_variables
 from xfbench.ir.tree import Nest, loop_tree, statements_in
 from xfbench.lowering import emitted
 from xfbench.lowering.bounds import shifted
@@ -113,8 +113,7 @@ def array_box(array: Array) -> Box:
 
 def constraints_of(statement: Statement) -> list[Constraint]:
     """The constraints on a statement's loops and on those of its reductions."""
-    inner = (c for reduction in reductions(statement.value) for c in reduction.domain)
-    return list(dict.fromkeys([*statement.domain, *inner]))
+    return list(dict.fromkeys(statement.constraints))
 
 
 def _assignment(target: Expr, value: Expr) -> str:
@@ -240,7 +239,7 @@ def changes(kernel: Kernel) -> set[tuple[str, str]]:
     found = set()
     for statement in kernel.statements:
         was = statements.get(statement.id)
-        if was is None or (was.target, was.value) != (statement.target, statement.value):
+        if was is None or str(was) != str(statement):
             found.add(("statement", statement.id))
         if was is not None:
             loops.update(_moved(was, statement))

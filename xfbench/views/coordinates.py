@@ -9,17 +9,17 @@ from xfbench.ir.expr import Expr, Var
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.names import canonical
 from xfbench.ir.rules import expand_statement
-from xfbench.ir.statement import Statement
-from xfbench.ir.traverse import free_variables, reductions
+from xfbench.ir.statement import Assignment, Statement
+from xfbench.ir.traverse import free_variables
 from xfbench.verify import Iteration
 
 #: Marks a loop of the original that the statement no longer has as it was.
 ORIGINAL = "original "
 
 
-def find_statement(kernel: Kernel, statement_id: str | None) -> Statement:
+def find_statement(kernel: Kernel, statement_id: str | None) -> Assignment:
     """The statement with its rules written out; by default the deepest that the original had."""
-    statements = {s.id: s for s in kernel.statements if s.kind == "assign"}
+    statements = {s.id: s for s in kernel.assignments}
     if not statements:
         raise ArgumentError("The kernel has no assignment to draw.")
     if statement_id is None:
@@ -33,8 +33,7 @@ def find_statement(kernel: Kernel, statement_id: str | None) -> Statement:
 
 def original_axes(statement: Statement) -> dict[str, Expr]:
     """The original loops in terms of the present ones, under their names as axes."""
-    labels = [*(statement.origin.loops if statement.origin else ()), *statement.labels]
-    labels += [label for reduction in reductions(statement.value) for label in reduction.labels]
+    labels = [*statement.claims, *(label for r in statement.reductions for label in r.labels)]
     return {name if value == Var(name) else ORIGINAL + name: value for name, value in labels}
 
 

@@ -75,7 +75,7 @@ def _gist(statement: Statement) -> str:
 
 def subjects(kernel: Kernel) -> dict[str, tuple[str, str]]:
     """What each node stands for. Nodes go by number, so that no name of a user's is an id."""
-    statements = [s.id for s in kernel.statements if s.kind == "assign"]
+    statements = [s.id for s in kernel.assignments]
     return {f"s{n}": ("statement", name) for n, name in enumerate(statements)} | {
         f"a{n}": ("array", name) for n, name in enumerate(kernel.arrays)
     }
@@ -91,7 +91,7 @@ def dependence_graph(found: Dependences) -> Graph:
         node_attr={**_FONT, "color": GREY, "style": "filled", "height": "0.3"},
         edge_attr={**_FONT, "fontsize": "10", "arrowsize": "0.7"},
     )
-    statements = [expand_statement(s, kernel) for s in kernel.statements if s.kind == "assign"]
+    statements = [expand_statement(s, kernel) for s in kernel.assignments]
     limits.enforce("The number of statements in a graph", len(statements), limits.GRAPH_STATEMENTS)
     readers: dict[str, dict[str, None]] = {name: {} for name in kernel.arrays}
     thin = {"color": "#88888877", "arrowsize": "0.5"}

@@ -105,7 +105,7 @@ class Cloud:
 
 def of_finding(kernel: Kernel, finding: Finding) -> Choice:
     """The choice that shows a witness: its sizes, and the statement of its first iteration."""
-    statements = {s.id: s.origin for s in kernel.statements if s.kind == "assign"}
+    statements = {s.id: s.origin for s in kernel.assignments}
     first = finding.iterations[0] if finding.iterations else Iteration(finding.statement or "")
     heirs = (
         n

@@ -12,7 +12,7 @@ def judged(found: Dependences, verdict: Verdict | None) -> Dependences:
     if verdict is None or verdict.status == "proved":
         return replace(found, edges=tuple(replace(edge, violation="") for edge in found))
     edges = list(found.edges)
-    known = {statement.id for statement in found.kernel.statements if statement.kind == "assign"}
+    known = {statement.id for statement in found.kernel.assignments}
     for finding in verdict.findings:
         ends = [end for it in finding.iterations if (end := source_of(it.statement, known))]
         if len(ends) == 2 and finding.array:

@@ -15,7 +15,7 @@ from xfbench.errors import ArgumentError, unknown_name
 from xfbench.ir.expr import Access, Var
 from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.rules import expand_statement, rules_used
-from xfbench.ir.statement import Statement
+from xfbench.ir.statement import Assignment
 from xfbench.ir.tags import GROUP_AXES, LOCAL_AXES, TAGS, Mode, is_local
 from xfbench.ir.traverse import free_variables
 from xfbench.views.coordinates import tile_loops
@@ -96,17 +96,17 @@ class Context:
         return [self.subject.name] if self.subject.kind == kind else []
 
     @cached_property
-    def statement(self) -> Statement:
+    def statement(self) -> Assignment:
         """The deepest statement that has the subject, with its rules written out."""
         kernel, name = self.kernel, self.subject.name
 
-        def has(written: Statement, statement: Statement) -> bool:
+        def has(written: Assignment, statement: Assignment) -> bool:
             if self.subject.kind == "statement":
                 return statement.id == name
             arrays = (access.name for access in (*statement.reads, *statement.writes))
             return name in (*statement.nest, *arrays, *rules_used(written.value, kernel.rules))
 
-        pairs = ((s, expand_statement(s, kernel)) for s in kernel.statements)
+        pairs = ((s, expand_statement(s, kernel)) for s in kernel.assignments)
         return max(pairs, key=lambda p: (has(*p), bool(p[0].origin), len(p[0].nest)))[1]
 
     @property

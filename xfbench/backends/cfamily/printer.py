@@ -55,7 +55,7 @@ class Printer:
         index, known = DType(index_type), {**size_factors(kernel), **factors}
         self.scalars = Scalars(kernel, self.names, index, self.helpers, known, size_ranges(kernel))
         self.index = self.helpers.c_type(index)
-        self.written = {statement.target.name for statement in kernel.statements}
+        self.written = kernel.written
         self.blank = Code(program, body, "", (), index_type, factors, self.names, ())
         self.lines: list[str] = []
         self.spans: list[tuple[int, int]] = []

@@ -22,6 +22,7 @@ from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.operators import COMPARISONS
 from xfbench.ir.places import Place, error_at
 from xfbench.ir.rules import without_rules
+from xfbench.ir.statement import assignments
 from xfbench.ir.traverse import children, free_variables, rewrite, variable_names, walk
 from xfbench.ir.types import INDEX
 from xfbench.poly import sets
@@ -162,11 +163,11 @@ class _Inference:
 
     def _aliases(self, sizes: Sequence[str]) -> dict[str, Expr]:
         """Scalars such as `<> row = 16*g + i`, through which a shape can be found."""
-        writes = Counter(s.target.name for s in self.statements)
+        writes = Counter(s.target.name for s in assignments(self.statements))
         found: dict[str, Expr] = {}
-        for statement in self.statements:
+        for statement in assignments(self.statements):
             name = statement.target.name
-            if name and not statement.target.indices and writes[name] == 1:
+            if not statement.target.indices and writes[name] == 1:
                 value = rewrite(
                     statement.value, lambda n: found.get(n.name, n) if isinstance(n, Access) else n
                 )

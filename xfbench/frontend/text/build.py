@@ -24,7 +24,7 @@ from xfbench.ir.expr import Access, Expr, RuleCall, Var
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.places import Place
 from xfbench.ir.rules import rules_used
-from xfbench.ir.statement import Rule, Statement
+from xfbench.ir.statement import Assignment, Rule, Separator, Statement
 from xfbench.ir.steps import constructor
 from xfbench.ir.traverse import free_variables, reductions, rewrite, variable_names, walk
 
@@ -161,21 +161,18 @@ class _Reader:
         bounds = [*self.domains.conditions(draft.loops, frozenset()), *self.domains.general]
         count = len(bounds) + len(draft.conditions)
         limits.enforce("The number of conditions on a statement", count, 2 * limits.CONDITIONS)
-        for expr in (*draft.conditions, draft.target):
+        for expr in (*draft.conditions, *draft.writes):
             if reductions(expr):
                 raise draft.place.error("Store this reduction in a temporary, and use that here.")
-        statement = Statement(
-            draft.id,
-            draft.target,
-            self.domains.bind(draft.value, scope, self.taken),
-            draft.loops,
-            (),
-            kind=draft.kind,
-            atomic="atomic" in draft.options and draft.kind == "assign",
-            tags=tuple(dict.fromkeys(draft.options.get("tags", ()))),
-            place=draft.place,
-        )
-        built.add(statement, bounds, draft.conditions)
+        statement: Statement
+        if draft.kind == "assign":
+            value = self.domains.bind(draft.value, scope, self.taken)
+            atomic = "atomic" in draft.options
+            statement = Assignment(draft.id, draft.loops, (), draft.target, value, atomic=atomic)
+        else:
+            statement = Separator(draft.id, draft.loops, (), draft.kind)
+        tags = tuple(dict.fromkeys(draft.options.get("tags", ())))
+        built.add(replace(statement, tags=tags, place=draft.place), bounds, draft.conditions)
 
     def _bound(self, rule: Rule, drafts: Sequence[Draft]) -> Rule:
         """A rule's reductions see its parameters and the loops that all its users run in."""

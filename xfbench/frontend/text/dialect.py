@@ -112,10 +112,11 @@ def share_bounds(
     writers = writers_by_name(drafts)
     waiting = [loop for draft in drafts if draft.kind != "assign" for loop in draft.loops]
     needed = {read.name for loop in waiting for read in domains.reads.get(loop, ())}
-    for draft in reversed(drafts):
+    assigning = [draft for draft in drafts if draft.kind == "assign"]
+    for draft in reversed(assigning):
         needed.update(read.name for read in draft.reads if draft.target.name in needed)
     varying = set(writers)
-    for draft in drafts:
+    for draft in assigning:
         name, names = draft.target.name, {n for e in draft.exprs for n in free_variables(e)}
         if not (name in needed and declared[name].temporary and writers[name] == [draft]):
             continue
@@ -139,6 +140,7 @@ def _meet(first: Draft, second: Draft, local: set[str], declared: Declarations) 
         and crosses(writer, other, loop)
         for loop in local.intersection(first.loops, second.loops)
         for writer, other in ((first, second), (second, first))
+        if writer.kind == "assign"
     )
 
 
@@ -148,7 +150,7 @@ def widen_private(
     """Give each work item its own element of a temporary that outlives a parallel loop."""
     runs, changed = loop_runs(drafts), False
     for name, writers in writers_by_name(drafts).items():
-        users = [d for d in drafts if any(a.name == name for a in (d.target, *d.reads))]
+        users = [d for d in drafts if any(a.name == name for a in (*d.writes, *d.reads))]
         own = overwritten(writers).intersection(parallel, *(user.loops for user in users))
         loops = [n for n in domains.home if n in own and len({runs[u, n] for u in users}) > 1]
         if not loops or not declared[name].temporary or declared[name].space == Space.LOCAL:

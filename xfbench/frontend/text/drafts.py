@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from typing import ClassVar, Literal
 
 from xfbench.errors import unknown_name
 from xfbench.frontend.text.program import Assignment, Block, Options, Program, Temporary
@@ -29,7 +30,7 @@ from xfbench.ir.expr import (
 from xfbench.ir.kernel import fresh_name
 from xfbench.ir.operators import LOGICAL
 from xfbench.ir.places import Place
-from xfbench.ir.statement import NOTHING, Kind
+from xfbench.ir.statement import SeparatorKind
 from xfbench.ir.traverse import Rewriter, children, free_variables, map_children, reductions, walk
 from xfbench.ir.types import BOOL, DType
 
@@ -37,7 +38,7 @@ _LARGEST_INDEX = 2**31 - 1
 
 
 @dataclass(eq=False)
-class Draft:
+class _Draft:
     """A statement on its way. The passes of the front end fill in the fields from `id` on.
 
     Attributes:
@@ -50,9 +51,6 @@ class Draft:
     """
 
     place: Place
-    target: Access
-    value: Expr
-    kind: Kind = "assign"
     conditions: tuple[Expr, ...] = ()
     blocks: dict[str, int] = field(default_factory=dict)
     options: Options = field(default_factory=dict)
@@ -70,17 +68,51 @@ class Draft:
 
     @property
     def exprs(self) -> tuple[Expr, ...]:
-        """The conditions, the target's indices and the value."""
-        value = (self.value,) if self.kind == "assign" else ()
-        return (*self.conditions, *self.target.indices, *value)
+        """The conditions, and any target's indices and value."""
+        return self.conditions
+
+    @property
+    def writes(self) -> tuple[Access, ...]:
+        """The target, if there is one."""
+        return ()
 
     def map_exprs(self, function: Rewriter) -> None:
         """Apply `function` to all that the statement holds."""
+        self.conditions = tuple(map(function, self.conditions))
+        self.company = tuple(map(function, self.company))
+
+
+@dataclass(eq=False, kw_only=True)
+class SeparatorDraft(_Draft):
+    """A barrier or `nop` on its way."""
+
+    kind: SeparatorKind = "nop"
+
+
+@dataclass(eq=False, kw_only=True)
+class AssignmentDraft(_Draft):
+    """`target = value` on its way."""
+
+    target: Access
+    value: Expr
+    kind: ClassVar[Literal["assign"]] = "assign"
+
+    @property
+    def exprs(self) -> tuple[Expr, ...]:
+        return *self.conditions, *self.target.indices, self.value
+
+    @property
+    def writes(self) -> tuple[Access, ...]:
+        return (self.target,)
+
+    def map_exprs(self, function: Rewriter) -> None:
         target = function(self.target)
         assert isinstance(target, Access)
         self.target, self.value = target, function(self.value)
-        self.conditions = tuple(map(function, self.conditions))
-        self.company = tuple(map(function, self.company))
+        super().map_exprs(function)
+
+
+Draft = AssignmentDraft | SeparatorDraft
 
 
 @dataclass(frozen=True)
@@ -203,11 +235,9 @@ class Flattener:
         self._add(place, target, value, replace(context, options=options | {"id_prefix": [base]}))
         return target
 
-    def _add(
-        self, place: Place, target: Access, value: Expr, context: _Context, kind: Kind = "assign"
-    ) -> None:
+    def _add(self, place: Place, target: Access, value: Expr, context: _Context) -> None:
         parts = context.conditions, context.blocks, context.options, context.company
-        self.drafts.append(Draft(place, target, value, kind, *parts))
+        self.drafts.append(AssignmentDraft(place, *parts, target=target, value=value))
 
     def _assignment(self, node: Assignment, context: _Context) -> None:
         context = replace(context, options=_merged(context.options, node.options))
@@ -218,7 +248,8 @@ class Flattener:
             parser.finish()
             context = replace(context, conditions=(*context.conditions, condition))
         if node.value is None:
-            self._add(node.place, NOTHING, NOTHING, context, node.kind)
+            parts = context.conditions, context.blocks, context.options, context.company
+            self.drafts.append(SeparatorDraft(node.place, *parts, kind=node.kind))
             return
         resolver = self._resolver(node.place, context, *node.targets)
         targets = [target for target in map(resolver, node.targets) if isinstance(target, Access)]

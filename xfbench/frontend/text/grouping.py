@@ -8,6 +8,9 @@ from xfbench.frontend.text.drafts import Draft
 from xfbench.frontend.text.nesting import Bond, crosses, nop
 from xfbench.frontend.text.ordering import conflicts
 
+#: Statements by the arrays that they touch. Barriers and nops are also listed under None.
+_Touching = dict[str | None, list[Draft]]
+
 
 class Grouper:
     """Moves statements with the same loop together, where that keeps every dependence."""
@@ -59,7 +62,8 @@ class Grouper:
         """The units that must go before the first one's loop, those that join it, and the rest."""
         members, others = [units[0]], []
         inside, after = set(units[0]), set[Draft]()
-        touching: dict[str, list[Draft]] = {}
+        touching: _Touching = {}
+        in_block = any(draft.blocks for draft in units[0])
         _note(units[0], touching)
         stop = 1
         # Nothing that comes after a reduction can share its loop.
@@ -67,10 +71,11 @@ class Grouper:
             unit, stop = units[stop], stop + 1
             before = set().union(*(self.before[draft] for draft in unit))
             alike = _loop(unit[0], depth) == loop
-            if alike and before.isdisjoint(after) and self._joins(touching, unit, loop):
+            if alike and before.isdisjoint(after) and self._joins(touching, in_block, unit, loop):
                 members.append(unit)
                 inside.update(unit)
                 _note(unit, touching)
+                in_block = in_block or any(draft.blocks for draft in unit)
                 continue
             others.append(unit)
             if alike or not (before.isdisjoint(after) and before.isdisjoint(inside)):
@@ -83,28 +88,40 @@ class Grouper:
             needed.update(*(self.before[draft] for draft in unit if wanted))
         return early[::-1], members, [*reversed(rest), *units[stop:]]
 
-    def _joins(self, touching: dict[str, list[Draft]], unit: list[Draft], loop: str) -> bool:
+    def _joins(self, touching: _Touching, in_block: bool, unit: list[Draft], loop: str) -> bool:
         """A reduction, or another `for` block, shares a loop only if that changes no result."""
         second = unit[0]
         reduces = loop not in second.loops
         if self.loopy and not reduces:
             return True
         block = second.blocks.get(loop)
-        if not reduces and block is None and "" not in touching:
+        if not reduces and block is None and not in_block:
             return True
-        names = {access.name for draft in unit for access in (draft.target, *draft.reads)}
+        names = {name for draft in unit for name in _names(draft)}
         inside = {draft for name in names for draft in touching.get(name, ())}
         others = [draft for draft in inside if reduces or draft.blocks.get(loop) != block]
         if any((a, b, loop) in self.bonded for a in others for b in unit):
             return True
-        return not any(crosses(a, b, loop) or crosses(b, a, loop) for a in others for b in unit)
+        return not any(_clash(a, b, loop) for a in others for b in unit)
 
 
-def _note(unit: list[Draft], touching: dict[str, list[Draft]]) -> None:
-    """List statements under the names that they read or write, and under "" if in a block."""
+def _names(draft: Draft) -> set[str | None]:
+    names: set[str | None] = {access.name for access in (*draft.writes, *draft.reads)}
+    return names if draft.kind == "assign" else {*names, None}
+
+
+def _clash(first: Draft, second: Draft, loop: str) -> bool:
+    """Whether sharing `loop` may change a result, or would interleave two barriers."""
+    if first.kind != "assign" and second.kind != "assign":
+        return True
+    pairs = (first, second), (second, first)
+    return any(crosses(a, b, loop) for a, b in pairs if a.kind == "assign")
+
+
+def _note(unit: list[Draft], touching: _Touching) -> None:
+    """List statements under the names that they read or write."""
     for draft in unit:
-        names = {access.name for access in (draft.target, *draft.reads)}
-        for name in names | ({""} if draft.blocks else set()):
+        for name in _names(draft):
             touching.setdefault(name, []).append(draft)
 
 

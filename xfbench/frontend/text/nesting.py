@@ -8,11 +8,10 @@ from itertools import takewhile
 from xfbench import limits
 from xfbench.errors import unknown_name
 from xfbench.frontend.text.domains import Domains
-from xfbench.frontend.text.drafts import Draft
+from xfbench.frontend.text.drafts import AssignmentDraft, Draft, SeparatorDraft
 from xfbench.frontend.text.ordering import writers_by_name
 from xfbench.ir.affine import linear
 from xfbench.ir.expr import Access, Expr, Reduce, Var
-from xfbench.ir.statement import NOTHING
 from xfbench.ir.traverse import accesses, children, free_variables, reductions
 
 Expander = Callable[[Expr], Expr]
@@ -22,7 +21,7 @@ Expander = Callable[[Expr], Expr]
 class Bond:
     """Each iteration of `loops` overwrites what `writer` wrote, so `reader` must share them."""
 
-    writer: Draft
+    writer: AssignmentDraft
     reader: Draft
     loops: tuple[str, ...]
 
@@ -38,7 +37,8 @@ def find_reads(draft: Draft, domains: Domains, expand: Expander) -> None:
     for expr in (*exprs, *map(expand, draft.company)):
         named |= _needed(expr, domains)
     draft.loops = tuple(sorted(name for name in named if name in domains.home))
-    draft.reduced = tuple(dict.fromkeys(n for r in reductions(draft.value) for n in r.loops))
+    if draft.kind == "assign":
+        draft.reduced = tuple(dict.fromkeys(n for r in reductions(draft.value) for n in r.loops))
     limits.enforce("The depth of a loop nest", len(draft.nest), limits.LOOP_DEPTH)
     inner = [loop for expr in exprs for r in reductions(expr) for loop in r.loops]
     draft.reads = [access for expr in exprs for access in accesses(expr)]
@@ -58,7 +58,7 @@ def _needed(expr: Expr, domains: Domains) -> set[str]:
     return names
 
 
-def overwritten(writers: Sequence[Draft], implicit: bool = False) -> set[str]:
+def overwritten(writers: Sequence[AssignmentDraft], implicit: bool = False) -> set[str]:
     """The loops in which all of `writers` write the same element again and again."""
     return set.intersection(
         *(
@@ -94,7 +94,8 @@ def inherit_loops(
                 limits.enforce("The depth of a loop nest", len(loops), limits.LOOP_DEPTH)
                 draft.reads += [a for n in sorted(loops - {*draft.loops}) for a in domains.reads[n]]
                 draft.loops, changed = tuple(sorted(loops)), True
-                passed.pop(draft.target.name, None)
+                for target in draft.writes:
+                    passed.pop(target.name, None)
 
 
 def find_bonds(drafts: Sequence[Draft], passing: Collection[str] | None) -> list[Bond]:
@@ -107,7 +108,7 @@ def find_bonds(drafts: Sequence[Draft], passing: Collection[str] | None) -> list
         for name, writers in writers_by_name(drafts).items()
         if not all(any(access.name == name for access in w.reads) for w in writers)
     }
-    latest: dict[str, Draft] = {}
+    latest: dict[str, AssignmentDraft] = {}
     bonds = []
     for draft in drafts:
         for name in dict.fromkeys(access.name for access in draft.reads):
@@ -117,7 +118,8 @@ def find_bonds(drafts: Sequence[Draft], passing: Collection[str] | None) -> list
                 loops = tuple(n for n in loops if blocks.get(n) in (None, draft.blocks.get(n)))
             if loops and name in latest:
                 bonds.append(Bond(latest[name], draft, loops))
-        latest[draft.target.name] = draft
+        if draft.kind == "assign":
+            latest[draft.target.name] = draft
     return bonds
 
 
@@ -164,7 +166,7 @@ def _left_apart(bond: Bond) -> set[str]:
 
 
 def _needs_first(
-    loops: list[str], domains: Domains, writers: dict[str, list[Draft]]
+    loops: list[str], domains: Domains, writers: dict[str, list[AssignmentDraft]]
 ) -> tuple[str, ...]:
     """`loops`, with each inside those that select the data its bounds are read from."""
     placed: dict[str, None] = {}
@@ -192,18 +194,18 @@ def _same_iteration(first: Access, second: Access, loop: str) -> bool:
     return any(a == b and list(linear(a).terms) == [Var(loop)] for a, b in pairs)
 
 
-def crosses(writer: Draft, other: Draft, loop: str) -> bool:
+def crosses(writer: AssignmentDraft, other: Draft, loop: str) -> bool:
     """Whether `other` may touch what `writer` writes in another iteration of `loop`."""
     return any(
         access.name == writer.target.name and not _same_iteration(writer.target, access, loop)
-        for access in (other.target, *other.reads)
+        for access in (*other.writes, *other.reads)
     )
 
 
 def nop(neighbour: Draft, loops: Sequence[str]) -> Draft:
     """A statement that keeps its neighbours from sharing more than `loops`."""
     options = {"id_prefix": ["nop"]}
-    return Draft(neighbour.place, NOTHING, NOTHING, "nop", options=options, loops=tuple(loops))
+    return SeparatorDraft(neighbour.place, options=options, loops=tuple(loops))
 
 
 def loop_runs(drafts: Sequence[Draft]) -> dict[tuple[Draft, str], Draft]:

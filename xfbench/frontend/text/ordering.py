@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 from itertools import pairwise
 
 from xfbench.errors import unknown_name
-from xfbench.frontend.text.drafts import Draft
+from xfbench.frontend.text.drafts import AssignmentDraft, Draft
 
 
 def link_dependencies(drafts: Sequence[Draft], lenient: bool) -> None:
@@ -39,9 +39,9 @@ def link_in_sequence(drafts: Sequence[Draft]) -> None:
         later.follows.append(earlier)
 
 
-def writers_by_name(drafts: Sequence[Draft]) -> dict[str, list[Draft]]:
+def writers_by_name(drafts: Sequence[Draft]) -> dict[str, list[AssignmentDraft]]:
     """The statements that write each array."""
-    writers: dict[str, list[Draft]] = {}
+    writers: dict[str, list[AssignmentDraft]] = {}
     for draft in drafts:
         if draft.kind == "assign":
             writers.setdefault(draft.target.name, []).append(draft)
@@ -50,18 +50,19 @@ def writers_by_name(drafts: Sequence[Draft]) -> dict[str, list[Draft]]:
 
 def conflicts(drafts: Sequence[Draft]) -> Iterator[tuple[Draft, Draft]]:
     """Pairs, earlier first, whose order matters. Those that follow from others are left out."""
-    writer: dict[str, Draft] = {}
-    readers: dict[str, list[Draft]] = {}
+    writer: dict[str | None, Draft] = {}
+    readers: dict[str | None, list[Draft]] = {}
     for draft in drafts:
-        # Every statement reads the name of `NOTHING`, which barriers write.
-        for name in dict.fromkeys(["", draft.target.name, *(a.name for a in draft.reads)]):
+        # Nothing passes a barrier or `nop`, as if it wrote what every statement reads: None.
+        written = draft.target.name if draft.kind == "assign" else None
+        for name in dict.fromkeys([None, written, *(a.name for a in draft.reads)]):
             if name in writer:
                 yield writer[name], draft
             readers.setdefault(name, []).append(draft)
-        for reader in readers.pop(draft.target.name):
+        for reader in readers.pop(written):
             if reader is not draft:
                 yield reader, draft
-        writer[draft.target.name] = draft
+        writer[written] = draft
 
 
 def in_order(drafts: Sequence[Draft]) -> list[Draft]:

@@ -15,13 +15,13 @@ from xfbench.ir.expr import Access, Binary, Expr, Var
 from xfbench.ir.names import canonical
 from xfbench.ir.operators import ARITHMETIC, BITWISE
 from xfbench.ir.places import Place, Token
-from xfbench.ir.statement import Kind
+from xfbench.ir.statement import SeparatorKind
 from xfbench.ir.types import DType, parse_dtype
 
 Options = dict[str, list[str]]
 _UPDATES = {f"{op}=": op for op in (*ARITHMETIC, *BITWISE)}
 _JOINING = {*ARITHMETIC, *_UPDATES, "=", ":=", ",", "and", "or", "&", "|", "^"}
-_KINDS: dict[str, Kind] = {"lbarrier": "lbarrier", "gbarrier": "gbarrier", "nop": "nop"}
+_KINDS: dict[str, SeparatorKind] = {"lbarrier": "lbarrier", "gbarrier": "gbarrier", "nop": "nop"}
 _OPTIONS = ("id", "id_prefix", "dep", "inames", "dup", "tags", "atomic", "init", "if")
 #: Hints for loopy's scheduler. Order is fixed and barriers are derived here, so they do nothing.
 _HINTS = ("nosync", "nosync_query", "priority", "groups", "conflicts", "mem_kind")
@@ -29,13 +29,13 @@ _HINTS = ("nosync", "nosync_query", "priority", "groups", "conflicts", "mem_kind
 
 @dataclass
 class Assignment:
-    """`targets = value`, or a barrier or `nop`, which has neither."""
+    """`targets = value`, or a barrier or `nop`, which has only a `kind`."""
 
     place: Place
     targets: list[Access]
     value: Expr | None
     options: Options
-    kind: Kind = "assign"
+    kind: SeparatorKind = "nop"
 
 
 @dataclass

@@ -77,9 +77,10 @@ class Scheduler:
             nesting.find_reads(draft, domains, self.expanded)
         drafts = self._ordered()
         passing = {
-            name
-            for name, indices in ((draft.target.name, draft.target.indices) for draft in drafts)
-            if self.declared[name].temporary or not (self.loopy or indices)
+            target.name
+            for draft in drafts
+            for target in draft.writes
+            if self.declared[target.name].temporary or not (self.loopy or target.indices)
         }
         nesting.inherit_loops(drafts, domains, passing, self.loopy)
         parallel = self.dialect.parallel if self.dialect else {}
@@ -134,10 +135,10 @@ class Scheduler:
         if (
             Access(name) not in reader.reads
             or any(Access(name) in domains.reads[loop] for loop in reader.nest)
-            or sum(draft.target.name == name for draft in drafts) > 1
+            or sum(w.name == name for draft in drafts for w in draft.writes) > 1
             or not set(writer.conditions) <= set(reader.conditions)
             or not set(writer.loops) <= set(reader.nest)
-            or {draft.target.name for draft in between} & {read.name for read in writer.reads}
+            or {w.name for d in between for w in d.writes} & {read.name for read in writer.reads}
         ):
             return False
 
@@ -147,14 +148,14 @@ class Scheduler:
         reader.map_exprs(lambda expr: within_limits(rewrite(self.expanded(expr), replaced)))
         if not self._refresh(reader, domains):
             raise _unshared(bond)
-        limits.enforce(
-            "The number of reductions in a statement", len(reductions(reader.value)), 200
-        )
+        if reader.kind == "assign":
+            count = len(reductions(reader.value))
+            limits.enforce("The number of reductions in a statement", count, 200)
         return Access(name) not in reader.reads
 
 
 def _recurs(draft: Draft) -> bool:
-    return any(read.name == draft.target.name and read != draft.target for read in draft.reads)
+    return any(read.name == w.name and read != w for w in draft.writes for read in draft.reads)
 
 
 def _unshared(bond: Bond) -> ParseError:

@@ -28,8 +28,8 @@ from xfbench.ir.expr import (
 from xfbench.ir.kernel import Kernel, Stated, Typing
 from xfbench.ir.operators import BITWISE
 from xfbench.ir.rules import rename_rules, rules_used, without_rules
-from xfbench.ir.statement import Statement
-from xfbench.ir.traverse import accesses, children, free_variables, reductions, walk
+from xfbench.ir.statement import Assignment, Statement
+from xfbench.ir.traverse import accesses, children, free_variables, walk
 from xfbench.ir.types import BOOL, INDEX, DType, Number
 
 
@@ -56,9 +56,9 @@ class Untyped:
     tests: Mapping[str, int] = field(default_factory=dict)
 
     @cached_property
-    def statements(self) -> list[Statement]:
+    def statements(self) -> tuple[Assignment, ...]:
         """The assignments, without rules."""
-        return [s for s in without_rules(self.program).statements if s.kind == "assign"]
+        return without_rules(self.program).assignments
 
     def kernel(self, stated: Stated) -> Kernel:
         """Step 0. Types that are not `stated` hold until others are given."""
@@ -124,10 +124,9 @@ class Untyped:
         for s in self.statements:
             places += [index for access in (s.target, *s.reads) for index in access.indices]
             places += [node for node in walk(s.value) if self._is_bitwise(node)]
-            domain = [*s.domain, *(c for r in reductions(s.value) for c in r.domain)]
             places += [
                 read
-                for c in domain
+                for c in s.constraints
                 if isinstance(c.expr, Binary)
                 and any(not accesses(e) and free_variables(e) & {*s.nest} for e in children(c.expr))
                 for read in accesses(c.expr)

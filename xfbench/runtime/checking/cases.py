@@ -178,7 +178,7 @@ def _stirred(kernel: Kernel, case: Case) -> Case:
 def _kinds_of_data(kernel: Kernel) -> Iterator[Sequence[str]]:
     yield from (FRACTIONS, WHOLE)
     nodes = (
-        node for statement in without_rules(kernel).statements for node in walk(statement.value)
+        node for statement in without_rules(kernel).assignments for node in walk(statement.value)
     )
     for node in nodes:
         name = node.op if isinstance(node, Reduce) else isinstance(node, Call) and node.function

@@ -8,13 +8,15 @@ from typing import Any
 from xfbench import workers
 from xfbench.errors import Notice
 from xfbench.ir.affine import linear
+from xfbench.ir.arrays import Array
 from xfbench.ir.evaluate import evaluate
 from xfbench.ir.expr import Access, Binary, Expr, Reduce, Select, Var
-from xfbench.ir.kernel import Kernel
+from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.operators import COMPARISONS
 from xfbench.ir.rules import without_rules
-from xfbench.ir.statement import NOTHING, Statement
-from xfbench.ir.traverse import children, reductions, walk
+from xfbench.ir.statement import Separator, Statement
+from xfbench.ir.traverse import children, walk
+from xfbench.ir.types import BOOL
 from xfbench.runtime.interpreter import Budget, OverBudget, execute
 
 #: The work that may go into checking indices before a run: a few seconds.
@@ -59,7 +61,7 @@ def _sources(expr: Expr, kernel: Kernel) -> list[str]:
     """`_data_in`, followed back through the statements that write it."""
     found = list(dict.fromkeys(_data_in(expr, kernel)))
     for name in found:
-        values = (s.value for s in kernel.statements if s.target.name == name)
+        values = (s.value for s in kernel.writers(name))
         found += dict.fromkeys(n for v in values for n in _data_in(v, kernel) if n not in found)
     return found
 
@@ -71,8 +73,7 @@ def _indexed_axes(statement: Statement, kernel: Kernel) -> Iterator[tuple[Expr, 
 
 def _data_bounds(statement: Statement, kernel: Kernel) -> Iterator[tuple[Var, Expr, str]]:
     """Each loop that a condition compares with data, the data, and the end that it gives."""
-    domain = [*statement.domain, *(c for r in reductions(statement.value) for c in r.domain)]
-    for node in (node for constraint in domain for node in walk(constraint.expr)):
+    for node in (node for constraint in statement.constraints for node in walk(constraint.expr)):
         if not (isinstance(node, Binary) and node.op in COMPARISONS):
             continue
         terms = linear(node.right - node.left).times(-1 if ">" in node.op else 1).terms
@@ -111,8 +112,8 @@ def _steered(statement: Statement, kernel: Kernel) -> bool:
 
 def _deciding(statement: Statement) -> set[str]:
     """The arrays that the statement reads in an index or a condition."""
-    places = [c.expr for c in statement.domain] + list(statement.target.indices)
-    for node in walk(statement.value):
+    places = list(statement.conditions)
+    for node in (node for part in statement.expressions[len(places) :] for node in walk(part)):
         if isinstance(node, Access | Select | Reduce):
             places += node.indices if isinstance(node, Access) else children(node)[:1]
         if isinstance(node, Reduce):
@@ -135,16 +136,18 @@ def address_slice(kernel: Kernel) -> Kernel | None:
     more = {name for statement in steered for name in _deciding(statement)}
     while not more <= needed:
         needed |= more
-        more = {a.name for s in kernel.statements if s.target.name in needed for a in s.reads}
+        more = {a.name for s in kernel.writers(*needed) for a in s.reads}
+    unread = Array(fresh_name("unread", kernel.names()), (), BOOL, temporary=True)
 
     def cut(s: Statement) -> Statement:
-        if s.target.name in needed or s.kind != "assign":
+        if s.kind != "assign" or s.target.name in needed:
             return s
         if s in steered:
-            return replace(s, target=NOTHING, value=Binary("==", s.target, s.value))
-        return replace(s, kind="nop", target=NOTHING, value=NOTHING, nest=_shareable(s))
+            return replace(s, target=unread.at(), value=Binary("==", s.target, s.value))
+        return Separator(s.id, _shareable(s), s.domain)
 
-    return replace(kernel, statements=tuple(map(cut, kernel.statements)))
+    arrays = {**kernel.arrays, unread.name: unread}
+    return replace(kernel, statements=tuple(map(cut, kernel.statements)), arrays=arrays)
 
 
 def _shareable(statement: Statement) -> tuple[str, ...]:

@@ -15,7 +15,7 @@ _LARGEST_CONSTANT = 100_000
 
 
 def _comparisons(kernel: Kernel) -> list[Binary]:
-    exprs = [part for s in kernel.statements for part in (s.value, *(c.expr for c in s.domain))]
+    exprs = [part for s in kernel.assignments for part in (s.value, *s.conditions)]
     exprs += [rule.body for rule in kernel.rules.values()]
     found = (node for expr in exprs for node in walk(expr) if isinstance(node, Binary))
     return list(dict.fromkeys(node for node in found if node.op in COMPARISONS))

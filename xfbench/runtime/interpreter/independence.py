@@ -2,17 +2,17 @@
 
 from collections.abc import Sequence
 
-from xfbench.ir.statement import Statement
+from xfbench.ir.statement import Assignment
 from xfbench.poly.accesses import access_relation, references
 from xfbench.poly.dependences import alike, apart, conflicts, together
 from xfbench.poly.relations import Relation
 
 
 def conflicting_arrays(
-    statements: Sequence[Statement], loops: tuple[str, ...], sizes: tuple[str, ...]
+    statements: Sequence[Assignment], loops: tuple[str, ...], sizes: tuple[str, ...]
 ) -> list[str]:
     """The arrays through which two iterations of `loops[-1]` may affect each other."""
-    written = dict.fromkeys(s.target.name for s in statements if s.target.name)
+    written = dict.fromkeys(s.target.name for s in statements)
     touched: dict[str, Relation] = {}
     changed: dict[str, Relation] = {}
     for use in (use for s in statements for use in references(s) if use.array in written):
@@ -25,7 +25,7 @@ def conflicting_arrays(
     return [name for name in written if apart(together(pairs[name], tuple(outer)), (own,))]
 
 
-def starts_by_writing(statements: Sequence[Statement], name: str) -> bool:
+def starts_by_writing(statements: Sequence[Assignment], name: str) -> bool:
     """Whether the first statement to touch an array only writes it, as with a scratch value."""
     for statement in statements:
         if any(access.name == name for access in statement.reads):

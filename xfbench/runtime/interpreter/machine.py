@@ -15,7 +15,7 @@ from xfbench.ir.evaluate import evaluate
 from xfbench.ir.expr import Expr, operands
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.rules import without_rules
-from xfbench.ir.statement import Statement
+from xfbench.ir.statement import Assignment, Statement, assignments
 from xfbench.ir.tree import shared_depth
 from xfbench.runtime.interpreter.expressions import Translator, evaluate_indices
 from xfbench.runtime.interpreter.independence import conflicting_arrays, starts_by_writing
@@ -42,9 +42,9 @@ def _conditions(statement: Statement) -> list[Expr]:
 
 
 class _Assignment:
-    """One statement. If its target has no name, the value is computed and dropped."""
+    """One statement."""
 
-    def __init__(self, statement: Statement, translator: Translator) -> None:
+    def __init__(self, statement: Assignment, translator: Translator) -> None:
         self.statement = statement
         self.guard = translator.guard(_conditions(statement))
         self.indices = [translator.index(index) for index in statement.target.indices]
@@ -59,12 +59,10 @@ class _Assignment:
 
     def _assign(self, lanes: Lanes) -> None:
         mask, doubtful = self.guard(lanes)
-        store = lanes.run.memory.get(self.statement.target.name)
+        store = lanes.run.memory[self.statement.target.name]
         if some(mask):
             lanes.spend(self.operations)
             value = self.value(live := lanes.where(mask))
-            if store is None:
-                return
             positions, doubt = evaluate_indices(self.indices, live)
             astray = doubt is not None and some(mask & (doubt != 0))
             store.store(store.locate(positions, mask & (not astray)), value, mask)
@@ -89,7 +87,7 @@ class _Loop:
         memory = lanes.run.memory
         shared = [memory[name] for name in self.scratch]
         weight = 1 + sum(store.size for store in shared) // 8
-        width = lanes.room(weight) if self.side_by_side else 1
+        width = lanes.capacity(weight) if self.side_by_side else 1
         for batch in lanes.batches(self.name, *self.span(lanes), width):
             copied = shared if batch.grid != lanes.grid else []
             for store in copied:
@@ -162,22 +160,24 @@ class _Plan:
                 groups[-1].append(statement)
             else:
                 groups.append([statement])
-        live = [group for group in groups if any(s.kind == "assign" for s in group)]
+        live = [group for group in groups if assignments(group)]
         return [self._group(group, depth, recorders) for group in live]
 
     def _group(self, group: list[Statement], depth: int, recorders: list[_SharedReduction]) -> Step:
         last = group[-1]
-        if len(last.nest) > depth and last.nest[depth] not in last.reduction_loops:
+        if last.kind != "assign" or (
+            len(last.nest) > depth and last.nest[depth] not in last.reduction_loops
+        ):
             return self._loop(group, depth, recorders)
-        if not any(s.kind == "assign" for s in group[:-1]):
+        if not (earlier := assignments(group[:-1])):
             return self._alone(last, depth, ())
         loops = self._shared_loops(last)
-        arrays = list(dict.fromkeys(s.target.name for s in group[:-1] if s.target.name))
+        arrays = list(dict.fromkeys(s.target.name for s in earlier))
         shared = _SharedReduction(loops, arrays)
         others = self._loop(group[:-1], depth, [*recorders, shared])
         return shared.around(others, self._alone(last, depth, loops))
 
-    def _alone(self, statement: Statement, depth: int, in_order: tuple[str, ...]) -> Step:
+    def _alone(self, statement: Assignment, depth: int, in_order: tuple[str, ...]) -> Step:
         """A statement from its first reduction loop on: its own loops, and then its value."""
         outer = statement.nest[:depth]
         own = [loop for loop in statement.nest[depth:] if loop in statement.loops]
@@ -198,7 +198,7 @@ class _Plan:
         return self._around(group, depth, body, bool(recorders))
 
     def _around(self, group: list[Statement], depth: int, body: list[Step], in_order: bool) -> Step:
-        statements = [s for s in group if s.kind == "assign"]
+        statements = assignments(group)
         loops = statements[0].nest[: depth + 1]
         translator = self._translator(statements[0], loops[:-1])
         written = {s.target.name for s in statements}
@@ -222,7 +222,7 @@ def _store(plan: _Plan, name: str, shape: tuple[int, ...], given: Any, run: Run)
     array = plan.kernel.arrays[name]
     size = max(1, math.prod(shape))
     data = np.ravel(given) if given is not None and given.size else np.zeros(size, array.dtype)
-    if not array.temporary and not any(s.target.name == name for s in plan.kernel.statements):
+    if not array.temporary and name not in plan.kernel.written:
         return Store(name, shape, data)
     error = np.full(size, np.nan if array.temporary else 0.0) if run.track else None
     return Store(name, shape, data.copy(), error, np.zeros(size, bool))

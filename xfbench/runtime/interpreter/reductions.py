@@ -69,7 +69,7 @@ class Reduction:
             yield lanes
             return
         loop = self.loops[depth]
-        width = 1 if loop in self.in_order else lanes.room()
+        width = 1 if loop in self.in_order else lanes.capacity()
         for batch in lanes.batches(loop, *self.spans[depth](lanes), width):
             yield from self._iterations(batch, depth + 1)
 

@@ -110,7 +110,7 @@ class Lanes:
         lanes = math.prod(self.grid)
         self.run.spend(operations * (lanes + OVERHEAD), lanes)
 
-    def room(self, weight: int = 1) -> int:
+    def capacity(self, weight: int = 1) -> int:
         """How many iterations of one more loop fit beside these, at `weight` elements each."""
         return max(1, LANES // (math.prod(self.grid) * weight))
 

@@ -9,7 +9,7 @@ from xfbench.ir.arrays import Space
 from xfbench.ir.expr import Const, Constraint
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.rules import expand_statement
-from xfbench.ir.statement import Statement
+from xfbench.ir.statement import Assignment, Statement
 from xfbench.ir.steps import notice, transform
 from xfbench.ir.tags import GROUP_AXES, HARDWARE_AXES, is_local
 from xfbench.ir.traverse import free_variables
@@ -93,12 +93,12 @@ def add_inames_for_unused_hw_axes(kernel: Kernel, within: Query = None) -> Kerne
               s = 2*x[0]
               o[i] = s*a[i]
     """
-    chosen = {statement.id for statement in select(kernel, within) if statement.kind == "assign"}
+    chosen = {statement.id for statement in select(kernel, within)}
     original = kernel.statements
     # Later statements first: what a statement must cover depends on where its readers run.
     for number in reversed(range(len(kernel.statements))):
         statement = kernel.statements[number]
-        if statement.id in chosen:
+        if statement.kind == "assign" and statement.id in chosen:
             statements = list(kernel.statements)
             statements[number] = _entered(kernel, statement, _lacking(kernel, statement))
             kernel = replace(kernel, statements=tuple(statements))
@@ -115,10 +115,10 @@ def add_inames_for_unused_hw_axes(kernel: Kernel, within: Query = None) -> Kerne
     return replace(kernel, statements=tuple(inside))
 
 
-def _lacking(kernel: Kernel, statement: Statement) -> list[str]:
+def _lacking(kernel: Kernel, statement: Assignment) -> list[str]:
     """The parallel loops over which `statement` can be repeated, each copy in its own memory."""
     array = kernel.arrays[statement.target.name]
-    writers = [s for s in kernel.statements if s.target.name == array.name]
+    writers = kernel.writers(array.name)
     axes = {kernel.tags.get(loop) for writer in writers for loop in free_variables(writer.target)}
     own = {kernel.tags.get(loop) for loop in expand_statement(statement, kernel).nest}
     space = array.space if array.temporary else Space.GLOBAL
@@ -164,8 +164,8 @@ def remove_unused_inames(kernel: Kernel, inames: LoopNames | None = None) -> Ker
     unused = set(kernel.loops if inames is None else name_list(inames)).difference(kernel.tags)
     for statement in kernel.statements:
         statement = expand_statement(statement, kernel)
-        claims = (*statement.labels, *(statement.origin.loops if statement.origin else ()))
-        parts = statement.target, statement.value, *(value for _, value in claims)
+        parts = [value for _, value in statement.claims]
+        parts += [statement.target, statement.value] if statement.kind == "assign" else []
         for part in (*parts, *split_domain(statement.domain, kernel)[1]):
             unused -= free_variables(part)
         if statement.kind != "assign" or statement.target in statement.reads:

@@ -18,7 +18,7 @@ class Conflicts:
 
     def between(self, a: Statement, b: Statement) -> bool:
         """Whether swapping `a` and `b` might change a result. Nothing passes a barrier."""
-        if a.kind.endswith("barrier") or b.kind.endswith("barrier"):
+        if a.is_barrier or b.is_barrier:
             return True
         return bool(
             self.writes[a.id] & (self.reads[b.id] | self.writes[b.id])

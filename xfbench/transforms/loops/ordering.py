@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from xfbench.errors import TransformError, unknown_name
 from xfbench.ir.kernel import Kernel, fresh_name
-from xfbench.ir.statement import NOTHING, Kind, Statement
+from xfbench.ir.statement import Separator, SeparatorKind
 from xfbench.ir.steps import transform
 from xfbench.ir.tree import run_around, shared_depth
 from xfbench.transforms.arguments import LoopNames, Query, identifier, known_loops, name_list
@@ -13,7 +13,7 @@ from xfbench.transforms.loops.moving import Conflicts
 from xfbench.transforms.loops.scopes import borrowed_domain
 from xfbench.transforms.query import select
 
-_BARRIERS: dict[str, Kind] = {"global": "gbarrier", "local": "lbarrier"}
+_BARRIERS: dict[str, SeparatorKind] = {"global": "gbarrier", "local": "lbarrier"}
 
 
 def as_query(value: object) -> object:
@@ -129,10 +129,8 @@ def add_barrier(
             statements[n] for n in run_around(statements, max(place - 1, 0), len(nest))
         )
     base = identifier(id_based_on or f"{synchronization_kind[0]}_barrier")
-    barrier = Statement(
+    barrier = Separator(
         fresh_name(base, {statement.id for statement in statements}),
-        NOTHING,
-        NOTHING,
         nest,
         borrowed_domain(kernel, nest, nest, neighbours) if nest else (),
         kind=_BARRIERS[synchronization_kind],

@@ -8,19 +8,15 @@ from xfbench.ir.affine import tidy
 from xfbench.ir.expr import Constraint, Expr, Reduce, RuleCall, Var
 from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.rules import rules_used
-from xfbench.ir.statement import Rule, Statement
+from xfbench.ir.statement import AnyStatement, Rule, Statement
 from xfbench.ir.traverse import map_children, rewrite, substitute
-
-
-def _exprs(statement: Statement) -> list[Expr]:
-    return [statement.target, statement.value, *(c.expr for c in statement.domain)]
 
 
 def rules_of(statements: Iterable[Statement], kernel: Kernel) -> list[str]:
     """The rules that these statements use, directly or not."""
     if not kernel.rules:
         return []
-    used = (n for s in statements for expr in _exprs(s) for n in rules_used(expr, kernel.rules))
+    used = (n for s in statements for expr in s.expressions for n in rules_used(expr, kernel.rules))
     return list(dict.fromkeys(used))
 
 
@@ -139,7 +135,7 @@ def prune_tags(kernel: Kernel) -> Kernel:
     return replace(kernel, tags=tags, slabs=slabs)
 
 
-def reorder(statement: Statement, order: Sequence[str]) -> Statement:
+def reorder(statement: AnyStatement, order: Sequence[str]) -> AnyStatement:
     """Put those loops of `order` that the statement has into that order, in the same places."""
     pending = iter(loop for loop in order if loop in statement.nest)
     nest = tuple(next(pending) if loop in order else loop for loop in statement.nest)

@@ -8,7 +8,7 @@ from xfbench.errors import TransformError
 from xfbench.ir.expr import Expr, Reduce, Var
 from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.rules import expand_statement
-from xfbench.ir.statement import Statement
+from xfbench.ir.statement import Statement, assignments
 from xfbench.ir.steps import notice, transform
 from xfbench.ir.tags import is_hardware
 from xfbench.ir.traverse import free_variables, map_children, rename_reduction_loops
@@ -137,7 +137,7 @@ def _with_bonds_outside(kernel: Kernel, loops: Sequence[str], ids: set[str]) -> 
             expanded = [expand_statement(statement, kernel) for statement in run]
             bonds = [
                 inner
-                for writer, reader in product(expanded, expanded)
+                for writer, reader in product(assignments(expanded), expanded)
                 if (writer.id in ids) != (reader.id in ids)
                 and any(access.name == writer.target.name for access in reader.reads)
                 and kernel.arrays[writer.target.name].temporary
@@ -274,7 +274,9 @@ def make_reduction_inames_unique(
         shared = statement.nest[: shared_depth(statements[-1], statement)] if statements else ()
         copies: dict[str, list[str]] = {}
         free = loops.difference(shared) if statement.id in chosen else set()
-        value = unique(statement.value, free, copies)
-        nest = dict.fromkeys(n for loop in statement.nest for n in copies.get(loop, [loop]))
-        statements.append(replace(statement, value=value, nest=tuple(nest)))
+        if statement.kind == "assign":
+            value = unique(statement.value, free, copies)
+            nest = dict.fromkeys(n for loop in statement.nest for n in copies.get(loop, [loop]))
+            statement = replace(statement, value=value, nest=tuple(nest))
+        statements.append(statement)
     return prune_tags(replace(kernel, statements=tuple(statements), tags=tags))

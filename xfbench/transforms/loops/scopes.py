@@ -41,8 +41,7 @@ def checked_scopes(kernel: Kernel) -> Kernel:
     """`kernel`, unless a statement mentions a loop that is not around it."""
     for statement in kernel.statements:
         statement = expand_statement(statement, kernel)
-        parts = statement.target, statement.value, *(c.expr for c in statement.domain)
-        mentioned = set().union(*map(free_variables, parts))
+        mentioned = set[str]().union(*map(free_variables, statement.expressions))
         for loop in kernel.loops:
             if loop in mentioned and loop not in statement.loops:
                 raise TransformError(

@@ -7,7 +7,7 @@ from xfbench.errors import TransformError
 from xfbench.frontend.typing.rules import FragmentConverter
 from xfbench.ir.expr import ONE, Access, Const, Constraint, Expr, Var
 from xfbench.ir.kernel import Kernel, fresh_name
-from xfbench.ir.statement import Statement
+from xfbench.ir.statement import Assignment
 from xfbench.ir.steps import transform
 from xfbench.ir.traverse import substitute
 from xfbench.ir.types import DType
@@ -71,7 +71,7 @@ class _Bufferer(Fetcher):
         together = super().company(pending, outer, groups)
         return [a for a, b in zip(together, pending, strict=False) if a == b]
 
-    def _copy(self, tile: Tile, name: str, kind: str) -> tuple[Statement, list[str | None]]:
+    def _copy(self, tile: Tile, name: str, kind: str) -> tuple[Assignment, list[str | None]]:
         """`name[...] = source[...]` over loops named after `kind`, and those loops."""
         loops: list[str | None] = []
         for number, axis in enumerate(tile.axes):
@@ -83,7 +83,7 @@ class _Bufferer(Fetcher):
         identifier = placement.fresh_id(self.kernel, f"{kind}_{self.request.source}")
         return replace(copy, id=identifier), loops
 
-    def _store(self, tile: Tile, name: str) -> Statement:
+    def _store(self, tile: Tile, name: str) -> Assignment:
         copy, loops = self._copy(tile, name, "store")
         written = Footprint(tile.data, tile.outer, [tile.piece(u) for u in tile.uses if u.is_write])
         conditions = *written.domain(tile.axes, loops), *tile.tests(loops)

@@ -23,7 +23,7 @@ from xfbench.ir.expr import (
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.operators import LOGICAL
 from xfbench.ir.rules import expand, rules_used
-from xfbench.ir.statement import Statement
+from xfbench.ir.statement import Assignment
 from xfbench.ir.steps import notice
 from xfbench.ir.tags import is_hardware, is_local
 from xfbench.ir.traverse import accesses, free_variables, reductions, substitute, walk
@@ -277,7 +277,7 @@ class Tile:
         positions = {tidy(self.axes[number].position(v), self.kernel.integers) for v in values}
         return next((loop for loop in loops if positions == {Var(loop)}), None)
 
-    def statement(self, name: str, loops: Sequence[str | None]) -> Statement:
+    def statement(self, name: str, loops: Sequence[str | None]) -> Assignment:
         """The fetch, with these loops along the axes."""
         kernel, nest = self.kernel, (*self.outer, *(loop for loop in loops if loop))
         positions = [Var(loop) if loop else Const(0) for loop in loops]
@@ -299,8 +299,7 @@ class Tile:
         conditions += self.tests(loops)
         domain = tuple(Constraint(condition, kernel.next_step) for condition in conditions)
         identifier = placement.fresh_id(kernel, self.request.statement_id)
-        fetch = Statement(
-            identifier, self._access(name, positions), ONE, nest, domain, role="fetch"
-        )
+        target = self._access(name, positions)
+        fetch = Assignment(identifier, nest, domain, target, ONE, role="fetch")
         place = kernel.statement(self.uses[0].statement).place
         return replace(fetch, place=place).with_value(convert(value, self.dtype))

@@ -11,7 +11,7 @@ from xfbench.ir.kernel import Kernel
 from xfbench.ir.rules import without_rules
 from xfbench.ir.statement import Statement
 from xfbench.ir.steps import transform
-from xfbench.ir.traverse import accesses, reductions, substitute
+from xfbench.ir.traverse import accesses, substitute
 from xfbench.poly.bounds import least
 from xfbench.poly.sets import make_set, split_domain
 from xfbench.transforms import placement
@@ -86,8 +86,7 @@ def _run_ahead(kernel: Kernel, name: str, loop: str, after_readers: bool) -> Ker
 
 def _read_in_conditions(kernel: Kernel) -> list[Access]:
     statements = without_rules(kernel).statements
-    inner = (c for s in statements for reduction in reductions(s.value) for c in reduction.domain)
-    conditions = (*(c for s in statements for c in s.domain), *inner)
+    conditions = (c for statement in statements for c in statement.constraints)
     return [read for condition in conditions for read in accesses(condition.expr)]
 
 

@@ -9,7 +9,7 @@ from xfbench.ir.arrays import Array, Layout, StorageAxis
 from xfbench.ir.expr import Access, Const, Expr, Var
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.rules import expand_statement
-from xfbench.ir.statement import Statement
+from xfbench.ir.statement import Assignment, Statement, assignments
 from xfbench.ir.steps import transform
 from xfbench.ir.traverse import rewrite
 from xfbench.poly.accesses import binding
@@ -74,7 +74,7 @@ def widen(kernel: Kernel, name: str, loops: Sequence[str]) -> Kernel:
     return replace(kernel, arrays={**kernel.arrays, name: array})
 
 
-def _has_axis(writers: Sequence[Statement], loop: str) -> bool:
+def _has_axis(writers: Sequence[Assignment], loop: str) -> bool:
     """Whether one axis of what these statements write is already just `loop`."""
     axes = zip(*(statement.target.indices for statement in writers), strict=True)
     return any(all(linear(i).terms.keys() == {Var(loop)} for i in axis) for axis in axes)
@@ -105,7 +105,7 @@ def privatize_temporaries_with_inames(
     written_inside = False
     for name in temporaries:
         users = users_of(kernel, name)
-        writers = [statement for statement in users if statement.target.name == name]
+        writers = [statement for statement in assignments(users) if statement.target.name == name]
         inside = [loop for loop in loops if any(loop in writer.loops for writer in writers)]
         written_inside |= bool(inside)
         wanted = [loop for loop in inside if not _has_axis(writers, loop)]

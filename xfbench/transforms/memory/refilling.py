@@ -8,7 +8,7 @@ from xfbench.ir.affine import integer_value
 from xfbench.ir.arrays import Space
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.rules import expand_statement, without_rules
-from xfbench.ir.statement import Statement
+from xfbench.ir.statement import Assignment, Statement
 from xfbench.ir.steps import notice
 from xfbench.ir.tags import Mode, is_hardware, is_local
 from xfbench.ir.traverse import free_variables
@@ -20,7 +20,7 @@ from xfbench.transforms.memory.privatizing import loop_extent, widen
 from xfbench.transforms.rules.uses import find_uses
 
 
-def _standing_for(kernel: Kernel, fetch: Statement, swept: Collection[str]) -> set[str]:
+def _standing_for(kernel: Kernel, fetch: Assignment, swept: Collection[str]) -> set[str]:
     """The loops of a fetch that fill the axes along which its tile is read in `swept` loops."""
     name = fetch.target.name
     ids = [s.id for s in kernel.statements[placement.index_of(kernel, fetch.id) + 1 :]]
@@ -33,10 +33,10 @@ def _standing_for(kernel: Kernel, fetch: Statement, swept: Collection[str]) -> s
     }
 
 
-def _fetches_after(kernel: Kernel, source: str) -> list[Statement]:
+def _fetches_after(kernel: Kernel, source: str) -> list[Assignment]:
     """The fetches that use `source`, and those that use what these fill."""
     names, found = {source}, []
-    for fetch in (statement for statement in kernel.statements if statement.role == "fetch"):
+    for fetch in (statement for statement in kernel.assignments if statement.role == "fetch"):
         reads = (access.name for access in expand_statement(fetch, kernel).reads)
         if not names.isdisjoint([*reads, *rules_of([fetch], kernel)]):
             found.append(fetch)
@@ -66,10 +66,10 @@ def full_sweep(kernel: Kernel, request: Request) -> list[str]:
     return sweep
 
 
-def _users(kernel: Kernel) -> dict[str, list[Statement]]:
+def _users(kernel: Kernel) -> dict[str, list[Assignment]]:
     """The statements, with their rules written out, that touch each temporary."""
-    users: dict[str, list[Statement]] = {n: [] for n, a in kernel.arrays.items() if a.temporary}
-    for statement in without_rules(kernel).statements:
+    users: dict[str, list[Assignment]] = {n: [] for n, a in kernel.arrays.items() if a.temporary}
+    for statement in without_rules(kernel).assignments:
         for name in {access.name for access in (*statement.writes, *statement.reads)}:
             users.get(name, []).append(statement)
     return users
@@ -89,7 +89,7 @@ def _holding(kernel: Kernel) -> Callable[[Sequence[Statement]], set[str]]:
     return around
 
 
-def _lives(name: str, users: Sequence[Statement]) -> list[list[Statement]]:
+def _lives(name: str, users: Sequence[Assignment]) -> list[list[Assignment]]:
     """The users of a temporary, in groups. Several fetches may take turns with one tile."""
     lives = [[users[0]]]
     for previous, user in pairwise(users):
@@ -99,7 +99,7 @@ def _lives(name: str, users: Sequence[Statement]) -> list[list[Statement]]:
     return lives
 
 
-def _needed(before: Kernel, name: str, users: Sequence[Statement], lost: set[str]) -> list[str]:
+def _needed(before: Kernel, name: str, users: Sequence[Assignment], lost: set[str]) -> list[str]:
     """The loops for which a temporary needs an axis, once its users no longer share `lost`."""
     writers = [user for user in users if user.target.name == name]
     indexed = variables_of([writer.target for writer in writers])
@@ -143,7 +143,7 @@ def _parted(
 def _with_axes(request: Request, kernel: Kernel) -> Request:
     """The request with the axes that its source has gained."""
     source, rank = request.source, len(request.parameters)
-    gained = kernel.statements[placement.writers(kernel, [source])[0]].target.indices[rank:]
+    gained = kernel.writers(source)[0].target.indices[rank:]
     axes = range(rank, rank + len(gained))
     return replace(
         request,
@@ -174,7 +174,7 @@ def keeping_results(before: Kernel, after: Kernel) -> Kernel:
 
     Such a temporary grows as the reduction's accumulator does. `argmax` is written with one.
     """
-    results = {s.target.name for s in before.statements if s.reduction_loops}
+    results = {s.target.name for s in before.assignments if s.reduction_loops}
     if any(before.arrays[name].temporary for name in results):
         for name, loops in list(_parted(before, after, ())):
             after = _widened(after, name, loops) if name in results else after

@@ -6,6 +6,7 @@ from xfbench.errors import TransformError, unknown_name
 from xfbench.ir.arrays import Array, Space
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.rules import expand_statement
+from xfbench.ir.statement import assignments
 from xfbench.ir.steps import transform
 from xfbench.transforms.arguments import (
     AddressSpace,
@@ -97,7 +98,7 @@ def use_constant_memory(kernel: Kernel, array_names: ArrayNames) -> Kernel:
             __constant float *w
     """
     arrays = named_arrays(kernel, array_names)
-    for statement in kernel.statements:
+    for statement in kernel.assignments:
         if statement.target.name in (array.name for array in arrays):
             raise TransformError(
                 f"{statement.target.name!r} cannot be constant: {statement.id!r} writes it."
@@ -122,9 +123,14 @@ def make_atomic(kernel: Kernel, within: Query = None) -> Kernel:
 
             h[ix[i]] = h[ix[i]] + 1  {atomic}
     """
-    expanded = (expand_statement(statement, kernel) for statement in select(kernel, within))
+    expanded = (
+        expand_statement(statement, kernel) for statement in assignments(select(kernel, within))
+    )
     ids = {statement.id for statement in expanded if statement.target in statement.reads}
     if not ids:
         raise TransformError("None of the statements chosen is an update, such as `h[i] += x`.")
-    statements = (replace(s, atomic=True) if s.id in ids else s for s in kernel.statements)
+    statements = (
+        replace(s, atomic=True) if s.kind == "assign" and s.id in ids else s
+        for s in kernel.statements
+    )
     return replace(kernel, statements=tuple(statements))

@@ -10,7 +10,7 @@ from xfbench.ir.affine import integer_value, simplify
 from xfbench.ir.arrays import Array, Space
 from xfbench.ir.expr import Access, Constraint, Expr, Reduce, Var, combine, neutral
 from xfbench.ir.kernel import Kernel, fresh_name
-from xfbench.ir.statement import NOTHING, Statement
+from xfbench.ir.statement import Assignment, Separator, Statement
 from xfbench.ir.tags import LoopTag, Mode, is_hardware
 from xfbench.ir.traverse import reductions
 from xfbench.transforms.memory.privatizing import loop_extent
@@ -43,7 +43,7 @@ class Realized:
     """
 
     before: list[Statement]
-    update: Statement
+    update: Assignment
     result: Expr
     depth: int
     after: list[Statement] = field(default_factory=list)
@@ -58,7 +58,7 @@ class ReductionSite:
     """
 
     declared: Declarations
-    statement: Statement
+    statement: Assignment
     reduction: Reduce
     guards: tuple[Constraint, ...]
     tests: tuple[Constraint, ...]
@@ -91,21 +91,27 @@ class ReductionSite:
         value: Expr,
         nest: Sequence[str],
         conditions: Iterable[Expr] = (),
-    ) -> Statement:
+    ) -> Assignment:
         """A new statement under the constraints of the site's statement and `conditions`."""
-        added = (Constraint(condition, self.declared.kernel.next_step) for condition in conditions)
-        base = f"{self.statement.id}_{self.label}_{role.replace(' ', '_')}"
-        return Statement(
-            fresh_name(base, self.declared.ids),
+        domain = tuple(Constraint(c, self.declared.kernel.next_step) for c in conditions)
+        own = self.separator(role, nest)
+        return Assignment(
+            own.id,
+            own.nest,
+            own.domain + domain,
             target,
             value,
-            tuple(nest),
-            (*self.statement.domain, *self.guards, *added),
-            kind="nop" if target is NOTHING else "assign",
-            tags=self.statement.tags,
+            tags=own.tags,
             role=role,
-            place=self.statement.place,
+            place=own.place,
         )
+
+    def separator(self, role: str, nest: Sequence[str]) -> Separator:
+        """A new `nop` under the constraints of the site's statement."""
+        served = self.statement
+        name = fresh_name(f"{served.id}_{self.label}_{role.replace(' ', '_')}", self.declared.ids)
+        domain = *served.domain, *self.guards
+        return Separator(name, tuple(nest), domain, tags=served.tags, role=role, place=served.place)
 
     def temporary(self, shape: Iterable[Expr], space: Space, ending: str = "") -> Array:
         """Declare an array for the reduction's partial results."""
@@ -115,11 +121,11 @@ class ReductionSite:
 
     def start(
         self, cell: Access, nest: Sequence[str], conditions: Iterable[Expr] = ()
-    ) -> Statement:
+    ) -> Assignment:
         """The statement that sets `cell` to the neutral element."""
         return self.helper("init", cell, neutral(self.reduction.op, cell.dtype), nest, conditions)
 
-    def update(self, cell: Access, nest: Sequence[str]) -> Statement:
+    def update(self, cell: Access, nest: Sequence[str]) -> Assignment:
         """The statement that brings each term into `cell`."""
         value = combine(self.reduction.op, cell, self.reduction.body)
         made = self.helper("update", cell, value, nest)

@@ -69,7 +69,7 @@ def nonempty(kernel: Kernel, reduction: Reduce) -> list[Expr] | None:
         return None
     dims, known = outer, []
     # In a rule, or in several places, nothing is known of the loops around it.
-    holders = [s for s in kernel.statements for node in walk(s.value) if node == reduction]
+    holders = [s for s in kernel.assignments for node in walk(s.value) if node == reduction]
     if len(holders) == 1:
         around = [r for r in reductions(holders[0].value) if reduction in reductions(r.body)]
         dims = [*holders[0].loops, *(loop for r in around for loop in r.loops)]

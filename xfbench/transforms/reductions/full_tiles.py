@@ -9,7 +9,7 @@ from xfbench.ir.arrays import Space
 from xfbench.ir.expr import ZERO, Access, Const, Constraint, Expr, Reduce, Var, convert, in_range
 from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.rules import expand_statement
-from xfbench.ir.statement import Statement
+from xfbench.ir.statement import Assignment, Statement
 from xfbench.ir.steps import transform
 from xfbench.ir.tags import Mode
 from xfbench.ir.traverse import free_variables
@@ -34,7 +34,7 @@ from xfbench.transforms.reductions.realize import realize_reduction
 from xfbench.transforms.reductions.reshaping import nested
 
 
-def _rounded(kernel: Kernel, statement: Statement, loops: Sequence[str]) -> Statement:
+def _rounded(kernel: Kernel, statement: Assignment, loops: Sequence[str]) -> Assignment:
     """`statement` over all values of `loops`, wherever it ran for one."""
     box: list[Expr] = []
     for loop in loops:
@@ -80,12 +80,12 @@ def _clipped(
     return points if (points & assumed) <= inside else points & inside
 
 
-def _cleared(kernel: Kernel, read: Access, before: Statement, after: Statement) -> Kernel:
+def _cleared(kernel: Kernel, read: Access, before: Assignment, after: Assignment) -> Kernel:
     """Set to 0 the elements of a tile that `after` reads and `before` did not."""
     place = placement.writers(kernel, [read.name])[0]
     shared = placement.shared_between(kernel, place, placement.index_of(kernel, after.id))
     # Their values do not matter, so once for the whole reduction is enough.
-    start_of_sum = kernel.statements[placement.writers(kernel, [after.target.name])[0]]
+    start_of_sum = kernel.writers(after.target.name)[0]
     outer = [loop for loop in shared if loop in start_of_sum.loops]
     fixed = {*outer, *kernel.sizes}
     axes = [axis for axis, index in enumerate(read.indices) if free_variables(index) - fixed]
@@ -105,12 +105,12 @@ def _cleared(kernel: Kernel, read: Access, before: Statement, after: Statement) 
     element = array.at(*indices)
     kernel = with_arrays(kernel, replace(array, shape=tuple(shape)))
     conditions = map(data.reveal, from_set(_clipped(kernel, points, element, loops, outer), loops))
-    clear = Statement(
+    clear = Assignment(
         placement.fresh_id(kernel, f"clear_{read.name}"),
-        element,
-        convert(ZERO, array.dtype),
         (*outer, *loops),
         tuple(Constraint(condition, kernel.next_step) for condition in conditions),
+        element,
+        convert(ZERO, array.dtype),
         role="clear",
     )
     start = placement.run_inside(kernel, place, outer).start
@@ -149,7 +149,7 @@ def round_up_tiles(kernel: Kernel, inames: LoopNames) -> Kernel:
 
     while reducing := [s.id for s in kernel.statements if has_loops(s) and s.reduction_loops]:
         kernel = realize_reduction(kernel, reducing[0])
-    helpers = [s for s in kernel.statements if has_loops(s) and s.role in ("init", "update")]
+    helpers = [s for s in kernel.assignments if has_loops(s) and s.role in ("init", "update")]
     if not helpers:
         raise TransformError(f"No reduction stands in {inames!r}.")
     for helper in helpers:
@@ -157,7 +157,7 @@ def round_up_tiles(kernel: Kernel, inames: LoopNames) -> Kernel:
         statements = (*kernel.statements[:place], rounded, *kernel.statements[place + 1 :])
         kernel = replace(kernel, statements=statements)
         for read in dict.fromkeys(expand_statement(helper, kernel).reads):
-            fillers = [kernel.statements[n].role for n in placement.writers(kernel, [read.name])]
+            fillers = [writer.role for writer in kernel.writers(read.name)]
             # A scalar that a step has given an element for each iteration is a tile too.
             was = kernel.reference.arrays.get(read.name)
             is_tile = "fetch" in fillers or (

@@ -8,10 +8,10 @@ from xfbench.ir.affine import integer_value
 from xfbench.ir.arrays import Space
 from xfbench.ir.expr import Constraint, Reduce, RuleCall, Var, in_range
 from xfbench.ir.kernel import Kernel, fresh_name
-from xfbench.ir.statement import Rule, Statement
+from xfbench.ir.statement import Assignment, Rule, Statement
 from xfbench.ir.steps import transform
 from xfbench.ir.tags import GROUP_AXES, LOCAL_AXES, is_local
-from xfbench.ir.traverse import accesses, free_variables, reductions, rewrite
+from xfbench.ir.traverse import accesses, free_variables, rewrite
 from xfbench.transforms import placement
 from xfbench.transforms.arguments import LoopName, Query, known_loop, whole_number
 from xfbench.transforms.loops.reindex import prune_tags, reindex, reorder
@@ -73,7 +73,7 @@ class _Splitter:
 
     def with_own_tiles(self, kernel: Kernel) -> Kernel:
         """Give each work item its own part of the shared tiles that are filled in its loop."""
-        fetches = (s for s in kernel.statements if self.item in s.loops and s.writes)
+        fetches = (s for s in kernel.assignments if self.item in s.loops)
         for name, target in {s.target.name: s.target for s in fetches}.items():
             array, tags = kernel.arrays[name], map(kernel.tags.get, free_variables(target))
             if array.space == Space.GLOBAL or None in map(integer_value, array.shape):
@@ -96,8 +96,9 @@ class _Splitter:
         statements, nest = list(kernel.statements), kernel.statements[place].nest
         outer = placement.loops_that_change(kernel, place, {a.name for a in accesses(share)})
         is_fed = bool(outer.intersection(whole.loops))
-        value = rewrite(statements[place].value, lambda node: total if node == whole else node)
-        statements[place] = statements[place].with_value(value)
+        whole_sum = kernel.assignment(statement_id)
+        value = rewrite(whole_sum.value, lambda node: total if node == whole else node)
+        statements[place] = whole_sum.with_value(value)
         rules = {**kernel.rules, name: Rule(name, (self.group,), share)}
         shared = placement.shared_between(kernel, max(place - 1, 0), place)
         kernel = replace(kernel, statements=tuple(statements), rules=rules)
@@ -118,14 +119,14 @@ class _Splitter:
             space=Space.GLOBAL,
         )
         before, kernel = {s.id for s in kernel.statements}, fetch(kernel, request)
-        made = next(s for s in kernel.statements if s.id not in before and s.kind == "assign")
+        made = next(s for s in kernel.assignments if s.id not in before)
         kernel = self._among_fetches(kernel, made, nest, outer) if is_fed else kernel
         # The second launch starts only where the two share no parallel loop.
         place = placement.index_of(kernel, made.id) + 1
         return placement.keep_apart(kernel, place, placement.sequential(kernel, outer))
 
     def _among_fetches(
-        self, kernel: Kernel, partial: Statement, nest: Sequence[str], outer: set[str]
+        self, kernel: Kernel, partial: Assignment, nest: Sequence[str], outer: set[str]
     ) -> Kernel:
         """Put `partial` into the loops `nest`, which the reduction shared with its fetches."""
         place = placement.index_of(kernel, partial.id)
@@ -175,7 +176,7 @@ def parallelize_reduction(
     for statement_id in ids:
         while found := [
             reduction
-            for reduction in reductions(kernel.statement(statement_id).value)
+            for reduction in kernel.statement(statement_id).reductions
             if splitter.group in reduction.loops
         ]:
             kernel = splitter.extract(kernel, statement_id, found[-1])

@@ -10,7 +10,7 @@ from xfbench.ir.expr import Binary, Constraint, Expr, Reduce, Select, Unary
 from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.operators import LOGICAL
 from xfbench.ir.rules import expand_statement, rules_used
-from xfbench.ir.statement import NOTHING, Statement
+from xfbench.ir.statement import Assignment, Separator, Statement, assignments
 from xfbench.ir.steps import Names, notice, transform
 from xfbench.ir.tags import GROUP_AXES, Mode, is_local
 from xfbench.ir.traverse import accesses, map_children, reductions, rewrite
@@ -80,12 +80,13 @@ def _outermost(
 
 def _insert_ahead(done: list[Statement], made: Realized) -> None:
     """Put the initialisation ahead of the earlier statements that share the reduction's loops."""
-    start, following = len(done), made.update
+    start = len(done)
+    following: Statement = made.update
     while start and shared_depth(done[start - 1], following) > made.depth:
         start -= 1
         following = done[start]
     # A condition on what those statements write cannot be asked yet; initialising is harmless.
-    later = {statement.target.name for statement in done[start:]}
+    later = {statement.target.name for statement in assignments(done[start:])}
 
     def is_ready(constraint: Constraint) -> bool:
         return later.isdisjoint(access.name for access in accesses(constraint.expr))
@@ -94,8 +95,8 @@ def _insert_ahead(done: list[Statement], made: Realized) -> None:
 
 
 def _realize_first(
-    done: list[Statement], statement: Statement, declared: Declarations, method: Method
-) -> tuple[list[Realized], Statement]:
+    done: list[Statement], statement: Assignment, declared: Declarations, method: Method
+) -> tuple[list[Realized], Assignment]:
     """Realize the reductions that hold the statement's outermost reduction loop.
 
     Gives them, with their initialisations already in `done`, and what is left of the statement.
@@ -131,7 +132,7 @@ def _realize_first(
 
 def _realize(
     done: list[Statement],
-    group: list[Statement],
+    group: list[Assignment],
     declared: Declarations,
     method: Method,
     deep: bool,
@@ -167,7 +168,7 @@ def _keep_apart(
         points = domain_set(kernel, last.loops, last.domain).prefix(depth)
         domain = tuple(Constraint(c, kernel.next_step) for c in from_set(points, loops))
         name = fresh_name(f"{original.id}_end", declared.ids)
-        yield Statement(name, NOTHING, NOTHING, loops, domain, kind="nop")
+        yield Separator(name, loops, domain)
 
 
 def realize(
@@ -177,7 +178,8 @@ def realize(
     declared = Declarations.of(kernel)
     done: list[Statement] = []
     for number, statement in enumerate(kernel.statements):
-        if not statement.reduction_loops or (ids is not None and statement.id not in ids):
+        chosen = ids is None or statement.id in ids
+        if not (statement.kind == "assign" and statement.reduction_loops and chosen):
             done.append(statement)
             continue
         _realize(done, [statement], declared, method, deep=ids is None)

@@ -22,7 +22,7 @@ from xfbench.ir.expr import (
 from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.names import canonical
 from xfbench.ir.rules import expand, expand_statement
-from xfbench.ir.statement import Rule, Statement
+from xfbench.ir.statement import Rule, Statement, assignments
 from xfbench.ir.steps import REGISTRY, Entry, F, notice, transform
 from xfbench.ir.traverse import accesses, free_variables, map_children, reductions, rewrite
 from xfbench.poly.sets import from_set, hull, make_set, relaxed
@@ -73,7 +73,7 @@ def nested(kernel: Kernel, reduction: Reduce, inner: Collection[str]) -> Reduce:
 
 
 def _reductions_over(kernel: Kernel, statement: Statement, loops: Collection[str]) -> list[Reduce]:
-    found = reductions(expand_statement(statement, kernel).value)
+    found = expand_statement(statement, kernel).reductions
     return [reduction for reduction in found if set(loops) <= set(reduction.loops)]
 
 
@@ -99,7 +99,7 @@ def _change(
     return rewrite_within(
         kernel,
         ids,
-        lambda statement: statement.with_value(rewrite(statement.value, visit)),
+        lambda s: s.with_value(rewrite(s.value, visit)) if s.kind == "assign" else s,
         lambda rule: replace(rule, body=rewrite(rule.body, visit)),
     )
 
@@ -230,7 +230,11 @@ def _outer_sums(expr: Expr) -> list[Reduce]:
 
 def _factors(kernel: Kernel, within: object) -> list[Expr]:
     """The factors of the outermost sums of the statements that `within` matches."""
-    sums = [found for statement in select(kernel, within) for found in _outer_sums(statement.value)]
+    sums = [
+        found
+        for statement in assignments(select(kernel, within))
+        for found in _outer_sums(statement.value)
+    ]
     if not sums:
         raise TransformError("There is no sum in the statements chosen.")
     return [factor for reduction in sums for factor in chain_of(reduction.body, "*")]
@@ -326,7 +330,8 @@ def extract_multiplicative_terms_in_sum_reduction_as_subst(
 
     ids = {statement.id for statement in select(kernel, within)}
     statements = [
-        s.with_value(visit(s.value, s.loops)) if s.id in ids else s for s in kernel.statements
+        s.with_value(visit(s.value, s.loops)) if s.kind == "assign" and s.id in ids else s
+        for s in kernel.statements
     ]
     if len(bodies) > 1:
         raise TransformError("The sums have different such factors. Choose one with `within`.")
@@ -371,7 +376,8 @@ def reduction_arg_to_subst_rule(
         return replace(node, body=made[node.body](*map(Var, loops)))
 
     statements = [
-        s.with_value(rewrite(s.value, visit)) if s.id in ids else s for s in kernel.statements
+        s.with_value(rewrite(s.value, visit)) if s.kind == "assign" and s.id in ids else s
+        for s in kernel.statements
     ]
     if not made:
         raise TransformError(

@@ -8,7 +8,7 @@ from xfbench.ir.arrays import Space
 from xfbench.ir.expr import Access, Constraint, Expr, Var, combine, in_range
 from xfbench.ir.kernel import fresh_name
 from xfbench.ir.rules import expand
-from xfbench.ir.statement import NOTHING, Statement
+from xfbench.ir.statement import Assignment, Statement
 from xfbench.ir.tags import LOCAL_AXES, Mode
 from xfbench.ir.traverse import accesses, free_variables
 from xfbench.poly.dependences import alike, ordered
@@ -51,7 +51,7 @@ def overwritten_input(site: ReductionSite, sweep: str) -> str | None:
     """A variable in the terms that each iteration of `sweep` writes anew, as a segment's start."""
     kernel = site.declared.kernel
     read = {access.name for access in accesses(expand(site.reduction.body, kernel))}
-    writers = (s for s in kernel.statements if s.target.name in read and sweep in s.loops)
+    writers = (s for s in kernel.writers(*read) if sweep in s.loops)
     return next((s.target.name for s in writers if sweep not in free_variables(s.target)), None)
 
 
@@ -69,7 +69,7 @@ def _constraints(site: ReductionSite, conditions: Iterable[Expr]) -> tuple[Const
     return tuple(Constraint(condition, site.declared.kernel.next_step) for condition in conditions)
 
 
-def _update(site: ReductionSite, cell: Access, terms: Points) -> Statement:
+def _update(site: ReductionSite, cell: Access, terms: Points) -> Assignment:
     update = site.update(cell, site.nest)
     dims = (*site.statement.loops, *site.reduction.loops)
     extra = from_set(terms, dims, domain_set(site.declared.kernel, dims, update.domain))
@@ -108,7 +108,7 @@ def _across_work_items(
     stages: list[Statement] = []
     for number, distance in enumerate(distances(width), 1):
         if stages:
-            stages.append(around.helper("scan gap", NOTHING, NOTHING, loops[:depth]))
+            stages.append(around.separator("scan gap", loops[:depth]))
         target, mine = spare.at(*outer, item), source.at(*outer, item)
         both = combine(site.reduction.op, mine, source.at(*outer, item - distance))
         role = f"scan stage {number}"

@@ -7,7 +7,7 @@ from xfbench.ir.affine import linear
 from xfbench.ir.arrays import Space
 from xfbench.ir.expr import ZERO, Var, combine, in_range
 from xfbench.ir.kernel import fresh_name
-from xfbench.ir.statement import NOTHING, Statement
+from xfbench.ir.statement import Statement
 from xfbench.ir.tags import is_local
 from xfbench.transforms.reductions.accumulators import Realized, ReductionSite
 
@@ -43,7 +43,7 @@ def realize_as_tree(site: ReductionSite) -> Realized:
     live = width
     for number, distance in enumerate(distances(width), 1):
         if stages:
-            stages.append(site.helper("tree gap", NOTHING, NOTHING, free))
+            stages.append(site.separator("tree gap", free))
         value = combine(op, cell, buffer.at(*outer, item + distance))
         role = f"tree stage {number}"
         stages.append(site.helper(role, cell, value, everyone, in_range(item, 0, live - distance)))

@@ -9,7 +9,7 @@ from xfbench.ir.expr import Const, Constraint, Reduce, combine, convert, neutral
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.operators import COMBINERS
 from xfbench.ir.rules import expand_statement
-from xfbench.ir.statement import Statement
+from xfbench.ir.statement import Assignment, Statement
 from xfbench.ir.steps import transform
 from xfbench.ir.traverse import free_variables
 from xfbench.transforms import placement
@@ -19,30 +19,33 @@ from xfbench.transforms.reductions.factors import spelled_out
 from xfbench.transforms.reductions.reshaping import nested
 
 
-def as_reduction(kernel: Kernel, statement: Statement) -> Update | None:
+def as_reduction(kernel: Kernel, statement: Assignment) -> Update | None:
     """The statement as an update, if a reduction can stand for many of them."""
     update = as_update(statement.target, statement.value)
     is_plain = plain_update(expand_statement(statement, kernel))
     return update if update and is_plain and update.op in COMBINERS else None
 
 
-def _starts_empty(kernel: Kernel, place: int, op: str, reduced: Statement) -> bool:
+def _starts_empty(kernel: Kernel, place: int, op: str, reduced: Assignment) -> bool:
     """Whether the statement before `place` sets just the elements of `reduced` to nothing."""
     start = kernel.statements[place - 1]
-    empty = neutral(op, start.value.dtype).value
     return (
         place > 0
+        and start.kind == "assign"
         and start.target == reduced.target
         and isinstance(start.value, Const)
-        and start.value.value == empty
+        and start.value.value == neutral(op, start.value.dtype).value
         and set(start.loops) == set(reduced.loops)
         and {c.expr for c in start.domain} == {c.expr for c in reduced.domain}
     )
 
 
 def _reduced(kernel: Kernel, statement: Statement, loops: Sequence[str]) -> Kernel:
-    found = as_reduction(kernel, statement)
-    if found is None or free_variables(statement.target).intersection(loops):
+    if (
+        statement.kind != "assign"
+        or (found := as_reduction(kernel, statement)) is None
+        or free_variables(statement.target).intersection(loops)
+    ):
         raise TransformError(
             f"{statement.id!r} is not an update of one element, such as `s += x`, throughout "
             f"{', '.join(loops)}."

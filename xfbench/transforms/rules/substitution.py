@@ -10,7 +10,7 @@ from xfbench.ir.affine import linear, simplify, tidy
 from xfbench.ir.expr import Binary, Cast, Expr, Reduce, RuleCall, Var
 from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.rules import expand, expand_statement, rules_used
-from xfbench.ir.statement import Rule, Statement
+from xfbench.ir.statement import Assignment, Rule, Statement
 from xfbench.ir.steps import notice, transform
 from xfbench.ir.traverse import (
     accesses,
@@ -161,7 +161,7 @@ def expand_subst(kernel: Kernel, within: Query = None) -> Kernel:
     return write_out(kernel, ids, list(kernel.rules))
 
 
-def _as_rule(kernel: Kernel, writer: Statement, extra: Sequence[str], taken: set[str]) -> Rule:
+def _as_rule(kernel: Kernel, writer: Assignment, extra: Sequence[str], taken: set[str]) -> Rule:
     """The rule that gives what `writer` stores, from the indices and the loops `extra`."""
     value = writer.value
     if any(mentions(kernel, rule, writer.loops) for rule in rules_used(value, kernel.rules)):
@@ -185,9 +185,9 @@ def _as_rule(kernel: Kernel, writer: Statement, extra: Sequence[str], taken: set
     return Rule(name, tuple(parameters), tidy(value, kernel.integers.union(parameters)))
 
 
-def _definition(kernel: Kernel, earlier: Sequence[int], place: int) -> Statement:
+def _definition(kernel: Kernel, earlier: Sequence[int], place: int) -> Assignment:
     """The last of the assignments at `earlier`, if the reader at `place` can see no other."""
-    writer = kernel.statements[earlier[-1]]
+    writer = kernel.assignment(kernel.statements[earlier[-1]].id)
     name = writer.target.name
     later = [n for n in placement.writers(kernel, [name]) if n >= place]
     around = set(placement.shared_between(kernel, earlier[-1], place))

@@ -49,9 +49,8 @@ def parse_template(text: object, kernel: Kernel, variables: Collection[str]) -> 
 
 
 def _original_loops(kernel: Kernel) -> list[str]:
-    labels = [label for s in kernel.statements for label in (s.origin.loops if s.origin else ())]
-    labels += [label for s in kernel.statements for label in s.labels]
-    values = [*(s.value for s in kernel.statements), *(r.body for r in kernel.rules.values())]
+    labels = [label for statement in kernel.statements for label in statement.claims]
+    values = [*(s.value for s in kernel.assignments), *(r.body for r in kernel.rules.values())]
     labels += [label for value in values for found in reductions(value) for label in found.labels]
     return [name for name, _ in labels]
 

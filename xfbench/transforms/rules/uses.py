@@ -108,13 +108,14 @@ class _Visitor:
         self.sought = frozenset([self.name, *self.leading])
 
     def statement(self, statement: Statement) -> Statement:
+        if statement.kind != "assign":
+            return statement
         if not any(_names_any(part, self.sought) for part in (statement.target, statement.value)):
             return statement
         conditions = (part for c in statement.domain for part in operands(c.expr, "and"))
         place = Occurrence(statement.id, (), statement.loops, ())
         place = self.assuming(place, {}, *conditions)
-        place = replace(place, labels=statement.origin.loops if statement.origin else ())
-        place = replace(place, labels=(*place.labels, *statement.labels))
+        place = replace(place, labels=statement.claims)
         target = self.visit(statement.target, {}, replace(place, is_write=True))
         assert isinstance(target, Access)
         value = self.visit(statement.value, {}, place)
@@ -204,7 +205,7 @@ def find_uses(kernel: Kernel, name: str, ids: Collection[str]) -> list[Occurrenc
     found: list[Occurrence] = []
     visitor = _Visitor(kernel, name, found.append)
     for statement in kernel.statements:
-        if statement.id in ids and statement.kind == "assign":
+        if statement.id in ids:
             visitor.statement(statement)
     return list(dict.fromkeys(found))
 

@@ -19,7 +19,7 @@ from xfbench.tuning.contraction.cutting import ceil_div
 from xfbench.tuning.contraction.gpu import local_bytes, tile_for_gpu
 from xfbench.tuning.contraction.plan import GpuTiling, group_size, plan_free
 from xfbench.tuning.contraction.shape import Contraction, describe, nominal_sizes
-from xfbench.tuning.contraction.stages import assignments, in_stages
+from xfbench.tuning.contraction.stages import in_stages
 from xfbench.tuning.family import Family
 
 _GPU_SPACE: dict[str, list[Any]] = {
@@ -140,9 +140,7 @@ def _prepared(
     """The kernel in stages, and their shapes, the one with the most work first."""
     nominal = nominal_sizes(kernel, dict(sizes))
     staged, guessed = in_stages(kernel, nominal, kind), nominal != dict(sizes)
-    shapes = [
-        replace(describe(staged, s.id, nominal), guessed=guessed) for s in assignments(staged)
-    ]
+    shapes = [replace(describe(staged, s.id, nominal), guessed=guessed) for s in staged.assignments]
     return staged, sorted(shapes, key=lambda shape: -shape.volume(list(shape.extents)))
 
 

@@ -76,7 +76,7 @@ class _Builder(Schedule):
         self, number: int, loops: Sequence[str], outer: Sequence[str], space: str | None
     ) -> tuple[Fetch, dict[str, str]]:
         """Copy an operand in the order of `loops`. Gives the fetch's loop for each that it has."""
-        used = free_variables(operand_nodes(self.kernel.statement(self.shape.statement))[number])
+        used = free_variables(operand_nodes(self.kernel.assignment(self.shape.statement))[number])
         order = [loop for loop in loops if loop in used]
         fetch = self.fetch(number, order, outer, space, by_loops=True)
         copies = dict(zip(order, fetch.loops, strict=True))

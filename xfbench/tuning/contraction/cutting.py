@@ -125,7 +125,7 @@ class Schedule:
 
         The tile's axes are the operand's, or with `by_loops` those loops.
         """
-        consumer = self.kernel.statement(self.shape.statement)
+        consumer = self.kernel.assignment(self.shape.statement)
         node = operand_nodes(consumer)[number]
         uses = {n for n in walk(consumer.value) if isinstance(n, Access | RuleCall)}
         used = free_variables(node)
@@ -146,7 +146,7 @@ class Schedule:
             compute_insn_id=statement,
         )
         loops = [n for n in self.kernel.statement(statement).loops if n not in outer]
-        element = operand_nodes(self.kernel.statement(self.shape.statement))[number]
+        element = operand_nodes(self.kernel.assignment(self.shape.statement))[number]
         axes = [self.originals(free_variables(index)) for index in arguments_of(element)]
         return Fetch(statement, tile, loops, axes)
 
@@ -155,7 +155,7 @@ class Schedule:
 
         They are those of its sum, and those along which it reads its largest array again.
         """
-        statement, operand = self.kernel.statement(fetch.statement), self.shape.operands[number]
+        statement, operand = self.kernel.assignment(fetch.statement), self.shape.operands[number]
         axes = zip(statement.target.indices, fetch.axes, strict=True)
         again = {
             n

@@ -97,7 +97,7 @@ class _Builder(Schedule):
 
     def through_registers(self, fetch: Fetch, own: Sequence[str], over: str) -> Iterator[str]:
         """Load into registers first what a fetch reads anew in each iteration of `over`."""
-        reads = list(dict.fromkeys(accesses(self.kernel.statement(fetch.statement).value)))
+        reads = list(dict.fromkeys(accesses(self.kernel.assignment(fetch.statement).value)))
         for read in reads:
             loops = [loop for loop in own if loop in free_variables(read)]
             alone = [other.name for other in reads].count(read.name) == 1

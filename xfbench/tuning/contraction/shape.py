@@ -9,7 +9,7 @@ from xfbench.ir.evaluate import evaluate
 from xfbench.ir.expr import Access, Const, Expr, Reduce, RuleCall, as_written
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.rules import expand, expand_statement
-from xfbench.ir.statement import Statement
+from xfbench.ir.statement import Assignment, Statement
 from xfbench.ir.traverse import accesses, children, free_variables, reductions
 from xfbench.transforms.memory.privatizing import loop_extent
 from xfbench.transforms.reductions.factors import chain_of
@@ -128,19 +128,19 @@ def _leaves(expr: Expr) -> Iterator[Access | RuleCall]:
             yield from _leaves(child)
 
 
-def outer_reductions(statement: Statement) -> list[Reduce]:
+def outer_reductions(statement: Assignment) -> list[Reduce]:
     """The reductions of a statement that run over the same loops as its first."""
-    found = reductions(statement.value)
+    found = statement.reductions
     return [reduction for reduction in found if reduction.loops == found[0].loops]
 
 
-def operand_nodes(statement: Statement) -> list[Access | RuleCall]:
+def operand_nodes(statement: Assignment) -> list[Access | RuleCall]:
     """The operands as they are written now. Splitting loops keeps their number and order."""
     terms = [reduction.body for reduction in outer_reductions(statement)] or [statement.value]
     return list(dict.fromkeys(node for term in terms for node in _leaves(term)))
 
 
-def _is_plain(statement: Statement) -> bool:
+def _is_plain(statement: Assignment) -> bool:
     found = reductions(statement.value)
     if len(found) != 1 or any(
         free_variables(c.expr) & set(statement.loops) for c in found[0].domain
@@ -154,7 +154,7 @@ def _is_plain(statement: Statement) -> bool:
 
 def describe(kernel: Kernel, statement_id: str, sizes: Mapping[str, int]) -> Contraction:
     """The statement as a contraction, at these sizes."""
-    statement = kernel.statement(statement_id)
+    statement = kernel.assignment(statement_id)
     extents = extents_of(kernel, statement, sizes)
     indexing = memory_order(kernel, statement.target, statement.loops)
     free = (*(loop for loop in statement.loops if loop not in indexing), *indexing)

@@ -9,7 +9,7 @@ from xfbench.ir.affine import is_affine
 from xfbench.ir.expr import Access, Expr, Reduce, Var, operands
 from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.rules import expand, expand_statement
-from xfbench.ir.statement import Statement
+from xfbench.ir.statement import Assignment
 from xfbench.ir.traverse import free_variables, reductions
 from xfbench.poly.accesses import access_relation
 from xfbench.poly.sets import split_domain
@@ -41,24 +41,19 @@ _SHORT_SUM = 8
 _REUSE_TO_COPY = 512
 
 
-def assignments(kernel: Kernel) -> list[Statement]:
-    """The statements that write something."""
-    return [statement for statement in kernel.statements if statement.kind == "assign"]
-
-
 def _as_reductions(kernel: Kernel) -> Kernel:
-    for statement in assignments(kernel):
+    for statement in kernel.assignments:
         loops = [n for n in statement.loops if n not in free_variables(statement.target)]
         if kernel.arrays[statement.target.name].temporary:
             # A running total starts afresh in the loops that it shares with its first assignment.
-            first = kernel.statements[placement.writers(kernel, [statement.target.name])[0]]
+            first = kernel.writers(statement.target.name)[0]
             loops = [loop for loop in loops if loop not in first.loops]
         if loops and as_reduction(kernel, statement):
             kernel = update_to_reduction(kernel, loops, within=f"id:{statement.id}")
     return kernel
 
 
-def _writes_each_element_once(kernel: Kernel, statement: Statement) -> bool:
+def _writes_each_element_once(kernel: Kernel, statement: Assignment) -> bool:
     if not all(is_affine(index, kernel.integers) for index in statement.target.indices):
         return False
     conditions = [c.expr for c in (*kernel.assumptions, *statement.domain)]
@@ -77,7 +72,7 @@ def _without_copies(kernel: Kernel) -> Kernel:
         ]
         if len(places) != 1 or not readers:
             continue
-        writer = expand_statement(kernel.statements[places[0]], kernel)
+        writer = expand_statement(kernel.writers(name)[0], kernel)
         overwritten = placement.writers(kernel, {access.name for access in writer.reads})
         last = placement.index_of(kernel, readers[-1].id)
         is_cheap = not writer.reduction_loops or not _writes_each_element_once(kernel, writer)
@@ -88,7 +83,7 @@ def _without_copies(kernel: Kernel) -> Kernel:
 
 def _require_independent(kernel: Kernel) -> None:
     """Refuse a kernel whose iterations cannot all run at once, one statement after another."""
-    statements = assignments(kernel)
+    statements = kernel.assignments
     for statement in statements:
         if not _writes_each_element_once(kernel, statement):
             raise TransformError(
@@ -101,9 +96,11 @@ def _require_independent(kernel: Kernel) -> None:
             )
         place = placement.index_of(kernel, statement.id)
         for read in (statement.target, *statement.reads):
-            for number in placement.writers(kernel, [read.name]):
-                shared = placement.shared_between(kernel, number, place)
-                if not _same_iteration(read, kernel.statements[number].target, shared):
+            for writer in kernel.writers(read.name):
+                shared = placement.shared_between(
+                    kernel, placement.index_of(kernel, writer.id), place
+                )
+                if not _same_iteration(read, writer.target, shared):
                     raise TransformError(
                         f"The kernel is no contraction: {statement.id!r} uses `{read}`, which "
                         "another iteration may write."
@@ -119,8 +116,8 @@ def _same_iteration(read: Access, written: Access, loops: Iterable[str]) -> bool
 
 def _own_loops(kernel: Kernel) -> Kernel:
     """Give each statement loops of its own."""
-    for statement in reversed(assignments(kernel)[1:]):
-        others = {loop for s in assignments(kernel) if s.id != statement.id for loop in s.nest}
+    for statement in reversed(kernel.assignments[1:]):
+        others = {loop for s in kernel.assignments if s.id != statement.id for loop in s.nest}
         if shared := [loop for loop in statement.nest if loop in others]:
             kernel = duplicate_inames(kernel, shared, within=f"id:{statement.id}")
     return kernel
@@ -164,7 +161,7 @@ class _Factorizer:
 
     def _sum(self, name: str) -> Reduce | None:
         """The statement's sum, if it has just one that no other reduction holds."""
-        statement = self.kernel.statement(name)
+        statement = self.kernel.assignment(name)
         found = outer_reductions(statement)
         alone = len(found) == 1 and reductions(found[0]) == reductions(statement.value)
         return found[0] if alone and found[0].op == "sum" else None
@@ -174,7 +171,7 @@ class _Factorizer:
 
     def _name(self, name: str, factors: Sequence[Expr]) -> tuple[str, list[str]]:
         """Make a rule of some factors. Its parameters follow the memory order of the largest."""
-        statement = self.kernel.statement(name)
+        statement = self.kernel.assignment(name)
         extents = extents_of(self.kernel, statement, self.sizes)
         loops = frozenset().union(*map(self._loops, factors))
         orders = [order_behind(self.kernel, factor, extents) for factor in factors]
@@ -188,7 +185,7 @@ class _Factorizer:
 
     def _stage(self, name: str, inner: Reduce) -> None:
         """Name an inner sum, and unless it is short, compute all of it beforehand."""
-        statement = self.kernel.statement(name)
+        statement = self.kernel.assignment(name)
         lengths = [constant_extent(self.kernel, statement, loop) for loop in inner.loops]
         rule, arguments = self._name(name, [inner])
         if math.prod(length or _SHORT_SUM + 1 for length in lengths) > _SHORT_SUM:
@@ -243,7 +240,7 @@ def _better_fastest(shape: Contraction, number: int) -> str | None:
 
 def _reordered(kernel: Kernel, shape: Contraction) -> Kernel:
     """Copy first, with another axis fastest, the operands that are used often enough to pay."""
-    nodes = operand_nodes(kernel.statement(shape.statement))
+    nodes = operand_nodes(kernel.assignment(shape.statement))
     for number, (node, operand) in enumerate(zip(nodes, shape.operands, strict=True)):
         reuse = shape.volume(list(shape.extents)) // shape.volume(operand.loops)
         plain = isinstance(node, Access) and set(node.indices) == set(map(Var, operand.loops))
@@ -273,13 +270,13 @@ def in_stages(kernel: Kernel, sizes: Mapping[str, int], kind: str) -> Kernel:
     kernel = _without_copies(_as_reductions(kernel))
     _require_independent(kernel)
     if not any(statement.reduction_loops for statement in kernel.statements) and not any(
-        len(operands(statement.value, "*")) > 1 for statement in assignments(kernel)
+        len(operands(statement.value, "*")) > 1 for statement in kernel.assignments
     ):
         raise TransformError("The kernel is no contraction: it has neither a sum nor a product.")
     factorizer = _Factorizer(_own_loops(kernel), sizes)
-    for statement in assignments(kernel):
+    for statement in kernel.assignments:
         factorizer.factorize(statement.id)
     kernel = factorizer.kernel
-    for statement in assignments(kernel) if kind == "gpu" else ():
+    for statement in kernel.assignments if kind == "gpu" else ():
         kernel = _reordered(kernel, describe(kernel, statement.id, sizes))
     return kernel

@@ -70,7 +70,7 @@ def _fixed_like(kernel: Kernel, other: Kernel) -> Kernel:
 
 def _described(kernel: Kernel) -> dict[str, str]:
     """Each argument, in words that say all that must agree."""
-    types, written = kernel.types, {s.target.name for s in kernel.statements}
+    types, written = kernel.types, kernel.written
     found = {name: f"fixed to {value}" for name, value in kernel.fixed.items()}
     found |= dict.fromkeys(kernel.sizes, "a size")
     found |= {name: f"a scalar of {types[name]}" for name in kernel.scalars}

@@ -25,7 +25,7 @@ from xfbench.ir.expr import (
 )
 from xfbench.ir.forwarding import few_values
 from xfbench.ir.kernel import Kernel
-from xfbench.ir.statement import Origin, Statement
+from xfbench.ir.statement import Assignment, Origin, Statement
 from xfbench.ir.tags import Axis
 from xfbench.ir.traverse import accesses, free_variables, rewrite, walk
 from xfbench.ir.types import DType
@@ -106,7 +106,7 @@ class Scope:
     """
 
     side: Side = field(repr=False)
-    statement: Statement
+    statement: Assignment
     dims: Names
     conditions: tuple[Expr, ...]
     guards: tuple[Expr, ...]

@@ -88,7 +88,7 @@ class Reader:
         origin = scope.statement.origin
         if origin is None:
             return dict(scope.statement.labels)
-        return {origin_label(self.old.kernel.statement(origin.statement).target.name): WRITTEN}
+        return {origin_label(self.old.kernel.assignment(origin.statement).target.name): WRITTEN}
 
     @cached_property
     def _carried(self) -> dict[str, set[str]]:

@@ -11,7 +11,7 @@ from xfbench.analysis.updates import as_update
 from xfbench.ir.arrays import Space
 from xfbench.ir.expr import Access, Cast, Expr, Select
 from xfbench.ir.forwarding import forwarded, in_loops
-from xfbench.ir.statement import Statement
+from xfbench.ir.statement import Assignment
 from xfbench.ir.traverse import accesses, free_variables, map_children, reductions, rewrite, walk
 from xfbench.ir.types import DType
 from xfbench.poly.relations import differing, variables
@@ -61,7 +61,7 @@ def _known_reads(side: Side, value_of: Callable[[Scope, Known], Expr | None]) ->
     return known
 
 
-def _with_plain_indices(side: Side) -> dict[str, Statement]:
+def _with_plain_indices(side: Side) -> dict[str, Assignment]:
     """The statements in which an index or a condition can be written without data."""
 
     def in_its_loops(writer: Scope, known: Known) -> Expr | None:
@@ -74,7 +74,7 @@ def _with_plain_indices(side: Side) -> dict[str, Statement]:
     return _changed(side.scopes, [forwarded(s.statement, known, names) for s in side.scopes])
 
 
-def _with_values(side: Side) -> dict[str, Statement]:
+def _with_values(side: Side) -> dict[str, Assignment]:
     """The statements with values for temporaries, so that `t = s + a; s = t` is an update."""
 
     def substituted(expr: Expr, known: Known) -> Expr:
@@ -85,7 +85,7 @@ def _with_values(side: Side) -> dict[str, Statement]:
         is_large = any(True for _ in islice(walk(value), NODES, None))
         return None if is_large or reductions(value) else value
 
-    def changed(statement: Statement) -> Statement:
+    def changed(statement: Assignment) -> Assignment:
         target = map_children(statement.target, partial(substituted, known=known))
         assert isinstance(target, Access)
         return replace(statement, target=target, value=substituted(statement.value, known))
@@ -96,10 +96,10 @@ def _with_values(side: Side) -> dict[str, Statement]:
     return _changed(plain, [changed(scope.statement) for scope in plain])
 
 
-def _with_choices(side: Side) -> dict[str, Statement]:
+def _with_choices(side: Side) -> dict[str, Assignment]:
     """The statements `if t > x: x = t`, as the updates `x = t if t > x else x`."""
 
-    def chosen(statement: Statement) -> Statement:
+    def chosen(statement: Assignment) -> Assignment:
         # An atomic statement asks its condition apart from its update.
         for number, test in enumerate(() if statement.atomic else statement.domain):
             value = Select(test.expr, statement.value, statement.target)
@@ -111,7 +111,7 @@ def _with_choices(side: Side) -> dict[str, Statement]:
     return _changed(side.scopes, [chosen(scope.statement) for scope in side.scopes])
 
 
-def _changed(scopes: Sequence[Scope], statements: Sequence[Statement]) -> dict[str, Statement]:
+def _changed(scopes: Sequence[Scope], statements: Sequence[Assignment]) -> dict[str, Assignment]:
     return {
         new.id: new for old, new in zip(scopes, statements, strict=True) if new != old.statement
     }

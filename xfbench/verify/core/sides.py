@@ -13,7 +13,7 @@ from xfbench.ir.arrays import Array, Space
 from xfbench.ir.expr import Access, Expr, Var, compare, in_range
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.rules import without_rules
-from xfbench.ir.statement import Statement
+from xfbench.ir.statement import Assignment, Statement
 from xfbench.ir.traverse import rewrite
 from xfbench.ir.tree import positions, shared_depth
 from xfbench.lowering.program import Barrier, HostLoop, Launch, Loop, Program, statements_of
@@ -24,12 +24,12 @@ from xfbench.verify.core.model import Claims, Place, Scope, Side, View
 from xfbench.verify.core.timestamps import Time
 
 #: By id, statements that stand for those of a side and mean the same.
-Texts = Mapping[str, Statement]
+Texts = Mapping[str, Assignment]
 NO_TEXTS: Texts = MappingProxyType({})
 
 
 def _scope(
-    side: Side, statement: Statement, dims: Names, time: Time, place: Place, *extra: Expr
+    side: Side, statement: Assignment, dims: Names, time: Time, place: Place, *extra: Expr
 ) -> Scope:
     constraints = [*side.assumptions, *extra, *(c.expr for c in statement.domain)]
     affine, guards = split(constraints, {*dims, *side.params})
@@ -65,7 +65,7 @@ def final_read(side: Side, array: Array, lattice: Lattice) -> Scope:
     element = array.at(*(simplify(step * Var(n) + start) for n, start, step in axes))
     pairs = zip(element.indices, array.shape, strict=True)
     inside, _ = split((c for i, n in pairs for c in in_range(i, 0, n)), {*dims, *side.params})
-    statement = Statement("", element, element, dims, ())
+    statement = Assignment("", dims, (), element, element)
     return _scope(side, statement, dims, Time((2**62,)), Place(), *inside)
 
 
@@ -78,11 +78,10 @@ class Original(Side):
         super().__init__(replace(kernel, arrays=arrays), params, view)
         self._positions = positions(kernel.statements)
         self._shared = {b.id: shared_depth(a, b) for a, b in pairwise(kernel.statements)}
-        for statement in kernel.statements:
-            if statement.kind == "assign":
-                statement = texts.get(statement.id, statement)
-                time = self.clock(statement, statement.loops)
-                _add(self, _scope(self, statement, statement.loops, time, Place()))
+        for statement in kernel.assignments:
+            statement = texts.get(statement.id, statement)
+            time = self.clock(statement, statement.loops)
+            _add(self, _scope(self, statement, statement.loops, time, Place()))
 
     def clock(self, statement: Statement, dims: Names) -> Time:
         """When the terms `dims` are evaluated: after those loops of the nest that they lack."""
@@ -131,7 +130,7 @@ class Lowered(Side):
         self.by_id = {scope.statement.id: scope for scope in self.scopes}
 
     def _visit(
-        self, body: Iterable[HostLoop | Launch | Loop | Statement | Barrier], outer: Time
+        self, body: Iterable[HostLoop | Launch | Loop | Assignment | Barrier], outer: Time
     ) -> None:
         for number, node in enumerate(body):
             time = outer.at(number)
@@ -143,12 +142,12 @@ class Lowered(Side):
             elif isinstance(node, Barrier):
                 inside = statements_of(body)  # type: ignore[arg-type]
                 self.fences.append(Fence(node, time, tuple(s.id for s in inside)))
-            elif node.kind == "assign":
+            else:
                 self.plain[node.id] = self._placed(node, time)
                 text = self._texts.get(node.id)
                 _add(self, self._placed(text, time) if text else self.plain[node.id])
 
-    def _placed(self, statement: Statement, time: Time) -> Scope:
+    def _placed(self, statement: Assignment, time: Time) -> Scope:
         if own := self.claims.get(statement.id):
             statement = replace(statement, origin=own.origin, labels=own.labels)
         launch = self.launches[-1]

@@ -51,7 +51,7 @@ def _change(setting: str, **arguments: Any) -> str:
 
 def _choices(state: State, cloud: Cloud) -> Markup:
     kernel, wish, drawn = state.node.kernel, state.view.domain, cloud.choice
-    ids = [(s.id, s.id) for s in kernel.statements if s.kind == "assign"]
+    ids = [(s.id, s.id) for s in kernel.assignments]
     names = coordinates.axes_of(kernel, coordinates.find_statement(kernel, drawn.statement))
     loops = [*(wish.loops or drawn.loops), "", "", ""]
     options = [*((name, name) for name in names), ("", "(none)")]
