@@ -69,6 +69,12 @@ def test_a_reduction_is_parallelized_with_its_fetches(fetched, loop):
     assert_right(k)
 
 
+def test_the_two_launches_stay_in_a_sequential_loop_that_they_share():
+    text = "for i, l\n<> w = b[i,l]\no[i,l] = sum(k, w*a[i,k])\nend"
+    k = xb.tag_inames(kernel("{[i,l,k]: 0<=i,l<n and 0<=k<m}", text), "i:g.0")
+    assert_right(xb.parallelize_reduction(k, "k", 4, 2))
+
+
 @pytest.mark.parametrize("loops", ["k_inner", "a_dim_1", "a_dim_0,a_dim_1,i_inner,k_inner"])
 def test_a_fetched_tile_can_be_buffered(loops):
     k = xb.add_prefetch(matmul(), "a", "i_inner,k_inner", default_tag="l.auto")
@@ -79,6 +85,11 @@ def test_a_buffer_that_a_fetch_fills_is_not_loaded_first():
     k = xb.buffer_array(tiled(matvec()), "x_fetch", "k_inner,x_dim_0")
     assert shape(k, "x_fetch") == ["4"]
     assert_right(k)
+
+
+def test_a_buffer_stays_in_the_loops_that_refill_its_tile():
+    k = xb.add_prefetch(xb.split_iname(matvec(), "k", 4, inner_tag="l.0"), "x")
+    assert_right(xb.buffer_array(k, "x_fetch", None))
 
 
 @pytest.mark.parametrize(

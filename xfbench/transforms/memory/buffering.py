@@ -22,7 +22,7 @@ from xfbench.transforms.arguments import (
     known_name,
 )
 from xfbench.transforms.loops.tagging import parse_tag, with_tags
-from xfbench.transforms.memory.fetch_tile import Request, Tile
+from xfbench.transforms.memory.fetch_tile import Request, Tile, variables_of
 from xfbench.transforms.memory.fetching import Fetcher
 from xfbench.transforms.memory.footprint import Footprint
 from xfbench.transforms.memory.refilling import keeping_values
@@ -65,6 +65,16 @@ class _Bufferer(Fetcher):
 
     def watched(self, uses: Sequence[Occurrence]) -> set[str]:
         return super().watched(uses) - {self.request.source}
+
+    def needed(self, uses: Sequence[Occurrence]) -> list[str]:
+        # A fetched tile lives for one iteration of the loops that refill it, as does its buffer.
+        kernel, source = self.kernel, self.request.source
+        needed = set(super().needed(uses))
+        if any(kernel.statements[n].role == "fetch" for n in placement.writers(kernel, [source])):
+            place = placement.index_of(kernel, uses[0].statement)
+            axes = variables_of([arg for use in uses for arg in use.args])
+            needed |= placement.loops_that_change(kernel, place, [source]) - axes
+        return [loop for loop in max((use.loops for use in uses), key=len) if loop in needed]
 
     def company(self, pending: Sequence[str], outer: Sequence[str], groups: bool) -> list[str]:
         # A statement that goes to the array itself must find it up to date.

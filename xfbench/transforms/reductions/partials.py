@@ -122,8 +122,10 @@ class _Splitter:
         made = next(s for s in kernel.assignments if s.id not in before)
         kernel = self._among_fetches(kernel, made, nest, outer) if is_fed else kernel
         # The second launch starts only where the two share no parallel loop.
-        place = placement.index_of(kernel, made.id) + 1
-        return placement.keep_apart(kernel, place, placement.sequential(kernel, outer))
+        place = placement.index_of(kernel, made.id)
+        host = [n for n in placement.sequential(kernel, made.loops) if n in outer]
+        host = [n for n in host if n in placement.shared_between(kernel, place, place + 1)]
+        return placement.keep_apart(placement.put_outermost(kernel, place, host), place + 1, host)
 
     def _among_fetches(
         self, kernel: Kernel, partial: Assignment, nest: Sequence[str], outer: set[str]
