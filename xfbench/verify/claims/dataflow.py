@@ -145,7 +145,9 @@ class Dataflow:
             yield from ((Node.at(scope, e), None) for e in (scope.value, *scope.guards))
             yield from [(Node(scope, scope.target), None)] if scope.guards else ()
         elif isinstance(expr, Reduce):
-            yield terms_of(node)
+            body, step = terms_of(node)
+            tests = body.guards[len(scope.guards) :]
+            yield from ((part, step) for part in (body, *(test for test, _ in tests)))
         elif (cases := self.cases(node)) is not None:
             yield from cases
         elif not scope.is_affine(expr):

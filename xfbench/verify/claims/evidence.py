@@ -8,7 +8,7 @@ from itertools import product
 from xfbench.ir.affine import linear, simplify
 from xfbench.ir.expr import Binary, Expr, Var
 from xfbench.ir.traverse import free_variables
-from xfbench.poly.functions import coordinate
+from xfbench.poly.functions import affine_hull, coordinate
 from xfbench.poly.relations import Relation
 from xfbench.verify.claims.dataflow import Dataflow, Node, itself, joined
 from xfbench.verify.core.model import Scope
@@ -31,17 +31,23 @@ def by_inputs(flow: Dataflow, new: Node, old: Node, pairs: Relation) -> tuple[Re
     """The pairs that read the same elements, and how many of the reads could be paired off.
 
     Two reads are paired if no instance then loses its last partner. Failing that, it may be so on
-    one side: a remainder loop has few of the terms, and a padded tile has too many.
+    one side: a remainder loop has few of the terms, and a padded tile has too many. Reads that
+    an inner reduction makes say least, and come last.
     """
     left, right, count = _reads(flow, new), _reads(flow, old), 0
-    for enough in (all, any):
+    for is_plain, enough in ((True, all), (True, any), (False, any)):
         for one, other in product(list(left), list(right)):
             if one[0] != other[0] or one not in left or other not in right:
+                continue
+            if is_plain and not (left[one].single_valued and right[other].single_valued):
                 continue
             same = pairs & left[one].then(right[other].reverse)
             if same.empty or not pairs.domain & left[one].domain <= same.domain:
                 continue
-            if enough(_keeps(pairs, same)):
+            # A read under a condition, or in a sum that may be empty, speaks for the rest too.
+            if enough(_keeps(pairs, same)) or enough(
+                _keeps(pairs, same := pairs & affine_hull(same))
+            ):
                 pairs, count = same, count + 1
                 del left[one], right[other]
     return pairs, count

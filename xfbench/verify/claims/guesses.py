@@ -54,13 +54,13 @@ class Guesses:
             terms.setdefault(term, {})[name] = values
         return values.single_valued
 
-    def claims(self, scope: Scope, with_origin: bool) -> Claims:
-        """The claims of one statement."""
+    def claims(self, scope: Scope, sparing: bool) -> Claims:
+        """The claims of one statement. With `sparing`, no origin that the core can do without."""
         found = {n: _formulas(own, scope) for n, own in self._labels.get(scope, {}).items()}
         own = found.pop(Node.at(scope, scope.update.term), ()) if scope.update else ()
         # The core meets a term with or without its conversions.
         terms = {e: found[node] for e in walk(scope.value) if (node := Node.at(scope, e)) in found}
-        if not (with_origin and scope in self._origins):
+        if scope not in self._origins or (sparing and (own or terms or not scope.update)):
             return Claims(None, own, terms)
         old, pairs = self._origins[scope]
         loops = {loop: coordinate(pairs, old.dims.index(loop)) for loop in old.statement.loops}

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 from xfbench.ir.expr import Access, Reduce
 from xfbench.ir.operators import UPDATES
 from xfbench.poly.relations import Relation, variables
+from xfbench.poly.solver import SolverError
 from xfbench.verify.claims.dataflow import Dataflow, Node, Step, gathered, itself
 from xfbench.verify.claims.evidence import likeliest
 from xfbench.verify.claims.guesses import Guesses
@@ -29,11 +31,14 @@ def guessed_claims(new: Side, old: Side) -> Iterator[dict[str, Claims]]:
         for lattice in covering(writer.target for writer in writers):
             ends = (final_read(side, array, lattice) for side in (new, old))
             ours, theirs = (Node(end, end.target) for end in ends)
-            matching.match(ours, theirs, itself(theirs)[1])
+            with suppress(SolverError):  # The core may not need what isl cannot follow.
+                matching.match(ours, theirs, itself(theirs)[1])
     claims, recurs = matching.guesses.claims, matching.flow.recurs
-    yield (first := {s.statement.id: claims(s, True) for s in new.scopes})
+    yield (first := {s.statement.id: claims(s, False) for s in new.scopes})
     if (
-        second := {s.statement.id: claims(s, recurs(s) and not s.update) for s in new.scopes}
+        second := {
+            s.statement.id: claims(s, s.update is not None or not recurs(s)) for s in new.scopes
+        }
     ) != first:
         yield second
 
@@ -72,7 +77,8 @@ class Matching:
             return self.match(new.value, old, pairs)
         if new.expr is None and old.expr is None:
             alike = new.operator == old.operator and self.flow.names(new) == self.flow.names(old)
-            if alike or new.is_copy or all(self.flow.recurs(each.scope) for each in (new, old)):
+            recur = self.flow.recurs(new.scope) and self.flow.recurs(old.scope)
+            if alike or recur or new.is_copy or new.scope.update:
                 self.guesses.add_origin(new.scope, old.scope, pairs)
             if new.scope.guards and old.scope.guards:
                 self.pair_off(new.guards, old.guards, pairs)
