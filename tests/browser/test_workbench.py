@@ -45,6 +45,15 @@ def tab(wb, name):
     return wb.get_by_role("tabpanel", name=name)
 
 
+def test_the_compare_tab_shows_where_a_kernel_differs_from_a_second_one(lab):
+    lab.open("""import xfbench as xb
+reference = xb.make_kernel("{[i,j]: 0<=i,j<n}", "b[i,j] = a[j,i]")
+xb.Workbench(xb.make_kernel("{[p,q]: 0<=p,q<n}", "b[p,q] = a[p,q]"), against=reference)""")
+    panel = tab(lab.workbench(), "Compare")
+    expect(panel).to_contain_text("differs from the reference")
+    expect(panel.locator(".xf-older")).to_contain_text("__kernel")
+
+
 @pytest.mark.device
 def test_a_matmul_is_tiled_proved_and_timed_with_the_mouse_alone(lab):
     lab.open(MATMUL)

@@ -3,6 +3,8 @@
 import pytest
 
 import xfbench as xb
+from tests.fuzz.test_quick_run import events_of
+from tests.fuzz.trial import Options
 from tests.verify.claims import pairs
 from tests.verify.claims.erasing import erased
 from tests.verify.claims.pairs import EQUAL, make
@@ -21,6 +23,13 @@ def test_a_hand_written_kernel_is_proved(name):
 def test_a_gallery_schedule_is_proved_without_its_history(name):
     entry = gallery.get(name)
     assert xb.prove(erased(entry.scheduled), against=entry.kernel).status == "proved"
+
+
+def test_the_fuzzers_kernels_keep_their_verdicts_without_their_history():
+    events = events_of(range(300, 320), Options(erase=True))
+    kept = events["proved, and proved without its history"]
+    assert kept >= 0.85 * events["proved"] > 5
+    assert events["refuted, and refuted without its history"] > 0
 
 
 def test_terms_in_the_same_order_are_not_called_reassociated():

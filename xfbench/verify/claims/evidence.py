@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import product
 
 from xfbench.ir.affine import linear, simplify
@@ -24,10 +24,21 @@ def likeliest(flow: Dataflow, options: Sequence[tuple[Node, Node, Relation]]) ->
     names = ((flow.names(new), flow.names(old)) for new, old, _ in options)
     shares = [(len(ours & theirs) + 1) / (len(ours | theirs) + 1) for ours, theirs in names]
     best = [number for number, share in enumerate(shares) if share == max(shares)]
-    return best[0] if len(best) == 1 else max(best, key=lambda n: by_inputs(flow, *options[n])[1])
+    return best[0] if len(best) == 1 else max(best, key=lambda n: _by_inputs(flow, *options[n])[1])
 
 
-def by_inputs(flow: Dataflow, new: Node, old: Node, pairs: Relation) -> tuple[Relation, int]:
+def settled(
+    flow: Dataflow, new: Node, old: Node, pairs: Relation, loops: Iterable[str]
+) -> Relation:
+    """Fewer pairs, so that if possible each of our instances has one value for each of `loops`."""
+    pairs, _ = _by_inputs(flow, new, old, pairs)
+    for loop in loops:
+        if not determines(pairs, old.scope, loop):
+            pairs = _by_bounds(pairs, new.scope, old.scope, loop)
+    return pairs
+
+
+def _by_inputs(flow: Dataflow, new: Node, old: Node, pairs: Relation) -> tuple[Relation, int]:
     """The pairs that read the same elements, and how many of the reads could be paired off.
 
     Two reads are paired if no instance then loses its last partner. Failing that, it may be so on
@@ -53,7 +64,7 @@ def by_inputs(flow: Dataflow, new: Node, old: Node, pairs: Relation) -> tuple[Re
     return pairs, count
 
 
-def by_bounds(pairs: Relation, new: Scope, old: Scope, loop: str) -> Relation:
+def _by_bounds(pairs: Relation, new: Scope, old: Scope, loop: str) -> Relation:
     """The pairs that are equally far from a bound of `loop`, if that settles its value.
 
     This is for a loop that no index shows, such as the time of a stencil that works in place.

@@ -77,8 +77,10 @@ class Matching:
             return self.match(new.value, old, pairs)
         if new.expr is None and old.expr is None:
             alike = new.operator == old.operator and self.flow.names(new) == self.flow.names(old)
+            # The core sees an update only as a part of a reduction, unless it has an origin.
+            updates = new.scope.update and self.flow.names(new) <= self.flow.names(old)
             recur = self.flow.recurs(new.scope) and self.flow.recurs(old.scope)
-            if alike or recur or new.is_copy or new.scope.update:
+            if alike or recur or new.is_copy or updates:
                 self.guesses.add_origin(new.scope, old.scope, pairs)
             if new.scope.guards and old.scope.guards:
                 self.pair_off(new.guards, old.guards, pairs)

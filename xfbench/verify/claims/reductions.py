@@ -11,7 +11,7 @@ from xfbench.ir.operators import UPDATES
 from xfbench.poly.functions import coordinate
 from xfbench.poly.relations import Points, Relation
 from xfbench.verify.claims.dataflow import Node, Step, itself, terms_of
-from xfbench.verify.claims.evidence import by_bounds, by_inputs, determines, likeliest
+from xfbench.verify.claims.evidence import determines, likeliest, settled
 
 if TYPE_CHECKING:
     from xfbench.verify.claims.matching import Matching
@@ -73,12 +73,13 @@ class Reduction:
         and `scaled` that factors stand outside the sum that it is part of.
         """
         flow = self.matching.flow
-        if pairs.empty or (not is_term and isinstance(new.expr, Const)):
+        if pairs.empty or (isinstance(new.expr, Const) and not (is_term or flow.recurs(new.scope))):
             return set()
         if (wider := self.matching.guesses.meet(new, self.whole, pairs)) is None:
             return set()
         pairs, kinds = wider, sorted(self.kinds, key=lambda kind: kind.left.empty)
-        if self.starts and not is_term and kinds[0].left.empty:
+        is_like_start = any(flow.names(new) <= flow.names(start) for start, _ in self.starts)
+        if is_like_start and not is_term and kinds[0].left.empty:
             return self._start(new, pairs)
         kind = kinds[likeliest(flow, [(new, k.body, pairs.then(k.spread)) for k in kinds])]
         terms, parts = pairs.then(kind.spread), self._parts(new)
@@ -127,8 +128,9 @@ class Reduction:
         # The body holds a reduction of its own, and ours may have partial sums of that one.
         if not (theirs.depth and ours.depth and flow.operator(new) == flow.operator(kind.body)):
             return False
-        terms, _ = by_inputs(flow, new, kind.body, terms)
-        return all(determines(terms, kind.body.scope, loop) for loop in kind.labels)
+        own = settled(flow, new, kind.body, terms, kind.labels)
+        told = all(determines(own, kind.body.scope, loop) for loop in kind.labels)
+        return told and terms.range <= own.range
 
     def _take(
         self, new: Node, kind: _Terms, terms: Relation, is_term: bool, scaled: bool
@@ -151,12 +153,10 @@ class Reduction:
         self, new: Node, kind: _Terms, terms: Relation, skipped: set[str]
     ) -> tuple[set[str], Relation]:
         """Note the labels that can be told of `new`. Gives their loops, and the pairs left."""
-        old, labelled = kind.body.scope, set()
-        terms, _ = by_inputs(self.matching.flow, new, kind.body, terms)
-        for loop in (loop for loop in kind.labels if loop not in skipped):
-            if not determines(terms, old, loop):
-                terms = by_bounds(terms, new.scope, old, loop)
-            values = coordinate(terms, old.dims.index(loop))
+        loops, labelled = [loop for loop in kind.labels if loop not in skipped], set()
+        terms = settled(self.matching.flow, new, kind.body, terms, loops)
+        for loop in loops:
+            values = coordinate(terms, kind.body.scope.dims.index(loop))
             if self.matching.guesses.add_label(new, kind.labels[loop], values):
                 labelled.add(loop)
         return labelled, terms
