@@ -161,6 +161,13 @@ EQUAL = {
         ),
         JACOBI,
     ),
+    "two arrays in turn, with operands swapped": tuple(
+        (
+            f"{{[s,i,j]: {times} and 1<=i,j<n-1}}",
+            f"for s\n v[i] = (u[i{one}] + u[i{other}])/2\n u[j] = v[j{other}]*v[j{one}]\n end",
+        )
+        for times, one, other in (("0<=s<T", "-1", "+1"), ("1<=s<=T", "+1", "-1"))
+    ),
     "a rolling buffer": (
         (
             "{[i,s,j,e]: 0<=i,j,e<n and 0<=s<T}",

@@ -142,6 +142,26 @@ def test_a_finding_has_the_names_of_both_kernels():
         assert words in found.message
 
 
+def test_large_fixed_sizes_are_run_for_one_element():
+    cube = "{[i,j,k]: 0<=i,j,k<1024}"
+    kernel, reference = (make(cube, f"c[i,j] = sum(k, a[i,k]*{b})") for b in ("b[j,k]", "b[k,j]"))
+    assert xb.prove(kernel, against=reference).findings[0].element == (0, 0)
+
+
+def test_large_tiles_are_run_for_one_element():
+    domains, text, tags = slip(pairs.TILED_MATMUL, "4kt<l", "4kt<l and (kt = 0 or 4kt + 4 <= l)")
+    kernel = make(domains.replace("4", "32"), text.replace("4", "32"), tags)
+    found = xb.prove(kernel, against=make(*MATMUL)).findings[0]
+    assert found.sizes == {"n": 1, "m": 1, "l": 33}
+
+
+def test_an_element_of_a_flat_array_has_one_index():
+    shapes = {"a,b": "n*m"}
+    kernel = make(IJ, "b[i*m + j] = a[i*m + j]*(i + 1)", shapes=shapes)
+    found = xb.prove(kernel, against=make(IJ, "b[i*m + j] = a[i*m + j]", shapes=shapes)).findings[0]
+    assert (found.sizes, found.element) == ({"n": 2, "m": 1}, (1,))
+
+
 def test_a_difference_that_is_too_large_to_run_is_not_refuted_on_a_guess():
     square = "{[i,j]: 0<=i,j<2000}"
     kernel = make(square, "for i, j\n u[i] = u[i]*u[i] - a[i,1999-j]*0\n end")

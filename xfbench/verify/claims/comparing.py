@@ -33,6 +33,9 @@ def judge_against(kernel: Kernel, reference: Kernel) -> Verdict:
             verdict = proved
         elif found := search.difference(THOROUGH):
             verdict = replace(verdict, status="refuted", findings=(found,), reason="")
+        else:
+            # The later attempts are the less likely ones.
+            verdict = replace(verdict, reason=search.reason or verdict.reason)
     fixed = (f"{name} = {value}" for name, value in kernel.fixed.items())
     return replace(verdict, against="the reference", narrowed=(*fixed, *verdict.narrowed))
 
@@ -56,8 +59,9 @@ def _attempt(search: Search | None, proof: Proof, refusal: str) -> Verdict:
         verdict = attempt(bare.claiming(claims), refusal, compared)
         if verdict.status != "unknown":
             break
-        if search and (mismatches or not search.sides):
-            search.sides, search.mismatches = (bare.new, bare.old), mismatches
+        if search and not search.mismatches:
+            search.sides, search.mismatches = (bare.new, bare.old), mismatches[:]
+            search.reason = verdict.reason if mismatches else search.reason or verdict.reason
             if found := search.difference(QUICK):
                 return Verdict("refuted", (found,), obligations=verdict.obligations)
     return verdict

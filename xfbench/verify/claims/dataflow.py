@@ -226,7 +226,7 @@ class Dataflow:
     def inputs(self, node: Node) -> Inputs:
         """The elements of arguments that go into a value. Values of loops go by the name "#"."""
         if node not in self._inputs:
-            self._inputs[node] = own = _own_inputs(node)
+            self._inputs[node] = own = own_inputs(node)
             parts = [self._inputs_through(part, step) for part, step in self._parts(node)]
             self._inputs[node] = joined([own, _merged(parts)] if node.is_read else [own, *parts])
         return self._inputs[node]
@@ -242,7 +242,8 @@ class Dataflow:
         return {name: [step.then(cells) for cells in each] for name, each in inputs.items()}
 
 
-def _own_inputs(node: Node) -> Inputs:
+def own_inputs(node: Node) -> Inputs:
+    """The element of an argument, or the function of the loops, that a value is."""
     scope, expr = node
     if isinstance(expr, Access) and node.is_read and not scope.side.arrays[expr.name].temporary:
         return {expr.name: [scope.function(expr.indices)]}

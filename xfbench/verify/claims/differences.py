@@ -6,11 +6,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice, product
 
+from xfbench.ir.evaluate import evaluate
 from xfbench.ir.expr import Access
 from xfbench.ir.kernel import Kernel
-from xfbench.poly.relations import Sizes, smallest_sizes
+from xfbench.poly.relations import Points, Relation, Sizes, smallest_sizes
 from xfbench.verify.claims.arguments import allowed_sizes
-from xfbench.verify.core.model import Side
+from xfbench.verify.claims.slices import Slice
+from xfbench.verify.core.model import Scope, Side
 from xfbench.verify.core.values import Initial, Mismatch, Value, Written
 from xfbench.verify.counterexamples.replay import Run, Trace, differing_cell, runs
 from xfbench.verify.counterexamples.samples import Cell
@@ -40,7 +42,7 @@ _TERMS = {
 class Search:
     """Runs a kernel and its reference at growing sizes, each of them once.
 
-    `sides` are the two, and `mismatches` say where to look.
+    `sides` are the two. The `mismatches` of a proof that failed for `reason` say where to look.
     """
 
     def __init__(self, kernel: Kernel) -> None:
@@ -49,13 +51,14 @@ class Search:
         self._left = 0.0
         self.sides: tuple[Side, ...] = ()
         self.mismatches: list[Mismatch] = []
+        self.reason = ""
 
     def difference(self, budget: int) -> Finding | None:
         """A difference in the outputs, if one is seen in about `budget` instances."""
         self._left = budget
         candidates = sorted(self._candidates(), key=_total) if self.sides else []
         found = next(filter(None, map(self._run, candidates)), None)
-        self._left = THOROUGH
+        self._left = THOROUGH / 5
         while found and (smaller := next(filter(None, map(self._run, _below(found[0]))), None)):
             found = smaller
         return found and _finding(found, self.mismatches)
@@ -74,17 +77,44 @@ class Search:
         key = tuple(sizes.values())
         if key in self._tried or self._allowed.at(sizes).empty:
             return None
-        traces = [[Trace(side, sizes)] for side in self.sides]
-        volume = sum(trace.volume() for (trace,) in traces)
-        if volume > self._left / 2:
+        whole = [Trace(side, sizes) for side in self.sides]
+        for cell in self._suspects(sizes) if _volume(whole) > QUICK else ():
+            if found := self._compare([Slice(side, sizes, cell) for side in self.sides], cell):
+                return sizes, *found
+        if _volume(whole) <= self._left / 2:
+            self._tried.add(key)
+        found = self._compare(whole, None)
+        return found and (sizes, *found)
+
+    def _suspects(self, sizes: Sizes) -> list[Cell]:
+        """The elements at which the proof stops, and one for each of the last statements."""
+        writes: list[tuple[Scope, Points, Relation | None]]
+        writes = [(scope, scope.points, None) for scope in self.sides[1].scopes[-3:]]
+        writes += [(m.expected.scope, m.frame.where, m.expected.at) for m in self.mismatches[:3]]
+        cells = set[Cell]()
+        for scope, where, at in writes:
+            name, point = scope.target.name, where.at(sizes).first()
+            if point is not None and not scope.side.arrays[name].temporary:
+                values = Witness(sizes, point).instance(scope, at).values
+                cells.add((name, (), tuple(evaluate(i, values) for i in scope.target.indices)))
+        return sorted(cells)
+
+    def _compare(self, traces: Sequence[Trace], only: Cell | None) -> tuple[Cell, Run, Run] | None:
+        """Run both if the budget allows. Of slices, `only` one cell is right in the end."""
+        if (volume := _volume(traces)) > self._left / 2:
             return None
         trials = max(1, min(TRIALS, int(QUICK / 10 / max(volume, 1))))
-        self._tried.add(key)
         self._left -= trials * volume
-        for ours, theirs in runs(traces, trials):
+        for ours, theirs in runs([[trace] for trace in traces], trials):
+            for run in (ours, theirs) if only else ():
+                run.memory = {cell: value for cell, value in run.memory.items() if cell == only}
             if cell := differing_cell(ours, theirs):
-                return sizes, cell, ours, theirs
+                return cell, ours, theirs
         return None
+
+
+def _volume(traces: Sequence[Trace]) -> float:
+    return sum(trace.volume() for trace in traces)
 
 
 def _total(sizes: Sizes) -> int:
@@ -105,7 +135,9 @@ def _finding(difference: _Difference, mismatches: Sequence[Mismatch]) -> Finding
     for run, role in zip(both, ("writes", "should write"), strict=True):
         if cell in run.writers:
             scope, point = run.writers[cell]
-            iterations.append(Instance(scope, sizes, point).iteration(role))
+            writer = Instance(scope, sizes, point)
+            iterations.append(writer.iteration(role))
+            element = writer.element(scope.target) or element
             value = run.load(cell).item()
             number = value if isinstance(value, int) else f"{value:.9g}"
             deeds.append(f"sets it to {number} in {named(iterations[-1])}")

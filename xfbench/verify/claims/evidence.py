@@ -10,7 +10,7 @@ from xfbench.ir.expr import Binary, Expr, Var
 from xfbench.ir.traverse import free_variables
 from xfbench.poly.functions import affine_hull, coordinate
 from xfbench.poly.relations import Relation
-from xfbench.verify.claims.dataflow import Dataflow, Node, itself, joined
+from xfbench.verify.claims.dataflow import Dataflow, Node, itself, joined, own_inputs
 from xfbench.verify.core.model import Scope
 
 
@@ -24,7 +24,15 @@ def likeliest(flow: Dataflow, options: Sequence[tuple[Node, Node, Relation]]) ->
     names = ((flow.names(new), flow.names(old)) for new, old, _ in options)
     shares = [(len(ours & theirs) + 1) / (len(ours | theirs) + 1) for ours, theirs in names]
     best = [number for number, share in enumerate(shares) if share == max(shares)]
-    return best[0] if len(best) == 1 else max(best, key=lambda n: _by_inputs(flow, *options[n])[1])
+    if len(best) == 1:
+        return best[0]
+    return max(best, key=lambda n: (_same_element(*options[n]), _by_inputs(flow, *options[n])[1]))
+
+
+def _same_element(new: Node, old: Node, pairs: Relation) -> bool:
+    ours, theirs = own_inputs(new), own_inputs(old)
+    shared = ours.keys() & theirs.keys()
+    return any((pairs - ours[name][0].then(theirs[name][0].reverse)).empty for name in shared)
 
 
 def settled(
