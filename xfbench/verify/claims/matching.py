@@ -76,16 +76,17 @@ class Matching:
         if new.is_copy and not self._holds(new.value, old):
             return self.match(new.value, old, pairs)
         if new.expr is None and old.expr is None:
-            alike = new.operator == old.operator and self.flow.names(new) == self.flow.names(old)
+            ours, theirs = self.flow.names(new), self.flow.names(old)
+            alike = new.operator == old.operator and ours and ours == theirs
             # The core sees an update only as a part of a reduction, unless it has an origin.
-            updates = new.scope.update and self.flow.names(new) <= self.flow.names(old)
+            updates = new.scope.update and ours <= theirs
             recur = self.flow.recurs(new.scope) and self.flow.recurs(old.scope)
             if alike or recur or new.is_copy or updates:
                 self.guesses.add_origin(new.scope, old.scope, pairs)
             if new.scope.guards and old.scope.guards:
                 self.pair_off(new.guards, old.guards, pairs)
-                ours, theirs = (Node(each.scope, each.scope.target) for each in (new, old))
-                self.match(ours, theirs, pairs)
+                cells = [Node(each.scope, each.scope.target) for each in (new, old)]
+                self.match(cells[0], cells[1], pairs)
         return self.match(new.value, old.value, pairs)
 
     def _holds(self, read: Node, old: Node) -> bool:
