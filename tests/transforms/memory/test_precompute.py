@@ -358,3 +358,11 @@ def test_a_rounded_tile_may_read_the_result_of_an_earlier_reduction():
     with pytest.warns(xb.Notice):
         k = xb.add_prefetch(xb.split_iname(k, "x", 2), "e", "x_inner")
     assert_right(xb.round_up_tiles(k, "x_inner"))
+
+
+def test_a_window_that_starts_where_data_says():
+    k = kernel("{[i,j]: 0<=i<n and at[i]<=j<at[i]+2}", "o[i] = sum(j, v[j])", shapes={"v": "m"})
+    k = xb.add_prefetch(k, "v", "j")
+    data = {"at": np.array([3, 0], "int32"), "v": np.arange(5, dtype="int32")}
+    assert shape(k, "v_fetch") == ["2"]
+    assert xb.run(k, data, unsafe=True)["o"].tolist() == [7, 1]

@@ -56,11 +56,12 @@ class DataBounds:
         """The parameters that stand for what is read."""
         return [variable.name for variable in self.reads.values()]
 
-    def _hide(self, expr: Expr, reads: dict[Expr, Var]) -> Expr:
+    def hide(self, expr: Expr, reads: dict[Expr, Var]) -> Expr:
+        """`expr` with a parameter for each read. New ones are added to `reads`."""
         if isinstance(expr, Cast) and expr.dtype is INDEX and isinstance(as_written(expr), Access):
             return reads.setdefault(expr, Var(f"#read{len(reads)}"))
         return (
-            expr if isinstance(expr, Access) else map_children(expr, lambda e: self._hide(e, reads))
+            expr if isinstance(expr, Access) else map_children(expr, lambda e: self.hide(e, reads))
         )
 
     def affine(self, conditions: Iterable[Expr], varying: Collection[str]) -> list[Expr]:
@@ -71,7 +72,7 @@ class DataBounds:
                 usable.append(condition)
             elif not any(free_variables(a).intersection(varying) for a in accesses(condition)):
                 reads = dict(self.reads)
-                hidden = self._hide(condition, reads)
+                hidden = self.hide(condition, reads)
                 names = self.kernel.integers.union(v.name for v in reads.values())
                 bounds_a_loop = free_variables(hidden).intersection(self.kernel.loops)
                 if bounds_a_loop and is_affine_condition(hidden, names):
@@ -238,7 +239,7 @@ class Footprint:
         """The footprint as positions on those of `axes` that have a loop."""
         names = _placeholders(len(axes), "p")
         equations = [
-            compare(Var(dim), "==", _hidden(axis.coordinate(Var(name)), self.data.reads))
+            compare(Var(dim), "==", self.data.hide(axis.coordinate(Var(name)), self.data.reads))
             for dim, name, axis, loop in zip(self.dims, names, axes, loops, strict=True)
             if loop
         ]
@@ -287,12 +288,6 @@ def _rising(condition: Expr) -> Expr:
         case Binary("<=", left, Const(int(last))):
             return compare(left, "<", last + 1)
     return condition
-
-
-def _hidden(expr: Expr, reads: dict[Expr, Var]) -> Expr:
-    if isinstance(expr, Access):
-        return reads[expr]
-    return map_children(expr, lambda child: _hidden(child, reads))
 
 
 def coordinate_variables(count: int) -> list[Var]:
