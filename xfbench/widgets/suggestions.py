@@ -14,10 +14,11 @@ from functools import cached_property
 from xfbench.errors import ArgumentError, unknown_name
 from xfbench.ir.expr import Access, Var
 from xfbench.ir.kernel import Kernel, fresh_name
-from xfbench.ir.rules import expand_statement, rules_used
-from xfbench.ir.statement import Assignment
+from xfbench.ir.rules import expand_statement
+from xfbench.ir.statement import Statement
 from xfbench.ir.tags import GROUP_AXES, LOCAL_AXES, TAGS, Mode, is_local
 from xfbench.ir.traverse import free_variables
+from xfbench.transforms.loops.reindex import rules_of
 from xfbench.views.coordinates import tile_loops
 from xfbench.views.sizes import constant_lengths
 from xfbench.widgets import fields
@@ -96,17 +97,17 @@ class Context:
         return [self.subject.name] if self.subject.kind == kind else []
 
     @cached_property
-    def statement(self) -> Assignment:
+    def statement(self) -> Statement:
         """The deepest statement that has the subject, with its rules written out."""
         kernel, name = self.kernel, self.subject.name
 
-        def has(written: Assignment, statement: Assignment) -> bool:
+        def has(written: Statement, statement: Statement) -> bool:
             if self.subject.kind == "statement":
                 return statement.id == name
-            arrays = (access.name for access in (*statement.reads, *statement.writes))
-            return name in (*statement.nest, *arrays, *rules_used(written.value, kernel.rules))
+            rules = rules_of([written], kernel)
+            return name in (*statement.nest, *(a.name for a in statement.accesses), *rules)
 
-        pairs = ((s, expand_statement(s, kernel)) for s in kernel.assignments)
+        pairs = ((s, expand_statement(s, kernel)) for s in kernel.statements)
         return max(pairs, key=lambda p: (has(*p), bool(p[0].origin), len(p[0].nest)))[1]
 
     @property
@@ -118,7 +119,10 @@ class Context:
     @property
     def access(self) -> Access:
         """An access to the array that was clicked, or else the first read."""
-        accesses = [*self.statement.reads, self.statement.target]
+        own = self.statement
+        accesses = [*own.reads, *own.writes] or [s.target for s in self.kernel.assignments]
+        if not accesses:
+            raise ArgumentError("The kernel has no assignment for a step to work on.")
         return next((a for a in accesses if a.name in self.clicked("array")), accesses[0])
 
     def neighbour(self, inward: bool) -> str:
