@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from xfbench.ir.steps import REGISTRY, Entry
-from xfbench.sharing.script import literal
+from xfbench.ir.text import python_literal as literal
 
 PAGE = Path(__file__).parent.parent / "docs" / "transformations.md"
 

@@ -107,7 +107,7 @@ class Copies:
         return is_read and not self.kernel.arrays[name].is_input
 
     def _is_copy(self, name: str) -> bool:
-        sources = (_copied(write) for write in self.writes[name])
+        sources = (copied(write) for write in self.writes[name])
         return self.is_intermediate(name) and all(s and s.name != name for s in sources)
 
     def shared(self, write: Site, read: Site) -> dict[str, str]:
@@ -131,7 +131,7 @@ class Copies:
             view = pending.pop()
             found = []
             for write in self.writes[view.access.name] if view.access.name in self.copies else ():
-                source = _copied(write)
+                source = copied(write)
                 if source is not None and source.name not in seen:
                     matched = self.match(write, site, view.access)
                     access = matched.translate(source)
@@ -145,7 +145,8 @@ class Copies:
             pending += found
 
 
-def _copied(write: Site) -> Access | None:
+def copied(write: Site) -> Access | None:
+    """The element that a statement stores, if it does nothing but copy."""
     value = write.statement.value
     value = value.operand if isinstance(value, Cast) else value
     return value if isinstance(value, Access) else None

@@ -19,7 +19,6 @@ from xfbench.ir.evaluate import evaluate
 from xfbench.ir.expr import Expr, Var, in_range
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.rules import without_rules
-from xfbench.ir.statement import assignments
 from xfbench.ir.tags import GROUP_AXES, JAMMED, Mode, is_hardware
 from xfbench.ir.traverse import free_variables
 from xfbench.ir.tree import positions
@@ -51,12 +50,11 @@ def _dependences(kernel: Kernel) -> Dependences:
     for edge in edges:
         carried.setdefault(edge.carrier, []).append(edge)
     reduced: dict[str, list[str]] = {}
-    statements = without_rules(kernel).statements
-    for statement in assignments(statements):
+    plain = without_rules(kernel)
+    for statement in plain.assignments:
         for loop in statement.reduction_loops:
             reduced.setdefault(loop, []).append(statement.target.name)
-    names = dict.fromkeys(loop for statement in statements for loop in statement.nest)
-    loops = {n: finder.status(n, carried.get(n, []), reduced.get(n, [])) for n in names}
+    loops = {n: finder.status(n, carried.get(n, []), reduced.get(n, [])) for n in plain.loops}
     return Dependences(kernel, tuple(dict.fromkeys(edges)), loops)
 
 

@@ -61,6 +61,13 @@ class Bounds:
     sizes: tuple[str, ...]
     data: tuple[str, ...] = ()
 
+    @property
+    def needs_text(self) -> str:
+        """All that the range depends on, in words."""
+        ids = [f"{loop} ({axis})" for loop, axis in self.hardware_ids.items()]
+        data = [f"{access} (data)" for access in self.data]
+        return ", ".join([*self.loops, *ids, *self.sizes, *data]) or "nothing"
+
     def range_text(self, loop: str) -> str:
         """Such as `0 <= i <= n - 1`."""
         parts = [str(part) for part in (self.lower, loop, self.upper) if part is not None]
@@ -82,10 +89,7 @@ class Explanation(Displayed):
         lines = [f"Loop {self.loop}{tag} comes from step {self.step}, {self.step_text}."]
         for bounds in self.bounds:
             lines.append(f"In {', '.join(bounds.statements)}: {bounds.range_text(self.loop)}")
-            ids = [f"{loop} ({axis})" for loop, axis in bounds.hardware_ids.items()]
-            data = [f"{access} (data)" for access in bounds.data]
-            needs = ", ".join([*bounds.loops, *ids, *bounds.sizes, *data])
-            lines.append(f"  depends on {needs or 'nothing'}")
+            lines.append(f"  depends on {bounds.needs_text}")
             rows = [(" ", r.constraint, f"step {r.step}, {r.step_text}") for r in bounds.reasons]
             lines += [table(rows)] if rows else []
         return "\n".join(lines)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from xfbench import limits
 from xfbench.analysis.arguments import a_kernel
-from xfbench.analysis.copies import Copies
+from xfbench.analysis.copies import Copies, copied
 from xfbench.analysis.results import SpuriousAxis, Variance
 from xfbench.analysis.sites import Site
 from xfbench.caching import cached
@@ -127,13 +127,9 @@ class _Values:
             if site.writes:
                 yield from self._rule_uses(site)
                 if len(flow.uses[site.array]) == len(flow.writes[site.array]):
-                    indices = site.access.indices
-                    yield (
-                        site.array,
-                        site.loops,
-                        {n for i in indices for n in self._variables(i, site)},
-                    )
-            elif site.statement.target.name not in flow.copies or site.access != _source(site):
+                    names = {n for i in site.access.indices for n in self._variables(i, site)}
+                    yield site.array, site.loops, names
+            elif site.statement.target.name not in flow.copies or site.access != copied(site):
                 variables = self._variables(site.access, site)
                 yield site.array, site.loops, variables
                 views = list(flow.views(site))
@@ -168,8 +164,3 @@ class _Values:
                     used = {n for s in uses[1:] for n in free_variables(s.access.indices[number])}
                     loops = tuple(loop for loop in self.kernel.loops if loop in used)
                     yield SpuriousAxis(name, number, loops)
-
-
-def _source(site: Site) -> Expr:
-    value = site.statement.value
-    return value if isinstance(value, Access) else children(value)[0]

@@ -8,12 +8,12 @@ from xfbench.analysis.results import Counts
 from xfbench.analysis.sites import Site, by_array, sites
 from xfbench.caching import cached
 from xfbench.ir.affine import is_affine
-from xfbench.ir.expr import Access, Binary, Call, Expr, Reduce, Var, compare, in_range
+from xfbench.ir.expr import Access, Binary, Call, Expr, Reduce, Var, compare, in_range, operation
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.operators import ARITHMETIC, BITWISE
 from xfbench.ir.rules import without_rules
-from xfbench.ir.statement import Assignment, Statement
-from xfbench.ir.traverse import accesses, free_variables, walk
+from xfbench.ir.statement import Assignment
+from xfbench.ir.traverse import accesses, contains, free_variables
 from xfbench.poly.accesses import Iterations, access_relation, operations
 from xfbench.poly.bounds import constant_range
 from xfbench.poly.counting import count_points
@@ -34,7 +34,7 @@ def counts(kernel: Kernel, sizes: Mapping[str, int] | None = None) -> Counts:
 def _counts(reference: Kernel, items: tuple[tuple[str, int], ...]) -> Counts:
     sizes = dict(items)
     counter = Counter(reference, sizes)
-    flops = sum(map(counter.operations, counter.kernel.statements))
+    flops = sum(map(counter.operations, counter.kernel.assignments))
     footprint = sum(map(counter.footprint, by_array(sites(counter.kernel)).values()))
     return Counts(sizes, flops, footprint, counter.exact)
 
@@ -46,10 +46,6 @@ class Counter:
         fixed = {name: sizes[name] for name in kernel.sizes if name in sizes}
         self.kernel = without_rules(kernel).with_fixed(fixed)
         self.exact = True
-
-    def element_bytes(self, array: str) -> int:
-        """The size of one element."""
-        return self.kernel.arrays[array].dtype.itemsize
 
     def iterations(self, scope: Iterations, statement: Assignment) -> int:
         """How many iterations `scope` has. A condition on data is taken to hold."""
@@ -63,7 +59,7 @@ class Counter:
         bounds = [access for condition in dynamic for access in accesses(condition)]
         sharing = {name for access in bounds for name in free_variables(access)}
         sharing.update(n for s in self.kernel.assignments if s.target in bounds for n in s.loops)
-        for access in (statement.target, *statement.reads):
+        for access in statement.accesses:
             if free_variables(access) <= set(scope.loops):
                 conditions += self._in_bounds(access)
         shared = make_set(scope.loops, conditions, ())
@@ -75,10 +71,8 @@ class Counter:
                 points &= make_set(scope.loops, [compare(Var(loop), "==", low or 0)], ())
         return count_points(points)
 
-    def operations(self, statement: Statement) -> int:
+    def operations(self, statement: Assignment) -> int:
         """The arithmetic on data that all instances of the statement do."""
-        if statement.kind != "assign":
-            return 0
         total = 0
         for node, scope in operations(statement):
             if weight := self._weight(node):
@@ -87,20 +81,16 @@ class Counter:
         return total
 
     def _weight(self, node: Expr) -> int:
-        if isinstance(node, Call):
-            name = node.function
-        elif isinstance(node, Reduce) or (
-            isinstance(node, Binary) and node.op in ARITHMETIC + BITWISE
-        ):
-            name = node.op
-        else:
+        name = node.op if isinstance(node, Reduce) else operation(node)
+        counted = isinstance(node, Call | Reduce) or (
+            isinstance(node, Binary) and name in ARITHMETIC + BITWISE
+        )
+        if not counted or is_affine(node, self.kernel.integers):
             return 0
-        if is_affine(node, self.kernel.integers):
-            return 0
-        if not any(isinstance(part, Access | Var | Reduce) for part in walk(node)):
+        if not contains(node, Access, Var, Reduce):
             return 0
         if node.dtype.is_complex:
-            return _COMPLEX_OPERATIONS.get(name, 2)
+            return _COMPLEX_OPERATIONS.get(name or "", 2)
         return 2 if name == "fma" else 1
 
     def _in_bounds(self, access: Access) -> list[Expr]:
@@ -115,7 +105,7 @@ class Counter:
             return 0
         reads = [site for site in uses if not site.writes and array.is_input]
         writes = [site for site in uses if site.writes]
-        return (self._elements(reads) + self._elements(writes)) * self.element_bytes(array.name)
+        return (self._elements(reads) + self._elements(writes)) * array.dtype.itemsize
 
     def _elements(self, uses: list[Site]) -> int:
         if not uses:

@@ -15,7 +15,7 @@ from xfbench.ir.arrays import Array
 from xfbench.ir.expr import Constraint, Expr, literal
 from xfbench.ir.statement import Assignment, Rule, Statement, assignments
 from xfbench.ir.tags import LoopTag
-from xfbench.ir.text import conditions_text
+from xfbench.ir.text import conditions_text, python_literal
 from xfbench.ir.traverse import Rewriter, reductions, substitute
 from xfbench.ir.tree import Nest, loop_tree
 from xfbench.ir.types import INDEX, DType, Number
@@ -37,21 +37,12 @@ class Step:
     def argument_texts(self) -> list[str]:
         """Each argument as Python text."""
         return [
-            _literal(value) if number < self.positional else f"{name}={_literal(value)}"
+            python_literal(value) if number < self.positional else f"{name}={python_literal(value)}"
             for number, (name, value) in enumerate(self.arguments.items())
         ]
 
     def __str__(self) -> str:
         return f"{self.name}({', '.join(self.argument_texts())})"
-
-
-def _literal(value: Any) -> str:
-    if isinstance(value, list):
-        return f"[{', '.join(map(_literal, value))}]"
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{_literal(k)}: {_literal(v)}" for k, v in value.items()) + "}"
-    text = repr(value)
-    return f'"{text[1:-1]}"' if text[0] == "'" and '"' not in text else text
 
 
 class History(Displayed, tuple[Step, ...]):
@@ -185,6 +176,15 @@ class Kernel(Displayed):
     def writers(self, *arrays: str) -> list[Assignment]:
         """The statements that write any of these arrays."""
         return [statement for statement in self.assignments if statement.target.name in arrays]
+
+    def new_constraints(self, conditions: Iterable[Expr]) -> tuple[Constraint, ...]:
+        """The conditions as constraints that the next step brings in."""
+        return tuple(Constraint(condition, self.next_step) for condition in conditions)
+
+    def with_statements(self, changed: Iterable[Statement]) -> Kernel:
+        """The kernel with these statements in place of those of the same ids."""
+        by_id = {statement.id: statement for statement in changed}
+        return replace(self, statements=tuple(by_id.get(s.id, s) for s in self.statements))
 
     def names(self) -> set[str]:
         """Every name of a loop, size, scalar, array or rule."""

@@ -80,16 +80,22 @@ def without_rules(kernel: Kernel) -> Kernel:
     return replace(kernel, statements=statements, rules={})
 
 
-def rename_rules(kernel: Kernel, names: Mapping[str, str]) -> Kernel:
-    """The kernel with these rules under new names."""
+def relinked(expr: Expr, names: Mapping[str, str]) -> Expr:
+    """`expr` with its uses of these rules under new names."""
 
     def relink(node: Expr) -> Expr:
         if isinstance(node, RuleCall) and node.name in names:
             return replace(node, name=names[node.name])
         return node
 
+    return rewrite(expr, relink) if names else expr
+
+
+def rename_rules(kernel: Kernel, names: Mapping[str, str]) -> Kernel:
+    """The kernel with these rules under new names."""
+
     if not names:
         return kernel
-    kernel = kernel.map_exprs(lambda expr: rewrite(expr, relink))
+    kernel = kernel.map_exprs(lambda expr: relinked(expr, names))
     rules = (replace(rule, name=names.get(name, name)) for name, rule in kernel.rules.items())
     return replace(kernel, rules={rule.name: rule for rule in rules})

@@ -59,7 +59,8 @@ class _Statement:
     @property
     def constraints(self) -> tuple[Constraint, ...]:
         """Its domain, and those of its reductions."""
-        return *self.domain, *(c for reduction in self.reductions for c in reduction.domain)
+        inner = (c for reduction in self.reductions for c in reduction.domain)
+        return tuple(dict.fromkeys([*self.domain, *inner]))
 
     @property
     def claims(self) -> Labels:

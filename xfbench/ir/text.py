@@ -1,6 +1,8 @@
 """Expressions and constraints in the kernel language."""
 
+import math
 from collections.abc import Iterable
+from typing import Any
 
 from xfbench.ir.expr import (
     Access,
@@ -57,6 +59,19 @@ def _text(expr: Expr) -> tuple[str, int]:
             gap = "" if op in ("*", "/", "**") else " "
             return f"{left_text}{gap}{op}{gap}{right_text}", level
     raise TypeError(f"not an expression: {expr!r}")
+
+
+def python_literal(value: Any) -> str:
+    """Python text that evaluates to the plain data `value`, and can do nothing else."""
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(python_literal, value))}]"
+    if isinstance(value, dict):
+        items = (": ".join(map(python_literal, item)) for item in value.items())
+        return "{" + ", ".join(items) + "}"
+    if isinstance(value, float) and not math.isfinite(value):
+        return f'float("{value}")'
+    text = repr(value)
+    return f'"{text[1:-1]}"' if text[0] == "'" and '"' not in text else text
 
 
 def conditions_text(conditions: Iterable[Expr]) -> str:

@@ -63,6 +63,20 @@ def map_children(expr: Expr, function: Rewriter) -> Expr:
     return expr
 
 
+def map_guarded(expr: Expr, function: Callable[[Expr, tuple[Expr, ...]], Expr]) -> Expr:
+    """As `map_children`. `function` also gets what must hold for that child to be evaluated."""
+    match expr:
+        case Select(test, then, otherwise):
+            unless = Unary("not", test)
+            return Select(
+                function(test, ()), function(then, (test,)), function(otherwise, (unless,))
+            )
+        case Binary("and" | "or" as op, left, right):
+            reached = left if op == "and" else Unary("not", left)
+            return Binary(op, function(left, ()), function(right, (reached,)))
+    return map_children(expr, lambda child: function(child, ()))
+
+
 def walk(expr: Expr) -> Iterator[Expr]:
     """Every node of `expr`, parents first, left to right."""
     stack = [expr]

@@ -35,9 +35,7 @@ def warn_of_narrow_arithmetic(kernel: Kernel) -> None:
     types = kernel.types
     if not any(dtype in _NARROW for dtype in types.values()):
         return
-    for statement in without_rules(kernel).statements:
-        if statement.kind != "assign":
-            continue
+    for statement in without_rules(kernel).assignments:
         if types[statement.target.name] in _NARROW and _wraps_alike(statement.value):
             continue
         for node in walk(statement.value):

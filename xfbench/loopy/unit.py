@@ -54,9 +54,9 @@ class Instruction:
 
     def read_dependency_names(self) -> frozenset[str]:
         """The names in its value, indices and conditions."""
-        read = {access.name for access in self._statement.reads}
         if not self.assignee:
             return frozenset()
+        read = {access.name for access in self._statement.reads}
         return get_dependencies((self.expression, *self.assignee.indices)) | read
 
     def write_dependency_names(self) -> frozenset[str]:
@@ -219,7 +219,7 @@ class TranslationUnit(Kernel):
 
     def get_written_variables(self) -> frozenset[str]:
         """The arrays and temporaries that are written."""
-        return frozenset(self.writer_map())
+        return self.written
 
     def get_read_variables(self) -> frozenset[str]:
         """The names that statements read."""

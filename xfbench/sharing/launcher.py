@@ -8,10 +8,10 @@ from xfbench.backends.fit import buffers_of
 from xfbench.ir.affine import simplify
 from xfbench.ir.arrays import Array
 from xfbench.ir.expr import Const, Expr, Var
+from xfbench.ir.text import python_literal as literal
 from xfbench.ir.traverse import free_variables, substitute
 from xfbench.lowering.emitted import Code, For, Function, Node
 from xfbench.poly.sets import split_domain
-from xfbench.sharing.script import literal
 
 _END = """
 

@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 from xfbench.ir.steps import REGISTRY
+from xfbench.ir.text import python_literal
 from xfbench.sharing import script
 from xfbench.sharing.session import Session
 
@@ -29,7 +30,7 @@ def notebook_text(session: Session) -> str:
         cells.append(_markdown(f"## Step {number}: `{state.step.name}`\n\n{summary}"))
         cells.append(_code(f"{script.statement(state.step)}\nprint(k)", f"{state}\n"))
     sizes = session.kernel_sizes()
-    at = f", sizes={script.literal(sizes)}" if sizes else ""
+    at = f", sizes={python_literal(sizes)}" if sizes else ""
     cells += [_markdown("## Go on from here"), _code("xb.prove(k)")]
     cells.append(_code(f"wb = xb.Workbench(k{at})\nwb"))
     content = {

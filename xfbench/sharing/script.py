@@ -1,28 +1,16 @@
 """Steps as readable Python."""
 
 import keyword
-import math
 from collections.abc import Iterable
 from typing import Any
 
 from xfbench.ir.kernel import Step
 from xfbench.ir.names import canonical
 from xfbench.ir.steps import REGISTRY
+from xfbench.ir.text import python_literal as literal
 
 IMPORT = "import xfbench as xb"
 _WIDTH = 100
-
-
-def literal(value: Any) -> str:
-    """Python text that evaluates to the plain data `value`, and can do nothing else."""
-    if isinstance(value, list | tuple):
-        return f"[{', '.join(map(literal, value))}]"
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{literal(k)}: {literal(v)}" for k, v in value.items()) + "}"
-    if isinstance(value, float) and not math.isfinite(value):
-        return f'float("{value}")'
-    text = repr(value)
-    return f'"{text[1:-1]}"' if text[0] == "'" and '"' not in text else text
 
 
 def _argument(value: Any) -> str:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from xfbench import limits
 from xfbench.errors import TransformError, unknown_name
-from xfbench.ir.kernel import Kernel
+from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.names import canonical
 from xfbench.ir.steps import Names
 
@@ -81,6 +81,11 @@ def new_name(value: object, taken: set[str]) -> str:
         raise TransformError(f"The name {name!r} is already in use.")
     taken.add(name)
     return name
+
+
+def chosen_name(value: object, default: str, taken: set[str]) -> str:
+    """As `new_name`; for None, a name like `default`."""
+    return fresh_name(default, taken) if value is None else new_name(value, taken)
 
 
 def whole_number(value: object, what: str, least: int | None = None) -> int:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from xfbench.errors import TransformError, unknown_name
 from xfbench.frontend import parse_conditions
-from xfbench.ir.expr import Const, Constraint
+from xfbench.ir.expr import Const
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.retyping import stored_as, with_types
 from xfbench.ir.steps import transform
@@ -98,7 +98,7 @@ def assume(kernel: Kernel, assumptions: str) -> Kernel:
     """
     conditions = parse_conditions(assumptions, (*kernel.sizes, *kernel.fixed))
     fixed = {name: Const(value) for name, value in kernel.fixed.items()}
-    added = [Constraint(substitute(c, fixed), kernel.next_step) for c in conditions]
+    added = kernel.new_constraints(substitute(condition, fixed) for condition in conditions)
     if split_domain(added, kernel)[1]:
         raise TransformError(f"The assumption {assumptions!r} is not affine in the sizes.")
     narrowed = replace(kernel, assumptions=(*kernel.assumptions, *added))

@@ -4,7 +4,6 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
-from xfbench.ir.expr import Constraint
 from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.rules import expand_statement
 from xfbench.ir.statement import Separator, Statement
@@ -65,15 +64,18 @@ def depth_between(kernel: Kernel, one: int, other: int) -> int:
     return min(depths, default=len(kernel.statements[start].nest))
 
 
+def _linked(kernel: Kernel, first: Statement, second: Statement, outer: Collection[str]) -> bool:
+    """Whether neighbours share a loop other than `outer`."""
+    shared = sequential(kernel, shared_loops(kernel, first, second))
+    return any(loop not in outer for loop in (*shared, *first.nest[: shared_depth(first, second)]))
+
+
 def run_inside(kernel: Kernel, place: int, outer: Collection[str]) -> range:
     """The statements that are linked to the one at `place` by loops other than `outer`."""
     statements = kernel.statements
 
     def linked(number: int) -> bool:
-        first, second = statements[number], statements[number + 1]
-        shared = shared_loops(kernel, first, second)
-        plainly = first.nest[: shared_depth(first, second)]
-        return any(loop not in outer for loop in (*sequential(kernel, shared), *plainly))
+        return _linked(kernel, statements[number], statements[number + 1], outer)
 
     start, stop = place, place + 1
     while start > 0 and linked(start - 1):
@@ -191,7 +193,7 @@ def _following(
     points = domain_set(kernel, dims, [*consumer.domain, *(c for r in holders for c in r.domain)])
     points = relaxed(points.prefix(len(kept)))
     bounds = [c for c in from_set(points, kept) if free_variables(c).intersection(missing)]
-    domain = (*fetch.domain, *(Constraint(bound, kernel.next_step) for bound in bounds))
+    domain = fetch.domain + kernel.new_constraints(bounds)
     return replace(fetch, nest=(*missing, *fetch.nest), domain=domain)
 
 
@@ -213,23 +215,17 @@ def put_outermost(kernel: Kernel, place: int, outer: Sequence[str]) -> Kernel:
     return replace(kernel, statements=tuple(statements))
 
 
-def _separator(kernel: Kernel, neighbour: Statement, loops: Sequence[str]) -> Statement:
-    visible = {*loops, *kernel.sizes}
-    kept = tuple(c for c in neighbour.constraints if free_variables(c.expr) <= visible)
-    return Separator(fresh_id(kernel, "nop"), tuple(loops), kept)
-
-
 def keep_apart(kernel: Kernel, place: int, outer: Collection[str]) -> Kernel:
     """See that the statements before and at `place` share no loop but those of `outer`."""
     if not 0 < place < len(kernel.statements):
         return kernel
     first, second = kernel.statements[place - 1 : place + 1]
-    shared = shared_loops(kernel, first, second)
-    plainly = first.nest[: shared_depth(first, second)]
-    if all(loop in outer for loop in (*sequential(kernel, shared), *plainly)):
+    if not _linked(kernel, first, second, outer):
         return kernel
-    separator = _separator(kernel, second, [loop for loop in shared if loop in outer])
-    return insert(kernel, place, separator)
+    loops = tuple(loop for loop in shared_loops(kernel, first, second) if loop in outer)
+    visible = {*loops, *kernel.sizes}
+    domain = tuple(c for c in second.constraints if free_variables(c.expr) <= visible)
+    return insert(kernel, place, Separator(fresh_id(kernel, "nop"), loops, domain))
 
 
 def insert(kernel: Kernel, place: int, statement: Statement) -> Kernel:

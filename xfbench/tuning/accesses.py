@@ -6,8 +6,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-import numpy as np
-
 from xfbench import limits
 from xfbench.analysis.arguments import a_kernel, some_sizes
 from xfbench.analysis.results import MemoryAccess, MemoryAccesses, Pattern, Touch
@@ -118,7 +116,7 @@ class _Place:
 
     def _touch(self, item: tuple[int, ...], place: tuple[int, ...]) -> Touch:
         array = self.kernel.arrays[self.site.array]
-        bank = place[0] * np.dtype(array.dtype).itemsize // _BANK_BYTES % _BANKS
+        bank = place[0] * array.dtype.itemsize // _BANK_BYTES % _BANKS
         return Touch(item, place[1:], place[0], bank if array.space == Space.LOCAL else None)
 
 
@@ -143,7 +141,7 @@ def _describe(place: _Place) -> MemoryAccess:
     together = _fullest_warp(touches)
     if vector == "gather":  # Each lane is then a load of its own.
         together = list({touch.item: touch for touch in reversed(together)}.values())
-    size = np.dtype(array.dtype).itemsize
+    size = array.dtype.itemsize
     used = {touch.offset * size + byte for touch in together for byte in range(size)}
     efficiency = conflicts = None
     if used and loop and array.space == Space.LOCAL:

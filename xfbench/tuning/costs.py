@@ -43,13 +43,13 @@ def counts(kernel: Kernel, sizes: Mapping[str, int] | None = None) -> Costs:
     for site in sites(counter.kernel):
         times = _times_made(site, counter) * copies[site.statement.id]
         level = _LEVELS[arrays[site.array].space]
-        (stored if site.writes else loaded)[level] += times * counter.element_bytes(site.array)
-    executed = sum(counter.operations(s) * copies[s.id] for s in counter.kernel.statements)
+        (stored if site.writes else loaded)[level] += times * site.access.dtype.itemsize
+    executed = sum(counter.operations(s) * copies[s.id] for s in counter.kernel.assignments)
 
     def on_chip(launch: Launch, space: str) -> int:
-        used = {a.name for s in statements_of(launch.body) for a in (s.target, *s.reads)}
+        used = {a.name for s in statements_of(launch.body) for a in s.accesses}
         return sum(
-            max(evaluate(arrays[name].strides()[1], {}), 0) * counter.element_bytes(name)
+            max(evaluate(arrays[name].strides()[1], {}), 0) * arrays[name].dtype.itemsize
             for name in used
             if arrays[name].space == space
         )

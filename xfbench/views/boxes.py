@@ -10,7 +10,7 @@ from typing import Literal
 from xfbench import backends
 from xfbench.errors import Error
 from xfbench.ir.arrays import Array, Space
-from xfbench.ir.expr import Binary, Const, Constraint, Expr
+from xfbench.ir.expr import Binary, Const, Expr
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.statement import Statement
 from xfbench.ir.tags import GROUP_AXES, LOCAL_AXES, Axis, Mode, is_hardware, is_local
@@ -111,11 +111,6 @@ def array_box(array: Array) -> Box:
     return Box("array", (array.name,), f"{array.dtype or ''}{shape}", space)
 
 
-def constraints_of(statement: Statement) -> list[Constraint]:
-    """The constraints on a statement's loops and on those of its reductions."""
-    return list(dict.fromkeys(statement.constraints))
-
-
 def _assignment(target: Expr, value: Expr) -> str:
     if isinstance(value, Binary) and value.op == "+" and value.left == target:
         return f"{target} += {value.right}"
@@ -127,7 +122,7 @@ def _written(kernel: Kernel, body: Iterable[Nest | Statement]) -> Iterator[Box]:
         if isinstance(node, Nest):
             first = statements_in(node)[0]
             inner = first.nest[first.nest.index(node.loop) + 1 :]
-            mentioned = ((c.expr, free_variables(c.expr)) for c in constraints_of(first))
+            mentioned = ((c.expr, free_variables(c.expr)) for c in first.constraints)
             bounds = [e for e, names in mentioned if node.loop in names and names.isdisjoint(inner)]
             yield Box(
                 "loop",
@@ -254,8 +249,8 @@ def _moved(was: Statement, now: Statement) -> Iterator[str]:
     yield from (loop for loop in now.nest if loop not in kept)
     order = [loop for loop in was.nest if loop in kept]
     yield from (loop for loop, old in zip(kept, order, strict=True) if loop != old)
-    known = {constraint.expr for constraint in constraints_of(was)}
-    for constraint in constraints_of(now):
+    known = {constraint.expr for constraint in was.constraints}
+    for constraint in now.constraints:
         if constraint.expr not in known and was.nest == now.nest:
             names = free_variables(constraint.expr)
             yield from [loop for loop in now.nest if loop in names][-1:]

@@ -82,9 +82,7 @@ def position(
 
 def tile_loops(statement: Statement) -> dict[str, int]:
     """The loops that count the outermost tiles, each with the length of its tiles."""
-    indices = [
-        index for access in (*statement.writes, *statement.reads) for index in access.indices
-    ]
+    indices = [index for access in statement.accesses for index in access.indices]
     values = list(original_axes(statement).values())
     values += [] if statement.origin else indices
     taken = (

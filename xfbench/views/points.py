@@ -22,7 +22,7 @@ from xfbench.poly.counting import all_points
 from xfbench.poly.relations import Points, Relation
 from xfbench.verify import Finding, Iteration, Verdict
 from xfbench.views import coordinates
-from xfbench.views.boxes import constraints_of, source_of
+from xfbench.views.boxes import source_of
 from xfbench.views.coordinates import ORIGINAL, position
 from xfbench.views.violations import judged
 
@@ -205,7 +205,7 @@ class _Domain:
         )
         self.sequential = sum(not is_hardware(tags.get(loop)) for loop in self.loops)
         self.axes = {name: substitute(value, values) for name, value in axes.items()}
-        affine, dynamic = sets.split_domain(constraints_of(statement), kernel)
+        affine, dynamic = sets.split_domain(statement.constraints, kernel)
         whole = sets.make_set(self.loops, [substitute(c, values) for c in affine], ())
         self.instances, cut = with_open_ends_cut(whole, _OPEN_LOOP)
         self.notes = [f"Data decides whether `{conditions_text(dynamic)}`."] if dynamic else []
@@ -345,9 +345,8 @@ def _arrows(
 
 
 def _constraints(statement: Statement, axes: Mapping[str, Expr]) -> tuple[str, ...]:
-    conditions = [constraint.expr for constraint in constraints_of(statement)]
     rows: list[list[Expr]] = []
-    for condition in conditions:
+    for condition in (constraint.expr for constraint in statement.constraints):
         if rows and " and " not in conditions_text([*rows[-1], condition]):
             rows[-1].append(condition)
         else:

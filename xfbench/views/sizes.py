@@ -9,7 +9,6 @@ from xfbench.ir.affine import integer_value, linear
 from xfbench.ir.expr import Binary, Var, operands
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.statement import Statement
-from xfbench.views.boxes import constraints_of
 from xfbench.views.coordinates import sizes_near
 
 #: At default sizes, about so many instances run and so many elements are in an array.
@@ -19,7 +18,7 @@ _INSTANCES, _ELEMENTS = 2**27, 2**22
 def constant_lengths(statement: Statement) -> dict[str, int]:
     """About how long each loop is that has a number for both of its bounds."""
     ends: dict[str, list[int]] = {}
-    for constraint in constraints_of(statement):
+    for constraint in statement.constraints:
         for part in operands(constraint.expr, "and"):
             if isinstance(part, Binary) and part.op in ("<", "<=", ">", ">="):
                 form = linear(part.left - part.right)

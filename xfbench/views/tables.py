@@ -126,9 +126,6 @@ def explanation_html(explanation: Explanation) -> Markup:
 
 
 def _bounds_html(loop: str, bounds: Bounds) -> Markup:
-    ids = [f"{name} ({axis})" for name, axis in bounds.hardware_ids.items()]
-    data = [f"{array} (data)" for array in bounds.data]
-    needs = ", ".join([*bounds.loops, *ids, *bounds.sizes, *data]) or "nothing"
     rows = (
         [tag("code", r.constraint), f"step {r.step}", tag("code", shortened(r.step_text, 60))]
         for r in bounds.reasons
@@ -136,7 +133,11 @@ def _bounds_html(loop: str, bounds: Bounds) -> Markup:
     return tag(
         "div",
         tag("code", tag("b", bounds.range_text(loop))),
-        tag("p", f"In {', '.join(bounds.statements)}. Depends on {needs}.", cls="xf-remark"),
+        tag(
+            "p",
+            f"In {', '.join(bounds.statements)}. Depends on {bounds.needs_text}.",
+            cls="xf-remark",
+        ),
         table([], rows),
         cls="xf-card xf-quiet",
     )

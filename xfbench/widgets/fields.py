@@ -17,7 +17,7 @@ from xfbench.caching import cached
 from xfbench.errors import ArgumentError, TransformError, unknown_name
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.steps import REGISTRY, Names, plain
-from xfbench.sharing.script import literal
+from xfbench.ir.text import python_literal as literal
 
 #: Functions that are no steps themselves, but apply ordinary ones.
 COMPOSITES = ("tile_contraction",)

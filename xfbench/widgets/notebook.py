@@ -7,6 +7,7 @@ from typing import Any
 import IPython
 
 from xfbench.ir.kernel import Kernel
+from xfbench.ir.text import python_literal
 from xfbench.sharing import script
 from xfbench.widgets.state import State
 
@@ -63,7 +64,7 @@ def cell_for(state: State, given: Kernel, workbench: str | None) -> tuple[str, s
     lines = [marker, script.IMPORT, ""]
     lines += [f"clicked = {workbench}.start.states[{shared - 1}]"] if shared else []
     lines += [script.statement(step, "clicked") for step in kernel.history[shared:]]
-    sizes = script.literal(state.sizes_of(kernel))
+    sizes = python_literal(state.sizes_of(kernel))
     if workbench:
         lines += [f"{workbench}.kernel = clicked"]
         lines += [f"{workbench}.sizes = {sizes}"] * bool(kernel.sizes)

@@ -38,12 +38,6 @@ class Call:
         return {**self.sizes, **self.scalars}
 
 
-def require_kernel(kernel: object, function: str) -> None:
-    """Refuse what is not a kernel."""
-    if not isinstance(kernel, Kernel):
-        raise ArgumentError(f"{function} takes a kernel first, not {type(kernel).__name__}.")
-
-
 def sort_arguments(
     kernel: Kernel, arrays: object, sizes: object
 ) -> tuple[dict[str, Any], dict[str, int]]:
@@ -145,7 +139,7 @@ def _convert(name: str, value: NDArray[Any], dtype: DType, weak: bool) -> NDArra
     """`value` as a `dtype`, if no element changes."""
     if value.dtype == dtype:
         return value
-    drops_imaginary = value.dtype.kind == "c" and np.dtype(dtype).kind != "c"
+    drops_imaginary = value.dtype.kind == "c" and not dtype.is_complex
     with np.errstate(all="ignore"):
         result = (value.real if drops_imaginary else value).astype(dtype)
         if weak and value.dtype.kind in "fc" and result.dtype.kind in "fc" and not drops_imaginary:

@@ -7,10 +7,11 @@ from typing import Any, Never
 from numpy.typing import NDArray
 
 from xfbench import workers
+from xfbench.analysis.arguments import a_kernel
 from xfbench.errors import ArgumentError, Notice
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.names import ByName
-from xfbench.runtime.calls.arguments import Call, bind, require_kernel
+from xfbench.runtime.calls.arguments import Call, bind
 from xfbench.runtime.calls.margins import with_margin
 from xfbench.runtime.checking.indices import address_slice, require_in_range, require_safe_steps
 from xfbench.runtime.device.discovery import Choice, find_device, warm_up
@@ -49,7 +50,7 @@ def run(
         unsafe: Run without asking the proof, and so even if the kernel is refuted.
         timeout: Seconds after which the run is stopped.
     """
-    require_kernel(kernel, "run")
+    a_kernel(kernel, "run")
     for name in misplaced:
         raise ArgumentError(
             f"run has no option {name}=. Arrays and sizes go in a dict: run(k, {{{name!r}: ...}})."

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from xfbench import verify, workers
+from xfbench.analysis.arguments import a_kernel
 from xfbench.backends.device import Device
 from xfbench.backends.fit import DoesNotFit, require_fit
 from xfbench.errors import ArgumentError, CodegenError, DeviceError, LimitError, TransformError
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.retyping import with_types
 from xfbench.lowering.emitted import Code
-from xfbench.runtime.calls.arguments import require_kernel
 from xfbench.runtime.checking import blame, trials
 from xfbench.runtime.checking.cases import OWN_BUDGET, Case
 from xfbench.runtime.checking.oracle import Reference
@@ -62,7 +62,7 @@ def check(
         timeout: Seconds for each run.
         seed: Chooses the random data.
     """
-    require_kernel(kernel, "check")
+    a_kernel(kernel, "check")
     if not (reference is None or callable(reference) or isinstance(reference, Kernel)):
         raise ArgumentError(f"reference= must be a function, not {type(reference).__name__}.")
     if type(seed) is not int or seed < 0:

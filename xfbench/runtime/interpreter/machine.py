@@ -68,7 +68,7 @@ class _Assignment:
             store.store(store.locate(positions, mask & (not astray)), value, mask)
             if astray:
                 store.error[:] = np.nan
-        if store is not None and some(doubtful):
+        if some(doubtful):
             positions, _ = evaluate_indices(self.indices, lanes.where(False))
             store.doubt(store.locate(positions, False), doubtful)
 

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from xfbench import analysis, workers
+from xfbench.analysis.arguments import a_kernel
 from xfbench.errors import ArgumentError
 from xfbench.ir.kernel import Kernel
-from xfbench.runtime.calls.arguments import bind, require_kernel
+from xfbench.runtime.calls.arguments import bind
 from xfbench.runtime.checking.indices import require_safe_steps
 from xfbench.runtime.device.discovery import Choice, find_device, on_device, warm_up
 from xfbench.runtime.device.dispatch import (
@@ -48,7 +49,7 @@ def benchmark(
         repeats: The number of timed runs. By default they go on for `duration` seconds.
         slower_than: Seconds. If the first timed run is slower, it is the only one.
     """
-    require_kernel(kernel, "benchmark")
+    a_kernel(kernel, "benchmark")
     if repeats is not None and (type(repeats) is not int or repeats < 1):
         raise ArgumentError(f"repeats must be a positive integer, not {repeats!r}.")
     limit = seconds("timeout", timeout)

@@ -6,9 +6,9 @@ from itertools import groupby
 
 from xfbench.errors import TransformError
 from xfbench.ir.affine import simplify
-from xfbench.ir.expr import Constraint, Expr, Var, compare
+from xfbench.ir.expr import Expr, Var, compare
 from xfbench.ir.kernel import Kernel, fresh_name
-from xfbench.ir.statement import Statement
+from xfbench.ir.statement import Statement, assignments
 from xfbench.ir.steps import notice, transform
 from xfbench.ir.tags import Mode, is_hardware
 from xfbench.ir.tree import positions
@@ -141,7 +141,7 @@ def distribute(kernel: Kernel, iname: LoopName, within: Query = None) -> Kernel:
 
 def _renamed_each(kernel: Kernel, loop: str, parts: Mapping[str, Sequence[Statement]]) -> Kernel:
     """Give each part its own name for `loop`."""
-    done: dict[str, Statement] = {}
+    done: list[Statement] = []
     tags, slabs = dict(kernel.tags), dict(kernel.slabs)
     for name, part in parts.items():
         ids = {statement.id for statement in part}
@@ -152,18 +152,17 @@ def _renamed_each(kernel: Kernel, loop: str, parts: Mapping[str, Sequence[Statem
             alone = renamed(
                 replace(kernel, statements=tuple(part)), loop, name, ids, keep_tag=False
             )
-            done |= {statement.id: statement for statement in alone.statements}
+            done += alone.statements
         tags |= {name: tags[loop]} if loop in tags else {}
         slabs |= {name: slabs[loop]} if loop in slabs else {}
-    statements = tuple(done.get(statement.id, statement) for statement in kernel.statements)
-    return replace(kernel, statements=statements, tags=tags, slabs=slabs)
+    return replace(kernel.with_statements(done), tags=tags, slabs=slabs)
 
 
 def _parts(
     places: Mapping[str, tuple[int, ...]], run: Sequence[Statement], loop: str
 ) -> list[list[Statement]]:
     """The statements of one loop, grouped by the outermost place at which its body branches."""
-    work = [statement for statement in run if statement.kind == "assign"]
+    work = assignments(run)
     depth = run[0].nest.index(loop) + 2
     while len(work) > 1 and len({places[s.id][:depth] for s in work}) == 1:
         depth += 1
@@ -171,7 +170,7 @@ def _parts(
     for _, group in groupby(run, lambda statement: places[statement.id][:depth]):
         members = list(group)
         # A barrier or `nop` stays with what precedes it.
-        if all(any(s.kind == "assign" for s in side) for side in (members, parts[-1])):
+        if assignments(members) and assignments(parts[-1]):
             parts.append([])
         parts[-1] += members
     return parts
@@ -212,7 +211,7 @@ def peel(
     for run in runs_of(kernel, loop):
         pieces = []
         for side, conditions in _pieces(kernel, run, loop, head, tail).items():
-            added = tuple(Constraint(condition, kernel.next_step) for condition in conditions)
+            added = kernel.new_constraints(conditions)
             for statement in run:
                 name = fresh_name(f"{statement.id}_{side}", ids) if side else statement.id
                 pieces.append(replace(statement, id=name, domain=(*added, *statement.domain)))

@@ -6,10 +6,10 @@ from itertools import pairwise
 
 from xfbench.errors import TransformError
 from xfbench.ir.arrays import Space
-from xfbench.ir.expr import Const, Constraint
+from xfbench.ir.expr import Const
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.rules import expand_statement
-from xfbench.ir.statement import Assignment, Statement
+from xfbench.ir.statement import Assignment, Statement, assignments
 from xfbench.ir.steps import notice, transform
 from xfbench.ir.tags import GROUP_AXES, HARDWARE_AXES, is_local
 from xfbench.ir.traverse import free_variables
@@ -65,9 +65,8 @@ def add_inames_to_insn(kernel: Kernel, inames: LoopNames, insn_match: Query) -> 
               o[i] = s*a[i]
     """
     loops = known_loops(kernel, inames)
-    changed = {s.id: _entered(kernel, s, loops) for s in select(kernel, insn_match)}
-    statements = tuple(changed.get(statement.id, statement) for statement in kernel.statements)
-    return checked_axes(replace(kernel, statements=statements))
+    entered = (_entered(kernel, statement, loops) for statement in select(kernel, insn_match))
+    return checked_axes(kernel.with_statements(entered))
 
 
 @transform
@@ -93,15 +92,11 @@ def add_inames_for_unused_hw_axes(kernel: Kernel, within: Query = None) -> Kerne
               s = 2*x[0]
               o[i] = s*a[i]
     """
-    chosen = {statement.id for statement in select(kernel, within)}
+    chosen = assignments(select(kernel, within))
     original = kernel.statements
     # Later statements first: what a statement must cover depends on where its readers run.
-    for number in reversed(range(len(kernel.statements))):
-        statement = kernel.statements[number]
-        if statement.kind == "assign" and statement.id in chosen:
-            statements = list(kernel.statements)
-            statements[number] = _entered(kernel, statement, _lacking(kernel, statement))
-            kernel = replace(kernel, statements=tuple(statements))
+    for statement in reversed(chosen):
+        kernel = kernel.with_statements([_entered(kernel, statement, _lacking(kernel, statement))])
     pairs = zip(pairwise(original), pairwise(kernel.statements), strict=True)
     if all(
         set(a[0].nest[: shared_depth(*a)]) <= set(b[0].nest[: shared_depth(*b)]) for a, b in pairs
@@ -131,8 +126,7 @@ def _lacking(kernel: Kernel, statement: Assignment) -> list[str]:
         candidates = [loop for loop in kernel.loops if kernel.tags.get(loop) == axis]
         if axis in own or not candidates:
             continue
-        unshared = space == Space.PRIVATE or (space == Space.LOCAL and axis in GROUP_AXES)
-        if unshared and len(candidates) == 1:
+        if space.is_copied_along(axis) and len(candidates) == 1:
             loops += candidates
         else:
             notice(f"Statement {statement.id!r} needs no loop on {axis}, and got none.")
@@ -171,8 +165,7 @@ def remove_unused_inames(kernel: Kernel, inames: LoopNames | None = None) -> Ker
         if statement.kind != "assign" or statement.target in statement.reads:
             unused.difference_update(statement.nest)
         unused.difference_update(statement.reduction_loops)
-    statements = tuple(_left(kernel, statement, unused) for statement in kernel.statements)
-    return prune_tags(replace(kernel, statements=statements))
+    return prune_tags(kernel.with_statements(_left(kernel, s, unused) for s in kernel.statements))
 
 
 def _left(kernel: Kernel, statement: Statement, loops: set[str]) -> Statement:
@@ -184,8 +177,5 @@ def _left(kernel: Kernel, statement: Statement, loops: set[str]) -> Statement:
     affine, dynamic = split_domain(statement.domain, kernel)
     points = make_set(kept, affine, kernel.sizes, gone)
     conditions = [c for c in (*from_set(points, kept), *dynamic) if c != Const(True)]
-    return replace(
-        statement,
-        nest=tuple(loop for loop in statement.nest if loop not in loops),
-        domain=tuple(Constraint(condition, kernel.next_step) for condition in conditions),
-    )
+    nest = tuple(loop for loop in statement.nest if loop not in loops)
+    return replace(statement, nest=nest, domain=kernel.new_constraints(conditions))

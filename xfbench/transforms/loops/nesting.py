@@ -45,13 +45,10 @@ def hoisted(nest: Sequence[str], wanted: Iterable[Pair], kept: Iterable[Pair] = 
 
 def renested(kernel: Kernel, statements: Iterable[Statement], wanted: Sequence[Pair]) -> Kernel:
     """The kernel with the `wanted` pairs of loops in order in these statements."""
-    ids = {statement.id for statement in statements}
-    kept = _earlier_priorities(kernel)
-    result = (
-        replace(s, nest=tuple(hoisted(s.nest, wanted, kept))) if s.id in ids else s
-        for s in kernel.statements
-    )
-    return keeping_results(kernel, replace(kernel, statements=tuple(result)))
+    ids, kept = {statement.id for statement in statements}, _earlier_priorities(kernel)
+    chosen = (statement for statement in kernel.statements if statement.id in ids)
+    moved = (replace(s, nest=tuple(hoisted(s.nest, wanted, kept))) for s in chosen)
+    return keeping_results(kernel, kernel.with_statements(moved))
 
 
 def _earlier_priorities(kernel: Kernel) -> list[Pair]:
@@ -134,12 +131,9 @@ def interchange(
     loops = known_loops(kernel, [*name_list(outer), *name_list(inner)])
     if len(loops) != 2:
         raise TransformError(f"interchange takes two loops, not {len(loops)}.")
-    ids = {s.id for s in select(kernel, within) if set(loops) <= set(s.nest)}
-    if not ids:
+    chosen = [s for s in select(kernel, within) if set(loops) <= set(s.nest)]
+    if not chosen:
         raise TransformError(f"No statement lies in both {loops[0]!r} and {loops[1]!r}.")
     other = dict(zip(loops, reversed(loops), strict=True))
-    statements = (
-        replace(s, nest=tuple(other.get(loop, loop) for loop in s.nest)) if s.id in ids else s
-        for s in kernel.statements
-    )
-    return keeping_results(kernel, replace(kernel, statements=tuple(statements)))
+    swapped = (replace(s, nest=tuple(other.get(loop, loop) for loop in s.nest)) for s in chosen)
+    return keeping_results(kernel, kernel.with_statements(swapped))

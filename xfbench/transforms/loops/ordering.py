@@ -4,13 +4,14 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from xfbench.errors import TransformError, unknown_name
-from xfbench.ir.kernel import Kernel, fresh_name
+from xfbench.ir.kernel import Kernel
 from xfbench.ir.statement import Separator, SeparatorKind
 from xfbench.ir.steps import transform
 from xfbench.ir.tree import run_around, shared_depth
 from xfbench.transforms.arguments import LoopNames, Query, identifier, known_loops, name_list
 from xfbench.transforms.loops.moving import Conflicts
 from xfbench.transforms.loops.scopes import borrowed_domain
+from xfbench.transforms.placement import fresh_id, insert
 from xfbench.transforms.query import select
 
 _BARRIERS: dict[str, SeparatorKind] = {"global": "gbarrier", "local": "lbarrier"}
@@ -129,14 +130,12 @@ def add_barrier(
             statements[n] for n in run_around(statements, max(place - 1, 0), len(nest))
         )
     base = identifier(id_based_on or f"{synchronization_kind[0]}_barrier")
+    domain = borrowed_domain(kernel, nest, nest, neighbours) if nest else ()
+    names = tuple(map(identifier, name_list(tags, "tags")))
     barrier = Separator(
-        fresh_name(base, {statement.id for statement in statements}),
-        nest,
-        borrowed_domain(kernel, nest, nest, neighbours) if nest else (),
-        kind=_BARRIERS[synchronization_kind],
-        tags=tuple(map(identifier, name_list(tags, "tags"))),
+        fresh_id(kernel, base), nest, domain, _BARRIERS[synchronization_kind], tags=names
     )
-    return replace(kernel, statements=(*statements[:place], barrier, *statements[place:]))
+    return insert(kernel, place, barrier)
 
 
 def _gap(kernel: Kernel, before: object, after: object) -> tuple[Kernel, int]:

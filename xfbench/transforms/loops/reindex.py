@@ -5,11 +5,11 @@ from dataclasses import replace
 
 from xfbench.errors import TransformError
 from xfbench.ir.affine import tidy
-from xfbench.ir.expr import Constraint, Expr, Reduce, RuleCall, Var
+from xfbench.ir.expr import Expr, Reduce, Var
 from xfbench.ir.kernel import Kernel, fresh_name
-from xfbench.ir.rules import rules_used
+from xfbench.ir.rules import relinked, rules_used
 from xfbench.ir.statement import AnyStatement, Rule, Statement
-from xfbench.ir.traverse import map_children, rewrite, substitute
+from xfbench.ir.traverse import map_children, substitute
 
 
 def rules_of(statements: Iterable[Statement], kernel: Kernel) -> list[str]:
@@ -42,22 +42,15 @@ def rewrite_within(
         and changed.intersection([name, *rules_used(kernel.rules[name].body, kernel.rules)])
     }
 
-    def relink(node: Expr) -> Expr:
-        if isinstance(node, RuleCall) and node.name in copies:
-            return replace(node, name=copies[node.name])
-        return node
-
     rules = dict(kernel.rules)
     for name, rule in rewritten.items():
         name = copies.get(name, name)
-        rules[name] = Rule(name, rule.parameters, rewrite(rule.body, relink))
+        rules[name] = Rule(name, rule.parameters, relinked(rule.body, copies))
 
-    def visit(statement: Statement) -> Statement:
-        statement = on_statement(statement)
-        return statement.map_exprs(lambda expr: rewrite(expr, relink)) if copies else statement
-
-    statements = tuple(visit(s) if s.id in ids else s for s in kernel.statements)
-    return replace(kernel, statements=statements, rules=rules)
+    statements = (on_statement(s) for s in kernel.statements if s.id in ids)
+    if copies:
+        statements = (s.map_exprs(lambda expr: relinked(expr, copies)) for s in statements)
+    return replace(kernel.with_statements(statements), rules=rules)
 
 
 def _swap_loops(nest: Sequence[str], old: Collection[str], new: Sequence[str]) -> tuple[str, ...]:
@@ -84,7 +77,7 @@ def reindex(
     loops or none. Origins, labels and the bodies of rules follow. The tags of loops that vanish
     are dropped.
     """
-    added = tuple(Constraint(condition, kernel.next_step) for condition in conditions)
+    added = kernel.new_constraints(conditions)
     integers = kernel.integers.union(new_loops)
     chosen = {s.id for s in kernel.statements} if ids is None else set(ids)
 

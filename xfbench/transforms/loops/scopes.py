@@ -82,5 +82,4 @@ def borrowed_domain(
         if loop in new and not all(has_bounds(values, position)):
             raise TransformError(f"The bounds of {loop!r} are read from data, so cannot be lent.")
     conditions = from_set(values, loops)
-    kept = (c for c in conditions if free_variables(c).intersection(new) or c == FALSE)
-    return tuple(Constraint(condition, kernel.next_step) for condition in kept)
+    return kernel.new_constraints(c for c in conditions if free_variables(c) & {*new} or c == FALSE)

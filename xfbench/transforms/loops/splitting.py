@@ -7,8 +7,8 @@ from itertools import product
 from xfbench import limits
 from xfbench.errors import TransformError
 from xfbench.ir.affine import integer_value, simplify
-from xfbench.ir.expr import ZERO, Constraint, Expr, Select, Var, compare, in_range
-from xfbench.ir.kernel import Kernel, fresh_name
+from xfbench.ir.expr import ZERO, Expr, Select, Var, compare, in_range
+from xfbench.ir.kernel import Kernel
 from xfbench.ir.statement import Statement
 from xfbench.ir.steps import notice, transform
 from xfbench.ir.tree import shared_depth
@@ -17,9 +17,9 @@ from xfbench.transforms.arguments import (
     LoopNames,
     Query,
     Tag,
+    chosen_name,
     known_loop,
     known_loops,
-    new_name,
     whole_number,
 )
 from xfbench.transforms.loops.nesting import renested
@@ -29,13 +29,9 @@ from xfbench.transforms.loops.tagging import parse_tag, with_tags
 from xfbench.transforms.query import select
 
 
-def _named(given: object, default: str, taken: set[str]) -> str:
-    return fresh_name(default, taken) if given is None else new_name(given, taken)
-
-
 def _part_names(kernel: Kernel, loop: str, outer: object, inner: object) -> tuple[str, str]:
     taken = kernel.names()
-    return _named(outer, f"{loop}_outer", taken), _named(inner, f"{loop}_inner", taken)
+    return chosen_name(outer, f"{loop}_outer", taken), chosen_name(inner, f"{loop}_inner", taken)
 
 
 def _check_untagged(kernel: Kernel, loop: str, strict: bool) -> None:
@@ -315,7 +311,7 @@ def join_inames(
         raise TransformError(f"join_inames needs two or more loops, not {inames!r}.")
     for loop in loops:
         _check_untagged(kernel, loop, strict=False)
-    name = _named(new_iname, "_and_".join(loops), kernel.names())
+    name = chosen_name(new_iname, "_and_".join(loops), kernel.names())
     statements = statements_over(kernel, loops, within)
     spans = {loop: loop_ends(kernel, loop, statements) for loop in loops}
     values: dict[str, Expr] = {}
@@ -359,13 +355,8 @@ def _sunk(
             present = [loop for loop in statement.nest[:depth] if loop in spans]
             if present and len(present) + len(missing) == len(spans):
                 pins = [compare(Var(loop), "==", spans[loop][end] or ZERO) for loop in missing]
-                statements[number] = replace(
-                    statement,
-                    nest=(*statement.nest[:depth], *missing, *statement.nest[depth:]),
-                    domain=(
-                        *(Constraint(pin, kernel.next_step) for pin in pins),
-                        *statement.domain,
-                    ),
-                )
+                nest = (*statement.nest[:depth], *missing, *statement.nest[depth:])
+                domain = kernel.new_constraints(pins) + statement.domain
+                statements[number] = replace(statement, nest=nest, domain=domain)
                 ids.add(statement.id)
     return replace(kernel, statements=tuple(statements)), ids

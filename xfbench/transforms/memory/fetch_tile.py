@@ -1,7 +1,7 @@
 """What one fetch holds: its storage axes, its statement, and what replaces a use."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import cast
 
@@ -11,9 +11,7 @@ from xfbench.ir.expr import (
     ONE,
     ZERO,
     Access,
-    Binary,
     Const,
-    Constraint,
     Expr,
     Reduce,
     Select,
@@ -26,7 +24,7 @@ from xfbench.ir.rules import expand, rules_used
 from xfbench.ir.statement import Assignment
 from xfbench.ir.steps import notice
 from xfbench.ir.tags import is_hardware, is_local
-from xfbench.ir.traverse import accesses, free_variables, reductions, substitute, walk
+from xfbench.ir.traverse import accesses, contains, free_variables, reductions, substitute
 from xfbench.ir.types import DType
 from xfbench.transforms import placement
 from xfbench.transforms.memory.footprint import (
@@ -35,6 +33,7 @@ from xfbench.transforms.memory.footprint import (
     Footprint,
     Piece,
     bounds_of,
+    by_coordinate,
     coordinate_variables,
 )
 from xfbench.transforms.memory.privatizing import loop_extent
@@ -213,31 +212,23 @@ class Tile:
 
     def tests(self, loops: Sequence[str | None]) -> list[Expr]:
         """The guards, for a statement with these loops along the axes."""
-        names = (variable.name for variable in coordinate_variables(len(loops)))
-        values = (
+        values = [
             a.coordinate(Var(n) if n else ZERO) for a, n in zip(self.axes, loops, strict=True)
-        )
-        known, integers = (
-            dict(zip(names, values, strict=True)),
-            self.kernel.integers.union(filter(None, loops)),
-        )
-        return [tidy(substitute(guard, known), integers) for guard in self.guards]
+        ]
+        integers = self.kernel.integers.union(filter(None, loops))
+        return [tidy(substitute(guard, by_coordinate(values)), integers) for guard in self.guards]
 
     def _values(self, coordinates: Sequence[Expr]) -> dict[str, Expr]:
         """The arguments and swept loops, given the value of each coordinate."""
         pairs = zip(self.coordinates, coordinates, strict=True)
         values = {argument(c).name if isinstance(c, int) else c: value for c, value in pairs}
-        variables = (variable.name for variable in coordinate_variables(len(coordinates)))
-        known = dict(zip(variables, coordinates, strict=True))
+        known = by_coordinate(coordinates)
         return values | {loop: substitute(value, known) for loop, value in self.solved.items()}
 
     def _in_bounds(self, coordinates: Sequence[Expr]) -> list[Expr] | None:
         """Where the body reads within its arrays; None if that is hard to say."""
-        for node in walk(self.body):
-            if isinstance(node, Select | Reduce) or (
-                isinstance(node, Binary) and node.op in LOGICAL
-            ):
-                return None
+        if contains(self.body, Select, Reduce, *LOGICAL):
+            return None
         names = {*self.kernel.sizes, *self.outer, *variables_of(coordinates)}
         reads = accesses(substitute(self.body, self._values(coordinates)))
         bounds = [bounds_of(access, self.kernel, names) for access in reads]
@@ -293,13 +284,12 @@ class Tile:
         value = tidy(substitute(value, values), kernel.integers.union(nest))
         # Rounding up would touch elements that others may be writing, or have not yet written.
         box = self.request.box and not any(kernel.arrays[name].temporary for name in self.read)
-        harmless = box or not placement.writers(kernel, self.read)
+        harmless = box or kernel.written.isdisjoint(self.read)
         safe = self._in_bounds(coordinates) if harmless and not self.data.reads else None
         conditions = self.footprint.domain(self.axes, loops, safe, box, self.is_global)
-        conditions += self.tests(loops)
-        domain = tuple(Constraint(condition, kernel.next_step) for condition in conditions)
+        domain = kernel.new_constraints([*conditions, *self.tests(loops)])
         identifier = placement.fresh_id(kernel, self.request.statement_id)
         target = self._access(name, positions)
-        fetch = Assignment(identifier, nest, domain, target, ONE, role="fetch")
         place = kernel.statement(self.uses[0].statement).place
-        return replace(fetch, place=place).with_value(convert(value, self.dtype))
+        fetch = Assignment(identifier, nest, domain, target, ONE, role="fetch", place=place)
+        return fetch.with_value(convert(value, self.dtype))

@@ -295,6 +295,11 @@ def coordinate_variables(count: int) -> list[Var]:
     return [Var(name) for name in _placeholders(count, "c")]
 
 
+def by_coordinate(values: Sequence[Expr]) -> dict[str, Expr]:
+    """What gives the `coordinate_variables` these values."""
+    return dict(zip(_placeholders(len(values), "c"), values, strict=True))
+
+
 def bounds_of(access: Access, kernel: Kernel, names: Collection[str]) -> list[Expr] | None:
     """The conditions for `access` to be within its array, if they are affine in `names`."""
     pairs = list(zip(access.indices, kernel.arrays[access.name].shape, strict=True))

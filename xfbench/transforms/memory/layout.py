@@ -125,10 +125,6 @@ def tag_array_axes(kernel: Kernel, ary_names: ArrayNames, dim_tags: str | Iterab
     return with_arrays(kernel, *(_tagged(array, tags) for array in named_arrays(kernel, ary_names)))
 
 
-def _itemsize(kernel: Kernel, array: Array) -> int:
-    return kernel.itemsize(array.name)
-
-
 @transform
 def add_padding(kernel: Kernel, variable: ArrayName, axis: int, align_bytes: int) -> Kernel:
     """Round the stride of an axis up, so that each step along it starts on a boundary.
@@ -148,7 +144,7 @@ def add_padding(kernel: Kernel, variable: ArrayName, axis: int, align_bytes: int
             40*i + j
     """
     array = kernel.arrays[known_name(variable, "array", kernel.arrays)]
-    number, size = _axis_number(array, axis), _itemsize(kernel, array)
+    number, size = _axis_number(array, axis), kernel.itemsize(array.name)
     align = math.lcm(whole_number(align_bytes, "The alignment", 1), size) // size
     old = array.storage.axes[number]
     if old.vector:
@@ -180,7 +176,7 @@ def find_padding_multiple(
         )
     if not isinstance(allowed_waste, int | float) or not allowed_waste >= 0:
         raise TransformError(f"The allowed waste is a fraction such as 0.1, not {allowed_waste!r}.")
-    step = elements * _itemsize(kernel, array)
+    step = elements * kernel.itemsize(array.name)
     counts = range(1, min(align, 2**20) + 1)
     return next((n for n in counts if -n * step % align <= allowed_waste * n * step), align)
 
@@ -262,7 +258,7 @@ def split_array_axis(
 
 
 def _loops_along(kernel: Kernel, name: str, axis: int) -> list[str]:
-    found = (a for s in without_rules(kernel).statements for a in (*s.writes, *s.reads))
+    found = (a for s in without_rules(kernel).statements for a in s.accesses)
     indices = (access.indices[axis] for access in found if access.name == name)
     return [i.name for i in indices if isinstance(i, Var) and i.name in kernel.loops]
 

@@ -6,7 +6,7 @@ from xfbench.errors import TransformError
 from xfbench.ir.affine import is_affine_condition, tidy
 from xfbench.ir.arrays import Array, Layout, StorageAxis
 from xfbench.ir.evaluate import evaluate
-from xfbench.ir.expr import Access, Const, Constraint, Expr, Var, compare
+from xfbench.ir.expr import Const, Constraint, Expr, Var, compare
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.rules import without_rules
 from xfbench.ir.statement import Statement
@@ -84,12 +84,6 @@ def _run_ahead(kernel: Kernel, name: str, loop: str, after_readers: bool) -> Ker
     return placement.insert_apart(kernel, start, prologue, around)
 
 
-def _read_in_conditions(kernel: Kernel) -> list[Access]:
-    statements = without_rules(kernel).statements
-    conditions = (c for statement in statements for c in statement.constraints)
-    return [read for condition in conditions for read in accesses(condition.expr)]
-
-
 def _doubled(array: Array) -> Array:
     layout = array.layout
     if layout is not None:
@@ -129,7 +123,8 @@ def double_buffer(
     """
     for array in named_arrays(kernel, temp_var_names, only_temporaries=True):
         loop = _tile_loop(kernel, array.name, iname)
-        if any(read.name == array.name for read in _read_in_conditions(kernel)):
+        constraints = (c for s in without_rules(kernel).statements for c in s.constraints)
+        if any(read.name == array.name for c in constraints for read in accesses(c.expr)):
             raise TransformError(f"{array.name!r} is read by a condition or bound, not as a tile.")
         uses = find_uses(kernel, array.name, [statement.id for statement in kernel.statements])
         if outside := [use.statement for use in uses if loop not in use.loops]:

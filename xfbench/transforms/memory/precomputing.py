@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from xfbench.errors import TransformError, unknown_name
-from xfbench.ir.kernel import Kernel, fresh_name
+from xfbench.ir.kernel import Kernel
 from xfbench.ir.steps import notice, transform
 from xfbench.ir.types import parse_dtype
 from xfbench.transforms.arguments import (
@@ -13,6 +13,7 @@ from xfbench.transforms.arguments import (
     Query,
     RuleName,
     Tag,
+    chosen_name,
     identifier,
     known_loops,
     name_list,
@@ -53,11 +54,6 @@ def _loop_names(kernel: Kernel, value: object) -> list[str]:
     """Names for a fetch's loops, which may be those of other loops."""
     taken = kernel.names().difference(kernel.loops)
     return [new_name(name, taken) for name in name_list(value, "loop names")]
-
-
-def _temporary(kernel: Kernel, name: object, default: str, loops: Sequence[str]) -> str:
-    taken = kernel.names().union(loops)
-    return fresh_name(default, taken) if name is None else new_name(name, taken)
 
 
 def _statement_id(kernel: Kernel, value: object, default: str) -> str:
@@ -149,15 +145,13 @@ def precompute(
     source, patterns = _source(subst_use, kernel, "rule")
     sweep, parameters = known_loops(kernel, sweep_inames), _parameters(kernel, source)
     loops = _loop_names(kernel, precompute_inames)
-    is_rule = source in kernel.rules
+    is_rule, taken = source in kernel.rules, kernel.names().union(loops)
     request = Request(
         source,
         parameters,
         statements={statement.id for statement in select(kernel, within)},
         sweep=sweep,
-        temporary=_temporary(
-            kernel, temporary_name, source if is_rule else f"{source}_fetch", loops
-        ),
+        temporary=chosen_name(temporary_name, source if is_rule else f"{source}_fetch", taken),
         statement_id=_statement_id(
             kernel, compute_insn_id, source if is_rule else f"{source}_fetch_rule"
         ),
@@ -246,7 +240,7 @@ def add_prefetch(
         (*names, *parameters[len(names) :]),
         statements={statement.id for statement in select(kernel, within)},
         sweep=sweep,
-        temporary=_temporary(kernel, temporary_name, f"{source}_fetch", names),
+        temporary=chosen_name(temporary_name, f"{source}_fetch", kernel.names().union(names)),
         statement_id=_statement_id(kernel, prefetch_insn_id, rule),
         outer=_outer(kernel, fetch_outer_inames, sweep),
         patterns=patterns,

@@ -8,7 +8,7 @@ from xfbench.ir.affine import linear, simplify
 from xfbench.ir.arrays import Array, Layout, StorageAxis
 from xfbench.ir.expr import Access, Const, Expr, Var
 from xfbench.ir.kernel import Kernel
-from xfbench.ir.rules import expand_statement
+from xfbench.ir.rules import without_rules
 from xfbench.ir.statement import Assignment, Statement, assignments
 from xfbench.ir.steps import transform
 from xfbench.ir.traverse import rewrite
@@ -16,6 +16,7 @@ from xfbench.poly.accesses import binding
 from xfbench.poly.bounds import constant_range, symbolic_range
 from xfbench.poly.sets import domain_set, united
 from xfbench.transforms.arguments import LoopNames, TemporaryNames, known_loops, known_names
+from xfbench.transforms.memory.storage import temporaries, with_arrays
 from xfbench.transforms.rules.uses import find_uses
 
 
@@ -42,8 +43,7 @@ def loop_extent(kernel: Kernel, statements: Iterable[Statement], loop: str) -> t
 
 def users_of(kernel: Kernel, name: str) -> list[Statement]:
     """The statements, with their rules written out, that read or write the array `name`."""
-    expanded = (expand_statement(statement, kernel) for statement in kernel.statements)
-    return [s for s in expanded if any(a.name == name for a in (*s.writes, *s.reads))]
+    return [s for s in without_rules(kernel).statements if any(a.name == name for a in s.accesses)]
 
 
 def _grown(array: Array, extent: Expr) -> Array:
@@ -63,15 +63,11 @@ def widen(kernel: Kernel, name: str, loops: Sequence[str]) -> Kernel:
         extra.append(simplify(Var(loop) - start))
 
     def index(node: Expr) -> Expr:
-        mine = isinstance(node, Access) and node.name == name
-        return (
-            replace(node, indices=(*node.indices, *extra))
-            if isinstance(node, Access) and mine
-            else node
-        )
+        if isinstance(node, Access) and node.name == name:
+            return replace(node, indices=(*node.indices, *extra))
+        return node
 
-    kernel = kernel.map_exprs(lambda expr: rewrite(expr, index))
-    return replace(kernel, arrays={**kernel.arrays, name: array})
+    return with_arrays(kernel.map_exprs(lambda expr: rewrite(expr, index)), array)
 
 
 def _has_axis(writers: Sequence[Assignment], loop: str) -> bool:
@@ -99,11 +95,11 @@ def privatize_temporaries_with_inames(
         for i:  s[i] = a[i] + 1;  o[i] = s[i]*s[i]
     """
     loops = known_loops(kernel, privatizing_inames)
-    temporaries = [name for name, array in kernel.arrays.items() if array.temporary]
+    chosen = temporaries(kernel)
     if only_var_names is not None:
-        temporaries = known_names(only_var_names, "temporary", temporaries)
+        chosen = known_names(only_var_names, "temporary", chosen)
     written_inside = False
-    for name in temporaries:
+    for name in chosen:
         users = users_of(kernel, name)
         writers = [statement for statement in assignments(users) if statement.target.name == name]
         inside = [loop for loop in loops if any(loop in writer.loops for writer in writers)]
@@ -121,6 +117,6 @@ def privatize_temporaries_with_inames(
         if wanted:
             kernel = widen(kernel, name, wanted)
     if not written_inside:
-        chosen = "" if only_var_names is None else f" among {', '.join(temporaries)}"
-        raise TransformError(f"No temporary{chosen} is written inside {', '.join(loops)}.")
+        among = "" if only_var_names is None else f" among {', '.join(chosen)}"
+        raise TransformError(f"No temporary{among} is written inside {', '.join(loops)}.")
     return kernel

@@ -70,7 +70,7 @@ def _users(kernel: Kernel) -> dict[str, list[Assignment]]:
     """The statements, with their rules written out, that touch each temporary."""
     users: dict[str, list[Assignment]] = {n: [] for n, a in kernel.arrays.items() if a.temporary}
     for statement in without_rules(kernel).assignments:
-        for name in {access.name for access in (*statement.writes, *statement.reads)}:
+        for name in {access.name for access in statement.accesses}:
             users.get(name, []).append(statement)
     return users
 

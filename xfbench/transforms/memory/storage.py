@@ -98,11 +98,10 @@ def use_constant_memory(kernel: Kernel, array_names: ArrayNames) -> Kernel:
             __constant float *w
     """
     arrays = named_arrays(kernel, array_names)
-    for statement in kernel.assignments:
-        if statement.target.name in (array.name for array in arrays):
-            raise TransformError(
-                f"{statement.target.name!r} cannot be constant: {statement.id!r} writes it."
-            )
+    for statement in kernel.writers(*(array.name for array in arrays)):
+        raise TransformError(
+            f"{statement.target.name!r} cannot be constant: {statement.id!r} writes it."
+        )
     return with_arrays(kernel, *(replace(array, space=Space.CONSTANT) for array in arrays))
 
 
@@ -123,14 +122,8 @@ def make_atomic(kernel: Kernel, within: Query = None) -> Kernel:
 
             h[ix[i]] = h[ix[i]] + 1  {atomic}
     """
-    expanded = (
-        expand_statement(statement, kernel) for statement in assignments(select(kernel, within))
-    )
-    ids = {statement.id for statement in expanded if statement.target in statement.reads}
-    if not ids:
+    chosen = ((s, expand_statement(s, kernel)) for s in assignments(select(kernel, within)))
+    updates = [statement for statement, whole in chosen if whole.target in whole.reads]
+    if not updates:
         raise TransformError("None of the statements chosen is an update, such as `h[i] += x`.")
-    statements = (
-        replace(s, atomic=True) if s.kind == "assign" and s.id in ids else s
-        for s in kernel.statements
-    )
-    return replace(kernel, statements=tuple(statements))
+    return kernel.with_statements(replace(statement, atomic=True) for statement in updates)

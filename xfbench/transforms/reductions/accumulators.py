@@ -93,18 +93,9 @@ class ReductionSite:
         conditions: Iterable[Expr] = (),
     ) -> Assignment:
         """A new statement under the constraints of the site's statement and `conditions`."""
-        domain = tuple(Constraint(c, self.declared.kernel.next_step) for c in conditions)
-        own = self.separator(role, nest)
-        return Assignment(
-            own.id,
-            own.nest,
-            own.domain + domain,
-            target,
-            value,
-            tags=own.tags,
-            role=role,
-            place=own.place,
-        )
+        own, added = self.separator(role, nest), self.declared.kernel.new_constraints(conditions)
+        made = Assignment(own.id, own.nest, own.domain + added, target, value, role=role)
+        return replace(made, tags=own.tags, place=own.place)
 
     def separator(self, role: str, nest: Sequence[str]) -> Separator:
         """A new `nop` under the constraints of the site's statement."""

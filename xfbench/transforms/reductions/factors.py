@@ -24,7 +24,6 @@ from xfbench.ir.rules import expand
 from xfbench.ir.traverse import children, free_variables, map_children, reductions, walk
 from xfbench.ir.types import INDEX, DType
 from xfbench.poly.sets import domain_set, from_set, make_set
-from xfbench.transforms import placement
 from xfbench.transforms.memory.footprint import bounds_of
 
 
@@ -71,7 +70,7 @@ def nonempty(kernel: Kernel, reduction: Reduce) -> list[Expr] | None:
     # In a rule, or in several places, nothing is known of the loops around it.
     holders = [s for s in kernel.assignments for node in walk(s.value) if node == reduction]
     if len(holders) == 1:
-        around = [r for r in reductions(holders[0].value) if reduction in reductions(r.body)]
+        around = [r for r in holders[0].reductions if reduction in reductions(r.body)]
         dims = [*holders[0].loops, *(loop for r in around for loop in r.loops)]
         known = [*holders[0].domain, *(c for r in around for c in r.domain)]
     points = make_set(dims, own, kernel.sizes, reduction.loops)
@@ -87,7 +86,7 @@ def is_harmless(kernel: Kernel, factor: Expr, tests: Sequence[Expr] = ()) -> boo
             bounds = bounds_of(node, kernel, kernel.integers)
             if bounds is None or any(tested & free_variables(bound) for bound in bounds):
                 return False
-            if placement.writers(kernel, [node.name]):
+            if node.name in kernel.written:
                 return False
         elif isinstance(node, Binary) and node.op in ("/", "//", "%", "**"):
             if node.op == "**" or not (isinstance(node.right, Const) and node.right.value):

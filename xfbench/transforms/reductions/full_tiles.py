@@ -6,7 +6,7 @@ from dataclasses import replace
 from xfbench.errors import TransformError
 from xfbench.ir.affine import integer_value
 from xfbench.ir.arrays import Space
-from xfbench.ir.expr import ZERO, Access, Const, Constraint, Expr, Reduce, Var, convert, in_range
+from xfbench.ir.expr import ZERO, Access, Const, Expr, Reduce, Var, convert, in_range
 from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.rules import expand_statement
 from xfbench.ir.statement import Assignment, Statement
@@ -39,13 +39,11 @@ def _rounded(kernel: Kernel, statement: Assignment, loops: Sequence[str]) -> Ass
     box: list[Expr] = []
     for loop in loops:
         start, extent = loop_extent(kernel, [statement], loop)
-        if integer_value(extent) is None:
+        if (length := integer_value(extent)) is None:
             raise TransformError(
                 f"{loop!r} has no constant length. Split it, and name its inner part."
             )
-        box += in_range(
-            Var(loop), start, Const((integer_value(start) or 0) + (integer_value(extent) or 0))
-        )
+        box += in_range(Var(loop), start, (integer_value(start) or 0) + length)
     split = nested(kernel, Reduce("sum", statement.loops, statement.domain, ZERO), loops)
     outside = split.domain if len(loops) < len(statement.loops) else ()
     # `nested` gives a superset, but tiles in global memory exist only where there was work.
@@ -53,7 +51,7 @@ def _rounded(kernel: Kernel, statement: Assignment, loops: Sequence[str]) -> Ass
     exact = domain_set(kernel, others, statement.domain, loops)
     if not (hull := domain_set(kernel, others, outside)) <= exact:
         box += from_set(exact, others, hull)
-    return replace(statement, domain=(*outside, *(Constraint(c, kernel.next_step) for c in box)))
+    return replace(statement, domain=outside + kernel.new_constraints(box))
 
 
 def _spare(
@@ -105,13 +103,12 @@ def _cleared(kernel: Kernel, read: Access, before: Assignment, after: Assignment
     element = array.at(*indices)
     kernel = with_arrays(kernel, replace(array, shape=tuple(shape)))
     conditions = map(data.reveal, from_set(_clipped(kernel, points, element, loops, outer), loops))
-    clear = Assignment(
+    name, domain = (
         placement.fresh_id(kernel, f"clear_{read.name}"),
-        (*outer, *loops),
-        tuple(Constraint(condition, kernel.next_step) for condition in conditions),
-        element,
-        convert(ZERO, array.dtype),
-        role="clear",
+        kernel.new_constraints(conditions),
+    )
+    clear = Assignment(
+        name, (*outer, *loops), domain, element, convert(ZERO, array.dtype), role="clear"
     )
     start = placement.run_inside(kernel, place, outer).start
     kernel = placement.insert_apart(kernel, start, clear, outer)
@@ -153,9 +150,8 @@ def round_up_tiles(kernel: Kernel, inames: LoopNames) -> Kernel:
     if not helpers:
         raise TransformError(f"No reduction stands in {inames!r}.")
     for helper in helpers:
-        rounded, place = _rounded(kernel, helper, loops), placement.index_of(kernel, helper.id)
-        statements = (*kernel.statements[:place], rounded, *kernel.statements[place + 1 :])
-        kernel = replace(kernel, statements=statements)
+        rounded = _rounded(kernel, helper, loops)
+        kernel = kernel.with_statements([rounded])
         for read in dict.fromkeys(expand_statement(helper, kernel).reads):
             fillers = [writer.role for writer in kernel.writers(read.name)]
             # A scalar that a step has given an element for each iteration is a tile too.

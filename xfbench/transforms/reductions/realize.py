@@ -6,18 +6,17 @@ from typing import Annotated
 
 from xfbench.errors import CodegenError, TransformError
 from xfbench.ir.affine import is_affine_condition
-from xfbench.ir.expr import Binary, Constraint, Expr, Reduce, Select, Unary
+from xfbench.ir.expr import Constraint, Expr, Reduce, Unary
 from xfbench.ir.kernel import Kernel, fresh_name
-from xfbench.ir.operators import LOGICAL
-from xfbench.ir.rules import expand_statement, rules_used
+from xfbench.ir.rules import rules_used
 from xfbench.ir.statement import Assignment, Separator, Statement, assignments
 from xfbench.ir.steps import Names, notice, transform
 from xfbench.ir.tags import GROUP_AXES, Mode, is_local
-from xfbench.ir.traverse import accesses, map_children, reductions, rewrite
+from xfbench.ir.traverse import accesses, map_guarded, reductions, rewrite
 from xfbench.ir.tree import run_around, shared_depth
 from xfbench.poly.sets import domain_set, from_set
 from xfbench.transforms.arguments import LoopName, known_loop, known_names
-from xfbench.transforms.loops.reindex import reorder, rules_of
+from xfbench.transforms.loops.reindex import reorder
 from xfbench.transforms.reductions.accumulators import (
     Declarations,
     Realized,
@@ -27,6 +26,7 @@ from xfbench.transforms.reductions.accumulators import (
 from xfbench.transforms.reductions.reshaping import nested
 from xfbench.transforms.reductions.scans import new_terms, overwritten_input, realize_as_scan
 from xfbench.transforms.reductions.trees import realize_as_tree
+from xfbench.transforms.rules.uses import write_out
 
 Method = Callable[[ReductionSite], Realized]
 
@@ -55,27 +55,17 @@ def realize_by_tags(site: ReductionSite) -> Realized:
     return realize_in_sequence(site)
 
 
-def _outermost(
-    expr: Expr, kernel: Kernel, guards: tuple[Constraint, ...], on_site: Callable[..., Expr]
-) -> Expr:
+def _outermost(expr: Expr, guards: tuple[Constraint, ...], on_site: Callable[..., Expr]) -> Expr:
     """`expr` with `on_site(reduction, guards)` for each reduction that no other one holds."""
     if isinstance(expr, Reduce):
         return on_site(expr, guards)
 
-    def given(child: Expr, condition: Expr) -> Expr:
+    def given(child: Expr, conditions: tuple[Expr, ...]) -> Expr:
         # What is not evaluated may be out of bounds, so its reductions must not run.
-        parts = [] if reductions(condition) else [Constraint(condition, 0)]
-        return _outermost(child, kernel, (*guards, *parts), on_site)
+        added = (Constraint(condition) for condition in conditions if not reductions(condition))
+        return _outermost(child, (*guards, *added), on_site)
 
-    if isinstance(expr, Select):
-        condition = _outermost(expr.condition, kernel, guards, on_site)
-        then = given(expr.then, expr.condition)
-        return Select(condition, then, given(expr.otherwise, Unary("not", expr.condition)))
-    if isinstance(expr, Binary) and expr.op in LOGICAL:
-        reached = expr.left if expr.op == "and" else Unary("not", expr.left)
-        left = _outermost(expr.left, kernel, guards, on_site)
-        return Binary(expr.op, left, given(expr.right, reached))
-    return map_children(expr, lambda child: _outermost(child, kernel, guards, on_site))
+    return map_guarded(expr, given)
 
 
 def _insert_ahead(done: list[Statement], made: Realized) -> None:
@@ -119,7 +109,7 @@ def _realize_first(
             )
         return made[reduction, guards].result
 
-    rest = statement.with_value(_outermost(statement.value, declared.kernel, (), on_site))
+    rest = statement.with_value(_outermost(statement.value, (), on_site))
     for realized in made.values():
         if reorder(statement, realized.update.nest) != statement:
             # A tree has moved its loop inward, and the fetches in that loop go along.
@@ -166,9 +156,8 @@ def _keep_apart(
     if shared_depth(last, following) > depth:
         loops, kernel = last.nest[:depth], declared.kernel
         points = domain_set(kernel, last.loops, last.domain).prefix(depth)
-        domain = tuple(Constraint(c, kernel.next_step) for c in from_set(points, loops))
-        name = fresh_name(f"{original.id}_end", declared.ids)
-        yield Separator(name, loops, domain)
+        domain = kernel.new_constraints(from_set(points, loops))
+        yield Separator(fresh_name(f"{original.id}_end", declared.ids), loops, domain)
 
 
 def realize(
@@ -194,12 +183,7 @@ def _with_reductions_in_sight(kernel: Kernel, ids: set[str]) -> Kernel:
     holding |= {
         n for n, r in kernel.rules.items() if holding & set(rules_used(r.body, kernel.rules))
     }
-    statements = tuple(
-        expand_statement(s, kernel, holding) if s.id in ids else s for s in kernel.statements
-    )
-    unused = holding.difference(rules_of(statements, kernel))
-    rules = {name: rule for name, rule in kernel.rules.items() if name not in unused}
-    return replace(kernel, statements=statements, rules=rules)
+    return write_out(kernel, ids, holding)
 
 
 @transform

@@ -60,7 +60,7 @@ def nested(kernel: Kernel, reduction: Reduce, inner: Collection[str]) -> Reduce:
 
     domain = [Constraint(p, c.step) for c in reduction.domain for p in operands(c.expr, "and")]
     outer_domain = [c for c in domain if not is_inner(c.expr)]
-    outer_domain += [Constraint(c, kernel.next_step) for c in _shadow(kernel, reduction, ours)]
+    outer_domain += kernel.new_constraints(_shadow(kernel, reduction, ours))
     body = Reduce(
         reduction.op,
         ours,
@@ -194,8 +194,8 @@ def hoist_invariant_multiplicative_terms_in_sum_reduction(
     def varies(factor: Expr) -> bool:
         written_out = expand(factor, kernel)
         # A fetch that stands in one of the loops gives its temporary new values there.
-        writers = placement.writers(kernel, {read.name for read in accesses(written_out)})
-        refilled = {loop for place in writers for loop in kernel.statements[place].loops}
+        writers = kernel.writers(*(read.name for read in accesses(written_out)))
+        refilled = {loop for writer in writers for loop in writer.loops}
         return bool(refilled.union(free_variables(written_out)).intersection(loops))
 
     def hoist(reduction: Reduce) -> Expr:
@@ -230,11 +230,8 @@ def _outer_sums(expr: Expr) -> list[Reduce]:
 
 def _factors(kernel: Kernel, within: object) -> list[Expr]:
     """The factors of the outermost sums of the statements that `within` matches."""
-    sums = [
-        found
-        for statement in assignments(select(kernel, within))
-        for found in _outer_sums(statement.value)
-    ]
+    chosen = assignments(select(kernel, within))
+    sums = [found for statement in chosen for found in _outer_sums(statement.value)]
     if not sums:
         raise TransformError("There is no sum in the statements chosen.")
     return [factor for reduction in sums for factor in chain_of(reduction.body, "*")]
@@ -255,8 +252,8 @@ def _chosen_factors(
     return [known["".join(str(text).split())] for text in listed]
 
 
-def _with_rule(kernel: Kernel, rule: Rule, statements: Iterable[Statement]) -> Kernel:
-    return replace(kernel, statements=tuple(statements), rules={**kernel.rules, rule.name: rule})
+def _with_rules(kernel: Kernel, rules: Iterable[Rule]) -> Kernel:
+    return replace(kernel, rules={**kernel.rules, **{rule.name: rule for rule in rules}})
 
 
 def _accepting_callables(recorded: F) -> F:
@@ -328,14 +325,12 @@ def extract_multiplicative_terms_in_sum_reduction_as_subst(
         call = RuleCall(name, tuple(map(Var, loops)), node.dtype)
         return replace(node, body=product_of(rest, node.dtype) * call if rest else call)
 
-    ids = {statement.id for statement in select(kernel, within)}
-    statements = [
-        s.with_value(visit(s.value, s.loops)) if s.kind == "assign" and s.id in ids else s
-        for s in kernel.statements
-    ]
+    changed = [s.with_value(visit(s.value, s.loops)) for s in assignments(select(kernel, within))]
     if len(bodies) > 1:
         raise TransformError("The sums have different such factors. Choose one with `within`.")
-    return _with_rule(kernel, Rule(name, tuple(loops), next(iter(bodies))), statements)
+    return _with_rules(
+        kernel.with_statements(changed), [Rule(name, tuple(loops), next(iter(bodies)))]
+    )
 
 
 @transform
@@ -361,11 +356,9 @@ def reduction_arg_to_subst_rule(
     """
     loops, ids = holders(kernel, insn_match, inames)
     taken = kernel.names()
-    base = (
-        f"red_{'_'.join(loops)}_arg"
-        if subst_rule_name is None
-        else new_name(subst_rule_name, {*taken})
-    )
+    base = f"red_{'_'.join(loops)}_arg"
+    if subst_rule_name is not None:
+        base = new_name(subst_rule_name, {*taken})
     made: dict[Expr, Rule] = {}
 
     def visit(node: Expr) -> Expr:
@@ -375,14 +368,10 @@ def reduction_arg_to_subst_rule(
             made[node.body] = Rule(fresh_name(base, taken), tuple(loops), node.body)
         return replace(node, body=made[node.body](*map(Var, loops)))
 
-    statements = [
-        s.with_value(rewrite(s.value, visit)) if s.kind == "assign" and s.id in ids else s
-        for s in kernel.statements
-    ]
+    changed = [s.with_value(rewrite(s.value, visit)) for s in map(kernel.assignment, ids)]
     if not made:
         raise TransformError(
             f"No statement holds a reduction over just {', '.join(loops)}. "
             "Use split_reduction_outward, or expand_subst if it is inside a rule."
         )
-    rules = {**kernel.rules, **{rule.name: rule for rule in made.values()}}
-    return replace(kernel, statements=tuple(statements), rules=rules)
+    return _with_rules(kernel.with_statements(changed), made.values())

@@ -1,11 +1,10 @@
 """Prefix sums: a reduction whose range grows with one of its statement's loops, the sweep."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 
 from xfbench.ir.affine import linear
 from xfbench.ir.arrays import Space
-from xfbench.ir.expr import Access, Constraint, Expr, Var, combine, in_range
+from xfbench.ir.expr import Access, Constraint, Var, combine, in_range
 from xfbench.ir.kernel import fresh_name
 from xfbench.ir.rules import expand
 from xfbench.ir.statement import Assignment, Statement
@@ -62,18 +61,14 @@ def _without_sweep(
     kernel = site.declared.kernel
     loops = tuple(loop for loop in site.statement.loops if loop != sweep)
     points = domain_set(kernel, loops, (*site.statement.domain, *site.guards), [sweep])
-    return loops, _constraints(site, from_set(points, loops, domain_set(kernel, loops, ())))
-
-
-def _constraints(site: ReductionSite, conditions: Iterable[Expr]) -> tuple[Constraint, ...]:
-    return tuple(Constraint(condition, site.declared.kernel.next_step) for condition in conditions)
+    return loops, kernel.new_constraints(from_set(points, loops, domain_set(kernel, loops, ())))
 
 
 def _update(site: ReductionSite, cell: Access, terms: Points) -> Assignment:
-    update = site.update(cell, site.nest)
+    kernel, update = site.declared.kernel, site.update(cell, site.nest)
     dims = (*site.statement.loops, *site.reduction.loops)
-    extra = from_set(terms, dims, domain_set(site.declared.kernel, dims, update.domain))
-    return replace(update, domain=update.domain + _constraints(site, extra))
+    extra = from_set(terms, dims, domain_set(kernel, dims, update.domain))
+    return replace(update, domain=update.domain + kernel.new_constraints(extra))
 
 
 def realize_as_scan(site: ReductionSite, sweep: str, terms: Points) -> Realized:

@@ -70,10 +70,8 @@ def _reduced(kernel: Kernel, statement: Statement, loops: Sequence[str]) -> Kern
     )
     place = placement.index_of(kernel, statement.id)
     merged = _starts_empty(kernel, place, op, reduced)
-    statements = list(kernel.statements)
     alone = replace(reduced, value=convert(total, target.dtype), labels=())
-    statements[place] = alone if merged else reduced
-    kernel = replace(kernel, statements=tuple(statements))
+    kernel = kernel.with_statements([alone if merged else reduced])
     return placement.remove(kernel, place - 1) if merged else kernel
 
 

@@ -9,13 +9,10 @@ from xfbench.ir.affine import tidy
 from xfbench.ir.expr import (
     ONE,
     Access,
-    Binary,
     Expr,
     Labels,
     Reduce,
     RuleCall,
-    Select,
-    Unary,
     Var,
     operands,
 )
@@ -25,7 +22,7 @@ from xfbench.ir.statement import Rule, Statement
 from xfbench.ir.traverse import (
     children,
     free_variables,
-    map_children,
+    map_guarded,
     substitute,
     walk,
 )
@@ -112,10 +109,8 @@ class _Visitor:
             return statement
         if not any(_names_any(part, self.sought) for part in (statement.target, statement.value)):
             return statement
-        conditions = (part for c in statement.domain for part in operands(c.expr, "and"))
-        place = Occurrence(statement.id, (), statement.loops, ())
-        place = self.assuming(place, {}, *conditions)
-        place = replace(place, labels=statement.claims)
+        place = Occurrence(statement.id, (), statement.loops, (), statement.claims)
+        place = self.assuming(place, {}, *statement.conditions)
         target = self.visit(statement.target, {}, replace(place, is_write=True))
         assert isinstance(target, Access)
         value = self.visit(statement.value, {}, place)
@@ -145,24 +140,17 @@ class _Visitor:
             return node
         inside = replace(place, is_write=False) if place.is_write else place
 
-        def given(child: Expr, condition: Expr) -> Expr:
-            return self.visit(child, values, self.assuming(place, values, condition))
+        def given(child: Expr, conditions: tuple[Expr, ...]) -> Expr:
+            where = self.assuming(inside, values, *conditions) if conditions else inside
+            return self.visit(child, values, where)
 
-        if isinstance(node, Select):
-            condition = self.visit(node.condition, values, place)
-            otherwise = Unary("not", node.condition)
-            then = given(node.then, node.condition)
-            return Select(condition, then, given(node.otherwise, otherwise))
-        if isinstance(node, Binary) and node.op in ("and", "or"):
-            reached = node.left if node.op == "and" else Unary("not", node.left)
-            return Binary(node.op, self.visit(node.left, values, place), given(node.right, reached))
         if isinstance(node, Reduce):
             values = {name: value for name, value in values.items() if name not in node.loops}
             labels = tuple((name, substitute(value, values)) for name, value in node.labels)
             place = replace(place, loops=place.loops + node.loops, labels=place.labels + labels)
             place = self.assuming(place, values, *(c.expr for c in node.domain))
             return replace(node, body=self.visit(node.body, values, place))
-        visited = map_children(node, lambda child: self.visit(child, values, inside))
+        visited = map_guarded(node, given)
         if isinstance(node, Access | RuleCall) and node.name == self.name:
             args = tuple(self.resolve(arg, values) for arg in arguments_of(node))
             return self.replaced(visited, replace(place, args=args))
@@ -217,9 +205,9 @@ def replace_uses(kernel: Kernel, name: str, replacements: Mapping[Occurrence, Ex
     """
     visitor = _Visitor(kernel, name, replacements.get)
     ids = {use.statement for use in replacements}
-    statements = tuple(visitor.statement(s) if s.id in ids else s for s in kernel.statements)
+    changed = [visitor.statement(s) for s in kernel.statements if s.id in ids]
     copies = {key: replace(rule, name=key) for rule, key in visitor.copies.items()}
-    result = replace(kernel, statements=statements, rules={**kernel.rules, **copies})
+    result = replace(kernel.with_statements(changed), rules={**kernel.rules, **copies})
     result = drop_unused_rules(result, [*rules_of(kernel.statements, kernel), *copies])
     taken = result.names()
     names = {k: fresh_name(rule.name, taken) for rule, k in visitor.copies.items() if k in taken}
@@ -237,7 +225,5 @@ def drop_unused_rules(kernel: Kernel, candidates: Collection[str]) -> Kernel:
 
 def write_out(kernel: Kernel, ids: Collection[str], rules: Collection[str]) -> Kernel:
     """The kernel with these rules written out in the statements `ids`."""
-    statements = (
-        expand_statement(s, kernel, rules) if s.id in ids else s for s in kernel.statements
-    )
-    return drop_unused_rules(replace(kernel, statements=tuple(statements)), rules)
+    expanded = (expand_statement(s, kernel, rules) for s in kernel.statements if s.id in ids)
+    return drop_unused_rules(kernel.with_statements(expanded), rules)

@@ -165,12 +165,9 @@ def _fitted(
     for tiling in [wanted] if chosen else _smaller(wanted):
         if _fits(shape, tiling, target):
             tiled = _apply(kernel, shape, tiling)
-            new = [
-                a
-                for n, a in tiled.arrays.items()
-                if a.space == Space.LOCAL and n not in kernel.arrays
-            ]
-            needed = shape.itemsize * sum(evaluate(array.strides()[1], {}) for array in new)
+            new = [a for n, a in tiled.arrays.items() if n not in kernel.arrays]
+            local = (array for array in new if array.space == Space.LOCAL)
+            needed = shape.itemsize * sum(evaluate(array.strides()[1], {}) for array in local)
             if needed <= target.local_memory:
                 return tiled
     raise TransformError(

@@ -17,6 +17,8 @@ from xfbench.transforms import placement
 from xfbench.transforms.loops.renaming import duplicate_inames
 from xfbench.transforms.loops.tagging import untag_inames
 from xfbench.transforms.memory.precomputing import precompute
+from xfbench.transforms.memory.privatizing import users_of
+from xfbench.transforms.memory.storage import temporaries
 from xfbench.transforms.reductions.factors import chain_of
 from xfbench.transforms.reductions.reshaping import (
     extract_multiplicative_terms_in_sum_reduction_as_subst,
@@ -63,13 +65,9 @@ def _writes_each_element_once(kernel: Kernel, statement: Assignment) -> bool:
 
 def _without_copies(kernel: Kernel) -> Kernel:
     """Read through temporaries that hold copies, or that each iteration overwrites."""
-    for name in [name for name, array in kernel.arrays.items() if array.temporary]:
+    for name in temporaries(kernel):
         places = placement.writers(kernel, [name])
-        readers = [
-            s
-            for s in kernel.statements
-            if any(a.name == name for a in expand_statement(s, kernel).reads)
-        ]
+        readers = [s for s in users_of(kernel, name) if any(a.name == name for a in s.reads)]
         if len(places) != 1 or not readers:
             continue
         writer = expand_statement(kernel.writers(name)[0], kernel)
@@ -83,23 +81,21 @@ def _without_copies(kernel: Kernel) -> Kernel:
 
 def _require_independent(kernel: Kernel) -> None:
     """Refuse a kernel whose iterations cannot all run at once, one statement after another."""
-    statements = kernel.assignments
-    for statement in statements:
+    for statement in kernel.assignments:
         if not _writes_each_element_once(kernel, statement):
             raise TransformError(
                 f"The kernel is no contraction: {statement.id!r} may write an element of "
                 f"{statement.target.name!r} more than once."
             )
-        if any(split_domain(r.domain, kernel)[1] for r in reductions(statement.value)):
+        if any(split_domain(r.domain, kernel)[1] for r in statement.reductions):
             raise TransformError(
                 f"The kernel is no contraction: a bound in {statement.id!r} is read from data."
             )
         place = placement.index_of(kernel, statement.id)
-        for read in (statement.target, *statement.reads):
+        for read in statement.accesses:
             for writer in kernel.writers(read.name):
-                shared = placement.shared_between(
-                    kernel, placement.index_of(kernel, writer.id), place
-                )
+                other = placement.index_of(kernel, writer.id)
+                shared = placement.shared_between(kernel, other, place)
                 if not _same_iteration(read, writer.target, shared):
                     raise TransformError(
                         f"The kernel is no contraction: {statement.id!r} uses `{read}`, which "
@@ -163,7 +159,7 @@ class _Factorizer:
         """The statement's sum, if it has just one that no other reduction holds."""
         statement = self.kernel.assignment(name)
         found = outer_reductions(statement)
-        alone = len(found) == 1 and reductions(found[0]) == reductions(statement.value)
+        alone = len(found) == 1 and reductions(found[0]) == statement.reductions
         return found[0] if alone and found[0].op == "sum" else None
 
     def _loops(self, expr: Expr) -> frozenset[str]:
