@@ -77,6 +77,11 @@ def stride(
     return result if explain else result.value
 
 
+def site_stride(kernel: Kernel, site: Site, loop: str) -> int | Expr | None:
+    """The stride of one access, if it has one."""
+    return common_stride(kernel, [(site, site.access)], loop).value
+
+
 def common_stride(kernel: Kernel, uses: Sequence[tuple[Site, Access]], loop: str) -> Stride:
     """The stride of these accesses to one array, each made in the iterations of its site."""
     array = uses[0][1].name

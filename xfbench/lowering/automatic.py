@@ -56,7 +56,7 @@ def _place(kernel: Kernel, index: int, loop: str) -> Kernel:
         widths = {Axis.L0: min(count or _DEFAULT_WIDTH, _DEFAULT_WIDTH)}
     taken = {tags.get(name) for user in users for name in user.nest}
     axis = next((axis for axis in sorted(widths) if axis not in taken), None)
-    spaces = {kernel.arrays[a.name].space for a in (*statement.writes, *statement.reads)}
+    spaces = {kernel.arrays[a.name].space for a in statement.accesses}
     private = statement.origin is None and Space.PRIVATE in spaces
     if axis is None or private:
         return replace(kernel, tags=tags)

@@ -51,7 +51,7 @@ def _exposed(item: Item, arrays: Mapping[str, Array]) -> list[_Exposed]:
         ]
     if isinstance(item, Barrier):
         return []
-    touches = frozenset(a.name for a in (item.target, *item.reads) if a.name in arrays)
+    touches = frozenset(a.name for a in item.accesses if a.name in arrays)
     return [_Exposed(item, touches & {item.target.name}, touches)] if touches else []
 
 

@@ -30,7 +30,7 @@ def _commute(uses: Sequence[tuple[Assignment, Access]]) -> bool:
 
 def _shared_arrays(a: Assignment, b: Assignment) -> list[str]:
     """The arrays that both statements touch and at least one writes."""
-    names = [a.target.name] if any(x.name == a.target.name for x in (b.target, *b.reads)) else []
+    names = [a.target.name] if any(x.name == a.target.name for x in b.accesses) else []
     if b.target.name not in names and any(x.name == b.target.name for x in a.reads):
         names.append(b.target.name)
     return names
@@ -64,8 +64,8 @@ class Conflicts:
         self, a: Assignment, b: Assignment, array: str, loops: tuple[str, ...], equal: int
     ) -> Iterator[Relation]:
         """The conflicts on `array` from `a` to `b` that agree on the first `equal` of `loops`."""
-        ours = [x for x in dict.fromkeys((a.target, *a.reads)) if x.name == array]
-        theirs = [x for x in dict.fromkeys((b.target, *b.reads)) if x.name == array]
+        ours = [x for x in dict.fromkeys(a.accesses) if x.name == array]
+        theirs = [x for x in dict.fromkeys(b.accesses) if x.name == array]
         for x in ours:
             for y in theirs:
                 if (x != a.target and y != b.target) or _commute([(a, x), (b, y)]):
@@ -85,7 +85,7 @@ class Conflicts:
         """
         uses: dict[str, list[tuple[Assignment, Access]]] = {}
         for statement in statements:
-            for access in dict.fromkeys((statement.target, *statement.reads)):
+            for access in dict.fromkeys(statement.accesses):
                 uses.setdefault(access.name, []).append((statement, access))
         found, host = set(), self.placement.host
         for name, own in uses.items():

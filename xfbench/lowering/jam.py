@@ -40,7 +40,7 @@ def prepare_jamming(kernel: Kernel) -> Kernel:
         (n for n in loops if n not in stuck), key=lambda n: kernel.tags[n] == Mode.VECTOR
     )
     for name in [name for name, array in kernel.arrays.items() if array.temporary]:
-        users = [s for s in kernel.assignments if any(a.name == name for a in (s.target, *s.reads))]
+        users = [s for s in kernel.assignments if any(a.name == name for a in s.accesses)]
         indexed = {n for s in users if s.target.name == name for n in free_variables(s.target)}
         wanted = [n for n in loops if n not in indexed and all(n in s.nest for s in users)]
         if users and wanted:

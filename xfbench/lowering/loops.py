@@ -231,7 +231,7 @@ class LoopGenerator:
         return any(
             self.kernel.arrays[access.name].space == Space.PRIVATE
             and loop in free_variables(access)
-            for access in (statement.target, *statement.reads)
+            for access in statement.accesses
         )
 
     def _vector(self, loop: Loop, own: Instances, found: Range, place: _Place) -> list[Guarded]:

@@ -10,7 +10,7 @@ from xfbench import limits
 from xfbench.analysis.arguments import a_kernel, some_sizes
 from xfbench.analysis.results import MemoryAccess, MemoryAccesses, Pattern, Touch
 from xfbench.analysis.sites import Site, sites
-from xfbench.analysis.strides import common_stride
+from xfbench.analysis.strides import site_stride
 from xfbench.backends import lower
 from xfbench.ir.affine import is_affine, tidy
 from xfbench.ir.arrays import Space
@@ -56,9 +56,6 @@ class _Place:
 
     def loop_tagged(self, tag: str) -> str | None:
         return next((n for n in self.site.loops if self.kernel.tags.get(n) == tag), None)
-
-    def stride(self, loop: str) -> int | Expr | None:
-        return common_stride(self.kernel, [(self.site, self.site.access)], loop).value
 
     def _fixed(self, expr: Expr) -> Expr:
         literals = {name: Const(value) for name, value in self.sizes.items()}
@@ -132,11 +129,11 @@ def _fullest_warp(touches: Sequence[Touch]) -> list[Touch]:
 def _describe(place: _Place) -> MemoryAccess:
     site, array = place.site, place.kernel.arrays[place.site.array]
     loop, lane = place.loop_tagged("l.0"), place.loop_tagged("vec")
-    stride = place.stride(loop) if loop else None
+    stride = site_stride(place.kernel, site, loop) if loop else None
     touches, later, lanes = place.touches()
     vector: Literal["whole", "broadcast", "gather"] | None = None
     if lane is not None:
-        step = place.stride(lane)
+        step = site_stride(place.kernel, site, lane)
         vector = "whole" if step == 1 else "broadcast" if step == 0 else "gather"
     together = _fullest_warp(touches)
     if vector == "gather":  # Each lane is then a load of its own.

@@ -14,7 +14,7 @@ from xfbench import analysis, backends, limits, runtime, verify, workers
 from xfbench.analysis.arguments import a_kernel, some_sizes
 from xfbench.analysis.results import MemoryAccess
 from xfbench.analysis.sites import Site, sites
-from xfbench.analysis.strides import common_stride
+from xfbench.analysis.strides import site_stride
 from xfbench.errors import DeviceError, Error, Notice
 from xfbench.ir.expr import Reduce, operands
 from xfbench.ir.kernel import Kernel
@@ -22,7 +22,7 @@ from xfbench.ir.rules import expand
 from xfbench.ir.tags import GROUP_AXES, JAMMED, is_hardware, is_local
 from xfbench.ir.traverse import accesses, free_variables
 from xfbench.poly.accesses import operations
-from xfbench.poly.bounds import constant_range
+from xfbench.poly.bounds import constant_bounds
 from xfbench.poly.sets import make_set
 from xfbench.transforms.loops.nesting import interchange
 from xfbench.transforms.loops.splitting import split_iname
@@ -233,7 +233,7 @@ class _Advisor:
                 continue
             problem = f"{access.access} is not coalesced along {access.loop} ({access.summary})."
             for site in self._sites_of(access):
-                contiguous = [n for n in site.loops if self._stride(site, n) in (1, -1)]
+                contiguous = [n for n in site.loops if site_stride(self.kernel, site, n) in (1, -1)]
                 for loop in (
                     n for n in contiguous if is_local(tags.get(n)) and access.loop in tags
                 ):
@@ -250,13 +250,10 @@ class _Advisor:
         alike = (s for s in self.sites if (s.array, s.writes) == (access.array, access.writes))
         return [site for site in alike if access.loop in site.loops][:1]
 
-    def _stride(self, site: Site, loop: str) -> object:
-        return common_stride(self.kernel, [(site, site.access)], loop).value
-
     def _is_short(self, site: Site, loop: str) -> bool:
         points = make_set(site.loops, site.conditions, self.kernel.sizes)
-        low, high = constant_range(points, site.loops.index(loop))
-        return low is not None and high is not None and high - low < 4 * _TILE
+        ends = constant_bounds(points, site.loops.index(loop))
+        return ends is not None and ends[1] - ends[0] < 4 * _TILE
 
     def _prefetches(self, site: Site) -> tuple[Callable[[], Kernel], ...]:
         """Ways to bring a group's share of what `site` reads into local memory."""
@@ -332,7 +329,11 @@ class _Advisor:
             if len(loops) < 2 or loops[-1] in tags:
                 continue
             jumps = {
-                n: [s for s in group if n in s.loops and self._stride(s, n) not in (0, 1, -1)]
+                n: [
+                    s
+                    for s in group
+                    if n in s.loops and site_stride(self.kernel, s, n) not in (0, 1, -1)
+                ]
                 for n in loops
             }
             inner, best = loops[-1], min(reversed(loops), key=lambda loop: len(jumps[loop]))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from xfbench.analysis import dependences
 from xfbench.analysis.sites import Site, by_array, sites
-from xfbench.analysis.strides import common_stride
+from xfbench.analysis.strides import site_stride
 from xfbench.ir.affine import integer_value, is_affine
 from xfbench.ir.arrays import Space
 from xfbench.ir.expr import Access
@@ -16,7 +16,7 @@ from xfbench.ir.statement import Assignment, Statement, assignments
 from xfbench.ir.tags import is_hardware
 from xfbench.ir.traverse import free_variables
 from xfbench.ir.tree import Nest, loop_tree, statements_in
-from xfbench.poly.bounds import constant_range
+from xfbench.poly.bounds import constant_bounds
 from xfbench.poly.sets import make_set
 
 
@@ -121,16 +121,16 @@ class _Finder:
         for loops, conditions in dict.fromkeys((site.loops, site.conditions) for site in users):
             points = make_set(loops, conditions, ())
             if not points.empty:
-                low, high = constant_range(points, loops.index(loop))
-                if low is None or high is None:
+                if (ends := constant_bounds(points, loops.index(loop))) is None:
                     return None
-                lengths.append(high - low + 1)
+                lengths.append(ends[1] - ends[0] + 1)
         return max(lengths)
 
     def _is_contiguous(self, site: Site, loop: str) -> bool:
-        if loop not in free_variables(site.access):
-            return False
-        return common_stride(self.kernel, [(site, site.access)], loop).value in (1, -1)
+        return loop in free_variables(site.access) and site_stride(self.kernel, site, loop) in (
+            1,
+            -1,
+        )
 
     def _describe(self, statements: Sequence[Assignment], loops: list[str]) -> Band:
         ids = {statement.id for statement in statements}

@@ -271,3 +271,21 @@ def test_any_argument_gives_a_kernel_or_an_error_of_ours(function, good):
                 assert function(CUBE, **{**good, name: junk}).statements
             except xb.Error as error:
                 assert str(error)
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda k: xb.make_atomic(k, "id:wait"),
+        lambda k: xb.update_to_reduction(k, "i", "id:wait"),
+        lambda k: xb.realize_reduction(k, "wait"),
+        lambda k: xb.parallelize_reduction(k, "j", within="id:wait"),
+        lambda k: xb.add_prefetch(k, "a", "j", within="id:wait"),
+        lambda k: xb.extract_subst(k, "f", "a[i,j]", within="id:wait"),
+        lambda k: xb.extract_multiplicative_terms_in_sum_reduction_as_subst(k, "id:wait", "f", "j"),
+    ],
+)
+def test_a_barrier_is_refused_where_an_assignment_is_needed(step):
+    text = "for i\n... lbarrier {id=wait}\no[i] += sum(j, a[i,j])\nend"
+    with pytest.raises(xb.TransformError):
+        step(xb.make_kernel("{[i,j]: 0<=i,j<8}", text))

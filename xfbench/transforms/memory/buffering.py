@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from xfbench.errors import TransformError
 from xfbench.frontend.typing.rules import FragmentConverter
-from xfbench.ir.expr import ONE, Access, Const, Constraint, Expr, Var
+from xfbench.ir.expr import ONE, Access, Const, Expr, Var
 from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.statement import Assignment
 from xfbench.ir.steps import transform
@@ -26,7 +26,7 @@ from xfbench.transforms.memory.fetch_tile import Request, Tile, variables_of
 from xfbench.transforms.memory.fetching import Fetcher
 from xfbench.transforms.memory.footprint import Footprint
 from xfbench.transforms.memory.refilling import keeping_values
-from xfbench.transforms.memory.storage import parse_space
+from xfbench.transforms.memory.storage import parse_space, with_arrays
 from xfbench.transforms.query import select
 from xfbench.transforms.rules.templates import parse_template
 from xfbench.transforms.rules.uses import Occurrence, find_uses, replace_uses
@@ -97,17 +97,17 @@ class _Bufferer(Fetcher):
         copy, loops = self._copy(tile, name, "store")
         written = Footprint(tile.data, tile.outer, [tile.piece(u) for u in tile.uses if u.is_write])
         conditions = *written.domain(tile.axes, loops), *tile.tests(loops)
-        domain = (Constraint(condition, self.kernel.next_step) for condition in conditions)
+        domain = self.kernel.new_constraints(conditions)
         assert isinstance(copy.value, Access)
         value = substitute(self.store, {"base": copy.value, "buffer": copy.target})
-        return replace(copy, target=copy.value, value=value, domain=tuple(domain), role="store")
+        return replace(copy, target=copy.value, value=value, domain=domain, role="store")
 
     def emit(self, tile: Tile, company: Sequence[str]) -> None:
         source, array = self.request.source, self.declare(tile)
         if set(tile.uses) != set(self.uses(company)):
             raise TransformError(f"The uses of {source!r} differ too much to share one buffer.")
         self.made.append((tile.outer, array))
-        kernel = replace(self.kernel, arrays={**self.kernel.arrays, array.name: array})
+        kernel = with_arrays(self.kernel, array)
         helpers = []
         if any(use.is_write for use in tile.uses):
             helpers.append(self._store(tile, array.name))

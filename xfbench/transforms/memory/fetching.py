@@ -17,6 +17,7 @@ from xfbench.transforms.loops.tagging import with_tags
 from xfbench.transforms.memory.fetch_tile import Coordinate, Pattern, Request, Tile, variables_of
 from xfbench.transforms.memory.footprint import DataBounds
 from xfbench.transforms.memory.refilling import full_sweep, keeping_values
+from xfbench.transforms.memory.storage import with_arrays
 from xfbench.transforms.rules.uses import (
     Occurrence,
     drop_unused_rules,
@@ -239,8 +240,7 @@ class Fetcher:
         for number, loop in enumerate(loops):
             if loop in tags and not tags[loop] and (owner := tile.following(number, owners)):
                 tags[loop] = self.kernel.tags[owner]
-        kernel = replace(self.kernel, arrays={**self.kernel.arrays, array.name: array})
-        kernel = placement.insert_apart(kernel, place, fetch, tile.outer)
+        kernel = placement.insert_apart(with_arrays(self.kernel, array), place, fetch, tile.outer)
         self.kernel = with_tags(replace_uses(kernel, request.source, replacements), tags)
 
     def _label(self, coordinate: Coordinate) -> str:

@@ -58,7 +58,7 @@ def _spare(
     data: DataBounds, coordinates: Sequence[Expr], shared: Sequence[str], pair: Sequence[Statement]
 ) -> Points:
     """What the second of `pair` reads and the first does not, in an iteration of `shared`."""
-    conditions = [data.affine((c.expr for c in s.domain), s.loops) for s in pair]
+    conditions = [data.affine(s.conditions, s.loops) for s in pair]
     old, new = (
         Footprint(data, shared, [Piece(tuple(coordinates), statement.loops, tuple(domain))])
         for statement, domain in zip(pair, conditions, strict=True)

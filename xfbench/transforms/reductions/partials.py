@@ -6,7 +6,7 @@ from dataclasses import replace
 from xfbench.errors import TransformError
 from xfbench.ir.affine import integer_value
 from xfbench.ir.arrays import Space
-from xfbench.ir.expr import Constraint, Reduce, RuleCall, Var, in_range
+from xfbench.ir.expr import Reduce, RuleCall, Var, in_range
 from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.statement import Assignment, Rule, Statement
 from xfbench.ir.steps import transform
@@ -52,12 +52,6 @@ class _Splitter:
             fresh_name(f"{loop}_{part}", self.taken) for part in parts
         )
         self.loop, self.group_size, self.groups = loop, group_size, groups
-        self.step = kernel.next_step
-
-    def _counting(self, loop: str, count: int) -> tuple[Constraint, ...]:
-        return tuple(
-            Constraint(condition, self.step) for condition in in_range(Var(loop), 0, count)
-        )
 
     def split(self, kernel: Kernel, ids: Sequence[str]) -> Kernel:
         # Neighbouring work items take neighbouring terms, so that their reads coalesce.
@@ -87,21 +81,20 @@ class _Splitter:
         own = replace(
             whole, loops=tuple(n for n in whole.loops if n not in (self.group, self.item))
         )
-        share = Reduce(whole.op, (self.item,), self._counting(self.item, self.group_size), own)
+        items = kernel.new_constraints(in_range(Var(self.item), 0, self.group_size))
+        groups = kernel.new_constraints(in_range(Var(self.final), 0, self.groups))
+        share = Reduce(whole.op, (self.item,), items, own)
         name = fresh_name(f"{self.loop}_share", self.taken)
         call = RuleCall(name, (Var(self.final),), whole.dtype)
-        total = Reduce(whole.op, (self.final,), self._counting(self.final, self.groups), call)
+        total = Reduce(whole.op, (self.final,), groups, call)
 
-        place = placement.index_of(kernel, statement_id)
-        statements, nest = list(kernel.statements), kernel.statements[place].nest
+        place, statement = placement.index_of(kernel, statement_id), kernel.assignment(statement_id)
         outer = placement.loops_that_change(kernel, place, {a.name for a in accesses(share)})
         is_fed = bool(outer.intersection(whole.loops))
-        whole_sum = kernel.assignment(statement_id)
-        value = rewrite(whole_sum.value, lambda node: total if node == whole else node)
-        statements[place] = whole_sum.with_value(value)
+        value = rewrite(statement.value, lambda node: total if node == whole else node)
         rules = {**kernel.rules, name: Rule(name, (self.group,), share)}
         shared = placement.shared_between(kernel, max(place - 1, 0), place)
-        kernel = replace(kernel, statements=tuple(statements), rules=rules)
+        kernel = replace(kernel.with_statements([statement.with_value(value)]), rules=rules)
         # Without the reduction's loops, the statement may seem to share others with the last.
         kernel = placement.keep_apart(kernel, place, shared)
         place = placement.index_of(kernel, statement_id)
@@ -120,7 +113,7 @@ class _Splitter:
         )
         before, kernel = {s.id for s in kernel.statements}, fetch(kernel, request)
         made = next(s for s in kernel.assignments if s.id not in before)
-        kernel = self._among_fetches(kernel, made, nest, outer) if is_fed else kernel
+        kernel = self._among_fetches(kernel, made, statement.nest, outer) if is_fed else kernel
         # The second launch starts only where the two share no parallel loop.
         place = placement.index_of(kernel, made.id)
         host = [n for n in placement.sequential(kernel, made.loops) if n in outer]

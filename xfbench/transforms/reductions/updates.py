@@ -36,7 +36,7 @@ def _starts_empty(kernel: Kernel, place: int, op: str, reduced: Assignment) -> b
         and isinstance(start.value, Const)
         and start.value.value == neutral(op, start.value.dtype).value
         and set(start.loops) == set(reduced.loops)
-        and {c.expr for c in start.domain} == {c.expr for c in reduced.domain}
+        and set(start.conditions) == set(reduced.conditions)
     )
 
 
