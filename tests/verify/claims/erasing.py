@@ -32,8 +32,8 @@ def erased(kernel):
             id=ids[statement.id],
             nest=tuple(map(names.get, statement.nest)),
             origin=None,
-            labels=(),
             role="",
+            **({"labels": ()} if statement.kind == "assign" else {}),
         )
         for statement in kernel.statements
     )
