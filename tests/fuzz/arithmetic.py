@@ -94,6 +94,8 @@ def converted(value, source, target):
         return value
     if target == "bool":
         return bool(number), UNKNOWN if error and not abs(number) > 4 * error else 0
+    if kind(source) == "c" != kind(target):
+        return converted((number.real, error), real(source), target)
     if kind(target) == "i":
         if kind(source) in "bi":
             number, lost = wrapped(int(number), target)

@@ -105,6 +105,23 @@ def test_statements_before_a_reduction_share_its_loops():
         assert np.allclose(interpret(fetched, inputs)["o"], expected)
 
 
+def test_a_term_sees_what_precedes_a_shared_loop_in_which_nothing_else_runs():
+    k = xb.make_kernel("{[i,j]: 0<=i<3 and 0<=j<=i}", "o[0] = sum([i,j], a[i,j])")
+    k = xb.add_prefetch(xb.split_iname(k, "j", 3), "a", "j_inner")
+    k = xb.double_buffer(k, "a_fetch")
+    assert interpret(k, {"a": np.arange(1, 10).reshape(3, 3)})["o"] == [1 + 4 + 5 + 7 + 8 + 9]
+
+
+def test_a_test_for_equality_with_data_keeps_the_loop_in_its_bounds():
+    k = xb.make_kernel(
+        "{[i,j]: 0<=i<2 and 0<=j<3}",
+        "for i, j\n if j == d[i]\n o[j] += 1\n end\n o[j] += 2\n end",
+        dtypes={"d,o": "int32"},
+    )
+    data = {"d": np.int32([2**31 - 1, 1])}
+    assert execute(k, data, {}, Budget(terms=100)).values["o"].tolist() == [4, 5, 4]
+
+
 @pytest.mark.parametrize(
     "value",
     ["sum(k, a[i,k]*a[k,i])", "sum(k, sqrt(abs(a[i,k]))) / a[i,0]", "product(k, 1 + a[i,k]/9)"],

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -109,12 +110,12 @@ class _SharedReduction:
     def __init__(self, loops: tuple[str, ...], arrays: list[str]) -> None:
         self.loops, self.arrays = loops, arrays
 
-    def record(self, lanes: Lanes, time: tuple[float, ...] | None = None) -> None:
-        """Note the arrays at the end of an iteration."""
+    def record(self, lanes: Lanes, end: float = math.inf) -> None:
+        """Note the arrays at the end of an iteration, or ahead of its inner loops if `end` < 0."""
         run = lanes.run
         timeline = run.recording[self]
         run.spend(sum(run.memory[name].data.size for name in self.arrays))
-        timeline.times.append(time or timeline.time(lanes.values))
+        timeline.times.append(timeline.time(lanes.values, end))
         timeline.memories.append({name: run.memory[name].snapshot() for name in self.arrays})
 
     def around(self, others: Step, statement: Step) -> Step:
@@ -122,7 +123,7 @@ class _SharedReduction:
 
         def step(lanes: Lanes) -> None:
             lanes.run.recording[self] = Timeline(self.loops)
-            self.record(lanes, (-math.inf,))
+            self.record(lanes, -math.inf)
             others(lanes)
             lanes.run.timeline = lanes.run.recording.pop(self)
             statement(lanes)
@@ -160,8 +161,12 @@ class _Plan:
                 groups[-1].append(statement)
             else:
                 groups.append([statement])
-        live = [group for group in groups if assignments(group)]
-        return [self._group(group, depth, recorders) for group in live]
+        steps = [self._group(group, depth, []) for group in groups[:-1] if assignments(group)]
+        # Only the last loop here is shared. It may be empty where the reduction has terms.
+        steps += [partial(recorder.record, end=-math.inf) for recorder in recorders]
+        if groups and assignments(groups[-1]):
+            steps.append(self._group(groups[-1], depth, recorders))
+        return steps
 
     def _group(self, group: list[Statement], depth: int, recorders: list[_SharedReduction]) -> Step:
         last = group[-1]

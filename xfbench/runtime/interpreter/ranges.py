@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import reduce
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -59,17 +60,28 @@ def loop_bounds(
     usable = [c if fixed(c) else abstracted(c) for c in conditions]
     meanings = {variable.name: expr for expr, variable in unknowns.items()}
     usable = [c for c in usable if is_affine_condition(c, {*names, *meanings})]
-    params = sorted({n for c in usable for n in free_variables(c)}.difference(loops))
+    # `j == d[i]` makes `0 <= j < n` a condition on d[i], so its bounds are added on their own.
+    plain = [c for c in usable if free_variables(c).isdisjoint(meanings)]
+    limits = _ends(plain, loops) if meanings else [((), ())]
     found = []
-    for piece in convex_cover(make_set(loops[:1], usable, params, loops)):
-        lower, upper = solved_for(loops[0], inequalities(piece, loops[:1]))
+    for (lower, upper), (least, greatest) in product(_ends(usable, loops), limits):
         if not (lower and upper):
             raise ArgumentError(
                 f"The loop {loops[0]!r} has no bounds that are known when it starts."
             )
-        ends = (tuple(substitute(end, meanings) for end in side) for side in (lower, upper))
+        sides = dict.fromkeys((*lower, *least)), dict.fromkeys((*upper, *greatest))
+        ends = (tuple(substitute(end, meanings) for end in side) for side in sides)
         found.append(Bounds(next(ends), next(ends), guards if meanings else ()))
     return found
+
+
+def _ends(
+    conditions: Sequence[Expr], loops: Sequence[str]
+) -> list[tuple[Sequence[Expr], Sequence[Expr]]]:
+    """The lower and the upper bounds of `loops[0]` in each convex piece."""
+    params = sorted({n for c in conditions for n in free_variables(c)}.difference(loops))
+    pieces = convex_cover(make_set(loops[:1], conditions, params, loops))
+    return [solved_for(loops[0], inequalities(piece, loops[:1])) for piece in pieces]
 
 
 def extent(pieces: Sequence[tuple[list[Any], list[Any], Any]]) -> tuple[Any, int]:

@@ -48,10 +48,10 @@ class Timeline:
     times: list[tuple[float, ...]] = field(default_factory=list)
     memories: list[dict[str, Store]] = field(default_factory=list)
 
-    def time(self, values: dict[str, Any]) -> tuple[float, ...]:
+    def time(self, values: dict[str, Any], end: float = math.inf) -> tuple[float, ...]:
         """The end of the iteration `values`, which may leave inner loops open."""
         depth = next((d for d, loop in enumerate(self.loops) if loop not in values), None)
-        return (*(int(values[loop]) for loop in self.loops[:depth]), math.inf)
+        return (*(int(values[loop]) for loop in self.loops[:depth]), end)
 
     def memory(self, values: dict[str, Any]) -> dict[str, Store]:
         """The arrays as the iteration `values` leaves them."""
