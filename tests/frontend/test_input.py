@@ -137,7 +137,7 @@ def test_reserved_and_greek_names(names):
         (LINE, "o = sum(ii, a[i])", "Did you mean 'i'", "ii,"),
         (LINE, "for ii\no[i] = 1\nend", "Did you mean 'i'", "ii"),
         (LINE, "for i\n  o[i] = 1", "no `end`", "for"),
-        (LINE, "for i in range(n):\n  o[i] = 1", "bounds go in the domain", "in range"),
+        (LINE, "for i in range(n):\n  o[i] = 1", "in two domains", "i in"),
         (LINE, "for (i = 0; i < n; i++)\n  o[i] = 1;", "bounds go in the domain", "(i = 0"),
         (LINE, "if (i > 0) {\n  o[i] = 1;\n}", "closes with `end`", "{"),
         (LINE, "float t = a[i];", "<float32> t", "t = a"),

@@ -15,6 +15,8 @@ POSITIONAL = ("POSITIONAL_ONLY", "POSITIONAL_OR_KEYWORD")
 
 def takes_the_same_calls(old, new):
     """Whether parameters were only added, as optional ones behind the old positional ones."""
+    # One that was required may have become optional.
+    new = [[*p[:2], None] if [*p[:2], None] in old else p for p in new]
     by_position = [[p for p in each if p[1] in POSITIONAL] for each in (old, new)]
     added = [p for p in new if p not in old]
     return (

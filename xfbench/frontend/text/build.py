@@ -26,13 +26,13 @@ from xfbench.ir.places import Place
 from xfbench.ir.rules import rules_used
 from xfbench.ir.statement import Assignment, Rule, Separator, Statement
 from xfbench.ir.steps import constructor
-from xfbench.ir.traverse import free_variables, reductions, rewrite, variable_names, walk
+from xfbench.ir.traverse import accesses, free_variables, reductions, rewrite, variable_names, walk
 
 
 @constructor
 def make_kernel(
     domains: str | Sequence[str],
-    instructions: str | Sequence[str],
+    instructions: str | Sequence[str] | None = None,
     *,
     dtypes: Mapping[str, Any] | None = None,
     shapes: Mapping[str, Any] | None = None,
@@ -45,12 +45,17 @@ def make_kernel(
     Args:
         domains: A set in isl's notation, such as `"{[i,j]: 0<=i<n and 0<=j<=i}"`, or a list.
         instructions: The statements, such as `"y[i] = sum(j, a[i,j]*x[j])"`, or a list of lines.
+            If all their loops are `for i in range(...)`, they may be the only argument.
         dtypes: Types by name, such as `{"a,x": "float32"}`. The rest are inferred.
         shapes: Shapes by name, such as `{"a": "n, n"}`. The rest are inferred.
         assumptions: What is known of the sizes, such as `"n >= 1 and n mod 4 = 0"`.
         name: The name of the kernel in the OpenCL.
         loopy: Read the text by loopy's rules. `xfbench.loopy` passes this; docs/loopy.md has it.
     """
+    if instructions is None:
+        if str(domains).lstrip("['\" \n").startswith("{"):
+            raise ParseError("make_kernel takes the instructions after the domains.")
+        domains, instructions = [], domains
     with shallow_stack():
         parts = parse_domains(domains), read_program(instructions)
         reader = _Reader(*parts, read_declarations(dtypes, shapes), loopy)
@@ -74,6 +79,7 @@ class _Reader:
     ) -> None:
         self.program, self.declared = program, declared
         dialect = read_dialect(loopy, declared)
+        domains = [*domains, *program.ranges]
         loops = homes(domains)
         for name, place in program.written.items():
             if name in loops or name in program.rules:
@@ -91,6 +97,7 @@ class _Reader:
         domains = [self._resolved(domain) for domain in domains]
         self.rules = self._rules()
         self.drafts = Flattener(program, self.resolver, self.taken, dialect is not None).drafts
+        self._check_ranges(domains[len(domains) - len(program.ranges) :])
         self._declare_temporaries()
         self.scheduler = Scheduler(self.drafts, self.rules, declared, dialect)
         self.domains = Domains(self.scheduler.duplicate_loops(domains, self.taken))
@@ -106,6 +113,16 @@ class _Reader:
             return resolver(node) if isinstance(node, Var | Access) else node
 
         return replace(domain, conditions=tuple(rewrite(c, resolve) for c in domain.conditions))
+
+    def _check_ranges(self, ranges: Sequence[Domain]) -> None:
+        """Python reads the ends of a range once, and a domain's bounds are read all along."""
+        for domain in ranges:
+            read = {access.name for c in domain.conditions for access in accesses(c)}
+            for draft in self.drafts if read else ():
+                for name in (target.name for target in draft.writes if target.name in read):
+                    if domain.loops[0] in draft.blocks:
+                        message = f"{name!r} is a bound of this loop. Loop over a copy of it."
+                        raise draft.place.error(message, name)
 
     def _rules(self) -> dict[str, Rule]:
         rules = {}

@@ -3,7 +3,7 @@
 import re
 
 _C_TYPE = r"(?:float|double|int|long|unsigned)"
-LOOP_BOUNDS = "A `for` only names its loops: their bounds go in the domain."
+LOOP_BOUNDS = "Write `for i in range(n)`, or name only the loops: their bounds go in the domain."
 #: The first pattern that occurs in a line with a syntax error gives the hint.
 _HINTS = {
     r"&(?:lt|gt|amp);|\\[a-z{\[]": "This looks like HTML or LaTeX: paste the text that it shows.",

@@ -5,17 +5,22 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import TypeGuard
 
 from xfbench import limits
 from xfbench.errors import ParseError, unknown_name
 from xfbench.frontend.text.hints import LOOP_BOUNDS
-from xfbench.frontend.text.syntax import Parser, within_limits
+from xfbench.frontend.text.ranges import read_range
+from xfbench.frontend.text.sets import Domain
+from xfbench.frontend.text.syntax import LIST, Parser, within_limits
 from xfbench.frontend.text.tokens import Indent, Source
-from xfbench.ir.expr import Access, Binary, Expr, Var
+from xfbench.ir.expr import Access, Binary, Const, Expr, RuleCall, Var
+from xfbench.ir.kernel import fresh_name
 from xfbench.ir.names import canonical
 from xfbench.ir.operators import ARITHMETIC, BITWISE
 from xfbench.ir.places import Place, Token
 from xfbench.ir.statement import SeparatorKind
+from xfbench.ir.traverse import free_variables, substitute
 from xfbench.ir.types import DType, parse_dtype
 
 Options = dict[str, list[str]]
@@ -40,7 +45,10 @@ class Assignment:
 
 @dataclass
 class Block:
-    """A `for`, a `with`, or one branch of an `if`. Each `elif` and `else` is an `otherwise`."""
+    """A `for`, a `with`, or one branch of an `if`. Each `elif` and `else` is an `otherwise`.
+
+    `counters` has the value of the name that a `for ... in range(...)` binds.
+    """
 
     place: Place
     word: str
@@ -50,6 +58,7 @@ class Block:
     body: list[Block | Assignment] = field(default_factory=list)
     otherwise: Block | None = None
     branch: int = 1
+    counters: dict[str, Expr] = field(default_factory=dict)
 
 
 @dataclass
@@ -79,6 +88,7 @@ class Program:
     temporaries: dict[str, Temporary] = field(default_factory=dict)
     written: dict[str, Place] = field(default_factory=dict)
     names: set[str] = field(default_factory=set)
+    ranges: list[Domain] = field(default_factory=list)
 
 
 def _lines(source: Source) -> Iterator[list[Token]]:
@@ -121,6 +131,8 @@ class _Reader:
         self.program = Program()
         self.open: list[tuple[Block, Indent]] = []
         self.count = 0
+        #: The names of counters, and whether each is just the one loop of its name.
+        self.counted: dict[str, bool] = {}
 
     def read(self) -> Program:
         lines = list(_lines(self.source))
@@ -139,7 +151,30 @@ class _Reader:
         if self.open:
             block = self.open[-1][0]
             raise block.place.error(f"This `{block.word}` has no `end`.")
+        for rule in self.program.rules.values():
+            for name in sorted(free_variables(rule.body).difference(rule.parameters)):
+                if not self.counted.get(name, True):
+                    message = f"This rule must take the counter {name!r} as a parameter."
+                    raise rule.place.error(message, name)
         return self.program
+
+    def _counted(self, expr: Expr, place: Place) -> Expr:
+        """`expr` with the value of each counter of a `range`."""
+        if not self.counted:
+            return expr
+        values = {name: v for block, _ in self.open for name, v in block.counters.items()}
+        for name in sorted(free_variables(expr).intersection(self.counted).difference(values)):
+            raise place.error(f"The loop over {name!r} has ended here.", name)
+        return substitute(expr, values)
+
+    def _range(self, block: Block, parser: Parser) -> None:
+        """Each `range` is a loop of its own, so a counter that is used again gets a suffix."""
+        (name,), call = block.loops, self._counted(parser.whole(), block.place)
+        loop = fresh_name(name, self.program.names) if name in self.counted else name
+        domain, value = read_range(loop, call, block.place)
+        self.program.ranges.append(domain)
+        self.counted[name] = value == Var(name)
+        block.loops, block.counters = (loop,), {name: value}
 
     def _is_inside(self, first: Token, column: Indent) -> bool:
         """Whether a line is indented under the open block, however wide a tab is."""
@@ -192,12 +227,14 @@ class _Reader:
             block.loops = (parser.name("the name of a loop"),)
             while parser.take(","):
                 block.loops += (parser.name("the name of a loop"),)
-            if parser.peek().text in ("in", "="):
+            if len(block.loops) == 1 and parser.take("in"):
+                self._range(block, parser)
+            elif parser.peek().text in ("in", "="):
                 raise parser.error(LOOP_BOUNDS)
         elif word == "with":
             block.options = _options(parser)
         elif word != "else":
-            block.condition = parser.whole()
+            block.condition = self._counted(parser.whole(), block.place)
         if word in ("elif", "else"):
             previous = self._last_branch(parser, start, column)
             previous.otherwise, block.branch = block, previous.branch + 1
@@ -264,12 +301,32 @@ class _Reader:
         op = _UPDATES.get(parser.peek().text) if len(targets) == 1 else None
         if not parser.take("=", f"{op}="):
             raise parser.expected("'='")
-        value = parser.whole()
+        value = self._counted(parser.whole(), place)
+        if _is_list(value) and not op and targets == [Access(targets[0].name)]:
+            self._table(targets[0].name, value, place)
+            return
         if op:
             value = Binary(op, targets[0], value)
         for target in targets:
             self.program.written.setdefault(target.name, place)
         self.body.append(Assignment(place, targets, value, _options(parser)))
+
+    def _table(self, name: str, table: Expr, place: Place) -> None:
+        """`w = [1, 2, 1]` fills a temporary of that shape."""
+        cells: list[tuple[tuple[Expr, ...], Expr]] = [((), table)]
+        shape: list[Expr] = []
+        while any(_is_list(item) for _, item in cells):
+            rows = [item.args if _is_list(item) else () for _, item in cells]
+            if not rows[0] or len(set(map(len, rows))) > 1:
+                raise place.error("The rows of a table must be equally long, and not empty.", name)
+            shape.append(Const(len(rows[0])))
+            pairs = zip(cells, rows, strict=True)
+            cells = [((*at, Const(n)), x) for (at, _), row in pairs for n, x in enumerate(row)]
+        self.count += len(cells) - 1
+        limits.enforce("The number of statements", self.count, limits.STATEMENTS)
+        self.program.temporaries.setdefault(name, Temporary(place, None)).shape = tuple(shape)
+        self.program.written.setdefault(name, place)
+        self.body.extend(Assignment(place, [Access(name, at)], x, {}) for at, x in cells)
 
     def _target(self, parser: Parser, place: Place) -> Access:
         declared, dtype = parser.take("<"), None
@@ -288,7 +345,11 @@ class _Reader:
             if dtype and known.dtype not in (None, dtype):
                 raise parser.error(f"{name!r} was declared as {known.dtype} before.", token)
             known.dtype = known.dtype or dtype
-        return Access(name, tuple(map(within_limits, parser.indices())))
+        return Access(name, tuple(self._counted(within_limits(i), place) for i in parser.indices()))
+
+
+def _is_list(expr: Expr) -> TypeGuard[RuleCall]:
+    return isinstance(expr, RuleCall) and expr.name == LIST
 
 
 def _heads(line: list[Token]) -> Iterator[tuple[int, Token]]:

@@ -30,7 +30,7 @@ _ALIASES = {
     **{"maximum": "max", "conjugate": "conj", "ln": "log", "gamma": "tgamma", "mad": "fma"},
     **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "tan2")},
     **{f"{name}f": name for name in ("sqrt", "exp", "log", "sin", "cos", "tan", "tanh", "floor")},
-    **{"fabsf": "abs", "fminf": "min", "fmaxf": "max"},
+    **{"fabsf": "abs", "fminf": "min", "fmaxf": "max", "round": "rint"},
 }
 _CASTS = {
     **DTYPES,
@@ -128,6 +128,9 @@ class Resolver:
             return self._reduction(name, "product" if name == "prod" else name, args)
         if name in ("if", "where"):
             return Select(*self._counted(name, args, 3))
+        if name in ("clamp", "clip"):
+            value, low, high = self._counted(name, args, 3)
+            return Call("min", (Call("max", (value, low)), high))
         if name in _POWERS:
             return _power(*self._counted(name, args, 2))
         if name in _CASTS:
@@ -137,7 +140,7 @@ class Resolver:
             return Call(function, self._counted(name, args, FUNCTIONS[function]))
         if name == LIST:
             raise self.place.error("A list can only name the loops of a reduction.", "[")
-        known = (*FUNCTIONS, *REDUCTIONS, *PAIRED, *self.rules, "pow")
+        known = (*FUNCTIONS, *REDUCTIONS, *PAIRED, *self.rules, "pow", "clamp", "round")
         message = unknown_name("function or rule", name, known, listed=False)
         raise self.place.error(f"{message} An array takes square brackets.", name)
 
