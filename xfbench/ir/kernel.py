@@ -92,6 +92,7 @@ class Kernel(Displayed):
         tags: The tag of each loop that is not plainly sequential.
         slabs: For a loop, how many first and last iterations get code of their own.
         fixed: The sizes and scalars of the original that a step replaced by numbers.
+        hand_fenced: The arrays of a hand-written kernel. Lowering adds no barrier for them.
         typing: Where the types come from. None if they are all final.
         earlier: The state after each earlier step; the first is the original.
     """
@@ -106,6 +107,7 @@ class Kernel(Displayed):
     tags: Mapping[str, LoopTag] = field(default_factory=dict)
     slabs: Mapping[str, tuple[int, int]] = field(default_factory=dict)
     fixed: Mapping[str, Number] = field(default_factory=dict)
+    hand_fenced: tuple[str, ...] = ()
     typing: Typing | None = None
     step: Step = Step("make_kernel")
     earlier: tuple[Kernel, ...] = ()

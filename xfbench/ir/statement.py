@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any, ClassVar, Literal, Self, TypeVar
 
 from xfbench.ir import traverse
+from xfbench.ir.arrays import Space
 from xfbench.ir.expr import Access, Constraint, Expr, Labels, Reduce, RuleCall, Var
 from xfbench.ir.places import Place
 from xfbench.ir.traverse import Rewriter, walk
@@ -132,9 +133,14 @@ class _Statement:
 
 @dataclass(frozen=True)
 class Separator(_Statement):
-    """A barrier, or a `nop`, which only keeps its neighbours from sharing loops that it lacks."""
+    """A barrier, or a `nop`, which only keeps its neighbours from sharing loops that it lacks.
+
+    Attributes:
+        fences: The address spaces whose accesses an `lbarrier` orders.
+    """
 
     kind: SeparatorKind = "nop"
+    fences: tuple[Space, ...] = (Space.LOCAL, Space.GLOBAL)
 
     @property
     def is_barrier(self) -> bool:

@@ -76,9 +76,10 @@ class Synchronizer:
 
     @cached_property
     def _shared(self) -> dict[str, Array]:
-        """The arrays on which work items may conflict."""
+        """The arrays on which work items may conflict, but for those fenced by hand."""
         names = self.conflicts.contested(self.statements, self.conflicts.cross_items)
-        return {name: self.conflicts.placement.kernel.arrays[name] for name in names}
+        kernel = self.conflicts.placement.kernel
+        return {name: kernel.arrays[name] for name in names if name not in kernel.hand_fenced}
 
     def place(
         self, body: Sequence[Item], loops: tuple[str, ...], repeats: bool

@@ -17,7 +17,7 @@ from xfbench.lowering.conflicts import Conflicts
 from xfbench.lowering.jam import jammed_loops, prepare_jamming, unroll_folds
 from xfbench.lowering.launches import Piece, Repeat, Tree, pieces_in, plan
 from xfbench.lowering.program import Barrier, HostLoop, Launch, Loop, Program, statements_of
-from xfbench.lowering.spaces import outliving, with_spaces
+from xfbench.lowering.spaces import outliving, with_spaces, without_item_axes
 from xfbench.transforms.reductions.realize import realize
 
 
@@ -44,7 +44,7 @@ def _flatten(kernel: Kernel) -> Kernel:
                 f"Statement {statement.id!r} has a reduction in a condition or in the index of "
                 "its target. Compute it into a temporary first."
             )
-    return _lift_global_barriers(kernel)
+    return _lift_global_barriers(without_item_axes(kernel))
 
 
 def _plan_with_spaces(kernel: Kernel) -> tuple[Kernel, list[Piece | Repeat]]:
@@ -114,7 +114,7 @@ class _Assembler:
                 else:
                     yield Loop(node.loop, body)
             elif node.kind == "lbarrier":
-                yield Barrier((Space.LOCAL, Space.GLOBAL))
+                yield Barrier(node.fences)
             elif node.kind == "assign":
                 yield node
 

@@ -2,14 +2,16 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import compress
 
 from xfbench.errors import CodegenError
 from xfbench.ir.affine import integer_value
 from xfbench.ir.arrays import Array, Space
+from xfbench.ir.expr import Access, Expr, Var
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.statement import Assignment
 from xfbench.ir.tags import GROUP_AXES, HARDWARE_AXES, LOCAL_AXES
-from xfbench.ir.traverse import free_variables
+from xfbench.ir.traverse import accesses, free_variables, rewrite
 
 #: A larger temporary goes to global memory if it can: a work item's stack is small.
 _PRIVATE_ELEMENTS = 4096
@@ -53,6 +55,38 @@ def with_spaces(kernel: Kernel, promoted: Iterable[str] = ()) -> Kernel:
                 "with fix_parameters, or make it global."
             )
     return replace(kernel, arrays=arrays)
+
+
+def without_item_axes(kernel: Kernel) -> Kernel:
+    """A hand-written kernel's private variables have an element for each work item, where they last
+    past a barrier. On the device each work item needs only its own.
+    """
+    private = {
+        name: array
+        for name, array in kernel.arrays.items()
+        if name in kernel.hand_fenced and array.space == Space.PRIVATE and array.layout is None
+    }
+    if not private:
+        return kernel
+    items = {Var(loop) for loop, tag in kernel.tags.items() if tag in LOCAL_AXES}
+    indices: dict[str, set[tuple[Expr, ...]]] = {}
+    parts = (part for statement in kernel.statements for part in statement.expressions)
+    for access in (access for part in parts for access in accesses(part) if access.name in private):
+        indices.setdefault(access.name, set()).add(access.indices)
+    kept = {
+        name: [len(set(axis)) > 1 or axis[0] not in items for axis in zip(*used, strict=True)]
+        for name, used in indices.items()
+    }
+
+    def shrunk(node: Expr) -> Expr:
+        if isinstance(node, Access) and node.name in kept:
+            return replace(node, indices=tuple(compress(node.indices, kept[node.name])))
+        return node
+
+    arrays = {n: replace(private[n], shape=(*compress(private[n].shape, kept[n]),)) for n in kept}
+    return replace(
+        kernel.map_exprs(lambda e: rewrite(e, shrunk)), arrays={**kernel.arrays, **arrays}
+    )
 
 
 def outliving(kernel: Kernel, launches: Sequence[Sequence[Assignment]]) -> set[str]:
