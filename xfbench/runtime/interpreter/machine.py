@@ -43,10 +43,10 @@ def _conditions(statement: Statement) -> list[Expr]:
 
 
 class _Assignment:
-    """One statement."""
+    """One statement. If its target is `unread`, the value is computed and dropped."""
 
-    def __init__(self, statement: Assignment, translator: Translator) -> None:
-        self.statement = statement
+    def __init__(self, statement: Assignment, translator: Translator, unread: bool) -> None:
+        self.statement, self.unread = statement, unread
         self.guard = translator.guard(_conditions(statement))
         self.indices = [translator.index(index) for index in statement.target.indices]
         self.value = translator.value(statement.value)
@@ -64,6 +64,8 @@ class _Assignment:
         if some(mask):
             lanes.spend(self.operations)
             value = self.value(live := lanes.where(mask))
+            if self.unread:
+                return
             positions, doubt = evaluate_indices(self.indices, live)
             astray = doubt is not None and some(mask & (doubt != 0))
             store.store(store.locate(positions, mask & (not astray)), value, mask)
@@ -140,6 +142,9 @@ class _Plan:
         statements = kernel.statements
         depths = [0, *(shared_depth(a, b) for a, b in pairwise(statements))]
         self.shares = dict(zip((s.id for s in statements), depths, strict=False))
+        # Scalars that nothing reads need no copy for each iteration that runs side by side.
+        scalars = {name for name, a in kernel.arrays.items() if a.temporary and not a.shape}
+        self.unread = scalars - {read.name for s in statements for read in s.reads}
         self.steps = self._level(statements, 0, [])
 
     def _translator(self, statement: Statement, loops: Sequence[str]) -> Translator:
@@ -189,7 +194,7 @@ class _Plan:
         nest = (*outer, *own, *(n for n in statement.nest[depth:] if n not in own))
         statement = replace(statement, nest=nest)
         translator = replace(self._translator(statement, (*outer, *own)), in_order=in_order)
-        step: Step = _Assignment(statement, translator)
+        step: Step = _Assignment(statement, translator, statement.target.name in self.unread)
         for level in reversed(range(depth, depth + len(own))):
             step = self._around([statement], level, [step], nest[level] in in_order)
         return step
@@ -211,7 +216,8 @@ class _Plan:
         for statement in statements:
             conditions, rest = _conditions(statement), statement.nest[depth:]
             bounds += loop_bounds(conditions, rest, translator.integers, written)
-        scratch = conflicting_arrays(statements, loops, self.kernel.sizes)
+        conflicting = conflicting_arrays(statements, loops, self.kernel.sizes)
+        scratch = [name for name in conflicting if name not in self.unread]
         free = not in_order and all(starts_by_writing(statements, name) for name in scratch)
         return _Loop(loops[-1], translator.span(bounds), body, free, scratch)
 
