@@ -360,6 +360,13 @@ def test_a_rounded_tile_may_read_the_result_of_an_earlier_reduction():
     assert_right(xb.round_up_tiles(k, "x_inner"))
 
 
+def test_a_tile_is_cleared_where_a_rounded_loop_around_its_fetch_skips_it():
+    k = kernel("{[i,k]: 2<=i<6 and 0<=k<n}", "o[i] = sum(k, e[k, i])")
+    k = xb.add_prefetch(xb.split_iname(k, "i", 2), "e", "i_inner")
+    k = xb.round_up_tiles(xb.split_iname(k, "i_outer", 2), "i_outer_inner")
+    assert_right(k)
+
+
 def test_a_window_that_starts_where_data_says():
     k = kernel("{[i,j]: 0<=i<n and at[i]<=j<at[i]+2}", "o[i] = sum(j, v[j])", shapes={"v": "m"})
     k = xb.add_prefetch(k, "v", "j")

@@ -156,9 +156,7 @@ def round_up_tiles(kernel: Kernel, inames: LoopNames) -> Kernel:
             fillers = [writer.role for writer in kernel.writers(read.name)]
             # A scalar that a step has given an element for each iteration is a tile too.
             was = kernel.reference.arrays.get(read.name)
-            is_tile = "fetch" in fillers or (
-                was and was.temporary and not was.shape and read != helper.target
-            )
-            if is_tile and free_variables(read).intersection(loops):
+            was_scalar = was and was.temporary and not was.shape and read != helper.target
+            if "fetch" in fillers or (was_scalar and free_variables(read).intersection(loops)):
                 kernel = _cleared(kernel, read, helper, rounded)
     return kernel
