@@ -2,6 +2,7 @@
 
 import random
 from functools import partial
+from itertools import islice
 
 import xfbench as xb
 from tests.fuzz import typed
@@ -82,13 +83,16 @@ def replay_counterexamples(script, kernel, code, verdict):
     events = []
     for finding in verdict.findings:
         wanted = CONFIRMING.get(finding.kind)
+        # Where the fault lies under a condition on data, only some data bring it out.
+        shown = (_shows(kernel, code, finding.sizes, seed, wanted) for seed in range(200))
         try:
-            # Where the fault lies under a condition on data, only some data bring it out.
-            if any(_shows(kernel, code, finding.sizes, seed, wanted) for seed in range(200)):
+            if any(islice(shown, 10)):
                 events.append("counterexamples replayed")
             # Formulas model neither overflow nor NaN.
             elif not wanted and _shows_in_types(script, kernel, code, verdict, finding.sizes):
                 events.append("counterexamples replayed on extreme values")
+            elif any(shown):
+                events.append("counterexamples replayed")
             else:
                 raise Bug(f"a counterexample of {finding.kind} does not replay", finding.message)
         except TooLong:

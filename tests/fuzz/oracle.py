@@ -23,7 +23,7 @@ from tests.fuzz.arithmetic import (
     limits,
     promoted,
 )
-from tests.fuzz.reading import For, If, Source, names
+from tests.fuzz.reading import For, If, names, read
 
 OPERATORS = {
     **{ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "//", ast.Mod: "%"},
@@ -78,7 +78,7 @@ class Oracle:
     """
 
     def __init__(self, parts, types, scalars=None, regrouped=False):
-        self.sources = [Source(arguments) for arguments in parts]
+        self.sources = [read(tuple(part["domains"]), part["instructions"]) for part in parts]
         self.scalars, self.regrouped, self.declared = scalars or {}, regrouped, dict(types)
         self.programs = None
         while self.programs is None:

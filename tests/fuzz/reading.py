@@ -3,6 +3,7 @@
 import ast
 import re
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import groupby
 
 from tests.fuzz.arithmetic import Unspecified
@@ -51,23 +52,29 @@ def parsed(text):
     return tree
 
 
+@lru_cache(maxsize=4096)
 def names(node):
-    return {part.id for part in ast.walk(node) if isinstance(part, ast.Name)}
+    return frozenset(part.id for part in ast.walk(node) if isinstance(part, ast.Name))
+
+
+@lru_cache(maxsize=8)
+def read(domains, instructions):
+    return Source(domains, instructions)
 
 
 class Source:
     """One kernel: `body`, the `constraints` on its `loops`, and the types of its `temporaries`."""
 
-    def __init__(self, arguments):
+    def __init__(self, domains, instructions):
         self.tuples, self.constraints, self.rules, self.temporaries = [], [], {}, {}
-        for domain in arguments["domains"]:
+        for domain in domains:
             head, bounds = re.fullmatch(r"\{\[(.*?)\]: (.*)\}", domain).groups()
             for pattern, python in _FROM_ISL.items():
                 bounds = re.sub(pattern, python, bounds)
             self.tuples.append(head.split(", "))
             self.constraints += _conjuncts(parsed(bounds))
         self.loops = {loop for loops in self.tuples for loop in loops}
-        lines = arguments["instructions"].split("\n")
+        lines = instructions.split("\n")
         for head, _, body in (line.partition(" := ") for line in lines if " := " in line):
             call = parsed(head)
             self.rules[call.func.id] = [a.id for a in call.args], parsed(body)
