@@ -10,7 +10,7 @@ from typing import cast
 from xfbench.caching import cached
 from xfbench.ir.expr import Access, Binary, Call, Cast, Const, Expr, Select, Unary, Var
 from xfbench.ir.operators import COMPARISONS, LOGICAL
-from xfbench.ir.traverse import contains, free_variables, map_children
+from xfbench.ir.traverse import children, contains, free_variables, map_children
 from xfbench.ir.types import INDEX
 
 #: Least and greatest value; an open end is infinite.
@@ -274,7 +274,7 @@ def tidy(expr: Expr, names: Container[str], ranges: Ranges | None = None) -> Exp
 
     Floating-point arithmetic is left exactly as written.
     """
-    if isinstance(expr, Var | Const):
+    if not children(expr):
         return expr
     if not isinstance(expr, Select) and is_affine(expr, names):
         return simplify(expr, ranges)

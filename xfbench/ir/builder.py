@@ -89,7 +89,7 @@ class Builder:
             domain=tuple(map(Constraint, (*bounds, *tests))),
             origin=Origin(statement.id, tuple((loop, Var(loop)) for loop in loops)),
         )
-        place = statement.place and statement.place.with_accesses(statement.accesses)
+        place = statement.place and replace(statement.place, accesses=statement.accesses)
         self.statements.append(replace(statement, place=place))
         self.tests[statement.id] = len(tests)
         self._ids.add(statement.id)

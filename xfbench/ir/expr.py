@@ -13,9 +13,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import TYPE_CHECKING, Any
-from weakref import WeakValueDictionary
+from weakref import KeyedRef
 
 from xfbench import limits
+from xfbench.caching import cached
 from xfbench.ir.operators import COMBINERS, COMPARISONS, OPERATORS, UPDATES, Family, Operator
 from xfbench.ir.types import BOOL, INDEX, DType, Number
 
@@ -25,22 +26,50 @@ class _Interned(type):
 
     def __call__(cls, *args: Any, **kwargs: Any) -> Any:
         fields: tuple[str, ...] = cls.__match_args__  # type: ignore[attr-defined]
-        if kwargs or (len(args) < len(fields) and not hasattr(cls, "completed")):
-            made = super().__call__(*args, **kwargs)
-            args = tuple(getattr(made, name) for name in fields)
-        elif len(args) < len(fields):
-            args = cls.completed(*args)  # type: ignore[attr-defined]
+        if kwargs or len(args) < len(fields):
+            given = dict(zip(fields, args, strict=False), **kwargs) if kwargs else None
+            args = _completed(cls, args, given)
         # A literal goes by its text: Python holds 1, 1.0 and True equal, and NaN unequal to itself.
-        key = (repr(args[0]), *args[1:]) if fields[:1] == ("value",) else (cls, *args)
-        node = _NODES.get(key)
+        key = (repr(args[0]), *args[1:]) if cls is Const else (cls, *args)
+        node = (known := _NODES.get(key)) and known()
         if node is None:
             limits.check_time()
             with _LOCK:
-                node = _NODES.setdefault(key, super().__call__(*args))
+                node = (known := _NODES.get(key)) and known()
+                if node is None:
+                    node = super().__call__(*args)
+                    _NODES[key] = KeyedRef(node, _forget, key)
         return node
 
 
-_NODES: WeakValueDictionary[object, Expr] = WeakValueDictionary()
+def _completed(cls: Any, args: tuple[Any, ...], given: dict[str, Any] | None) -> tuple[Any, ...]:
+    """All the fields of a node, from the first ones or else from those `given` by name."""
+    if cls is Const and len(args) == 1 and not given:
+        args = args[0], _PYTHON_TYPES[type(args[0])]
+    if given:
+        return tuple(given.get(name, f.default) for name, f in cls.__dataclass_fields__.items())
+    return args + _defaults(cls)[len(args) :]
+
+
+@cached()
+def _defaults(cls: Any) -> tuple[Any, ...]:
+    return tuple(field.default for field in cls.__dataclass_fields__.values())
+
+
+@cached()
+def _repr(node: Any) -> str:
+    fields = ", ".join(repr(getattr(node, name)) for name in node.__match_args__)
+    return f"{type(node).__name__}({fields})"
+
+
+def _forget(dead: KeyedRef[Any, Any]) -> None:
+    with _LOCK:
+        if _NODES.get(dead.key) is dead:
+            del _NODES[dead.key]
+
+
+#: A `WeakValueDictionary` would do, at twice the cost for each node.
+_NODES: dict[object, KeyedRef[Any, Any]] = {}
 _LOCK = threading.RLock()
 _PYTHON_TYPES = {bool: BOOL, int: INDEX, float: DType.FLOAT64, complex: DType.COMPLEX128}
 
@@ -87,6 +116,9 @@ class Expr(metaclass=_Interned):
     def __neg__(self) -> Expr:
         return Unary("-", self)
 
+    def __repr__(self) -> str:
+        return _repr(self)
+
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         printer.text(str(self))
 
@@ -96,7 +128,7 @@ class Expr(metaclass=_Interned):
         return expr_text(self)
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Const(Expr):
     """A value of `dtype`. By default that is `INDEX`, or the type of Python's own number.
 
@@ -107,26 +139,16 @@ class Const(Expr):
     dtype: DType = INDEX
     written: Expr | None = None
 
-    @staticmethod
-    def completed(value: Number, dtype: DType | None = None) -> tuple[Any, ...]:
-        """All the fields, of which these are the first."""
-        return value, dtype or _PYTHON_TYPES[type(value)], None
 
-
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Var(Expr):
     """A loop, a size, a scalar argument or a rule's parameter: never anything that is written."""
 
     name: str
     dtype: DType = INDEX
 
-    @staticmethod
-    def completed(name: str) -> tuple[Any, ...]:
-        """All the fields, of which this is the first."""
-        return name, INDEX
 
-
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Access(Expr):
     """An element of an array or temporary. A scalar in memory has no indices."""
 
@@ -135,7 +157,7 @@ class Access(Expr):
     dtype: DType = INDEX
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Binary(Expr):
     """An operator of `operators.INFIX`, as in Python."""
 
@@ -149,7 +171,7 @@ class Binary(Expr):
         return BOOL if self.op in COMPARISONS else self.right.dtype
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Unary(Expr):
     """`-`, `~` or `not`."""
 
@@ -162,7 +184,7 @@ class Unary(Expr):
         return self.operand.dtype
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Call(Expr):
     """One of `FUNCTIONS`."""
 
@@ -176,7 +198,7 @@ class Call(Expr):
         return BOOL if family is Family.TEST else dtype.real if family is Family.PART else dtype
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Cast(Expr):
     """A conversion, as NumPy's `astype`. An `implicit` one is left out of the kernel's text."""
 
@@ -185,7 +207,7 @@ class Cast(Expr):
     implicit: bool = False
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Select(Expr):
     """`then if condition else otherwise`. Only the chosen branch is evaluated."""
 
@@ -199,7 +221,7 @@ class Select(Expr):
         return self.then.dtype
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class RuleCall(Expr):
     """A use of a substitution rule."""
 
@@ -224,7 +246,7 @@ class Constraint:
 Labels = tuple[tuple[str, Expr], ...]
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Reduce(Expr):
     """`op` of `body` over the values of `loops` that satisfy `domain`.
 
@@ -351,7 +373,7 @@ def extremum(function: str, values: Iterable[Expr]) -> Expr:
 
 def operation(expr: Expr) -> str | None:
     """The operator or function at the top of `expr`, if it has one."""
-    if isinstance(expr, Binary | Unary):
+    if isinstance(expr, (Binary, Unary)):
         return expr.op
     return expr.function if isinstance(expr, Call) else None
 
@@ -361,6 +383,7 @@ def is_operation(expr: Expr, *names: str) -> bool:
     return operation(expr) in names
 
 
+@cached()
 def operator_of(expr: Binary | Unary | Call) -> Operator:
     """The entry of `expr` in the table of operators."""
     if isinstance(expr, Call):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from xfbench.errors import ParseError
@@ -53,31 +53,22 @@ class SourceText:
 class Place:
     """The tokens of one statement, domain or access.
 
-    `accesses` has the array and the token's number for each access of a statement of step 0, in
-    the order of `Statement.accesses`. The number is None if the text does not name the array.
+    `accesses` are those of a statement as it was written, in the order of `Statement.accesses`.
     """
 
     source: SourceText
     tokens: Sequence[Token]
-    accesses: tuple[tuple[str, int | None], ...] = ()
+    accesses: tuple[Access, ...] = ()
 
     @property
     def start(self) -> int:
         """The offset of the first token."""
         return self.tokens[0].start if self.tokens else 0
 
-    def with_accesses(self, accesses: Sequence[Access]) -> Place:
-        """The place with the first token of each access, by its spelling or else its array."""
-        spelled: dict[str, int] = {}
-        for text, number in self._spellings({access.name for access in accesses}):
-            spelled.setdefault(text, number)
-        found = (spelled.get(str(a).replace(" ", ""), spelled.get(a.name)) for a in accesses)
-        return replace(self, accesses=tuple(zip((a.name for a in accesses), found, strict=True)))
-
-    def _spellings(self, names: set[str]) -> Iterator[tuple[str, int]]:
+    def _spellings(self, name: str) -> Iterator[tuple[str, int]]:
         opened: list[int] = []
         for number, token in enumerate(self.tokens):
-            if token.text in names:
+            if token.text == name:
                 yield token.text, number
             if token.text == "[":
                 opened.append(number - 1)
@@ -87,8 +78,10 @@ class Place:
 
     def of_access(self, name: str, ordinal: int) -> Place:
         """The place of that access to an array, counting from 0; else of the whole statement."""
-        own = [number for array, number in self.accesses if array == name]
-        number = own[min(ordinal, len(own) - 1)] if own else None
+        own = [access for access in self.accesses if access.name == name]
+        spelled = dict(reversed(list(self._spellings(name))))
+        text = str(own[min(ordinal, len(own) - 1)]).replace(" ", "") if own else ""
+        number = spelled.get(text, spelled.get(name)) if own else None
         return self if number is None else Place(self.source, self.tokens[number : number + 1])
 
     def error(self, message: str, word: str = "") -> ParseError:

@@ -14,7 +14,7 @@ from xfbench.ir.traverse import contains, free_variables, map_children, node_cou
 def rules_used(expr: Expr, rules: Mapping[str, Rule]) -> list[str]:
     """The rules that `expr` uses, directly or through other rules."""
     found: dict[str, None] = {}
-    pending = [expr]
+    pending = [expr] if rules else []
     while pending:
         for node in walk(pending.pop()):
             if isinstance(node, RuleCall) and node.name not in found:

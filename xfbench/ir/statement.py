@@ -73,7 +73,7 @@ class _Statement:
         """The loops whose iterations are the statement's instances, outermost first."""
         return tuple(loop for loop in self.nest if loop not in self.reduction_loops)
 
-    @property
+    @cached_property
     def conditions(self) -> tuple[Expr, ...]:
         """The conditions of the domain."""
         return tuple(constraint.expr for constraint in self.domain)

@@ -148,10 +148,10 @@ def _enforce_limits(kernel: Kernel) -> None:
         slabs = (kernel.slabs.get(loop, ()) for loop in statement.nest)
         copies = math.prod(1 + sum(map(bool, ends)) for ends in slabs)
         limits.enforce("The number of copies that slabs make of a statement", copies, limits.CASES)
-        for part in statement.expressions:
-            limits.enforce("The size of an expression", node_count(part), limits.EXPRESSION_NODES)
-        bits = max(map(integer_bits, statement.expressions), default=0)
-        limits.enforce("The number of bits in an integer", bits, limits.NUMBER_BITS)
+    parts = {part for statement in kernel.statements for part in statement.expressions}
+    nodes, bits = (max(map(measure, parts), default=0) for measure in (node_count, integer_bits))
+    limits.enforce("The size of an expression", nodes, limits.EXPRESSION_NODES)
+    limits.enforce("The number of bits in an integer", bits, limits.NUMBER_BITS)
 
 
 def _register(function: F, creates: bool) -> F:

@@ -23,6 +23,7 @@ Rewriter = Callable[[Expr], Expr]
 Node = TypeVar("Node", bound=Expr)
 
 
+@cached()
 def children(expr: Expr) -> tuple[Expr, ...]:
     """The direct parts of `expr`. Those of a reduction include its constraints and labels."""
     if isinstance(expr, Binary):
@@ -42,6 +43,8 @@ def children(expr: Expr) -> tuple[Expr, ...]:
 
 def map_children(expr: Expr, function: Rewriter) -> Expr:
     """`expr` with `function` applied to each of its `children`."""
+    if not children(expr):
+        return expr
     if isinstance(expr, Binary):
         return Binary(expr.op, function(expr.left), function(expr.right))
     if isinstance(expr, Access):

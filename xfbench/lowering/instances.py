@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from xfbench.caching import cached
 from xfbench.ir.affine import Interval, simplify
 from xfbench.ir.expr import Const, Expr, Var, compare
 from xfbench.ir.kernel import Kernel
@@ -18,11 +19,16 @@ from xfbench.poly.relations import Points
 from xfbench.poly.sets import make_set, split_domain
 
 
+@cached()
+def _from_id(loop: str, axis: Axis, own_id: Expr) -> Expr:
+    return simplify(Var(axis) + Var(loop) - own_id)
+
+
 def definitions(kernel: Kernel, launch: Launch, statement: Assignment) -> dict[str, Expr]:
     """Each of the statement's hardware loops in terms of its id."""
     ids = launch.ids[statement.id]
     return {
-        loop: simplify(Var(axis) + Var(loop) - ids[axis])
+        loop: _from_id(loop, axis, ids[axis])
         for loop in statement.nest
         if isinstance(axis := kernel.tags.get(loop), Axis)
     }

@@ -23,7 +23,15 @@ from xfbench.ir.operators import COMPARISONS
 from xfbench.ir.places import Place, error_at
 from xfbench.ir.rules import without_rules
 from xfbench.ir.statement import assignments
-from xfbench.ir.traverse import children, free_variables, rewrite, variable_names, walk
+from xfbench.ir.traverse import (
+    accesses,
+    children,
+    free_variables,
+    node_count,
+    rewrite,
+    variable_names,
+    walk,
+)
 from xfbench.ir.types import INDEX
 from xfbench.poly import sets
 from xfbench.poly.accesses import ArrayReference, references
@@ -167,14 +175,14 @@ class _Inference:
         found: dict[str, Expr] = {}
         for statement in assignments(self.statements):
             name = statement.target.name
-            if not statement.target.indices and writes[name] == 1:
+            is_plain = all(read.name in found for read in accesses(statement.value))
+            if is_plain and not statement.target.indices and writes[name] == 1:
                 value = rewrite(
                     statement.value, lambda n: found.get(n.name, n) if isinstance(n, Access) else n
                 )
                 uses, loops = self.uses[name], free_variables(value).difference(sizes)
-                plain = not any(isinstance(node, Access) for node in walk(value))
-                small = sum(1 for _ in walk(value)) < 100 and self._may_be_integer(name)
-                if plain and small and uses[0].writes and all(loops <= {*u.loops} for u in uses):
+                small = node_count(value) < 100 and self._may_be_integer(name)
+                if small and uses[0].writes and all(loops <= {*u.loops} for u in uses):
                     found[name] = value
         return found
 

@@ -34,7 +34,7 @@ from xfbench.ir.expr import (
     saturate,
 )
 from xfbench.ir.operators import Family
-from xfbench.ir.traverse import children, free_variables, map_children
+from xfbench.ir.traverse import children, contains, free_variables, map_children
 from xfbench.ir.types import BOOL, INDEX, DType
 
 _RING = ("+", "-", "*")
@@ -127,13 +127,15 @@ class Converter:
         return dtype.itemsize >= 4 and (dtype.is_signed or all(map(never_negative, data)))
 
     def _is_affine(self, expr: Expr, test: Callable[[Expr, set[str]], bool]) -> bool:
-        return test(expr, set(filter(self.is_integer, free_variables(expr))))
+        return not contains(expr, Access) and test(
+            expr, set(filter(self.is_integer, free_variables(expr)))
+        )
 
     def _literal(self, expr: Expr) -> complex | None:
         """The value of arithmetic on literals. A rule's argument counts if it is past 32 bits."""
         number = None if isinstance(expr, Var | RuleCall) else exact(self.plain(expr))
         is_large = isinstance(number, int) and abs(number) >= 2**31
-        return number if is_large or not free_variables(expr) else None
+        return number if number is None or is_large or not free_variables(expr) else None
 
     def _natural(self, expr: Expr, dtype: DType) -> Expr:
         """`expr`, which is computed in `dtype`."""

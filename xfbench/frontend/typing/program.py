@@ -123,7 +123,7 @@ class Untyped:
         places: list[Expr] = []
         for s in self.statements:
             places += [index for access in (s.target, *s.reads) for index in access.indices]
-            places += [node for node in walk(s.value) if self._is_bitwise(node)]
+            places += filter(self._is_bitwise, walk(s.value))
             places += [
                 read
                 for c in s.constraints
@@ -175,6 +175,14 @@ class Untyped:
         program, instances = self.program, Instances(self.program.rules, types)
         converter = RuleConverter(instances)
         statements = [self._statement(statement, converter) for statement in program.statements]
+        kernel = replace(
+            program,
+            statements=tuple(statements),
+            arrays={name: replace(a, dtype=types[name]) for name, a in program.arrays.items()},
+            scalars={name: types[name].stored for name in program.scalars},
+        )
+        if not program.rules:
+            return kernel
         exprs = [expr for statement in statements for expr in statement.expressions]
         written = (e for statement in program.statements for e in statement.expressions)
         unused = set(program.rules).difference(*(rules_used(e, program.rules) for e in written))
@@ -183,13 +191,7 @@ class Untyped:
         made = {key: rule for rule, key in instances.made.items()}
         used: Collection[str] = {name for expr in exprs for name in rules_used(expr, made)}
         rules = instances.named(used, program.names())
-        kernel = replace(
-            program,
-            statements=tuple(statements),
-            arrays={name: replace(a, dtype=types[name]) for name, a in program.arrays.items()},
-            scalars={name: types[name].stored for name in program.scalars},
-            rules=rules,
-        )
+        kernel = replace(kernel, rules=rules)
         return rename_rules(kernel, {key: rule.name for key, rule in rules.items()})
 
     def _statement(self, statement: Statement, converter: RuleConverter) -> Statement:

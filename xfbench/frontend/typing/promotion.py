@@ -22,10 +22,8 @@ from xfbench.ir.expr import (
     Select,
     Unary,
     Var,
-    is_operation,
-    operator_of,
 )
-from xfbench.ir.operators import Family
+from xfbench.ir.operators import OPERATORS, Family
 from xfbench.ir.traverse import children
 from xfbench.ir.types import BOOL, INDEX, DType
 
@@ -48,6 +46,7 @@ WEAK: dict[Kind, tuple[complex, DType]] = {
 LITERALS: dict[type, Kind] = {bool: BOOL, int: INDEX, float: Weak.FLOAT, complex: Weak.COMPLEX}
 
 
+@cached()
 def stored(kind: Kind) -> DType:
     """The type in which a value is stored alone."""
     return WEAK[kind][1] if kind in WEAK else DType(kind.value)
@@ -82,19 +81,20 @@ def _counted(kind: Kind) -> Kind:
     return INDEX if kind is BOOL else kind
 
 
-def _result(expr: Binary | Unary | Call, common: Kind) -> Kind:
-    family = operator_of(expr).family
+@cached()
+def _result(name: str, arity: int, common: Kind) -> Kind:
+    family = OPERATORS[name, arity].family
     if family in (Family.COMPARISON, Family.TEST, Family.LOGICAL):
         return BOOL
     if family is Family.PART:
         return Weak.FLOAT if isinstance(common, Weak) else common.real
-    if family is Family.SAME or is_operation(expr, "&", "|", "^", "~"):
+    if family is Family.SAME or name in ("&", "|", "^", "~"):
         return common
     if family is not Family.FLOAT or not is_whole(common):
         return _counted(common)
     if _counted(common) is INDEX:
         return Weak.FLOAT
-    return DType.FLOAT64 if is_operation(expr, "/") else promote(common, DType.FLOAT32)
+    return DType.FLOAT64 if name == "/" else promote(common, DType.FLOAT32)
 
 
 class Promotion:
@@ -123,7 +123,7 @@ class Promotion:
                 return self.common(then, otherwise)
             case Reduce(op, body=body):
                 return BOOL if op in ("any", "all") else stored(_counted(self(body)))
-            case Binary() | Unary() | Call():
-                return _result(expr, self.common(*children(expr)))
+            case Binary(name) | Unary(name) | Call(name):
+                return _result(name, len(children(expr)), self.common(*children(expr)))
         assert isinstance(expr, Cast)
         return expr.dtype

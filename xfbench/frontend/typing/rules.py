@@ -68,6 +68,8 @@ class RuleConverter(Converter):
         self._values: dict[tuple[Expr, DType | None], Expr] = {}
 
     def plain(self, expr: Expr) -> Expr:
+        if not self.instances.written:
+            return expr
         return self.instances.plain(substitute(expr, self._plain))
 
     def is_integer(self, name: str) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 
 from xfbench.errors import TransformError
 from xfbench.ir.affine import tidy
@@ -96,9 +97,14 @@ def reindex(
         loops = _swap_loops(expr.loops, values, new_loops)
         return replace(moved, loops=loops, domain=moved.domain + added)
 
+    # Statements share most of their constraints.
+    @cache
+    def in_new_loops(expr: Expr) -> Expr:
+        return tidy(substitute(expr, values), integers)
+
     def on_statement(statement: Statement) -> Statement:
         if owns(statement.loops, f"Statement {statement.id!r}"):
-            moved = statement.map_exprs(lambda expr: tidy(substitute(expr, values), integers))
+            moved = statement.map_exprs(in_new_loops)
             moved = replace(moved, domain=moved.domain + added)
         elif any(loop in statement.nest for loop in values):
             moved = statement.map_exprs(lambda expr: tidy(inside_reductions(expr), integers))
