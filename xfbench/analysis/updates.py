@@ -54,12 +54,15 @@ def plain_update(statement: Assignment) -> Update | None:
 
 
 def _choice(cell: Access, value: Select) -> Update | None:
-    test, term = value.condition, value.then
+    test = value.condition
     if not (isinstance(test, Binary) and test.op in ("<", "<=", ">", ">=")):
         return None
-    if value.otherwise != cell or {test.left, test.right} != {term, cell}:
+    # `x if x > term else term` takes a term that is NaN, so it is an update only of integers.
+    term = value.otherwise if value.then == cell and cell.dtype.is_integer else value.then
+    if {value.then, value.otherwise} != {term, cell} or {test.left, test.right} != {term, cell}:
         return None
-    return Update("greater" if (test.op in (">", ">=")) == (test.left == term) else "less", term)
+    takes_greater = (test.op in (">", ">=")) == (test.left == value.then)
+    return Update("greater" if takes_greater else "less", term) if term != cell else None
 
 
 def _conditional(cell: Access, value: Select) -> Update | None:

@@ -5,7 +5,7 @@ or affine in each of the few rounds of a loop, as `i + (32 >> s)` is in a tree r
 """
 
 import math
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from xfbench.ir.affine import integer_value, is_affine, is_affine_condition, linear, simplify
@@ -103,14 +103,26 @@ def _by_rounds(node: Expr, conditions: Sequence[Expr], names: Container[str]) ->
     return node
 
 
+def grows_slowly(exact: Expr) -> bool:
+    """Whether a function of the loops may be taken to fit in 32 bits, like the loops themselves."""
+    form = linear(exact)
+    steepest = max(map(abs, form.terms.values()), default=0)
+    if not steepest:
+        return DType.INT32.number(form.constant) == form.constant
+    return steepest <= SLOPE and abs(form.constant) <= 2**30 and not contains(exact, "**", "<<")
+
+
 def in_loops(
-    expr: Expr, known: Mapping[Expr, Expr], names: Container[str], given: Sequence[Expr] = ()
+    expr: Expr,
+    known: Mapping[Expr, Expr],
+    names: Container[str],
+    given: Sequence[Expr] = (),
+    fits: Callable[[Expr], bool] = grows_slowly,
 ) -> Expr | None:
     """`expr` as an `INDEX` or a condition, if it reads nothing but what is `known` to be one.
 
-    Its shifts and masks of `names` become arithmetic. A function of the loops that grows slowly is
-    taken to fit in 32 bits, like the loops themselves where they are stored. The conditions `given`
-    hold wherever it is evaluated.
+    Its shifts and masks of `names` become arithmetic. The conditions `given` hold wherever it is
+    evaluated, and `fits` says of each int32 on the way that it does not wrap round.
     """
     if isinstance(expr, Access | Reduce | RuleCall) or expr.dtype not in _EXACT:
         return known.get(expr)
@@ -118,7 +130,7 @@ def in_loops(
         if expr.dtype in (INDEX, BOOL):
             return expr
         return Const(expr.value) if isinstance(expr, Const) else None
-    parts = {child: in_loops(child, known, names, given) for child in children(expr)}
+    parts = {child: in_loops(child, known, names, given, fits) for child in children(expr)}
     if None in parts.values():
         return None
     exact = map_children(expr, lambda child: parts[child] or child)
@@ -133,30 +145,28 @@ def in_loops(
             return truth  # `if c` is held as `c != 0`.
     exact = _arithmetic(exact, names)
     exact = _by_rounds(exact, given, names) if given else exact
-    return None if expr.dtype is DType.INT32 and _may_overflow(exact) else exact
-
-
-def _may_overflow(exact: Expr) -> bool:
-    form = linear(exact)
-    steepest = max(map(abs, form.terms.values()), default=0)
-    if not steepest:
-        return DType.INT32.number(form.constant) != form.constant
-    return steepest > SLOPE or abs(form.constant) > 2**30 or contains(exact, "**", "<<")
+    return None if expr.dtype is DType.INT32 and not fits(exact) else exact
 
 
 def forwarded(
-    statement: Assignment, known: Mapping[Expr, Expr], names: Container[str]
+    statement: Assignment,
+    known: Mapping[Expr, Expr],
+    names: Container[str],
+    fits: Callable[[Expr], bool] = grows_slowly,
 ) -> Assignment:
     """`statement` with `in_loops` for each index and condition that this frees of all data."""
 
+    def exactly(expr: Expr) -> Expr | None:
+        return in_loops(expr, known, names, statement.conditions, fits)
+
     def index(expr: Expr) -> Expr:
-        exact = in_loops(expr, known, names, statement.conditions)
+        exact = exactly(expr)
         return visit(expr) if exact is None or exact == expr else simplify(exact)
 
     def visit(node: Expr) -> Expr:
         if not (contains(node, "**", *BITWISE) or (known and contains(node, Access))):
             return node
-        exact = in_loops(node, known, names, statement.conditions) if node.dtype is BOOL else None
+        exact = exactly(node) if node.dtype is BOOL else None
         if exact and is_affine_condition(exact, names):
             return exact
         if isinstance(node, Access):

@@ -96,7 +96,7 @@ def _judge(kernel: Kernel, code: Code | None, reference: Kernel, attempt: Attemp
     if (proof := plain.rewritten("indices")) and (v := judged(proof)).status != "unknown":
         return v
     verdict = judged(plain)
-    for rewriting in ("choices", "values") if verdict.status == "unknown" else ():
+    for rewriting in ("choices", "values", "extrema") if verdict.status == "unknown" else ():
         # These access memory where the program need not, so they can prove, but not refute.
         if (proof := plain.rewritten(rewriting)) and (other := judged(proof)).status == "proved":
             return other

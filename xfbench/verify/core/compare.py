@@ -40,6 +40,7 @@ from xfbench.verify.core.values import Frame, Initial, Mismatch, Need, Value, Wr
 DETOURS = 2
 #: How many conditional writes in a row are looked past with all that is known.
 ALTERNATIVES = 8
+_MIRRORED = {"<": ">", ">": "<", "<=": ">=", ">=": "<="}
 
 
 class Comparison:
@@ -102,7 +103,9 @@ class Comparison:
     ) -> Iterator[Mismatch]:
         """`terms` compares in the type of `old`. That must tell all that `want` can tell."""
         rounds = old.dtype.is_inexact and regroups(new.dtype, old.dtype)
-        if old.dtype.holds(want) or same_arithmetic(new.dtype, old.dtype) or rounds:
+        # An integer that has wrapped round to 0 is false, and a wider one is not.
+        tells_all = old.dtype.holds(want) and want is not BOOL
+        if tells_all or same_arithmetic(new.dtype, old.dtype) or rounds:
             yield from terms
         elif (cases := self.reader.unfold(new, frame)) is not None:
             for case, value in cases:
@@ -258,6 +261,8 @@ class Comparison:
     def _same_operation(
         self, new: Value, old: Value, frame: Frame, want: DType
     ) -> Iterator[Mismatch]:
+        if isinstance(test := new.expr, Binary) and _MIRRORED.get(test.op, "") == _head(old.expr):
+            new = new.part(Binary(_MIRRORED[test.op], test.right, test.left))
         if _head(new.expr) != _head(old.expr) or _head(old.expr) is None:
             yield Mismatch("form", frame, new, old)
             return

@@ -110,7 +110,8 @@ def affine_view(new: Side, old: Side) -> View:
         is_flat = len(shape) == 1 and not others
         if is_flat and (axes := _axes(shape[0], [a.indices[0] for a in accesses], uses)):
             view.shapes[name] = axes[0]
-            view.accesses.update(zip(accesses, map(partial(Access, name), axes[1]), strict=True))
+            for access, indices in zip(accesses, axes[1], strict=True):
+                view.accesses[access] = replace(access, indices=indices)
             continue
         for access in dict.fromkeys(accesses):
             unwrap = partial(_unwrapped, [use for other, use in found if other == access])

@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import chain, islice, product
 from typing import TYPE_CHECKING
 
@@ -17,7 +17,7 @@ from xfbench.ir.traverse import children
 from xfbench.ir.types import DType
 from xfbench.verify.core.facts import take_match, telling
 from xfbench.verify.core.notes import REASSOCIATED
-from xfbench.verify.core.precision import regroups
+from xfbench.verify.core.precision import accumulates, regroups
 from xfbench.verify.core.terms import MINUS_ONE
 from xfbench.verify.core.values import Frame, Mismatch, Value
 
@@ -30,11 +30,15 @@ SHARINGS = 256
 
 @dataclass(frozen=True)
 class Operands:
-    """Compares chains of the operator `op`, "*" or "+", that are formed in the type `dtype`."""
+    """Compares chains of the operator `op`, "*" or "+", that are formed in the type `dtype`.
+
+    `coarse` collects the types in which the original forms parts of its chain.
+    """
 
     comparison: Comparison
     op: str
     dtype: DType
+    coarse: set[DType] = field(default_factory=set)
 
     def equal(self, new: list[Value], old: Value, frame: Frame) -> Iterator[Mismatch]:
         """Compare the values `new`, joined by the operator, with `old`."""
@@ -70,7 +74,7 @@ class Operands:
                     yield replace(inner, trail=tuple(trail.elements())), [*first, *rest]
             return
         value = values[0].bare(self.dtype)
-        if parts := self.parts(value):
+        if (parts := self.parts(value)) and self._may_open(value):
             yield from self._operands(list(map(value.part, parts)), frame)
         elif (cases := self.comparison.reader.unfold(value, frame)) is not None:
             for case, unfolded in cases:
@@ -78,9 +82,17 @@ class Operands:
         else:
             yield frame, [value]
 
+    def _may_open(self, value: Value) -> bool:
+        """No part of the present kernel's chain may be coarser than the original's coarsest."""
+        if value.scope.side is self.comparison.reader.old:
+            self.coarse.add(value.dtype.real)
+        return accumulates("sum", value.dtype, self.dtype) or value.dtype.real in self.coarse
+
     def _absorbs(self, value: Value) -> bool:
         """Whether factors may have been hoisted out of this operand."""
-        return self.op == "*" and isinstance(value.expr, Reduce) and value.expr.op == "sum"
+        is_sum = isinstance(value.expr, Reduce) and value.expr.op == "sum"
+        # A sum that wraps round sooner than the product, or is truncated, has a value of its own.
+        return self.op == "*" and is_sum and regroups(value.dtype, self.dtype)
 
     def _match(self, ours: list[Value], theirs: list[Value], frame: Frame) -> Iterator[Mismatch]:
         """Pair off the operands. The factors that are left over must make up the reductions."""

@@ -9,8 +9,8 @@ from itertools import islice
 
 from xfbench.analysis.updates import as_update
 from xfbench.ir.arrays import Space
-from xfbench.ir.expr import Access, Cast, Expr, Select
-from xfbench.ir.forwarding import forwarded, in_loops
+from xfbench.ir.expr import Access, Cast, Const, Expr, Select, combine
+from xfbench.ir.forwarding import forwarded, grows_slowly, in_loops
 from xfbench.ir.statement import Assignment
 from xfbench.ir.traverse import accesses, free_variables, map_children, reductions, rewrite, walk
 from xfbench.ir.types import DType
@@ -20,6 +20,7 @@ from xfbench.verify.core.model import Scope, Side, Use
 
 #: A value of more nodes is not forwarded, since each use would copy it.
 NODES = 64
+_EXTREMA = {"greater": "max", "less": "min"}
 
 Known = dict[Expr, Expr]
 
@@ -64,14 +65,19 @@ def _known_reads(side: Side, value_of: Callable[[Scope, Known], Expr | None]) ->
 def _with_plain_indices(side: Side) -> dict[str, Assignment]:
     """The statements in which an index or a condition can be written without data."""
 
+    def fits(scope: Scope, value: Expr) -> bool:
+        is_affine = scope.is_affine(value)
+        return scope.fits(Cast(DType.INT32, value)) if is_affine else grows_slowly(value)
+
     def in_its_loops(writer: Scope, known: Known) -> Expr | None:
-        value = in_loops(writer.value, known, writer.names, writer.conditions)
-        if value and writer.dtype is DType.INT32 and writer.is_affine(value):
-            return value if writer.fits(Cast(writer.dtype, value)) else None
+        value = in_loops(
+            writer.value, known, writer.names, writer.conditions, partial(fits, writer)
+        )
         return value if value and free_variables(value) <= writer.names else None
 
     known, names = _known_reads(side, in_its_loops), side.kernel.integers
-    return _changed(side.scopes, [forwarded(s.statement, known, names) for s in side.scopes])
+    texts = [forwarded(s.statement, known, names, partial(fits, s)) for s in side.scopes]
+    return _changed(side.scopes, texts)
 
 
 def _with_values(side: Side) -> dict[str, Assignment]:
@@ -96,19 +102,40 @@ def _with_values(side: Side) -> dict[str, Assignment]:
     return _changed(plain, [changed(scope.statement) for scope in plain])
 
 
+def _chosen(statement: Assignment) -> Assignment:
+    # An atomic statement asks its condition apart from its update.
+    for number, test in enumerate(() if statement.atomic else statement.domain):
+        value = Select(test.expr, statement.value, statement.target)
+        later = statement.domain[number + 1 :]
+        if as_update(statement.target, value) and not any(accesses(c.expr) for c in later):
+            return replace(statement, value=value, domain=statement.domain[:number] + later)
+    return statement
+
+
 def _with_choices(side: Side) -> dict[str, Assignment]:
     """The statements `if t > x: x = t`, as the updates `x = t if t > x else x`."""
+    return _changed(side.scopes, [_chosen(scope.statement) for scope in side.scopes])
 
-    def chosen(statement: Assignment) -> Assignment:
-        # An atomic statement asks its condition apart from its update.
-        for number, test in enumerate(() if statement.atomic else statement.domain):
-            value = Select(test.expr, statement.value, statement.target)
-            later = statement.domain[number + 1 :]
-            if as_update(statement.target, value) and not any(accesses(c.expr) for c in later):
-                return replace(statement, value=value, domain=statement.domain[:number] + later)
-        return statement
 
-    return _changed(side.scopes, [chosen(scope.statement) for scope in side.scopes])
+def _with_extrema(side: Side) -> dict[str, Assignment]:
+    """Those updates as `x = max(x, t)` or `min`, which they are if `x` is never NaN."""
+
+    def keeps_numbers(statement: Assignment) -> bool:
+        if isinstance(value := statement.value, Const):
+            return value.value == value.value
+        return (update := as_update(statement.target, value)) is not None and update.op in _EXTREMA
+
+    def changed(statement: Assignment) -> Assignment:
+        chosen, cell = _chosen(statement), statement.target
+        update = as_update(cell, chosen.value)
+        if update is None or update.op not in _EXTREMA:
+            return statement
+        writers = (_chosen(writer.statement) for writer in side.writers[cell.name])
+        is_number = side.arrays[cell.name].temporary and all(map(keeps_numbers, writers))
+        extremum = replace(chosen, value=combine(_EXTREMA[update.op], cell, update.term))
+        return extremum if is_number or cell.dtype.is_integer else statement
+
+    return _changed(side.scopes, [changed(scope.statement) for scope in side.scopes])
 
 
 def _changed(scopes: Sequence[Scope], statements: Sequence[Assignment]) -> dict[str, Assignment]:
@@ -117,4 +144,9 @@ def _changed(scopes: Sequence[Scope], statements: Sequence[Assignment]) -> dict[
     }
 
 
-REWRITINGS = {"indices": _with_plain_indices, "choices": _with_choices, "values": _with_values}
+REWRITINGS = {
+    "indices": _with_plain_indices,
+    "choices": _with_choices,
+    "values": _with_values,
+    "extrema": _with_extrema,
+}

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from xfbench.ir.expr import Reduce, Select, Var, neutral
+from xfbench.ir.expr import Cast, Expr, Reduce, Select, Var, literal, neutral
+from xfbench.ir.types import BOOL
 from xfbench.poly.relations import Points
 from xfbench.verify.core.bijection import Bijection, Claim
 from xfbench.verify.core.facts import equal_guards
@@ -50,8 +51,10 @@ def equal_reduction(
         if own := term.claim(labels):
             claim = Claim(term, old.at.on(term.frame.where).beside(own))
             claims.append(unpadded(comparison, flattening, claim, inner.points))
-        elif term.stuck or comparison.attempt(
-            comparison.equal(term.value, idle, term.frame, old.dtype)
+        elif (
+            term.stuck
+            or not all(comparison.reader.is_finite(factor.expr) for factor in term.factors)
+            or comparison.attempt(comparison.equal(term.value, idle, term.frame, old.dtype))
         ):
             yield Mismatch("form", term.frame, term.value, old)
             return
@@ -83,6 +86,13 @@ def unpadded(comparison: Comparison, flattening: Flattening, claim: Claim, terms
     return Claim(replace(term, frame=term.frame.within(inside)), claim.at.on(inside))
 
 
+def _as_choice(term: Expr) -> Select | None:
+    """A truth value that is counted is a choice between 1 and 0."""
+    if isinstance(term, Cast) and term.operand.dtype is BOOL:
+        return Select(term.operand, literal(1, term.dtype), literal(0, term.dtype))
+    return term if isinstance(term, Select) else None
+
+
 def equal_term(
     comparison: Comparison,
     flattening: Flattening,
@@ -95,7 +105,7 @@ def equal_term(
     # The term's own guards are what is to be shown here, so they are no longer facts.
     frame = replace(term.frame, facts=outer.facts)
     # A term that is neutral where a test fails is a term under that test.
-    while len(guards) < len(term.guards) and isinstance(choice := body.expr, Select):
+    while len(guards) < len(term.guards) and (choice := _as_choice(body.expr)):
         if not flattening.is_idle(body.part(choice.otherwise), frame):
             break
         guards, body = [*guards, body.part(choice.condition)], body.part(choice.then)

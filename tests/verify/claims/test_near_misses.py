@@ -1,0 +1,128 @@
+"""Kernels that differ from their reference only for some types or values, and some that do not."""
+
+import pytest
+
+import xfbench as xb
+from tests.verify.claims.pairs import IJ, LINE
+
+BELOW = "{[i,j]: 0<=i<n and 0<=j<i}"
+WIDE_SUM = "for i; <int32> s = 0; s += a[i,j]; o[i] = {}; end"
+EXTREME = "for i; {0} = {1}; for j; if a[i,j] > {2}; {2} = a[i,j]; end; end; o[i] = {2}; end"
+
+#: The domain, the reference, the kernel, and the types of both.
+UNEQUAL = {
+    "a sum of bytes wraps round before it is scaled": (
+        IJ,
+        "o[i] = w[i]*sum(j, a[i,j])",
+        WIDE_SUM.format("w[i]*s"),
+        {"a": "uint8", "w,o": "int32"},
+    ),
+    "a sum of bytes wraps round before it meets a float": (
+        IJ,
+        "o[i] = w[i]*sum(j, a[i,j])",
+        WIDE_SUM.format("w[i]*s"),
+        {"a": "uint8", "w,o": "float64"},
+    ),
+    "a sum of bytes that wraps round to 0 is false": (
+        IJ,
+        "o[i] = 1 if sum(j, a[i,j]) else 2",
+        WIDE_SUM.format("1 if s else 2"),
+        {"a": "uint8", "o": "int32"},
+    ),
+    "no factor leaves a sum that is truncated": (
+        IJ,
+        "o[i] = w[i]*int32(sum(j, c[i]*a[i,j]))",
+        "o[i] = w[i]*int32(c[i])*int32(sum(j, a[i,j]))",
+        {"a,c": "float64", "w,o": "int32"},
+    ),
+    "an infinite factor meets a zero beside an empty sum": (
+        BELOW,
+        "o[i] = sum(j, a[j]*(1.0/i))",
+        "for i; <float64> z = 0; <float64> s = 0; s += a[j]; o[i] = (1.0/i)*(z + s); end",
+        {"a": "float64"},
+    ),
+    "a choice keeps a NaN that the output starts with": (
+        IJ,
+        "for i; o[i] = max(o[i], a[i,j]); end",
+        "for i, j; if a[i,j] > o[i]; o[i] = a[i,j]; end; end",
+        {"a,o": "float32"},
+    ),
+    "a choice keeps a NaN that a temporary starts with": (
+        IJ,
+        "for i; o[i] = b[i]; o[i] = max(o[i], a[i,j]); end",
+        EXTREME.format("<> s", "b[i]", "s"),
+        {"a,b": "float32"},
+    ),
+}
+EQUAL = {
+    "a maximum of floats by an if": (
+        IJ,
+        "o[i] = max(j, a[i,j])",
+        EXTREME.format("<float32> s", "-inf", "s"),
+        {"a": "float32"},
+    ),
+    "a maximum of bytes by an if": (
+        IJ,
+        "o[i] = max(j, a[i,j])",
+        EXTREME.format("<uint8> s", "0", "s"),
+        {"a": "uint8"},
+    ),
+    "a minimum of bytes by a choice that names the cell first": (
+        IJ,
+        "for i; o[i] = 255; o[i] = min(o[i], a[i,j]); end",
+        "for i; <uint8> s = 255; s = s if s < a[i,j] else a[i,j]; o[i] = s; end",
+        {"a,o": "uint8"},
+    ),
+    "a count by an if": (
+        IJ,
+        "o[i] = sum(j, a[i,j] > 127)",
+        "for i; <int32> s = 0; for j; if a[i,j] > 127; s += 1; end; end; o[i] = s; end",
+        {"a": "uint8"},
+    ),
+    "a comparison the other way round": (
+        LINE,
+        "o[i] = a[i] if a[i] > b[i] else 0",
+        "o[i] = a[i] if b[i] < a[i] else 0",
+        {},
+    ),
+}
+
+
+def status(domain, reference, kernel, dtypes, **options):
+    reference, kernel = (
+        xb.make_kernel(domain, text.replace(";", "\n"), dtypes=dtypes, **options)
+        for text in (reference, kernel)
+    )
+    return xb.prove(kernel, against=reference).status
+
+
+@pytest.mark.parametrize("name", UNEQUAL)
+def test_a_near_miss_is_refuted(name):
+    assert status(*UNEQUAL[name]) == "refuted"
+
+
+@pytest.mark.parametrize("name", EQUAL)
+def test_the_same_in_other_words_is_proved(name):
+    assert status(*EQUAL[name]) == "proved"
+
+
+def test_a_flat_array_keeps_its_type():
+    reference = "o[i*m + j] = a[i*m + j] + b[i*m + j]"
+    kernel = "o[i*m + j] = int64(a[i*m + j]) + int64(b[i*m + j])"
+    dtypes = {"a,b": "uint8", "o": "int64"}
+    assert status(IJ, reference, kernel, dtypes, shapes={"a,b,o": "n*m"}) == "refuted"
+
+
+def test_part_of_a_product_may_be_more_precise_but_not_less():
+    double, single = "o[i] = float64(a[i])*b[i]*c[i]", "o[i] = a[i]*b[i]*c[i]"
+    dtypes = {"a,b": "float32", "c": "float64"}
+    assert status(LINE, single, double, dtypes) == "proved"
+    assert status(LINE, single, "o[i] = c[i]*(b[i]*a[i])", dtypes) == "proved"
+    assert status(LINE, double, single, dtypes) != "proved"
+
+
+def test_int32_arithmetic_in_a_condition_wraps_round():
+    reference = "o[i] = 1 if i*60000 >= 0 else 2"
+    kernel = "<int32> t = i; o[i] = 1 if t*60000 >= 0 else 2"
+    assert status("{[i]: 0<=i<30000}", reference, kernel, {}) == "proved"
+    assert status(LINE, reference, kernel, {}) != "proved"
