@@ -112,6 +112,13 @@ def test_a_term_sees_what_precedes_a_shared_loop_in_which_nothing_else_runs():
     assert interpret(k, {"a": np.arange(1, 10).reshape(3, 3)})["o"] == [1 + 4 + 5 + 7 + 8 + 9]
 
 
+def test_bounds_from_the_extremes_of_64_bit_data_do_not_overflow():
+    k = xb.make_kernel("{[i,k]: 0<=i<3 and 0<=k<9 and e[i]<k<f[i]}", "o[i] += k")
+    data = {"e": [-(2**63), 2**63 - 1, 3], "f": [2**63 - 1, -(2**63), 7], "o": [0, 0, 0]}
+    for moved in (xb.split_iname(k, "k", 4), xb.reverse(k, "k")):
+        assert interpret(moved, data)["o"].tolist() == [36, 0, 15]
+
+
 def test_a_test_for_equality_with_data_keeps_the_loop_in_its_bounds():
     k = xb.make_kernel(
         "{[i,j]: 0<=i<2 and 0<=j<3}",

@@ -1,6 +1,6 @@
 """The values that a loop must try. They may be too many: each statement tests its own domain."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from itertools import product
@@ -10,7 +10,7 @@ import numpy as np
 
 from xfbench.errors import ArgumentError
 from xfbench.ir.affine import is_affine, is_affine_condition
-from xfbench.ir.expr import Expr, Reduce, Var
+from xfbench.ir.expr import Call, Const, Expr, Reduce, Var
 from xfbench.ir.traverse import accesses, free_variables, map_children, reductions, substitute
 from xfbench.ir.types import INDEX
 from xfbench.poly.bounds import solved_for
@@ -18,6 +18,7 @@ from xfbench.poly.sets import convex_cover, inequalities, make_set
 from xfbench.runtime.interpreter.values import some
 
 _FAR = 2**62
+_BEYOND_LOOPS = 2**52
 
 
 @dataclass(frozen=True)
@@ -70,9 +71,19 @@ def loop_bounds(
                 f"The loop {loops[0]!r} has no bounds that are known when it starts."
             )
         sides = dict.fromkeys((*lower, *least)), dict.fromkeys((*upper, *greatest))
-        ends = (tuple(substitute(end, meanings) for end in side) for side in sides)
+        ends = (tuple(_on_data(end, meanings) for end in side) for side in sides)
         found.append(Bounds(next(ends), next(ends), guards if meanings else ()))
     return found
+
+
+def _on_data(end: Expr, meanings: Mapping[str, Expr]) -> Expr:
+    """`end` with its data, which is first clamped so that adding loops to it cannot overflow."""
+    used = free_variables(end).intersection(meanings)
+    if len(used) != 1:
+        return substitute(end, meanings)  # The difference of two huge numbers may matter.
+    (name,) = used
+    raised = Call("max", (meanings[name], Const(-_BEYOND_LOOPS)))
+    return substitute(end, {name: Call("min", (raised, Const(_BEYOND_LOOPS)))})
 
 
 def _ends(
