@@ -144,6 +144,16 @@ def test_what_opencl_cannot_hold_is_refused(steps, message):
         xb.generate_opencl(steps(k))
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "int32", "int64"])
+def test_a_loop_outside_the_one_that_reads_its_bounds_is_refused(dtype):
+    rows = "{[i,k]: 0<=i<n and p[i]<=k<p[i+1]}"
+    k = xb.make_kernel(rows, "o[i] = sum(k, g[k])", dtypes={"p": dtype}, shapes={"g": "m"})
+    k = xb.prioritize_loops(k, "k,i")
+    with pytest.raises(xb.CodegenError, match="read from data"):
+        xb.generate_opencl(k)
+    assert xb.prove(k).status == "unknown"
+
+
 def test_the_text_is_the_same_under_any_hash_seed():
     script = (
         "import xfbench as xb; from xfbench.gallery.dg import *;"

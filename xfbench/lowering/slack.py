@@ -4,9 +4,15 @@ import math
 from collections.abc import Container
 
 from xfbench.ir.affine import Linear, interval
-from xfbench.ir.expr import Var
-from xfbench.ir.traverse import free_variables
+from xfbench.ir.expr import Cast, Expr, Var
+from xfbench.ir.traverse import free_variables, rewrite
+from xfbench.ir.types import INDEX
 from xfbench.lowering.instances import Instances
+
+
+def _without_data(node: Expr) -> Expr:
+    """The range of a type is no bound for a loop, which would then run through all of it."""
+    return Var("#data") if isinstance(node, Cast) and node.dtype is INDEX else node
 
 
 def extreme(form: Linear, own: Instances, across: Container[str], greatest: bool) -> Linear | None:
@@ -18,7 +24,7 @@ def extreme(form: Linear, own: Instances, across: Container[str], greatest: bool
     for atom, factor in form.terms.items():
         names = [name for name in free_variables(atom) if name in across]
         ranges = {name: span for name in names if (span := own.fixed_range(name))}
-        end = interval(atom, ranges)[(factor > 0) == greatest]
+        end = interval(rewrite(atom, _without_data), ranges)[(factor > 0) == greatest]
         if names and math.isfinite(end):
             result.constant += factor * int(end)
         elif names and not isinstance(atom, Var):
