@@ -159,7 +159,9 @@ class Original(Machine):
         if reduction.op in ("min", "max") and reduction.dtype.is_integer:
             total = reduction.dtype.range[reduction.op == "min"]
         for point in self.points(reduction.loops, self.plans[id(reduction)], env):
-            total = combined(reduction.op, total, self.value(reduction.body, point))
+            total = combined(
+                reduction.op, reduction.dtype, total, self.value(reduction.body, point)
+            )
         return total
 
 

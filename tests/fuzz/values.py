@@ -12,6 +12,7 @@ import zlib
 from functools import lru_cache, partial
 
 from xfbench.ir.expr import Access, Binary, Call, Cast, Const, Reduce, Select, Unary, Var
+from xfbench.ir.types import DType
 
 PRIME = 2**61 - 1
 NEUTRAL = {"sum": 0, "product": 1, "min": math.inf, "max": -math.inf, "any": False, "all": True}
@@ -163,9 +164,18 @@ def converted(dtype, value):
     return value
 
 
-def combined(op, a, b):
+def extremum(name, dtype, a, b):
+    """The far end of an integer type is neutral, as an infinity is among floats."""
+    if dtype.is_integer:
+        for one, other in ((a, b), (b, a)):
+            if type(one) is int and one == dtype.range[name == "min"] and type(other) is Symbol:
+                return other
+    return pooled(name, a, b)
+
+
+def combined(op, dtype, a, b):
     if op in ("min", "max"):
-        return pooled(op, a, b)
+        return extremum(op, dtype, a, b)
     if op in ("any", "all"):
         return bool(a or b) if op == "any" else bool(a and b)
     return a + b if op == "sum" else a * b
@@ -200,9 +210,10 @@ def _source(expr, reductions):
             return f"apply('~', {of(operand)})" if op == "~" else f"({op} {of(operand)})"
         case Call("fma", (a, b, c)):
             return of(a * b + c)
+        case Call("min" | "max" as name, (a, b)):
+            return f"extremum({name!r}, {expr.dtype.name}, {of(a)}, {of(b)})"
         case Call(name, args):
-            function = "pooled" if name in ("min", "max") else "apply"
-            return f"{function}({name!r}, {', '.join(map(of, args))})"
+            return f"apply({name!r}, {', '.join(map(of, args))})"
         case Cast(dtype, operand):
             return f"converted({dtype!r}, {of(operand)})"
         case Select(condition, then, otherwise):
@@ -217,6 +228,7 @@ def _source(expr, reductions):
 def _compiled(expr):
     reductions = []
     names = {**globals(), "reductions": reductions, "inf": math.inf, "nan": math.nan}
+    names |= DType.__members__
     return eval(f"lambda env, machine: {_source(expr, reductions)}", names)
 
 
