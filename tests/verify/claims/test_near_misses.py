@@ -41,6 +41,7 @@ UNEQUAL = {
         "for i; <float64> z = 0; <float64> s = 0; s += a[j]; o[i] = (1.0/i)*(z + s); end",
         {"a": "float64"},
     ),
+    "a comparison is not its mirror image": (LINE, "o[i] = a[i] > b[i]", "o[i] = a[i] < b[i]", {}),
     "a choice keeps a NaN that the output starts with": (
         IJ,
         "for i; o[i] = max(o[i], a[i,j]); end",
@@ -78,6 +79,12 @@ EQUAL = {
         "o[i] = sum(j, a[i,j] > 127)",
         "for i; <int32> s = 0; for j; if a[i,j] > 127; s += 1; end; end; o[i] = s; end",
         {"a": "uint8"},
+    ),
+    "operands the other way round": (
+        LINE,
+        "o[i] = max(a[i], 9) & c[i]",
+        "o[i] = c[i] & max(9, a[i])",
+        {"a,c": "uint8"},
     ),
     "a comparison the other way round": (
         LINE,
@@ -126,3 +133,22 @@ def test_int32_arithmetic_in_a_condition_wraps_round():
     kernel = "<int32> t = i; o[i] = 1 if t*60000 >= 0 else 2"
     assert status("{[i]: 0<=i<30000}", reference, kernel, {}) == "proved"
     assert status(LINE, reference, kernel, {}) != "proved"
+
+
+def test_a_value_that_nothing_uses_may_not_read_unwritten_memory():
+    domains = "{[i,j]: 0<=i<4 and 0<=j<%d}"
+    text = "<> t[j] = a[j]; <> unused[i] = c[i] or t[i] > 0; o[i] = c[i] or a[i] > 0"
+    options = {"dtypes": {"c": "bool"}, "shapes": {"a,t": "4"}}
+    whole, part = (xb.make_kernel(domains % n, text.replace(";", "\n"), **options) for n in (4, 3))
+    assert xb.prove(whole).status == "proved"
+    assert xb.prove(part).status == "unknown"
+
+
+def test_an_index_that_is_out_of_range_in_the_original_refutes_nothing():
+    def narrowed(length):
+        text, dtypes = "f(p) := ix[p]\n o[i] = g[f(i)]", {"g,ix": "uint16"}
+        kernel = xb.make_kernel(LINE, text, dtypes=dtypes, shapes={"g": length})
+        return xb.prove(xb.precompute(kernel, "f", dtype="uint8")).status
+
+    assert narrowed("5") != "refuted"
+    assert narrowed("1000") == "refuted"

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import partial
+from operator import eq
 
 from xfbench.ir.affine import simplify
 from xfbench.ir.expr import (
@@ -40,7 +41,9 @@ from xfbench.verify.core.values import Frame, Initial, Mismatch, Need, Value, Wr
 DETOURS = 2
 #: How many conditional writes in a row are looked past with all that is known.
 ALTERNATIVES = 8
+#: What gives the same with its two operands exchanged. Sums and products are left to `Operands`.
 _MIRRORED = {"<": ">", ">": "<", "<=": ">=", ">=": "<="}
+_MIRRORED |= {op: op for op in ("==", "!=", "&", "|", "^", "min", "max")}
 
 
 class Comparison:
@@ -261,8 +264,9 @@ class Comparison:
     def _same_operation(
         self, new: Value, old: Value, frame: Frame, want: DType
     ) -> Iterator[Mismatch]:
-        if isinstance(test := new.expr, Binary) and _MIRRORED.get(test.op, "") == _head(old.expr):
-            new = new.part(Binary(_MIRRORED[test.op], test.right, test.left))
+        turned = _turned(new.expr, old.expr)
+        if turned and not self.attempt(self._same_operation(new.part(turned), old, frame, want)):
+            return
         if _head(new.expr) != _head(old.expr) or _head(old.expr) is None:
             yield Mismatch("form", frame, new, old)
             return
@@ -319,6 +323,19 @@ def _head(expr: Expr) -> object:
         case Select():
             return Select
     return None
+
+
+def _turned(new: Expr, old: Expr) -> Expr | None:
+    """`new` with its operands exchanged, if it then looks more like `old`."""
+    op = operation(old)
+    if op is None or _MIRRORED.get(op, "") != operation(new):
+        return None
+    ours, theirs = ([getattr(x, "name", type(x)) for x in children(e)] for e in (new, old))
+    straight, crossed = (sum(map(eq, order, theirs)) for order in (ours, ours[::-1]))
+    if operation(new) == op and straight >= crossed:
+        return None
+    left, right = children(new)
+    return Call(op, (right, left)) if isinstance(new, Call) else Binary(op, right, left)
 
 
 def _number(constant: Const, dtype: DType) -> str:

@@ -75,6 +75,10 @@ class Induction:
         while self.pending and self.mismatches < MISMATCHES:
             key = max(self.pending, key=lambda key: key[0].time.positions)
             self._collect(self.first_for[key], self._discharge(self.pending.pop(key)))
+        # A value that reaches no output is not compared, but it too must come from written memory.
+        for gap in () if self.mismatches else self.comparison.reader.unwritten:
+            if gap.use.scope.is_direct(gap.use.access):
+                self.found.append((Kind.INITIALISATION, gap.use.access.name, gap))
         return self.found
 
     def _collect(self, output: str, mismatches: Iterator[Mismatch]) -> None:

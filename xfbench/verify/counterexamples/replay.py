@@ -57,6 +57,9 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
     **{f"a{name}": getattr(np, f"arc{name}") for name in ("sinh", "cosh", "tanh")},
 }
 
+#: Every integer type holds the numbers from 0 up to this one.
+_SMALL = 2**7
+
 
 def _convert(value: Any, dtype: DType) -> Any:
     """`value` as stored. Floating-point numbers all have 64 bits, so that order matters little."""
@@ -156,10 +159,16 @@ class Run:
     def _cell(self, access: Access) -> Cell:
         scope = self._scope
         self.touched.add((scope, self._point, access))
-        space = self.side.arrays[access.name].space
+        array = self.side.arrays[access.name]
+        space, element = array.space, tuple(int(self._value(i)) for i in access.indices)
+        # Small numbers serve as indices whatever the shape. Large ones may wrap round in a copy.
+        is_original = scope.place.launch < 0
+        for at, extent in zip(element, array.shape, strict=True) if is_original else ():
+            if isinstance(extent, Const) and at >= max(extent.value.real, _SMALL):
+                raise ValueError("The data is out of range at any sizes.")
         owner = tuple(evaluate(value, self._values) for value in scope.place.owner(space))
         launch = (scope.place.launch,) if space in (Space.PRIVATE, Space.LOCAL) else ()
-        return access.name, (*launch, *owner), tuple(int(self._value(i)) for i in access.indices)
+        return access.name, (*launch, *owner), element
 
     def made(self, use: Use, point: Point) -> bool:
         """Whether this instance made the access."""
