@@ -24,6 +24,7 @@ from xfbench.errors import (
 )
 from xfbench.frontend import make_einsum, make_kernel
 from xfbench.frontend import register_magic as _register_magic
+from xfbench.frontend.c.entry import from_c
 from xfbench.ir.expr import Expr
 from xfbench.ir.kernel import History, Kernel, Step
 from xfbench.transforms.combining import fuse_kernels
@@ -86,7 +87,7 @@ from xfbench.version import __version__ as __version__
 __all__ = [  # noqa: RUF022
     # Kernels
     "Expr", "History", "Kernel", "Step", "add_dtypes", "assume", "fix_parameters", "fuse_kernels",
-    "make_einsum", "make_kernel",
+    "from_c", "make_einsum", "make_kernel",
     # Steps on loops
     "add_barrier", "add_dependency", "add_inames_for_unused_hw_axes", "add_inames_to_insn",
     "chunk_iname", "distribute", "duplicate_inames", "fuse_loops", "interchange", "join_inames",

@@ -11,6 +11,8 @@ from xfbench.errors import LimitError
 #: The processor time that one step, load, analysis or generation of code may take.
 SECONDS: float = 60
 TEXT_CHARACTERS = 500_000
+#: The tokens that macros make, counted again at each level of nesting.
+MACRO_TOKENS = 300_000
 NAME_CHARACTERS = 200
 EXPRESSION_DEPTH = 200
 CONDITIONS = 200

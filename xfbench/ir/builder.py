@@ -1,13 +1,15 @@
 """Putting a program together, statement by statement. `frontend.complete` makes it a kernel."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 
 from xfbench.ir.expr import Access, Constraint, Expr, Reduce, Var, in_range
 from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.places import Place
 from xfbench.ir.statement import Assignment, Origin, Rule, Separator, Statement
+from xfbench.ir.traverse import free_variables, map_children
 from xfbench.ir.tree import shared_depth
 
 End = Expr | int
@@ -40,16 +42,21 @@ class Builder:
         """The statements and rules."""
         return Kernel(self.name, tuple(self.statements), {}, rules=self.rules)
 
+    @property
+    def open_loops(self) -> tuple[str, ...]:
+        """The loops that a new statement would be in, outermost first."""
+        return tuple(self._open)
+
     def declare(self, loops: Sequence[str], bounds: Sequence[Expr]) -> None:
         """Say that these names are loops, under these conditions."""
         self.loops.update(loops)
         self.bounds += bounds
 
     @contextmanager
-    def loop(self, name: str, start: End, stop: End) -> Iterator[Var]:
+    def loop(self, name: str, start: End, stop: End, *strides: Expr) -> Iterator[Var]:
         """What is added inside runs for `start <= name < stop`, in a loop of its own."""
         assert name not in self._open, f"The loop {name!r} is open already."
-        self._open[name] = in_range(Var(name), start, stop)
+        self._open[name] = *in_range(Var(name), start, stop), *strides
         self.declare([name], self._open[name])
         yield Var(name)
         del self._open[name]
@@ -93,3 +100,40 @@ class Builder:
         self.statements.append(replace(statement, place=place))
         self.tests[statement.id] = len(tests)
         self._ids.add(statement.id)
+
+    def drop_unread(self, temporaries: Collection[str]) -> None:
+        """Remove the assignments to those of these scalars that nothing reads. Ids start anew."""
+        old, tests, live = self.statements, self.tests, list(self.statements)
+        while True:
+            read = {access.name for statement in live for access in statement.reads}
+            dead = {Access(name) for name in temporaries if name not in read}
+            if all(dead.isdisjoint(statement.writes) for statement in live):
+                break
+            live = [statement for statement in live if dead.isdisjoint(statement.writes)]
+        kept = {s.id for s in live if s.kind != "nop"}
+        self.statements, self.tests, self._ids = [], {}, set()
+        # The fewest loops that neighbours have shared since the last statement that is kept.
+        depth = 0
+        for number, statement in enumerate(old):
+            depth = min(depth, shared_depth(old[number - 1], statement))
+            if statement.id not in kept:
+                continue
+            cut = len(statement.domain) - tests[statement.id]
+            bounds, own = statement.conditions[:cut], statement.conditions[cut:]
+            if self.statements and shared_depth(self.statements[-1], statement) > depth:
+                inner = set(statement.nest[depth:])
+                gap = Separator(fresh_name("nop", self._ids), statement.nest[:depth], ())
+                self.add(gap, [c for c in bounds if inner.isdisjoint(free_variables(c))], ())
+            name = fresh_name("insn", self._ids) if statement.writes else statement.id
+            self.add(replace(statement, id=name, nest=statement.loops), bounds, own)
+            depth = len(statement.nest)
+
+    def reindex(self, array: str, indices: Callable[[str, Access], tuple[Expr, ...]]) -> None:
+        """Give each access to `array` the `indices` for its statement's id and itself."""
+
+        def changed(expr: Expr, id: str) -> Expr:
+            if isinstance(expr, Access) and expr.name == array:
+                expr = Access(array, indices(id, expr))
+            return map_children(expr, lambda part: changed(part, id))
+
+        self.statements = [s.map_exprs(partial(changed, id=s.id)) for s in self.statements]

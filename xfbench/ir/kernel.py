@@ -93,6 +93,7 @@ class Kernel(Displayed):
         slabs: For a loop, how many first and last iterations get code of their own.
         fixed: The sizes and scalars of the original that a step replaced by numbers.
         hand_fenced: The arrays of a hand-written kernel. Lowering adds no barrier for them.
+        unused: Parameters of the source that play no part. A call may give them all the same.
         typing: Where the types come from. None if they are all final.
         earlier: The state after each earlier step; the first is the original.
     """
@@ -108,6 +109,7 @@ class Kernel(Displayed):
     slabs: Mapping[str, tuple[int, int]] = field(default_factory=dict)
     fixed: Mapping[str, Number] = field(default_factory=dict)
     hand_fenced: tuple[str, ...] = ()
+    unused: tuple[str, ...] = ()
     typing: Typing | None = None
     step: Step = Step("make_kernel")
     earlier: tuple[Kernel, ...] = ()

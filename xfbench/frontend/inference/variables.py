@@ -47,6 +47,13 @@ def complete(
     return Untyped(kernel, built.tests).kernel(stated)
 
 
+def sizes_of(
+    built: Builder, declared: Declarations, assumed: Sequence[Expr]
+) -> tuple[list[str], list[str]]:
+    """The sizes that `complete` will find: those that are never negative, and the others."""
+    return _Inference(built, declared).sizes(_Assumed(assumed, None))
+
+
 class _Assumed(NamedTuple):
     conditions: Sequence[Expr]
     place: Place | None
@@ -78,7 +85,7 @@ class _Inference:
 
     def complete(self, assumed: _Assumed) -> Kernel:
         """The kernel with its sizes, scalars, assumptions and arrays."""
-        natural, signed = self._sizes(assumed)
+        natural, signed = self.sizes(assumed)
         sizes = [*natural, *signed]
         self._check_names(sizes)
         integers = {*self.loops, *sizes}
@@ -115,7 +122,7 @@ class _Inference:
     def _may_be_integer(self, name: str) -> bool:
         return (self.declared[name].dtype or INDEX).is_integer
 
-    def _sizes(self, assumed: _Assumed) -> tuple[list[str], list[str]]:
+    def sizes(self, assumed: _Assumed) -> tuple[list[str], list[str]]:
         """The sizes proper, and the integers that conditions compare with loops."""
         names = variable_names(*self.bounds)
         indices = (i for uses in self.uses.values() for use in uses for i in use.access.indices)

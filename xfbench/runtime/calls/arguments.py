@@ -43,6 +43,9 @@ def sort_arguments(
 ) -> tuple[dict[str, Any], dict[str, int]]:
     """The arrays and scalars, and the sizes. Sizes and scalars may come in either dict."""
     data, numbers_given = named(arrays, "The arrays"), named(sizes, "sizes")
+    for name in set(kernel.states[0].unused) - {*kernel.arrays, *kernel.scalars, *kernel.sizes}:
+        data.pop(name, None)
+        numbers_given.pop(name, None)
     for name in [name for name in numbers_given if name in kernel.scalars]:
         data.setdefault(name, numbers_given.pop(name))
     known = given_sizes(kernel, numbers_given)

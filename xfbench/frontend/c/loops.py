@@ -1,0 +1,265 @@
+"""`for` loops. One that runs backwards is mirrored, as the step `reverse` does it."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+from pycparser import c_ast
+
+from xfbench import limits
+from xfbench.frontend.c.arithmetic import constant, is_unsigned
+from xfbench.frontend.c.effects import STEPS, Effects, assigned, has_effects
+from xfbench.frontend.c.parsing import Node, mentioned
+from xfbench.frontend.c.statements import Exits, Statements
+from xfbench.frontend.c.values import INT, CType, Value, Variable
+from xfbench.frontend.typing.promotion import is_whole
+from xfbench.ir.affine import integer_value, is_affine, linear, simplify, slack
+from xfbench.ir.expr import (
+    ONE,
+    ZERO,
+    Access,
+    Binary,
+    Const,
+    Expr,
+    Select,
+    Var,
+    all_of,
+    compare,
+    extremum,
+    in_range,
+    operands,
+)
+from xfbench.ir.kernel import fresh_name
+from xfbench.ir.traverse import accesses, free_variables
+from xfbench.ir.types import DType
+
+_UNROLLED = 64
+_ITERATION = Exits(iteration=True)
+
+
+class Loops(Statements):
+    """Reads loops too."""
+
+    def loop_name(self, name: str) -> str:
+        """`name`, unless an open loop or anything but a loop has it."""
+        others = self.taken - self.built.loops | set(self.built.open_loops)
+        self.taken.add(name := fresh_name(name, others))
+        self.built.loops.add(name)
+        self.facts.integers.add(name)
+        return name
+
+    @contextmanager
+    def counting(self, name: str, start: Expr, stop: Expr, step: int = 1) -> Iterator[Var]:
+        """A loop with a name like `name`, over `range(start, stop, step)`."""
+        loop = Var(self.loop_name(name))
+        limits.enforce(
+            "The depth of a loop nest", len(self.built.open_loops) + 1, limits.LOOP_DEPTH
+        )
+        strides = [compare(simplify(loop - start) % step, "==", 0)] if step > 1 else []
+        with (
+            self.built.loop(loop.name, start, stop, *strides),
+            self.facts.given(*in_range(loop, start, stop), *strides),
+        ):
+            yield loop
+
+    def fill_with_zeros(self, name: str, ctype: CType, node: Node) -> None:
+        with ExitStack() as nest:
+            loops = [
+                nest.enter_context(self.counting(f"{name}_i", ZERO, axis or ZERO))
+                for axis in ctype.axes
+            ]
+            self.store(Access(name, tuple(loops)), constant(0, INT), node)
+
+    def loop(self, node: Node) -> None:
+        self.statement(node.init, Exits())
+        steps = node.next.exprs if isinstance(node.next, c_ast.ExprList) else [node.next]
+        tested = mentioned(node.cond)
+        own = [step for step in steps if assigned(step) & tested]
+        if len(own) != 1 or len(assigned(own[0])) != 1 or has_effects(node.cond):
+            message = "A loop must test one counter, and change it in the last part of its `for`."
+            raise self.unit.error(node, message)
+        (name,) = assigned(own[0])
+        counter = self.variable(c_ast.ID(name, own[0].coord))
+        if counter.ctype.axes or not counter.ctype.dtype.is_integer:
+            what = "a pointer" if counter.ctype.axes else "a floating-point number"
+            raise self.unit.error(
+                node, f"A loop over {what} cannot be read. Count with an integer."
+            )
+        others = [step for step in steps if step is not own[0]]
+        if (amount := _amount(own[0], name)) is None:
+            self._unroll(node)
+        elif name in mentioned(*others):
+            raise self.unit.error(node.next, f"Only one of these steps may use {name!r}.")
+        else:
+            self._count(node, counter, amount, others)
+
+    def _unroll(self, node: Node) -> None:
+        """A loop such as `for (s = 32; s > 0; s /= 2)`, whose counter is always a constant."""
+        for _ in range(_UNROLLED + 1):
+            if not isinstance(test := self.condition(node.cond), Const):
+                break
+            if not test.value:
+                return
+            self.statement(node.stmt, _ITERATION)
+            self.perform(node.next)
+        raise self.unit.error(
+            node,
+            "A loop whose counter is not stepped by adding must have constant ends, and at most "
+            f"{_UNROLLED} iterations.",
+        )
+
+    def _count(
+        self, node: Node, counter: Variable, amount: tuple[int, Node], others: list[Node]
+    ) -> None:
+        effects, dtype = self.effects(node.stmt, *others), counter.ctype.dtype
+        start = self._start(node, counter, effects)
+        effects.forget()
+        sign, step = self._step(amount, counter)
+        loop = Var(self.loop_name(counter.name))
+        counter.known = Value(loop, dtype if dtype.itemsize >= 4 else INT)
+        end, tests = self._end(node, loop, start, sign, step, effects, dtype)
+        low, stop = (start, end) if sign > 0 else (end, simplify(start + 1))
+        self._require_no_wrap(node, dtype, sign, step, low, stop)
+        stride = integer_value(step) if is_affine(low, self.facts.integers) else None
+        first, last = self._guarded_end(low), self._guarded_end(stop)
+        fixed, counter.fixed = counter.fixed, "it is the counter of a loop that is running"
+        with ExitStack() as nest:
+            for test in tests:
+                nest.enter_context(self.where(test))
+            loop = nest.enter_context(self.counting(counter.name, first, last, stride or 1))
+            if stride is None and step != ONE:
+                nest.enter_context(self.where(compare(simplify(loop - low) % step, "==", 0)))
+            value = loop if sign > 0 else simplify(start + low - loop)
+            counter.known = Value(value, dtype if dtype.itemsize >= 4 else INT)
+            self.statement(node.stmt, _ITERATION)
+            for other in others:
+                self.perform(other)
+        counter.fixed, counter.known = fixed, None
+        effects.forget()
+        if counter.name not in self.scope.maps[0]:
+            length = extremum("max", [simplify(stop - low), ZERO])
+            length = length if step == ONE else (length + step - 1) // step * step
+            length = Select(all_of(tests), length, ZERO) if tests else length
+            self.write(counter, Value(start + length if sign > 0 else start - length, dtype), node)
+
+    def _start(self, node: Node, counter: Variable, effects: Effects) -> Expr:
+        """The first value of the counter. Data is read again in place, if that stays the same."""
+        if counter.fixed:
+            raise self.unit.error(node, f"{counter.name!r} cannot be assigned: {counter.fixed}.")
+        value = self.read(counter, node)
+        assert isinstance(value, Value)
+        last = self.built.statements[-1] if self.built.statements else None
+        if counter.known is None and last and last.kind == "assign" and last.target == value.expr:
+            is_set_here = counter.name in (*assigned(node.init), *self.scope.maps[0])
+            kind = self.math.kind(last.value)
+            fits = isinstance(kind, DType) and value.dtype.holds(kind)
+            is_steady = not effects.change(last.value) and value.expr not in accesses(last.value)
+            if is_set_here and fits and is_steady:
+                value = Value(last.value, value.dtype)
+        if value.expr == counter.storage:
+            value = self.kept(value, f"{counter.name}_start", node)
+        self.math.assuming = True
+        start = self.math.exact(value).expr
+        self.math.assuming = False
+        return start
+
+    def _step(self, amount: tuple[int, Node], counter: Variable) -> tuple[int, Expr]:
+        sign, node = amount
+        if node is None:
+            return sign, ONE
+        if has_effects(node) or counter.name in mentioned(node):
+            raise self.unit.error(node, "The step of a loop must stay the same while it runs.")
+        value = self.integer(node)
+        if (number := integer_value(simplify(value.expr))) is not None and number:
+            return sign * (1 if number > 0 else -1), Const(abs(number))
+        factors = operands(value.expr, "*")
+        if not all(self.facts.require(compare(factor, ">=", 1)) for factor in factors):
+            raise self.unit.error(node, "The step of a loop must be a constant or a positive size.")
+        return sign, value.expr
+
+    def _end(
+        self,
+        node: Node,
+        loop: Var,
+        start: Expr,
+        sign: int,
+        step: Expr,
+        effects: Effects,
+        dtype: DType,
+    ) -> tuple[Expr, list[Expr]]:
+        """The stop of a rising loop or the least value of a falling one, and any other tests."""
+        count = len(self.built.statements)
+        known = [compare(loop, ">=", start)] if sign > 0 else [compare(loop, "<=", start)]
+        known += [compare(loop, ">=", 0)] * is_unsigned(dtype)
+        self.math.assuming = True
+        with self.facts.given(*known):
+            condition = self.condition(node.cond)
+        self.math.assuming = False
+        if len(self.built.statements) > count or effects.change(condition):
+            raise self.unit.error(node.cond, "The loop may change its own bound while it runs.")
+        parts = operands(condition, "and")
+        tests = [part for part in parts if loop.name not in free_variables(part)]
+        ends = [self._limit(p, loop, start, sign, step, node) for p in parts if p not in tests]
+        if not ends:
+            raise self.unit.error(node.cond, "This condition does not end the loop.")
+        return extremum("min" if sign > 0 else "max", ends), tests
+
+    def _limit(self, part: Expr, loop: Var, start: Expr, sign: int, step: Expr, node: Node) -> Expr:
+        is_unequal = isinstance(part, Binary) and part.op == "!="
+        form = None
+        if isinstance(part, Binary) and is_whole(self.math.kind(part.left - part.right)):
+            rises = linear(part.left - part.right).terms.get(loop, 0) * sign > 0
+            form = slack(compare(part.left, "<>"[not rises], part.right) if is_unequal else part)
+        factor = form.terms.pop(loop, 0) if form else 0
+        if form is None or factor * sign >= 0 or loop.name in free_variables(form.expr()):
+            raise self.unit.error(
+                node.cond,
+                f"This condition is no bound that {loop.name!r} "
+                f"{'rises' if sign > 0 else 'falls'} to, such as `i < n` or `i >= 0`.",
+            )
+        rest = form.expr()
+        end = simplify(rest // -factor + 1 if sign > 0 else -(rest // factor))
+        if is_unequal:
+            gap = simplify(end - start if sign > 0 else start + 1 - end)
+            meets = abs(factor) == 1 and self.facts.require(compare(gap, ">=", 0))
+            if not meets or (step != ONE and not self.facts.require(compare(gap % step, "==", 0))):
+                message = "The counter may pass this end without meeting it. Use `<` or `>`."
+                raise self.unit.error(node.cond, message)
+        return end
+
+    def _require_no_wrap(
+        self, node: Node, dtype: DType, sign: int, step: Expr, low: Expr, stop: Expr
+    ) -> None:
+        """Refuse a narrow or unsigned counter that may wrap round before it meets its end."""
+        least, greatest = dtype.range
+        safe = True
+        if sign < 0 and (is_unsigned(dtype) or dtype.itemsize < 4):
+            with self.facts.given(compare(low, "<", stop)):
+                safe = self.facts.hold(compare(low - step, ">=", least))
+        elif dtype.itemsize < 4:
+            safe = self.facts.require(compare(simplify(stop + step - 1), "<=", greatest))
+        if not safe:
+            message = f"The counter is a {dtype}, and may wrap round before the loop ends."
+            raise self.unit.error(node.cond, message)
+
+    def _guarded_end(self, end: Expr) -> Expr:
+        """Bounds come before the tests of `if`s, so one that reads memory repeats those tests."""
+        if accesses(end) and self.conditions:
+            return Select(all_of(self.conditions), end, ZERO)
+        return end
+
+
+def _amount(step: Node, name: str) -> tuple[int, Node] | None:
+    """The sign and the operand of `i++`, `i -= 2` or `i = i + 2`. That of `++` is None."""
+    if isinstance(step, c_ast.UnaryOp) and step.op in STEPS:
+        return (1 if "+" in step.op else -1), None
+    if not isinstance(step, c_ast.Assignment):
+        return None
+    if step.op in ("+=", "-="):
+        return (1 if step.op == "+=" else -1), step.rvalue
+    value = step.rvalue
+    if step.op == "=" and isinstance(value, c_ast.BinaryOp) and value.op in ("+", "-"):
+        if getattr(value.left, "name", None) == name:
+            return (1 if value.op == "+" else -1), value.right
+        if value.op == "+" and getattr(value.right, "name", None) == name:
+            return 1, value.left
+    return None
