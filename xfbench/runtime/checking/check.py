@@ -14,7 +14,7 @@ from xfbench.ir.retyping import with_types
 from xfbench.lowering.emitted import Code
 from xfbench.runtime.checking import blame, trials
 from xfbench.runtime.checking.cases import OWN_BUDGET, Case
-from xfbench.runtime.checking.oracle import Reference
+from xfbench.runtime.checking.oracle import Reference, definition
 from xfbench.runtime.checking.suite import Suite, requests
 from xfbench.runtime.device.contexts import DeviceLost
 from xfbench.runtime.device.discovery import Choice, find_device, restart
@@ -55,6 +55,7 @@ def check(
         inputs: Arrays and scalars to use in place of random data.
         reference: A function to compare with, in place of the interpreter. It takes the inputs,
             by name or as one dict, and gives the output, or a dict or tuple of the outputs.
+            For a kernel that this process made from a Python function, it is that function.
         against: Another kernel, which takes the place of the original, as in `prove`.
         device: As for `run`.
         sanitize: Also run under Oclgrind, which sees races and accesses out of bounds.
@@ -71,6 +72,7 @@ def check(
     if against is None:
         kernel, asked = requests(kernel, sizes, inputs)
         verdict = verify.prove(kernel)
+        reference = definition(kernel) if reference is None else reference
     elif reference is None:
         against, asked = requests(verify.aligned(kernel, against)[1], sizes, inputs)
         verdict = verify.prove(kernel, against=against)

@@ -3,8 +3,8 @@
 import inspect
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -22,6 +22,28 @@ Reference = Callable[..., Any] | Kernel
 
 class ReferenceFailed(ArgumentError):
     """The user's reference raised an exception."""
+
+
+@dataclass(frozen=True)
+class Definition:
+    """The Python function that a kernel was made from, which takes all values by name."""
+
+    call: Callable[[Mapping[str, Any]], Mapping[str, Any]]
+    #: Python's own loops take about a second over this many terms. Past it the interpreter judges.
+    TERMS: ClassVar[int] = 2_000_000
+
+    def __call__(self, /, **values: Any) -> Mapping[str, Any]:
+        return self.call(values)
+
+
+def definition(kernel: Kernel) -> Definition | None:
+    """The function that `kernel` was made from, if that happened in this process."""
+    if kernel.states[0].step.name != "from_python":
+        return None
+    from xfbench.frontend.python.functions import reference_of
+
+    call = reference_of(kernel)
+    return call and Definition(call)
 
 
 def _arguments(
@@ -66,7 +88,8 @@ def _results(reference: Reference, kernel: Kernel, case: Case) -> Mapping[str, A
     inputs = {name: value.copy() for name, value in case.inputs.items()}
     blank = {name: np.zeros_like(e.values) for name, e in case.expected.items()}
     known = {**values, **blank, **inputs}
-    args, kwargs = _arguments(reference, known, inputs)
+    is_own = isinstance(reference, Definition)
+    args, kwargs = ([], known) if is_own else _arguments(reference, known, inputs)
     try:
         with np.errstate(all="ignore"):
             try:
@@ -77,7 +100,8 @@ def _results(reference: Reference, kernel: Kernel, case: Case) -> Mapping[str, A
                     raise
                 result = reference(*inputs.values())
     except Exception as error:
-        raise ReferenceFailed(f"reference= raised {type(error).__name__}: {error}") from error
+        who = "the function" if is_own else "reference="
+        raise ReferenceFailed(f"{who} raised {type(error).__name__}: {error}") from error
     if result is None:
         return {name: known[name] for name in case.expected}
     if isinstance(result, Mapping):

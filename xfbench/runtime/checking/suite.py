@@ -17,6 +17,7 @@ from xfbench.runtime.checking.cases import GIVEN_BUDGET, OWN_BUDGET, Case, cases
 from xfbench.runtime.checking.extremes import extreme_cases
 from xfbench.runtime.checking.indices import address_slice, require_safe_steps
 from xfbench.runtime.checking.oracle import (
+    Definition,
     Reference,
     ReferenceFailed,
     uninterpreted_case,
@@ -112,7 +113,10 @@ class Suite:
                 return
             if request.given:
                 require_safe_steps(self.kernel, cases[0].sizes, cases[0].inputs)
-            if self.reference is not None:
+            if isinstance(self.reference, Definition) and cases[0].terms > Definition.TERMS:
+                where = sizes_text(cases[0].sizes) or "these sizes"
+                self.notes.append(f"With {where} the interpreter stood in for the function.")
+            elif self.reference is not None:
                 cases = [with_reference(case, self.reference, original) for case in cases]
             self.cases += cases
         except OutOfRange as error:
@@ -130,7 +134,7 @@ class Suite:
     ) -> bool:
         """Deal with sizes that the interpreter cannot manage. True if others took their place."""
         too_large = f"{sizes_text(sizes) or 'The kernel'} is too much for the reference interpreter"
-        if self.reference is not None and not isinstance(self.reference, Kernel):
+        if self.reference is not None and not isinstance(self.reference, Kernel | Definition):
             original = self.kernel.reference
             case = uninterpreted_case(original, sizes, request.given, self.reference, self.seed)
             self.cases.append(case)
