@@ -103,7 +103,10 @@ class PythonSource:
             facts = facts if repr(guesses) == guessed else Facts()
         values, settings = reading.parameters.values, reading.parameters.settings
         arguments = {name: getattr(values[name], "weak", False) for name in said.names}
-        blanks = {name: np.ones([1] * values[name].rank, values[name].dtype.numpy) for name in kernel.unused}
+        blanks = {
+            name: np.ones([1] * values[name].rank, values[name].dtype.numpy)
+            for name in kernel.unused
+        }
         return Translation(kernel, arguments, settings | blanks, results)
 
 
