@@ -1,5 +1,6 @@
 """Limits on input, set well above real use. docs/limits.md lists them for users."""
 
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -75,17 +76,30 @@ def timed(what: str) -> Iterator[None]:
     """Give a block or function `SECONDS`, after which `check_time` ends it with a `LimitError`.
 
     Only the outermost counts. Waiting, for a worker or on a busy machine, takes none of the time.
+    The block gets a `deep_stack` too.
     """
     if _deadline.get() is not None:
         yield
         return
     token = _deadline.set(_Deadline(time.thread_time() + SECONDS, time.monotonic() + SECONDS))
     try:
-        yield
+        with deep_stack():
+            yield
     except _OutOfTime:
         raise _too_slow(what) from None
     finally:
         _deadline.reset(token)
+
+
+@contextmanager
+def deep_stack() -> Iterator[None]:
+    """Make room for work that takes several frames for each level of an expression."""
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(max(limit, 20 * EXPRESSION_DEPTH))
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(limit)
 
 
 def check_time() -> None:

@@ -1,5 +1,7 @@
 """An expression means the same wherever a step puts it."""
 
+from contextlib import suppress
+
 import numpy as np
 import pytest
 
@@ -148,3 +150,27 @@ def test_fused_kernels_get_their_types_together():
 def test_a_python_number_does_not_meet_an_index():
     k = xb.make_kernel(LINE, "o[i] = a[ix[i]]*c")
     gives(k, {"a": np.float32([1, 3]), "ix": np.uint64([1]), "c": 0.5}, [1.5], "float32")
+
+
+@pytest.mark.parametrize(
+    "value", ["a[i] % (i - 3)", "a[i] // (i - 3)", "(i - 3) % a[i]", "(i - 3) // a[i]"]
+)
+def test_a_negative_loop_counts_by_its_value_beside_uint64(value):
+    a = [2**64 - 2, 7, 2**63 + 1, 0, 5]
+
+    def exact(i):
+        with suppress(ZeroDivisionError):
+            return eval(value, {"a": a, "i": i}) % 2**64
+        return 0
+
+    gives(xb.make_kernel(LINE, f"o[i] = {value}"), {"a": np.uint64(a)}, [*map(exact, range(5))])
+
+
+def test_a_hash_by_a_size_stays_as_it_is_written():
+    assert "= h[i] % n " in str(xb.make_kernel(LINE, "o[i] = h[i] % n", dtypes={"h": "uint64"}))
+
+
+def test_a_template_matches_a_product_of_mixed_widths():
+    k = xb.make_kernel(LINE, "o[i] = a[i]*(b[i]*b[i]) {if=a[min(i, 1)] > 0}")
+    k = xb.extract_subst(k, "f", "a[p]*(b[p]*b[p])", "p")
+    gives(k, {"a": np.int64([3]), "b": np.uint8([17])}, [3 * 33])

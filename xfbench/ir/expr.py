@@ -56,12 +56,6 @@ def _defaults(cls: Any) -> tuple[Any, ...]:
     return tuple(field.default for field in cls.__dataclass_fields__.values())
 
 
-@cached()
-def _repr(node: Any) -> str:
-    fields = ", ".join(repr(getattr(node, name)) for name in node.__match_args__)
-    return f"{type(node).__name__}({fields})"
-
-
 def _forget(dead: KeyedRef[Any, Any]) -> None:
     with _LOCK:
         if _NODES.get(dead.key) is dead:
@@ -116,8 +110,9 @@ class Expr(metaclass=_Interned):
     def __neg__(self) -> Expr:
         return Unary("-", self)
 
+    @cached()
     def __repr__(self) -> str:
-        return _repr(self)
+        return f"{type(self).__name__}{self.__reduce__()[1]!r}"
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         printer.text(str(self))

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, Protocol
 
+from xfbench import limits
 from xfbench.display import Displayed
 from xfbench.errors import TransformError, unknown_name
 from xfbench.ir.affine import tidy
@@ -157,6 +158,7 @@ class Kernel(Displayed):
         return frozenset((*self.loops, *self.sizes))
 
     @cached_property
+    @limits.deep_stack()
     def fingerprint(self) -> str:
         """A digest of the present program, without its history."""
         content = [getattr(self, f.name) for f in fields(self) if f.name not in ("step", "earlier")]

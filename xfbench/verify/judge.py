@@ -5,13 +5,11 @@ Nothing here is trusted. The script's faults come first, and then the code gener
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from itertools import chain, islice
 
-from xfbench import backends
+from xfbench import backends, limits
 from xfbench.errors import CodegenError, LimitError
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.traverse import free_variables
@@ -46,7 +44,7 @@ def judge(
     What else is given takes the place of the generator's code, the original and `attempt`.
     """
     try:
-        with _deep_recursion():
+        with limits.deep_stack():
             verdict = _judge(kernel, code, reference or kernel.reference, attempting or attempt)
         verdict = replace(verdict, narrowed=_narrowed(kernel))
         return verdict if kernel.earlier else replace(verdict, against=None)
@@ -59,17 +57,6 @@ def judge(
 def _narrowed(kernel: Kernel) -> tuple[str, ...]:
     fixed = (f"{n} = {v}" for n, v in kernel.fixed.items() if n not in kernel.states[0].fixed)
     return (*fixed, *(str(c.expr) for c in kernel.assumptions if c.step and free_variables(c.expr)))
-
-
-@contextmanager
-def _deep_recursion() -> Iterator[None]:
-    """Each level of an expression takes several frames."""
-    limit = sys.getrecursionlimit()
-    sys.setrecursionlimit(max(limit, 4000))
-    try:
-        yield
-    finally:
-        sys.setrecursionlimit(limit)
 
 
 def _judge(kernel: Kernel, code: Code | None, reference: Kernel, attempt: Attempt) -> Verdict:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import TypeGuard
 
 from xfbench import limits
@@ -367,8 +368,11 @@ def _options(parser: Parser) -> Options:
     token = parser.advance()
     key = ""
     text = re.sub(r"#.*", lambda comment: " " * len(comment[0]), token.text)
-    for match in re.finditer(r"[^,{}\s][^,{}]*", text):
-        name, equals, value = (part.strip() for part in match[0].partition("="))
+    # A comma in brackets, as in `if=a[i, j] > 0`, ends no option.
+    depths = accumulate((c in "([") - (c in ")]") for c in text)
+    outline = "".join("_" if depth > 0 else c for c, depth in zip(text, depths, strict=True))
+    for match in re.finditer(r"[^,{}\s][^,{}]*", outline):
+        name, equals, value = (part.strip() for part in text[slice(*match.span())].partition("="))
         at = token._replace(start=token.start + match.start())
         if not equals and name not in ("atomic", "init") and key in ("dep", "inames", "tags"):
             name, value = key, name

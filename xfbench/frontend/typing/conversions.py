@@ -6,12 +6,13 @@ docs/language.md has the rules.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 
 from xfbench.frontend.typing.literals import exact, outgrows, whole
 from xfbench.frontend.typing.promotion import Kind, Promotion, computed, is_whole
-from xfbench.ir.affine import is_affine, is_affine_condition
+from xfbench.ir.affine import interval, is_affine, is_affine_condition
 from xfbench.ir.expr import (
     ZERO,
     Access,
@@ -46,6 +47,9 @@ Way = Callable[["Converter", Expr], Expr]
 
 class Converter:
     """Types expressions. `types` has those of arrays, scalars and rules, where `INDEX` is weak."""
+
+    #: The loops and sizes that are known not to be negative.
+    naturals: Collection[str] = ()
 
     def __init__(self, types: Mapping[str, DType], promotion: Promotion | None = None) -> None:
         self.types, self.promotion = types, promotion or Promotion(types)
@@ -205,9 +209,28 @@ class Converter:
             wide = INDEX  # For whoever runs the kernel to refuse.
         elif dtype is DType.UINT64:
             wide = dtype  # No type is wider.
+            if is_operation(expr, "//", "%", "**") and self._may_be_negative(weak):
+                return self._by_sign(expr, side)
         if is_operation(expr, "<<", "**") and not side:
             wide = dtype
         return convert(map_children(expr, lambda operand: self.value(operand, wide)), dtype)
+
+    def _may_be_negative(self, weak: Expr) -> bool:
+        return interval(self.plain(weak), dict.fromkeys(self.naturals, (0, math.inf)))[0] < 0
+
+    def _by_sign(self, expr: Expr, side: int) -> Expr:
+        """An operation on a uint64 and the weak operand at `side`, which may be negative."""
+        plain, weak = map_children(expr, self._unsigned), self.value(children(expr)[side])
+        data, size = children(plain)[1 - side], -children(plain)[side]
+        zero, one = (literal(number, DType.UINT64) for number in (0, 1))
+        if is_operation(expr, "**"):
+            other = convert(compare(data, "==", one), DType.UINT64) if side else plain
+        elif is_operation(expr, "%"):
+            other = -((size - data % size) % size) if side else (data - size % data) % data
+        else:
+            top, bottom = (data, size) if side else (size, data)
+            other = -(top // bottom) - convert(compare(top % bottom, "!=", zero), DType.UINT64)
+        return Select(compare(weak, "<", 0), other, plain)
 
     def _comparison(self, expr: Binary) -> Expr:
         """NumPy compares integers by value, even where neither type holds the other's."""

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 
+from xfbench import limits
 from xfbench.frontend.typing.promotion import (
     LITERALS,
     WEAK,
@@ -14,6 +15,7 @@ from xfbench.frontend.typing.promotion import (
     stored,
 )
 from xfbench.frontend.typing.rules import Instances, RuleConverter
+from xfbench.ir.affine import slack
 from xfbench.ir.expr import (
     Access,
     Binary,
@@ -65,6 +67,7 @@ class Untyped:
         types = self.infer(stated, {})
         return replace(self.typed(types), typing=Typing(self, stated, types))
 
+    @limits.deep_stack()
     def infer(self, stated: Stated, data: Stated) -> dict[str, DType]:
         """The type of every array and scalar. Those of `data` are widened to hold fractions."""
         given = {**data, **stated}
@@ -170,11 +173,13 @@ class Untyped:
         is_wide = dtype.itemsize >= 4 and dtype.number(number) == number
         return dtype if is_wide else DType.INT64 if number < 2**63 else DType.UINT64
 
+    @limits.deep_stack()
     def typed(self, types: Mapping[str, DType]) -> Kernel:
         """The program with these types, and with every conversion written out."""
-        program, instances = self.program, Instances(self.program.rules, types)
+        naturals = self._naturals() if DType.UINT64 in types.values() else ()
+        program, instances = self.program, Instances(self.program.rules, types, naturals)
         converter = RuleConverter(instances)
-        statements = [self._statement(statement, converter) for statement in program.statements]
+        statements = [self._statement(s, converter) for s in program.statements]
         kernel = replace(
             program,
             statements=tuple(statements),
@@ -193,6 +198,18 @@ class Untyped:
         rules = instances.named(used, program.names())
         kernel = replace(kernel, rules=rules)
         return rename_rules(kernel, {key: rule.name for key, rule in rules.items()})
+
+    def _naturals(self) -> set[str]:
+        """The loops and sizes that are nowhere negative, where that is plain to see."""
+        scopes = [(self.program.sizes, self.program.assumptions)]
+        scopes += [(s.loops, s.domain) for s in self.statements]
+        scopes += [(r.loops, r.domain) for s in self.statements for r in s.reductions]
+        signed = set[str]()
+        for names, domain in scopes:
+            forms = filter(None, (slack(constraint.expr) for constraint in domain))
+            floors = [form.terms for form in forms if form.constant <= 0]
+            signed.update(name for name in names if {Var(name): 1} not in floors)
+        return {name for names, _ in scopes for name in names} - signed
 
     def _statement(self, statement: Statement, converter: RuleConverter) -> Statement:
         bounds = len(statement.domain) - self.tests.get(statement.id, 0)

@@ -5,7 +5,7 @@ So a rule gets one instance for each way in which it is used, as a template does
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
 from xfbench.frontend.typing.conversions import Converter, Way
@@ -20,7 +20,10 @@ from xfbench.ir.types import INDEX, DType
 class Instances:
     """The typed instances of the rules `written`, under names of their own until `named`."""
 
-    def __init__(self, written: Mapping[str, Rule], types: Mapping[str, DType]) -> None:
+    def __init__(
+        self, written: Mapping[str, Rule], types: Mapping[str, DType], naturals: Collection[str]
+    ) -> None:
+        self.naturals = naturals
         self.written, self.types, self.promotion = written, types, Promotion(types)
         self.made: dict[Rule, str] = {}
         self._plain: dict[Expr, Expr] = {}
@@ -59,6 +62,7 @@ class RuleConverter(Converter):
         caller: RuleConverter | None = None,
     ) -> None:
         super().__init__(instances.types, instances.promotion)
+        self.naturals = instances.naturals
         self.instances, self.arguments, self.caller = instances, arguments or {}, caller
         self._plain = {n: caller.plain(arg) for n, arg in self.arguments.items() if caller}
         #: For each parameter, its argument in each way that the body needs it.

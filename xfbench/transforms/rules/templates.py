@@ -160,6 +160,9 @@ class Matcher:
         available = chain_of(expr, template.op)
         if len(wanted) <= len(available):
             yield from assign(wanted, available, bound)
+        elif isinstance(expr, Binary) and expr.op == template.op:
+            # A part that wraps round in a narrower type is one operand.
+            yield from assign(children(template), [*children(expr)], bound)
 
 
 def _outline(expr: Expr) -> Expr:
