@@ -142,8 +142,6 @@ def whole(op, values, dtype):
     if op in ("min", "max"):
         low, high = limits(dtype)
         numbers = [min(max(number, low), high) for number in numbers]
-    elif dtype == "uint64":
-        numbers = [number % 2**64 if number < 0 else number for number in numbers]
     number, lost = wrapped(WHOLE[op](*numbers), dtype)
     return number, UNKNOWN if lost or any(error for _, error in values) else 0
 

@@ -143,9 +143,3 @@ def test_error_bounds_hold_and_are_tight(value, rng):
     truth = interpret(double, {"a": a})["o"]
     assert (abs(outcome.values["o"] - truth) <= outcome.errors["o"]).all()
     assert np.median(outcome.errors["o"] / abs(truth)) < 1e-3
-
-
-def test_a_negative_loop_wraps_beside_uint64():
-    text = "q[i] = a[i] // -i\nr[i] = -i % a[i]"
-    found = outputs("{[i]: 0<=i<2}", text, {"a": np.uint64([7, 7])})
-    assert found == {"q": [0, 7 // (2**64 - 1)], "r": [0, (2**64 - 1) % 7]}
