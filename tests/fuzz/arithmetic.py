@@ -242,6 +242,18 @@ def fractional(op, values, dtype, regrouped=False):
     return result, UNKNOWN if wild else error
 
 
+def may_leave_range(op, values, dtype):
+    """Whether a "sum" or "product" of three or more overflows or underflows in some order."""
+    _, tiny, huge = precision(dtype)
+    sizes = [max(abs(x.real), abs(x.imag)) for x, _ in values if x and cmath.isfinite(x)]
+    if len(values) < 3:
+        return False
+    if op == "sum":
+        return sum(sizes) > huge
+    large, small = (math.prod(end(size, 1) for size in sizes) for end in (max, min))
+    return large > huge or small < tiny
+
+
 def agrees(got, value):
     """Whether a result is one that `value` allows."""
     number, error = value

@@ -403,6 +403,8 @@ class Oracle:
         start = {"sum": 0.0, "product": 1.0, "min": math.inf, "max": -math.inf}[op]
         if op in ("min", "max") and values and all(x != x for x, _ in values):
             return math.nan, UNKNOWN  # Each is skipped, and the manual does not say what is left.
+        if op not in ("min", "max") and numbers.may_leave_range(op, values, dtype):
+            return math.nan, UNKNOWN  # A driver, or the interpreter, may pair the terms otherwise.
         join = partial(numbers.fractional, JOINS[op], dtype=dtype, regrouped=self.regrouped)
         return reduce(lambda a, b: join([a, b]), values, converted((start, 0), "float", dtype))
 

@@ -43,7 +43,11 @@ def parts_of(script):
 
 def types_of(script):
     """The type of each argument that is declared, or given by a step or by the data."""
-    given = [part[key] for part in parts_of(script) for key in ("open", "dtypes")]
+    given = [part["open"] for part in parts_of(script)]
+    # A scalar that is fixed while its type is open is a Python number.
+    fixed = (pair for name, values in script if name == "fix_parameters" for pair in values.items())
+    given += [{name: type(x).__name__ for name, x in fixed if any(name in own for own in given)}]
+    given += [part["dtypes"] for part in parts_of(script)]
     given += [arguments["dtype_dict"] for name, arguments in script if name == "add_dtypes"]
     return {name: dtype for types in given for name, dtype in types.items()}
 
