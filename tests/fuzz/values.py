@@ -169,7 +169,7 @@ def extremum(name, dtype, a, b):
     if dtype.is_integer:
         for one, other in ((a, b), (b, a)):
             if type(one) is int and one == dtype.range[name == "min"] and type(other) is Symbol:
-                return other
+                return Symbol(pooled(name, one, other.number), other.mark, other.pool)
     return pooled(name, a, b)
 
 
