@@ -25,6 +25,7 @@ from xfbench.errors import (
 from xfbench.frontend import make_einsum, make_kernel
 from xfbench.frontend import register_magic as _register_magic
 from xfbench.frontend.c.entry import from_c
+from xfbench.frontend.c.opencl.entry import from_opencl
 from xfbench.frontend.python import step as _python_step  # noqa: F401
 from xfbench.ir.expr import Expr
 from xfbench.ir.kernel import History, Kernel, Step
@@ -88,7 +89,7 @@ from xfbench.version import __version__ as __version__
 __all__ = [  # noqa: RUF022
     # Kernels
     "Expr", "History", "Kernel", "Step", "add_dtypes", "assume", "fix_parameters", "fuse_kernels",
-    "from_c", "from_python", "make_einsum", "make_kernel",
+    "from_c", "from_opencl", "from_python", "make_einsum", "make_kernel",
     # Steps on loops
     "add_barrier", "add_dependency", "add_inames_for_unused_hw_axes", "add_inames_to_insn",
     "chunk_iname", "distribute", "duplicate_inames", "fuse_loops", "interchange", "join_inames",

@@ -78,8 +78,12 @@ class Builder:
 
     def assign(self, target: Access, value: Expr, place: Place | None = None) -> None:
         """Add `target = value`, in the loops and under the conditions that are open."""
+        self.put(Assignment("insn", (), (), target, value, place=place))
+
+    def put(self, statement: Statement) -> None:
+        """As `assign`, for any statement. Its id gets a suffix if it is taken."""
         loops, bounds = tuple(self._open), [c for own in self._open.values() for c in own]
-        made = Assignment(fresh_name("insn", self._ids), loops, (), target, value, place=place)
+        made = replace(statement, id=fresh_name(statement.id, self._ids), nest=loops)
         if self.statements and shared_depth(self.statements[-1], made) > self._unbroken:
             outer, name = loops[: self._unbroken], fresh_name("nop", self._ids)
             gap = Separator(name, outer, ())

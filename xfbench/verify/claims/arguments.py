@@ -27,6 +27,7 @@ def aligned(kernel: Kernel, against: Kernel) -> tuple[Kernel, Kernel]:
     if not isinstance(against, Kernel):
         raise ArgumentError(f"against= takes a kernel, not {type(against).__name__}.")
     kernel, against = _typed_like(kernel, against), _typed_like(against, kernel)
+    kernel = _narrowing(kernel, against) if kernel.hand_fenced else kernel
     kernel, reference = _fixed_like(kernel, against), _fixed_like(against.reference, kernel)
     faults = list(_argument_faults(kernel, reference))
     faults = faults or list(_assumption_faults(kernel, reference))
@@ -40,6 +41,15 @@ def aligned(kernel: Kernel, against: Kernel) -> tuple[Kernel, Kernel]:
     # From here on no step is replayed, so all that is left of the history is the original.
     earlier = (_shaped_like(kernel.reference, reference),) if kernel.earlier else ()
     return replace(_shaped_like(kernel, reference), earlier=earlier), reference
+
+
+def _narrowing(kernel: Kernel, against: Kernel) -> Kernel:
+    """A hand-written kernel may be launched at some sizes only, which the verdict then lists."""
+    marked = (
+        c if c.step or _follows(c.expr, against) else Constraint(c.expr, 1)
+        for c in kernel.assumptions
+    )
+    return replace(kernel, assumptions=tuple(marked))
 
 
 def _shaped_like(kernel: Kernel, reference: Kernel) -> Kernel:

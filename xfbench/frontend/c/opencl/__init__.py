@@ -1,0 +1,1 @@
+"""From OpenCL C and CUDA to a kernel. docs/kernels-in-opencl.md says what is read."""
