@@ -30,7 +30,7 @@ class EdgeWriter(RareWriter):
         #: For each rule, what it is for, its number of parameters, and the loops that it names.
         self.signatures = {}
         #: While a rule is written: how deep in rules, its users' loops, and those that it names.
-        self.in_rule, self.users, self.named = 0, [], set()
+        self.users, self.named = [], set()
 
     def has(self, feature, probability):
         return feature in self.features and self.chance(probability)

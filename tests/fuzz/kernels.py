@@ -344,7 +344,7 @@ class Writer:
             if number and self.chance(0.08):
                 self.lines.append("... gbarrier")
             loops = self.nest(LOOPS[number], loops if self.chance(0.6) else [])
-        blocks = any(line.startswith(("if", "with", "...", "<")) for line in self.lines)
+        blocks = any(line.startswith(("if", "with", "...", "<", "for z")) for line in self.lines)
         if not (blocks or self.reuses_names) and self.chance(0.3):
             # Without blocks, each statement lies in the loops that it mentions.
             self.lines = [line for line in self.lines if not line.startswith(("for", "end"))]

@@ -64,6 +64,10 @@ def _name(target):
     return target.id if isinstance(target, ast.Name) else target.value.id
 
 
+def _counted(loop, env):
+    return ({**env, loop.loop: value} for value in eval(loop.values, {}, env))
+
+
 def _sure(value):
     if value[1]:
         raise Unspecified("a branch or an index that the device may choose")
@@ -103,7 +107,9 @@ class Oracle:
             ends = [limits(dtype) for dtype in met if self.types[name] == "int"]
             agree = all(low <= self.scalars[name] <= high for low, high in ends)
         else:
-            agree = len(met) == 1
+            # Where it meets no data it is stored as float64, which must agree with the rest.
+            alone = any(not (names(part) - {name}) & self.types.keys() for part in parts)
+            agree = len(met | {"float64"} if alone else met) == 1
         if not agree:
             raise Unspecified("a Python number among data of several types")
 
@@ -148,7 +154,8 @@ class Oracle:
 
     def _statement(self, statement, scope):
         if isinstance(statement, For):
-            points = self._points([statement.loop], scope)
+            counts = partial(_counted, statement)
+            points = counts if statement.values else self._points([statement.loop], scope)
             body = self._block(statement.body, (*scope, statement.loop))
             return lambda env: [body(point) for point in points(env)]
         if isinstance(statement, If):

@@ -23,7 +23,7 @@ ARGUMENTS = {
 FLOAT_FORMS = [
     *(f"{name}({ARGUMENTS.get(name, '{0}')})" for name in FLOAT_FUNCTIONS),
     *("({1} if isnan({0}) or isinf({1}) else 1.5f)", "(abs({0}) + 1)**0.5", "({0} // 2)"),
-    *("({0} % 3)", "({0}/(abs({1}) + 1))", "float32({0})", "float64({0})"),
+    *("({0} % 3)", "({0}/(abs({1}) + 1))", "float32({0})", "float64({0})", "round({0})"),
 ]
 INTEGER_FORMS = [
     *("({0} ^ {1})", "({0} | {1})", "(~{0})", "({0} << 2)", "({0} >> ({1} & 3))", "({0}**3)"),
@@ -31,6 +31,7 @@ INTEGER_FORMS = [
 ]
 REAL_FORMS = [
     *("sign({0})", "(-{0})", "({0}*(0 < {1} <= 2))", "({0}*(not {1} > 1))"),
+    "clamp({0}, 1, 3)",
     *(f"({{0}} + ({{0}} {op} {{1}}))" for op in COMPARISONS),
 ]
 COMPLEX_FORMS = [
@@ -47,6 +48,7 @@ BOUNDS = [
     "0 <= {0} < max(n, m)",
     "0 <= {0} < 17",
 ]
+RANGES = ("n", "1, n, 2", "n - 1, -1, -1", "m, 0, -2", "min(n, 3)", "n // 2, n", "2, 9, 3")
 #: Names that OpenCL, isl or Python reserves, and others that are not ASCII.
 RENAMINGS = {
     **{"i": "ι", "j": "local", "p": "half", "q": "mod", "x": "int", "k0": "κ", "k1": "lambda"},
@@ -62,6 +64,7 @@ TYPES = (
 class RareWriter(Writer):
     def __init__(self, rng):
         super().__init__(rng)
+        self.in_rule = 0
         if self.chance(0.3):
             self.mixture = rng.choice(TYPES)
             self.dtype = self.mixture[-1]
@@ -77,7 +80,9 @@ class RareWriter(Writer):
         return super().loop(name, outer)
 
     def atom(self, scope):
-        kind = self.weighted(usual=12, cube=2, call=4, flag=1, number=bool(scope))
+        kind = self.weighted(usual=12, cube=2, call=4, flag=1, number=bool(scope), flat=0.3)
+        if kind == "flat" and len(scope) < 3 and not self.in_rule:
+            return self.flat_sum()
         if kind == "cube":
             return self.element(self.given("T"), 3, scope)
         if kind == "call":
@@ -96,6 +101,23 @@ class RareWriter(Writer):
         forms = [form for form in forms if self.dtype != "uint64" or not form.startswith("int")]
         return self.rng.choice(forms).format(argument, super().atom(scope))
 
+    def flat_sum(self):
+        """A sum over a matrix that is stored flat, as in C."""
+        row, column = self.fresh("k"), self.fresh("k")
+        self.reductions += [Loop(row, "0 <= {0} < n"), Loop(column, "0 <= {0} < m")]
+        self.shapes[self.given("F")] = "n*m"
+        return f"sum([{row}, {column}], F[{row}*m + {column}])"
+
+    def reduction(self, scope, depth):
+        """Some count only as true or false, and some meet a factor of a wider type."""
+        total, kind = super().reduction(scope, depth), self.weighted(usual=8, truth=1, wider=1)
+        if kind == "usual" or not self.real:
+            return total
+        if kind == "truth":
+            return f"(2 if {total} else 3)"
+        wide = "int64" if "int" in self.dtype else "float64"
+        return f"({total}*{self.element(self.given('W', wide), 1, scope)})"
+
     def condition(self, scope):
         first = super().condition(scope)
         forms = ["{0}", "{0}", "not ({0})", "({0}) and ({1})", "({0}) or ({1})"]
@@ -108,6 +130,8 @@ class RareWriter(Writer):
             chain=2,
             option=1,
             scalar=1,
+            range=1,
+            table=bool(scope),
             rows=2 * (bool(scope) and not self.affine),
             argmax=bool(scope) and self.real,
         )
@@ -132,6 +156,17 @@ class RareWriter(Writer):
 
     def write_scalar(self, scope, value):
         self.lines.append(f"{self.given(self.fresh('result'))} += {value}")
+
+    def write_range(self, scope, value):
+        """A recurrence, so that the order of the iterations matters."""
+        loop, target = self.fresh("z"), self.target(scope, scope)
+        self.lines += [f"for {loop} in range({self.rng.choice(RANGES)})"]
+        self.lines += [f"{target} = 2*{target} + {self.given('a')}[{loop}]*{value}", "end"]
+
+    def write_table(self, scope, value):
+        name, loop = self.fresh("table"), self.rng.choice(scope).name
+        self.lines.append(f"<{self.dtype}> {name} = {self.rng.sample(range(9), 3)}")
+        self.lines.append(f"{self.target(scope, scope)} = {name}[{loop} % 3]*{value}")
 
     def write_rows(self, scope, value):
         """As a row of a sparse matrix: both ends of the sum are read from data."""

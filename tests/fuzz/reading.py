@@ -30,8 +30,11 @@ class Assign:
 
 @dataclass
 class For:
+    """`values` is the text of a `range`, for a loop that has no domain."""
+
     loop: str
     body: list = field(default_factory=list)
+    values: str = ""
 
 
 @dataclass
@@ -45,6 +48,7 @@ def parsed(text):
     """An expression. Its names may be any, `lambda` too, so Python sees them with a prefix."""
     text = re.sub(r"(\d+\.\d+)f", r"float32(\1)", text.strip())
     text = re.sub(r"(?<![\w.])[^\W\d]\w*", lambda m: m[0] if m[0] in _WORDS else f"_{m[0]}", text)
+    text = text.replace("_round(", "_rint(")
     tree = ast.parse(text, mode="eval").body
     for node in ast.walk(tree):
         if isinstance(node, ast.Name):
@@ -103,6 +107,11 @@ class Source:
             parameters, body = self.rules[node.func.id]
             given = self.expanded(node.args, bound)
             return self.expanded(body, dict(zip(parameters, given, strict=True)))
+        if isinstance(node, ast.Call) and node.func.id == "clamp":
+            value, low, high = self.expanded(node.args, bound)
+            return ast.Call(
+                ast.Name("min"), [ast.Call(ast.Name("max"), [value, low], []), high], []
+            )
         if not isinstance(node, ast.expr):
             return node
         return type(node)(**{k: self.expanded(v, bound) for k, v in ast.iter_fields(node)})
@@ -117,7 +126,11 @@ class Source:
                 inner = self._block(lines) if word == "else" else [self._branch(rest, lines)]
                 return body, inner
             if word == "for":
-                body.append(For(rest, self._block(lines)))
+                loop, _, values = rest.partition(" in ")
+                body.append(For(loop, self._block(lines), values))
+            elif table := re.fullmatch(r"(<\w+> \w+) = \[(.*)\]", line):
+                elements = enumerate(table[2].split(", "))
+                body += [self._statement(f"{table[1]}[{n}] = {x}") for n, x in elements]
             elif word in ("if", "with"):
                 test = rest if word == "if" else rest.partition("if=")[2][:-1]
                 body.append(self._branch(test, lines))
