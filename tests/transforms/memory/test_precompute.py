@@ -367,6 +367,15 @@ def test_a_tile_is_cleared_where_a_rounded_loop_around_its_fetch_skips_it():
     assert_right(k)
 
 
+def test_a_tile_is_cleared_where_data_may_skip_its_fetch():
+    text = "for i, j\n if j < len[i]\n o[i, j] = sum(k, e[j, k])\n end\n end"
+    k = xb.make_kernel("{[i,j,k]: 0<=i,k<n and 0<=j<4}", text, dtypes={"len": "uint64"})
+    k = xb.add_prefetch(xb.split_iname(k, "j", 2), "e", "j_inner")
+    k = xb.round_up_tiles(k, "j_inner")
+    assert "clear_e_fetch" in [statement.id for statement in k.statements]
+    assert xb.prove(k).status == "proved"
+
+
 def test_a_window_that_starts_where_data_says():
     k = kernel("{[i,j]: 0<=i<n and at[i]<=j<at[i]+2}", "o[i] = sum(j, v[j])", shapes={"v": "m"})
     k = xb.add_prefetch(k, "v", "j")

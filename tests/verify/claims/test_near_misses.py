@@ -144,6 +144,14 @@ def test_a_value_that_nothing_uses_may_not_read_unwritten_memory():
     assert xb.prove(part).status == "unknown"
 
 
+@pytest.mark.parametrize(
+    "use", ["<> unused = t + c[i]", "<> unused = c[i]; unused = unused or t > 0"]
+)
+def test_nor_may_it_read_what_only_some_data_has_written(use):
+    text = f"for i; if a[i] > 0; <> t = a[i]; end; {use}; o[i] = a[i]; end".replace(";", "\n")
+    assert xb.prove(xb.make_kernel(LINE, text, dtypes={"c": "bool"})).status == "unknown"
+
+
 def test_an_index_that_is_out_of_range_in_the_original_refutes_nothing():
     def narrowed(length):
         text, dtypes = "f(p) := ix[p]\n o[i] = g[f(i)]", {"g,ix": "uint16"}

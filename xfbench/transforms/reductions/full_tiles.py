@@ -6,7 +6,7 @@ from dataclasses import replace
 from xfbench.errors import TransformError
 from xfbench.ir.affine import integer_value
 from xfbench.ir.arrays import Space
-from xfbench.ir.expr import ZERO, Access, Const, Expr, Reduce, Var, convert, in_range
+from xfbench.ir.expr import ZERO, Access, Const, Expr, Reduce, Var, convert, in_range, operands
 from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.rules import expand_statement
 from xfbench.ir.statement import Assignment, Statement
@@ -63,7 +63,10 @@ def _spare(
         Footprint(data, shared, [Piece(tuple(coordinates), statement.loops, tuple(domain))])
         for statement, domain in zip(pair, conditions, strict=True)
     )
-    return gist(new.points - old.points, new.assumed(new.dims))
+    # Under a condition on data that isl cannot see, the first may have read nothing.
+    parts = [{part for c in s.conditions for part in operands(c, "and")} for s in pair]
+    unseen = any(not data.affine([part], pair[0].loops) for part in parts[0] - parts[1])
+    return gist(new.points if unseen else new.points - old.points, new.assumed(new.dims))
 
 
 def _clipped(

@@ -31,7 +31,7 @@ from xfbench.verify.core.conditions import negation
 from xfbench.verify.core.cycles import all_returns, returns
 from xfbench.verify.core.flow import Flow, Flows, updates_since
 from xfbench.verify.core.model import Scope, Side
-from xfbench.verify.core.safety import Unwritten, unwritten_reads
+from xfbench.verify.core.safety import Unwritten, unguarded_reads, unwritten_reads
 from xfbench.verify.core.values import WRITTEN, Frame, Initial, Value, Written
 from xfbench.verify.core.writers import FEW
 
@@ -109,8 +109,11 @@ class Reader:
     @cached_property
     def unwritten(self) -> list[Unwritten]:
         """The reads of the present kernel that only data can keep from unwritten memory."""
-        temporaries = (name for name, array in self.new.arrays.items() if array.temporary)
-        return [u for n in temporaries for u in unwritten_reads(self.new, self.flows, n, False)]
+        found: list[Unwritten] = []
+        for name in (name for name, array in self.new.arrays.items() if array.temporary):
+            found += unwritten_reads(self.new, self.flows, name, certain=False)
+            found += unguarded_reads(self.new, self.flows, name)
+        return found
 
     def is_finite(self, expr: Expr, given: set[str] | None = None) -> bool:
         """Whether a value of the present kernel is finite on finite data, overflow aside."""

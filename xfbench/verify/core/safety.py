@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 
+from xfbench.ir.expr import Expr, Unary
 from xfbench.poly.relations import Points
 from xfbench.verify.core.flow import Flows
 from xfbench.verify.core.model import Scope, Side, Use
@@ -55,6 +56,26 @@ def unwritten_reads(side: Side, flows: Flows, array: str, certain: bool) -> Iter
             continue
         if not (unwritten := flows.of(use.scope, use.access).unwritten & use.points).empty:
             yield Unwritten(use, unwritten)
+
+
+def unguarded_reads(side: Side, flows: Flows, array: str) -> Iterator[Unwritten]:
+    """The reads under no condition of what only one conditional write can have filled.
+
+    An update's test of its own target, as in `s = s or t[i]`, says nothing about that write.
+    """
+    guarded = tuple(writer for writer in side.writers.get(array, ()) if writer.guards)
+    for use in side.uses.get(array, ()) if len(guarded) == 1 else ():
+        scope = use.scope
+        if use.writes or scope.guards or any(guard != scope.target for guard in _tested(use)):
+            continue
+        if not scope.is_direct(use.access):
+            continue
+        if not (unwritten := flows.of(scope, use.access, guarded).unwritten & use.points).empty:
+            yield Unwritten(use, unwritten)
+
+
+def _tested(use: Use) -> Iterator[Expr]:
+    return (guard.operand if isinstance(guard, Unary) else guard for guard in use.guards)
 
 
 def _is_helper_update(scope: Scope) -> bool:
