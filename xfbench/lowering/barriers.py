@@ -77,8 +77,11 @@ class Synchronizer:
     @cached_property
     def _shared(self) -> dict[str, Array]:
         """The arrays on which work items may conflict, but for those fenced by hand."""
-        names = self.conflicts.contested(self.statements, self.conflicts.cross_items)
         kernel = self.conflicts.placement.kernel
+        writes = {statement.target.name for statement in self.statements}
+        if writes.issubset(kernel.hand_fenced):
+            return {}
+        names = self.conflicts.contested(self.statements, self.conflicts.cross_items)
         return {name: kernel.arrays[name] for name in names if name not in kernel.hand_fenced}
 
     def place(

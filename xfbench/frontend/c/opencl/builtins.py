@@ -126,20 +126,20 @@ class Builtins(Vectors):
             raise self.unit.error(node, f"{name} of a vector is not read.")
         return self.lanewise(lambda *lanes: self._function(name, lanes, node), values, node)
 
-    def _floored(self, name: str, node: Node) -> Value | None:
-        """Generated code divides through functions whose bodies would not be affine."""
+    def floored_by(self, name: str) -> str | None:
+        """`//` or `%`, for the functions of generated code, whose bodies would not be affine."""
         texts = [token.text for token in self.unit.functions[name]]
         own, start = texts[0], texts.index("{")
-        op = _FLOORED.get("".join(text for text in texts[start:] if text != own))
-        if (
-            not op
-            or own not in ("int", "long")
-            or texts[2:start] != f"( {own} a , {own} b )".split()
-        ):
+        if own not in ("int", "long") or "".join(texts[2:start]) != f"({own}a,{own}b)":
             return None
-        ctype = CType(SCALARS[own])
+        return _FLOORED.get("".join(text for text in texts[start:] if text != own))
+
+    def _floored(self, name: str, node: Node) -> Value | None:
+        if not (op := self.floored_by(name)):
+            return None
+        ctype = CType(SCALARS[self.unit.functions[name][0].text])
         a, b = (self.converted(self.number(n), ctype, n) for n in self.counted(node, 2))
-        return Value(Binary(op, a.expr, b.expr), SCALARS[own])
+        return Value(Binary(op, a.expr, b.expr), ctype.dtype)
 
     def _dot(self, values: Sequence[object], node: Node) -> Value:
         products = self.lanewise(lambda a, b: self.math.binary("*", a, b), values, node)

@@ -8,14 +8,14 @@ from typing import Any
 from pycparser import c_ast
 
 from xfbench.frontend.c.arithmetic import constant
-from xfbench.frontend.c.effects import assigned
+from xfbench.frontend.c.effects import assigned, has_effects
 from xfbench.frontend.c.opencl.builtins import Builtins, arguments
 from xfbench.frontend.c.opencl.dialect import GLOBAL_FENCE, LOCAL, LOCAL_FENCE
 from xfbench.frontend.c.opencl.launches import Launch
-from xfbench.frontend.c.parsing import Node, walk
+from xfbench.frontend.c.parsing import Node, mentioned, walk
 from xfbench.frontend.c.statements import Exits, items, parameters
 from xfbench.frontend.c.values import INT, CType, Pointer, Value, Variable
-from xfbench.ir.affine import simplify
+from xfbench.ir.affine import is_affine, simplify
 from xfbench.ir.arrays import Space
 from xfbench.ir.expr import ONE, ZERO, Const, Expr
 from xfbench.ir.kernel import fresh_name
@@ -43,6 +43,10 @@ def _query(node: Node) -> tuple[str, Node | int] | None:
     return None
 
 
+def _uncast(node: Node) -> Node:
+    return node.expr if isinstance(node, c_ast.Cast) else node
+
+
 def _names_of_ids(body: Node) -> Iterator[tuple[Axis, str]]:
     """The user's names: `int i = get_global_id(0)` gives `i_outer` and `i_inner`."""
     whole: list[tuple[Axis, str]] = []
@@ -54,9 +58,13 @@ def _names_of_ids(body: Node) -> Iterator[tuple[Axis, str]]:
         group, item, words = GROUP_AXES[int(number)], LOCAL_AXES[int(number)], dict(asked).keys()
         if "global_id" in words or {"group_id", "local_id"} <= words:
             whole += [(group, f"{node.name}_outer"), (item, f"{node.name}_inner")]
-        elif _query(node.init.expr if isinstance(node.init, c_ast.Cast) else node.init):
+        elif _query(_uncast(node.init)):
             yield from [(group, node.name)] * ("group_id" in words)
             yield from [(item, node.name)] * ("local_id" in words)
+        elif "group_id" in words:
+            left = _uncast(getattr(node.init, "left", None))
+            is_shifted = _query(left) and node.init.op == "+"
+            whole.append((group, node.name if is_shifted else f"{node.name}_outer"))
     yield from whole
 
 
@@ -83,14 +91,33 @@ class WorkItem(Builtins):
                     name = names.get(axis, f"{'group' if axis.is_group else 'item'}_{axis.number}")
                     name = name if launch.items else name.removesuffix("_outer")
                     name = fresh_name(name, set(self.taken))
-                    self._ids[axis] = nest.enter_context(self.counting(name, ZERO, lengths[axis]))
-                    self.tags[name] = axis
+                    start = self._first_group(kernel.body, axis)
+                    stop = simplify(start + lengths[axis])
+                    loop = nest.enter_context(self.counting(name, start, stop))
+                    self._ids[axis], self.tags[name] = simplify(loop - start), axis
             self.prologue()
             for name in sorted({node.name for node in parameters(kernel)} & assigned(kernel.body)):
                 given = self.scope[name]
                 self.scope[name] = self.scalar(name, given.ctype)
                 self.write(self.scope[name], self.read(given, kernel.decl), kernel.decl)
             self.block(items(kernel.body), Exits(function=True))
+
+    def _first_group(self, body: Node, axis: Axis) -> Expr:
+        """After `row = get_group_id(0) + first` the loop is over rows, which is easier to prove."""
+        known = {name for name, variable in self.scope.items() if variable.fixed} | {"min", "max"}
+        known |= {name for name in self.helpers if self.floored_by(name)}
+        for node in (node.init for node in walk(body) if isinstance(node, c_ast.Decl)):
+            if isinstance(node, c_ast.BinaryOp) and node.op == "+" and axis.is_group:
+                word, asked = _query(_uncast(node.left)) or ("", "")
+                is_id = (word, str(getattr(asked, "value", asked))) == (
+                    "group_id",
+                    str(axis.number),
+                )
+                if is_id and mentioned(node.right) <= known and not has_effects(node.right):
+                    first = self.expression(node.right)
+                    if isinstance(first, Value) and is_affine(first.expr, self.facts.integers):
+                        return simplify(first.expr)
+        return ZERO
 
     def loop_name(self, name: str) -> str:
         return super().loop_name(fresh_name(name, set(self.taken)) if name in self.tags else name)

@@ -8,17 +8,16 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 
+from xfbench.frontend.c.opencl.bounds import follows
 from xfbench.frontend.text.declarations import Declarations
-from xfbench.ir.affine import is_affine_condition
 from xfbench.ir.arrays import Space
 from xfbench.ir.builder import Builder
 from xfbench.ir.expr import Access, Binary, Constraint, Expr, Var
 from xfbench.ir.places import error_at
 from xfbench.ir.statement import Origin, Statement
 from xfbench.ir.tags import Axis
-from xfbench.ir.traverse import accesses, free_variables, rewrite, variable_names
+from xfbench.ir.traverse import accesses, free_variables, rewrite
 from xfbench.ir.tree import Nest, loop_tree, statements_in
-from xfbench.poly.sets import make_set
 
 Tree = Nest | Statement
 _DIVERGENT = (
@@ -135,7 +134,7 @@ class _Group:
         """The bounds of a barrier's loops. Lowering passes it under no other condition."""
         count = len(barrier.domain) - self.tests[barrier.id]
         given, tests = barrier.conditions[:count], barrier.conditions[count:]
-        tests = tuple(test for test in tests if not self._follows(test, given))
+        tests = tuple(test for test in tests if not follows(test, [*self.assumed, *given]))
         bounds = [bound for bound in given if bound not in self.bounds]
         for condition in (*bounds, *tests):
             reads = {access.name for access in accesses(condition)}
@@ -149,11 +148,3 @@ class _Group:
             if not (is_steady and all(test in statement.conditions for statement in later)):
                 raise error_at(barrier.place, _CONDITIONAL.format(test))
         return bounds
-
-    def _follows(self, test: Expr, bounds: Sequence[Expr]) -> bool:
-        """Whether `test` holds for every work item, in each iteration."""
-        given = [c for c in (*self.assumed, *bounds) if is_affine_condition(c, free_variables(c))]
-        names = variable_names(*given)
-        if not is_affine_condition(test, names):
-            return False
-        return (make_set(names, given, ()) - make_set(names, [test], ())).empty

@@ -237,7 +237,7 @@ class Vectors(Translator):
 
     def number(self, node: Node) -> Value:
         if isinstance(value := self.expression(node), Vector):
-            raise self.unit.error(node, "A vector is not read here, only a number.")
+            raise self.unit.error(node, "A vector is used as a number here.")
         return super().number(Ready(value, node))
 
     def _lanes(self, vector: object, node: Node) -> Vector | Value:
@@ -283,7 +283,10 @@ class Vectors(Translator):
             # A lane is an element like any other, and the left side is not evaluated again.
             if isinstance(left, c_ast.ArrayRef | c_ast.StructRef) or getattr(left, "op", "") == "*":
                 left = _Element(target, left)
-            return super().assignment(_with(node, side, left), used)
+            right = getattr(node, "rvalue", None)
+            if isinstance(target, Value) and right is not None:
+                right = Ready(self.number(right), right)
+            return super().assignment(_with(node, left, right), used)
         if used:
             raise self.unit.error(node, "The value of an assignment to a vector is not read.")
         op = node.op[-1] if side == "expr" else node.op[:-1]
@@ -307,7 +310,7 @@ class _Element(Ready):
     op = "*"
 
 
-def _with(node: Node, side: str, left: Node) -> Node:
-    if side == "expr":
+def _with(node: Node, left: Node, right: Node) -> Node:
+    if right is None:
         return c_ast.UnaryOp(node.op, left, node.coord)
-    return c_ast.Assignment(node.op, left, node.rvalue, node.coord)
+    return c_ast.Assignment(node.op, left, right, node.coord)
