@@ -1,6 +1,6 @@
 """Recognising a statement as one step of a reduction. The proof trusts this."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from xfbench.ir.expr import (
     Access,
@@ -25,11 +25,13 @@ class Update:
     """A statement of the form `x = x op term`, computed in the type of `term`.
 
     `op` is one of `UPDATES`, or "greater" or "less" for `x = term if term > x else x` and its
-    like. Those two are not `max` and `min`, since they keep an `x` that is NaN.
+    like. Those two are not `max` and `min`, since they keep an `x` that is NaN. It is
+    `regrouped` if it may round otherwise than `x op term` in the type of `x`, as `x + a + b` does.
     """
 
     op: str
     term: Expr
+    regrouped: bool = field(default=False, compare=False)
 
 
 def as_update(cell: Access, value: Expr) -> Update | None:
@@ -38,10 +40,12 @@ def as_update(cell: Access, value: Expr) -> Update | None:
     if isinstance(inner, Select):
         return _choice(cell, inner) or _conditional(cell, inner)
     if isinstance(inner, Call) and inner.function == "fma" and inner.args[2] == cell:
-        return Update("sum", inner.args[0] * inner.args[1])
+        return Update("sum", inner.args[0] * inner.args[1], regrouped=True)
     for op in UPDATES:
         if (rest := _without(inner, cell, op)) is not None:
-            return Update(op, rest) if _joins(op, inner.dtype, cell.dtype) else None
+            rounds = cell.dtype.is_inexact and op in ("sum", "product")
+            regrouped = rounds and cell not in children(inner)
+            return Update(op, rest, regrouped) if _joins(op, inner.dtype, cell.dtype) else None
     return None
 
 
@@ -75,7 +79,7 @@ def _conditional(cell: Access, value: Select) -> Update | None:
     if update is None or update.op not in ("sum", "product", "any", "all"):
         return None
     terms = (neutral(update.op, update.term.dtype) if keeps else update.term for keeps in kept)
-    return Update(update.op, Select(value.condition, *terms))
+    return replace(update, term=Select(value.condition, *terms))
 
 
 def _widened(expr: Expr) -> Expr | None:

@@ -41,7 +41,7 @@ from xfbench.ir.types import BOOL, INDEX, DType
 
 #: A mask may have this many separate bits, each of which costs isl a division.
 BITS = 3
-#: The greatest factor of a loop in a value that is taken to fit in 32 bits.
+#: The greatest factor of a loop in a value that is taken to fit in 32 bits. Its square is for 64.
 SLOPE = 2**16
 #: How many rounds a loop may have for a value to be written out for each.
 ROUNDS = 16
@@ -103,13 +103,23 @@ def _by_rounds(node: Expr, conditions: Sequence[Expr], names: Container[str]) ->
     return node
 
 
-def grows_slowly(exact: Expr) -> bool:
-    """Whether a function of the loops may be taken to fit in 32 bits, like the loops themselves."""
+def grows_slowly(exact: Expr, dtype: DType) -> bool:
+    """Whether a function of the loops may be taken to fit in int32 or int64, as the loops do."""
     form = linear(exact)
     steepest = max(map(abs, form.terms.values()), default=0)
     if not steepest:
-        return DType.INT32.number(form.constant) == form.constant
-    return steepest <= SLOPE and abs(form.constant) <= 2**30 and not contains(exact, "**", "<<")
+        return dtype.number(form.constant) == form.constant
+    slope = SLOPE if dtype is DType.INT32 else SLOPE**2
+    is_small = steepest <= slope and 2 * abs(form.constant) <= dtype.range[1]
+    return is_small and not contains(exact, "**", "<<")
+
+
+def may_wrap(expr: Expr) -> bool:
+    """Whether a signed integer may differ from the whole number that its operands would give."""
+    if isinstance(expr, Cast):
+        return expr.dtype is DType.INT32 and not expr.dtype.holds(expr.operand.dtype)
+    grows = is_operation(expr, "+", "-", "*", "//", "**", "<<", "abs")
+    return grows and expr.dtype in (DType.INT32, DType.INT64)
 
 
 def in_loops(
@@ -117,12 +127,12 @@ def in_loops(
     known: Mapping[Expr, Expr],
     names: Container[str],
     given: Sequence[Expr] = (),
-    fits: Callable[[Expr], bool] = grows_slowly,
+    fits: Callable[[Expr, DType], bool] = grows_slowly,
 ) -> Expr | None:
     """`expr` as an `INDEX` or a condition, if it reads nothing but what is `known` to be one.
 
     Its shifts and masks of `names` become arithmetic. The conditions `given` hold wherever it is
-    evaluated, and `fits` says of each int32 on the way that it does not wrap round.
+    evaluated, and `fits` says of each int32 or int64 on the way that it does not wrap round.
     """
     if isinstance(expr, Access | Reduce | RuleCall) or expr.dtype not in _EXACT:
         return known.get(expr)
@@ -145,14 +155,14 @@ def in_loops(
             return truth  # `if c` is held as `c != 0`.
     exact = _arithmetic(exact, names)
     exact = _by_rounds(exact, given, names) if given else exact
-    return None if expr.dtype is DType.INT32 and not fits(exact) else exact
+    return None if may_wrap(expr) and not fits(exact, expr.dtype) else exact
 
 
 def forwarded(
     statement: Assignment,
     known: Mapping[Expr, Expr],
     names: Container[str],
-    fits: Callable[[Expr], bool] = grows_slowly,
+    fits: Callable[[Expr, DType], bool] = grows_slowly,
 ) -> Assignment:
     """`statement` with `in_loops` for each index and condition that this frees of all data."""
 

@@ -89,6 +89,16 @@ def _timed_out(timeout: float | None) -> Verdict:
     return Verdict("unknown", reason=reason)
 
 
+def _open_types(judged: Kernel, *given: Kernel) -> dict[str, str]:
+    """The types in `judged` of the inputs to which none of the kernels `given` gives one."""
+    inputs = (*(name for name, array in judged.arrays.items() if array.is_input), *judged.scalars)
+    return {
+        name: str(judged.types[name])
+        for name in inputs
+        if not any(name in kernel.types and kernel.stated_type(name) for kernel in given)
+    }
+
+
 def _state(kernel: Kernel, timeout: float | None, against: Kernel | None = None) -> Verdict | None:
     """The verdict on one state, or None if time runs out."""
     if not isinstance(kernel, Kernel):
@@ -100,10 +110,13 @@ def _state(kernel: Kernel, timeout: float | None, against: Kernel | None = None)
     # Only the original counts, and sending a whole history for each state would be quadratic.
     alone = (replace(each, earlier=each.earlier[:1]) for each in kernels)
     judging = judge if against is None else judge_against
+    types = _open_types(kernels[0], kernel, against or kernel)
+
+    def judged() -> Verdict:
+        return replace(workers.call(judging, *alone, pool="proof", timeout=timeout), types=types)
+
     try:
-        return _verdicts.fetch(
-            key, lambda: workers.call(judging, *alone, pool="proof", timeout=timeout)
-        )
+        return _verdicts.fetch((key, *types), judged)
     except workers.TimedOut:
         return None
     except WorkerError as error:

@@ -174,6 +174,7 @@ class Verdict(Displayed):
         narrowed: What steps have fixed or assumed. A proof says nothing of other values.
         against: What the kernel was compared with, in words. None for a kernel with no steps.
         obligations: What a proof has to show, and how far each was shown.
+        types: The types that the verdict is for, of those inputs that have none of their own.
     """
 
     status: Status
@@ -186,6 +187,7 @@ class Verdict(Displayed):
     narrowed: tuple[str, ...] = ()
     against: str | None = "the original"
     obligations: tuple[Obligation, ...] = ()
+    types: Mapping[str, str] = field(default_factory=dict, hash=False)
 
     @property
     def shown(self) -> str:
@@ -193,6 +195,9 @@ class Verdict(Displayed):
         alone = "no race, no access out of bounds, no uninitialised read, and the right code"
         what = f"equal to {self.against}" if self.against else alone
         given = f" with {' and '.join(self.narrowed)}" if self.narrowed else ""
+        names = {t: [n for n in self.types if self.types[n] == t] for t in self.types.values()}
+        typed = " and ".join(f"{', '.join(own)} as {dtype}" for dtype, own in names.items())
+        what = f"{what}, taking {typed}," if typed else what
         return f"{what} for all sizes{given}"
 
     @property

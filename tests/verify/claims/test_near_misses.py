@@ -41,6 +41,18 @@ UNEQUAL = {
         "for i; <float64> z = 0; <float64> s = 0; s += a[j]; o[i] = (1.0/i)*(z + s); end",
         {"a": "float64"},
     ),
+    "a hash of a loop wraps round in int64": (
+        LINE,
+        "o[i] = 1 if i >= 0 else 2",
+        "o[i] = 1 if int64(i)*6364136223846793005 >= 0 else 2",
+        {},
+    ),
+    "so does one of a temporary": (
+        LINE,
+        "o[i] = 1 if i >= 0 else 2",
+        "<int64> p = i; o[i] = 1 if (p << 62) >= 0 else 2",
+        {},
+    ),
     "a comparison is not its mirror image": (LINE, "o[i] = a[i] > b[i]", "o[i] = a[i] < b[i]", {}),
     "a choice keeps a NaN that the output starts with": (
         IJ,
@@ -95,12 +107,16 @@ EQUAL = {
 }
 
 
-def status(domain, reference, kernel, dtypes, **options):
+def verdict(domain, reference, kernel, dtypes, **options):
     reference, kernel = (
         xb.make_kernel(domain, text.replace(";", "\n"), dtypes=dtypes, **options)
         for text in (reference, kernel)
     )
-    return xb.prove(kernel, against=reference).status
+    return xb.prove(kernel, against=reference)
+
+
+def status(*pair, **options):
+    return verdict(*pair, **options).status
 
 
 @pytest.mark.parametrize("name", UNEQUAL)
@@ -160,3 +176,52 @@ def test_an_index_that_is_out_of_range_in_the_original_refutes_nothing():
 
     assert narrowed("5") != "refuted"
     assert narrowed("1000") == "refuted"
+
+
+def test_part_of_a_sum_in_double_precision_stays_so():
+    reference = "o[i] = d[i] + float32(a[i] + b[i])"
+    dtypes = {"a,b": "float64", "d": "float32"}
+    assert status(LINE, reference, "o[i] = float32(b[i] + a[i]) + d[i]", dtypes) == "proved"
+    single = "o[i] = d[i] + (float32(a[i]) + float32(b[i]))"
+    assert status(LINE, reference, single, dtypes) != "proved"
+
+
+def test_the_real_part_of_a_factor_is_not_the_factor():
+    reference = "o[i] = w[i]*sum(j, float64(c[i])*a[j])"
+    dtypes = {"w,c": "complex128", "a": "float64"}
+    assert status(IJ, reference, "o[i] = w[i]*float64(c[i])*sum(j, a[j])", dtypes) == "proved"
+    assert status(IJ, reference, "o[i] = w[i]*c[i]*sum(j, a[j])", dtypes) != "proved"
+
+
+@pytest.mark.parametrize(
+    ("term", "update", "b", "reassociated"),
+    [
+        ("a[j] + b[j]", "s + (a[j] + b[j])", "float32", False),
+        ("a[j] + b[j]", "s + a[j] + b[j]", "float32", True),
+        ("a[j]*b[j]", "fma(a[j], b[j], s)", "float32", True),
+        ("float32(a[j]*b[j])", "s + a[j]*b[j]", "float64", True),
+    ],
+)
+def test_an_update_that_rounds_otherwise_is_reassociated(term, update, b, reassociated):
+    kernel = f"for i; <float32> s = 0; s = {update}; o[i] = s; end"
+    found = verdict(IJ, f"o[i] = sum(j, {term})", kernel, {"a": "float32", "b": b})
+    assert (found.status, found.reassociated) == ("proved", reassociated)
+
+
+def test_a_sum_does_not_start_from_minus_zero():
+    kernel = "for i; <float64> s = -0.0; s += a[j]; o[i] = s; end"
+    assert status(IJ, "o[i] = sum(j, a[j])", kernel, {}) != "proved"
+
+
+def test_a_product_that_is_taken_to_fit_is_an_assumption():
+    reference, kernel = "o[i*m + j] = a[i,j]", "<> p = i*m + j; o[p] = a[i,j]"
+    found = verdict(IJ, reference, kernel, {}, shapes={"o": "n*m"})
+    assert "Assumes that int32 values of loops and sizes, such as `i*m + j`, do not" in str(found)
+
+
+def test_a_verdict_names_the_types_that_were_open():
+    kernel = xb.make_kernel(LINE, "o[i] = s*x[ix[i]] + y[i]", dtypes={"y": "float64"})
+    assert xb.prove(kernel).types == {"x": "float64", "ix": "int32", "s": "float64"}
+    assert "taking x, s as float64 and ix as int32, for all sizes" in str(xb.prove(kernel))
+    typed = xb.add_dtypes(kernel, {"x,s": "float32", "ix": "uint8"})
+    assert xb.prove(typed).types == xb.prove(kernel, against=typed).types == {}

@@ -13,8 +13,6 @@ from xfbench.ir.arrays import Array, Space
 from xfbench.ir.expr import (
     TRUE,
     Access,
-    Cast,
-    Const,
     Expr,
     Labels,
     Reduce,
@@ -195,17 +193,18 @@ class Scope:
         """Whether every index is affine."""
         return all(map(self.is_affine, access.indices))
 
-    def fits(self, expr: Expr) -> bool:
-        """Whether an int32 is stored or written as such, or else holds an affine value.
+    def fits(self, value: Expr, dtype: DType) -> bool:
+        """Whether `value` is affine, and lies in the range of an integer type.
 
-        For this, sizes and extents are taken to have 32 bits themselves.
+        For this, sizes and extents are taken to have 32 bits.
         """
-        if not (isinstance(expr, Cast) and self.is_affine(expr.operand)):
-            return isinstance(expr, Access | Const)
+        if not self.is_affine(value):
+            return False
         extents = (extent for array in self.side.arrays.values() for extent in array.shape)
         known = dict.fromkeys(filter(self.is_affine, (*variables(self.params), *extents)))
         small = self.where(*(c for size in known for c in in_range(size, -(2**31), 2**31)))
-        return self.points & small <= self.where(*in_range(expr.operand, -(2**31), 2**31))
+        low, high = dtype.range
+        return self.points & small <= self.where(*in_range(value, low, high + 1))
 
     def where(self, *conditions: Expr) -> Points:
         """The tuples of `dims`, instances or not, that satisfy the affine `conditions`."""

@@ -17,7 +17,7 @@ from xfbench.ir.traverse import children
 from xfbench.ir.types import DType
 from xfbench.verify.core.facts import take_match, telling
 from xfbench.verify.core.notes import REASSOCIATED
-from xfbench.verify.core.precision import accumulates, regroups
+from xfbench.verify.core.precision import accumulates, enters, regroups
 from xfbench.verify.core.terms import MINUS_ONE
 from xfbench.verify.core.values import Frame, Mismatch, Value
 
@@ -32,13 +32,15 @@ SHARINGS = 256
 class Operands:
     """Compares chains of the operator `op`, "*" or "+", that are formed in the type `dtype`.
 
-    `coarse` collects the types in which the original forms parts of its chain.
+    `theirs` collects the types in which the original forms parts of its chain, and `ours` those of
+    the present kernel.
     """
 
     comparison: Comparison
     op: str
     dtype: DType
-    coarse: set[DType] = field(default_factory=set)
+    theirs: set[DType] = field(default_factory=set)
+    ours: set[DType] = field(default_factory=set)
 
     def equal(self, new: list[Value], old: Value, frame: Frame) -> Iterator[Mismatch]:
         """Compare the values `new`, joined by the operator, with `old`."""
@@ -51,6 +53,9 @@ class Operands:
                     failure = self.comparison.attempt(self._match(*merged, inner)) and failure
                 if failure:
                     yield failure
+        # What the original forms in double precision may not be formed in single.
+        if DType.FLOAT64 in self.theirs - self.ours - {self.dtype.real}:
+            yield Mismatch("form", frame, new[0], old)
 
     def parts(self, value: Value) -> list[Expr]:
         """The direct operands of `value`, if it belongs to the chain."""
@@ -84,9 +89,9 @@ class Operands:
 
     def _may_open(self, value: Value) -> bool:
         """No part of the present kernel's chain may be coarser than the original's coarsest."""
-        if value.scope.side is self.comparison.reader.old:
-            self.coarse.add(value.dtype.real)
-        return accumulates("sum", value.dtype, self.dtype) or value.dtype.real in self.coarse
+        is_theirs = value.scope.side is self.comparison.reader.old
+        (self.theirs if is_theirs else self.ours).add(value.dtype.real)
+        return accumulates("sum", value.dtype, self.dtype) or value.dtype.real in self.theirs
 
     def _absorbs(self, value: Value) -> bool:
         """Whether factors may have been hoisted out of this operand."""
@@ -105,7 +110,7 @@ class Operands:
         for sharing in islice(product(range(len(sums)), repeat=len(left)), SHARINGS):
             pairs = list(zip(left, sharing, strict=True))
             shares = [[factor for factor, n in pairs if n == own] for own in range(len(sums))]
-            if all(shares):
+            if all(shares) and all(enters(f.dtype, sums[n].dtype, self.dtype) for f, n in pairs):
                 found = map(comparison.equal_sum, shares, sums, [frame] * len(sums))
                 if (failure := comparison.attempt(chain.from_iterable(found))) is None:
                     return

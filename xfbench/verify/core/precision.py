@@ -20,6 +20,12 @@ def regroups(part: DType, whole: DType) -> bool:
     return part is INDEX and whole.is_inexact
 
 
+def enters(factor: DType, part: DType, whole: DType) -> bool:
+    """Whether a factor of a product of the type `whole` may move into a sum of the type `part`."""
+    drops = (factor.is_complex and not part.is_complex) or (factor.is_inexact and part.is_integer)
+    return part is whole or not drops
+
+
 def accumulates(op: str, part: DType, whole: DType) -> bool:
     """Whether part of a reduction of the type `whole` may be formed in the type `part`."""
     if op not in ("sum", "product"):

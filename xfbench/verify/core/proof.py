@@ -22,7 +22,7 @@ from xfbench.verify.core.flow import Flows
 from xfbench.verify.core.indices import affine_view
 from xfbench.verify.core.model import Claims, View
 from xfbench.verify.core.notes import REASSOCIATED, Caveat, Gap, Note
-from xfbench.verify.core.rewriting import REWRITINGS
+from xfbench.verify.core.rewriting import REWRITINGS, Unshown
 from xfbench.verify.core.sides import NO_TEXTS, Lowered, Original, Texts
 from xfbench.verify.verdict import Obligation, Progress, Verdict
 from xfbench.verify.verdict import ObligationKind as Kind
@@ -50,12 +50,15 @@ class Proof:
         texts: tuple[Texts, Texts] = (NO_TEXTS, NO_TEXTS),
         view: View | None = None,
         claims: Mapping[str, Claims] | None = None,
+        granted: tuple[Caveat, ...] = (),
     ) -> None:
         params = tuple(dict.fromkeys((*reference.sizes, *program.kernel.sizes, BOUND)))
         self.new = Lowered(program, params, view or View(), texts[0], claims)
         self.old = Original(reference, params, view or View(), texts[1])
         self.code, self._texts, self._flows = code, texts, Flows()
-        self._again = partial(Proof, reference, program, code)
+        self._again = partial(Proof, reference, program, code, granted=granted)
+        #: What must hold for `texts` to mean what the statements do.
+        self._granted = granted
         self.sharings = cache(partial(races.sharings, self.new))
         #: What each task that was taken up has left. It is in `_finished` if that is all.
         self._notes: dict[Task, list[Note]] = {}
@@ -64,8 +67,13 @@ class Proof:
 
     def rewritten(self, name: str) -> Proof | None:
         """A new proof, after one of `REWRITINGS`. None if that changes nothing."""
-        texts = REWRITINGS[name](self.new), REWRITINGS[name](self.old)
-        return self._again(texts) if any(texts) else None
+        unshown = Unshown()
+        texts = REWRITINGS[name](self.new, unshown), REWRITINGS[name](self.old, unshown)
+        granted = tuple(
+            Caveat(f"{dtype} values of loops and sizes, such as `{value}`, do not overflow")
+            for dtype, value in unshown.items()
+        )
+        return self._again(texts, granted=granted) if any(texts) else None
 
     def viewed(self) -> Proof | None:
         """A new proof, with affine indices for some that are not. None if there are none."""
@@ -178,6 +186,7 @@ class Proof:
         if self.unsupported or any(each.status in ("failed", "open") for each in obligations):
             return None
         caveats = [n for task in self.tasks for n in self._left(task) if isinstance(n, Caveat)]
+        caveats += self._granted
         return Verdict(
             "proved",
             reassociated=REASSOCIATED in caveats,

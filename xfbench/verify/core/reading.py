@@ -218,14 +218,12 @@ class Reader:
         reads = {access: f"#r{n}" for n, access in enumerate(dict.fromkeys(accesses(value.expr)))}
         if not all(self._may_be_integer(scope, access.name) for access in reads):
             return None
-        if not all(scope.fits(part) for part in walk(value.expr) if part.dtype is DType.INT32):
-            return None
         known: dict[Expr, Expr] = {
             read: compare(Var(name), "==", 1) if read.dtype is BOOL else Var(name)
             for read, name in reads.items()
         }
         names = (*scope.dims, *reads.values())
-        if (expr := in_loops(value.expr, known, ())) is None:
+        if (expr := in_loops(value.expr, known, (), (), scope.fits)) is None:
             return None
         if is_affine_condition(expr, {*names, *scope.params}):
             expr = Select(expr, ONE, ZERO)

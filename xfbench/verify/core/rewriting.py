@@ -9,7 +9,7 @@ from itertools import islice
 
 from xfbench.analysis.updates import as_update
 from xfbench.ir.arrays import Space
-from xfbench.ir.expr import Access, Cast, Const, Expr, Select, combine
+from xfbench.ir.expr import Access, Binary, Const, Expr, Select, combine
 from xfbench.ir.forwarding import forwarded, grows_slowly, in_loops
 from xfbench.ir.statement import Assignment
 from xfbench.ir.traverse import accesses, free_variables, map_children, reductions, rewrite, walk
@@ -23,6 +23,8 @@ NODES = 64
 _EXTREMA = {"greater": "max", "less": "min"}
 
 Known = dict[Expr, Expr]
+#: Where a rewriting notes, by type, a value that it has taken to fit without proof.
+Unshown = dict[DType, Expr]
 
 
 def _stands_for(use: Use, writer: Scope, value: Expr, flows: Flows) -> bool:
@@ -62,12 +64,17 @@ def _known_reads(side: Side, value_of: Callable[[Scope, Known], Expr | None]) ->
     return known
 
 
-def _with_plain_indices(side: Side) -> dict[str, Assignment]:
+def _with_plain_indices(side: Side, unshown: Unshown) -> dict[str, Assignment]:
     """The statements in which an index or a condition can be written without data."""
 
-    def fits(scope: Scope, value: Expr) -> bool:
-        is_affine = scope.is_affine(value)
-        return scope.fits(Cast(DType.INT32, value)) if is_affine else grows_slowly(value)
+    def fits(scope: Scope, value: Expr, dtype: DType) -> bool:
+        if isinstance(value, Binary) and value.op == "%" and scope.fits(value.right, dtype):
+            return True
+        if scope.is_affine(value):
+            return scope.fits(value, dtype)
+        if is_likely := grows_slowly(value, dtype):
+            unshown[dtype] = value
+        return is_likely
 
     def in_its_loops(writer: Scope, known: Known) -> Expr | None:
         value = in_loops(
@@ -80,7 +87,7 @@ def _with_plain_indices(side: Side) -> dict[str, Assignment]:
     return _changed(side.scopes, texts)
 
 
-def _with_values(side: Side) -> dict[str, Assignment]:
+def _with_values(side: Side, _: Unshown) -> dict[str, Assignment]:
     """The statements with values for temporaries, so that `t = s + a; s = t` is an update."""
 
     def substituted(expr: Expr, known: Known) -> Expr:
@@ -112,12 +119,12 @@ def _chosen(statement: Assignment) -> Assignment:
     return statement
 
 
-def _with_choices(side: Side) -> dict[str, Assignment]:
+def _with_choices(side: Side, _: Unshown) -> dict[str, Assignment]:
     """The statements `if t > x: x = t`, as the updates `x = t if t > x else x`."""
     return _changed(side.scopes, [_chosen(scope.statement) for scope in side.scopes])
 
 
-def _with_extrema(side: Side) -> dict[str, Assignment]:
+def _with_extrema(side: Side, _: Unshown) -> dict[str, Assignment]:
     """Those updates as `x = max(x, t)` or `min`, which they are if `x` is never NaN."""
 
     def keeps_numbers(statement: Assignment) -> bool:
@@ -144,7 +151,7 @@ def _changed(scopes: Sequence[Scope], statements: Sequence[Assignment]) -> dict[
     }
 
 
-REWRITINGS = {
+REWRITINGS: dict[str, Callable[[Side, Unshown], dict[str, Assignment]]] = {
     "indices": _with_plain_indices,
     "choices": _with_choices,
     "values": _with_values,

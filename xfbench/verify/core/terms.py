@@ -127,7 +127,11 @@ class Flattening:
         """Whether `expr` is that."""
         if not isinstance(expr, Const):
             return False
-        return cmath.isnan(expr.value) if self.drops_nan else expr.value == self.neutral.value
+        if self.drops_nan:
+            return cmath.isnan(expr.value)
+        # A sum that starts from -0.0 can end as -0.0, and one that starts from 0.0 cannot.
+        signs = {math.copysign(1, number.value.real) for number in (expr, self.neutral)}
+        return expr.value == self.neutral.value and len(signs) == 1
 
     def is_start(self, value: Value) -> bool:
         """Whether `value` is the constant at which a reduction starts."""
@@ -292,7 +296,8 @@ class Flattening:
         for update, pairs in updates:
             if not (at := read.at.then(pairs)).empty:
                 assert update.update is not None
-                taken = _Part(Value(update, update.update.term, at), False, part.regrouped)
+                regrouped = part.regrouped or update.update.regrouped
+                taken = _Part(Value(update, update.update.term, at), False, regrouped)
                 yield from self._take_in(term, taken, pending)
 
     def _take_in(self, term: Term, part: _Part, pending: _Pending) -> Iterator[Term]:
