@@ -51,14 +51,16 @@ class Program:
     def index(self):
         forms = [str(self.random.randrange(LENGTH)), f"(unsigned char)a1[1] % {LENGTH}"]
         for loop in self.loops:
-            forms += [loop, loop, f"{loop} + 1", f"{loop} / 2", f"({loop} - 3) / 2 + 2"]
-            forms += [f"({loop} - 4) % 3 + 2", f"{loop} & 3"]
+            forms += [loop, loop, f"{loop} + 1", f"{loop} / 2", f"((int){loop} - 3) / 2 + 2"]
+            forms += [f"((int){loop} - 4) % 3 + 2", f"{loop} & 3"]
         return self.random.choice(forms)
 
     def small(self):
         """An int or long of loops and sizes that cannot overflow."""
         a, b = (self.random.choice([*self.loops, "m", "(int)n", "3", "-2"]) for _ in range(2))
-        form = self.random.choice(["{} - {}", "{} * {}", "({} - 5) / ({} | 1)", "({} - 4) % 3 + {}"])
+        form = self.random.choice(
+            ["{} - {}", "{} * {}", "({} - 5) / ({} | 1)", "({} - 4) % 3 + {}"]
+        )
         return f"({form.format(a, b)})"
 
     def integer(self, depth):
@@ -66,13 +68,17 @@ class Program:
         if depth <= 0 or self.random.random() < 0.15:
             literal = pick(["1", "7", "-3", "255", "5u", "2654435761u", "3L", "0x10", "'a'"])
             element = f"a{self.random.randrange(3)}[{self.index()}]"
-            return pick([element, element, element, literal, "p", "s", "n", self.small(), *self.loops])
+            return pick(
+                [element, element, element, literal, "p", "s", "n", self.small(), *self.loops]
+            )
         a, b = self.integer(depth - 1), self.integer(depth - 1)
         return pick(
             [
                 lambda: f"({a} {pick('+-&|^')} {b})",
                 lambda: f"({a} * {pick(['a0[2]', '3u', '2654435761u', '-3L'])})",
-                lambda: f"({a} {pick('/%')} {pick(['2', '3', '-4', '7u', '5L', f'(({b} & 7) + 1)'])})",
+                lambda: (
+                    f"({a} {pick('/%')} {pick(['2', '3', '-4', '7u', '5L', f'(({b} & 7) + 1)'])})"
+                ),
                 lambda: f"({a} {pick('/%')} (-2 - ({b} & 3)))",
                 lambda: f"({a} >> {pick(['1', '3', f'({b} & 7)'])})",
                 lambda: f"((unsigned){a} << {pick(['2', '29', f'({b} & 7)'])})",
@@ -128,7 +134,8 @@ class Program:
 
     def loop(self, depth):
         pick, name = self.random.choice, "ijk"[len(self.loops)]
-        low, high = pick(["0", "1", *self.loops]), pick(["(int)n", "m", "5", *self.loops])
+        outer = [f"(int){loop}" for loop in self.loops]
+        low, high = pick(["0", "1", *outer]), pick(["(int)n", "m", "5", *outer])
         own = pick(["", "", "int ", "long "])
         head = pick(
             [
@@ -138,7 +145,7 @@ class Program:
                 f"{own}@ = {high}; @ > {low}; @ -= 2",
                 f"{own}@ = {low}; 2*@ + 1 < {high} + 4 && 8 > @; @ = @ + 3",
                 f"{own}@ = a1[2] & 3; @ < (a1[3] & 7); @ += {pick('12')}",
-                f"{own}@ = a1[2] & 7; @ > (a1[3] & 1); @ -= {pick('12')}",
+                f"{own}@ = a1[2] & 7; @ > (int)(a1[3] & 1); @ -= {pick('12')}",
                 f"{pick([own, 'size_t ', 'unsigned '])}@ = 0; @ != n; @++",
                 f"{pick([own, 'size_t ', 'unsigned '])}@ = n; @ > 0; @--",
                 f"{own}@ = 4; @ > 0; @ /= 2",
@@ -186,7 +193,7 @@ def compare(seeds):
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", xb.Notice)
-                kernel = xb.from_c(program.text, function=f"f{program.seed}")
+                kernel = xb.from_c(program.text)
             for trial in range(2):
                 assert_agrees(kernel, library[f"f{program.seed}"], program.arguments(trial))
         except Exception as error:

@@ -44,8 +44,11 @@ def is_unsigned(dtype: DType) -> bool:
 
 def constant(number: Number, dtype: DType) -> Value:
     """`number`, converted to `dtype`."""
+    if dtype is FLOAT:
+        return Value(Cast(FLOAT, Const(float(number.real))), dtype)
     made = Const(dtype.number(number))
-    return Value(Cast(FLOAT, Const(float(number.real))) if dtype is FLOAT else made, dtype)
+    is_huge = dtype.is_integer and made.value.real >= 2**63
+    return Value(Cast(dtype, made) if is_huge else made, dtype)
 
 
 def whole(value: Value) -> int | None:
@@ -171,7 +174,7 @@ class Arithmetic:
         if op == "+":
             return value
         if op == "~" and self.kind(expr) is INDEX:
-            return self.binary("-", constant(-1, dtype), value)
+            return self.binary("-", Value(Const(-1), dtype), value)
         number = expr.operand if isinstance(expr, Cast) and _is_literal(expr, dtype) else expr
         if isinstance(number, Const):
             return constant(-number.value, dtype)
@@ -205,6 +208,8 @@ class Arithmetic:
             )
         if op in ("+", "-", "*") and self.is_weak(Value(made, dtype)):
             made = simplify(made)
+            if is_unsigned(dtype) and not self._is_modest(made):
+                made = Binary(op, Cast(dtype, x), Cast(dtype, y))
         return Value(made, INT if op in COMPARISONS else dtype)
 
     def _shift(self, op: str, a: Value, b: Value) -> Value:

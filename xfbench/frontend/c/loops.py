@@ -6,11 +6,11 @@ from contextlib import ExitStack, contextmanager
 from pycparser import c_ast
 
 from xfbench import limits
-from xfbench.frontend.c.arithmetic import constant, is_unsigned
+from xfbench.frontend.c.arithmetic import constant, is_unsigned, promoted
 from xfbench.frontend.c.effects import STEPS, Effects, assigned, has_effects
 from xfbench.frontend.c.parsing import Node, mentioned
 from xfbench.frontend.c.statements import Exits, Statements
-from xfbench.frontend.c.values import INT, CType, Value, Variable
+from xfbench.frontend.c.values import INT, LONG, CType, Value, Variable
 from xfbench.frontend.typing.promotion import is_whole
 from xfbench.ir.affine import integer_value, is_affine, linear, simplify, slack
 from xfbench.ir.expr import (
@@ -18,6 +18,7 @@ from xfbench.ir.expr import (
     ZERO,
     Access,
     Binary,
+    Cast,
     Const,
     Expr,
     Select,
@@ -26,11 +27,21 @@ from xfbench.ir.expr import (
     compare,
     extremum,
     in_range,
+    is_operation,
     operands,
 )
 from xfbench.ir.kernel import fresh_name
-from xfbench.ir.traverse import accesses, free_variables
-from xfbench.ir.types import DType
+from xfbench.ir.operators import COMPARISONS
+from xfbench.ir.traverse import (
+    accesses,
+    children,
+    contains,
+    free_variables,
+    map_children,
+    substitute,
+    walk,
+)
+from xfbench.ir.types import INDEX, DType
 
 _UNROLLED = 64
 _ITERATION = Exits(iteration=True)
@@ -115,7 +126,7 @@ class Loops(Statements):
         effects.forget()
         sign, step = self._step(amount, counter)
         loop = Var(self.loop_name(counter.name))
-        counter.known = Value(loop, dtype if dtype.itemsize >= 4 else INT)
+        counter.known = Value(loop, promoted(dtype))
         end, tests = self._end(node, loop, start, sign, step, effects, dtype)
         low, stop = (start, end) if sign > 0 else (end, simplify(start + 1))
         self._require_no_wrap(node, dtype, sign, step, low, stop)
@@ -129,7 +140,7 @@ class Loops(Statements):
             if stride is None and step != ONE:
                 nest.enter_context(self.where(compare(simplify(loop - low) % step, "==", 0)))
             value = loop if sign > 0 else simplify(start + low - loop)
-            counter.known = Value(value, dtype if dtype.itemsize >= 4 else INT)
+            counter.known = self._typed(value, promoted(dtype))
             self.statement(node.stmt, _ITERATION)
             for other in others:
                 self.perform(other)
@@ -139,7 +150,11 @@ class Loops(Statements):
             length = extremum("max", [simplify(stop - low), ZERO])
             length = length if step == ONE else (length + step - 1) // step * step
             length = Select(all_of(tests), length, ZERO) if tests else length
-            self.write(counter, Value(start + length if sign > 0 else start - length, dtype), node)
+            final = start + length if sign > 0 else start - length
+            self.write(counter, self._typed(final, promoted(dtype)), node)
+
+    def _typed(self, expr: Expr, dtype: DType) -> Value:
+        return Value(expr if self.math.kind(expr) in (INDEX, dtype) else Cast(dtype, expr), dtype)
 
     def _start(self, node: Node, counter: Variable, effects: Effects) -> Expr:
         """The first value of the counter. Data is read again in place, if that stays the same."""
@@ -158,7 +173,7 @@ class Loops(Statements):
         if value.expr == counter.storage:
             value = self.kept(value, f"{counter.name}_start", node)
         self.math.assuming = True
-        start = self.math.exact(value).expr
+        start = self._signed(self.math.exact(value).expr)
         self.math.assuming = False
         return start
 
@@ -193,6 +208,10 @@ class Loops(Statements):
         self.math.assuming = True
         with self.facts.given(*known):
             condition = self.condition(node.cond)
+        if sign > 0 and _converts(condition, loop):
+            # Compared as unsigned, a counter that starts below 0 is past its end at once.
+            with self.facts.given(*known, compare(loop, ">=", 0)):
+                condition = Binary("and", compare(start, ">=", 0), self.condition(node.cond))
         self.math.assuming = False
         if len(self.built.statements) > count or effects.change(condition):
             raise self.unit.error(node.cond, "The loop may change its own bound while it runs.")
@@ -205,8 +224,21 @@ class Loops(Statements):
 
     def _limit(self, part: Expr, loop: Var, start: Expr, sign: int, step: Expr, node: Node) -> Expr:
         is_unequal = isinstance(part, Binary) and part.op == "!="
-        form = None
-        if isinstance(part, Binary) and is_whole(self.math.kind(part.left - part.right)):
+        form, data = None, dict[str, Expr]()
+
+        def hidden(expr: Expr) -> Expr:
+            """Data becomes a variable, so that the rest can be rearranged."""
+            if self.math.kind(expr) is INDEX and not contains(expr, Access, Cast):
+                return expr
+            if loop.name in free_variables(expr):
+                return map_children(expr, hidden) if is_operation(expr, "+", "-", "*") else expr
+            data[name := f"#{len(data)}"] = self._signed(expr)
+            return Var(name)
+
+        is_comparison = is_operation(part, *COMPARISONS)
+        if is_comparison and all(is_whole(self.math.kind(side)) for side in children(part)):
+            part = map_children(part, hidden)
+            assert isinstance(part, Binary)
             rises = linear(part.left - part.right).terms.get(loop, 0) * sign > 0
             form = slack(compare(part.left, "<>"[not rises], part.right) if is_unequal else part)
         factor = form.terms.pop(loop, 0) if form else 0
@@ -218,6 +250,7 @@ class Loops(Statements):
             )
         rest = form.expr()
         end = simplify(rest // -factor + 1 if sign > 0 else -(rest // factor))
+        end = substitute(end, data)
         if is_unequal:
             gap = simplify(end - start if sign > 0 else start + 1 - end)
             meets = abs(factor) == 1 and self.facts.require(compare(gap, ">=", 0))
@@ -241,11 +274,20 @@ class Loops(Statements):
             message = f"The counter is a {dtype}, and may wrap round before the loop ends."
             raise self.unit.error(node.cond, message)
 
+    def _signed(self, expr: Expr) -> Expr:
+        """An end in a type that stays an integer when it meets any other."""
+        return Cast(LONG, expr) if self.math.kind(expr) is DType.UINT64 else expr
+
     def _guarded_end(self, end: Expr) -> Expr:
         """Bounds come before the tests of `if`s, so one that reads memory repeats those tests."""
         if accesses(end) and self.conditions:
             return Select(all_of(self.conditions), end, ZERO)
         return end
+
+
+def _converts(condition: Expr, loop: Var) -> bool:
+    casts = (node for node in walk(condition) if isinstance(node, Cast))
+    return any(is_unsigned(cast.dtype) and cast.operand == loop for cast in casts)
 
 
 def _amount(step: Node, name: str) -> tuple[int, Node] | None:

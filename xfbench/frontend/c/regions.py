@@ -40,7 +40,8 @@ def _only_function(unit: Unit) -> str:
     own = {name: tokens for name, tokens in unit.functions.items() if name != "main"}
     helpers = {t.text for name, tokens in own.items() for t in tokens if t.text != name}
     names = [name for name in own if name not in helpers] or list(unit.functions)
-    if len(names) > 1:
+    public = [name for name in names if unit.functions[name][0].text not in ("static", "inline")]
+    if len(names := public or names) > 1:
         raise ParseError(f"There are several functions: {', '.join(names)}. Choose with function=.")
     if not names:
         raise ParseError("The source holds neither a function nor a loop.")

@@ -51,15 +51,16 @@ class Options:
 def translate(make: Callable[[Options], "Translator"], options: Options) -> Kernel:
     """The kernel. Which integers are sizes shows in a first reading, and changes the second."""
     try:
-        reading = make(options)
-        for _ in range(4):
+        reading, sizes = make(options), dict[str, bool]()
+        while True:
             reading.read_all()
-            if (sizes := reading.sizes_found()) == reading.sizes_taken:
+            # Sizes are only added, and only cease to be signed, so this ends.
+            sizes |= {n: sizes.get(n, False) or sign for n, sign in reading.sizes_found().items()}
+            if sizes == reading.sizes_taken or sizes == reading.options.sizes:
                 return reading.kernel()
-            reading = make(replace(options, sizes=sizes))
+            reading = make(replace(options, sizes=dict(sizes)))
     except RecursionError:
         raise LimitError("The source is nested too deeply.") from None
-    raise ParseError("It is not clear which integers are sizes. Name them in assumptions=.")
 
 
 class Translator(Loops):
@@ -194,12 +195,14 @@ class Translator(Loops):
             notice(f"The source is read on the assumption that {' and '.join(map(str, assumed))}.")
         self._fit(axes)
         assumed = list(dict.fromkeys(self.facts.assumed))
-        natural = [compare(Var(name), ">=", 0) for name in variable_names(*assumed)]
-        assumed += [c for c in natural if c in self.facts.conditions]
+        natural, signed = sizes_of(self.built, self.declared, ())
+        stated = variable_names(*self.options.assumed)
         for name, never_negative in self.sizes_taken.items():
-            is_unsigned = name in self.arguments and not self.arguments[name].dtype.is_signed
-            if never_negative and is_unsigned:
-                assumed.append(compare(Var(name), ">=", 0))
+            # Inference must agree on what is a size, and on its sign.
+            is_plain = name in (natural if never_negative else signed)
+            if name not in stated and (not is_plain or name in variable_names(*assumed)):
+                least = 0 if never_negative else self.arguments[name].dtype.range[0]
+                assumed.append(compare(Var(name), ">=", least))
         conditions = [*self.options.assumed, *dict.fromkeys(assumed)]
         made = complete(self.built, self.declared, conditions, self.options.place)
         used = {*made.arrays, *made.scalars, *made.sizes}

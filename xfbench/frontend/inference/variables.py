@@ -124,7 +124,9 @@ class _Inference:
 
     def sizes(self, assumed: _Assumed) -> tuple[list[str], list[str]]:
         """The sizes proper, and the integers that conditions compare with loops."""
-        names = variable_names(*self.bounds)
+        # A bound may convert a float, or choose by one.
+        plain = {name for bound in dict.fromkeys(self.bounds) for name in _integers_in(bound)}
+        names = [n for n in variable_names(*self.bounds) if n in plain or self._may_be_integer(n)]
         indices = (i for uses in self.uses.values() for use in uses for i in use.access.indices)
         names += [name for index in dict.fromkeys(indices) for name in _integers_in(index)]
         names = [name for name in (*names, *self.declared.sizes) if name not in self.loops]
