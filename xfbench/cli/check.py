@@ -70,18 +70,21 @@ def declare(parser: argparse.ArgumentParser) -> None:
         "Exit codes: 0 proved, and matches on the device; 1 refuted, or wrong on the device; "
         "2 broken: a file cannot be loaded or run; 3 unknown."
     )
-    parser.add_argument("files", nargs="+", metavar="FILE", help="a .xf.json recipe")
-    parser.add_argument("--against", metavar="FILE", help="a recipe that each must be equal to")
+    parser.add_argument("files", nargs="+", metavar="FILE", help=common.FILE_HELP)
+    parser.add_argument(
+        "--against", metavar="FILE", help="such a file, which each must be equal to"
+    )
     parser.add_argument("--no-run", action="store_true", help="only prove: this needs no device")
     parser.add_argument("--sanitize", action="store_true", help="also run under Oclgrind")
     common.add_sizes(parser, "several, chosen around the tiles")
     common.add_device(parser)
     common.add_timeout(parser)
     common.add_json(parser)
+    common.add_source(parser)
 
 
 def run(options: argparse.Namespace) -> int:
-    """Prove recipes, and check them on the device."""
+    """Prove recipes or source files, and check them on the device."""
     reports = []
     for path in options.files:
         reports.append(_examine(path, options))
@@ -96,9 +99,9 @@ def run(options: argparse.Namespace) -> int:
 def _examine(path: str, options: argparse.Namespace) -> _Report:
     report = _Report(path)
     try:
-        kernel = common.open_recipe(path, options.timeout).kernel
+        kernel = common.open_file(path, options).kernel
         other = options.against
-        against = None if other is None else common.open_recipe(other, options.timeout).kernel
+        against = None if other is None else common.open_file(other, options, kernel).kernel
         report.verdict = verify.prove(kernel, options.timeout, against=against)
         if not options.no_run:
             report.check = runtime.check(

@@ -2,13 +2,14 @@
 
 import argparse
 import json
+import os
 import sys
 from dataclasses import asdict
 
 import xfbench as xb
 from xfbench import runtime, sharing
 from xfbench.cli import options as common
-from xfbench.errors import RefutedError
+from xfbench.errors import ArgumentError, RefutedError
 from xfbench.views.sizes import completed
 
 
@@ -64,17 +65,18 @@ def devices(options: argparse.Namespace) -> int:
 
 def declare_bench(parser: argparse.ArgumentParser) -> None:
     """The arguments of `bench`."""
-    parser.add_argument("file", metavar="FILE", help="a .xf.json recipe")
+    parser.add_argument("file", metavar="FILE", help=common.FILE_HELP)
     parser.add_argument("--unsafe", action="store_true", help="time it even if it is refuted")
     common.add_sizes(parser, "those in the recipe, or else some at which it runs briefly")
     common.add_device(parser)
     common.add_timeout(parser)
+    common.add_source(parser)
     common.add_json(parser)
 
 
 def bench(options: argparse.Namespace) -> int:
-    """Time the kernel of a recipe on the device."""
-    session = common.open_recipe(options.file, options.timeout)
+    """Time the kernel of a recipe or a source file on the device."""
+    session = common.open_file(options.file, options)
     kernel = session.kernel
     sizes = completed(kernel, session.kernel_sizes() | dict(options.sizes))
     try:
@@ -93,18 +95,21 @@ def bench(options: argparse.Namespace) -> int:
 
 def declare_export(parser: argparse.ArgumentParser) -> None:
     """The arguments of `export`."""
-    parser.add_argument("file", metavar="FILE", help="a .xf.json recipe")
+    parser.add_argument("file", metavar="FILE", help=common.FILE_HELP)
     parser.add_argument("out", metavar="OUT", help="a .py, .ipynb, .html, .cl or .svg file")
     parser.add_argument("--launcher", action="store_true", help="with .cl: also write a launcher")
     parser.add_argument("--figure", help="with .svg: nest (the default), domain, graph or timing")
     parser.add_argument("--time", action="store_true", help="first time each step on the device")
     common.add_sizes(parser, "those in the recipe, or else some at which it runs briefly")
     common.add_timeout(parser)
+    common.add_source(parser)
 
 
 def export(options: argparse.Namespace) -> int:
-    """Turn a recipe into a script, a notebook, a page, OpenCL or a figure."""
-    session = common.open_recipe(options.file, options.timeout)
+    """Turn a recipe or a source file into a script, a notebook, a page, OpenCL or a figure."""
+    session = common.open_file(options.file, options)
+    if os.path.exists(options.out) and os.path.samefile(options.file, options.out):
+        raise ArgumentError(f"{options.out} is the file that is read. Give another name.")
     written = sharing.export(
         session,
         options.out,

@@ -2,15 +2,20 @@
 
 import argparse
 import math
+from pathlib import Path
 
 from xfbench import limits, workers
 from xfbench.errors import RecipeError
+from xfbench.frontend import languages
+from xfbench.ir.kernel import Kernel
 from xfbench.ir.names import canonical
 from xfbench.sharing import files, recipe
 from xfbench.sharing.session import Session
 
 #: BROKEN is 2 because that is also what argparse gives for a malformed command line.
 OK, WRONG, BROKEN, UNKNOWN = 0, 1, 2, 3
+FILE_HELP = "a .xf.json recipe, or a .py, .c, .cl or .cu file"
+_SHORT = {"defines": ["-D"], "include": ["-I"]}
 
 
 def _sizes(text: str) -> list[tuple[str, int]]:
@@ -68,7 +73,32 @@ def add_json(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON instead of text")
 
 
-def open_recipe(path: str, timeout: float) -> Session:
+def add_source(parser: argparse.ArgumentParser) -> None:
+    """Declare the options for files of Python, C, OpenCL or CUDA."""
+    group = parser.add_argument_group("for source files; each applies where its language has it")
+    for name, (example, text) in languages.OPTIONS.items():
+        flags = [f"--{name.replace('_', '-')}", *_SHORT.get(name, ())]
+        group.add_argument(*flags, action="append", metavar=example, help=text)
+
+
+def open_file(path: str, options: argparse.Namespace, like: Kernel | None = None) -> Session:
+    """A recipe or a source file. A Python function takes the shapes of `like`."""
+    if (language := languages.SUFFIXES.get(Path(path).suffix.lower())) is None:
+        return _open_recipe(path, options.timeout)
+    words = {name: own for name in languages.OPTIONS if (own := getattr(options, name))}
+    if "assumptions" in words:
+        words["assumptions"] = [" and ".join(f"({part})" for part in words["assumptions"])]
+    allowed = languages.options_of(language)
+    arguments = {n: value for n, value in languages.arguments(words).items() if n in allowed}
+    if like is not None:
+        # They choose among the functions of the file that is checked, not of its reference.
+        arguments = {n: value for n, value in arguments.items() if n not in ("function", "name")}
+    if like is not None and language == "python":
+        arguments["shapes"] = languages.borrowed_shapes(Path(path), like)
+    return Session(languages.read(language, Path(path), arguments))
+
+
+def _open_recipe(path: str, timeout: float) -> Session:
     """Replay a recipe in a worker, so that no file can hang somebody's CI."""
     content = files.read(path, limits.RECIPE_BYTES)
     try:

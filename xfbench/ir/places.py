@@ -50,6 +50,24 @@ class SourceText:
 
 
 @dataclass(frozen=True)
+class Location:
+    """A place in the user's source, as plain data. `line` and `column` count from 1.
+
+    Attributes:
+        file: The file's name, or a word such as "source" for text that was given as it is.
+        text: The whole line.
+    """
+
+    file: str
+    line: int
+    column: int
+    text: str
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}:{self.column}"
+
+
+@dataclass(frozen=True)
 class Place:
     """The tokens of one statement, domain or access.
 
@@ -64,6 +82,15 @@ class Place:
     def start(self) -> int:
         """The offset of the first token."""
         return self.tokens[0].start if self.tokens else 0
+
+    @property
+    def location(self) -> Location:
+        """Where the first token is."""
+        source, start = self.source, self.start
+        file = source.title.removeprefix("file ")
+        return Location(
+            file, source.line_number(start), source.column(start) + 1, source.line(start)
+        )
 
     def _spellings(self, name: str) -> Iterator[tuple[str, int]]:
         opened: list[int] = []
@@ -80,6 +107,10 @@ class Place:
         """The place of that access to an array, counting from 0; else of the whole statement."""
         own = [access for access in self.accesses if access.name == name]
         spelled = dict(reversed(list(self._spellings(name))))
+        named = [number for number, token in enumerate(self.tokens) if token.text == name]
+        # Where no spelling matches, count from the end: `x += y` names its target only once.
+        if named and len(own) - len(named) in (0, 1):
+            spelled[name] = named[max(min(ordinal, len(own) - 1) - len(own) + len(named), 0)]
         text = str(own[min(ordinal, len(own) - 1)]).replace(" ", "") if own else ""
         number = spelled.get(text, spelled.get(name)) if own else None
         return self if number is None else Place(self.source, self.tokens[number : number + 1])

@@ -15,6 +15,7 @@ from xfbench.verify.claims.arguments import aligned
 from xfbench.verify.claims.comparing import judge_against
 from xfbench.verify.fixes.search import with_fix
 from xfbench.verify.judge import judge
+from xfbench.verify.placing import with_places
 from xfbench.verify.verdict import Finding, Verdict
 
 _BUGS = signal.SIGSEGV, signal.SIGABRT
@@ -39,6 +40,7 @@ def prove(
         WorkerError: The process that does the proof was killed or cancelled.
     """
     verdict = _state(kernel, timeout, against)
+    verdict = verdict and with_places(verdict, kernel)
     if verdict is None or verdict.status == "proved" or against is not None:
         return _with_reason(verdict or _timed_out(timeout))
     first, then = len(kernel.earlier), verdict
@@ -57,7 +59,7 @@ def prove(
 
 def prove_state(kernel: Kernel, timeout: float | None = 60.0) -> Verdict:
     """Judge the present state alone: `first_bad_step` stays None."""
-    return _state(kernel, timeout) or _timed_out(timeout)
+    return with_places(_state(kernel, timeout) or _timed_out(timeout), kernel)
 
 
 def prove_in_process(kernel: Kernel) -> Verdict:

@@ -8,6 +8,7 @@ from enum import StrEnum
 from typing import TYPE_CHECKING, Any, Literal
 
 from xfbench.display import Displayed
+from xfbench.ir.places import Location
 
 if TYPE_CHECKING:
     from xfbench.verify.fixes.fix import Fix
@@ -126,6 +127,7 @@ class Finding(Displayed):
         element: The logical indices of the element of `array`.
         loop: The present loop that is at fault, where one is.
         line: The line of the OpenCL text, from 1.
+        place: Where the access or statement at fault stands in the source of step 0.
         fix: Steps that mend the kernel, if any were found. `remedy` has them in words.
         subject: Who is at fault, such as a step.
         headline: What the subject does wrong.
@@ -147,6 +149,7 @@ class Finding(Displayed):
     subject: str = ""
     headline: str = ""
     event: str = ""
+    place: Location | None = None
 
     def reworded(self, **changes: Any) -> Finding:
         """The finding with these fields changed, and its message made from the parts again."""
@@ -216,4 +219,8 @@ class Verdict(Displayed):
         if self.status == "unknown":
             step = f", `{self.step}`" if self.step else ""
             return f"{self.summary}{step}: {self.reason}"
-        return "\n".join([f"{self.summary}:", *(f"  {f.message}" for f in self.findings)])
+        lines = [f"{self.summary}:"]
+        for finding in self.findings:
+            lines.append(f"  {finding.message}")
+            lines += [f"    {at}: {at.text.strip():.200}"] if (at := finding.place) else []
+        return "\n".join(lines)

@@ -65,6 +65,7 @@ def finding_html(finding: Finding, extra: Any = None) -> Markup:
         finding.sizes and values_text(finding.sizes),
         finding.array and element_text(finding.array, finding.element or ()),
         finding.loop and f"loop {finding.loop}",
+        finding.place,
         finding.line and f"OpenCL line {finding.line}",
         f"the fault of the {finding.blame}",
     ]

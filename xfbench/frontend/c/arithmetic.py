@@ -20,9 +20,8 @@ from xfbench.ir.expr import (
     Unary,
     Var,
     compare,
-    operator_of,
 )
-from xfbench.ir.operators import COMPARISONS
+from xfbench.ir.operators import COMPARISONS, OPERATORS
 from xfbench.ir.traverse import contains, free_variables
 from xfbench.ir.types import BOOL, INDEX, DType, Number
 
@@ -193,9 +192,9 @@ class Arithmetic:
             x, y = (Cast(dtype, e) if _wraps(e, dtype, self.kind(e)) else e for e in (x, y))
         if op in ("/", "%") and dtype.is_integer:
             return self._divide(op, x, y, dtype)
-        made = Call(op, (x, y)) if op in ("min", "max") else Binary(op, x, y)
+        made: Expr = Call(op, (x, y)) if op in ("min", "max") else Binary(op, x, y)
         if isinstance(x, Const) and isinstance(y, Const) and dtype.is_integer:
-            compute = operator_of(made).exact
+            compute = OPERATORS[op, 2].exact
             assert compute is not None
             number = compute(x.value, y.value)
             return Value(Const(number), INT) if op in COMPARISONS else constant(number, dtype)

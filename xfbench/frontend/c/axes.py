@@ -19,7 +19,7 @@ Polynomial = dict[tuple[Expr, ...], int]
 class Use(NamedTuple):
     """A flat index, and where it is used."""
 
-    index: Expr
+    flat: Expr
     region: Region
 
 
@@ -67,12 +67,12 @@ class Axes:
 
     def _within(self, use: Use, length: Expr) -> tuple[Use, Use] | None:
         """The outer and inner index, if the inner one is sure to be in `range(length)`."""
-        outer, inner = divide(use.index, length)
+        outer, inner = divide(use.flat, length)
         with self.facts.given(*use.region.conditions):
             for carry in (0, -1, 1, -2, 2):
                 own = simplify(inner - carry * length)
                 if self.facts.never_negative(own) and self._is_below(own, length):
-                    return use._replace(index=simplify(outer + carry)), use._replace(index=own)
+                    return use._replace(flat=simplify(outer + carry)), use._replace(flat=own)
         return None
 
     def _is_below(self, index: Expr, length: Expr) -> bool:
@@ -84,16 +84,16 @@ class Axes:
         found: list[Expr] = []
         for length in reversed(shape[1:]):
             if parts := self._within(use, length):
-                outer, inner = parts[0].index, parts[1].index
+                outer, inner = parts[0].flat, parts[1].flat
             else:
-                outer, inner = divide(use.index, length)
+                outer, inner = divide(use.flat, length)
                 if not free_variables(outer) - self.facts.sizes:
-                    outer, inner = use.index // length, use.index % length
+                    outer, inner = use.flat // length, use.flat % length
                 elif (number := integer_value(length)) and linear(inner).constant > number // 2:
                     outer, inner = simplify(outer + 1), simplify(inner - number)
-            use = use._replace(index=outer)
+            use = use._replace(flat=outer)
             found.insert(0, inner)
-        return use.index, *found
+        return use.flat, *found
 
     def infer(self, uses: Sequence[Use]) -> tuple[list[Expr], dict[Use, tuple[Expr, ...]]]:
         """The lengths of the inner axes that fit all `uses`, and the indices of each use."""
@@ -103,15 +103,15 @@ class Axes:
             if pairs := all(parts) and [part for part in parts if part]:
                 lengths, indices = self.infer([outer for outer, _ in pairs])
                 return [*lengths, length], {
-                    use: (*indices[outer], inner.index)
+                    use: (*indices[outer], inner.flat)
                     for use, (outer, inner) in zip(uses, pairs, strict=True)
                 }
             del self.facts.assumed[count:]
-        return [], {use: (use.index,) for use in uses}
+        return [], {use: (use.flat,) for use in uses}
 
     def _padded(self, use: Use, length: Expr) -> tuple[Use, Use] | None:
         """As `_within` for a leading dimension such as `lda`, which is assumed to hold a row."""
-        inner = divide(use.index, length)[1]
+        inner = divide(use.flat, length)[1]
         if not isinstance(length, Var) or not is_affine(inner, self.facts.integers):
             return None
         top = self.extents.largest(inner, use.region)
@@ -126,7 +126,7 @@ class Axes:
         found: dict[Expr, None] = {}
         for use in uses:
             by_atoms: dict[tuple[Expr, ...], Polynomial] = {}
-            for factors, coefficient in monomials(use.index).items():
+            for factors, coefficient in monomials(use.flat).items():
                 fixed = tuple(f for f in factors if is_affine(f, self.facts.sizes))
                 moving = tuple(f for f in factors if f not in fixed)
                 by_atoms.setdefault(moving, {})[fixed] = coefficient

@@ -67,7 +67,7 @@ class Effects:
         self.any_array = any(not isinstance(t, c_ast.ID) for t in targets(*inlined))
         for target in targets(*nodes):
             if not isinstance(target, c_ast.ID):
-                name = getattr(root(target), "name", None)
+                name = getattr(root(target), "name", "")
                 known = scope[name].known if name in scope and name not in local else None
                 self.any_array |= not isinstance(known, Pointer)
                 self.memory |= {known.array} if isinstance(known, Pointer) else set()

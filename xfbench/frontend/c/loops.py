@@ -173,7 +173,7 @@ class Loops(Statements):
         if value.expr == counter.storage:
             value = self.kept(value, f"{counter.name}_start", node)
         self.math.assuming = True
-        start = self._signed(self.math.exact(value).expr)
+        start = self._as_end(self.math.exact(value).expr)
         self.math.assuming = False
         return start
 
@@ -232,7 +232,7 @@ class Loops(Statements):
                 return expr
             if loop.name in free_variables(expr):
                 return map_children(expr, hidden) if is_operation(expr, "+", "-", "*") else expr
-            data[name := f"#{len(data)}"] = self._signed(expr)
+            data[name := f"#{len(data)}"] = self._as_end(expr)
             return Var(name)
 
         is_comparison = is_operation(part, *COMPARISONS)
@@ -274,7 +274,7 @@ class Loops(Statements):
             message = f"The counter is a {dtype}, and may wrap round before the loop ends."
             raise self.unit.error(node.cond, message)
 
-    def _signed(self, expr: Expr) -> Expr:
+    def _as_end(self, expr: Expr) -> Expr:
         """An end in a type that stays an integer when it meets any other."""
         return Cast(LONG, expr) if self.math.kind(expr) is DType.UINT64 else expr
 

@@ -290,7 +290,9 @@ class Statements(Expressions):
         returned = self.returned_type(function)
         if returned and len(body) == 1 and getattr(body[0], "expr", None) and _leaves(body[0]):
             return self.converted(self.expression(body[0].expr), returned, body[0])
-        self.result = result = returned and self.scalar(f"{function.decl.name}_result", returned)
+        self.result = result = (
+            self.scalar(f"{function.decl.name}_result", returned) if returned else None
+        )
         self.block(body, Exits(function=True))
         if result is None:
             return constant(0, INT)

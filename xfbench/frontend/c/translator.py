@@ -242,8 +242,8 @@ class Translator(Loops):
             for use in uses
         )
         for use, length in reached:
-            if is_affine(use.index, self.facts.integers):
-                top = axes.extents.largest(use.index, use.region)
+            if is_affine(use.flat, self.facts.integers):
+                top = axes.extents.largest(use.flat, use.region)
                 if top is not None and all(c > 0 for c in linear(top).terms.values()):
                     self.facts.require(compare(simplify(top + 1), "<=", length))
 
@@ -251,7 +251,7 @@ class Translator(Loops):
         entry, found = self.declared[name], self._uses()[name]
         uses = {(use.statement.id, use.access): axes.use(use) for use in found}
         if shape is not None:
-            if None in shape[1:] or (not shape and {u.index for u in uses.values()} != {ZERO}):
+            if None in shape[1:] or (not shape and {u.flat for u in uses.values()} != {ZERO}):
                 raise ParseError(f"The shape that is given for {name!r} does not fit its indices.")
             known = [length or ONE for length in shape]
             indices = {use: axes.split(use, known)[: len(shape)] for use in uses.values()}

@@ -91,7 +91,7 @@ class _Inference:
         integers = {*self.loops, *sizes}
         for domain in dict.fromkeys(statement.domain for statement in self.statements):
             branches_within_reach([constraint.expr for constraint in domain], integers)
-        kind = Promotion(self.declared.types)
+        kind = Promotion({n: t for n, t in self.declared.types.items() if n not in sizes})
         for place, exprs in self.exprs:
             check_types(exprs, kind, place)
         assumptions = _assumptions(natural, assumed)

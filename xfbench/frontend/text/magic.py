@@ -1,34 +1,36 @@
 """The `%%kernel` cell magic. Nothing here imports IPython."""
 
+import re
 import shlex
 from typing import Any
 
 from xfbench.errors import ParseError, unknown_name
+from xfbench.frontend import languages
 from xfbench.frontend.text.build import make_kernel
 from xfbench.frontend.text.declarations import valid_name
 from xfbench.frontend.text.tokens import Source
 from xfbench.ir.kernel import Kernel
 
-_OPTIONS = ("--dtypes", "--shapes", "--assumptions", "--name")
+_OPTIONS = [f"--{name.replace('_', '-')}" for name in (*languages.OPTIONS, "language")]
 _ALIASES = {"--dtype": "--dtypes", "--shape": "--shapes", "--assume": "--assumptions"}
 
 
 def kernel_from_cell(line: str, cell: str) -> tuple[str, Kernel]:
     """The variable's name and the kernel for `%%kernel k --dtypes a,b=float32`.
 
-    The cell holds the domains and then the statements.
+    The cell holds Python, C or OpenCL, or else the domains and then the statements.
     """
     variable, options = _read_line(line)
+    arguments = languages.arguments({o[2:].replace("-", "_"): w for o, w in options.items()})
+    language = arguments.pop("language", None) or languages.language_of(cell)
+    if refused := arguments.keys() - languages.options_of(language):
+        option = min(refused).replace("_", "-")
+        raise ParseError(f"The option --{option} does not apply to the language {language!r}.")
+    if language != "native":
+        return variable, languages.read(language, cell if "\n" in cell else f"{cell}\n", arguments)
     source = Source.of(cell, "cell")
-    cut = _end_of_domains(source)
-    arguments: dict[str, Any] = {}
-    for option, words in options.items():
-        if option in ("--dtypes", "--shapes"):
-            if malformed := [word for word in words if "=" not in word]:
-                raise ParseError(f"{option} takes NAMES=VALUE, not {malformed[0]!r}.")
-            arguments[option[2:]] = dict(word.split("=", 1) for word in words)
-        else:
-            arguments[option[2:]] = " ".join(words)
+    if not (cut := _end_of_domains(source)):
+        return variable, make_kernel(source.text, **arguments)
     domains, instructions = source.text[:cut].strip(), source.text[cut:].lstrip(",;").strip("\n")
     return variable, make_kernel(domains, instructions, **arguments)
 
@@ -62,7 +64,7 @@ def _end_of_domains(source: Source) -> int:
         end = token.start + 1 if token.text == "}" else end
     if inside:
         raise source.error("This domain has no closing '}'.", end)
-    if not end:
+    if not end and not re.search(r"\bin\s+range\b", source.text):
         raise source.error("The cell starts with a domain, such as `{[i]: 0<=i<n}`.", 0)
     return end
 
@@ -71,7 +73,7 @@ def register_magic(shell: Any) -> None:
     """Give an IPython shell the `%%kernel` magic."""
 
     def kernel(line: str, cell: str) -> Kernel:
-        """Make a kernel from the domains and statements in this cell, and bind it to a name.
+        """Make a kernel from this cell (Python, C, OpenCL or native), and bind it to a name.
 
         %%kernel k --dtypes a,b=float32 --shapes a=n,n --assumptions "n >= 1" --name matvec
         """

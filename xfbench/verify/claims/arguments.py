@@ -27,7 +27,8 @@ def aligned(kernel: Kernel, against: Kernel) -> tuple[Kernel, Kernel]:
     if not isinstance(against, Kernel):
         raise ArgumentError(f"against= takes a kernel, not {type(against).__name__}.")
     kernel, against = _typed_like(kernel, against), _typed_like(against, kernel)
-    kernel = _narrowing(kernel, against) if kernel.hand_fenced else kernel
+    is_c = kernel.states[0].step.name in ("from_c", "from_opencl")
+    kernel = _narrowing(kernel, against) if is_c else kernel
     kernel, reference = _fixed_like(kernel, against), _fixed_like(against.reference, kernel)
     faults = list(_argument_faults(kernel, reference))
     faults = faults or list(_assumption_faults(kernel, reference))
@@ -44,7 +45,7 @@ def aligned(kernel: Kernel, against: Kernel) -> tuple[Kernel, Kernel]:
 
 
 def _narrowing(kernel: Kernel, against: Kernel) -> Kernel:
-    """A hand-written kernel may be launched at some sizes only, which the verdict then lists."""
+    """A kernel in C or OpenCL may be meant for some sizes only, which the verdict then lists."""
     marked = (
         c if c.step or _follows(c.expr, against) else Constraint(c.expr, 1)
         for c in kernel.assumptions
