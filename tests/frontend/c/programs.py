@@ -44,8 +44,8 @@ class Program:
         declared = " ".join(f"{ctype} {name} = 1;" for name, ctype in self.locals.items())
         self.text = (
             f"static int h{seed}(int u, short v) {{ if (u < v) return v % 3; u /= 2; return u; }}\n"
-            f"void f{seed}({', '.join(listed)}) {{\n  int i = 0, j = 0, k = 0; {declared}\n"
-            f"{self.block(3)}\n  a0[0] += s + t + i; x1[0] += r;\n}}\n"
+            f"void f{seed}({', '.join(listed)}) {{\n  int i = 0, j = 0, k = 0, u = 3; {declared}\n"
+            f"{self.block(3)}\n  a0[0] += s + t + i + u; x1[0] += r;\n}}\n"
         )
 
     def index(self):
@@ -127,6 +127,8 @@ class Program:
                 lambda: f"{real} {pick(['=', '=', '+=', '*='])} {self.real(3)};",
                 lambda: f"{real} = {self.integer(2)};",
                 lambda: f"t = {self.small()}; {whole} += t / 2;",
+                lambda: f"{real} += u; u {pick(['++', '-= 2', '+= m'])};",
+                lambda: f"{whole} += u++;",
                 lambda: f"{real} = t = {self.integer(1)};",
                 lambda: f"{real} += {pick(['t++', '--t', 's--'])};",
             ]
@@ -149,6 +151,8 @@ class Program:
                 f"{pick([own, 'size_t ', 'unsigned '])}@ = 0; @ != n; @++",
                 f"{pick([own, 'size_t ', 'unsigned '])}@ = n; @ > 0; @--",
                 f"{own}@ = 4; @ > 0; @ /= 2",
+                f"{own}@ = 0; @ < m; @++",
+                f"{pick(['int', 'size_t'])} @ = n; @-- > 0;",
             ]
         )
         self.loops.append(name)

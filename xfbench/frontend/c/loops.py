@@ -1,16 +1,19 @@
 """`for` loops. One that runs backwards is mirrored, as the step `reverse` does it."""
 
+import copy
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 
 from pycparser import c_ast
 
 from xfbench import limits
 from xfbench.frontend.c.arithmetic import constant, is_unsigned, promoted
-from xfbench.frontend.c.effects import STEPS, Effects, assigned, has_effects
+from xfbench.frontend.c.effects import Effects, assigned, called, has_effects
+from xfbench.frontend.c.induction import Advance, amount
 from xfbench.frontend.c.parsing import Node, mentioned
 from xfbench.frontend.c.statements import Exits, Statements
-from xfbench.frontend.c.values import INT, LONG, CType, Value, Variable
+from xfbench.frontend.c.values import INT, LONG, CType, Operand, Pointer, Value, Variable
 from xfbench.frontend.typing.promotion import is_whole
 from xfbench.ir.affine import integer_value, is_affine, linear, simplify, slack
 from xfbench.ir.expr import (
@@ -81,12 +84,13 @@ class Loops(Statements):
             self.store(Access(name, tuple(loops)), constant(0, INT), node)
 
     def loop(self, node: Node) -> None:
+        node = _without_countdown(node)
         self.statement(node.init, Exits())
         steps = node.next.exprs if isinstance(node.next, c_ast.ExprList) else [node.next]
         tested = mentioned(node.cond)
         own = [step for step in steps if assigned(step) & tested]
-        if len(own) != 1 or len(assigned(own[0])) != 1 or has_effects(node.cond):
-            message = "A loop must test one counter, and change it in the last part of its `for`."
+        if not own or len(assigned(own[0])) != 1 or has_effects(node.cond):
+            message = "A loop must test a counter, and change it in the last part of its `for`."
             raise self.unit.error(node, message)
         (name,) = assigned(own[0])
         counter = self.variable(c_ast.ID(name, own[0].coord))
@@ -95,13 +99,13 @@ class Loops(Statements):
             raise self.unit.error(
                 node, f"A loop over {what} cannot be read. Count with an integer."
             )
-        others = [step for step in steps if step is not own[0]]
-        if (amount := _amount(own[0], name)) is None:
+        others = [other for other in steps if other is not own[0]]
+        if (step := amount(own[0], name)) is None:
             self._unroll(node)
         elif name in mentioned(*others):
             raise self.unit.error(node.next, f"Only one of these steps may use {name!r}.")
         else:
-            self._count(node, counter, amount, others)
+            self._count(node, counter, step, others)
 
     def _unroll(self, node: Node) -> None:
         """A loop such as `for (s = 32; s > 0; s /= 2)`, whose counter is always a constant."""
@@ -123,10 +127,21 @@ class Loops(Statements):
     ) -> None:
         effects, dtype = self.effects(node.stmt, *others), counter.ctype.dtype
         start = self._start(node, counter, effects)
+        moving = self._moving(node, counter, others, effects)
         effects.forget()
         sign, step = self._step(amount, counter)
+        if integer_value(step) is None or not is_affine(start, self.facts.integers):
+            moving = {}
+
+        def advance(value: Expr) -> None:
+            """Give the moving variables what they hold when the counter has this value."""
+            done = simplify(sign * (value - start) // step)
+            for variable, (first, each) in moving.items():
+                variable.known = _advanced(first, done * each)
+
         loop = Var(self.loop_name(counter.name))
         counter.known = Value(loop, promoted(dtype))
+        advance(loop)
         end, tests = self._end(node, loop, start, sign, step, effects, dtype)
         low, stop = (start, end) if sign > 0 else (end, simplify(start + 1))
         self._require_no_wrap(node, dtype, sign, step, low, stop)
@@ -141,20 +156,46 @@ class Loops(Statements):
                 nest.enter_context(self.where(compare(simplify(loop - low) % step, "==", 0)))
             value = loop if sign > 0 else simplify(start + low - loop)
             counter.known = self._typed(value, promoted(dtype))
+            advance(value)
             self.statement(node.stmt, _ITERATION)
             for other in others:
                 self.perform(other)
         counter.fixed, counter.known = fixed, None
         effects.forget()
+        length = simplify(stop - low)
+        length = length if self.facts.never_negative(length) else extremum("max", [length, ZERO])
+        length = length if step == ONE else (length + step - 1) // step * step
+        length = Select(all_of(tests), length, ZERO) if tests else length
+        final = start + length if sign > 0 else start - length
+        if is_affine(final, self.facts.integers):
+            advance(final)
         if counter.name not in self.scope.maps[0]:
-            length = extremum("max", [simplify(stop - low), ZERO])
-            length = length if step == ONE else (length + step - 1) // step * step
-            length = Select(all_of(tests), length, ZERO) if tests else length
-            final = start + length if sign > 0 else start - length
             self.write(counter, self._typed(final, promoted(dtype)), node)
 
     def _typed(self, expr: Expr, dtype: DType) -> Value:
         return Value(expr if self.math.kind(expr) in (INDEX, dtype) else Cast(dtype, expr), dtype)
+
+    def _moving(
+        self, node: Node, counter: Variable, others: list[Node], effects: Effects
+    ) -> dict[Variable, tuple[Operand, Expr]]:
+        """The other variables that count too, each with its first value and its step."""
+
+        def natural(part: Node) -> Expr | None:
+            value = self.expression(part)
+            if not (isinstance(value, Value) and self.math.is_weak(value)):
+                return None
+            return value.expr if self.facts.never_negative(value.expr) else None
+
+        advance, found = Advance([node.stmt, *others], counter.name, natural), {}
+        shared = assigned(*called([node], self.helpers))
+        for variable in effects.variables:
+            first, name = variable.known, variable.name
+            is_own = variable is self.scope[name] and variable is not counter and name not in shared
+            is_wide = isinstance(first, Pointer) or variable.ctype.dtype.itemsize >= 4
+            is_plain = type(first) in (Value, Pointer) and is_own and is_wide and not variable.fixed
+            if first and is_plain and (each := advance.of(name)):
+                found[variable] = first, each
+        return found
 
     def _start(self, node: Node, counter: Variable, effects: Effects) -> Expr:
         """The first value of the counter. Data is read again in place, if that stays the same."""
@@ -285,23 +326,29 @@ class Loops(Statements):
         return end
 
 
+def _advanced(first: Operand, by: Expr) -> Operand:
+    if isinstance(first, Pointer):
+        return replace(first, offset=simplify(first.offset + by))
+    return replace(first, expr=simplify(first.expr + by))
+
+
 def _converts(condition: Expr, loop: Var) -> bool:
     casts = (node for node in walk(condition) if isinstance(node, Cast))
     return any(is_unsigned(cast.dtype) and cast.operand == loop for cast in casts)
 
 
-def _amount(step: Node, name: str) -> tuple[int, Node] | None:
-    """The sign and the operand of `i++`, `i -= 2` or `i = i + 2`. That of `++` is None."""
-    if isinstance(step, c_ast.UnaryOp) and step.op in STEPS:
-        return (1 if "+" in step.op else -1), None
-    if not isinstance(step, c_ast.Assignment):
-        return None
-    if step.op in ("+=", "-="):
-        return (1 if step.op == "+=" else -1), step.rvalue
-    value = step.rvalue
-    if step.op == "=" and isinstance(value, c_ast.BinaryOp) and value.op in ("+", "-"):
-        if getattr(value.left, "name", None) == name:
-            return (1 if value.op == "+" else -1), value.right
-        if value.op == "+" and getattr(value.right, "name", None) == name:
-            return 1, value.left
-    return None
+def _without_countdown(node: Node) -> Node:
+    """`for (T i = n; i-- > 0;) S` as `for (T i = n; i != 0; i--) { T i = i - 1; S }`."""
+    test, declared = node.cond, getattr(node.init, "decls", [])
+    is_compared = getattr(test, "op", "") in (">", "!=") and getattr(test.right, "value", "") == "0"
+    step = test.left if is_compared else test
+    if node.next is not None or getattr(step, "op", "") != "p--" or len(declared) != 1:
+        return node
+    if assigned(step) != {declared[0].name} or declared[0].name in assigned(node.stmt):
+        return node
+    inner, at = copy.copy(declared[0]), test.coord
+    inner.init = c_ast.BinaryOp("-", step.expr, c_ast.Constant("int", "1", at), at)
+    test = c_ast.BinaryOp(
+        test.op if is_compared else "!=", step.expr, c_ast.Constant("int", "0", at), at
+    )
+    return c_ast.For(node.init, test, step, c_ast.Compound([inner, node.stmt], at), node.coord)

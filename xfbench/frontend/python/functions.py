@@ -57,7 +57,7 @@ def from_python(
     if original:
         text, lines, function = gather(original, _defined)
     else:
-        text, filename = _text(source, filename)
+        text, filename = source_text(source, filename)
         lines = [[1, f"file {filename}", 1, 0]] if filename else lines
     if examples:
         names = parameter_names(Module(text, ()).function(function).args)
@@ -75,7 +75,8 @@ def from_python(
     return kernel
 
 
-def _text(source: object, filename: str | None) -> tuple[str, str | None]:
+def source_text(source: object, filename: str | None) -> tuple[str, str | None]:
+    """The text of a file or a text, and what messages call it."""
     is_path = isinstance(source, str) and "\n" not in source and source.endswith(".py")
     if isinstance(source, str) and not is_path:
         limits.enforce("The length of the source", len(source), limits.TEXT_CHARACTERS)
