@@ -10,11 +10,15 @@ from xfbench.ir.places import Place
 from xfbench.verify.verdict import Finding, Verdict
 
 
-def with_places(verdict: Verdict, kernel: Kernel) -> Verdict:
+def with_places(verdict: Verdict, kernel: Kernel, against: Kernel | None = None) -> Verdict:
     """The verdict with `Finding.place` set. A verdict is cached without, as places may differ."""
-    if not verdict.findings or not kernel.states[0].step.name.startswith("from_"):
+    if not verdict.findings:
         return verdict
-    places = (_place(finding, kernel) for finding in verdict.findings)
+    # What the kernel leaves out has a place only in its reference.
+    places = (
+        _place(finding, against.states[0] if against and _is_lacking(finding) else kernel)
+        for finding in verdict.findings
+    )
     findings = (
         replace(finding, place=place.location if place else None)
         for finding, place in zip(verdict.findings, places, strict=True)
@@ -22,7 +26,13 @@ def with_places(verdict: Verdict, kernel: Kernel) -> Verdict:
     return replace(verdict, findings=tuple(findings))
 
 
+def _is_lacking(finding: Finding) -> bool:
+    return finding.kind == "missing" and len(finding.iterations) == 1
+
+
 def _place(finding: Finding, kernel: Kernel) -> Place | None:
+    if not kernel.states[0].step.name.startswith("from_"):
+        return None
     first = finding.iterations[0] if finding.iterations else None
     present = {statement.id: statement for statement in kernel.statements}
     original = {statement.id: statement for statement in kernel.states[0].statements}

@@ -40,7 +40,7 @@ def prove(
         WorkerError: The process that does the proof was killed or cancelled.
     """
     verdict = _state(kernel, timeout, against)
-    verdict = verdict and with_places(verdict, kernel)
+    verdict = verdict and with_places(verdict, kernel, against)
     if verdict is None or verdict.status == "proved" or against is not None:
         return _with_reason(verdict or _timed_out(timeout))
     first, then = len(kernel.earlier), verdict

@@ -63,7 +63,7 @@ class Expressions:
 
     def __init__(self, unit: Unit, name: str, facts: Facts) -> None:
         self.unit, self.facts, self.built = unit, facts, Builder(name)
-        self.declared = Declarations(lenient=True)
+        self.declared = Declarations(lenient=True, guarded=True)
         self.types: dict[str, DType] = {}
         self.math = Arithmetic(self.types, facts)
         self.scope: ChainMap[str, Variable] = ChainMap()

@@ -9,6 +9,7 @@ from xfbench.frontend.c.statements import Exits, items, parameters
 from xfbench.frontend.c.translator import Options, Translator, translate
 from xfbench.frontend.c.values import DOUBLE, INT, CType
 from xfbench.ir.kernel import Kernel
+from xfbench.ir.operators import COMPARISONS
 
 
 def read_unit(unit: Unit, function: object, options: Options) -> Kernel:
@@ -107,8 +108,10 @@ class _Region(Translator):
                 self.declare(node)
             elif node.name in self.used:
                 ctype, name = self.type_of(node.type), node.name
-                is_shared = name in named and (ctype.axes or name in self.changed | elsewhere)
-                is_plain = mentioned(node.init) <= steady and not self.is_pointer(node.type)
+                is_alias = node.init is not None and self.is_pointer(node.type)
+                is_set = name in self.changed | elsewhere or (ctype.axes and not is_alias)
+                is_shared = name in named and is_set
+                is_plain = mentioned(node.init) <= steady and not _reads_memory(node.init)
                 is_repeated = not runs_once and name in self.changed
                 if name in self.counters & self.changed and name in _started(self.region):
                     self.scope[name] = self.scalar(name, ctype)
@@ -117,7 +120,32 @@ class _Region(Translator):
                 else:
                     self.local(node)
                     steady.add(name)
+        self._refuse_overlap()
         self.block(self.region, Exits())
+
+    def _refuse_overlap(self) -> None:
+        """Arguments are taken to be apart, which one that is set from another is not."""
+        arrays = {name for name, ctype in self.arguments.items() if ctype.axes} & self.used
+        for node in self.outside:
+            is_set = isinstance(node, c_ast.Assignment) and isinstance(node.lvalue, c_ast.ID)
+            if is_set or isinstance(node, c_ast.Decl):
+                name, value = (node.lvalue.name, node.rvalue) if is_set else (node.name, node.init)
+                if name in arrays and (others := mentioned(value) & arrays - {name}):
+                    raise self.unit.error(node, f"{name!r} may point into {min(others)!r}.")
+
+
+def _reads_memory(node: Node) -> bool:
+    return any(
+        isinstance(part, c_ast.ArrayRef) or (isinstance(part, c_ast.UnaryOp) and part.op == "*")
+        for part in walk(node)
+    )
+
+
+def _is_whole(node: Node) -> bool:
+    """Whether nothing in an expression suggests a floating-point number."""
+    parts = list(walk(node))
+    has_calls = any(isinstance(part, c_ast.FuncCall) for part in parts)
+    return not has_calls and all(getattr(part, "type", "int") == "int" for part in parts)
 
 
 def _started(nodes: list[Node]) -> set[str]:
@@ -140,7 +168,7 @@ class _Nest(Translator):
         for name in names:
             if name in (*calls, *self.scope, "true", "false") or name in declared - started:
                 continue
-            dtype = types.get(name, INT if name in whole else DOUBLE)
+            dtype = types.get(name, INT if name in (*whole, *self.facts.sizes) else DOUBLE)
             ctype = CType(dtype, (None,) * ranks.get(name, 0))
             if name in started:
                 self.scope[name] = self.scalar(name, ctype)
@@ -186,12 +214,18 @@ class _Nest(Translator):
                 places += [node] if not isinstance(node, c_ast.UnaryOp) or node.op == "~" else []
             places += [getattr(node, "subscript", None), getattr(node, "dim", None)]
         found = mentioned(*places)
+        for node in walk(*nodes):
+            if (
+                getattr(node, "op", "") in COMPARISONS
+                and _is_whole(node)
+                and not _reads_memory(node)
+            ):
+                sides = mentioned(node.left), mentioned(node.right)
+                found |= mentioned(node) if any(side and side <= found for side in sides) else set()
         for node in reversed(list(walk(*nodes))):
             is_copy = isinstance(node, c_ast.Assignment) and isinstance(node.lvalue, c_ast.ID)
             value = node.rvalue if is_copy else getattr(node, "init", None)
             name = node.lvalue.name if is_copy else getattr(node, "name", None)
             if isinstance(name, str) and name in found and not isinstance(value, c_ast.Cast):
-                is_plain = all(getattr(p, "type", "int") == "int" for p in walk(value))
-                is_plain &= not any(isinstance(p, c_ast.FuncCall) for p in walk(value))
-                found |= mentioned(value) if is_plain else set()
+                found |= mentioned(value) if _is_whole(value) else set()
         return found

@@ -95,7 +95,8 @@ class _Inference:
         for place, exprs in self.exprs:
             check_types(exprs, kind, place)
         assumptions = _assumptions(natural, assumed)
-        extents = Extents(sizes, assumptions, self._aliases(sizes), self.declared.lenient)
+        like_loopy = self.declared.lenient and not self.declared.guarded
+        extents = Extents(sizes, assumptions, self._aliases(sizes), like_loopy)
         taken = {*self.loops, *sizes, *self.parameters, *self.uses, *self.kernel.rules}
         flow = Roles(self.statements, self.uses, extents)
         arrays, fresh = {}, list[str]()

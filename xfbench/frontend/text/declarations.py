@@ -34,6 +34,8 @@ class Declarations:
     names: dict[str, Declaration] = field(default_factory=dict)
     order: str = "C"
     lenient: bool = False
+    #: Whether conditions count for inferred shapes even if `lenient`. In loopy they do not.
+    guarded: bool = False
 
     def __getitem__(self, name: str) -> Declaration:
         return self.names.get(name) or Declaration()
