@@ -58,6 +58,7 @@ def examples():
     kernels = [
         matmul(),
         xb.make_einsum("ij,j->i", ("a", "x"), dtypes={"a,x": np.float64}),
+        xb.from_python("def f(a, x):\n    return a @ x\n", np.ones((2, 3)), np.ones(3)),
         xb.add_barrier(_chain(), "id:first", "id:second"),
         xb.add_dependency(_chain(), "id:second", "id:first"),
         xb.add_dtypes(xb.make_kernel("{[i]: 0<=i<n}", "b[i] = a[i]"), {"a": np.dtype("int16")}),

@@ -110,6 +110,11 @@ class Arithmetic:
     def mapped(self, formula: Formula, kind: Kind, *values: Value) -> Value:
         """`formula` of the elements of `values`."""
         mask = self._common_mask(values)
+        if storage(kind).real is not DType.FLOAT32 and (
+            kind is not BOOL or all(v.weak for v in values)
+        ):
+            for value in values:
+                self.parameters.need_double(value)
         shape = self.common_shape(*(value.shape for value in values))
         parts = [self.spread(value, shape) for value in values]
 

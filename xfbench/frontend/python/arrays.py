@@ -60,6 +60,8 @@ def _shape(tools: Indexing, thing: Thing) -> Shape:
     shape = tuple(tools.arithmetic.integer(part, "A length") for part in parts)
     if not shape or any((integer_value(length) or 0) < 0 for length in shape):
         raise Refusal("An array needs at least one axis, and no negative length.")
+    for length in shape:
+        tools.sizes.require(0, length)
     return shape
 
 

@@ -200,7 +200,10 @@ class Expressions:
         with self.frame(Frame(name, name, ())):
             is_function = isinstance(found, ast.FunctionDef)
             thing = self.function(found, None) if is_function else self.value(found)  # type: ignore[arg-type]
-        if isinstance(thing, Value) and thing.rank:
+        is_array = isinstance(thing, Value) and thing.rank
+        if name in self.module.passed and (is_array or isinstance(found, ast.List)):
+            raise Refusal(f"{name!r} may be no constant: the module passes it to a call.")
+        if is_array:
             thing = replace(thing, base=None, whole=False, is_global=True)
         if count == len(self.program.built.statements):
             self._globals[name] = thing

@@ -18,11 +18,13 @@ class Guesses:
 
     Attributes:
         integers: Those that end up in an index or a bound.
+        doubles: Floats of Python's that float32 would not do for, though the arrays are float32.
         constants: Those that must be known, such as an axis, and have a default or an example.
     """
 
     ranks: dict[str, int] = field(default_factory=dict)
     integers: set[str] = field(default_factory=set)
+    doubles: set[str] = field(default_factory=set)
     constants: set[str] = field(default_factory=set)
 
 

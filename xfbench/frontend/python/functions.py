@@ -2,6 +2,7 @@
 
 import os
 import textwrap
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from importlib.util import decode_source
@@ -150,7 +151,8 @@ def _call(function: FunctionType, made: Translation, known: Mapping[str, Any]) -
             values[name] = np.asarray(value).item() if is_python else value
     count = function.__code__.co_argcount
     ordered = [(name, values[name]) for name in made.arguments]
-    result = function(*(value for _, value in ordered[:count]), **dict(ordered[count:]))
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        result = function(*(value for _, value in ordered[:count]), **dict(ordered[count:]))
     results = result if isinstance(result, tuple | list) else [result]
     found = {**values, **dict(zip(made.results, results, strict=False))}
     return {name: found[name] for name, array in made.kernel.arrays.items() if array.is_output}

@@ -112,6 +112,8 @@ class Indexing:
                 return Select(compare(index, "<", 0), simplify(index + length), index)
         if not sizes.is_open(length):
             sizes.require(index + 1, length)
+        elif index in sizes.products:
+            sizes.equate(str(length), sizes.products[index])
         return index
 
     def _slice(self, item: slice, length: Expr) -> tuple[Expr, int, Expr]:
@@ -196,4 +198,4 @@ class Indexing:
             return rest.at(found)
 
         shape = (*others[:first], *common, *others[first:])
-        return replace(value, shape=shape, at=at, base=None, whole=False)
+        return replace(value, shape=shape, at=at, base=None, whole=False, is_global=False)

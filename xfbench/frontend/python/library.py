@@ -110,8 +110,7 @@ def sequence(tools: Indexing, thing: Thing) -> Items:
         raise Refusal(f"A loop runs over a range, an array or a tuple, not {describe(thing)}.")
     tools.parameters.need_axes(numeric(thing), 1)
     array = tools.program.settled(thing)
-    if array.base in tools.program.rebound:
-        raise Refusal("A loop or a branch rebinds this array. Run over a `.copy()` of it.")
+    tools.program.iterate_over(array)
     return Items(array.shape[0], lambda at: tools.subscript(array, scalar(at)))
 
 

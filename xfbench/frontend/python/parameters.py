@@ -6,7 +6,15 @@ from dataclasses import dataclass, replace
 from xfbench import limits
 from xfbench.frontend.python.facts import Guesses, Learned
 from xfbench.frontend.python.program import Program
-from xfbench.frontend.python.values import Refusal, Thing, Value, constant, describe, scalar
+from xfbench.frontend.python.values import (
+    Refusal,
+    Thing,
+    Value,
+    constant,
+    describe,
+    scalar,
+    storage,
+)
 from xfbench.frontend.typing.promotion import Kind, Weak
 from xfbench.ir.evaluate import evaluate
 from xfbench.ir.expr import ONE, Access, Expr, Var
@@ -14,6 +22,8 @@ from xfbench.ir.kernel import Kernel
 from xfbench.ir.traverse import variable_names
 from xfbench.ir.types import BOOL, INDEX, DType, Number
 
+#: The most axes that a parameter is guessed to have.
+_GUESSED_AXES = 16
 #: The shape of an array that was given as an example, or a number or string itself.
 Example = Sequence[int] | Number | str | None
 
@@ -29,6 +39,8 @@ class Description:
     defaults: Mapping[str, Number | str | None]
     #: The type of the arrays that have no other, and need not be whole.
     common: DType | None = None
+    #: The parameters whose types came after step 0 was made.
+    late: tuple[str, ...] = ()
 
     def rank(self, name: str) -> int | None:
         """The number of axes, if it was said."""
@@ -112,13 +124,16 @@ class Parameters:
         if name in self.guesses.integers or name in program.sizes.integers or kind is INDEX:
             kind = INDEX
             program.sizes.integers.add(name)
-        single = self.precision is DType.FLOAT32
+        single = self.precision is DType.FLOAT32 and name not in self.guesses.doubles
         passed: dict[Kind, DType] = {
-            Weak.FLOAT: self.precision,
+            Weak.FLOAT: DType.FLOAT32 if single else DType.FLOAT64,
             Weak.COMPLEX: DType.COMPLEX64 if single else DType.COMPLEX128,
         }
         program.types[name] = passed.get(kind, kind)
-        kind = next((weak for weak, dtype in passed.items() if dtype is kind), kind)
+        # A kernel's types do not tell one of Python's floats from the type that it is passed in.
+        dtype = storage(kind)
+        if name in self.said.late and dtype.is_inexact and dtype.real.holds(self.precision):
+            kind = Weak.COMPLEX if dtype.is_complex else Weak.FLOAT
         return scalar(Var(name), kind, sources=frozenset([name]), python_bool=kind is BOOL)
 
     def _undescribed(self, value: Value) -> list[str]:
@@ -133,9 +148,8 @@ class Parameters:
         if value.rank >= count:
             return
         names = self._undescribed(value)
-        if len(names) == 1 and count <= limits.AXES:
+        if len(names) == 1 and self._rank(names[0]) + count - value.rank <= _GUESSED_AXES:
             self.guesses.ranks[names[0]] = self._rank(names[0]) + count - value.rank
-            limits.enforce("The number of axes", self.guesses.ranks[names[0]], limits.AXES)
             raise Learned
         hint = " Give examples of the arguments, or shapes=." if names else ""
         axes = "an axis" if count == 1 else f"{count} axes"
@@ -157,6 +171,18 @@ class Parameters:
             self.guesses.integers |= names
             raise Learned
         raise Refusal(f"{what} must be whole, but this is {value.dtype}. Use `//` or `int()`.")
+
+    def need_double(self, value: Value) -> None:
+        """Pass the floats of Python's in `value` in full, as they meet more than float32."""
+        narrow = {
+            name
+            for name in value.sources
+            if self.said.kinds.get(name, Weak.FLOAT) in (Weak.FLOAT, Weak.COMPLEX)
+            if self.values[name].weak and storage(self.program.types[name]).real is DType.FLOAT32
+        }
+        if narrow and value.weak:
+            self.guesses.doubles |= narrow
+            raise Learned
 
     def as_size(self, value: Value) -> None:
         """Take a parameter that is one of NumPy's integers for one of Python's."""

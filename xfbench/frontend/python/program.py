@@ -23,6 +23,7 @@ from xfbench.ir.expr import (
     all_of,
     compare,
     in_range,
+    is_operation,
 )
 from xfbench.ir.kernel import fresh_name
 from xfbench.ir.places import Place
@@ -54,6 +55,7 @@ class Program:
         self.shared: set[str] = set()
         self.changed: list[str] = []
         self.rebound: set[str] = set()
+        self.iterated: set[str | None] = set()
         self.taken = set(self.facts.named)
         self.ordinals: dict[str, tuple[str, int]] = {}
         self.depth = 0
@@ -133,6 +135,12 @@ class Program:
         yield
         self._formulas_only = before
 
+    def iterate_over(self, value: Value) -> None:
+        """Note that a loop holds on to an array, which no variable can then have to itself."""
+        if value.base in self.rebound:
+            raise Refusal("A loop or a branch rebinds this array. Run over a `.copy()` of it.")
+        self.iterated.add(value.base)
+
     def cheap(self, value: Value) -> Value:
         """`value`, in a form whose elements may be used more than once."""
         is_large = not value.rank and not value.costly and node_count(value.expr) > _LARGE_NODES
@@ -148,6 +156,9 @@ class Program:
         self.depth += 1
         limits.enforce("The depth of a loop nest", self.depth, limits.LOOP_DEPTH)
         self.sizes.measure(start, stop)
+        is_fixed = not accesses(stop) and free_variables(stop).isdisjoint(self.sizes.loops)
+        if is_fixed and is_operation(stop, "*") and not self.sizes.is_affine(stop):
+            self.sizes.products[Var(name)] = stop
         start, stop = map(self._guarded, (start, stop))
         with (
             self.built.loop(name, start, stop) as variable,
@@ -197,7 +208,10 @@ class Program:
             if not isinstance(element, Access):
                 raise Refusal("This array can only be read.")
             tests = [target.mask.at(at)] if target.mask else []
-            if self._overtakes(element, [*element.indices, *tests], at, target.shape):
+            if target.mask and self._overtakes(element, tests, at, target.shape):
+                nest.close()
+                return self.fill(replace(target, mask=self.stored(target.mask)), value)
+            if self._overtakes(element, element.indices, at, target.shape):
                 raise Refusal("The index reads what is assigned. Put it in a variable first.")
             is_direct = not self._overtakes(element, [right], at, target.shape)
             if not is_direct:

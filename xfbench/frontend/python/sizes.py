@@ -36,6 +36,7 @@ class Sizes:
         axes: The sizes that stand for axes of parameters, in the order of those.
         integers: Those, the loops, and the parameters that are Python's integers.
         natural: The sizes that are not negative.
+        products: The stop of each loop, such as `n*m`, from which inference can tell no shape.
         assumed: What the kernel must assume for the answers so far to hold.
     """
 
@@ -46,6 +47,7 @@ class Sizes:
         self.natural: dict[str, None] = {}
         self.assumed: list[Expr] = []
         self.loops: set[str] = set()
+        self.products: dict[Expr, Expr] = {}
         self._context: list[Expr] = []
 
     def axis(self, name: str) -> Expr:

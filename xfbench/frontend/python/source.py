@@ -96,6 +96,15 @@ class Module:
             for node in ast.walk(self.tree)
             if isinstance(node, ast.Name | ast.arg)
         }
+        #: The names that the module passes to calls as it runs, which may change an array.
+        self.passed = {
+            part.id
+            for node in own_nodes(self.tree.body)
+            if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call)
+            if getattr(node.value.func, "id", "") != "print"
+            for part in ast.walk(node.value)
+            if isinstance(part, ast.Name)
+        }
         self._bindings: dict[str, list[ast.stmt]] = {}
         for statement in self.tree.body:
             for name in (*bound_names([statement]), *_changed_names(statement)):
@@ -210,6 +219,9 @@ def _changed_names(statement: ast.stmt) -> Iterator[str]:
     for node in ast.walk(statement):
         if isinstance(node, ast.Global):
             yield from node.names
+    if isinstance(statement, ast.FunctionDef):
+        own = {*parameter_names(statement.args), *bound_names(statement.body)}
+        yield from (n for part in statement.body for n in _changed_names(part) if n not in own)
     for node in own_nodes([statement]):
         changed: ast.AST | None = None
         if isinstance(node, ast.Subscript | ast.Attribute) and not isinstance(node.ctx, ast.Load):

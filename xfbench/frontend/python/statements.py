@@ -18,6 +18,7 @@ from xfbench.frontend.python.values import (
     describe,
     numeric,
     scalar,
+    values_in,
 )
 from xfbench.frontend.python.variables import Frame, Unset
 from xfbench.ir.affine import simplify
@@ -232,8 +233,10 @@ class Reader(Expressions):
         body = without_jumps(node.body, ast.Continue, lambda _: [])
         items = self.value(node.iter)
         if isinstance(items, tuple):
-            turns = self._turns
-            for turn, item in enumerate(self.variables.settled(items, None)):
+            turns, items = self._turns, self.variables.settled(items, None)
+            for value in values_in(items):
+                self.program.iterate_over(value)
+            for turn, item in enumerate(items):
                 self._turns = (*turns, turn)
                 self.unpack(node.target, item)
                 self.block(body)
@@ -297,7 +300,10 @@ class Reader(Expressions):
         names = self._rebound([node])
         first = len(program.built.statements)
         depth = program.depth
-        with variables.changing(self._key(node), names, _anew([node])):
+        # A function that is defined here may read any variable.
+        has_closure = any(isinstance(thing, Function) for thing in frame.names.values())
+        anew = _anew([node]) & ({RESULT} if has_closure else {*names})
+        with variables.changing(self._key(node), names, anew):
             before, shared = dict(frame.names), set(program.shared)
             for condition, body in ((test.expr, node.body), (negated(test.expr), node.orelse)):
                 for name in names:

@@ -79,7 +79,8 @@ class PythonSource:
     @limits.timed("from_python")
     def _translated(self, types: Stated) -> Translation:
         given = {name: _kind(dtype) for name, dtype in types.items() if name in self.said.names}
-        said = replace(self.said, kinds={**given, **self.said.kinds})
+        late = tuple(name for name in given if name not in self.said.kinds)
+        said = replace(self.said, kinds={**given, **self.said.kinds}, late=late)
         module = Module(self.text, self.pieces)
         assumed = parse_formula(self.assumptions, "assumptions")
         guesses, facts = Guesses(), Facts()

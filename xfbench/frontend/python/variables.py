@@ -198,7 +198,8 @@ class Variables:
             ]
             kind = self.facts.kinds.setdefault(cell.key, earlier.kind)
             is_own = program.declared[array].temporary and array not in self._older
-            if is_own and len(holders) == 1 and kind is earlier.kind:
+            is_alone = len(holders) == 1 and array not in program.iterated
+            if is_own and is_alone and kind is earlier.kind:
                 cell.array, cell.value = array, earlier
                 self.facts.mutated.add(array)
                 return
