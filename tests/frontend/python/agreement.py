@@ -17,8 +17,8 @@ def defined(text):
     return [value for value in names.values() if inspect.isfunction(value)][-1]
 
 
-def assert_agrees(kernel, function, args, run=interpret):
-    """Its results and all its arguments end as they do in Python, with the same types."""
+def assert_agrees(kernel, function, args, run=interpret, typed=True):
+    """Its results and all its arguments end as they do in Python, and if `typed` in its types."""
     given = dict(zip(inspect.signature(function).parameters, args, strict=False))
     mine = copy.deepcopy(given)
     with np.errstate(all="ignore"):
@@ -31,7 +31,7 @@ def assert_agrees(kernel, function, args, run=interpret):
     for name, value in expected.items():
         got = np.asarray(found[name] if name in found else given[name])
         assert got.shape == np.shape(value), name
-        if isinstance(value, np.ndarray):
+        if typed and isinstance(value, np.ndarray):
             assert got.dtype == value.dtype, name
         if got.dtype.kind in "fc":
             is_single = any(getattr(a, "dtype", None) == np.float32 for a in (*args, got))

@@ -5,6 +5,7 @@ For more than the tests try: `python -m tests.frontend.python.fuzz FIRST COUNT`.
 
 import copy
 import random
+import re
 import sys
 import traceback
 import warnings
@@ -19,6 +20,8 @@ from xfbench.ir.wellformed import check_well_formed
 #: `a`, `b` and `p` have the length n, and `v` the length m. `p` holds indices of either sign.
 PARAMETERS = "a, b, M, v, p, s, q"
 _TYPES = ["float64", "float64", "float32", "int32", "int64", "uint8", "int8"]
+#: Where Python's type depends on the path taken, the kernel has one that holds all.
+_CHOICES = re.compile(r"\b(if|for) |[^.]\b(min|max|limited)\(")
 #: Slices that are equally long.
 _SLICES = [
     [":", "::-1", "0:n", "-n:"],
@@ -251,7 +254,7 @@ def trial(seed):
         try:
             kernel = kernel or xb.from_python(text, *args, function="f")
             check_well_formed(kernel)
-            assert_agrees(kernel, function, args)
+            assert_agrees(kernel, function, args, typed=not _CHOICES.search(text, len(_HELPERS)))
             outcome = "agrees"
         except xb.ParseError as error:
             return f"refused: {str(error)[:50]}"

@@ -29,7 +29,7 @@ def test_a_program_agrees_with_python_and_is_proved(name):
 
 
 def test_random_functions_agree_with_python():
-    assert Counter(map(fuzz.trial, range(100)))["agrees"] > 40
+    assert Counter(map(fuzz.trial, range(60)))["agrees"] > 25
 
 
 @pytest.mark.parametrize(

@@ -156,13 +156,10 @@ class Module:
             if name not in found:
                 raise ParseError(unknown_name("function", name, found))
             return found[name]
-        used = {
-            node.id
-            for function in found.values()
-            for node in ast.walk(function)
-            if isinstance(node, ast.Name) and node.id != function.name
-            if node.id not in {*bound_names(function.body), *parameter_names(function.args)}
-        }
+        used: set[str] = set()
+        for node in found.values():
+            own = {node.name, *bound_names(node.body), *parameter_names(node.args)}
+            used |= {part.id for part in ast.walk(node) if isinstance(part, ast.Name)} - own
         if len(roots := [name for name in found if name not in used]) == 1:
             return found[roots[0]]
         if not found:

@@ -260,6 +260,11 @@ def _is(whole: Value, array: str) -> bool:
 
 def _merged(name: str, held: Value, new: Value) -> Kind:
     """The type of a variable that holds both. No arithmetic may wrap round otherwise for that."""
+    if held.rank and held.kind is not new.kind:
+        raise Refusal(
+            f"The array {name!r} is {held.dtype} on one path and {new.dtype} on another. Give it "
+            "one type, as with `dtype=` or `.astype`."
+        )
     kind = promote(held.kind, new.kind)
     if new.kind is INDEX and held.dtype.is_integer and not fits(new, held.dtype):
         kind = DType.INT64
