@@ -8,7 +8,7 @@ from pycparser import c_ast
 
 from xfbench.errors import ParseError, unknown_name
 from xfbench.frontend.c.axes import Axes
-from xfbench.frontend.c.opencl.bounds import drop_loose_bounds
+from xfbench.frontend.c.opencl.bounds import drop_loose_bounds, settle_strides
 from xfbench.frontend.c.opencl.dialect import LOCAL, Dialect
 from xfbench.frontend.c.opencl.items import WorkItem
 from xfbench.frontend.c.opencl.launches import (
@@ -163,6 +163,7 @@ class Program(WorkItem):
         self.arguments = {n: t for n, t in self.arguments.items() if not self.declared[n].temporary}
         assumed = [*self.facts.conditions, *self.facts.assumed]
         in_phases(self.built, self.tags, self.declared, assumed)
+        settle_strides(self.built, assumed)
         drop_loose_bounds(self.built, [loop for loop in self.tags if self.tags[loop].is_group])
 
     def kernel(self) -> Kernel:

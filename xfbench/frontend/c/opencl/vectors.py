@@ -8,6 +8,7 @@ from typing import Any
 from pycparser import c_ast
 
 from xfbench.frontend.c.arithmetic import constant
+from xfbench.frontend.c.opencl.bounds import with_whole_rows
 from xfbench.frontend.c.opencl.dialect import SCALARS, VECTORS
 from xfbench.frontend.c.parsing import Node
 from xfbench.frontend.c.translator import Translator
@@ -119,9 +120,11 @@ class Vectors(Translator):
 
     def lying_at(self, pointer: Pointer, width: int) -> Vector:
         """The `width` numbers from `pointer` on."""
+        is_weak = self.math.is_weak(Value(pointer.offset, DType.INT64))
+        start = with_whole_rows(pointer.offset, self.facts.hold) if is_weak else pointer.offset
 
         def at(lane: Expr) -> Value:
-            offset = pointer.offset + lane
+            offset = start + lane
             plain = Pointer(pointer.array, pointer.dtype, pointer.rank, pointer.indices, offset)
             element = self._element(plain)
             assert isinstance(element, Value)
