@@ -15,7 +15,7 @@ from xfbench.ir.expr import Access, Call, Const, Expr, Unary, Var, all_of, compa
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.statement import Assignment
 from xfbench.ir.tags import LOCAL_AXES, UNROLLED, Mode
-from xfbench.ir.traverse import contains, free_variables
+from xfbench.ir.traverse import contains, free_variables, substitute
 from xfbench.ir.types import BOOL
 from xfbench.lowering.bounds import (
     LoopContext,
@@ -32,7 +32,8 @@ from xfbench.lowering.guards import Guarded, assemble, shared_conditions, withou
 from xfbench.lowering.instances import Instances, moving_origins
 from xfbench.lowering.program import Barrier, Launch, Loop, statements_of
 from xfbench.lowering.tiles import fullness
-from xfbench.poly.sets import make_set
+from xfbench.poly.relations import Points
+from xfbench.poly.sets import freed, make_set
 
 Item = Loop | Assignment | Barrier
 _MOST_LANES = 16
@@ -96,12 +97,31 @@ class LoopGenerator:
         pieces: list[Guarded] = []
         for item in items:
             if isinstance(item, Barrier):
-                pieces.append(Guarded((item,)))
+                reached = self._reached(item, place.scope.dims)
+                guards = _guards(place.scope, reached) if reached else ()
+                pieces += [] if guards is None else [Guarded((item,), guards)]
             elif isinstance(item, Loop):
                 pieces += self._loop(item, place)
             else:
                 pieces += self._statement(self.instances[item.id], place.scope)
         return pieces
+
+    def _reached(self, barrier: Barrier, dims: Sequence[str]) -> tuple[Expr, ...]:
+        """Where a hand-written barrier is passed, in the variables that its whole group shares."""
+        if not barrier.reached:
+            return ()
+        ids = {loop: id for own in self.instances.values() for loop, id in own.hardware.items()}
+        shared = {*dims, *self.kernel.sizes}.difference(LOCAL_AXES)
+        conditions = (substitute(condition, ids) for condition in barrier.reached)
+        return tuple(condition for condition in conditions if free_variables(condition) <= shared)
+
+    def _waits(self, loop: Loop, dims: tuple[str, ...]) -> Iterator[Points]:
+        """The iterations with a hand-written barrier. They count, even if they do nothing else."""
+        for item in loop.body:
+            if isinstance(item, Loop):
+                yield from self._waits(item, (*dims, item.name))
+            elif isinstance(item, Barrier) and (reached := self._reached(item, dims)):
+                yield make_set(dims, reached, self.kernel.sizes)
 
     def _versions(self, run: list[Item], place: _Place) -> list[Guarded]:
         """Code without barriers; if it is unrolled and guarded, once more for full tiles.
@@ -159,6 +179,7 @@ class LoopGenerator:
             first = scope.dims.index(self.local_ids[0])
             hidden = range(first, first + len(self.local_ids))
         sets = list({(own.dims, own.conditions): own.points for own in under}.values())
+        sets += (waits := list(self._waits(loop, scope.dims)))
         found = loop_range(tuple(sets), scope, hidden)
         if found is None:
             return []
@@ -167,8 +188,9 @@ class LoopGenerator:
             return self._vector(loop, under[0], found, place)
         if tag in (*UNROLLED, Mode.VECTOR):
             return self._unrolled(loop, under, found, place)
-        if not hidden and all(contains(all_of(own.conditions), "%", "//", "==") for own in under):
-            stride = common_stride(sets, scope)
+        may_stride = all(contains(all_of(own.conditions), "%", "//", "==") for own in under)
+        if may_stride and (waits or not hidden):
+            stride = common_stride([freed(s, hidden) for s in sets] if hidden else sets, scope)
             if stride is not None and found.lower is not None:
                 step, offset = stride
                 first_value = simplify(found.lower + (offset - found.lower) % step)

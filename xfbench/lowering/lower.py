@@ -18,6 +18,7 @@ from xfbench.lowering.jam import jammed_loops, prepare_jamming, unroll_folds
 from xfbench.lowering.launches import Piece, Repeat, Tree, pieces_in, plan
 from xfbench.lowering.program import Barrier, HostLoop, Launch, Loop, Program, statements_of
 from xfbench.lowering.spaces import outliving, with_spaces, without_item_axes
+from xfbench.poly.sets import split_domain
 from xfbench.transforms.reductions.realize import realize
 
 
@@ -114,7 +115,9 @@ class _Assembler:
                 else:
                     yield Loop(node.loop, body)
             elif node.kind == "lbarrier":
-                yield Barrier(node.fences)
+                is_written = self.kernel.hand_fenced and node.origin
+                affine, _ = split_domain(node.domain, self.kernel)
+                yield Barrier(node.fences, (), tuple(affine) if is_written else None)
             elif node.kind == "assign":
                 yield node
 

@@ -23,10 +23,12 @@ class Barrier:
     """A work-group barrier that orders accesses to the address spaces `fences`.
 
     `arrays` are those whose dependences call for it; a barrier that the user wrote has none.
+    One of a hand-written kernel is passed just where the affine conditions `reached` hold.
     """
 
     fences: tuple[Space, ...]
     arrays: tuple[str, ...] = ()
+    reached: tuple[Expr, ...] | None = None
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Kernels as people write them, each with its launch, its reference and some slips."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import xfbench as xb
@@ -245,3 +245,37 @@ KERNELS = {
         [("race", BARRIER, "")],
     ),
 }
+KERNELS["grid_stride"] = replace(
+    KERNELS["saxpy"],
+    source="""__global__ void saxpy(int n, float a, float *x, float *y) {
+      for (int i = blockIdx.x*blockDim.x + threadIdx.x; i < n; i += blockDim.x*gridDim.x)
+        y[i] = a*x[i] + y[i];
+    }""",
+    slips=[],
+)
+KERNELS["rows_of_vectors"] = Written(
+    """__kernel void mv(__global float4 *a, __global float4 *x, __global float *y, int n, int m) {
+      int i = get_global_id(0);
+      float s = 0;
+      for (int j = 0; j < m/4; j++) s += dot(a[i*(m/4) + j], x[j]);
+      y[i] = s;
+    }""",
+    (["n"], None),
+    {"a": "n,m", "x": "m", "y": "n"},
+    "{[i,j]: 0<=i<n and 0<=j<m} | y[i] = sum(j, a[i,j]*x[j])",
+    options={"assumptions": "m mod 4 = 0"},
+)
+KERNELS["cuda_points"] = Written(
+    """extern __shared__ float s[];
+    __constant__ float w[2] = {2, 3};
+    __global__ void points(const float3 *p, float *o, int n) {
+      float3 v = p[8*blockIdx.x + threadIdx.x];
+      s[threadIdx.x] = w[1]*v.z;
+      __syncthreads();
+      o[8*blockIdx.x + threadIdx.x] = s[7 - threadIdx.x]*sizeof(float3);
+    }""",
+    (["8*n"], [8]),
+    {"p": "n,8,3", "o": "n,8"},
+    "{[i,j]: 0<=i<n and 0<=j<8} | o[i,j] = 3*p[i,7-j,2]*12",
+    [("race", "__syncthreads();", "")],
+)

@@ -78,7 +78,7 @@ def test_a_recipe_holds_the_source_and_its_headers(tmp_path):
     assert interpret(xb.load(tmp_path / "f.xf.json"), {"a": [1, 2]})["o"].tolist() == [2, 4]
 
 
-@pytest.mark.parametrize("name", ["gemm", "jacobi-2d", "lu", "nussinov", "atax", "gpu:i,i->"])
+@pytest.mark.parametrize("name", ["gemm", "seidel-2d", "lu", "nussinov", "atax", "gpu:i,i->"])
 def test_generated_code_comes_back_and_is_proved(name):
     kernel = SCHEDULED[name]()
     assert xb.prove(read_back(kernel), against=kernel).status == "proved"
@@ -89,7 +89,7 @@ def test_generated_code_comes_back_and_is_proved(name):
     [
         (f"if (i >= n) return; {BARRIER} o[i] = 1;", "Every work item"),
         (f"for (int k = 0; k < i; k++) {{ o[i] += 1; {BARRIER} }}", "Every work item"),
-        (f"o[i] = 0; if (n > 9) {BARRIER} o[i] = 1;", "move it out"),
+        (f"o[i] = 0; if (a[0] > 9) {BARRIER} o[i] = 1;", "move it out"),
         ("barrier(0); o[i] = 1;", "fences neither"),
         ("__local int c; o[atomic_inc(&c)] = 1;", "result of atomic_inc"),
         ("o[i] = sub_group_reduce_add(a[i]);", "sub_group_reduce_add"),

@@ -151,7 +151,8 @@ class Printer:
 
     def host_loop(self, node: For) -> None:
         name, first, last = map(self.comment, (Var(node.loop), node.lower, node.upper))
-        self.line(f"// The host launches what follows for {name} = {first} .. {last}.")
+        step = f" in steps of {node.step}" * (node.step != 1)
+        self.line(f"// The host launches what follows for {name} = {first} .. {last}{step}.")
         self.nodes(node.body)
         self.line(f"// End of the host's loop over {name}.")
         self.line("")

@@ -79,9 +79,10 @@ def _race(conflict: Conflict, pair: tuple[Instance, Instance]) -> Finding:
         f"{named(first)} {first.role} {element_text(array, element)}, "
         f"which {named(second, '')} {second.role} {how}"
     )
-    kind = "missing barrier" if conflict.line else "race"
-    blame: Blame = "code generator" if conflict.line else "script"
-    found = finding(kind, pair[0].sizes, what, [first, second], blame=blame, line=conflict.line)
+    line = None if array in pair[0].scope.side.kernel.hand_fenced else conflict.line
+    kind = "missing barrier" if line else "race"
+    blame: Blame = "code generator" if line else "script"
+    found = finding(kind, pair[0].sizes, what, [first, second], blame=blame, line=line)
     return replace(found, array=array, element=element, loop=loop)
 
 

@@ -37,8 +37,6 @@ def arguments(node: Node) -> list[Node]:
 class Builtins(Vectors):
     """Reads calls of built-in functions, which take numbers and vectors of any type."""
 
-    is_cuda = False
-
     def counted(self, node: Node, count: int) -> list[Node]:
         """The arguments of a call that must have `count`."""
         if len(arguments(node)) != count:

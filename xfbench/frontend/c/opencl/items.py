@@ -78,10 +78,11 @@ class WorkItem(Builtins):
     tags: dict[str, Axis]
     _launch: Launch
     _ids: dict[Axis, Expr]
+    _local: dict[Node, Variable]
 
     def run(self, kernel: Node, launch: Launch) -> None:
         """Add the statements of one launch."""
-        self._launch, self._ids = launch, {}
+        self._launch, self._ids, self._local = launch, {}, {}
         lengths = dict(zip(GROUP_AXES, launch.groups, strict=False))
         lengths |= dict(zip(LOCAL_AXES, map(Const, launch.items or ()), strict=False))
         names = dict(reversed(list(_names_of_ids(kernel.body))))
@@ -167,23 +168,47 @@ class WorkItem(Builtins):
         return name
 
     def declare(self, node: Node) -> None:
-        if not (isinstance(node, c_ast.Decl) and LOCAL & {*node.quals}) or self.is_pointer(
-            node.type
+        is_local = LOCAL & {*node.quals}
+        if (is_local and isinstance(node, c_ast.Typedef)) or any(
+            isinstance(part, c_ast.PtrDecl) and LOCAL & {*part.quals} for part in walk(node.type)
         ):
-            return super().declare(node)
+            message = "A typedef for local memory, or a pointer that is kept there, is not read."
+            raise self.unit.error(node, message)
+        if not is_local or self.is_pointer(node.type):
+            super().declare(node)
+        elif node in self._local:
+            # However often its declaration is reached, it is one piece of memory.
+            self.scope[node.name] = self._local[node]
+        else:
+            self._declare_local(node)
+            self._local[node] = self.scope[node.name]
+
+    def _declare_local(self, node: Node) -> None:
         self._need_groups(node)
         if node.init is not None:
             raise self.unit.error(node, "Local memory cannot have an initializer.")
-        ctype = self.type_of(node.type)
         if "extern" in node.storage:
-            return self.shared_by_host(node, ctype)
+            self.shared_by_host(node, self.type_of(node.type))
+            return
         self.local(node)
-        variable = self.scope[node.name]
-        name = (
-            variable.known.array if isinstance(variable.known, Pointer) else str(variable.storage)
-        )
+        known, storage = self.scope[node.name].known, self.scope[node.name].storage
+        name = known.array if isinstance(known, Pointer) else str(storage)
         self.declared[name].space = Space.LOCAL
-        return None
+
+    def _global(self, node: Node) -> None:
+        scope = self.scope
+
+        def shared() -> None:
+            inner, self.scope = self.scope, scope
+            self.declare(node)
+            self.scope = inner
+
+        if LOCAL & {*node.quals}:
+            self._prologue.append(shared)
+            return
+        if "__constant__" in node.quals:
+            node.quals = [*node.quals, "const"]
+        super()._global(node)
 
     def shared_by_host(self, node: Node, ctype: CType) -> None:
         """Local memory whose size is given at the launch."""

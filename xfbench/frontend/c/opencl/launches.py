@@ -17,7 +17,8 @@ from xfbench.ir.traverse import free_variables
 #: The comments that `generate_opencl` prints.
 _REMARK = re.compile(
     r"^[ \t]*// (?:Launched as \[(?P<groups>.*)\] work-groups of \[(?P<items>.*)\] work items"
-    r"|The host launches what follows for (?P<loop>\w+) = (?P<first>.+) \.\. (?P<last>.+)"
+    r"|The host launches what follows for (?P<loop>\w+) = (?P<first>.+) \.\. (?P<last>.+?)"
+    r"(?: in steps of (?P<step>[1-9]\d{0,8}))?"
     r"|End of the host's loop over (?P<ended>\w+))\.[ \t]*$",
     re.MULTILINE,
 )
@@ -46,6 +47,7 @@ class HostLoop:
     name: str
     first: Expr
     last: Expr
+    step: int = 1
     body: list[Launch | HostLoop] = field(default_factory=list)
 
 
@@ -105,7 +107,8 @@ def written_launches(kernels: Mapping[str, CToken]) -> list[Launch | HostLoop]:
             elif remark["loop"]:
                 ends = f"0 + {remark['first']}, 0 + {remark['last']}"
                 first, last, *_ = sizes_in(ends, "host_loop")
-                opened[-1].body.append(loop := HostLoop(remark["loop"], first, last))
+                loop = HostLoop(remark["loop"], first, last, int(remark["step"] or 1))
+                opened[-1].body.append(loop)
                 opened.append(loop)
             elif len(opened) == 1 or opened.pop().name != remark["ended"]:
                 raise ParseError("This is not the innermost open loop of the host.")

@@ -8,8 +8,10 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 
+from xfbench.frontend.c.facts import Facts
 from xfbench.frontend.c.opencl.bounds import follows
 from xfbench.frontend.text.declarations import Declarations
+from xfbench.ir.affine import is_affine_condition
 from xfbench.ir.arrays import Space
 from xfbench.ir.builder import Builder
 from xfbench.ir.expr import Access, Binary, Constraint, Expr, Var
@@ -25,8 +27,8 @@ _DIVERGENT = (
     "which may differ between them. Guard the statements around it, and do not return before it."
 )
 _CONDITIONAL = (
-    "This barrier is reached only where `{}`, and what follows it runs elsewhere too. Such a "
-    "barrier is not read: move it out of the `if`."
+    "This barrier is reached only where `{}`, which is not affine in sizes, and what follows runs "
+    "elsewhere too. Such a barrier is not read: move it out of the `if`."
 )
 
 
@@ -49,6 +51,9 @@ def _phases(body: Sequence[Tree], depth: int = 0) -> Iterator[_Phase]:
             continue
         for node in nodes:
             if isinstance(node, Nest):
+                inside = statements_in(node)
+                if not any(statement.writes for statement in inside):
+                    raise error_at(inside[0].place, "A loop that only waits is not read.")
                 yield from _phases(node.body, depth + 1)
             else:
                 yield _Phase(depth, [node])
@@ -65,7 +70,7 @@ def _lasting(phases: Sequence[_Phase]) -> Iterator[str]:
 
 
 def in_phases(
-    built: Builder, tags: Mapping[str, Axis], declared: Declarations, assumed: Sequence[Expr]
+    built: Builder, tags: Mapping[str, Axis], declared: Declarations, facts: Facts
 ) -> None:
     """Move the loops over work items, which stand around whole kernels, inside the barriers."""
 
@@ -73,7 +78,7 @@ def in_phases(
         if isinstance(node, Statement):
             yield node
         elif node.loop in tags and not tags[node.loop].is_group:
-            yield from _Group(node, outer, tags, built, assumed).statements(declared)
+            yield from _Group(node, outer, tags, built, facts).statements(declared)
         else:
             for child in node.body:
                 yield from placed(child, (*outer, node.loop))
@@ -82,7 +87,7 @@ def in_phases(
 
 
 class _Group:
-    """The work of one group, which stands in the loops `outer`. `assumed` holds of the sizes."""
+    """The work of one group, which stands in the loops `outer`."""
 
     def __init__(
         self,
@@ -90,12 +95,12 @@ class _Group:
         outer: tuple[str, ...],
         tags: Mapping[str, Axis],
         built: Builder,
-        assumed: Sequence[Expr],
+        facts: Facts,
     ) -> None:
         self.items, self.body = [nest.loop], nest.body
         while isinstance(inner := self.body[0], Nest) and inner.loop in tags:
             self.items, self.body = [*self.items, inner.loop], inner.body
-        self.outer, self.tests, self.assumed = outer, built.tests, assumed
+        self.outer, self.tests, self.facts = outer, built.tests, facts
         self.written = {access.name for s in statements_in(nest) for access in s.writes}
         #: The bounds of the loops over work items come right after those of `outer`.
         conditions = statements_in(nest)[0].conditions
@@ -131,10 +136,11 @@ class _Group:
         return replace(statement, origin=origin)
 
     def _reached(self, barrier: Statement) -> list[Expr]:
-        """The bounds of a barrier's loops. Lowering passes it under no other condition."""
+        """Where a barrier is passed. Of its `if`s, lowering can keep only the affine ones."""
         count = len(barrier.domain) - self.tests[barrier.id]
         given, tests = barrier.conditions[:count], barrier.conditions[count:]
-        tests = tuple(test for test in tests if not follows(test, [*self.assumed, *given]))
+        known = [*self.facts.conditions, *self.facts.assumed, *given]
+        tests = tuple(test for test in tests if not follows(test, known))
         bounds = [bound for bound in given if bound not in self.bounds]
         for condition in (*bounds, *tests):
             reads = {access.name for access in accesses(condition)}
@@ -143,8 +149,9 @@ class _Group:
         # Passing it needlessly changes nothing if the group then does no more.
         start = next(n for n, node in enumerate(self.body) if barrier in statements_in(node))
         later = [s for node in self.body[start:] for s in statements_in(node) if s.writes]
-        for test in tests:
+        affine = [test for test in tests if is_affine_condition(test, self.facts.integers)]
+        for test in (test for test in tests if test not in affine):
             is_steady = free_variables(test).isdisjoint(barrier.nest[len(self.outer) :])
             if not (is_steady and all(test in statement.conditions for statement in later)):
                 raise error_at(barrier.place, _CONDITIONAL.format(test))
-        return bounds
+        return [*bounds, *affine]

@@ -133,8 +133,8 @@ class Program(WorkItem):
         for part in plan:
             if isinstance(part, HostLoop):
                 self._sizes(part.first, part.last)
-                stop = simplify(part.last + 1)
-                with self.counting(part.name, part.first, stop) as loop, self.inner_scope():
+                ends = part.first, simplify(part.last + 1), part.step
+                with self.counting(part.name, *ends) as loop, self.inner_scope():
                     value = Value(loop, LONG)
                     self.scope[part.name] = Variable(part.name, CType(LONG), value, None, "fixed")
                     self._carry_out(part.body, tables)
@@ -161,9 +161,8 @@ class Program(WorkItem):
     def _shapes(self, axes: Axes) -> None:
         super()._shapes(axes)
         self.arguments = {n: t for n, t in self.arguments.items() if not self.declared[n].temporary}
-        assumed = [*self.facts.conditions, *self.facts.assumed]
-        in_phases(self.built, self.tags, self.declared, assumed)
-        settle_strides(self.built, assumed)
+        in_phases(self.built, self.tags, self.declared, self.facts)
+        settle_strides(self.built, [*self.facts.conditions, *self.facts.assumed])
         drop_loose_bounds(self.built, [loop for loop in self.tags if self.tags[loop].is_group])
 
     def kernel(self) -> Kernel:

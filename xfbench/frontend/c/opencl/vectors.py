@@ -11,6 +11,7 @@ from xfbench.frontend.c.arithmetic import constant
 from xfbench.frontend.c.opencl.bounds import with_whole_rows
 from xfbench.frontend.c.opencl.dialect import SCALARS, VECTORS
 from xfbench.frontend.c.parsing import Node
+from xfbench.frontend.c.statements import parameters
 from xfbench.frontend.c.translator import Translator
 from xfbench.frontend.c.values import INT, CType, Operand, Pointer, Value, Variable
 from xfbench.ir.affine import integer_value, simplify
@@ -65,12 +66,14 @@ class Ready:
         yield self.node
 
 
-def _room(width: int) -> int:
-    return 4 if width == 3 else width
-
-
 class Vectors(Translator):
     """Reads vectors too. The methods that give an `Operand` may then give a `Vector`."""
+
+    is_cuda = False
+
+    def _room(self, width: int) -> int:
+        """How many numbers a vector takes up."""
+        return 4 if width == 3 and not self.is_cuda else width
 
     def named_type(self, words: list[str], node: Node) -> CType:
         if words[0] in VECTORS and words[0] not in self.typedefs:
@@ -82,7 +85,7 @@ class Vectors(Translator):
     def declare_array(self, name: str, ctype: CType, temporary: bool) -> str:
         if isinstance(ctype, VectorType):
             *outer, last = ctype.axes or (Const(1),)
-            ctype = CType(ctype.dtype, (*outer, last and simplify(last * _room(ctype.width))))
+            ctype = CType(ctype.dtype, (*outer, last and simplify(last * self._room(ctype.width))))
         return super().declare_array(name, ctype, temporary)
 
     def scalar(self, name: str, ctype: CType) -> Variable:
@@ -139,7 +142,7 @@ class Vectors(Translator):
 
     def _moved(self, pointer: Pointer, op: str, by: Value) -> Pointer:
         if isinstance(pointer, VectorPointer) and len(pointer.indices) + 1 == pointer.rank:
-            by = Value(_room(pointer.width) * self.math.index(by), DType.INT64)
+            by = Value(self._room(pointer.width) * self.math.index(by), DType.INT64)
         return super()._moved(pointer, op, by)
 
     def converted(self, value: Any, ctype: CType, node: Node) -> Any:
@@ -229,6 +232,10 @@ class Vectors(Translator):
                         node.expr.exprs if isinstance(node.expr, c_ast.ExprList) else [node.expr]
                     )
                     return self.literal(ctype, parts, node, spread=True)
+            case c_ast.UnaryOp(op="sizeof", expr=c_ast.Typename()):
+                ctype = self.type_of(node.expr)
+                if isinstance(ctype, VectorType) and not ctype.axes:
+                    return constant(self._room(ctype.width) * ctype.dtype.itemsize, DType.UINT64)
             case c_ast.UnaryOp(op="-" | "+" | "~"):
                 if isinstance(value := self.expression(node.expr), Vector):
                     return self.lanewise(lambda lane: self._signed(node, lane), [value], node)
@@ -247,7 +254,7 @@ class Vectors(Translator):
         """`v.x`, `v.s01` or `v.lo`."""
         if not isinstance(vector, Vector):
             raise self.refusal(node)
-        name, every = node.field.name.lower(), list(range(_room(vector.width)))
+        name, every = node.field.name.lower(), list(range(self._room(vector.width)))
         half = len(every) // 2
         if halves := {**_HALVES, "lo": slice(half), "hi": slice(half, None)}.get(name):
             numbers = every[halves]
@@ -297,6 +304,14 @@ class Vectors(Translator):
         value = self.operate(op, target, right, node) if op else self.expression(right)
         self.store_lanes(target, value, node)
         return target
+
+    def _inline(self, function: Node, values: list[Operand], node: Node) -> Operand:
+        types = (self.type_of(declared.type) for declared in parameters(function))
+        given = [
+            self.converted(value, ctype, node) if isinstance(ctype, VectorType) else value
+            for ctype, value in zip(types, values, strict=True)
+        ]
+        return super()._inline(function, given, node)
 
     def _is_single(self, node: Node) -> bool:
         """An assignment to a vector is a statement for each lane."""
