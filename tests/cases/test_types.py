@@ -174,3 +174,20 @@ def test_a_template_matches_a_product_of_mixed_widths():
     k = xb.make_kernel(LINE, "o[i] = a[i]*(b[i]*b[i]) {if=a[min(i, 1)] > 0}")
     k = xb.extract_subst(k, "f", "a[p]*(b[p]*b[p])", "p")
     gives(k, {"a": np.int64([3]), "b": np.uint8([17])}, [3 * 33])
+
+
+def test_an_index_may_mix_uint64_and_signed_data():
+    k = xb.make_kernel(LINE, "o[i] = x[2*a[i] - b[i]]", dtypes={"a": "uint64", "b": "int8"})
+    gives(k, {"a": [1, 0], "b": [-1, -2], "x": [5, 6, 7, 8]}, [8, 7])
+
+
+def test_an_index_that_turns_out_to_be_a_fraction_is_refused():
+    k = xb.add_dtypes(xb.make_kernel(LINE, "o[i] = x[2*a[i] + i]"), {"a": "float32"})
+    assert xb.prove(k).status == "unknown"
+    with pytest.raises(xb.CodegenError, match="used as an index"):
+        xb.generate_opencl(k)
+
+
+def test_a_bound_that_no_statement_needs_may_have_a_type():
+    k = xb.make_kernel("{[i,j]: 0<=i<n and e[i]<j<n}", "o[i] = i", dtypes={"e": "uint8"})
+    gives(k, {"n": 2}, [0, 1])

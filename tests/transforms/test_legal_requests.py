@@ -205,3 +205,10 @@ def test_an_extreme_that_is_nan_stays_nan_as_a_reduction(op, spread):
     nan = np.float32([np.nan])
     assert np.isnan(xb.run(k, {"a": nan.repeat(3), "m": nan})["m"][0])
     assert xb.run(k, {"a": np.float32([np.nan, 2]), "m": nan})["m"][0] == 2
+
+
+def test_a_reduction_whose_tile_is_filled_ahead_cannot_be_shared_out():
+    k = xb.split_iname(xb.make_kernel("{[k]: 0<=k<n}", "o[0] = sum(k, a[k])"), "k", 4)
+    k = xb.add_prefetch(k, "a", "k_inner", default_tag="l.auto", temporary_address_space="local")
+    with pytest.raises(xb.TransformError, match="uses it outside that loop"):
+        xb.parallelize_reduction(xb.double_buffer(k, "a_fetch"), "k_outer", 4, 2)

@@ -167,6 +167,7 @@ class _Inference:
             if name in self.loops:
                 raise ParseError(f"A shape cannot depend on the loop {name!r}.")
         known = {*self.uses, *self.parameters, *sizes}
+        known.update(read.name for bound in self.bounds for read in accesses(bound))
         known.update(
             n.name
             for r in self.kernel.rules.values()

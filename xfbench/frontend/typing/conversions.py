@@ -82,7 +82,7 @@ class Converter:
     def subscript(self, expr: Expr) -> Expr:
         """An index. Sums and products do not wrap, but a key or hash is reduced in its own type."""
         plain, kind = self.plain(expr), self.kind(expr)
-        if not is_whole(kind):
+        if not self.promotion.is_whole(plain):
             return self.value(expr)  # For whoever runs the kernel to refuse.
         if kind is INDEX or not is_operation(plain, *_RING, *_ORDERS):
             return self.value(expr, INDEX)
@@ -101,7 +101,8 @@ class Converter:
             family, sides = operator_of(condition).family, children(condition)
             if family is Family.LOGICAL:
                 return map_children(condition, self.bound)
-            if family is Family.COMPARISON and all(is_whole(self.kind(side)) for side in sides):
+            is_count = all(self.promotion.is_whole(self.plain(side)) for side in sides)
+            if family is Family.COMPARISON and is_count:
                 return map_children(condition, lambda side: self._wide(side, INDEX))
         return self.value(condition, BOOL)
 

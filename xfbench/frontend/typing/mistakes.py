@@ -33,6 +33,8 @@ def _check(node: Expr, kind: Promotion, place: Place | None) -> None:
         return
     for part in children(node) if whole or real else ():
         dtype = stored(kind(part))
+        if isinstance(node, Access) and kind.is_whole(part):
+            continue
         if dtype.is_complex or (whole and dtype.is_float):
             need = "whole numbers" if whole else "real numbers"
             what = f"An index of {word!r}" if isinstance(node, Access) else f"`{word}`"

@@ -22,6 +22,7 @@ from xfbench.ir.expr import (
     Select,
     Unary,
     Var,
+    is_operation,
 )
 from xfbench.ir.operators import OPERATORS, Family
 from xfbench.ir.traverse import children
@@ -112,6 +113,12 @@ class Promotion:
     def common(self, *exprs: Expr) -> Kind:
         """The type in which `exprs` meet."""
         return reduce(promote, map(self, exprs))
+
+    def is_whole(self, index: Expr) -> bool:
+        """Whether an index or bound is whole. There, uint64 and signed data do not make a float."""
+        if is_operation(index, "+", "-", "*"):
+            return all(map(self.is_whole, children(index)))
+        return is_whole(self(index))
 
     def _find(self, expr: Expr) -> Kind:
         match expr:

@@ -54,10 +54,15 @@ def _grown(array: Array, extent: Expr) -> Array:
 
 
 def widen(kernel: Kernel, name: str, loops: Sequence[str]) -> Kernel:
-    """Give the temporary `name` a last axis for each of `loops`, which all its users have."""
+    """Give the temporary `name` a last axis for each of `loops`, which all its users must have."""
     users = users_of(kernel, name)
     array, extra = kernel.arrays[name], []
     for loop in loops:
+        for user in (user for user in users if loop not in user.nest):
+            raise TransformError(
+                f"{name!r} would need a copy for each {loop!r}, but statement {user.id!r} uses it "
+                "outside that loop."
+            )
         start, extent = loop_extent(kernel, users, loop)
         array = _grown(array, extent)
         extra.append(simplify(Var(loop) - start))
