@@ -183,5 +183,5 @@ def _described(value: Value, witness: Witness) -> str:
     what = f"`{access}`"
     if isinstance(access, Access):
         what = element_text(access.name, instance.element(access))
-    what = f"the initial {what}" if isinstance(value.expr, Initial) else what
+    what = f"the initial value of {what}" if isinstance(value.expr, Initial) else what
     return f"{what} in {who}" if value.scope.statement.id else what

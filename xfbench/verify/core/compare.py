@@ -72,6 +72,8 @@ class Comparison:
 
     def equal(self, new: Value, old: Value, frame: Frame, want: DType) -> Iterator[Mismatch]:
         """Compare two values as they are once converted to the type `want`."""
+        if frame.where.empty:
+            return
         new, old = new.bare(want), old.bare(want)
         if isinstance(new.expr, Const) and isinstance(old.expr, Const):
             if _number(new.expr, want) != _number(old.expr, want):

@@ -82,7 +82,8 @@ class Induction:
         return self.found
 
     def _collect(self, output: str, mismatches: Iterator[Mismatch]) -> None:
-        for mismatch in islice((m for m in mismatches if not m.frame.where.empty), MISMATCHES):
+        # None may be passed over, even if it has no points: it may have ended a comparison.
+        for mismatch in islice(mismatches, MISMATCHES):
             self.found.append((_kind(mismatch), output, mismatch))
             self.mismatches += 1
         for entry in self.comparison.log:

@@ -26,8 +26,8 @@ ATOMS = 12
 
 def entails(comparison: Comparison, frame: Frame, claim: Value) -> bool:
     """Whether `claim` follows from the facts of `frame` by the logic of propositions."""
-    if not frame.facts:
-        return False
+    if frame.where.empty or not frame.facts:
+        return frame.where.empty
     atoms: list[Value] = []
 
     def formula(value: Value) -> Formula:

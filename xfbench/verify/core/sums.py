@@ -112,7 +112,7 @@ def equal_term(
     yield from equal_guards(comparison, term.guards, guards, frame)
     for guard in guards:
         frame = frame.given(guard)
-    if term.factors:
+    if term.factors and not frame.where.empty:
         # In front of an empty sum a factor has no term to compare, yet what it reads may be NaN.
         comparison.log += comparison.reader.unwritten[:1]
         factors = [*term.factors, term.value]
