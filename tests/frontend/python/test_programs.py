@@ -50,6 +50,8 @@ def test_random_functions_agree_with_python():
         (A, "return a[-9:9], a[4:2], a[9:-9:-2], a[-1:] * a"),
         (A, "return np.linspace(0, 1, len(a)) + np.clip(a, -0.5, 0.5), np.full(2, 7)"),
         (M, "k = 0\nk += int(a[0, 0] > 9)\nrow = a[k]\nk += 1\nrow[:] = a[k]"),
+        (M, "return a.cumsum(axis=1), np.diff(a), np.cumsum(a[0] > 0), np.diff(a > 0, axis=0)"),
+        (M, "if a.shape[0] + 2 != a.shape[1]:\n    raise ValueError\nassert len(a) > 1\na[1] = 0"),
         (M, "a[0], a[1] = a[1], a[0]"),
         (M, "return a[np.arange(2), None, np.arange(2)], np.triu(a, 1), a.T.reshape(-1, 1, 4)"),
         (M, "np.multiply(a, a[0], out=a)\nreturn np.einsum('...j,kj', a, a), np.trace(a @ a.T)"),
@@ -117,6 +119,11 @@ def test_a_call_outside_what_was_assumed_is_refused():
 def test_an_index_that_never_fits_is_refuted_and_not_assumed_away():
     k = xb.from_python(function("a", "for i in range(len(a)):\n    a[i] = a[i + 1]"))
     assert [finding.kind for finding in xb.prove(k).findings] == ["out of bounds"]
+
+
+def test_a_variable_that_both_branches_set_is_proved_to_be_set():
+    body = "for i in range(len(a)):\n    if a[i] == 3: t = 1\n    else: t = 2\n    a[i] = t"
+    assert xb.prove(xb.from_python(function("a", body))).status == "proved"
 
 
 def test_names_survive_and_a_clash_gets_a_suffix():

@@ -8,8 +8,9 @@ from xfbench import limits
 from xfbench.frontend.python.arithmetic import stretched
 from xfbench.frontend.python.indexing import Indexing, offset, permuted
 from xfbench.frontend.python.library import FUNCTIONS, dtype_of, flag, number, reads, written_to
-from xfbench.frontend.python.reductions import Reductions
+from xfbench.frontend.python.reductions import Reductions, summed_type
 from xfbench.frontend.python.values import (
+    Lengths,
     Refusal,
     Shape,
     Thing,
@@ -27,31 +28,11 @@ from xfbench.ir.types import BOOL, DType
 
 _ALL = slice(None)
 #: The functions that are methods of an array too.
-METHODS = [
-    "sum",
-    "prod",
-    "min",
-    "max",
-    "any",
-    "all",
-    "mean",
-    "var",
-    "std",
-    "argmin",
-    "argmax",
-    "dot",
-    "copy",
-    "astype",
-    "transpose",
-    "swapaxes",
-    "reshape",
-    "clip",
-    "round",
-    "conj",
-    "conjugate",
-    "trace",
-    "fill",
-]
+METHODS = (
+    "sum", "prod", "min", "max", "any", "all", "mean", "var", "std", "argmin", "argmax", "dot",
+    "copy", "astype", "transpose", "swapaxes", "reshape", "clip", "round", "conj", "conjugate",
+    "trace", "cumsum", "fill",
+)  # fmt: skip
 
 
 def _shape(tools: Indexing, thing: Thing) -> Shape:
@@ -73,7 +54,8 @@ def _filled(tools: Indexing, shape: Shape, fill: Thing, dtype: DType) -> Value:
 
 
 def _new(fill: Thing, tools: Indexing, /, shape: Thing, dtype: Thing = None) -> Value:
-    return _filled(tools, _shape(tools, shape), fill, dtype_of(dtype) or DType.FLOAT64)
+    made = _filled(tools, _shape(tools, shape), fill, dtype_of(dtype) or DType.FLOAT64)
+    return replace(made, sources=shape.sources) if isinstance(shape, Lengths) else made
 
 
 def _new_like(fill: Thing, tools: Indexing, a: Thing, /, dtype: Thing = None) -> Value:
@@ -227,6 +209,31 @@ def _roll(tools: Indexing, a: Thing, shift: Thing, axis: Thing = None) -> Value:
         return a.at([*indices[:n], index, *indices[n + 1 :]])  # type: ignore[no-any-return]
 
     return derived(a.shape, a.kind, at, a)
+
+
+def _along(tools: Indexing, a: Value, axis: int, item: Thing) -> Value:
+    return tools.subscript(a, (*[_ALL] * axis, item))
+
+
+@reads("numpy.diff")
+def _diff(tools: Indexing, a: Thing, *, axis: Thing = None) -> Value:
+    a = tools.program.cheap(numeric(a))
+    n = Reductions(tools).axis(a, axis or constant(-1))
+    ends = slice(constant(1), None), slice(None, constant(-1))
+    later, earlier = (_along(tools, a, n, end) for end in ends)
+    return tools.arithmetic.operator("!=" if a.kind is BOOL else "-", later, earlier)
+
+
+@reads("numpy.cumsum")
+def _cumsum(tools: Indexing, a: Thing, axis: Thing = None) -> Value:
+    program, axes = tools.program, Reductions(tools).axes(numeric(a), axis)
+    if len(axes) != 1:
+        raise Refusal("`np.cumsum` is read along one axis. Give `axis=`.")
+    sums = program.stored(tools.arithmetic.cast(a, summed_type(a.dtype)))
+    with program.loop(program.invent("k"), ONE, sums.shape[axes[0]]) as k:
+        own, before = (_along(tools, sums, axes[0], scalar(index)) for index in (k, k - 1))
+        program.change(own, tools.arithmetic.operator("+", before, own), str(sums.base))
+    return sums
 
 
 @reads("numpy.expand_dims")

@@ -18,6 +18,7 @@ from xfbench.frontend.python.library import CONSTANTS, FUNCTIONS, Items, convert
 from xfbench.frontend.python.parameters import Parameters
 from xfbench.frontend.python.source import Module, bound_names
 from xfbench.frontend.python.values import (
+    Lengths,
     Library,
     Refusal,
     Thing,
@@ -118,7 +119,9 @@ class Expressions:
             return found
         with self.at(node):
             self.parameters.need_axes(found.array, axes or 1)
-            return tuple(self.tools.length(found.array, n) for n in range(found.array.rank))
+            shape = Lengths(self.tools.length(found.array, n) for n in range(found.array.rank))
+        shape.sources = found.array.sources
+        return shape
 
     def _lazily(self, node: ast.expr) -> Thing:
         limits.check_time()

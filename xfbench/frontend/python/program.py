@@ -227,8 +227,8 @@ class Program:
         """As `fill`, for a view of an array that was there before."""
         if array in self.shared:
             raise Refusal(
-                f"{array!r} may be known here under two names, one of which a loop or a branch "
-                "rebinds. Give that one a copy, or assign to it with `[:] =`."
+                "This array may have two names, one of which a loop or a branch rebinds, as in a "
+                "swap of two parameters. Work on a `.copy()`, or assign with `[:] =`."
             )
         self.facts.mutated.add(array)
         self.changed.append(array)

@@ -82,14 +82,13 @@ class Reductions:
 
     def reduced(self, op: str, value: Value, axis: Thing, keep: bool, dtype: DType | None) -> Value:
         """One of the kernel's reductions. Sums and products of small integers are widened."""
-        axes, own = self.axes(value, axis), value.dtype
+        axes = self.axes(value, axis)
         if op in ("any", "all"):
             value = self.arithmetic.truth(value)
         elif op in ("sum", "product"):
             if dtype is BOOL:
                 raise Refusal(f"A {op} in truth values is not read. Use `any` or `all`.")
-            wide = DType.UINT64 if own.is_integer and not own.is_signed else DType.INT64
-            value = self.arithmetic.cast(value, dtype or (own if own.is_inexact else wide))
+            value = self.arithmetic.cast(value, dtype or summed_type(value.dtype))
         return self._along(op, value, axes, keep)
 
     def _count(self, value: Value, axis: Thing) -> Value:
@@ -205,6 +204,13 @@ class Reductions:
             raise Refusal(f"The output of {spec!r} does not fit its operands.")
         terms = [_labels(text, count) for text, count in zip(texts, extra, strict=True)]
         return self.contract(values, terms, _labels(right, max(extra)))
+
+
+def summed_type(dtype: DType) -> DType:
+    """The type in which NumPy adds up an array."""
+    if dtype.is_inexact:
+        return dtype
+    return DType.UINT64 if dtype.is_integer and not dtype.is_signed else DType.INT64
 
 
 def _labels(text: str, dotted: int) -> list[str]:

@@ -22,7 +22,7 @@ from xfbench.frontend.python.values import (
 )
 from xfbench.frontend.python.variables import Frame, Unset
 from xfbench.ir.affine import simplify
-from xfbench.ir.expr import ZERO, compare, negated
+from xfbench.ir.expr import ZERO, Unary, compare, negated
 from xfbench.ir.traverse import accesses
 from xfbench.ir.types import INDEX
 
@@ -30,7 +30,8 @@ _CONSTRUCTS = {
     ast.While: "`while` is not read. Write a `for` over a range, with an `if` inside.",
     ast.Break: "`break` is not read. Keep a flag, and put the rest of the body under an `if`.",
     ast.Return: "`return` inside a loop is not read. Keep the result in a variable.",
-    ast.Assert: "`assert` is read only of sizes and shapes, outside loops and branches.",
+    ast.Assert: "`assert` and `raise` are read only as tests of sizes, outside loops and branches.",
+    ast.Raise: "`raise` is read only under a test of sizes, outside loops and branches.",
     ast.ClassDef: "`class` is not read.",
     ast.Delete: "`del` is not read.",
 }
@@ -93,6 +94,8 @@ class Reader(Expressions):
                 self._loop(node)
             case ast.For():
                 raise Refusal("The `else` of a loop is not read.")
+            case ast.If(test, [ast.Raise()], []) if self.program.is_unconditional:
+                self._assert(ast.copy_location(ast.UnaryOp(ast.Not(), test), test))
             case ast.If():
                 self._branch(node)
             case ast.Expr(value):
@@ -116,6 +119,9 @@ class Reader(Expressions):
             case ast.BoolOp(ast.And(), parts):
                 for part in parts:
                     self._assert(part)
+                return
+            case ast.UnaryOp(ast.Not(), ast.Compare(left, [ast.NotEq()], others)):
+                self._assert(ast.copy_location(ast.Compare(left, [ast.Eq()], others), test))
                 return
             case ast.Compare(left, [ast.Eq()], [right]):
                 sides = [self.value(side) for side in (left, right)]
@@ -303,9 +309,11 @@ class Reader(Expressions):
         # A function that is defined here may read any variable.
         has_closure = any(isinstance(thing, Function) for thing in frame.names.values())
         anew = _anew([node]) & ({RESULT} if has_closure else {*names})
+        # On data, the proof knows `not c` for the opposite of `c`, but not `!=` for that of `==`.
+        otherwise = Unary("not", test.expr) if accesses(test.expr) else negated(test.expr)
         with variables.changing(self._key(node), names, anew):
             before, shared = dict(frame.names), set(program.shared)
-            for condition, body in ((test.expr, node.body), (negated(test.expr), node.orelse)):
+            for condition, body in ((test.expr, node.body), (otherwise, node.orelse)):
                 for name in names:
                     if name not in frame.cells:
                         frame.names.pop(name, None)

@@ -73,8 +73,12 @@ class PythonSource:
 
     def translation(self, types: Stated) -> Translation:
         """The function for arguments of these types."""
-        key = repr(self), repr(sorted(types.items()))
-        return _translations.fetch(key, lambda: self._translated(types))
+        found = _translations.fetch(self._key(types), lambda: self._translated(types))
+        assert found.kernel.typing
+        return _translations.put(self._key(found.kernel.typing.types), found)
+
+    def _key(self, types: Stated) -> tuple[str, str]:
+        return repr(self), repr(sorted(types.items()))
 
     @limits.timed("from_python")
     def _translated(self, types: Stated) -> Translation:

@@ -84,6 +84,12 @@ class Library:
     path: str
 
 
+class Lengths(tuple[Value, ...]):
+    """The shape of an array that comes from the parameters `sources`."""
+
+    sources: frozenset[str] = frozenset()
+
+
 def storage(kind: Kind) -> DType:
     """The type that holds a value. Python's integers get 64 bits."""
     return DType.INT64 if kind is INDEX else stored(kind)
@@ -120,8 +126,14 @@ def describe(thing: Thing) -> str:
         return "an array" if thing.rank else "a number"
     if isinstance(thing, Library):
         return f"`{thing.path.removeprefix('builtins.')}`"
-    names = {tuple: "a tuple or list", str: "a string", type(None): "None", DType: "a type"}
-    return names.get(type(thing), f"a {type(thing).__name__.lower()}")
+    names: dict[type, str] = {
+        tuple: "a tuple or list",
+        str: "a string",
+        type(None): "None",
+        DType: "a type",
+    }
+    found = (name for kind, name in names.items() if isinstance(thing, kind))
+    return next(found, f"a {type(thing).__name__.lower()}")
 
 
 def numeric(thing: Thing, masked: bool = False) -> Value:
