@@ -154,6 +154,11 @@ def test_a_loop_outside_the_one_that_reads_its_bounds_is_refused(dtype):
     assert xb.prove(k).status == "unknown"
 
 
+def test_a_bound_is_not_read_out_of_range_where_its_loop_is_empty():
+    k = xb.make_kernel("{[i,j]: 0<=i<n and 0<=j<n and j<d[i]}", "o[j] += i", dtypes={"d": "int32"})
+    assert xb.prove(xb.peel(k, "i", first=0, last=1)).status == "proved"
+
+
 def test_the_text_is_the_same_under_any_hash_seed():
     script = (
         "import xfbench as xb; from xfbench.gallery.dg import *;"

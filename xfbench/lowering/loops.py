@@ -9,13 +9,25 @@ from itertools import groupby
 from xfbench import limits
 from xfbench.caching import cached
 from xfbench.errors import CodegenError
-from xfbench.ir.affine import integer_value, simplify, tidy
+from xfbench.ir.affine import integer_value, is_affine_condition, simplify, tidy
 from xfbench.ir.arrays import Space
-from xfbench.ir.expr import Access, Call, Const, Expr, Unary, Var, all_of, compare, extremum
+from xfbench.ir.expr import (
+    Access,
+    Call,
+    Const,
+    Expr,
+    Select,
+    Unary,
+    Var,
+    all_of,
+    compare,
+    extremum,
+    in_range,
+)
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.statement import Assignment
 from xfbench.ir.tags import LOCAL_AXES, UNROLLED, Mode
-from xfbench.ir.traverse import contains, free_variables, substitute
+from xfbench.ir.traverse import accesses, contains, free_variables, substitute
 from xfbench.ir.types import BOOL
 from xfbench.lowering.bounds import (
     LoopContext,
@@ -308,7 +320,23 @@ class LoopGenerator:
             outside += shared_conditions(_working(pieces), {name, *varying})
             pieces = [without(p, [*outside, *filter(ends.is_implied, p.dynamic)]) for p in pieces]
         lower, upper = ends.bounds()
+        if not has_barrier(loop):
+            needed = self._readable((lower, upper, *dynamic), place.given(outside).scope)
+            outside = (*outside, *needed)
         return [Guarded((For(name, lower, upper, assemble(pieces), step),), outside, dynamic)]
+
+    def _readable(self, exprs: Iterable[Expr], scope: LoopContext) -> list[Expr]:
+        """What keeps the reads in a bound in range: they are made even if the loop is empty."""
+        names = {*scope.sizes, *scope.dims}
+        reads = (n for e in exprs if not contains(e, Select, "and", "or") for n in accesses(e))
+        needed = (
+            condition
+            for read in reads
+            for index, extent in zip(read.indices, self.kernel.arrays[read.name].shape, strict=True)
+            for condition in in_range(index, 0, extent)
+            if is_affine_condition(condition, names)
+        )
+        return [condition for condition in dict.fromkeys(needed) if not scope.implies(condition)]
 
 
 @cached(256)
