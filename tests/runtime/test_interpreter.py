@@ -143,3 +143,10 @@ def test_error_bounds_hold_and_are_tight(value, rng):
     truth = interpret(double, {"a": a})["o"]
     assert (abs(outcome.values["o"] - truth) <= outcome.errors["o"]).all()
     assert np.median(outcome.errors["o"] / abs(truth)) < 1e-3
+
+
+def test_a_shared_loop_may_start_elsewhere_in_each_outer_iteration():
+    k = xb.make_kernel("{[i,j]: 0<=i<4 and i<=j<i+2}", "o[i] = sum(j, a[i,j])")
+    k = xb.add_prefetch(k, "a", fetch_outer_inames="i,j")
+    a = np.arange(20).reshape(4, 5)
+    assert interpret(k, {"a": a})["o"].tolist() == [1, 13, 25, 37]

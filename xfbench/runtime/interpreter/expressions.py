@@ -177,8 +177,8 @@ class Translator:
 
         return test
 
-    def span(self, bounds: Sequence[Bounds]) -> Callable[[Lanes], tuple[Any, int]]:
-        """The first value of a loop and the number of its iterations."""
+    def span(self, bounds: Sequence[Bounds], common: bool) -> Callable[[Lanes], tuple[Any, int]]:
+        """The first value of a loop and the number of its iterations; `common` as in `extent`."""
         pieces = [
             ([*map(self.index, b.lower)], [*map(self.index, b.upper)], self.guard(b.guards))
             for b in dict.fromkeys(bounds)
@@ -191,7 +191,7 @@ class Translator:
                 if some(live.mask):
                     low, high = ([end(live)[0] for end in side] for side in (lower, upper))
                     found.append((low, high, live.mask))
-            return extent(found)
+            return extent(found, common)
 
         return measure
 

@@ -219,7 +219,7 @@ class _Plan:
         conflicting = conflicting_arrays(statements, loops, self.kernel.sizes)
         scratch = [name for name in conflicting if name not in self.unread]
         free = not in_order and all(starts_by_writing(statements, name) for name in scratch)
-        return _Loop(loops[-1], translator.span(bounds), body, free, scratch)
+        return _Loop(loops[-1], translator.span(bounds, in_order), body, free, scratch)
 
 
 _plans = Cache[_Plan](16)

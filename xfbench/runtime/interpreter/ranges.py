@@ -95,8 +95,8 @@ def _ends(
     return [solved_for(loops[0], inequalities(piece, loops[:1])) for piece in pieces]
 
 
-def extent(pieces: Sequence[tuple[list[Any], list[Any], Any]]) -> tuple[Any, int]:
-    """The first value, which may differ by lane, and how many values cover all `pieces`.
+def extent(pieces: Sequence[tuple[list[Any], list[Any], Any]], common: bool) -> tuple[Any, int]:
+    """The first value, which may differ by lane unless `common`, and how many cover all `pieces`.
 
     Each piece is its lower bounds, its upper bounds, and the lanes to which it applies.
     """
@@ -111,7 +111,7 @@ def extent(pieces: Sequence[tuple[list[Any], list[Any], Any]]) -> tuple[Any, int
             first = _extreme(min, np.minimum, [first, low])
             last = _extreme(max, np.maximum, [last, high])
     least, greatest = int(np.min(first)), int(np.max(last))
-    if least > greatest or not isinstance(first, np.ndarray):
+    if common or least > greatest or not isinstance(first, np.ndarray):
         return least, max(0, greatest - least + 1)
     first = np.where(first == _FAR, least, first)
     longest = int((last - first).max()) + 1

@@ -38,7 +38,7 @@ class Reduction:
         for depth in range(len(self.loops)):
             here = outside.inside(self.loops[:depth])
             bounds = loop_bounds(conditions, self.loops[depth:], here.integers)
-            self.spans.append(here.span(bounds))
+            self.spans.append(here.span(bounds, self.loops[depth] in self.in_order))
         inside = outside.inside(self.loops)
         self.guard = inside.guard(conditions)
         self.body = inside.value(node.body)
