@@ -10,7 +10,7 @@ from tests.fuzz.comparing import compare, differs
 from tests.fuzz.corrupting import corrupted
 from tests.fuzz.planting import planted
 from tests.fuzz.scripts import PROOF_SECONDS, Bug, allowed_sizes, types_of
-from tests.fuzz.simulator import LATENT, Device, TooLong, simulate
+from tests.fuzz.simulator import LATENT, WIDE, Device, TooLong, simulate
 from tests.verify.claims.erasing import erased
 from xfbench.backends import build
 from xfbench.ir.steps import CHECKS
@@ -23,7 +23,7 @@ if check_well_formed not in CHECKS:
 
 #: The faults of the simulator that bear out each kind of finding. Any fault bears out the others.
 CONFIRMING = {
-    "race": {"race", "lanes"},
+    "race": {"race", "lanes", "atomics"},
     "missing barrier": {"race"},
     "out of bounds": {"bounds"},
     "divergent barrier": {"barrier"},
@@ -84,7 +84,8 @@ def replay_counterexamples(script, kernel, code, verdict):
     for finding in verdict.findings:
         wanted = CONFIRMING.get(finding.kind)
         # Where the fault lies under a condition on data, only some data bring it out.
-        shown = (_shows(kernel, code, finding.sizes, seed, wanted) for seed in range(200))
+        seeds = range(2 * WIDE if wanted and "bounds" not in wanted else WIDE)
+        shown = (_shows(kernel, code, finding.sizes, seed, wanted) for seed in seeds)
         try:
             if any(islice(shown, 10)):
                 events.append("counterexamples replayed")

@@ -107,16 +107,18 @@ def _sound_original(rng, script):
     while True:
         writer = rng.choice([Writer, Writer, RareWriter, EdgeWriter, EdgeWriter, EdgeWriter])(rng)
         script[:] = [_first_step(writer)]
+        excuses = ["divides by zero"]
         try:
             Oracle(parts_of(script), types_of(script))
         except Unspecified as error:
             if isinstance(error, IllTyped):
                 continue
+            excuses.append("takes whole numbers")  # The oracle stopped before it had typed all.
         try:
             return kernel_of(script), writer
         except xb.Error as error:
             # Two kernels may disagree on a shape, and `i - i` may be a divisor.
-            if not (isinstance(error, xb.TransformError) or "divides by zero" in str(error)):
+            if not (isinstance(error, xb.TransformError) or any(e in str(error) for e in excuses)):
                 raise
 
 

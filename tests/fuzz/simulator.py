@@ -11,14 +11,16 @@ from itertools import product
 
 from tests.fuzz.comparing import greatest_index
 from tests.fuzz.values import NEUTRAL, Evaluator, Symbol, combined, converted, digest, same
-from xfbench.ir.expr import Const, Var, operands
+from xfbench.ir.expr import Const, Var, as_written, operands, operation
 from xfbench.ir.rules import without_rules
 from xfbench.ir.traverse import accesses, free_variables, rewrite, walk
 from xfbench.ir.tree import positions
 from xfbench.lowering.emitted import Assign, For, Function, If, Unrolled
 
 #: The kinds of fault that bear a witness out, but need have no effect on the results.
-LATENT = ("instance", "lanes")
+LATENT = ("instance", "lanes", "atomics")
+#: From this seed on, some data is large enough to pass a test against any loop or literal.
+WIDE = 200
 
 
 class TooLong(Exception):
@@ -32,6 +34,7 @@ class Fault:
     An "instance" fault says that an iteration of the original is missing or computed something
     else, going by the statements' claims of origin. A "lanes" fault is a conflict between the
     lanes of a `vec` loop, which does no harm if they happen to be emitted as a plain loop.
+    An "atomics" fault is two unordered atomic updates of one cell, by different operators.
     """
 
     kind: str
@@ -64,7 +67,9 @@ class Machine(Evaluator):
         top = greatest_index(name)
         if name in self.kernel.arrays and self.kernel.arrays[name].dtype == "bool":
             return mark % 3 > 0
-        return Symbol(mark % 7 - 3 if top is None else mark % (top + 1), mark)
+        scale = (1, 3, 4, 100, 400)[(mark // 7 if self.seed % 2 else self.seed) % 5]
+        number = (mark % 7 - 3) * (scale if self.seed >= WIDE else 1)
+        return Symbol(number if top is None else mark % (top + 1), mark)
 
     def cell(self, name, index, write):
         shape = self.shapes[name]
@@ -172,6 +177,7 @@ class Device(Machine):
         super().__init__(code.program.kernel, sizes, seed, budget)
         self.statements = {statement.id: statement for statement in self.kernel.statements}
         self.launches, self.executed = 0, Counter()
+        self.operator = "atomic"
         self.group = self.item = self.ids = self.lane = self.updating = None
         self.epochs, self.touched, self.lane_users = {}, {}, {}
         for _ in self.run(code.body, dict(self.env), ()):
@@ -189,15 +195,17 @@ class Device(Machine):
         if space == "private":
             return name, index, self.launches, self.group, self.item
         cell = (name, index, self.launches, self.group) if space == "local" else (name, index)
-        write = "atomic" if self.updating == (name, index) else write
+        write = self.operator if self.updating == (name, index) else write
         mine = self.group, self.item, self.epochs.get(space, 0)
         seen = self.touched.setdefault(cell, {})
         for kind, others in seen.items():
-            if (write or kind) and not write == kind == "atomic":
+            atomic = isinstance(write, str) and isinstance(kind, str)
+            if (write or kind) and not (atomic and write == kind):
                 for group, item, epoch in others:
                     if group != self.group or (item != self.item and epoch == mine[2]):
                         pair = f"{group}/{item} and {self.group}/{self.item}"
-                        self.fault("race", f"{name}{list(index)}, between {pair}")
+                        fault = "atomics" if atomic else "race"
+                        self.fault(fault, f"{name}{list(index)}, between {pair}")
                         break
         seen.setdefault(write, set()).add(mine)
         return cell
@@ -249,7 +257,8 @@ class Device(Machine):
 
     def atomic_value(self, node, place, env):
         """Only the target as written is read atomically, and not another access to its element."""
-        self.updating = place
+        self.updating, self.operator = place, str(operation(as_written(node.value)))
+        self.operator = self.operator.replace("-", "+")
         old, self.updating = self.read(*place), None
         formula = rewrite(node.value, lambda part: Var("#old") if part == node.target else part)
         value, self.updating = self.value(formula, {**env, "#old": old}), place

@@ -165,7 +165,10 @@ def converted(dtype, value):
 
 
 def extremum(name, dtype, a, b):
-    """The far end of an integer type is neutral, as an infinity is among floats."""
+    """The far end of an integer type is neutral, as NaN is among floats."""
+    for one, other in ((a, b), (b, a)):
+        if type(one) is float and math.isnan(one):
+            return other
     if dtype.is_integer:
         for one, other in ((a, b), (b, a)):
             if type(one) is int and one == dtype.range[name == "min"] and type(other) is Symbol:
