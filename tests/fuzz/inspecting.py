@@ -4,12 +4,14 @@ import random
 from functools import partial
 from itertools import islice
 
+import numpy as np
+
 import xfbench as xb
 from tests.fuzz import typed
 from tests.fuzz.comparing import compare, differs
 from tests.fuzz.corrupting import corrupted
 from tests.fuzz.planting import planted
-from tests.fuzz.scripts import PROOF_SECONDS, Bug, allowed_sizes, types_of
+from tests.fuzz.scripts import PROOF_SECONDS, Bug, allowed_sizes, evaluated, types_of
 from tests.fuzz.simulator import LATENT, WIDE, Device, TooLong, simulate
 from tests.verify.claims.erasing import erased
 from xfbench.backends import build
@@ -78,6 +80,38 @@ def _shows_in_types(script, kernel, code, verdict, sizes):
         return True
 
 
+def _shows_in_the_interpreter(kernel, sizes):
+    """On what the oracle lacks or leaves open: any numbers in `ix`, and NaN as an integer."""
+    rng = np.random.default_rng(0)
+    shapes = dict.fromkeys(kernel.scalars, ())
+    for name, array in kernel.arrays.items():
+        if not array.temporary:
+            shapes[name] = tuple(max(0, evaluated(extent, sizes)) for extent in array.shape)
+
+    def drawn(dtype, shape, trial):
+        if dtype.is_inexact:
+            return rng.uniform(-2, 2, shape) if trial % 8 < 7 else np.full(shape, np.nan)
+        large = rng.choice([-7, -1, 1, 3, 300, 70001, 2**31 + 1, 2**32 + 1], shape)
+        return np.where(rng.random(shape) < trial % 3 / 2, large, rng.integers(0, 3, shape))
+
+    def differ(ours, theirs):
+        if ours.dtype.kind not in "fc":
+            return (ours != theirs).any()
+        close = 1000 * np.finfo(ours.dtype).eps
+        return not np.allclose(ours, theirs, close, close, equal_nan=True)
+
+    for trial in range(96):
+        types = ((name, kernel.types[name]) for name in shapes)
+        data = {n: np.asarray(drawn(t, shapes[n], trial)).astype(t.numpy) for n, t in types}
+        try:
+            ours, theirs = (interpret(each, data, sizes) for each in (kernel, kernel.reference))
+        except xb.Error:
+            continue
+        if any(differ(ours[name], theirs[name]) for name in ours):
+            return True
+    return False
+
+
 def replay_counterexamples(script, kernel, code, verdict):
     """Raise a `Bug` unless each finding is real. Gives what is counted."""
     events = []
@@ -94,6 +128,8 @@ def replay_counterexamples(script, kernel, code, verdict):
                 events.append("counterexamples replayed on extreme values")
             elif any(shown):
                 events.append("counterexamples replayed")
+            elif finding.kind == "value" and _shows_in_the_interpreter(kernel, finding.sizes):
+                events.append("counterexamples replayed only in the interpreter")
             else:
                 raise Bug(f"a counterexample of {finding.kind} does not replay", finding.message)
         except TooLong:

@@ -4,6 +4,7 @@ import pytest
 
 import xfbench as xb
 from tests.verify.support import kernel, on_groups, proved, refuted, remedy, unknown
+from xfbench.verify import prove_state
 
 
 def wave():
@@ -124,3 +125,16 @@ def test_two_levels_of_wavefronts_with_an_atomic_maximum():
     for i, j in (("i_outer", "j_outer"), ("i_inner", "j_inner")):
         k = xb.prioritize_loops(xb.skew(k, j, i), f"{j},{i}")
     proved(xb.make_atomic(xb.tag_inames(k, "i_outer:g.0,i_inner:l.0"), "id:best"))
+
+
+def test_relations_of_many_pieces_do_not_crash_isl():
+    text = """
+    for i, j
+        o[i,j] = b[j,i+1]*(b[i,j] - b[i,j-1])
+        o[j,h] += o[2*i,h+1] if h + i < 4 else a[2*i,h+1]
+    end
+    """
+    k = xb.make_kernel("{[i,j,h]: 1<=i<m and 1<=j<7 and 1<=h<n}", text)
+    k = xb.split_iname(xb.split_iname(k, "j", 2), "i", 2)
+    k = xb.add_prefetch(k, "b", ["j_inner", "i_inner"], default_tag=None)
+    assert prove_state(k).status == "refuted"

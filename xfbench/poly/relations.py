@@ -234,9 +234,11 @@ class Relation:
 def _product(pairs: isl.Map) -> Relation:
     """The result of an operation that pairs each piece of one union with each of another.
 
-    Many of those are empty or repeat each other, and would multiply with every operation.
+    Many of those are empty or repeat each other, and would multiply with every operation. isl has
+    been seen to crash in coalescing them unless their implicit equalities are made explicit first.
     """
-    return Relation(_coalesced(pairs) if pairs.n_basic_map() > PIECES else pairs)
+    is_large = pairs.n_basic_map() > PIECES
+    return Relation(_coalesced(pairs.detect_equalities()) if is_large else pairs)
 
 
 @operation
