@@ -109,8 +109,13 @@ def test_jedi_knows_what_functions_return():
 def test_every_step_is_public():
     for name, entry in REGISTRY.items():
         if entry.function.__module__.startswith("xfbench."):
-            assert name in xb.__all__ and name in lp.__all__
-            assert getattr(xb, name) is entry.function
+            assert name in xb.__all__
+            if name.startswith("from_"):
+                # The public function reads files first, and takes all that step 0 records.
+                recorded = inspect.signature(entry.function).parameters.keys()
+                assert recorded <= inspect.signature(getattr(xb, name)).parameters.keys()
+            else:
+                assert name in lp.__all__ and getattr(xb, name) is entry.function
 
 
 def test_type_checkers_and_python_take_a_name_from_the_same_place():

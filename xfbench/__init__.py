@@ -29,6 +29,7 @@ from xfbench.frontend.c.opencl.entry import from_opencl
 from xfbench.frontend.python import step as _python_step  # noqa: F401
 from xfbench.ir.expr import Expr
 from xfbench.ir.kernel import History, Kernel, Step
+from xfbench.ir.places import Location
 from xfbench.transforms.combining import fuse_kernels
 from xfbench.transforms.loops.fusion import distribute, fuse_loops, peel
 from xfbench.transforms.loops.membership import (
@@ -112,8 +113,9 @@ __all__ = [  # noqa: RUF022
     "tile_contraction", "tune", "variance",
     # Results
     "Advice", "Advices", "Check", "Costs", "Dependence", "Dependences", "Device", "Devices",
-    "Explanation", "Finding", "Fix", "Html", "Iteration", "Marks", "MemoryAccesses", "Mismatch",
-    "Obligation", "ObligationKind", "Roofline", "Stride", "Timing", "Tuning", "Variance", "Verdict",
+    "Explanation", "Finding", "Fix", "Html", "Iteration", "Location", "Marks", "MemoryAccesses",
+    "Mismatch", "Obligation", "ObligationKind", "Roofline", "Stride", "Timing", "Tuning",
+    "Variance", "Verdict",
     # Errors
     "ArgumentError", "CodegenError", "DeviceError", "Error", "LimitError", "Notice", "ParseError",
     "RecipeError", "RefutedError", "TransformError", "WorkerError",

@@ -11,7 +11,9 @@ import numpy as np
 from xfbench.runtime import interpret
 
 COMPILER = shutil.which("gcc") or shutil.which("cc")
-HEADERS = "".join(f"#include <{name}.h>\n" for name in ("math", "stdint", "stdlib", "stdbool"))
+HEADERS = "".join(
+    f"#include <{name}.h>\n" for name in ("math", "stdint", "stdlib", "stdbool", "string")
+)
 
 
 def compiled(text):

@@ -85,6 +85,12 @@ def test_a_bound_is_read_only_where_its_branch_runs():
     assert interpret(kernel, {"count": [2, 1], "y": [0, 0]})["y"].tolist() == [2, 1]
 
 
+def test_a_declared_array_is_taken_not_to_be_empty_and_no_more():
+    text = "void f(int n, float a[n]) {{ a[0] = a[{}]; }}"
+    verdicts = [prove_in_process(xb.from_c(text.format(at))).status for at in ("n - 1", "n", "1")]
+    assert verdicts == ["proved", "refuted", "refuted"]
+
+
 def test_a_returned_value_is_an_output():
     text = "int f(int n, int *a) { int s = 0; for (int i = 0; i < n; i++) s += a[i]/2; return s; }"
     assert interpret(xb.from_c(text), {"a": [-3, 9]})["result"] == 3

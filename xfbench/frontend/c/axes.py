@@ -10,7 +10,7 @@ from xfbench.frontend.c.facts import Facts
 from xfbench.frontend.inference.shapes import Extents, Region
 from xfbench.ir.affine import Linear, integer_value, is_affine, linear, monomials, simplify
 from xfbench.ir.expr import ONE, Expr, Var, compare
-from xfbench.ir.traverse import free_variables
+from xfbench.ir.traverse import free_variables, variable_names
 from xfbench.poly.accesses import ArrayReference, Iterations
 
 Polynomial = dict[tuple[Expr, ...], int]
@@ -56,8 +56,8 @@ def divide(index: Expr, length: Expr) -> tuple[Expr, Expr]:
 class Axes:
     """Splits the indices of one flat array at a time."""
 
-    def __init__(self, facts: Facts) -> None:
-        self.facts = facts
+    def __init__(self, facts: Facts, bounds: Sequence[Expr]) -> None:
+        self.facts, self.bounding = facts, variable_names(*bounds)
         self.extents = Extents(sorted(facts.sizes), facts.conditions, {})
 
     def use(self, reference: ArrayReference, axis: int = 0) -> Use:
@@ -115,8 +115,11 @@ class Axes:
         if not isinstance(length, Var) or not is_affine(inner, self.facts.integers):
             return None
         top = self.extents.largest(inner, use.region)
-        bounding = {name for c in use.region.conditions for name in free_variables(c)}
-        if top is None or length.name in bounding or not free_variables(inner) - self.facts.sizes:
+        if (
+            top is None
+            or length.name in self.bounding
+            or not free_variables(inner) - self.facts.sizes
+        ):
             return None
         fits = self.facts.require(compare(simplify(top + 1), "<=", length))
         return self._within(use, length) if fits else None

@@ -48,6 +48,7 @@ _CONSTRUCTS = {
     "Goto": "`goto`",
     "Label": "A label",
 }
+IS_ARRAY = "it is an array"
 _WHOLE_ONLY = ("%", "&", "|", "^", "<<", ">>", "~")
 
 
@@ -337,14 +338,31 @@ class Expressions:
             if isinstance(node.expr, c_ast.ArrayRef):
                 return self.address(node.expr)
             raise self.unit.error(node, "Only the address of an array's element can be taken.")
-        if node.op == "sizeof" and isinstance(node.expr, c_ast.Typename):
-            ctype = self.type_of(node.expr)
-            if not ctype.axes:
-                return constant(ctype.dtype.itemsize, DType.UINT64)
+        if node.op == "sizeof" and (size := self._size_of(node.expr)):
+            return Value(size, DType.UINT64)
         if node.op not in ("+", "-", "~", "!"):
             raise self.unit.error(node, f"This use of `{node.op}` cannot be read.")
         operand = self.integer(node.expr) if node.op == "~" else self.number(node.expr)
         return self.math.unary(node.op, operand)
+
+    def _size_of(self, node: Node) -> Expr | None:
+        """The bytes of a number, or of an array that is surely no pointer."""
+        if isinstance(node, c_ast.Typename):
+            ctype = self.type_of(node)
+        elif any(isinstance(part, c_ast.FuncCall) for part in walk(node)) or has_effects(node):
+            return None
+        elif type(value := self.expression(node)) is Value:
+            ctype = CType(value.dtype)
+        elif isinstance(node, c_ast.ID) and self.variable(node).fixed == IS_ARRAY:
+            ctype = self.variable(node).ctype
+        else:
+            return None
+        size: Expr = Const(ctype.dtype.itemsize)
+        for length in ctype.axes:
+            if length is None:
+                return None
+            size = simplify(size * length)
+        return size if type(ctype) is CType else None
 
     def _guarded(self, condition: Expr, node: Node) -> Value:
         """An operand that is evaluated only where `condition` holds."""

@@ -12,7 +12,7 @@ from pycparser import c_ast
 from xfbench import limits
 from xfbench.frontend.c.arithmetic import constant
 from xfbench.frontend.c.effects import assigned, called, has_effects, targets
-from xfbench.frontend.c.expressions import Expressions
+from xfbench.frontend.c.expressions import IS_ARRAY, Expressions
 from xfbench.frontend.c.facts import Facts
 from xfbench.frontend.c.parsing import Node, Unit, walk
 from xfbench.frontend.c.values import INT, CType, Operand, Pointer, Value, Variable
@@ -218,7 +218,7 @@ class Statements(Expressions):
             raise self.unit.error(node, "A local array of pointers, or of no length, is not read.")
         name = self.declare_array(node.name, ctype, True)
         pointer = Pointer(name, ctype.dtype, len(ctype.axes))
-        self.scope[node.name] = Variable(node.name, ctype, pointer, None, "it is an array")
+        self.scope[node.name] = Variable(node.name, ctype, pointer, None, IS_ARRAY)
         if node.init is not None:
             self._fill(name, ctype, node)
 

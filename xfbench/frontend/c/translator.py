@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from pycparser import c_ast
 
 from xfbench.errors import LimitError, ParseError, unknown_name
-from xfbench.frontend.c.axes import Axes, divide
+from xfbench.frontend.c.axes import Axes, Use, divide
 from xfbench.frontend.c.effects import assigned, called
 from xfbench.frontend.c.facts import Facts
-from xfbench.frontend.c.loops import Loops
+from xfbench.frontend.c.memory import Memory
 from xfbench.frontend.c.parsing import Node, Unit, mentioned
 from xfbench.frontend.c.statements import Exits, items, parameters
 from xfbench.frontend.c.values import CType, Pointer, Value, Variable
@@ -17,7 +17,7 @@ from xfbench.frontend.inference.variables import complete, sizes_of
 from xfbench.frontend.text.declarations import Declarations, read_declarations
 from xfbench.frontend.text.sets import parse_formula
 from xfbench.ir.affine import integer_value, is_affine, linear, simplify
-from xfbench.ir.expr import ONE, ZERO, Access, Expr, Var, compare
+from xfbench.ir.expr import ONE, ZERO, Access, Expr, Var, all_of, compare, in_range
 from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.places import Place
 from xfbench.ir.steps import notice
@@ -63,7 +63,7 @@ def translate(make: Callable[[Options], "Translator"], options: Options) -> Kern
         raise LimitError("The source is nested too deeply.") from None
 
 
-class Translator(Loops):
+class Translator(Memory):
     """Reads a whole function.
 
     Attributes:
@@ -189,7 +189,7 @@ class Translator(Loops):
         """Step 0."""
         if not any(statement.writes for statement in self.built.statements):
             raise self.unit.error(self.function.decl, "This function computes no result.")
-        axes = Axes(self.facts)
+        axes = Axes(self.facts, self.built.bounds)
         self._shapes(axes)
         if assumed := list(dict.fromkeys(self.facts.assumed)):
             notice(f"The source is read on the assumption that {' and '.join(map(str, assumed))}.")
@@ -233,19 +233,33 @@ class Translator(Loops):
                 entry.shape = shape
 
     def _fit(self, axes: Axes) -> None:
-        """Assume that the sizes are small enough for the arrays of a fixed length."""
+        """Assume that the sizes suit the arrays of a declared length, which in C is never 0."""
         reached = dict.fromkeys(
             (axes.use(use, axis), length)
             for name, uses in self._uses().items()
             for axis, length in enumerate(self.declared[name].shape or ())
-            if length is not None and integer_value(length) is not None
+            if length is not None
             for use in uses
         )
         for use, length in reached:
-            if is_affine(use.flat, self.facts.integers):
+            if is_affine(use.flat, self.facts.sizes):
+                self._not_empty(use, length)
+            if is_affine(use.flat, self.facts.integers) and integer_value(length) is not None:
                 top = axes.extents.largest(use.flat, use.region)
                 if top is not None and all(c > 0 for c in linear(top).terms.values()):
                     self.facts.require(compare(simplify(top + 1), "<=", length))
+
+    def _not_empty(self, use: Use, length: Expr) -> None:
+        """Assume `n >= 1` where just that keeps such an index as 0 or `n - 1` in its array."""
+        inside = all_of(in_range(use.flat, 0, length))
+        for name in variable_names(use.flat, length):
+            positive = compare(Var(name), ">=", 1)
+            with self.facts.given(*use.region.conditions):
+                is_needed = not self.facts.hold(inside)
+                with self.facts.given(positive):
+                    is_enough = self.facts.hold(inside)
+            if is_needed and is_enough:
+                self.facts.require(positive)
 
     def _unflatten(self, name: str, axes: Axes, shape: Sequence[Expr | None] | None) -> None:
         entry, found = self.declared[name], self._uses()[name]

@@ -13,7 +13,7 @@ from xfbench.errors import ArgumentError, unknown_name
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.retyping import for_data
 from xfbench.ir.types import DTYPES, DType, Number
-from xfbench.runtime.calls.margins import used_parts
+from xfbench.runtime.calls.margins import used_parts, with_axes
 from xfbench.runtime.calls.sizes import given_sizes, named, solve_sizes
 
 _KINDS = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
@@ -82,6 +82,7 @@ def bind(
     kernel, data = convert_arguments(kernel, data)
     given = {name: value for name, value in data.items() if name in kernel.arrays}
     if margins:
+        given = {name: with_axes(kernel, name, value, known) for name, value in given.items()}
         given = used_parts(kernel, given, known) or given
     solved = solve_sizes(kernel, {name: value.shape for name, value in given.items()}, known, spare)
     return Call(

@@ -4,6 +4,7 @@ An inferred axis ends at the largest index that is used: `n - 1` for the interio
 `2*n - 1` for `a[2*i]`, 19 for every third of 20 elements. People pass `n`, `2*n` and 20.
 """
 
+import math
 from collections.abc import Iterator, Mapping
 from itertools import chain, islice, product
 from typing import Any
@@ -15,9 +16,11 @@ from xfbench.errors import ArgumentError
 from xfbench.frontend.inference.shapes import Extents
 from xfbench.frontend.text.declarations import entries
 from xfbench.ir.affine import is_affine, linear
+from xfbench.ir.evaluate import evaluate
 from xfbench.ir.expr import Expr
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.rules import without_rules
+from xfbench.ir.traverse import free_variables
 from xfbench.poly import sets
 from xfbench.poly.accesses import references
 from xfbench.poly.bounds import stride
@@ -43,10 +46,24 @@ def used_parts(
     return None
 
 
+def with_axes(
+    kernel: Kernel, name: str, value: NDArray[Any], sizes: Mapping[str, int]
+) -> NDArray[Any]:
+    """A flat array for a pointer of C's, with the kernel's axes if `sizes` tell their lengths."""
+    inner = kernel.arrays[name].shape[1:]
+    is_c = kernel.states[0].step.name in ("from_c", "from_opencl")
+    if is_c and value.ndim == 1 and inner and all(free_variables(n) <= sizes.keys() for n in inner):
+        lengths = [int(evaluate(length, sizes)) for length in inner]
+        if min(lengths) > 0 and value.size % math.prod(lengths) == 0:
+            return value.reshape(-1, *lengths)
+    return value
+
+
 def with_margin(result: NDArray[Any], given: NDArray[Any]) -> NDArray[Any]:
     """`result` in the shape of the array that was `given`, whose margin keeps its values."""
     whole = np.array(given, result.dtype)
-    whole[_corner(result.shape)] = result
+    shaped = whole if whole.ndim == result.ndim else whole.reshape(-1, *result.shape[1:])
+    shaped[_corner(result.shape)] = result
     return whole
 
 
