@@ -191,3 +191,10 @@ def test_an_index_that_turns_out_to_be_a_fraction_is_refused():
 def test_a_bound_that_no_statement_needs_may_have_a_type():
     k = xb.make_kernel("{[i,j]: 0<=i<n and e[i]<j<n}", "o[i] = i", dtypes={"e": "uint8"})
     gives(k, {"n": 2}, [0, 1])
+
+
+@pytest.mark.parametrize(("dtype", "number"), [("uint64", 3), ("int8", 3), ("float32", 0.5)])
+def test_a_python_number_is_not_widened_by_what_is_computed_from_it(dtype, number):
+    k = xb.make_kernel("{[i]: 0<=i<n}", "<> t = a[i]*c\no[i] = t*c")
+    found = interpret(k, {"a": np.array([4], dtype), "c": number})["o"]
+    assert (found.dtype, found.tolist()) == (dtype, [4 * number * number])

@@ -74,9 +74,8 @@ class Untyped:
         fixed = {name: dtype for name, dtype in given.items() if isinstance(dtype, DType)}
         numbers = {name: n for name, n in given.items() if not isinstance(n, DType)}
         if numbers:
-            types = self._complete(
-                {n: stored(LITERALS[type(v)]) for n, v in numbers.items()} | fixed
-            )
+            # Here they are weak, or what is computed from one would widen it in turn.
+            types = self._complete(fixed, {n: LITERALS[type(v)] for n, v in numbers.items()})
             fixed |= {name: self._number_type(name, n, types) for name, n in numbers.items()}
         types = self._complete(fixed)
         kind, widened = Promotion(types), dict[str, DType]()
@@ -86,7 +85,9 @@ class Untyped:
                 widened[name] = stored(promote(widened.get(name, types[name]), value))
         return self._complete(fixed | widened) if widened else types
 
-    def _complete(self, fixed: Mapping[str, DType]) -> dict[str, DType]:
+    def _complete(
+        self, fixed: Mapping[str, DType], numbers: Mapping[str, Kind] | None = None
+    ) -> dict[str, DType]:
         """An input that nobody typed is float64, or int32 where it must be whole.
 
         What is written gets the common type of the values written to it.
@@ -98,6 +99,7 @@ class Untyped:
             for name in (*self.program.scalars, *arrays)
         }
         types |= {name: dtype for name, dtype in fixed.items() if name in types}
+        types |= numbers or {}
         writers = [s for s in self.statements if s.target.name not in fixed]
         # An input is a number, unless a truth value is written to it.
         kind = Promotion({name: fixed.get(name, INDEX) for name in types})
