@@ -6,6 +6,7 @@ import pytest
 import xfbench as xb
 from tests.transforms.verdicts import assert_right, kernel, shape
 from tests.verify.support import tampered
+from xfbench.runtime import interpret
 
 pytestmark = pytest.mark.filterwarnings("ignore::xfbench.Notice")
 
@@ -212,3 +213,22 @@ def test_a_reduction_whose_tile_is_filled_ahead_cannot_be_shared_out():
     k = xb.add_prefetch(k, "a", "k_inner", default_tag="l.auto", temporary_address_space="local")
     with pytest.raises(xb.TransformError, match="uses it outside that loop"):
         xb.parallelize_reduction(xb.double_buffer(k, "a_fetch"), "k_outer", 4, 2)
+
+
+def test_sharing_a_loop_does_not_part_a_scalar_from_its_readers():
+    text = """
+        <> whole = 0
+        for i
+          <> row = a[i]
+          for j
+            row += j
+          end
+          o[i] = row
+          whole += a[i]
+        end
+        t[0] = whole
+    """
+    first = xb.make_kernel("{[i,j]: 0<=i,j<3}", text, dtypes={"a": "int32"})
+    second = xb.make_kernel("{[i,j]: 0<=i,j<3}", "p[i,j] = t[0]")
+    found = interpret(xb.fuse_kernels([first, second]), {"a": np.int32([1, 2, 3])})
+    assert (found["o"].tolist(), found["p"].tolist()) == ([4, 5, 6], [[6] * 3] * 3)

@@ -162,6 +162,13 @@ def _broken(before: Kernel, shared: Kernel, owners: Mapping[str, int]) -> Iterat
             one = owners[edge.source] == owners[edge.sink]
             if not (one and edge.carrier in placement.shared_between(before, source, sink)):
                 yield edge
+    # To share a loop, a kernel's own may have been cut in two, between the ends of a dependence.
+    moved = {statement.id: place for place, statement in enumerate(shared.statements)}
+    for edge in dependences(before):
+        source, sink = moved[edge.source], moved[edge.sink]
+        is_reversed = edge.carrier and source > sink
+        if is_reversed and edge.carrier not in placement.shared_between(shared, sink, source):
+            yield edge
 
 
 def _kernel(item: object) -> Kernel:
