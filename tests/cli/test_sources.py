@@ -70,6 +70,17 @@ def test_an_exported_script_needs_no_source_file():
     assert runpy.run_path("made.py")["k"].arrays["y"].dtype == "float32"
 
 
+def test_an_exported_notebook_makes_the_kernel_from_text():
+    assert main(["export", *C, "made.ipynb"]) == 0
+    Path("headers/real.h").unlink()
+    cells = [
+        "".join(cell["source"]) for cell in json.loads(Path("made.ipynb").read_text())["cells"]
+    ]
+    names = {"xb": xb}
+    exec(next(cell for cell in cells if "xb.from_c(" in cell), names)
+    assert "matvec" in [value.name for value in names.values() if isinstance(value, xb.Kernel)]
+
+
 def test_an_export_does_not_replace_its_source():
     assert main(["export", *OPENCL, "mine.cl"]) == 2
     assert Path("mine.cl").read_text() == SOURCES["mine.cl"]

@@ -58,6 +58,12 @@ void blur(int h, int w, const unsigned char *in, unsigned char *out) {
             out[y*w + x] = (unsigned char)(acc / 16 + 0.5f);
         }
 }
+void box(int h, int w, int r, const float *in, float *out) {
+    for (int y = r; y < h - r; y++)
+        for (int x = r; x < w - r; x++)
+            for (int i = -r; i <= r; i++)
+                for (int j = -r; j <= r; j++) out[y*w + x] += in[(y + i)*w + x + j];
+}
 void halo(int h, int w, const double *u, double *v) {
     for (int i = 1; i <= h; i++)
         for (int j = 1; j <= w; j++)
@@ -156,12 +162,13 @@ void unrolled(int n, const float *a, float *out) {
     for (; i < n; i++) out[i] = 7;
 }
 """
-SIZES = {"n": 6, "m": 5, "h": 4, "w": 7, "lda": 8, "unused": 0}
+SIZES = {"n": 6, "m": 5, "h": 4, "w": 7, "r": 1, "lda": 8, "unused": 0}
 #: Each function with its parameters, and the shape that one of its arrays must get.
 CASES = {
     "tiled": ("n m a b c", "a: n, m"),
     "gemv": ("m n alpha a lda x y", "a: n, lda"),
     "blur": ("h w in out", "in: h, w"),
+    "box": ("h w r in out", "out: h, w"),
     "halo": ("h w u v", "u: h + 2, w + 2"),
     "laplace": ("n m h u v", "u: h, m, n"),
     "gray": ("h w rgb out", "rgb: h, w, 3"),

@@ -38,6 +38,7 @@ from xfbench.ir.traverse import accesses, free_variables, node_count
 from xfbench.ir.types import BOOL, DType
 
 _CONSTRUCTS = {
+    "FuncCall": "A call through a pointer",
     "StructRef": "A member of a struct",
     "CompoundLiteral": "A compound literal",
     "InitList": "A list in braces",

@@ -187,8 +187,10 @@ class Translator(Memory):
 
     def kernel(self) -> Kernel:
         """Step 0."""
-        if not any(statement.writes for statement in self.built.statements):
-            raise self.unit.error(self.function.decl, "This function computes no result.")
+        written = (write.name for statement in self.built.statements for write in statement.writes)
+        if all(self.declared[name].temporary for name in written):
+            message = "This writes no argument, and so has no result."
+            raise self.unit.error(self.function.decl, message)
         axes = Axes(self.facts, self.built.bounds)
         self._shapes(axes)
         if assumed := list(dict.fromkeys(self.facts.assumed)):
@@ -205,8 +207,22 @@ class Translator(Memory):
                 assumed.append(compare(Var(name), ">=", least))
         conditions = [*self.options.assumed, *dict.fromkeys(assumed)]
         made = complete(self.built, self.declared, conditions, self.options.place)
+        if self._lengthen(made):
+            made = complete(self.built, self.declared, conditions, self.options.place)
         used = {*made.arrays, *made.scalars, *made.sizes}
         return replace(made, unused=tuple(name for name in self.arguments if name not in used))
+
+    def _lengthen(self, made: Kernel) -> bool:
+        """Give `h` rows to an image of which a filter of radius `r` writes only up to `h - r`."""
+        changed = False
+        for name in self.arguments.keys() & made.arrays.keys():
+            entry, shape = self.declared[name], made.arrays[name].shape
+            if entry.shape and entry.shape[0] is None and (form := linear(shape[0])).constant <= 0:
+                added = [atom for atom, factor in form.terms.items() if factor > 0]
+                is_cut = len(form.terms) > len(added) == 1 and form.terms[added[0]] == 1
+                if is_cut and all(map(self.facts.never_negative, form.terms)):
+                    entry.shape, changed = (added[0], *entry.shape[1:]), True
+        return changed
 
     def _uses(self) -> dict[str, list[ArrayReference]]:
         found: dict[str, list[ArrayReference]] = {}
