@@ -159,10 +159,17 @@ def test_the_limits_apply(text):
 
 @pytest.mark.device
 def test_check_calls_the_function_itself(monkeypatch):
+    shift = 1
+
+    @xb.from_python
+    def moved(x):
+        return x + shift
+
     def wave(a, scale):
-        return np.sin(a[1:]) * scale, a.sum()
+        return np.sin(moved(a[1:])) * scale, a.sum() + shift
 
     k = xb.from_python(wave, np.zeros(3, "f"), 2.0)
+    shift = 2
     k = xb.split_iname(k, "i", 4, outer_tag="g.0", inner_tag="l.0")
     result = xb.check(k)
     assert result.ok and result.reference == "user"

@@ -15,14 +15,14 @@ import numpy as np
 from xfbench import limits
 from xfbench.errors import ParseError
 from xfbench.frontend.python import step
-from xfbench.frontend.python.gathering import gather, plain_function
+from xfbench.frontend.python.gathering import frozen, gather, plain_function
 from xfbench.frontend.python.source import Module, parameter_names
 from xfbench.frontend.python.translation import PythonSource, Translation
 from xfbench.ir.evaluate import evaluate
 from xfbench.ir.kernel import Kernel
 
-#: By the text of its step 0, each function that this process has made a kernel of.
-_FUNCTIONS: dict[str, FunctionType] = {}
+#: By the text and the name in its step 0, each function that this process has made a kernel of.
+_FUNCTIONS: dict[tuple[str, str], FunctionType] = {}
 
 
 def from_python(
@@ -67,12 +67,7 @@ def from_python(
         text, function=function, dtypes=dtypes, like=like, lines=lines, **options
     )
     if original:
-        # The kernel has the constants of this moment, and so must its reference.
-        frozen = FunctionType(
-            original.__code__, dict(original.__globals__), closure=original.__closure__
-        )
-        frozen.__defaults__, frozen.__kwdefaults__ = original.__defaults__, original.__kwdefaults__
-        _FUNCTIONS[text] = frozen
+        _FUNCTIONS[text, str(function)] = frozen(original, _defined, {})
     return kernel
 
 
@@ -125,7 +120,8 @@ def _described(
 def _defined(kernel: Kernel) -> FunctionType | None:
     """The function that this process made the original of `kernel` from."""
     first = kernel.states[0].step
-    return _FUNCTIONS.get(first.arguments["source"]) if first.name == "from_python" else None
+    key = str(first.arguments.get("source")), str(first.arguments.get("function"))
+    return _FUNCTIONS.get(key) if first.name == "from_python" else None
 
 
 def reference_of(kernel: Kernel) -> Callable[..., dict[str, Any]] | None:

@@ -12,7 +12,7 @@ import tokenize
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from types import CodeType, FunctionType, ModuleType
+from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -49,6 +49,24 @@ def gather(function: FunctionType, defined: Defined) -> tuple[str, list[list[Any
         lines.append([text.count("\n") + 1, *piece[1:]])
         text += body
     return text, lines, name
+
+
+def frozen(thing: Any, defined: Defined, made: dict[int, Any]) -> Any:
+    """A function that keeps the constants of this moment, as its kernel does, and plain helpers."""
+    function = plain_function(thing, defined)
+    if function is None or (made and _library_path(thing)):
+        return thing.copy() if isinstance(thing, np.ndarray | list) else thing
+    if id(function) not in made:
+        old, cells = function.__globals__, [CellType() for _ in function.__closure__ or ()]
+        names = {"__builtins__": builtins, "__name__": function.__module__}
+        new = made[id(function)] = FunctionType(function.__code__, names, closure=tuple(cells))
+        new.__defaults__, new.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
+        for name in old.keys() & _globals(function):
+            new.__globals__[name] = frozen(old[name], defined, made)
+        for cell, own in zip(cells, function.__closure__ or (), strict=True):
+            with suppress(ValueError):
+                cell.cell_contents = frozen(own.cell_contents, defined, made)
+    return made[id(function)]
 
 
 class _Gathered:
