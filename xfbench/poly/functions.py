@@ -13,6 +13,12 @@ def affine_hull(pairs: Relation) -> Relation:
 
 
 @operation
+def composed_hull(first: Relation, second: Relation) -> Relation:
+    """The `affine_hull` of `first.then(second)`, whose pieces need not be merged for it."""
+    return Relation(first.map.apply_range(second.map).affine_hull().to_map())
+
+
+@operation
 def coordinate(pairs: Relation, number: int) -> Relation:
     """The relation to one coordinate of the partners."""
     rest = pairs.outputs - number - 1

@@ -51,7 +51,7 @@ def main(names: list[str]) -> None:
     for name in names or SCHEDULED:
         kernel, start = SCHEDULED[name](), time.monotonic()
         try:
-            verdict = xb.prove(read_back(kernel), against=kernel)
+            verdict = xb.prove(read_back(kernel), 300, against=kernel)
             status, words = str(verdict.status), str(verdict)
         except xb.Error as error:
             status, words = "refused", f"refused: {error}"

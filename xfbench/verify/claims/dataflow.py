@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import reduce
 from itertools import zip_longest
@@ -11,6 +11,7 @@ from typing import NamedTuple
 from xfbench.ir.expr import Access, Binary, Call, Cast, Expr, Reduce, Select, Unary, Var
 from xfbench.ir.operators import UPDATES
 from xfbench.ir.traverse import children, free_variables
+from xfbench.poly.functions import affine_hull, composed_hull
 from xfbench.poly.relations import Relation
 from xfbench.verify.core.conditions import negation
 from xfbench.verify.core.flow import Flows, updates_since
@@ -18,6 +19,8 @@ from xfbench.verify.core.model import Scope
 
 #: How many reads of one array are kept apart among the inputs of a value.
 READS = 8
+#: How many writes a read may see before their inputs are taken as one function.
+SOURCES = 4
 
 
 class Node(NamedTuple):
@@ -74,6 +77,7 @@ class Node(NamedTuple):
 Step = tuple[Node, Relation]
 #: By argument, the relations from instances to the elements that their values are made from.
 Inputs = dict[str, list[Relation]]
+Follow = Callable[[Relation, Relation], Relation]
 
 
 @dataclass(frozen=True)
@@ -227,11 +231,19 @@ class Dataflow:
         """The elements of arguments that go into a value. Values of loops go by the name "#"."""
         if node not in self._inputs:
             self._inputs[node] = own = own_inputs(node)
-            parts = [self._inputs_through(part, step) for part, step in self._parts(node)]
-            self._inputs[node] = joined([own, _merged(parts)] if node.is_read else [own, *parts])
+            sources = list(self._parts(node))
+            is_patchy = node.is_read and len(sources) > SOURCES
+            follow = _smoothly if is_patchy else Relation.then
+            parts = [self._inputs_through(part, step, follow) for part, step in sources]
+            inputs = joined([own, _merged(parts)] if node.is_read else [own, *parts])
+            if is_patchy:
+                inputs = {name: list(map(_smoothed, each)) for name, each in inputs.items()}
+            self._inputs[node] = inputs
         return self._inputs[node]
 
-    def _inputs_through(self, part: Node, step: Relation | None) -> Inputs:
+    def _inputs_through(
+        self, part: Node, step: Relation | None, follow: Follow = Relation.then
+    ) -> Inputs:
         scope, inputs = part.scope, self.inputs(part)
         if part.expr is None and (update := scope.update) and self.recurs(scope):
             # Any earlier term may be in it too, wherever the last one lies.
@@ -239,7 +251,18 @@ class Dataflow:
             inputs = _merged([inputs, *(self._inputs_through(*term) for term in terms)])
         if step is None:
             return inputs
-        return {name: [step.then(cells) for cells in each] for name, each in inputs.items()}
+        return {name: [follow(step, cells) for cells in each] for name, each in inputs.items()}
+
+
+def _smoothed(cells: Relation) -> Relation:
+    """One affine function for many pieces, such as a tile has that is filled lane by lane."""
+    whole = affine_hull(cells)
+    return whole if whole.single_valued else cells
+
+
+def _smoothly(step: Relation, cells: Relation) -> Relation:
+    whole = composed_hull(step, cells)
+    return whole if whole.single_valued else step.then(cells)
 
 
 def own_inputs(node: Node) -> Inputs:
