@@ -90,7 +90,8 @@ def _shows_in_the_interpreter(kernel, sizes):
 
     def drawn(dtype, shape, trial):
         if dtype.is_inexact:
-            return rng.uniform(-2, 2, shape) if trial % 8 < 7 else np.full(shape, np.nan)
+            low = 1 if trial % 4 == 1 else -2  # Small factors end an integer product at 0.
+            return rng.uniform(low, 2, shape) if trial % 8 < 7 else np.full(shape, np.nan)
         large = rng.choice([-7, -1, 1, 3, 300, 70001, 2**31 + 1, 2**32 + 1], shape)
         return np.where(rng.random(shape) < trial % 3 / 2, large, rng.integers(0, 3, shape))
 
