@@ -129,7 +129,7 @@ def replay_counterexamples(script, kernel, code, verdict):
                 events.append("counterexamples replayed on extreme values")
             elif any(shown):
                 events.append("counterexamples replayed")
-            elif finding.kind == "value" and _shows_in_the_interpreter(kernel, finding.sizes):
+            elif not wanted and _shows_in_the_interpreter(kernel, finding.sizes):
                 events.append("counterexamples replayed only in the interpreter")
             else:
                 raise Bug(f"a counterexample of {finding.kind} does not replay", finding.message)
