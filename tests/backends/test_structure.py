@@ -156,7 +156,15 @@ def test_a_loop_outside_the_one_that_reads_its_bounds_is_refused(dtype):
 
 def test_a_bound_is_not_read_out_of_range_where_its_loop_is_empty():
     k = xb.make_kernel("{[i,j]: 0<=i<n and 0<=j<n and j<d[i]}", "o[j] += i", dtypes={"d": "int32"})
-    assert xb.prove(xb.peel(k, "i", first=0, last=1)).status == "proved"
+    last = xb.peel(k, "i", first=0, last=1)
+    assert xb.prove(last).status == "proved"
+    spread = xb.make_kernel(
+        "{[i,j,k]: m-2<=i+3<m and i+3>=0 and 0<=j<4 and j<d[i+3] and 0<=k<i+3}",
+        "o[i+3, j] = sum(k, a[k])",
+        dtypes={"d": "int32"},
+    )
+    spread = xb.split_iname(spread, "i", 2, outer_tag="g.0", inner_tag="l.0")
+    assert xb.prove(spread).status == "proved"
 
 
 def test_the_text_is_the_same_under_any_hash_seed():

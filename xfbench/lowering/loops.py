@@ -321,7 +321,9 @@ class LoopGenerator:
             pieces = [without(p, [*outside, *filter(ends.is_implied, p.dynamic)]) for p in pieces]
         lower, upper = ends.bounds()
         if not has_barrier(loop):
-            needed = self._readable((lower, upper, *dynamic), place.given(outside).scope)
+            ids = {n: id for own in self._under([loop]) for n, id in own.hardware.items()}
+            early = [substitute(expr, ids) for expr in (lower, upper, *dynamic)]
+            needed = self._readable(early, place.given(outside).scope)
             outside = (*outside, *needed)
         return [Guarded((For(name, lower, upper, assemble(pieces), step),), outside, dynamic)]
 
