@@ -59,6 +59,8 @@ def examples():
         matmul(),
         xb.make_einsum("ij,j->i", ("a", "x"), dtypes={"a,x": np.float64}),
         xb.from_python("def f(a, x):\n    return a @ x\n", np.ones((2, 3)), np.ones(3)),
+        xb.from_c("void f(int n, float a[n]) { for (int i = 0; i < n; i++) a[i] *= 2; }"),
+        xb.from_opencl("__kernel void f(__global float *a) { a[get_global_id(0)] *= 2; }", 16, 4),
         xb.add_barrier(_chain(), "id:first", "id:second"),
         xb.add_dependency(_chain(), "id:second", "id:first"),
         xb.add_dtypes(xb.make_kernel("{[i]: 0<=i<n}", "b[i] = a[i]"), {"a": np.dtype("int16")}),

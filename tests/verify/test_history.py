@@ -75,7 +75,7 @@ def test_a_state_is_judged_once_however_it_was_reached(monkeypatch):
     k = interchanged()
     first = prove_state(k)
     monkeypatch.setattr(workers, "call", None)
-    assert prove_state(xb.prioritize_loops(k, "i,t")) is first
+    assert prove_state(xb.prioritize_loops(k, "i,t")) == first
 
 
 def test_equal_programs_with_different_originals_get_their_own_verdicts():

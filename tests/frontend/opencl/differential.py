@@ -3,6 +3,7 @@
 `python -m tests.frontend.opencl.differential 200` tries that many seeds.
 """
 
+import functools
 import random
 import sys
 import warnings
@@ -142,9 +143,15 @@ def compare(seed: int, queue: cl.CommandQueue, run=interpret) -> None:
         assert found[name].tolist() == expected.tolist(), f"seed {seed}:\n{source}"
 
 
+@functools.cache
+def _context() -> cl.Context:
+    """Kept, since on Intel's driver a queue does not keep its context alive."""
+    return cl.Context(cl.get_platforms()[0].get_devices()[:1])
+
+
 def any_queue() -> cl.CommandQueue:
     """A queue on the first device."""
-    return cl.CommandQueue(cl.Context(cl.get_platforms()[0].get_devices()[:1]))
+    return cl.CommandQueue(_context())
 
 
 if __name__ == "__main__":
