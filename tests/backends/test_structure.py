@@ -7,6 +7,7 @@ import sys
 import pytest
 
 import xfbench as xb
+from tests.fuzz.simulator import simulate
 from tests.judging import assert_proved
 from xfbench.backends import build
 from xfbench.gallery.dg import dg_divergence, dg_schedule
@@ -214,3 +215,9 @@ def test_index_arithmetic_that_depends_on_data_gets_enough_bits(domain, text, in
 def test_an_assumption_can_bound_a_loop_that_needs_a_constant_length(tag):
     k = xb.make_kernel("{[i]: 0<=i<m}", "<> t[i] = a[i]\no[i] = t[i]", dtypes={"a": "int32"})
     assert_proved(xb.tag_inames(xb.assume(k, "m <= 4"), {"i": tag}))
+
+
+def test_a_temporary_is_not_tested_ahead_of_an_empty_loop():
+    text = "for i; p[i] = 0; for j; <> t = a[i]; end; for k; if t > 0; o[i,k] = 1; end; end; end"
+    k = xb.make_kernel("{[i,j,k]: 0<=i<n and 0<=j,k<i}", text.replace(";", "\n"))
+    assert not simulate(k, build(k), {"n": 3})

@@ -45,7 +45,7 @@ from xfbench.lowering.instances import Instances, moving_origins
 from xfbench.lowering.program import Barrier, Launch, Loop, statements_of
 from xfbench.lowering.tiles import fullness
 from xfbench.poly.relations import Points
-from xfbench.poly.sets import freed, make_set
+from xfbench.poly.sets import freed, make_set, united
 
 Item = Loop | Assignment | Barrier
 _MOST_LANES = 16
@@ -321,14 +321,19 @@ class LoopGenerator:
             pieces = [without(p, [*outside, *filter(ends.is_implied, p.dynamic)]) for p in pieces]
         lower, upper = ends.bounds()
         if not has_barrier(loop):
-            ids = {n: id for own in self._under([loop]) for n, id in own.hardware.items()}
-            early = [substitute(expr, ids) for expr in (lower, upper, *dynamic)]
-            needed = self._readable(early, place.given(outside).scope)
-            outside = (*outside, *needed)
+            early = lower, upper, *dynamic
+            outside += tuple(self._readable(loop, early, place.given(outside).scope))
         return [Guarded((For(name, lower, upper, assemble(pieces), step),), outside, dynamic)]
 
-    def _readable(self, exprs: Iterable[Expr], scope: LoopContext) -> list[Expr]:
-        """What keeps the reads in a bound in range: they are made even if the loop is empty."""
+    def _readable(self, loop: Loop, early: Sequence[Expr], scope: LoopContext) -> list[Expr]:
+        """What makes the reads in `early` safe: they are made even if the loop is empty."""
+        under, depth = self._under([loop]), len(scope.dims)
+        if any(self.kernel.arrays[read.name].temporary for e in early for read in accesses(e)):
+            # A temporary may have been written only where there is work.
+            working = united(own.points.prefix(depth) for own in under)
+            return scope.guards(freed(working, range(depth - 1, depth)))
+        ids = {name: id for own in under for name, id in own.hardware.items()}
+        exprs = (substitute(expr, ids) for expr in early)
         names = {*scope.sizes, *scope.dims}
         reads = (n for e in exprs if not contains(e, Select, "and", "or") for n in accesses(e))
         needed = (
