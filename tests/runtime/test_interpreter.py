@@ -150,3 +150,10 @@ def test_a_shared_loop_may_start_elsewhere_in_each_outer_iteration():
     k = xb.add_prefetch(k, "a", fetch_outer_inames="i,j")
     a = np.arange(20).reshape(4, 5)
     assert interpret(k, {"a": a})["o"].tolist() == [1, 13, 25, 37]
+
+
+def test_an_update_outside_a_shared_reduction_sees_its_own_earlier_writes():
+    text = "for i\n o[0] = 0\n for j\n p[j] = 1\n o[0] += a[i,j]\n end\n end"
+    k = xb.make_kernel("{[i,j]: 0<=i<1 and 0<=j<3}", text)
+    k = xb.update_to_reduction(k, "i", within="id:insn_1")
+    assert interpret(k, {"a": [[1, 2, 4]]})["o"] == [7]

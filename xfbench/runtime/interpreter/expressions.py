@@ -124,7 +124,8 @@ class Translator:
         def load(lanes: Lanes) -> Value:
             run = lanes.run
             store = run.memory[name]
-            if run.timeline:
+            # What stands outside the reduction is read once all its terms are done.
+            if run.timeline and run.timeline.loops[0] in lanes.values:
                 store = run.timeline.memory(lanes.values).get(name, store)
             positions, doubt = evaluate_indices(indices, lanes)
             sure = lanes.mask if doubt is None else lanes.mask & (doubt == 0)
