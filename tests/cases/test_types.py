@@ -198,3 +198,8 @@ def test_a_python_number_is_not_widened_by_what_is_computed_from_it(dtype, numbe
     k = xb.make_kernel("{[i]: 0<=i<n}", "<> t = a[i]*c\no[i] = t*c")
     found = interpret(k, {"a": np.array([4], dtype), "c": number})["o"]
     assert (found.dtype, found.tolist()) == (dtype, [4 * number * number])
+
+
+def test_a_python_integer_stays_whole_between_uint64_and_a_signed_type():
+    k = xb.make_kernel("{[i]: 0<=i<n}", "o[i] = (a[i]*c)*w[i]")
+    assert interpret(k, {"a": np.uint64([2**63 + 1]), "w": np.int64([-1]), "c": 2})["o"] == [-2]

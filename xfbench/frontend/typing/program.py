@@ -167,6 +167,8 @@ class Untyped:
         own = LITERALS[type(number)]
         met = [] if own is BOOL or counted else [types[a] for use in uses for a in _operands(use)]
         dtype = stored(reduce(promote, met, own))
+        if own is INDEX and dtype.is_inexact and not any(other.is_inexact for other in met):
+            dtype = DType.INT64  # uint64 and a signed type promote to a float.
         if not isinstance(number, int) or not dtype.is_integer:
             return dtype if own is Weak.COMPLEX else dtype.real
         integers = [DType.INT32, *(other for other in met if other.is_integer)]
