@@ -10,7 +10,7 @@ from functools import cache
 import numpy as np
 
 import xfbench as xb
-from tests.fuzz.arithmetic import UNKNOWN, WEAK, Unspecified, agrees
+from tests.fuzz.arithmetic import UNKNOWN, UNSIGNED_ZERO, WEAK, Unspecified, agrees
 from tests.fuzz.oracle import Oracle, OutOfRange
 from tests.fuzz.scripts import Bug, allowed_sizes, evaluated, kernel_of, parts_of, types_of
 
@@ -42,7 +42,7 @@ def extremes(dtype, moderate):
     return np.array([x for x in (*ends, *near) if x <= info.max], dtype)
 
 
-def _array(rng, name, dtype, shape, share, verdict):
+def _array(rng, name, dtype, shape, share, verdict, finite):
     top = greatest_index(name)
     if dtype.kind == "b":
         return np.asarray(rng.random(shape) < 0.6)
@@ -56,6 +56,7 @@ def _array(rng, name, dtype, shape, share, verdict):
         return data
     # Often all are of one or two values, as in an array of nothing but NaN.
     pool = rng.choice(extremes(dtype, verdict.reassociated), rng.choice([1, 2, 20]))
+    pool = np.where(np.isfinite(pool), pool, 1).astype(dtype) if finite else pool
     return np.where(rng.random(shape) < share, rng.choice(pool, shape), data)
 
 
@@ -67,6 +68,7 @@ class Sample:
     data: dict
     expected: dict
     types: dict
+    regrouped: bool = False
     wild: bool = False
 
     def difference(self, outputs):
@@ -76,7 +78,9 @@ class Sample:
                 return f"{name} is {got.dtype}, not {self.types[name]}"
             start, written = self.data.get(name, np.zeros_like(got)), self.expected.get(name, {})
             for index in np.ndindex(got.shape):
-                value = written.get(index) or (start[index].item(), 0)
+                # Regrouped, an element may get an empty sum added, which turns -0.0 into 0.0.
+                unsigned = self.regrouped and got.dtype.kind == "f" and start[index] == 0
+                value = written.get(index) or (start[index].item(), UNSIGNED_ZERO * unsigned)
                 if not agrees(got[index].item(), value):
                     return f"{name}{list(index)} is {got[index]}, not {value[0]} ± {value[1]:.2g}"
         return None
@@ -102,7 +106,8 @@ def sample(rng, script, kernel, verdict, sizes, share):
     sizes = {**sizes, **{name: x for name, x in fixed.items() if name in original.sizes}}
     arrays = {name: array for name, array in original.arrays.items() if not array.temporary}
     shapes = {n: tuple(max(0, evaluated(e, sizes)) for e in a.shape) for n, a in arrays.items()}
-    data = {}
+    # The verdict does not cover what an infinity or a NaN in the data does to a hoisted factor.
+    data, finite = {}, any(name.startswith("hoist_invariant_mult") for name, _ in script)
     for name, dtype in types.items():
         if dtype in WEAK:
             data[name] = fixed.get(name, rng.choice(PYTHON_NUMBERS[dtype]).item())
@@ -110,11 +115,12 @@ def sample(rng, script, kernel, verdict, sizes, share):
         elif name in fixed:
             data[name] = np.dtype(dtype).type(fixed[name])
         elif name in (*shapes, *original.scalars):
-            array = _array(rng, name, np.dtype(dtype), shapes.get(name, ()), share, verdict)
+            array = _array(rng, name, np.dtype(dtype), shapes.get(name, ()), share, verdict, finite)
             data[name] = array if name in shapes else array[()]
     oracle = Oracle(parts_of(script), types, data, verdict.reassociated)
     try:
-        found = Sample(sizes, data, oracle.run(data, sizes, shapes), oracle.types)
+        expected = oracle.run(data, sizes, shapes)
+        found = Sample(sizes, data, expected, oracle.types, verdict.reassociated)
     except OutOfRange as error:
         raise Bug("an inferred shape is too small", f"at {sizes}: {error}") from None
     if share and rng.random() < 0.5:

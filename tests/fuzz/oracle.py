@@ -92,7 +92,7 @@ class Oracle:
             except _TooNarrow as error:
                 self.declared[error.args[0]] = "int64"
         for name in self.scalars:
-            if self.types[name] in WEAK:
+            if types.get(name) in WEAK:
                 self._require_one_reading(name)
 
     def _require_one_reading(self, name):
@@ -106,6 +106,8 @@ class Oracle:
         if all(kind(dtype) == "i" for dtype in met):
             ends = [limits(dtype) for dtype in met if self.types[name] == "int"]
             agree = all(low <= self.scalars[name] <= high for low, high in ends)
+            # One that is too large for several types may fit their common type.
+            agree &= self.types[name] in WEAK or len(met - {"int64"}) < 2
         else:
             # Where it meets no data it is stored as float64, which must agree with the rest.
             alone = any(not (names(part) - {name}) & self.types.keys() for part in parts)

@@ -115,7 +115,9 @@ def _sound_original(rng, script):
                 continue
             excuses.append("takes whole numbers")  # The oracle stopped before it had typed all.
         try:
-            return kernel_of(script), writer
+            # A scalar with no type that is compared with loops alone is taken for a size.
+            if set((kernel := kernel_of(script)).sizes) <= {"n", "m"}:
+                return kernel, writer
         except xb.Error as error:
             # Two kernels may disagree on a shape, and `i - i` may be a divisor.
             if not (isinstance(error, xb.TransformError) or any(e in str(error) for e in excuses)):

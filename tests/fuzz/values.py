@@ -160,6 +160,9 @@ def converted(dtype, value):
     if dtype == "bool":
         return bool(number)
     if "int" in dtype and type(number) is float and math.isfinite(number) and number % 1:
+        # Whether a sum comes out whole must not depend on its order.
+        if type(value) is Symbol and abs(number - round(number)) < 1e-9:
+            return Symbol(float(round(number)), value.mark, value.pool)
         return apply("int", value)
     return value
 
@@ -176,12 +179,22 @@ def extremum(name, dtype, a, b):
     return pooled(name, a, b)
 
 
+def unrounded(op, a, b):
+    """`+`, `-` or `*` of floats. A plain result that rounds keeps the mark of the exact one."""
+    function = {"+": operator.add, "-": operator.sub, "*": operator.mul}[op]
+    result = function(a, b)
+    if type(result) is not float or not math.isfinite(result):
+        return result
+    mark = function(mark_of(a), mark_of(b)) % PRIME
+    return result if mark == mark_of(result) else Symbol(result, mark)
+
+
 def combined(op, dtype, a, b):
     if op in ("min", "max"):
         return extremum(op, dtype, a, b)
     if op in ("any", "all"):
         return bool(a or b) if op == "any" else bool(a and b)
-    return a + b if op == "sum" else a * b
+    return unrounded("+" if op == "sum" else "*", a, b)
 
 
 def _source(expr, reductions):
@@ -205,6 +218,8 @@ def _source(expr, reductions):
             # The common case, in bounds and indices, skips `apply`.
             general = f"apply({op!r}, x, {divisor})"
             return f"(x {op} {divisor} if type(x := {of(left)}) is int else {general})"
+        case Binary("+" | "-" | "*" as op, left, right) if expr.dtype.is_float:
+            return f"unrounded({op!r}, {of(left)}, {of(right)})"
         case Binary(op, left, right):
             if op in _FUNCTIONS:
                 return f"apply({op!r}, {of(left)}, {of(right)})"
