@@ -218,6 +218,8 @@ def test_an_assumption_can_bound_a_loop_that_needs_a_constant_length(tag):
 
 
 def test_a_temporary_is_not_tested_ahead_of_an_empty_loop():
-    text = "for i; p[i] = 0; for j; <> t = a[i]; end; for k; if t > 0; o[i,k] = 1; end; end; end"
-    k = xb.make_kernel("{[i,j,k]: 0<=i<n and 0<=j,k<i}", text.replace(";", "\n"))
-    assert not simulate(k, build(k), {"n": 3})
+    text = "o[i,j], f[i,j] = reduce(segmented(sum), k, a[k], d[k] > 1)"
+    k = xb.make_kernel("{[i,j,k]: 1<=i<m and 0<=j<m and 0<=k<=j}", text, dtypes={"a,d": "int32"})
+    k = xb.split_iname(xb.extract_subst(k, "g", "a[p]", "p"), "i", 2)
+    k = xb.precompute(k, "g", "i_inner")
+    assert not simulate(k, build(k), {"m": 1})
