@@ -168,9 +168,10 @@ def test_nor_may_it_read_what_only_some_data_has_written(use):
     assert xb.prove(xb.make_kernel(LINE, text, dtypes={"c": "bool"})).status == "unknown"
 
 
-def test_an_index_that_is_out_of_range_in_the_original_refutes_nothing():
+@pytest.mark.parametrize("dtype", ["uint16", "int32"])
+def test_an_index_that_is_out_of_range_in_the_original_refutes_nothing(dtype):
     def narrowed(length):
-        text, dtypes = "f(p) := ix[p]\n o[i] = g[f(i)]", {"g,ix": "uint16"}
+        text, dtypes = "f(p) := ix[p]\n o[i] = g[f(i)]", {"g,ix": dtype}
         kernel = xb.make_kernel(LINE, text, dtypes=dtypes, shapes={"g": length})
         return xb.prove(xb.precompute(kernel, "f", dtype="uint8")).status
 
@@ -225,3 +226,10 @@ def test_a_verdict_names_the_types_that_were_open():
     assert "taking x, s as float64 and ix as int32, for all sizes" in str(xb.prove(kernel))
     typed = xb.add_dtypes(kernel, {"x,s": "float32", "ix": "uint8"})
     assert xb.prove(typed).types == xb.prove(kernel, against=typed).types == {}
+
+
+@pytest.mark.parametrize(("length", "refuted"), [("5", False), ("1000", True)])
+def test_nor_does_that_of_a_scatter(length, refuted):
+    text, dtypes = "f(p) := ix[p]\n h[f(i)] += 1", {"h,ix": "uint16"}
+    kernel = xb.make_kernel(LINE, text, dtypes=dtypes, shapes={"h": length})
+    assert (xb.prove(xb.precompute(kernel, "f", dtype="uint8")).status == "refuted") == refuted

@@ -27,6 +27,7 @@ from xfbench.ir.expr import (
     Unary,
     Var,
     compare,
+    is_operation,
     neutral,
 )
 from xfbench.ir.operators import COMBINERS, OPERATORS
@@ -143,8 +144,25 @@ class Run:
         for _, number, self._point in trace.events:
             self._scope, outer, reduction = trace.steps[number]
             self._values = {**trace.sizes, **dict(zip(self._scope.dims, self._point, strict=True))}
-            if all(self._value(guard) for guard in self._scope.guards):
+            failed = next((guard for guard in self._scope.guards if not self._value(guard)), None)
+            if failed is None:
                 self._step(outer, reduction)
+            elif self._scope.scatters and is_operation(failed, "=="):
+                self._check_pick(*children(failed))
+
+    def _check_pick(self, *sides: Expr) -> None:
+        """A scatter whose index is out of range picks no cell, which must not pass unseen."""
+        target = self._scope.target
+        for index, extent in zip(target.indices, self.side.arrays[target.name].shape, strict=True):
+            if isinstance(index, Var) and index.name[0] == "#" and index in sides:
+                for side in sides:
+                    self._check_index(int(self._value(side)), extent)
+
+    def _check_index(self, at: int, extent: Expr) -> None:
+        """Small numbers serve as indices whatever the shape. Others may wrap round in a copy."""
+        is_fixed = self._scope.place.launch < 0 and isinstance(extent, Const)
+        if is_fixed and not 0 <= at < max(evaluate(extent, {}), _SMALL):
+            raise ValueError("The data takes the original out of range at any sizes.")
 
     def _step(self, outer: Scope, reduction: Reduce | None) -> None:
         scope = self._scope
@@ -161,11 +179,8 @@ class Run:
         self.touched.add((scope, self._point, access))
         array = self.side.arrays[access.name]
         space, element = array.space, tuple(int(self._value(i)) for i in access.indices)
-        # Small numbers serve as indices whatever the shape. Large ones may wrap round in a copy.
-        is_original = scope.place.launch < 0
-        for at, extent in zip(element, array.shape, strict=True) if is_original else ():
-            if isinstance(extent, Const) and at >= max(extent.value.real, _SMALL):
-                raise ValueError("The data is out of range at any sizes.")
+        for at, extent in zip(element, array.shape, strict=True):
+            self._check_index(at, extent)
         owner = tuple(evaluate(value, self._values) for value in scope.place.owner(space))
         launch = (scope.place.launch,) if space in (Space.PRIVATE, Space.LOCAL) else ()
         return access.name, (*launch, *owner), element
