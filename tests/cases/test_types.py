@@ -203,3 +203,9 @@ def test_a_python_number_is_not_widened_by_what_is_computed_from_it(dtype, numbe
 def test_a_python_integer_stays_whole_between_uint64_and_a_signed_type():
     k = xb.make_kernel("{[i]: 0<=i<n}", "o[i] = (a[i]*c)*w[i]")
     assert interpret(k, {"a": np.uint64([2**63 + 1]), "w": np.int64([-1]), "c": 2})["o"] == [-2]
+
+
+def test_a_template_matches_a_quotient_that_typing_spells_out():
+    k = xb.make_kernel("{[i]: 0<=i<n}", "o[i] = c // b[i] + 1", dtypes={"b": "uint64"})
+    k = xb.precompute(xb.extract_subst(k, "f", "c // b[i]", "i"), "f")
+    assert interpret(k, {"b": np.uint64([7]), "c": 300})["o"] == [43]

@@ -46,6 +46,9 @@ class _Extractor:
         self.matcher = Matcher(kernel, parameters)
         self.kernel = kernel
         self.body: Expr | None = None
+        # Typing may spell an operator out, as for a negative divisor of uint64 data.
+        is_plain = kernel.integers.issuperset(parameters) and not reductions(template)
+        self.spelled_out = FragmentConverter(kernel).value(template) if is_plain else None
 
     def _typed(self, node: Expr, args: Sequence[Expr]) -> Expr:
         """The template in the types of `node`, with the bounds and labels of its reductions."""
@@ -83,6 +86,9 @@ class _Extractor:
             for bindings in self.matcher.match(template, node, {}):
                 if result := self._call(node, bindings):
                     return result
+        own = {name: Var(name) for name in self.parameters}
+        if node == self.spelled_out and (result := self._call(node, own)):
+            return result
         if isinstance(node, Reduce):
             return replace(node, body=self.visit(node.body))
         return map_children(node, self.visit)
