@@ -27,13 +27,15 @@ class Step:
     """A call of a transformation, as data that JSON can hold.
 
     `arguments` leaves out the kernel and whatever had its default. The first `positional` of
-    them are written without their names.
+    them are written without their names. `phases` names the composite that took the step, and
+    the parts of it that the step belongs to, outermost first. It has no effect.
     """
 
     name: str
     arguments: Mapping[str, Any] = field(default_factory=dict)
     positional: int = 0
     notices: tuple[str, ...] = ()
+    phases: tuple[str, ...] = field(default=(), compare=False)
 
     def argument_texts(self) -> list[str]:
         """Each argument as Python text."""

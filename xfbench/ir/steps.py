@@ -7,7 +7,8 @@ import inspect
 import math
 import numbers
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -51,6 +52,17 @@ REGISTRY: dict[str, Entry] = {}
 #: What is asked of the result of each step. Tests and the fuzzer add `check_well_formed`.
 CHECKS: list[Callable[[Kernel], None]] = []
 _notices: ContextVar[list[str] | None] = ContextVar("notices", default=None)
+_phases: ContextVar[tuple[str, ...]] = ContextVar("phases", default=())
+
+
+@contextmanager
+def phase(*names: str) -> Iterator[None]:
+    """Show the steps of a block or function as one entry of the history. Phases may be nested."""
+    token = _phases.set((*_phases.get(), *names))
+    try:
+        yield
+    finally:
+        _phases.reset(token)
 
 
 def notice(message: str) -> None:
@@ -137,7 +149,7 @@ def _record(
         )
         positional += parameter.kind is not parameter.KEYWORD_ONLY and (required or paired)
         arguments[key] = data
-    return Step(name, arguments, positional)
+    return Step(name, arguments, positional, phases=_phases.get())
 
 
 def _enforce_limits(kernel: Kernel) -> None:
@@ -214,6 +226,12 @@ def apply_step(kernel: Kernel | None, name: str, arguments: Mapping[str, Any]) -
         kind = "way to make a kernel" if kernel is None else "transformation"
         raise TransformError(unknown_name(kind, name, known))
     return known[name].function(*([] if kernel is None else [kernel]), **arguments)
+
+
+def retake(kernel: Kernel | None, step: Step) -> Kernel:
+    """Take a step of another history, in the phases that it had there."""
+    with phase(*step.phases):
+        return apply_step(kernel, step.name, step.arguments)
 
 
 def repeat(kernel: Kernel, step: Step) -> Kernel:

@@ -12,8 +12,8 @@ from typing import Any
 
 from xfbench import limits
 from xfbench.errors import Error, LimitError, Notice, RecipeError, unknown_name
-from xfbench.ir.kernel import Kernel
-from xfbench.ir.steps import REGISTRY, apply_step
+from xfbench.ir.kernel import Kernel, Step
+from xfbench.ir.steps import REGISTRY, apply_step, phase
 from xfbench.sharing import document, files
 from xfbench.sharing.document import amount, expect, member, whole
 from xfbench.sharing.session import Measurement, Node, Session, session_of
@@ -116,8 +116,12 @@ def _branches(session: Session) -> list[list[Node]]:
 
 
 def _steps(nodes: list[Node]) -> dict[str, Any]:
-    steps = [node.step for node in nodes]
-    return {"steps": [{"call": s.name, "arguments": document.encode(s.arguments)} for s in steps]}
+    return {"steps": [_step_data(node.step) for node in nodes]}
+
+
+def _step_data(step: Step) -> dict[str, Any]:
+    data = {"call": step.name, "arguments": document.encode(step.arguments)}
+    return data | ({"phases": list(step.phases)} if step.phases else {})
 
 
 def _measurement_data(measurement: Measurement) -> dict[str, Any]:
@@ -132,6 +136,7 @@ class _Call:
     place: str
     name: str
     arguments: dict[str, Any]
+    phases: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -164,7 +169,8 @@ def _reading(name: str) -> Iterator[None]:
 def _replay(kernel: Kernel | None, calls: list[_Call]) -> Kernel:
     for call in calls:
         try:
-            kernel = apply_step(kernel, call.name, call.arguments)
+            with phase(*call.phases):
+                kernel = apply_step(kernel, call.name, call.arguments)
         except Error as error:
             kind = LimitError if isinstance(error, LimitError) else RecipeError
             raise kind(f"{call.place}, {call.name}: {error}") from None
@@ -217,7 +223,10 @@ def _branch(data: dict[str, Any], start: Address | None, name: str) -> _Branch:
             raise RecipeError(f"{place}: {unknown_name('transformation', call[:200], REGISTRY)}")
         given = member(step, "arguments", dict, place)
         arguments = {key: document.decode(value, place) for key, value in given.items()}
-        branch.calls.append(_Call(place, call, arguments))
+        listed = expect(step.get("phases", []), list, f'{place}: "phases"')
+        limits.enforce(f"The nesting of the phases of {place}", len(listed), limits.RECIPE_DEPTH)
+        phases = tuple(expect(name, str, f"{place}: each phase") for name in listed)
+        branch.calls.append(_Call(place, call, arguments, phases))
     return branch
 
 

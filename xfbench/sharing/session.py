@@ -11,7 +11,7 @@ from xfbench import limits
 from xfbench.analysis.arguments import whole_numbers
 from xfbench.errors import ArgumentError, Error, TransformError
 from xfbench.ir.kernel import Kernel, Step
-from xfbench.ir.steps import apply_step
+from xfbench.ir.steps import apply_step, phase, retake
 from xfbench.sharing import script
 
 
@@ -201,7 +201,8 @@ class Session:
         """
         node = self.node(node_id)
         start = None if node.parent is None else self.nodes[node.parent].kernel
-        edited = apply_step(start, name or node.step.name, arguments)
+        with phase(*node.step.phases):
+            edited = apply_step(start, name or node.step.name, arguments)
         return self._branch(edited, self.line(node_id)[node.number + 1 :], drop_failed)
 
     def delete(self, node_id: int, *, drop_failed: bool = False) -> Node:
@@ -254,7 +255,7 @@ class Session:
     def _branch(self, kernel: Kernel, later: Iterable[Node], drop_failed: bool) -> Node:
         for node in later:
             try:
-                kernel = apply_step(kernel, node.step.name, node.step.arguments)
+                kernel = retake(kernel, node.step)
             except Error as error:
                 if not drop_failed:
                     message = f"Step {node.number}, {node.step}, no longer applies. {error}"

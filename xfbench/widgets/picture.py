@@ -7,7 +7,7 @@ from xfbench.verify import Verdict
 from xfbench.views import boxes, charts, tables, witnesses
 from xfbench.views.listing import listing_html
 from xfbench.views.markup import join, note, standing_alone, tag
-from xfbench.widgets.panes import frame, history
+from xfbench.widgets.panes import frame, history, messages
 from xfbench.widgets.state import State
 
 _CAPTION = "as it was last saved. Run the cell to go on."
@@ -38,7 +38,7 @@ def picture(state: State, identity: str) -> dict[str, str]:
                 " ",
                 tag("span", _CAPTION, cls="xf-remark"),
             ),
-            frame.goal(state),
+            messages.goal(state),
             tables.history_html(kernel.history, cells),
             witnesses.verdict_html(verdict) if isinstance(verdict, Verdict) else None,
             witnesses.check_html(check) if isinstance(check, Check) else None,

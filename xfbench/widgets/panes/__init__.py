@@ -7,7 +7,7 @@ from markupsafe import Markup
 
 from xfbench.views.markup import note
 from xfbench.widgets.jobs import Failure
-from xfbench.widgets.panes import frame, history, inspector, tabs
+from xfbench.widgets.panes import frame, history, inspector, messages, tabs
 from xfbench.widgets.state import State
 
 #: In the order in which what they wait for is worked out.
@@ -16,8 +16,8 @@ _PANES: dict[str, Callable[[State], Markup]] = {
     "inspector": inspector.inspector,
     "toolbar": frame.toolbar,
     "tabs": tabs.tabs,
-    "notices": frame.notices,
-    "outcomes": frame.outcomes,
+    "notices": messages.notices,
+    "outcomes": messages.outcomes,
     "history": history.history,
 }
 

@@ -17,7 +17,7 @@ from xfbench.views.witnesses import TONES
 from xfbench.widgets import fields, forms, suggestions, work
 from xfbench.widgets.fields import Field
 from xfbench.widgets.jobs import Failure, Job
-from xfbench.widgets.panes import frame, parts
+from xfbench.widgets.panes import messages, parts
 from xfbench.widgets.panes.parts import icon_button
 from xfbench.widgets.plans import Outcome, Plan
 from xfbench.widgets.state import Form, State
@@ -108,7 +108,7 @@ def _form(state: State, form: Form) -> Markup:
             button("Apply", None, type="submit", cls="xf-button xf-main", data_first=not main),
             tag("span", verdict, role="status"),
         ),
-        frame.problem(state),
+        messages.problem(state),
         data_typing=request("preview", serial=form.serial),
         data_submit=request("apply", serial=form.serial),
         novalidate=True,

@@ -15,15 +15,15 @@ from xfbench.views.boxes import Drawing
 from xfbench.views.listing import listing_html
 from xfbench.views.markup import button, join, note, request, tag
 from xfbench.widgets import work
-from xfbench.widgets.actions import EXPORTS
 from xfbench.widgets.jobs import Failure, Job
-from xfbench.widgets.panes import history, parts
+from xfbench.widgets.panes import parts
 from xfbench.widgets.panes.compare import compare
 from xfbench.widgets.panes.domain import domain
 from xfbench.widgets.panes.parts import action, awaited
+from xfbench.widgets.panes.share import share
+from xfbench.widgets.panes.timing import timing
 from xfbench.widgets.state import TABS, State
 
-_BUDGETS = (10, 30, 60, 120, 300)
 _GRAPH_KEY = (
     "Flow is blue, anti dashed, output dotted, and violated red; grey lines are reads and writes. "
     "In a distance, < is a later iteration and * any. Point at a node to see its edges alone."
@@ -129,48 +129,6 @@ def _findings(state: State) -> Markup:
     )
 
 
-def _timing(state: State) -> Markup:
-    line = state.session.line()
-    rows = [(node.step, state.time(node)) for node in line]
-    results = ((node, state.jobs.result(state.key("time", node))) for node in line)
-    failures = ((n, r) for n, r in results if isinstance(r, Failure) and not r.cancelled)
-    budgets = ((seconds, f"{seconds} s") for seconds in sorted({*_BUDGETS, state.view.budget}))
-    return join(
-        parts.bar(
-            action("Measure all steps", "time_all"),
-            parts.chooser("Budget for tuning", budgets, state.view.budget, request("budget")),
-        ),
-        _search(state),
-        charts.times_html(rows)
-        if any(time for _, time in rows)
-        else note("Nothing is measured at these sizes yet."),
-        (note(f"Step {node.number}: {failure.message}", "warn") for node, failure in failures),
-        _other_times(state),
-    )
-
-
-def _other_times(state: State) -> Markup:
-    """What a recipe brought from other devices and sizes. It is never ranked with the rest."""
-    others = (time for time in state.node.measurements if time is not state.time(state.node))
-    texts = (f"{history.time_text(t, t)} {charts.setting_text(t.device, t.sizes)}" for t in others)
-    return join(tag("p", f"Also {text}", cls="xf-remark") for text in texts)
-
-
-def _search(state: State) -> Markup | None:
-    result = state.jobs.result("tune")
-    if isinstance(result, Failure):
-        return parts.failed(result, retry=False)
-    if state.search is None:
-        return None
-    start, found = state.search
-    head = tag("h4", f"Tuning from step {state.session.node(start).number}")
-    if found is None:
-        return join(head, note("Starting the search…"))
-    winner = state.session.merge(found.best) if result is found and found.winners else state.node
-    away = None if winner is state.node else action("Go to the winner", "goto", node=winner.id)
-    return tag("div", head, charts.tuning_html(found), away, data_key="search")
-
-
 def _memory(state: State) -> Markup:
     sizes, device = state.sizes_of(state.node.kernel), state.device()
     variance = state.analysed("Finding the variance", analysis.variance)
@@ -221,36 +179,10 @@ def _roofline(state: State) -> Markup:
     )
 
 
-def _share(state: State) -> Markup:
-    script, path = state.session.script(), state.path
-    stem = str(path).removesuffix(".xf.json") if path else state.node.kernel.name
-    kinds = ((kind, f"{label} ({ending})") for kind, (label, ending, _) in EXPORTS.items())
-    written: Any = state.jobs.result("export")
-    form = tag(
-        "form",
-        parts.labelled(
-            "File", tag("input", type="text", name="file", value=stem, autocomplete="off")
-        ),
-        parts.select(kinds, "recipe", name="kind", aria_label="Format"),
-        button("Save", None, type="submit", cls="xf-button xf-main"),
-        cls="xf-controls",
-        data_submit=request("export"),
-    )
-    return join(
-        form,
-        parts.failed(written, retry=False) if isinstance(written, Failure) else None,
-        note(f"Wrote {', '.join(f'`{f.absolute()}`' for f in written)}.", "good")
-        if isinstance(written, list)
-        else None,
-        tag("h4", "Script ", parts.copy_button("Copy", script), data_key="script"),
-        listing_html(script, language="python"),
-    )
-
-
 _TABS: dict[str, Callable[[State], Markup]] = dict(
     zip(
         TABS,
-        (_opencl, domain, _dependences, _findings, _timing, _memory, compare, _share),
+        (_opencl, domain, _dependences, _findings, timing, _memory, compare, share),
         strict=True,
     )
 )
