@@ -44,5 +44,5 @@ def home():
     return xb.__file__
 
 
-def get_killed(*_):
+def get_killed(*_, **options):
     os.kill(os.getpid(), signal.SIGKILL)

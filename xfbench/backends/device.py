@@ -12,13 +12,14 @@ Kind = Literal["gpu", "accelerator", "cpu", "other"]
 
 @dataclass(frozen=True, repr=False)
 class Device(Displayed):
-    """An OpenCL device and its limits. Amounts of memory are in bytes.
+    """A device and its limits. Amounts of memory are in bytes.
 
     Attributes:
         ordinal: Tells apart devices of one name and platform, from 0.
         vector_width: The number of float32 lanes in a native vector.
         max_buffer: The size of the largest single buffer.
         problem: Why the device does not work; empty if it does.
+        backend: "opencl", "cuda" or "c".
     """
 
     name: str
@@ -38,6 +39,7 @@ class Device(Displayed):
     cache_bytes: int = 0
     extensions: tuple[str, ...] = field(default=(), compare=False)
     problem: str = field(default="", compare=False)
+    backend: str = "opencl"
 
     @property
     def works(self) -> bool:
@@ -47,7 +49,7 @@ class Device(Displayed):
     @property
     def fp64(self) -> bool:
         """Whether it has float64."""
-        return "cl_khr_fp64" in self.extensions
+        return self.backend != "opencl" or "cl_khr_fp64" in self.extensions
 
     @property
     def identity(self) -> str:
@@ -67,7 +69,7 @@ class Device(Displayed):
 
 
 class Devices(Displayed, tuple[Device, ...]):
-    """The devices of this machine, best first."""
+    """The devices of this machine, by back end and best first."""
 
     def __str__(self) -> str:
         lines = [f"{number}  {device}" for number, device in enumerate(self)]

@@ -10,9 +10,11 @@ from xfbench.backends.layout import buffer_length
 from xfbench.errors import DeviceError
 from xfbench.ir.arrays import Array, Space
 from xfbench.ir.evaluate import evaluate
+from xfbench.ir.expr import Access, Cast, Const
 from xfbench.ir.tags import LOCAL_AXES
-from xfbench.ir.traverse import free_variables
-from xfbench.lowering.emitted import Code, Function
+from xfbench.ir.traverse import free_variables, walk
+from xfbench.ir.types import DType
+from xfbench.lowering.emitted import Code, Function, expressions_in
 
 
 class DoesNotFit(DeviceError):
@@ -33,18 +35,39 @@ def buffer_bytes(array: Array, sizes: Mapping[str, int]) -> int:
     return buffer_length(array, sizes) * np.dtype(array.dtype).itemsize
 
 
-def require_fit(code: Code, device: Device, sizes: Mapping[str, int] | None = None) -> None:
-    """Refuse `code` if it is past a limit of `device`, as far as `sizes` tell."""
+def require_features(code: Code, device: Device) -> None:
+    """Refuse `code` if it needs an extension that `device` lacks."""
     for extension in code.extensions:
         if extension not in device.extensions:
-            remedy = " Declare the arrays as float32." if extension == "cl_khr_fp64" else ""
+            remedy = _without_float64(code) if extension == "cl_khr_fp64" else ""
             raise DoesNotFit(f"The kernel needs {extension}, which {device.name} lacks.{remedy}")
+
+
+def require_fit(code: Code, device: Device, sizes: Mapping[str, int] | None = None) -> None:
+    """Refuse `code` if it is past a limit of `device`, as far as `sizes` tell."""
+    require_features(code, device)
     for what, needed, available in _needs(code, device, sizes or {}):
         if needed > available:
             raise DoesNotFit(
                 f"The kernel needs {_amount(needed)} {what}, but {device.name} has "
                 f"{_amount(available)}."
             )
+
+
+def _without_float64(code: Code) -> str:
+    """What brings float64 in, and what to do about it."""
+    kernel, other = code.program.kernel, 'or pass backend="c".'
+    arguments = (*(n for n, a in kernel.arrays.items() if a.is_input), *kernel.scalars)
+    if any(kernel.types[name].real is DType.FLOAT64 for name in arguments):
+        return f" Declare the arrays as float32, {other}"
+    parts = (part for expr in expressions_in(code.body) for part in walk(expr))
+    wide = [part for part in parts if part.dtype.real is DType.FLOAT64]
+    computed = [part for part in wide if not isinstance(part, Access | Cast | Const)]
+    cause = min(computed or wide, key=lambda part: len(str(part)), default=None)
+    return (
+        f" No input is float64: it comes from `{cause!s:.60}`, since a quotient of whole numbers, "
+        f"or a literal with a point beside them, is float64. Convert with float32(...), {other}"
+    )
 
 
 def _amount(number: int) -> str:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from xfbench import limits
 from xfbench.analysis.arguments import chosen_sizes
 from xfbench.backends.base import Backend, run_passes
-from xfbench.backends.opencl.backend import OPENCL
+from xfbench.backends.registry import backend_named
 from xfbench.caching import cached
 from xfbench.errors import ArgumentError
 from xfbench.ir.kernel import Kernel
@@ -43,11 +43,16 @@ def _program(state: _State) -> Program:
 
 
 @cached(_KEPT)
+def _emitted(state: _State, widths: tuple[int, ...]) -> tuple[Node, ...]:
+    program = _program(state)
+    return run_passes([unroll], program.kernel, emit(program, widths))
+
+
+@cached(_KEPT)
 def _body(state: _State, backend: Backend) -> tuple[Node, ...]:
     """The tree that is audited and printed."""
-    program = _program(state)
-    body = emit(program, backend.vector_widths)
-    return run_passes((unroll, *backend.passes), program.kernel, body)
+    body = _emitted(state, backend.vector_widths)
+    return run_passes(backend.passes, _program(state).kernel, body)
 
 
 def _aligning(state: _State, backend: Backend) -> dict[str, int]:
@@ -82,15 +87,21 @@ def lower(kernel: Kernel) -> Program:
 
 @limits.timed("Generating code")
 def build(
-    kernel: Kernel, sizes: Mapping[str, int] | None = None, backend: Backend = OPENCL
+    kernel: Kernel, sizes: Mapping[str, int] | None = None, backend: str | None = None
 ) -> Code:
     """The kernel's code. It holds at all sizes, or with `sizes` at least at those.
 
     Sizes choose only the index type and the alignment that is counted on: the tree is the same.
     """
-    state = _State.of(kernel)
+    state, chosen = _State.of(kernel), backend_named(backend)
     known = {name: int(value) for name, value in (sizes or {}).items() if name in kernel.sizes}
-    return _code(state, backend, *_variant(state, backend, tuple(known.items())))
+    return _code(state, chosen, *_variant(state, chosen, tuple(known.items())))
+
+
+def generate(kernel: Kernel, sizes: Mapping[str, int] | None, backend: str | None) -> str:
+    """The text of `build`, at sizes that a user gave."""
+    _State.of(kernel)
+    return build(kernel, chosen_sizes(kernel, sizes), backend).source
 
 
 def generate_opencl(kernel: Kernel, sizes: Mapping[str, int] | None = None) -> str:
@@ -99,5 +110,4 @@ def generate_opencl(kernel: Kernel, sizes: Mapping[str, int] | None = None) -> s
     It holds at all sizes. With `sizes` it is the text that `run` builds at those: indices have
     32 bits if that is enough, and vectors are accessed whole if the rows are aligned.
     """
-    _State.of(kernel)
-    return build(kernel, chosen_sizes(kernel, sizes)).source
+    return generate(kernel, sizes, "opencl")

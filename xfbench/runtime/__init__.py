@@ -12,7 +12,7 @@ from xfbench.runtime.calls.sizes import solve_sizes
 from xfbench.runtime.checking.cases import make_inputs
 from xfbench.runtime.checking.check import check, check_code
 from xfbench.runtime.device.discovery import devices, find_device, warm_up
-from xfbench.runtime.device.dispatch import build_log, require_sound
+from xfbench.runtime.device.dispatch import build_log, device_for, require_sound, sound_device
 from xfbench.runtime.results import Check, Mismatch, Timing, Trial
 from xfbench.runtime.timing.benchmark import benchmark
 
@@ -32,6 +32,7 @@ __all__ = [
     "cache_folder",
     "check",
     "check_code",
+    "device_for",
     "devices",
     "find_device",
     "interpret",
@@ -43,6 +44,7 @@ __all__ = [
     "require_valid_indices",
     "run",
     "solve_sizes",
+    "sound_device",
     "unpack",
     "warm_up",
 ]

@@ -137,7 +137,7 @@ def _time(job: Job, device: runtime.Device, duration: float) -> float:
 
 
 def _verified(job: Job, trial: Trial, device: runtime.Device) -> Trial:
-    verdict = verify.prove_state(job.kernel, timeout=job.timeout)
+    verdict = verify.prove_state(job.kernel, timeout=job.timeout, backend=device.backend)
     if verdict.status != "proved":
         outcome: Outcome = "refuted" if verdict.status == "refuted" else "unproved"
         return replace(trial, outcome=outcome, seconds=None, message=str(verdict))

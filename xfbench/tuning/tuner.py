@@ -40,6 +40,7 @@ def tune(
     jobs: int | None = None,
     seed: int = 0,
     unsafe: bool = False,
+    backend: str | None = None,
 ) -> Tuning:
     """Search for the fastest schedule at `sizes`. The result's `.best` is proved and checked.
 
@@ -57,6 +58,7 @@ def tune(
         executor: Runs the trials, each on the device of the process that it lands in.
         jobs: How many trials the executor is given at once.
         unsafe: Start from a refuted kernel. Its schedules must still be proved to win.
+        backend: As for `run`.
     """
     a_kernel(kernel, "tune")
     if inputs is not None:
@@ -69,6 +71,10 @@ def tune(
     if jobs is not None and (type(jobs) is not int or jobs < 1):
         raise ArgumentError(f"jobs= takes a positive whole number, not {jobs!r}.")
     own = None if schedule is None and space is None else _users_family(schedule, space)
+    if executor is None:
+        device = runtime.sound_device(kernel, device, backend, unsafe)
+    elif backend is not None:
+        device = backend if device is None else runtime.find_device(device, backend)
     request = Request(
         kernel=kernel,
         sizes=values,
@@ -81,7 +87,8 @@ def tune(
     )
     subject = kernel.reference.fingerprint, sorted(values.items()), inputs is None
     campaign = Campaign(request, Journal(_folder(cache), *subject), _reporter(progress))
-    runtime.require_sound(kernel, unsafe)
+    if executor is not None:
+        runtime.require_sound(kernel, unsafe, backend)
     target = _device(request)
     return campaign.run([own] if own else built_in_families(kernel, values, target), target)
 

@@ -10,6 +10,7 @@ from dataclasses import replace
 from itertools import chain, islice
 
 from xfbench import backends, limits
+from xfbench.backends.base import Backend
 from xfbench.errors import CodegenError, LimitError
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.traverse import free_variables
@@ -38,14 +39,16 @@ def judge(
     code: Code | None = None,
     reference: Kernel | None = None,
     attempting: Attempt | None = None,
+    backend: str | None = None,
 ) -> Verdict:
-    """The verdict on the present state.
+    """The verdict on the present state, with the code of `backend`.
 
     What else is given takes the place of the generator's code, the original and `attempt`.
     """
     try:
         with limits.deep_stack():
-            verdict = _judge(kernel, code, reference or kernel.reference, attempting or attempt)
+            original, target = reference or kernel.reference, backends.backend_named(backend)
+            verdict = _judge(kernel, code, original, attempting or attempt, target)
         verdict = replace(verdict, narrowed=_narrowed(kernel))
         return verdict if kernel.earlier else replace(verdict, against=None)
     except (CodegenError, LimitError) as error:
@@ -59,17 +62,19 @@ def _narrowed(kernel: Kernel) -> tuple[str, ...]:
     return (*fixed, *(str(c.expr) for c in kernel.assumptions if c.step and free_variables(c.expr)))
 
 
-def _judge(kernel: Kernel, code: Code | None, reference: Kernel, attempt: Attempt) -> Verdict:
+def _judge(
+    kernel: Kernel, code: Code | None, reference: Kernel, attempt: Attempt, backend: Backend
+) -> Verdict:
     try:
         program = code.program if code else backends.lower(kernel)
     except CodegenError as error:
-        doubt = Doubt(f"No OpenCL can be generated, so there is nothing to judge. {error}")
+        doubt = Doubt(f"No {backend.title} can be generated, so there is nothing to judge. {error}")
         return _unproved([doubt, *_gather(spread_reductions(kernel))], None)
     refusal = ""
     try:
-        code = code or backends.build(kernel)
+        code = code or backends.build(kernel, None, backend.name)
     except (CodegenError, LimitError) as error:
-        refusal = str(error)
+        refusal = f"{backend.title} can be generated. {error}"
     plain = Proof(reference, program, code)
     if plain.unsupported:
         return Verdict("unknown", reason=f"The prover knows no obligation for {plain.unsupported}.")
@@ -91,7 +96,7 @@ def _judge(kernel: Kernel, code: Code | None, reference: Kernel, attempt: Attemp
 
 
 def attempt(proof: Proof, refusal: str, values: Values = judge_values) -> Verdict:
-    """Make the checks up to the first that fails. `refusal` says why there is no code."""
+    """Make the checks up to the first that fails. `refusal` ends a sentence on missing code."""
     trials = Trials(proof.new, proof.old)
 
     def races(gaps: Iterable[Gap]) -> Iterator[Note]:
@@ -115,7 +120,7 @@ def attempt(proof: Proof, refusal: str, values: Values = judge_values) -> Verdic
     notes = unsafe if _refute(unsafe) else [*unsafe, *(uninitialised if unsafe else later)]
     if refusal:
         start = "No" if notes else "The steps keep the result, but no"
-        notes.insert(0, Doubt(f"{start} OpenCL can be generated. {refusal}"))
+        notes.insert(0, Doubt(f"{start} {refusal}"))
     return replace(_unproved(notes, proof.code), obligations=proof.obligations)
 
 

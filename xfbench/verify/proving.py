@@ -5,8 +5,9 @@ from __future__ import annotations
 import numbers
 import signal
 from dataclasses import replace
+from functools import partial
 
-from xfbench import workers
+from xfbench import backends, workers
 from xfbench.caching import Cache
 from xfbench.errors import ArgumentError, WorkerError
 from xfbench.ir.kernel import Kernel
@@ -23,7 +24,11 @@ _verdicts = Cache[Verdict](4096)
 
 
 def prove(
-    kernel: Kernel, timeout: float | None = 60.0, *, against: Kernel | None = None
+    kernel: Kernel,
+    timeout: float | None = 60.0,
+    *,
+    against: Kernel | None = None,
+    backend: str | None = None,
 ) -> Verdict:
     """Judge `kernel` against its original, for all sizes that its assumptions allow.
 
@@ -34,18 +39,19 @@ def prove(
             "unknown".
         against: Another kernel, whose original takes the place of this one's. Arguments match
             by name. No step is then blamed.
+        backend: Whose code is audited: "opencl" (the default), "cuda" or "c".
 
     Raises:
         ArgumentError: The arguments of `against` are not the kernel's.
         WorkerError: The process that does the proof was killed or cancelled.
     """
-    verdict = _state(kernel, timeout, against)
+    verdict = _state(kernel, timeout, against, backend)
     verdict = verdict and with_places(verdict, kernel, against)
     if verdict is None or verdict.status == "proved" or against is not None:
         return _with_reason(verdict or _timed_out(timeout))
     first, then = len(kernel.earlier), verdict
     for number in reversed(range(first)):
-        earlier = _state(kernel.earlier[number], timeout)
+        earlier = _state(kernel.earlier[number], timeout, None, backend)
         if earlier is None or earlier.status == "proved":
             break
         if earlier.status == "refuted" or verdict.status == "unknown":
@@ -57,9 +63,11 @@ def prove(
     return with_fix(kernel, verdict, timeout)
 
 
-def prove_state(kernel: Kernel, timeout: float | None = 60.0) -> Verdict:
+def prove_state(
+    kernel: Kernel, timeout: float | None = 60.0, backend: str | None = None
+) -> Verdict:
     """Judge the present state alone: `first_bad_step` stays None."""
-    return with_places(_state(kernel, timeout) or _timed_out(timeout), kernel)
+    return with_places(_state(kernel, timeout, None, backend) or _timed_out(timeout), kernel)
 
 
 def prove_in_process(kernel: Kernel) -> Verdict:
@@ -101,7 +109,9 @@ def _open_types(judged: Kernel, *given: Kernel) -> dict[str, str]:
     }
 
 
-def _state(kernel: Kernel, timeout: float | None, against: Kernel | None = None) -> Verdict | None:
+def _state(
+    kernel: Kernel, timeout: float | None, against: Kernel | None = None, backend: str | None = None
+) -> Verdict | None:
     """The verdict on one state, or None if time runs out."""
     if not isinstance(kernel, Kernel):
         raise ArgumentError(f"prove takes a kernel, not {type(kernel).__name__}.")
@@ -111,14 +121,15 @@ def _state(kernel: Kernel, timeout: float | None, against: Kernel | None = None)
     key = tuple(state.fingerprint for each in kernels for state in (each, each.states[0]))
     # Only the original counts, and sending a whole history for each state would be quadratic.
     alone = (replace(each, earlier=each.earlier[:1]) for each in kernels)
-    judging = judge if against is None else judge_against
+    backend = backends.backend_named(backend).name
+    judging = partial(judge if against is None else judge_against, backend=backend)
     types = _open_types(kernels[0], kernel, against or kernel)
 
     def judged() -> Verdict:
         return replace(workers.call(judging, *alone, pool="proof", timeout=timeout), types=types)
 
     try:
-        return _verdicts.fetch((key, *types), judged)
+        return _verdicts.fetch((key, backend, *types), judged)
     except workers.TimedOut:
         return None
     except WorkerError as error:

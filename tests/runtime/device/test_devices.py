@@ -61,7 +61,7 @@ def test_a_device_that_builds_nothing_is_passed_over(cache, monkeypatch):
             raise workers.Crashed("killed")
 
     monkeypatch.delenv("XFBENCH_DEVICE", raising=False)
-    monkeypatch.setattr(discovery, "_candidates", lambda: [broken, sound])
+    monkeypatch.setattr(discovery, "_candidates", lambda name: [broken, sound] * (name == "opencl"))
     monkeypatch.setattr(discovery, "on_device", probe)
     assert find_device() == find_device() == sound
     assert tried == ["broken", "sound", "sound"]

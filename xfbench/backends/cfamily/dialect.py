@@ -12,6 +12,7 @@ from xfbench.ir.types import DType
 from xfbench.lowering.emitted import For
 
 if TYPE_CHECKING:
+    from xfbench.backends.cfamily.helpers import Helpers
     from xfbench.backends.cfamily.scalars import Scalars
 
 
@@ -29,6 +30,13 @@ class Dialect:
         opaque_zero: An expression that is zero, and that the compiler cannot see through.
         atomic: The lines that assign a value to a target in one indivisible step.
         vector: The line for a vector loop.
+        compose: A complex number or a vector, given its type and the texts of its parts.
+        part: The part "x" or "y" of a complex number, given its text as an atom and its real type.
+        lane: One lane of a vector variable.
+        vector_type: The type of a vector, given that of its lanes and their number.
+        builtin: The name of what OpenCL calls `sqrt`, `min`, `any` or `add_sat`, for a type.
+        inline: What stands before a helper function.
+        head: The first lines. They are asked for last, and may depend on what has been printed.
     """
 
     identifiers: Callable[[Iterable[str]], dict[str, str]]
@@ -46,3 +54,10 @@ class Dialect:
     opaque_zero: str
     atomic: Callable[[Scalars, Access, Expr], list[str]]
     vector: Callable[[Scalars, For], str]
+    compose: Callable[[str, Sequence[str]], str] = lambda name, xs: f"({name}) ({', '.join(xs)})"
+    part: Callable[[str, str, DType], str] = lambda number, part, real: f"{number}.{part}"
+    lane: Callable[[str, int], str] = "{}.s{:x}".format
+    vector_type: Callable[[Helpers, DType, int], str] = lambda h, t, n: f"{h.c_type(t)}{n}"
+    builtin: Callable[[Helpers, str, DType], str] = lambda helpers, name, dtype: name
+    inline: str = ""
+    head: Callable[[Helpers], Sequence[str]] = lambda helpers: ()

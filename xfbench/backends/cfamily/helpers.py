@@ -1,4 +1,4 @@
-"""Small functions for what C lacks or does unlike NumPy. A dialect must know `uint` and `ulong`."""
+"""Small functions for what C lacks or does unlike NumPy."""
 
 import re
 
@@ -95,6 +95,8 @@ _COMPLEX = {
     "tan": ("a", "T t = @tanh((T) (-a.y, a.x)); return (T) (t.y, -t.x);"),
     "tanh": ("a", "return fabs(a.x) > 40 ? (T) (sign(a.x), 0) : @divide(@sinh(a), @cosh(a));"),
 }
+#: An argument of a call, with calls in it two deep.
+_PART = r"(?:[^,()]|\((?:[^()]|\([^()]*\))*\))+"
 
 
 class Helpers:
@@ -111,6 +113,14 @@ class Helpers:
             self.extensions[extension] = None
         return self.dialect.types[dtype]
 
+    def vector_type(self, dtype: DType, width: int) -> str:
+        """The C type that holds `width` of `dtype`."""
+        return self.dialect.vector_type(self, dtype, width)
+
+    def builtin(self, name: str, dtype: DType) -> str:
+        """The dialect's name for one of OpenCL's functions, on arguments of `dtype`."""
+        return self.dialect.builtin(self, name, dtype)
+
     def function(self, purpose: str, dtype: DType, lanes: str = "") -> str:
         """The name of a helper on `dtype`, or on vectors of it. It is defined if need be."""
         name = f"xb_{purpose}_{dtype}" + (lanes and f"x{lanes}")
@@ -120,10 +130,29 @@ class Helpers:
             if purpose not in table:
                 raise CodegenError(f"{purpose} is not defined for {dtype} values.")
             parameters, body = table[purpose]
-            own, real = self.c_type(dtype) + lanes, self.c_type(dtype.real)
-            types = {"T": own, "R": real, "U": "ulong" if dtype.itemsize == 8 else "uint"}
-            body = re.sub(r"\b[TRU]\b", lambda letter: types[letter[0]], body)
+            own = self.vector_type(dtype, int(lanes)) if lanes else self.c_type(dtype)
+            body = self._in_dialect(body, dtype)
+            types = {"T": own, "R": self.c_type(dtype.real), "ulong": self.c_type(DType.UINT64)}
+            types["U"] = self.c_type(DType.UINT64 if dtype.itemsize == 8 else DType.UINT32)
+            types["long"] = self.c_type(DType.INT64)
+            body = re.sub(r"\b([TRU]|u?long)\b", lambda word: types[word[0]], body)
             body = re.sub(r"@(\w+)", lambda other: self.function(other[1], dtype), body)
             declared = ", ".join(f"{own} {parameter}" for parameter in parameters.split(", "))
-            self.definitions[name] = f"{own} {name}({declared}) {{ {body} }}"
+            self.definitions[name] = f"{self.dialect.inline}{own} {name}({declared}) {{ {body} }}"
         return name
+
+    def _in_dialect(self, body: str, dtype: DType) -> str:
+        """The body of a helper, with this dialect's functions and complex numbers."""
+        dialect, real = self.dialect, dtype.real
+
+        def named(match: re.Match[str]) -> str:
+            return self.builtin(match[0], dtype if match[0] == "all" else real)
+
+        def composed(match: re.Match[str]) -> str:
+            return dialect.compose("T", match.groups())
+
+        body = re.sub(r"(?<![@\w])(?!sizeof)[a-z]\w+(?=\()", named, body)
+        if dtype.is_complex:
+            body = re.sub(rf"\(T\) \(({_PART}), ({_PART})\)", composed, body)
+            body = re.sub(r"\b(\w)\.([xy])\b", lambda m: dialect.part(m[1], m[2], real), body)
+        return body

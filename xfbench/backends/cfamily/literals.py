@@ -1,6 +1,7 @@
 """Numbers and casts in C."""
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -16,7 +17,7 @@ def literal(value: Number, dtype: DType, helpers: Helpers) -> Text:
     """A number of the type `dtype`. A small integer is left as an `int`."""
     if dtype.is_complex:
         parts = (literal(part, dtype.real, helpers) for part in (value.real, value.imag))
-        return Text(call(f"({helpers.c_type(dtype)}) ", *parts).code, UNARY, dtype)
+        return _composed(parts, dtype, helpers)
     if dtype.is_float:
         return _float(dtype.number(value.real).real, dtype, helpers.c_type(dtype))
     if dtype is not BOOL and isinstance(value.real, float) and not math.isfinite(value.real):
@@ -26,6 +27,18 @@ def literal(value: Number, dtype: DType, helpers: Helpers) -> Text:
     if whole == dtype.range[0]:
         return Text("INT_MIN" if dtype is DType.INT32 else "LONG_MIN", ATOM, dtype)
     return Text(f"{whole}{_SUFFIXES[dtype]}", UNARY if whole < 0 else ATOM, dtype)
+
+
+def _composed(parts: Iterable[Text], dtype: DType, helpers: Helpers) -> Text:
+    return Text(
+        helpers.dialect.compose(helpers.c_type(dtype), [p.code for p in parts]), UNARY, dtype
+    )
+
+
+def part_of(number: Text, part: str, helpers: Helpers) -> Text:
+    """The part "x" or "y" of a complex number."""
+    real = number.dtype.real
+    return Text(helpers.dialect.part(number.within(ATOM), part, real), ATOM, real)
 
 
 def _float(number: float, dtype: DType, c_type: str) -> Text:
@@ -44,15 +57,14 @@ def cast(text: Text, dtype: DType, helpers: Helpers) -> Text:
         return text
     if dtype is BOOL:
         test = infix("!=", text, Text("0"))
-        return call("any", test) if text.dtype.is_complex else test
+        return call(helpers.builtin("any", text.dtype), test) if text.dtype.is_complex else test
     c_type = helpers.c_type(dtype)
     if text.dtype.is_complex and dtype.is_complex:
-        return call(f"convert_{c_type}", text, dtype=dtype)
+        return call(helpers.builtin(f"convert_{c_type}", text.dtype), text, dtype=dtype)
     if text.dtype.is_complex:
-        return cast(Text(f"{text.within(ATOM)}.x", ATOM, text.dtype.real), dtype, helpers)
+        return cast(part_of(text, "x", helpers), dtype, helpers)
     if dtype.is_complex:
-        parts = cast(text, dtype.real, helpers), Text("0")
-        return Text(call(f"({c_type}) ", *parts).code, UNARY, dtype)
+        return _composed([cast(text, dtype.real, helpers), Text("0")], dtype, helpers)
     if text.code.isdigit() and dtype in _SUFFIXES:
         return Text(text.code + _SUFFIXES[dtype], ATOM, dtype)
     return Text(f"({c_type}) {text.within(UNARY)}", UNARY, dtype)

@@ -66,7 +66,7 @@ class Printer:
         self.nodes(self.blank.body)
         extensions = tuple(self.helpers.extensions)
         head = [*map(self.dialect.enable.format, extensions), *self.helpers.definitions.values()]
-        self.insert(head, 0, 0)
+        self.insert([*self.dialect.head(self.helpers), *head], 0, 0)
         source = "\n".join(self.lines or ["// There is nothing to run.", ""])
         return replace(self.blank, source=source, spans=tuple(self.spans), extensions=extensions)
 
@@ -197,7 +197,7 @@ class Printer:
         if dimensions is None:
             dimensions = [max(integer_value(array.strides()[1]) or 1, 1)]
         if name in self.scalars.packed:
-            c_type += str(dimensions.pop())
+            c_type = self.helpers.vector_type(array.dtype, dimensions.pop())
         text = f"{c_type} {self.names[name]}" + "".join(f"[{length}]" for length in dimensions)
         # Knowing a local tile's alignment lets a compiler merge the loads of neighbours.
         alignment = max(

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from xfbench.backends.cfamily.helpers import PRODUCTS, Helpers
-from xfbench.backends.cfamily.literals import cast, literal
+from xfbench.backends.cfamily.literals import cast, literal, part_of
 from xfbench.backends.cfamily.syntax import ATOM, Extrema, Text, call, common, infix, prefix
 from xfbench.caching import cached
 from xfbench.errors import CodegenError
@@ -164,7 +164,7 @@ class Scalars:
             return replace(self, in_bound=True).bound(expr, positive)
         if positive and is_operation(expr, "min") and contains(expr, "//"):
             args = (self._cast(self.bound(arg, True), self.index) for arg in children(expr))
-            return self.extrema.call("min", args)
+            return self.extrema.call(self.helpers.builtin("min", self.index), args)
         if positive and is_operation(expr, "//") and self._span(children(expr)[1])[0] > 0:
             return infix("/", *self._operands(expr, children(expr)))
         return self.value(expr)
@@ -179,7 +179,7 @@ class Scalars:
         vector, lane = self.row(access).code, simplify(access.indices[-1], self.ranges)
         number = integer_value(lane)
         if number is not None and 0 <= number < (integer_value(array.shape[-1]) or 0):
-            return Text(f"{vector}.s{number:x}", ATOM, access.dtype)
+            return Text(self.helpers.dialect.lane(vector, number), ATOM, access.dtype)
         lanes = f"(({self.helpers.c_type(access.dtype)} *) &{vector})"
         return Text(f"{lanes}[{self.loose(lane).code}]", ATOM, access.dtype)
 
@@ -295,7 +295,7 @@ class Scalars:
         op, parts, dtype = expr.op, children(expr), self._own(expr)
         if op in ("+", "-") and self.in_bound and _is_huge(expr):
             # Lowering moved these terms here. Past 64 bits, a bound is as good as the last value.
-            function = self.helpers.dialect.saturating[op]
+            function = self.helpers.builtin(self.helpers.dialect.saturating[op], dtype)
             return call(function, *map(self.exact, (ZERO, *parts)[-2:]), dtype=dtype)
         if isinstance(expr, Unary):
             if op == "-":
@@ -319,7 +319,7 @@ class Scalars:
             return self._helper("floor_div" if op == "//" else "floor_mod", dtype, parts)
         text = infix("/" if op == "//" else op, *self._operands(expr, parts))
         if op in COMPARISONS and expr.left.dtype.is_complex:
-            return call("all" if op == "==" else "any", text)
+            return call(self.helpers.builtin("all" if op == "==" else "any", expr.left.dtype), text)
         return text
 
     def _power(self, power: Binary, dtype: DType) -> Text:
@@ -331,7 +331,7 @@ class Scalars:
         if all(map(_is_whole, parts)):
             # Unlike `pow`, this is exact while the type holds the result.
             return self._helper("repeated", dtype, parts)
-        return call("pow", *map(self.exact, parts), dtype=dtype)
+        return call(self.helpers.builtin("pow", dtype), *map(self.exact, parts), dtype=dtype)
 
     def _call(self, expr: Call) -> Text:
         function, args, own = expr.function, expr.args, self._own(expr.args[0])
@@ -342,23 +342,28 @@ class Scalars:
         if own.is_complex or function == "sign":
             return self._helper(function, own, args)
         if own.is_integer:
-            return self.extrema.call(function, map(self.exact, args))
+            return self.extrema.call(self.helpers.builtin(function, own), map(self.exact, args))
         name = function if function in FLOAT_FUNCTIONS else f"f{function}"
-        return call(name, *map(self.exact, args), dtype=own)
+        return call(self.helpers.builtin(name, own), *map(self.exact, args), dtype=own)
 
     def _inspect(self, function: str, arg: Expr, dtype: DType) -> Text:
         """A function of one value's parts or class."""
+        builtin = self.helpers.builtin
         if function in ("isnan", "isinf"):
-            test = call(function, self.exact(arg)) if dtype.is_inexact else Text("0")
-            return call("any", test) if dtype.is_complex else test
+            if not dtype.is_inexact:
+                return Text("0")
+            test = call(builtin(function, dtype), self.exact(arg))
+            return call(builtin("any", dtype), test) if dtype.is_complex else test
         if dtype.is_complex and function != "conj":
-            x, y = (Text(f"{self.value(arg).within(ATOM)}.{n}", ATOM, dtype.real) for n in "xy")
-            return {"real": x, "imag": y, "abs": call("hypot", x, y, dtype=dtype.real)}[function]
+            x, y = (part_of(self.value(arg), part, self.helpers) for part in "xy")
+            if function == "abs":
+                return call(builtin("hypot", dtype.real), x, y, dtype=dtype.real)
+            return x if function == "real" else y
         if dtype.is_complex or (function == "abs" and dtype.is_signed):
             # Some drivers' `abs` takes for granted that it never sees the least value.
             return self._helper(function, dtype, [arg])
         if function == "abs" and dtype.is_float:
-            return call("fabs", self.exact(arg), dtype=dtype)
+            return call(builtin("fabs", dtype), self.exact(arg), dtype=dtype)
         return literal(0, dtype, self.helpers) if function == "imag" else self.value(arg)
 
 

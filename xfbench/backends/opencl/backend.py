@@ -2,12 +2,16 @@
 
 from xfbench.backends.base import Backend
 from xfbench.backends.opencl.dialect import print_code
-from xfbench.backends.opencl.launcher import Launcher
+from xfbench.backends.opencl.session import Session, list_devices
 from xfbench.backends.opencl.workarounds.aliasing import restrict_where_safe
 
 OPENCL = Backend(
+    name="opencl",
+    title="OpenCL",
     vector_widths=(2, 3, 4, 8, 16),
     passes=(restrict_where_safe,),
     printer=print_code,
-    launcher=Launcher,
+    devices=list_devices,
+    open=Session,
+    unoptimised=("-cl-opt-disable",),
 )

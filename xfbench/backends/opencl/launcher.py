@@ -1,34 +1,22 @@
 """Building and launching emitted code in this process, on a context and queue of the caller's."""
 
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from xfbench.backends.base import launches
 from xfbench.backends.fit import DoesNotFit, buffer_bytes, buffers_of, require_fit
 from xfbench.backends.opencl.drivers import for_driver
 from xfbench.backends.opencl.loader import describe, opencl
 from xfbench.errors import ArgumentError, DeviceError
 from xfbench.ir.evaluate import evaluate
 from xfbench.ir.tags import LOCAL_AXES
-from xfbench.lowering.emitted import Code, For, Function, Node
+from xfbench.lowering.emitted import Code, Function
 
 #: The host waits after this many launches, since drivers keep every command that is pending.
 _BACKLOG = 2048
-
-
-def launches(
-    body: Sequence[Node], values: Mapping[str, Any]
-) -> Iterator[tuple[Function, Mapping[str, Any]]]:
-    """Each launch in order, with the values of the sizes and of the host loops around it."""
-    for node in body:
-        if isinstance(node, Function):
-            yield node, values
-        elif isinstance(node, For):
-            first, last = evaluate(node.lower, values), evaluate(node.upper, values)
-            for value in range(first, last + 1, node.step):
-                yield from launches(node.body, {**values, node.loop: value})
 
 
 def build_program(context: Any, device: Any, source: str, options: Sequence[str] = ()) -> Any:

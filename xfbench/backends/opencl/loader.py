@@ -54,9 +54,6 @@ def opencl() -> Any:
 def describe(handle: Any, ordinal: int = 0) -> Device:
     """The `Device` for a `pyopencl.Device`."""
     kinds: dict[int, Kind] = {4: "gpu", 2: "cpu", 8: "accelerator"}  # CL_DEVICE_TYPE_*
-    extensions = set(handle.extensions.split())
-    if handle.preferred_vector_width_double:
-        extensions.add("cl_khr_fp64")
     return Device(
         name=" ".join(handle.name.split()),
         platform=handle.platform.name.strip(),
@@ -73,5 +70,5 @@ def describe(handle: Any, ordinal: int = 0) -> Device:
         global_memory=handle.global_mem_size,
         max_buffer=handle.max_mem_alloc_size,
         cache_bytes=handle.global_mem_cache_size,
-        extensions=tuple(sorted(extensions)),
+        extensions=tuple(sorted(set(handle.extensions.split()))),
     )

@@ -14,15 +14,15 @@ from xfbench.ir.names import ByName
 from xfbench.runtime.calls.arguments import Call, bind
 from xfbench.runtime.calls.margins import with_margin
 from xfbench.runtime.checking.indices import address_slice, require_in_range, require_safe_steps
-from xfbench.runtime.device.discovery import Choice, find_device, warm_up
+from xfbench.runtime.device.discovery import Choice
 from xfbench.runtime.device.dispatch import (
     carry_out,
     code_for,
     compiled,
     optimiser_crashed,
     options_for,
-    require_sound,
     seconds,
+    sound_device,
 )
 from xfbench.runtime.device.jobs import Job
 from xfbench.runtime.interpreter import execute
@@ -37,6 +37,7 @@ def run(
     device: Choice = None,
     unsafe: bool = False,
     timeout: float | None = 60.0,
+    backend: str | None = None,
     **misplaced: Never,
 ) -> dict[str, NDArray[Any]]:
     """Run the kernel on a device, and give its outputs by name, as new arrays.
@@ -46,9 +47,10 @@ def run(
             too: elements that the kernel does not write keep those values, and are else zero.
         sizes: Those that the shapes of the arrays do not tell.
         device: Words of a name, a number or one of `devices()`. The default is `XFBENCH_DEVICE`,
-            or else the best that works.
+            or else the best that can run the kernel.
         unsafe: Run without asking the proof, and so even if the kernel is refuted.
         timeout: Seconds after which the run is stopped.
+        backend: "opencl", "cuda" or "c": only its devices are chosen from.
     """
     a_kernel(kernel, "run")
     for name in misplaced:
@@ -57,9 +59,7 @@ def run(
         )
     limit = seconds("timeout", timeout)
     call = bind(kernel, arrays, sizes, margins=True)
-    warm_up()
-    require_sound(call.kernel, unsafe)
-    chosen = find_device(device)
+    chosen = sound_device(call.kernel, device, backend, unsafe)
     code = code_for(call.kernel, call.sizes, chosen)
     require_valid_indices(call)
     compiled(code, chosen, limit)

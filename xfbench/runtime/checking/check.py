@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from xfbench import verify, workers
+from xfbench import backends, verify, workers
 from xfbench.analysis.arguments import a_kernel
 from xfbench.backends.device import Device
 from xfbench.backends.fit import DoesNotFit, require_fit
@@ -21,6 +21,7 @@ from xfbench.runtime.device.discovery import Choice, find_device, restart
 from xfbench.runtime.device.dispatch import (
     code_for,
     compiled,
+    device_for,
     optimiser_crashed,
     options_for,
     seconds,
@@ -46,6 +47,7 @@ def check(
     bisect: bool = True,
     timeout: float | None = 60.0,
     seed: int = 0,
+    backend: str | None = None,
 ) -> Check:
     """Run the kernel on a device, even if it is refuted, and compare it with its original.
 
@@ -57,7 +59,7 @@ def check(
             by name or as one dict, and gives the output, or a dict or tuple of the outputs.
             For a kernel that this process made from a Python function, it is that function.
         against: Another kernel, which takes the place of the original, as in `prove`.
-        device: As for `run`.
+        device, backend: As for `run`.
         sanitize: Also run under Oclgrind, which sees races and accesses out of bounds.
         bisect: If the check fails, run earlier states too, to find `first_bad_step`.
         timeout: Seconds for each run.
@@ -71,26 +73,29 @@ def check(
     limit = seconds("timeout", timeout)
     if against is None:
         kernel, asked = requests(kernel, sizes, inputs)
-        verdict = verify.prove(kernel)
+        chosen = device_for(kernel, device, backend)
+        verdict = verify.prove(kernel, backend=chosen.backend)
         reference = definition(kernel) if reference is None else reference
     elif reference is None:
         against, asked = requests(verify.aligned(kernel, against)[1], sizes, inputs)
-        verdict = verify.prove(kernel, against=against)
+        chosen = device_for(verify.aligned(kernel, against)[0], device, backend)
+        verdict = verify.prove(kernel, against=against, backend=chosen.backend)
         kernel, against = verify.aligned(kernel, against)
         # As its original, the reference gives the data and the expected results.
         kernel, bisect = replace(kernel, earlier=(against,)), False
     else:
         raise ArgumentError("Give reference= or against=, not both.")
-    checker = _Checker(Suite(kernel, reference, seed), find_device(device), limit, verdict=verdict)
+    checker = _Checker(Suite(kernel, reference, seed), chosen, limit, verdict=verdict)
     for request in asked:
         checker.suite.add(request, checker.witnesses)
     return checker.result(sanitize, bisect)
 
 
 def check_code(kernel: Kernel, code: Code, sizes: Sizes = None, sanitize: bool = False) -> Check:
-    """As `check`, for this `code` in place of what the generator would emit."""
+    """As `check`, for this OpenCL `code` in place of what the generator would emit."""
     kernel, asked = requests(kernel, sizes, None)
-    checker = _Checker(Suite(kernel, None, 0), find_device(), 60.0, without_history(code))
+    device = find_device(backend="opencl")
+    checker = _Checker(Suite(kernel, None, 0), device, 60.0, without_history(code))
     checker.verdict = verify.prove_code(kernel, code)
     for request in asked:
         checker.suite.add(request, checker.witnesses)
@@ -158,9 +163,13 @@ class _Checker:
             f"{count} of {total} in one run."
         )
 
-    def _code(self, state: Kernel, case: Case) -> Code:
+    def _code(self, state: Kernel, case: Case, simulate: bool = False) -> Code:
+        sizes: dict[str, Any] = {**self.suite.kernel.fixed, **case.sizes}
+        if self.code is None and simulate:
+            # Oclgrind takes OpenCL, whatever the device does.
+            return without_history(backends.build(state, sizes))
         if self.code is None:
-            return code_for(state, {**self.suite.kernel.fixed, **case.sizes}, self.device)  # type: ignore[dict-item]
+            return code_for(state, sizes, self.device)
         require_fit(self.code, self.device, case.sizes)
         return self.code
 
@@ -205,9 +214,9 @@ class _Checker:
         if not cases:
             return []
         runs = []
-        code = self._code(self.suite.kernel, cases[0])
+        code = self._code(self.suite.kernel, cases[0], True)
         for case in trials.for_oclgrind(code, cases, self.witnesses):
-            runs.append((case, self._trial(self._code(self.suite.kernel, case), case, True)))
+            runs.append((case, self._trial(self._code(self.suite.kernel, case, True), case, True)))
             if not runs[-1][1].ok:
                 break
         return runs
@@ -228,8 +237,8 @@ class _Checker:
                 return False
             try:
                 state = with_types(kernel.states[step], stated)
-                codes = [self._code(state, case) for case in cases]
-                for code in {code.source: code for code in codes}.values():
+                codes = [self._code(state, case, simulate) for case in cases]
+                for code in () if simulate else {code.source: code for code in codes}.values():
                     compiled(code, self.device, self.timeout)
             except (CodegenError, TransformError, DeviceError, LimitError):
                 return None

@@ -12,16 +12,17 @@ from typing import Any
 import numpy as np
 
 from xfbench import limits, workers
+from xfbench.backends.base import launches
 from xfbench.backends.device import Device
 from xfbench.backends.layout import logical_shape
-from xfbench.backends.opencl.launcher import launches
+from xfbench.backends.opencl.backend import OPENCL
 from xfbench.errors import DeviceError
 from xfbench.ir.evaluate import evaluate
 from xfbench.lowering.emitted import Code
 from xfbench.runtime.checking.cases import Case
 from xfbench.runtime.checking.expectation import Expectation
 from xfbench.runtime.device import contexts
-from xfbench.runtime.device.dispatch import UNOPTIMISED, carry_out, options_for
+from xfbench.runtime.device.dispatch import carry_out, options_for
 from xfbench.runtime.device.jobs import Job, Result, run_job
 from xfbench.runtime.device.memory import poison, storage_type
 from xfbench.runtime.results import EXTREME, Mismatch, Trial
@@ -119,7 +120,7 @@ def on_oclgrind(code: Code, case: Case, fixed: Mapping[str, Any], timeout: float
     setup = workers.Setup(1, prefix, {"PYOPENCL_NO_CACHE": "1"}, limits.DRIVER_GROWTH_BYTES)
     workers.configure("oclgrind", setup)
     # The optimiser can remove one of two racing accesses, and guard zones would hide an overrun.
-    job = replace(_job(code, case, fixed), guarded=False, options=UNOPTIMISED)
+    job = replace(_job(code, case, fixed), guarded=False, options=OPENCL.unoptimised)
     result, log = workers.call(_simulate, job, pool="oclgrind", timeout=timeout)
     if len(log) > 2**16:
         # It stops reporting after so many errors.

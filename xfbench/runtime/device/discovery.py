@@ -10,7 +10,8 @@ from functools import cache
 from typing import Any, TypeVar
 
 from xfbench import limits, workers
-from xfbench.backends.device import NO_DEVICE, Device, Devices
+from xfbench.backends import BACKENDS, backend_named
+from xfbench.backends.device import Device, Devices
 from xfbench.backends.opencl.loader import driver_environment
 from xfbench.errors import ArgumentError, DeviceError, Error
 from xfbench.runtime.cache import is_recorded, record
@@ -24,7 +25,8 @@ _PROBE_SECONDS = 120
 _ALIASES = {"pocl": "portable computing language", "cuda": "nvidia"}
 _KINDS = ("gpu", "accelerator", "cpu", "other")
 
-_listed: dict[str, list[Device]] = {}
+#: For a back end and an environment, the devices, or why there are none.
+_listed: dict[tuple[str, str], list[Device] | str] = {}
 _probed: dict[Device, str] = {}
 
 
@@ -40,6 +42,12 @@ def _scratch_folder() -> str:
     return folder
 
 
+def _environment() -> dict[str, str]:
+    """The variables that decide which devices there are."""
+    names = (n for n in os.environ if n in ("CC", "CFLAGS") or n.startswith("OMP_"))
+    return {**driver_environment(), **{name: os.environ[name] for name in names}}
+
+
 def worker_environment() -> dict[str, str]:
     """The variables of a device worker.
 
@@ -50,7 +58,7 @@ def worker_environment() -> dict[str, str]:
         pocl = {"POCL_CACHE_DIR": _scratch_folder(), "POCL_KERNEL_CACHE": "0"}
     except OSError:
         pocl = {}
-    return {"PYOPENCL_NO_CACHE": "1", **pocl, **driver_environment()}
+    return {"PYOPENCL_NO_CACHE": "1", **pocl, **_environment()}
 
 
 def _pool(device: Device | None = None) -> str:
@@ -88,19 +96,36 @@ def _rank(device: Device) -> tuple[bool, int, bool, int]:
     return simulated, _KINDS.index(device.kind), _ALIASES["pocl"] in text, -device.compute_units
 
 
-def _candidates() -> list[Device]:
-    key = repr(sorted(driver_environment().items()))
-    if found := _listed.get(key):
-        return found
-    try:
-        listed = workers.call(contexts.list_devices, pool=_pool(), timeout=_PROBE_SECONDS)
-    except (workers.Crashed, workers.TimedOut) as error:
-        raise DeviceError(f"An OpenCL driver failed while listing its devices. {error}") from error
-    if not listed:
-        # A driver that is installed later shows only to a new process.
-        workers.shutdown(_pool())
-    found = _listed[key] = sorted(listed, key=_rank)
+def _listing(backend: str) -> list[Device] | str:
+    key = backend, repr(sorted(_environment().items()))
+    if (found := _listed.get(key)) is None:
+        try:
+            listed = workers.call(
+                contexts.list_devices, backend, pool=_pool(), timeout=_PROBE_SECONDS
+            )
+            found = sorted(listed, key=_rank)
+        except (workers.Crashed, workers.TimedOut) as error:
+            # One killed from outside must not send the work to a slower device.
+            title = BACKENDS[backend].title
+            raise DeviceError(f"A driver failed while listing {title} devices. {error}") from error
+        except DeviceError as error:
+            found = str(error)
+        _listed[key] = found
     return found
+
+
+def _candidates(backend: str) -> list[Device]:
+    return [] if isinstance(found := _listing(backend), str) else found
+
+
+def _all() -> list[Device]:
+    return [device for backend in BACKENDS for device in _candidates(backend)]
+
+
+def _forget() -> None:
+    """A driver that is installed later shows only to a new process."""
+    workers.shutdown(_pool())
+    _listed.clear()
 
 
 def _tested(device: Device, retry: bool = True) -> Device:
@@ -122,18 +147,19 @@ def _tested(device: Device, retry: bool = True) -> Device:
 
 
 def devices(refresh: bool = False) -> Devices:
-    """The OpenCL devices of this machine, best first. Each is tried with a small kernel.
+    """The devices of this machine: OpenCL's, CUDA's and C's, each best first.
+
+    Each is tried with a small kernel.
 
     Args:
         refresh: Look for drivers and try the devices again.
     """
     if refresh:
-        workers.shutdown(_pool())
-        _listed.clear()
+        _forget()
         _probed.clear()
-        for device in _candidates():
+        for device in _all():
             record(device.identity, False)
-    return Devices(map(_tested, _candidates()))
+    return Devices(map(_tested, _all()))
 
 
 def _matching(choice: str, found: list[Device]) -> Iterator[Device]:
@@ -141,6 +167,10 @@ def _matching(choice: str, found: list[Device]) -> Iterator[Device]:
     if choice.isdecimal():
         yield from found[int(choice) : int(choice) + 1]
         return
+    if choice.lower() in BACKENDS:
+        yield from (device for device in found if device.backend == choice.lower())
+        if choice.lower() not in _ALIASES:
+            return
     words = [_ALIASES.get(word, word) for word in choice.lower().split()]
     if len(words) == 1 and words[0] in _KINDS:
         yield from (device for device in found if device.kind == words[0])
@@ -153,22 +183,73 @@ def _matching(choice: str, found: list[Device]) -> Iterator[Device]:
         yield from (d for d, text in pairs if all(word in text.lower() for word in words))
 
 
-def find_device(device: Choice = None) -> Device:
-    """The best working device that fits `device`, or else `XFBENCH_DEVICE`, or else of all."""
-    if isinstance(device, Device):
-        return device
+def _words(device: Choice) -> str:
     if not (device is None or type(device) in (int, str)):
         raise ArgumentError(f"device= takes a name, a number or one of devices(), not {device!r}.")
-    choice = str(os.environ.get("XFBENCH_DEVICE", "") if device is None else device).strip()
-    found = _candidates()
-    broken = []
-    for candidate in map(_tested, dict.fromkeys(_matching(choice, found))):
+    return str(os.environ.get("XFBENCH_DEVICE", "") if device is None else device).strip()
+
+
+def likely_backend(device: Choice, backend: str | None) -> str:
+    """The back end that these choices stand for, as far as is known without looking for devices."""
+    if isinstance(device, Device) or backend is not None:
+        return device.backend if isinstance(device, Device) else backend_named(backend).name
+    return word if (word := _words(device).lower()) in BACKENDS else "opencl"
+
+
+def _choices(choice: str, backend: str | None) -> Iterator[Device]:
+    """The devices that fit, in order. A back end is not loaded until its turn comes."""
+    if choice.isdecimal() or choice.lower() == "cuda":
+        yield from (d for d in _matching(choice, _all()) if backend in (None, d.backend))
+        return
+    # CUDA is chosen, and never fallen into while there is another.
+    names = [backend] if backend else sorted(BACKENDS, key=lambda name: name == "cuda")
+    for name in [choice.lower()] if choice.lower() in names else names:
+        yield from dict.fromkeys(_matching(choice, _candidates(name)))
+
+
+def working_devices(device: Choice = None, backend: str | None = None) -> Iterator[Device]:
+    """The devices that `find_device` could give, best first. There is at least one."""
+    backend = None if backend is None else backend_named(backend).name
+    if isinstance(device, Device):
+        if backend not in (None, device.backend):
+            raise ArgumentError(
+                f"{device.name} ({device.platform}) is a device of the back end "
+                f"{device.backend!r}, not of {backend!r}."
+            )
+        yield device
+        return
+    choice = _words(device)
+    if device is None and backend and not any(_choices(choice, backend)):
+        choice = ""  # The environment names a device of another back end.
+    broken, any_works = [], False
+    for candidate in map(_tested, _choices(choice, backend)):
         if candidate.works:
-            return candidate
-        broken.append(str(candidate))
-    if not (choice and found):
-        raise DeviceError("\n".join([NO_DEVICE, *broken]))
+            any_works = True
+            yield candidate
+            if choice:
+                return
+        else:
+            broken.append(str(candidate))
+    if not any_works:
+        raise DeviceError(_no_device(device, choice, backend, broken))
+
+
+def _no_device(device: Choice, choice: str, backend: str | None, broken: list[str]) -> str:
+    named = backend or (choice.lower() if choice.lower() in BACKENDS else None)
+    names = [named] if named else [name for name in BACKENDS if name != "cuda"]
+    missing = [found for found in map(_listing, names) if isinstance(found, str)]
     source = "XFBENCH_DEVICE" if device is None else "device"
-    listing = [f"{n}  {d.name} ({d.platform}), {d.kind}" for n, d in enumerate(found)]
-    head = f"No working device fits {source}={choice!r}."
-    raise DeviceError("\n".join([head, *broken, "The devices are:", *listing]))
+    lines = [*missing, *broken] if missing else ["No device works.", *broken]
+    if choice and len(missing) < len(names):
+        among = f" with backend={backend!r}" * bool(backend)
+        listing = [f"{n}  {d.name} ({d.platform}), {d.kind}" for n, d in enumerate(_all())]
+        head = f"No working device fits {source}={choice!r}{among}."
+        lines = [head, *missing, *broken, "The devices are:", *listing]
+    if missing:
+        _forget()
+    return "\n".join(lines)
+
+
+def find_device(device: Choice = None, backend: str | None = None) -> Device:
+    """The best working device that fits `device`, or else `XFBENCH_DEVICE`, or else of all."""
+    return next(working_devices(device, backend))

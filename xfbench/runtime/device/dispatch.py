@@ -6,24 +6,32 @@ import signal
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from itertools import chain
 from typing import Any, TypeVar
 
 from xfbench import backends, verify, workers
 from xfbench.backends.device import Device
-from xfbench.backends.fit import buffer_bytes, require_fit
-from xfbench.errors import ArgumentError, Notice, RefutedError
+from xfbench.backends.fit import DoesNotFit, buffer_bytes, require_features, require_fit
+from xfbench.errors import ArgumentError, CodegenError, LimitError, Notice, RefutedError
 from xfbench.ir.arrays import Space
 from xfbench.ir.kernel import Kernel
 from xfbench.lowering.emitted import Code
 from xfbench.runtime.calls.sizes import given_sizes
 from xfbench.runtime.device import contexts
-from xfbench.runtime.device.discovery import Choice, find_device, on_device, restart
+from xfbench.runtime.device.discovery import (
+    Choice,
+    find_device,
+    likely_backend,
+    on_device,
+    restart,
+    warm_up,
+    working_devices,
+)
 from xfbench.runtime.device.jobs import Job, Result, run_job
 
 T = TypeVar("T")
 #: A build gets this long at least, whatever the limit on a run.
 BUILD_SECONDS = 120.0
-UNOPTIMISED = ("-cl-opt-disable",)
 #: The signals of a fault, unlike those by which a process is ended from outside.
 _FAULTS = (signal.SIGSEGV, signal.SIGABRT, signal.SIGILL, signal.SIGFPE)
 
@@ -31,15 +39,48 @@ _FAULTS = (signal.SIGSEGV, signal.SIGABRT, signal.SIGILL, signal.SIGFPE)
 _crashing: set[tuple[Device, int]] = set()
 
 
-def require_sound(kernel: Kernel, unsafe: bool = False) -> None:
+def require_sound(kernel: Kernel, unsafe: bool = False, backend: str | None = None) -> None:
     """Refuse a refuted kernel, and warn of one that is not proved, unless `unsafe`."""
     if unsafe:
         return
-    verdict = verify.prove(kernel)
+    verdict = verify.prove(kernel, backend=backend)
     if verdict.status == "refuted":
         raise RefutedError(f"The kernel is {verdict}\nPass unsafe=True to run it all the same.")
     if verdict.status == "unknown":
-        warnings.warn(f"The kernel is not proved. Its status is {verdict}", Notice, stacklevel=3)
+        warnings.warn(f"The kernel is not proved. Its status is {verdict}", Notice, stacklevel=4)
+
+
+def device_for(kernel: Kernel, device: Choice = None, backend: str | None = None) -> Device:
+    """As `find_device`. Where none is named, it is the best with the features that are needed.
+
+    A limit on sizes sends no kernel elsewhere: other tiles mend that, and times must compare.
+    """
+    found = working_devices(device, backend)
+    best, refusal = next(found), None
+    for candidate in chain([best], found):
+        try:
+            require_features(backends.build(kernel, None, candidate.backend), candidate)
+        except DoesNotFit as error:
+            refusal = refusal or error
+            continue
+        except (CodegenError, LimitError):
+            break
+        if refusal:
+            instead = f"It runs on {candidate.name} ({candidate.platform}) instead."
+            warnings.warn(f"{refusal} {instead}", Notice, stacklevel=4)
+        return candidate
+    return best
+
+
+def sound_device(kernel: Kernel, device: Choice, backend: str | None, unsafe: bool) -> Device:
+    """`device_for`, with the kernel proved and audited for that device's back end."""
+    # The proof runs while the device's worker starts.
+    warm_up()
+    require_sound(kernel, unsafe, likely := likely_backend(device, backend))
+    chosen = device_for(kernel, device, backend)
+    if chosen.backend != likely:
+        require_sound(kernel, unsafe, chosen.backend)
+    return chosen
 
 
 def seconds(name: str, value: object) -> float:
@@ -53,7 +94,7 @@ def seconds(name: str, value: object) -> float:
 
 def code_for(kernel: Kernel, sizes: Mapping[str, int], device: Device) -> Code:
     """The code for these sizes, if the device can hold it."""
-    code = backends.build(kernel, {n: sizes[n] for n in kernel.sizes if n in sizes})
+    code = backends.build(kernel, {n: sizes[n] for n in kernel.sizes if n in sizes}, device.backend)
     require_fit(code, device, sizes)
     return without_history(code)
 
@@ -73,16 +114,17 @@ def compiled(code: Code, device: Device, timeout: float) -> str:
             if error.signal not in _FAULTS:
                 raise
             _crashing.add((device, hash(code.source)))
-    return _build(code, device, timeout, UNOPTIMISED)
+    return _build(code, device, timeout, options_for(code, device))
 
 
 def options_for(code: Code, device: Device) -> tuple[str, ...]:
     """The options with which `compiled` has found that `code` builds."""
-    return UNOPTIMISED if (device, hash(code.source)) in _crashing else ()
+    crashes = (device, hash(code.source)) in _crashing
+    return backends.BACKENDS[device.backend].unoptimised if crashes else ()
 
 
 def optimiser_crashed(device: Device) -> str:
-    """What to say of code that had to be built `UNOPTIMISED`."""
+    """What to say of code that had to be built unoptimised."""
     return f"The compiler of {device.name} ({device.platform}) crashes when it optimises this code."
 
 
@@ -134,5 +176,5 @@ def build_log(kernel: Kernel, sizes: Mapping[str, int] | None = None, device: Ch
     """What the driver says when it builds the kernel."""
     chosen = find_device(device)
     known = given_sizes(kernel, sizes)
-    code = backends.build(kernel, known if len(known) == len(kernel.sizes) else None)
+    code = backends.build(kernel, known if len(known) == len(kernel.sizes) else {}, chosen.backend)
     return compiled(without_history(code), chosen, BUILD_SECONDS)

@@ -12,7 +12,7 @@ from xfbench.backends.fit import buffers_of
 from xfbench.backends.layout import buffer_length, is_dense, logical_shape, pack, unpack
 from xfbench.ir.arrays import Array
 from xfbench.lowering.emitted import Code
-from xfbench.runtime.device.contexts import session
+from xfbench.runtime.device.contexts import launcher, session
 from xfbench.runtime.device.memory import Guarded, poison, same_bits, storage_type
 
 
@@ -56,10 +56,12 @@ def run_job(device: Device, job: Job) -> Result:
     arrays = buffers_of(job.code)
     result = Result({}, {})
     with session(device) as s:
-        launcher = s.launcher(job.code, job.options)
-        held = {n: Guarded(s.queue, initial_buffer(a, job), job.guarded) for n, a in arrays.items()}
-        launcher(s.queue, {name: memory.buffer for name, memory in held.items()}, job.values)
-        s.queue.finish()
+        built = launcher(s, job.code, job.options)
+        held = {
+            name: Guarded(s, initial_buffer(array, job), device.max_buffer * job.guarded)
+            for name, array in arrays.items()
+        }
+        s.run(built, {name: memory.buffer for name, memory in held.items()}, job.values)
         for name, array in arrays.items():
             overrun, far = held[name].overrun()
             result.wild |= far

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from xfbench.backends.opencl.loader import opencl
+from xfbench.backends.base import Session
 
 GUARD_BYTES = 16384
 
@@ -36,30 +36,27 @@ def same_bits(a: NDArray[Any], b: NDArray[Any]) -> NDArray[np.bool_]:
 
 
 class Guarded:
-    """A buffer that holds `flat`, with a zone of poison before and after it if `guard`."""
+    """A buffer that holds `flat`, between two zones of poison if all that fits in `room` bytes."""
 
-    def __init__(self, queue: Any, flat: NDArray[Any], guard: bool = True) -> None:
-        cl = opencl()
-        self.queue, self.dtype, self.length = queue, flat.dtype, flat.size
-        # A sub-buffer must start on a multiple of this, which is given in bits.
-        align = queue.device.mem_base_addr_align // 8
-        margin = -(-GUARD_BYTES // align) * align
-        guard = guard and flat.nbytes + 2 * margin <= queue.device.max_mem_alloc_size
+    def __init__(self, session: Session, flat: NDArray[Any], room: int = 0) -> None:
+        self.session, self.dtype, self.length = session, flat.dtype, flat.size
+        margin = -(-GUARD_BYTES // session.alignment) * session.alignment
+        guard = flat.nbytes + 2 * margin <= room
         self.margin = margin if guard else 0
         self.zone = np.full(self.margin // flat.itemsize, poison(flat.dtype))
         self.zone_offsets = (0, self.margin + flat.nbytes) if guard else ()
-        size = max(flat.nbytes, flat.itemsize)
-        self.whole = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, size + 2 * self.margin)
-        self.buffer = self.whole.get_sub_region(self.margin, size) if guard else self.whole
+        self.nbytes = size = max(flat.nbytes, flat.itemsize)
+        self.whole = session.allocate(size + 2 * self.margin)
+        self.buffer = session.part(self.whole, self.margin, size) if guard else self.whole
         for offset in self.zone_offsets:
-            cl.enqueue_copy(queue, self.whole, self.zone, dst_offset=offset)
+            session.write(self.whole, self.zone, offset)
         if flat.size:
-            cl.enqueue_copy(queue, self.whole, flat, dst_offset=self.margin)
+            session.write(self.whole, flat, self.margin)
 
     def _read(self, offset: int, length: int) -> NDArray[Any]:
         data = np.empty(length, self.dtype)
         if length:
-            opencl().enqueue_copy(self.queue, data, self.whole, src_offset=offset)
+            self.session.read(self.whole, data, offset)
         return data
 
     def read(self) -> NDArray[Any]:

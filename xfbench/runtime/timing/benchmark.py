@@ -9,15 +9,15 @@ from xfbench.errors import ArgumentError
 from xfbench.ir.kernel import Kernel
 from xfbench.runtime.calls.arguments import bind
 from xfbench.runtime.checking.indices import require_safe_steps
-from xfbench.runtime.device.discovery import Choice, find_device, on_device, warm_up
+from xfbench.runtime.device.discovery import Choice, on_device
 from xfbench.runtime.device.dispatch import (
     code_for,
     compiled,
     launched,
     optimiser_crashed,
     options_for,
-    require_sound,
     seconds,
+    sound_device,
 )
 from xfbench.runtime.results import Timing
 from xfbench.runtime.timing.forecast import require_time
@@ -37,13 +37,14 @@ def benchmark(
     repeats: int | None = None,
     duration: float = 0.3,
     slower_than: float | None = None,
+    backend: str | None = None,
 ) -> Timing:
     """Time the kernel on a device with its events, after a warm-up. Transfers are not timed.
 
     Args:
         sizes: A value for each size that `inputs` do not tell.
         inputs: Arrays and scalars to use in place of random data.
-        device: As for `run`.
+        device, backend: As for `run`.
         unsafe: Time it without asking the proof, and so even if it is refuted.
         timeout: Seconds for all runs together. A kernel that would need far more is not started.
         repeats: The number of timed runs. By default they go on for `duration` seconds.
@@ -56,9 +57,7 @@ def benchmark(
     length = 0.0 if duration == 0 else seconds("duration", duration)
     schedule = Schedule(limit, length, repeats, seconds("slower_than", slower_than))
     call = bind(kernel, inputs, sizes, partial=True)
-    warm_up()
-    require_sound(call.kernel, unsafe)
-    chosen = find_device(device)
+    chosen = sound_device(call.kernel, device, backend, unsafe)
     code = code_for(call.kernel, call.sizes, chosen)
     log = compiled(code, chosen, limit)
     if options_for(code, chosen):

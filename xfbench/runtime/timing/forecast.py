@@ -92,7 +92,8 @@ def _from_one_iteration(
     body = tuple(map(cut, code.body))
     if work / _SLOW < timeout or min(trips, default=0) < 16:
         return 0.0, ""
-    time = _pilot(kernel, backends.print_code(code.program, body, code.index_type), sizes, device)
+    shortened = backends.BACKENDS[device.backend].printer(code.program, body, code.index_type, {})
+    time = _pilot(kernel, shortened, sizes, device)
     # In a triangle the first iteration may be three times the mean.
     estimate = time * min(trips) * (time * min(trips) > 3 * timeout)
     return estimate, f"one of {min(trips)} outer iterations took {seconds_text(time)}"

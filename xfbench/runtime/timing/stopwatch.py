@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from xfbench import workers
+from xfbench.backends.base import Session
 from xfbench.backends.device import Device
 from xfbench.backends.fit import buffers_of
-from xfbench.backends.opencl.loader import opencl
 from xfbench.ir.kernel import Kernel
 from xfbench.lowering.emitted import Code
 from xfbench.runtime.checking.cases import valid_inputs
-from xfbench.runtime.device.contexts import Session, session
+from xfbench.runtime.device.contexts import launcher, session
 from xfbench.runtime.device.jobs import Job, initial_buffer
 from xfbench.runtime.device.memory import Guarded
 
@@ -46,11 +46,11 @@ class _Data:
     """Inputs, and a buffer for each array in the layout that it had last."""
 
     inputs: dict[str, Any]
-    buffers: dict[str, tuple[object, Any, Any]] = field(default_factory=dict)
+    buffers: dict[str, tuple[object, Guarded, Guarded | None]] = field(default_factory=dict)
 
     @property
     def nbytes(self) -> int:
-        held = [b.size for _, *both in self.buffers.values() for b in both if b is not None]
+        held = [b.nbytes for _, *both in self.buffers.values() for b in both if b is not None]
         return int(sum(held) + sum(value.nbytes for value in self.inputs.values()))
 
 
@@ -82,8 +82,8 @@ def _upload(s: Session, work: Workload, data: _Data) -> None:
         if name not in data.buffers or data.buffers[name][0] != key:
             data.buffers.pop(name, None)
             flat = initial_buffer(array, job)
-            spare = Guarded(s.queue, flat, False).buffer if key[-1] else None
-            data.buffers[name] = key, Guarded(s.queue, flat, False).buffer, spare
+            spare = Guarded(s, flat) if key[-1] else None
+            data.buffers[name] = key, Guarded(s, flat), spare
     workers.keeping(sum(d.nbytes for d in _kept.values()))
 
 
@@ -98,29 +98,25 @@ def measure(device: Device, work: Workload, schedule: Schedule) -> tuple[list[fl
 
     Also gives the number of launches in one.
     """
-    cl = opencl()
     with session(device) as s:
         data = _data(device, work)
         _upload(s, work, data)
-        launcher = s.launcher(work.code)
-        buffers = {name: buffer for name, (_, buffer, _) in data.buffers.items()}
+        built = launcher(s, work.code)
+        buffers = {name: held.buffer for name, (_, held, _) in data.buffers.items()}
         values = {**work.sizes, **{n: data.inputs[n] for n in work.code.program.kernel.scalars}}
 
         def once() -> tuple[float, int]:
-            for _, buffer, spare in data.buffers.values():
+            for _, held, spare in data.buffers.values():
                 if spare is not None:
-                    cl.enqueue_copy(s.queue, buffer, spare)
-            events = launcher(s.queue, buffers, values)
-            s.queue.finish()
-            ticks = events[-1].profile.end - events[0].profile.start if events else 0
-            return max(ticks, 0) * 1e-9, len(events)
+                    s.copy(held.buffer, spare.buffer, held.nbytes)
+            return s.run(built, buffers, values)
 
         began = time.monotonic()
         first, count = once()
         try:
             return (_repeat(lambda: once()[0], first, began, schedule) if count else [0.0]), count
         finally:
-            launcher.release()
+            built.release()
 
 
 def _repeat(once: Any, first: float, began: float, schedule: Schedule) -> list[float]:

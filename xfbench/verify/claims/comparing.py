@@ -24,12 +24,12 @@ _Pair = tuple[Kernel, Kernel | None]
 _NO_PROOF = "No run showed a difference, but no proof was found either."
 
 
-def judge_against(kernel: Kernel, reference: Kernel) -> Verdict:
+def judge_against(kernel: Kernel, reference: Kernel, backend: str | None = None) -> Verdict:
     """The verdict on two kernels that have been `aligned`."""
     search = Search(kernel)
-    verdict = judge(kernel, None, reference, partial(_attempt, search))
+    verdict = judge(kernel, None, reference, partial(_attempt, search), backend)
     if verdict.status == "unknown":
-        if proved := _in_parts(kernel, reference):
+        if proved := _in_parts(kernel, reference, backend):
             verdict = proved
         elif found := search.difference(THOROUGH):
             verdict = replace(verdict, status="refuted", findings=(found,), reason="")
@@ -67,7 +67,7 @@ def _attempt(search: Search | None, proof: Proof, refusal: str) -> Verdict:
     return verdict
 
 
-def _in_parts(kernel: Kernel, reference: Kernel) -> Verdict | None:
+def _in_parts(kernel: Kernel, reference: Kernel, backend: str | None) -> Verdict | None:
     """A proof that the kernel equals its own original, and one that this equals the reference.
 
     The core takes only the kernel's sums apart, so the second is tried either way round. A pair
@@ -81,7 +81,7 @@ def _in_parts(kernel: Kernel, reference: Kernel) -> Verdict | None:
     for route in routes:
         parts: list[Verdict] = []
         for ours, theirs in (*route, (kernel, None)):
-            parts.append(judge(ours, None, theirs, guessing if theirs else None))
+            parts.append(judge(ours, None, theirs, guessing if theirs else None, backend))
             if parts[-1].status != "proved":
                 break
         else:
