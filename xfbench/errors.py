@@ -1,7 +1,10 @@
 """The exceptions and warnings of xfbench. Every exception derives from `Error`."""
 
 import difflib
-from collections.abc import Iterable
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 
 class Error(Exception):
@@ -46,6 +49,25 @@ class RecipeError(Error):
 
 class Notice(UserWarning):
     """Something worth knowing about a request that was carried out all the same."""
+
+
+_quiet: ContextVar[bool] = ContextVar("quiet", default=False)
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Drop the block's notices. Unlike `warnings.catch_warnings`, it spares other threads'."""
+    token = _quiet.set(True)
+    try:
+        yield
+    finally:
+        _quiet.reset(token)
+
+
+def notify(message: str, stacklevel: int = 1) -> None:
+    """Warn with a `Notice`, unless this happens `quietly`."""
+    if not _quiet.get():
+        warnings.warn(message, Notice, stacklevel=stacklevel + 1)
 
 
 def unknown_name(kind: str, name: object, known: Iterable[str], *, listed: bool = True) -> str:

@@ -6,7 +6,6 @@ import functools
 import inspect
 import math
 import numbers
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -18,7 +17,7 @@ from typing import Any, Literal, TypeVar, cast
 import numpy as np
 
 from xfbench import limits
-from xfbench.errors import LimitError, Notice, TransformError, unknown_name
+from xfbench.errors import LimitError, TransformError, notify, unknown_name
 from xfbench.ir.kernel import Kernel, Step
 from xfbench.ir.traverse import integer_bits, node_count
 
@@ -197,7 +196,7 @@ def _register(function: F, creates: bool) -> F:
         for check in CHECKS:
             check(replace(result, step=step))
         for message in collected:
-            warnings.warn(f"{name}: {message}", Notice, stacklevel=2)
+            notify(f"{name}: {message}", stacklevel=2)
         earlier = given[0].states if given else ()
         return replace(result, step=replace(step, notices=tuple(collected)), earlier=earlier)
 

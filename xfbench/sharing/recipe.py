@@ -4,14 +4,13 @@ docs/recipes.md describes the format. A recipe holds no verdict and no code: loa
 registered transformations, which check their own arguments, with plain data.
 """
 
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from typing import Any
 
 from xfbench import limits
-from xfbench.errors import Error, LimitError, Notice, RecipeError, unknown_name
+from xfbench.errors import Error, LimitError, RecipeError, quietly, unknown_name
 from xfbench.ir.kernel import Kernel, Step
 from xfbench.ir.steps import REGISTRY, apply_step, phase
 from xfbench.sharing import document, files
@@ -160,7 +159,7 @@ class _Recipe:
 def _reading(name: str) -> Iterator[None]:
     """Put the name of the file before errors. The author has seen the steps' notices."""
     try:
-        with warnings.catch_warnings(action="ignore", category=Notice), limits.timed("Loading it"):
+        with quietly(), limits.timed("Loading it"):
             yield
     except (RecipeError, LimitError) as error:
         raise type(error)(f"{name}: {error}") from error.__cause__

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -15,7 +14,7 @@ from xfbench.analysis.arguments import a_kernel, some_sizes
 from xfbench.analysis.results import MemoryAccess
 from xfbench.analysis.sites import Site, sites
 from xfbench.analysis.strides import site_stride
-from xfbench.errors import DeviceError, Error, Notice
+from xfbench.errors import DeviceError, Error, quietly
 from xfbench.ir.expr import Reduce, operands
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.rules import expand
@@ -91,7 +90,7 @@ def advise(
         target = _TYPICAL
     advisor = _Advisor(kernel, values, target)
     found: dict[str, Advice] = {}
-    with warnings.catch_warnings(action="ignore", category=Notice):
+    with quietly():
         for idea, _ in zip(advisor.ideas(), range(_MOST_IDEAS), strict=False):
             if idea.title not in found and (advice := advisor.worked_out(idea)):
                 found[idea.title] = advice

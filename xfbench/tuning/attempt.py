@@ -7,7 +7,6 @@ import ctypes
 import math
 import threading
 import time
-import warnings
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
@@ -15,7 +14,7 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from xfbench import runtime, verify, workers
-from xfbench.errors import Error, Notice, WorkerError
+from xfbench.errors import Error, WorkerError, quietly
 from xfbench.ir.kernel import Kernel
 from xfbench.tuning.results import Outcome, Trial
 
@@ -101,7 +100,7 @@ def attempt(job: Job) -> Trial:
     trial = replace(job.trial, device=device.identity)
     end = time.monotonic() + job.seconds
     try:
-        with warnings.catch_warnings(action="ignore", category=Notice):
+        with quietly():
             with time_limit(job.seconds):
                 trial = replace(trial, seconds=_time(job, device, _GLANCE))
             if (trial.seconds or 0) >= job.verify_below.get(device.identity, math.inf):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import time
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
 from contextlib import suppress
@@ -13,7 +12,7 @@ from functools import partial
 from typing import Any
 
 from xfbench import runtime, workers
-from xfbench.errors import Error, Notice, WorkerError
+from xfbench.errors import Error, WorkerError, notify, quietly
 from xfbench.ir.kernel import Kernel
 from xfbench.tuning.attempt import Job, attempt, within_time
 from xfbench.tuning.family import Family
@@ -162,7 +161,7 @@ class Campaign:
         family = self.search.families[choice.family]
         call = partial(family.schedule, given, **trial.parameters)
         try:
-            with warnings.catch_warnings(action="ignore", category=Notice):
+            with quietly():
                 kernel = within_time(call, self._timeout) if family.may_hang else call()
         except workers.Cancelled:
             raise
@@ -215,7 +214,7 @@ class Campaign:
         except RuntimeError as error:
             if not self.winners:
                 raise WorkerError(f"The executor takes no more work: {error}") from error
-            warnings.warn(f"The executor takes no more work: {error}", Notice, stacklevel=2)
+            notify(f"The executor takes no more work: {error}", stacklevel=2)
             raise workers.Cancelled(str(error)) from error
 
     def _collect(self, end: float, down_to: int) -> None:

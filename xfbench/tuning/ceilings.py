@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
@@ -13,7 +12,7 @@ from xfbench import runtime, workers
 from xfbench.analysis.arguments import a_kernel, fixed_sizes, given_sizes
 from xfbench.analysis.results import Costs
 from xfbench.backends import generate_opencl
-from xfbench.errors import DeviceError, Error, Notice
+from xfbench.errors import DeviceError, Error, quietly
 from xfbench.frontend import make_kernel
 from xfbench.ir.kernel import Kernel
 from xfbench.transforms.loops.splitting import split_iname
@@ -103,7 +102,7 @@ def _best_rate(
     kernels: Iterator[tuple[Kernel, dict[str, int]]], device: runtime.Device, in_bytes: bool
 ) -> float:
     rates, refusal = [], DeviceError(f"{device.name} gave no times.")
-    with warnings.catch_warnings(action="ignore", category=Notice):
+    with quietly():
         for kernel, sizes in kernels:
             try:
                 timing = runtime.benchmark(kernel, sizes, device=device, unsafe=True)

@@ -1,15 +1,14 @@
 """What the workbench has a worker do, since Cancel cannot stop isl in this process."""
 
-import warnings
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
 from markupsafe import Markup
 
-from xfbench import analysis, sharing, tuning, workers
+from xfbench import analysis, errors, sharing, tuning, workers
 from xfbench.analysis.graph import LoopStatus
-from xfbench.errors import Error, Notice
+from xfbench.errors import Error
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.steps import apply_step
 from xfbench.sharing.session import Session
@@ -34,7 +33,7 @@ def call(function: Callable[..., T], *args: Any) -> T:
 
 def quietly(function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
     """`function(*args, **kwargs)` without its notices."""
-    with warnings.catch_warnings(action="ignore", category=Notice):
+    with errors.quietly():
         return function(*args, **kwargs)
 
 

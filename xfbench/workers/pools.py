@@ -6,13 +6,12 @@ import atexit
 import importlib
 import os
 import threading
-import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from xfbench.errors import Notice, WorkerError
+from xfbench.errors import WorkerError, notify
 from xfbench.workers.cancel import raise_if_cancelled
 from xfbench.workers.channel import encode
 from xfbench.workers.failures import Crashed
@@ -62,7 +61,7 @@ def call(
     if failure is not None:
         raise failure
     for message in notices:
-        warnings.warn(message, Notice, stacklevel=2)
+        notify(message, stacklevel=2)
     return result  # type: ignore[no-any-return]
 
 

@@ -1,6 +1,5 @@
 """Running a kernel on the user's arrays."""
 
-import warnings
 from collections.abc import Mapping
 from typing import Any, Never
 
@@ -8,7 +7,7 @@ from numpy.typing import NDArray
 
 from xfbench import workers
 from xfbench.analysis.arguments import a_kernel
-from xfbench.errors import ArgumentError, Notice
+from xfbench.errors import ArgumentError, notify
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.names import ByName
 from xfbench.runtime.calls.arguments import Call, bind
@@ -64,7 +63,7 @@ def run(
     require_valid_indices(call)
     compiled(code, chosen, limit)
     if options := options_for(code, chosen):
-        warnings.warn(f"{optimiser_crashed(chosen)} It runs unoptimised.", Notice, stacklevel=2)
+        notify(f"{optimiser_crashed(chosen)} It runs unoptimised.", stacklevel=2)
     else:
         require_time(call.kernel, code, call.sizes, chosen, limit)
     result = carry_out(Job(code, call.values, call.arrays, options=options), chosen, limit)
@@ -72,7 +71,7 @@ def run(
         message = f"The kernel wrote outside {', '.join(map(repr, result.overruns))}."
         if not unsafe:
             raise ArgumentError(message)
-        warnings.warn(message, Notice, stacklevel=2)
+        notify(message, stacklevel=2)
     declared = code.program.kernel.arrays
     outputs = {n: data.astype(declared[n].dtype, copy=False) for n, data in result.arrays.items()}
     return ByName(

@@ -1,12 +1,11 @@
 """Indices and loop bounds that are read from data: what values suit them, and checking them."""
 
-import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from xfbench import workers
-from xfbench.errors import Notice
+from xfbench.errors import notify
 from xfbench.ir.affine import linear
 from xfbench.ir.arrays import Array
 from xfbench.ir.evaluate import evaluate
@@ -161,7 +160,7 @@ def require_in_range(sliced: Kernel, sizes: Mapping[str, int], inputs: Mapping[s
         execute(sliced, inputs, {**sizes, **inputs}, INDEX_BUDGET)
     except OverBudget:
         message = "There are too many indices read from data to check that all are in range."
-        warnings.warn(message, Notice, stacklevel=2)
+        notify(message, stacklevel=2)
 
 
 def require_safe_steps(kernel: Kernel, sizes: Mapping[str, int], inputs: Mapping[str, Any]) -> None:

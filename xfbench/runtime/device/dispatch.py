@@ -3,7 +3,6 @@
 import math
 import numbers
 import signal
-import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from itertools import chain
@@ -12,7 +11,13 @@ from typing import Any, TypeVar
 from xfbench import backends, verify, workers
 from xfbench.backends.device import Device
 from xfbench.backends.fit import DoesNotFit, buffer_bytes, require_features, require_fit
-from xfbench.errors import ArgumentError, CodegenError, LimitError, Notice, RefutedError
+from xfbench.errors import (
+    ArgumentError,
+    CodegenError,
+    LimitError,
+    RefutedError,
+    notify,
+)
 from xfbench.ir.arrays import Space
 from xfbench.ir.kernel import Kernel
 from xfbench.lowering.emitted import Code
@@ -47,7 +52,7 @@ def require_sound(kernel: Kernel, unsafe: bool = False, backend: str | None = No
     if verdict.status == "refuted":
         raise RefutedError(f"The kernel is {verdict}\nPass unsafe=True to run it all the same.")
     if verdict.status == "unknown":
-        warnings.warn(f"The kernel is not proved. Its status is {verdict}", Notice, stacklevel=4)
+        notify(f"The kernel is not proved. Its status is {verdict}", stacklevel=4)
 
 
 def device_for(kernel: Kernel, device: Choice = None, backend: str | None = None) -> Device:
@@ -67,7 +72,7 @@ def device_for(kernel: Kernel, device: Choice = None, backend: str | None = None
             break
         if refusal:
             instead = f"It runs on {candidate.name} ({candidate.platform}) instead."
-            warnings.warn(f"{refusal} {instead}", Notice, stacklevel=4)
+            notify(f"{refusal} {instead}", stacklevel=4)
         return candidate
     return best
 

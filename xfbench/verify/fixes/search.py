@@ -6,11 +6,10 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from warnings import catch_warnings
 
 from xfbench import workers
 from xfbench.caching import Cache
-from xfbench.errors import Error, Notice, WorkerError
+from xfbench.errors import Error, WorkerError, quietly
 from xfbench.ir.kernel import Kernel
 from xfbench.verify.fixes import ordering, sharing
 from xfbench.verify.fixes.fault import Fault
@@ -65,7 +64,7 @@ def with_fix(kernel: Kernel, verdict: Verdict, timeout: float | None) -> Verdict
 def search(kernel: Kernel, verdict: Verdict) -> Fix | str:
     """A proved fix for the faults in the verdict on `kernel`, or else why there is none."""
     attempt, blamed = _Search({kernel.fingerprint: verdict}), verdict.first_bad_step or 1
-    with catch_warnings(action="ignore", category=Notice):
+    with quietly():
         # Later steps may have mended a part of the fault, or changed what it needs.
         for end in dict.fromkeys([blamed, len(kernel.earlier)]):
             for mended, advice in attempt.mended(kernel, blamed, end):
