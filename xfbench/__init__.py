@@ -110,12 +110,13 @@ __all__ = [  # noqa: RUF022
     # Questions, runs and files
     "advise", "benchmark", "check", "counts", "dependences", "devices", "explain", "export",
     "generate_opencl", "load", "memory_accesses", "prove", "roofline", "run", "save", "stride",
+    "simulate_cache",
     "tile_contraction", "tune", "variance",
     # Results
     "Advice", "Advices", "Check", "Costs", "Dependence", "Dependences", "Device", "Devices",
     "Explanation", "Finding", "Fix", "Html", "Iteration", "Location", "Marks", "MemoryAccesses",
     "Mismatch", "Obligation", "ObligationKind", "Roofline", "Stride", "Timing", "Tuning",
-    "Variance", "Verdict",
+    "Locality", "Variance", "Verdict",
     # Errors
     "ArgumentError", "CodegenError", "DeviceError", "Error", "LimitError", "Notice", "ParseError",
     "RecipeError", "RefutedError", "TransformError", "WorkerError",
@@ -144,6 +145,7 @@ if TYPE_CHECKING:
         devices,
         run,
     )
+    from xfbench.runtime.tracing import Locality, simulate_cache
     from xfbench.sharing import export, load, save
     from xfbench.teaching import Goal, Marks
     from xfbench.tuning import advise, counts, memory_accesses, roofline, tile_contraction, tune
@@ -160,6 +162,7 @@ else:
         "backends": "generate_opencl",
         "frontend.python.functions": "from_python",
         "runtime": "Check Device Devices Mismatch Timing benchmark check devices run",
+        "runtime.tracing": "Locality simulate_cache",
         "sharing": "export load save",
         "teaching": "Goal Marks",
         "tuning": "advise counts memory_accesses roofline tile_contraction tune",

@@ -38,6 +38,9 @@ CHUNKS = 128
 UNROLLED_STATEMENTS = 65_536
 #: isl's count of allocations and pivots, for one operation on sets.
 SOLVER_OPERATIONS = 100_000_000
+TRACED_ACCESSES = 4_000_000
+#: Where data decides the accesses, loops are followed one iteration at a time.
+TRACED_STEPS = 50_000
 #: Past these a view draws a part, and says so.
 PLOTTED_POINTS = 4_096
 PLOTTED_ARROWS = 1_000

@@ -58,3 +58,8 @@ def busy_session(device="Some CPU"):
     for number, median in ((0, 0.004), (2, 0.001), (5, 0.002)):
         session.record(number, Measurement(device, session.sizes, median, median / 10, 1.5, 2.5))
     return session
+
+
+def staged_matmul():
+    k = xb.split_iname(tiled_matmul(), "k", 8)
+    return xb.add_prefetch(k, "a", "i_inner,k_inner", default_tag="l.auto")

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 import xfbench as xb
@@ -80,3 +82,131 @@ def test_a_part_that_cannot_be_judged_says_why():
 def test_a_malformed_goal_is_refused(arguments):
     with pytest.raises(xb.Error):
         xb.Goal(**arguments)
+
+
+def row_sums():
+    return xb.make_kernel("{[i]: 0<=i<n}", "s = sum(i, a[i])", dtypes={"a": "float32"})
+
+
+def tiled(size, tags=("g.1,g.0", "l.1,l.0")):
+    return xb.tile(transpose(), "i,j", size, *tags)
+
+
+def test_one_group_is_not_several():
+    goal = xb.Goal(proved=False, groups=True, sizes={"n": 4096})
+    assert goal.mark(xb.parallelize_reduction(row_sums(), "i", group_size=64, groups=8))
+    assert not goal.mark(xb.parallelize_reduction(row_sums(), "i", group_size=64, groups=1))
+    assert goal.mark(xb.tag_inames(transpose(), "i:g.1"))
+    (part,) = goal.mark(xb.split_iname(transpose(), "i", 10**9, outer_tag="g.0")).parts
+    assert (part.met, part.detail) == (
+        False,
+        "`i_outer` is on g.0, but has only one iteration at n = 4096",
+    )
+
+
+def test_parallelism_is_judged_at_the_sizes_of_the_exercise():
+    k = xb.split_iname(transpose(), "i", 64, outer_tag="g.0")
+    goal = xb.Goal(proved=False, parallel="i")
+    assert goal.mark(k) and not goal.mark(k, {"n": 64})
+    assert not xb.Goal(parallel="i", sizes={"n": 64}).mark(k, {"n": 4096})
+    single = xb.skew(xb.split_iname(transpose(), "i", 1), "i_inner", "i_outer")
+    assert not goal.mark(xb.tag_inames(single, "i_inner:g.0"))
+
+
+def test_a_few_parallel_iterations_do_not_count():
+    k = xb.peel(transpose(), "i", first=2)
+    first, rest = (loop for loop in k.loops if loop.startswith("i"))
+    goal = xb.Goal(proved=False, parallel="i")
+    assert "most iterations" in str(goal.mark(xb.tag_inames(k, f"{first}:g.0")))
+    assert goal.mark(xb.tag_inames(k, f"{rest}:g.0"))
+
+
+def test_a_group_must_fit_a_device():
+    goal = xb.Goal(proved=False, parallel="i")
+    assert goal.mark(tiled(32))
+    assert "16384 work items in a work-group" in str(goal.mark(tiled(128)))
+    assert not goal.mark(tiled(128))
+
+
+def test_order_is_that_of_the_original_loops():
+    goal = xb.Goal(start=transpose(), order="j,i")
+    assert goal.parts[-1] == "runs `i` inside `j`"
+    assert goal.mark(xb.interchange(transpose(), "i", "j"))
+    assert goal.mark(xb.interchange(xb.skew(transpose(), "j", "i"), "i", "j"))
+    renamed = xb.rename_iname(xb.rename_iname(transpose(), "i", "x"), "j", "i")
+    assert "the order is `i`, `j`" in str(goal.mark(xb.rename_iname(renamed, "x", "j")))
+    assert not goal.mark(xb.skew(transpose(), "j", "i"))
+    once = xb.prioritize_loops(xb.split_iname(transpose(), "i", 1), "i_outer,j,i_inner")
+    assert not goal.mark(once)
+
+
+def test_a_loop_of_one_iteration_gives_no_stride():
+    k = xb.split_iname(transpose(), "i", 1, inner_tag="l.0")
+    assert met(xb.Goal(proved=False, unit_stride="a,b"), k) == [True, False]
+
+
+def test_loops_are_counted_in_the_tree():
+    k = xb.make_kernel("{[i,j]: 0<=i,j<n}", "t[i] = a[i]\no[j] = t[j]")
+    goal = xb.Goal(loops=1)
+    assert not goal.mark(k) and goal.mark(xb.fuse_loops(k, "i", "j"))
+
+
+def test_staging_needs_a_tile_that_is_reused_or_rearranged():
+    goal = xb.Goal(proved=False, staged="a")
+    k = xb.tag_inames(kernels.matmul(), "i:g.0,j:g.1")
+    scalar = xb.add_prefetch(k, "a", "", temporary_address_space="local")
+    assert "a single element" in str(goal.mark(scalar))
+    k = xb.split_iname(k, "k", 16)
+    once = xb.add_prefetch(k, "a", "k_inner", temporary_address_space="local", default_tag=None)
+    assert "read once" in str(goal.mark(once))
+    assert goal.mark(kernels.staged_matmul())
+
+
+def test_misses_are_simulated():
+    goal = xb.Goal(start=transpose(), sizes={"n": 64}, misses=600, capacity=2048)
+    assert "it has 4,352, simulated at n = 64" in str(goal.mark(transpose()))
+    assert goal.mark(xb.tile(transpose(), "i,j", 16))
+    with pytest.raises(xb.ArgumentError, match="sizes="):
+        xb.Goal(start=transpose(), misses=1)
+
+
+HAND = """
+__kernel void turn(__global const float *a, __global float *b, int n) {
+  int x = get_global_id(0), y = get_global_id(1);
+  if (x < n && y < n) b[x*n + y] = a[%s];
+}
+"""
+
+
+def by_hand(index):
+    shapes = {"a,b": "n,n"}
+    sizes = {"global_size": ["(n + 7)//8*8"] * 2, "local_size": [8, 8]}
+    return xb.from_opencl(HAND % index, shapes=shapes, **sizes)
+
+
+def test_an_answer_may_be_written_by_hand():
+    goal = xb.Goal(against=transpose(), parallel="i,j", unit_stride="a")
+    assert met(goal, by_hand("y*n + x")) == [True] * 4
+    assert met(goal, by_hand("x*n + y"))[0] is False
+    assert met(goal, transpose()) == [True, False, False, True]
+    for easier in (xb.assume(transpose(), "n <= 1"), xb.fix_parameters(transpose(), n=1)):
+        assert "only" in goal.mark(easier).parts[0].detail
+
+
+def test_a_goal_is_data():
+    goal = xb.Goal(
+        "All",
+        start=transpose(),
+        sizes={"n": 32},
+        parallel="i",
+        unit_stride={"a,b": "j"},
+        local_memory=0,
+        misses=200,
+        also={"is short": bool},
+    )
+    back = xb.Goal.from_data(json.loads(json.dumps(goal.to_data())))
+    assert back.to_data() == goal.to_data() and back.parts == goal.parts
+    assert met(back, tiled(8)) == [*met(goal, tiled(8))[:-1], False]
+    for data in (3, {"start": {}}, {"paralel": "i"}, {"start": {"steps": [["system", {}]]}}):
+        with pytest.raises(xb.RecipeError, match="goal"):
+            xb.Goal.from_data(data)

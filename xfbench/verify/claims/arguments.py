@@ -33,7 +33,7 @@ def aligned(kernel: Kernel, against: Kernel) -> tuple[Kernel, Kernel]:
     faults = list(_argument_faults(kernel, reference))
     faults = faults or list(_assumption_faults(kernel, reference))
     if not faults:
-        further = (c for c in reference.assumptions if not _follows(c.expr, kernel))
+        further = (c for c in reference.assumptions if not follows(c.expr, kernel))
         assumptions = (*kernel.assumptions, *(Constraint(c.expr, 1) for c in further))
         kernel, reference = (replace(k, assumptions=assumptions) for k in (kernel, reference))
         faults = list(_shape_faults(kernel, reference))
@@ -47,7 +47,7 @@ def aligned(kernel: Kernel, against: Kernel) -> tuple[Kernel, Kernel]:
 def _narrowing(kernel: Kernel, against: Kernel) -> Kernel:
     """A kernel in C or OpenCL may be meant for some sizes only, which the verdict then lists."""
     marked = (
-        c if c.step or _follows(c.expr, against) else Constraint(c.expr, 1)
+        c if c.step or follows(c.expr, against) else Constraint(c.expr, 1)
         for c in kernel.assumptions
     )
     return replace(kernel, assumptions=tuple(marked))
@@ -103,7 +103,7 @@ def _argument_faults(kernel: Kernel, reference: Kernel) -> Iterator[str]:
             yield f"Only the reference has `{name}`, {theirs[name]}."
 
 
-def _follows(condition: Expr, kernel: Kernel) -> bool:
+def follows(condition: Expr, kernel: Kernel) -> bool:
     """Whether the kernel's assumptions imply the condition."""
     holds = allowed_sizes(replace(kernel, assumptions=(Constraint(condition),)))
     return (allowed_sizes(kernel) - holds).empty
@@ -111,7 +111,7 @@ def _follows(condition: Expr, kernel: Kernel) -> bool:
 
 def _assumption_faults(kernel: Kernel, reference: Kernel) -> Iterator[str]:
     """A step may narrow the question, and the verdict then says so. The kernel's text may not."""
-    if more := [c.expr for c in kernel.assumptions if not (c.step or _follows(c.expr, reference))]:
+    if more := [c.expr for c in kernel.assumptions if not (c.step or follows(c.expr, reference))]:
         yield (
             f"Only the kernel assumes `{all_of(more)}`. To compare them at those sizes alone, give "
             "the reference the same with xb.assume."
