@@ -27,6 +27,8 @@ from xfbench.frontend import register_magic as _register_magic
 from xfbench.frontend.c.entry import from_c
 from xfbench.frontend.c.opencl.entry import from_opencl
 from xfbench.frontend.python import step as _python_step  # noqa: F401
+from xfbench.ir.composites import F as _F
+from xfbench.ir.composites import composite as _composite
 from xfbench.ir.expr import Expr
 from xfbench.ir.kernel import History, Kernel, Step
 from xfbench.ir.places import Location
@@ -96,7 +98,7 @@ __all__ = [  # noqa: RUF022
     "chunk_iname", "distribute", "duplicate_inames", "fuse_loops", "interchange", "join_inames",
     "make_reduction_inames_unique", "map_domain", "peel", "prioritize_loops",
     "remove_unused_inames", "rename_iname", "reverse", "shift", "skew", "split_iname", "tag_inames",
-    "tile", "unroll_and_jam", "untag_inames",
+    "tile", "transform", "unroll_and_jam", "untag_inames",
     # Steps on memory
     "add_padding", "add_prefetch", "buffer_array", "double_buffer", "fetch_ahead",
     "find_padding_multiple", "make_atomic", "pad_array", "precompute",
@@ -180,6 +182,14 @@ else:
             if name in names.split():
                 return getattr(importlib.import_module(f"xfbench.{module}"), name)
         raise AttributeError(f"module 'xfbench' has no attribute {name!r}")
+
+
+def transform(function: _F) -> _F:
+    """Make `function(kernel, ...)`, which applies other steps, one named step with a form.
+
+    Recipes and exports hold the steps that it took, so they open where it does not exist.
+    """
+    return _composite(function, reserved=__all__)
 
 
 def __dir__() -> list[str]:

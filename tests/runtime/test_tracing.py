@@ -3,7 +3,6 @@
 from collections import OrderedDict
 from itertools import product
 
-import numpy as np
 import pytest
 
 import xfbench as xb

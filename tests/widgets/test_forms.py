@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 import xfbench as xb
@@ -120,3 +122,18 @@ def test_a_state_without_code_can_be_mended_with_the_mouse(use):
     user.press("loop j", "untag_inames")
     user.submit()
     assert "launch matmul" in user.text("nest")
+
+
+def test_a_users_own_step_has_a_form(use, monkeypatch):
+    monkeypatch.setitem(REGISTRY, "thirds", replace(REGISTRY["tile"], built_in=False))
+
+    @xb.transform
+    def thirds(k, loop: "Undefined", size=3):  # noqa: F821
+        return xb.split_iname(k, loop, size // (size > 0))
+
+    user = use(matmul())
+    user.send(action="open", name="thirds")
+    user.submit(loop="i", size="0")
+    assert "thirds raised ZeroDivisionError" in user.error()
+    user.submit(loop="i", size="5")
+    assert user.steps() == ['thirds(loop="i", size=5)'] and "i_inner" in user.wb.kernel.loops

@@ -21,6 +21,9 @@ from xfbench.ir.traverse import Rewriter, reductions, substitute
 from xfbench.ir.tree import Nest, loop_tree
 from xfbench.ir.types import INDEX, DType, Number
 
+#: Among the arguments of a call, the calls that a user's transformation stands for.
+PARTS = "$steps"
+
 
 @dataclass(frozen=True)
 class Step:
@@ -36,6 +39,19 @@ class Step:
     positional: int = 0
     notices: tuple[str, ...] = ()
     phases: tuple[str, ...] = field(default=(), compare=False)
+    #: For a user's own transformation, the steps that it took.
+    parts: tuple[Step, ...] | None = None
+
+    @property
+    def call(self) -> tuple[str, dict[str, Any]]:
+        """The name and arguments that repeat it, even where a user's function does not exist."""
+        own = {} if self.parts is None else {PARTS: [list(part.call) for part in self.parts]}
+        return self.name, {**self.arguments, **own}
+
+    @property
+    def built_in_steps(self) -> list[Step]:
+        """Itself, or those that its parts come down to."""
+        return [self] if self.parts is None else [s for p in self.parts for s in p.built_in_steps]
 
     def argument_texts(self) -> list[str]:
         """Each argument as Python text."""

@@ -7,7 +7,7 @@ import inspect
 import math
 import numbers
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -17,9 +17,10 @@ from typing import Any, Literal, TypeVar, cast
 import numpy as np
 
 from xfbench import limits
-from xfbench.errors import LimitError, TransformError, notify, unknown_name
-from xfbench.ir.kernel import Kernel, Step
-from xfbench.ir.traverse import integer_bits, node_count
+from xfbench.errors import LimitError, TransformError, notify, quietly, unknown_name
+from xfbench.ir.expr import Constraint, Expr, Reduce
+from xfbench.ir.kernel import PARTS, Kernel, Step
+from xfbench.ir.traverse import integer_bits, node_count, rewrite
 
 F = TypeVar("F", bound=Callable[..., Kernel])
 
@@ -40,6 +41,7 @@ class Entry:
 
     function: Callable[..., Kernel]
     creates: bool
+    built_in: bool = True
 
     @property
     def summary(self) -> str:
@@ -89,7 +91,7 @@ def plain(value: Any, depth: int = 0) -> Any:
     if isinstance(value, np.dtype) or _is_number_type(value):
         return np.dtype(value).name
     if isinstance(value, Kernel):
-        return {"steps": [[step.name, dict(step.arguments)] for step in value.history]}
+        return {"steps": [list(step.call) for step in value.history]}
     if isinstance(value, Mapping):
         return {_key(key): plain(item, depth + 1) for key, item in value.items()}
     if isinstance(value, set | frozenset):
@@ -119,7 +121,7 @@ def _continues(parameters: list[inspect.Parameter], parameter: inspect.Parameter
     return parameter is parameters[1] and parameter.annotation == optional
 
 
-def _record(
+def record(
     name: str, signature: inspect.Signature, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Step:
     """The call as data. A `**` parameter is flattened into the arguments."""
@@ -181,7 +183,7 @@ def _register(function: F, creates: bool) -> F:
                 raise TransformError(f"{name} takes a kernel first, not {type(kernel).__name__}.")
             limits.enforce("The number of steps", kernel.next_step, limits.STEPS)
             given = (kernel,)
-        step = _record(name, signature, args, kwargs)
+        step = record(name, signature, args, kwargs)
         collected: list[str] = []
         token = _notices.set(collected)
         try:
@@ -218,8 +220,61 @@ def constructor(function: F) -> F:
     return _register(function, creates=True)
 
 
+def is_built_in(name: str) -> bool:
+    """Whether this is the name of one of xfbench's own steps."""
+    return name in REGISTRY and REGISTRY[name].built_in
+
+
+def as_one_step(
+    kernel: Kernel, name: str, arguments: Mapping[str, Any], take: Callable[[], Kernel]
+) -> Kernel:
+    """What `take` makes of `kernel`, with its steps as the parts of one."""
+    number, phases = kernel.next_step, _phases.get()
+    with ExitStack() as stack:
+        if _notices.get() is not None:
+            stack.enter_context(quietly())
+        stack.callback(_notices.reset, _notices.set(None))
+        stack.callback(_phases.reset, _phases.set(()))
+        result = take()
+    if not isinstance(result, Kernel):
+        raise TransformError(f"{name} must return a kernel, not {type(result).__name__}.")
+    if result.history[:number] != kernel.history:
+        raise TransformError(f"{name} must return a kernel that steps made from the one it got.")
+    parts = result.history[number:]
+    notices = tuple(dict.fromkeys(text for part in parts for text in part.notices))
+    step = Step(name, arguments, notices=notices, phases=phases, parts=parts)
+    return replace(_renumbered(result, number), step=step, earlier=kernel.states)
+
+
+def _renumbered(kernel: Kernel, last: int) -> Kernel:
+    """The kernel with the constraints of later steps put down to step `last`."""
+
+    def capped(constraints: Iterable[Constraint]) -> tuple[Constraint, ...]:
+        return tuple(Constraint(c.expr, min(c.step, last)) for c in constraints)
+
+    def reduction(node: Expr) -> Expr:
+        return replace(node, domain=capped(node.domain)) if isinstance(node, Reduce) else node
+
+    kernel = kernel.map_exprs(lambda expr: rewrite(expr, reduction))
+    statements = tuple(replace(s, domain=capped(s.domain)) for s in kernel.statements)
+    return replace(kernel, statements=statements, assumptions=capped(kernel.assumptions))
+
+
+def _apply_parts(kernel: Kernel, name: str, arguments: dict[str, Any]) -> Kernel:
+    parts = arguments.pop(PARTS)
+    if is_built_in(name) or not all(word.isidentifier() for word in (name, *arguments)):
+        raise TransformError(f"{name[:80]!r} cannot stand for other steps.")
+
+    def take() -> Kernel:
+        return functools.reduce(lambda state, part: apply_step(state, *part), parts, kernel)
+
+    return as_one_step(kernel, name, arguments, take)
+
+
 def apply_step(kernel: Kernel | None, name: str, arguments: Mapping[str, Any]) -> Kernel:
     """Carry out a recorded step: on `kernel`, or from nothing for a step 0."""
+    if kernel is not None and PARTS in arguments:
+        return _apply_parts(kernel, name, dict(arguments))
     known = {key: entry for key, entry in REGISTRY.items() if entry.creates == (kernel is None)}
     if name not in known:
         kind = "way to make a kernel" if kernel is None else "transformation"
@@ -230,14 +285,14 @@ def apply_step(kernel: Kernel | None, name: str, arguments: Mapping[str, Any]) -
 def retake(kernel: Kernel | None, step: Step) -> Kernel:
     """Take a step of another history, in the phases that it had there."""
     with phase(*step.phases):
-        return apply_step(kernel, step.name, step.arguments)
+        return apply_step(kernel, *step.call)
 
 
 def repeat(kernel: Kernel, step: Step) -> Kernel:
     """What `step` makes of `kernel`, with no record and no notices."""
     token = _notices.set([])
     try:
-        return apply_step(kernel, step.name, step.arguments)
+        return apply_step(kernel, *step.call)
     finally:
         _notices.reset(token)
 

@@ -86,7 +86,7 @@ def _reread(kernel: Kernel, **changes: Any) -> Kernel:
         if replay([original]).statements == kernel.states[0].statements:
             return kernel
         with warnings.catch_warnings(action="ignore", category=Notice):
-            return replay([original, *((step.name, step.arguments) for step in later)])
+            return replay([original, *(step.call for step in later)])
     except Error:
         # The proof then judges the steps against the text as it was read before.
         return kernel

@@ -26,7 +26,8 @@ def notebook_text(session: Session) -> str:
     """Each step's cell holds the nest that it gives, so the notebook reads well unexecuted."""
     cells = [_markdown(f"# `{session.kernel.name}`, step by step"), _code(script.IMPORT)]
     for number, state in enumerate(session.kernel.states):
-        summary = REGISTRY[state.step.name].summary
+        own = state.step.parts is not None
+        summary = "The steps that it took." if own else REGISTRY[state.step.name].summary
         cells.append(_markdown(f"## Step {number}: `{state.step.name}`\n\n{summary}"))
         cells.append(_code(f"{script.statement(state.step)}\nprint(k)", f"{state}\n"))
     sizes = session.kernel_sizes()

@@ -11,7 +11,7 @@ from typing import Any
 
 from xfbench import limits
 from xfbench.errors import Error, LimitError, RecipeError, quietly, unknown_name
-from xfbench.ir.kernel import Kernel, Step
+from xfbench.ir.kernel import PARTS, Kernel, Step
 from xfbench.ir.steps import REGISTRY, apply_step, phase
 from xfbench.sharing import document, files
 from xfbench.sharing.document import amount, expect, member, whole
@@ -119,7 +119,7 @@ def _steps(nodes: list[Node]) -> dict[str, Any]:
 
 
 def _step_data(step: Step) -> dict[str, Any]:
-    data = {"call": step.name, "arguments": document.encode(step.arguments)}
+    data = {"call": step.name, "arguments": document.encode(step.call[1])}
     return data | ({"phases": list(step.phases)} if step.phases else {})
 
 
@@ -218,9 +218,9 @@ def _branch(data: dict[str, Any], start: Address | None, name: str) -> _Branch:
     for number, step in enumerate(steps, branch.first):
         place = f"{name}, step {number}" if name else f"step {number}"
         call = member(expect(step, dict, place), "call", str, place)
-        if call not in REGISTRY:
-            raise RecipeError(f"{place}: {unknown_name('transformation', call[:200], REGISTRY)}")
         given = member(step, "arguments", dict, place)
+        if call not in REGISTRY and PARTS not in given:
+            raise RecipeError(f"{place}: {unknown_name('transformation', call[:200], REGISTRY)}")
         arguments = {key: document.decode(value, place) for key, value in given.items()}
         listed = expect(step.get("phases", []), list, f'{place}: "phases"')
         limits.enforce(f"The nesting of the phases of {place}", len(listed), limits.RECIPE_DEPTH)

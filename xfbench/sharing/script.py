@@ -28,6 +28,9 @@ def _is_keyword_argument(name: str) -> bool:
 
 def statement(step: Step, variable: str = "k") -> str:
     """The assignment that applies `step` to `variable`, or that makes it from a step 0."""
+    if step.parts is not None:
+        inner = [statement(part, variable) for part in step.parts]
+        return "\n".join([f"# {' '.join(str(step).split())}", *inner])
     parts = [] if REGISTRY[step.name].creates else [variable]
     for number, (name, value) in enumerate(step.arguments.items()):
         if number < step.positional:

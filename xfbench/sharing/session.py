@@ -127,7 +127,7 @@ class Session:
         """The child of `parent` that holds `state`, which is one step further. It may be new."""
         above = None if parent is None else parent.id
         # As JSON, since 1, 1.0 and True are equal in Python but are different arguments.
-        call = state.step.name + json.dumps(state.step.arguments)
+        call = json.dumps(state.step.call)
         alike = self._by_call.setdefault((above, call), [])
         for node in alike:
             if node.kernel is state or node.kernel.fingerprint == state.fingerprint:

@@ -12,7 +12,7 @@ from xfbench.errors import ArgumentError, unknown_name
 from xfbench.ir.expr import Expr, Var, compare
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.rules import without_rules
-from xfbench.ir.statement import Statement
+from xfbench.ir.statement import Assignment, Statement
 from xfbench.ir.traverse import free_variables, substitute
 from xfbench.poly.counting import count_points
 from xfbench.poly.sets import make_set, split_domain
@@ -69,7 +69,7 @@ class Attempt:
         code = backends.build(self.kernel, self.sizes)
         require_fit(code, replace(_GPU, extensions=code.extensions), self.sizes)
 
-    def parts(self, loop: str) -> dict[Statement, list[str]]:
+    def parts(self, loop: str) -> dict[Assignment, list[str]]:
         """For each statement in it, the loops that `loop` has become, outermost first.
 
         A name of the original means that loop, whatever bears the name now.

@@ -1,7 +1,7 @@
 """The things that a goal can ask for. Each gives whether an attempt has it, and what was found."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
 
 from xfbench import analysis, backends, tuning, verify
@@ -11,7 +11,7 @@ from xfbench.backends.fit import DoesNotFit
 from xfbench.errors import ArgumentError, unknown_name
 from xfbench.ir.arrays import Space
 from xfbench.ir.kernel import Kernel
-from xfbench.ir.statement import Statement
+from xfbench.ir.statement import Assignment, Statement
 from xfbench.ir.tags import GROUP_AXES, Axis, is_hardware
 from xfbench.ir.traverse import free_variables
 from xfbench.ir.tree import Nest, loop_tree
@@ -79,7 +79,7 @@ def groups(attempt: Attempt) -> Outcome:
     return _spread(attempt, tagged, "no loop is tagged `g.N`")
 
 
-def _spread(attempt: Attempt, tagged: dict[Statement, list[str]], otherwise: str) -> Outcome:
+def _spread(attempt: Attempt, tagged: Mapping[Assignment, list[str]], otherwise: str) -> Outcome:
     kernel = attempt.written
     names = dict.fromkeys(name for loops in tagged.values() for name in loops)
     if not names:

@@ -8,6 +8,7 @@ import re
 import types
 import typing
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, Literal
@@ -62,14 +63,19 @@ def summary(name: str) -> str:
     return (inspect.getdoc(function_of(name)) or "").partition("\n")[0]
 
 
-@cached()
 def fields_of(name: str) -> tuple[Field, ...]:
     """The parameters after the kernel."""
-    function = inspect.unwrap(function_of(name))
+    return _fields_of(name, inspect.unwrap(function_of(name)))
+
+
+@cached()
+def _fields_of(name: str, function: Callable[..., Kernel]) -> tuple[Field, ...]:
     parameters = list(inspect.signature(function).parameters.values())
     if name in COMPOSITES:
         parameters = [parameter for parameter in parameters if parameter.name not in SETTINGS]
-    hints, helps = typing.get_type_hints(function, include_extras=True), _helps(function)
+    hints, helps = {}, _helps(function)
+    with suppress(NameError):  # A user's annotations need not name anything.
+        hints = typing.get_type_hints(function, include_extras=True)
     creates = name in REGISTRY and REGISTRY[name].creates
     return tuple(
         _field(parameter, hints.get(parameter.name, Any), helps.get(parameter.name, ""))

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from xfbench.errors import TransformError
+from xfbench.errors import Error, TransformError
 from xfbench.ir.kernel import Kernel
-from xfbench.ir.steps import apply_step
+from xfbench.ir.steps import REGISTRY, apply_step
 from xfbench.sharing.session import Session
 from xfbench.views import boxes
 from xfbench.views.boxes import Drawing
@@ -45,12 +45,26 @@ class Outcome:
 
 def outcome(plan: Plan, sizes: Mapping[str, int] | None = None) -> Outcome:
     """Have a worker carry out `plan`, and with `sizes` draw the result too."""
-    added, loss, drawing = work.call(_in_worker, plan, sizes)
+    added, loss, drawing = work.call(_in_worker, _portable(plan), sizes)
     # On the states that are here already: copies of them for each click would add up.
     states = plan.kept
     for state in added:
         states = (*states, replace(state, earlier=states))
     return Outcome(states[-1], loss, drawing)
+
+
+def _portable(plan: Plan) -> Plan:
+    """A user's function exists in this process alone, so the worker gets the steps it takes."""
+    match plan.calls:
+        case [(name, arguments)] if name in REGISTRY and not REGISTRY[name].built_in:
+            try:
+                taken = apply_step(plan.kept[-1], name, arguments)
+            except Error:
+                raise
+            except Exception as error:
+                raise TransformError(f"`{name}` raised {type(error).__name__}: {error}") from error
+            return replace(plan, calls=(taken.step.call,))
+    return plan
 
 
 def carry_out(kernel: Kernel | None, name: str, arguments: Mapping[str, Any]) -> Kernel:

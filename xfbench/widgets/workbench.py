@@ -87,7 +87,7 @@ class Workbench(anywidget.AnyWidget):
             raise ArgumentError(f"`reference` takes a function, not {type(reference).__name__}.")
         from_file = isinstance(kernel, str | os.PathLike)
         session = recipe.load_session(kernel) if from_file else Session(kernel)  # type: ignore[arg-type]
-        chosen = sizing.checked(session.kernel, sizes)
+        chosen = sizing.checked(session.kernel, sizes or (goal and goal.sizes))
         if inputs is not None:
             chosen |= _sizes_in(session.kernel, inputs, chosen)
         session.sizes |= chosen

@@ -325,7 +325,7 @@ class _Tracer:
     def result(self) -> Trace:
         limits.enforce("The length of the trace", _schedule(self.tree, 0), 2**62)
         defaults = {"site": 0, "array": NONE, "element": NONE, "offset": 0, "writes": False}
-        tables = []
+        tables: list[tuple[_Rows, dict[str, Any]]] = []
         for place, rows, columns in self.records:
             time = place.start + sum(turn * outer.period for outer, turn in rows.turns.items())
             shared = {"time": time, "node": place.number, "group": rows.group, "item": rows.item}
@@ -343,6 +343,6 @@ class _Tracer:
             loop: joined((rows, own["loops"].get(loop, 0)) for rows, own in tables)[order]
             for loop in (self.code.program.kernel.loops if self.detailed else ())
         }
-        columns = (found[name][order] for name in names)
-        on_data = bool(self.steering)
-        return Trace(self.code, self.sizes, tuple(self.arrays), *columns, loops, on_data)  # type: ignore[call-arg,arg-type]
+        found = {name: column[order] for name, column in found.items()}
+        arrays, on_data = tuple(self.arrays), bool(self.steering)
+        return Trace(self.code, self.sizes, arrays, loops=loops, on_data=on_data, **found)

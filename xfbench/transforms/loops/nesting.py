@@ -55,10 +55,11 @@ def _earlier_priorities(kernel: Kernel) -> list[Pair]:
     """The pairs that earlier steps asked for, latest first. Parts inherit from a split loop."""
     pairs: list[Pair] = []
     for before, after in pairwise(kernel.states):
-        if after.step.name == "prioritize_loops":
-            order = name_list(after.step.arguments["loop_priority"])
-            pairs = list(dict.fromkeys([*combinations(order, 2), *pairs]))
-        elif pairs and (gone := set(before.loops).difference(after.loops)):
+        for step in after.step.built_in_steps:
+            if step.name == "prioritize_loops":
+                order = name_list(step.arguments["loop_priority"])
+                pairs = list(dict.fromkeys([*combinations(order, 2), *pairs]))
+        if pairs and (gone := set(before.loops).difference(after.loops)):
             heirs = [loop for loop in after.loops if loop not in before.integers]
             inherited = (
                 (outer, inner)

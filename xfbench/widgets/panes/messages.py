@@ -46,8 +46,9 @@ def goal(state: State) -> Markup | None:
     """Which parts of the teacher's goal the current state meets."""
     if state.goal is None:
         return None
-    run = partial(state.goal.mark, state.node.kernel)
-    job = Job(("goal", state.node.id), "proof", "Marking the goal", run)
+    sizes = state.session.kernel_sizes()
+    run = partial(state.goal.mark, state.node.kernel, sizes)
+    job = Job(("goal", state.node.id, *sizes.items()), "proof", "Marking the goal", run)
     # Marking generates code in this process, so it waits until a worker has got through that.
     drawing = state.drawing(state.node.kernel)
     marks = state.need(job) if isinstance(drawing, Drawing) else drawing
