@@ -60,7 +60,8 @@ def test_a_page_is_offline_and_keeps_text_as_text(tmp_path):
     session.record(1, Measurement("<img src=x onerror=alert(1)>", {"n": 8}, 0.002))
     (path,) = xb.export(session, tmp_path / "steps.html")
     found = elements(path)
-    assert not {name for name, _ in found} & {"script", "img", "link", "iframe", "a"}
+    assert not {name for name, _ in found} & {"img", "link", "iframe", "a"}
+    assert [name for name, _ in found].count("script") == 1  # The player.
     assert not [key for _, attributes in found for key in attributes if key.startswith("on")]
     assert sum(name == "svg" for name, _ in found) == 2 * 2 + 1
     text = path.read_text("utf-8")

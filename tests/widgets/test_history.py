@@ -99,7 +99,8 @@ def test_the_domain_follows_its_controls(use):
 
 def test_every_tab_draws(use):
     user = use(tiled_matmul())
-    words = ("__kernel", "Constraints", "flow", "proved", "Budget", "coalesced", "launch", "import")
+    words = ("__kernel", "Constraints", "simulated", "flow", "proved", "Budget", "coalesced")
+    words += ("launch", "import")
     for tab, word in zip(TABS, words, strict=True):
         user.press(tab)
         assert word in user.text("tabs") and not user.pane("tabs").select(".xf-bad")
@@ -274,3 +275,14 @@ def test_a_fix_is_applied_with_a_click_and_undone_with_another(use):
     assert "proved" in user.text("status")
     user.press("Undo")
     assert user.wb.kernel.history == broken.history
+
+
+def test_the_watch_tab_takes_sizes_and_a_cache(use):
+    user = use(xb.interchange(xb.make_kernel("{[i,j]: 0<=i,j<n}", "b[i,j] = a[i,j]"), "i", "j"))
+    user.press("Watch")
+    for label, value in (("n for the cache", 16), ("Cache", 256), ("Beside", "0")):
+        user.change(label, value)
+    assert "512 of 512 accesses miss, simulated at n = 16" in user.text("tabs")
+    assert user.pane("tabs").find("xf-player")
+    user.change("n for the film", -1)
+    assert "assumptions" in user.error()

@@ -1,9 +1,11 @@
 """One offline page on which a reader steps through a history.
 
-The steps are radio buttons and the rest is CSS. So the page works where scripts are off, as in
-JupyterLab's viewer, and can forbid every script and every request.
+The steps are radio buttons and the rest is CSS. So all but the films works where scripts are off,
+as in JupyterLab's viewer. The page forbids every request, and every script but their player.
 """
 
+import base64
+import hashlib
 from collections.abc import Callable
 from dataclasses import replace
 from importlib import resources
@@ -17,12 +19,13 @@ from xfbench.runtime.results import seconds_text
 from xfbench.sharing import figures, script, times
 from xfbench.sharing.session import Measurement, Node, Session
 from xfbench.version import __version__
-from xfbench.views import domain_figure, graph, listing, loop_nest, points
+from xfbench.views import domain_figure, film, graph, listing, loop_nest, points
 from xfbench.views.markup import STYLE, badge, join, note, shortened, tag
 from xfbench.views.witnesses import TONES, verdict_html
 from xfbench.workers import Cancelled
 
-_POLICY = "default-src 'none'; style-src 'unsafe-inline'"
+_DIGEST = base64.b64encode(hashlib.sha256(film.PLAYER.encode()).digest()).decode()
+_POLICY = f"default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{_DIGEST}'"
 _OWN_STYLE = resources.files("xfbench.sharing").joinpath("page.css").read_text(encoding="utf-8")
 
 
@@ -41,6 +44,7 @@ def page_text(session: Session) -> str:
         tag("nav", tag("h2", "History"), tag("ol", history), aria_label="History"),
         tag("main", states, _panel("Timing", timing)),
         tag("footer", f"The verdicts are those of xfbench {__version__}, which wrote this page."),
+        tag("script", Markup(film.PLAYER)),
         cls="xf xf-export",
     )
     rules = (
@@ -76,6 +80,7 @@ def _state(session: Session, node: Node, verdict: verify.Verdict, count: int) ->
         tag("label", text, **{"for": f"step-{to}" if 0 <= to < count else None})
         for text, to in (("← Previous", number - 1), ("Next →", number + 1))
     ]
+    fault = verdict.findings[0] if verdict.status == "refuted" else None
     code = "OpenCL, against the step before" if number else "OpenCL"
     return tag(
         "section",
@@ -91,6 +96,7 @@ def _state(session: Session, node: Node, verdict: verify.Verdict, count: int) ->
             _panel("Dependences", _drawn(lambda: graph.graph_svg(kernel))),
             cls="xf-panels",
         ),
+        _panel("Watch it run", _drawn(lambda: film.player([kernel], {}, fault))),
         id=f"state-{number}",
     )
 

@@ -5,18 +5,23 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any
 
+from markupsafe import Markup
+
 from xfbench import analysis, backends, runtime, tuning, verify
 from xfbench.analysis.arguments import fixed_sizes
 from xfbench.errors import ArgumentError, Error
 from xfbench.ir.kernel import Kernel
 from xfbench.runtime.results import Check, Timing
+from xfbench.runtime.tracing.locality import CAPACITY, LINE, simulate_cache
 from xfbench.transforms.arguments import name_list
 from xfbench.views import (
     boxes,
     charts,
     domain_figure,
     domain_plot,
+    film,
     listing,
+    locality,
     points,
     tables,
     witnesses,
@@ -28,6 +33,7 @@ from xfbench.views.sizes import checked, completed, known
 from xfbench.views.violations import judged
 
 __all__ = [
+    "cache",
     "compare",
     "dependences",
     "domain",
@@ -36,6 +42,7 @@ __all__ = [
     "memory",
     "nest",
     "opencl",
+    "play",
     "timing",
 ]
 
@@ -173,3 +180,36 @@ def memory(kernel: Kernel, sizes: Sizes | None = None) -> Html:
         parts["Traffic"] = tuning.counts(kernel, sizes or {})
     content = join((tag("h4", title), fragment(part)) for title, part in parts.items())
     return Html(content, "\n\n".join(map(str, parts.values())))
+
+
+def play(
+    kernel: Kernel,
+    beside: Kernel | None = None,
+    sizes: Sizes | None = None,
+    *,
+    finding: verify.Finding | None = None,
+) -> Html:
+    """A film of the kernel at small sizes: cells light up as they are read and written.
+
+    It plays in the browser, and so also in a saved notebook that is trusted.
+
+    Args:
+        beside: A second kernel, to play at the same time.
+        finding: Play at its sizes, up to where it goes wrong.
+    """
+    kernels = [_kernel(each) for each in (kernel, beside or kernel)][: 1 + (beside is not None)]
+    if not isinstance(finding, verify.Finding | None):
+        raise ArgumentError(f"finding= takes one of a verdict's findings, not {finding!r}.")
+    element = film.player(kernels, known(sizes, *kernels), finding)
+    script = tag("script", Markup(film.PLAYER))
+    return Html(join(element, script), f"<a film of {kernel.name}, which plays in a notebook>")
+
+
+def cache(
+    kernel: Kernel, sizes: Sizes | None = None, *, line: int = LINE, capacity: int = CAPACITY
+) -> Html:
+    """The misses that `simulate_cache` counts for each step, and where those of the last fall."""
+    chosen = locality.small_sizes(kernel, known(sizes, _kernel(kernel)))
+    last = simulate_cache(kernel, chosen, line=line, capacity=capacity)
+    steps = locality.steps_html(kernel, locality.by_step(kernel, chosen, line, capacity))
+    return Html(join(steps, locality.locality_html(last)), str(last))

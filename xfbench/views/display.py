@@ -11,10 +11,11 @@ from xfbench.analysis.graph import Dependences
 from xfbench.backends.device import Devices
 from xfbench.ir.kernel import History, Kernel
 from xfbench.runtime import results as ran
+from xfbench.runtime.tracing import Locality
 from xfbench.teaching import Goal, Marks
 from xfbench.tuning import results as tuned
 from xfbench.verify import Finding, Verdict
-from xfbench.views import charts, tables, traffic, witnesses
+from xfbench.views import charts, locality, tables, traffic, witnesses
 from xfbench.views.markup import Html, standing_alone, tag
 
 _VIEWS: dict[type, Callable[[Any], Markup]] = {
@@ -28,6 +29,7 @@ _VIEWS: dict[type, Callable[[Any], Markup]] = {
     Finding: witnesses.finding_html,
     ran.Check: witnesses.check_html,
     ran.Mismatch: witnesses.mismatch_html,
+    Locality: locality.locality_html,
     ran.Timing: charts.timing_html,
     analysed.Explanation: tables.explanation_html,
     analysed.Variance: traffic.variance_html,

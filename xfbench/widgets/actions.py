@@ -350,6 +350,17 @@ def _fix(state: State, node: int, number: int) -> None:
 
 
 @_action
+def _watch(state: State, setting: str, value: str, name: str = "") -> None:
+    """Change one thing about the film or the cache. A size that is left empty is chosen."""
+    old = state.view.watching
+    new: Any = value if setting == "beside" else value and _whole(value, name or setting)
+    if name:
+        new = {n: size for n, size in (getattr(old, setting) | {name: new}).items() if size != ""}
+        coordinates.sizes_near(state.node.kernel, 0, new)
+    state.view.watching = replace(old, **{setting: new})
+
+
+@_action
 def _domain(
     state: State, setting: str, value: str, name: str = "", free: int | None = None
 ) -> None:

@@ -5,6 +5,7 @@ import re
 from importlib import resources
 
 from xfbench.caching import cached
+from xfbench.views.film import PLAYER
 from xfbench.views.markup import STYLE
 
 _STATIC = resources.files(__package__) / "static"
@@ -18,7 +19,8 @@ def module(name: str = "main.js") -> str:
         encoded = base64.b64encode(module(match[1]).encode()).decode()
         return f'from "data:text/javascript;base64,{encoded}"'
 
-    return re.sub(r'from "\./([\w.]+)"', inlined, (_STATIC / name).read_text(encoding="utf-8"))
+    text = re.sub(r'from "\./([\w.]+)"', inlined, (_STATIC / name).read_text(encoding="utf-8"))
+    return text + PLAYER * (name == "main.js")
 
 
 def style() -> str:

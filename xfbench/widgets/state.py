@@ -15,6 +15,7 @@ from xfbench.analysis.graph import LoopStatus
 from xfbench.backends.device import Device
 from xfbench.errors import ArgumentError, DeviceError
 from xfbench.ir.kernel import Kernel
+from xfbench.runtime.tracing.locality import CAPACITY, LINE
 from xfbench.sharing.session import Measurement, Node, Session
 from xfbench.teaching import Goal
 from xfbench.tuning.results import Tuning
@@ -29,7 +30,17 @@ from xfbench.widgets.suggestions import Subject
 
 T = TypeVar("T")
 
-TABS = ("OpenCL", "Domain", "Dependences", "Findings", "Timing", "Memory", "Compare", "Share")
+TABS = (
+    "OpenCL",
+    "Domain",
+    "Watch",
+    "Dependences",
+    "Findings",
+    "Timing",
+    "Memory",
+    "Compare",
+    "Share",
+)
 
 
 @dataclass(frozen=True)
@@ -75,6 +86,17 @@ class Hardware:
     problem: str = ""
 
 
+@dataclass(frozen=True)
+class Watching:
+    """The settings of the Watch tab. `film` and `cache` are the small sizes that were typed."""
+
+    beside: str = ""
+    line: int = LINE
+    capacity: int = CAPACITY
+    film: dict[str, int] = field(default_factory=dict)
+    cache: dict[str, int] = field(default_factory=dict)
+
+
 @dataclass
 class View:
     """What the user has open. None of it changes a kernel.
@@ -93,6 +115,7 @@ class View:
     build_log: bool = False
     domain: Choice = field(default_factory=Choice)
     cloud: tuple[Cloud, dict[str, Any]] | None = None
+    watching: Watching = field(default_factory=Watching)
     explained: str | None = None
     compared: tuple[int | None, int | None] = (None, None)
     budget: int = 60

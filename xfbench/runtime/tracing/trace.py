@@ -33,6 +33,8 @@ from xfbench.runtime.interpreter.state import Budget, Lanes, Run
 Column = NDArray[np.int64]
 #: In `Trace.array`, a barrier or the start of a work-group; in `Trace.element`, out of bounds.
 NONE = -1
+#: A detailed trace takes so many times the room.
+_DETAIL = 8
 
 
 @dataclass(frozen=True)
@@ -154,9 +156,9 @@ class _Rows:
         return replace(self, turns=self.turns | {place: turn})
 
 
-def _enforce(count: int) -> None:
+def _enforce(count: int, share: int = 1) -> None:
     what = "These sizes are too large to simulate. The number of accesses"
-    limits.enforce(what, count, limits.TRACED_ACCESSES)
+    limits.enforce(what, count, limits.TRACED_ACCESSES // share)
 
 
 def _guarded(expr: Expr) -> list[tuple[Expr, tuple[Expr, ...]]]:
@@ -314,7 +316,7 @@ class _Tracer:
 
     def record(self, place: _Place, rows: _Rows, **columns: Any) -> None:
         self.count += rows.length
-        _enforce(self.count)
+        _enforce(self.count, _DETAIL if self.detailed else 1)
         if self.detailed:
             node = place.node
             own = node.bindings.items() if isinstance(node, Assign) else ()

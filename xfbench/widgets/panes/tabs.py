@@ -22,6 +22,7 @@ from xfbench.widgets.panes.domain import domain
 from xfbench.widgets.panes.parts import action, awaited
 from xfbench.widgets.panes.share import share
 from xfbench.widgets.panes.timing import timing
+from xfbench.widgets.panes.watch import watch
 from xfbench.widgets.state import TABS, State
 
 _GRAPH_KEY = (
@@ -182,7 +183,7 @@ def _roofline(state: State) -> Markup:
 _TABS: dict[str, Callable[[State], Markup]] = dict(
     zip(
         TABS,
-        (_opencl, domain, _dependences, _findings, timing, _memory, compare, share),
+        (_opencl, domain, watch, _dependences, _findings, timing, _memory, compare, share),
         strict=True,
     )
 )
