@@ -1,7 +1,7 @@
-"""Puts the JupyterLab extension and the course into the wheel.
+"""Puts the JupyterLab extension, the workbench's code editor and the course into the wheel.
 
-The extension is built with Node.js. Where that fails the wheel goes without it, since everything
-else works all the same; `xfbench lab` repeats the warning, which pip hides.
+The first two are built with Node.js. Where that fails the wheel goes without them, since
+everything else works all the same; `xfbench lab` repeats the warning, which pip hides.
 """
 
 import shutil
@@ -11,22 +11,30 @@ from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
-_INPUTS = ("src/*", "schema/*", "style/*", "package.json", "package-lock.json", "tsconfig.json")
+_INPUTS = ("src/*", "schema/*", "style/*", "*.json", "bundle-editor.mjs")
+#: Each script of package.json, and the last file that it writes.
+_PRODUCTS = {
+    "build:editor": "../xfbench/widgets/bundled/LICENSES.txt",
+    "build": "dist/package.json",
+}
 
 
 def _is_current(product: Path, folder: Path, patterns: tuple[str, ...]) -> bool:
+    if (folder.parent / "PKG-INFO").exists():  # The times of an unpacked sdist say nothing.
+        return product.exists()
     times = [path.stat().st_mtime for pattern in patterns for path in folder.glob(pattern)]
     return product.exists() and product.stat().st_mtime >= max(times)
 
 
 def _build_extension(folder: Path) -> str | None:
-    """Bring `folder/dist` up to date, or say why that cannot be done."""
-    if _is_current(folder / "dist/package.json", folder, _INPUTS):
+    """Bring the `_PRODUCTS` up to date, or say why that cannot be done."""
+    stale = [name for name, p in _PRODUCTS.items() if not _is_current(folder / p, folder, _INPUTS)]
+    if not stale:
         return None
     npm = shutil.which("npm")
     if npm is None:
         return "npm was not found"
-    commands = [["run", "--silent", "build"]]
+    commands = [["run", "--silent", name] for name in stale]
     if not _is_current(folder / "node_modules/.package-lock.json", folder, ("package-lock.json",)):
         commands.insert(0, ["ci", "--ignore-scripts", "--no-audit", "--no-fund"])
     for command in commands:
@@ -42,8 +50,9 @@ class Hook(BuildHookInterface):
         problem = _build_extension(root / "labextension")
         if problem:
             self.app.display_warning(
-                f"xfbench is built without its JupyterLab extension: {problem}. The workbench "
-                "works without it. To get it, install Node.js 20.19 or later, and install again."
+                f"xfbench is built without its JupyterLab extension or CodeMirror: {problem}. The "
+                "workbench works all the same. To get them, install Node.js 20.19 or later, and "
+                "install again."
             )
         if self.target_name != "wheel":
             return

@@ -1,50 +1,16 @@
 /** Highlighting of the kernel language in `%%kernel` cells. */
 
-import { Prec, RangeSetBuilder, Text } from "@codemirror/state";
+import { Prec, Text } from "@codemirror/state";
 import { Decoration, DecorationSet, EditorView } from "@codemirror/view";
 import type { JupyterFrontEndPlugin } from "@jupyterlab/application";
 import { EditorExtensionRegistry, IEditorExtensionRegistry } from "@jupyterlab/codemirror";
 
-const END = String.raw`(?![\p{L}\p{N}_])`;
-const NAME = String.raw`[\p{L}_][\p{L}\p{N}_]*`;
+import { marker } from "./tokens";
 
-/** Tried in this order. Every token gets a kind, so that none keeps Python's colour. */
-const KINDS = {
-  magic: "^%%kernel",
-  comment: "#.*",
-  options: String.raw`\{\s*(?:${NAME}\s*=[^{}\n]*|atomic\s*)\}`,
-  type: String.raw`(?<=^[ \t]*)<[\w.]*>`,
-  keyword: `(?:for|if|elif|else|end|and|or|not|mod|exists|[lg]barrier|nop)${END}`,
-  reduction: String.raw`(?:sum|product|min|max|argmin|argmax|any|all|reduce)(?=\s*\()`,
-  call: String.raw`${NAME}(?=\s*\()`,
-  name: NAME,
-  number: String.raw`\d+\.?\d*(?:[eE][-+]?\d+)?[fj]?`,
-  operator: "[-+*/%<>=!&|^:≤≥−×]+",
-  other: String.raw`\S`,
-};
-
-const TOKEN = new RegExp(
-  Object.values(KINDS)
-    .map((pattern) => `(${pattern})`)
-    .join("|"),
-  "gmu",
-);
-const MARKS = Object.keys(KINDS).map((kind) =>
-  Decoration.mark({ class: `xfbench-token xfbench-token-${kind}` }),
-);
+const marked = marker((kind) => `xfbench-token xfbench-token-${kind}`);
 
 function decorate(text: Text): DecorationSet {
-  if (!/^%%kernel(\s|$)/.test(text.line(1).text)) {
-    return Decoration.none;
-  }
-  const builder = new RangeSetBuilder<Decoration>();
-  for (const match of text.toString().matchAll(TOKEN)) {
-    const mark = MARKS[match.slice(1).findIndex((group) => group !== undefined)];
-    if (mark) {
-      builder.add(match.index, match.index + match[0].length, mark);
-    }
-  }
-  return builder.finish();
+  return /^%%kernel(\s|$)/.test(text.line(1).text) ? marked(text) : Decoration.none;
 }
 
 export const highlightPlugin: JupyterFrontEndPlugin<void> = {

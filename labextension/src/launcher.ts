@@ -6,19 +6,13 @@ import { IDefaultFileBrowser } from "@jupyterlab/filebrowser";
 import { ILauncher } from "@jupyterlab/launcher";
 
 import { icon } from "./icon";
-import { openAndRun } from "./notebooks";
+import { openAndRun, writeEmpty } from "./notebooks";
 
 const COMMAND = "xfbench:new-notebook";
 
 const STARTER = `import xfbench as xb
 
-k = xb.make_kernel(
-    "{[i,j,k]: 0<=i<n and 0<=j<m and 0<=k<l}",
-    "c[i,j] = sum(k, a[i,k]*b[k,j])",
-    dtypes={"a,b": "float32"},
-    name="matmul",
-)
-wb = xb.Workbench(k, sizes={"n": 256, "m": 256, "l": 256})
+wb = xb.Workbench()
 wb`;
 
 function activate(
@@ -29,13 +23,14 @@ function activate(
 ): void {
   app.commands.addCommand(COMMAND, {
     label: (args) => (args["isPalette"] ? "New xfbench Workbench Notebook" : "xfbench Workbench"),
-    caption: "Start a notebook with a matrix product to transform",
+    caption: "Start a notebook on your own code, or on a kernel from the gallery",
     icon: (args) => (args["isPalette"] ? undefined : icon),
     execute: async (args) => {
       const folder = typeof args["cwd"] === "string" ? args["cwd"] : browser?.model.path;
       const contents = app.serviceManager.contents;
       const { path } = await contents.newUntitled({ path: folder ?? "", type: "notebook" });
-      return openAndRun(app, path, STARTER);
+      await writeEmpty(app, path);
+      await openAndRun(app, path, STARTER, "_blank");
     },
   });
   launcher?.add({ command: COMMAND, category: "Notebook", rank: 10 });

@@ -3,10 +3,11 @@
 import type { JupyterFrontEnd, JupyterFrontEndPlugin } from "@jupyterlab/application";
 import { PathExt } from "@jupyterlab/coreutils";
 import { ABCWidgetFactory, DocumentRegistry, DocumentWidget } from "@jupyterlab/docregistry";
+import { INotebookTracker } from "@jupyterlab/notebook";
 import { Widget } from "@lumino/widgets";
 
 import { icon } from "./icon";
-import { openAndRun } from "./notebooks";
+import { openAndRun, takeOver, writeEmpty } from "./notebooks";
 
 const FILE_TYPE = "xfbench-recipe";
 
@@ -19,12 +20,12 @@ async function openRecipe(app: JupyterFrontEnd, recipe: string): Promise<void> {
     if ((error as { response?: Response }).response?.status !== 404) {
       throw error;
     }
-    const content = { cells: [], metadata: {}, nbformat: 4, nbformat_minor: 5 };
-    await contents.save(path, { type: "notebook", format: "json", content });
+    await writeEmpty(app, path);
   }
   // A JSON string is a Python string too, so no file name can become code.
   const name = JSON.stringify(PathExt.basename(recipe));
-  await openAndRun(app, path, `import xfbench as xb\n\nwb = xb.Workbench.open(${name})\nwb`);
+  const code = `import xfbench as xb\n\nwb = xb.Workbench.open(${name})\nwb`;
+  await openAndRun(app, path, code, "_self");
 }
 
 /** A workbench needs a Python kernel, so this document only hands over to a notebook. */
@@ -58,7 +59,9 @@ export const recipesPlugin: JupyterFrontEndPlugin<void> = {
   id: "xfbench-lab:recipes",
   description: "Opens .xf.json recipes in a workbench.",
   autoStart: true,
-  activate: (app) => {
+  requires: [INotebookTracker],
+  activate: (app, notebooks: INotebookTracker) => {
+    takeOver(notebooks);
     app.docRegistry.addFileType({
       name: FILE_TYPE,
       displayName: "xfbench recipe",
