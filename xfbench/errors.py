@@ -6,13 +6,21 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
+from xfbench.tracebacks import short_traceback
+
 
 class Error(Exception):
     """Base class of every error that xfbench raises."""
 
+    def _render_traceback_(self) -> list[str]:
+        return short_traceback(self)
+
 
 class ParseError(Error):
     """Kernel text, a domain or a query is malformed or has no meaning."""
+
+    #: What the text is called, the text, and the offset of the mistake in it.
+    place: tuple[str, str, int] | None = None
 
 
 class TransformError(Error):

@@ -26,10 +26,11 @@ k = xb.split_iname(k, "i", 4)
 """
 
 
-def test_the_launcher_card_starts_a_notebook_with_a_workbench(lab):
+def test_the_launcher_card_starts_a_notebook_on_the_start_page(lab):
     lab.command("launcher:create")
     lab.page.locator(".jp-LauncherCard:visible", has_text="xfbench Workbench").click()
-    expect(lab.workbench()).to_contain_text("matmul")
+    lab.page.get_by_role("button", name="gemm", exact=True).click()
+    expect(lab.workbench()).to_contain_text("launch gemm")
     plugins = lab.page.evaluate("jupyterapp.listPlugins().filter((id) => id.includes('xfbench'))")
     assert len(plugins) == 4
     assert lab.errors == []
@@ -118,3 +119,16 @@ def test_a_double_click_opens_a_recipe_and_runs_nothing_else(lab):
         assert lab.sources()[1:] == ["planted = True"]
     finally:
         lab.command("application:toggle-left-area")
+
+
+def test_notebook_7_opens_a_recipe_on_a_double_click(lab):
+    xb.save(kernels.refuted(), lab.folder / "seven up.xf.json")
+    with lab.page.context.new_page() as tree:
+        tree.goto(lab.page.url.partition("/lab")[0] + "/tree")
+        with tree.expect_popup() as opened:
+            tree.locator(".jp-DirListing-item", has_text="seven up.xf.json").dblclick()
+        with opened.value as page:
+            wb = page.locator(".xfbench-workbench")
+            expect(wb.locator(".xf-status .xf-badge")).to_have_text("refuted")
+            wb.get_by_role("button", name="Insert as cell").click()
+            expect(page.locator(".jp-Cell").nth(1)).to_contain_text("wb.kernel")

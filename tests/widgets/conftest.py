@@ -9,6 +9,7 @@ import xfbench as xb
 from tests.views.kernels import matmul
 
 PANES = ("toolbar", "status", "notices", "outcomes", "history", "nest", "inspector", "tabs")
+PANES += ("source",)
 
 
 class User:

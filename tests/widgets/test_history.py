@@ -43,13 +43,6 @@ def test_editing_replays_and_can_be_undone(use):
     assert user.wb.kernel is before
 
 
-def test_the_kernel_text_can_be_edited(use):
-    user = use(xb.split_iname(stencil(), "i", 4))
-    user.press("Edit step 0")
-    user.submit(instructions="u[t,i] = 7")
-    assert "= 7" in user.text("nest") and user.steps() == ['split_iname("i", 4)']
-
-
 def test_deleting_what_later_steps_need_asks_first(use):
     user = use(tiled_matmul())
     user.press("Delete step 2")

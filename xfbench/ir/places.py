@@ -44,9 +44,11 @@ class SourceText:
         cut = max(column - 70, min(column, len(line) - len(line.lstrip())))
         shown = "".join(c if c.isprintable() else " " for c in line[cut : column + 70])
         place = f"In line {self.line_number(offset)} of the {self.title}:"
-        return ParseError(
+        error = ParseError(
             f"{message}\n  {place}\n    {shown.rstrip()}\n    {' ' * (column - cut)}^"
         )
+        error.place = self.title, self.text, offset
+        return error
 
 
 @dataclass(frozen=True)

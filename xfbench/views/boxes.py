@@ -15,7 +15,7 @@ from xfbench.ir.kernel import Kernel
 from xfbench.ir.statement import Statement
 from xfbench.ir.tags import GROUP_AXES, LOCAL_AXES, Axis, Mode, is_hardware, is_local
 from xfbench.ir.text import conditions_text
-from xfbench.ir.traverse import free_variables
+from xfbench.ir.traverse import accesses, free_variables
 from xfbench.ir.tree import Nest, loop_tree, statements_in
 from xfbench.lowering import emitted
 from xfbench.lowering.bounds import shifted
@@ -34,6 +34,7 @@ class Box:
         tag: A loop's tag, or an array's address space.
         remark: A few words on what it is for.
         source: For a statement, the id of the user's statement that it was made from.
+        guard: Whether it is an `if` on loops and sizes alone, with no `else`.
         lines: Its first and last line in the OpenCL.
     """
 
@@ -45,6 +46,7 @@ class Box:
     source: str | None = None
     lines: tuple[int, int] | None = None
     children: tuple[Box, ...] = ()
+    guard: bool = False
 
     @property
     def level(self) -> str:
@@ -158,7 +160,8 @@ class _Emitted:
                 yield self.loop(node, span)
             elif isinstance(node, emitted.If):
                 inner = tuple(self.boxes(node.body))
-                yield Box("if", (), str(node.condition), "", node.note, None, span, inner)
+                guard = not (node.otherwise or accesses(node.condition))
+                yield Box("if", (), str(node.condition), "", node.note, None, span, inner, guard)
                 if other := tuple(self.boxes(node.otherwise)):
                     remark = "the other tiles" if "tile" in node.note else ""
                     yield Box("else", remark=remark, children=other)

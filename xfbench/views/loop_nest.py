@@ -1,7 +1,8 @@
 """The loop nest as HTML: nested lists, so that it still reads where a page drops the style."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from copy import copy
 
 from markupsafe import Markup
 
@@ -15,6 +16,11 @@ from xfbench.views.markup import badge, button, classes, join, note, request, sh
 Statuses = Mapping[str, LoopStatus]
 
 _LONGEST_ROW = 2_000
+#: A nest with more rows than this is large.
+_MOST_ROWS = 24
+#: A row gets this many characters a line, even if the nest must then be scrolled sideways.
+_LEAST_WIDTH = 44
+_NAME = r"((?<![\w.])[^\W\d]\w*)"
 _TAG_MEANINGS = {
     "g": "across work-groups",
     "l": "across work items",
@@ -48,11 +54,31 @@ def nest_html(kernel: Kernel, sizes: Mapping[str, int] | None = None) -> Markup:
     return drawing_html(kernel, boxes.draw(kernel, sizes), analysis.dependences(kernel).loops)
 
 
+def folds(drawing: Drawing, wish: bool | None = None) -> bool | None:
+    """Whether guards and fetches are folded: by default, if it is large. None if it has none."""
+    drawn = list(boxes.walk(drawing.boxes))
+    if not any(box.guard or _fetches(box) for box in drawn):
+        return None
+    return len(drawn) > _MOST_ROWS if wish is None else wish
+
+
+def _fetches(box: Box) -> list[Box]:
+    """The statements in a loop or guard, if all that it does is fetch."""
+    if box.kind not in ("loop", "if") or not box.children or box.remark:
+        return []
+    leaves = [inner for inner in boxes.walk(box.children) if not inner.children]
+    return leaves if all(leaf.remark == "fetch" for leaf in leaves) else []
+
+
 def drawing_html(
-    kernel: Kernel, drawing: Drawing, loops: Statuses | None = None, clickable: bool = False
+    kernel: Kernel,
+    drawing: Drawing,
+    loops: Statuses | None = None,
+    clickable: bool = False,
+    folded: bool | None = None,
 ) -> Markup:
     """`drawing`, with what the last step changed and which of the `loops` could run in parallel."""
-    painter = _Painter(kernel, loops or {}, clickable)
+    painter = _Painter(kernel, loops or {}, clickable, bool(folds(drawing, folded)))
     rules = [Box("rule", (name,), str(rule)) for name, rule in kernel.rules.items()]
     refusal = drawing.refusal and note(
         f"This state has no OpenCL, so its loops are shown as written. {drawing.refusal}", "warn"
@@ -68,8 +94,8 @@ def drawing_html(
 
 
 class _Painter:
-    def __init__(self, kernel: Kernel, loops: Statuses, clickable: bool) -> None:
-        self.kernel, self.loops, self.clickable = kernel, loops, clickable
+    def __init__(self, kernel: Kernel, loops: Statuses, clickable: bool, folded: bool) -> None:
+        self.kernel, self.loops, self.clickable, self.folded = kernel, loops, clickable, folded
         self.changes = boxes.changes(kernel)
         self.known: dict[str, Collection[str]] = {
             "loop": set(kernel.loops),
@@ -82,6 +108,10 @@ class _Painter:
         return tag("ul", map(self.box, children))
 
     def box(self, box: Box) -> Markup:
+        if self.folded and (fetches := _fetches(box)):
+            return self.folded_fetch(box, fetches)
+        if self.folded and box.guard:
+            return self.folded_guard(box)
         status = self.loops.get(box.names[0]) if box.kind == "loop" else None
         parts = [
             *self.row(box),
@@ -93,13 +123,43 @@ class _Painter:
             "summary" if box.kind == "else" else "div",
             Markup(" ").join(part for part in parts if part),
             cls=classes("xf-row", changed=self.changed(box)),
-            data_lines=box.lines and "{} {}".format(*box.lines),
+            data_lines=_lines(box),
+            data_statements=box.source,
+            style=f"min-width:{min(len(boxes.heading(box)), _LEAST_WIDTH)}ch",
         )
         content = join(row, self.boxes(box.children) if box.children else None)
         if box.kind == "else":
             content = tag("details", content, open=not box.remark)
         level = box.level
         return tag("li", content, cls=f"xf-box xf-{box.kind}", data_level=level or None)
+
+    def folded_fetch(self, box: Box, fetches: list[Box]) -> Markup:
+        """One row that says what is fetched from where, and opens on the loops that do it."""
+        names = dict.fromkeys(n for fetch in fetches for n in re.findall(_NAME, fetch.text))
+        target, *others = [n for n in names if n in self.known["array"]] or [""]
+        summary = tag(
+            "summary",
+            _keyword("fetch"),
+            " ",
+            self.name("array", target),
+            (
+                join(" from " if n == 0 else ", ", self.name("array", a))
+                for n, a in enumerate(others)
+            ),
+            cls=classes("xf-row", changed=any(map(self.changed, boxes.walk([box])))),
+            data_lines=_lines(box),
+            data_statements=" ".join(dict.fromkeys(f.source or "" for f in fetches)),
+        )
+        opened = copy(self)
+        opened.folded = False
+        content = tag("details", summary, opened.boxes([box]))
+        return tag("li", content, cls="xf-box xf-fetch", data_key=f"fetch {target}")
+
+    def folded_guard(self, box: Box) -> Markup:
+        """What it guards, with a small `if` beside it that opens on the condition."""
+        summary = tag("summary", _keyword("if"), title=shortened(box.text, _LONGEST_ROW))
+        condition = tag("details", summary, " ", tag("span", box.text, cls="xf-bounds"))
+        return tag("li", condition, self.boxes(box.children), cls="xf-box xf-guard", data_key="if")
 
     def changed(self, box: Box) -> bool:
         kind = "loop" if box.kind == "axis" else box.kind
@@ -138,15 +198,16 @@ class _Painter:
         )
 
     def code(self, text: str) -> Markup:
-        parts: list[str] = re.split(r"((?<![\w.])[^\W\d]\w*)", shortened(text, _LONGEST_ROW))
+        """An expression, which wraps between its terms and not inside a subscript."""
+        terms = map(self.term, _terms(shortened(text, _LONGEST_ROW)))
+        return tag("span", Markup(" ").join(terms), cls="xf-text")
+
+    def term(self, text: str) -> Markup:
+        parts: list[str] = re.split(_NAME, text)
         for number in range(1, len(parts), 2):
-            kind = next((k for k in ("array", "rule") if parts[number] in self.known[k]), None)
-            if kind:
-                # A line may break after a button, but should not between a name and its bracket.
-                bracket = re.match(r"[\[(]?", parts[number + 1])[0]  # type: ignore[index]
-                parts[number] = tag("span", self.name(kind, parts[number]), bracket, cls="xf-whole")
-                parts[number + 1] = parts[number + 1].removeprefix(bracket)
-        return tag("span", parts, cls="xf-text")
+            if kind := next((k for k in ("array", "rule") if parts[number] in self.known[k]), None):
+                parts[number] = self.name(kind, parts[number])
+        return tag("span", parts, cls="xf-whole") if len(parts) > 1 else join(parts)
 
     def left_out(self, drawing: Drawing) -> Markup | None:
         """What the kernel has and the code does not need, so that it can be clicked too."""
@@ -164,6 +225,21 @@ class _Painter:
             return None
         label = tag("span", "With no box of their own:", cls="xf-remark")
         return tag("div", label, ((" ", self.name(*item)) for item in missing), cls="xf-row")
+
+
+def _lines(box: Box) -> str | None:
+    return "{} {}".format(*box.lines) if box.lines else None
+
+
+def _terms(text: str) -> Iterator[str]:
+    """`text` in pieces, cut at the blanks outside subscripts, and inside those that are long."""
+    depth, start = 0, 0
+    for number, character in enumerate(text):
+        depth += (character == "[") - (character == "]")
+        if character == " " and (not depth or number - start > _LEAST_WIDTH):
+            yield text[start:number]
+            start = number + 1
+    yield text[start:]
 
 
 def _keyword(word: str) -> Markup:

@@ -73,7 +73,9 @@ def button(label: Any, send: str | None, /, **attributes: Any) -> Markup:
 
 
 def prose(text: str) -> Markup:
-    """A message, with what stands in backticks set as code."""
+    """A message, with what stands in backticks set as code. So is a line with a caret under it."""
+    if excerpt := re.search(r"\n( {4}.*\n +\^)$", text):
+        return join(prose(text[: excerpt.start()]), "\n", tag("code", excerpt[1], cls="xf-excerpt"))
     parts = re.split(r"`([^`\n]+)`", text)
     return join(tag("code", part) if number % 2 else part for number, part in enumerate(parts))
 

@@ -11,7 +11,7 @@ from xfbench.ir.kernel import Kernel
 from xfbench.sharing import files
 from xfbench.views import coordinates, points
 from xfbench.views.markup import request
-from xfbench.widgets import fields, forms, moves, restore, runs, suggestions
+from xfbench.widgets import editing, fields, forms, moves, restore, runs, starting, suggestions
 from xfbench.widgets.jobs import Failure
 from xfbench.widgets.plans import Call, Plan
 from xfbench.widgets.state import TABS, Form, Hardware, Problem, State
@@ -32,7 +32,17 @@ EXPORTS: Mapping[str, tuple[str, str, Mapping[str, Any]]] = {
         for figure in ("nest", "domain", "graph", "timing")
     },
 }
-_ACTIONS: dict[str, Callable[..., None]] = {}
+_ACTIONS: dict[str, Callable[..., None]] = {
+    "source": editing.show,
+    "source_text": editing.typed,
+    "source_option": editing.option,
+    "source_language": editing.language,
+    "source_apply": editing.apply,
+    "source_revert": editing.revert,
+    "pick": starting.pick,
+    "open_path": starting.open_path,
+    "upload": starting.upload,
+}
 
 
 def _action(function: F) -> F:
@@ -58,6 +68,11 @@ def perform(state: State, asked: Mapping[str, Any]) -> None:
         try:
             if name not in _ACTIONS:
                 raise ArgumentError(unknown_name("action", name, _ACTIONS))
+            if name in editing.NEED_THE_TEXT:
+                editing.settle(state)
+                if state.node is not before:
+                    arrive(state)
+                    before = state.node
             _ACTIONS[name](state, **arguments)
             if state.node is not before:
                 arrive(state)
@@ -72,6 +87,7 @@ def resume(state: State) -> None:
     with state.lock:
         before = state.node
         moves.finish(state)
+        editing.finish(state)
         if state.node is not before:
             arrive(state)
 
@@ -184,6 +200,9 @@ def _open(state: State, name: str) -> None:
 @_action
 def _edit(state: State, node: int) -> None:
     step = state.session.node(node).step
+    if state.session.node(node).number == 0 and editing.editor(state).draft:
+        editing.show(state)
+        return
     _open_form(state, step.name, fields.texts_of(step.name, step.arguments), node)
     state.view.subject = None
 
@@ -301,6 +320,11 @@ def _tab(state: State, name: str) -> None:
         raise ArgumentError(unknown_name("tab", name, TABS))
     state.view.tab = name
     _dismiss(state)
+
+
+@_action
+def _fold(state: State, folded: bool) -> None:
+    state.view.folded = folded
 
 
 @_action

@@ -25,10 +25,17 @@ def module(name: str = "main.js") -> str:
 
 def style() -> str:
     """The style sheets of the views and of the workbench."""
-    sheets = (_STATIC / name for name in ("layout.css", "controls.css"))
+    sheets = (_STATIC / name for name in ("layout.css", "controls.css", "editor.css"))
     return "\n".join([STYLE, *(sheet.read_text(encoding="utf-8") for sheet in sheets)])
 
 
-def plotly_source() -> bytes:
-    """plotly.js, as the plotly package ships it."""
-    return (resources.files("plotly") / "package_data" / "plotly.min.js").read_bytes()
+def library(name: str) -> list[bytes]:
+    """A large ES module, which a page is sent when it first needs it and no notebook keeps.
+
+    The editor is missing from a package that was built without Node.js.
+    """
+    if name == "plotly":
+        script = (resources.files("plotly") / "package_data" / "plotly.min.js").read_bytes()
+        return [b"const module = { exports: {} };", script, b";export default module.exports;"]
+    bundle = resources.files(__package__) / "bundled" / "editor.js"
+    return [bundle.read_bytes()] if bundle.is_file() else []

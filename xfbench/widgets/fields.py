@@ -134,7 +134,7 @@ def shown(field: Field, value: Any) -> str:
         return "true" if value else ""
     if value is None:
         return ""
-    as_typed = isinstance(value, str) and (field.form == "text" or _literal(value) is None)
+    as_typed = isinstance(value, str) and (field.form == "text" or data_in(value) is None)
     return value if as_typed else literal(value)
 
 
@@ -165,7 +165,7 @@ def arguments_of(name: str, texts: Mapping[str, str]) -> dict[str, Any]:
 
 
 def _value(key: str, form: str, text: str) -> Any:
-    value = None if form == "text" else _literal(text)
+    value = None if form == "text" else data_in(text)
     if value is None and form in ("text", "either"):
         return text
     if form == "whole" and type(value) is not int:
@@ -175,7 +175,8 @@ def _value(key: str, form: str, text: str) -> Any:
     return value
 
 
-def _literal(text: str) -> Any:
+def data_in(text: str) -> Any:
+    """The Python literal that `text` is, or None."""
     try:
         return plain(ast.literal_eval(text.strip()))
     except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError, TransformError):

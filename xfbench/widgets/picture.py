@@ -7,7 +7,7 @@ from xfbench.verify import Verdict
 from xfbench.views import boxes, charts, tables, witnesses
 from xfbench.views.listing import listing_html
 from xfbench.views.markup import join, note, standing_alone, tag
-from xfbench.widgets.panes import frame, history, messages
+from xfbench.widgets.panes import history, messages, nest
 from xfbench.widgets.state import State
 
 _CAPTION = "as it was last saved. Run the cell to go on."
@@ -20,6 +20,9 @@ _HIDE_MISSING_WIDGET = Markup(
 def picture(state: State, identity: str) -> dict[str, str]:
     """The current state as HTML and as text. It shows what is known, and waits for nothing."""
     with state.lock:
+        if state.blank:
+            words = "Workbench, with no kernel yet. Run the cell to start."
+            return {"text/html": _marked(note(words), identity), "text/plain": words}
         kernel, path = state.node.kernel, state.session.path()
         base, drawing = history.first_time(state), state.drawing(kernel)
         verdicts = [v if isinstance(v, Verdict) else None for v in map(state.verdict, path)]
@@ -31,7 +34,6 @@ def picture(state: State, identity: str) -> dict[str, str]:
         time = state.time(state.node)
         source = drawing.source if isinstance(drawing, boxes.Drawing) else None
         content = join(
-            tag("style", _HIDE_MISSING_WIDGET),
             tag(
                 "p",
                 tag("b", f"Workbench: {kernel.name}"),
@@ -43,7 +45,7 @@ def picture(state: State, identity: str) -> dict[str, str]:
             witnesses.verdict_html(verdict) if isinstance(verdict, Verdict) else None,
             witnesses.check_html(check) if isinstance(check, Check) else None,
             note(f"Measured {charts.setting_text(time.device, time.sizes)}.") if time else None,
-            frame.drawn_nest(state, clickable=False),
+            nest.drawn_nest(state, clickable=False),
             source
             and tag("details", tag("summary", "OpenCL"), listing_html(source), cls="xf-table"),
         )
@@ -54,8 +56,10 @@ def picture(state: State, identity: str) -> dict[str, str]:
             )
         ]
         drawn = drawing if isinstance(drawing, boxes.Drawing) else boxes.sketch(kernel)
-        html = tag(
-            "div", standing_alone(content), cls=f"xfbench-picture xfbench-picture-{identity}"
-        )
         text = "\n".join([f"Workbench: {kernel.name}", *lines, "", boxes.as_text(drawn.boxes)])
-        return {"text/html": str(html), "text/plain": text}
+        return {"text/html": _marked(content, identity), "text/plain": text}
+
+
+def _marked(content: Markup, identity: str) -> str:
+    content = standing_alone(join(tag("style", _HIDE_MISSING_WIDGET), content))
+    return str(tag("div", content, cls=f"xfbench-picture xfbench-picture-{identity}"))

@@ -23,7 +23,7 @@ from xfbench.views import boxes
 from xfbench.views import sizes as sizing
 from xfbench.views.boxes import Drawing
 from xfbench.views.points import Choice, Cloud
-from xfbench.widgets import work
+from xfbench.widgets import sources, work
 from xfbench.widgets.jobs import Failure, Job, Jobs
 from xfbench.widgets.plans import Call, Outcome, Plan
 from xfbench.widgets.suggestions import Subject
@@ -103,6 +103,7 @@ class View:
 
     Attributes:
         cloud: The domain last drawn for the current state, which stays up until the next is ready.
+        folded: Whether the nest folds its guards and fetches; None leaves that to its size.
         compared: The ids of two states; None stands for the current one and the one before it.
     """
 
@@ -111,6 +112,7 @@ class View:
     form: Form | None = None
     forms_opened: int = 0
     problem: Problem | None = None
+    folded: bool | None = None
     diff: bool = True
     build_log: bool = False
     domain: Choice = field(default_factory=Choice)
@@ -146,11 +148,12 @@ class State:
     ) -> None:
         self.session, self.device_choice, self.goal = session, device, goal
         self.options = dict(options or {})
-        self.view = View()
+        self.view, self.editor = View(), sources.Editor()
         self.lock = threading.RLock()
         self.changed: Callable[[], None] = lambda: None
         self.jobs = Jobs(lambda: self.changed())
         self.shown = False
+        self.first_sizes: dict[str, int] = {}
         self.move: Move | None = None
         self.offer: Session | None = None
         self.search: tuple[int, Tuning | None] | None = None
@@ -165,6 +168,16 @@ class State:
     def node(self) -> Node:
         """The current state."""
         return self.session.current
+
+    @property
+    def blank(self) -> bool:
+        """Whether there is no kernel yet, and the start page is shown."""
+        return self.node.step == sources.placeholder().step
+
+    def begin(self, session: Session) -> None:
+        """Leave the start page, with the sizes that were given for it."""
+        session.sizes |= self.first_sizes
+        self.session, self.editor.open = session, True
 
     def replacing(self, node_id: int, *calls: Call) -> Plan:
         """The plan that puts `calls` in place of a state's step, and replays the later ones."""

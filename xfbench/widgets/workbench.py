@@ -14,13 +14,14 @@ import traitlets
 from IPython.display import display
 
 from xfbench import runtime, verify, workers
+from xfbench.analysis.arguments import whole_numbers
 from xfbench.errors import ArgumentError
 from xfbench.ir.kernel import Kernel
 from xfbench.sharing import files, recipe
 from xfbench.sharing.session import Session
 from xfbench.teaching import Goal
 from xfbench.views import sizes as sizing
-from xfbench.widgets import actions, assets, notebook, panes, restore
+from xfbench.widgets import actions, assets, editing, notebook, panes, restore, sources
 from xfbench.widgets.picture import picture
 from xfbench.widgets.state import State
 
@@ -54,7 +55,7 @@ class Workbench(anywidget.AnyWidget):
     """A kernel to transform with the mouse or from cells. Every step is drawn and proved.
 
     Args:
-        kernel: The kernel to start from, or the path of a recipe.
+        kernel: The kernel to start from, or the path of a recipe. Without one, a start page.
         sizes: The sizes to time at. Those left out get values at which the kernel runs briefly.
         device: As for `xb.run`.
         goal: An `xb.Goal`, whose parts are marked for each state.
@@ -66,13 +67,14 @@ class Workbench(anywidget.AnyWidget):
     _identity, _toolbar, _status = _pane(), _pane(), _pane()
     _notices, _outcomes, _history = _pane(), _pane(), _pane()
     _nest, _inspector, _tabs = _pane(), _pane(), _pane()
-    _plot = traitlets.Dict().tag(sync=True)
+    _source = _pane()
+    _plot, _editor = traitlets.Dict().tag(sync=True), traitlets.Dict().tag(sync=True)
     _state: State
     _closed = True
 
     def __init__(
         self,
-        kernel: Kernel | files.PathLike,
+        kernel: Kernel | files.PathLike | None = None,
         sizes: Mapping[str, int] | None = None,
         *,
         device: object = None,
@@ -85,6 +87,11 @@ class Workbench(anywidget.AnyWidget):
             raise ArgumentError(f"`goal` takes an xb.Goal, not {type(goal).__name__}.")
         if not (reference is None or callable(reference) or isinstance(reference, Kernel)):
             raise ArgumentError(f"`reference` takes a function, not {type(reference).__name__}.")
+        first_sizes = whole_numbers(sizes) if kernel is None else {}
+        if kernel is None:
+            if inputs is not None or against is not None:
+                raise ArgumentError("`inputs` and `against` need a kernel to go with.")
+            kernel, sizes = sources.placeholder(), None
         from_file = isinstance(kernel, str | os.PathLike)
         session = recipe.load_session(kernel) if from_file else Session(kernel)  # type: ignore[arg-type]
         chosen = sizing.checked(session.kernel, sizes or (goal and goal.sizes))
@@ -95,6 +102,7 @@ class Workbench(anywidget.AnyWidget):
             verify.aligned(session.kernel, against)
         given = {"reference": reference, "inputs": inputs, "against": against}
         state = State(session, device, goal, {k: v for k, v in given.items() if v is not None})
+        state.first_sizes = first_sizes
         if isinstance(kernel, str | os.PathLike):
             state.path = files.as_path(kernel)
             state.written.add(state.path.resolve())
@@ -118,10 +126,13 @@ class Workbench(anywidget.AnyWidget):
     @property
     def kernel(self) -> Kernel:
         """The current kernel. One that is assigned joins the history where the two part."""
-        return self._state.session.kernel
+        return self.session.kernel
 
     @kernel.setter
     def kernel(self, kernel: Kernel) -> None:
+        if self._state.blank:
+            self._state.begin(Session(kernel))
+            actions.arrive(self._state)
         self._change(lambda session: session.adopt(kernel))
 
     @property
@@ -141,6 +152,7 @@ class Workbench(anywidget.AnyWidget):
     @property
     def session(self) -> Session:
         """The tree of states, which `xb.save` and `xb.export` read."""
+        editing.require_kernel(self._state)
         return self._state.session
 
     def apply(self, step: str | Callable[..., Kernel], /, *args: Any, **kwargs: Any) -> Kernel:
@@ -160,7 +172,7 @@ class Workbench(anywidget.AnyWidget):
 
     def script(self) -> str:
         """Python that rebuilds the current kernel as `k`, clicked steps and all."""
-        return self._state.session.script()
+        return self.session.script()
 
     def wait(self, timeout: float | None = None) -> bool:
         """Wait for proofs and runs that are under way. False if `timeout` seconds pass first."""
@@ -183,13 +195,15 @@ class Workbench(anywidget.AnyWidget):
         super().close()
 
     def __repr__(self) -> str:
+        if self._state.blank:
+            return "Workbench, with no kernel yet"
         return f"Workbench of {self.kernel.name}\n{self.kernel.history}"
 
     def _change(self, change: Callable[[Session], object]) -> None:
         state = self._state
         with state.lock:
             before = state.node
-            change(state.session)
+            change(self.session)
             if state.node is not before:
                 actions.arrive(state)
         self._last_cell = notebook.cell_id() or self._last_cell
@@ -197,8 +211,8 @@ class Workbench(anywidget.AnyWidget):
 
     def _receive(self, _: object, request: dict[str, Any], buffers: object = None) -> None:
         state, name = self._state, request.get("action")
-        if name == "plotly":
-            self.send({"kind": "plotly"}, [assets.plotly_source()])
+        if name == "library":
+            self.send({"kind": name, "name": request["name"]}, assets.library(request["name"]))
         elif name == "insert-cell":
             self.send({"kind": name, "view": request.get("view"), "detail": self._cell()})
         elif name == "hello":
@@ -213,7 +227,7 @@ class Workbench(anywidget.AnyWidget):
                     state.jobs.wait(_STEP_SECONDS, state.move.job.key)
                     actions.resume(state)
                 self._clicked |= state.node is not before or name in ("tune", "decline")
-                job = state.drawing_job(self.kernel)
+                job = state.drawing_job(state.node.kernel)
                 if moved := state.node is not before:
                     state.jobs.want([job])
                     state.jobs.wait(_CODE_SECONDS, job.key)

@@ -28,11 +28,15 @@ def kernel_from_cell(line: str, cell: str) -> tuple[str, Kernel]:
         raise ParseError(f"The option --{option} does not apply to the language {language!r}.")
     if language != "native":
         return variable, languages.read(language, cell if "\n" in cell else f"{cell}\n", arguments)
-    source = Source.of(cell, "cell")
+    return variable, make_kernel(*parts_of_cell(cell, "cell"), **arguments)
+
+
+def parts_of_cell(text: str, title: str) -> tuple[str, ...]:
+    """The first arguments of `make_kernel`, from one text with any domains at its top."""
+    source = Source.of(text, title)
     if not (cut := _end_of_domains(source)):
-        return variable, make_kernel(source.text, **arguments)
-    domains, instructions = source.text[:cut].strip(), source.text[cut:].lstrip(",;").strip("\n")
-    return variable, make_kernel(domains, instructions, **arguments)
+        return (source.text,)
+    return source.text[:cut].strip(), source.text[cut:].lstrip(",;").strip("\n")
 
 
 def _read_line(line: str) -> tuple[str, dict[str, list[str]]]:
@@ -65,7 +69,9 @@ def _end_of_domains(source: Source) -> int:
     if inside:
         raise source.error("This domain has no closing '}'.", end)
     if not end and not re.search(r"\bin\s+range\b", source.text):
-        raise source.error("The cell starts with a domain, such as `{[i]: 0<=i<n}`.", 0)
+        raise source.error(
+            f"The {source.title} starts with a domain, such as `{{[i]: 0<=i<n}}`.", 0
+        )
     return end
 
 

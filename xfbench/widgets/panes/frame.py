@@ -1,15 +1,11 @@
-"""What is always in view: the toolbar, the nest and the status line."""
+"""What is always in view: the toolbar and the status line."""
 
-from dataclasses import replace
 from typing import Any
 
 from markupsafe import Markup
 
 from xfbench.verify import Verdict
-from xfbench.views import boxes
-from xfbench.views.boxes import Drawing
-from xfbench.views.loop_nest import drawing_html
-from xfbench.views.markup import badge, button, join, note, prose, request, shortened, tag
+from xfbench.views.markup import badge, button, join, prose, request, shortened, tag
 from xfbench.widgets.jobs import Failure
 from xfbench.widgets.panes import parts
 from xfbench.widgets.panes.parts import action, icon_button
@@ -64,43 +60,6 @@ def _device(state: State) -> Markup:
         data_change=request("device"),
         aria_label="Device",
         title=found.problem or str(found.chosen),
-    )
-
-
-def drawn_nest(state: State, clickable: bool) -> Markup:
-    """The emitted nest; until the code is there, the loops as they are written."""
-    kernel = state.node.kernel
-    drawing = state.drawing(kernel)
-    if not isinstance(drawing, Drawing):
-        drawing = replace(boxes.sketch(kernel), refusal=drawing.message if drawing else "")
-    return drawing_html(kernel, drawing, state.loop_statuses(), clickable)
-
-
-def nest(state: State) -> Markup:
-    """The nest, whose loops, statements and arrays open menus."""
-    kernel = state.node.kernel
-    hint = (
-        tag("span", " changed by the last step", cls="xf-remark xf-changed-key")
-        if kernel.earlier
-        else tag("span", "Click a loop, statement or array. Drag a loop.", cls="xf-remark")
-    )
-    drawing = state.drawing(kernel)
-    return tag(
-        "section",
-        tag("header", tag("h3", "Loop nest"), hint, action("All steps…", "select", "xf-small")),
-        tag(
-            "div",
-            (note(text, "warn") for text in kernel.step.notices),
-            drawn_nest(state, clickable=True),
-            action("Try again", "retry")
-            if isinstance(drawing, Failure) and drawing.passing
-            else None,
-            cls="xf-scroll",
-            data_roving=True,
-            data_step=state.node.number,
-            aria_busy=drawing is None,
-        ),
-        aria_label="Loop nest",
     )
 
 

@@ -1,13 +1,15 @@
 /** The workbench's view. The kernel writes each pane; this places them and passes events back. */
 
 import { connectControls, filter, formMessage, markChips } from "./controls.js";
+import { Source } from "./editor.js";
 import { connectKeyboard, placeTabStops } from "./keyboard.js";
 import { morph, resetControl } from "./morph.js";
 import { connectDragging, connectLinks, markSelection, reveal } from "./nest.js";
-import { Plot, loadPlotly } from "./plot.js";
+import { connectPanes } from "./panes.js";
+import { Plot } from "./plot.js";
 import { prepareViewports } from "./viewport.js";
 
-const PANES = ["toolbar", "status", "notices", "outcomes", "history", "nest", "inspector", "tabs"];
+const PANES = ["toolbar", "status", "notices", "outcomes", "source", "history", "nest", "inspector", "tabs"];
 const COMMANDS = ["check", "time", "tune", "undo", "redo", "insert-cell"];
 
 function frame(el, identity) {
@@ -42,7 +44,7 @@ function guideFocus(root, before, hadFocus) {
   }
 }
 
-function painter(root, model, plot) {
+function painter(root, model, plot, source) {
   const shown = {};
   const currentStep = () => root.querySelector("[aria-current=step]");
   return () => {
@@ -58,6 +60,7 @@ function painter(root, model, plot) {
         root.querySelectorAll("[data-change]").forEach(resetControl);
       }
     }
+    if (root.querySelector(".xf-inspector")?.dataset.key !== before.key) root.classList.remove("xf-shared");
     markSelection(root);
     markChips(root);
     root.querySelectorAll("[data-filter]").forEach(filter);
@@ -69,6 +72,7 @@ function painter(root, model, plot) {
       reveal(root.querySelector("[data-pane=nest] .xf-changed"));
     }
     plot.draw();
+    source.draw();
   };
 }
 
@@ -83,10 +87,10 @@ function render({ model, el }) {
     else model.send(message.action === "insert-cell" ? { ...message, view } : message);
   };
   const plot = new Plot(root, model);
-  const paint = painter(root, model, plot);
-  const receive = (message, buffers) => {
+  const source = new Source(root, model, send);
+  const paint = painter(root, model, plot, source);
+  const receive = (message) => {
     if (message.kind === "hello") root.classList.remove("xf-gone");
-    else if (message.kind === "plotly") loadPlotly(buffers[0]).then(() => plot.draw());
     else if (message.kind === "picture" || message.view === view) tell(message.kind, message.detail);
   };
   // The connection has come or gone. A kernel that is there will answer.
@@ -97,7 +101,8 @@ function render({ model, el }) {
 
   connectControls(root, send);
   connectKeyboard(root, send);
-  connectLinks(root);
+  connectPanes(root);
+  connectLinks(root, source);
   connectDragging(root, send);
   root.addEventListener("xfbench:command", ({ detail }) => {
     if (COMMANDS.includes(detail?.name)) send({ action: detail.name });
@@ -123,6 +128,7 @@ function render({ model, el }) {
     model.off("comm_live_update", disconnect);
     placed.disconnect();
     plot.close();
+    source.close();
   };
 }
 

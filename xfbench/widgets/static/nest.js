@@ -1,6 +1,6 @@
-/** The nest under the pointer: its link to the OpenCL lines, and dragging loops. */
+/** The nest under the pointer: its links to the source and the code, and dragging loops. */
 
-const ROWS = "[data-pane=nest] [data-lines]";
+const ROWS = "[data-pane=nest] .xf-row";
 const LINES = ".xf-opencl [data-line]";
 
 /** Scroll the box that holds `element`, and never the notebook. */
@@ -17,22 +17,36 @@ function span(row) {
   return row.dataset.lines.split(" ").map(Number);
 }
 
-/** Light up a row of the nest and its lines, whichever of them is pointed at or has the focus. */
-export function connectLinks(root) {
+function statementsOf(row) {
+  return row?.dataset.statements?.split(" ") ?? [];
+}
+
+/** The smallest row that is in sight, of those that a line of the code belongs to. */
+function rowOfLine(rows, number) {
+  const around = (row) => row.dataset.lines && span(row)[0] <= number && number <= span(row)[1];
+  const length = (row) => span(row)[1] - span(row)[0];
+  return rows.filter(around).sort((a, b) => length(a) - length(b))[0];
+}
+
+/** Light a line of the source, its rows of the nest and their code, whichever is pointed at. */
+export function connectLinks(root, source) {
   const light = ({ target }) => {
     for (const lit of root.querySelectorAll(".xf-linked")) lit.classList.remove("xf-linked");
-    const line = target.closest(LINES);
-    const number = Number(line?.dataset.line);
-    const around = (row) => span(row)[0] <= number && number <= span(row)[1];
-    const length = (row) => span(row)[1] - span(row)[0];
-    const row = line
-      ? [...root.querySelectorAll(ROWS)].filter(around).sort((a, b) => length(a) - length(b))[0]
-      : target.closest(ROWS);
-    if (!row) return;
-    const [first, last] = line ? [number, number] : span(row);
-    const lines = [...root.querySelectorAll(LINES)].slice(first - 1, last);
-    for (const element of [row, ...lines]) element.classList.add("xf-linked");
-    reveal(line ? row : lines[0]);
+    const [line, written] = [target.closest(LINES), source.statementsAt(target)];
+    const all = () => [...root.querySelectorAll(ROWS)].filter((row) => row.checkVisibility());
+    let rows = [target.closest(ROWS)];
+    if (line) rows = [rowOfLine(all(), Number(line.dataset.line))];
+    else if (written) rows = all().filter((row) => statementsOf(row).some((id) => written.includes(id)));
+    rows = rows.filter(Boolean);
+    source.light(written ?? statementsOf(rows[0]), !written);
+    if (!rows.length) return;
+    // The code is not that of a text that is still to be applied.
+    const code = root.querySelector(".xf-unapplied") ? [] : [...root.querySelectorAll(LINES)];
+    const own = (row) => (row.dataset.lines ? code.slice(span(row)[0] - 1, span(row)[1]) : []);
+    const lines = line ? [line] : rows.flatMap(own);
+    for (const element of [...rows, ...lines]) element.classList.add("xf-linked");
+    if (line || written) reveal(rows[0]);
+    if (!line) reveal(lines[0]);
   };
   for (const type of ["mouseover", "focusin", "mouseleave"]) root.addEventListener(type, light);
 }

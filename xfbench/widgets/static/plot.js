@@ -1,4 +1,6 @@
-/** The Domain tab's plot. plotly.js comes from the kernel, once for the page, so no network is used. */
+/** The Domain tab's plot. */
+
+import { library } from "./libraries.js";
 
 const CONFIG = {
   displaylogo: false,
@@ -6,16 +8,6 @@ const CONFIG = {
 };
 const PLAY_MS = 6000;
 const MOST_FRAMES = 80;
-let library;
-
-/** Take the source of plotly.js that the kernel has sent. */
-export async function loadPlotly(bytes) {
-  const parts = ["const module = { exports: {} };", bytes, ";export default module.exports;"];
-  const url = URL.createObjectURL(new Blob(parts, { type: "text/javascript" }));
-  library ??= import(url).then((module) => module.default);
-  await library;
-  URL.revokeObjectURL(url);
-}
 
 /** Keeps the plot under `root` the same as the model's. */
 export class Plot {
@@ -31,28 +23,28 @@ export class Plot {
   }
 
   async draw(again = false) {
-    const Plotly = await library;
+    if (!this.Plotly && this.root.querySelector("[data-plot]")) {
+      this.Plotly = (await library(this.model, "plotly")).default;
+    }
     const [element, figure] = [this.root.querySelector("[data-plot]"), this.model.get("_plot")];
-    if (element !== this.element) this.attach(element, Plotly);
+    if (element !== this.element) this.attach(element);
     if (!element?.clientWidth || !figure.data) return;
-    if (!Plotly) {
-      if (!this.asked) this.model.send({ action: "plotly" });
-      this.asked = true;
-    } else if (again || figure !== this.drawn) {
+    if (again || figure !== this.drawn) {
       this.stop();
       this.drawn = figure;
       const { data, layout } = structuredClone(figure);
       const { color, fontFamily } = getComputedStyle(element);
       Object.assign(layout.font, { color, family: fontFamily });
       layout.modebar = { bgcolor: "rgba(0,0,0,0)", color: "#888", activecolor: color };
-      await Plotly.react(element, data, { ...layout, width: element.clientWidth }, CONFIG);
+      const size = { width: element.clientWidth, height: element.clientHeight };
+      await this.Plotly.react(element, data, { ...layout, ...size }, CONFIG);
     }
   }
 
-  attach(element, Plotly) {
+  attach(element) {
     this.stop();
     this.sizing.disconnect();
-    if (this.element) Plotly?.purge(this.element);
+    if (this.element) this.Plotly.purge(this.element);
     if (element) this.sizing.observe(element);
     [this.element, this.drawn] = [element, undefined];
   }
@@ -83,13 +75,12 @@ export class Plot {
     this.resize(this.drawn.data[0].marker.size);
   }
 
-  async resize(sizes) {
-    const Plotly = await library;
-    if (this.element?.data) Plotly.restyle(this.element, { "marker.size": [sizes] }, [0]);
+  resize(sizes) {
+    if (this.element?.data) this.Plotly.restyle(this.element, { "marker.size": [sizes] }, [0]);
   }
 
-  async close() {
+  close() {
     this.theming.disconnect();
-    this.attach(null, await library);
+    this.attach(null);
   }
 }
