@@ -64,7 +64,7 @@ def test_each_language_goes_into_the_editor_and_back_with_its_lines(make, lines)
     [
         ("{[i,j]: 1<=i,j<n}\n\n o[i,j] = u[i-1,j] + u[i+1] + u[i,j+1]", 3, "u[i+1]"),
         ("{[i]: 0≤i<n}  b[i] = sine(a[i])", 1, "sine"),
-        ("{[i]: 0<=i<n}\n{[j]: 0<=j<<}\nb[i] = 1", 2, "}"),
+        ("{[i]: 0<=i<n}\n{[j]: 0<=j<$}\nb[i] = 1", 2, "$"),
         ("{[i]: 0<=i<n}\nb[i] = a[i] +", 2, "+"),
         ("  def f(a):\n      é = 1; a[0] = nothing", 2, "nothing"),
         (C.replace("* 2", "* m"), 3, "m"),
@@ -104,6 +104,8 @@ def test_the_nest_follows_the_text_and_the_history_waits_for_it(use):
     user.press("Undo")
     assert user.wb.kernel is before and "= 7" not in user.wb._editor["text"]
     type_in(user, renamed := "{[p]: 0<=p<n}\nv[p] = 1")
+    assert "In dtypes, below: There is no array" in user.text("source")
+    user.change("dtypes", "")
     user.press("Undo")
     assert "no longer applies" in user.text("source") and user.wb._editor["text"] == renamed
     user.press("Revert")
@@ -126,7 +128,7 @@ def test_the_start_page_takes_code_a_file_or_an_entry_of_the_gallery(use, tmp_pa
     for name, steps in (("scale.c", 0), ("split.xf.json", 1), ("gemm", 0)):
         user = use()
         user.press(name)
-        assert "launch" in user.text("nest") and len(user.steps()) == steps
+        assert "launch" in user.text("nest") and len(user.steps()) == steps, user.text()
 
     user = use()
     user.send(action="open_path", texts={"path": "missing.c"})

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -45,8 +46,12 @@ def _read(draft: Draft, tip: Kernel, sizes: dict[str, int]) -> Outcome | Mistake
     try:
         return plans.outcome(Plan(tip, (draft.call(),), 0), sizes)
     except ParseError as error:
-        stretch = sources.mistake(draft.text, error)
-        return Mistake(stretch["message"] if stretch else str(error), stretch)
+        if stretch := sources.mistake(draft.text, error):
+            return Mistake(f"Line {stretch['line']}: {stretch['message']}", stretch)
+        # An option that names what the text no longer has is easily overlooked.
+        named = set(re.findall(r"named '(\w+)'", str(error)))
+        options = (n for n, text in draft.options.items() if named & {*re.findall(r"\w+", text)})
+        return Mistake(next((f"In `{name}`, below: {error}" for name in options), str(error)))
 
 
 def _job(state: State, draft: Draft) -> Job[Outcome | Mistake]:

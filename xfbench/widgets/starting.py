@@ -43,7 +43,7 @@ def open_path(state: State, texts: dict[str, str]) -> None:
     headers: dict[str, str] = {}
     content = files.read(path, limits.RECIPE_BYTES)
     if languages.SUFFIXES.get(path.suffix) in ("c", "opencl"):
-        headers = work.call(gather, path, None, None, None, None)[2]
+        headers = work.call(gather, path.absolute(), None, None, None, None)[2]
     _open(state, path.name, content, headers)
     if path.suffix == ".json":
         state.path = path

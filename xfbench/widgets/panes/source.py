@@ -64,7 +64,6 @@ def _message(state: State, editor: Editor) -> Markup:
     result, tone, words = editing.reading(state), "quiet", ""
     if isinstance(result, Mistake):
         tone, words = "bad", result.message
-        words = f"Line {result.stretch['line']}: {words}" if result.stretch else words
     elif isinstance(result, Outcome) and result.loss:
         tone, words = "warn", f"{result.loss} Steps that fail are left out, and undo leads back."
     elif editor.changed and result is None:

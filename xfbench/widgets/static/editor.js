@@ -106,6 +106,7 @@ export class Source {
       editor.reveal?.(now.mistake.line);
     }
     this.shown = { ...now, marked };
+    if (now.text !== shown.text) this.lit = undefined;
   }
 
   /** The ids of the statements on the line that `element` is in; undefined if it is in none. */

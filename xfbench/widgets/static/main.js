@@ -45,6 +45,7 @@ function guideFocus(root, before, hadFocus) {
 }
 
 function painter(root, model, plot, source) {
+  const relight = connectLinks(root, source);
   const shown = {};
   const currentStep = () => root.querySelector("[aria-current=step]");
   return () => {
@@ -72,7 +73,7 @@ function painter(root, model, plot, source) {
       reveal(root.querySelector("[data-pane=nest] .xf-changed"));
     }
     plot.draw();
-    source.draw();
+    source.draw().then(relight);
   };
 }
 
@@ -102,7 +103,6 @@ function render({ model, el }) {
   connectControls(root, send);
   connectKeyboard(root, send);
   connectPanes(root);
-  connectLinks(root, source);
   connectDragging(root, send);
   root.addEventListener("xfbench:command", ({ detail }) => {
     if (COMMANDS.includes(detail?.name)) send({ action: detail.name });

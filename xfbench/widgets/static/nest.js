@@ -28,9 +28,14 @@ function rowOfLine(rows, number) {
   return rows.filter(around).sort((a, b) => length(a) - length(b))[0];
 }
 
-/** Light a line of the source, its rows of the nest and their code, whichever is pointed at. */
+/**
+ * Light a line of the source, its rows of the nest and their code, whichever is pointed at.
+ * Returns a function that does so again, for panes that have been redrawn.
+ */
 export function connectLinks(root, source) {
-  const light = ({ target }) => {
+  let pointed = root;
+  const light = (target, scroll) => {
+    pointed = target;
     for (const lit of root.querySelectorAll(".xf-linked")) lit.classList.remove("xf-linked");
     const [line, written] = [target.closest(LINES), source.statementsAt(target)];
     const all = () => [...root.querySelectorAll(ROWS)].filter((row) => row.checkVisibility());
@@ -38,17 +43,20 @@ export function connectLinks(root, source) {
     if (line) rows = [rowOfLine(all(), Number(line.dataset.line))];
     else if (written) rows = all().filter((row) => statementsOf(row).some((id) => written.includes(id)));
     rows = rows.filter(Boolean);
-    source.light(written ?? statementsOf(rows[0]), !written);
+    source.light(written ?? statementsOf(rows[0]), scroll && !written);
     if (!rows.length) return;
     // The code is not that of a text that is still to be applied.
     const code = root.querySelector(".xf-unapplied") ? [] : [...root.querySelectorAll(LINES)];
     const own = (row) => (row.dataset.lines ? code.slice(span(row)[0] - 1, span(row)[1]) : []);
     const lines = line ? [line] : rows.flatMap(own);
     for (const element of [...rows, ...lines]) element.classList.add("xf-linked");
-    if (line || written) reveal(rows[0]);
-    if (!line) reveal(lines[0]);
+    if (scroll && (line || written)) reveal(rows[0]);
+    if (scroll && !line) reveal(lines[0]);
   };
-  for (const type of ["mouseover", "focusin", "mouseleave"]) root.addEventListener(type, light);
+  for (const type of ["mouseover", "focusin", "mouseleave"]) {
+    root.addEventListener(type, ({ target }) => light(target, true));
+  }
+  return () => light(pointed, false);
 }
 
 /** A loop that is dropped on another takes its place. */
