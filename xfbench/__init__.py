@@ -111,7 +111,7 @@ __all__ = [  # noqa: RUF022
     "split_reduction_inward", "split_reduction_outward", "update_to_reduction",
     # Questions, runs and files
     "advise", "benchmark", "check", "counts", "dependences", "devices", "explain", "export",
-    "generate_opencl", "load", "memory_accesses", "prove", "roofline", "run", "save", "stride",
+    "generate_c", "generate_opencl", "load", "memory_accesses", "prove", "roofline", "run", "save", "stride",
     "simulate_cache",
     "tile_contraction", "tune", "variance",
     # Results
@@ -134,7 +134,7 @@ if TYPE_CHECKING:
     from xfbench.analysis import dependences, explain, stride, variance
     from xfbench.analysis.graph import Dependence, Dependences
     from xfbench.analysis.results import Costs, Explanation, MemoryAccesses, Stride, Variance
-    from xfbench.backends import generate_opencl
+    from xfbench.backends import generate_c, generate_opencl
     from xfbench.frontend.python.functions import from_python
     from xfbench.runtime import (
         Check,
@@ -161,7 +161,7 @@ else:
         "analysis": "dependences explain stride variance",
         "analysis.graph": "Dependence Dependences",
         "analysis.results": "Costs Explanation MemoryAccesses Stride Variance",
-        "backends": "generate_opencl",
+        "backends": "generate_c generate_opencl",
         "frontend.python.functions": "from_python",
         "runtime": "Check Device Devices Mismatch Timing benchmark check devices run",
         "runtime.tracing": "Locality simulate_cache",

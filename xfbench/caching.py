@@ -1,9 +1,11 @@
-"""The caches of this process. Each is bounded, and `reset` empties them all."""
+"""The caches of this process. Each is bounded, and `reset` empties them all. Others are on disk."""
 
 import functools
+import os
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
+from pathlib import Path
 from typing import Generic, Protocol, TypeVar
 from weakref import WeakSet
 
@@ -15,6 +17,13 @@ class _Clearable(Protocol):
 
 
 _caches: WeakSet[_Clearable] = WeakSet()
+
+
+def cache_folder() -> Path:
+    """`XFBENCH_CACHE`, or else `xfbench` in the user's cache folder. It may not exist yet."""
+    if chosen := os.environ.get("XFBENCH_CACHE"):
+        return Path(chosen)
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "xfbench"
 
 
 def cached(size: int = 16_384) -> Callable[[Callable[..., T]], "functools._lru_cache_wrapper[T]"]:

@@ -111,3 +111,12 @@ def generate_opencl(kernel: Kernel, sizes: Mapping[str, int] | None = None) -> s
     32 bits if that is enough, and vectors are accessed whole if the rows are aligned.
     """
     return generate(kernel, sizes, "opencl")
+
+
+def generate_c(kernel: Kernel, sizes: Mapping[str, int] | None = None) -> str:
+    """The kernel as one function in C11 with OpenMP.
+
+    It takes the sizes, the scalars, the arrays and then memory for its global temporaries.
+    `sizes` are as for `generate_opencl`.
+    """
+    return generate(kernel, sizes, "c")

@@ -1,12 +1,14 @@
 """The back ends, by name."""
 
 from xfbench.backends.base import Backend
+from xfbench.backends.c.backend import C
 from xfbench.backends.opencl.backend import OPENCL
 from xfbench.errors import ArgumentError
 
 #: In the order in which their devices are listed.
 BACKENDS = {
     "opencl": OPENCL,
+    "c": C,
 }
 
 

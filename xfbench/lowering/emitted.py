@@ -97,6 +97,17 @@ class If:
 
 
 @dataclass(frozen=True)
+class Items:
+    """`body` for each work item of a group in turn, where one thread runs the whole group.
+
+    Its `temporaries` are made anew each time. Other private arrays have a copy for each work item.
+    """
+
+    body: tuple[Node, ...]
+    temporaries: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Function:
     """One function for the device, and its launch.
 
@@ -125,20 +136,29 @@ class Function:
         groups = [self.grid.get(axis, ONE) for axis in GROUP_AXES[:rank]]
         return groups, [self.grid.get(axis, ONE) for axis in self.hints.local_axes[:rank]]
 
+    def item_axes(self) -> list[Axis]:
+        """The axes along which a group may have several work items, slowest first."""
+        return [axis for axis in reversed(LOCAL_AXES) if self.grid.get(axis, ONE) != ONE]
+
+    def item_loops(self) -> list[str]:
+        """The loops of `definitions` that vary along those."""
+        axes = set(self.item_axes())
+        return [name for name, value in self.definitions.items() if axes & free_variables(value)]
+
     def local_loops(self) -> frozenset[str]:
         """The loops of `definitions` that differ between the work items of a group."""
         own = self.definitions.items()
         return frozenset(n for n, value in own if not free_variables(value).isdisjoint(LOCAL_AXES))
 
 
-Node = Function | For | Unrolled | If | Assign | Barrier
+Node = Function | For | Unrolled | Items | If | Assign | Barrier
 
 
 def walk(body: Iterable[Node]) -> Iterator[Node]:
     """Every node, parents first."""
     for node in body:
         yield node
-        if isinstance(node, Function | For | Unrolled | If):
+        if isinstance(node, Function | For | Unrolled | Items | If):
             yield from walk(node.body)
         if isinstance(node, If):
             yield from walk(node.otherwise)
@@ -185,7 +205,7 @@ def map_bodies(node: Node, change: Callable[[tuple[Node, ...]], Iterable[Node]])
     """`node` with `change` applied to its body, and to its other branch."""
     if isinstance(node, If):
         return replace(node, body=tuple(change(node.body)), otherwise=tuple(change(node.otherwise)))
-    if isinstance(node, Function | For | Unrolled):
+    if isinstance(node, Function | For | Unrolled | Items):
         return replace(node, body=tuple(change(node.body)))
     return node
 
@@ -225,6 +245,19 @@ class Code:
         """The lines on which a statement is emitted."""
         pairs = zip(walk(self.body), self.spans, strict=True)
         return [s[0] for n, s in pairs if isinstance(n, Assign) and n.statement == statement_id]
+
+    def uncut(self) -> Code:
+        """With its body in the place of each `Items`."""
+
+        def visit(body: Iterable[Node]) -> Iterator[Node]:
+            for node in body:
+                yield from (
+                    visit(node.body) if isinstance(node, Items) else [map_bodies(node, visit)]
+                )
+
+        pairs = zip(walk(self.body), self.spans, strict=True)
+        spans = tuple(span for node, span in pairs if not isinstance(node, Items))
+        return replace(self, body=tuple(visit(self.body)), spans=spans)
 
     def rolled(self) -> Code:
         """With the loop for each `Unrolled`. A statement in it has the lines of its first copy."""

@@ -5,7 +5,7 @@ from xfbench.backends.fit import DoesNotFit, require_fit
 from xfbench.backends.layout import pack, unpack
 from xfbench.backends.opencl.launcher import Launcher
 from xfbench.backends.opencl.loader import load_opencl
-from xfbench.runtime.cache import cache_folder
+from xfbench.caching import cache_folder
 from xfbench.runtime.calls.arguments import Call, bind
 from xfbench.runtime.calls.running import interpret, require_valid_indices, run
 from xfbench.runtime.calls.sizes import solve_sizes

@@ -1,16 +1,11 @@
-"""The folder in which xfbench keeps what it can work out again."""
+"""Facts about devices, kept in the cache folder."""
 
 import contextlib
 import hashlib
 import os
 from pathlib import Path
 
-
-def cache_folder() -> Path:
-    """`XFBENCH_CACHE`, or else `xfbench` in the user's cache folder. It may not exist yet."""
-    if chosen := os.environ.get("XFBENCH_CACHE"):
-        return Path(chosen)
-    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "xfbench"
+from xfbench.caching import cache_folder
 
 
 def _marker(fact: str) -> Path:

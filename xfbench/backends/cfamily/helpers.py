@@ -149,7 +149,7 @@ class Helpers:
             return self.builtin(match[0], dtype if match[0] == "all" else real)
 
         def composed(match: re.Match[str]) -> str:
-            return dialect.compose("T", match.groups())
+            return dialect.compose(self.c_type(dtype), match.groups())
 
         body = re.sub(r"(?<![@\w])(?!sizeof)[a-z]\w+(?=\()", named, body)
         if dtype.is_complex:

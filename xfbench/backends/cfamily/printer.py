@@ -215,7 +215,7 @@ class Printer:
         constants = [length for length in shape if length is not None]
         self.line(self.dialect.entry(constants if constants == shape else None))
         parameters = [self.parameter(name, name in hints.restrict) for name in node.parameters]
-        for line in _wrapped(f"void {self.names[node.name]}(", parameters or ["void"]):
+        for line in wrapped(f"void {self.names[node.name]}(", parameters or ["void"]):
             self.line(line)
         scalars = self.scalars
         scalars.used, scalars.packed = set(), packable(self.kernel, node)
@@ -250,7 +250,8 @@ class Printer:
             yield text
 
 
-def _wrapped(opening: str, parameters: list[str]) -> list[str]:
+def wrapped(opening: str, parameters: list[str]) -> list[str]:
+    """The lines of a function's head."""
     whole = f"{opening}{', '.join(parameters)})"
     if len(whole) <= 96:
         return [whole]

@@ -58,7 +58,9 @@ def worker_environment() -> dict[str, str]:
         pocl = {"POCL_CACHE_DIR": _scratch_folder(), "POCL_KERNEL_CACHE": "0"}
     except OSError:
         pocl = {}
-    return {"PYOPENCL_NO_CACHE": "1", **pocl, **_environment()}
+    # OpenMP's threads spin for milliseconds as they wait, which starves them on a busy machine.
+    spinning = {"GOMP_SPINCOUNT": os.environ.get("GOMP_SPINCOUNT", "10000")}
+    return {"PYOPENCL_NO_CACHE": "1", **spinning, **pocl, **_environment()}
 
 
 def _pool(device: Device | None = None) -> str:

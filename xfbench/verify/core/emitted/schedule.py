@@ -15,6 +15,7 @@ from xfbench.lowering.program import Barrier
 from xfbench.poly.relations import Relation
 from xfbench.verify.core.emitted.audit import Astray, Copy, Misrun, Unaudited, audit_statement
 from xfbench.verify.core.emitted.barriers import Gate, Gates
+from xfbench.verify.core.emitted.items import check_items
 from xfbench.verify.core.emitted.sites import ProgramPoint, sites
 from xfbench.verify.core.emitted.unrolled import check_unrolled
 from xfbench.verify.core.model import Scope
@@ -28,8 +29,8 @@ class Audit:
     """Compares `code` with its program. Each check takes those before it for granted."""
 
     def __init__(self, code: Code, side: Lowered) -> None:
-        self._code, self._side = code, side
-        leaves = sites(code.rolled(), side)
+        self._cut, self._code, self._side = code, code.uncut(), side
+        leaves = sites(self._code.rolled(), side)
         self._barriers = [site for site in leaves if isinstance(site.node, Barrier)]
         self._copies = [
             Copy(site, site.node, side.plain[site.node.statement])
@@ -54,6 +55,7 @@ class Audit:
 
     def schedule(self) -> Iterator[Gap]:
         """Whether the instances run in the program's order, and whole groups reach each barrier."""
+        yield from check_items(self._cut)
         yield from check_unrolled(self._code, self._side)
         pairs = {(copy.scope.place.launch, id(copy.site.function)) for copy in self._copies}
         if not len(pairs) == len(dict(pairs)) == len({function for _, function in pairs}):

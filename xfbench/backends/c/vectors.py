@@ -1,0 +1,170 @@
+"""A statement for all lanes of a loop at once, with the vector types of GCC and Clang."""
+
+from dataclasses import dataclass, field
+
+from xfbench.backends.cfamily.helpers import Helpers
+from xfbench.backends.cfamily.scalars import Scalars, written_out
+from xfbench.backends.cfamily.syntax import UNARY, Text, call, infix, prefix
+from xfbench.ir.affine import linear, tidy
+from xfbench.ir.expr import Access, Binary, Call, Cast, Const, Expr, Unary, Var, is_operation
+from xfbench.ir.traverse import children, free_variables, substitute
+from xfbench.ir.types import INDEX, DType
+from xfbench.lowering.emitted import Assign, For
+from xfbench.lowering.ranges import RING
+
+
+def vector_type(helpers: Helpers, dtype: DType, width: int) -> str:
+    """The name of a vector that may lie wherever its elements may. It is defined if need be."""
+    name, size = f"xb_{dtype}x{width}", dtype.itemsize
+    attributes = f"vector_size({size * width}), aligned({size}), may_alias"
+    typedef = f"typedef {helpers.c_type(dtype)} {name} __attribute__(({attributes}));"
+    helpers.definitions.setdefault(name, typedef)
+    return name
+
+
+def vector_statement(scalars: Scalars, loop: For) -> str:
+    """The lines for a vector loop."""
+    (statement,) = loop.body
+    assert isinstance(statement, Assign)
+    vectors = _Vectors(scalars, loop.loop, loop.values())
+    last = vectors.assign(statement.target, statement.value)
+    if not vectors.before:
+        return last
+    return "\n".join(["{", *(f"  {line}" for line in (*vectors.before, last)), "}"])
+
+
+def _has_vectors(dtype: DType) -> bool:
+    return dtype.is_float or (dtype.is_integer and dtype is not INDEX)
+
+
+def _integers(dtype: DType, signed: bool) -> DType:
+    return DType(f"{'' if signed else 'u'}int{8 * dtype.itemsize}")
+
+
+@dataclass
+class _Vectors:
+    """Prints for the `lanes` of `loop`. What has no vector operation goes into lines `before`."""
+
+    scalars: Scalars
+    loop: str
+    lanes: range
+    before: list[str] = field(default_factory=list)
+
+    def _type(self, dtype: DType) -> str:
+        return vector_type(self.scalars.helpers, dtype, len(self.lanes))
+
+    def _at(self, expr: Expr, lane: int) -> Expr:
+        return tidy(substitute(expr, {self.loop: Const(lane)}), self.scalars.kernel.integers)
+
+    def _whole(self, access: Access, const: str) -> Text | None:
+        """The elements of all lanes as one vector variable, if they are contiguous."""
+        if access.name in self.scalars.packed:
+            return self.scalars.row(access)
+        array = self.scalars.kernel.arrays[access.name]
+        offset = array.offset(access.indices)
+        if access.name in getattr(self.scalars, "nested", ()):
+            # Rows may lie anywhere.
+            *outer, offset = access.indices
+            if any(self.loop in free_variables(index) for index in outer):
+                return None
+        terms = linear(offset, self.scalars.ranges).terms
+        mentions = [atom for atom in terms if self.loop in free_variables(atom)]
+        if mentions != [Var(self.loop)] or terms[Var(self.loop)] != 1:
+            return None
+        first = self.scalars.loose(self._at(access, self.lanes[0])).code
+        return Text(f"*({self._type(access.dtype)}{const} *) &{first}", UNARY)
+
+    def assign(self, target: Access, value: Expr) -> str:
+        """The statement `target = value`."""
+        if whole := self._whole(target, ""):
+            op = "="
+            is_update = isinstance(value, Binary) and value.op in RING and value.left == target
+            if is_update and not target.dtype.is_signed:
+                assert isinstance(value, Binary)
+                op, value = f"{value.op}=", value.right
+            return f"{whole.code} {op} {self._vector(value).code};"
+        text = self._vector(value).code
+        self.before.append(f"{self._type(target.dtype)} const xb_lanes = {text};")
+        name, first = self.scalars.names[self.loop], self.lanes[0]
+        lane = self.scalars.loose(tidy(Var(self.loop) - first, {self.loop})).code
+        return f"{self._for(name)} {self.scalars.element(target).code} = xb_lanes[{lane}];"
+
+    def _for(self, name: str) -> str:
+        index = self.scalars.helpers.c_type(self.scalars.index)
+        return f"for ({index} {name} = {self.lanes.start}; {name} < {self.lanes.stop}; ++{name})"
+
+    def _function(self, purpose: str, dtype: DType, parameters: str, body: str) -> str:
+        own = self._type(dtype)
+        name = own.replace("xb_", f"xb_{purpose}_")
+        text = f"static inline {own} {name}({parameters}) {{ {body} }}"
+        self.scalars.helpers.definitions.setdefault(name, text)
+        return name
+
+    def _operand(self, expr: Expr) -> Text:
+        """As `_vector`, but a float that all lanes share stays a scalar, which C spreads."""
+        if expr.dtype.is_float and self.loop not in free_variables(expr):
+            return self.scalars.exact(expr)
+        return self._vector(expr)
+
+    def _vector(self, expr: Expr) -> Text:
+        expr = written_out(expr, costly=expr.dtype.is_integer)
+        dtype = self.scalars.index if expr.dtype is INDEX else expr.dtype
+        own, c_type = self._type(dtype), self.scalars.helpers.c_type(dtype)
+        if self.loop not in free_variables(expr):
+            body = f"return ({own}) {{{', '.join('a' * len(self.lanes))}}};"
+            spread = self._function("spread", dtype, f"{c_type} a", body)
+            return call(spread, self.scalars.exact(expr))
+        if text := self._natural(expr, dtype):
+            return text
+        if isinstance(expr, Access):
+            lanes = (self.scalars.exact(self._at(expr, lane)).code for lane in self.lanes)
+            return Text(f"({own}) {{{', '.join(lanes)}}}", UNARY)
+        # A compiler makes vectors of a loop more readily than of a list of values.
+        name, counter = f"xb_lanes{len(self.before) // 3}", self.scalars.names[self.loop]
+        lane = self.scalars.loose(tidy(Var(self.loop) - self.lanes[0], {self.loop})).code
+        self.before += [
+            f"{c_type} {name}[{len(self.lanes)}];",
+            "#pragma omp simd",
+            f"{self._for(counter)} {name}[{lane}] = {self.scalars.loose(expr).code};",
+        ]
+        return Text(f"*({own} *) {name}", UNARY)
+
+    def _as(self, dtype: DType, vector: Text) -> Text:
+        return Text(f"({self._type(dtype)}) {vector.within(UNARY)}", UNARY)
+
+    def _unsigned(self, expr: Expr) -> Text:
+        """`expr` in the unsigned twin of its type, where overflow is defined."""
+        if not (is_operation(expr, *RING) and self.loop in free_variables(expr)):
+            return self._as(_integers(expr.dtype, False), self._vector(expr))
+        texts = [self._unsigned(operand) for operand in children(expr)]
+        return infix(expr.op, *texts) if isinstance(expr, Binary) else prefix("-", texts[0])
+
+    def _natural(self, expr: Expr, dtype: DType) -> Text | None:
+        """`expr` through vector operations, or None if it must be put together lane by lane."""
+        if not _has_vectors(expr.dtype):
+            return None
+        if dtype.is_signed and is_operation(expr, *RING):
+            return self._as(dtype, self._unsigned(expr))
+        match expr:
+            case Access():
+                return self._whole(expr, " const")
+            case Cast(_, operand) if _has_vectors(operand.dtype):
+                text = self._vector(operand)
+                converted = call("__builtin_convertvector", text, Text(self._type(dtype)))
+                return text if operand.dtype is dtype else converted
+            case Unary("~") | Binary("&" | "|" | "^") if dtype.is_float:
+                return None  # For a lane to be refused.
+            case Unary("-" | "~" as op, operand):
+                return prefix(op, self._vector(operand))
+            case Binary("+" | "-" | "*" | "/" | "&" | "|" | "^" as op, left, right):
+                return infix(op, self._operand(left), self._operand(right))
+            case Call("min" | "max" as function, args):
+                return call(self._extremum(function, dtype), *map(self._vector, args))
+        return None
+
+    def _extremum(self, function: str, dtype: DType) -> str:
+        own, bits = self._type(dtype), self._type(_integers(dtype, True))
+        test = f"(b {'<' if function == 'min' else '>'} a){' | (a != a)' * dtype.is_float}"
+        choice = f"(m & ({bits}) b) | (~m & ({bits}) a)"
+        body = f"{bits} m = ({bits}) ({test}); return ({own}) ({choice});"
+        return self._function(function, dtype, f"{own} a, {own} b", body)
