@@ -111,8 +111,8 @@ __all__ = [  # noqa: RUF022
     "split_reduction_inward", "split_reduction_outward", "update_to_reduction",
     # Questions, runs and files
     "advise", "benchmark", "check", "counts", "dependences", "devices", "explain", "export",
-    "generate_c", "generate_opencl", "load", "memory_accesses", "prove", "roofline", "run", "save", "stride",
-    "simulate_cache",
+    "generate_c", "generate_opencl", "load", "memory_accesses", "prove", "roofline", "run",
+    "save", "simulate_cache", "stride",
     "tile_contraction", "tune", "variance",
     # Results
     "Advice", "Advices", "Check", "Costs", "Dependence", "Dependences", "Device", "Devices",

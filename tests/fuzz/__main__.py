@@ -21,9 +21,14 @@ def parse_arguments():
     add("--jobs", type=int, default=1, help="how many processes")
     add("--seconds", type=float, default=math.inf, help="then stop, and count what is done")
     add("--limit", type=float, default=120, help="the seconds for one script")
-    add("--device", **every, help="compare every Nth script with the oracle on the device")
+    add("--device", **every, help="compare every Nth script with the oracle on each back end")
+    add("--backend", nargs="+", default=(), help="with --device: these, not all that work")
     add("--check", **every, help="give every Nth script to xb.check")
-    add("--sanitize", action="store_true", help="with --check, under Oclgrind too")
+    add(
+        "--sanitize",
+        action="store_true",
+        help="run C under the sanitizers, and --check under Oclgrind",
+    )
     add("--public", action="store_true", help="use only the public interface, as of a release")
     add("--plant", action="store_true", help="plant a fault in the code of each proved kernel")
     add("--corrupt", type=int, default=0, help="make this many slips in each proved kernel")

@@ -10,7 +10,7 @@ import pytest
 from tests.fuzz import steps
 from tests.fuzz.rare import RareWriter
 from tests.fuzz.scripts import grow, kernel_of, script_text, shrunk
-from tests.fuzz.trial import Options, trial
+from tests.fuzz.trial import Options, backends, trial
 from xfbench.ir import operators
 from xfbench.ir.steps import REGISTRY
 
@@ -35,7 +35,7 @@ def test_the_prover_agrees_with_the_simulator():
 def test_what_is_proved_matches_on_the_device():
     events = events_of(range(100, 112), Options(device=1, check=1))
     assert events["passed xb.check"] > 3
-    assert events["proved, and matched the oracle on the device"] > 3
+    assert all(events[f"proved, and matched the oracle on {name}"] > 3 for name in backends())
 
 
 @pytest.mark.device

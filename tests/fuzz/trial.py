@@ -4,6 +4,7 @@ import time
 import traceback
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import cache, partial
 
 import xfbench as xb
 from tests.fuzz.comparing import compare
@@ -23,6 +24,7 @@ class Options:
     erase: bool = False
     fixes: bool = False
     shrink: bool = False
+    backend: tuple = ()
 
 
 @dataclass
@@ -59,10 +61,33 @@ def judge(script, kernel, options, outcome):
     else:
         verdict = _inspecting().judge(script, kernel, options, outcome)
     if verdict and verdict.status == "proved" and outcome.is_among(options.device):
-        events = Counter(compare(script, kernel, verdict, outcome.seed, xb.run, "on the device"))
+        for backend in ["opencl"] if options.public else options.backend or backends():
+            _on_device(script, kernel, verdict, backend, options, outcome)
+
+
+@cache
+def backends():
+    """Those with a device that works."""
+    return list(dict.fromkeys(device.backend for device in xb.devices() if device.works))
+
+
+def _on_device(script, kernel, verdict, backend, options, outcome):
+    runs = {"on the device": xb.run}
+    if not options.public:
+        runs = {f"on {backend}": partial(xb.run, backend=backend)}
+    if backend != "opencl":
+        audited = xb.prove(kernel, timeout=PROOF_SECONDS, backend=backend)
+        if audited.status != "proved" and "out of time" not in audited.reason:
+            raise Bug(f"proved, but {audited.status} with the code for {backend}", str(audited))
+    if backend == "c" and options.sanitize:
+        from tests.fuzz import sanitized
+
+        runs["under the sanitizers"] = sanitized.run
+    for where, run in runs.items():
+        events = Counter(compare(script, kernel, verdict, outcome.seed, run, where))
         outcome.events += events
         if "elements compared" in events:
-            outcome.count("proved, and matched the oracle on the device")
+            outcome.count(f"proved, and matched the oracle {where}")
 
 
 def _as_bug(error):
