@@ -52,6 +52,11 @@ class Device(Displayed):
         return self.backend != "opencl" or "cl_khr_fp64" in self.extensions
 
     @property
+    def title(self) -> str:
+        """Its name, and the language if that is not OpenCL."""
+        return self.name if self.backend == "opencl" else f"{self.name} in {self.backend.upper()}"
+
+    @property
     def identity(self) -> str:
         """The same for devices whose times may be compared, on this machine or another."""
         return f"{self.name} / {self.platform} {self.driver} / {self.compute_units} compute units"
@@ -73,11 +78,12 @@ class Devices(Displayed, tuple[Device, ...]):
 
     def __str__(self) -> str:
         lines = [f"{number}  {device}" for number, device in enumerate(self)]
-        return "\n".join(lines) or NO_DEVICE
+        has_opencl = any(device.backend == "opencl" for device in self)
+        return "\n".join([*lines, *[NO_DEVICE] * (not has_opencl)])
 
 
 NO_DEVICE = (
     'No working OpenCL device was found. On x86-64 Linux, `pip install "xfbench[cpu]"` brings a '
     "CPU driver. Elsewhere install PoCL (`apt install pocl-opencl-icd` or `conda install -c "
-    "conda-forge pocl`), or your GPU vendor's driver. Everything but running works without one."
+    "conda-forge pocl`), or your GPU vendor's driver. With a C compiler, kernels run without one."
 )

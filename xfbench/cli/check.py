@@ -102,13 +102,16 @@ def _examine(path: str, options: argparse.Namespace) -> _Report:
         kernel = common.open_file(path, options).kernel
         other = options.against
         against = None if other is None else common.open_file(other, options, kernel).kernel
-        report.verdict = verify.prove(kernel, options.timeout, against=against)
+        report.verdict = verify.prove(
+            kernel, options.timeout, against=against, backend=options.backend
+        )
         if not options.no_run:
             report.check = runtime.check(
                 kernel,
                 sizes=dict(options.sizes) or None,
                 against=against,
                 device=options.device,
+                backend=options.backend,
                 sanitize=options.sanitize,
                 timeout=options.timeout,
             )

@@ -7,7 +7,7 @@ import sys
 from dataclasses import asdict
 
 import xfbench as xb
-from xfbench import runtime, sharing
+from xfbench import backends, runtime, sharing
 from xfbench.cli import options as common
 from xfbench.errors import ArgumentError, RefutedError
 from xfbench.views.sizes import completed
@@ -17,7 +17,7 @@ def declare_demo(parser: argparse.ArgumentParser) -> None:
     """The arguments of `demo`."""
     common.add_sizes(parser, "Nel=10000, or 400000 on a GPU")
     common.add_device(parser)
-    parser.add_argument("--code", action="store_true", help="also print the OpenCL")
+    parser.add_argument("--code", action="store_true", help="also print the code")
 
 
 def demo(options: argparse.Namespace) -> int:
@@ -30,10 +30,10 @@ def demo(options: argparse.Namespace) -> int:
     for number, step in enumerate(kernel.history[1:], 1):
         print(f"{number:3}  {step}")
     if options.code:
-        print(f"\n{xb.generate_opencl(kernel)}")
-    verdict = xb.prove(kernel)
+        print(f"\n{backends.generate(kernel, None, options.backend)}")
+    verdict = xb.prove(kernel, backend=options.backend)
     print(f"\nProof: {verdict}")
-    device = runtime.find_device(options.device)
+    device = runtime.find_device(options.device, options.backend)
     check = runtime.check(kernel, device=device)
     print(f"Check: {check}")
     if verdict.status == "refuted" or not check.ok:
@@ -47,17 +47,18 @@ def demo(options: argparse.Namespace) -> int:
 def declare_devices(parser: argparse.ArgumentParser) -> None:
     """The arguments of `devices`."""
     parser.epilog = "The exit code is 2 if no device works."
+    parser.add_argument("--backend", choices=backends.BACKENDS, help="ask for one of its devices")
     common.add_json(parser)
 
 
 def devices(options: argparse.Namespace) -> int:
-    """List the OpenCL devices, best first."""
+    """List the devices of all back ends."""
     found = runtime.devices()
     if options.json:
         print(json.dumps([asdict(device) | {"works": device.works} for device in found], indent=2))
     elif found:
         print(found)
-    default = runtime.find_device()
+    default = runtime.find_device(backend=options.backend)
     if not options.json:
         print(f"The default is {found.index(default)}. XFBENCH_DEVICE or --device chooses another.")
     return common.OK
@@ -81,7 +82,12 @@ def bench(options: argparse.Namespace) -> int:
     sizes = completed(kernel, session.kernel_sizes() | dict(options.sizes))
     try:
         timing = runtime.benchmark(
-            kernel, sizes, device=options.device, unsafe=options.unsafe, timeout=options.timeout
+            kernel,
+            sizes,
+            device=options.device,
+            backend=options.backend,
+            unsafe=options.unsafe,
+            timeout=options.timeout,
         )
     except RefutedError as error:
         print(f"xfbench bench: {error}\nHere that is --unsafe.", file=sys.stderr)

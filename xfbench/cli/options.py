@@ -5,6 +5,7 @@ import math
 from pathlib import Path
 
 from xfbench import limits, workers
+from xfbench.backends import BACKENDS
 from xfbench.errors import RecipeError
 from xfbench.frontend import languages
 from xfbench.ir.kernel import Kernel
@@ -37,12 +38,13 @@ def _seconds(text: str) -> float:
 
 
 def add_device(parser: argparse.ArgumentParser) -> None:
-    """Declare `--device`."""
+    """Declare `--device` and `--backend`."""
     parser.add_argument(
         "--device",
         type=lambda text: int(text) if text.isdecimal() else text,
         help="a number from `xfbench devices`, or words such as pocl or gpu",
     )
+    parser.add_argument("--backend", choices=BACKENDS, help="choose only among its devices")
 
 
 def add_sizes(parser: argparse.ArgumentParser, default: str) -> None:

@@ -161,7 +161,7 @@ class Check(Displayed):
     @property
     def summary(self) -> str:
         """One sentence. It says "matches" only if the check passed."""
-        runs = f"{len(self.trials)} run{'s' * (len(self.trials) != 1)} on {self.device.name}"
+        runs = f"{len(self.trials)} run{'s' * (len(self.trials) != 1)} on {self.device.title}"
         if self.ok:
             clean = " Oclgrind found nothing." if self.sanitized else ""
             return f"The result matches the reference in {runs}.{clean}"
@@ -236,7 +236,7 @@ class Timing(Displayed):
         rates = [_rate(self.gflops, "GFLOP/s"), _rate(self.gbytes, "GB/s")]
         return (
             f"{seconds_text(self.median)} (spread {seconds_text(self.spread)}, {self.repeats} "
-            f"run{'s' * (self.repeats != 1)}), {', '.join(rates)} on {self.device.name}{where}"
+            f"run{'s' * (self.repeats != 1)}), {', '.join(rates)} on {self.device.title}{where}"
         )
 
 

@@ -165,7 +165,7 @@ def timing(kernel: Kernel, sizes: Sizes | None = None, *, device: Any = None) ->
             reasons.append(f"Step {number}: {error}")
     rows = list(zip(kernel.history, times, strict=True))
     lines = [f"{n:2}  {step.name}: {time}" for n, (step, time) in enumerate(rows) if time]
-    settings = (charts.setting_text(time.device.name, time.sizes) for time in times if time)
+    settings = (charts.setting_text(time.device.title, time.sizes) for time in times if time)
     notes = [*(f"Measured {setting}." for setting in islice(settings, 1)), *reasons]
     return Html(join(charts.times_html(rows), map(note, notes)), "\n".join([*lines, *reasons]))
 

@@ -77,8 +77,12 @@ def test_a_device_that_is_taken_away(device, monkeypatch, tmp_path):
         with pytest.raises(contexts.DeviceLost, match="no longer there"):
             xb.run(DOUBLE, {"a": [1.0]}, device=device)
         with pytest.raises(xb.DeviceError, match=r"xfbench\[cpu\]"):
+            find_device(backend="opencl")
+        patch.delenv("XFBENCH_DEVICE", raising=False)
+        assert works() and find_device().backend == "c" and "pocl-opencl-icd" in str(xb.devices())
+        patch.setenv("CC", "abacus")
+        with pytest.raises(xb.DeviceError, match=r"xfbench\[cpu\](.|\n)*apt install gcc"):
             works()
-        assert not xb.devices() and "pocl-opencl-icd" in str(xb.devices())
         assert "kernel" in xb.generate_opencl(DOUBLE)
     assert works()
 

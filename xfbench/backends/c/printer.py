@@ -17,7 +17,7 @@ from xfbench.backends.cfamily.printer import Printer, wrapped
 from xfbench.backends.cfamily.syntax import PRECEDENCE, UNARY
 from xfbench.backends.fit import buffers_of
 from xfbench.errors import CodegenError
-from xfbench.ir.affine import integer_value, interval
+from xfbench.ir.affine import Interval, integer_value, interval
 from xfbench.ir.arrays import Space
 from xfbench.ir.expr import ONE, ZERO, Expr, Var, compare, extremum
 from xfbench.ir.kernel import fresh_name
@@ -80,7 +80,7 @@ class CPrinter(Printer):
             )
         base = {field.name: getattr(self.scalars, field.name) for field in fields(self.scalars)}
         #: What stands for each variable at the present place.
-        self.places = {**self.names, **dict.fromkeys(HARDWARE_AXES, "0")}
+        self.places = self.names | {str(axis): "0" for axis in HARDWARE_AXES}
         base |= {"names": self.places, "nested": given.nested, "types": given.types}
         self.scalars = CScalars(**base)
         for name, dtype in given.types.items():
@@ -129,7 +129,8 @@ class CPrinter(Printer):
             names = sorted(free_variables(fact))
             if names and fact != compare(Var(names[0]), ">=", 0):
                 # The ranges come from the assumptions, and would make them vanish.
-                ranges = {n: self.signature.types.get(n, self.scalars.index).range for n in names}
+                types = (self.signature.types.get(name, self.scalars.index) for name in names)
+                ranges = dict[str, Interval](zip(names, (t.range for t in types), strict=True))
                 self.line(f"assert({replace(self.scalars, ranges=ranges).value(fact).code});")
         for name, value in self.kernel.fixed.items():
             if name in self.signature.parameters and type(value) is int:
@@ -160,14 +161,6 @@ class CPrinter(Printer):
     def line(self, text: str) -> None:
         for each in text.split("\n"):
             super().line(each)
-
-    def nodes(self, body: Iterable[Node]) -> None:
-        for node in body:
-            if isinstance(node, Items):
-                with self.spanning():
-                    self.items(node)
-            else:
-                super().nodes([node])
 
     def barrier(self, node: Barrier) -> None:
         note = ", ".join(self.names[array] for array in node.arrays)

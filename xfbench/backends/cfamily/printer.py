@@ -23,6 +23,7 @@ from xfbench.lowering.emitted import (
     Function,
     If,
     IndexType,
+    Items,
     Node,
     Unrolled,
     walk,
@@ -111,8 +112,14 @@ class Printer:
                     self.branch(node)
                 elif isinstance(node, Barrier):
                     self.barrier(node)
+                elif isinstance(node, Items):
+                    self.items(node)
                 else:
                     self.assign(node)
+
+    def items(self, node: Items) -> None:
+        """Work items that run at once need no loop."""
+        self.nodes(node.body)
 
     def barrier(self, node: Barrier) -> None:
         note = ", ".join(self.names[array] for array in node.arrays)
