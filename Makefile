@@ -68,6 +68,6 @@ $(VENV)/.installed: $(INSTALL_INPUTS) | $(BIN)/python
 	touch $@
 
 $(VENV)/.dev: $(INSTALL_INPUTS) | $(BIN)/python
-	$(BIN)/python -m pip install --disable-pip-version-check --quiet -e ".[cpu,dev]"
+	$(BIN)/python -m pip install --disable-pip-version-check --quiet -e ".[cpu,cuda,dev]"
 	scripts/system-packages driver $(BIN)/python
 	touch $(VENV)/.installed $@

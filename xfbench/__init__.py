@@ -112,13 +112,13 @@ __all__ = [  # noqa: RUF022
     # Questions, runs and files
     "advise", "benchmark", "check", "counts", "dependences", "devices", "explain", "export",
     "generate_c", "generate_opencl", "load", "memory_accesses", "prove", "roofline", "run",
-    "save", "simulate_cache", "stride",
+    "compile", "generate_cuda", "save", "simulate_cache", "stride",
     "tile_contraction", "tune", "variance",
     # Results
     "Advice", "Advices", "Check", "Costs", "Dependence", "Dependences", "Device", "Devices",
     "Explanation", "Finding", "Fix", "Html", "Iteration", "Location", "Marks", "MemoryAccesses",
     "Mismatch", "Obligation", "ObligationKind", "Roofline", "Stride", "Timing", "Tuning",
-    "Locality", "Variance", "Verdict",
+    "Compiled", "Locality", "Variance", "Verdict",
     # Errors
     "ArgumentError", "CodegenError", "DeviceError", "Error", "LimitError", "Notice", "ParseError",
     "RecipeError", "RefutedError", "TransformError", "WorkerError",
@@ -134,16 +134,18 @@ if TYPE_CHECKING:
     from xfbench.analysis import dependences, explain, stride, variance
     from xfbench.analysis.graph import Dependence, Dependences
     from xfbench.analysis.results import Costs, Explanation, MemoryAccesses, Stride, Variance
-    from xfbench.backends import generate_c, generate_opencl
+    from xfbench.backends import generate_c, generate_cuda, generate_opencl
     from xfbench.frontend.python.functions import from_python
     from xfbench.runtime import (
         Check,
+        Compiled,
         Device,
         Devices,
         Mismatch,
         Timing,
         benchmark,
         check,
+        compile,
         devices,
         run,
     )
@@ -161,10 +163,11 @@ else:
         "analysis": "dependences explain stride variance",
         "analysis.graph": "Dependence Dependences",
         "analysis.results": "Costs Explanation MemoryAccesses Stride Variance",
-        "backends": "generate_c generate_opencl",
+        "backends": "generate_c generate_cuda generate_opencl",
         "frontend.python.functions": "from_python",
         "runtime": "Check Device Devices Mismatch Timing benchmark check devices run",
         "runtime.tracing": "Locality simulate_cache",
+        "runtime.compiled.function": "Compiled compile",
         "sharing": "export load save",
         "teaching": "Goal Marks",
         "tuning": "advise counts memory_accesses roofline tile_contraction tune",

@@ -50,7 +50,7 @@ def test_calls_on_two_queues_share_no_temporary(queue):
     used = []
     for each in (queue, queue, other):
         reverse(each, {"a": x.data, "o": y.data}, {"n": 2})[-1].wait()
-        used.append(reverse._temporaries["t"])
+        used.append(reverse._temporaries.get(each).buffers["t"])
     assert used[0] is used[1] is not used[2]
     assert y.get().tolist() == [2, 1]
 

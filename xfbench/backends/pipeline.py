@@ -120,3 +120,11 @@ def generate_c(kernel: Kernel, sizes: Mapping[str, int] | None = None) -> str:
     `sizes` are as for `generate_opencl`.
     """
     return generate(kernel, sizes, "c")
+
+
+def generate_cuda(kernel: Kernel, sizes: Mapping[str, int] | None = None) -> str:
+    """The kernel as CUDA C++, which NVRTC and nvcc compile with no header and no option.
+
+    `sizes` are as for `generate_opencl`.
+    """
+    return generate(kernel, sizes, "cuda")

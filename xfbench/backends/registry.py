@@ -2,12 +2,14 @@
 
 from xfbench.backends.base import Backend
 from xfbench.backends.c.backend import C
+from xfbench.backends.cuda.backend import CUDA
 from xfbench.backends.opencl.backend import OPENCL
 from xfbench.errors import ArgumentError
 
 #: In the order in which their devices are listed.
 BACKENDS = {
     "opencl": OPENCL,
+    "cuda": CUDA,
     "c": C,
 }
 

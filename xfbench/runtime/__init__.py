@@ -11,6 +11,7 @@ from xfbench.runtime.calls.running import interpret, require_valid_indices, run
 from xfbench.runtime.calls.sizes import solve_sizes
 from xfbench.runtime.checking.cases import make_inputs
 from xfbench.runtime.checking.check import check, check_code
+from xfbench.runtime.compiled.function import Compiled, compile
 from xfbench.runtime.device.discovery import devices, find_device, warm_up
 from xfbench.runtime.device.dispatch import build_log, device_for, require_sound, sound_device
 from xfbench.runtime.results import Check, Mismatch, Timing, Trial
@@ -19,6 +20,7 @@ from xfbench.runtime.timing.benchmark import benchmark
 __all__ = [
     "Call",
     "Check",
+    "Compiled",
     "Device",
     "Devices",
     "DoesNotFit",
@@ -32,6 +34,7 @@ __all__ = [
     "cache_folder",
     "check",
     "check_code",
+    "compile",
     "device_for",
     "devices",
     "find_device",

@@ -1,17 +1,20 @@
 """Building and launching emitted code in this process, on a context and queue of the caller's."""
 
+import threading
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from operator import mul
 from typing import Any
 
 import numpy as np
 
-from xfbench.backends.base import launches
-from xfbench.backends.fit import DoesNotFit, buffer_bytes, buffers_of, require_fit
+from xfbench.backends.fit import DoesNotFit, buffers_of, require_fit
 from xfbench.backends.opencl.drivers import for_driver
 from xfbench.backends.opencl.loader import describe, opencl
+from xfbench.backends.plan import Launch, Plan
+from xfbench.caching import Cache
 from xfbench.errors import ArgumentError, DeviceError
-from xfbench.ir.evaluate import evaluate
 from xfbench.ir.tags import LOCAL_AXES
 from xfbench.lowering.emitted import Code, Function
 
@@ -30,29 +33,66 @@ def build_program(context: Any, device: Any, source: str, options: Sequence[str]
         raise DeviceError(f"{device.name.strip()} cannot build the kernel:\n{error}") from None
 
 
+#: A function's name, its global and local size, and the values of the host loops.
+_Step = tuple[str, tuple[int, ...], tuple[int, ...], dict[str, int]]
+
+
+def _steps(launch: Launch) -> list[_Step]:
+    total = tuple(map(mul, launch.groups, launch.items))
+    return [(launch.function.name, total, tuple(launch.items), launch.counters)]
+
+
+@dataclass
+class _Scratch:
+    """The temporaries of one queue, and the last launch that used them."""
+
+    buffers: dict[str, Any] = field(default_factory=dict)
+    events: list[Any] = field(default_factory=list)
+
+
 class Launcher:
-    """Built code, ready to be launched on queues of `context`. Not for two threads."""
+    """Built code, ready to be launched on queues of `context`, by any thread."""
 
     def __init__(
         self, code: Code, context: Any, device: Any = None, options: Sequence[str] = ()
     ) -> None:
-        cl = opencl()
+        cl = self._cl = opencl()
         self.context = context
         self._handle = device or context.devices[0]
         self.device = describe(self._handle)
         self.code = code = for_driver(code, self.device.platform)
         require_fit(code, self.device)
         self._buffers = buffers_of(code)
+        self._functions = {function.name: function for function in code.functions()}
         self._kernels: dict[str, Any] = {}
-        self._temporaries: dict[str, Any] = {}
-        self._fitted: dict[str, int] | None = None
-        self._queue: Any = None
+        self._unordered = cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
+        self._lock, self._plans = threading.Lock(), Cache[Plan[_Step]](8)
+        self._temporaries = Cache[_Scratch](16)
         self.build_log = ""
-        if code.functions():
+        if self._functions:
             program = build_program(context, self._handle, code.source, options)
             log = program.get_build_info(self._handle, cl.program_build_info.LOG)
             self.build_log = log.strip("\0 \n")
-            self._kernels = {n: cl.Kernel(program, symbol) for n, symbol in code.symbols.items()}
+            self._kernels = {n: self._kernel(program, f) for n, f in self._functions.items()}
+
+    def _kernel(self, program: Any, function: Function) -> Any:
+        """Told the types, pyopencl sets a number ten times as fast. A scalar is just its bytes."""
+        kernel, built = self.code.program.kernel, self.code.symbols[function.name]
+        types = dict.fromkeys(kernel.arrays) | dict.fromkeys(kernel.scalars, np.void)
+        made = self._cl.Kernel(program, built)
+        made.set_scalar_arg_dtypes(
+            [types.get(n, self.code.index_type) for n in function.parameters]
+        )
+        return made
+
+    def plan(self, sizes: Mapping[str, int]) -> Plan[_Step]:
+        """The launches at these sizes, if the device can hold the arrays."""
+
+        def make() -> Plan[_Step]:
+            require_fit(self.code, self.device, sizes)
+            return Plan(self.code, sizes, _steps)
+
+        return self._plans.fetch(tuple(sizes.items()), make)
 
     def __call__(
         self,
@@ -67,41 +107,75 @@ class Launcher:
         `values` holds the sizes and scalars. Global temporaries are made here unless given.
         An input that shares the buffer of an output is read from a copy.
         """
-        cl = opencl()
         kernel = self.code.program.kernel
-        sizes = {name: int(values[name]) for name in kernel.sizes}
-        if sizes != self._fitted:
-            require_fit(self.code, self.device, sizes)
-            self._fitted = sizes
-        if queue != self._queue or _out_of_order(queue):
-            # The last call may still be using them. OpenCL frees a buffer only after that.
-            self.release()
-            self._queue = queue
-        arguments = {name: self._buffer(name, buffers, sizes) for name in self._buffers}
+        plan = self.plan({name: int(values[name]) for name in kernel.sizes})
+        arguments = {name: buffers[name] for name in self._buffers if buffers.get(name) is not None}
+        for name, needed in plan.lengths.items():
+            if name not in arguments and name not in plan.scratch:
+                raise ArgumentError(f"There is no buffer for {name!r}.")
+            if name in arguments and (size := arguments[name].size) < needed:
+                raise ArgumentError(f"{name!r} needs {needed} bytes; its buffer has {size}.")
         for name in self._shared_inputs(arguments):
             # The code and its proof take the arrays to lie apart.
             copy = _buffer_like(arguments[name], queue)
-            wait_for = [cl.enqueue_copy(queue, copy, arguments[name], wait_for=wait_for)]
+            wait_for = [self._cl.enqueue_copy(queue, copy, arguments[name], wait_for=wait_for)]
             arguments[name] = copy
         arguments |= {n: np.array(values[n], t)[()] for n, t in kernel.scalars.items()}
+        return self.enqueue(plan, arguments | plan.sizes, queue, wait_for)
+
+    def enqueue(
+        self,
+        plan: Plan[_Step],
+        arguments: dict[str, Any],
+        queue: Any,
+        wait_for: Sequence[Any] | None = None,
+    ) -> list[Any]:
+        """Make the launches of `plan`, unchecked, and give their events.
+
+        `arguments` has the sizes, the scalars as NumPy's and the buffers; temporaries and host
+        loops are added to it.
+        """
         events: list[Any] = []
-        for function, integers in launches(self.code.body, sizes):
-            waits = events[-1:] if _out_of_order(queue) and events else None
-            try:
-                event = self._launch(queue, function, integers, arguments, waits or wait_for)
-            except cl.Error as error:
-                raise self._refusal(function, error) from None
-            if event is not None:
+        unordered, value_of = queue.properties & self._unordered, arguments.__getitem__
+        # A kernel holds its arguments, and two calls on one queue share their temporaries.
+        with self._lock:
+            scratch = self._add_temporaries(plan, arguments, queue) if plan.scratch else None
+            if scratch and unordered:
+                wait_for = [*(wait_for or ()), *scratch.events]
+            for name, total, local, counters in plan:
+                arguments.update(counters)
+                function = self._functions[name]
+                try:
+                    event = self._kernels[name](
+                        queue, total, local, *map(value_of, function.parameters), wait_for=wait_for
+                    )
+                except self._cl.Error as error:
+                    raise self._refusal(function, error) from None
                 events.append(event)
-                wait_for = None
+                wait_for = [event] if unordered else None
                 if len(events) % _BACKLOG == 0:
                     event.wait()
+            if scratch and events:
+                scratch.events = events[-1:]
         queue.flush()  # Or another queue could wait for these events for ever.
         return events
 
+    def _add_temporaries(
+        self, plan: Plan[_Step], arguments: dict[str, Any], queue: Any
+    ) -> _Scratch:
+        cl, scratch = self._cl, self._temporaries.fetch(queue, _Scratch)
+        held = scratch.buffers
+        for name, length in plan.scratch.items():
+            if name not in arguments:
+                if name not in held or held[name].size < length:
+                    # OpenCL has no empty buffers. It frees the old one once that is out of use.
+                    held[name] = cl.Buffer(self.context, cl.mem_flags.READ_WRITE, length or 16)
+                arguments[name] = held[name]
+        return scratch
+
     def release(self) -> None:
         """Free the global temporaries. A later call makes new ones."""
-        self._temporaries.clear()
+        self._temporaries.cache_clear()
 
     def _shared_inputs(self, buffers: Mapping[str, Any]) -> list[str]:
         """The arrays that are only read, and were given the buffer of one that is written."""
@@ -114,39 +188,6 @@ class Launcher:
                         f"The kernel writes {first!r} and {name!r}, which share their memory."
                     )
         return [name for name, buffer in buffers.items() if written.get(id(buffer), name) != name]
-
-    def _buffer(self, name: str, buffers: Mapping[str, Any], sizes: Mapping[str, int]) -> Any:
-        cl = opencl()
-        array = self._buffers[name]
-        needed = buffer_bytes(array, sizes)
-        if (given := buffers.get(name)) is not None:
-            if given.size < needed:
-                raise ArgumentError(f"{name!r} needs {needed} bytes; its buffer has {given.size}.")
-            return given
-        if needed and not array.temporary:
-            raise ArgumentError(f"There is no buffer for {name!r}.")
-        if name not in self._temporaries or self._temporaries[name].size < needed:
-            # OpenCL has no empty buffers.
-            self._temporaries[name] = cl.Buffer(self.context, cl.mem_flags.READ_WRITE, needed or 16)
-        return self._temporaries[name]
-
-    def _launch(
-        self,
-        queue: Any,
-        function: Function,
-        integers: Mapping[str, int],
-        arguments: Mapping[str, Any],
-        wait_for: Sequence[Any] | None,
-    ) -> Any:
-        groups, local = ([evaluate(n, integers) for n in part] for part in function.shape())
-        if min(*groups, *local) <= 0:
-            return None
-        total = [count * length for count, length in zip(groups, local, strict=True)]
-        index = np.dtype(self.code.index_type).type
-        kernel = self._kernels[function.name]
-        for number, name in enumerate(function.parameters):
-            kernel.set_arg(number, index(integers[name]) if name in integers else arguments[name])
-        return opencl().enqueue_nd_range_kernel(queue, kernel, total, local, wait_for=wait_for)
 
     def _refusal(self, function: Function, error: Any) -> DeviceError:
         cl = opencl()
@@ -169,8 +210,3 @@ def _buffer_like(buffer: Any, queue: Any) -> Any:
         return cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, buffer.size)
     # Shared virtual memory is freed in order on its queue, after the kernel has read it.
     return cl.SVMAllocation(queue.context, buffer.size, 0, cl.svm_mem_flags.READ_WRITE, queue)
-
-
-def _out_of_order(queue: Any) -> bool:
-    flag = opencl().command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
-    return bool(queue.properties & flag)

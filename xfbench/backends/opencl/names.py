@@ -1,10 +1,9 @@
-"""OpenCL identifiers for users' names. Nothing else of a user's text reaches the code."""
+"""The names that OpenCL C keeps for itself."""
 
 import re
-import unicodedata
 from collections.abc import Iterable
 
-from xfbench.ir.kernel import fresh_name
+from xfbench.backends.cfamily.names import allowed_names
 from xfbench.ir.operators import FUNCTIONS
 
 _KEYWORDS = """
@@ -23,8 +22,6 @@ _BUILTINS = """
     enqueue_kernel enqueue_marker retain_event release_event create_user_event is_valid_event
     set_user_event_status capture_event_profiling_info is_valid_reserve_id read_pipe write_pipe
 """
-#: PoCL names a file after each kernel, and aborts if that name is too long.
-_LONGEST = 200
 _WORDS = frozenset([*_KEYWORDS.split(), *_BUILTINS.split(), *FUNCTIONS])
 _PATTERN = re.compile(
     r"(u?(char|short|int|long)|float|double|half|bool|quad)(\d+(x\d+)?)?$|.*_t$|v(load|store)"
@@ -38,28 +35,6 @@ _PATTERN = re.compile(
 )
 
 
-def _ascii(name: str) -> str:
-    """`name` in ASCII letters, digits and underscores. A Greek letter is spelled out."""
-
-    def spell(match: re.Match[str]) -> str:
-        words = unicodedata.name(match[0], "").split()
-        if words[:1] == ["GREEK"] and words[-1].isalpha():
-            return words[-1].capitalize() if "CAPITAL" in words else words[-1].lower()
-        return f"u{ord(match[0]):x}"
-
-    text = re.sub(r"[^A-Za-z0-9_]", spell, name)[:_LONGEST]
-    return text if text and not text[0].isdigit() else f"v{text}"
-
-
 def identifiers(names: Iterable[str]) -> dict[str, str]:
     """A distinct identifier for each name: the name itself wherever OpenCL allows it."""
-    wanted = {}
-    for name in names:
-        text = _ascii(name)
-        if text in _WORDS or _PATTERN.match(text):
-            text = f"my_{text}_" if _PATTERN.match(f"{text}_") else f"{text}_"
-        wanted[name] = text
-    taken = {name for name, text in wanted.items() if name == text}
-    return {
-        name: name if name == text else fresh_name(text, taken) for name, text in wanted.items()
-    }
+    return allowed_names(names, _WORDS, _PATTERN)

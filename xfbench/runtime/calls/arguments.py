@@ -62,6 +62,13 @@ def sort_arguments(
     return data, known
 
 
+def require_inputs(kernel: Kernel, data: Mapping[str, Any]) -> None:
+    """Refuse `data` if it lacks an array or a scalar that the kernel reads."""
+    needed = [*(n for n, a in kernel.arrays.items() if a.is_input), *kernel.scalars]
+    if missing := [name for name in needed if name not in data]:
+        raise ArgumentError(f"The kernel reads {', '.join(map(repr, missing))}: give a value.")
+
+
 def bind(
     kernel: Kernel,
     arrays: Mapping[str, Any] | None = None,
@@ -76,9 +83,8 @@ def bind(
     If `margins`, arrays may be a little longer than their inferred shapes.
     """
     data, known = sort_arguments(kernel, arrays, sizes)
-    needed = [*(n for n, a in kernel.arrays.items() if a.is_input), *kernel.scalars]
-    if not partial and (missing := [name for name in needed if name not in data]):
-        raise ArgumentError(f"The kernel reads {', '.join(map(repr, missing))}: give a value.")
+    if not partial:
+        require_inputs(kernel, data)
     kernel, data = convert_arguments(kernel, data)
     given = {name: value for name, value in data.items() if name in kernel.arrays}
     if margins:

@@ -1,0 +1,111 @@
+// What the host's compiler needs to build CUDA text. The threads of a block take turns: each runs
+// up to its next barrier. No header of C++ is included, since those take long to compile.
+
+#define __global__
+#define __device__
+#define __constant__
+#define __shared__ static
+#define __align__(n) __attribute__((aligned(n)))
+#define __launch_bounds__(n)
+#define memcpy __builtin_memcpy
+
+struct dim3 {
+  unsigned x, y, z;
+  constexpr dim3(unsigned x = 1, unsigned y = 1, unsigned z = 1) : x(x), y(y), z(z) {}
+};
+static dim3 threadIdx, blockIdx;
+alignas(16) static unsigned char xb_shared[228 * 1024];
+
+struct alignas(8) float2 { float x, y; };
+struct alignas(16) double2 { double x, y; };
+inline float2 make_float2(float x, float y) { return {x, y}; }
+inline double2 make_double2(double x, double y) { return {x, y}; }
+inline float __int_as_float(int a) { return __builtin_bit_cast(float, a); }
+inline long long clock64() { static long long ticks; return ticks += 1 << 20; }
+
+namespace emulated {
+#define ONE(g) inline float g(float a) { return __builtin_##g##f(a); } \
+  inline double g(double a) { return __builtin_##g(a); }
+#define TWO(g) inline float g(float a, float b) { return __builtin_##g##f(a, b); } \
+  inline double g(double a, double b) { return __builtin_##g(a, b); }
+ONE(sqrt) ONE(cbrt) ONE(exp) ONE(exp2) ONE(expm1) ONE(log) ONE(log2) ONE(log10) ONE(log1p) ONE(sin)
+ONE(cos) ONE(tan) ONE(asin) ONE(acos) ONE(atan) ONE(sinh) ONE(cosh) ONE(tanh) ONE(asinh) ONE(acosh)
+ONE(atanh) ONE(erf) ONE(erfc) ONE(tgamma) ONE(lgamma) ONE(trunc) ONE(rint) ONE(floor) ONE(ceil)
+ONE(fabs) TWO(atan2) TWO(hypot) TWO(copysign) TWO(fmod) TWO(fmin) TWO(fmax) TWO(pow)
+#undef ONE
+#undef TWO
+inline float fma(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
+inline double fma(double a, double b, double c) { return __builtin_fma(a, b, c); }
+template <class T> T rsqrt(T a) { return 1 / sqrt(a); }
+template <class T> bool isnan(T a) { return a != a; }
+template <class T> bool isinf(T a) { return __builtin_isinf(a); }
+template <class A, class B> auto min(A a, B b) { return a < b ? +a : +b; }
+template <class A, class B> auto max(A a, B b) { return a < b ? +b : +a; }
+#define ATOMIC(name, value) template <class T, class V> T atomic##name(T *cell, V given) { \
+  T const a = *cell, b = given; *cell = value; return a; }
+ATOMIC(Add, a + b) ATOMIC(Sub, a - b) ATOMIC(Min, min(a, b)) ATOMIC(Max, max(a, b))
+ATOMIC(And, a & b) ATOMIC(Or, a | b) ATOMIC(Xor, a ^ b)
+#undef ATOMIC
+template <class T> T atomicCAS(T *cell, T guess, T b) { T a = *cell; *cell = a == guess ? b : a; return a; }
+
+static void (*body)();
+static void **values;
+template <class F> struct Caller;
+template <class... A> struct Caller<void (*)(A...)> {
+  template <int... N> static void call(void (*f)(A...)) { f(*(A *) values[N]...); }
+  template <void (*f)(A...)> static void run() { call<__integer_pack(sizeof...(A))...>(f); }
+};
+
+// A `ucontext_t` of the C library, of which only the start is known here.
+struct Context { unsigned long flags; Context *link; void *stack; int mode; unsigned long size; char rest[8192]; };
+extern "C" int getcontext(Context *), swapcontext(Context *, Context *);
+extern "C" void makecontext(Context *, void (*)(), int, ...), *malloc(unsigned long), free(void *);
+static Context scheduler, *running;
+static bool at_barrier;
+
+// Gives CUDA_ERROR_LAUNCH_FAILED if only some threads come to a barrier.
+static int block(dim3 shape) {
+  unsigned const count = shape.x * shape.y * shape.z;
+  auto const become = [&](unsigned n) { threadIdx = {n % shape.x, n / shape.x % shape.y, n / shape.x / shape.y}; };
+#ifdef BARRIERS
+  unsigned long const room = 1 << 18;
+  char *const memory = (char *) malloc(count * room);
+  for (unsigned n = 0; n < count; ++n) {
+    Context *const own = (Context *) (memory + n * room);
+    getcontext(own);
+    own->link = &scheduler, own->stack = own + 1, own->size = room - sizeof(Context);
+    makecontext(own, body, 0);
+  }
+  unsigned waiting;
+  do {
+    waiting = 0;
+    for (unsigned n = count; n--; waiting += at_barrier)
+      become(n), at_barrier = false, swapcontext(&scheduler, running = (Context *) (memory + n * room));
+  } while (waiting == count);
+  free(memory);
+  return waiting ? 719 : 0;
+#else
+  for (unsigned n = count; n--;) become(n), body();
+  return 0;
+#endif
+}
+
+// Gives CUDA_ERROR_ILLEGAL_ADDRESS if a block writes past its dynamic shared memory.
+static int grid(dim3 blocks, dim3 threads, unsigned shared) {
+  __builtin_memset(xb_shared, 0xAB, sizeof xb_shared);
+  for (blockIdx.z = 0; blockIdx.z < blocks.z; ++blockIdx.z)
+    for (blockIdx.y = 0; blockIdx.y < blocks.y; ++blockIdx.y)
+      for (blockIdx.x = 0; blockIdx.x < blocks.x; ++blockIdx.x)
+        if (int const status = block(threads)) return status;
+  for (unsigned n = shared; n < shared + 1024; ++n)
+    if (xb_shared[n] != 0xAB) return 700;
+  return 0;
+}
+}  // namespace emulated
+using namespace emulated;
+
+inline void __syncthreads() { at_barrier = true, swapcontext(running, &scheduler); }
+
+#define EMULATED(f) extern "C" int run_##f(dim3 const *shape, unsigned shared, void **parameters) { \
+  emulated::values = parameters, emulated::body = emulated::Caller<decltype(&f)>::run<f>; \
+  return emulated::grid(shape[0], shape[1], shared); }

@@ -1,0 +1,1 @@
+"""CUDA C++, built by NVRTC and launched through the driver API."""

@@ -1,0 +1,20 @@
+"""The parts of the CUDA back end, put together."""
+
+from xfbench.backends.base import Backend
+from xfbench.backends.cuda.dialect import print_code
+from xfbench.backends.cuda.driver import list_devices
+from xfbench.backends.cuda.session import Session
+from xfbench.backends.opencl.workarounds.aliasing import restrict_where_safe
+from xfbench.backends.opencl.workarounds.nvidia import hide_counters, part_extrema
+
+CUDA = Backend(
+    name="cuda",
+    title="CUDA",
+    vector_widths=(2, 3, 4, 8, 16),
+    # NVRTC shares its optimiser and its assembler with NVIDIA's OpenCL, and so their faults.
+    passes=(restrict_where_safe, hide_counters, part_extrema),
+    printer=print_code,
+    devices=list_devices,
+    open=Session,
+    unoptimised=("--device-debug",),
+)
