@@ -45,3 +45,12 @@ def oclgrind():
     """Skips the test where Oclgrind is not installed."""
     if not shutil.which("oclgrind"):
         pytest.skip("Oclgrind is not installed")
+
+
+@pytest.fixture
+def sanitizers():
+    """Skips the test where the C compiler lacks OpenMP or the sanitizers."""
+    from tests.fuzz import sanitized
+
+    if not sanitized.available():
+        pytest.skip("the C compiler lacks OpenMP or the sanitizers")

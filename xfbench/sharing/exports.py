@@ -9,7 +9,7 @@ from xfbench.errors import ArgumentError, RecipeError, unknown_name
 from xfbench.sharing import files, notebook, recipe
 from xfbench.sharing.session import Session, session_of
 
-_KINDS = ".py, .ipynb, .html, .cl, .svg or .xf.json"
+_KINDS = ".py, .ipynb, .html, .cl, .c, .svg or .xf.json"
 
 
 def export(
@@ -26,6 +26,8 @@ def export(
     - `.py`: a script of the steps. `.ipynb`: a notebook with a cell for each.
     - `.html`: an offline page that steps through the history.
     - `.cl`: the OpenCL, headed by its verdict and launch sizes.
+    - `.c`: one function in C, and beside it its header. If the kernel came from a C function, it
+      has that signature.
     - `.svg`: a figure.
 
     Args:
@@ -88,4 +90,8 @@ def _texts(session: Session, target: Path, launcher: bool, figure: str) -> dict[
             from xfbench.sharing.opencl import opencl_texts
 
             return opencl_texts(session, target, launcher)
+        case ".c":
+            from xfbench.sharing.c import c_texts
+
+            return c_texts(session.kernel, target)
     raise RecipeError(f"Cannot export to {target}: the name must end in {_KINDS}.")

@@ -21,7 +21,7 @@ from xfbench.version import __version__
 def opencl_texts(session: Session, target: Path, with_launcher: bool) -> dict[Path, str]:
     """The OpenCL for all sizes and drivers, and perhaps its launcher, each with its file."""
     code = for_all_drivers(backends.build(session.kernel))
-    texts = {target: _comment(_heading(session.kernel, code)) + "\n" + code.source}
+    texts = {target: comment(_heading(session.kernel, code)) + "\n" + code.source}
     if with_launcher:
         beside = target.with_name(f"{target.stem}_launcher.py")
         texts[beside] = launcher.launcher_text(code, target.name, session.kernel_sizes())
@@ -37,12 +37,13 @@ def _heading(kernel: Kernel, code: Code) -> Iterator[str]:
     yield from ("", "Steps:")
     yield from (f"{number:4}  {step}" for number, step in enumerate(kernel.history))
     yield from ("", "Buffers:")
-    yield from (f"  {_buffer(array)}" for array in buffers_of(code).values())
+    yield from (f"  {buffer_text(array)}" for array in buffers_of(code).values())
     yield from ("", "Launches, on an in-order queue. Skip one that has a size below 1.")
     yield from _launches(code.body, code.symbols, "  ")
 
 
-def _buffer(array: Array) -> str:
+def buffer_text(array: Array) -> str:
+    """An array's type, shape, use and layout, in one line."""
     uses = {"scratch": array.temporary, "read": array.is_input, "written": array.is_output}
     indices = launcher.index_variables(array, "i{}")
     text = f"{array.name}: {array.dtype}[{_listed(array.shape)}], "
@@ -69,7 +70,7 @@ def _listed(exprs: Iterable[Expr]) -> str:
     return ", ".join(map(str, exprs))
 
 
-def _comment(lines: Iterable[str]) -> str:
+def comment(lines: Iterable[str]) -> str:
     """Line comments that no text can end or continue, by a control character or a trigraph."""
     wrapped = []
     for line in lines:

@@ -27,6 +27,7 @@ EXPORTS: Mapping[str, tuple[str, str, Mapping[str, Any]]] = {
     "page": ("Offline page", ".html", {}),
     "opencl": ("OpenCL", ".cl", {}),
     "launcher": ("OpenCL with a launcher", ".cl", {"launcher": True}),
+    "c": ("C with its header", ".c", {}),
     **{
         figure: (f"Figure of the {figure}", ".svg", {"figure": figure})
         for figure in ("nest", "domain", "graph", "timing")

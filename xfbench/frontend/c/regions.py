@@ -1,5 +1,7 @@
 """What is not a whole function: a `#pragma scop` region, and a pasted nest."""
 
+from collections.abc import Callable
+
 from pycparser import c_ast
 
 from xfbench.errors import ParseError, unknown_name
@@ -14,6 +16,11 @@ from xfbench.ir.operators import COMPARISONS
 
 def read_unit(unit: Unit, function: object, options: Options) -> Kernel:
     """The named function, else the `#pragma scop` region, else the only function."""
+    return translate(reader_of(unit, function, options), options)
+
+
+def reader_of(unit: Unit, function: object, options: Options) -> Callable[[Options], Translator]:
+    """What reads that part of the file."""
     marks = [(name, t) for name, own in unit.functions.items() for t in own if t.text == SCOP]
     reader: type[Translator] = Translator
     if function is not None:
@@ -33,7 +40,7 @@ def read_unit(unit: Unit, function: object, options: Options) -> Kernel:
     if options.given.types and reader is not _Nest:
         raise ParseError("dtypes= is for a pasted nest. A function declares its own types.")
     parsed = unit.parse(name)
-    return translate(lambda chosen: reader(unit, parsed, chosen), options)
+    return lambda chosen: reader(unit, parsed, chosen)
 
 
 def _only_function(unit: Unit) -> str:
@@ -49,7 +56,8 @@ def _only_function(unit: Unit) -> str:
     return names[0]
 
 
-def _is_mark(node: Node, mark: str) -> bool:
+def is_mark(node: Node, mark: str) -> bool:
+    """Whether `node` is this pragma."""
     return isinstance(node, c_ast.Pragma) and f"#pragma {node.string}" == mark
 
 
@@ -76,12 +84,12 @@ class _Region(Translator):
         before: list[Node] = []
         own = items(node) if isinstance(node, c_ast.Compound) else list(node)
         for number, part in enumerate(own):
-            if _is_mark(part, SCOP):
-                ends = [n for n in range(number, len(own)) if _is_mark(own[n], END_SCOP)]
+            if is_mark(part, SCOP):
+                ends = [n for n in range(number, len(own)) if is_mark(own[n], END_SCOP)]
                 if not ends:
                     raise self.unit.error(part, "This block has no `#pragma endscop`.")
                 return before, own[number + 1 : ends[0]]
-            if any(_is_mark(inner, SCOP) for inner in walk(part)):
+            if any(is_mark(inner, SCOP) for inner in walk(part)):
                 visible, region = self._find(part)
                 return before + visible, region
             listed = getattr(part, "decls", [part])
@@ -101,7 +109,7 @@ class _Region(Translator):
             if isinstance(node, c_ast.Assignment | c_ast.UnaryOp)
             for name in assigned(node)
         }
-        runs_once = any(_is_mark(node, SCOP) for node in items(self.function.body))
+        runs_once = any(is_mark(node, SCOP) for node in items(self.function.body))
         steady = {node.name for node in parameters(self.function)} - elsewhere
         for node in self.visible:
             if not _is_variable(node):

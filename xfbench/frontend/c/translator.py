@@ -68,6 +68,7 @@ class Translator(Memory):
 
     Attributes:
         arguments: The type of each argument of the kernel, by name.
+        sources: The name in C of each.
         sizes_taken: As `Options.sizes`, for this reading.
     """
 
@@ -75,6 +76,7 @@ class Translator(Memory):
         super().__init__(unit, function.decl.name, Facts((), options.assumed))
         self.function, self.options = function, options
         self.arguments: dict[str, CType] = {}
+        self.sources: dict[str, str] = {}
         self.sizes_taken: dict[str, bool] = {}
         self.changed = assigned(function.body, *called([function.body], self.helpers))
         #: What runs before the body: the copies of parameters, and the tables of the file.
@@ -160,10 +162,11 @@ class Translator(Memory):
             own = self.declare_array(own, ctype, False)
             pointer = Pointer(own, ctype.dtype, len(ctype.axes)) if ctype.axes else None
             self.scope[name] = Variable(name, ctype, pointer, None if pointer else Access(own))
-            self.arguments[own] = ctype
+            self.arguments[own], self.sources[own] = ctype, name
             return
         own, sizes = fresh_name(own, self.taken), self.options.sizes
         self.arguments[own], self.declared.declare(own).dtype = ctype, ctype.dtype
+        self.sources[own] = name
         is_wide = ctype.dtype.is_integer and ctype.dtype.itemsize >= 4
         if ctype.dtype.is_integer and (is_wide if sizes is None else own in sizes):
             self.size(own)
