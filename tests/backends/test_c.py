@@ -19,7 +19,7 @@ from xfbench.runtime.device import discovery
 
 pytestmark = pytest.mark.device
 
-HALF = xb.make_kernel("{[i]: 0<=i<n}", "o[i] = a[i]*float32(n/2)", dtypes={"a": "float32"})
+HALF = xb.make_kernel("{[i]: 0<=i<n}", "o[i] = a[i] if i < n/2 else 0", dtypes={"a": "float32"})
 
 
 def tiled():
@@ -118,8 +118,8 @@ def test_c_is_the_default_where_opencl_has_no_float64(device, monkeypatch):
         discovery, "_candidates", lambda b: [narrow] if b == "opencl" else listed(b)
     )
     monkeypatch.setitem(discovery._probed, narrow, "")
-    with pytest.warns(xb.Notice, match=r"No input is float64: it comes from `n ?/ ?2`.*runs on"):
-        assert xb.run(HALF, {"a": np.float32([1, 2, 3])})["o"].tolist() == [1.5, 3, 4.5]
+    with pytest.warns(xb.Notice, match=r"comes from `n/2`, as a quotient.*runs on"):
+        assert xb.run(HALF, {"a": np.float32([1, 2, 3])})["o"].tolist() == [1, 2, 0]
     plain = xb.make_kernel("{[i]: 0<=i<n}", "o[i] = 0.5*a[i]", dtypes={"a": "float32"})
     assert runtime.device_for(plain) == narrow
     with pytest.raises(xb.DeviceError, match="cl_khr_fp64"):

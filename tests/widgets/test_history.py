@@ -279,3 +279,13 @@ def test_the_watch_tab_takes_sizes_and_a_cache(use):
     assert user.pane("tabs").find("xf-player")
     user.change("n for the film", -1)
     assert "assumptions" in user.error()
+
+
+def test_the_code_tab_switches_its_language(use):
+    user = use(xb.tile(matmul(), "i,j", 16, "g.1,g.0", "l.0,l.1"))
+    assert "get_group_id" in user.text("tabs")
+    for language, title, words in (("cuda", "CUDA", "blockIdx"), ("c", "C", "omp parallel")):
+        user.change("Language", language)
+        assert words in user.text("tabs") and not user.pane("tabs").select(".xf-opencl")
+        assert user.pane("tabs").select_one("[aria-selected=true]").text == title
+    assert "omp parallel" in str(xb.views.code(user.wb.kernel, backend="c"))

@@ -10,9 +10,9 @@ from xfbench.backends.layout import buffer_length
 from xfbench.errors import DeviceError
 from xfbench.ir.arrays import Array, Space
 from xfbench.ir.evaluate import evaluate
-from xfbench.ir.expr import Access, Cast, Const
+from xfbench.ir.expr import Access, Cast, Const, as_written, is_operation
 from xfbench.ir.tags import LOCAL_AXES
-from xfbench.ir.traverse import free_variables, walk
+from xfbench.ir.traverse import children, free_variables, walk
 from xfbench.ir.types import DType
 from xfbench.lowering.emitted import Code, Function, expressions_in
 
@@ -61,12 +61,19 @@ def _without_float64(code: Code) -> str:
     if any(kernel.types[name].real is DType.FLOAT64 for name in arguments):
         return f" Declare the arrays as float32, {other}"
     parts = (part for expr in expressions_in(code.body) for part in walk(expr))
-    wide = [part for part in parts if part.dtype.real is DType.FLOAT64]
-    computed = [part for part in wide if not isinstance(part, Access | Cast | Const)]
-    cause = min(computed or wide, key=lambda part: len(str(part)), default=None)
+    wide = [p for p in parts if p.dtype.real is DType.FLOAT64 and not isinstance(p, Access)]
+    computed = [part for part in wide if not isinstance(part, Cast | Const)]
+    if (cause := min(computed or wide, key=lambda part: len(str(part)), default=None)) is None:
+        return f" Declare the arrays as float32, {other}"
+    operands = [as_written(part) for part in children(cause) or [cause]]
+    why = ""
+    if any(isinstance(part, Const) and type(part.value) is not int for part in operands):
+        why = ", as a literal is float64 unless a float32 stands beside it"
+    elif is_operation(cause, "/") and not any(part.dtype.is_inexact for part in operands):
+        why = ", as a quotient of whole numbers is float64"
     return (
-        f" No input is float64: it comes from `{cause!s:.60}`, since a quotient of whole numbers, "
-        f"or a literal with a point beside them, is float64. Convert with float32(...), {other}"
+        f" No input is float64: it comes from `{cause!s:.60}`{why}. "
+        f"Convert with float32(...), {other}"
     )
 
 

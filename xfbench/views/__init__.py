@@ -34,6 +34,7 @@ from xfbench.views.violations import judged
 
 __all__ = [
     "cache",
+    "code",
     "compare",
     "dependences",
     "domain",
@@ -64,8 +65,15 @@ def nest(kernel: Kernel, sizes: Sizes | None = None) -> Html:
 
 def opencl(kernel: Kernel, sizes: Sizes | None = None, *, diff: bool = False) -> Html:
     """The highlighted OpenCL; with `diff`, marked against that of the step before."""
-    source = backends.generate_opencl(_kernel(kernel), sizes)
-    return Html(tag("div", listing.code_html(kernel, sizes, diff), cls="xf-table"), source)
+    return code(kernel, sizes, diff=diff)
+
+
+def code(
+    kernel: Kernel, sizes: Sizes | None = None, *, diff: bool = False, backend: str = "opencl"
+) -> Html:
+    """As `opencl`, in the language of `backend`: "opencl", "cuda" or "c"."""
+    source = backends.generate(_kernel(kernel), sizes, backend)
+    return Html(tag("div", listing.code_html(kernel, sizes, diff, backend), cls="xf-table"), source)
 
 
 def domain(

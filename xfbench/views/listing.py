@@ -8,9 +8,10 @@ from markupsafe import Markup
 from pygments import token
 from pygments.lexers import get_lexer_by_name
 
+from xfbench import backends
 from xfbench.caching import cached
+from xfbench.errors import Error
 from xfbench.ir.kernel import Kernel
-from xfbench.views import boxes
 from xfbench.views.markup import join, note, tag
 
 _CLASSES: tuple[tuple[Any, str], ...] = (
@@ -20,18 +21,43 @@ _CLASSES: tuple[tuple[Any, str], ...] = (
     (token.Number, "xf-number"),
     (token.String, "xf-string"),
 )
-_OPENCL_WORDS = ("__kernel", "__global", "__local", "__private", "__constant", "__attribute__")
-_OPENCL_CALLS = ("barrier", "get_group_id", "get_local_id", "min", "max", "fma")
+_WORDS = (
+    *("__kernel", "__global", "__local", "__private", "__constant", "__attribute__"),
+    *("__global__", "__device__", "__shared__", "__restrict__", "__launch_bounds__"),
+)
+_CALLS = (
+    *("barrier", "get_group_id", "get_local_id", "min", "max", "fma"),
+    *("__syncthreads", "blockIdx", "threadIdx"),
+)
 _MOST_LINES = 5_000
 
 
-def code_html(kernel: Kernel, sizes: Mapping[str, int] | None = None, diff: bool = True) -> Markup:
-    """The OpenCL of `kernel`, with `diff` marked against that of the step before."""
-    drawing = boxes.draw(kernel, sizes)
-    if drawing.source is None:
-        return note(f"This state has no OpenCL. {drawing.refusal}", "warn")
-    before = boxes.draw(kernel.earlier[-1], sizes).source if diff and kernel.earlier else None
-    return listing_html(drawing.source, before)
+def source_of(kernel: Kernel, sizes: Mapping[str, int] | None, backend: str) -> str | Error:
+    """The code, for `sizes` if they are all there; or why there is none."""
+    try:
+        given = sizes if sizes and sizes.keys() >= set(kernel.sizes) else None
+        return backends.build(kernel, given, backend).source
+    except Error as error:
+        return error
+
+
+def refusal_html(backend: str, reason: object) -> Markup:
+    """Says that a state has no code in this language."""
+    return note(f"This state has no {backends.backend_named(backend).title}. {reason}", "warn")
+
+
+def code_html(
+    kernel: Kernel,
+    sizes: Mapping[str, int] | None = None,
+    diff: bool = True,
+    backend: str = "opencl",
+) -> Markup:
+    """The code of `kernel`, with `diff` marked against that of the step before."""
+    source = source_of(kernel, sizes, backend)
+    if not isinstance(source, str):
+        return refusal_html(backend, source)
+    before = source_of(kernel.earlier[-1], sizes, backend) if diff and kernel.earlier else None
+    return listing_html(source, before if isinstance(before, str) else None)
 
 
 def listing_html(source: str, before: str | None = None, language: str = "c") -> Markup:
@@ -60,8 +86,8 @@ def _highlighted(source: str, language: str) -> list[Markup]:
     lines: list[list[str]] = [[]]
     for kind, text in get_lexer_by_name(language, stripnl=False).get_tokens(shown):
         cls = next((name for family, name in _CLASSES if kind in family), None)
-        if language == "c" and text in _OPENCL_WORDS + _OPENCL_CALLS:
-            cls = "xf-keyword" if text in _OPENCL_WORDS else "xf-builtin"
+        if language == "c" and text in _WORDS + _CALLS:
+            cls = "xf-keyword" if text in _WORDS else "xf-builtin"
         for number, part in enumerate(text.split("\n")):
             if number:
                 lines.append([])

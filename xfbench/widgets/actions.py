@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from xfbench import verify
+from xfbench.backends import backend_named
 from xfbench.errors import ArgumentError, Error, TransformError, unknown_name
 from xfbench.ir.kernel import Kernel
 from xfbench.sharing import files
@@ -331,6 +332,11 @@ def _fold(state: State, folded: bool) -> None:
 @_action
 def _diff(state: State, value: str) -> None:
     state.view.diff = bool(value)
+
+
+@_action
+def _language(state: State, value: str) -> None:
+    state.view.language = backend_named(value).name
 
 
 @_action

@@ -115,6 +115,7 @@ class View:
     folded: bool | None = None
     diff: bool = True
     build_log: bool = False
+    language: str = "opencl"
     domain: Choice = field(default_factory=Choice)
     cloud: tuple[Cloud, dict[str, Any]] | None = None
     watching: Watching = field(default_factory=Watching)

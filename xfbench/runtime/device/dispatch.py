@@ -177,9 +177,14 @@ def carry_out(job: Job, device: Device, timeout: float) -> Result:
     return result
 
 
-def build_log(kernel: Kernel, sizes: Mapping[str, int] | None = None, device: Choice = None) -> str:
+def build_log(
+    kernel: Kernel,
+    sizes: Mapping[str, int] | None = None,
+    device: Choice = None,
+    backend: str | None = None,
+) -> str:
     """What the driver says when it builds the kernel."""
-    chosen = find_device(device)
+    chosen = find_device(device, backend)
     known = given_sizes(kernel, sizes)
     code = backends.build(kernel, known if len(known) == len(kernel.sizes) else {}, chosen.backend)
     return compiled(without_history(code), chosen, BUILD_SECONDS)

@@ -6,17 +6,16 @@ from typing import Any
 
 from markupsafe import Markup
 
-from xfbench import analysis, runtime, tuning
+from xfbench import analysis, tuning
 from xfbench.runtime.results import Check
 from xfbench.tuning.results import Advices
 from xfbench.verify import Verdict
 from xfbench.views import charts, traffic, witnesses
-from xfbench.views.boxes import Drawing
-from xfbench.views.listing import listing_html
 from xfbench.views.markup import button, join, note, request, tag
 from xfbench.widgets import work
 from xfbench.widgets.jobs import Failure, Job
 from xfbench.widgets.panes import parts
+from xfbench.widgets.panes.code import code, tab_label
 from xfbench.widgets.panes.compare import compare
 from xfbench.widgets.panes.domain import domain
 from xfbench.widgets.panes.parts import action, awaited
@@ -40,7 +39,7 @@ def tabs(state: State) -> Markup:
     )
     row = (
         button(
-            name,
+            tab_label(state) if name == "OpenCL" else name,
             request("tab", name=name),
             role="tab",
             aria_selected=name == chosen,
@@ -57,35 +56,6 @@ def tabs(state: State) -> Markup:
         data_key=chosen,
     )
     return join(tag("div", row, role="tablist", aria_label="Views", data_roving=True), panel)
-
-
-def _opencl(state: State) -> Markup:
-    kernel, view = state.node.kernel, state.view
-
-    def show(drawing: Drawing) -> Markup:
-        if drawing.source is None:
-            return note(f"This state has no OpenCL. {drawing.refusal}", "warn")
-        before = state.drawing(kernel.earlier[-1]) if view.diff and kernel.earlier else None
-        older = before.source if isinstance(before, Drawing) else None
-        controls = parts.bar(
-            parts.checkbox("Changes from the step before", view.diff, request("diff")),
-            parts.checkbox("Build log", view.build_log, request("build_log")),
-            parts.copy_button("Copy", drawing.source),
-        )
-        listing = tag("div", listing_html(drawing.source, older), cls="xf-opencl", data_key="code")
-        return join(controls, _build_log(state) if view.build_log else None, listing)
-
-    return awaited(state.drawing(kernel), show)
-
-
-def _build_log(state: State) -> Markup:
-    kernel = state.node.kernel
-    run = partial(runtime.build_log, kernel, state.sizes_of(kernel), state.device_choice)
-    log = state.need(Job(state.key("log"), "device", "Building", run))
-    shown = awaited(
-        log, lambda text: tag("pre", text.strip() or "The driver built it and said nothing.")
-    )
-    return tag("div", shown, cls="xf-card xf-quiet")
 
 
 def _dependences(state: State) -> Markup:
@@ -183,7 +153,7 @@ def _roofline(state: State) -> Markup:
 _TABS: dict[str, Callable[[State], Markup]] = dict(
     zip(
         TABS,
-        (_opencl, domain, watch, _dependences, _findings, timing, _memory, compare, share),
+        (code, domain, watch, _dependences, _findings, timing, _memory, compare, share),
         strict=True,
     )
 )
