@@ -86,6 +86,8 @@ from xfbench.transforms.reductions.reshaping import (
 )
 from xfbench.transforms.reductions.updates import update_to_reduction
 from xfbench.transforms.rules.substitution import assignment_to_subst, expand_subst, extract_subst
+from xfbench.transforms.stages.computing import compute_at
+from xfbench.transforms.stages.rows import fuse_rows
 from xfbench.version import __version__ as __version__
 
 # fmt: off
@@ -109,6 +111,8 @@ __all__ = [  # noqa: RUF022
     "extract_subst", "hoist_invariant_multiplicative_terms_in_sum_reduction",
     "parallelize_reduction", "realize_reduction", "reduction_arg_to_subst_rule", "round_up_tiles",
     "split_reduction_inward", "split_reduction_outward", "update_to_reduction",
+    # Steps that fuse stages
+    "compute_at", "fuse_rows",
     # Questions, runs and files
     "advise", "benchmark", "check", "counts", "dependences", "devices", "explain", "export",
     "generate_c", "generate_opencl", "load", "memory_accesses", "prove", "roofline", "run",

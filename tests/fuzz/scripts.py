@@ -10,6 +10,7 @@ from tests.fuzz.arithmetic import IllTyped, Unspecified
 from tests.fuzz.edges import EdgeWriter
 from tests.fuzz.kernels import BY_NAME, Writer, words
 from tests.fuzz.oracle import Oracle
+from tests.fuzz.pipelines import PipelineWriter
 from tests.fuzz.rare import RareWriter
 from tests.fuzz.steps import give_types, random_move
 
@@ -17,6 +18,7 @@ from tests.fuzz.steps import give_types, random_move
 SIZES = [(4, 3), (0, 2), (2, 0), (1, 1), (2, 5), (3, 2), (6, 6), (7, 1), (9, 4)]
 #: A proof that takes longer counts as unknown.
 PROOF_SECONDS = 10
+WRITERS = [Writer, Writer, RareWriter, EdgeWriter, EdgeWriter, EdgeWriter, PipelineWriter]
 
 
 class Bug(Exception):
@@ -94,7 +96,7 @@ def is_proved(kernel):
 
 
 def _first_step(writer):
-    if writer.chance(0.92):
+    if isinstance(writer, PipelineWriter) or writer.chance(0.92):
         return "make_kernel", writer.arguments()
     parts = writer.parts()
     shared = sorted(words(parts[0]["instructions"]) & words(parts[1]["instructions"]))
@@ -105,7 +107,7 @@ def _first_step(writer):
 def _sound_original(rng, script):
     """An original that has a meaning, and its writer."""
     while True:
-        writer = rng.choice([Writer, Writer, RareWriter, EdgeWriter, EdgeWriter, EdgeWriter])(rng)
+        writer = rng.choice(WRITERS)(rng)
         script[:] = [_first_step(writer)]
         excuses = ["divides by zero"]
         try:
@@ -150,6 +152,7 @@ def grow(seed, script, seems_right=is_proved):
     rng = random.Random(seed)
     kernel, writer = _sound_original(rng, script)
     edgy = isinstance(writer, EdgeWriter)
+    staged = isinstance(writer, PipelineWriter)
     moves = rng.randint(1, 3 if edgy else 5)
     careful = 0 if edgy else rng.choice([0, moves - 2, moves - 1, moves - 1, moves - 1])
     open_types = {name: t for part in parts_of(script) for name, t in part["open"].items()}
@@ -162,7 +165,7 @@ def grow(seed, script, seems_right=is_proved):
             del script[length:]
         for _ in range(8 * (number < moves)):
             length = len(script)
-            moved = _after_move(random_move(rng, kernel, edgy), kernel, script)
+            moved = _after_move(random_move(rng, kernel, edgy, staged), kernel, script)
             if moved and (number >= careful or seems_right(moved)):
                 kernel = moved
                 break

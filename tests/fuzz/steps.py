@@ -483,5 +483,29 @@ def layout(rng, k):
         yield "split_array_dim", {"arrays_and_axes": [[name, axis]], "count": length(rng)}
 
 
-def random_move(rng, kernel, edgy):
+@move(4)
+def move_stage(rng, k):
+    """A producer goes into a loop of a reader, or that reader into a loop of the producer."""
+    written = {s.target.name: s for s in work(k)}
+    pairs = [(written[a.name], s) for s in work(k) for a in s.reads if a.name in written]
+    moved, host = rng.choice(pairs)[:: rng.choice([1, 1, -1])]
+    arguments = {"producer": moved.target.name, "loop": rng.choice(host.nest)}
+    yield "compute_at", {**arguments, "slide": rng.choice([None, None, False])}
+
+
+@move(3)
+def by_rows(rng, k):
+    rows = some(rng, rng.choice(work(k)).loops, 1, 1)
+    counts = {"items": rng.randint(1, 4), "rows_per_group": rng.choice([1, 1, 2])}
+    arguments = {"vector": rng.choice([1, 1, 2, 4]), "max_length": rng.choice([None, 9, 9])}
+    keep = rng.choice(["auto", "auto", "local", "none"])
+    yield "fuse_rows", {"rows": rows, **counts, **arguments, "keep": keep}
+
+
+STAGE_MOVES = [move_stage, move_stage, by_rows]
+
+
+def random_move(rng, kernel, edgy, staged=False):
+    if staged and rng.random() < 0.6:
+        return rng.choice(STAGE_MOVES)(rng, kernel)
     return rng.choices(list(MOVES), [weights[edgy] for weights in MOVES.values()])[0](rng, kernel)

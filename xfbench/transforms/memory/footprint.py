@@ -195,9 +195,11 @@ class Footprint:
         candidates = self._bases(number)
         if len(set(candidates)) > 1 or self._bounds_move():
             candidates += self._lower_bounds(number)
-        return self._shortest(number, candidates) or self._shortest(
-            number, self._lower_bounds(number)
-        )
+        return self._shortest(number, candidates) or self.tight_axis(number)
+
+    def tight_axis(self, number: int) -> Axis | None:
+        """The shortest storage of a constant length that starts where the coordinate does."""
+        return self._shortest(number, self._lower_bounds(number))
 
     def _shortest(self, number: int, candidates: Sequence[tuple[Expr, int]]) -> Axis | None:
         found = []

@@ -1,0 +1,1 @@
+"""Steps that fuse the stages of a pipeline."""

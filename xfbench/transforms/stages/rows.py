@@ -1,0 +1,205 @@
+"""Fusing the reductions over a row, and what uses them, into one launch."""
+
+from xfbench.errors import TransformError, unknown_name
+from xfbench.ir.affine import integer_value, simplify
+from xfbench.ir.arrays import Space
+from xfbench.ir.expr import ZERO, Access, Var, in_range
+from xfbench.ir.kernel import Kernel, fresh_name
+from xfbench.ir.rules import without_rules
+from xfbench.ir.steps import notice, transform
+from xfbench.ir.tags import GROUP_AXES, Axis, Mode
+from xfbench.ir.traverse import free_variables
+from xfbench.poly.bounds import constant_bounds
+from xfbench.poly.relations import variables
+from xfbench.poly.sets import domain_set
+from xfbench.transforms.arguments import LoopNames, known_loops, whole_number
+from xfbench.transforms.loops.reindex import prune_tags, reindex
+from xfbench.transforms.loops.tagging import with_tags
+from xfbench.transforms.memory.privatizing import widen
+from xfbench.transforms.parameters import assume
+from xfbench.transforms.stages.alignment import Rows, aligned, row_axes
+from xfbench.transforms.stages.columns import Spread, column_loops
+from xfbench.transforms.stages.keeping import Keeper, at_home, cells_of
+from xfbench.transforms.stages.stage import without_idle_nops
+
+_KEEP = {
+    "auto": (Space.PRIVATE, Space.LOCAL),
+    "private": (Space.PRIVATE,),
+    "local": (Space.LOCAL,),
+    "none": (),
+}
+#: A work item's turns are unrolled up to this many, so that its part of a row can be registers.
+_UNROLLED_TURNS = 32
+
+
+def _walks_row(rows: Rows, access: Access) -> bool:
+    """Whether an access has the indices of a row, and others that vary."""
+    inner = (access.indices[axis] for axis in rows.inner_axes(access))
+    return bool(row_axes(access, rows.loops)) and any(map(free_variables, inner))
+
+
+def _rows_are_neighbours(rows: Rows) -> bool:
+    """Whether memory runs across the rows, as in a reduction over any axis but the last."""
+    votes = 0
+    for access in (a for s in rows.members for a in s.accesses if not rows.is_local(a.name)):
+        if _walks_row(rows, access):
+            layout = rows.kernel.arrays[access.name].storage
+            fastest = access.indices[layout.axes[layout.order[-1]].axis]
+            votes += 1 if fastest == Var(rows.loops[-1]) else -1
+    return votes > 0
+
+
+def _bounded(rows: Rows, length: int) -> Rows:
+    """The rows on the assumption that none is longer."""
+    kernel, columns = rows.kernel, column_loops(rows)
+    extents = {
+        extent: None
+        for statement in rows.members
+        for access in statement.accesses
+        if row_axes(access, rows.loops)
+        for index, extent in zip(access.indices, kernel.arrays[access.name].shape, strict=True)
+        if index in variables(columns[statement.id])
+    }
+    for extent in extents:
+        if (known := integer_value(extent)) is None:
+            kernel = assume(kernel, f"{extent} <= {length}")
+        elif known > length:
+            raise TransformError(f"max_length is {length}, but a row has {known} elements.")
+    return rows.of(kernel)
+
+
+def _is_short(kernel: Kernel, loop: str) -> bool:
+    """Whether a loop has few enough iterations to be unrolled."""
+    users = (s for s in kernel.statements if loop in s.nest)
+    ends = [constant_bounds(domain_set(kernel, [loop], s.constraints, s.nest)) for s in users]
+    return all(end and end[1] - end[0] < _UNROLLED_TURNS for end in ends)
+
+
+def _report(rows: Rows, keeper: Keeper, keep: str) -> None:
+    """Say what stays in global memory."""
+    names = dict.fromkeys(access.name for s in rows.members for access in s.accesses)
+    left = [
+        n
+        for n in names
+        if rows.is_local(n) and rows.kernel.arrays[n].shape and n not in keeper.homes
+    ]
+    kept = [home for home in keeper.homes.values() if any(n > 1 for n in home.lengths.values())]
+    reused = [
+        name for name in names if sum(_walks_row(rows, a) for _, a in cells_of(rows, name)) > 1
+    ]
+    advice = "A kept row needs a bounded length: give max_length, or fix the sizes."
+    if keep in ("private", "local") and (left or (reused and not kept)):
+        if keep == "private":
+            advice += " In private memory each work item may use only its own columns."
+        raise TransformError(f"{(left or reused)[0]!r} cannot be kept in {keep} memory. {advice}")
+    if left and keep == "auto":
+        notice(f"{left[0]!r} stays in global memory. {advice} It must also be small enough.")
+
+
+@transform
+def fuse_rows(
+    kernel: Kernel,
+    rows: LoopNames,
+    items: int = 1,
+    rows_per_group: int = 1,
+    vector: int = 1,
+    keep: str = "auto",
+    max_length: int | None = None,
+) -> Kernel:
+    """Run all the stages that work on the same rows in one launch, and keep each row on chip.
+
+    Rows go to work-groups. The work items of a row take neighbouring columns, and combine their
+    reductions in trees. Where memory runs across the rows, `l.0` and the vectors do so too. A
+    temporary row that is not kept is computed anew in each pass, unless it holds reductions.
+
+    Args:
+        rows: The loops over the rows, in any one of the stages.
+        items: The number of work items to a row. On a CPU, leave it at 1.
+        rows_per_group: The number of work items across the rows.
+        vector: How many neighbouring elements a work item takes at once.
+        keep: Where a row stays between the passes: `"private"`, `"local"`, `"none"`, or `"auto"`
+            for the first of these that has room. A kept row needs a bounded length.
+        max_length: Assume that no row is longer than this.
+
+    Example:
+        With rows of 8, `fuse_rows(k, "i", items=4)` turns
+
+            for i
+              s[i] = sum(j, x[i, j])
+            for p, q
+              y[p, q] = x[p, q]/s[p]
+
+        into
+
+            for i  [g.0]
+              for col_item  [l.0]
+                x_row[t] = x[i, 4*t + col_item]                 # for t < 2
+              s = sum([col_item, j_turn], x_row[j_turn])
+              for col_item  [l.0]
+                y[i, 4*q_turn + col_item] = x_row[q_turn]/s     # for q_turn < 2
+    """
+    named = known_loops(kernel, rows)
+    items, height = (
+        whole_number(items, "items", 1),
+        whole_number(rows_per_group, "rows_per_group", 1),
+    )
+    if whole_number(vector, "vector", 1) not in (1, 2, 4, 8, 16):
+        raise TransformError(f"vector is 1, 2, 4, 8 or 16, not {vector}.")
+    if not isinstance(keep, str) or keep not in _KEEP:
+        raise TransformError(unknown_name("place to keep a row", keep, _KEEP))
+    kernel = without_rules(kernel)
+    seeds = [s for s in kernel.assignments if named and {*named} <= {*s.loops}]
+    if not seeds:
+        raise TransformError(
+            f"No statement runs once for each {rows!r}. Name the loops over the rows, and not "
+            "that of a reduction along them."
+        )
+    fused = aligned(kernel, seeds[0], named)
+    if max_length is not None:
+        fused = _bounded(fused, whole_number(max_length, "max_length", 1))
+    across = _rows_are_neighbours(fused)
+    lanes, row_lanes = (1, vector) if across else (vector, 1)
+    keeper = Keeper(_KEEP[keep], items, items * lanes, height, row_lanes)
+    fused = keeper.plan(fused)
+    _report(fused, keeper, keep)
+
+    columns, taken = column_loops(fused), fused.kernel.names()
+    loops = list(dict.fromkeys(loop for own in columns.values() for loop in own))
+    spread = Spread.of(loops, items if loops else 1, lanes if loops else 1, taken)
+    kernel, row = spread.apply(fused, columns), fused.loops[-1]
+    for name, array in kernel.arrays.items():
+        # Scratch space that is too large for the chip needs a copy for each row.
+        if (
+            array.shape
+            and name not in keeper.homes
+            and name in fused.kernel.arrays
+            and fused.is_local(name)
+        ):
+            cells = cells_of(fused, name)
+            if cells and not any(free_variables(cell) & {*fused.loops} for _, cell in cells):
+                kernel = widen(kernel, name, fused.loops)
+    group, inner, lane = (fresh_name(f"{row}_{part}", taken) for part in ("group", "row", "lane"))
+    for name, home in keeper.homes.items():
+        kernel = at_home(
+            fused.of(kernel), name, home, spread, (inner, height) if height > 1 else None
+        )
+
+    counts = {loop: count for loop, count in ((inner, height), (lane, row_lanes)) if count > 1}
+    if counts:
+        own, last = (Var(loop) if loop in counts else ZERO for loop in (inner, lane))
+        value = simplify(height * row_lanes * Var(group) + row_lanes * own + last)
+        bounds = (c for loop, count in counts.items() for c in in_range(Var(loop), 0, count))
+        kernel = reindex(kernel, {row: value}, (group, *counts), bounds)
+    groups = reversed([*fused.loops[:-1], group if counts else row])
+    in_use = {kernel.tags.get(loop) for loop in fused.around}
+    tags: dict[str, str | None] = dict(
+        zip(groups, (a for a in GROUP_AXES if a not in in_use), strict=False)
+    )
+    local = [n for n in (spread.item, inner)[:: -1 if across else 1] if n in kernel.loops]
+    tags |= dict(zip(local, (Axis.L0, Axis.L1), strict=False))
+    tags |= {spread.lane: Mode.VECTOR, lane: Mode.VECTOR}
+    if items * height > 1 and any(home.column is not None for home in keeper.homes.values()):
+        for turn in spread.turns.values():
+            if _is_short(kernel, turn):
+                tags[turn] = Mode.UNROLL
+    return without_idle_nops(prune_tags(with_tags(kernel, tags)))
