@@ -21,8 +21,8 @@ from typing import Any
 import xfbench as xb
 from benchmarks.bandwidth import kernel_for
 from xfbench.runtime import find_device
-from xfbench.tuning.families import built_in_families
 from xfbench.tuning.family import Family
+from xfbench.tuning.scheduling.planning import families
 from xfbench.tuning.search import Search
 
 _TABLES = Path(__file__).parent / "tables"
@@ -67,7 +67,7 @@ def _family(name: str) -> tuple[xb.Kernel, Family]:
         kernel = xb.make_kernel("{[i,j,k]: 0<=i,j,k<n}", text, dtypes={"a,b": "float32"})
     else:
         kernel = kernel_for(name)
-    return kernel, built_in_families(kernel, {"n": _SPACES[name][0]}, find_device())[0]
+    return kernel, families(kernel, {"n": _SPACES[name][0]}, find_device())[0]
 
 
 def _microseconds(name: str, values: tuple[Any, ...]) -> float | None:

@@ -117,7 +117,7 @@ __all__ = [  # noqa: RUF022
     "advise", "benchmark", "check", "counts", "dependences", "devices", "explain", "export",
     "generate_c", "generate_opencl", "load", "memory_accesses", "prove", "roofline", "run",
     "compile", "generate_cuda", "save", "simulate_cache", "stride",
-    "tile_contraction", "tune", "variance",
+    "schedule", "tile_contraction", "tune", "variance",
     # Results
     "Advice", "Advices", "Check", "Costs", "Dependence", "Dependences", "Device", "Devices",
     "Explanation", "Finding", "Fix", "Html", "Iteration", "Location", "Marks", "MemoryAccesses",
@@ -156,7 +156,15 @@ if TYPE_CHECKING:
     from xfbench.runtime.tracing import Locality, simulate_cache
     from xfbench.sharing import export, load, save
     from xfbench.teaching import Goal, Marks
-    from xfbench.tuning import advise, counts, memory_accesses, roofline, tile_contraction, tune
+    from xfbench.tuning import (
+        advise,
+        counts,
+        memory_accesses,
+        roofline,
+        schedule,
+        tile_contraction,
+        tune,
+    )
     from xfbench.tuning.results import Advice, Advices, Roofline, Tuning
     from xfbench.verify import Finding, Iteration, Obligation, ObligationKind, Verdict, prove
     from xfbench.verify.fixes.fix import Fix
@@ -174,7 +182,7 @@ else:
         "runtime.compiled.function": "Compiled compile",
         "sharing": "export load save",
         "teaching": "Goal Marks",
-        "tuning": "advise counts memory_accesses roofline tile_contraction tune",
+        "tuning": "advise counts memory_accesses roofline schedule tile_contraction tune",
         "tuning.results": "Advice Advices Roofline Tuning",
         "verify": "Finding Iteration Obligation ObligationKind Verdict prove",
         "verify.fixes.fix": "Fix",

@@ -265,7 +265,7 @@ class _Finder:
                 reason = _REASONS[status].format(", ".join(arrays))
                 if status == "reduction" and (private := blocking["privatizable"]):
                     reason += f" and a private copy of {', '.join(private)}"
-                return LoopStatus(loop, status, tuple(arrays), reason)
+                return LoopStatus(loop, status, tuple(arrays), reason, (*blocking["privatizable"],))
         return LoopStatus(loop, "parallel", (), "parallel")
 
 

@@ -71,13 +71,15 @@ class LoopStatus:
     """Whether a loop's iterations may run at once, where it now stands in the nest.
 
     "privatizable" and "reduction" mean that nothing else is in the way; "unknown", that data
-    decides. `arrays` are those in the way, and `reason` says all this in words.
+    decides. `arrays` are those in the way, and `reason` says all this in words. `private` are
+    the temporaries that would not be in the way if each iteration had its own.
     """
 
     loop: str
     status: Parallelism
     arrays: tuple[str, ...]
     reason: str
+    private: tuple[str, ...] = ()
 
     @property
     def parallel(self) -> bool:

@@ -5,6 +5,15 @@ from xfbench.tuning.advice import advise
 from xfbench.tuning.ceilings import roofline
 from xfbench.tuning.contraction import tile_contraction
 from xfbench.tuning.costs import counts
+from xfbench.tuning.scheduling import schedule
 from xfbench.tuning.tuner import tune
 
-__all__ = ["advise", "counts", "memory_accesses", "roofline", "tile_contraction", "tune"]
+__all__ = [
+    "advise",
+    "counts",
+    "memory_accesses",
+    "roofline",
+    "schedule",
+    "tile_contraction",
+    "tune",
+]

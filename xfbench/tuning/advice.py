@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
-from xfbench import analysis, backends, limits, runtime, verify, workers
+from xfbench import analysis, limits, runtime, workers
 from xfbench.analysis.arguments import a_kernel, some_sizes
 from xfbench.analysis.results import MemoryAccess
 from xfbench.analysis.sites import Site, sites
 from xfbench.analysis.strides import site_stride
-from xfbench.errors import DeviceError, Error, quietly
+from xfbench.errors import Error, quietly
 from xfbench.ir.expr import Reduce, operands
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.rules import expand
@@ -33,30 +33,19 @@ from xfbench.transforms.reductions.reshaping import (
 )
 from xfbench.transforms.rules.substitution import assignment_to_subst
 from xfbench.tuning.accesses import memory_accesses
-from xfbench.tuning.bands import Band, find_bands
-from xfbench.tuning.contraction import contraction_families
 from xfbench.tuning.contraction.shape import extents_of
 from xfbench.tuning.costs import counts
-from xfbench.tuning.families import streaming_families, with_reductions
-from xfbench.tuning.family import Family
 from xfbench.tuning.results import Advice, Advices
+from xfbench.tuning.scheduling.bands import Band, innermost
+from xfbench.tuning.scheduling.choosing import is_sound, target_device
+from xfbench.tuning.scheduling.planning import Plan, Planner
+from xfbench.tuning.scheduling.structures import with_reductions
 
-#: Who is advised for where there is no device.
-_TYPICAL = runtime.Device(
-    "a typical GPU",
-    "",
-    "gpu",
-    compute_units=64,
-    max_work_group_size=1024,
-    max_work_item_sizes=(1024, 1024, 64),
-    local_memory=48 * 1024,
-    constant_memory=64 * 1024,
-    extensions=("cl_khr_fp64",),
-)
 #: Each idea costs a proof, so a kernel of many statements gets only the first ones.
 _MOST_IDEAS = 12
 _PROOF_SECONDS = 10
 _TILE = 16
+_NOT_SPREAD = ("contraction", "serial", "one_core")
 #: A nest with less than this share of the longest sequential run is not worth advice.
 _NEGLIGIBLE = 0.02
 
@@ -72,6 +61,12 @@ class _Idea:
     helps: Callable[[Kernel], bool] = lambda _: True
 
 
+def _first_guesses(plan: Plan) -> tuple[Callable[[], Kernel | None], ...]:
+    family = plan.family(set())
+    starts = map(family.completed, family.starts[:3])
+    return tuple(partial(family.schedule, plan.kernel, **start) for start in starts)
+
+
 @limits.timed("advise")
 def advise(
     kernel: Kernel, sizes: Mapping[str, int] | None = None, *, device: Any = None
@@ -82,13 +77,7 @@ def advise(
     advice comes from strides, reuse and counts at `sizes`, which by default are about 1024.
     """
     values = some_sizes(a_kernel(kernel, "advise"), sizes, 1024)
-    try:
-        target = runtime.find_device(device)
-    except DeviceError:
-        if device is not None:
-            raise
-        target = _TYPICAL
-    advisor = _Advisor(kernel, values, target)
+    advisor = _Advisor(kernel, values, target_device(device))
     found: dict[str, Advice] = {}
     with quietly():
         for idea, _ in zip(advisor.ideas(), range(_MOST_IDEAS), strict=False):
@@ -119,8 +108,7 @@ class _Advisor:
                 result = way()
                 if result is None or not idea.helps(result):
                     continue
-                runtime.require_fit(backends.build(result), self.device)
-                if verify.prove_state(result, timeout=_PROOF_SECONDS).status == "proved":
+                if is_sound(result, self.device, _PROOF_SECONDS):
                     steps = tuple(result.history)[len(self.kernel.history) :]
                     return Advice(idea.kind, idea.title, idea.message, steps)
             except workers.Cancelled:
@@ -138,12 +126,6 @@ class _Advisor:
         yield from self._bank_conflicts()
         yield from self._loop_order()
 
-    def _first_guesses(
-        self, family: Family, kernel: Kernel
-    ) -> tuple[Callable[[], Kernel | None], ...]:
-        starts = map(family.completed, family.starts[:3] or [{}])
-        return tuple(partial(family.schedule, kernel, **start) for start in starts)
-
     def _weighty(self, bands: list[Band]) -> list[Band]:
         """The bands that are not done long before a work item of a parallel nest is."""
         tags, turns = self.kernel.tags, {}
@@ -159,31 +141,24 @@ class _Advisor:
         return [band for band in bands if any(turns.get(key, least) >= least for key in band.ids)]
 
     def _parallelism(self) -> Iterator[_Idea]:
-        summed = with_reductions(self.kernel)
-        bands = self._weighty(find_bands(summed, self.sizes))
-        if not self.kernel.tags:
+        planner = Planner(self.kernel, self.sizes, self.device)
+        structure = planner.structure(with_reductions(self.kernel))
+        bands = self._weighty([b for b in innermost(structure.bands) if b.loops or b.reduction])
+        forms = [structure.forms_of(band) for band in bands]
+        if not self.kernel.tags and any(f.name == "contraction" for own in forms for f in own):
             reuse = analysis.variance(self.kernel).reuse
             read = (name for name, array in self.kernel.arrays.items() if array.is_input)
             shared = "; ".join(f"{n} along {', '.join(reuse[n])}" for n in read if reuse[n])
-            for family in contraction_families(self.kernel, self.sizes, self.device)[:1]:
-                message = f"Values are reused ({shared}), so tiles let one load serve many terms."
-                if shared:
-                    yield _Idea(
-                        "tile",
-                        "Tile the contraction",
-                        message,
-                        self._first_guesses(family, self.kernel),
-                    )
-        for family in streaming_families(bands, self.device)[:1]:
+            message = f"Values are reused ({shared}), so tiles let one load serve many terms."
+            ways = _first_guesses(structure.plan("contraction"))
+            yield _Idea("tile", "Tile the contraction", message, ways)
+        spread = ([f for f in own if f.name not in _NOT_SPREAD] for own in forms)
+        if chosen := [min(own, key=lambda form: form.seconds) for own in spread if own]:
             loops = dict.fromkeys(n for band in bands for n in band.loops or [band.reduction or ""])
             names = ", ".join(list(loops)[:6])
             message = f"One work item does all of {names}, though the work can be shared out."
-            yield _Idea(
-                "parallelize",
-                f"Run {names} in parallel",
-                message,
-                self._first_guesses(family, summed),
-            )
+            ways = _first_guesses(Plan(structure.kernel, (), tuple(chosen)))
+            yield _Idea("parallelize", f"Run {names} in parallel", message, ways)
 
     def _hoisting(self) -> Iterator[_Idea]:
         kernel = self.kernel

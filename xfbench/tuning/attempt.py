@@ -16,6 +16,11 @@ from typing import Any, TypeVar
 from xfbench import runtime, verify, workers
 from xfbench.errors import Error, WorkerError, quietly
 from xfbench.ir.kernel import Kernel
+from xfbench.runtime.checking.check import check_briefly
+from xfbench.runtime.device.discovery import bench
+from xfbench.runtime.timing.benchmark import time_code
+from xfbench.runtime.timing.stopwatch import Schedule
+from xfbench.tuning.building import Built
 from xfbench.tuning.results import Outcome, Trial
 
 T = TypeVar("T")
@@ -31,9 +36,12 @@ class Job:
     Attributes:
         trial: Says which choice this is.
         fastest: The least time so far on each kind of device.
-        verify_below: On each kind, the time that is worth a proof and a check.
-        timeout: The seconds that each of building, timing and proving may take.
+        verify_below: On each kind, the time that is worth a proof and a check. None if none is.
+        timeout: The seconds that each of building and proving may take.
         seconds: The seconds that everything may take.
+        built: Its code, if a worker has that ready.
+        run_limit: The seconds for its runs, if it may take so long that smaller runs must tell.
+        glance: The seconds after which a first run is taken for its time.
     """
 
     kernel: Kernel
@@ -42,9 +50,12 @@ class Job:
     inputs: Mapping[str, Any] | None
     device: Any
     fastest: Mapping[str, float]
-    verify_below: Mapping[str, float]
+    verify_below: Mapping[str, float] | None
     timeout: float
     seconds: float
+    built: Built | None = None
+    run_limit: float | None = None
+    glance: float = math.inf
 
 
 @contextmanager
@@ -100,10 +111,11 @@ def attempt(job: Job) -> Trial:
     trial = replace(job.trial, device=device.identity)
     end = time.monotonic() + job.seconds
     try:
-        with quietly():
+        with quietly(), bench(job.built.bench if job.built else 0):
             with time_limit(job.seconds):
                 trial = replace(trial, seconds=_time(job, device, _GLANCE))
-            if (trial.seconds or 0) >= job.verify_below.get(device.identity, math.inf):
+            bars = job.verify_below
+            if bars is None or (trial.seconds or 0) >= bars.get(device.identity, math.inf):
                 return trial
             try:
                 with time_limit(end - time.monotonic()):
@@ -112,27 +124,35 @@ def attempt(job: Job) -> Trial:
                 return replace(trial, message="There was no time left to prove and check it.")
     except workers.Cancelled:
         raise
-    except workers.TimedOut as error:
-        return replace(trial, outcome="timed out", seconds=None, message=str(error))
-    except WorkerError as error:
-        return replace(trial, outcome="crashed", seconds=None, message=str(error))
     except Error as error:
-        return replace(trial, outcome="skipped", seconds=None, message=str(error))
+        return failed(trial, error)
+
+
+def failed(trial: Trial, error: Error) -> Trial:
+    """`trial`, with the outcome that `error` stands for."""
+    outcome: Outcome = "crashed" if isinstance(error, WorkerError) else "skipped"
+    outcome = "timed out" if isinstance(error, workers.TimedOut) else outcome
+    return replace(trial, outcome=outcome, seconds=None, message=str(error))
 
 
 def _time(job: Job, device: runtime.Device, duration: float) -> float:
-    fastest = job.fastest.get(device.identity)
+    slower = min(3 * job.fastest.get(device.identity, math.inf) + 1e-3, job.glance)
+    sizes = {name: job.sizes[name] for name in job.sizes if name not in job.kernel.fixed}
     # Only what may win is proved. A wrong schedule can do no more than crash its worker.
-    return runtime.benchmark(
-        job.kernel,
-        {name: job.sizes[name] for name in job.sizes if name not in job.kernel.fixed},
-        inputs=job.inputs,
-        device=device,
-        unsafe=True,
-        timeout=job.timeout,
-        duration=duration,
-        slower_than=fastest and 3 * fastest + 1e-3,
-    ).median
+    if job.built is None or job.built.code is None:
+        return runtime.benchmark(
+            job.kernel,
+            sizes,
+            inputs=job.inputs,
+            device=device,
+            unsafe=True,
+            timeout=job.run_limit,
+            duration=duration,
+            slower_than=slower,
+        ).median
+    call = runtime.bind(job.kernel, job.inputs, sizes, partial=True)
+    schedule = Schedule(job.run_limit or math.inf, duration, None, slower)
+    return time_code(call, job.built.code, device, schedule).median
 
 
 def _verified(job: Job, trial: Trial, device: runtime.Device) -> Trial:
@@ -140,7 +160,10 @@ def _verified(job: Job, trial: Trial, device: runtime.Device) -> Trial:
     if verdict.status != "proved":
         outcome: Outcome = "refuted" if verdict.status == "refuted" else "unproved"
         return replace(trial, outcome=outcome, seconds=None, message=str(verdict))
-    check = runtime.check(job.kernel, device=device, bisect=False)
+    if job.built and job.built.code:
+        check = check_briefly(job.kernel, job.built.code, device)
+    else:
+        check = runtime.check(job.kernel, device=device, bisect=False)
     if not check.ok:
         workers.raise_if_cancelled()
         return replace(trial, outcome="wrong", seconds=None, message=str(check))

@@ -9,12 +9,15 @@ from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from xfbench import runtime, workers
-from xfbench.errors import Error, WorkerError, notify, quietly
+from xfbench.analysis.arguments import chosen_sizes
+from xfbench.errors import CodegenError, DeviceError, Error, WorkerError, notify, quietly
 from xfbench.ir.kernel import Kernel
-from xfbench.tuning.attempt import Job, attempt, within_time
+from xfbench.runtime.device.dispatch import code_for
+from xfbench.tuning.attempt import Job, attempt, failed, within_time
+from xfbench.tuning.building import Builders, Built, worker_count
 from xfbench.tuning.family import Family
 from xfbench.tuning.journal import Journal, is_amount
 from xfbench.tuning.results import Ending, Trial, Tuning, Winner
@@ -26,6 +29,12 @@ _GRACE = 10.0
 #: only if its time is below this share of the winner's, and they have not yet taken more than
 #: this share of the search.
 _WORTH_VERIFYING, _TIME_FOR_VERIFYING = 0.8, 0.25
+#: What they take, in builds of the same schedule.
+_BUILDS_TO_VERIFY = 1.5
+#: The given kernel may take this share of the budget to be timed.
+_TIME_FOR_GIVEN = 0.1
+#: The name of the family that is the given kernel alone.
+AS_GIVEN = "as_given"
 
 
 @dataclass(frozen=True)
@@ -40,6 +49,10 @@ class Request:
     executor: Executor | None
     jobs: int
     seed: int
+
+
+def _as_given(kernel: Kernel) -> Kernel:
+    return kernel
 
 
 class Campaign:
@@ -58,6 +71,10 @@ class Campaign:
         self.confirmed: set[tuple[Choice, str]] = set()
         self.devices: set[str] = set()
         self.verifying = [0.0]  # The seconds that each verified trial took.
+        self.built: dict[Choice, Built] = {}
+        self.builders: Builders[Choice] | None = None
+        self.given: Trial | None = None
+        self.slowest = 0.0  # The given kernel gets this long at least.
 
     @property
     def elapsed(self) -> float:
@@ -71,19 +88,28 @@ class Campaign:
     def snapshot(self, state: Ending) -> Tuning:
         """The search so far."""
         trials, request = tuple(self.trials.values()), self.request
-        return Tuning(
-            request.sizes, request.budget, self.elapsed, trials, dict(self.winners), state
-        )
+        given = next((trial for trial in trials if trial.family == AS_GIVEN), self.given)
+        winners = dict(self.winners)
+        return Tuning(request.sizes, request.budget, self.elapsed, trials, winners, state, given)
 
     def run(self, families: Sequence[Family], device: runtime.Device) -> Tuning:
         """Search until the budget is spent, the space is exhausted or the user interrupts."""
-        self.search = Search(families, self.request.seed)
+        request, is_users = self.request, families[0].may_hang
+        given = Family(AS_GIVEN, _as_given, {}, [{}])
+        self.search = Search(families if is_users else [given, *families], request.seed)
+        if not is_users and request.executor is None and request.inputs is None:
+            count = worker_count(request.kernel, request.sizes, device)
+            self.builders = Builders(device, request.sizes, count if request.budget > 5 else 1)
         state: Ending = "interrupt"
         try:
+            if is_users and request.executor is None:
+                self._time_given(device)
             self._resume(device.identity)
             self._confirm_leaders(self.request.budget, once=True)
             ending = self._explore()
+            self._abandon()
             self._confirm_leaders(self.request.budget)
+            self._outrun_given()
             state = ending
         except workers.Cancelled:
             pass
@@ -93,12 +119,29 @@ class Campaign:
                 self._confirm_leaders(self.elapsed + _GRACE * bool(self.winners), once=True)
         finally:
             self._abandon()
+            if self.builders:
+                self.builders.close()
         result = self.snapshot(state)
         with suppress(KeyboardInterrupt):
             self.report(result)
         return result
 
+    def _time_given(self, device: runtime.Device) -> None:
+        """Beside a user's schedule it is no candidate, and is timed for the speed-up alone."""
+        request, trial = self.request, Trial(AS_GIVEN, {}, "timed")
+        with suppress(CodegenError, DeviceError):
+            call = runtime.bind(
+                request.kernel,
+                request.inputs,
+                chosen_sizes(request.kernel, request.sizes),
+                partial=True,
+            )
+            built = Built(call.kernel, code_for(call.kernel, request.sizes, device), 0)
+            self.given = attempt(self._job(trial, call.kernel, 0, request.budget, built))
+
     def _abandon(self) -> None:
+        if self.builders:
+            self.builders.abandon()
         while self.pending:
             self.pending.popitem()[0].cancel()
 
@@ -106,22 +149,87 @@ class Campaign:
         budget, alone = self.request.budget, self.request.executor is None
         while True:
             workers.raise_if_cancelled()
-            reserve = min(1.5 * max(self.verifying), budget / 3) if self._leaders() else 0
-            if self.elapsed >= budget - reserve and (self.trials or self.pending):
+            leaders = self._leaders()
+            reserve = min(self._time_to_verify(leaders[0][0]), budget / 2) if leaders else 0
+            end = budget - reserve
+            tried = self._timed() or len(self.trials) > 1 or self.elapsed > end + _GRACE
+            if self.elapsed >= end and (tried or self.pending):
                 self._collect(budget, 0)
                 return "budget"
-            if (choice := self.search.ask()) is None:
-                self._collect(budget, 0)
-                return "exhausted"
-            kernel = self._build(choice)
-            if kernel is not None and kernel.fingerprint not in self.programs:
-                self.programs.add(kernel.fingerprint)
-                # A later trial may land on another kind of device, so an executor verifies at once.
-                self._launch(choice, kernel, 0 if alone else 1, budget - reserve)
-                self._collect(budget, self.request.jobs - 1)
-            affordable = sum(self.verifying) < _TIME_FOR_VERIFYING * self.elapsed
-            if alone and affordable and self._leaders(_WORTH_VERIFYING):
+            if ending := self._next_round(end) if self.builders else self._next_trial(end):
+                return ending
+            spent = sum(self.verifying) + (reserve if self.builders else 0)
+            affordable = spent < _TIME_FOR_VERIFYING * self.elapsed and self.elapsed < end - reserve
+            if alone and affordable and self._timed() and self._leaders(_WORTH_VERIFYING):
                 self._confirm_leaders(budget, once=True)
+
+    def _time_to_verify(self, choice: Choice) -> float:
+        expected = _BUILDS_TO_VERIFY * self.built[choice].seconds + 1 if choice in self.built else 0
+        return max(1.5 * max(self.verifying), expected)
+
+    def _next_trial(self, end: float) -> Ending | None:
+        """Build one choice here, and time it or hand it to the executor."""
+        request = self.request
+        if (choice := self.search.ask()) is None:
+            self._collect(request.budget, 0)
+            return "exhausted"
+        kernel = self._build(choice)
+        if kernel is not None and kernel.fingerprint not in self.programs:
+            self.programs.add(kernel.fingerprint)
+            # A later trial may land on another kind of device, so an executor verifies at once.
+            self._launch(choice, kernel, 0 if request.executor is None else 1, end)
+            self._collect(request.budget, request.jobs - 1)
+        return None
+
+    def _next_round(self, end: float) -> Ending | None:
+        """Give each idle builder a choice, and time those that are built."""
+        builders, known = self.builders, frozenset(self.programs)
+        assert builders is not None
+        times = sorted(built.seconds for built in self.built.values())
+        is_late = len(times) > 1 and self.elapsed + times[len(times) // 2] > end and self._timed()
+        while builders.idle and not is_late and (choice := self.search.ask()):
+            call = partial(self.search.families[choice.family].schedule, self.request.kernel)
+            call = partial(call, **self.search.parameters(choice))
+            builders.submit(choice, cast("Callable[[], Kernel]", call), known, self._timeout)
+        if not builders.busy:
+            return "budget" if is_late else "exhausted"
+        left = end - self.elapsed if self._timed() else self._left(self.request.budget)
+        # The leader's worker has the code and the data to check it with.
+        leaders = (
+            self.built[choice].bench for choice, _ in self._leaders() if choice in self.built
+        )
+        for choice, future in builders.finished(left, next(leaders, None)):
+            try:
+                built = future.result()
+            except workers.Cancelled:
+                raise
+            except Error as error:
+                self._note(choice, failed(self._blank(choice), error))
+                self.report(self.snapshot("running"))
+                continue
+            if built.kernel.fingerprint not in self.programs:
+                self.programs.add(built.kernel.fingerprint)
+                self.built[choice] = built
+                self._launch(choice, built.kernel, 0, self.request.budget, built)
+        return None
+
+    def _timed(self) -> bool:
+        """Whether some schedule, other than the given kernel, has a time."""
+        return any(t.seconds is not None and t.family != AS_GIVEN for t in self.trials.values())
+
+    def _outrun_given(self) -> None:
+        """See that no winner is slower than the given kernel, even if the budget is spent."""
+        for key, trial in list(self.trials.items()):
+            bar = self._winning_times(1).get(trial.device, 0)
+            least = self._given_timeout if trial.outcome == "timed out" else trial.seconds
+            if trial.family == AS_GIVEN and least is not None and least < bar:
+                self.slowest = 3 * bar
+                self._launch(key[0], self.request.kernel, 1, self.elapsed + _GRACE + 6 * bar)
+                self._collect(self.elapsed + _GRACE + 6 * bar, 0)
+
+    @property
+    def _given_timeout(self) -> float:
+        return max(min(_TIME_FOR_GIVEN * self.request.budget, 10), 0.5, self.slowest)
 
     def _leaders(self, share: float = 1) -> list[tuple[Choice, str]]:
         """The trials below `share` of the time of their device's winner, fastest first."""
@@ -140,7 +248,7 @@ class Campaign:
             choice, _ = leaders[0]
             self.confirmed.add(leaders[0])
             if kernel := self._build(choice):
-                self._launch(choice, kernel, 1, end)
+                self._launch(choice, kernel, 1, end, self.built.get(choice))
                 self._collect(end, 0)
             if once and self.winners:
                 return
@@ -165,10 +273,8 @@ class Campaign:
                 kernel = within_time(call, self._timeout) if family.may_hang else call()
         except workers.Cancelled:
             raise
-        except workers.TimedOut as error:
-            return replace(trial, outcome="timed out", message=str(error))
         except Error as error:
-            return replace(trial, outcome="skipped", message=str(error))
+            return failed(trial, error)
         except Exception as error:
             return replace(trial, outcome="crashed", message=f"{type(error).__name__}: {error}")
         if not isinstance(kernel, Kernel):
@@ -188,19 +294,31 @@ class Campaign:
         self.report(self.snapshot("running"))
         return None
 
-    def _launch(self, choice: Choice, kernel: Kernel, share: float, end: float) -> None:
-        request = self.request
-        job = Job(
+    def _job(
+        self, trial: Trial, kernel: Kernel, share: float, end: float, built: Built | None
+    ) -> Job:
+        request, is_given = self.request, trial.family == AS_GIVEN
+        # What the cost model has chosen ends in good time, if it is parallel at all.
+        may_hang = is_given or self.search.families[-1].may_hang or not kernel.tags
+        return Job(
             kernel=kernel,
-            trial=self._blank(choice),
+            trial=trial,
             sizes=request.sizes,
             inputs=request.inputs,
             device=request.device,
             fastest={d: min(times.values()) for d, times in self.search.times.items() if times},
-            verify_below=self._winning_times(share),
+            verify_below=self._winning_times(share) if share else None,
             timeout=self._timeout,
             seconds=self._left(end),
+            built=built,
+            run_limit=self._given_timeout if is_given else self._timeout if may_hang else None,
+            glance=self._given_timeout / 10 if is_given else math.inf,
         )
+
+    def _launch(
+        self, choice: Choice, kernel: Kernel, share: float, end: float, built: Built | None = None
+    ) -> None:
+        request, job = self.request, self._job(self._blank(choice), kernel, share, end, built)
         if request.executor is None:
             began = self.elapsed
             trial = attempt(job)

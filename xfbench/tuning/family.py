@@ -18,8 +18,9 @@ class Family:
     Attributes:
         space: The values of each parameter, with similar ones next to each other.
         starts: Choices to try first, the most promising first. A parameter that one leaves out
-            takes its first value.
+            is as in the family's fastest choice so far, or else as `completed` says.
         may_hang: Whether `schedule` is a user's, and so is run under a time limit.
+        handicap: How many times as long as the best family's it is expected to take.
     """
 
     name: str
@@ -27,7 +28,9 @@ class Family:
     space: Mapping[str, Sequence[Any]]
     starts: Sequence[Mapping[str, Any]] = ()
     may_hang: bool = False
+    handicap: float = 1.0
 
     def completed(self, start: Mapping[str, Any]) -> dict[str, Any]:
-        """`start` with a value for every parameter."""
-        return {name: start.get(name, values[0]) for name, values in self.space.items()}
+        """`start` with a value for every parameter: the first start's, or else the first."""
+        given = {**(self.starts[0] if self.starts else {}), **start}
+        return {name: given.get(name, values[0]) for name, values in self.space.items()}

@@ -153,6 +153,7 @@ class Tuning(Displayed):
     Attributes:
         winners: For each kind of device that took part, its winner.
         state: "running", or what ended it: the "budget", an "interrupt", or an "exhausted" space.
+        given: The trial of the kernel as it was given. It has no time if that would take long.
     """
 
     sizes: Mapping[str, int]
@@ -161,6 +162,7 @@ class Tuning(Displayed):
     trials: tuple[Trial, ...]
     winners: Mapping[str, Winner]
     state: Ending
+    given: Trial | None = None
 
     @property
     def winner(self) -> Winner:
@@ -189,6 +191,29 @@ class Tuning(Displayed):
         """The winner's time in seconds."""
         return self.winner.trial.seconds
 
+    @property
+    def speedup(self) -> float | None:
+        """The given kernel's time over the winner's. None if the given kernel has no time."""
+        return self._speedup(self.winner.trial)
+
+    def _speedup(self, trial: Trial) -> float | None:
+        given = self.given
+        if given is None or given.seconds is None or given.device != trial.device:
+            return None
+        return given.seconds / trial.seconds if trial.seconds else 1.0
+
+    def _beside_given(self, trial: Trial) -> str:
+        if trial.family == "as_given":
+            return "It is the kernel as given: no schedule was faster."
+        chosen = f"It is {trial.family}({values_text(trial.parameters)})"
+        if (speedup := self._speedup(trial)) and self.given:
+            ratio = f"{speedup:.2f}" if speedup < 10 else f"{speedup:,.0f}"
+            time = _time_text(self.given.seconds)
+            return f"{chosen}, {ratio} times as fast as the kernel given ({time})."
+        if self.given and self.given.outcome == "timed out":
+            return f"{chosen}. The kernel given is too slow to be timed within the budget."
+        return f"{chosen}."
+
     def __str__(self) -> str:
         groups: dict[str, list[Trial]] = {}
         for trial in self.trials:
@@ -200,14 +225,14 @@ class Tuning(Displayed):
             "interrupt": "interrupted",
             "exhausted": "nothing is left to try",
         }[self.state]
-        lines = [
-            f"{len(self.trials)} trials in {self.elapsed:.1f} s ({tally or 'none'}); {ending}."
-        ]
+        count = f"{len(self.trials)} trial{'s' * (len(self.trials) != 1)}"
+        sizes = f" with {values_text(self.sizes)}" if self.sizes else ""
+        lines = [f"{count} in {self.elapsed:.1f} s{sizes} ({tally or 'none'}); {ending}."]
         for device, winner in self.winners.items():
             trial = winner.trial
             lines.append(
-                f"Best on {device}: {_time_text(trial.seconds)}, proved and checked, with "
-                f"{trial.family}({values_text(trial.parameters)})"
+                f"Best on {device}: {_time_text(trial.seconds)}, proved and checked. "
+                + self._beside_given(trial)
             )
         if not self.winners:
             firsts = (trials[0] for trials in groups.values() if trials[0].message)

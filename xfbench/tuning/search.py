@@ -13,6 +13,8 @@ from xfbench.tuning.family import Family
 _WARM_UP, _EXPLORE = 4, 0.1
 #: The chance of passing over each of the fastest choices when picking one to vary.
 _PASS_OVER = 0.35
+#: A family that takes twice the best time gets no second guess; one near the best gets them all.
+_PATIENCE = 2.5
 
 
 class Choice(NamedTuple):
@@ -30,7 +32,7 @@ class Search:
         self.random = random.Random(seed)
         self.seen: set[Choice] = set()
         self.times: dict[str, dict[Choice, float]] = {}
-        self._starts = self._interleaved_starts()
+        self._taken = [0] * len(families)
         self._everything = (
             Choice(number, positions)
             for number, family in enumerate(families)
@@ -52,13 +54,32 @@ class Search:
         except ValueError:
             return None
 
-    def _interleaved_starts(self) -> Iterator[Choice]:
-        for starts in itertools.zip_longest(*(family.starts for family in self.families)):
-            for number, start in enumerate(starts):
-                if start is not None:
-                    values = self.families[number].completed(start)
-                    if choice := self.find(number, {n: repr(v) for n, v in values.items()}):
-                        yield choice
+    def _fastest(self, family: int) -> tuple[float, Choice | None]:
+        """A family's time over the best of all, or else what is expected; and its best choice."""
+        found = [
+            (seconds / (min(times.values()) or 1), choice)
+            for times in self.times.values()
+            for choice, seconds in times.items()
+            if choice.family == family
+        ]
+        return min(found) if found else (self.families[family].handicap, None)
+
+    def _starts(self) -> Iterator[Choice]:
+        """The first guesses. The further a family is behind, the fewer and later are its turns."""
+        while True:
+            turns = []
+            for number, family in enumerate(self.families):
+                taken, (behind, best) = self._taken[number], self._fastest(number)
+                if taken < len(family.starts) and taken * (behind**2 - 1) < _PATIENCE:
+                    turns.append(((taken + 1) * behind, number, best))
+            if not turns:
+                return
+            _, number, best = min(turns)
+            family, self._taken[number] = self.families[number], self._taken[number] + 1
+            start = family.starts[self._taken[number] - 1]
+            values = family.completed({**(self.parameters(best) if best else {}), **start})
+            if choice := self.find(number, {name: repr(value) for name, value in values.items()}):
+                yield choice
 
     def tell(self, choice: Choice, device: str, seconds: float | None) -> None:
         """Note the time of `choice` on a kind of device, or that it has none."""
@@ -71,7 +92,7 @@ class Search:
 
     def ask(self) -> Choice | None:
         """A choice that has not been tried; None when there is none left."""
-        candidates = itertools.chain(self._starts, self._proposals(), self._everything)
+        candidates = itertools.chain(self._starts(), self._proposals(), self._everything)
         choice = next((c for c in candidates if c not in self.seen), None)
         if choice is not None:
             self.seen.add(choice)
@@ -81,9 +102,12 @@ class Search:
         rankings = [sorted(times, key=times.__getitem__) for times in self.times.values() if times]
         warming_up = max(map(len, rankings), default=0) < _WARM_UP
         explore = warming_up or self.random.random() < _EXPLORE
+        near = [
+            n for n, family in enumerate(self.families) if family.space and self._fastest(n)[0] < 2
+        ]
         for attempt in range(200):
             if explore:
-                number = self.random.randrange(len(self.families))
+                number = self.random.choice(near or range(len(self.families)))
                 values = self.families[number].space.values()
                 yield Choice(number, tuple(self.random.randrange(len(v)) for v in values))
                 continue

@@ -8,7 +8,7 @@ import numbers
 import os
 import sys
 from collections.abc import Callable, Iterable, Mapping
-from concurrent.futures import Executor
+from concurrent.futures import Executor, Future
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +17,10 @@ from xfbench.analysis.arguments import a_kernel, fixed_sizes, given_sizes
 from xfbench.errors import ArgumentError, WorkerError
 from xfbench.ir.kernel import Kernel
 from xfbench.tuning.campaign import Campaign, Request
-from xfbench.tuning.families import built_in_families
 from xfbench.tuning.family import Family
 from xfbench.tuning.journal import Journal
 from xfbench.tuning.results import Tuning
+from xfbench.tuning.scheduling.planning import families
 
 _MOST_VALUES = 100_000
 
@@ -48,14 +48,16 @@ def tune(
 
     Args:
         schedule: `schedule(kernel, **parameters)` gives a transformed kernel, or None to skip a
-            choice. Without it, the built-in families that fit the kernel are searched.
+            choice. Without it, the best few plans of `xb.schedule` are searched, and the
+            kernel as given competes with them.
         space: The values of each of its parameters, such as `{"tile": [8, 16, 32]}`.
         budget: The seconds that the search may take.
         inputs: Arrays to time with, where their values matter. They may tell the sizes.
         progress: A function to call with the search so far after each trial. True shows a live
             plot in a notebook and a line in a terminal.
         cache: Whether to keep the times and resume from them, or the folder to keep them in.
-        executor: Runs the trials, each on the device of the process that it lands in.
+        executor: Runs the trials, each on the device of the process that it lands in. A Dask
+            client will do.
         jobs: How many trials the executor is given at once.
         unsafe: Start from a refuted kernel. Its schedules must still be proved to win.
         backend: As for `run`.
@@ -66,6 +68,10 @@ def tune(
     values = fixed_sizes(kernel) | given_sizes(kernel, sizes)
     if isinstance(budget, bool) or not isinstance(budget, numbers.Real) or not budget > 0:
         raise ArgumentError(f"budget= takes a positive number of seconds, not {budget!r}.")
+    if hasattr(executor, "get_executor"):
+        # A Dask client has futures of its own, and an executor with the usual ones.
+        client: Any = executor
+        jobs, executor = jobs or sum(client.nthreads().values()) or 1, client.get_executor()
     if executor is not None and not hasattr(executor, "submit"):
         raise ArgumentError(f"executor= takes a concurrent.futures.Executor, not {executor!r}.")
     if jobs is not None and (type(jobs) is not int or jobs < 1):
@@ -90,7 +96,7 @@ def tune(
     if executor is not None:
         runtime.require_sound(kernel, unsafe, backend)
     target = _device(request)
-    return campaign.run([own] if own else built_in_families(kernel, values, target), target)
+    return campaign.run([own] if own else families(kernel, values, target), target)
 
 
 def _device(request: Request) -> runtime.Device:
@@ -98,6 +104,11 @@ def _device(request: Request) -> runtime.Device:
         return runtime.find_device(request.device)
     try:
         future = request.executor.submit(runtime.find_device, request.device)
+        if not isinstance(future, Future):
+            raise ArgumentError(
+                "executor= takes a concurrent.futures.Executor. This one gives another kind of "
+                f"future, {type(future).__name__}."
+            )
         return future.result(min(request.budget + 30, 1e6))
     except TimeoutError:
         raise WorkerError("The executor ran nothing within the budget.") from None

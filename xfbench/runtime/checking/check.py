@@ -16,6 +16,7 @@ from xfbench.runtime.checking import blame, trials
 from xfbench.runtime.checking.cases import OWN_BUDGET, Case
 from xfbench.runtime.checking.oracle import Reference, definition
 from xfbench.runtime.checking.suite import Suite, requests
+from xfbench.runtime.checking.trial_sizes import few_wishes
 from xfbench.runtime.device.contexts import DeviceLost
 from xfbench.runtime.device.discovery import Choice, find_device, restart
 from xfbench.runtime.device.dispatch import (
@@ -100,6 +101,15 @@ def check_code(kernel: Kernel, code: Code, sizes: Sizes = None, sanitize: bool =
     for request in asked:
         checker.suite.add(request, checker.witnesses)
     return checker.result(sanitize, bisect=False)
+
+
+def check_briefly(kernel: Kernel, code: Code, device: Device) -> Check:
+    """As `check`, at two sets of sizes for which `code` holds, so that no other is compiled."""
+    kernel, (request,) = requests(kernel, None, None)
+    verdict = verify.prove(kernel, backend=device.backend)
+    checker = _Checker(Suite(kernel, definition(kernel), 0), device, 60.0, verdict=verdict)
+    checker.suite.add(request, (), few_wishes(kernel, code.factors))
+    return checker.result(sanitize=False, bisect=False)
 
 
 @dataclass

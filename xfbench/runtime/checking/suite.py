@@ -82,12 +82,21 @@ class Suite:
     cut_down: list[dict[str, int]] = field(default_factory=list)
     given: set[str] = field(default_factory=set)
 
-    def add(self, request: Request, counterexamples: Sequence[Mapping[str, int]]) -> None:
-        """Add the cases for one request: its sizes, with those it leaves open filled in."""
+    def add(
+        self,
+        request: Request,
+        counterexamples: Sequence[Mapping[str, int]],
+        wished: Sequence[Mapping[str, int]] = (),
+    ) -> None:
+        """Add the cases for one request: its sizes, with those it leaves open filled in.
+
+        They are taken from `wished`, or else from all that are worth trying.
+        """
         kernel = self.kernel
         self.given.update(request.given)
         complete = len(request.pinned) == len(kernel.sizes)
-        wanted = [(w, True) for w in counterexamples] + [(w, complete) for w in wishes(kernel)]
+        wanted = [(wish, True) for wish in counterexamples]
+        wanted += [(wish, complete) for wish in wished or wishes(kernel)]
         tried = []
         for wish, exact in wanted:
             sizes = nearest_allowed(kernel, wish, request.pinned)

@@ -90,6 +90,17 @@ def wishes(kernel: Kernel) -> Iterator[dict[str, int]]:
         yield {name: least[name] + small[name] for name in kernel.sizes}
 
 
+def few_wishes(kernel: Kernel, factors: Mapping[str, int]) -> list[dict[str, int]]:
+    """Less than a tile, and a tile and a part of one, in multiples of these `factors`."""
+    tile, least = tile_widths(kernel), _threshold(kernel)
+    small = {name: least + _SMALL[n % len(_SMALL)] for n, name in enumerate(kernel.sizes)}
+    ragged = {name: least + tile[name] + 2 for name in kernel.sizes}
+    return [
+        {name: value + -value % factors.get(name, 1) for name, value in sizes.items()}
+        for sizes in (small, ragged)
+    ]
+
+
 def _ragged(tile: int, small: int) -> int:
     if tile == 1:
         return 2 * small + 3

@@ -5,6 +5,8 @@ import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import replace
 from functools import cache
 from typing import Any, TypeVar
@@ -28,6 +30,7 @@ _KINDS = ("gpu", "accelerator", "cpu", "other")
 #: For a back end and an environment, the devices, or why there are none.
 _listed: dict[tuple[str, str], list[Device] | str] = {}
 _probed: dict[Device, str] = {}
+_bench: ContextVar[int] = ContextVar("bench", default=0)
 
 
 @cache
@@ -63,9 +66,20 @@ def worker_environment() -> dict[str, str]:
     return {"PYOPENCL_NO_CACHE": "1", **spinning, **pocl, **_environment()}
 
 
+@contextmanager
+def bench(number: int) -> Iterator[None]:
+    """Use a further worker for each device; 0 is the usual one. The caller keeps timings apart."""
+    token = _bench.set(number)
+    try:
+        yield
+    finally:
+        _bench.reset(token)
+
+
 def _pool(device: Device | None = None) -> str:
     """One worker serves the CPU and the first GPU, so that timings never overlap."""
     name = f"device {device.ordinal}" if device and device.ordinal else "device"
+    name += f", bench {number}" if (number := _bench.get()) else ""
     workers.configure(name, workers.Setup(1, (), worker_environment(), limits.DRIVER_GROWTH_BYTES))
     return name
 

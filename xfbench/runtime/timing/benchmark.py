@@ -5,9 +5,11 @@ from typing import Any
 
 from xfbench import analysis, workers
 from xfbench.analysis.arguments import a_kernel
+from xfbench.backends.device import Device
 from xfbench.errors import ArgumentError
 from xfbench.ir.kernel import Kernel
-from xfbench.runtime.calls.arguments import bind
+from xfbench.lowering.emitted import Code
+from xfbench.runtime.calls.arguments import Call, bind
 from xfbench.runtime.checking.indices import require_safe_steps
 from xfbench.runtime.device.discovery import Choice, on_device
 from xfbench.runtime.device.dispatch import (
@@ -58,7 +60,12 @@ def benchmark(
     schedule = Schedule(limit, length, repeats, seconds("slower_than", slower_than))
     call = bind(kernel, inputs, sizes, partial=True)
     chosen = sound_device(call.kernel, device, backend, unsafe)
-    code = code_for(call.kernel, call.sizes, chosen)
+    return time_code(call, code_for(call.kernel, call.sizes, chosen), chosen, schedule)
+
+
+def time_code(call: Call, code: Code, chosen: Device, schedule: Schedule) -> Timing:
+    """As `benchmark`, for code that has been generated."""
+    limit = schedule.limit
     log = compiled(code, chosen, limit)
     if options_for(code, chosen):
         raise workers.Crashed(

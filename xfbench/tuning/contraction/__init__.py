@@ -1,5 +1,5 @@
 """Block and register tiling of contractions, as ordinary steps."""
 
-from xfbench.tuning.contraction.choices import contraction_families, tile_contraction
+from xfbench.tuning.contraction.choices import tile_contraction
 
-__all__ = ["contraction_families", "tile_contraction"]
+__all__ = ["tile_contraction"]

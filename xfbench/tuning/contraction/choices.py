@@ -1,6 +1,6 @@
 """Choosing a form and its tile sizes: by rule of thumb, or as a space for `tune` to search."""
 
-import functools
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any
@@ -8,19 +8,21 @@ from typing import Any
 from xfbench import limits, runtime
 from xfbench.analysis.arguments import a_kernel, chosen_sizes
 from xfbench.backends.device import Device
-from xfbench.caching import cached
 from xfbench.errors import ArgumentError, DeviceError, TransformError, unknown_name
 from xfbench.ir.arrays import Space
 from xfbench.ir.evaluate import evaluate
 from xfbench.ir.kernel import Kernel
+from xfbench.ir.statement import assignments
+from xfbench.ir.steps import phase
+from xfbench.transforms.arguments import Query
+from xfbench.transforms.query import select
 from xfbench.transforms.reductions.partials import parallelize_reduction
 from xfbench.tuning.contraction.cpu import CpuTiling, tile_for_cpu, usual_for_cpu
 from xfbench.tuning.contraction.cutting import ceil_div
 from xfbench.tuning.contraction.gpu import local_bytes, tile_for_gpu
 from xfbench.tuning.contraction.plan import GpuTiling, group_size, plan_free
-from xfbench.tuning.contraction.shape import Contraction, describe, nominal_sizes
+from xfbench.tuning.contraction.shape import Contraction, nominal_sizes
 from xfbench.tuning.contraction.stages import in_stages
-from xfbench.tuning.family import Family
 
 _GPU_SPACE: dict[str, list[Any]] = {
     "column_items": [4, 8, 16, 32],
@@ -43,7 +45,7 @@ _MOST = {"buffers": 3, "lanes": 16, "load_width": 16}
 
 
 @dataclass(frozen=True)
-class _Target:
+class Target:
     """What a form may count on. The defaults hold for most devices."""
 
     kind: str
@@ -53,28 +55,28 @@ class _Target:
     cores: int = 4
 
     @staticmethod
-    def of(device: Device) -> "_Target":
+    def of(device: Device) -> "Target":
         kind = "cpu" if device.kind == "cpu" else "gpu"
         width = min(max(4 * device.vector_width, 16), 64)
         memory = min(device.local_memory, 48 * 1024)
-        return _Target(kind, memory, device.max_work_group_size, width, device.compute_units)
+        return Target(kind, memory, device.max_work_group_size, width, device.compute_units)
 
 
-def _target(target: object, device: Any) -> _Target:
+def _target(target: object, device: Any) -> Target:
     if target not in (None, "cpu", "gpu"):
         raise ArgumentError(unknown_name("target", target, ("cpu", "gpu")))
     try:
-        found = _Target.of(runtime.find_device(device))
+        found = Target.of(runtime.find_device(device))
     except DeviceError:
         if device is not None:
             raise
-        found = _Target("cpu")
+        found = Target("cpu")
     if target in (None, found.kind):
         return found
-    return _Target(str(target)) if device is None else replace(found, kind=str(target))
+    return Target(str(target)) if device is None else replace(found, kind=str(target))
 
 
-def _fits(shape: Contraction, tiling: GpuTiling, target: _Target) -> bool:
+def _fits(shape: Contraction, tiling: GpuTiling, target: Target) -> bool:
     if not shape.free:
         return True
     items = tiling.column_items * tiling.row_items
@@ -106,15 +108,31 @@ def _usual_for_gpu(shape: Contraction) -> GpuTiling:
     if tiling.columns == 16 and group_size(plan_free(shape, tiling)) % 128:
         # With so many registers few groups fit a core, and each must keep its four parts busy.
         tiling = replace(tiling, columns=12, rows=4)
+    tiling = replace(tiling, columns=max(tiling.columns // shape.sums, 1))
+    return min([tiling, *_spanning(shape, tiling)], key=lambda t: _padding_cost(shape, t, tiling))
+
+
+def _spanning(shape: Contraction, usual: GpuTiling) -> Iterator[GpuTiling]:
+    """Tilings that span a short side exactly, with no vectors along it.
+
+    One group then reads each row of the other side, and nobody else does. Loads limit it, so it
+    is small, and has a deep tile in flight.
+    """
     width = shape.volume(shape.sides()[0])
-    if 1 < width < 64 and width % 2:
-        # An odd side has no use for vectors, and fits one tile exactly if it has a small factor.
-        columns = next((n for n in range(ceil_div(width, 8), 9) if width % n == 0), tiling.columns)
-        tiling = replace(tiling, columns=columns, rows=8, row_items=8, depth=24, buffers=2)
-    return tiling
+    for columns in range(ceil_div(width, usual.column_items), 9) if width > 1 else ():
+        if width % columns == 0:
+            yield replace(usual, columns=columns, rows=8, row_items=8, depth=24, buffers=2)
 
 
-def _usual(shape: Contraction, target: _Target) -> GpuTiling | CpuTiling:
+def _padding_cost(shape: Contraction, tiling: GpuTiling, usual: GpuTiling) -> float:
+    """The share of spare columns, and a penalty for leaving the usual tiles, or their vectors."""
+    width = shape.volume(shape.sides()[0])
+    spare = ceil_div(width, tiling.columns) * tiling.columns / width
+    unaligned = math.gcd(width, tiling.columns) == 1
+    return spare * (1.25 if unaligned else 1) * (1 if tiling == usual else 1.2)
+
+
+def usual_tiling(shape: Contraction, target: Target) -> GpuTiling | CpuTiling:
     """The tiling that is usually good."""
     if target.kind == "cpu":
         return usual_for_cpu(shape, target.vector_bytes, target.cores)
@@ -133,43 +151,51 @@ def _apply(kernel: Kernel, shape: Contraction, tiling: GpuTiling | CpuTiling) ->
     return parallelize_reduction(kernel, shape.summed[-1], 64, 64, within=f"id:{shape.statement}")
 
 
-@cached(8)
-def _prepared(
-    kernel: Kernel, sizes: tuple[tuple[str, int], ...], kind: str
-) -> tuple[Kernel, list[Contraction]]:
+@dataclass(frozen=True)
+class Request:
+    """What to tile: the statements `ids` in the sequential loops `around`, or else all."""
+
+    sizes: tuple[tuple[str, int], ...]
+    target: Target
+    ids: tuple[str, ...] | None = None
+    around: tuple[str, ...] | None = None
+
+
+def prepared(kernel: Kernel, request: Request) -> tuple[Kernel, list[Contraction]]:
     """The kernel in stages, and their shapes, the one with the most work first."""
-    nominal = nominal_sizes(kernel, dict(sizes))
-    staged, guessed = in_stages(kernel, nominal, kind), nominal != dict(sizes)
-    shapes = [replace(describe(staged, s.id, nominal), guessed=guessed) for s in staged.assignments]
-    return staged, sorted(shapes, key=lambda shape: -shape.volume(list(shape.extents)))
+    nominal = nominal_sizes(kernel, dict(request.sizes))
+    with phase("Prepare the stages"):
+        staged, shapes = in_stages(
+            kernel, nominal, request.target.kind, request.ids, request.around
+        )
+    return staged, [replace(shape, guessed=nominal != dict(request.sizes)) for shape in shapes]
 
 
-def _schedule(
-    sizes: Mapping[str, int], target: _Target, kernel: Kernel, /, **chosen: Any
-) -> Kernel:
+def tiled(request: Request, kernel: Kernel, /, **chosen: Any) -> Kernel:
     """Tile every stage. What is `chosen` holds for the one with the most work."""
-    kernel, shapes = _prepared(kernel, tuple(sizes.items()), target.kind)
+    kernel, shapes = prepared(kernel, request)
     for shape in shapes:
-        kernel = _fitted(kernel, shape, target, chosen if shape is shapes[0] else {})
+        with phase(f"Tile {kernel.assignment(shape.statement).target.name}"):
+            kernel = _fitted(kernel, shape, request.target, chosen if shape is shapes[0] else {})
     return kernel
 
 
 def _fitted(
-    kernel: Kernel, shape: Contraction, target: _Target, chosen: Mapping[str, Any]
+    kernel: Kernel, shape: Contraction, target: Target, chosen: Mapping[str, Any]
 ) -> Kernel:
     """Tile one stage. The usual tiles shrink until they fit; chosen ones are refused."""
-    wanted = replace(_usual(shape, target), **chosen)
+    wanted = replace(usual := usual_tiling(shape, target), **chosen)
     if isinstance(wanted, CpuTiling):
         return _apply(kernel, shape, wanted)
     needed = local_bytes(shape, wanted) if shape.free else 0
-    for tiling in [wanted] if chosen else _smaller(wanted):
+    for tiling in _smaller(wanted) if wanted == usual else [wanted]:
         if _fits(shape, tiling, target):
-            tiled = _apply(kernel, shape, tiling)
-            new = [a for n, a in tiled.arrays.items() if n not in kernel.arrays]
+            result = _apply(kernel, shape, tiling)
+            new = [a for n, a in result.arrays.items() if n not in kernel.arrays]
             local = (array for array in new if array.space == Space.LOCAL)
             needed = shape.itemsize * sum(evaluate(array.strides()[1], {}) for array in local)
             if needed <= target.local_memory:
-                return tiled
+                return result
     raise TransformError(
         f"These tiles need {wanted.column_items * wanted.row_items} work items and {needed:,} "
         f"bytes of local memory; there are {target.work_items} and {target.local_memory:,}."
@@ -194,6 +220,7 @@ def tile_contraction(
     *,
     target: str | None = None,
     device: Any = None,
+    within: Query = None,
     **tiling: int,
 ) -> Kernel:
     """Tile a contraction for blocks and registers, with ordinary steps that join its history.
@@ -205,6 +232,8 @@ def tile_contraction(
         sizes: The sizes to choose the tiles, and the order of several products, for.
         target: `"gpu"` or `"cpu"`. By default the kind of the device, or `"cpu"` if there is none.
         device: The device whose limits to keep to.
+        within: Only the statements that this query matches. The loops around them that carry a
+            dependence, such as that over the panels of a blocked factorization, stay sequential.
         tiling: Choices in place of the usual ones. For a GPU: `column_items`, `row_items`,
             `columns`, `rows`, `depth`, `buffers`, `load_width`, `rounded`. For a CPU: `lanes`,
             `vectors`, `rows`, `packed_rows`, `panels`, `transposed`.
@@ -212,8 +241,10 @@ def tile_contraction(
     a_kernel(kernel, "tile_contraction")
     found = _target(target, device)
     known, chosen = chosen_sizes(kernel, sizes), _checked(tiling, found.kind)
+    ids = None if within is None else tuple(s.id for s in assignments(select(kernel, within)))
     try:
-        return _schedule(known, found, kernel, **chosen)
+        with phase("Tile the contraction"):
+            return tiled(Request(tuple(known.items()), found, ids), kernel, **chosen)
     except TransformError as error:
         if not any(statement.role for statement in kernel.statements):
             raise
@@ -243,18 +274,12 @@ def _variations(usual: GpuTiling | CpuTiling) -> Iterator[Mapping[str, Any]]:
     )
 
 
-def contraction_families(kernel: Kernel, sizes: Mapping[str, int], device: Device) -> list[Family]:
-    """The tilings for `tune` to search; none if the kernel has no operand to reuse."""
-    target, known = _Target.of(device), chosen_sizes(kernel, sizes)
-    try:
-        shape = _prepared(kernel, tuple(known.items()), target.kind)[1][0]
-    except TransformError:
-        return []
-    if not (shape.summed and shape.sides()[0]):
-        return []
-    usual = _usual(shape, target)
+def tilings(
+    shape: Contraction, target: Target
+) -> tuple[dict[str, list[Any]], list[dict[str, Any]]]:
+    """The values of each choice that are worth a search, and the tilings to try first."""
+    usual = usual_tiling(shape, target)
     space = _GPU_SPACE if target.kind == "gpu" else _CPU_SPACE
     first = {name: getattr(usual, name) for name in space}
     starts = [first | dict(change) for change in _variations(usual)]
-    space = {name: sorted({*values, *(s[name] for s in starts)}) for name, values in space.items()}
-    return [Family("contraction", functools.partial(_schedule, known, target), space, starts)]
+    return {n: sorted({*values, *(s[n] for s in starts)}) for n, values in space.items()}, starts

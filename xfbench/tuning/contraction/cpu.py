@@ -49,9 +49,10 @@ def usual_for_cpu(shape: Contraction, vector_bytes: int, cores: int) -> CpuTilin
     if transposed:
         columns, rows, length = rows, columns, max(shape.extents[loop] for loop in columns)
     count = next((n for n in (6, 5, 4) if length % n == 0), 6) if length < 64 else 6
+    count = max(count // shape.sums, 1)
     # What stays in the nearest cache is as quick to read where it lies.
     large = shape.volume([*rows, *shape.summed]) * shape.itemsize > 2**15
-    packed = large and shape.volume(columns) >= 256
+    packed = (large and shape.volume(columns) >= 256) or all(computed)
     # A group's panels should fill half of the second cache, and leave groups enough to share out.
     panel = lanes * vectors * shape.volume(shape.summed) * shape.itemsize
     most = (
@@ -96,9 +97,8 @@ class _Builder(Schedule):
 
     def pack_rows(self, number: int) -> None:
         """Copy all of an operand, in a launch of its own."""
-        _, copies = self._pack(
-            number, self.kernel.statement(self.shape.statement).nest, [], "global"
-        )
+        nest, around = self.kernel.statement(self.shape.statement).nest, self.shape.around
+        _, copies = self._pack(number, [n for n in nest if n not in around], around, "global")
         blocks = [copies[n] for loop in self.shape.free[::-1] if (n := self.blocks[loop]) in copies]
         self.tag(dict(zip(blocks, GROUP_AXES, strict=False)))
 

@@ -100,7 +100,8 @@ class Schedule:
         longest = sorted(loops, key=self.count)[::-1]
         tags = dict(zip((self.blocks[loop] for loop in longest), GROUP_AXES, strict=False))
         self.tag(tags)
-        return [*reversed(tags), *(self.blocks[n] for n in loops if self.blocks[n] not in tags)]
+        rest = (self.blocks[n] for n in loops if self.blocks[n] not in tags)
+        return [*self.shape.around, *reversed(tags), *rest]
 
     def tag(self, tags: Mapping[str, str]) -> None:
         """Tag loops, if there are any."""

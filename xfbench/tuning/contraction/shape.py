@@ -37,6 +37,8 @@ class Contraction:
     Attributes:
         free: Its loops, in the memory order of the result.
         plain: Whether it has one sum, of a product of the operands, over a box.
+        around: The sequential loops that it stands in. They stay as they are.
+        sums: How many accumulators each result needs.
         guessed: Whether some of `extents` rest on sizes that nobody gave.
     """
 
@@ -47,6 +49,8 @@ class Contraction:
     extents: Mapping[str, int]
     itemsize: int
     plain: bool
+    around: tuple[str, ...] = ()
+    sums: int = 1
     guessed: bool = False
 
     def varying(self, loop: str) -> frozenset[int]:
@@ -141,7 +145,7 @@ def operand_nodes(statement: Assignment) -> list[Access | RuleCall]:
 
 
 def _is_plain(statement: Assignment) -> bool:
-    found = reductions(statement.value)
+    found = list(dict.fromkeys(reductions(statement.value)))
     if len(found) != 1 or any(
         free_variables(c.expr) & set(statement.loops) for c in found[0].domain
     ):
@@ -152,12 +156,15 @@ def _is_plain(statement: Assignment) -> bool:
     )
 
 
-def describe(kernel: Kernel, statement_id: str, sizes: Mapping[str, int]) -> Contraction:
-    """The statement as a contraction, at these sizes."""
+def describe(
+    kernel: Kernel, statement_id: str, sizes: Mapping[str, int], around: Sequence[str] = ()
+) -> Contraction:
+    """The statement as a contraction, at these sizes and in one iteration of the loops `around`."""
     statement = kernel.assignment(statement_id)
-    extents = extents_of(kernel, statement, sizes)
-    indexing = memory_order(kernel, statement.target, statement.loops)
-    free = (*(loop for loop in statement.loops if loop not in indexing), *indexing)
+    extents = {n: e for n, e in extents_of(kernel, statement, sizes).items() if n not in around}
+    loops = [loop for loop in statement.loops if loop not in around]
+    indexing = memory_order(kernel, statement.target, loops)
+    free = (*(loop for loop in loops if loop not in indexing), *indexing)
     summed = next((reduction.loops for reduction in outer_reductions(statement)), ())
     operands = tuple(
         Operand(
@@ -170,6 +177,6 @@ def describe(kernel: Kernel, statement_id: str, sizes: Mapping[str, int]) -> Con
     )
     touched = (statement.target, *expand_statement(statement, kernel).reads)
     itemsize = max(kernel.itemsize(access.name) for access in touched)
-    return Contraction(
-        statement_id, free, summed, operands, extents, itemsize, _is_plain(statement)
-    )
+    kept = tuple(loop for loop in statement.loops if loop in around)
+    plain, sums = _is_plain(statement), max(len(set(outer_reductions(statement))), 1)
+    return Contraction(statement_id, free, summed, operands, extents, itemsize, plain, kept, sums)

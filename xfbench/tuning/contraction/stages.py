@@ -1,16 +1,17 @@
 """Steps that turn a kernel into plain contractions, one after another, with few operations."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cache
 
+from xfbench.analysis import dependences
 from xfbench.errors import TransformError
 from xfbench.ir.affine import is_affine
-from xfbench.ir.expr import Access, Expr, Reduce, Var, operands
+from xfbench.ir.expr import Access, Expr, Reduce, RuleCall, Select, Var, as_written, operands
 from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.rules import expand, expand_statement
 from xfbench.ir.statement import Assignment
-from xfbench.ir.traverse import free_variables, reductions
+from xfbench.ir.traverse import accesses, contains, free_variables, reductions
 from xfbench.poly.accesses import access_relation
 from xfbench.poly.sets import split_domain
 from xfbench.transforms import placement
@@ -25,7 +26,7 @@ from xfbench.transforms.reductions.reshaping import (
     hoist_invariant_multiplicative_terms_in_sum_reduction,
 )
 from xfbench.transforms.reductions.updates import as_reduction, update_to_reduction
-from xfbench.transforms.rules.substitution import assignment_to_subst, expand_subst
+from xfbench.transforms.rules.substitution import assignment_to_subst, expand_subst, extract_subst
 from xfbench.transforms.rules.uses import arguments_of
 from xfbench.tuning.contraction.shape import (
     Contraction,
@@ -43,9 +44,12 @@ _SHORT_SUM = 8
 _REUSE_TO_COPY = 512
 
 
-def _as_reductions(kernel: Kernel) -> Kernel:
-    for statement in kernel.assignments:
-        loops = [n for n in statement.loops if n not in free_variables(statement.target)]
+def _as_reductions(
+    kernel: Kernel, statements: Sequence[Assignment], around: Collection[str]
+) -> Kernel:
+    for statement in statements:
+        indexing = {*free_variables(statement.target), *around}
+        loops = [loop for loop in statement.loops if loop not in indexing]
         if kernel.arrays[statement.target.name].temporary:
             # A running total starts afresh in the loops that it shares with its first assignment.
             first = kernel.writers(statement.target.name)[0]
@@ -110,11 +114,11 @@ def _same_iteration(read: Access, written: Access, loops: Iterable[str]) -> bool
     return read == written or all({loop} in alone for loop in loops)
 
 
-def _own_loops(kernel: Kernel) -> Kernel:
-    """Give each statement loops of its own."""
-    for statement in reversed(kernel.assignments[1:]):
+def _own_loops(kernel: Kernel, ids: Sequence[str], around: Collection[str]) -> Kernel:
+    """Give each of these statements loops of its own."""
+    for statement in map(kernel.assignment, reversed(ids)):
         others = {loop for s in kernel.assignments if s.id != statement.id for loop in s.nest}
-        if shared := [loop for loop in statement.nest if loop in others]:
+        if shared := [loop for loop in statement.nest if loop in others and loop not in around]:
             kernel = duplicate_inames(kernel, shared, within=f"id:{statement.id}")
     return kernel
 
@@ -152,18 +156,19 @@ def cheapest_elimination(
 class _Factorizer:
     """Breaks the sums of products in a kernel into stages."""
 
-    def __init__(self, kernel: Kernel, sizes: Mapping[str, int]) -> None:
-        self.kernel, self.sizes = kernel, sizes
+    def __init__(self, kernel: Kernel, sizes: Mapping[str, int], around: Sequence[str]) -> None:
+        self.kernel, self.sizes, self.around = kernel, sizes, list(around)
 
     def _sum(self, name: str) -> Reduce | None:
         """The statement's sum, if it has just one that no other reduction holds."""
         statement = self.kernel.assignment(name)
         found = outer_reductions(statement)
-        alone = len(found) == 1 and reductions(found[0]) == statement.reductions
+        alone = len(set(found)) == 1 and {*reductions(found[0])} == {*statement.reductions}
         return found[0] if alone and found[0].op == "sum" else None
 
     def _loops(self, expr: Expr) -> frozenset[str]:
-        return frozenset(free_variables(expand(expr, self.kernel)).intersection(self.kernel.loops))
+        names = free_variables(expand(expr, self.kernel)).intersection(self.kernel.loops)
+        return frozenset(names.difference(self.around))
 
     def _name(self, name: str, factors: Sequence[Expr]) -> tuple[str, list[str]]:
         """Make a rule of some factors. Its parameters follow the memory order of the largest."""
@@ -172,6 +177,7 @@ class _Factorizer:
         loops = frozenset().union(*map(self._loops, factors))
         orders = [order_behind(self.kernel, factor, extents) for factor in factors]
         order = max(orders, key=lambda found: math.prod(extents[loop] for loop in found))
+        order = tuple(loop for loop in order if loop in loops)
         arguments = [*(n for n in statement.nest if n in loops and n not in order), *order]
         rule = fresh_name("part", self.kernel.names())
         self.kernel = extract_multiplicative_terms_in_sum_reduction_as_subst(
@@ -185,18 +191,35 @@ class _Factorizer:
         lengths = [constant_extent(self.kernel, statement, loop) for loop in inner.loops]
         rule, arguments = self._name(name, [inner])
         if math.prod(length or _SHORT_SUM + 1 for length in lengths) > _SHORT_SUM:
-            stage = placement.fresh_id(self.kernel, rule)
-            self.kernel = precompute(
-                self.kernel,
-                rule,
-                arguments,
-                precompute_outer_inames=[],
-                temporary_address_space="global",
-                compute_insn_id=stage,
-            )
-            self.factorize(stage)
+            self._beforehand(rule, arguments)
+
+    def _beforehand(self, rule: str, arguments: Sequence[str]) -> None:
+        stage = placement.fresh_id(self.kernel, rule)
+        self.kernel = precompute(
+            self.kernel,
+            rule,
+            arguments,
+            precompute_outer_inames=self.around,
+            temporary_address_space="global",
+            compute_insn_id=stage,
+        )
+        self.factorize(stage)
+
+    def _one_sum(self, name: str) -> None:
+        """Compute all but one of several sums beforehand. The rest is that one's epilogue."""
+        statement = self.kernel.assignment(name)
+        inner = {part for whole in statement.reductions for part in reductions(whole.body)}
+        sums = [whole for whole in dict.fromkeys(statement.reductions) if whole not in inner]
+        if any(whole.op != "sum" for whole in sums) or contains(statement.value, Select):
+            return
+        for whole in sorted(sums, key=lambda whole: len(self._loops(whole)))[:-1]:
+            rule = fresh_name("part", self.kernel.names())
+            loops = [n for n in statement.loops if n in self._loops(whole)]
+            self.kernel = extract_subst(self.kernel, rule, str(whole), loops, within=f"id:{name}")
+            self._beforehand(rule, loops)
 
     def factorize(self, name: str) -> None:
+        self._one_sum(name)
         while total := self._sum(name):
             factors = chain_of(total.body, "*")
             if inner := next((factor for factor in factors if isinstance(factor, Reduce)), None):
@@ -212,7 +235,10 @@ class _Factorizer:
             )
 
     def _merge(self, name: str, factors: Sequence[Expr]) -> None:
-        """Multiply a factor into one that has all its loops, once for each element of that."""
+        """Multiply a factor into one that has all its loops, once for each element of that.
+
+        A factor that is computed is named too, so that it is computed as its tile is fetched.
+        """
         groups: dict[frozenset[str], list[Expr]] = {}
         for factor in sorted(factors, key=lambda f: -len(self._loops(f))):
             loops = self._loops(factor)
@@ -220,7 +246,8 @@ class _Factorizer:
                 factor
             )
         for group in groups.values() if len(groups) > 1 else ():
-            if len(group) > 1:
+            is_element = isinstance(as_written(group[0]), Access | RuleCall)
+            if len(group) > 1 or (accesses(group[0]) and not is_element):
                 self._name(name, group)
 
 
@@ -253,26 +280,77 @@ def _reordered(kernel: Kernel, shape: Contraction) -> Kernel:
                 within=f"id:{shape.statement}",
                 storage_axes=sorted(range(len(indices)), key=lambda n: indices[n] == Var(loop)),
                 temporary_name=fresh_name(f"{node.name}_copy", kernel.names()),
-                precompute_outer_inames=[],
+                precompute_outer_inames=list(shape.around),
                 temporary_address_space="global",
             )
     return kernel
 
 
-def in_stages(kernel: Kernel, sizes: Mapping[str, int], kind: str) -> Kernel:
-    """The kernel as statements with loops of their own, whose iterations are independent."""
+def _sequential_loops(kernel: Kernel, statements: Sequence[Assignment]) -> list[str]:
+    """The loops of `statements` down to the last that carries a dependence, but their own sums."""
+    ids = {statement.id for statement in statements}
+    edges = (e for e in dependences(kernel) if not (e.reduction and e.source == e.sink in ids))
+    carriers = {edge.carrier for edge in edges}
+    loops: list[str] = []
+    for statement in statements:
+        depths = (number + 1 for number, loop in enumerate(statement.nest) if loop in carriers)
+        loops += statement.nest[: (depth := max(depths, default=0))]
+        if depth and set(statement.loops) <= set(loops):
+            raise TransformError(
+                f"{statement.id!r} is no contraction: its loop {loops[-1]!r} carries a dependence."
+            )
+    return list(dict.fromkeys(loops))
+
+
+def _whole(kernel: Kernel) -> Kernel:
     if kernel.tags:
         kernel = untag_inames(kernel, list(kernel.tags))
-    kernel = _without_copies(_as_reductions(kernel))
+    kernel = _without_copies(_as_reductions(kernel, kernel.assignments, ()))
     _require_independent(kernel)
-    if not any(statement.reduction_loops for statement in kernel.statements) and not any(
-        len(operands(statement.value, "*")) > 1 for statement in kernel.assignments
-    ):
+    return kernel
+
+
+def _part(kernel: Kernel, statements: Sequence[Assignment], around: Sequence[str]) -> Kernel:
+    if tagged := [n for s in statements for n in s.nest if n in kernel.tags]:
+        raise TransformError(f"{tagged[0]!r} has a tag already. Take it off with untag_inames.")
+    kernel = _as_reductions(kernel, statements, around)
+    for statement in statements:
+        if contains(kernel.assignment(statement.id).value, RuleCall):
+            kernel = expand_subst(kernel, within=f"id:{statement.id}")
+    return kernel
+
+
+def in_stages(
+    kernel: Kernel,
+    sizes: Mapping[str, int],
+    kind: str,
+    ids: Sequence[str] | None = None,
+    around: Sequence[str] | None = None,
+) -> tuple[Kernel, list[Contraction]]:
+    """The statements `ids`, or all, as stages with independent iterations and loops of their own.
+
+    `around` are the loops that stay sequential, if the caller knows them.
+    """
+    if ids is None:
+        kernel, others, around = _whole(kernel), set(), ()
+    else:
+        others = {statement.id for statement in kernel.assignments}.difference(ids)
+        chosen = [kernel.assignment(key) for key in ids]
+        around = _sequential_loops(kernel, chosen) if around is None else around
+        kernel = _part(kernel, chosen, around)
+
+    def ours(state: Kernel) -> list[Assignment]:
+        return [statement for statement in state.assignments if statement.id not in others]
+
+    if not any(s.reduction_loops or len(operands(s.value, "*")) > 1 for s in ours(kernel)):
         raise TransformError("The kernel is no contraction: it has neither a sum nor a product.")
-    factorizer = _Factorizer(_own_loops(kernel), sizes)
-    for statement in kernel.assignments:
+    factorizer = _Factorizer(
+        _own_loops(kernel, [s.id for s in ours(kernel)], around), sizes, around
+    )
+    for statement in ours(kernel):
         factorizer.factorize(statement.id)
     kernel = factorizer.kernel
-    for statement in kernel.assignments if kind == "gpu" else ():
-        kernel = _reordered(kernel, describe(kernel, statement.id, sizes))
-    return kernel
+    for statement in ours(kernel) if kind == "gpu" else ():
+        kernel = _reordered(kernel, describe(kernel, statement.id, sizes, around))
+    shapes = (describe(kernel, statement.id, sizes, around) for statement in ours(kernel))
+    return kernel, sorted(shapes, key=lambda shape: -shape.volume(list(shape.extents)))

@@ -1,0 +1,175 @@
+import numpy as np
+import pytest
+
+import xfbench as xb
+from xfbench import backends
+from xfbench.runtime import Device
+from xfbench.tuning.scheduling.bands import find_bands, innermost
+from xfbench.tuning.scheduling.planning import families, unscheduled
+from xfbench.tuning.scheduling.structures import with_reductions
+
+LINE, PLANE, INNER = "{[i]: 0<=i<n}", "{[i,j]: 0<=i<n and 0<=j<m}", "{[i,j]: 1<=i,j<n-1}"
+LIMITS = {
+    "max_work_group_size": 1024,
+    "max_work_item_sizes": (1024,) * 3,
+    "local_memory": 49152,
+    "global_memory": 2**36,
+    "max_buffer": 2**34,
+    "extensions": ("cl_khr_fp64",),
+}
+DEVICES = {
+    "gpu": Device("gpu", "", "gpu", compute_units=132, **LIMITS),
+    "cpu": Device("cpu", "", "cpu", compute_units=2, vector_width=8, **LIMITS),
+}
+
+#: A domain, a text, and the kind and loops of each band.
+KERNELS = {
+    "axpy": (LINE, "y[i] = 2*a[i] + y[i]", [("elementwise", "i")]),
+    "scalars": (PLANE, "<> s = a[i,j]*w[i]\ny[i,j] = s*s", [("elementwise", "ji")]),
+    "transpose": (PLANE, "y[i,j] = a[j,i]", [("transpose", "ji")]),
+    "permute": ("{[i,j,k]: 0<=i,j,k<n}", "y[i,j,k] = a[k,j,i]", [("transpose", "kij")]),
+    "blur": (LINE, "y[i] = a[i] + a[i+1] + a[i+2]", [("stencil", "i")]),
+    "stencil": (INNER, "y[i,j] = a[i-1,j] + a[i+1,j] + a[i,j-1] + a[i,j+1]", [("stencil", "ji")]),
+    "sum": (LINE, "y[0] = sum(i, a[i])", [("reduction", "")]),
+    "largest": (PLANE, "y[0] = max([i,j], a[i,j])", [("reduction", "")]),
+    "row sums": (PLANE, "y[i] = sum(j, a[i,j])", [("reduction", "i")]),
+    "column sums": (PLANE, "y[j] = sum(i, a[i,j])", [("reduction", "j")]),
+    "updates": (PLANE, "y[i] += a[i,j]*x[j]", [("reduction", "i")]),
+    "total": (LINE, "y[0] += a[i]", [("reduction", "")]),
+    "column scan": (PLANE, "y[i+1,j] = y[i,j] + a[i,j]", [("elementwise", "j")]),
+    "scratch row": (
+        "{[i,j,k]: 0<=i,j,k<n}",
+        "for i\n<> r[j] = a[i,j]\ny[i,k] = r[n-1-k]\nend",
+        [("elementwise", "i")],
+    ),
+    "time steps": (
+        "{[t,i]: 0<=t<3 and 1<=i<n-1}",
+        "for t\nfor i\nb[i] = a[i-1] + a[i+1]\nend\nfor i\na[i] = b[i]\nend\nend",
+        [("stencil", "i"), ("elementwise", "i")],
+    ),
+}
+
+
+def make(domain, text):
+    return xb.make_kernel(domain, text, dtypes={"a": "float32"})
+
+
+def large(kernel):
+    rank = max(len(array.shape) for array in kernel.arrays.values())
+    return dict.fromkeys(kernel.sizes, 2 ** (24 // rank))
+
+
+def first_guess(kernel, kind, sizes=None, **changes):
+    family = families(kernel, sizes or large(kernel), DEVICES[kind])[0]
+    return family.schedule(kernel, **family.completed(changes))
+
+
+def launches(kernel):
+    return len(backends.lower(kernel).launches())
+
+
+def global_temporaries(kernel):
+    arrays = backends.lower(kernel).kernel.arrays
+    return {name for name, array in arrays.items() if array.temporary and array.space == "global"}
+
+
+@pytest.mark.parametrize("name", KERNELS)
+def test_bands_are_found_from_dependences_and_strides(name):
+    kernel = with_reductions(make(*KERNELS[name][:2]))
+    bands = innermost(find_bands(kernel, large(kernel)))
+    assert [(band.kind, "".join(band.loops)) for band in bands] == KERNELS[name][2]
+
+
+@pytest.mark.parametrize("kind", DEVICES)
+@pytest.mark.parametrize("name", KERNELS)
+def test_the_first_guess_is_parallel_and_proved(name, kind):
+    result = first_guess(make(*KERNELS[name][:2]), kind)
+    assert "g.0" in result.tags.values()
+    assert xb.prove(result).status == "proved"
+    if kind == "gpu":
+        found = [a for a in xb.memory_accesses(result) if a.array in ("a", "y")]
+        assert all(a.pattern != "strided" for a in found if a.array == "a" or "sums" not in name)
+
+
+@pytest.mark.device
+@pytest.mark.parametrize(
+    ("name", "changes"),
+    [("transpose", {}), ("stencil", {"local": True}), ("row sums", {}), ("sum", {"each": 2})],
+)
+def test_schedules_match_the_reference_on_the_device(name, changes):
+    result = first_guess(make(*KERNELS[name][:2]), "gpu", **changes)
+    assert xb.check(result, sizes=dict.fromkeys(result.sizes, 150)).ok
+
+
+def normalised(a):
+    e = np.exp(a - a.max(axis=1, keepdims=True))
+    return e / e.sum(axis=1, keepdims=True)
+
+
+@pytest.mark.device
+def test_array_statements_over_the_same_rows_become_one_launch(rng):
+    a = rng.random((5, 37), np.float32)
+    kernel = xb.from_python(normalised, a)
+    result = xb.schedule(kernel, large(kernel))
+    assert launches(result) == 1
+    assert {step.phases[0] for step in result.history[1:]} == {"Schedule"}
+    np.testing.assert_allclose(*xb.run(result, {"a": a}).values(), normalised(a), rtol=1e-5)
+
+
+def test_a_cheap_stage_is_inlined_and_a_dear_one_kept():
+    domain = "{[i,j,k]: 0<=i,j,k<n}"
+    cheap = make(domain, "<> t[i] = 2*a[i]\ny[j] = t[j] + t[n-1-j]")
+    dear = make(domain, "<> t[i] = exp(sin(a[i]))\ny[j] = sum(k, t[k]*b[j,k])")
+    assert global_temporaries(first_guess(cheap, "gpu")) == set()
+    assert global_temporaries(first_guess(dear, "gpu")) == {"t"}
+
+
+def test_a_contraction_takes_its_prologue_and_epilogue_along():
+    kernel = make(
+        "{[i,j,k,p,q,r,s]: 0<=i,j,k,p,q,r,s<n}",
+        "<> e[p,q] = a[p,q] - 1\n<> c[i,j] = sum(k, e[i,k]*b[k,j])\ny[r,s] = max(c[r,s], 0)",
+    )
+    result = first_guess(kernel, "gpu", {"n": 512})
+    assert launches(result) == 1
+    assert "local" in {array.space for array in result.arrays.values()}
+
+
+def test_reductions_over_one_array_read_it_in_one_launch():
+    kernel = make("{[i,j]: 0<=i,j<n}", "y[0] = sum(i, a[i])\nz[0] = max(j, a[j])")
+    result = first_guess(kernel, "cpu")
+    assert (launches(result), xb.prove(result).status) == (2, "proved")
+
+
+def test_a_solver_runs_in_one_group_with_barriers():
+    result = xb.schedule(xb.gallery.get("trisolv").kernel, {"n": 1600}, DEVICES["gpu"])
+    assert launches(result) <= 2
+    assert not any(launch.host_loops for launch in backends.lower(result).launches())
+    assert "barrier" in xb.generate_opencl(result)
+
+
+def test_a_short_loop_is_unrolled_and_gets_no_vector():
+    kernel = make(
+        "{[i,j,c]: 0<=i,j<n and 0<=c<3}",
+        "<> w = rsqrt(1 + (a[j,0] - a[i,0])**2)\nf[i,c] = sum(j, w*(a[j,c] - a[i,c]))",
+    )
+    assert first_guess(kernel, "cpu").tags["c"] in ("unr", "ilp")
+
+
+def test_a_recurrence_stays_as_it_is():
+    kernel = xb.make_kernel(LINE, "a[i+1] = a[i] + 1")
+    assert xb.schedule(kernel, device=DEVICES["gpu"]).fingerprint == kernel.fingerprint
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"), [(("k",), "takes a kernel"), ((None, {"q": 3}), "no size")]
+)
+def test_bad_requests(arguments, message):
+    with pytest.raises(xb.Error, match=message):
+        xb.schedule(arguments[0] or make(LINE, "y[i] = a[i]"), *arguments[1:])
+
+
+def test_a_scheduled_kernel_is_tuned_from_before_its_tiles_and_keeps_what_narrows_it():
+    kernel = xb.split_iname(make(*KERNELS["transpose"][:2]), "i", 8, outer_tag="g.0")
+    kernel = xb.tag_array_axes(xb.fix_parameters(kernel, m=40), "a", "f,f")
+    steps = [step.name for step in unscheduled(kernel).history[1:]]
+    assert steps == ["fix_parameters", "tag_array_axes"]
