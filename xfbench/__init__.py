@@ -47,6 +47,7 @@ from xfbench.transforms.loops.renaming import (
     make_reduction_inames_unique,
     rename_iname,
 )
+from xfbench.transforms.loops.rescheduling import reschedule
 from xfbench.transforms.loops.splitting import (
     chunk_iname,
     join_inames,
@@ -55,6 +56,7 @@ from xfbench.transforms.loops.splitting import (
     unroll_and_jam,
 )
 from xfbench.transforms.loops.tagging import tag_inames, untag_inames
+from xfbench.transforms.loops.time_tiling import tile_time
 from xfbench.transforms.memory.buffering import buffer_array
 from xfbench.transforms.memory.layout import (
     add_padding,
@@ -101,6 +103,7 @@ __all__ = [  # noqa: RUF022
     "make_reduction_inames_unique", "map_domain", "peel", "prioritize_loops",
     "remove_unused_inames", "rename_iname", "reverse", "shift", "skew", "split_iname", "tag_inames",
     "tile", "transform", "unroll_and_jam", "untag_inames",
+    "isl_schedule", "reschedule", "tile_time",
     # Steps on memory
     "add_padding", "add_prefetch", "buffer_array", "double_buffer", "fetch_ahead",
     "find_padding_multiple", "make_atomic", "pad_array", "precompute",
@@ -165,6 +168,7 @@ if TYPE_CHECKING:
         tile_contraction,
         tune,
     )
+    from xfbench.tuning.pluto import isl_schedule
     from xfbench.tuning.results import Advice, Advices, Roofline, Tuning
     from xfbench.verify import Finding, Iteration, Obligation, ObligationKind, Verdict, prove
     from xfbench.verify.fixes.fix import Fix
@@ -183,6 +187,7 @@ else:
         "sharing": "export load save",
         "teaching": "Goal Marks",
         "tuning": "advise counts memory_accesses roofline schedule tile_contraction tune",
+        "tuning.pluto": "isl_schedule",
         "tuning.results": "Advice Advices Roofline Tuning",
         "verify": "Finding Iteration Obligation ObligationKind Verdict prove",
         "verify.fixes.fix": "Fix",

@@ -12,6 +12,7 @@ from tests.fuzz.kernels import BY_NAME, Writer, words
 from tests.fuzz.oracle import Oracle
 from tests.fuzz.pipelines import PipelineWriter
 from tests.fuzz.rare import RareWriter
+from tests.fuzz.stencils import StencilWriter
 from tests.fuzz.steps import give_types, random_move
 
 #: Values of n and m: empty, single, smaller than a tile, and ragged over several tiles.
@@ -108,6 +109,7 @@ def _sound_original(rng, script):
     """An original that has a meaning, and its writer."""
     while True:
         writer = rng.choice(WRITERS)(rng)
+        writer = StencilWriter(rng) if rng.random() < 0.04 else writer
         script[:] = [_first_step(writer)]
         excuses = ["divides by zero"]
         try:

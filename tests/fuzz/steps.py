@@ -11,6 +11,7 @@ import xfbench as xb
 from tests.fuzz.arithmetic import STORED
 from tests.fuzz.kernels import words
 from tests.fuzz.reading import parsed
+from tests.fuzz.stencils import TIME
 
 TAGS = ["g.0", "g.0", "g.1", "l.0", "l.0", "l.0", "l.1", "l.auto", "unr", "ilp", "ilp.seq", "vec"]
 TYPES = ["uint8", "int16", "int32", "uint32", "int64", "float32", "float64"]
@@ -182,6 +183,31 @@ def remap(rng, k):
         f"{c} = 2*{a} + 1 and {d} = -{b}",
     ]
     yield "map_domain", {"transform_map": f"{{[{a}, {b}] -> [{c}, {d}]: {rng.choice(forms)}}}"}
+
+
+@move(3)
+def by_schedule(rng, k):
+    """Any schedule for neighbours, or one that isl's scheduler finds."""
+    if rng.random() < 0.5:
+        flags = {flag: rng.random() < 0.5 for flag in ("wavefront", "parallel")}
+        tile = rng.choice([None, length(rng)])
+        yield "isl_schedule", {"fuse": rng.choice(["smart", "max", "min"]), "tile": tile, **flags}
+        return
+    start, names, lines = rng.randrange(len(work(k))), (new(k, "wa"), new(k, "wb")), []
+    for statement in work(k)[start : start + rng.randint(1, 3)]:
+        forms = ["{0}", "{0} + 1", "{0} + {1}", "-{0}", "({0} + 2*{1}) // 3", "2*{0}"]
+        values = (rng.choice(forms).format(*rng.choices(statement.loops, k=2)) for _ in names)
+        loops = list(map("{} = {}".format, names, values))[: rng.randint(1, 2)]
+        lines.insert(rng.choice([0, 9, 9]), f"{statement.id}: {', '.join(loops)}")
+    yield "reschedule", {"schedule": lines}
+
+
+@move(1)
+def time_tiles(rng, k):
+    loop = rng.choice([statement.nest[0] for statement in work(k) if statement.nest])
+    arguments = {"time": loop, "steps": rng.randint(1, 3), "tile": rng.randint(2, 5)}
+    how = {"method": "skewed"} if rng.random() < 0.4 else {"group": length(rng)}
+    yield "tile_time", arguments | how
 
 
 @move(5)
@@ -508,4 +534,6 @@ STAGE_MOVES = [move_stage, move_stage, by_rows]
 def random_move(rng, kernel, edgy, staged=False):
     if staged and rng.random() < 0.6:
         return rng.choice(STAGE_MOVES)(rng, kernel)
+    if TIME in kernel.loops and not kernel.tags and rng.random() < 0.6:
+        return rng.choice([time_tiles, time_tiles, by_schedule])(rng, kernel)
     return rng.choices(list(MOVES), [weights[edgy] for weights in MOVES.values()])[0](rng, kernel)

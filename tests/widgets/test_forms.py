@@ -14,7 +14,7 @@ def test_every_transformation_has_a_form(use):
     user.press("All steps…")
     names = [item["aria-label"] for item in user.pane("inspector").select(".xf-item")]
     steps = {name for name, entry in REGISTRY.items() if not entry.creates}
-    assert sorted(names) == sorted({*steps, "tile_contraction"})
+    assert sorted(names) == sorted({*steps, "isl_schedule", "tile_contraction"})
     for name in names:
         user.send(action="open", name=name)
         assert user.pane("inspector").select_one("form p").text, name
@@ -28,6 +28,7 @@ def test_every_transformation_has_a_form(use):
         ("loop i", "tag_inames", 'tag_inames("i:g.0")'),
         ("loop k", "prioritize_loops", 'prioritize_loops("k,j")'),
         ("loop j", "skew", 'skew("j", "i")'),
+        ("statement insn", "isl_schedule", 'reschedule(["insn: i, j"])'),
         ("statement insn", "realize_reduction", 'realize_reduction(insn_id_filter="insn")'),
         ("array b", "tag_array_axes", 'tag_array_axes("b", "f,f")'),
         ("All steps…", "fix_parameters", "fix_parameters(n=512, m=512, l=512)"),

@@ -88,6 +88,7 @@ __all__ = [  # noqa: RUF022
     "split_iname", "split_reduction_inward", "split_reduction_outward", "tag_array_axes",
     "tag_data_axes", "tag_inames", "tile", "unroll_and_jam", "untag_inames", "update_to_reduction",
     "use_constant_memory",
+    "reschedule", "tile_time",
     # Accepted, with nothing to do
     "add_nosync", "alias_temporaries", "allocate_temporaries_for_base_storage",
     "clear_in_mem_caches", "fold_constants", "get_one_linearized_kernel",
@@ -135,6 +136,7 @@ realize_reduction = _wrapped(_xb.realize_reduction)
 reduction_arg_to_subst_rule = _wrapped(_xb.reduction_arg_to_subst_rule)
 remove_unused_inames = _wrapped(_xb.remove_unused_inames)
 rename_iname = _wrapped(_xb.rename_iname)
+reschedule = _wrapped(_xb.reschedule)
 reverse = _wrapped(_xb.reverse)
 round_up_tiles = _wrapped(_xb.round_up_tiles)
 set_temporary_address_space = _wrapped(_xb.set_temporary_address_space)
@@ -149,6 +151,7 @@ split_reduction_outward = _wrapped(_xb.split_reduction_outward)
 tag_array_axes = _wrapped(_xb.tag_array_axes)
 tag_inames = _wrapped(_xb.tag_inames)
 tile = _wrapped(_xb.tile)
+tile_time = _wrapped(_xb.tile_time)
 unroll_and_jam = _wrapped(_xb.unroll_and_jam)
 untag_inames = _wrapped(_xb.untag_inames)
 update_to_reduction = _wrapped(_xb.update_to_reduction)

@@ -8,13 +8,17 @@ from dataclasses import dataclass, field
 from xfbench.caching import Cache
 from xfbench.errors import CodegenError
 from xfbench.ir.affine import integer_value, simplify
-from xfbench.ir.expr import ONE, ZERO, Const, Expr, Var, extremum
+from xfbench.ir.expr import ONE, ZERO, Const, Expr, Var, extremum, operands
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.statement import Assignment
 from xfbench.ir.tags import HARDWARE_AXES, LOCAL_AXES, Axis
+from xfbench.ir.traverse import contains, free_variables
 from xfbench.lowering.bounds import LoopContext, loop_range, shifted
 from xfbench.poly.bounds import constant_bounds
 from xfbench.poly.sets import convex_cover, domain_set
+
+#: With at most so many quotients in its ends, an axis is launched exactly.
+_FLOORS = 3
 
 
 def hardware_loops(kernel: Kernel, statement: Assignment) -> dict[Axis, str]:
@@ -36,6 +40,20 @@ def is_replicated(kernel: Kernel, statement: Assignment, axis: Axis) -> bool:
     """Whether each id on `axis` has its own copy of what `statement` writes."""
     space = kernel.arrays[statement.target.name].space
     return space.is_copied_along(axis)
+
+
+def _plainer(lower: Expr, upper: Expr) -> tuple[Expr, Expr]:
+    """The ends of an axis, wider if they have many cases. Guards keep the surplus ids idle.
+
+    The cases of all axes multiply in the audit, which would take minutes for a wavefront of tiles.
+    """
+
+    def parts(end: Expr, tightest: str) -> list[Expr]:
+        return sorted(operands(end, tightest), key=lambda part: len(free_variables(part)))
+
+    lows, highs = parts(lower, "max"), parts(upper, "min")
+    floors = sum(contains(part, "//") for part in (*lows, *highs))
+    return (lower, upper) if floors <= _FLOORS else (lows[0], extremum("min", highs[:2]))
 
 
 @dataclass
@@ -69,7 +87,7 @@ class Placement:
                 f"{loop!r} is tagged {kernel.tags[loop]}, but its bounds are read from data, so "
                 "the size of the launch is not known. Keep it sequential."
             )
-        return found.lower, found.upper
+        return _plainer(found.lower, found.upper)
 
     def start(self, loop: str) -> Expr:
         """The value of `loop` at id 0."""

@@ -21,7 +21,10 @@ from xfbench.ir.steps import REGISTRY, Names, plain
 from xfbench.ir.text import python_literal as literal
 
 #: Functions that are no steps themselves, but apply ordinary ones.
-COMPOSITES = ("tile_contraction",)
+COMPOSITES = (
+    "tile_contraction",
+    "isl_schedule",
+)
 #: A composite gets these from the workbench, and not from its form.
 SETTINGS = ("device", "sizes")
 
@@ -81,6 +84,11 @@ def _fields_of(name: str, function: Callable[..., Kernel]) -> tuple[Field, ...]:
         _field(parameter, hints.get(parameter.name, Any), helps.get(parameter.name, ""))
         for parameter in parameters[0 if creates else 1 :]
     )
+
+
+def takes_settings(name: str) -> bool:
+    """Whether it is a composite that plans for the workbench's device and sizes."""
+    return name in COMPOSITES and {*SETTINGS} <= {*inspect.signature(function_of(name)).parameters}
 
 
 def takes_sizes(name: str) -> bool:

@@ -19,7 +19,7 @@ def start(state: State, form: Form) -> Kernel | None:
 def plan(state: State, form: Form) -> Plan:
     """The step as the form is filled in, and its place in the history."""
     arguments = fields.arguments_of(form.name, form.texts)
-    if form.name in fields.COMPOSITES:
+    if fields.takes_settings(form.name):
         arguments["device"] = state.device() or state.device_choice
         arguments["sizes"] = state.sizes_of(state.node.kernel)
     if form.editing is None:

@@ -204,6 +204,8 @@ _CHOICES: Mapping[str, Callable[[Context], list[str]]] = {
     **dict.fromkeys(("offset", "skew factor"), _numbers(1, -1, 2, -2)),
     **dict.fromkeys(("axis", "axis_nr"), _padding),
     "align_bytes": _numbers(64, 16, 32, 128),
+    "tile_time steps": _numbers(4, 1, 2, 8, 16),
+    "reschedule schedule": lambda c: [f"{c.statement.id}: {', '.join(c.statement.loops[::-1])}"],
     "peel first": _numbers(1, 2),
     "outer_tags": _tags("g"),
     "inner_tags": _tags("l"),

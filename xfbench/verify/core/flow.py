@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import chain
+from operator import sub
 
 from xfbench.ir.expr import Access
 from xfbench.poly.relations import Points, Relation, union, variables
 from xfbench.verify.core.lattices import surely_apart
-from xfbench.verify.core.model import Scope
+from xfbench.verify.core.model import Scope, Side
+from xfbench.verify.core.reordered import Reordered
 from xfbench.verify.core.timestamps import Level, earlier_at, levels
 from xfbench.verify.core.writers import FEW, Writers
 
@@ -157,7 +159,9 @@ def updates_since(
 class Flows:
     """The flows of both sides, each computed once."""
 
-    def __init__(self) -> None:
+    def __init__(self, original: Side | None = None) -> None:
+        self._originals = {s.statement.id: s for s in original.scopes} if original else {}
+        self._reordered: dict[Writers, Reordered] = {}
         self._flows: dict[tuple[Scope, Access, Writers], Flow] = {}
         self._writers: dict[tuple[object, ...], Writers] = {}
 
@@ -173,5 +177,15 @@ class Flows:
         if key not in self._flows:
             # The updates that are skipped have to be placed level by level.
             only = len(scopes) == 1 and not skipping and _only_write(reader, access, scopes[0])
-            self._flows[key] = only or last_writes(*key)
+            quick = only or (None if skipping else self._as_original(*key))
+            self._flows[key] = quick or last_writes(*key)
         return self._flows[key]
+
+    def _as_original(self, reader: Scope, access: Access, writers: Writers) -> Flow | None:
+        if len(writers.scopes) > FEW:
+            return None
+        own = self._reordered.setdefault(writers, Reordered(writers.scopes, self._originals))
+        if (found := own.last_writes(reader, access)) is None:
+            return None
+        sources = tuple(Source(w, pairs, Level(0, False)) for w, pairs in found if not pairs.empty)
+        return Flow(sources, reduce(sub, (s.pairs.domain for s in sources), reader.points))

@@ -55,7 +55,7 @@ class Proof:
         params = tuple(dict.fromkeys((*reference.sizes, *program.kernel.sizes, BOUND)))
         self.new = Lowered(program, params, view or View(), texts[0], claims)
         self.old = Original(reference, params, view or View(), texts[1])
-        self.code, self._texts, self._flows = code, texts, Flows()
+        self.code, self._texts, self._flows = code, texts, Flows(self.old)
         self._again = partial(Proof, reference, program, code, granted=granted)
         #: What must hold for `texts` to mean what the statements do.
         self._granted = granted

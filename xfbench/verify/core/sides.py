@@ -21,7 +21,7 @@ from xfbench.poly.relations import Names
 from xfbench.verify.core.conditions import canonical, split
 from xfbench.verify.core.lattices import Lattice
 from xfbench.verify.core.model import Claims, Place, Scope, Side, View
-from xfbench.verify.core.timestamps import Time
+from xfbench.verify.core.timestamps import END, Time
 
 #: By id, statements that stand for those of a side and mean the same.
 Texts = Mapping[str, Assignment]
@@ -66,7 +66,7 @@ def final_read(side: Side, array: Array, lattice: Lattice) -> Scope:
     pairs = zip(element.indices, array.shape, strict=True)
     inside, _ = split((c for i, n in pairs for c in in_range(i, 0, n)), {*dims, *side.params})
     statement = Assignment("", dims, (), element, element)
-    return _scope(side, statement, dims, Time((2**62,)), Place(), *inside)
+    return _scope(side, statement, dims, END, Place(), *inside)
 
 
 class Original(Side):

@@ -43,6 +43,10 @@ class Time:
         return depth
 
 
+#: The time of a read after the program's end.
+END = Time((2**62,))
+
+
 class Level(NamedTuple):
     """One way to run earlier. The greater of two levels is the closer in time.
 
