@@ -109,7 +109,8 @@ def _peer(library: str, name: str) -> float | None:
     return float(last_line(sys.executable, "-m", "benchmarks.contractions", library, name)) or None
 
 
-def _compare(name: str, work: str, peer: str, target: float | None, options: Options) -> Result:
+def compare(name: str, work: str, peer: str, target: float | None, options: Options) -> Result:
+    """Tune a case, and time it beside its peer."""
     kernel, sizes = CASES[name].kernel()
     budget = options.budget or (90 if options.device.kind == "cpu" else 40)
     tuning = xb.tune(kernel, sizes=sizes, budget=budget, device=options.device, cache=False)
@@ -122,7 +123,7 @@ def _compare(name: str, work: str, peer: str, target: float | None, options: Opt
 def _tensors(options: Options) -> Iterator[Result]:
     results = []
     for name, case in TENSORS.items():
-        results.append(_compare(name, f"GPU, `{case.subscripts}`", "torch.einsum", None, options))
+        results.append(compare(name, f"GPU, `{case.subscripts}`", "torch.einsum", None, options))
         yield results[-1]
     theirs = [result.theirs for result in results if result.theirs]
     ours = statistics.geometric_mean(result.ours for result in results)
@@ -132,7 +133,7 @@ def _tensors(options: Options) -> Iterator[Result]:
 
 def _row(row: str, name: str, work: str, peer: str, target: float) -> Row:
     needs = "gpu" if row.startswith("gpu") else "cpu"
-    return Row(row, needs, lambda options: [_compare(name, work, peer, target, options)])
+    return Row(row, needs, lambda options: [compare(name, work, peer, target, options)])
 
 
 ROWS = [

@@ -10,7 +10,7 @@ import xfbench as xb
 from tests.backends import test_expressions as formulas
 from tests.fuzz import sanitized
 from xfbench import backends, runtime, verify
-from xfbench.backends.c import toolchain
+from xfbench.backends.c import processor, toolchain
 from xfbench.backends.c.printer import print_code
 from xfbench.ir.operators import FLOAT_FUNCTIONS
 from xfbench.lowering.emitted import For, Items, map_bodies
@@ -82,6 +82,16 @@ def test_work_items_are_loops_cut_at_the_barriers(rng, sanitizers):
     np.testing.assert_allclose(got, a @ b, rtol=1e-5)
     timing = xb.benchmark(k, dict.fromkeys(k.sizes, 8), backend="c", repeats=2)
     assert timing.device.backend == "c" and timing.median > 0 and "in C" in str(timing)
+
+
+def test_a_vector_that_is_longer_than_the_registers_is_several(monkeypatch, sanitizers):
+    monkeypatch.setattr(processor, "vector_bytes", lambda: 16)
+    text = "o[i] = 2*a[i] + sqrt(a[i])\np[2*i] = min(a[i], 9)"
+    k = xb.make_kernel("{[i]: 0<=i<n}", text, dtypes={"a": "float64"})
+    k, a = xb.split_iname(k, "i", 8, inner_tag="vec"), np.arange(19.0)
+    assert "float64x2" in xb.generate_c(k) and "float64x8" not in xb.generate_c(k)
+    out = sanitized.run(k, {"a": a})
+    assert out["o"] == pytest.approx(2 * a + a**0.5) and (out["p"][::2] == np.minimum(a, 9)).all()
 
 
 def loses_the_sum(node, private):

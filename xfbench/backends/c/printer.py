@@ -13,6 +13,7 @@ from xfbench.backends.c.dialect import C11, includes
 from xfbench.backends.c.names import function_name
 from xfbench.backends.c.scalars import CScalars
 from xfbench.backends.c.signature import Signature
+from xfbench.backends.c.vectors import in_pieces
 from xfbench.backends.cfamily.printer import Printer, wrapped
 from xfbench.backends.cfamily.syntax import PRECEDENCE, UNARY
 from xfbench.backends.fit import buffers_of
@@ -182,7 +183,7 @@ class CPrinter(Printer):
 
     def function(self, node: Function) -> None:
         scalars, self._function = self.scalars, node
-        scalars.packed = packable(self.kernel, node)
+        scalars.packed = packable(self.kernel, node) - in_pieces(node)
         for axis, count in node.grid.items():
             scalars.ranges[axis] = 0, interval(count, scalars.ranges)[1] - 1
         scalars.ranges |= {n: interval(e, scalars.ranges) for n, e in node.definitions.items()}

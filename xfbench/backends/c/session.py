@@ -3,17 +3,16 @@
 import contextlib
 import ctypes
 import os
-import platform
 import re
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from xfbench.backends.base import DeviceLost
+from xfbench.backends.c import processor
 from xfbench.backends.c.launcher import ALIGNMENT, Launcher, allocate
 from xfbench.backends.c.toolchain import PROBE, compiler
 from xfbench.backends.device import Device
@@ -23,36 +22,19 @@ from xfbench.lowering.emitted import Code
 _MOST_ITEMS = 8192
 
 
-def _text(path: str | Path) -> str:
-    try:
-        return Path(path).read_text(encoding="utf-8", errors="replace")
-    except OSError:
-        return ""
-
-
-def _threads() -> int:
-    asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    if asked.isdecimal() and int(asked):
-        return int(asked)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def list_devices() -> list[Device]:
     """The one device, if there is a compiler."""
     found = compiler()
     macros, threaded = found.macros, "_OPENMP" in found.macros
-    model = re.search(r"^model name\s*:(.+)", _text("/proc/cpuinfo"), re.MULTILINE)
-    caches = map(_text, Path("/sys/devices/system/cpu/cpu0/cache").glob("index*/size"))
-    kibibytes = [int(size) for size in re.findall(r"(\d+)K", "".join(caches))]
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     version = re.search(r"\d+(\.\d+)+", macros.get("__VERSION__", ""))
     device = Device(
-        name=" ".join(model[1].split()) if model else f"{platform.machine()} processor",
+        name=processor.model(),
         platform=f"C: {found.name}, {'OpenMP' if threaded else 'one thread'}",
         # Times under other options do not compare.
         driver=f"{version[0] if version else ''} {os.environ.get('CFLAGS', '')}".strip(),
-        compute_units=_threads() if threaded else 1,
-        vector_width=16 if "__AVX512F__" in macros else 8 if "__AVX__" in macros else 4,
+        compute_units=processor.threads() if threaded else 1,
+        vector_width=processor.vector_bytes() // 4,
         max_work_group_size=_MOST_ITEMS,
         max_work_item_sizes=(_MOST_ITEMS,) * 3,
         local_memory=2**20,
@@ -60,7 +42,7 @@ def list_devices() -> list[Device]:
         max_constant_args=2**10,
         global_memory=memory,
         max_buffer=memory,
-        cache_bytes=1024 * max(kibibytes, default=2**14),
+        cache_bytes=processor.cache_bytes(),
         backend="c",
     )
     return [device]

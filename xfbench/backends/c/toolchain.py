@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import hashlib
 import os
+import platform
 import shlex
 import shutil
 import subprocess
@@ -21,6 +22,8 @@ NO_COMPILER = (
 )
 #: None of these lets the compiler reorder sums. A product and a sum may be rounded once.
 OPTIONS = ("-std=c11", "-O3", "-ffp-contract=fast", "-fno-math-errno", "-fno-trapping-math")
+#: The macro alone changes no arithmetic. It has glibc declare its vector forms of exp and such.
+_VECTOR_FUNCTIONS = ("-D__FAST_MATH__",) * (platform.libc_ver()[0] == "glibc")
 _LIBRARIES_KEPT = 2000
 
 
@@ -106,7 +109,8 @@ def _compiler(chosen: str, flags: str) -> Compiler:
     reason = ""
     for processor in (["-march=native"], ["-mcpu=native"], []):
         for threads in ("-fopenmp", "-fopenmp-simd"):
-            command = (os.path.abspath(program), *own, *OPTIONS, *processor, threads, *extra)
+            options = (*OPTIONS, *_VECTOR_FUNCTIONS, *processor, threads)
+            command = (os.path.abspath(program), *own, *options, *extra)
             try:
                 return _tried(command)
             except (DeviceError, OSError) as error:

@@ -2,14 +2,16 @@
 
 from dataclasses import dataclass, field
 
+from xfbench.backends.c import processor
 from xfbench.backends.cfamily.helpers import Helpers
 from xfbench.backends.cfamily.scalars import Scalars, written_out
 from xfbench.backends.cfamily.syntax import UNARY, Text, call, infix, prefix
 from xfbench.ir.affine import linear, tidy
 from xfbench.ir.expr import Access, Binary, Call, Cast, Const, Expr, Unary, Var, is_operation
-from xfbench.ir.traverse import children, free_variables, substitute
+from xfbench.ir.traverse import accesses, children, free_variables, substitute, walk
 from xfbench.ir.types import INDEX, DType
-from xfbench.lowering.emitted import Assign, For
+from xfbench.lowering.emitted import Assign, For, Function, expressions_in
+from xfbench.lowering.emitted import walk as nodes_of
 from xfbench.lowering.ranges import RING
 
 
@@ -22,15 +24,40 @@ def vector_type(helpers: Helpers, dtype: DType, width: int) -> str:
     return name
 
 
+def pieces(loop: For) -> list[range]:
+    """The lanes of a vector loop, in vectors that fit the registers: GCC keeps others in memory.
+
+    They stay together if one lane may read what another writes.
+    """
+    (statement,), lanes = loop.body, loop.values()
+    assert isinstance(statement, Assign)
+    target = statement.target
+    reads = (*accesses(statement.value), *accesses(target)[1:])
+    if any(read.name == target.name and (read != target or accesses(read)[1:]) for read in reads):
+        return [lanes]
+    parts = (part for part in (target, *walk(statement.value)) if _has_vectors(part.dtype))
+    widest = max((p.dtype.itemsize for p in parts if loop.loop in free_variables(p)), default=1)
+    length = processor.vector_bytes() // widest
+    return [lanes[start : start + length] for start in range(0, len(lanes), length)]
+
+
+def in_pieces(function: Function) -> set[str]:
+    """The arrays of those vector loops that take several vectors."""
+    loops = (n for n in nodes_of(function.body) if isinstance(n, For) and n.mode == "vector")
+    exprs = expressions_in(loop for loop in loops if len(pieces(loop)) > 1)
+    return {access.name for expr in exprs for access in accesses(expr)}
+
+
 def vector_statement(scalars: Scalars, loop: For) -> str:
     """The lines for a vector loop."""
-    (statement,) = loop.body
+    (statement,), lines = loop.body, []
     assert isinstance(statement, Assign)
-    vectors = _Vectors(scalars, loop.loop, loop.values())
-    last = vectors.assign(statement.target, statement.value)
-    if not vectors.before:
-        return last
-    return "\n".join(["{", *(f"  {line}" for line in (*vectors.before, last)), "}"])
+    for lanes in pieces(loop):
+        vectors = _Vectors(scalars, loop.loop, lanes)
+        last = vectors.assign(statement.target, statement.value)
+        block = ["{", *(f"  {line}" for line in (*vectors.before, last)), "}"]
+        lines += block if vectors.before else [last]
+    return "\n".join(lines)
 
 
 def _has_vectors(dtype: DType) -> bool:
