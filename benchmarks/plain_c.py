@@ -42,9 +42,10 @@ SIZES = {
 }
 
 
-def _matmul(options: Options) -> list[Result]:
+def _matmul(options: Options) -> Iterator[Result]:
     own = replace(options, device=runtime.find_device("c"), budget=options.budget or _SECONDS)
-    return [compare("matmul-1024", "C, float32 matmul, 1024", "OpenBLAS", 0.85, own)]
+    yield compare("matmul-1024", "C, float32 matmul, 1024", "OpenBLAS", 0.85, own)
+    yield compare("matmul-ragged", "C, the same, 1001 x 1039 x 1021", "OpenBLAS", 0.85, own)
 
 
 def _entry(name: str, budget: float) -> Result:
