@@ -96,9 +96,8 @@ def test_the_nest_follows_the_text_and_the_history_waits_for_it(use):
     user.change("dtypes", "u = int32, v = int8")
     assert "Write dtypes like this" in user.text("source")
     user.change("dtypes", "u = int8")
-    user.wb.wait(120)
     user.press("loop i_inner")
-    assert user.steps() == ['split_iname("i", 4)'] and "Loop i_inner" in user.text("inspector")
+    assert "i_inner" in user.text("inspector") and user.steps() == ['split_iname("i", 4)']
     assert str(user.wb.kernel.arrays["u"].dtype) == "int8" and user.wb._editor["text"] == text
 
     user.press("Undo")

@@ -70,14 +70,12 @@ def perform(state: State, asked: Mapping[str, Any]) -> None:
         try:
             if name not in _ACTIONS:
                 raise ArgumentError(unknown_name("action", name, _ACTIONS))
-            if name in editing.NEED_THE_TEXT:
-                editing.settle(state)
-                if state.node is not before:
-                    arrive(state)
-                    before = state.node
-            _ACTIONS[name](state, **arguments)
+            if not editing.postpone(state, asked):
+                _ACTIONS[name](state, **arguments)
             if state.node is not before:
                 arrive(state)
+            if state.editor.applying is not None:
+                resume(state)
         except _Refusal as refusal:
             state.view.problem = refusal.problem
         except Exception as error:
@@ -89,9 +87,11 @@ def resume(state: State) -> None:
     with state.lock:
         before = state.node
         moves.finish(state)
-        editing.finish(state)
+        waiting = editing.finish(state)
         if state.node is not before:
             arrive(state)
+        if waiting:
+            perform(state, waiting)
 
 
 def arrive(state: State) -> None:

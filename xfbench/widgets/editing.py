@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -18,8 +19,7 @@ from xfbench.widgets.sources import Draft, Editor
 from xfbench.widgets.state import State
 
 #: Requests about the kernel that is seen. While a preview is seen, they apply it first.
-NEED_THE_TEXT = ("select", "reorder", "nudge", "check", "time", "time_all", "tune", "export")
-_READING_SECONDS = 3
+_NEED_THE_TEXT = ("select", "reorder", "nudge", "check", "time", "time_all", "tune", "export")
 
 
 @dataclass(frozen=True)
@@ -77,12 +77,15 @@ def preview(state: State) -> Outcome | None:
     return state.editor.preview if state.editor.changed else None
 
 
-def finish(state: State) -> None:
-    """If the text is to be applied and has been read, go to its kernel."""
+def finish(state: State) -> Mapping[str, Any] | None:
+    """If the text is to be applied and has been read, go to its kernel.
+
+    Returns the request that was waiting for that.
+    """
     found = editor(state)
-    if not found.applying or ((result := reading(state)) is None and found.changed):
-        return
-    found.applying = False
+    if found.applying is None or ((result := reading(state)) is None and found.changed):
+        return None
+    waiting, found.applying = found.applying, None
     if isinstance(result, Outcome):
         if state.blank:
             state.begin(Session(result.kernel))
@@ -90,21 +93,22 @@ def finish(state: State) -> None:
             state.session.switch(result.kernel)
         found.root, found.applied = result.kernel.states[0].step, found.draft
         found.preview = None
+    return waiting
 
 
-def settle(state: State) -> None:
-    """Apply the text now, since a request is about its kernel."""
+def postpone(state: State, asked: Mapping[str, Any]) -> bool:
+    """Whether a request has to wait until the text is applied. If so, `finish` gives it back."""
     found = editor(state)
-    if found.draft and found.changed:
-        job = _job(state, found.draft)
-        state.jobs.want([job])
-        state.jobs.wait(_READING_SECONDS, job.key)
-        apply(state)
-    if found.changed:
+    if asked.get("action") not in _NEED_THE_TEXT:
+        return False
+    if not found.changed:
+        require_kernel(state)
+        return False
+    if isinstance(reading(state), Mistake):
         found.open = True
-        why = "is still being read" if found.applying else "has a mistake. Mend it, or press Revert"
-        raise ArgumentError(f"The text in the editor {why}.")
-    require_kernel(state)
+        raise ArgumentError("The text in the editor has a mistake. Mend it, or press Revert.")
+    found.applying = asked
+    return True
 
 
 def require_kernel(state: State) -> None:
@@ -121,7 +125,7 @@ def show(state: State, shown: bool = True) -> None:
 def _change(state: State, **changes: Any) -> None:
     found = editor(state)
     if found.draft:
-        found.draft, found.applying = replace(found.draft, **changes), False
+        found.draft, found.applying = replace(found.draft, **changes), None
         found.preview = found.preview if found.changed else None
 
 
@@ -148,10 +152,9 @@ def language(state: State, value: str) -> None:
 def apply(state: State) -> None:
     """Make the text the original of a new branch, as soon as it has been read."""
     found = editor(state)
-    found.applying = True
+    found.applying = {}
     if found.draft:
         state.jobs.retry(_job(state, found.draft).key)
-    finish(state)
 
 
 def revert(state: State) -> None:

@@ -113,7 +113,7 @@ class Editor:
         author: The view in which the text was typed. Any other must take it over.
         loads: How often the text was replaced by other means than typing.
         preview: What the last text that could be read gives.
-        applying: Whether the draft is to be applied once it has been read.
+        applying: If the draft is to be applied once it is read, the request to go on with, or {}.
     """
 
     open: bool = False
@@ -123,7 +123,7 @@ class Editor:
     author: float | None = None
     loads: int = 0
     preview: Outcome | None = None
-    applying: bool = False
+    applying: Mapping[str, Any] | None = None
 
     @property
     def changed(self) -> bool:
@@ -132,7 +132,7 @@ class Editor:
 
     def load(self, draft: Draft | None) -> None:
         """Replace all that it holds."""
-        self.draft, self.author, self.preview, self.applying = draft, None, None, False
+        self.draft, self.author, self.preview, self.applying = draft, None, None, None
         self.loads += 1
 
 
