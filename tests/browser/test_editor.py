@@ -1,12 +1,11 @@
 """The editor, the start page, and the room that the panes have."""
 
 import os
-import re
 
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.test_workbench import button, click, history, tab
+from tests.browser.test_workbench import STENCIL, button, click, history, tab, verdict
 from xfbench.widgets import assets
 
 pytestmark = pytest.mark.browser
@@ -109,7 +108,39 @@ def test_panes_are_resized_filled_and_folded_at_1280_pixels(lab):
         lab.page.keyboard.press("Escape")
         expect(tab(wb, "Share")).to_contain_text("make_einsum")
         lab.page.keyboard.press("Escape")
-        expect(button(wb, "Fill the window")).to_have_attribute("aria-pressed", re.compile("false"))
+        expect(button(wb, "Fill the window")).to_have_attribute("aria-pressed", "false")
         assert wb.bounding_box()["width"] < 1200 and not lab.errors
     finally:
         lab.page.set_viewport_size({"width": 1500, "height": 1000})
+
+
+def test_a_stencil_is_skewed_and_tiled_by_dragging_on_its_domain(lab):
+    lab.open(STENCIL)
+    wb, mouse = lab.workbench(), lab.page.mouse
+    plot, red = tab(wb, "Domain").locator("[data-plot]"), wb.locator(".xf-sketch .xf-bad")
+
+    def drag(tool, across, down):
+        expect(plot.locator(".trace").first.locator(".point")).to_have_count(7 * 8)
+        click(wb, f"{tool} by dragging")
+        box = plot.bounding_box()
+        mouse.move(box["x"] + 120, box["y"] + 60)
+        mouse.down()
+        mouse.move(box["x"] + 120 + across, box["y"] + 60 + down)
+
+    drag("Tile", 120, 150)
+    expect(red.first).to_be_attached()
+    lab.page.keyboard.press("Escape")
+    mouse.up()
+    drag("Skew", 60, 0)
+    expect(plot).to_contain_text("Skew i by 1·t")
+    expect(red).to_have_count(0)
+    mouse.up()
+    expect(wb.get_by_role("slider", name="original i")).to_be_attached()
+    drag("Tile", 120, 150)
+    expect(plot).to_contain_text("Tile t, i by")
+    expect(red).to_have_count(0)
+    mouse.up()
+    expect(history(wb)).to_have_count(2)
+    expect(verdict(wb)).to_have_text("proved")
+    assert lab.python("print(*(s.name for s in wb.kernel.history[1:]))") == "skew tile"
+    assert not lab.errors

@@ -19,6 +19,8 @@ def test_a_reader_steps_through_the_history_with_scripts_off(browser, tmp_path):
         expect(shown).to_contain_text("Step 2 of 2")
         expect(shown).to_contain_text("breaks a dependence")
         expect(shown.locator("svg")).to_have_count(2)
+        domain = shown.locator(".xf-export-panel", has_text="Domain").first
+        expect(domain.locator("path[stroke='#e53935']")).to_have_count(1)
 
         shown.get_by_text("Previous").click()
         expect(shown).to_contain_text("Step 1 of 2")

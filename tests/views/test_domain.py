@@ -1,4 +1,5 @@
 import xml.etree.ElementTree as ET
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -6,9 +7,10 @@ import pytest
 import xfbench as xb
 from tests.views.kernels import matmul, stencil, tiled_matmul
 from xfbench import limits
+from xfbench.views import marked
 from xfbench.views.domain_figure import cloud_svg, domain_svg
 from xfbench.views.domain_plot import colours, domain_plot
-from xfbench.views.points import Choice, cloud
+from xfbench.views.points import Choice, cloud, of_finding
 
 
 def triangle():
@@ -160,3 +162,24 @@ def test_a_notebook_keeps_a_still_picture_beside_the_figure(monkeypatch):
     xb.views.domain(matmul(), "i,j,k", {"n": 2, "m": 3, "l": 4})._ipython_display_()
     assert shown[0]["application/vnd.plotly.v1+json"]["data"][0]["type"] == "scatter3d"
     assert shown[0]["image/svg+xml"].count("<circle") == 6
+
+
+@pytest.mark.parametrize("declared", ["<> ", ""])
+def test_an_illegal_fusion_shows_writer_reader_and_arrow(declared):
+    domains = ["{[i]: 0<=i<=n}", "{[j]: 0<=j<n}"]
+    k = xb.fuse_loops(xb.make_kernel(domains, f"{declared}t[i] = a[i]\nb[j] = t[j+1]"), "i", "j")
+    choice = of_finding(k, xb.prove(k).findings[0])
+    found = marked.cloud(k, replace(choice, sizes={"n": 3}))
+    assert found.rows == ("insn", "insn_0") and len(found.points) == 4 + 3
+    assert found.marks == (((1, 0), "(j=0) reads"), ((0, 1), "(i=1) writes"))
+    red = {(arrow.source, arrow.sink) for arrow in found.arrows if arrow.violated}
+    assert red == {((0, j + 1), (1, j)) for j in range(3)}
+    assert found.notes == ("The marks are those of the counterexample at n=1.",)
+    assert 'stroke="#e53935"' in cloud_svg(found)
+
+
+def test_three_axes_have_a_grid_and_arrows_with_heads():
+    figure = xb.views.domain(xb.gallery.get("lu").kernel, "k,i,j")
+    lines, heads = figure.data[1:3]
+    assert heads.type == "cone" and len(heads.u) == len(lines.x) // 3 > 0
+    assert [figure.layout.scene[f"{n}axis"].title.text for n in "xyz"] == ["k", "i", "j"]

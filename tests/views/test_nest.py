@@ -117,3 +117,16 @@ def test_a_comparison_lists_the_steps_that_differ():
 def test_the_figure_is_a_document_of_its_own():
     texts = [element.text for element in ET.fromstring(nest_svg(tiled_matmul())).iter()]
     assert "launch matmul" in texts
+
+
+def test_a_large_nest_folds_guards_and_fetches_but_not_the_users_conditions():
+    small = tiled_matmul()
+    assert "xf-guard" not in xb.views.nest(small).content
+    lines = "\n".join(f"o{n}[i] = a[i] + a[i+1]" for n in range(24))
+    k = xb.make_kernel("{[i]: 0<=i<n}", f"{lines}\nif a[i] > 0\n p[i] = 1\nend")
+    k = xb.split_iname(k, "i", 16, outer_tag="g.0", inner_tag="l.0")
+    shown = BeautifulSoup(xb.views.nest(xb.add_prefetch(k, "a", "i_inner")).content, "html.parser")
+    assert shown.select_one(".xf-fetch summary").text == "fetch a_fetch from a"
+    assert "< n" in shown.select_one(".xf-guard > details:not([open])").text
+    assert any("> 0" in row.text for row in shown.select(".xf-if > .xf-row"))
+    assert "a_fetch[i_inner + 1]" in [term.text for term in shown.select(".xf-whole")]

@@ -15,6 +15,7 @@ from xfbench.tuning.results import Ceilings, Roofline, RooflinePoint, Trial, Tun
 from xfbench.verify import Finding, Iteration, Verdict
 from xfbench.views.display import as_html
 from xfbench.views.graph import graph_svg
+from xfbench.views.markup import note
 from xfbench.views.nest_figure import nest_svg
 from xfbench.views.violations import judged
 from xfbench.views.witnesses import mismatch_map
@@ -109,6 +110,19 @@ def test_charts_place_their_points():
     )
     roofline = Roofline(Ceilings("d", "float32", 1e11, 1e10), SIZES, points, ())
     assert len(page(as_html(roofline)).select("circle")) == 1
+
+    transpose = xb.make_kernel("{[i,j]: 0<=i,j<10}", "b[i,j] = a[j,i]", dtypes={"a": "float32"})
+    points = (RooflinePoint(0, "a", xb.counts(transpose), 1e-6),)
+    shown = page(as_html(Roofline(roofline.ceilings, {}, points, ())))
+    assert "no floating-point arithmetic" in shown.text and "moves 0.8 GB/s" in shown.text
+    assert not shown.select("svg")
+
+
+def test_a_caret_is_set_in_the_font_of_its_line():
+    with pytest.raises(xb.ParseError) as caught:
+        xb.make_kernel("{[i,j]: 1<=i,j<n}", "o[i,j] = u[i-1,j] + u[i+1] + u[i,j+1]")
+    line, caret = page(note(str(caught.value))).select_one("code.xf-excerpt").text.splitlines()
+    assert line[caret.index("^") :].startswith("u[i+1] ")
 
 
 def hostile_kernel():

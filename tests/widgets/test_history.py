@@ -73,6 +73,10 @@ def test_a_witness_is_drawn_for_its_own_state_only(use):
     user.press("Draw it")
     user.wb.wait()
     assert user.wb._plot["data"][-1]["name"] == "witness"
+    user.change("n in the plot", 1000)
+    user.wb.wait()
+    assert user.wb._plot["data"][-1]["name"] == "witness"
+    assert "n in the plot" in user.text("tabs") and "width:9ch" in user.wb._tabs
     user.press("Undo")
     user.wb.wait()
     assert [trace["name"] for trace in user.wb._plot["data"]] == ["iterations", "dependences"]

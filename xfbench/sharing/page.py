@@ -7,7 +7,6 @@ as in JupyterLab's viewer. The page forbids every request, and every script but 
 import base64
 import hashlib
 from collections.abc import Callable
-from dataclasses import replace
 from importlib import resources
 
 from markupsafe import Markup
@@ -19,7 +18,7 @@ from xfbench.runtime.results import seconds_text
 from xfbench.sharing import figures, script, times
 from xfbench.sharing.session import Measurement, Node, Session
 from xfbench.version import __version__
-from xfbench.views import domain_figure, film, graph, listing, loop_nest, points
+from xfbench.views import domain_figure, film, graph, listing, loop_nest, marked, points
 from xfbench.views.markup import STYLE, badge, join, note, shortened, tag
 from xfbench.views.witnesses import TONES, verdict_html
 from xfbench.workers import Cancelled
@@ -106,7 +105,7 @@ def _domain(kernel: Kernel, verdict: verify.Verdict) -> Markup:
     if verdict.status != "refuted":
         return domain_figure.domain_svg(kernel)
     choice = points.of_finding(kernel, verdict.findings[0])
-    return domain_figure.cloud_svg(points.cloud(kernel, replace(choice, loops=choice.loops[:2])))
+    return domain_figure.cloud_svg(marked.cloud(kernel, choice, verdict))
 
 
 def _panel(title: str, content: Markup) -> Markup:

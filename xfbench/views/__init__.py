@@ -22,6 +22,7 @@ from xfbench.views import (
     film,
     listing,
     locality,
+    marked,
     points,
     tables,
     witnesses,
@@ -103,20 +104,20 @@ def domain(
     if not isinstance(finding, verify.Finding | None):
         raise ArgumentError(f"finding= takes one of a verdict's findings, not {finding!r}.")
     choice = points.of_finding(kernel, finding) if finding else points.Choice()
-    choice = points.Choice(
-        statement or choice.statement,
-        tuple(name_list(loops, "loop names")),
-        {**choice.sizes, **sizes},
-        at or {},
+    choice = replace(
+        choice,
+        statement=statement or choice.statement,
+        loops=tuple(name_list(loops, "loop names")),
+        sizes={**choice.sizes, **sizes},
+        at=at or {},
         colour=color,
         arrows=arrows,
-        marks=choice.marks,
     )
     verdict = verify.prove_state(kernel) if arrows else None
-    drawn = points.cloud(kernel, choice, verdict)
+    drawn = marked.cloud(kernel, choice, verdict)
     flat = replace(drawn.choice, loops=drawn.choice.loops[:2])
     still = domain_figure.cloud_svg(
-        drawn if flat == drawn.choice else points.cloud(kernel, flat, verdict)
+        drawn if flat == drawn.choice else marked.cloud(kernel, flat, verdict)
     )
     return figure(domain_plot.playable(drawn), str(still))
 

@@ -157,6 +157,8 @@ def roofline_chart(roofline: Roofline) -> Markup:
         for point in roofline.points
         if point.intensity and point.flops_per_second
     ]
+    if not placed:
+        return _no_roofline(roofline)
     across = _logarithmic([ridge / 8, ridge * 4, *(x for _, (x, _) in placed)], "FLOP per byte")
     roof = [(x, top.attainable(x) / 1e9) for x in (10**across.low, ridge, 10**across.high)]
     heights = [y for _, y in (*roof, *(place for _, place in placed))]
@@ -172,6 +174,22 @@ def roofline_chart(roofline: Roofline) -> Markup:
     )
     return join(
         chart.html("Roofline", chart.line(roof, GREY), dots), tag("p", caption, cls="xf-remark")
+    )
+
+
+def _no_roofline(roofline: Roofline) -> Markup:
+    """Why no step has a place under the roof, and how near the last one is to the bandwidth."""
+    timed = [(p.step, p.costs, p.seconds) for p in roofline.points if p.costs and p.seconds]
+    if not timed:
+        return note("No step has both a time and a count of its operations.")
+    (step, costs, seconds), top = timed[-1], roofline.ceilings
+    if costs.executed_flops:
+        return note("This kernel asks nothing of global memory, so it has no place on a roofline.")
+    rate = costs.moved_bytes["global"] / seconds
+    return note(
+        "This kernel does no floating-point arithmetic, so it has no place on a roofline. "
+        f"Step {step} moves {figure_text(rate / 1e9)} GB/s; {top.device} was measured at "
+        f"{figure_text(top.bandwidth / 1e9)} GB/s."
     )
 
 

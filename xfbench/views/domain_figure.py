@@ -49,9 +49,11 @@ def cloud_svg(cloud: Cloud) -> Markup:
     for column in range(left, right + 1, (right - left) // 9 + 1):
         shapes.append(tag("text", column, x=at((top, column))[0], y=40, text_anchor="middle"))
     if down:
-        shapes.append(tag("text", f"{down} →", transform="translate(8 56) rotate(90)"))
+        if not cloud.rows:
+            shapes.append(tag("text", f"{down} →", transform="translate(8 56) rotate(90)"))
         for row in range(top, bottom + 1, (bottom - top) // 9 + 1):
-            shapes.append(tag("text", row, x=52, y=at((row, left))[1] + 4, text_anchor="end"))
+            name = cloud.rows[row][-7:] if cloud.rows else row
+            shapes.append(tag("text", name, x=56, y=at((row, left))[1] + 4, text_anchor="end"))
     if cloud.outlines and down:
         shapes += _overview(cloud, width + 24, 60)
         width += 24 + _OVERVIEW

@@ -1,5 +1,6 @@
 """A statement's domain as a plotly figure."""
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -10,6 +11,8 @@ from xfbench.views.plots import BLUE, GREY, PALETTE, RED, Plot
 from xfbench.views.points import Arrow, Cloud
 
 _HEIGHT, _FRAMES, _CROWD = 360, 32, 200
+#: The first loop runs across the page, where there is most room for its arrows.
+_STRETCH = {"x": 2.1, "y": 1.25, "z": 1.25}
 _EARLY, _LATE = (0xF2, 0xC9, 0x4C), (0x2F, 0x6F, 0xD0)
 
 
@@ -52,7 +55,7 @@ def _trace(cloud: Cloud, places: Iterable[Sequence[float] | None], **style: Any)
 
 def domain_plot(cloud: Cloud) -> Plot:
     """The figure. The `meta` of its first trace holds the time at which each point runs."""
-    largest = 7 if len(cloud.window) == 3 else 14
+    largest = 4 if len(cloud.window) == 3 else 14
     size = round(min(max(points.spacing(cloud, _HEIGHT - 70) * 0.62, 3), largest), 1)
     dots = _trace(
         cloud,
@@ -62,12 +65,14 @@ def domain_plot(cloud: Cloud) -> Plot:
         hoverinfo="text",
         hovertext=[plot_text(values_text(point.instance)) for point in cloud.points],
         meta=[point.time for point in cloud.points],
+        customdata=[" ".join(map(str, point.original)) for point in cloud.points],
         name="iterations",
     )
     traces = [dots]
     for violated in (False, True):
         if arrows := [arrow for arrow in cloud.arrows if arrow.violated == violated]:
             traces.append(_arrow_trace(cloud, arrows, size))
+            traces += [_cones(cloud, arrows)] if len(cloud.window) == 3 else []
     if cloud.outlines:
         corners = (corner for outline in cloud.outlines for corner in (*outline, None))
         line = {"color": GREY, "dash": "dot", "width": 1.5}
@@ -97,15 +102,14 @@ def _overview(cloud: Cloud, outline: Plot, layout: dict[str, Any]) -> list[Plot]
 def _arrow_trace(cloud: Cloud, arrows: Sequence[Arrow], size: float) -> dict[str, Any]:
     colour = RED if arrows[0].violated else GREY
     heads: dict[str, Any] = {"color": colour, "size": [0, min(size, 9), 0] * len(arrows)}
-    if len(cloud.window) == 3:
-        heads["symbol"] = "diamond"
-    else:
+    solid = len(cloud.window) == 3
+    if not solid:
         heads |= {"symbol": "arrow", "angleref": "previous", "standoff": size / 2}
     return _trace(
         cloud,
         (place for arrow in arrows for place in (arrow.source, arrow.sink, None)),
-        mode="lines+markers",
-        line={"color": colour, "width": 1},
+        mode="lines" if solid else "lines+markers",
+        line={"color": colour, "width": 3 if solid else 1.5 if arrows[0].violated else 1},
         marker={**heads, "line": {"width": 0}},
         # A crowd of arrows would hide the colours of the points.
         opacity=0.35 if len(arrows) > _CROWD and not arrows[0].violated else 1,
@@ -113,14 +117,34 @@ def _arrow_trace(cloud: Cloud, arrows: Sequence[Arrow], size: float) -> dict[str
     )
 
 
+def _cones(cloud: Cloud, arrows: Sequence[Arrow]) -> dict[str, Any]:
+    """The heads of arrows in space. Each ends just short of its point."""
+    colour = RED if arrows[0].violated else GREY
+    units = []
+    for arrow in arrows:
+        length = math.dist(arrow.source, arrow.sink)
+        units.append([(b - a) / length for a, b in zip(arrow.source, arrow.sink, strict=True)])
+    tips = (
+        [round(value - 0.06 * part, 3) for value, part in zip(arrow.sink, unit, strict=True)]
+        for arrow, unit in zip(arrows, units, strict=True)
+    )
+    heads = {name: [round(unit[n], 3) for unit in units] for n, name in enumerate("uvw")}
+    looks = {"anchor": "tip", "sizemode": "raw", "sizeref": 0.17, "showscale": False}
+    scale = [[0, colour], [1, colour]]
+    return _trace(cloud, tips, type="cone", colorscale=scale, name="heads", **heads, **looks)
+
+
 def _mark_trace(cloud: Cloud, size: float) -> dict[str, Any]:
+    # The labels stand away from the arrow between the two.
+    upward = len(cloud.window) == 2 and cloud.marks[0][0][0] < cloud.marks[-1][0][0]
     return _trace(
         cloud,
         (place for place, _ in cloud.marks),
         mode="markers+text",
-        marker={"color": RED, "size": max(size + 4, 11)},
+        marker={"color": RED, "size": 7 if len(cloud.window) == 3 else max(size + 4, 11)},
         text=[plot_text(label) for _, label in cloud.marks],
-        textposition=["bottom center", "top center"][: len(cloud.marks)],
+        textposition=["bottom center", "top center"][:: -1 if upward else 1][: len(cloud.marks)],
+        **({} if len(cloud.window) == 3 else {"cliponaxis": False}),
         textfont={"color": RED},
         name="witness",
     )
@@ -135,15 +159,34 @@ def _axes(cloud: Cloud) -> dict[str, Any]:
         ticks = {"dtick": 1} if high - low < 12 else {}
         axes.append(plots.axis(name, range=[low - margin, high + margin], tickformat="d", **ticks))
     if len(axes) == 3:
-        bare = ({k: v for k, v in axis.items() if k != "automargin"} for axis in axes)
-        titled = [axis | {"title": {"text": axis["title"]["text"]}} for axis in bare]
-        scene = dict(zip(("xaxis", "yaxis", "zaxis"), titled, strict=True))
-        camera = {"eye": {"x": 1.9, "y": 1.2, "z": 0.9}, "center": {"z": -0.2}}
-        return {"scene": {**scene, "aspectmode": "cube", "camera": camera}}
+        return {"scene": _scene(axes), "margin": dict.fromkeys("lrtb", 0)}
+    if cloud.rows:
+        names = {
+            "tickvals": list(range(len(cloud.rows))),
+            "ticktext": [*map(plot_text, cloud.rows)],
+        }
+        axes[0] |= {"title": {"text": ""}, **names}
     if len(axes) == 2:
         axes[0]["range"].reverse()
         return {"yaxis": axes[0], "xaxis": axes[1]}
     return {"xaxis": axes[0] if axes else {"visible": False}, "yaxis": {"visible": False}}
+
+
+def _scene(axes: list[dict[str, Any]]) -> dict[str, Any]:
+    """A box with ruled walls, seen so that no two points of a small grid cover each other."""
+    # WebGL loses lines that are thinner, or that are translucent.
+    walls = {"showbackground": False, "gridcolor": "#a8a8a8", "gridwidth": 2.5, "showspikes": False}
+    lengths = [axis["range"][1] - axis["range"][0] for axis in axes]
+    scene: dict[str, Any] = {"aspectmode": "manual", "aspectratio": {}}
+    for name, axis, length in zip("xyz", axes, lengths, strict=True):
+        title = {"text": axis["title"]["text"], "font": {"size": 14}}
+        scene[f"{name}axis"] = {k: v for k, v in axis.items() if k != "automargin"} | walls
+        scene[f"{name}axis"] |= {"title": title, "tickangle": 0}
+        scene["aspectratio"][name] = round(_STRETCH[name] * max(length / max(lengths), 0.4), 3)
+    eye = {"x": 0.62, "y": -1.9, "z": 0.6}
+    return scene | {
+        "camera": {"eye": eye, "center": {"z": -0.08}, "projection": {"type": "orthographic"}}
+    }
 
 
 def playable(cloud: Cloud) -> Plot:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from xfbench import analysis, limits
 from xfbench.analysis.arguments import whole_numbers
 from xfbench.caching import cached
 from xfbench.errors import ArgumentError, unknown_name
+from xfbench.ir.evaluate import evaluate
 from xfbench.ir.expr import Const, Expr, Var, compare, in_range
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.statement import Statement
@@ -43,7 +44,8 @@ class Choice:
     Attributes:
         at: A value for some of the other loops. The rest are projected out.
         start: Where the window begins on each axis, if the domain is too large to draw whole.
-        marks: The iterations of a witness.
+        marks: The iterations of a witness, which has the sizes `marked_at`.
+        unwritten: The array and the element that the witness reads before anything has written it.
     """
 
     statement: str | None = None
@@ -54,15 +56,21 @@ class Choice:
     colour: str | None = None
     arrows: bool = True
     marks: tuple[Iteration, ...] = ()
+    marked_at: Mapping[str, int] = field(default_factory=dict)
+    unwritten: tuple[str, Place] | None = None
 
 
 @dataclass(frozen=True)
 class Point:
-    """The first instance that falls on `place`. Instances that run at once share a `time`."""
+    """The first instance that falls on `place`. Instances that run at once share a `time`.
+
+    `original` has its values of the original loops, by which it is known after another step.
+    """
 
     place: Place
     instance: Mapping[str, int]
     time: int
+    original: Place = ()
 
 
 @dataclass(frozen=True)
@@ -84,6 +92,7 @@ class Cloud:
         window: The part of each drawn axis that has its points drawn.
         outlines: If that is not all, the polygons around the whole projection.
         groups: The loops whose values give a point its colour.
+        rows: If the first axis is no loop, the statement at each of its values.
     """
 
     choice: Choice
@@ -96,6 +105,7 @@ class Cloud:
     outlines: tuple[tuple[tuple[float, ...], ...], ...]
     constraints: tuple[str, ...]
     notes: tuple[str, ...]
+    rows: tuple[str, ...] = ()
 
     @property
     def centre(self) -> tuple[float, ...]:
@@ -113,7 +123,10 @@ def of_finding(kernel: Kernel, finding: Finding) -> Choice:
         if origin and origin.statement == first.original_statement
     )
     statement = source_of(first.statement, statements) or next(heirs, None)
-    return Choice(statement, sizes=finding.sizes, marks=finding.iterations)
+    choice = Choice(statement, sizes=finding.sizes, marks=finding.iterations)
+    early = finding.kind == "uninitialised" and finding.array
+    unwritten = (early, finding.element or ()) if early else None
+    return replace(choice, marked_at=finding.sizes, unwritten=unwritten)
 
 
 @limits.timed("Drawing the domain")
@@ -176,7 +189,8 @@ def _completed(
         raise ArgumentError(unknown_name("colouring", choice.colour, COLOURS))
     sizes, at = whole_numbers(choice.sizes, "sizes"), whole_numbers(choice.at, "at")
     tiles = coordinates.tile_loops(statement)
-    target = min(max(8, max(tiles.values(), default=0) * 5 // 2), 16 if len(loops) == 3 else 64)
+    least, most = (5, 12) if len(loops) == 3 else (8, 64)
+    target = min(max(least, max(tiles.values(), default=0) * 5 // 2), most)
     return Choice(
         statement.id,
         loops or coordinates.default_axes(statement, axes, choice.marks),
@@ -186,6 +200,7 @@ def _completed(
         choice.colour or ("tile" if tiles else "order"),
         choice.arrows,
         choice.marks,
+        choice.marked_at,
     )
 
 
@@ -205,6 +220,7 @@ class _Domain:
         )
         self.sequential = sum(not is_hardware(tags.get(loop)) for loop in self.loops)
         self.axes = {name: substitute(value, values) for name, value in axes.items()}
+        self.originals = [self.axes[n] for n in coordinates.original_axes(statement) if n in axes]
         affine, dynamic = sets.split_domain(statement.constraints, kernel)
         whole = sets.make_set(self.loops, [substitute(c, values) for c in affine], ())
         self.instances, cut = with_open_ends_cut(whole, _OPEN_LOOP)
@@ -227,9 +243,10 @@ class _Domain:
         rows, axes = all_points(self.onto(list(window)).reverse.first.flat), len(window)
         stamp = slice(axes, axes + self.sequential)
         times = {when: rank for rank, when in enumerate(sorted({row[stamp] for row in rows}))}
+        instances = (dict(zip(self.loops, row[axes:], strict=True)) for row in rows)
         return [
-            Point(row[:axes], dict(zip(self.loops, row[axes:], strict=True)), times[row[stamp]])
-            for row in rows
+            Point(row[:axes], at, times[row[stamp]], tuple(evaluate(e, at) for e in self.originals))
+            for row, at in zip(rows, instances, strict=True)
         ]
 
     def outlines(
@@ -358,4 +375,4 @@ def _constraints(statement: Statement, axes: Mapping[str, Expr]) -> tuple[str, .
 def spacing(drawn: Cloud, pixels: float) -> float:
     """About how far apart neighbouring points are in a plot of this many pixels a side."""
     longest = max((high - low + 1 for low, high in drawn.window.values()), default=1)
-    return pixels / (longest + 1) / (3 if len(drawn.window) == 3 else 1)
+    return pixels / (longest + 1) / (2.5 if len(drawn.window) == 3 else 1)

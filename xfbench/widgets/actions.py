@@ -392,6 +392,13 @@ def _watch(state: State, setting: str, value: str, name: str = "") -> None:
 
 
 @_action
+def _by_hand(state: State, node: int, loops: list[str], step: Call) -> None:
+    """Take a step that was dragged on the plot, which stays on these `loops` to show it."""
+    state.view.domain = replace(state.view.domain, loops=tuple(loops))
+    _advise(state, node, [step])
+
+
+@_action
 def _domain(
     state: State, setting: str, value: str, name: str = "", free: int | None = None
 ) -> None:
@@ -410,7 +417,7 @@ def _domain(
     elif setting == "size":
         wanted = {**drawn.sizes, **old.sizes, name: _whole(value, f"The size {name}")}
         coordinates.sizes_near(state.node.kernel, 0, wanted)
-        new = replace(old, sizes=wanted, marks=())
+        new = replace(old, sizes=wanted)
     elif setting == "at":
         at = {**old.at, name: int(value)}
         new = replace(old, at={loop: n for loop, n in at.items() if (loop, n) != (name, free)})

@@ -19,7 +19,17 @@ from xfbench.widgets.sources import Draft, Editor
 from xfbench.widgets.state import State
 
 #: Requests about the kernel that is seen. While a preview is seen, they apply it first.
-_NEED_THE_TEXT = ("select", "reorder", "nudge", "check", "time", "time_all", "tune", "export")
+_NEED_THE_TEXT = (
+    "select",
+    "reorder",
+    "nudge",
+    "by_hand",
+    "check",
+    "time",
+    "time_all",
+    "tune",
+    "export",
+)
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from xfbench.ir.steps import apply_step
 from xfbench.sharing.session import Session
 from xfbench.tuning.results import Advices
 from xfbench.verify import Verdict
-from xfbench.views import domain_plot, points, tables
+from xfbench.views import domain_plot, marked, points, tables
 from xfbench.views.plots import Plot
 from xfbench.views.violations import judged
 from xfbench.widgets import fields, suggestions
@@ -87,5 +87,5 @@ def domain(
     kernel: Kernel, choice: points.Choice, verdict: Verdict | None
 ) -> tuple[points.Cloud, Plot]:
     """The points of a domain, and their plot."""
-    cloud = points.cloud(kernel, choice, verdict)
+    cloud = marked.cloud(kernel, choice, verdict)
     return cloud, domain_plot.domain_plot(cloud)

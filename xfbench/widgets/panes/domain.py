@@ -1,5 +1,6 @@
 """The Domain tab: the plot with its controls, the constraints, and a loop's explanation."""
 
+import json
 from collections.abc import Iterator
 from typing import Any
 
@@ -15,6 +16,10 @@ from xfbench.widgets.panes import parts
 from xfbench.widgets.state import State
 
 _SLIDER_END = 64
+_TOOLS = {
+    "skew": "Then drag on the plot, along the loop to skew",
+    "tile": "Then drag on the plot, as far as one tile reaches",
+}
 
 
 def domain(state: State) -> Markup:
@@ -68,15 +73,41 @@ def _choices(state: State, cloud: Cloud) -> Markup:
         parts.chooser("Colour", colours, wish.colour or drawn.colour, _change("colour")),
         parts.checkbox("Arrows", wish.arrows, _change("arrows")),
         button("Play", None, cls="xf-button", data_play=True, title="Play the order of execution"),
+        _tools(state, cloud),
     )
 
 
-def _slider(label: str, ends: tuple[int, int], value: int, shown: Any, change: str) -> Markup:
+def _tools(state: State, cloud: Cloud) -> Markup:
+    """The buttons that make a drag on the plot a step. That needs two present loops as its axes."""
+    nest, loops = state.node.kernel.statement(cloud.choice.statement or "").nest, [*cloud.window]
+    plane = None
+    if len(loops) == 2 and set(loops) <= set(nest) and not cloud.rows:
+        order = sorted((0, 1), key=lambda axis: nest.index(loops[axis]))
+        plane = json.dumps({"node": state.node.id, "loops": loops, "order": order})
+    buttons = (
+        button(
+            tool.capitalize(),
+            None,
+            cls="xf-button",
+            aria_label=f"{tool.capitalize()} by dragging",
+            aria_disabled=not plane,
+            title=how if plane else "Choose two present loops as the axes first",
+            data_tool=tool,
+            data_plane=plane,
+        )
+        for tool, how in _TOOLS.items()
+    )
+    return tag("span", "Drag to", buttons, cls="xf-controls")
+
+
+def _slider(
+    label: str, ends: tuple[int, int], value: int, shown: Any, change: str, remark: str = ""
+) -> Markup:
     low, high = ends
     control = tag(
         "input", type="range", min=low, max=high, value=value, data_change=change, aria_label=label
     )
-    return tag("div", tag("code", label), control, shown, data_key=label)
+    return tag("div", tag("span", tag("code", label), remark), control, shown, data_key=label)
 
 
 def _sliders(state: State, cloud: Cloud) -> Iterator[Markup]:
@@ -84,8 +115,10 @@ def _sliders(state: State, cloud: Cloud) -> Iterator[Markup]:
     for name, value in drawn.sizes.items():
         value, change = wish.sizes.get(name, value), _change("size", name=name)
         label = f"{name} in the plot"
-        number = tag("input", type="number", value=value, data_change=change, aria_label=label)
-        yield _slider(name, (min(value, 0), _SLIDER_END), min(value, _SLIDER_END), number, change)
+        box = {"aria_label": label, "style": f"width:{max(len(str(value)), 2) + 5}ch"}
+        number = tag("input", type="number", value=value, data_change=change, **box)
+        ends, place = (min(value, 0), _SLIDER_END), min(value, _SLIDER_END)
+        yield _slider(name, ends, place, number, change, " in the plot")
     for name, (low, high) in cloud.ranges.items():
         if name not in cloud.window:
             # One place before its first value, a slider stands for all of them.

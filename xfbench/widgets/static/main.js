@@ -2,6 +2,7 @@
 
 import { connectControls, filter, formMessage, markChips } from "./controls.js";
 import { Source } from "./editor.js";
+import { connectHand } from "./hand.js";
 import { connectKeyboard, placeTabStops } from "./keyboard.js";
 import { morph, resetControl } from "./morph.js";
 import { connectDragging, connectLinks, markSelection, reveal } from "./nest.js";
@@ -104,6 +105,7 @@ function render({ model, el }) {
   connectKeyboard(root, send);
   connectPanes(root);
   connectDragging(root, send);
+  connectHand(root, plot, send);
   root.addEventListener("xfbench:command", ({ detail }) => {
     if (COMMANDS.includes(detail?.name)) send({ action: detail.name });
   });

@@ -8,12 +8,16 @@ const CONFIG = {
 };
 const PLAY_MS = 6000;
 const MOST_FRAMES = 80;
+const GLIDE_MS = 600;
+const MOST_MOVING = 1200;
 
 /** Keeps the plot under `root` the same as the model's. */
 export class Plot {
   constructor(root, model) {
     Object.assign(this, { root, model });
-    this.sizing = new ResizeObserver(() => this.draw(true));
+    this.sizing = new ResizeObserver(([{ target }]) => {
+      if (this.size !== `${target.clientWidth} ${target.clientHeight}`) this.draw(true);
+    });
     // JupyterLab names its theme on the body, and the style sheet follows a moment later.
     this.theming = new MutationObserver(() => setTimeout(() => this.draw(true), 200));
     this.theming.observe(document.body, { attributeFilter: ["data-jp-theme-name"] });
@@ -36,9 +40,25 @@ export class Plot {
       const { color, fontFamily } = getComputedStyle(element);
       Object.assign(layout.font, { color, family: fontFamily });
       layout.modebar = { bgcolor: "rgba(0,0,0,0)", color: "#888", activecolor: color };
+      this.size = `${element.clientWidth} ${element.clientHeight}`;
       const size = { width: element.clientWidth, height: element.clientHeight };
       await this.Plotly.react(element, data, { ...layout, ...size }, CONFIG);
+      this.glide(element, data[0].customdata, again);
     }
+  }
+
+  /** Move each point from where it was in the last plot, unless that is to be skipped. */
+  glide(element, names, skip) {
+    const [before, dots] = [this.places, element.querySelector(".trace")?.querySelectorAll(".point")];
+    const still = skip || matchMedia("(prefers-reduced-motion)").matches || names.length > MOST_MOVING;
+    this.places = new Map();
+    dots?.forEach((dot, n) => {
+      const { e: x, f: y } = dot.transform.baseVal.consolidate()?.matrix ?? {};
+      const [u, v] = before?.get(names[n]) ?? [x, y];
+      if (names[n]) this.places.set(names[n], [x, y]);
+      if (still || (u === x && v === y)) return;
+      dot.animate({ translate: [`${u - x}px ${v - y}px`, "0 0"] }, { duration: GLIDE_MS, easing: "ease" });
+    });
   }
 
   attach(element) {
