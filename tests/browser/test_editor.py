@@ -51,7 +51,8 @@ def test_code_is_typed_underlined_linked_and_applied(lab):
     lines.nth(2).hover()
     expect(nest.locator(".xf-linked")).to_contain_text("u[i + 1, 1]")
     expect(wb.locator(".xf-line.xf-linked")).to_contain_text("o[i] =")
-    wb.locator(".xf-line", has_text="s[i] =").hover()
+    wb.get_by_label("Language", exact=True).select_option("c")
+    wb.locator("[data-spans] .xf-line", has_text="s[i] =").hover()
     expect(wb.locator(".xf-lit")).to_have_text("s[i] = sum(j, u[i,j])")
 
     # Ctrl+Z is the text's own, and a click applies what was typed just before it.

@@ -1,7 +1,8 @@
 """Highlighted source text, and its difference from another."""
 
 import difflib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from markupsafe import Markup
@@ -12,6 +13,8 @@ from xfbench import backends
 from xfbench.caching import cached
 from xfbench.errors import Error
 from xfbench.ir.kernel import Kernel
+from xfbench.lowering import emitted
+from xfbench.views import boxes
 from xfbench.views.markup import join, note, tag
 
 _CLASSES: tuple[tuple[Any, str], ...] = (
@@ -32,13 +35,26 @@ _CALLS = (
 _MOST_LINES = 5_000
 
 
-def source_of(kernel: Kernel, sizes: Mapping[str, int] | None, backend: str) -> str | Error:
+@dataclass(frozen=True)
+class Listing:
+    """Generated code, and the first and last line of each copy of each of the user's statements."""
+
+    text: str
+    statements: Mapping[str, Sequence[tuple[int, int]]] | None = None
+
+
+def source_of(kernel: Kernel, sizes: Mapping[str, int] | None, backend: str) -> Listing | Error:
     """The code, for `sizes` if they are all there; or why there is none."""
     try:
         given = sizes if sizes and sizes.keys() >= set(kernel.sizes) else None
-        return backends.build(kernel, given, backend).source
+        code = backends.build(kernel, given, backend)
     except Error as error:
         return error
+    lines: dict[str, list[tuple[int, int]]] = {statement.id: [] for statement in kernel.statements}
+    for node, span in zip(emitted.walk(code.body), code.spans, strict=False):
+        if isinstance(node, emitted.Assign) and (own := boxes.source_of(node.statement, lines)):
+            lines[own].append(span)
+    return Listing(code.source, lines)
 
 
 def refusal_html(backend: str, reason: object) -> Markup:
@@ -54,10 +70,10 @@ def code_html(
 ) -> Markup:
     """The code of `kernel`, with `diff` marked against that of the step before."""
     source = source_of(kernel, sizes, backend)
-    if not isinstance(source, str):
+    if not isinstance(source, Listing):
         return refusal_html(backend, source)
     before = source_of(kernel.earlier[-1], sizes, backend) if diff and kernel.earlier else None
-    return listing_html(source, before if isinstance(before, str) else None)
+    return listing_html(source.text, before.text if isinstance(before, Listing) else None)
 
 
 def listing_html(source: str, before: str | None = None, language: str = "c") -> Markup:

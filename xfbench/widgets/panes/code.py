@@ -1,5 +1,6 @@
 """The code tab: OpenCL, CUDA or C."""
 
+import json
 from functools import partial
 
 from markupsafe import Markup
@@ -9,7 +10,7 @@ from xfbench.backends import BACKENDS
 from xfbench.errors import Error
 from xfbench.ir.kernel import Kernel
 from xfbench.views.boxes import Drawing
-from xfbench.views.listing import listing_html, refusal_html, source_of
+from xfbench.views.listing import Listing, listing_html, refusal_html, source_of
 from xfbench.views.markup import join, request, tag
 from xfbench.widgets import work
 from xfbench.widgets.jobs import Failure, Job
@@ -22,11 +23,13 @@ def tab_label(state: State) -> str:
     return BACKENDS[state.view.language].title
 
 
-def _source(state: State, kernel: Kernel) -> str | Error | Failure | None:
+def _source(state: State, kernel: Kernel) -> Listing | Error | Failure | None:
     language, sizes = state.view.language, state.sizes_of(kernel)
     if language == "opencl":
         drawing = state.drawing(kernel)
-        return drawing.source or Error(drawing.refusal) if isinstance(drawing, Drawing) else drawing
+        if not isinstance(drawing, Drawing):
+            return drawing
+        return Listing(drawing.source) if drawing.source else Error(drawing.refusal)
     key = ("source", language, kernel.fingerprint, *sizes.values())
     run = partial(work.call, source_of, kernel, sizes, language)
     return state.need(Job(key, "code", "Generating code", run))
@@ -37,22 +40,22 @@ def code(state: State) -> Markup:
     kernel, view = state.node.kernel, state.view
     source = _source(state, kernel)
 
-    def show(text: str | Error) -> Markup:
-        if not isinstance(text, str):
-            return refusal_html(view.language, text)
+    def show(found: Listing | Error) -> Markup:
+        if not isinstance(found, Listing):
+            return refusal_html(view.language, found)
         before = _source(state, kernel.earlier[-1]) if view.diff and kernel.earlier else None
-        listing = listing_html(text, before if isinstance(before, str) else None)
-        # The nest points into the lines of the OpenCL.
-        cls = "xf-listing" + " xf-opencl" * (view.language == "opencl")
+        listing = listing_html(found.text, before.text if isinstance(before, Listing) else None)
+        # Each row of the nest points into the OpenCL. In other code only statements are found.
+        lines = found.statements and json.dumps(found.statements)
         log = _build_log(state) if view.build_log else None
-        return join(log, tag("div", listing, cls=cls, data_key="code"))
+        return join(log, tag("div", listing, cls="xf-listing", data_key="code", data_spans=lines))
 
     languages = ((name, backend.title) for name, backend in BACKENDS.items())
     controls = parts.bar(
         parts.chooser("Language", languages, view.language, request("language")),
         parts.checkbox("Changes from the step before", view.diff, request("diff")),
         parts.checkbox("Build log", view.build_log, request("build_log")),
-        parts.copy_button("Copy", source) if isinstance(source, str) else None,
+        parts.copy_button("Copy", source.text) if isinstance(source, Listing) else None,
     )
     return join(controls, parts.awaited(source, show))
 

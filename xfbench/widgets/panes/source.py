@@ -47,7 +47,7 @@ def _language(draft: Draft) -> Markup:
     own = ("", f"{guess} (detected)" if draft.text.strip() else "Any language")
     options = [own, *((name, language.title) for name, language in sources.LANGUAGES.items())]
     change = request("source_language")
-    return parts.select(options, draft.chosen, data_change=change, aria_label="Language")
+    return parts.select(options, draft.chosen, data_change=change, aria_label="Source language")
 
 
 def _buttons(state: State, editor: Editor) -> Markup | None:

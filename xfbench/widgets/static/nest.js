@@ -1,7 +1,7 @@
 /** The nest under the pointer: its links to the source and the code, and dragging loops. */
 
 const ROWS = "[data-pane=nest] .xf-row";
-const LINES = ".xf-opencl [data-line]";
+const LINES = ".xf-listing [data-line]";
 
 /** Scroll the box that holds `element`, and never the notebook. */
 export function reveal(element) {
@@ -13,19 +13,26 @@ export function reveal(element) {
   }
 }
 
-function span(row) {
-  return row.dataset.lines.split(" ").map(Number);
-}
-
 function statementsOf(row) {
   return row?.dataset.statements?.split(" ") ?? [];
 }
 
-/** The smallest row that is in sight, of those that a line of the code belongs to. */
-function rowOfLine(rows, number) {
-  const around = (row) => row.dataset.lines && span(row)[0] <= number && number <= span(row)[1];
-  const length = (row) => span(row)[1] - span(row)[0];
-  return rows.filter(around).sort((a, b) => length(a) - length(b))[0];
+/** A function that gives the first and last line of each stretch of the code that a row stands for. */
+function spansIn(root) {
+  const listing = root.querySelector(".xf-listing");
+  // The code is not that of a text that is still to be applied.
+  if (!listing || root.querySelector(".xf-unapplied")) return () => [];
+  const own = JSON.parse(listing.dataset.spans ?? "null");
+  if (own) return (row) => statementsOf(row).flatMap((id) => (Array.isArray(own[id]) ? own[id] : []));
+  return ({ dataset: { lines } }) => (lines ? [lines.split(" ").map(Number)] : []);
+}
+
+/** The rows with the shortest stretch round a line of the code. */
+function rowsOfLine(rows, spans, number) {
+  const around = (row) => spans(row).filter(([first, last]) => first <= number && number <= last);
+  const lengths = rows.map((row) => Math.min(...around(row).map(([first, last]) => last - first)));
+  const least = Math.min(...lengths);
+  return rows.filter((_, n) => lengths[n] === least && least < Infinity);
 }
 
 /**
@@ -39,16 +46,14 @@ export function connectLinks(root, source) {
     for (const lit of root.querySelectorAll(".xf-linked")) lit.classList.remove("xf-linked");
     const [line, written] = [target.closest(LINES), source.statementsAt(target)];
     const all = () => [...root.querySelectorAll(ROWS)].filter((row) => row.checkVisibility());
-    let rows = [target.closest(ROWS)];
-    if (line) rows = [rowOfLine(all(), Number(line.dataset.line))];
+    const spans = spansIn(root);
+    let rows = [target.closest(ROWS)].filter(Boolean);
+    if (line) rows = rowsOfLine(all(), spans, Number(line.dataset.line));
     else if (written) rows = all().filter((row) => statementsOf(row).some((id) => written.includes(id)));
-    rows = rows.filter(Boolean);
-    source.light(written ?? statementsOf(rows[0]), scroll && !written);
+    source.light(written ?? rows.flatMap(statementsOf), scroll && !written);
     if (!rows.length) return;
-    // The code is not that of a text that is still to be applied.
-    const code = root.querySelector(".xf-unapplied") ? [] : [...root.querySelectorAll(LINES)];
-    const own = (row) => (row.dataset.lines ? code.slice(span(row)[0] - 1, span(row)[1]) : []);
-    const lines = line ? [line] : rows.flatMap(own);
+    const code = [...root.querySelectorAll(LINES)];
+    const lines = line ? [line] : rows.flatMap(spans).flatMap(([a, b]) => code.slice(a - 1, b));
     for (const element of [...rows, ...lines]) element.classList.add("xf-linked");
     if (scroll && (line || written)) reveal(rows[0]);
     if (scroll && !line) reveal(lines[0]);
