@@ -290,6 +290,9 @@ def test_the_code_tab_switches_its_language(use):
     assert "get_group_id" in user.text("tabs")
     for language, title, words in (("cuda", "CUDA", "blockIdx"), ("c", "C", "omp parallel")):
         user.change("Language", language)
-        assert words in user.text("tabs") and not user.pane("tabs").select(".xf-opencl")
+        assert (
+            words in user.text("tabs")
+            and "insn" in user.pane("tabs").select_one("[data-spans]")["data-spans"]
+        )
         assert user.pane("tabs").select_one("[aria-selected=true]").text == title
     assert "omp parallel" in str(xb.views.code(user.wb.kernel, backend="c"))

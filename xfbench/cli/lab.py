@@ -14,8 +14,8 @@ from xfbench.sharing import files
 _PACKAGE = Path(xfbench.__file__).parent
 _NO_EXTENSION = (
     "note: this xfbench was built without its JupyterLab extension (launcher card, commands, "
-    '"Insert as cell", opening recipes). The workbench works without it. To get it, install '
-    "Node.js 20.19 or later and then install xfbench again."
+    '"Insert as cell", opening recipes) or its code editor. The workbench works without them. '
+    "To get them, install Node.js 20.19 or later and then install xfbench again."
 )
 
 
