@@ -122,11 +122,15 @@ class Lab:
         kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
         cells = [nbformat.v4.new_code_cell(cell) for cell in cells]
         nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": kernel}), path)
-        self.command("docmanager:open", path=path.name)
+        self.open_file(path, run)
+        return path
+
+    def open_file(self, path, run=True):
+        """Open the notebook at `path`, and run its cells."""
+        self.command("docmanager:open", path=path.relative_to(self.folder).as_posix())
         self.idle()
         if run:
             self.command("notebook:run-all-cells")
-        return path
 
     def idle(self):
         """Wait until the current notebook's kernel is there and has nothing to do."""

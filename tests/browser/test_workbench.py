@@ -137,13 +137,13 @@ def test_insert_as_cell_then_restart_and_run_all(lab):
     lab.restart()
     wb = lab.workbench()
     expect(wb).not_to_have_class(re.compile("xf-gone"))
-    expect(history(wb)).to_have_text(['split_iname("j", 4)', 'split_iname("i", 16)'])
+    # Nothing was saved to disk, and the step that was clicked after the cell is there too.
+    steps = ['split_iname("j", 4)', 'split_iname("i", 16)', 'reverse("k")']
+    expect(history(wb)).to_have_text(steps)
+    expect(wb.locator(".xf-banner")).to_have_count(0)
 
-    # The step that was clicked after the cell was inserted is not lost either.
-    expect(wb).to_contain_text("1 step that you clicked")
-    click(wb, "Restore")
-    expect(history(wb).last).to_have_text('reverse("k")')
-    expect(history(wb)).to_have_count(3)
+    lab.page.evaluate("jupyterapp.shell.currentWidget.sessionContext.shutdown()")
+    expect(wb).to_have_class(re.compile("xf-gone"))
 
 
 @pytest.mark.device

@@ -1,18 +1,23 @@
+import contextvars
 import gc
+import json
 import os
+import re
 import threading
 import time
 
 import nbclient
 import nbconvert
 import nbformat
+import numpy as np
 import psutil
 import pytest
 
 import xfbench as xb
 from tests.views.kernels import matmul, stencil
-from xfbench import runtime, verify, workers
-from xfbench.widgets import plans, work
+from xfbench import runtime, tuning, verify, workers
+from xfbench.tuning.results import Trial, Tuning, Winner
+from xfbench.widgets import plans, runs, work
 from xfbench.widgets.jobs import Failure, Job, Jobs
 
 SMALL = {"n": 32, "m": 32, "l": 32}
@@ -56,6 +61,23 @@ def test_a_fault_in_a_job_is_its_result():
     jobs = Jobs(lambda: None)
     jobs.order(Job("key", "lane", "", lambda: 1 / 0))
     assert jobs.wait(60) and jobs.result("key") == Failure("ZeroDivisionError: division by zero")
+
+
+def test_a_fault_in_showing_a_result_does_not_end_the_lane():
+    jobs = Jobs(lambda: 1 / 0)
+    for key in (1, 2):
+        jobs.order(Job(key, "lane", "", lambda: "done"))
+        assert jobs.wait(60) and jobs.result(key) == "done"
+
+
+def test_updates_are_sent_in_the_context_of_the_cell(use, monkeypatch):
+    """ipykernel 7.0.0 looks its parent message up in a variable that a new thread lacks."""
+    parent, sent = contextvars.ContextVar("parent"), []
+    parent.set("the cell")
+    monkeypatch.setattr(xb.Workbench, "_send", lambda *_, **__: sent.append(parent.get(None)))
+    monkeypatch.setattr(xb.Workbench, "_should_send_property", lambda *_: False)
+    monkeypatch.setattr(xb.Workbench, "send_state", lambda self, *_: self._send())
+    assert "proved" in use(matmul()).text("status") and set(sent) == {"the cell"}
 
 
 def test_a_proof_is_cancelled_and_tried_again(use, monkeypatch):
@@ -128,6 +150,78 @@ def test_checks_and_times_stay_with_their_state_and_sizes(use):
     assert user.text("tabs") and user.pane("tabs").select_one(".xf-card pre").text
     user.change("size n", 33)
     assert not any(span.text for span in user.pane("history").select(".xf-time"))
+
+
+@pytest.mark.device
+def test_a_time_stands_beside_those_of_step_0_and_the_users_function(use, tmp_path, monkeypatch):
+    def double(a):
+        out = np.empty_like(a)
+        for i in range(len(a)):
+            out[i] = 2 * a[i]
+        return out
+
+    k = xb.from_python(double, np.zeros(4, np.float32))
+    (size,) = k.sizes
+    user = use(xb.split_iname(k, "i", 64), {size: 20_000})
+    user.send(action="hello")
+    user.change(f"size {size}", -5)
+    user.press("Time")
+    assert "assumptions" in user.error() and user.pane().find(value="-5")
+    assert user.wb.wait(60) and not user.wb.session.current.measurements
+    user.change(f"size {size}", 20_000)
+    user.press("Time")
+    assert re.search(r"× step 0.*× your function", user.text("history"))
+    assert "as fast as your function" in user.text("outcomes")
+    xb.save(user.wb, tmp_path / "a.xf.json")
+    assert "× your function" in use(tmp_path / "a.xf.json").text("history")
+
+    monkeypatch.setattr(runs, "_BASELINE_SECONDS", 0.3)
+    user.change(f"size {size}", 2**24)
+    assert user.text("history").count("other sizes") == 3
+    user.press("Time")
+    assert re.search(r"over 300 ms.*over [\d.,]+× your function", user.text("history"))
+
+
+@pytest.mark.device
+def test_a_group_that_is_too_large_is_refused_in_the_preview_and_then_once(use):
+    user = use(matmul(), SMALL)
+    user.send(action="hello")
+    user.press("loop i", "tile")
+    user.fill(sizes="128", outer_tags="g.1,g.0", inner_tags="l.1,l.0")
+    assert "This device cannot run it" in user.text("inspector")
+    user.submit()
+    user.press("Check", "Time")
+    assert user.text("outcomes").count("16384 work items") == 1
+
+
+@pytest.mark.device
+def test_the_end_of_a_search_disturbs_nothing_and_its_result_grows_old(use, monkeypatch):
+    release = threading.Event()
+
+    def tune(kernel, sizes, **_):
+        release.wait(60)
+        trial = Trial("family", {}, "timed", 1e-3, device="cpu", verified=True)
+        winner = Winner(xb.reverse(xb.reverse(kernel, "i"), "j"), trial)
+        return Tuning(sizes, 1, 1, (trial,), {"cpu": winner}, "budget")
+
+    def typed():
+        return json.loads(user.pane("inspector").form["data-typed"])
+
+    monkeypatch.setattr(tuning, "tune", tune)
+    user = use(matmul(), SMALL)
+    user.press("Tune", "Check", "loop i", "split_iname")
+    user.send(user.pane().select_one("form")["data-typing"], texts={"inner_length": "37"})
+    user.press("Timing")
+    assert user.wb._state.jobs.wait(60, user.wb._state.key("check"))
+    release.set()
+    assert "matches" in user.text("outcomes") and typed() == {"inner_length": "37"}
+    assert user.steps() == [] and user.pane("tabs").select(".xf-note.xf-good")
+    user.press("Go to the winner")
+    assert "Tune2 steps" in user.text("history") and typed() == {"inner_length": "37"}
+    user.change("size n", 33)
+    assert "old: other sizes" in user.text("tabs") and not user.pane().select(".xf-note.xf-good")
+    user.wb.kernel = stencil()
+    assert "old: another kernel" in user.text("tabs")
 
 
 @pytest.mark.device

@@ -1,12 +1,16 @@
-import shutil
+import json
+import re
 
 import pytest
 
 import xfbench as xb
-from tests.released import observe
 from tests.views.kernels import matmul, stencil, tiled_matmul
 from xfbench import workers
-from xfbench.widgets import notebook, restore
+from xfbench.ir.kernel import Step
+from xfbench.ir.steps import REGISTRY, phase
+from xfbench.sharing import recipe
+from xfbench.views import wording
+from xfbench.widgets import fields, inserting, notebook, work
 from xfbench.widgets.state import TABS
 
 
@@ -198,7 +202,7 @@ def test_the_inserted_cell_gives_the_same_whatever_ran_before(use, name, monkeyp
     monkeypatch.setattr(notebook, "variable_of", {goal: "goal"}.get)
     wb = use(given, {"n": 5}, goal=goal).wb
     wb.kernel = clicked = xb.reverse(given.states[1], "j")
-    _, code = notebook.cell_for(wb._state, given, name)
+    _, code = inserting.cell_for(wb._state, given, name)
     cells = {"wb": use(given).wb, "k": given, "goal": goal}
     for before in (given, clicked, xb.reverse(matmul(), "i")):
         cells["wb"].kernel = before
@@ -208,48 +212,109 @@ def test_the_inserted_cell_gives_the_same_whatever_ran_before(use, name, monkeyp
     assert cells["k"] is given and (name or made["goal"] is goal)
 
 
-def test_clicked_steps_are_offered_after_a_restart(use, cache, monkeypatch):
-    monkeypatch.setattr(notebook, "place", lambda: "a cell")
-    first = use(matmul())
-    first.send(action="reorder", loop="k", onto="i")
-    second = use(matmul())
-    assert "1 step that you clicked" in second.text("notices") and second.steps() == []
-    second.send(action="reorder", loop="j", onto="i")
-    third = use(matmul())
-    assert "2 steps" in third.text("notices")
-    third.press("Restore")
-    assert third.steps() == second.steps() and not third.text("notices")
-    assert not use(stencil()).text("notices")
-    restore.place("a cell", matmul()).write_text("{")
-    assert not use(matmul()).text("notices")
+def test_a_recipe_an_inserted_cell_and_an_exported_notebook_keep_the_goal(use, tmp_path):
+    goal = xb.Goal("Spread it", start=matmul(), parallel="i")
+    wb = use(xb.tag_inames(matmul(), "i:g.0"), goal=goal).wb
+    xb.save(wb, tmp_path / "a.xf.json")
+    assert "goal met" in use(tmp_path / "a.xf.json").text("notices")
+    xb.export(wb, tmp_path / "a.ipynb")
+    last = "".join(json.loads((tmp_path / "a.ipynb").read_text())["cells"][-1]["source"])
+    for code in (inserting.cell_for(wb._state, wb.start, None)[1], last.removesuffix("wb")):
+        cells = {"xb": xb, "k": wb.kernel}
+        exec(code.replace("xb.Workbench(", "made = dict(kernel="), cells)
+        assert cells["made"]["goal"].to_data() == goal.to_data()
 
 
-def test_clicks_that_0_1_0_cached_are_offered(use, cache, monkeypatch):
-    monkeypatch.setattr(notebook, "place", lambda: "a cell")
-    shutil.copytree(observe.HERE / "workbench", cache / "workbench")
-    (cache / "workbench" / f"{'0' * 32}.xf.json").write_text("{")
-    assert not use(stencil()).text("notices")
+def lines(user):
+    return [call.get_text(" ") for call in user.pane("history").select(".xf-call")]
+
+
+def test_a_step_is_one_short_line_and_its_arguments_unfold(use):
+    user = use(xb.split_iname(xb.tile(matmul(), "i,j", 16), "k", 4, inner_tag="unr"))
+    assert lines(user) == ["0 matmul", "1 tile i, j by 16", "2 split k by 4 → unr"]
+    user.press("Arguments of step 1")
+    (unfolded,) = user.pane("history").select(".xf-arguments:not([hidden])")
+    assert unfolded.text == 'tile("i,j", sizes=16)'
+
+
+def test_each_argument_in_the_table_of_words_is_one_of_its_step():
+    for name, (_, template) in wording._WORDS.items():
+        known = {"*", *(field.name for field in fields.fields_of(name))}
+        assert set("|".join(re.findall(r"\{(.+?)\}", template)).split("|")) - {""} <= known, name
+    assert wording.line(Step("new_step", {"a": "i", "b": [2, 4], "c": 1}, 2)) == "new step i, 2×4"
+
+
+def test_a_composite_is_one_entry_that_unfolds_into_phases(use, tmp_path):
+    with phase("Block"):
+        with phase("Cut"):
+            k = xb.split_iname(xb.split_iname(matmul(), "i", 8), "j", 8)
+        k = xb.reverse(k, "i_inner")
+    xb.save(k, tmp_path / "a.xf.json")
+    user = use(tmp_path / "a.xf.json")
+    assert lines(user) == ["0 matmul", "Block 3 steps"]
+    user.press("Steps of Block")
+    assert lines(user)[2:] == ["Cut 2 steps", "3 reverse i_inner"]
+    user.press("Undo", "Undo")
+    assert lines(user)[3:5] == ["1 split i by 8", "2 split j by 8"]
+
+
+def test_a_users_transformation_unfolds_into_its_steps(use, monkeypatch):
+    monkeypatch.setitem(REGISTRY, "twice", None)
+    del REGISTRY["twice"]
+
+    @xb.transform
+    def twice(k, loop):
+        return xb.split_iname(xb.split_iname(k, loop, 8), f"{loop}_inner", 2)
+
+    user = use(twice(matmul(), "i"))
+    user.press("Arguments of step 1")
+    assert lines(user)[1] == "1 twice i"
+    parts = [item.text for item in user.pane().select(".xf-parts li")]
+    assert parts == ["split i by 8", "split i_inner by 2"]
+
+
+def test_branches_are_told_apart_and_can_be_deleted(use):
     user = use(matmul())
-    assert "2 steps that you clicked" in user.text("notices")
-    user.press("Restore")
-    assert user.steps() == ['prioritize_loops("k,i,j")'] and user.wb.sizes["n"] == 48
-    assert user.wb.session.measurement(0, "a device").median == 0.25
-    declining = use(matmul())
-    declining.press("Discard")
-    declining.wb._settle()
-    assert not use(matmul()).text("notices")
+    for size, tags in ((8, None), (16, None), (16, "g.1,g.0")):
+        user.wb.kernel = xb.reverse(xb.tile(matmul(), "i,j", size, tags), "k")
+    names = [option.text for option in user.pane().find(attrs={"aria-label": "Branch"})]
+    assert names == [
+        "tile i, j by 8",
+        "tile i, j by 16 (outer_tags=default)",
+        "tile i, j by 16 (outer_tags=g.1, g.0)",
+    ]
+    user.press("Compare")
+    labels = [option.text for option in user.pane().find(attrs={"aria-label": "Left state"})]
+    assert len(set(labels)) == len(labels) == 8
+    user.press("Delete this branch")
+    assert "2 steps" in user.error() and len(user.steps()) == 2
+    user.press("Delete the branch")
+    assert user.steps() == [] and len(recipe.loads(recipe.dumps(user.wb)).tips) == 2
+    user.press("Start over", "Delete the steps")
+    assert len(user.wb.session.nodes) == 1 and not user.wb.session.can_redo
 
 
-def test_clicks_outlast_a_new_comment_and_stay_with_their_cell(use, cache, monkeypatch):
-    def kernel(text):
-        return xb.make_kernel("{[i,j]: 0<=i,j<n}", text)
+def test_a_fix_is_previewed_and_then_applied(use):
+    broken = xb.interchange(stencil(), "t", "i")
+    user = use(broken)
+    user.wb.wait()
+    user.press("Fix")
+    assert "skew" in user.text("inspector") and "proved" in user.text("inspector")
+    assert user.wb.kernel is broken
+    user.press("Apply")
+    assert "proved" in user.text("status") and not user.text("inspector")
 
-    monkeypatch.setattr(notebook, "place", lambda: "a cell")
-    use(kernel("o[i,j] = 1")).send(action="reorder", loop="j", onto="i")
-    assert "that you clicked" in use(kernel("o[i,j] = 1  # ones")).text("notices")
-    assert not use(kernel("o[i,j] = 2")).text("notices")
-    monkeypatch.setattr(notebook, "place", lambda: "another cell")
-    assert not use(kernel("o[i,j] = 1")).text("notices")
+
+def test_figures_under_one_name_replace_no_other_unasked(use, tmp_path, monkeypatch):
+    monkeypatch.setattr(work, "export", lambda _, path, options: [path.touch() or path])
+    user = use(matmul())
+    user.press("Share")
+    for kind in ("nest", "graph", "nest"):
+        user.submit(file=str(tmp_path / "a"), kind=kind)
+    assert sorted(f.name for f in tmp_path.glob("*.svg")) == ["a-graph.svg", "a-nest.svg"]
+    for kind in ("nest", "graph"):
+        user.submit(file=str(tmp_path / "b.svg"), kind=kind)
+    assert "exists" in user.error()
 
 
 def test_the_findings_tab_lists_the_obligations(use):

@@ -32,6 +32,7 @@ def notebook_text(session: Session) -> str:
         cells.append(_code(f"{script.statement(state.step)}\nprint(k)", f"{state}\n"))
     sizes = session.kernel_sizes()
     at = f", sizes={python_literal(sizes)}" if sizes else ""
+    at += f", goal={script.goal_expression(session.goal)}" if session.goal else ""
     cells += [_markdown("## Go on from here"), _code("xb.prove(k)")]
     cells.append(_code(f"wb = xb.Workbench(k{at})\nwb"))
     content = {

@@ -16,16 +16,18 @@ from xfbench.ir.steps import REGISTRY, apply_step, phase
 from xfbench.sharing import document, files
 from xfbench.sharing.document import amount, expect, member, whole
 from xfbench.sharing.session import Measurement, Node, Session, session_of
+from xfbench.teaching import Goal
 
 FORMAT = "xfbench recipe"
 VERSION = 1
+_TIMES = ("measurements", "function_times")
 
 #: A state in a file: the number of its branch (0 for the main one) and of its step.
 Address = tuple[int, int]
 
 
 def save(source: object, path: files.PathLike) -> None:
-    """Write a recipe: of a kernel its steps, of a workbench also its branches, sizes and times.
+    """Write a recipe: of a kernel its steps, of a workbench also branches, sizes, times, goal.
 
     The file is replaced at once, so a failed save leaves the old one as it was.
     """
@@ -36,7 +38,7 @@ def load(path: files.PathLike) -> Kernel:
     """The kernel of a recipe, with its history, made by replaying the steps.
 
     No code from the file is run. `xb.Workbench.open(path)` also brings back the other branches,
-    the sizes and the times.
+    the sizes, the times and the goal.
     """
     content = files.read(path, limits.RECIPE_BYTES)
     with _reading(str(path)):
@@ -56,7 +58,11 @@ def first_steps(path: files.PathLike) -> list[tuple[str, dict[str, Any]]]:
 
 def dumps(source: object) -> str:
     """The text that `save` writes."""
-    session = session_of(source)
+    return text_of(to_data(session_of(source))[0])
+
+
+def to_data(session: Session, goal: bool = True) -> tuple[dict[str, Any], dict[int, dict[str, int]]]:
+    """The content of a recipe, and by its id the address of each state in that."""
     limits.enforce("The number of states", len(session.nodes), limits.RECIPE_STATES)
     branches = _branches(session)
     addresses = {
@@ -64,27 +70,37 @@ def dumps(source: object) -> str:
         for number, branch in enumerate(branches)
         for node in branch
     }
+    nodes = [node for branch in branches for node in branch]
     optional = {
         "sizes": {name: int(value) for name, value in session.sizes.items()},
+        "goal": goal and session.goal and document.encode(session.goal.to_data()),
         "branches": [
             {"from": None if (p := branch[0].parent) is None else addresses[p], **_steps(branch)}
             for branch in branches[1:]
         ],
-        "measurements": [
-            addresses[node.id] | _measurement_data(measurement)
-            for branch in branches
-            for node in branch
-            for measurement in node.measurements
-        ],
+        **{
+            key: [addresses[n.id] | _measurement_data(m) for n in nodes for m in getattr(n, key)]
+            for key in _TIMES
+        },
     }
     data = {"format": FORMAT, "version": VERSION, **_steps(branches[0])}
-    text = document.layout(data | {key: value for key, value in optional.items() if value}) + "\n"
+    return data | {key: value for key, value in optional.items() if value}, addresses
+
+
+def text_of(data: dict[str, Any]) -> str:
+    """The text of a recipe with this content."""
+    text = document.layout(data) + "\n"
     limits.enforce("The size of the recipe in characters", len(text), limits.RECIPE_BYTES)
     return text
 
 
 def loads(content: str | bytes, name: str = "The recipe") -> Session:
     """The session in the text of a recipe. Errors begin with `name`."""
+    return read(content, name)[0]
+
+
+def read(content: str | bytes, name: str) -> tuple[Session, dict[Address, Node], dict[str, Any]]:
+    """Like `loads`, with the state at each address, and all the data in the text."""
     limits.enforce(f"{name}: its size", len(content), limits.RECIPE_BYTES)
     with _reading(name):
         recipe = _parse(content)
@@ -95,9 +111,14 @@ def loads(content: str | bytes, name: str = "The recipe") -> Session:
             for call in branch.calls:
                 node = session.attach(node, _replay(node.kernel if node else None, [call]))
                 nodes[number, node.number] = node
-        for address, measurement in recipe.measurements:
-            session.record(nodes[address].id, measurement)
-    return session
+        for record, times in zip(
+            (session.record, session.record_function), recipe.times, strict=True
+        ):
+            for address, measurement in times:
+                record(nodes[address].id, measurement)
+        if "goal" in recipe.data:
+            session.goal = Goal.from_data(document.decode(recipe.data["goal"], '"goal"'))
+    return session, nodes, recipe.data
 
 
 def _branches(session: Session) -> list[list[Node]]:
@@ -108,7 +129,7 @@ def _branches(session: Session) -> list[list[Node]]:
         if node.id not in placed:
             chain = [node]
             while chain[-1].children:
-                chain.append(session.nodes[chain[-1].children[0]])
+                chain.append(session.node(chain[-1].children[0]))
             placed.update(link.id for link in chain)
             branches.append(chain)
     return branches
@@ -127,7 +148,8 @@ def _measurement_data(measurement: Measurement) -> dict[str, Any]:
     """Six digits are more than a clock gives, and a rate over no time at all is left out."""
     data = {"device": measurement.device, "sizes": dict(measurement.sizes)}
     figures = {k: v for k, v in asdict(measurement).items() if k not in data and v is not None}
-    return data | {key: float(f"{v:.6g}") for key, v in figures.items() if 0 <= v < 1e300}
+    stopped = {"stopped": True} if figures.pop("stopped") else {}
+    return data | {key: float(f"{v:.6g}") for key, v in figures.items() if 0 <= v < 1e300} | stopped
 
 
 @dataclass(frozen=True)
@@ -152,7 +174,8 @@ class _Branch:
 class _Recipe:
     branches: list[_Branch]
     sizes: dict[str, int]
-    measurements: list[tuple[Address, Measurement]]
+    times: list[list[tuple[Address, Measurement]]]
+    data: dict[str, Any]
 
 
 @contextmanager
@@ -200,13 +223,16 @@ def _parse(content: str | bytes) -> _Recipe:
         branches.append(_branch(item, address, f"branch {number}"))
     states = sum(len(branch.calls) for branch in branches)
     limits.enforce("The number of states", states, limits.RECIPE_STATES)
-    listed = expect(data.get("measurements", []), list, '"measurements"')
-    limits.enforce("The number of measurements", len(listed), limits.RECIPE_STATES)
-    measurements = [
-        (_address(item, branches, f"measurement {n}"), _measurement(item, f"measurement {n}"))
-        for n, item in enumerate(listed, 1)
-    ]
-    return _Recipe(branches, _sizes(data.get("sizes", {}), '"sizes"'), measurements)
+    times = [_times(data.get(key, []), key, branches) for key in _TIMES]
+    return _Recipe(branches, sizes_in(data.get("sizes", {}), '"sizes"'), times, data)
+
+
+def _times(data: Any, key: str, branches: list[_Branch]) -> list[tuple[Address, Measurement]]:
+    limits.enforce(
+        f"The number of {key}", len(expect(data, list, f'"{key}"')), limits.RECIPE_STATES
+    )
+    places = ((item, f"{key[:-1]} {number}") for number, item in enumerate(data, 1))
+    return [(_address(item, branches, place), _measurement(item, place)) for item, place in places]
 
 
 def _branch(data: dict[str, Any], start: Address | None, name: str) -> _Branch:
@@ -236,7 +262,8 @@ def _address(data: Any, branches: list[_Branch], place: str) -> Address:
     return number, whole(data.get("step"), f'{place}: "step"', first, first + count - 1)
 
 
-def _sizes(data: Any, place: str) -> dict[str, int]:
+def sizes_in(data: Any, place: str) -> dict[str, int]:
+    """`data`, which must give a whole number for each name."""
     for name in expect(data, dict, place):
         if not name.isidentifier():
             raise RecipeError(f"{place}: {name[:80]!r} is not the name of a size.")
@@ -247,6 +274,7 @@ def _measurement(data: dict[str, Any], place: str) -> Measurement:
     rates = [key for key in ("spread", "gflops", "gbps") if data.get(key) is not None]
     return Measurement(
         member(data, "device", str, place),
-        _sizes(member(data, "sizes", dict, place), f'{place}: "sizes"'),
+        sizes_in(member(data, "sizes", dict, place), f'{place}: "sizes"'),
         **{key: amount(data.get(key), f'{place}: "{key}"') for key in ("median", *rates)},
+        stopped=data.get("stopped") is True,
     )

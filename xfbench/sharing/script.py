@@ -8,6 +8,7 @@ from xfbench.ir.kernel import Step
 from xfbench.ir.names import canonical
 from xfbench.ir.steps import REGISTRY
 from xfbench.ir.text import python_literal as literal
+from xfbench.teaching import Goal
 
 IMPORT = "import xfbench as xb"
 _WIDTH = 100
@@ -45,6 +46,11 @@ def statement(step: Step, variable: str = "k") -> str:
     if "\n" not in together and len(together) + 4 <= _WIDTH:
         return f"{head}\n    {together}\n)"
     return "\n".join([head, *(f"    {part}," for part in parts), ")"])
+
+
+def goal_expression(goal: Goal) -> str:
+    """Python that makes the goal again."""
+    return f"xb.Goal.from_data({literal(goal.to_data())})"
 
 
 def script(steps: Iterable[Step], variable: str = "k") -> str:

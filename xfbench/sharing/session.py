@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import json
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -13,11 +14,15 @@ from xfbench.errors import ArgumentError, Error, TransformError
 from xfbench.ir.kernel import Kernel, Step
 from xfbench.ir.steps import apply_step, phase, retake
 from xfbench.sharing import script
+from xfbench.teaching import Goal
 
 
 @dataclass(frozen=True)
 class Measurement:
-    """A time on a device. Times are in seconds; a rate that is not known is None."""
+    """A time on a device. Times are in seconds; a rate that is not known is None.
+
+    A run that was `stopped` would have taken longer than `median`.
+    """
 
     device: str
     sizes: Mapping[str, int]
@@ -25,6 +30,7 @@ class Measurement:
     spread: float = 0.0
     gflops: float | None = None
     gbps: float | None = None
+    stopped: bool = False
 
 
 @dataclass(eq=False)
@@ -36,6 +42,7 @@ class Node:
         children: In the order they were made.
         onward: The child through which the user last came or went.
         measurements: The latest for each device and choice of sizes, oldest first.
+        function_times: The same for the Python function that an original was made from.
     """
 
     id: int
@@ -44,6 +51,7 @@ class Node:
     children: list[int] = field(default_factory=list)
     onward: int | None = None
     measurements: list[Measurement] = field(default_factory=list)
+    function_times: list[Measurement] = field(default_factory=list)
 
     @property
     def step(self) -> Step:
@@ -59,16 +67,21 @@ class Node:
 class Session:
     """Every state that a user has reached, and the current one.
 
-    Nothing is ever removed, and a state that is reached twice is stored once, so going back and
+    Only `prune` removes anything. A state that is reached twice is stored once, so going back and
     forth takes no memory. A method that raises has changed nothing.
 
     Attributes:
-        nodes: Indexed by id. There are several roots if there have been several originals.
+        nodes: In the order of their ids. There is a root for each original.
         sizes: The sizes at which to draw and time.
+        goal: That of the exercise, if this is one.
+        edits: Counts the changes to the tree and its times.
     """
 
     def __init__(self, kernel: Kernel, sizes: Mapping[str, int] | None = None) -> None:
         self.nodes: list[Node] = []
+        self.goal: Goal | None = None
+        self.edits = 0
+        self._by_id: list[Node] = []
         self.sizes = whole_numbers(sizes)
         self._roots: list[int] = []
         self._by_call: dict[tuple[int | None, str], list[Node]] = {}
@@ -86,7 +99,17 @@ class Session:
     @property
     def roots(self) -> list[Node]:
         """The originals."""
-        return [self.nodes[number] for number in self._roots]
+        return [self._by_id[number] for number in self._roots]
+
+    @property
+    def tips(self) -> list[Node]:
+        """The last state of each branch."""
+        return [node for node in self.nodes if not node.children]
+
+    def copy(self) -> Session:
+        """A copy that later changes leave alone. Kernels never change, so the two share them."""
+        shared = (self.goal, *(node.kernel for node in self._by_id))
+        return copy.deepcopy(self, {id(thing): thing for thing in shared})
 
     def kernel_sizes(self, node_id: int | None = None) -> dict[str, int]:
         """Those of `sizes` that a state has, by default the current one."""
@@ -95,22 +118,22 @@ class Session:
 
     def node(self, node_id: int) -> Node:
         """The state with this id."""
-        if type(node_id) is not int or not 0 <= node_id < len(self.nodes):
+        if type(node_id) is not int or not 0 <= node_id < len(self._by_id):
             raise ArgumentError(f"There is no state {node_id!r} in this history.")
-        return self.nodes[node_id]
+        return self._by_id[node_id]
 
     def path(self, node_id: int | None = None) -> list[Node]:
         """The states from the original to this one, by default the current one."""
         nodes = [self.current if node_id is None else self.node(node_id)]
         while (parent := nodes[-1].parent) is not None:
-            nodes.append(self.nodes[parent])
+            nodes.append(self._by_id[parent])
         return nodes[::-1]
 
     def line(self, node_id: int | None = None) -> list[Node]:
         """`path`, continued to the end of the branch that was last visited."""
         nodes = self.path(node_id)
         while (onward := nodes[-1].onward) is not None:
-            nodes.append(self.nodes[onward])
+            nodes.append(self._by_id[onward])
         return nodes
 
     def merge(self, kernel: Kernel) -> Node:
@@ -132,13 +155,46 @@ class Session:
         for node in alike:
             if node.kernel is state or node.kernel.fingerprint == state.fingerprint:
                 return node
-        node = Node(len(self.nodes), above, state)
+        node = Node(len(self._by_id), above, state)
         self.nodes.append(node)
+        self._by_id.append(node)
+        self.edits += 1
         alike.append(node)
         (self._roots if parent is None else parent.children).append(node.id)
         if parent is not None and parent.onward is None:
             parent.onward = node.id
         return node
+
+    def absorb(self, other: Session, nodes: Iterable[Node]) -> dict[Node, Node]:
+        """Add states of `other`, those before them, and their times. Gives what each is here."""
+        images: dict[Node, Node] = {}
+        for node in sorted({n for end in nodes for n in other.path(end.id)}, key=lambda n: n.id):
+            parent = None if node.parent is None else images[other.node(node.parent)]
+            images[node] = self.attach(parent, node.kernel)
+            self.take_times(node, images[node])
+        return images
+
+    def take_times(self, source: Node, node: Node) -> None:
+        """Give a state those times of an equal one that it lacks."""
+        for time in source.measurements:
+            if self.measurement(node.id, time.device, time.sizes) is None:
+                self.record(node.id, time)
+        node.function_times = node.function_times or list(source.function_times)
+
+    def prune(self, tips: Iterable[Node]) -> None:
+        """Keep only the states that lead to these. The current one must be among them."""
+        kept = {node.id for tip in tips for node in self.path(tip.id)}
+        assert self.current.id in kept
+        self.nodes = [node for node in self.nodes if node.id in kept]
+        for node in self.nodes:
+            node.children = [child for child in node.children if child in kept]
+            node.onward = node.onward if node.onward in kept else next(iter(node.children), None)
+        for alike in self._by_call.values():
+            alike[:] = [node for node in alike if node.id in kept]
+        self._roots = [root for root in self._roots if root in kept]
+        self._undone = [number for number in self._undone if number in kept]
+        self._came_from = {to: old for to, old in self._came_from.items() if old in kept}
+        self.edits += 1
 
     def adopt(self, kernel: Kernel) -> Node:
         """Make `kernel` the current one. Its history joins the tree where the two part."""
@@ -161,6 +217,7 @@ class Session:
     def goto(self, node_id: int) -> Node:
         """Make this state the current one. Going on from it makes a branch."""
         node = self.node(node_id)
+        node = node if node in self.nodes else self.merge(node.kernel)
         self._undone.clear()
         return self._move(node)
 
@@ -180,12 +237,12 @@ class Session:
         if before is None:
             return self.current
         self._undone.append(self.current.id)
-        return self._move(self.nodes[before])
+        return self._move(self._by_id[before])
 
     def redo(self) -> Node:
         """Take back an `undo`, or else go on along `line`. At its end, stay."""
         after = self._undone.pop() if self._undone else self.current.onward
-        return self.current if after is None else self._move(self.nodes[after])
+        return self.current if after is None else self._move(self._by_id[after])
 
     def edit(
         self,
@@ -200,7 +257,7 @@ class Session:
         A later step that no longer applies is an error, or is left out with `drop_failed`.
         """
         node = self.node(node_id)
-        start = None if node.parent is None else self.nodes[node.parent].kernel
+        start = None if node.parent is None else self._by_id[node.parent].kernel
         with phase(*node.step.phases):
             edited = apply_step(start, name or node.step.name, arguments)
         return self._branch(edited, self.line(node_id)[node.number + 1 :], drop_failed)
@@ -211,7 +268,7 @@ class Session:
         if node.parent is None:
             raise TransformError("Step 0 makes the kernel: it can be edited, but not deleted.")
         later = self.line(node_id)[node.number + 1 :]
-        return self._branch(self.nodes[node.parent].kernel, later, drop_failed)
+        return self._branch(self._by_id[node.parent].kernel, later, drop_failed)
 
     def record(self, node_id: int, measurement: Measurement) -> None:
         """Keep a measurement of a state, in place of one on the same device and sizes."""
@@ -219,6 +276,14 @@ class Session:
         old = self.measurement(node_id, measurement.device, measurement.sizes)
         kept = [*(m for m in node.measurements if m is not old), measurement]
         node.measurements = kept[-limits.MEASUREMENTS_OF_A_STATE :]
+        self.edits += 1
+
+    def record_function(self, node_id: int, measurement: Measurement) -> None:
+        """Keep a time of the function that an original was made from."""
+        node = self.node(node_id)
+        kept = [*(m for m in node.function_times if m.sizes != measurement.sizes), measurement]
+        node.function_times = kept[-limits.MEASUREMENTS_OF_A_STATE :]
+        self.edits += 1
 
     def measurement(
         self, node_id: int, device: str | None = None, sizes: Mapping[str, int] | None = None
@@ -240,7 +305,7 @@ class Session:
     def _move(self, node: Node) -> Node:
         for visited in self.path(node.id):
             if visited.parent is not None:
-                self.nodes[visited.parent].onward = visited.id
+                self._by_id[visited.parent].onward = visited.id
         self.current = node
         return node
 

@@ -26,6 +26,7 @@ from xfbench.views import (
     points,
     tables,
     witnesses,
+    wording,
 )
 from xfbench.views.display import fragment
 from xfbench.views.loop_nest import drawing_html
@@ -172,8 +173,9 @@ def timing(kernel: Kernel, sizes: Sizes | None = None, *, device: Any = None) ->
         except Error as error:
             times.append(None)
             reasons.append(f"Step {number}: {error}")
-    rows = list(zip(kernel.history, times, strict=True))
-    lines = [f"{n:2}  {step.name}: {time}" for n, (step, time) in enumerate(rows) if time]
+    steps = list(enumerate(zip(kernel.history, times, strict=True)))
+    lines = [f"{n:2}  {step.name}: {time}" for n, (step, time) in steps if time]
+    rows = [(f"{n} {wording.line(step) if n else kernel.name}", time) for n, (step, time) in steps]
     settings = (charts.setting_text(time.device.title, time.sizes) for time in times if time)
     notes = [*(f"Measured {setting}." for setting in islice(settings, 1)), *reasons]
     return Html(join(charts.times_html(rows), map(note, notes)), "\n".join([*lines, *reasons]))

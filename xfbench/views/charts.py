@@ -8,7 +8,6 @@ from typing import Any, Protocol
 from markupsafe import Markup
 
 from xfbench.analysis.results import values_text
-from xfbench.ir.kernel import Step
 from xfbench.runtime.results import Timing, seconds_text, sizes_text
 from xfbench.tuning.results import Roofline, Tuning
 from xfbench.views.markup import figure_text, join, note, shortened, table, tag
@@ -39,38 +38,43 @@ def setting_text(device: str, sizes: Mapping[str, int]) -> str:
     return f"on {device}" + f" with {sizes_text(sizes)}" * bool(sizes)
 
 
-def times_html(rows: Sequence[tuple[Step, Measured | None]]) -> Markup:
-    """A bar for each step's time, with its spread. Speed-ups are over the first that has one."""
+def times_html(rows: Sequence[tuple[str, Measured | None]], function: Any = None) -> Markup:
+    """A bar for each step's time, with its spread. Speed-ups are over the first that has one.
+
+    `function` is the time of the user's own function, which stands above them with no bar.
+    """
     times = [time for _, time in rows if time]
     longest = max((time.median + time.spread / 2 for time in times), default=0) or 1
 
-    def cells(time: Measured | None) -> list[Any]:
+    def cells(name: str, time: Measured | None) -> list[Any]:
+        label = tag("div", name, cls="xf-label", title=name)
         if time is None:
-            return [""] * 5
+            return [label, "", "", ""]
         start, length = max(time.median - time.spread / 2, 0), time.spread
         bar = tag("span", style=f"width:{time.median / longest:.1%}")
         whisker = tag("i", style=f"left:{start / longest:.1%};width:{length / longest:.1%}")
-        spread = tag("span", f" ± {seconds_text(time.spread / 2)}", cls="xf-remark")
         gbytes = time.gbytes if isinstance(time, Timing) else getattr(time, "gbps", None)
+        rates = zip((time.gflops, gbytes), ("GFLOP/s", "GB/s"), strict=True)
+        over = function and f"{'> ' * function.stopped}{speedup_text(function, time)} yours"
         return [
-            tag("div", bar, whisker, cls="xf-bar"),
-            tag("span", seconds_text(time.median), spread, cls="xf-whole"),
-            speedup_text(times[0], time),
-            *("" if rate is None else figure_text(rate) for rate in (time.gflops, gbytes)),
+            join(label, tag("div", bar, whisker, cls="xf-bar")),
+            _stacked(seconds_text(time.median), f"± {seconds_text(time.spread / 2)}"),
+            _stacked(speedup_text(times[0], time), over),
+            join(_stacked("", f"{figure_text(r)} {unit}") for r, unit in rates if r is not None),
         ]
 
-    return table(
-        ["step", "", "median", "speed‑up", "GFLOP/s", "GB/s"],
-        (
-            [
-                tag(
-                    "code", f"{n}\u00a0{shortened(step.name, 18)}", title=shortened(str(step), 500)
-                ),
-                *cells(time),
-            ]
-            for n, (step, time) in enumerate(rows)
-        ),
-    )
+    own = function and [
+        "your function",
+        "> " * function.stopped + seconds_text(function.median),
+        "",
+        "",
+    ]
+    body = [*([own] if own else []), *(cells(*row) for row in rows)]
+    return tag("div", table(["step", "median", "speed‑up", "rates"], body), cls="xf-times")
+
+
+def _stacked(figure: str, remark: str | None) -> Markup:
+    return tag("div", figure, remark and tag("div", remark, cls="xf-remark"), cls="xf-whole")
 
 
 def timing_html(timing: Timing) -> Markup:
@@ -210,11 +214,11 @@ def roofline_html(roofline: Roofline) -> Markup:
     )
 
 
-def tuning_html(tuning: Tuning) -> Markup:
+def tuning_html(tuning: Tuning, old: bool = False) -> Markup:
     """Each trial's time as the search goes on, and for each kind of device the best so far."""
     timed = [(t, (t.elapsed, t.seconds)) for t in tuning.trials if t.seconds]
     tone = "good" if tuning.winners else "warn"
-    words = note(str(tuning), "quiet" if tuning.state == "running" else tone)
+    words = note(str(tuning), "quiet" if old or tuning.state == "running" else tone)
     if not timed:
         return words
     end = max(tuning.elapsed, *(x for _, (x, _) in timed), 1)

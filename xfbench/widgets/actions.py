@@ -12,10 +12,11 @@ from xfbench.ir.kernel import Kernel
 from xfbench.sharing import files
 from xfbench.views import coordinates, points
 from xfbench.views.markup import request
-from xfbench.widgets import editing, fields, forms, moves, restore, runs, starting, suggestions
+from xfbench.views.wording import counted
+from xfbench.widgets import editing, fields, forms, moves, outline, runs, starting, suggestions
 from xfbench.widgets.jobs import Failure
 from xfbench.widgets.plans import Call, Plan
-from xfbench.widgets.state import TABS, Form, Hardware, Problem, State
+from xfbench.widgets.state import TABS, Form, Hardware, Problem, Proposal, State
 from xfbench.widgets.suggestions import Context, Subject
 
 F = TypeVar("F", bound=Callable[..., None])
@@ -60,19 +61,25 @@ class _Refusal(Error):
         self.problem = Problem(message, (label, json.dumps(again)))
 
 
-def perform(state: State, asked: Mapping[str, Any]) -> None:
-    """Carry out a request. If it fails, the reason is shown and nothing else changes."""
+def perform(state: State, asked: Mapping[str, Any], by: Callable[..., None] | None = None) -> None:
+    """Carry out a request. If it fails, the reason is shown and nothing else changes.
+
+    `by` stands in for its action.
+    """
     arguments = dict(asked)
     name = arguments.pop("action", None)
     with state.lock:
         before = state.node
         state.view.problem = None
         try:
-            if name not in _ACTIONS:
+            if not by and name not in _ACTIONS:
                 raise ArgumentError(unknown_name("action", name, _ACTIONS))
             if not editing.postpone(state, asked):
-                _ACTIONS[name](state, **arguments)
+                (by or _ACTIONS[str(name)])(state, **arguments)
             if state.node is not before:
+                form = state.view.form
+                if not form or form.texts == form.first:
+                    state.view.close_inspector()
                 arrive(state)
             if state.editor.applying is not None:
                 resume(state)
@@ -95,9 +102,16 @@ def resume(state: State) -> None:
 
 
 def arrive(state: State) -> None:
-    """Close what was about the state before, and keep the choices that still make sense."""
+    """Close what was about the state before, and keep the choices that still make sense.
+
+    A form stays open, since somebody may be typing in it.
+    """
     view, kernel = state.view, state.node.kernel
-    state.move = view.subject = view.form = view.cloud = view.problem = None
+    state.move = view.subject = view.proposal = view.cloud = view.problem = None
+    if state.search and state.search.winner is state.node:
+        state.notices.pop("tuned", None)
+    view.bad_sizes = {name: bad for name, bad in view.bad_sizes.items() if name in kernel.sizes}
+    view.unfolded = {key: True for key, unfolded in view.unfolded.items() if unfolded}
     view.domain = _kept_choice(kernel, view.domain)
     state.complete_sizes()
 
@@ -150,17 +164,51 @@ def _delete(state: State, node: int, drop: bool = False) -> None:
 
 
 @_action
-def _restore(state: State) -> None:
-    if state.offer is not None:
-        restore.merge(state.session, state.offer)
-        state.session.adopt(state.offer.kernel)
-        state.session.sizes |= state.offer.sizes
-        state.offer = None
+def _branch(state: State, value: str) -> None:
+    state.session.goto(int(value))
 
 
 @_action
-def _decline(state: State) -> None:
-    state.offer = None
+def _unfold(state: State, key: str, value: bool) -> None:
+    state.view.unfolded[key] = value
+
+
+@_action
+def _prune(state: State, node: int, sure: bool = False) -> None:
+    """Delete the branch that ends at `node`, back to its last fork."""
+    session, tip = state.session, state.session.node(node)
+    others = [other for other in session.tips if other is not tip]
+    kept = {n for end in (*others, state.start) for n in session.path(end.id)}
+    lost = [n for n in session.path(node) if n not in kept]
+    if not lost:
+        raise ArgumentError("This branch comes from the cell, which would only make it again.")
+    if not sure:
+        words = f"This deletes {counted(len(lost), 'step')} for good."
+        raise _Refusal(words, "Delete the branch", action="prune", node=node, sure=True)
+    if state.node in lost:
+        fork = lost[0].parent
+        session.goto(state.start.id if fork is None else fork)
+    session.prune([*others, state.start])
+    _forget_pruned(state)
+
+
+@_action
+def _start_over(state: State, sure: bool = False) -> None:
+    if not sure:
+        count = counted(len(state.session.nodes) - state.start.number - 1, "step")
+        words = f"This goes back to the cell's kernel, and deletes {count} for good."
+        raise _Refusal(words, "Delete the steps", action="start_over", sure=True)
+    state.session.goto(state.start.id)
+    state.session.prune([state.start])
+    _forget_pruned(state)
+
+
+def _forget_pruned(state: State) -> None:
+    state.view.compared, state.move = (None, None), None
+    for key in ("replay", "tuned"):
+        state.notices.pop(key, None)
+    if state.search and not state.jobs.ordered("tune"):
+        state.search = None
 
 
 # Menus and forms
@@ -170,23 +218,26 @@ def _decline(state: State) -> None:
 def _select(state: State, kind: str = "kernel", name: str = "") -> None:
     subject = Subject(kind, name)
     subject.require(state.node.kernel)
-    state.view.subject, state.view.form = subject, None
+    state.view.close_inspector()
+    state.view.subject = subject
     if kind == "loop":
         state.view.explained = name
 
 
 @_action
 def _dismiss(state: State) -> None:
-    state.view.subject = state.view.form = None
+    state.view.close_inspector()
 
 
 @_action
-def _acknowledge(state: State) -> None:
-    """Every request clears the last problem, and this one does no more."""
+def _acknowledge(state: State, notice: str = "") -> None:
+    """Every request clears the last problem."""
+    state.notices.pop(notice, None)
 
 
 def _open_form(state: State, name: str, texts: Mapping[str, str], editing: int | None) -> None:
     state.view.forms_opened += 1
+    state.view.proposal = None
     state.view.form = Form(state.view.forms_opened, name, texts, texts, editing)
 
 
@@ -223,7 +274,8 @@ def _apply(state: State, serial: int, texts: Mapping[str, str], drop: bool = Fal
         return
     again = request("apply", serial=serial, texts=texts, drop=True)
     way_out = None if drop else ("Leave out the steps that fail", again)
-    moves.begin(state, forms.plan(state, form), way_out, forms.preview_job(state, form))
+    plan = forms.plan(state, form)
+    moves.begin(state, plan, way_out, forms.preview_job(state, plan))
 
 
 def _nests(state: State, *loops: str) -> Iterable[tuple[str, ...]]:
@@ -260,7 +312,18 @@ def _advise(state: State, node: int, steps: Iterable[Call]) -> None:
 
 @_action
 def _size(state: State, name: str, value: str) -> None:
-    state.choose_sizes({name: _whole(value, f"The size {name}")})
+    try:
+        state.choose_sizes({name: _whole(value, f"The size {name}")})
+    except ArgumentError as error:
+        state.view.bad_sizes[name] = value, str(error)
+        raise
+
+
+def _require_sizes(state: State) -> None:
+    """Nothing is measured at a size other than the one that is shown."""
+    for name, (_, reason) in state.view.bad_sizes.items():
+        if name in state.node.kernel.sizes:
+            raise ArgumentError(reason)
 
 
 @_action
@@ -282,18 +345,24 @@ def _check(state: State) -> None:
 
 @_action
 def _time(state: State) -> None:
+    _require_sizes(state)
     runs.time(state, state.node)
+    runs.look_away(state)
+    runs.time_baselines(state, state.node)
 
 
 @_action
 def _time_all(state: State) -> None:
-    for node in reversed(state.session.line()):
+    _require_sizes(state)
+    for node in reversed(outline.rows(state.session.line(), state.node, state.view.unfolded)):
         if state.time(node) is None or node is state.node:
             runs.time(state, node)
+    runs.time_baselines(state, state.node)
 
 
 @_action
 def _tune(state: State) -> None:
+    _require_sizes(state)
     runs.tune(state, lambda: arrive(state))
     state.view.tab = "Timing"
 
@@ -321,7 +390,8 @@ def _tab(state: State, name: str) -> None:
     if name not in TABS:
         raise ArgumentError(unknown_name("tab", name, TABS))
     state.view.tab = name
-    _dismiss(state)
+    if state.view.form is None:
+        _dismiss(state)
 
 
 @_action
@@ -372,12 +442,26 @@ def _witness(state: State, node: int, number: int) -> None:
 
 
 @_action
-def _fix(state: State, node: int, number: int) -> None:
+def _propose(state: State, node: int, number: int) -> None:
     if (finding := _finding(state, node, number)) and (fix := finding.fix):
         kernel = state.node.kernel
-        steps = (*fix.steps, *kernel.history[fix.at + fix.replaces :])
-        calls = tuple((step.name, step.arguments) for step in steps)
-        moves.begin(state, Plan(kernel.states[fix.at - 1], calls))
+        later = kernel.history[fix.at + fix.replaces :]
+        calls = tuple((step.name, step.arguments) for step in fix.steps)
+        state.view.close_inspector()
+        plan = Plan(kernel.states[fix.at - 1], calls, then=later)
+        state.view.proposal = Proposal(node, fix.advice, plan)
+
+
+@_action
+def _accept(state: State) -> None:
+    if proposal := state.view.proposal:
+        moves.begin(state, proposal.plan, None, forms.preview_job(state, proposal.plan))
+
+
+@_action
+def _fix(state: State, node: int, number: int) -> None:
+    _propose(state, node, number)
+    _accept(state)
 
 
 @_action
@@ -431,15 +515,23 @@ def _domain(
 
 
 @_action
+def _name_file(state: State, texts: Mapping[str, str]) -> None:
+    state.view.export = texts
+
+
+@_action
 def _export(state: State, texts: Mapping[str, str], overwrite: bool = False) -> None:
-    _, ending, options = EXPORTS[texts["kind"]]
+    state.view.export, kind = texts, texts["kind"]
+    _, ending, options = EXPORTS[kind]
     stem = texts["file"].strip().removesuffix(ending)
     if not stem:
         raise ArgumentError("Give the file a name.")
+    if "figure" in options and not texts["file"].strip().endswith((ending, kind)):
+        stem += f"-{kind}"
     path = files.as_path(stem + ending)
     beside = [files.as_path(f"{stem}_launcher.py")] if "launcher" in options else []
     for file in (path, *beside):
-        if file.exists() and file.resolve() not in state.written and not overwrite:
+        if file.exists() and state.written.get(file.resolve()) != kind and not overwrite:
             again = {"action": "export", "texts": texts, "overwrite": True}
             raise _Refusal(f"`{file}` exists already.", "Replace it", **again)
-    runs.export(state, path, **options)
+    runs.export(state, path, kind, **options)

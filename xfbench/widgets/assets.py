@@ -25,7 +25,8 @@ def module(name: str = "main.js") -> str:
 
 def style() -> str:
     """The style sheets of the views and of the workbench."""
-    sheets = (_STATIC / name for name in ("layout.css", "controls.css", "editor.css"))
+    names = ("layout.css", "controls.css", "editor.css", "history.css")
+    sheets = (_STATIC / name for name in names)
     return "\n".join([STYLE, *(sheet.read_text(encoding="utf-8") for sheet in sheets)])
 
 

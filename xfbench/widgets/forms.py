@@ -27,8 +27,8 @@ def plan(state: State, form: Form) -> Plan:
     return state.replacing(form.editing, (form.name, arguments))
 
 
-def preview_job(state: State, form: Form) -> Job[Outcome]:
-    """The job that tries the form out."""
-    steps, sizes = plan(state, form), state.all_sizes()
-    key = ("preview", steps.kernel, steps.replacing, repr(steps.calls), repr(sizes))
+def preview_job(state: State, steps: Plan) -> Job[Outcome]:
+    """The job that tries steps out."""
+    sizes = state.all_sizes()
+    key = ("preview", *steps.key, repr(sizes))
     return Job(key, "code", "Making the preview", partial(plans.outcome, steps, sizes))

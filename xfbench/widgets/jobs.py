@@ -3,6 +3,7 @@ that key alone, so a late one can never be taken for that of a newer state."""
 
 from __future__ import annotations
 
+import logging
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable
@@ -107,6 +108,7 @@ class Jobs:
         with self._condition:
             if job.key not in self._ordered:
                 self._recent.pop(job.key, None)
+                self._lasting.pop(job.key, None)
                 self._ordered[job.key] = job
                 self._start()
 
@@ -114,6 +116,11 @@ class Jobs:
         """What was ordered and has not ended; or if there is none, what is wanted."""
         with self._condition:
             return list(self._ordered.values()) or self._unfinished()
+
+    def ordered(self, key: Hashable) -> bool:
+        """Whether this job was ordered and has not ended."""
+        with self._condition:
+            return key in self._ordered
 
     def cancel(self) -> None:
         """Stop what is `pending`."""
@@ -207,4 +214,8 @@ class Jobs:
                 del self._running[lane]
                 if not (running.dropped and result is _CANCELLED):
                     self._file(running.job, result)
-            self._changed()
+            try:
+                self._changed()
+            except Exception:
+                # The lane must go on, or all later work would wait for ever.
+                logging.getLogger(__name__).debug("A result was not shown.", exc_info=True)

@@ -21,12 +21,11 @@ def begin(
     job = under_way
     if job is None or isinstance(state.jobs.result(job.key), Failure):
         label = "Taking the step" if plan.replacing is None else "Replaying the steps"
-        key = ("move", plan.kernel, plan.replacing, repr(plan.calls))
+        key = ("move", *plan.key)
         job = Job(key, "code", label, partial(plans.outcome, plan))
         state.jobs.retry(key)
-    state.move = Move(
-        job, plan.replacing is not None or plan.kernel is not state.node.kernel, way_out
-    )
+    replaces = plan.replacing is not None or plan.kernel is not state.node.kernel
+    state.move = Move(job, replaces, way_out, state.view.inspected)
     state.jobs.want([job])
 
 
@@ -45,4 +44,5 @@ def finish(state: State) -> None:
         if result.drawing:
             state.jobs.put(state.drawing_job(result.kernel).key, result.drawing)
         (state.session.switch if move.replaces else state.session.adopt)(result.kernel)
-        state.view.subject = state.view.form = None
+        if state.view.inspected == move.closes:
+            state.view.close_inspector()

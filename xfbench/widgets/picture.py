@@ -3,11 +3,13 @@
 from markupsafe import Markup
 
 from xfbench.runtime.results import Check
+from xfbench.sharing.session import Node
 from xfbench.verify import Verdict
 from xfbench.views import boxes, charts, tables, witnesses
 from xfbench.views.listing import listing_html
-from xfbench.views.markup import join, note, standing_alone, tag
-from xfbench.widgets.panes import history, messages, nest
+from xfbench.views.markup import join, note, standing_alone, table, tag
+from xfbench.widgets import outline
+from xfbench.widgets.panes import gains, messages, nest
 from xfbench.widgets.state import State
 
 _CAPTION = "as it was last saved. Run the cell to go on."
@@ -17,6 +19,11 @@ _HIDE_MISSING_WIDGET = Markup(
 )
 
 
+def _verdict(state: State, node: Node) -> Verdict | None:
+    found = state.verdict(node)
+    return found if isinstance(found, Verdict) else None
+
+
 def picture(state: State, identity: str) -> dict[str, str]:
     """The current state as HTML and as text. It shows what is known, and waits for nothing."""
     with state.lock:
@@ -24,12 +31,12 @@ def picture(state: State, identity: str) -> dict[str, str]:
             words = "Workbench, with no kernel yet. Run the cell to start."
             return {"text/html": _marked(note(words), identity), "text/plain": words}
         kernel, path = state.node.kernel, state.session.path()
-        base, drawing = history.first_time(state), state.drawing(kernel)
-        verdicts = [v if isinstance(v, Verdict) else None for v in map(state.verdict, path)]
-        times = [history.time_text(state.time(node), base) for node in path]
-        cells = [
-            [v and witnesses.verdict_badge(v), t] for v, t in zip(verdicts, times, strict=True)
+        drawing = state.drawing(kernel)
+        rows = [
+            (node.number, words, _verdict(state, node), gains.text(state, node))
+            for node, words in outline.rows(path, state.node, state.view.unfolded).items()
         ]
+        cells = ([n, words, v and witnesses.verdict_badge(v), time] for n, words, v, time in rows)
         verdict, check = state.blame(), state.jobs.result(state.key("check"))
         time = state.time(state.node)
         source = drawing.source if isinstance(drawing, boxes.Drawing) else None
@@ -41,7 +48,8 @@ def picture(state: State, identity: str) -> dict[str, str]:
                 tag("span", _CAPTION, cls="xf-remark"),
             ),
             messages.goal(state),
-            tables.history_html(kernel.history, cells),
+            table([], cells),
+            tag("details", tag("summary", "Arguments"), tables.history_html(kernel.history)),
             witnesses.verdict_html(verdict) if isinstance(verdict, Verdict) else None,
             witnesses.check_html(check) if isinstance(check, Check) else None,
             note(f"Measured {charts.setting_text(time.device, time.sizes)}.") if time else None,
@@ -50,10 +58,8 @@ def picture(state: State, identity: str) -> dict[str, str]:
             and tag("details", tag("summary", "OpenCL"), listing_html(source), cls="xf-table"),
         )
         lines = [
-            f"{line}  {verdict.status if verdict else ''}  {time}".rstrip()
-            for line, verdict, time in zip(
-                str(kernel.history).splitlines(), verdicts, times, strict=False
-            )
+            f"{number:2}  {words}  {verdict.status if verdict else ''}  {time}".rstrip()
+            for number, words, verdict, time in rows
         ]
         drawn = drawing if isinstance(drawing, boxes.Drawing) else boxes.sketch(kernel)
         text = "\n".join([f"Workbench: {kernel.name}", *lines, "", boxes.as_text(drawn.boxes)])

@@ -3,13 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import takewhile
 from typing import Any
 
 from xfbench.errors import Error, TransformError
-from xfbench.ir.kernel import Kernel
-from xfbench.ir.steps import REGISTRY, apply_step
+from xfbench.ir.kernel import Kernel, Step
+from xfbench.ir.steps import REGISTRY, apply_step, retake
 from xfbench.sharing.session import Session
-from xfbench.views import boxes
+from xfbench.views import boxes, wording
 from xfbench.views.boxes import Drawing
 from xfbench.widgets import fields, work
 
@@ -21,12 +22,19 @@ Call = tuple[str, Mapping[str, Any]]
 class Plan:
     """`calls` at the end of the history of `kernel`, or in place of its step number `replacing`.
 
-    A step is replaced by one call, or by none to delete it.
+    A step is replaced by one call, or by none to delete it. Calls at the end are followed by the
+    steps in `then`.
     """
 
     kernel: Kernel
     calls: tuple[Call, ...]
     replacing: int | None = None
+    then: tuple[Step, ...] = ()
+
+    @property
+    def key(self) -> tuple[object, ...]:
+        """What tells it from other plans."""
+        return self.kernel, self.replacing, repr(self.calls), repr(self.then)
 
     @property
     def kept(self) -> tuple[Kernel, ...]:
@@ -70,8 +78,21 @@ def _portable(plan: Plan) -> Plan:
 def carry_out(kernel: Kernel | None, name: str, arguments: Mapping[str, Any]) -> Kernel:
     """The kernel after a step or composite."""
     if name in fields.COMPOSITES:
-        return fields.function_of(name)(kernel, **arguments)
+        assert kernel is not None
+        made = fields.function_of(name)(kernel, **arguments)
+        return as_entry(made, kernel, wording.title(name))
     return apply_step(kernel, name, arguments)
+
+
+def as_entry(kernel: Kernel, start: Kernel, name: str) -> Kernel:
+    """`kernel`, with the steps that it has and `start` lacks as one entry of its history."""
+    pairs = zip(kernel.history, start.history, strict=False)
+    shared = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
+    states = start.states[:shared]
+    for state in kernel.states[shared:]:
+        step = replace(state.step, phases=(name, *state.step.phases))
+        states = (*states, replace(state, step=step, earlier=states))
+    return states[-1]
 
 
 def _in_worker(
@@ -81,6 +102,8 @@ def _in_worker(
     if plan.replacing is None:
         for call in plan.calls:
             kernel = carry_out(kernel, *call)
+        for step in plan.then:
+            kernel = retake(kernel, step)
     else:
         kernel, loss = _replayed(plan, plan.replacing)
     added = [replace(state, earlier=()) for state in kernel.states[len(plan.kept) :]]

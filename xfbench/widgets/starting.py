@@ -47,7 +47,7 @@ def open_path(state: State, texts: dict[str, str]) -> None:
     _open(state, path.name, content, headers)
     if path.suffix == ".json":
         state.path = path
-        state.written.add(path.resolve())
+        state.written[path.resolve()] = "recipe"
 
 
 def upload(state: State, name: str, size: int, content: str) -> None:

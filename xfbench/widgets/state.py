@@ -15,8 +15,10 @@ from xfbench.analysis.graph import LoopStatus
 from xfbench.backends.device import Device
 from xfbench.errors import ArgumentError, DeviceError
 from xfbench.ir.kernel import Kernel
+from xfbench.runtime.timing.function import host
 from xfbench.runtime.tracing.locality import CAPACITY, LINE
 from xfbench.sharing.session import Measurement, Node, Session
+from xfbench.sharing.work import Work
 from xfbench.teaching import Goal
 from xfbench.tuning.results import Tuning
 from xfbench.views import boxes
@@ -58,15 +60,41 @@ class Form:
 
 
 @dataclass(frozen=True)
+class Proposal:
+    """Steps that are previewed before they are taken, for the state `node`: a finding's fix."""
+
+    node: int
+    advice: str
+    plan: Plan
+
+
+@dataclass(frozen=True)
+class Search:
+    """A search from the state `node`, and how far it has come.
+
+    It moves the user to its `winner` only while it is `awaited`: while nothing else was begun.
+    """
+
+    node: Node
+    sizes: Mapping[str, int]
+    device: str | None = None
+    progress: Tuning | None = None
+    winner: Node | None = None
+    awaited: bool = True
+
+
+@dataclass(frozen=True)
 class Move:
     """A clicked step that a worker is taking, or an edit or deletion that `replaces` one.
 
-    `way_out` is offered if later steps no longer apply; without it they are left out.
+    `way_out` is offered if later steps no longer apply; without it they are left out. `closes` is
+    the menu, form and proposal that were open at the click. One that was opened since stays.
     """
 
     job: Job[Outcome]
     replaces: bool
     way_out: tuple[str, str] | None
+    closes: object = None
 
 
 @dataclass(frozen=True)
@@ -105,6 +133,9 @@ class View:
         cloud: The domain last drawn for the current state, which stays up until the next is ready.
         folded: Whether the nest folds its guards and fetches; None leaves that to its size.
         compared: The ids of two states; None stands for the current one and the one before it.
+        unfolded: The rows of the history that were unfolded or folded by a click.
+        bad_sizes: What is typed for a size and cannot be used, with the reason.
+        export: What is typed in the Share tab.
     """
 
     tab: str = TABS[0]
@@ -122,6 +153,19 @@ class View:
     explained: str | None = None
     compared: tuple[int | None, int | None] = (None, None)
     budget: int = 60
+    proposal: Proposal | None = None
+    unfolded: dict[str, bool] = field(default_factory=dict)
+    bad_sizes: dict[str, tuple[str, str]] = field(default_factory=dict)
+    export: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def inspected(self) -> object:
+        """What tells one content of the inspector from another."""
+        return self.subject, self.form and self.form.serial, self.proposal
+
+    def close_inspector(self) -> None:
+        """Close the menu, form or proposal."""
+        self.subject = self.form = self.proposal = None
 
 
 class State:
@@ -134,10 +178,12 @@ class State:
         device_choice: As `device=` takes it. Devices are looked for only once the page is `shown`.
         options: `reference=` and `inputs=` for checks.
         move: The click that is being carried out. Going to another state drops it.
-        offer: A session from before a restart, which may be restored.
-        search: The id of the state that was last tuned, and how far that has come.
+        start: The state that the workbench was made with.
+        offer: Work from the cache that the notebook lacks, and the number of its steps.
+        notices: Messages that stay until they are dismissed.
         guessed: The sizes that the user has not chosen. Another original gets its own.
-        written: The files that this workbench wrote or came from, which it may replace.
+        written: The files that this workbench wrote or came from, with the kind of each.
+            It may replace one by another of its kind.
     """
 
     def __init__(
@@ -147,7 +193,8 @@ class State:
         goal: Goal | None = None,
         options: Mapping[str, Any] | None = None,
     ) -> None:
-        self.session, self.device_choice, self.goal = session, device, goal
+        self.session, self.device_choice, self.start = session, device, session.current
+        session.goal = goal or session.goal
         self.options = dict(options or {})
         self.view, self.editor = View(), sources.Editor()
         self.lock = threading.RLock()
@@ -156,10 +203,11 @@ class State:
         self.shown = False
         self.first_sizes: dict[str, int] = {}
         self.move: Move | None = None
-        self.offer: Session | None = None
-        self.search: tuple[int, Tuning | None] | None = None
+        self.offer: tuple[Work, int] | None = None
+        self.notices: dict[str, Problem] = {}
+        self.search: Search | None = None
         self.path: Path | None = None
-        self.written: set[Path] = set()
+        self.written: dict[Path, str] = {}
         self.wanted: list[Job[Any]] = []
         self.guessed: dict[str, int] = {}
         self._guessed_for: Node | None = None
@@ -178,7 +226,14 @@ class State:
     def begin(self, session: Session) -> None:
         """Leave the start page, with the sizes that were given for it."""
         session.sizes |= self.first_sizes
+        session.goal = self.goal or session.goal
         self.session, self.editor.open = session, True
+        self.start = session.path()[0]
+
+    @property
+    def goal(self) -> Goal | None:
+        """The goal of the exercise, if this is one."""
+        return self.session.goal
 
     def replacing(self, node_id: int, *calls: Call) -> Plan:
         """The plan that puts `calls` in place of a state's step, and replays the later ones."""
@@ -208,6 +263,7 @@ class State:
         chosen = sizing.known(given, kernel)
         self.session.sizes |= sizing.checked(kernel, self.sizes_of(kernel) | chosen)
         self.guessed = {n: value for n, value in self.guessed.items() if n not in chosen}
+        self.view.bad_sizes = {n: bad for n, bad in self.view.bad_sizes.items() if n not in chosen}
 
     def all_sizes(self) -> dict[str, int]:
         """The chosen sizes, but for those that the current kernel has fixed."""
@@ -294,6 +350,12 @@ class State:
         return self.session.measurement(
             node.id, device.identity if device else None, self.all_sizes()
         )
+
+    def function_time(self, root: Node) -> Measurement | None:
+        """The time of an original's Python function at the present sizes, on this machine."""
+        sizes = self.all_sizes().items()
+        times = (time for time in root.function_times if time.sizes.items() <= sizes)
+        return next((time for time in times if time.device == host()), None)
 
 
 def _hardware(choice: Any, refresh: bool) -> Hardware:

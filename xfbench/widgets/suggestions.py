@@ -19,16 +19,12 @@ from xfbench.ir.statement import Statement
 from xfbench.ir.tags import GROUP_AXES, LOCAL_AXES, TAGS, Mode, is_local
 from xfbench.ir.traverse import free_variables
 from xfbench.transforms.loops.reindex import rules_of
+from xfbench.views import wording
 from xfbench.views.coordinates import tile_loops
 from xfbench.views.sizes import constant_lengths
 from xfbench.widgets import fields
 from xfbench.widgets.fields import Field
 
-#: These head a menu; the rest follow in the order of the alphabet.
-_FIRST = (
-    *("split_iname", "tile", "tag_inames", "interchange", "skew", "prioritize_loops"),
-    *("tile_contraction", "add_prefetch", "precompute", "realize_reduction"),
-)
 _SPACES = ("private", "local", "global")
 
 
@@ -77,7 +73,7 @@ def offered(kernel: Kernel, subject: Subject) -> list[str]:
         return not wanted.isdisjoint(kinds[:1]) or (temporary and "temporary" in kinds)
 
     names = [name for name in fields.transformations() if subject.kind == "kernel" or takes(name)]
-    return sorted(names, key=lambda name: ((*_FIRST, name).index(name), name))
+    return sorted(names, key=wording.rank)
 
 
 def _kind(field: Field) -> str | None:

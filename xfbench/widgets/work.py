@@ -8,9 +8,11 @@ from markupsafe import Markup
 
 from xfbench import analysis, errors, sharing, tuning, workers
 from xfbench.analysis.graph import LoopStatus
-from xfbench.errors import Error
+from xfbench.backends.device import Device
+from xfbench.errors import DeviceError, Error
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.steps import apply_step
+from xfbench.runtime.device.dispatch import code_for
 from xfbench.sharing.session import Session
 from xfbench.tuning.results import Advices
 from xfbench.verify import Verdict
@@ -52,6 +54,15 @@ def obstacles(kernel: Kernel, subject: Subject) -> dict[str, str]:
         except Error as error:
             reasons[name] = str(error)
     return reasons
+
+
+def misfit(kernel: Kernel, sizes: Mapping[str, int], device: Device) -> str:
+    """Why the device cannot run the kernel, or nothing."""
+    try:
+        code_for(kernel, sizes, device)
+    except DeviceError as error:
+        return str(error)
+    return ""
 
 
 def loop_statuses(kernel: Kernel) -> dict[str, LoopStatus]:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextvars
 import os
 import secrets
 import threading
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import anywidget
@@ -21,7 +23,8 @@ from xfbench.sharing import files, recipe
 from xfbench.sharing.session import Session
 from xfbench.teaching import Goal
 from xfbench.views import sizes as sizing
-from xfbench.widgets import actions, assets, editing, notebook, panes, restore, sources
+from xfbench.widgets import actions, assets, editing, inserting, notebook, panes, sources
+from xfbench.widgets.keeping import Keeper
 from xfbench.widgets.picture import picture
 from xfbench.widgets.state import State
 
@@ -69,6 +72,9 @@ class Workbench(anywidget.AnyWidget):
     _nest, _inspector, _tabs = _pane(), _pane(), _pane()
     _source = _pane()
     _plot, _editor = traitlets.Dict().tag(sync=True), traitlets.Dict().tag(sync=True)
+    #: Counts the drawings that changed something, and says whether more are to come unasked.
+    _serial, _busy = traitlets.Int().tag(sync=True), traitlets.Bool().tag(sync=True)
+    _work = traitlets.Dict().tag(sync=True)
     _state: State
     _closed = True
 
@@ -105,21 +111,27 @@ class Workbench(anywidget.AnyWidget):
         state.first_sizes = first_sizes
         if isinstance(kernel, str | os.PathLike):
             state.path = files.as_path(kernel)
-            state.written.add(state.path.resolve())
-        place = notebook.place()
-        self._clicks = restore.place(place, session.kernel) if place else None
-        state.offer = restore.find(self._clicks, session.kernel) if self._clicks else None
-        self._state, self._given, self._last_cell = state, session.kernel, notebook.cell_id()
-        self._displayed, self._clicked, self._views = False, False, 0
+            state.written[state.path.resolve()] = "recipe"
+        cell = notebook.running()
+        self._state, self._given, self._last_cell = state, session.kernel, cell.id if cell else None
+        # The sizes that `inputs` have are no matter of choice.
+        self._keeper = cell and Keeper(state, cell, chosen | first_sizes, fixed=inputs is not None)
+        self._displayed, self._kept_by_page, self._views = False, False, 0
         self._timer: threading.Timer | None = None
-        self._pictured: dict[str, str] = {}
-        self._kept: object = None
-        super().__init__(_identity=secrets.token_hex(8))
-        self._closed = False
+        self._pictured: object = None
+        # ipykernel 7.0 sends only from the context of a cell, which a new thread lacks.
+        self._context = contextvars.copy_context()
+        identity = secrets.token_hex(16)
+        with state.lock:
+            super().__init__(model_id=identity, _identity=identity, **self._page())
+            self._closed = False
+            state.changed = lambda: self._context.copy().run(self._resume)
         _open.add(self)
-        state.changed = self._resume
         self.on_msg(self._receive)
-        self._refresh()
+        if shell := notebook.shell():
+            shell.events.register("pre_run_cell", self._before_cell)
+            shell.events.register("post_run_cell", self._after_cell)
+        self._resume()
 
     open = _Opening()  # type: ignore[assignment]
 
@@ -190,8 +202,9 @@ class Workbench(anywidget.AnyWidget):
             _open.discard(self)
             if not _open:
                 workers.shutdown()
-            if self._displayed and notebook.shell():
-                notebook.shell().events.unregister("post_run_cell", self._after_cell)
+            if shell := notebook.shell():
+                shell.events.unregister("pre_run_cell", self._before_cell)
+                shell.events.unregister("post_run_cell", self._after_cell)
         super().close()
 
     def __repr__(self) -> str:
@@ -200,97 +213,146 @@ class Workbench(anywidget.AnyWidget):
         return f"Workbench of {self.kernel.name}\n{self.kernel.history}"
 
     def _change(self, change: Callable[[Session], object]) -> None:
+        cell = notebook.running()
+        with self._moving():
+            if self._keeper:
+                self._keeper.changing(cell)
+            change(self.session)
+        self._last_cell = cell.id if cell else self._last_cell
+
+    @contextmanager
+    def _moving(self) -> Iterator[None]:
+        """For what a cell does to the state."""
         state = self._state
         with state.lock:
             before = state.node
-            change(self.session)
+            yield
             if state.node is not before:
                 actions.arrive(state)
-        self._last_cell = notebook.cell_id() or self._last_cell
-        self._refresh()
+            self._refresh()
 
     def _receive(self, _: object, request: dict[str, Any], buffers: object = None) -> None:
         state, name = self._state, request.get("action")
-        if name == "library":
-            self.send({"kind": name, "name": request["name"]}, assets.library(request["name"]))
-        elif name == "insert-cell":
-            self.send({"kind": name, "view": request.get("view"), "detail": self._cell()})
-        elif name == "hello":
-            state.shown, self._views = True, self._views + 1
-            self.send({"kind": name})
-            self._refresh()
-        else:
-            with state.lock:
-                before = state.node
-                actions.perform(state, request)
-                if state.move:
-                    state.jobs.wait(_STEP_SECONDS, state.move.job.key)
-                    actions.resume(state)
-                self._clicked |= state.node is not before or name in ("tune", "decline")
-                job = state.drawing_job(state.node.kernel)
-                if moved := state.node is not before:
-                    state.jobs.want([job])
-                    state.jobs.wait(_CODE_SECONDS, job.key)
+        with state.lock:
+            if name == "library":
+                self.send({"kind": name, "name": request["name"]}, assets.library(request["name"]))
+            elif name == "insert-cell":
+                self.send({"kind": name, "view": request.get("view"), "detail": self._cell()})
                 self._refresh()
-            if moved:
-                self._keep_clicks()
+            elif name == "hello":
+                state.shown, self._views = True, self._views + 1
+                self._refresh()
+            elif name == "kept":
+                self._kept_by_page = True
+                self._settle_soon()
+            elif name == "poll":
+                if request.get("serial") != self._serial:
+                    self.send_state([key for key in self.keys if key not in ("_esm", "_css")])
+            else:
+                self._click(request)
+            self.send({"kind": "answer"})
+        self._write_copy()
+
+    def _click(self, request: dict[str, Any]) -> None:
+        state, name, keeper = self._state, request.get("action"), self._keeper
+        before = state.node
+        if keeper and name in ("restore", "decline"):
+            actions.perform(state, request, lambda _: keeper.answer(name == "restore"))
+        else:
+            actions.perform(state, request)
+        if state.move:
+            state.jobs.wait(_STEP_SECONDS, state.move.job.key)
+            actions.resume(state)
+        if state.node is not before:
+            job = state.drawing_job(state.node.kernel)
+            state.jobs.want([job])
+            state.jobs.wait(_CODE_SECONDS, job.key)
+        if keeper:
+            keeper.clicked(moved=state.node is not before, read=request.get("notice") == "replay")
+        self._refresh()
 
     def _resume(self) -> None:
         with self._state.lock:
             before = self._state.node
             actions.resume(self._state)
-            moved = self._state.node is not before
-            self._clicked |= moved
+            if self._keeper:
+                self._keeper.clicked(moved=self._state.node is not before)
             self._refresh()
-        if moved:
-            self._keep_clicks()
+        self._write_copy()
+
+    def _write_copy(self) -> None:
+        with self._state.lock:
+            if self._keeper:
+                self._keeper.write_copy()
 
     def _cell(self) -> dict[str, str | None]:
-        marker, code = notebook.cell_for(self._state, self._given, notebook.variable_of(self))
+        marker, code = inserting.cell_for(self._state, self._given, notebook.variable_of(self))
+        if self._keeper:
+            self._keeper.inserted(code)
         return {"code": code, "marker": marker, "after": self._last_cell}
+
+    def _page(self) -> dict[str, Any]:
+        """All that the page is sent."""
+        work = {}
+        if keeper := self._keeper:
+            keeper.update()
+            work = {"cell": keeper.cell.id, "number": keeper.number, "entry": keeper.entry}
+        page = panes.render(self._state) | {"work": work, "busy": bool(self._state.jobs.pending())}
+        return {f"_{name}": content for name, content in page.items()}
 
     def _refresh(self) -> None:
         with self._state.lock:
             if self._closed:
                 return
+            changes = {n: new for n, new in self._page().items() if new != getattr(self, n)}
             with self.hold_sync():
-                for name, content in panes.render(self._state).items():
-                    setattr(self, f"_{name}", content)
-            if self._timer is None and (self._displayed or self._clicked):
-                self._timer = threading.Timer(_PICTURE_SECONDS, self._settle)
-                self._timer.daemon = True
-                self._timer.start()
+                for name, content in changes.items():
+                    setattr(self, name, content)
+                self._serial += bool(changes)
+            self._settle_soon()
+
+    def _settle_soon(self) -> None:
+        if self._timer is None and self._displayed:
+            self._timer = threading.Timer(_PICTURE_SECONDS, self._settle)
+            self._timer.daemon = True
+            self._timer.start()
 
     def _settle(self) -> None:
         self._timer = None
-        self._save_picture()
-        self._keep_clicks()
-
-    def _keep_clicks(self) -> None:
-        with self._state.lock:
-            state, session = self._state, self._state.session
-            times = sum(len(node.measurements) for node in session.nodes)
-            now = (len(session.nodes), state.node.id, times, repr(session.sizes), bool(state.offer))
-            if self._clicks and self._clicked and now != self._kept:
-                self._kept = now
-                restore.keep(self._clicks, session, state.offer)
+        self._context.copy().run(self._save_picture)
 
     def _save_picture(self, update: bool = True) -> None:
         with self._state.lock:
             if self._closed or not self._displayed:
                 return
-            data = picture(self._state, self._identity)
-            if data != self._pictured or not update:
-                self._pictured = data
-                marks = {"metadata": {"xfbench_picture": self._identity}, "update": update}
-                display(data, raw=True, display_id=self._identity, **marks)  # type: ignore[no-untyped-call]
+            data, keeper = picture(self._state, self._identity), self._keeper
+            metadata: dict[str, Any] = {"xfbench_picture": self._identity}
+            if keeper and keeper.entry and not self._kept_by_page:
+                metadata[notebook.KEY] = {str(keeper.number): keeper.entry}
+                metadata["xfbench_cell"] = keeper.cell.source
+            if (data, metadata) != self._pictured or not update:
+                self._pictured = data, metadata
+                display(data, raw=True, display_id=self._identity, metadata=metadata, update=update)  # type: ignore[no-untyped-call]
                 if self._views > 1:
                     # After a page reload, JupyterLab no longer knows where the picture is.
                     self.send({"kind": "picture", "detail": {"id": self._identity, "data": data}})
 
+    def _before_cell(self, _: object) -> None:
+        # A program that runs a notebook heeds only what is sent for the cell that is running.
+        self._context = contextvars.copy_context()
+        if self._keeper and (cell := notebook.running()) and self._keeper.awaits(cell):
+            with self._moving():
+                self._keeper.before_cell(cell)
+
     def _after_cell(self, _: object) -> None:
-        # Where nobody is watching, the picture that is saved should have its verdicts.
-        self.wait(_UNATTENDED_SECONDS if notebook.unattended() else 0)
+        if self._keeper and self._keeper.in_cell:
+            with self._moving():
+                self._keeper.after_cell()
+            self._write_copy()
+        if self._displayed:
+            # Where nobody is watching, the picture that is saved should have its verdicts.
+            cell = notebook.running()
+            self.wait(_UNATTENDED_SECONDS if cell and cell.unattended else 0)
 
     def _repr_mimebundle_(self, **kwargs: Any) -> Any:
         data, metadata = super()._repr_mimebundle_(**kwargs) or ({}, {})
@@ -304,7 +366,5 @@ class Workbench(anywidget.AnyWidget):
         # Two outputs: to update the picture beside the widget would build the widget anew.
         data, _ = super()._repr_mimebundle_() or ({}, {})
         display({**data, "text/plain": "", "text/html": "<span></span>"}, raw=True)  # type: ignore[no-untyped-call]
-        if not self._displayed:
-            shell.events.register("post_run_cell", self._after_cell)
         self._displayed = True
         self._save_picture(update=False)

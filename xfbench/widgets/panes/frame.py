@@ -15,13 +15,15 @@ from xfbench.widgets.state import State
 def toolbar(state: State) -> Markup:
     """The kernel's name, undo and redo, the device, the sizes, and the buttons that run."""
     session, kernel = state.session, state.node.kernel
+    bad = state.view.bad_sizes
     sizes = (
         parts.labelled(
             name,
             tag(
                 "input",
                 type="number",
-                value=value,
+                value=bad[name][0] if name in bad else value,
+                aria_invalid=name in bad or None,
                 aria_label=f"size {name}",
                 data_change=request("size", name=name),
                 style=f"width:{max(len(str(value)), 3) + 4}ch",
@@ -69,7 +71,7 @@ def status(state: State) -> Markup:
     lanes = {job.lane: job.label for job in reversed(pending)}
     line: Any = None
     if pending:
-        search = state.search[1] if state.search and pending[0].key == "tune" else None
+        search = state.search.progress if state.search and pending[0].key == "tune" else None
         amount = {"value": search.elapsed, "max": search.budget} if search else {}
         waiting = f", {len(pending) - len(lanes)} waiting" * (len(pending) > len(lanes))
         line = tag(

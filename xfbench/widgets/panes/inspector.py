@@ -1,5 +1,6 @@
 """The inspector: the menu for what was clicked, and a transformation's form with its preview."""
 
+import json
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -10,8 +11,9 @@ from xfbench import verify
 from xfbench.errors import Error
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.steps import Names
+from xfbench.views import wording
 from xfbench.views.loop_nest import drawing_html, status_text, tag_meaning
-from xfbench.views.markup import button, classes, join, note, prose, request, tag
+from xfbench.views.markup import badge, button, classes, join, note, prose, request, tag
 from xfbench.views.tables import call_html
 from xfbench.views.witnesses import TONES
 from xfbench.widgets import fields, forms, suggestions, work
@@ -20,18 +22,20 @@ from xfbench.widgets.jobs import Failure, Job
 from xfbench.widgets.panes import messages, parts
 from xfbench.widgets.panes.parts import icon_button
 from xfbench.widgets.plans import Outcome, Plan
-from xfbench.widgets.state import Form, State
+from xfbench.widgets.state import Form, Proposal, State
 from xfbench.widgets.suggestions import Context, Subject
 
 _MOST_CHIPS = 24
 
 
 def inspector(state: State) -> Markup:
-    """Nothing, a menu, or a form."""
+    """Nothing, a menu, a form, or a fix."""
     subject, form = state.view.subject, state.view.form
     about = f"{subject.kind} {subject.name}" if subject else None
     if form:
         key, head, body = f"form {form.serial}", _form_head(state, form), _form(state, form)
+    elif proposal := state.view.proposal:
+        key, head, body = f"fix {proposal.node}", tag("h3", "Fix"), _proposal(state, proposal)
     elif subject:
         key, head, body = f"menu {about}", _menu_head(subject), _menu(state, subject)
     else:
@@ -63,10 +67,14 @@ def _menu(state: State, subject: Subject) -> Markup:
     return tag("div", about, tag("ul", items, cls="xf-menu", data_roving=True), cls="xf-scroll")
 
 
+def _titled(name: str) -> Markup:
+    return tag("span", tag("b", wording.title(name)), " ", tag("code", name), cls="xf-titled")
+
+
 def _item(name: str, obstacle: str | None, first: bool) -> Markup:
     summary = fields.summary(name)
     entry = button(
-        join(tag("code", name), tag("span", prose(summary), cls="xf-remark")),
+        join(_titled(name), tag("span", prose(summary), cls="xf-remark")),
         request("open", name=name),
         cls=classes("xf-item", unfit=obstacle),
         aria_label=name,
@@ -81,7 +89,7 @@ def _form_head(state: State, form: Form) -> Markup:
     subject = state.view.subject
     back = subject and icon_button("back", "Back to the menu", request("select", **vars(subject)))
     editing = form.editing is not None and f"Edit step {state.session.node(form.editing).number}: "
-    return join(back, tag("h3", editing, tag("code", form.name)))
+    return join(back, tag("h3", editing, _titled(form.name)))
 
 
 def _form(state: State, form: Form) -> Markup:
@@ -98,7 +106,10 @@ def _form(state: State, form: Form) -> Markup:
         offered = kind == "tag" or (options and not kind)
         group = main if field.required or used or offered else more
         group.append(_field(field, text, options, first=group is main and not main))
-    verdict, preview = _preview(state, form)
+    try:
+        verdict, preview = _preview(state, forms.plan(state, form))
+    except Error as error:
+        verdict, preview = None, note(str(error), "warn")
     inputs = tag(
         "form",
         tag("p", prose(fields.summary(form.name))),
@@ -111,9 +122,21 @@ def _form(state: State, form: Form) -> Markup:
         messages.problem(state),
         data_typing=request("preview", serial=form.serial),
         data_submit=request("apply", serial=form.serial),
+        data_typed=json.dumps(form.texts),
         novalidate=True,
     )
     return tag("div", inputs, tag("div", preview, cls="xf-preview xf-scroll"), cls="xf-form")
+
+
+def _proposal(state: State, proposal: Proposal) -> Markup:
+    verdict, preview = _preview(state, proposal.plan)
+    apply = button("Apply", request("accept"), cls="xf-button xf-main", data_first=True)
+    words = tag(
+        "form",
+        tag("p", prose(proposal.advice)),
+        parts.bar(apply, tag("span", verdict, role="status")),
+    )
+    return tag("div", words, tag("div", preview, cls="xf-preview xf-scroll"), cls="xf-form")
 
 
 def _subject_of(kernel: Kernel, form: Form) -> Subject:
@@ -162,6 +185,7 @@ def _field(field: Field, text: str, options: list[str], first: bool) -> Markup:
         tag("div", tag("code", field.name), tag("div", prose(field.help), cls="xf-remark")),
         tag("div", control, tag("div", chips, cls="xf-chips", data_roving=True) if chips else None),
         cls="xf-field",
+        data_key=field.name,
     )
 
 
@@ -170,28 +194,37 @@ def _label(names: Names, value: str) -> str:
     return f"{value}: {meaning}" if meaning else value or "(none)"
 
 
-def _preview(state: State, form: Form) -> tuple[Markup | None, Markup]:
-    """The verdict on what the form would make, and its steps and nest."""
-    try:
-        plan, job = forms.plan(state, form), forms.preview_job(state, form)
-    except Error as error:
-        return None, note(str(error), "warn")
+def _preview(state: State, plan: Plan) -> tuple[Markup | None, Markup]:
+    """The verdict on what a plan would make, and its steps and nest."""
+    job = forms.preview_job(state, plan)
     result = state.need(job)
     if not isinstance(result, Outcome):
         return None, parts.awaited(result, str)
     run_proof = partial(verify.prove, result.kernel)
     verdict = state.need(Job(("verdict", job.key), "proof", "Proving the preview", run_proof))
-    return parts.verdict_mark(verdict), _outcome(plan, result, verdict)
+    misfit, device = None, state.device()
+    if device and result.drawing and result.drawing.source:
+        run = partial(work.call, work.misfit, result.kernel, state.all_sizes(), device)
+        found = state.need(Job(("fit", job.key, device), "code", "Trying the device", run))
+        misfit = found if isinstance(found, str) else None
+    marks = join(
+        parts.verdict_mark(verdict), misfit and [" ", badge("cannot run here", "bad", misfit)]
+    )
+    return marks, _outcome(plan, result, verdict, misfit)
 
 
-def _outcome(plan: Plan, outcome: Outcome, verdict: verify.Verdict | Failure | None) -> Markup:
+def _outcome(
+    plan: Plan, outcome: Outcome, verdict: verify.Verdict | Failure | None, misfit: str | None
+) -> Markup:
     steps = outcome.kernel.history[len(plan.kept) :][: None if plan.replacing is None else 1]
     doubted = (
         verdict if isinstance(verdict, verify.Verdict) and verdict.status != "proved" else None
     )
+    calls = [tag("p", call_html(step)) for step in steps]
     return join(
         tag("h4", "Preview"),
-        (tag("p", call_html(step)) for step in steps),
+        misfit and note(f"This device cannot run it. {misfit}", "bad"),
+        calls if len(calls) < 4 else tag("details", tag("summary", f"{len(calls)} steps"), calls),
         (note(text, "warn") for step in steps for text in step.notices),
         outcome.loss and note(outcome.loss, "warn"),
         doubted and note(str(doubted), TONES[doubted.status]),

@@ -10,9 +10,9 @@ from xfbench.verify import Verdict
 from xfbench.views import tables
 from xfbench.views.boxes import Drawing
 from xfbench.views.markup import button, join, prose, request, tag
-from xfbench.widgets import restore
+from xfbench.views.wording import counted
 from xfbench.widgets.jobs import Failure, Job
-from xfbench.widgets.panes import parts
+from xfbench.widgets.panes import gains, parts
 from xfbench.widgets.panes.parts import action, icon_button
 from xfbench.widgets.state import State
 
@@ -33,13 +33,19 @@ def problem(state: State) -> Markup | None:
 
 
 def notices(state: State) -> Markup:
-    """An error, the offer to restore, and the goal."""
-    offer = None
-    if state.offer and (count := restore.missing(state.session, state.offer)):
-        text = f"{count} step{'s' * (count != 1)} that you clicked here earlier can be restored."
+    """An error, what became of saved work, the offer to restore, and the goal."""
+    banners = [None if state.view.form else problem(state)]
+    for key, notice in state.notices.items():
+        way = notice.way_out and button(*notice.way_out, cls="xf-button")
+        close = icon_button("close", "Dismiss", request("acknowledge", notice=key))
+        banners.append(
+            _banner(key, "good" if key == "tuned" else "warn", notice.message, way, close)
+        )
+    if state.offer:
+        text = f"{counted(state.offer[1], 'step')} that you clicked here earlier can be restored."
         controls = action("Restore", "restore", "xf-main"), action("Discard", "decline")
-        offer = _banner("offer", "warn", text, controls)
-    return join(None if state.view.form else problem(state), offer, goal(state))
+        banners.append(_banner("offer", "warn", text, controls))
+    return join(banners, goal(state))
 
 
 def goal(state: State) -> Markup | None:
@@ -65,8 +71,15 @@ def outcomes(state: State) -> Markup:
     banners = []
     if isinstance(verdict, Verdict) and verdict.status == "refuted":
         words = verdict.findings[0].message if verdict.findings else str(verdict)
-        draw = action("Draw it", "witness", node=state.node.id, number=0)
-        banners.append(_banner("verdict", "bad", words, draw if verdict.findings else None))
+        this: dict[str, Any] = {"node": state.node.id, "number": 0}
+        fix = verdict.findings and verdict.findings[0].fix
+        controls = (
+            action("Fix", "propose", "xf-main", "Preview the steps that mend it", **this)
+            if fix
+            else None,
+            action("Draw it", "witness", **this) if verdict.findings else None,
+        )
+        banners.append(_banner("verdict", "bad", words, controls))
     elif isinstance(verdict, Verdict) and verdict.status == "unknown":
         banners.append(_banner("verdict", "warn", str(verdict)))
     if isinstance(check, Check):
@@ -75,10 +88,13 @@ def outcomes(state: State) -> Markup:
         words = f"{check.summary} {check.disagreement}".partition("\n")[0].strip()
         banners.append(_banner("check", tone, words, None if tone == "good" else findings))
     if isinstance(timing, Timing):
-        banners.append(_banner("time", "quiet", str(timing)))
-    for key, result in (("check", check), ("time", timing)):
-        if isinstance(result, Failure):
-            what = "The check" if key == "check" else "The timing"
-            words = f"{what} was cancelled." if result.cancelled else result.message
-            banners.append(_banner(key, "warn" if result.cancelled else "bad", words))
+        gained = " and ".join(gains.ratios(state, state.node)).replace("×", "× as fast as")
+        banners.append(_banner("time", "quiet", f"{timing}" + f" That is {gained}." * bool(gained)))
+    failures = {
+        f"The {what} was cancelled." if result.cancelled else result.message: result
+        for what, result in (("check", check), ("timing", timing))
+        if isinstance(result, Failure)
+    }
+    for words, failure in failures.items():
+        banners.append(_banner(words[:40], "warn" if failure.cancelled else "bad", words))
     return tag("div", banners, role="status")

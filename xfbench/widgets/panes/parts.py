@@ -21,6 +21,9 @@ _ICONS = {
     "compare": "M2.5 3h4.5v10H2.5zM9 3h4.5v10H9z",
     "close": "m4 4 8 8m0-8-8 8",
     "back": "M10 3 5 8l5 5",
+    "unfold": "m6.5 4.5 3.5 3.5-3.5 3.5",
+    "beside": "M2 3h12v10H2zM9 3v10",
+    "reset": "M3.5 3v10M13 3.5 6.5 8l6.5 4.5z",
     "branch": "M4.5 2v12M11.5 3c0 6-7 3-7 8",
 }
 

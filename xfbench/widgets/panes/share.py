@@ -1,5 +1,6 @@
 """The Share tab: the script, and saving to a file."""
 
+import json
 from typing import Any
 
 from markupsafe import Markup
@@ -21,11 +22,16 @@ def share(state: State) -> Markup:
     form = tag(
         "form",
         parts.labelled(
-            "File", tag("input", type="text", name="file", value=stem, autocomplete="off")
+            "File",
+            tag(
+                "input", type="text", name="file", value=stem, autocomplete="off"
+            ),
         ),
         parts.select(kinds, "recipe", name="kind", aria_label="Format"),
         button("Save", None, type="submit", cls="xf-button xf-main"),
         cls="xf-controls",
+        data_typing=request("name_file"),
+        data_typed=json.dumps(state.view.export),
         data_submit=request("export"),
     )
     return join(

@@ -50,10 +50,24 @@ function changeOf(control) {
 }
 
 /** A form's request of this kind, with what the form holds. */
-export function formMessage(form, kind) {
+function formMessage(form, kind) {
   const named = [...form.querySelectorAll("[name]")];
   const texts = Object.fromEntries(named.map((control) => [control.name, valueOf(control)]));
   return { ...JSON.parse(form.dataset[kind]), texts };
+}
+
+const refilled = new WeakSet();
+
+/** Give controls that are new on the page what was last typed in them, as after a page reload. */
+export function refill(scope) {
+  for (const control of scope.querySelectorAll("form[data-typed] [name]")) {
+    if (refilled.has(control)) continue;
+    refilled.add(control);
+    const text = JSON.parse(control.form.dataset.typed)[control.name];
+    if (typeof text !== "string") continue;
+    if (control.type === "checkbox") control.checked = Boolean(text);
+    else control.value = text;
+  }
 }
 
 function inputOf(chip) {

@@ -1,9 +1,12 @@
 /** The workbench's view. The kernel writes each pane; this places them and passes events back. */
 
-import { connectControls, filter, formMessage, markChips } from "./controls.js";
+import { stayConnected, watchKernel } from "./connection.js";
+import { connectControls, filter, markChips, refill } from "./controls.js";
 import { Source } from "./editor.js";
 import { connectHand } from "./hand.js";
+import { keepInNotebook } from "./keeping.js";
 import { connectKeyboard, placeTabStops } from "./keyboard.js";
+import { errorPlacer } from "./messages.js";
 import { morph, resetControl } from "./morph.js";
 import { connectDragging, connectLinks, markSelection, reveal } from "./nest.js";
 import { connectPanes } from "./panes.js";
@@ -48,6 +51,7 @@ function guideFocus(root, before, hadFocus) {
 function painter(root, model, plot, source) {
   const relight = connectLinks(root, source);
   const shown = {};
+  const placeError = errorPlacer(root);
   const currentStep = () => root.querySelector("[aria-current=step]");
   return () => {
     const before = { ...root.querySelector(".xf-inspector")?.dataset };
@@ -64,6 +68,7 @@ function painter(root, model, plot, source) {
     }
     if (root.querySelector(".xf-inspector")?.dataset.key !== before.key) root.classList.remove("xf-shared");
     markSelection(root);
+    refill(root);
     markChips(root);
     root.querySelectorAll("[data-filter]").forEach(filter);
     placeTabStops(root);
@@ -73,6 +78,7 @@ function painter(root, model, plot, source) {
     if (nest !== shown.nest && (currentStep() !== step || drafted)) {
       reveal(root.querySelector("[data-pane=nest] .xf-changed"));
     }
+    placeError();
     plot.draw();
     source.draw().then(relight);
   };
@@ -84,21 +90,16 @@ function render({ model, el }) {
     root.dispatchEvent(new CustomEvent(`xfbench:${name}`, { bubbles: true, detail }));
   // The same workbench may be on the page twice, and only the view that asked may insert a cell.
   const view = Math.random();
+  const [toKernel, stopWatching] = watchKernel(root, model);
   const send = (message) => {
     if (message.action === "open-beside") tell("open-beside");
-    else model.send(message.action === "insert-cell" ? { ...message, view } : message);
+    else toKernel(message.action === "insert-cell" ? { ...message, view } : message);
   };
   const plot = new Plot(root, model);
   const source = new Source(root, model, send);
   const paint = painter(root, model, plot, source);
   const receive = (message) => {
-    if (message.kind === "hello") root.classList.remove("xf-gone");
-    else if (message.kind === "picture" || message.view === view) tell(message.kind, message.detail);
-  };
-  // The connection has come or gone. A kernel that is there will answer.
-  const disconnect = () => {
-    root.classList.add("xf-gone");
-    send({ action: "hello" });
+    if (message.kind === "picture" || message.view === view) tell(message.kind, message.detail);
   };
 
   connectControls(root, send);
@@ -111,7 +112,6 @@ function render({ model, el }) {
   });
   model.on("change", paint);
   model.on("msg:custom", receive);
-  model.on("comm_live_update", disconnect);
   paint();
   // Nothing can be scrolled before it is on the page.
   const placed = new ResizeObserver(() => {
@@ -121,17 +121,20 @@ function render({ model, el }) {
   });
   placed.observe(root);
   send({ action: "hello" });
-  // After a page reload an open form shows its first values again, and so must its preview.
-  root.querySelectorAll("form[data-typing]").forEach((form) => send(formMessage(form, "typing")));
 
   return () => {
     model.off("change", paint);
     model.off("msg:custom", receive);
-    model.off("comm_live_update", disconnect);
+    stopWatching();
     placed.disconnect();
     plot.close();
     source.close();
   };
 }
 
-export default { render };
+function initialize({ model }) {
+  stayConnected(model);
+  keepInNotebook(model);
+}
+
+export default { initialize, render };
