@@ -76,7 +76,7 @@ def test_a_matmul_is_tiled_proved_and_timed_with_the_mouse_alone(lab):
     expect(wb.get_by_text("matches")).to_be_visible()
     wb.get_by_role("button", name="Time").click()
     expect(wb.locator(".xf-current .xf-time")).to_have_text(re.compile(r"[\d.]+ .?s"))
-    expect(tab(wb, "Timing").locator(".xf-bar")).to_have_count(1)
+    expect(tab(wb, "Timing").locator(".xf-bar")).to_have_count(2)
 
     # Edit and replay: both prefetches follow the new tile.
     tab(wb, "OpenCL")

@@ -148,7 +148,8 @@ def test_running_all_doubles_no_step_of_a_later_cell(book):
         {"recipe": ['{"format": "xfbench recipe", "version": 99}']},
         {
             "recipe": [
-                '{"format": "xfbench recipe", "version": 1,', '"steps": [{"call": "exec", "arguments": {}}]}'
+                '{"format": "xfbench recipe", "version": 1,',
+                '"steps": [{"call": "exec", "arguments": {}}]}',
             ]
         },
     ],

@@ -61,7 +61,9 @@ def dumps(source: object) -> str:
     return text_of(to_data(session_of(source))[0])
 
 
-def to_data(session: Session, goal: bool = True) -> tuple[dict[str, Any], dict[int, dict[str, int]]]:
+def to_data(
+    session: Session, goal: bool = True
+) -> tuple[dict[str, Any], dict[int, dict[str, int]]]:
     """The content of a recipe, and by its id the address of each state in that."""
     limits.enforce("The number of states", len(session.nodes), limits.RECIPE_STATES)
     branches = _branches(session)

@@ -34,7 +34,9 @@ class Entry:
 def entries(nodes: Sequence[Node], depth: int = 0) -> list[Entry | Node]:
     """A line of states, with the steps of each composite as one entry."""
     found: list[Entry | Node] = []
-    for names, run in groupby(nodes, lambda n: n.step.phases[depth : depth + 1] if n.number else ()):
+    for names, run in groupby(
+        nodes, lambda n: n.step.phases[depth : depth + 1] if n.number else ()
+    ):
         own = list(run)
         if not names:
             found += _by_kind(own, depth) if depth and len(own) > _FEW else own

@@ -23,9 +23,7 @@ def share(state: State) -> Markup:
         "form",
         parts.labelled(
             "File",
-            tag(
-                "input", type="text", name="file", value=stem, autocomplete="off"
-            ),
+            tag("input", type="text", name="file", value=stem, autocomplete="off"),
         ),
         parts.select(kinds, "recipe", name="kind", aria_label="Format"),
         button("Save", None, type="submit", cls="xf-button xf-main"),
