@@ -11,6 +11,7 @@ import pytest
 import xfbench as xb
 from tests.released import observe
 from tests.views.kernels import matmul, stencil
+from xfbench.sharing import recipe
 from xfbench.sharing.session import Measurement
 from xfbench.widgets import keeping, notebook
 
@@ -78,11 +79,21 @@ def test_steps_branches_times_and_sizes_come_back_unasked(book):
 
 def test_what_was_begun_on_the_start_page_comes_back(book):
     first = book.start()
-    first.send(action="pick", name="matmul")
+    first.send(action="pick", name="correlation")
     click(first)
     user = book.start()
     assert user.steps() == [SPLIT] and user.wb.sizes == first.wb.sizes
     assert not user.text("notices")
+
+
+def test_an_exercise_is_saved_unclicked_but_then_follows_its_cell_alone(book):
+    goal = xb.Goal("Spread it", parallel="i")
+    for k in (xb.reverse(matmul(), "j"), matmul()):
+        user = book.start(k, goal=goal)
+        assert user.wb.kernel is k and len(user.wb.session.tips) == 1
+        book.run("second", lambda wb: wb.apply(xb.tag_inames, "i:g.0"))
+        saved = recipe.loads("\n".join(user.wb._work["entry"]["recipe"]))
+        assert saved.kernel.history == user.wb.kernel.history and saved.goal.title == "Spread it"
 
 
 def test_a_copy_is_independent(book):

@@ -61,9 +61,7 @@ def dumps(source: object) -> str:
     return text_of(to_data(session_of(source))[0])
 
 
-def to_data(
-    session: Session, goal: bool = True
-) -> tuple[dict[str, Any], dict[int, dict[str, int]]]:
+def to_data(session: Session) -> tuple[dict[str, Any], dict[int, dict[str, int]]]:
     """The content of a recipe, and by its id the address of each state in that."""
     limits.enforce("The number of states", len(session.nodes), limits.RECIPE_STATES)
     branches = _branches(session)
@@ -75,7 +73,7 @@ def to_data(
     nodes = [node for branch in branches for node in branch]
     optional = {
         "sizes": {name: int(value) for name, value in session.sizes.items()},
-        "goal": goal and session.goal and document.encode(session.goal.to_data()),
+        "goal": session.goal and document.encode(session.goal.to_data()),
         "branches": [
             {"from": None if (p := branch[0].parent) is None else addresses[p], **_steps(branch)}
             for branch in branches[1:]
@@ -101,7 +99,9 @@ def loads(content: str | bytes, name: str = "The recipe") -> Session:
     return read(content, name)[0]
 
 
-def read(content: str | bytes, name: str) -> tuple[Session, dict[Address, Node], dict[str, Any]]:
+def read(
+    content: str | bytes, name: str, goal: bool = True
+) -> tuple[Session, dict[Address, Node], dict[str, Any]]:
     """Like `loads`, with the state at each address, and all the data in the text."""
     limits.enforce(f"{name}: its size", len(content), limits.RECIPE_BYTES)
     with _reading(name):
@@ -118,7 +118,7 @@ def read(content: str | bytes, name: str) -> tuple[Session, dict[Address, Node],
         ):
             for address, measurement in times:
                 record(nodes[address].id, measurement)
-        if "goal" in recipe.data:
+        if goal and "goal" in recipe.data:
             session.goal = Goal.from_data(document.decode(recipe.data["goal"], '"goal"'))
     return session, nodes, recipe.data
 

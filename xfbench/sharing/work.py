@@ -37,7 +37,6 @@ class Work:
         start: The kernel that the workbench was made with.
         given: The sizes that it was made with.
         guessed: The sizes that nobody chose.
-        has_goal: The goal is saved too, since it did not come from the cell.
     """
 
     session: Session
@@ -45,12 +44,11 @@ class Work:
     given: Mapping[str, int] = field(default_factory=dict)
     guessed: Iterable[str] = ()
     changes: list[Change] = field(default_factory=list)
-    has_goal: bool = False
 
 
 def dumps(work: Work) -> str:
     """The text of a recipe, with the cells' part under "notebook"."""
-    data, addresses = recipe.to_data(work.session, work.has_goal)
+    data, addresses = recipe.to_data(work.session)
     changes = [
         {"cell": c.cell, "source": c.source}
         | {"before": addresses[c.before.id], "after": addresses[c.after.id]}
@@ -62,9 +60,9 @@ def dumps(work: Work) -> str:
     return recipe.text_of(data | {"notebook": notebook | {"changes": changes}})
 
 
-def loads(text: str | bytes, name: str) -> Work:
+def loads(text: str | bytes, name: str, goal: bool = True) -> Work:
     """The inverse of `dumps`. A plain recipe counts as clicked from its step 0."""
-    session, nodes, data = recipe.read(text, name)
+    session, nodes, data = recipe.read(text, name, goal)
     if "notebook" not in data:
         return Work(session, session.path()[0])
 
@@ -101,12 +99,14 @@ class Replay:
     Attributes:
         failed: Each state whose step no longer applies and is left out, with the reason.
         taken: The states whose step now gives another kernel.
+        same: The states that are what they were, and have kept their times.
     """
 
     def __init__(self, source: Session, old: Node, target: Session, new: Node) -> None:
         self.source, self.target = source, target
         self.failed: dict[Node, str] = {}
         self.taken: list[Node] = []
+        self.same: set[Node] = set()
         was, now = source.path(old.id), target.path(new.id)
         self._images = dict(zip(was, now + [new] * len(was), strict=False)) | {old: new}
         self._roots = was[0], now[0]
@@ -151,6 +151,7 @@ class Replay:
     def _carry_times(self, node: Node, image: Node) -> bool:
         same = node.kernel.fingerprint == image.kernel.fingerprint
         if same:
+            self.same.add(node)
             self.target.take_times(node, image)
         return same
 
@@ -181,14 +182,16 @@ def carry_over(saved: Work, session: Session, start: Node) -> Carried:
             for c in saved.changes
         ]
         if _same_steps(old.path(saved.start.id)[0], session.path(start.id)[0]):
-            # The other branches are schedules of this very kernel.
-            stay = old.nodes
+            # The other branches are schedules of this very kernel, and stay as they are.
+            stay = [tip for tip in old.tips if tip is not old.current]
         else:
+            stay = []
             for node in old.nodes:
                 replay.image(node)
-            timed = [node for node in old.nodes if node.measurements or node.function_times]
-            stay = [*(() if replay.same_original else timed)]
-            stay += [tip for tip in old.tips if replay.failed.keys() & set(old.path(tip.id))]
+        stay += [tip for tip in old.tips if replay.failed.keys() & set(old.path(tip.id))]
+        stay += [
+            n for n in old.nodes if (n.measurements or n.function_times) and n not in replay.same
+        ]
     left = session.absorb(old, stay).get(old.current)
     edited = old.path()[0] is not old.path(saved.start.id)[0]
     if edited and not replay.same_original:

@@ -287,7 +287,7 @@ class _Advisor:
 
                 ways = tuple(partial(pad_array, self.kernel, name, gap) for gap in (1, 2, 4))
                 message = (
-                    f"{access.access} has a {access.bank_conflicts}-way bank conflict. A gap after "
+                    f"{access.access} has {access.bank_conflicts}-way bank conflicts. A gap after "
                     "each row spreads a column over the banks."
                 )
                 yield _Idea("bank conflict", f"Pad {name}", message, ways, helps)

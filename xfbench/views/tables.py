@@ -79,7 +79,7 @@ def comparison_html(
 def loops_html(found: Dependences) -> Markup:
     """Which loops are parallel, and why the others are not."""
     rows = (
-        [tag("code", loop), status_badge(s), prose("" if s.parallel else s.reason)]
+        [tag("code", loop), status_badge(s), prose(s.reason.removeprefix(s.status).lstrip(": "))]
         for loop, s in found.loops.items()
     )
     return table([], rows)

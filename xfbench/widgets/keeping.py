@@ -37,16 +37,17 @@ class _Rewound:
 class Keeper:
     """The link between a workbench and the cell that made it. Its caller holds the state's lock.
 
-    Nothing is saved until something has been clicked: cells make the rest again. Later cells that
-    changed the workbench find, when they are next run, the state that they found before. So Run All
-    doubles no step, and ends where the user was.
+    Until something has been clicked, cells make all of it again and nothing is brought back. Only
+    an exercise is saved even then, so that it can be graded. Later cells that changed the workbench
+    find, when they are next run, the state that they found before. So Run All doubles no step, and
+    ends where the user was.
 
     Attributes:
         entry: What the notebook should hold for this workbench. Of two, the higher revision counts.
     """
 
     def __init__(self, state: State, cell: Cell, given: Mapping[str, int], fixed: bool) -> None:
-        self._fixed, self._from_start_page = fixed, state.blank
+        self._fixed = fixed
         self.state, self.cell, self.given = state, cell, dict(given)
         self.number = next(cell.numbers)
         self.entry: dict[str, Any] = {}
@@ -55,7 +56,7 @@ class Keeper:
         self._rewound: _Rewound | None = None
         self._changing: tuple[Cell, Node] | None = None
         self._unread: list[str] = []
-        self._replaced, self._copy_is_old = False, False
+        self._clicked, self._replaced, self._copy_is_old = False, False, False
         place = f"{cell.id} {self.number}"
         self._copy = None if cell.unattended else restore.file_for(place)
         entries = cell.saved(self.number)
@@ -66,6 +67,7 @@ class Keeper:
         self._load([entry for entry in entries if entry])
         self._seen: tuple[object, object] | None = self._signature()
         self._due = False
+        self._save_exercise()
         self.before_cell(cell)
 
     def _load(self, entries: list[Any]) -> None:
@@ -73,16 +75,17 @@ class Keeper:
         if entries:
             entry = max(entries, key=notebook.revision)
             texts = _texts(entry)
+            self._clicked = not (isinstance(entry, dict) and entry.get("clicked") is False)
             text = texts[-1]
-            for each in texts:
+            for each in texts if self._clicked else ():
                 try:
-                    saved.append(work.loads(each, _NAME))
+                    saved.append(work.loads(each, _NAME, goal=state.blank))
                     self.bring_back(saved[-1])
                 except Error as error:
                     self._unread.append(each)
                     words = f"{error}\nIt stays in the notebook, and is tried when the cell is run."
                     state.notices["unread"] = Problem(words)
-            self.entry = _entry(notebook.revision(entry), texts)
+            self.entry = _entry(notebook.revision(entry), texts, self._clicked)
         self._awaited = list(self._changes)
         found = self._copy and restore.find(self._copy, state.start.kernel, text)
         if found and (
@@ -161,7 +164,7 @@ class Keeper:
         """Note that a cell is about to change the workbench."""
         if cell and self._changing is None:
             self._changing = cell, self.state.node
-        self._seen = self._seen if self.entry else None
+        self._seen = self._seen if self._clicked else None
 
     def after_cell(self) -> None:
         """Record what the cell changed, and go on to where the user was."""
@@ -223,15 +226,25 @@ class Keeper:
             return
         seen, now = self._seen, self._signature()
         due, self._seen, self._due = self._due, now, False
-        if due or (seen and (seen != now if self.entry else seen[0] != now[0])):
-            try:
-                text = work.dumps(self._work())
-            except Error as error:
-                self.state.notices["unsaved"] = Problem(f"The work cannot be saved. {error}")
-                return
-            revision = max(notebook.revision(self.entry) + 1, time.time_ns() // 10**6)
-            self.entry = _entry(revision, [*self._unread[-_MOST_UNREAD:], text])
-            self._copy_is_old = True
+        if due or (seen and (seen != now if self._clicked else seen[0] != now[0])):
+            self._clicked = self._copy_is_old = True
+            self._save()
+        elif seen != now:
+            self._save_exercise()
+
+    def _save_exercise(self) -> None:
+        if self.state.goal and not self.state.blank:
+            self._save()
+
+    def _save(self) -> None:
+        try:
+            texts = [*self._unread[-_MOST_UNREAD:], work.dumps(self._work())]
+        except Error as error:
+            self.state.notices["unsaved"] = Problem(f"The work cannot be saved. {error}")
+            return
+        revision = notebook.revision(self.entry)
+        if _entry(revision, texts, self._clicked) != self.entry:
+            self.entry = _entry(max(revision + 1, time.time_ns() // 10**6), texts, self._clicked)
 
     def write_copy(self) -> None:
         """Bring the cache up to date. An offer that is still open stays in it."""
@@ -246,8 +259,7 @@ class Keeper:
 
     def _work(self) -> Work:
         state = self.state
-        cells = state.start, self.given, state.guessed, self._changes
-        return Work(state.session, *cells, has_goal=self._from_start_page)
+        return Work(state.session, state.start, self.given, state.guessed, self._changes)
 
     def _signature(self) -> tuple[object, object]:
         session = self.state.session
@@ -255,10 +267,11 @@ class Keeper:
         return own, set(self._changes)
 
 
-def _entry(revision: int, texts: list[str]) -> dict[str, Any]:
+def _entry(revision: int, texts: list[str], clicked: bool) -> dict[str, Any]:
     """Lines of text, since a page would turn 1.0 into 1, and a notebook's file sorts keys."""
     *unread, lines = (text.split("\n") for text in texts)
-    return {"revision": revision, "recipe": lines} | ({"unread": unread} if unread else {})
+    entry = {"revision": revision, "clicked": clicked, "recipe": lines}
+    return entry | ({"unread": unread} if unread else {})
 
 
 def _texts(entry: Any) -> list[str]:

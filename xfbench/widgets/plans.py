@@ -10,7 +10,7 @@ from xfbench.errors import Error, TransformError
 from xfbench.ir.kernel import Kernel, Step
 from xfbench.ir.steps import REGISTRY, apply_step, retake
 from xfbench.sharing.session import Session
-from xfbench.views import boxes, wording
+from xfbench.views import boxes
 from xfbench.views.boxes import Drawing
 from xfbench.widgets import fields, work
 
@@ -78,9 +78,7 @@ def _portable(plan: Plan) -> Plan:
 def carry_out(kernel: Kernel | None, name: str, arguments: Mapping[str, Any]) -> Kernel:
     """The kernel after a step or composite."""
     if name in fields.COMPOSITES:
-        assert kernel is not None
-        made = fields.function_of(name)(kernel, **arguments)
-        return as_entry(made, kernel, wording.title(name))
+        return fields.function_of(name)(kernel, **arguments)
     return apply_step(kernel, name, arguments)
 
 
