@@ -52,9 +52,11 @@ def _entry(name: str, budget: float) -> Result:
     """The plain loops are the entry's own C, with no step and so on one thread."""
     kernel, sizes = gallery.get(name).kernel, SIZES[name]
     tuning = xb.tune(kernel, sizes=sizes, budget=budget, backend="c", cache=False)
-    both = tuning.best, kernel
-    tuned, plain = (xb.benchmark(k, sizes, backend="c", slower_than=0.3) for k in both)
-    note = f"{dict(tuning.parameters)}, of {len(tuning.trials)} trials in {budget:g} s"
+    tuned = plain = xb.benchmark(kernel, sizes, backend="c", slower_than=0.3)
+    note = f"no schedule was faster, of {len(tuning.trials)} trials in {budget:g} s"
+    if tuning.best.fingerprint != kernel.fingerprint:
+        tuned = xb.benchmark(tuning.best, sizes, backend="c", slower_than=0.3)
+        note = f"{dict(tuning.parameters)}, of {len(tuning.trials)} trials in {budget:g} s"
     return Result(f"C, {name}", tuned.median, "plain loops", plain.median, 0.9, note=note)
 
 
