@@ -27,6 +27,8 @@ T = TypeVar("T")
 
 #: How long a schedule is timed for: at first, and when it may win.
 _GLANCE, _CLOSE_LOOK = 0.05, 0.25
+#: A longer run is timed once: its repeats would leave no time to prove and check a winner.
+_LONG_RUN = 0.2
 
 
 @dataclass(frozen=True)
@@ -136,7 +138,7 @@ def failed(trial: Trial, error: Error) -> Trial:
 
 
 def _time(job: Job, device: runtime.Device, duration: float) -> float:
-    slower = min(3 * job.fastest.get(device.identity, math.inf) + 1e-3, job.glance)
+    slower = min(3 * job.fastest.get(device.identity, math.inf) + 1e-3, job.glance, _LONG_RUN)
     sizes = {name: job.sizes[name] for name in job.sizes if name not in job.kernel.fixed}
     # Only what may win is proved. A wrong schedule can do no more than crash its worker.
     if job.built is None or job.built.code is None:
