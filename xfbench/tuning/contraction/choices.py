@@ -17,7 +17,7 @@ from xfbench.ir.steps import phase
 from xfbench.transforms.arguments import Query
 from xfbench.transforms.query import select
 from xfbench.transforms.reductions.partials import parallelize_reduction
-from xfbench.tuning.contraction.cpu import CpuTiling, tile_for_cpu, usual_for_cpu
+from xfbench.tuning.contraction.cpu import CpuTiling, tile_for_cpu, usual_for_cpu, usual_turns
 from xfbench.tuning.contraction.cutting import ceil_div
 from xfbench.tuning.contraction.gpu import local_bytes, tile_for_gpu
 from xfbench.tuning.contraction.plan import GpuTiling, group_size, plan_free
@@ -40,6 +40,7 @@ _CPU_SPACE: dict[str, list[Any]] = {
     "packed_rows": [False, True],
     "panels": [1, 2, 3, 4, 6, 8],
     "transposed": [False, True],
+    "turns": [1, 2, 4, 8, 16, 32],
 }
 _MOST = {"buffers": 3, "lanes": 16, "load_width": 16}
 
@@ -236,7 +237,7 @@ def tile_contraction(
             dependence, such as that over the panels of a blocked factorization, stay sequential.
         tiling: Choices in place of the usual ones. For a GPU: `column_items`, `row_items`,
             `columns`, `rows`, `depth`, `buffers`, `load_width`, `rounded`. For a CPU: `lanes`,
-            `vectors`, `rows`, `packed_rows`, `panels`, `transposed`.
+            `vectors`, `rows`, `packed_rows`, `panels`, `transposed`, `turns`.
     """
     a_kernel(kernel, "tile_contraction")
     found = _target(target, device)
@@ -281,5 +282,7 @@ def tilings(
     usual = usual_tiling(shape, target)
     space = _GPU_SPACE if target.kind == "gpu" else _CPU_SPACE
     first = {name: getattr(usual, name) for name in space}
+    if isinstance(usual, CpuTiling):
+        first["turns"] = usual_turns(shape, usual, target.cores)
     starts = [first | dict(change) for change in _variations(usual)]
     return {n: sorted({*values, *(s[n] for s in starts)}) for n, values in space.items()}, starts

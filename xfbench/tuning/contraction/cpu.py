@@ -24,6 +24,8 @@ class CpuTiling:
         transposed: Run the vectors along the side on which the result is not contiguous.
         packed_rows: Copy the other side's operands first, in the order in which they are read.
         panels: The tiles along the vectors that a group takes, and that share each tile of rows.
+        turns: With more than 1, a group fills its panels anew, in the same place: for so many
+            iterations of the longest loop over them, and for all of the other loops.
     """
 
     lanes: int = 8
@@ -32,6 +34,7 @@ class CpuTiling:
     transposed: bool = False
     packed_rows: bool = False
     panels: int = 1
+    turns: int = 1
 
 
 def usual_for_cpu(shape: Contraction, vector_bytes: int, cores: int) -> CpuTiling:
@@ -63,6 +66,16 @@ def usual_for_cpu(shape: Contraction, vector_bytes: int, cores: int) -> CpuTilin
     return CpuTiling(lanes, vectors, count, transposed, packed, max(most, 1))
 
 
+def usual_turns(shape: Contraction, tiling: CpuTiling, cores: int) -> int:
+    """Panels that together are far larger than the cache had better take each other's place."""
+    columns, rows = shape.sides()[:: -1 if tiling.transposed else 1]
+    across = [loop for loop in shape.free if loop not in rows]
+    along = _least_waste(shape, columns, tile := tiling.lanes * tiling.vectors)
+    counts = (ceil_div(shape.extents[n], tile * tiling.panels if n == along else 1) for n in across)
+    large = shape.volume([*across, *shape.summed]) * shape.itemsize > 2**22 * cores
+    return max(max(counts) // (4 * cores), 1) if large and rows else 1
+
+
 def _least_waste(shape: Contraction, loops: Sequence[str], length: int) -> str:
     def waste(loop: str) -> float:
         return round(ceil_div(shape.extents[loop], length) * length / shape.extents[loop], 1)
@@ -84,6 +97,16 @@ class _Builder(Schedule):
         tags = {new: _COPY_TAGS.get(self.kernel.tags.get(old, "")) for old, new in copies.items()}
         self.tag({loop: tag for loop, tag in tags.items() if tag})
         return fetch, copies
+
+    def take_turns(self, loops: Sequence[str], turns: int) -> list[str]:
+        """As `spread`, with only the longest loop on groups, so many iterations to each."""
+        longest = max(loops, key=self.count)
+        group, (turn,) = self.split(
+            self.blocks[longest], [Part("turn", turns, None)], longest, "group"
+        )
+        self.tag({group: "g.0"})
+        self.blocks[longest] = turn
+        return [*self.shape.around, group, *(self.blocks[loop] for loop in loops)]
 
     def pack_panel(self, number: int, outer: Sequence[str]) -> None:
         """Copy what a group needs of an operand, with the vectors of successive terms in a row."""
@@ -125,7 +148,8 @@ def tile_for_cpu(kernel: Kernel, shape: Contraction, tiling: CpuTiling) -> Kerne
         steps.cut(down, [Part("reg", min(tiling.rows, shape.extents[down]), "ilp")])
     direct = [operand.order for operand in shape.operands if along not in operand.loops]
     summed = sorted(shape.summed, key=lambda n: [o.index(n) if n in o else -1 for o in direct])
-    outer = steps.spread([loop for loop in shape.free if loop not in rows])
+    across = [loop for loop in shape.free if loop not in rows]
+    outer = steps.take_turns(across, tiling.turns) if tiling.turns > 1 else steps.spread(across)
     parts = [part for loop in (*rows, along) for part in steps.parts[loop]]
     registers = [part for part in parts if part in steps.kernel.tags]
     tiles = [

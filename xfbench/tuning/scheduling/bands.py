@@ -40,7 +40,8 @@ class Band:
         own: The temporaries that live within one iteration of `loops`, each with the axes that
             only tell iterations apart, and the number of elements on its other axes.
         scratch: The temporaries that iterations of these loops take turns to use.
-        parts: If it has no parallel loop, the bands in its outermost loop.
+        parts: If it has no parallel loop, the bands in its outermost loop. If it stands for a
+            chain of stages, those.
     """
 
     ids: tuple[str, ...]
@@ -106,7 +107,7 @@ def find_bands(kernel: Kernel, sizes: Mapping[str, int]) -> list[Band]:
 
 
 def innermost(bands: Sequence[Band]) -> list[Band]:
-    """`bands`, with each sequential one replaced by its parts."""
+    """`bands`, with each that has parts replaced by its parts."""
     return [inner for band in bands for inner in innermost(band.parts) or [band]]
 
 

@@ -6,7 +6,10 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from xfbench.analysis import stride
 from xfbench.ir.kernel import Kernel
+from xfbench.transforms.loops.splitting import split_iname
+from xfbench.transforms.memory.precomputing import add_prefetch
 from xfbench.tuning.scheduling.bands import Band, contiguity
 from xfbench.tuning.scheduling.forms import Form, Steps, form_of, powers, rounded_down, rounded_up
 from xfbench.tuning.scheduling.model import Machine, on_cores
@@ -15,6 +18,8 @@ from xfbench.tuning.scheduling.model import Machine, on_cores
 _GROUPS = 8
 #: So many vectors are unrolled, and their accumulators stay in registers.
 _IN_REGISTERS = 4
+#: The most elements of a block that is copied to be read crosswise.
+_TILE = 4096
 
 
 def block_forms(band: Band, machine: Machine) -> Iterator[Form]:
@@ -43,14 +48,14 @@ def _across_form(band: Band, machine: Machine) -> Form:
     columns = rounded_up(length * min(rest / wanted, 1))
     heaviest = max(band.terms, key=lambda term: term.work)
     if band.crosswise and not band.is_deep:
-        columns = min(columns, 32)
+        columns = min(columns, 64)
     elif band.is_deep:
         # Long runs let the processor fetch ahead; what is in the cache is better in registers.
         streamed = not machine.cached and not any(s.jumps(x) for s in heaviest.streams)
         columns = min(columns, 1024 if streamed else _IN_REGISTERS * lanes)
     columns = max(columns, lanes)
     across = math.ceil(length / columns)
-    rows = 16 if band.crosswise else min(rounded_down(rest * across / wanted), 64)
+    rows = 64 if band.crosswise else min(rounded_down(rest * across / wanted), 64)
     space: dict[str, Sequence[Any]] = {"lanes": powers(1, min(16, length))}
     space["columns"] = powers(min(8, length), min(rounded_up(length), max(4096, 4 * columns)))
     if others:
@@ -74,6 +79,10 @@ def _across(band: Band, kernel: Kernel, lanes: int, columns: int, rows: int = 1)
         outside += (
             steps.split(others[0], rows, "g.1") if rows > 1 else [steps.tag(others[0], "g.1")]
         )
+    if band.crosswise and not band.is_deep and 1 < rows <= _TILE // columns:
+        steps.order([*outside, inner])
+        for array in band.crosswise[:2]:
+            _copy_tile(steps, array, [outside[-1], inner], lanes)
     if columns == lanes > 1:
         steps.tag(inner, "vec")
         return steps.finish()
@@ -84,6 +93,18 @@ def _across(band: Band, kernel: Kernel, lanes: int, columns: int, rows: int = 1)
     else:
         steps.order([*outside, inner])
     return steps.finish()
+
+
+def _copy_tile(steps: Steps, array: str, sweep: Sequence[str], lanes: int) -> None:
+    """Read a block in whole lines first: its rows may all compete for one place in the cache."""
+    before, readers = set(steps.kernel.loops), steps.readers(array)
+    kernel = add_prefetch(
+        steps.kernel, array, sweep, temporary_address_space="private", within=readers
+    )
+    for loop in (loop for loop in kernel.loops if loop not in before):
+        if lanes > 1 and stride(kernel, array, loop) == 1:
+            kernel = split_iname(kernel, loop, lanes, inner_tag="vec")
+    steps.kernel = kernel
 
 
 def _vector_rows(band: Band) -> list[str]:
@@ -100,8 +121,10 @@ def _vector_rows(band: Band) -> list[str]:
 
 def _along_form(band: Band, machine: Machine) -> Form:
     loops = _vector_rows(band)
-    reduces = any(term.reduced for term in band.terms)
-    lanes = _lanes(band, machine, loops[0], 1 + reduces) if loops else 1
+    # With little else to do, each addition waits for the last, unless there are two accumulators.
+    waits = all(t.operations <= 2 for t in band.terms if t.loops[-1:] and t.loops[-1] in loops)
+    waits = waits and machine.device.backend == "opencl" and band.kind == "reduction"
+    lanes = _lanes(band, machine, loops[0], 1 + waits) if loops else 1
     space: dict[str, Sequence[Any]] = {"lanes": powers(1, 16)} if loops else {}
     rows = groups = 1
     if band.loops:
@@ -110,7 +133,7 @@ def _along_form(band: Band, machine: Machine) -> Form:
         groups = math.ceil(band.volume(band.loops) / rows)
         space["rows"] = powers(max(rows // 16, 1), min(4 * rows, longest))
     usual = {"lanes": lanes, "rows": rows}
-    changes = {"lanes": lanes // 2}, {"lanes": 1}
+    changes = {"lanes": lanes // 2 if waits else 2 * lanes}, {"lanes": 1}
     seconds = on_cores(band, machine, dict.fromkeys(loops, lanes), groups)
     name = "rows_in_blocks" if band.loops else "one_core"
     return form_of(name, _along, band, seconds, space, usual, *changes)

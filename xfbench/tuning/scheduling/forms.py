@@ -124,6 +124,12 @@ class Steps:
         if any(nest != [loop for loop in loops if loop in nest] for nest in nests):
             self.kernel = prioritize_loops(self.kernel, ",".join(loops))
 
+    def readers(self, array: str) -> str | None:
+        """The query for the band's statements, if others read `array` too."""
+        others = (s for s in self.kernel.statements if s.id not in self.band.ids)
+        alone = all(access.name != array for s in others for access in s.reads)
+        return None if alone and not self.kernel.rules else self.band.query
+
     def share(self, loop: str, items: int, groups: int, unrolled: int = 1) -> None:
         """Spread the reduction over `loop` across groups."""
         turn = fresh_name(f"{loop}_outer", self.kernel.names())

@@ -164,6 +164,9 @@ def on_cores(
     repeats = band.volume(band.around)
     cores = groups / math.ceil(groups / machine.cores)
     moved = repeats * _traffic(band, machine, vectors, block * cores)
+    if block > 1 and block < band.extents[band.loops[0]] and not machine.cached:
+        # The processor fetches ahead only within a run of memory.
+        moved *= 1 + 8 * _LINE / (block * band.itemsize)
     busy = overlapped(slots / machine.rate / cores, machine.moving(moved, cores))
     return busy + repeats * machine.launch
 

@@ -22,6 +22,7 @@ from xfbench.tuning.scheduling.bands import Band, find_bands
 from xfbench.tuning.scheduling.blocks import block_forms
 from xfbench.tuning.scheduling.forms import Form
 from xfbench.tuning.scheduling.model import Machine, on_cores, on_work_items
+from xfbench.tuning.scheduling.pipelines import chained, pipeline_forms
 from xfbench.tuning.scheduling.tiles import tile_forms
 from xfbench.tuning.scheduling.work_items import each_result, work_item_forms
 
@@ -161,6 +162,9 @@ class Planner:
         )
 
     def _forms(self, kernel: Kernel, band: Band, machine: Machine) -> Iterator[Form]:
+        if band.loops and band.parts:
+            yield from pipeline_forms(kernel, band, machine)
+            return
         yield from tile_forms(kernel, band, self.sizes, machine)
         if machine.is_cpu:
             yield from block_forms(band, machine)
@@ -179,7 +183,7 @@ class Planner:
             self.effort += len(kernel.statements) + 2
             if changes and dependences(kernel).violated:
                 raise TransformError("The change breaks a dependence.")
-            bands, machine = find_bands(kernel, self.sizes), self.machine(kernel)
+            bands, machine = chained(kernel, find_bands(kernel, self.sizes)), self.machine(kernel)
             forms: dict[Hashable, list[Form]] = {}
             stack = list(bands)
             while stack:
@@ -228,7 +232,8 @@ class Planner:
                 continue
             inlined = self.improved(seed, *inline)
             fused = self.improved(inlined, *fuse)
-            found += [self.improved(fused, "joined", structures.joins), fused, inlined, seed]
+            stored = self.improved(fused, "stored", structures.storings)
+            found += [self.improved(stored, "joined", structures.joins), fused, inlined, seed]
             if inlined is not seed:
                 found.append(self.improved(seed, *fuse))
         return list({id(structure): structure for structure in found}.values())

@@ -14,12 +14,12 @@ from xfbench.analysis import dependences
 from xfbench.analysis.updates import plain_update
 from xfbench.errors import TransformError
 from xfbench.ir.affine import linear
-from xfbench.ir.expr import Access, Var
+from xfbench.ir.expr import Access, Expr, Var, operation
 from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.rules import expand_statement
 from xfbench.ir.statement import Statement, assignments
 from xfbench.ir.steps import phase
-from xfbench.ir.traverse import free_variables, substitute
+from xfbench.ir.traverse import free_variables, reductions, substitute, walk
 from xfbench.ir.tree import Nest, loop_tree, statements_in
 from xfbench.transforms import placement
 from xfbench.transforms.loops.fusion import distribute, fuse_loops
@@ -34,16 +34,19 @@ from xfbench.transforms.reductions.reshaping import (
     split_reduction_outward,
 )
 from xfbench.transforms.reductions.updates import update_to_reduction
-from xfbench.transforms.rules.substitution import assignment_to_subst, expand_subst
+from xfbench.transforms.rules.substitution import assignment_to_subst, expand_subst, extract_subst
 from xfbench.tuning.contraction.shape import constant_extent
 from xfbench.tuning.scheduling.bands import Band, innermost
 from xfbench.tuning.scheduling.forms import rounded_down
 from xfbench.tuning.scheduling.model import Machine
+from xfbench.tuning.scheduling.terms import price
 
 #: Changes, each with a key by which it is tried only once.
 Proposals = Iterator[tuple[Hashable, Callable[[], Kernel]]]
 #: The bytes that a partial result of a long reduction reads: what a near cache holds.
 _CHUNK = 2**15
+#: An operation of this price costs more than storing and loading its value.
+_DEAR = 10
 
 
 @phase("Write updates as reductions")
@@ -122,9 +125,12 @@ def distributed(kernel: Kernel, most: int = 16) -> Kernel:
 def inlinings(kernel: Kernel, bands: Sequence[Band]) -> Proposals:
     """Compute a temporary where it is read, if what it is made from is still the same there."""
     counts = {
-        (t.statement, s.array): t.count for b in bands for t, s in b.streams() if not s.writes
+        (t.statement, s.array): t.count
+        for b in innermost(bands)
+        for t, s in b.streams()
+        if not s.writes
     }
-    made = {t.statement: t.count for band in bands for t in band.terms if not t.reduced}
+    made = {t.statement: t.count for b in innermost(bands) for t in b.terms if not t.reduced}
     for name in temporaries(kernel):
         places = placement.writers(kernel, [name])
         readers = [s for s in users_of(kernel, name) if any(a.name == name for a in s.reads)]
@@ -146,6 +152,7 @@ def _inlined(kernel: Kernel, name: str) -> Kernel:
 
 
 def _siblings(bands: Sequence[Band]) -> Iterator[tuple[Band, Band]]:
+    bands = [part for band in bands for part in (band.loops and band.parts) or [band]]
     pairs = itertools.combinations(enumerate(bands), 2)
     for (_, first), (_, second) in sorted(pairs, key=lambda pair: pair[1][0] - pair[0][0]):
         yield first, second
@@ -200,6 +207,35 @@ def _fused(kernel: Kernel, first: Band, second: Band, pairs: Sequence[tuple[str,
             if list(nest[: len(loops)]) != loops:
                 kernel = prioritize_loops(kernel, [*loops, *(n for n in nest if n not in loops)])
         return fuse_loops(kernel, ours, theirs)
+
+
+def storings(kernel: Kernel, bands: Sequence[Band]) -> Proposals:
+    """Keep the values of a function that several passes over a row would each compute."""
+    for band in (band for band in innermost(bands) if band.loops):
+        uses: dict[Expr, dict[str, tuple[str, Expr]]] = {}
+        for statement in map(kernel.assignment, band.ids):
+            for node in (
+                n for n in walk(statement.value) if price(n) >= _DEAR and not reductions(n)
+            ):
+                inner = free_variables(node).intersection(statement.nest).difference(band.loops)
+                if len(inner) == 1 and (loop := inner.pop()) in band.rows:
+                    uses.setdefault(substitute(node, {loop: Var("#")}), {})[statement.id] = (
+                        loop,
+                        node,
+                    )
+        for key, found in uses.items():
+            if len(found) > 1:
+                yield key, partial(_stored, kernel, band, list(found.values()))
+
+
+def _stored(kernel: Kernel, band: Band, uses: Sequence[tuple[str, Expr]]) -> Kernel:
+    (loop, node), taken = uses[0], kernel.names()
+    rule, name = fresh_name("common", taken), fresh_name(f"{operation(node)}_row", taken)
+    outer = [n for n in kernel.assignment(band.ids[0]).nest if n in (*band.around, *band.loops)]
+    with phase(f"Keep {name}"):
+        kernel = extract_subst(kernel, rule, str(node), [loop], within=band.query)
+        sweep = list(dict.fromkeys(loop for loop, _ in uses))
+        return precompute(kernel, rule, sweep, temporary_name=name, precompute_outer_inames=outer)
 
 
 def joins(kernel: Kernel, bands: Sequence[Band]) -> Proposals:

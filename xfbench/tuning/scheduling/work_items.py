@@ -217,7 +217,7 @@ def _plane(steps: Steps, items: int, width: int, each: int, lanes: int, local: b
     sweep = [loop for loop in steps.kernel.loops if loop not in before and loop not in groups]
     groups += [steps.tag(loop, "g.2") for loop in others[1:2]]
     for array in band.overlapping if local else ():
-        within = _readers(steps, array)
+        within = steps.readers(array)
         steps.kernel = _fetch_tile(steps.kernel, array, sweep, width, height, within)
 
 
@@ -240,14 +240,5 @@ def _transposed(steps: Steps, items: int, width: int, each: int) -> None:
         steps.tag(loop, "g.2")
     for array in band.crosswise:
         before = steps.kernel
-        fetched = _fetch_tile(before, array, sweep, width, height, _readers(steps, array))
+        fetched = _fetch_tile(before, array, sweep, width, height, steps.readers(array))
         steps.kernel = pad_array(fetched, [n for n in fetched.arrays if n not in before.arrays])
-
-
-def _readers(steps: Steps, array: str) -> str | None:
-    """The query for the band's statements, if others read `array` too."""
-    ours = set(steps.band.ids)
-    others = (s for s in steps.kernel.statements if s.id not in ours)
-    if not steps.kernel.rules and all(access.name != array for s in others for access in s.reads):
-        return None
-    return steps.band.query
