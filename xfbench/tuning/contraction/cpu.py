@@ -51,7 +51,7 @@ def usual_for_cpu(shape: Contraction, vector_bytes: int, cores: int) -> CpuTilin
     transposed = shape.volume(columns) < 4 * lanes * vectors <= length or computed == [False, True]
     if transposed:
         columns, rows, length = rows, columns, max(shape.extents[loop] for loop in columns)
-    count = next((n for n in (6, 5, 4) if length % n == 0), 6) if length < 64 else 6
+    count = next((n for n in (6, 5, 4) if length % n == 0), 6) if length <= 128 else 6
     count = max(count // shape.sums, 1)
     # What stays in the nearest cache is as quick to read where it lies.
     large = shape.volume([*rows, *shape.summed]) * shape.itemsize > 2**15
