@@ -32,6 +32,13 @@ def test_following_the_advice_takes_a_transpose_to_a_padded_tile():
     assert [step.name for step in kernel.history[2:]] == ["add_prefetch", "pad_array"]
 
 
+def test_a_strided_store_is_turned_into_a_read_through_a_tile():
+    kernel = xb.tile(square("b[j,i] = a[i,j]"), "i,j", 16, "g.1,g.0", "l.1,l.0")
+    better = advice(kernel, "coalesce").apply(kernel)
+    found = xb.memory_accesses(better)
+    assert {access.pattern for access in found if access.space == "global"} == {"coalesced"}
+
+
 def test_work_items_on_the_wrong_axis_are_swapped():
     kernel = xb.tile(square("b[i,j] = a[i,j]"), "i,j", 16, "g.0,g.1", "l.0,l.1")
     better = advice(kernel, "coalesce").apply(kernel)

@@ -162,6 +162,26 @@ def test_less_usual_contractions_are_packed(domain, text):
     assert xb.prove(k).status == "proved"
 
 
+@targets
+def test_the_update_of_a_blocked_factorization_is_tiled_in_its_panel_loop(target):
+    k = kernel(
+        "{[p,r,i,j,k]: 0<=p<2 and 4p+4<=r,i,j<n and 0<=k<4}",
+        "for p\n a[r,4*p] = 2*a[r,4*p]\n"
+        " a[i,j] = a[i,j] - sum(k, a[i,4*p+k]*a[4*p+k,j]) {id=update}\nend",
+    )
+    with pytest.raises(xb.TransformError, match="no contraction"):
+        xb.tile_contraction(k, target=target)
+    k = xb.tile_contraction(k, target=target, within="id:update", **SMALL[target])
+    assert "g.0" in k.tags.values() and {"p", "r"} <= {*k.loops} - {*k.tags}
+    assert_right(k, {"n": 21})
+
+
+def test_several_sums_and_a_computed_operand():
+    k = kernel(CUBE, "c[i,j] = sum(k, (a[i,k] - 1)*b[k,j])*sum(k, a[i,k]*w[k,j])")
+    k = xb.tile_contraction(k, target="cpu", **SMALL["cpu"])
+    assert_right(k, {"n": 7, "m": 19, "l": 9})
+
+
 def test_a_realized_sum_is_tiled_and_a_tiled_one_is_refused_with_a_hint():
     k = xb.tile_contraction(xb.realize_reduction(einsum("ik,kj->ij")), target="gpu", **SMALL["gpu"])
     assert xb.prove(k).status == "proved"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -215,10 +215,24 @@ class _Advisor:
                     swap = partial(tag_inames, kernel, swapped, True)
                     message = f"{problem} Along {loop} it is contiguous."
                     yield _Idea("coalesce", f"Put {loop} on l.0", message, (swap,), helps)
+                    if site.writes:
+                        title = f"Write {site.array} along {loop}, and read through local memory"
+                        message += " What is then read across its rows can come from a tile."
+                        way = partial(self._with_tiles, swap)
+                        yield _Idea("coalesce", title, message, (way,), helps)
                 if contiguous and not site.writes:
                     message = f"{problem} A group can fetch a tile in rows and read it in columns."
                     title = f"Read {site.array} through local memory"
                     yield _Idea("coalesce", title, message, self._prefetches(site), helps)
+
+    def _with_tiles(self, change: Callable[[], Kernel]) -> Kernel | None:
+        """The changed kernel with a local tile for each strided read; None if it has none."""
+        advisor = first = replace(self, kernel=change())
+        for access in first.accesses:
+            if access.pattern == "strided" and access.space == "global" and not access.writes:
+                for site in advisor._sites_of(access):
+                    advisor = replace(self, kernel=advisor._prefetches(site)[0]())
+        return None if advisor is first else advisor.kernel
 
     def _sites_of(self, access: MemoryAccess) -> list[Site]:
         alike = (s for s in self.sites if (s.array, s.writes) == (access.array, access.writes))

@@ -7,7 +7,18 @@ from xfbench.backends.cfamily.helpers import Helpers
 from xfbench.backends.cfamily.scalars import Scalars, written_out
 from xfbench.backends.cfamily.syntax import UNARY, Text, call, infix, prefix
 from xfbench.ir.affine import linear, tidy
-from xfbench.ir.expr import Access, Binary, Call, Cast, Const, Expr, Unary, Var, is_operation
+from xfbench.ir.expr import (
+    Access,
+    Binary,
+    Call,
+    Cast,
+    Const,
+    Expr,
+    Select,
+    Unary,
+    Var,
+    is_operation,
+)
 from xfbench.ir.traverse import accesses, children, free_variables, substitute, walk
 from xfbench.ir.types import INDEX, DType
 from xfbench.lowering.emitted import Assign, For, Function, expressions_in
@@ -179,6 +190,10 @@ class _Vectors:
                 text = self._vector(operand)
                 converted = call("__builtin_convertvector", text, Text(self._type(dtype)))
                 return text if operand.dtype is dtype else converted
+            case Select(condition) if self.loop not in free_variables(condition):
+                branches = map(self._vector, children(expr)[1:])
+                parts = (text.within(1) for text in (self.scalars.value(condition), *branches))
+                return Text("{} ? {} : {}".format(*parts), 0)
             case Unary("~") | Binary("&" | "|" | "^") if dtype.is_float:
                 return None  # For a lane to be refused.
             case Unary("-" | "~" as op, operand):

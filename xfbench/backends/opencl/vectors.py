@@ -7,7 +7,18 @@ from xfbench.backends.cfamily.literals import cast
 from xfbench.backends.cfamily.scalars import UNSIGNED, Scalars, small_power, written_out
 from xfbench.backends.cfamily.syntax import UNARY, Text, call, infix, prefix
 from xfbench.ir.affine import linear, tidy
-from xfbench.ir.expr import Access, Binary, Call, Cast, Const, Expr, Unary, Var, is_operation
+from xfbench.ir.expr import (
+    Access,
+    Binary,
+    Call,
+    Cast,
+    Const,
+    Expr,
+    Select,
+    Unary,
+    Var,
+    is_operation,
+)
 from xfbench.ir.operators import FLOAT_FUNCTIONS
 from xfbench.ir.traverse import children, free_variables, substitute
 from xfbench.ir.types import INDEX, DType
@@ -124,6 +135,10 @@ class _Vectors:
                 return (
                     text if operand.dtype is dtype else call(f"convert_{self._type(dtype)}", text)
                 )
+            case Select(condition) if self.loop not in free_variables(condition):
+                branches = (self._convert(part, broadcast=True) for part in children(expr)[1:])
+                parts = (text.within(1) for text in (self.scalars.value(condition), *branches))
+                return Text("{} ? {} : {}".format(*parts), 0)
             case Unary("~") | Binary("&" | "|" | "^") if dtype.is_float:
                 return None  # For a lane to be refused.
             case Unary("-" | "~" as op, operand):

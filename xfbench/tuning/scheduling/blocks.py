@@ -34,6 +34,8 @@ def block_forms(band: Band, machine: Machine) -> Iterator[Form]:
 
 def _lanes(band: Band, machine: Machine, loop: str, times: int = 1) -> int:
     """The usual length of a vector along `loop`: no more than the loop fills well."""
+    if loop in max(band.terms, key=lambda term: term.work).branching:
+        return 1
     lanes, extent = min(times * machine.lanes(band.itemsize), 16), band.extents[loop]
     while lanes > 1 and extent % lanes and extent < 4 * lanes:
         lanes //= 2

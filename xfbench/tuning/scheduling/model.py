@@ -132,6 +132,13 @@ def _apart(stream: Stream, machine: Machine) -> float:
     return max(min(least, (_LINE if machine.is_cpu else _SECTOR) / stream.itemsize), 1)
 
 
+def _is_recurrence(band: Band, term: Term) -> bool:
+    """Whether each iteration of a term's innermost loop waits for the result of the last."""
+    is_parallel = term.loops[-1:] and term.loops[-1] in (*band.around, *band.loops, *band.rows)
+    written = {stream.array for stream in term.streams if stream.writes}
+    return not is_parallel and any(s.array in written and not s.writes for s in term.streams)
+
+
 def on_cores(
     band: Band, machine: Machine, vectors: Mapping[str, int], groups: int, block: int = 1
 ) -> float:
@@ -144,18 +151,22 @@ def on_cores(
         loop = _along(term, vectors)
         inner = loop or next((n for n in reversed(term.loops) if n not in band.short), None)
         lanes = min(vectors[loop], band.extents[loop]) if loop else 1
-        width = min(lanes, machine.lanes(term.itemsize))
-        each = term.operations / (1 if term.branches else width) + 1 / lanes
+        width: float = min(lanes, machine.lanes(term.itemsize))
+        # Taking vectors apart and putting them together again is slower than using none.
+        width = 0.8 if lanes > 1 and loop in term.branching else width
+        each = term.operations / width + 1 / lanes
         for stream in _moving(band, term):
             if stream.jumps(inner):
                 far = stream.elements * stream.itemsize > _NEAR
                 step = abs(stream.strides[inner or ""] or _LINE) * stream.itemsize
                 each += 5 if far and step >= _LINE else 2
             elif inner in stream.strides:
-                each += (1 + stream.writes) / (1 if term.branches else width)
+                each += (1 + stream.writes) / width
         if term.reduced:
             # Each addition waits for the last one into the same accumulator.
             each = max(each, 7 / max(lanes, block))
+        if _is_recurrence(band, term):
+            each = max(each, 5 * term.operations / block)
         if loop and loop not in band.loops:
             # The last, partial vector goes lane by lane, and so does the sum of the lanes.
             each *= 1 + width * lanes / 2 / band.extents[loop] * (band.extents[loop] % lanes > 0)

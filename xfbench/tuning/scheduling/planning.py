@@ -240,7 +240,7 @@ class Planner:
 
 
 def _by_driver(band: Band, machine: Machine) -> float:
-    plain = replace(band, terms=tuple(replace(term, branches=False) for term in band.terms))
+    plain = replace(band, terms=tuple(replace(term, branching=frozenset()) for term in band.terms))
     groups = math.ceil(band.volume(band.loops) / 256)
     return 2 * on_cores(plain, machine, {band.loops[0]: machine.lanes(band.itemsize)}, groups)
 

@@ -8,7 +8,16 @@ from dataclasses import dataclass
 
 from xfbench.analysis.work import Counter
 from xfbench.ir.affine import integer_value, is_affine, linear
-from xfbench.ir.expr import Access, Binary, Call, Cast, Expr, Reduce, Select, Var, operation
+from xfbench.ir.expr import (
+    Access,
+    Call,
+    Cast,
+    Expr,
+    Reduce,
+    Var,
+    is_operation,
+    operation,
+)
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.statement import Assignment
 from xfbench.ir.traverse import children, contains, free_variables
@@ -55,7 +64,7 @@ class Term:
         count: How often it is evaluated.
         operations: Its arithmetic, in additions. What is written twice counts once.
         reduced: The loops over which its values are combined.
-        branches: Whether it chooses between values, which vectors do lane by lane.
+        branching: The loops along which a condition varies, so that vectors go lane by lane.
     """
 
     statement: str
@@ -64,7 +73,7 @@ class Term:
     operations: float
     streams: tuple[Stream, ...]
     reduced: tuple[str, ...]
-    branches: bool
+    branching: frozenset[str]
 
     @property
     def work(self) -> float:
@@ -126,7 +135,13 @@ class Survey:
         uses += [] if reduced else [(statement.target, True)]
         streams = (self._stream(node, writes, lengths) for node, writes in uses if node.indices)
         arithmetic = (node for node in nodes if children(node) and not isinstance(node, Access))
-        tests = (n for n in nodes if isinstance(n, Binary) and n.dtype is DType.BOOL)
+        tests = [node for node in nodes if children(node) and node.dtype is DType.BOOL]
+        tests += [
+            condition
+            for condition in at.conditions
+            if not is_operation(condition, "<", "<=", ">", ">=", "==")
+        ]
+        varying = (at.loops if contains(test, Access) else free_variables(test) for test in tests)
         yield Term(
             statement.id,
             at.loops,
@@ -134,7 +149,7 @@ class Survey:
             bool(reduced) + sum(map(price, arithmetic)),
             tuple(streams),
             reduced,
-            any(isinstance(node, Select) for node in nodes) or any(tests),
+            frozenset(loop for loops in varying for loop in loops),
         )
         for node in nodes:
             if isinstance(node, Reduce):
