@@ -78,9 +78,10 @@ class Sample:
                 return f"{name} is {got.dtype}, not {self.types[name]}"
             start, written = self.data.get(name, np.zeros_like(got)), self.expected.get(name, {})
             for index in np.ndindex(got.shape):
-                # Regrouped, an element may get an empty sum added, which turns -0.0 into 0.0.
-                unsigned = self.regrouped and got.dtype.kind == "f" and start[index] == 0
-                value = written.get(index) or (start[index].item(), UNSIGNED_ZERO * unsigned)
+                value = written.get(index) or (start[index].item(), 0)
+                # Regrouped, a value may get an empty sum added, which turns -0.0 into 0.0.
+                if self.regrouped and got.dtype.kind == "f" and value[0] == 0:
+                    value = value[0], value[1] or UNSIGNED_ZERO
                 if not agrees(got[index].item(), value):
                     return f"{name}{list(index)} is {got[index]}, not {value[0]} ± {value[1]:.2g}"
         return None
