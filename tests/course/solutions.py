@@ -58,4 +58,59 @@ k = xb.tile(k, "t,i,j", (2, 8, 8))
 """
     ],
     "10_coming_from_loopy": ['k = lp.tag_array_axes(k, "a", "f,f")'],
+    "11_your_own_code": ['k = xb.interchange(k, "j", "i")'],
+    "12_caches": ['k = xb.tile(k, "i,j", 16)'],
+    "13_fusing_a_softmax": ['k = xb.fuse_rows(k, "i", items=32)'],
+    "14_find_the_bug": [
+        """
+last = "(x == 7 || i == n - 1) && i < n) tile[x + 1]"
+k = read(source.replace("x == 7 && i < n) tile[8]", last))
+"""
+    ],
+    "15_take_it_home": ['k = xb.split_iname(k, "i", 64, outer_tag="g.0")'],
+}
+
+#: For each exercise, answers that must not meet its goal.
+WRONG = {
+    "00_tour": [
+        ['xb.tile(k, "i,j", 128, "g.1,g.0", "l.1,l.0")', 'xb.tile(k, "i,j", 10**9, "g.1,g.0")']
+    ],
+    "01_dg_divergence": [
+        [
+            'xb.add_prefetch(xb.tag_inames(k, "e:g.0,i:g.1"), "D", "", '
+            'temporary_address_space="local")'
+        ]
+    ],
+    "02_domains_and_dependences": [
+        ['xb.tag_inames(k, "p:g.0,q:g.1")'],
+        ['xb.split_iname(k, "i", 1)'],
+    ],
+    "03_interchange_skew_wavefront": [
+        [
+            'xb.rename_iname(xb.rename_iname(k, "t", "s"), "i", "t")',
+            'xb.interchange(xb.skew(k, "i", "t"), "t", "i")',
+        ],
+        ['xb.tag_inames(xb.interchange(xb.skew(k, "j", "i"), "i", "j"), "i:g.0")'],
+    ],
+    "04_fusion_and_distribution": [
+        ['xb.fuse_loops(k, "i", "j")'],
+        ['xb.split_iname(k, "i", 10**9, outer_tag="g.0")'],
+    ],
+    "05_matmul": [['xb.tile(k, "i,j", 8, "g.1,g.0", "l.1,l.0")']],
+    "06_strides_and_banks": [
+        ['xb.tile(k, "i,j", 16, "g.1,g.0", "l.1,l.0")'],
+        ['xb.tile(k, "i,j", 32, "g.1,g.0", "l.1,l.0")'],
+    ],
+    "07_reductions": [
+        ['xb.tag_inames(k, "i:g.0")'],
+        ['xb.parallelize_reduction(k, "i", group_size=64, groups=1)'],
+    ],
+    "08_variance_and_contractions": [['xb.tag_inames(k, "d:g.0,p:g.1,r:g.2")']],
+    "09_debugging": [["k.states[3]"]],
+    "10_coming_from_loopy": [['lp.tag_array_axes(k, "b", "f,f")']],
+    "11_your_own_code": [['xb.split_iname(k, "j", 1)']],
+    "12_caches": [['xb.interchange(k, "i", "j")', 'xb.tile(k, "i,j", 64)']],
+    "13_fusing_a_softmax": [['xb.fuse_rows(k, "i")']],
+    "14_find_the_bug": [['xb.assume(k, "n mod 8 = 0")']],
+    "15_take_it_home": [['xb.split_iname(k, "i", 1024, outer_tag="g.0")']],
 }

@@ -7,7 +7,7 @@ import nbformat
 import pytest
 from nbclient import NotebookClient
 
-from tests.course.solutions import SOLUTIONS
+from tests.course.solutions import SOLUTIONS, WRONG
 
 ROOT = Path(__file__).parents[2]
 LESSONS = pytest.mark.parametrize(
@@ -16,15 +16,17 @@ LESSONS = pytest.mark.parametrize(
 
 MARKING = """
 assert not goal.mark(k), "The exercise is solved from the start."
+assert not any(map(goal.mark, [{}])), "A wrong answer is accepted."
 {}
 assert goal.mark(k), goal.mark(k)
 """
 
 
-def with_solutions(cells, solutions):
+def with_solutions(cells, lesson):
     exercises = [cell for cell in cells if "exercise" in cell.metadata.get("tags", ())]
     assert cells[-1] is exercises[-1]
-    marking = {cell.id: MARKING.format(s) for cell, s in zip(exercises, solutions, strict=True)}
+    answers = zip(exercises, WRONG[lesson], SOLUTIONS[lesson], strict=True)
+    marking = {cell.id: MARKING.format(", ".join(wrong), right) for cell, wrong, right in answers}
     for cell in cells:
         # A short search goes through the same code as a long one.
         cell.source = re.sub(r"budget=\d+", "budget=10", cell.source)
@@ -38,7 +40,7 @@ def with_solutions(cells, solutions):
 def test_a_lesson_runs_and_its_exercises_can_be_solved(lesson, tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     notebook = nbformat.read(lesson, 4)
-    notebook.cells = list(with_solutions(notebook.cells, SOLUTIONS[lesson.stem]))
+    notebook.cells = list(with_solutions(notebook.cells, lesson.stem))
     client = NotebookClient(notebook, resources={"metadata": {"path": tmp_path}})
     client.execute()
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
