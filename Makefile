@@ -39,9 +39,9 @@ endif
 test-pocl: $(VENV)/.dev
 	XFBENCH_DEVICE=pocl $(PYTEST) -m both_drivers $(ARGS)
 
-## Install from a wheel and from a git URL into new environments, and use the result.
+## Install with pip and uv beside the oldest dependencies, and use the result. EVERY_WAY=1 tries more.
 test-install: $(VENV)/.dev
-	scripts/check-install $(BIN)/python
+	scripts/check-install $(BIN)
 
 ## Write docs/transformations.md from the docstrings.
 docs: setup
