@@ -8,6 +8,12 @@ import importlib
 import sys
 from typing import TYPE_CHECKING, Any
 
+if sys.platform == "win32":
+    raise ImportError(
+        "xfbench does not run on Windows itself: its workers need POSIX, and islpy has no wheel "
+        "for it. Install it under WSL2 (`wsl --install`), and open JupyterLab in your own browser."
+    )
+
 from xfbench import display as _display
 from xfbench.errors import (
     ArgumentError,

@@ -1,7 +1,10 @@
 """The caches of this process. Each is bounded, and `reset` empties them all. Others are on disk."""
 
+import atexit
 import functools
 import os
+import shutil
+import tempfile
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
@@ -83,3 +86,16 @@ def reset() -> None:
     """Empty every cache."""
     for cache in list(_caches):
         cache.cache_clear()
+
+
+@functools.cache
+def scratch_folder() -> str:
+    """A folder that lasts as long as this process."""
+    folder, owner = tempfile.mkdtemp(prefix="xfbench-"), os.getpid()
+
+    @atexit.register
+    def remove() -> None:
+        if os.getpid() == owner:
+            shutil.rmtree(folder, ignore_errors=True)
+
+    return folder

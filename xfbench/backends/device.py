@@ -20,6 +20,7 @@ class Device(Displayed):
         max_buffer: The size of the largest single buffer.
         problem: Why the device does not work; empty if it does.
         backend: "opencl", "cuda" or "c".
+        watchdog: The seconds after which the system may reset it in the middle of a launch.
     """
 
     name: str
@@ -40,6 +41,7 @@ class Device(Displayed):
     extensions: tuple[str, ...] = field(default=(), compare=False)
     problem: str = field(default="", compare=False)
     backend: str = "opencl"
+    watchdog: float | None = field(default=None, compare=False)
 
     @property
     def works(self) -> bool:
@@ -84,6 +86,7 @@ class Devices(Displayed, tuple[Device, ...]):
 
 NO_DEVICE = (
     'No working OpenCL device was found. On x86-64 Linux, `pip install "xfbench[cpu]"` brings a '
-    "CPU driver. Elsewhere install PoCL (`apt install pocl-opencl-icd` or `conda install -c "
-    "conda-forge pocl`), or your GPU vendor's driver. With a C compiler, kernels run without one."
+    "CPU driver. Elsewhere install PoCL (`apt install pocl-opencl-icd`, or `conda install -c "
+    "conda-forge pocl pyopencl`: on macOS, pip's pyopencl sees only Apple's driver), or your GPU "
+    "vendor's driver. With a C compiler, kernels run without one."
 )

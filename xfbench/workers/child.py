@@ -31,7 +31,9 @@ def serve(channel_fd: int, lifeline_fd: int) -> None:
     os.set_inheritable(channel_fd, False)
     _die_with_parent(lifeline_fd)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    faulthandler.enable(all_threads=False)
+    # Python's own C stack would push the driver's last words out of a crash report.
+    brief: dict[str, Any] = {"c_stack": False} if sys.version_info >= (3, 14) else {}
+    faulthandler.enable(all_threads=False, **brief)
     # The caller sets the time limit here, and kills the process at it.
     limits.SECONDS = math.inf
     channel = Channel(socket.socket(fileno=channel_fd))

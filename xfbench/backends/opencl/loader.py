@@ -4,13 +4,19 @@ import importlib
 import os
 import site
 import sys
+import tempfile
+from contextlib import suppress
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 from xfbench.backends.device import Device, Kind
-from xfbench.caching import cached
+from xfbench.caching import cached, scratch_folder
 from xfbench.errors import DeviceError
+
+#: Windows' default, which is the shortest and which WSL2 inherits.
+_WATCHDOG_SECONDS = 2.0
 
 
 @cached(1)
@@ -34,7 +40,31 @@ def driver_environment() -> dict[str, str]:
     bundled = bundled_driver()
     if bundled and not any(Path(path).name == Path(bundled).name for path in listed):
         found["OCL_ICD_FILENAMES"] = os.pathsep.join([*listed, bundled])
+    # Most loaders ignore that variable, and each looks into one folder only.
+    given = found.get("OCL_ICD_VENDORS") or found.get("OPENCL_VENDOR_PATH")
+    roots = (given,) if given else ("/", sys.prefix, os.environ.get("CONDA_PREFIX", "/"))
+    with suppress(OSError):
+        folders = [Path(root) if given else Path(root, "etc/OpenCL/vendors") for root in roots]
+        drivers = {line for folder in folders for line in _listed_in(folder)}
+        if not given or (bundled and bundled not in drivers):
+            found["OCL_ICD_VENDORS"] = _vendors(frozenset(filter(None, {*drivers, bundled})))
     return found
+
+
+def _listed_in(place: Path) -> list[str]:
+    """The libraries that a folder of `.icd` files names, or one such file, or a library itself."""
+    if place.suffix not in ("", ".icd") and not place.is_dir():
+        return [str(place)]
+    entries = [place] if place.is_file() else place.glob("*.icd")
+    return [os.fsdecode(entry.read_bytes().strip()) for entry in entries if entry.is_file()]
+
+
+@cache
+def _vendors(drivers: frozenset[str]) -> str:
+    folder = tempfile.mkdtemp(dir=scratch_folder())
+    for number, library in enumerate(sorted(drivers)):
+        Path(folder, f"{number}.icd").write_bytes(os.fsencode(library) + b"\n")
+    return folder
 
 
 def load_opencl() -> Any:
@@ -54,6 +84,13 @@ def opencl() -> Any:
 def describe(handle: Any, ordinal: int = 0) -> Device:
     """The `Device` for a `pyopencl.Device`."""
     kinds: dict[int, Kind] = {4: "gpu", 2: "cpu", 8: "accelerator"}  # CL_DEVICE_TYPE_*
+    extensions = set(handle.extensions.split())
+    # A GPU that draws the screen is reset by the system if a launch holds it for long.
+    on_screen = handle.type & 4 and (
+        handle.kernel_exec_timeout_nv
+        if "cl_nv_device_attribute_query" in extensions
+        else handle.host_unified_memory
+    )
     return Device(
         name=" ".join(handle.name.split()),
         platform=handle.platform.name.strip(),
@@ -70,5 +107,6 @@ def describe(handle: Any, ordinal: int = 0) -> Device:
         global_memory=handle.global_mem_size,
         max_buffer=handle.max_mem_alloc_size,
         cache_bytes=handle.global_mem_cache_size,
-        extensions=tuple(sorted(set(handle.extensions.split()))),
+        extensions=tuple(sorted(extensions)),
+        watchdog=_WATCHDOG_SECONDS if on_screen else None,
     )

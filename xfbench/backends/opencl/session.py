@@ -1,8 +1,9 @@
 """OpenCL's devices, and one that is open."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -45,6 +46,18 @@ def list_devices() -> list[Device]:
     return list(_handles())
 
 
+def tick_seconds(stamp: Callable[[], int]) -> float:
+    """The unit of a device's clock, by the host's. It should be 1 ns, but Apple's is 125/3 ns."""
+    stamp()
+    before, first, after = time.perf_counter(), stamp(), time.perf_counter()
+    time.sleep(0.02)
+    shortest, ticks = time.perf_counter() - after, stamp() - first
+    longest = time.perf_counter() - before
+    if ticks <= 0 or shortest / 2 < ticks * 1e-9 < longest * 2:
+        return 1e-9
+    return (shortest + longest) / 2 / ticks
+
+
 class Session:
     """A context and a queue with profiling."""
 
@@ -72,13 +85,27 @@ class Session:
         except cl.Error as error:
             raise DeviceLost(f"{name} failed: {error}. The next call starts afresh.") from None
 
-    def probe(self) -> None:
-        cl, result = opencl(), np.zeros(4, np.int32)
-        buffer = self.allocate(result.nbytes)
-        kernel = cl.Kernel(build_program(self.context, self.handle, _PROBE), "probe")
+    @cached_property
+    def _probe(self) -> tuple[Any, Any]:
+        buffer = self.allocate(16)
+        kernel = opencl().Kernel(build_program(self.context, self.handle, _PROBE), "probe")
         kernel.set_arg(0, buffer)
-        cl.enqueue_nd_range_kernel(self.queue, kernel, (4,), (1,))
-        self.read(buffer, result, 0)
+        return kernel, buffer
+
+    def _stamp(self) -> int:
+        """The device's clock, read from a small launch."""
+        event = opencl().enqueue_nd_range_kernel(self.queue, self._probe[0], (4,), (1,))
+        self.queue.finish()
+        return int(event.profile.end)
+
+    @cached_property
+    def _tick(self) -> float:
+        return tick_seconds(self._stamp)
+
+    def probe(self) -> None:
+        result = np.zeros(4, np.int32)
+        self._stamp()
+        self.read(self._probe[1], result, 0)
         if result.tolist() != [1, 3, 5, 7]:
             raise DeviceError("It gives a wrong result for a small test kernel.")
 
@@ -106,4 +133,4 @@ class Session:
         events = launcher(self.queue, buffers, values)
         self.queue.finish()
         ticks = events[-1].profile.end - events[0].profile.start if events else 0
-        return max(ticks, 0) * 1e-9, len(events)
+        return max(ticks, 0) * self._tick, len(events)

@@ -26,6 +26,9 @@ from xfbench.lowering.emitted import Assign, For
 from xfbench.lowering.memory import known_factor
 from xfbench.lowering.ranges import RING
 
+#: Unlike scalars, narrow vectors are not promoted, and so can overflow too.
+_TWINS = {**UNSIGNED, DType.INT8: DType.UINT8, DType.INT16: DType.UINT16}
+
 
 def _has_vectors(dtype: DType) -> bool:
     return dtype.is_float or (dtype.is_integer and dtype is not INDEX)
@@ -86,7 +89,7 @@ class _Vectors:
         if contiguous and (whole := self._whole(target, writable=True)):
             op = "="
             if isinstance(value, Binary) and value.op in RING and value.left == target:
-                op, value = (op, value) if dtype in UNSIGNED else (f"{value.op}=", value.right)
+                op, value = (op, value) if dtype in _TWINS else (f"{value.op}=", value.right)
             return f"{whole.code} {op} {self._convert(value, broadcast=True).code};"
         text = self._convert(value, broadcast=True).code
         if contiguous:
@@ -114,17 +117,18 @@ class _Vectors:
     def _unsigned(self, expr: Expr) -> Text:
         """`expr` in the unsigned twin of its type, where overflow is defined."""
         dtype = expr.dtype
-        if not is_operation(expr, *RING):
-            if self.loop in free_variables(expr):
-                return call(f"as_{self._type(UNSIGNED[dtype])}", self._convert(expr))
-            return cast(self.scalars.value(expr), UNSIGNED[dtype], self.scalars.helpers)
+        varies = self.loop in free_variables(expr)
+        if not (is_operation(expr, *RING) and (varies or dtype in UNSIGNED)):
+            if varies:
+                return call(f"as_{self._type(_TWINS[dtype])}", self._convert(expr))
+            return cast(self.scalars.value(expr), _TWINS[dtype], self.scalars.helpers)
         assert isinstance(expr, Binary | Unary)
         texts = [self._unsigned(operand) for operand in children(expr)]
         return infix(expr.op, *texts) if isinstance(expr, Binary) else prefix("-", texts[0])
 
     def _natural(self, expr: Expr, dtype: DType) -> Text | None:
         """`expr` through vector operations, or None if it must be put together lane by lane."""
-        if dtype in UNSIGNED and is_operation(expr, *RING):
+        if dtype in _TWINS and is_operation(expr, *RING):
             return call(f"as_{self._type(dtype)}", self._unsigned(expr))
         match expr:
             case Access() if self._is_contiguous(expr):

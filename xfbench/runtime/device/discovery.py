@@ -1,20 +1,17 @@
 """Finding and choosing devices. Drivers are loaded in a worker, never in the caller's process."""
 
-import atexit
 import os
-import shutil
-import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
-from functools import cache
 from typing import Any, TypeVar
 
 from xfbench import limits, workers
 from xfbench.backends import BACKENDS, backend_named
 from xfbench.backends.device import Device, Devices
 from xfbench.backends.opencl.loader import driver_environment
+from xfbench.caching import scratch_folder
 from xfbench.errors import ArgumentError, DeviceError, Error
 from xfbench.runtime.cache import is_recorded, record
 from xfbench.runtime.device import contexts
@@ -33,18 +30,6 @@ _probed: dict[Device, str] = {}
 _bench: ContextVar[int] = ContextVar("bench", default=0)
 
 
-@cache
-def _scratch_folder() -> str:
-    folder, owner = tempfile.mkdtemp(prefix="xfbench-"), os.getpid()
-
-    @atexit.register
-    def remove() -> None:
-        if os.getpid() == owner:
-            shutil.rmtree(folder, ignore_errors=True)
-
-    return folder
-
-
 def _environment() -> dict[str, str]:
     """The variables that decide which devices there are."""
     names = (n for n in os.environ if n in ("CC", "CFLAGS") or n.startswith("OMP_"))
@@ -58,7 +43,7 @@ def worker_environment() -> dict[str, str]:
     keeps its programs in memory instead.
     """
     try:
-        pocl = {"POCL_CACHE_DIR": _scratch_folder(), "POCL_KERNEL_CACHE": "0"}
+        pocl = {"POCL_CACHE_DIR": scratch_folder(), "POCL_KERNEL_CACHE": "0"}
     except OSError:
         pocl = {}
     # OpenMP's threads spin for milliseconds as they wait, which starves them on a busy machine.

@@ -1,10 +1,13 @@
 """Telling that a run would take far too long, from shorter runs."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from itertools import islice
 
 from xfbench import analysis, backends, workers
 from xfbench.analysis.arguments import nearest_allowed
+from xfbench.backends.base import launches
 from xfbench.backends.device import Device
 from xfbench.errors import ArgumentError
 from xfbench.ir.affine import integer_value, simplify
@@ -103,6 +106,13 @@ def require_time(
     kernel: Kernel, code: Code, sizes: Mapping[str, int], device: Device, timeout: float
 ) -> None:
     """Raise `TimedOut` at once if a run of `code` is sure to outlast `timeout`."""
+    limit = f"the limit is {timeout:g} s"
+    patience = "give a larger timeout="
+    if device.watchdog and math.isfinite(timeout):
+        count = sum(1 for _ in islice(launches(code.body, sizes), int(timeout) + 1))
+        if (allowed := device.watchdog * max(count, 1) / 1.5) < timeout:
+            limit = f"the system may reset this GPU if a launch lasts {device.watchdog:g} s"
+            timeout, patience = allowed, "run it on the CPU, or take the risk with timeout=None"
     if _work(kernel, sizes) / _SLOWEST < timeout:
         return
     try:
@@ -116,6 +126,6 @@ def require_time(
         remedy = "It runs on one work item: tag loops with g.N and l.N, use"
         raise workers.TimedOut(
             f"The kernel would run for about {seconds_text(estimate)} on {device.name} ({basis}), "
-            f"so it was not started; the limit is {timeout:g} s. "
-            f"{remedy if _is_serial(code) else 'Use'} smaller sizes, or give a larger timeout=."
+            f"so it was not started; {limit}. "
+            f"{remedy if _is_serial(code) else 'Use'} smaller sizes, or {patience}."
         )
