@@ -8,7 +8,7 @@ import traceback
 import warnings
 from collections.abc import Sequence
 
-from xfbench.cli import check, commands, lab
+from xfbench.cli import check, commands, doctor, grade, lab
 from xfbench.cli.options import BROKEN
 from xfbench.errors import Error, Notice
 from xfbench.version import __version__
@@ -26,9 +26,11 @@ def _parser() -> argparse.ArgumentParser:
         ("lab", lab.declare, lab.run),
         ("demo", commands.declare_demo, commands.demo),
         ("devices", commands.declare_devices, commands.devices),
+        ("doctor", doctor.declare, doctor.run),
         ("check", check.declare, check.run),
         ("bench", commands.declare_bench, commands.bench),
         ("export", commands.declare_export, commands.export),
+        ("grade", grade.declare, grade.run),
     ]:
         subparser = subparsers.add_parser(
             name, help=run.__doc__, description=run.__doc__, allow_abbrev=False

@@ -12,8 +12,8 @@ from xfbench.errors import ArgumentError
 from xfbench.sharing import files
 
 _PACKAGE = Path(xfbench.__file__).parent
-_NO_EXTENSION = (
-    "note: this xfbench was built without its JupyterLab extension (launcher card, commands, "
+NO_EXTENSION = (
+    "This xfbench was built without its JupyterLab extension (launcher card, commands, "
     '"Insert as cell", opening recipes) or its code editor. The workbench works without them. '
     "To get them, install Node.js 20.19 or later and then install xfbench again."
 )
@@ -37,8 +37,8 @@ def run(options: argparse.Namespace) -> int:
     """Open JupyterLab on the examples."""
     folder = course_folder(options.folder)
     print(f"The course is in {folder}")
-    if not _has_extension():
-        print(_NO_EXTENSION, file=sys.stderr)
+    if not has_extension():
+        print(f"note: {NO_EXTENSION}", file=sys.stderr)
     if options.no_start:
         return OK
     port = [] if options.port is None else [f"--port={options.port}"]
@@ -78,7 +78,8 @@ def jupyter_command(folder: Path, extra: list[str]) -> list[str]:
     return [*command, *extra]
 
 
-def _has_extension() -> bool:
+def has_extension() -> bool:
+    """Whether Jupyter can find the extension."""
     from jupyter_core.paths import jupyter_path
 
     return any(Path(folder, "xfbench-lab").is_dir() for folder in jupyter_path("labextensions"))

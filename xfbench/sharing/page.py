@@ -37,25 +37,34 @@ def page_text(session: Session) -> str:
     history = [_entry(n, verdicts[n.number], found.get(n.number), len(nodes)) for n in nodes]
     states = [_state(session, node, verdicts[node.number], len(nodes)) for node in nodes]
     timing = figures.timing_svg(timed) if timed else note("No step was timed.")
+    rules = (
+        f"body:has(#step-{n}:checked) #state-{n} {{ display: block; }}\n" for n in range(len(nodes))
+    )
+    return document(
+        session.kernel.name,
+        tag("nav", tag("h2", "History"), tag("ol", history), aria_label="History"),
+        tag("main", states, panel("Timing", timing)),
+        style="".join(rules),
+    )
+
+
+def document(title: str, *content: Markup, style: str = "") -> str:
+    """A whole page, which asks for nothing."""
     body = tag(
         "body",
-        tag("h1", session.kernel.name),
-        tag("nav", tag("h2", "History"), tag("ol", history), aria_label="History"),
-        tag("main", states, _panel("Timing", timing)),
+        tag("h1", title),
+        content,
         tag("footer", f"The verdicts are those of xfbench {__version__}, which wrote this page."),
         tag("script", Markup(film.PLAYER)),
         cls="xf xf-export",
-    )
-    rules = (
-        f"body:has(#step-{n}:checked) #state-{n} {{ display: block; }}\n" for n in range(len(nodes))
     )
     head = tag(
         "head",
         Markup('<meta charset="utf-8">'),
         Markup('<meta http-equiv="Content-Security-Policy" content="{}">').format(_POLICY),
         Markup('<meta name="viewport" content="width=device-width, initial-scale=1">'),
-        tag("title", f"{session.kernel.name}, step by step"),
-        tag("style", Markup(STYLE + _OWN_STYLE + "".join(rules))),
+        tag("title", title),
+        tag("style", Markup(STYLE + _OWN_STYLE + style)),
     )
     return f"<!doctype html>\n{tag('html', head, body, lang='en')}\n"
 
@@ -89,13 +98,13 @@ def _state(session: Session, node: Node, verdict: verify.Verdict, count: int) ->
         verdict_html(verdict),
         tag(
             "div",
-            _panel("Loop nest", _drawn(lambda: loop_nest.nest_html(kernel, sizes))),
-            _panel(code, _drawn(lambda: listing.code_html(kernel, sizes))),
-            _panel("Domain", _drawn(lambda: _domain(kernel, verdict))),
-            _panel("Dependences", _drawn(lambda: graph.graph_svg(kernel))),
+            panel("Loop nest", drawn(lambda: loop_nest.nest_html(kernel, sizes))),
+            panel(code, drawn(lambda: listing.code_html(kernel, sizes))),
+            panel("Domain", drawn(lambda: _domain(kernel, verdict))),
+            panel("Dependences", drawn(lambda: graph.graph_svg(kernel))),
             cls="xf-panels",
         ),
-        _panel("Watch it run", _drawn(lambda: film.player([kernel], {}, fault))),
+        panel("Watch it run", drawn(lambda: film.player([kernel], {}, fault))),
         id=f"state-{number}",
     )
 
@@ -108,11 +117,12 @@ def _domain(kernel: Kernel, verdict: verify.Verdict) -> Markup:
     return domain_figure.cloud_svg(marked.cloud(kernel, choice, verdict))
 
 
-def _panel(title: str, content: Markup) -> Markup:
+def panel(title: str, content: Markup) -> Markup:
+    """A part of a page under its heading."""
     return tag("div", tag("h3", title), join(content), cls="xf-export-panel")
 
 
-def _drawn(draw: Callable[[], Markup]) -> Markup:
+def drawn(draw: Callable[[], Markup]) -> Markup:
     """A view that one state refuses should not cost the reader the whole page."""
     try:
         return draw()
