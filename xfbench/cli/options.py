@@ -84,7 +84,7 @@ def add_source(parser: argparse.ArgumentParser) -> None:
 
 
 def open_file(path: str, options: argparse.Namespace, like: Kernel | None = None) -> Session:
-    """A recipe or a source file. A Python function takes the shapes of `like`."""
+    """A recipe or a source file. A Python function takes its arrays from `like`."""
     if (language := languages.SUFFIXES.get(Path(path).suffix.lower())) is None:
         return _open_recipe(path, options.timeout)
     words = {name: own for name in languages.OPTIONS if (own := getattr(options, name))}
@@ -96,7 +96,10 @@ def open_file(path: str, options: argparse.Namespace, like: Kernel | None = None
         # They choose among the functions of the file that is checked, not of its reference.
         arguments = {n: value for n, value in arguments.items() if n not in ("function", "name")}
     if like is not None and language == "python":
-        arguments["shapes"] = languages.borrowed_shapes(Path(path), like)
+        shapes = arguments["shapes"] = languages.borrowed_shapes(Path(path), like)
+        # An array that a function fills has its caller's type, whatever is stored in it.
+        filled = {name: str(like.types[name]) for name in shapes if name in like.written}
+        arguments.setdefault("dtypes", filled)
     return Session(languages.read(language, Path(path), arguments))
 
 
