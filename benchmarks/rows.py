@@ -34,7 +34,7 @@ class Result:
     peer: str
     theirs: float | None
     target: float | None = None
-    unit: Literal["s", "MB"] = "s"
+    unit: Literal["s", "µs", "MB"] = "s"
     note: str = ""
 
     @property

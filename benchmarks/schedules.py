@@ -14,7 +14,8 @@ def _spread_matmul() -> xb.Kernel:
     return xb.tile(kernel, "i,j", 16, "g.1,g.0", "l.1,l.0")
 
 
-def _tiled_matmul() -> xb.Kernel:
+def tiled_matmul() -> xb.Kernel:
+    """A float32 matmul through local tiles of 16 by 16."""
     kernel = xb.split_iname(_spread_matmul(), "k", 16)
     kernel = xb.add_prefetch(kernel, "a", "i_inner,k_inner", default_tag="l.auto")
     return xb.add_prefetch(kernel, "b", "k_inner,j_inner", default_tag="l.auto")
@@ -28,7 +29,7 @@ def _spread_dg() -> xb.Kernel:
 def _row(kind: Any, elements: int, n: int) -> Row:
     cases = [
         ("DG schedule (10, 12, 4, 4)", lambda: dg_schedule(dg_divergence()), _spread_dg, "Nel"),
-        ("float32 matmul in local tiles of 16", _tiled_matmul, _spread_matmul, "n"),
+        ("float32 matmul in local tiles of 16", tiled_matmul, _spread_matmul, "n"),
     ]
 
     def measure(options: Options) -> Iterator[Result]:
