@@ -10,6 +10,8 @@ from xfbench.caching import cached
 from xfbench.ir.arrays import Array, Layout
 from xfbench.ir.evaluate import evaluate
 from xfbench.ir.expr import Expr
+from xfbench.lowering.emitted import Code
+from xfbench.lowering.memory import vector_widths
 
 
 def logical_shape(extents: Sequence[Expr], sizes: Mapping[str, int]) -> tuple[int, ...]:
@@ -30,6 +32,16 @@ def _strides(array: Array) -> tuple[tuple[Expr, ...], Expr]:
 def buffer_length(array: Array, sizes: Mapping[str, int]) -> int:
     """The number of elements in the buffer, padding included."""
     return 0 if 0 in logical_shape(array.shape, sizes) else evaluate(_strides(array)[1], sizes)
+
+
+def alignments(code: Code, most: int = 128) -> dict[str, int]:
+    """The bytes on a multiple of which each array must start: its elements', or its vectors'."""
+    arrays = code.program.kernel.arrays
+    found = {name: array.dtype.itemsize for name, array in arrays.items()}
+    for function in code.functions():
+        for name, width in vector_widths(function).items():
+            found[name] = max(found[name], min(width * arrays[name].dtype.itemsize, most))
+    return found
 
 
 def is_dense(array: Array) -> bool:

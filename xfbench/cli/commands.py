@@ -102,8 +102,10 @@ def bench(options: argparse.Namespace) -> int:
 def declare_export(parser: argparse.ArgumentParser) -> None:
     """The arguments of `export`."""
     parser.add_argument("file", metavar="FILE", help=common.FILE_HELP)
-    parser.add_argument("out", metavar="OUT", help="a .py, .ipynb, .html, .cl, .c or .svg file")
-    parser.add_argument("--launcher", action="store_true", help="with .cl: also write a launcher")
+    parser.add_argument(
+        "out", metavar="OUT", help="a .py, .ipynb, .html, .cl, .cu, .c or .svg file"
+    )
+    parser.add_argument("--launcher", action="store_true", help="with .cl or .cu: add a launcher")
     parser.add_argument("--figure", help="with .svg: nest (the default), domain, graph or timing")
     parser.add_argument("--time", action="store_true", help="first time each step on the device")
     common.add_sizes(parser, "those in the recipe, or else some at which it runs briefly")

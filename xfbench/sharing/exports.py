@@ -9,7 +9,7 @@ from xfbench.errors import ArgumentError, RecipeError, unknown_name
 from xfbench.sharing import files, notebook, recipe
 from xfbench.sharing.session import Session, session_of
 
-_KINDS = ".py, .ipynb, .html, .cl, .c, .svg or .xf.json"
+_KINDS = ".py, .ipynb, .html, .cl, .cu, .c, .svg or .xf.json"
 
 
 def export(
@@ -26,14 +26,15 @@ def export(
     - `.py`: a script of the steps. `.ipynb`: a notebook with a cell for each.
     - `.html`: an offline page that steps through the history.
     - `.cl`: the OpenCL, headed by its verdict and launch sizes.
+    - `.cu`: the CUDA, and a host function that launches it.
     - `.c`: one function in C, and beside it its header. If the kernel came from a C function, it
       has that signature.
     - `.svg`: a figure.
 
     Args:
         sizes: The sizes to show and time, over those of a workbench.
-        launcher: With `name.cl`, also write `name_launcher.py`, which needs only pyopencl and
-            NumPy.
+        launcher: With `name.cl` or `name.cu`, also write `name_launcher.py`, which needs only
+            NumPy, and pyopencl or CUDA's bindings.
         figure: With `.svg`: "nest" (the default), "domain", "graph" or "timing".
         time: First time each step on the default device, for a page or a timing figure.
 
@@ -42,8 +43,8 @@ def export(
     """
     target = files.as_path(path)
     kind = target.suffix.lower()
-    if launcher and kind != ".cl":
-        raise ArgumentError("A launcher goes with a .cl file.")
+    if launcher and kind not in (".cl", ".cu"):
+        raise ArgumentError("A launcher goes with a .cl or .cu file.")
     if figure is not None and kind != ".svg":
         raise ArgumentError("A figure goes into a .svg file.")
     session = _at_sizes(session_of(source), sizes)
@@ -90,6 +91,10 @@ def _texts(session: Session, target: Path, launcher: bool, figure: str) -> dict[
             from xfbench.sharing.opencl import opencl_texts
 
             return opencl_texts(session, target, launcher)
+        case ".cu":
+            from xfbench.sharing.cuda import cuda_texts
+
+            return cuda_texts(session, target, launcher)
         case ".c":
             from xfbench.sharing.c import c_texts
 

@@ -29,6 +29,7 @@ EXPORTS: Mapping[str, tuple[str, str, Mapping[str, Any]]] = {
     "page": ("Offline page", ".html", {}),
     "opencl": ("OpenCL", ".cl", {}),
     "launcher": ("OpenCL with a launcher", ".cl", {"launcher": True}),
+    "cuda": ("CUDA with a host function", ".cu", {}),
     "c": ("C with its header", ".c", {}),
     **{
         figure: (f"Figure of the {figure}", ".svg", {"figure": figure})

@@ -56,55 +56,62 @@ template <class... A> struct Caller<void (*)(A...)> {
   template <void (*f)(A...)> static void run() { call<__integer_pack(sizeof...(A))...>(f); }
 };
 
-// A `ucontext_t` of the C library, of which only the start is known here.
+// A `ucontext_t` of the C library, of which only the start is known here. It only starts a thread:
+// switching by it would take a system call.
 struct Context { unsigned long flags; Context *link; void *stack; int mode; unsigned long size; char rest[8192]; };
-extern "C" int getcontext(Context *), swapcontext(Context *, Context *);
+struct Thread { void *place[5]; Context start; char stack[1 << 18]; };
+extern "C" int getcontext(Context *), setcontext(Context *);
 extern "C" void makecontext(Context *, void (*)(), int, ...), *malloc(unsigned long), free(void *);
-static Context scheduler, *running;
+static void *scheduler[5];
+static Thread *running;
 static bool at_barrier;
 
-// Gives CUDA_ERROR_LAUNCH_FAILED if only some threads come to a barrier.
-static int block(dim3 shape) {
+__attribute__((noinline)) static void jump(void **to) { __builtin_longjmp(to, 1); }
+static void pass(void **from, void **to) { if (!__builtin_setjmp(from)) jump(to); }
+static void serve() { for (;;) pass(running->place, scheduler), body(); }
+
+static void start(Thread *thread) {
+  getcontext(&thread->start);
+  thread->start.stack = thread->stack, thread->start.size = sizeof thread->stack;
+  makecontext(&thread->start, serve, 0);
+  running = thread;
+  if (!__builtin_setjmp(scheduler)) setcontext(&thread->start);
+}
+
+// Whether all threads came to the same barriers. Without `threads` there are none.
+static bool block(dim3 shape, Thread *threads) {
   unsigned const count = shape.x * shape.y * shape.z;
-  auto const become = [&](unsigned n) { threadIdx = {n % shape.x, n / shape.x % shape.y, n / shape.x / shape.y}; };
-#ifdef BARRIERS
-  unsigned long const room = 1 << 18;
-  char *const memory = (char *) malloc(count * room);
-  for (unsigned n = 0; n < count; ++n) {
-    Context *const own = (Context *) (memory + n * room);
-    getcontext(own);
-    own->link = &scheduler, own->stack = own + 1, own->size = room - sizeof(Context);
-    makecontext(own, body, 0);
-  }
   unsigned waiting;
   do {
     waiting = 0;
-    for (unsigned n = count; n--; waiting += at_barrier)
-      become(n), at_barrier = false, swapcontext(&scheduler, running = (Context *) (memory + n * room));
+    for (unsigned n = count; n--; waiting += at_barrier) {
+      threadIdx = {n % shape.x, n / shape.x % shape.y, n / shape.x / shape.y}, at_barrier = false;
+      threads ? pass(scheduler, (running = threads + n)->place) : body();
+    }
   } while (waiting == count);
-  free(memory);
-  return waiting ? 719 : 0;
-#else
-  for (unsigned n = count; n--;) become(n), body();
-  return 0;
-#endif
+  return !waiting;
 }
 
-// Gives CUDA_ERROR_ILLEGAL_ADDRESS if a block writes past its dynamic shared memory.
-static int grid(dim3 blocks, dim3 threads, unsigned shared) {
+// Gives CUDA_ERROR_LAUNCH_FAILED for a divergent barrier, or a write past dynamic shared memory.
+static int grid(dim3 blocks, dim3 shape, unsigned shared) {
+  Thread *threads = nullptr;
+#ifdef BARRIERS
+  threads = (Thread *) malloc(shape.x * shape.y * shape.z * sizeof(Thread));
+  for (unsigned n = 0; n < shape.x * shape.y * shape.z; ++n) start(threads + n);
+#endif
   __builtin_memset(xb_shared, 0xAB, sizeof xb_shared);
+  bool right = true;
   for (blockIdx.z = 0; blockIdx.z < blocks.z; ++blockIdx.z)
     for (blockIdx.y = 0; blockIdx.y < blocks.y; ++blockIdx.y)
-      for (blockIdx.x = 0; blockIdx.x < blocks.x; ++blockIdx.x)
-        if (int const status = block(threads)) return status;
-  for (unsigned n = shared; n < shared + 1024; ++n)
-    if (xb_shared[n] != 0xAB) return 700;
-  return 0;
+      for (blockIdx.x = 0; blockIdx.x < blocks.x; ++blockIdx.x) right &= block(shape, threads);
+  for (unsigned n = shared; n < shared + 1024; ++n) right &= xb_shared[n] == 0xAB;
+  free(threads);
+  return right ? 0 : 719;
 }
 }  // namespace emulated
 using namespace emulated;
 
-inline void __syncthreads() { at_barrier = true, swapcontext(running, &scheduler); }
+inline void __syncthreads() { at_barrier = true, pass(running->place, scheduler); }
 
 #define EMULATED(f) extern "C" int run_##f(dim3 const *shape, unsigned shared, void **parameters) { \
   emulated::values = parameters, emulated::body = emulated::Caller<decltype(&f)>::run<f>; \

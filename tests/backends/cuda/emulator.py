@@ -66,7 +66,7 @@ def built(source, extra=""):
     source = re.sub(r'asm\("" : "\+l"', 'asm("" : "+r"', source)
     entries = "".join(f"EMULATED({name})\n" for name in names)
     flags = "-O0 -w -shared -fPIC -nostdlib -fsanitize=alignment -fsanitize-undefined-trap-on-error"
-    flags += " -DBARRIERS" * ("__syncthreads" in source)
+    flags += " -DBARRIERS" * ("__syncthreads" in source) + " -D__CUDACC_RTC__" * (not extra)
     with tempfile.TemporaryDirectory() as folder:
         command = [
             "c++",

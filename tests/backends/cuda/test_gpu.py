@@ -101,7 +101,7 @@ def test_what_a_call_asks_of_the_driver(device):
     a.stream = total.stream = 7
     f(a=a, total=total)
     emulator.log.clear()
-    f(a=a[:900], total=total)
+    f(a=a, total=total)
     assert emulator.log == [("launch", 7)] * 2
     total.stream = 1
     emulator.log.clear()

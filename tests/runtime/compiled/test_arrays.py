@@ -32,7 +32,7 @@ def kernel(name):
         return xb.add_padding(xb.tag_array_axes(k, "a", "f,f"), "o", 0, 16)
     if name == "sum":
         k = xb.make_kernel("{[i]: 0<=i<n}", "total[0] = sum(i, a[i])", dtypes={"a": "int32"})
-        return xb.parallelize_reduction(k, "i")
+        return xb.parallelize_reduction(k, "i", group_size=8, groups=4)
     k = xb.make_kernel("{[i]: 0<=i<4*n}", "o[i] = 2*a[i]", dtypes={"a": "float32"})
     return spread(k, inner="vec")
 

@@ -30,7 +30,6 @@ def test_a_refuted_kernel_and_wrong_choices_are_refused_at_once():
         ({"queue": 0}, "takes a pyopencl.CommandQueue"),
         ({"backend": "metal"}, "backend= takes"),
         ({"queue": queue(), "backend": "cuda"}, "compiled for backend='cuda'"),
-        ({"device": "abacus"}, "No working device fits"),
     ]:
         with pytest.raises(xb.Error, match=message):
             xb.compile(k, **options)

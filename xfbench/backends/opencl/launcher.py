@@ -68,6 +68,7 @@ class Launcher:
         self._unordered = cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
         self._lock, self._plans = threading.Lock(), Cache[Plan[_Step]](8)
         self._temporaries = Cache[_Scratch](16)
+        self._last: tuple[Any, bool, list[Any]] = None, False, []
         self.build_log = ""
         if self._functions:
             program = build_program(context, self._handle, code.source, options)
@@ -136,9 +137,14 @@ class Launcher:
         loops are added to it.
         """
         events: list[Any] = []
-        unordered, value_of = queue.properties & self._unordered, arguments.__getitem__
+        value_of = arguments.__getitem__
         # A kernel holds its arguments, and two calls on one queue share their temporaries.
         with self._lock:
+            last_queue, unordered, last_events = self._last
+            if queue is not last_queue:
+                unordered = bool(queue.properties & self._unordered)
+            elif wait_for == last_events and not unordered:
+                wait_for = None  # The queue sees to that, and a driver charges for being told.
             scratch = self._add_temporaries(plan, arguments, queue) if plan.scratch else None
             if scratch and unordered:
                 wait_for = [*(wait_for or ()), *scratch.events]
@@ -155,6 +161,7 @@ class Launcher:
                 wait_for = [event] if unordered else None
                 if len(events) % _BACKLOG == 0:
                     event.wait()
+            self._last = queue, unordered, events[-1:]
             if scratch and events:
                 scratch.events = events[-1:]
         queue.flush()  # Or another queue could wait for these events for ever.

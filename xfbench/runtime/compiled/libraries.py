@@ -90,7 +90,8 @@ class OpenCL(Library):
 
     def __init__(self) -> None:
         super().__init__("pyopencl", "opencl", "an array in C order")
-        self._cl = opencl()
+        self._cl = cl = opencl()
+        self._shared, self._parent = cl.SVMPointer, cl.mem_info.ASSOCIATED_MEMOBJECT
 
     def read(self, array: Any) -> Reading:
         """A buffer has no address. Its identity, above the offset in it, serves to find overlap."""
@@ -98,11 +99,11 @@ class OpenCL(Library):
         fields = self, array.shape, array.strides, array.dtype, array.context
         if data is None or not array.size:
             return fields, 0, None
-        if isinstance(data, cl.SVMPointer):
+        if isinstance(data, self._shared):
             part = cl.SVM(np.frombuffer(data.buf, np.uint8)[offset:]) if offset else data
             return fields, data.svm_ptr + offset, part
         whole, start = data, offset
-        if (parent := data.get_info(cl.mem_info.ASSOCIATED_MEMOBJECT)) is not None:
+        if (parent := data.get_info(self._parent)) is not None:
             whole, start = parent, offset + data.offset
         if offset:
             step = min(device.mem_base_addr_align for device in array.context.devices) // 8

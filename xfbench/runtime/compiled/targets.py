@@ -10,24 +10,12 @@ from numpy.typing import NDArray
 
 from xfbench.backends.cuda import driver as cuda
 from xfbench.backends.cuda.resources import ALIGNMENT
-from xfbench.backends.layout import buffer_length, pack, unpack
+from xfbench.backends.layout import alignments, buffer_length, pack, unpack
 from xfbench.backends.opencl.loader import opencl
 from xfbench.errors import ArgumentError, DeviceError
 from xfbench.ir.names import ByName
-from xfbench.lowering.emitted import Code
-from xfbench.lowering.memory import vector_widths
 from xfbench.runtime.compiled.libraries import NUMPY, Blank, Cuda, Host, opencl_arrays
 from xfbench.runtime.compiled.signature import Operand, Signature
-
-
-def alignments(code: Code, most: int = 128) -> dict[str, int]:
-    """The bytes on a multiple of which each array must start: its elements', or its vectors'."""
-    arrays = code.program.kernel.arrays
-    found = {name: array.dtype.itemsize for name, array in arrays.items()}
-    for function in code.functions():
-        for name, width in vector_widths(function).items():
-            found[name] = max(found[name], min(width * arrays[name].dtype.itemsize, most))
-    return found
 
 
 class Target:
@@ -44,6 +32,7 @@ class Target:
 
     def __init__(self, signature: Signature, launcher: Any) -> None:
         self.signature, self.launcher = signature, launcher
+        self.plan = launcher.plan(signature.sizes)
         self.given = [name for name, operand in signature.operands.items() if operand.form]
 
     def __call__(
@@ -62,11 +51,7 @@ class OnQueue(Target):
     def __init__(self, signature: Signature, launcher: Any, queue: Any) -> None:
         super().__init__(signature, launcher)
         self.queue, self.alignments = queue, alignments(launcher.code)
-        self.plan, self._cl, self._arrays = (
-            launcher.plan(signature.sizes),
-            opencl(),
-            opencl_arrays(),
-        )
+        self._cl, self._arrays = opencl(), opencl_arrays()
         operands = signature.operands
         self.filled = [n for n, name in enumerate(self.given) if operands[name].blank.length]
         self.results = [
@@ -107,12 +92,12 @@ class OnQueue(Target):
         handles: Sequence[Any],
         arguments: dict[str, Any],
     ) -> dict[str, Any]:
-        names, queue, results = self.given, self.queue, ByName[Any]()
+        names, queue = self.given, self.queue
+        results: dict[str, Any] = ByName()
         waits: list[Any] = []
-        arrays = [given[name] for name in names]
-        for array in arrays:
-            waits += array.events
-            queue = queue or array.queue
+        for name in names:
+            waits += given[name].events
+            queue = queue or given[name].queue
         if queue is None:
             raise ArgumentError("The arrays have no queue. Give one: compile(k, queue).")
         for place in self.filled:
@@ -121,7 +106,7 @@ class OnQueue(Target):
             if make is None:
                 results[name] = given[name]
                 continue
-            results[name] = array = make(queue, arrays[0].allocator, waits)
+            results[name] = array = make(queue, given[names[0]].allocator, waits)
             if array.size:
                 arguments[name] = array.base_data
         events = self.launcher.enqueue(self.plan, arguments, queue, waits)
@@ -136,10 +121,7 @@ class OnStream(Target):
 
     def __init__(self, signature: Signature, launcher: Any) -> None:
         super().__init__(signature, launcher)
-        self.plan, self.alignments = (
-            launcher.plan(signature.sizes),
-            alignments(launcher.code, ALIGNMENT),
-        )
+        self.alignments = alignments(launcher.code, ALIGNMENT)
         operands = signature.operands
         libraries = [operand.form.library for operand in operands.values() if operand.form]
         self.leader = next((n for n, own in enumerate(libraries) if type(own) is not Cuda), 0)
@@ -163,7 +145,8 @@ class OnStream(Target):
         handles: Sequence[Any],
         arguments: dict[str, Any],
     ) -> dict[str, Any]:
-        results, stream = ByName[Any](), handles[self.leader]
+        results: dict[str, Any] = ByName()
+        stream = handles[self.leader]
         arguments.update(zip(self.given, addresses))  # noqa: B905  (The keyword costs 0.2 µs.)
         for name, make in self.results:
             if make is None:
@@ -221,7 +204,9 @@ class OnHost(Target):
 
     def launch(self, buffers: Flat, arguments: dict[str, Any]) -> None:
         """Run on these flat arrays, and leave the outputs in them."""
-        self.launcher(None, buffers, arguments)
+        for name, flat in buffers.items():
+            arguments[name] = flat.__array_interface__["data"][0]
+        self.launcher.enqueue(self.plan, arguments)
 
     def _used(self, operand: Operand, array: NDArray[Any]) -> NDArray[Any]:
         if array.shape == operand.shape:
@@ -251,7 +236,7 @@ class OnHost(Target):
             for name, array in arrays.items()
         }
         self.launch(buffers, arguments)
-        results = ByName[Any]()
+        results: dict[str, Any] = ByName()
         for name in self.outputs:
             array, declared = arrays[name], operands[name].array
             if name in self.copied and array.ndim == len(declared.shape):
@@ -280,7 +265,7 @@ class ThroughQueue(OnHost):
 
     def __init__(self, signature: Signature, launcher: Any, queue: Any) -> None:
         super().__init__(signature, launcher)
-        self.queue, self.plan, self._cl = queue, launcher.plan(signature.sizes), opencl()
+        self.queue, self._cl = queue, opencl()
         self.shares, wanted = launcher.device.kind == "cpu", alignments(launcher.code)
         self.wider = {n: wanted[n] for n, least in self.alignments.items() if wanted[n] > least}
 
@@ -318,7 +303,7 @@ class ThroughGpu(OnHost):
 
     def __init__(self, signature: Signature, launcher: Any, session: Any, staging: Staging) -> None:
         super().__init__(signature, launcher)
-        self.session, self.staging, self.plan = session, staging, launcher.plan(signature.sizes)
+        self.session, self.staging = session, staging
 
     def launch(self, buffers: Flat, arguments: dict[str, Any]) -> None:
         session, held = self.session, self.staging.buffers
