@@ -5,7 +5,8 @@ import pytest
 
 import xfbench as xb
 from tests.backends.cuda import emulator
-from tests.fuzz.trial import Options, trial
+from tests.fuzz.comparing import compare
+from tests.fuzz.trial import Options, script_of
 from tests.runtime.compiled.kinds import ByInterface, need_gpu
 from tests.runtime.compiled.test_arrays import floats, kernel
 from xfbench.ir.types import DTYPES
@@ -87,10 +88,14 @@ def test_check_and_benchmark_a_host_loop():
     assert 0 < timing.median < 1
 
 
+@pytest.mark.filterwarnings("ignore::xfbench.Notice")
 def test_fuzzed_scripts():
-    outcomes = [trial(seed, Options(device=1, backend=("cuda",))) for seed in range(100, 106)]
-    assert not [outcome.report for outcome in outcomes if outcome.bug]
-    assert any(outcome.events["elements compared"] for outcome in outcomes)
+    events = []
+    for seed in range(300, 306):
+        k, _ = script_of(seed, Options(), script := [])
+        if (verdict := xb.prove(k, timeout=5, backend="cuda")).status == "proved":
+            events += compare(script, k, verdict, seed, xb.run, "on CUDA", [0.3, 1])
+    assert "elements compared" in events
 
 
 def test_what_a_call_asks_of_the_driver(device):

@@ -160,12 +160,12 @@ def _reading(name: str) -> Iterator[None]:
         raise _unusable(name, error) from None
 
 
-def _type_of(value: Any) -> Hashable:
+def _type_of(value: Any) -> Any:
     kind = type(value)
     return kind if kind is float else (kind, getattr(value, "dtype", None))
 
 
-def _as_key(value: Any) -> Hashable:
+def _as_key(value: Any) -> Any:
     """What tells apart the values of a size. Whatever is no number is refused or unused."""
     value = value.item() if getattr(value, "shape", None) == () else value
     return (type(value), value) if isinstance(value, int | float | complex) else type(value)

@@ -274,15 +274,15 @@ class ThroughQueue(OnHost):
         for name, flat in buffers.items():
             if not flat.size:
                 continue
-            access = flags.READ_WRITE if name in self.outputs else flags.READ_ONLY
+            mode = flags.READ_WRITE if name in self.outputs else flags.READ_ONLY
+            content: NDArray[Any] | None = flat
             if self.shares and (name not in self.wider or not flat.ctypes.data % self.wider[name]):
-                content = access | flags.USE_HOST_PTR, 0, flat
+                mode |= flags.USE_HOST_PTR
+            elif name in self.uploaded:
+                mode |= flags.COPY_HOST_PTR
             else:
-                wanted = name in self.uploaded
-                content = (
-                    (access | flags.COPY_HOST_PTR, 0, flat) if wanted else (access, flat.nbytes)
-                )
-            arguments[name] = cl.Buffer(self.launcher.context, *content)
+                content = None
+            arguments[name] = cl.Buffer(self.launcher.context, mode, flat.nbytes, content)
         events = self.launcher.enqueue(self.plan, arguments, self.queue)[-1:]
         read = [name for name in self.outputs if buffers[name].size]
         for name in read:

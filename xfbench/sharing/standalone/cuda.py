@@ -78,7 +78,7 @@ class Built(Function):
         interfaces = [array.__cuda_array_interface__ for array in arrays]
         addresses = filter(None, (interface["data"][0] for interface in interfaces))
         numbers = {checked(driver.cuPointerGetAttribute(ordinal, a)) for a in addresses}
-        number, *others = {*numbers, self._number} - {None} or {0}
+        number, *others = {n for n in (*numbers, self._number) if n is not None} or {0}
         if others:
             raise ValueError("The arrays are not all on the GPU that the kernel runs on.")
         if number not in self._modules:
