@@ -63,11 +63,11 @@ def folds(drawing: Drawing, wish: bool | None = None) -> bool | None:
 
 
 def _fetches(box: Box) -> list[Box]:
-    """The statements in a loop or guard, if all that it does is fetch."""
+    """The statements in a loop or guard, if all that it does is fetch, or clear the padding."""
     if box.kind not in ("loop", "if") or not box.children or box.remark:
         return []
     leaves = [inner for inner in boxes.walk(box.children) if not inner.children]
-    return leaves if all(leaf.remark == "fetch" for leaf in leaves) else []
+    return leaves if all(leaf.remark in ("fetch", "clear") for leaf in leaves) else []
 
 
 def drawing_html(
@@ -86,7 +86,7 @@ def drawing_html(
     return tag(
         "div",
         refusal,
-        tag("ul", map(painter.box, drawing.arguments), cls="xf-arguments"),
+        tag("ul", map(painter.box, drawing.arguments), cls="xf-arrays"),
         painter.boxes([*rules, *drawing.boxes]),
         painter.left_out(drawing) if clickable else None,
         cls="xf-nest",
@@ -137,9 +137,10 @@ class _Painter:
         """One row that says what is fetched from where, and opens on the loops that do it."""
         names = dict.fromkeys(n for fetch in fetches for n in re.findall(_NAME, fetch.text))
         target, *others = [n for n in names if n in self.known["array"]] or [""]
+        word = "fetch" if any(fetch.remark == "fetch" for fetch in fetches) else "clear"
         summary = tag(
             "summary",
-            _keyword("fetch"),
+            _keyword(word),
             " ",
             self.name("array", target),
             (
@@ -153,12 +154,16 @@ class _Painter:
         opened = copy(self)
         opened.folded = False
         content = tag("details", summary, opened.boxes([box]))
-        return tag("li", content, cls="xf-box xf-fetch", data_key=f"fetch {target}")
+        return tag("li", content, cls="xf-box xf-fetch", data_key=f"{word} {target}")
 
     def folded_guard(self, box: Box) -> Markup:
         """What it guards, with a small `if` beside it that opens on the condition."""
-        summary = tag("summary", _keyword("if"), title=shortened(box.text, _LONGEST_ROW))
-        condition = tag("details", summary, " ", tag("span", box.text, cls="xf-bounds"))
+        text = box.text
+        while len(box.children) == 1 and box.children[0].guard:
+            box = box.children[0]
+            text += f", and if {box.text}"
+        summary = tag("summary", _keyword("if"), title=shortened(text, _LONGEST_ROW))
+        condition = tag("details", summary, " ", tag("span", text, cls="xf-bounds"))
         return tag("li", condition, self.boxes(box.children), cls="xf-box xf-guard", data_key="if")
 
     def changed(self, box: Box) -> bool:

@@ -13,6 +13,7 @@ from xfbench.widgets.plans import Outcome
 from xfbench.widgets.sources import Draft, Editor
 from xfbench.widgets.state import State
 
+_PREAMBLE = ("import ", "from ", "#", "//", "/*", "*", "@")
 _PLACEHOLDER = (
     "Paste a Python function, a C loop nest or an OpenCL kernel. Or write a domain and statements:"
     "\n\n{[i,j]: 0<=i,j<n}\ny[i] = sum(j, a[i,j]*x[j])"
@@ -26,7 +27,7 @@ def source(state: State) -> Markup:
         return Markup()
     shown = editor.open or state.blank
     fold = button("Source", request("source", shown=not shown), cls="xf-fold", aria_expanded=shown)
-    gist = tag("code", shortened(" ".join(draft.text[:2000].split()), 240), cls="xf-gist")
+    gist = tag("code", _gist(draft.text), cls="xf-gist")
     head = tag(
         "header",
         tag("h3", "Your code" if state.blank else fold),
@@ -40,6 +41,13 @@ def source(state: State) -> Markup:
     )
     cls = classes("xf-source", unapplied=editor.changed, blank=state.blank)
     return tag("section", head, body, cls=cls, aria_label="Source of the kernel")
+
+
+def _gist(text: str) -> str:
+    """The start of the text in one line, without its imports and comments."""
+    lines = (" ".join(line.split()) for line in text[:4000].splitlines())
+    kept = (line for line in lines if line and not line.startswith(_PREAMBLE))
+    return shortened(" · ".join(kept), 300)
 
 
 def _language(draft: Draft) -> Markup:
