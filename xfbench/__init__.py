@@ -95,6 +95,7 @@ from xfbench.transforms.reductions.reshaping import (
 from xfbench.transforms.reductions.updates import update_to_reduction
 from xfbench.transforms.rules.substitution import assignment_to_subst, expand_subst, extract_subst
 from xfbench.transforms.stages.computing import compute_at
+from xfbench.transforms.stages.online import fuse_reductions
 from xfbench.transforms.stages.rows import fuse_rows
 from xfbench.version import __version__ as __version__
 
@@ -121,7 +122,7 @@ __all__ = [  # noqa: RUF022
     "parallelize_reduction", "realize_reduction", "reduction_arg_to_subst_rule", "round_up_tiles",
     "split_reduction_inward", "split_reduction_outward", "update_to_reduction",
     # Steps that fuse stages
-    "compute_at", "fuse_rows",
+    "compute_at", "fuse_reductions", "fuse_rows",
     # Questions, runs and files
     "advise", "benchmark", "check", "counts", "dependences", "devices", "explain", "export",
     "generate_c", "generate_opencl", "load", "memory_accesses", "prove", "roofline", "run",

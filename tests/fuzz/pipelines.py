@@ -2,6 +2,16 @@
 
 from tests.fuzz.kernels import Writer
 
+#: Operators on pairs, and their starts. Only the first two may take their terms in any order.
+OPERATORS = [
+    ("(p + r, q + s + p*r)", "(0, 0)"),
+    ("(p*r - q*s, p*s + q*r)", "(1, 0)"),
+    ("(p*r, q*r + s)", "(1, 0)"),
+    ("(p + r, q + s)", "(0, 1)"),
+]
+#: Terms in a score, its maximum and a pixel. The last has no repair.
+WEIGHTS = ["exp({0} - {1})", "exp(2*({0} - {1}))*{2}", "{2}/exp({1} - {0})", "({0} - {1})**2"]
+
 
 class PipelineWriter(Writer):
     """Each stage has loops of its own, and reads any of the stages before it."""
@@ -12,6 +22,7 @@ class PipelineWriter(Writer):
         self.mixture, self.affine = (self.dtype,), True
         self.images, self.rows = [self.given("a")], []
         self.shapes["a"] = "n, m"
+        self.more = {"fold": 3} if self.dtype == "int32" else {"softmax": 4}
 
     def near(self, loop, size):
         offset = self.rng.choice([0, 0, 0, 1, -1, 2])
@@ -30,15 +41,27 @@ class PipelineWriter(Writer):
 
     def stage(self, number, is_last):
         i, j = f"i{number}", f"j{number}"
-        kind = "image" if is_last else self.weighted(image=3, row=3, update=2, stencil=2)
+        kind = (
+            "image" if is_last else self.weighted(image=3, row=3, update=2, stencil=2, **self.more)
+        )
         name = f"t{number}"
         start = "" if is_last or self.chance(0.15) else "<> "
         self.domains.append(f"{{[{i}, {j}]: 0 <= {i} < n and 0 <= {j} < m}}")
-        loops = [i] if kind == "row" else [i, j]
+        loops = [i] if kind in ("row", "fold", "softmax") else [i, j]
         self.lines += [f"for {loop}" for loop in loops[: 1 if kind == "update" else 2]]
         if kind == "row":
             op = self.rng.choice(["sum", "sum", "max"])
             self.lines.append(f"{start}{name}[{i}] = reduce({op}, {j}, {self.pixel(i, j)})")
+        elif kind == "fold":
+            operator, first = self.rng.choice(OPERATORS)
+            self.lines.insert(0, f"op{number}(p, q, r, s) := {operator}")
+            fold = f"reduce(op{number}, {j}, ({self.pixel(i, j)}, a[{i}, {j}]), {first})"
+            self.lines.append(f"u{number}[{i}], {name}[{i}] = {fold}")
+        elif kind == "softmax":
+            score, top = f"sin({self.pixel(i, j)})", f"top{number}[{i}]"
+            weight = self.rng.choice(WEIGHTS).format(score, top, f"a[{i}, {j}]")
+            self.lines.append(f"<> {top} = reduce(max, {j}, {score})")
+            self.lines.append(f"{start}{name}[{i}] = reduce(sum, {j}, {weight})")
         elif kind == "update":
             self.lines += [f"{start}{name}[{i}] = 0*{self.given('c')}", f"for {j}"]
             self.lines += [f"<> d{number} = {self.pixel(i, j)}", f"{name}[{i}] += d{number}"]
@@ -49,7 +72,7 @@ class PipelineWriter(Writer):
         else:
             self.lines.append(f"{start}{name}[{i}, {j}] = {self.pixel(i, j)} + 1")
         self.lines += ["end"] * len(loops)
-        (self.rows if kind in ("row", "update") else self.images).append(name)
+        (self.images if kind in ("image", "stencil") else self.rows).append(name)
 
     def arguments(self):
         count = self.rng.randint(2, 4)

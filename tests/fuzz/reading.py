@@ -131,6 +131,8 @@ class Source:
             elif table := re.fullmatch(r"(<\w+> \w+) = \[(.*)\]", line):
                 elements = enumerate(table[2].split(", "))
                 body += [self._statement(f"{table[1]}[{n}] = {x}") for n, x in elements]
+            elif fold := re.fullmatch(r"(.*) = reduce\((op\d), (\w+), (\(.*\)), (\(.*\))\)", line):
+                body += self._fold(*fold.groups())
             elif word in ("if", "with"):
                 test = rest if word == "if" else rest.partition("if=")[2][:-1]
                 body.append(self._branch(test, lines))
@@ -139,6 +141,18 @@ class Source:
                 waits = body and getattr(body[-1], "after", False) and "{id=" in line
                 body.insert(len(body) - bool(waits), statement)
         return body
+
+    def _fold(self, targets, name, loop, terms, start):
+        """A fold keeps its tuple in its targets, and each new one in temporaries."""
+        targets, terms, start = (parsed(f"({part})").elts for part in (targets, terms, start))
+        new = [ast.Name(f"{name}_{number}") for number in range(len(targets))]
+        self.temporaries |= dict.fromkeys(node.id for node in new)
+        values = self.expanded(ast.Call(ast.Name(name), [*targets, *terms], [])).elts
+        first, *steps = (
+            [Assign([target], value) for target, value in zip(*pair, strict=True)]
+            for pair in ((targets, start), (new, values), (targets, new))
+        )
+        return [*first, For(loop, steps[0] + steps[1])]
 
     def _branch(self, test, lines):
         block = self._block(lines)

@@ -528,7 +528,18 @@ def by_rows(rng, k):
     yield "fuse_rows", {"rows": rows, **counts, **arguments, "keep": keep}
 
 
-STAGE_MOVES = [move_stage, move_stage, by_rows]
+@move(1)
+def online(rng, k):
+    yield "fuse_reductions", {"loop": reduction_loop(rng, k), "block": rng.randint(1, 3)}
+
+
+def spread_fold(rng, k):
+    loop = rng.choice([s.loops[-1] for s in work(k) if s.target.name.endswith("_next")])
+    sizes = {"group_size": rng.choice([1, 3, 9]), "groups": rng.randint(1, 2)}
+    yield "parallelize_reduction", {"iname": loop, **sizes}
+
+
+STAGE_MOVES = [move_stage, move_stage, by_rows, online, online, spread_fold, spread_fold]
 
 
 def random_move(rng, kernel, edgy, staged=False):

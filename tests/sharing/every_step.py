@@ -85,6 +85,9 @@ def examples():
         xb.fix_parameters(_copy(), n=12),
         xb.fuse_kernels([_scalar(), _kernel("{[i]: 0<=i<8}", "p[i] = a[i]")]),
         xb.fuse_loops(_chain(), "i", "j"),
+        xb.fuse_reductions(
+            _kernel("{[i]: 0<=i<n}", "<> m = max(i, a[i])\ns = sum(i, exp(a[i] - m))"), "i"
+        ),
         xb.fuse_rows(_sums(), "i", items=4),
         _hoisted(),
         xb.interchange(_copy(), "i", "j"),

@@ -29,7 +29,10 @@ def with_status(verdict, status):
 
 def test_a_proved_kernel_lists_every_kind_of_obligation():
     verdict = proved(staged())
-    assert {each.kind for each in verdict.obligations} == set(ObligationKind)
+    assert {each.kind for each in verdict.obligations} == set(ObligationKind) - {
+        "repair",
+        "operator",
+    }
     assert with_status(verdict, "assumed") == [("bounds", "x")]
     assert not with_status(verdict, "open") + with_status(verdict, "failed")
     assert str(verdict.obligations[0]) == "bounds: every access to `a` is in bounds (discharged)"

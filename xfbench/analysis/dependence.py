@@ -78,7 +78,7 @@ class _Finder:
         self.shapes: dict[Site, Shape] = {}
         for uses in self.arrays.values():
             self.shapes |= conflicts.shapes(kernel, uses, owning_axes(kernel, uses, self.places))
-        self.originals = {s.id: s for s in kernel.reference.statements} if kernel.earlier else {}
+        self.originals = {s.id: s for s in kernel.basis.statements} if kernel.earlier else {}
         self.original_places = positions(list(self.originals.values()))
         self.privatizable = Privacy(kernel, self.arrays, self.shapes, self.places).privatizable
 
@@ -178,7 +178,7 @@ class _Finder:
         ours, theirs = first.statement.origin, second.statement.origin
         if not (ours and theirs and {ours.statement, theirs.statement} <= self.originals.keys()):
             return None
-        now, before = self.kernel.arrays[first.array], self.kernel.reference.arrays.get(first.array)
+        now, before = self.kernel.arrays[first.array], self.kernel.basis.arrays.get(first.array)
         # In a temporary that was shrunk, accesses meet that did not in the original.
         if before is None or (now.shape != before.shape and len(now.shape) <= len(before.shape)):
             return None

@@ -13,11 +13,12 @@ from xfbench.display import Displayed
 from xfbench.errors import TransformError, unknown_name
 from xfbench.ir.affine import tidy
 from xfbench.ir.arrays import Array
-from xfbench.ir.expr import Constraint, Expr, literal
-from xfbench.ir.statement import Assignment, Rule, Statement, assignments
+from xfbench.ir.expr import Constraint, Expr, Reduce, Var, literal
+from xfbench.ir.laws import Law
+from xfbench.ir.statement import Assignment, Origin, Rule, Statement, assignments
 from xfbench.ir.tags import LoopTag
 from xfbench.ir.text import conditions_text, python_literal
-from xfbench.ir.traverse import Rewriter, reductions, substitute
+from xfbench.ir.traverse import Rewriter, reductions, rewrite, substitute
 from xfbench.ir.tree import Nest, loop_tree
 from xfbench.ir.types import INDEX, DType, Number
 
@@ -98,6 +99,17 @@ class Typing:
     planned: Mapping[str, DType] = field(default_factory=dict, repr=False)
 
 
+@dataclass(frozen=True, repr=False)
+class Lemma:
+    """The claim that `kernel`, read in sequence, equals what its origins refer to, by `laws`."""
+
+    kernel: Kernel
+    laws: tuple[Law, ...]
+
+    def __repr__(self) -> str:
+        return f"Lemma({self.kernel.fingerprint}, {self.laws!r})"
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Kernel(Displayed):
     """An immutable loop program, with the states that led to it.
@@ -114,6 +126,7 @@ class Kernel(Displayed):
         hand_fenced: The arrays of a hand-written kernel. Lowering adds no barrier for them.
         unused: Parameters of the source that play no part. A call may give them all the same.
         typing: Where the types come from. None if they are all final.
+        lemma: After a step that is no mere schedule: the kernel to which origins now refer.
         earlier: The state after each earlier step; the first is the original.
     """
 
@@ -132,6 +145,7 @@ class Kernel(Displayed):
     typing: Typing | None = None
     step: Step = Step("make_kernel")
     earlier: tuple[Kernel, ...] = ()
+    lemma: Lemma | None = None
 
     @property
     def states(self) -> tuple[Kernel, ...]:
@@ -280,6 +294,39 @@ class Kernel(Displayed):
         if not self.earlier:
             return self
         return replace(self.earlier[0].under(self.typing, self.fixed), assumptions=self.assumptions)
+
+    @cached_property
+    def basis(self) -> Kernel:
+        """What origins and labels refer to: the kernel of the last lemma, or else the reference."""
+        if self.lemma is None:
+            return self.reference
+        return self.lemma.kernel.narrowed_as(self).as_original()
+
+    def narrowed_as(self, later: Kernel) -> Kernel:
+        """This kernel with the fixed values and the assumptions of a later state."""
+        new = {name: value for name, value in later.fixed.items() if name not in self.fixed}
+        return replace(self.with_fixed(new), assumptions=later.assumptions)
+
+    def as_original(self) -> Kernel:
+        """The kernel in which each statement, and each term of a reduction, stands for itself."""
+
+        def labelled(node: Expr) -> Expr:
+            if isinstance(node, Reduce):
+                return replace(node, labels=tuple((loop, Var(loop)) for loop in node.loops))
+            return node
+
+        kernel, statements = self.map_exprs(lambda expr: rewrite(expr, labelled)), []
+        for statement in kernel.statements:
+            if statement.kind == "assign":
+                origin = Origin(statement.id, tuple((n, Var(n)) for n in statement.loops))
+                statement = replace(statement, origin=origin, labels=())
+            statements.append(statement)
+        return replace(kernel, statements=tuple(statements))
+
+    def by_laws(self, *laws: Law) -> Kernel:
+        """This kernel, which a step has made by these laws, as the basis of later steps."""
+        alone = replace(self, earlier=(), typing=None)
+        return replace(self.as_original(), lemma=Lemma(alone, laws))
 
     def __str__(self) -> str:
         def declared(array: Array) -> str:

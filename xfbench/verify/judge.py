@@ -5,7 +5,7 @@ Nothing here is trusted. The script's faults come first, and then the code gener
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import chain, islice
 
@@ -15,6 +15,7 @@ from xfbench.errors import CodegenError, LimitError
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.traverse import free_variables
 from xfbench.lowering.emitted import Code
+from xfbench.verify.core.model import Claims
 from xfbench.verify.core.notes import Gap
 from xfbench.verify.core.proof import Proof
 from xfbench.verify.core.races import Conflict
@@ -24,6 +25,7 @@ from xfbench.verify.counterexamples.races import judge_conflict, unfenced_in_pro
 from xfbench.verify.counterexamples.safety import judge_bounds, judge_initialisation
 from xfbench.verify.counterexamples.spread import spread_reductions
 from xfbench.verify.counterexamples.witness import Doubt
+from xfbench.verify.lemmas import carried_on, difference
 from xfbench.verify.verdict import Finding, Verdict
 
 #: How many findings a verdict lists, and how many they are chosen from.
@@ -47,8 +49,10 @@ def judge(
     """
     try:
         with limits.deep_stack():
-            original, target = reference or kernel.reference, backends.backend_named(backend)
+            original, target = reference or kernel.basis, backends.backend_named(backend)
             verdict = _judge(kernel, code, original, attempting or attempt, target)
+            if kernel.lemma and not reference and verdict.status == "proved":
+                verdict = _with_lemmas(verdict, kernel, code, target)
         verdict = replace(verdict, narrowed=_narrowed(kernel))
         return verdict if kernel.earlier else replace(verdict, against=None)
     except (CodegenError, LimitError) as error:
@@ -57,13 +61,31 @@ def judge(
         return Verdict("unknown", reason="The kernel's values are nested too deeply to follow.")
 
 
+def _with_lemmas(verdict: Verdict, kernel: Kernel, code: Code | None, backend: Backend) -> Verdict:
+    """A proof against the kernel's basis as one against its original, if the lemmas hold."""
+
+    def plainly(new: Kernel, old: Kernel, claims: Mapping[str, Claims] | None) -> Verdict:
+        return _judge(new, None, old, attempt, backends.backend_named(None), claims)
+
+    if (found := carried_on(verdict, kernel, plainly)).status == "proved":
+        return found
+    program = code.program if code else backends.lower(kernel)
+    seen = difference(Proof(kernel.reference, program, None), found.reason)
+    return Verdict("refuted", (seen,)) if seen else found
+
+
 def _narrowed(kernel: Kernel) -> tuple[str, ...]:
     fixed = (f"{n} = {v}" for n, v in kernel.fixed.items() if n not in kernel.states[0].fixed)
     return (*fixed, *(str(c.expr) for c in kernel.assumptions if c.step and free_variables(c.expr)))
 
 
 def _judge(
-    kernel: Kernel, code: Code | None, reference: Kernel, attempt: Attempt, backend: Backend
+    kernel: Kernel,
+    code: Code | None,
+    reference: Kernel,
+    attempt: Attempt,
+    backend: Backend,
+    claims: Mapping[str, Claims] | None = None,
 ) -> Verdict:
     try:
         program = code.program if code else backends.lower(kernel)
@@ -75,7 +97,7 @@ def _judge(
         code = code or backends.build(kernel, None, backend.name)
     except (CodegenError, LimitError) as error:
         refusal = f"{backend.title} can be generated. {error}"
-    plain = Proof(reference, program, code)
+    plain = Proof(reference, program, code, claims=claims)
     if plain.unsupported:
         return Verdict("unknown", reason=f"The prover knows no obligation for {plain.unsupported}.")
 

@@ -14,7 +14,8 @@ from xfbench.verify.core.values import Mismatch
 
 def compare_outputs(proof: Proof, only_live: bool) -> list[Gap]:
     """Match the order of the original's updates where that works, and leave it open elsewhere."""
-    met = (scope.target.name for scope in proof.new.scopes if _meets_itself(scope))
+    met = [scope.target.name for scope in proof.new.scopes if _meets_itself(scope)]
+    met += (scope.target.name for scope in _became_reductions(proof.new, proof.old))
     loose = {array: _reorderable(array, proof.new, proof.old) for array in dict.fromkeys(met)}
     while True:
         gaps = proof.compare({name for names in loose.values() for name in names}, only_live)
@@ -23,6 +24,18 @@ def compare_outputs(proof: Proof, only_live: bool) -> list[Gap]:
         if not any(more.values()):
             return gaps
         loose |= more
+
+
+def _became_reductions(new: Side, old: Side) -> list[Scope]:
+    """The updates that nothing claims, but whose loops are the labels of terms."""
+    claimed_ids = {s.statement.origin.statement for s in new.scopes if s.statement.origin}
+    labels = {name for scope in new.scopes for name, _ in scope.statement.labels}
+    return [
+        scope
+        for scope in old.scopes
+        if scope.statement.id not in claimed_ids and scope.update
+        if labels.intersection(scope.dims) - free_variables(scope.target)
+    ]
 
 
 def _meets_itself(scope: Scope) -> bool:
@@ -54,9 +67,11 @@ def _reorderable(array: str, new: Side, old: Side) -> list[str]:
         if w.update and w.statement.id not in rigid
     }
 
-    def rank(scope: Scope) -> tuple[bool, bool]:
+    reduced = _became_reductions(new, old)
+
+    def rank(scope: Scope) -> tuple[bool, bool, bool]:
         repeats = not free_variables(scope.target).issuperset(scope.dims)
-        return repeats and scope.statement.id not in claimed_ids, repeats
+        return scope in reduced, repeats and scope.statement.id not in claimed_ids, repeats
 
     best = max(reversed(updates), key=rank, default=None)
     return [scope.statement.id for scope, op in updates.items() if best and op == updates[best]]

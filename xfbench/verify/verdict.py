@@ -46,6 +46,8 @@ class ObligationKind(StrEnum):
     ORDER = "order"
     COVERAGE = "coverage"
     EMITTED_CODE = "emitted code"
+    REPAIR = "repair"
+    OPERATOR = "operator"
 
 
 _CLAIMS = {
@@ -57,6 +59,8 @@ _CLAIMS = {
     "order": "each read for `{}` sees the same write",
     "coverage": "each iteration and term for `{}` is there once",
     "emitted code": "the code runs each statement that writes `{}` as the kernel says",
+    "repair": "rescaling `{}` as its running value changes gives the plain sum",
+    "operator": "the user's operator for `{}` takes in each term once",
 }
 
 

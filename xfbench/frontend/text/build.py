@@ -96,7 +96,8 @@ class _Reader:
         self.taken = {*loops, *known, *declared.sizes, *program.names}
         domains = [self._resolved(domain) for domain in domains]
         self.rules = self._rules()
-        self.drafts = Flattener(program, self.resolver, self.taken, dialect is not None).drafts
+        flattener = Flattener(program, self.resolver, self.taken, dialect is not None)
+        self.drafts, self.folds = flattener.drafts, flattener.folds
         self._check_ranges(domains[len(domains) - len(program.ranges) :])
         self._declare_temporaries()
         self.scheduler = Scheduler(self.drafts, self.rules, declared, dialect)
@@ -164,6 +165,9 @@ class _Reader:
         limits.enforce("The number of statements", len(self.drafts), limits.STATEMENTS)
         name_drafts(self.drafts)
         drafts = self.scheduler.scheduled(self.domains)
+        for start, step in self.folds:
+            if step.loops[: len(start.loops)] != start.loops or step.loops == start.loops:
+                raise start.place.error("Put this fold into a `for` block for its other loops.")
         name_drafts(drafts)
         built = Builder(name)
         for domain in self.domains.domains:

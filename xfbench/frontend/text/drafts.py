@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import ClassVar, Literal
 
 from xfbench.errors import unknown_name
+from xfbench.frontend.text.folds import Fold, read_fold
 from xfbench.frontend.text.program import Assignment, Block, Options, Program, Temporary
 from xfbench.frontend.text.resolve import PAIRED, Resolver
 from xfbench.frontend.text.sets import is_condition
@@ -31,7 +32,15 @@ from xfbench.ir.kernel import fresh_name
 from xfbench.ir.operators import LOGICAL
 from xfbench.ir.places import Place
 from xfbench.ir.statement import SeparatorKind
-from xfbench.ir.traverse import Rewriter, children, free_variables, map_children, reductions, walk
+from xfbench.ir.traverse import (
+    Rewriter,
+    children,
+    free_variables,
+    map_children,
+    reductions,
+    substitute,
+    walk,
+)
 from xfbench.ir.types import BOOL, DType
 
 _LARGEST_INDEX = 2**31 - 1
@@ -150,6 +159,8 @@ class Flattener:
         self.program, self.resolver, self.taken = program, resolver, taken
         self.drafts: list[Draft] = []
         self.blocks = 0
+        #: For each fold, a statement that starts it and one in its loop.
+        self.folds: list[tuple[Draft, Draft]] = []
         self._body(program.body, _Context())
 
     def _body(self, body: Sequence[Block | Assignment], context: _Context) -> None:
@@ -253,6 +264,9 @@ class Flattener:
             return
         resolver = self._resolver(node.place, context, *node.targets)
         targets = [target for target in map(resolver, node.targets) if isinstance(target, Access)]
+        if fold := read_fold(node, self.program.operators, resolver):
+            self._fold(fold, targets, node.place, context)
+            return
         value, first = resolver(node.value), len(self.drafts)
         if len(targets) > 1 or any(r.op in PAIRED for r in reductions(value)):
             context = replace(context, company=(*context.company, *targets, value))
@@ -267,6 +281,47 @@ class Flattener:
             if target is not targets[0] and "id" in options:
                 options["id_prefix"] = options.pop("id")
             self._add(node.place, target, result, replace(context, options=options))
+        for earlier, later in zip(self.drafts[first:], self.drafts[first + 1 :], strict=False):
+            later.follows.append(earlier)
+
+    def _fold(self, fold: Fold, targets: Sequence[Access], place: Place, context: _Context) -> None:
+        """Write a fold out as a loop. Element 0 of each state is the result so far, 1 the term."""
+        terms = (Reduce("sum", fold.loops, (), term) for term in fold.terms)
+        company = (*context.company, *targets, *terms, *fold.start)
+        named = set(context.blocks).union(*map(free_variables, company))
+        self.blocks += 2
+        blocks = {loop: self.blocks - 1 for loop in self.resolver.loops if loop in named}
+        options = {k: v for k, v in context.options.items() if k not in ("id", "atomic")}
+        outside = _Context(
+            context.blocks | {n: b for n, b in blocks.items() if n not in context.blocks},
+            context.conditions,
+            options | {"id_prefix": [fold.name]},
+            company,
+        )
+        inside = replace(outside, blocks=outside.blocks | dict.fromkeys(fold.loops, self.blocks))
+        names = [fresh_name(f"{target.name}_{fold.name}", self.taken) for target in targets]
+        so_far, term = ([Access(name, (Const(slot),)) for name in names] for slot in (0, 1))
+        results = [Access(fresh_name(f"{name}_next", self.taken)) for name in names]
+        for cell in (*so_far, *results):
+            shape = (Const(2),) * len(cell.indices)
+            self.program.temporaries[cell.name] = Temporary(place, None, shape or None)
+            self.program.written[cell.name] = place
+        operands = dict(zip(fold.parameters, (*so_far, *term), strict=True))
+        operator = [substitute(value, operands) for value in fold.operator]
+        first = len(self.drafts)
+        for cells, values, where in (
+            (so_far, fold.start, outside),
+            (term, fold.terms, inside),
+            (results, operator, inside),
+            (so_far, results, inside),
+            (targets, so_far, outside),
+        ):
+            for cell, value in zip(cells, values, strict=True):
+                if any(reduction.op in PAIRED for reduction in reductions(value)):
+                    raise place.error("argmin, argmax and segmented sums cannot stand in a fold.")
+                self._add(place, cell, value, where)
+        self.drafts[-1].options = context.options
+        self.folds.append((self.drafts[first], self.drafts[first + len(names)]))
         for earlier, later in zip(self.drafts[first:], self.drafts[first + 1 :], strict=False):
             later.follows.append(earlier)
 

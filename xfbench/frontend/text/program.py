@@ -86,6 +86,7 @@ class Program:
 
     body: list[Block | Assignment] = field(default_factory=list)
     rules: dict[str, Definition] = field(default_factory=dict)
+    operators: dict[str, Definition] = field(default_factory=dict)
     temporaries: dict[str, Temporary] = field(default_factory=dict)
     written: dict[str, Place] = field(default_factory=dict)
     names: set[str] = field(default_factory=set)
@@ -282,10 +283,13 @@ class _Reader:
         parameters = tuple(item.name for item in items if isinstance(item, Var))
         if len(set(parameters)) != len(items):
             raise place.error("The parameters of a rule must be names, each used once.")
-        if name in self.program.rules:
+        if name in self.program.operators:
             raise place.error(f"The rule {name!r} is defined twice.")
         parser.expect(":=")
-        self.program.rules[name] = Definition(place, parameters, parser.whole())
+        self.program.operators[name] = rule = Definition(place, parameters, parser.whole())
+        # Any rule may be the operator of a fold. One that gives a tuple can be nothing else.
+        if not _is_list(rule.body):
+            self.program.rules[name] = rule
 
     def _assignment(self, parser: Parser, place: Place) -> None:
         targets = [self._target(parser, place)]

@@ -150,7 +150,9 @@ class Resolver:
                 return op
             case RuleCall("segmented", (Var("sum" | "product" as op),)):
                 return f"segmented_{op}"
-        raise self.place.error(unknown_name("reduction", str(given), (*REDUCTIONS, *PAIRED)), name)
+        message = unknown_name("reduction", str(given), (*REDUCTIONS, *PAIRED))
+        hint = "A fold with a rule as its operator must be the whole right-hand side."
+        raise self.place.error(f"{message} {hint}", name)
 
     def _reduces(self, args: tuple[Expr, ...]) -> bool:
         """Whether `min(k, x)` is the least `x` over the loop `k`, not the lesser of two values."""

@@ -19,6 +19,8 @@ from xfbench.transforms.loops.tagging import with_tags
 from xfbench.transforms.memory.fetch_tile import Request
 from xfbench.transforms.memory.fetching import fetch
 from xfbench.transforms.memory.privatizing import widen
+from xfbench.transforms.query import select
+from xfbench.transforms.reductions.folds import find_fold, parallelize_fold
 from xfbench.transforms.reductions.reshaping import holders
 from xfbench.transforms.rules.uses import find_uses, write_out
 
@@ -140,7 +142,8 @@ def parallelize_reduction(
 ) -> Kernel:
     """Spread a reduction over work-groups, and combine their results in a second launch.
 
-    Each work item runs through its terms, and each group combines those in a tree.
+    Each work item runs through its terms, and each group combines those in a tree. A user's
+    own operator must be commutative as well as associative; with `groups=1` it takes one launch.
 
     Args:
         iname: A loop of the reduction.
@@ -161,6 +164,8 @@ def parallelize_reduction(
     """
     loop = known_loop(kernel, iname)
     size, count = whole_number(group_size, "The group size", 1), whole_number(groups, "groups", 1)
+    if fold := find_fold(kernel, loop, [statement.id for statement in select(kernel, within)]):
+        return parallelize_fold(kernel, fold, loop, size, count)
     _, ids = holders(kernel, within, loop)
     kernel = write_out(kernel, ids, list(kernel.rules))
     splitter = _Splitter(kernel, loop, size, count)

@@ -35,7 +35,7 @@ class Rows:
     @property
     def members(self) -> list[Assignment]:
         """The statements. No other has these loops."""
-        return [s for s in self.kernel.assignments if self.loops[0] in s.nest]
+        return [s for s in self.kernel.assignments if {*self.loops} <= {*s.nest}]
 
     def of(self, kernel: Kernel) -> "Rows":
         """The same rows in a later state of the kernel."""
@@ -59,7 +59,7 @@ class Rows:
     def is_local(self, name: str) -> bool:
         """Whether `name` is a temporary that only these statements use."""
         users = (s for s in self.kernel.assignments if any(a.name == name for a in s.accesses))
-        return self.kernel.arrays[name].temporary and all(self.loops[0] in s.nest for s in users)
+        return self.kernel.arrays[name].temporary and all({*self.loops} <= {*s.nest} for s in users)
 
 
 def row_axes(access: Access, loops: Sequence[str]) -> tuple[int, ...] | None:

@@ -31,7 +31,7 @@ from xfbench.transforms.stages.alignment import Rows
 _EXTREMA = {"greater": "max", "less": "min"}
 
 
-def _as_update(kernel: Kernel, statement: Assignment) -> tuple[Update, Assignment] | None:
+def as_reduction_step(kernel: Kernel, statement: Assignment) -> tuple[Update, Assignment] | None:
     """The statement as a step of a reduction, and without any test that is part of that step."""
     cell = statement.target
     for test in (c for c in statement.domain if cell in accesses(c.expr)):
@@ -62,7 +62,8 @@ def _is_parallel(rows: Rows, statements: Sequence[Assignment], loop: str) -> boo
         is_scratch = first.assigns(name) and all(read.name != name for read in first.reads)
         is_total = len(users) == 1 and free_variables(first.target) <= {*rows.outer}
         if not (
-            (is_scratch and rows.is_local(name)) or (is_total and _as_update(rows.kernel, first))
+            (is_scratch and rows.is_local(name))
+            or (is_total and as_reduction_step(rows.kernel, first))
         ):
             return False
     return True
@@ -208,7 +209,9 @@ class Spread:
                 *rows.outer
             }
             first = next(s for s in statements if any(a.name == cell.name for a in s.accesses))
-            if not (is_total and cell in first.reads and (found := _as_update(kernel, statement))):
+            if not (
+                is_total and cell in first.reads and (found := as_reduction_step(kernel, statement))
+            ):
                 continue
             (update, statement), dtype = found, found[0].term.dtype
             lanes = [self.lane] * (self.lane in self.counts)

@@ -56,7 +56,7 @@ class Proof:
         self.new = Lowered(program, params, view or View(), texts[0], claims)
         self.old = Original(reference, params, view or View(), texts[1])
         self.code, self._texts, self._flows = code, texts, Flows(self.old)
-        self._again = partial(Proof, reference, program, code, granted=granted)
+        self._again = partial(Proof, reference, program, code, claims=claims, granted=granted)
         #: What must hold for `texts` to mean what the statements do.
         self._granted = granted
         self.sharings = cache(partial(races.sharings, self.new))
@@ -82,7 +82,7 @@ class Proof:
 
     def claiming(self, claims: Mapping[str, Claims]) -> Proof:
         """A new proof, in which the statements with these ids make other claims."""
-        return self._again(self._texts, self.new.view, claims)
+        return self._again(self._texts, self.new.view, claims=claims)
 
     @cached_property
     def unsupported(self) -> str | None:

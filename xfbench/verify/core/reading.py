@@ -183,9 +183,12 @@ class Reader:
             return [(frame, Value(value.scope, Initial(access), value.at, value))]
         if not value.scope.is_direct(access):
             return None
-        if value.scope.side is self.old and self.folded(value.scope, access.name):
-            return None
         flow, updates = self.chain(value)
+        if value.scope.side is self.old and self.folded(value.scope, access.name):
+            # A temporary may serve as an accumulator at one time, and for other values at another.
+            is_reused = self.old.arrays[access.name].temporary
+            if not is_reused or any(not pairs.empty for _, pairs in updates):
+                return None
         if any(not value.at.on(frame.where).then(pairs).empty for _, pairs in updates):
             return None
         for source in flow.claiming.get(likely, ()) if len(flow.sources) > FEW else ():

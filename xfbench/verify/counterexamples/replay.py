@@ -62,6 +62,10 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
 _SMALL = 2**7
 
 
+def _function(name: str, count: int) -> Any:
+    return _OPERATIONS.get(name) or OPERATORS[name, count].exact or getattr(np, name)
+
+
 def _convert(value: Any, dtype: DType) -> Any:
     """`value` as stored. Floating-point numbers all have 64 bits, so that order matters little."""
     if dtype.is_inexact:
@@ -197,8 +201,7 @@ class Run:
         return _convert(self.data.draw(cell, dtype), dtype)
 
     def _apply(self, name: str, *args: Any) -> Any:
-        function = _OPERATIONS.get(name) or OPERATORS[name, len(args)].exact or getattr(np, name)
-        result = function(*args)
+        result = _function(name, len(args))(*args)
         if self._noise and isinstance(result, np.inexact):
             return result * (1 + _NOISE * self._noise.uniform(-1, 1))
         return result
@@ -228,6 +231,22 @@ class Run:
                 start = _convert(neutral(op, dtype).value, dtype)
                 return reduce(partial(self._apply, COMBINERS[op]), terms, start)
         raise TypeError(f"cannot run {expr!r}")
+
+
+def value_of(expr: Expr, leaf: Callable[[Expr], Any]) -> Any:
+    """The value of `expr`, where `leaf` gives that of each variable, access and reduction."""
+    match expr:
+        case Select(condition, then, otherwise):
+            return value_of(then if value_of(condition, leaf) else otherwise, leaf)
+        case Binary(name) | Unary(name) | Call(name):
+            result = _function(name, len(parts := children(expr)))(
+                *(value_of(x, leaf) for x in parts)
+            )
+        case Cast(_, operand):
+            result = value_of(operand, leaf)
+        case _:
+            result = expr.value if isinstance(expr, Const) else leaf(expr)
+    return result if expr.dtype is INDEX else _convert(result, expr.dtype)
 
 
 def runs(programs: Sequence[Sequence[Trace]], trials: int) -> Iterator[list[Run]]:

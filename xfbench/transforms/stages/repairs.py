@@ -1,0 +1,123 @@
+"""Deriving how a term changes with the value that it is formed against. The proof checks it."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+
+from xfbench.ir.expr import Binary, Call, Cast, Const, Expr, Select, Unary, convert, literal
+from xfbench.ir.traverse import accesses, free_variables, walk
+
+#: What remains of an expression, and what has been taken out of it. None is 1, or in a sum 0.
+_Parts = tuple[Expr | None, Expr | None]
+
+
+class NoRepair(Exception):
+    """The term is no product of a part that can be formed at once and a factor for all terms."""
+
+
+def _joined(op: str, left: Expr | None, right: Expr | None) -> Expr | None:
+    if left is None and right is not None and op in "-/":
+        return -right if op == "-" else Binary("/", literal(1, right.dtype), right)
+    return Binary(op, left, right) if left and right else left or right
+
+
+@dataclass(frozen=True)
+class Separation:
+    """Writes a term as `F(old)*factor`, where `F(new)` needs none of the `late` arrays.
+
+    Attributes:
+        is_reference: Whether an expression is the final value, for which `new` is to stand.
+        droppable: The late arrays that may leave an exponent without risk of overflow.
+        columns: The loops in which the factor must not vary.
+    """
+
+    is_reference: Callable[[Expr], bool]
+    late: Collection[str]
+    droppable: Collection[str]
+    columns: Collection[str]
+    old: Expr
+    new: Expr
+
+    def _is_late(self, expr: Expr) -> bool:
+        return any(access.name in self.late for access in accesses(expr))
+
+    def _is_invariant(self, expr: Expr) -> bool:
+        return free_variables(expr).isdisjoint(self.columns)
+
+    def _may_leave(self, expr: Expr) -> bool:
+        return self._is_invariant(expr) and not any(map(self.is_reference, walk(expr)))
+
+    def factor(self, expr: Expr, inverted: bool = False) -> _Parts:
+        """`F(new)`, and the factor or its inverse."""
+        if not self._is_late(expr):
+            return expr, None
+        if self.is_reference(expr):
+            old = convert(self.old, expr.dtype)
+            return convert(self.new, expr.dtype), Binary(
+                "/", *(old, expr)[:: 1 if inverted else -1]
+            )
+        if self._may_leave(expr):
+            return None, _joined("/", None, expr) if inverted else expr
+        match expr:
+            case Binary("*" | "/" as op, left, right):
+                (a, x), (b, y) = (
+                    self.factor(left, inverted),
+                    self.factor(right, inverted != (op == "/")),
+                )
+                return _joined(op, a, b), _joined("*", x, y)
+            case Binary("**", base, Const(float(power)) as exponent) if power in range(1, 9):
+                a, x = self.factor(base, inverted)
+                return a and Binary("**", a, exponent), x and Binary("**", x, exponent)
+            case Unary("-", operand):
+                a, x = self.factor(operand, inverted)
+                return -(a or literal(1, expr.dtype)), x
+            case Cast(dtype, operand) if operand.dtype.is_float and dtype.is_float:
+                a, x = self.factor(operand, inverted)
+                return a and convert(a, dtype), x and convert(x, dtype)
+            case Call("exp" | "exp2" as function, (argument,)):
+                a, x = self.shift(argument, inverted)
+                return a and Call(function, (a,)), x and Call(function, (x,))
+            case Binary("+" | "-" as op, left, right):
+                (a, x), (b, y) = self.factor(left, inverted), self.factor(right, inverted)
+                if a and b and x == y:
+                    return Binary(op, a, b), x
+            case Select(test, then, otherwise) if not self._is_late(test):
+                parts = [self.factor(branch, inverted) for branch in (then, otherwise)]
+                factors = {x for a, x in parts if not (isinstance(a, Const) and a.value == 0)}
+                if len(factors) == 1:
+                    branches = (a or literal(1, expr.dtype) for a, _ in parts)
+                    return Select(test, *branches), factors.pop()
+        raise NoRepair(expr)
+
+    def shift(self, expr: Expr, negated: bool) -> _Parts:
+        """As `factor`, for an exponent: what remains, and what is added, or its negative."""
+        if not self._is_late(expr):
+            return expr, None
+        if self.is_reference(expr):
+            old = convert(self.old, expr.dtype)
+            return convert(self.new, expr.dtype), old - expr if negated else expr - old
+        names = {access.name for access in accesses(expr)}.intersection(self.late)
+        if self._may_leave(expr) and names <= {*self.droppable}:
+            return None, -expr if negated else expr
+        match expr:
+            case Binary("+" | "-" as op, left, right):
+                (a, x), (b, y) = (
+                    self.shift(left, negated),
+                    self.shift(right, negated != (op == "-")),
+                )
+                return _joined(op, a, b), _joined("+", x, y)
+            case Unary("-", operand):
+                a, x = self.shift(operand, not negated)
+                return a and -a, x
+            case Binary("*" | "/" as op, left, right) if self._is_constant(right):
+                a, x = self.shift(left, negated)
+                return a and Binary(op, a, right), x and Binary(op, x, right)
+            case Binary("*", left, right) if self._is_constant(left):
+                a, x = self.shift(right, negated)
+                return a and left * a, x and left * x
+            case Cast(dtype, operand) if operand.dtype.is_float and dtype.is_float:
+                a, x = self.shift(operand, negated)
+                return a and convert(a, dtype), x and convert(x, dtype)
+        raise NoRepair(expr)
+
+    def _is_constant(self, expr: Expr) -> bool:
+        return self._is_invariant(expr) and not self._is_late(expr)

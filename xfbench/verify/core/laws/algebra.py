@@ -1,0 +1,87 @@
+"""A normal form in which expressions that are equal over the real numbers often look alike."""
+
+import math
+from collections import defaultdict
+from collections.abc import Hashable, Iterable
+from fractions import Fraction
+from functools import reduce
+
+from xfbench import limits
+from xfbench.ir.expr import Binary, Call, Cast, Const, Expr, Select, Unary
+
+#: Atoms with their exponents. An atom is an expression, or the exponential of a monomial.
+Monomial = frozenset[tuple[Hashable, Fraction]]
+#: Monomials with their coefficients.
+Polynomial = dict[Monomial, Fraction]
+
+_UNIT, _TERMS = Fraction(1), 4096
+_ONE: Polynomial = {frozenset(): _UNIT}
+
+
+def _collected(pairs: Iterable[tuple[Hashable, Fraction]]) -> dict[Hashable, Fraction]:
+    totals: dict[Hashable, Fraction] = defaultdict(Fraction)
+    for key, number in pairs:
+        totals[key] += number
+    return {key: number for key, number in totals.items() if number}
+
+
+def _sum(terms: Iterable[tuple[Monomial, Fraction]]) -> Polynomial:
+    return {key: number for key, number in _collected(terms).items() if isinstance(key, frozenset)}
+
+
+def _plus(left: Polynomial, right: Polynomial, sign: int = 1) -> Polynomial:
+    return _sum([*left.items(), *((key, sign * number) for key, number in right.items())])
+
+
+def _times(left: Polynomial, right: Polynomial) -> Polynomial:
+    limits.enforce("The number of terms of a polynomial", len(left) * len(right), _TERMS)
+    pairs = ((a, x, b, y) for a, x in left.items() for b, y in right.items())
+    return _sum((frozenset(_collected([*a, *b]).items()), x * y) for a, x, b, y in pairs)
+
+
+class Algebra:
+    """Makes normal forms, and notes the `atoms` and the `divisors` that it has met.
+
+    A form that cancels one of those holds only where the atom is finite, or the divisor not zero.
+    """
+
+    def __init__(self) -> None:
+        self.atoms: set[Hashable] = set()
+        self.divisors: set[Hashable] = set()
+        self.has_choice = False
+
+    def _atom(self, expr: Expr) -> Polynomial:
+        self.atoms.add(expr)
+        return {frozenset([(expr, _UNIT)]): _UNIT}
+
+    def _inverse(self, expr: Expr) -> Polynomial:
+        form = self.normal(expr)
+        ((monomial, number),) = (form if len(form) == 1 else self._atom(expr)).items()
+        self.divisors |= {atom for atom, _ in monomial if isinstance(atom, Expr)}
+        return {frozenset((atom, -power) for atom, power in monomial): 1 / number}
+
+    def normal(self, expr: Expr) -> Polynomial:
+        """`expr` as a polynomial in what is not understood."""
+        match expr if expr.dtype.is_float else None:
+            case Const(float(number)) if math.isfinite(number):
+                return _sum([(frozenset(), Fraction(number))])
+            case Cast(_, operand) if operand.dtype.is_float:
+                return self.normal(operand)
+            case Unary("-", operand):
+                return _plus({}, self.normal(operand), -1)
+            case Binary("+" | "-" as op, left, right):
+                return _plus(self.normal(left), self.normal(right), 1 if op == "+" else -1)
+            case Binary("*", left, right):
+                return _times(self.normal(left), self.normal(right))
+            case Binary("/", left, right):
+                return _times(self.normal(left), self._inverse(right))
+            case Binary("**", base, Const(float(power))) if power in range(1, 9):
+                return reduce(_times, [self.normal(base)] * int(power))
+            case Call("exp" | "exp2" as function, (argument,)):
+                powers = self.normal(argument).items()
+                return {frozenset(((function, key), n) for key, n in powers): _UNIT}
+            case Select(condition, then, otherwise):
+                chosen, self.has_choice = self._atom(condition), True
+                other = _times(_plus(_ONE, chosen, -1), self.normal(otherwise))
+                return _plus(_times(chosen, self.normal(then)), other)
+        return self._atom(expr)
