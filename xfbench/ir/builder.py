@@ -22,6 +22,7 @@ class Builder:
         loops: The name of every loop that has been declared.
         bounds: The conditions on all of those.
         tests: By statement, how many of its last constraints are from `if`s, and not bounds.
+        spans: By statement, others whose targets count for the shapes in place of its accesses.
     """
 
     def __init__(self, name: str) -> None:
@@ -31,6 +32,7 @@ class Builder:
         self.loops: set[str] = set()
         self.bounds: list[Expr] = []
         self.tests: dict[str, int] = {}
+        self.spans: dict[str, list[Statement]] = {}
         self._ids: set[str] = set()
         self._open: dict[str, Sequence[Expr]] = {}
         self._conditions: list[Expr] = []
@@ -91,12 +93,21 @@ class Builder:
         self.add(made, bounds, self._conditions)
         self._unbroken = len(loops)
 
-    def add(self, statement: Statement, bounds: Sequence[Expr], tests: Sequence[Expr]) -> None:
-        """Add a statement whose nest has just its own loops, and that has no domain yet."""
+    def add(
+        self,
+        statement: Statement,
+        bounds: Sequence[Expr],
+        tests: Sequence[Expr],
+        ahead: Sequence[str] = (),
+    ) -> None:
+        """Add a statement whose nest has just its own loops, and that has no domain yet.
+
+        The loops `ahead` go outermost, though they may be those of its reductions.
+        """
         loops = statement.nest
         statement = replace(
             statement,
-            nest=(*loops, *statement.reduction_loops),
+            nest=tuple(dict.fromkeys((*ahead, *loops, *statement.reduction_loops))),
             domain=tuple(map(Constraint, (*bounds, *tests))),
             origin=Origin(statement.id, tuple((loop, Var(loop)) for loop in loops)),
         )

@@ -297,6 +297,18 @@ def repeat(kernel: Kernel, step: Step) -> Kernel:
         _notices.reset(token)
 
 
+def recorded_kernel(item: object) -> Kernel:
+    """The kernel that was an argument of a step, from what `plain` made of it."""
+    if isinstance(item, Kernel):
+        return item
+    steps = item.get("steps") if isinstance(item, dict) else None
+    if not isinstance(steps, list) or not all(
+        isinstance(step, list) and list(map(type, step)) == [str, dict] for step in steps
+    ):
+        raise TransformError(f"Expected a kernel, not {item!r:.80}.")
+    return replay(steps)
+
+
 def replay(steps: Iterable[tuple[str, Mapping[str, Any]]]) -> Kernel:
     """The kernel that these names and arguments, from step 0 on, lead to."""
     kernel = None

@@ -59,6 +59,7 @@ def make_kernel(
         "declarations": [item.entry(one) for one, item in named],
         "default_order": None if default_order in ("C", auto) else default_order,
         "seq_dependencies": bool(seq_dependencies),
+        "c_arithmetic": True,
     }
     lines = [line for one, item in named for line in _filling(one, item)] + _lines(instructions)
     kernel = frontend.make_kernel(

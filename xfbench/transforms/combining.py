@@ -10,17 +10,17 @@ from xfbench.analysis.dependence import dependences
 from xfbench.analysis.graph import Dependence
 from xfbench.errors import TransformError
 from xfbench.frontend import with_flow
-from xfbench.frontend.typing.program import Untyped
+from xfbench.frontend.typing.program import Untyped, with_values
 from xfbench.ir.affine import simplify
 from xfbench.ir.arrays import Array
-from xfbench.ir.expr import Access, Cast, Const, Constraint, Expr, Reduce, RuleCall, Var, extremum
+from xfbench.ir.expr import Access, Constraint, Expr, Reduce, RuleCall, Var, extremum
 from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.retyping import with_types
 from xfbench.ir.rules import without_rules
 from xfbench.ir.statement import Origin, Statement
-from xfbench.ir.steps import constructor, notice, replay
-from xfbench.ir.traverse import rewrite, substitute
-from xfbench.ir.types import INDEX, DType
+from xfbench.ir.steps import constructor, notice, recorded_kernel
+from xfbench.ir.traverse import rewrite
+from xfbench.ir.types import DType
 from xfbench.poly.sets import domain_set
 from xfbench.transforms import placement
 from xfbench.transforms.arguments import identifier
@@ -90,7 +90,9 @@ def fuse_kernels(
             arrays={**written.arrays, **program.arrays},
             scalars={**written.scalars, **program.scalars},
         )
-    return _Fusion(program, members=members).kernel(stated)
+    sources = (part.typing and part.typing.source for part in parts)
+    like_loopy = any(getattr(source, "like_loopy", False) for source in sources)
+    return _Fusion(program, like_loopy=like_loopy, members=members).kernel(stated)
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,13 +113,12 @@ class _Fusion(Untyped):
 
 def _written(kernel: Kernel) -> Kernel:
     """What the types of `kernel` are inferred from: its original as it was written."""
-    if not (kernel.typing and isinstance(kernel.typing.source, Untyped)):
-        return without_rules(kernel)
-    program, types = without_rules(kernel.typing.source.program), kernel.typing.types
-    fixed = {n: Const(v) for n, v in kernel.fixed.items() if n in program.scalars}
-    values = {n: c if types[n] is INDEX else Cast(types[n], c) for n, c in fixed.items()}
-    scalars = {name: dtype for name, dtype in program.scalars.items() if name not in fixed}
-    return replace(program.map_exprs(lambda expr: substitute(expr, values)), scalars=scalars)
+    source = kernel.typing and kernel.typing.source
+    return (
+        with_values(source.program, kernel)
+        if isinstance(source, Untyped)
+        else without_rules(kernel)
+    )
 
 
 def _fused(name: str, parts: Sequence[Kernel]) -> Kernel:
@@ -173,14 +174,7 @@ def _broken(before: Kernel, shared: Kernel, owners: Mapping[str, int]) -> Iterat
 
 def _kernel(item: object) -> Kernel:
     """A kernel from its recorded steps."""
-    if isinstance(item, Kernel):
-        return item
-    steps = item.get("steps") if isinstance(item, dict) else None
-    if not isinstance(steps, list) or not all(
-        isinstance(step, list) and list(map(type, step)) == [str, dict] for step in steps
-    ):
-        raise TransformError(f"Expected a kernel, not {item!r:.80}.")
-    kernel = replay(steps)
+    kernel = recorded_kernel(item)
     if kernel.earlier:
         notice(f"The steps of {kernel.name!r} are now part of the original, and are not proved.")
     return kernel

@@ -17,7 +17,7 @@ from xfbench.frontend.typing.promotion import Promotion
 from xfbench.ir.affine import is_affine
 from xfbench.ir.arrays import Array, Space
 from xfbench.ir.builder import Builder
-from xfbench.ir.expr import Access, Binary, Cast, Constraint, Expr, Select, Var, compare
+from xfbench.ir.expr import Access, Binary, Cast, Const, Constraint, Expr, Select, Var, compare
 from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.operators import COMPARISONS
 from xfbench.ir.places import Place, error_at
@@ -44,7 +44,7 @@ def complete(
     """Step 0 for a program, under the assumptions that stand at `place`."""
     kernel = _Inference(built, declared).complete(_Assumed(assumed, place))
     stated = {name: dtype for name, dtype in declared.types.items() if name in kernel.types}
-    return Untyped(kernel, built.tests).kernel(stated)
+    return Untyped(kernel, built.tests, declared.c_arithmetic).kernel(stated)
 
 
 def sizes_of(
@@ -69,6 +69,7 @@ class _Inference:
         for statement in self.statements:
             for use in references(statement, built.tests[statement.id]):
                 self.uses.setdefault(use.access.name, []).append(use)
+        self.spans = built.spans
         self.loops = built.loops.union(*(statement.nest for statement in self.statements))
         self.parameters: dict[str, Place | None] = {}
         # Most statements share their constraints, which need looking at only once.
@@ -197,6 +198,14 @@ class _Inference:
                     found[name] = value
         return found
 
+    def _reaches(self, name: str) -> list[ArrayReference]:
+        """The uses of an array, with the whole part that a call was given for those in the call."""
+        found = []
+        for use in self.uses[name]:
+            spans = [span for span in self.spans.get(use.statement.id, ()) if span.assigns(name)]
+            found += [part for span in spans for part in references(span) if part.writes] or [use]
+        return found
+
     def _shape(
         self, name: str, extents: Extents, taken: set[str], fresh: list[str]
     ) -> tuple[Expr, ...]:
@@ -209,9 +218,10 @@ class _Inference:
                 count = f"{len(given)} {'axis' if len(given) == 1 else 'axes'}"
                 message = f"{name!r} has {count}, but {len(use.access.indices)} here."
                 raise error_at(use.statement.place_of(use.access), message)
-        shape = []
+        shape, reaches = [], self._reaches(name)
         for axis, length in enumerate(given):
-            length = length or extents.of_axis(uses, axis)
+            lanes = declared.lanes if axis == len(given) - 1 else 0
+            length = Const(lanes) if lanes else length or extents.of_axis(reaches, axis)
             if length is None and declared.temporary:
                 message = f"The shape of {name!r} depends on data. Declare it: `<> {name}[...]`."
                 raise error_at(uses[0].statement.place, message, name)

@@ -10,23 +10,35 @@ from typing import Any
 from xfbench import limits
 from xfbench.errors import LimitError, ParseError
 from xfbench.frontend.inference.variables import complete
+from xfbench.frontend.text.calls import Inliner, Parts
 from xfbench.frontend.text.declarations import Declarations, extent, read_declarations, valid_name
-from xfbench.frontend.text.dialect import read_dialect
+from xfbench.frontend.text.dialect import Dialect, read_dialect, write_out_linear_subscripts
 from xfbench.frontend.text.domains import Domains, homes
 from xfbench.frontend.text.drafts import Draft, Flattener, name_drafts
+from xfbench.frontend.text.functions import Function, read_functions
+from xfbench.frontend.text.grammars import LoopyParser, StatementParser
 from xfbench.frontend.text.program import Program, read_program
 from xfbench.frontend.text.resolve import PAIRED, Resolver
 from xfbench.frontend.text.schedule import Scheduler
 from xfbench.frontend.text.sets import Domain, parse_domains, parse_formula
 from xfbench.frontend.text.tokens import Source
+from xfbench.frontend.text.vectors import write_out_vectors
 from xfbench.ir.builder import Builder
-from xfbench.ir.expr import Access, Expr, RuleCall, Var
+from xfbench.ir.expr import Access, Constraint, Expr, RuleCall, Var
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.places import Place
 from xfbench.ir.rules import rules_used
 from xfbench.ir.statement import Assignment, Rule, Separator, Statement
 from xfbench.ir.steps import constructor
-from xfbench.ir.traverse import accesses, free_variables, reductions, rewrite, variable_names, walk
+from xfbench.ir.traverse import (
+    accesses,
+    children,
+    free_variables,
+    reductions,
+    rewrite,
+    variable_names,
+    walk,
+)
 
 
 @constructor
@@ -39,6 +51,7 @@ def make_kernel(
     assumptions: str | Sequence[str] | None = None,
     name: str = "xf_kernel",
     loopy: Mapping[str, Any] | None = None,
+    functions: Mapping[str, Kernel] | None = None,
 ) -> Kernel:
     """Make a kernel from loop domains and statements.
 
@@ -51,14 +64,18 @@ def make_kernel(
         assumptions: What is known of the sizes, such as `"n >= 1 and n mod 4 = 0"`.
         name: The name of the kernel in the OpenCL.
         loopy: Read the text by loopy's rules. `xfbench.loopy` passes this; docs/loopy.md has it.
+        functions: Kernels that the statements call, as in `{"y = matvec(a, x)": k}`.
     """
     if instructions is None:
         if str(domains).lstrip("['\" \n").startswith("{"):
             raise ParseError("make_kernel takes the instructions after the domains.")
         domains, instructions = [], domains
     with shallow_stack():
-        parts = parse_domains(domains), read_program(instructions)
-        reader = _Reader(*parts, read_declarations(dtypes, shapes), loopy)
+        declared = read_declarations(dtypes, shapes)
+        dialect = read_dialect(loopy, declared)
+        grammar = LoopyParser if declared.c_arithmetic else StatementParser
+        parts = parse_domains(domains), read_program(instructions, grammar)
+        reader = _Reader(*parts, declared, dialect, read_functions(functions))
         assumed = parse_formula(assumptions or "", "assumptions")
         return reader.kernel(valid_name(name, "a kernel"), assumed)
 
@@ -75,10 +92,18 @@ def shallow_stack() -> Iterator[None]:
 
 class _Reader:
     def __init__(
-        self, domains: list[Domain], program: Program, declared: Declarations, loopy: object
+        self,
+        domains: list[Domain],
+        program: Program,
+        declared: Declarations,
+        dialect: Dialect | None,
+        functions: Mapping[str, Function],
     ) -> None:
         self.program, self.declared = program, declared
-        dialect = read_dialect(loopy, declared)
+        if dialect:
+            write_out_linear_subscripts(program, declared)
+        named = {n for d in domains for n in (*d.loops, *variable_names(*d.conditions))}
+        write_out_vectors(program, declared, named)
         domains = [*domains, *program.ranges]
         loops = homes(domains)
         for name, place in program.written.items():
@@ -92,11 +117,13 @@ class _Reader:
         arities = {name: len(rule.parameters) for name, rule in program.rules.items()}
         stored = {*program.written, *program.temporaries, *scalars}
         known = {*declared.names, *variable_names(*(c for d in domains for c in d.conditions))}
-        self.resolver = Resolver(nowhere, loops, stored, arities, known)
+        self.resolver = Resolver(nowhere, loops, stored, arities, known, functions=functions)
         self.taken = {*loops, *known, *declared.sizes, *program.names}
         domains = [self._resolved(domain) for domain in domains]
         self.rules = self._rules()
-        flattener = Flattener(program, self.resolver, self.taken, dialect is not None)
+        self._declare_temporaries()
+        parts = Parts(self.resolver, Domains(domains), declared)
+        flattener = Flattener(program, parts, self.taken, dialect is not None)
         self.drafts, self.folds = flattener.drafts, flattener.folds
         self._check_ranges(domains[len(domains) - len(program.ranges) :])
         self._declare_temporaries()
@@ -172,12 +199,17 @@ class _Reader:
         built = Builder(name)
         for domain in self.domains.domains:
             built.declare(domain.loops, domain.conditions)
+        ids = {draft.id for draft in drafts}
         for draft in drafts:
-            self._add(built, draft)
+            results = [d for d in drafts if d.site is draft.site] if draft.site else [draft]
+            if draft is results[0]:
+                self._add(built, results, ids)
         built.rules = {name: self._bound(rule, drafts) for name, rule in self.rules.items()}
         return complete(built, self.declared, assumed.conditions, assumed.place)
 
-    def _add(self, built: Builder, draft: Draft) -> None:
+    def _add(self, built: Builder, results: Sequence[Draft], ids: set[str]) -> None:
+        """Add a statement, or the body of a call that has these `results`."""
+        draft = results[0]
         scope = {loop: loop for loop in draft.loops}
         bounds = [*self.domains.conditions(draft.loops, frozenset()), *self.domains.general]
         count = len(bounds) + len(draft.conditions)
@@ -193,7 +225,15 @@ class _Reader:
         else:
             statement = Separator(draft.id, draft.loops, (), draft.kind)
         tags = tuple(dict.fromkeys(draft.options.get("tags", ())))
-        built.add(replace(statement, tags=tags, place=draft.place), bounds, draft.conditions)
+        statement = replace(statement, tags=tags, place=draft.place)
+        if not (draft.site and statement.kind == "assign"):
+            built.add(statement, bounds, draft.conditions, draft.ahead)
+            return
+        args = [*children(statement.value), *(t for result in results for t in result.writes)]
+        call = replace(statement, domain=tuple(map(Constraint, (*bounds, *draft.conditions))))
+        inliner = Inliner(draft.site, args, call, self.declared)
+        inliner.add_to(built, len(draft.conditions), self.taken, ids)
+        limits.enforce("The number of statements", len(built.statements), limits.STATEMENTS)
 
     def _bound(self, rule: Rule, drafts: Sequence[Draft]) -> Rule:
         """A rule's reductions see its parameters and the loops that all its users run in."""

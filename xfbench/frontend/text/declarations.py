@@ -1,5 +1,6 @@
 """What the arguments of `make_kernel` declare about names, checked and put in one place."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,7 +9,7 @@ from xfbench import limits
 from xfbench.errors import ParseError
 from xfbench.frontend.text.syntax import LIST, Parser, within_limits
 from xfbench.frontend.text.tokens import Source
-from xfbench.ir.arrays import Layout, Space
+from xfbench.ir.arrays import Layout, Space, StorageAxis
 from xfbench.ir.expr import Binary, Call, Const, Expr, RuleCall, Unary, Var
 from xfbench.ir.names import canonical
 from xfbench.ir.traverse import map_children, variable_names
@@ -25,6 +26,8 @@ class Declaration:
     space: Space | None = None
     order: str | None = None
     is_array: bool = False
+    #: The length of a vector type, whose components lie along a last axis.
+    lanes: int = 0
 
 
 @dataclass
@@ -36,6 +39,8 @@ class Declarations:
     lenient: bool = False
     #: Whether conditions count for inferred shapes even if `lenient`. In loopy they do not.
     guarded: bool = False
+    #: Whether types are inferred by loopy's rules, and computed by C's.
+    c_arithmetic: bool = False
 
     def __getitem__(self, name: str) -> Declaration:
         return self.names.get(name) or Declaration()
@@ -53,6 +58,13 @@ class Declarations:
         """The layout of an array, or None for C order."""
         order = self[name].order or ("C" if self[name].temporary else self.order)
         rows = Layout.row_major(rank)
+        if lanes := self[name].lanes:
+            axes, outer = [*rows.axes[:-1], StorageAxis(rank - 1, vector=True)], rows.order[:-1]
+            outer = outer[::-1] if order == "F" else outer
+            # A vector of three takes the room of four.
+            for axis in outer[-1:] if lanes == 3 else ():
+                axes[axis] = StorageAxis(axis, align=4)
+            return Layout(tuple(axes), (*outer, rank - 1))
         return Layout(rows.axes, rows.order[::-1]) if order == "F" and rank > 1 else None
 
     @property
@@ -84,6 +96,8 @@ def read_declarations(dtypes: object, shapes: object) -> Declarations:
     """The declarations that `dtypes=` and `shapes=` make."""
     found = Declarations()
     for name, dtype in entries(dtypes, "dtypes", '{"a,b": "float32"}'):
+        if isinstance(dtype, str) and (vector := re.fullmatch(r"(\w+\d)x(2|3|4|8|16)", dtype)):
+            dtype, found.declare(name).lanes = vector[1], int(vector[2])
         found.declare(name).dtype = None if dtype is None else parse_dtype(dtype)
     for name, shape in entries(shapes, "shapes", '{"a": "n, m"}'):
         found.declare(name).shape = None if shape is None else _shape(name, shape)

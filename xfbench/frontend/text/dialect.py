@@ -15,6 +15,7 @@ from xfbench.frontend.text.domains import Domains
 from xfbench.frontend.text.drafts import Draft
 from xfbench.frontend.text.nesting import crosses, loop_runs, nop, overwritten
 from xfbench.frontend.text.ordering import writers_by_name
+from xfbench.frontend.text.program import Program, assignments
 from xfbench.ir.arrays import Space
 from xfbench.ir.expr import Access, Expr, RuleCall, Var
 from xfbench.ir.traverse import contains, free_variables, rewrite
@@ -26,6 +27,7 @@ _KEYS: dict[str, type] = {
     "seq_dependencies": bool,
     "dependencies": list,
     "parallel": dict,
+    "c_arithmetic": bool,
 }
 
 
@@ -55,6 +57,7 @@ def read_dialect(options: object, declared: Declarations) -> Dialect | None:
         if not isinstance(value, _KEYS[key]):
             raise ParseError(f"The entry {key!r} of loopy= must be a {_KEYS[key].__name__}.")
     declared.lenient, declared.order = True, _order(options.get("default_order", "C"))
+    declared.c_arithmetic = options.get("c_arithmetic", False)
     for entry in options.get("declarations", ()):
         _declare(entry, declared)
     pairs = options.get("dependencies", ())
@@ -80,6 +83,28 @@ def _declare(entry: Any, declared: Declarations) -> None:
     found.space = space and Space(space)
 
 
+def write_out_linear_subscripts(program: Program, declared: Declarations) -> None:
+    """`a[[i]]` is the element at the offset `i` in memory."""
+
+    def plain(node: Expr) -> Expr:
+        match node:
+            case Access(name, (RuleCall("[]", (offset,)),)):
+                step = -1 if (declared[name].order or declared.order) == "C" else 1
+                indices = []
+                for length in (declared[name].shape or ())[::step][:-1]:
+                    if length is None:
+                        raise ParseError(f"Declare the shape of {name!r}, or index each axis.")
+                    indices.append(offset % length)
+                    offset //= length
+                return Access(name, (*indices, offset)[::step])
+        return node
+
+    for statement in assignments(program.body):
+        targets = (rewrite(target, plain) for target in statement.targets)
+        statement.targets = [target for target in targets if isinstance(target, Access)]
+        statement.value = statement.value and rewrite(statement.value, plain)
+
+
 def part_at_barriers(
     drafts: Sequence[Draft], parallel: Mapping[str, str], declared: Declarations
 ) -> list[Draft]:
@@ -94,7 +119,7 @@ def part_at_barriers(
         rivals = [other for other in since if _meet(other, draft, local, declared)]
         if rivals:
             shared = {loop for other in (*rivals, since[-1]) for loop in other.loops} - local
-            result.append(nop(draft, [loop for loop in draft.loops if loop in shared]))
+            result.append(nop(draft, [loop for loop in draft.nest if loop in shared]))
             since = []
         result.append(draft)
         since += [draft] * (draft.kind == "assign")
@@ -152,8 +177,11 @@ def widen_private(
     for name, writers in writers_by_name(drafts).items():
         users = [d for d in drafts if any(a.name == name for a in (*d.writes, *d.reads))]
         own = overwritten(writers).intersection(parallel, *(user.loops for user in users))
+        own -= {
+            loop for loop in own if parallel[loop] == "l" and declared[name].space == Space.LOCAL
+        }
         loops = [n for n in domains.home if n in own and len({runs[u, n] for u in users}) > 1]
-        if not loops or not declared[name].temporary or declared[name].space == Space.LOCAL:
+        if not loops or not declared[name].temporary:
             continue
         widen = _prefixer(name, [Var(loop) for loop in loops])
         for user in users:

@@ -2,20 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import ClassVar, Literal
 
 from xfbench.errors import unknown_name
+from xfbench.frontend.text.calls import Parts, Site
 from xfbench.frontend.text.folds import Fold, read_fold
-from xfbench.frontend.text.program import Assignment, Block, Options, Program, Temporary
+from xfbench.frontend.text.grammars import SLICE, SWEEP
+from xfbench.frontend.text.program import (
+    Assignment,
+    Block,
+    Options,
+    Program,
+    Temporary,
+    assignments,
+)
 from xfbench.frontend.text.resolve import PAIRED, Resolver
 from xfbench.frontend.text.sets import is_condition
-from xfbench.frontend.text.syntax import Parser
 from xfbench.frontend.text.tokens import Source
 from xfbench.ir.expr import (
     Access,
     Binary,
+    Call,
     Cast,
     Const,
     Expr,
@@ -57,6 +66,8 @@ class _Draft:
         reads: What it reads, through rules and loop bounds too.
         loops: Its free loops, outermost first.
         reduced: The loops of its reductions.
+        ahead: The loops that must be outermost, if a reduction's has to be shared with a writer.
+        site: The call that it stands for. A call has a draft for each result.
     """
 
     place: Place
@@ -69,11 +80,13 @@ class _Draft:
     reads: list[Access] = field(default_factory=list)
     loops: tuple[str, ...] = ()
     reduced: tuple[str, ...] = ()
+    ahead: tuple[str, ...] = ()
+    site: Site | None = None
 
     @property
     def nest(self) -> tuple[str, ...]:
         """Free loops, then those of reductions."""
-        return (*self.loops, *(loop for loop in self.reduced if loop not in self.loops))
+        return tuple(dict.fromkeys((*self.ahead, *self.loops, *self.reduced)))
 
     @property
     def exprs(self) -> tuple[Expr, ...]:
@@ -143,20 +156,12 @@ def _merged(outer: Options, inner: Options) -> Options:
     return {key: [*outer.get(key, ()), *inner.get(key, ())] for key in (*outer, *inner)}
 
 
-def _assignments(block: Block | None) -> Iterator[Assignment]:
-    """The statements in a block and in the branches after it."""
-    while block:
-        for node in block.body:
-            yield from _assignments(node) if isinstance(node, Block) else [node]
-        block = block.otherwise
-
-
 class Flattener:
     """Turns blocks into conditions, and writes out the reductions that have two results."""
 
-    def __init__(self, program: Program, resolver: Resolver, taken: set[str], loopy: bool) -> None:
-        self.loopy = loopy
-        self.program, self.resolver, self.taken = program, resolver, taken
+    def __init__(self, program: Program, parts: Parts, taken: set[str], loopy: bool) -> None:
+        self.loopy, self.parts = loopy, parts
+        self.program, self.resolver, self.taken = program, parts.resolver, taken
         self.drafts: list[Draft] = []
         self.blocks = 0
         #: For each fold, a statement that starts it and one in its loop.
@@ -211,7 +216,7 @@ class Flattener:
         if any(isinstance(node, Reduce) for node in nodes):
             return True
         read = {node.name for node in nodes if isinstance(node, Access)}
-        inside = list(_assignments(block))
+        inside = list(assignments([block]))
         writers = [s for s in inside if any(target.name in read for target in s.targets)]
         if not writers:
             return False
@@ -251,10 +256,16 @@ class Flattener:
         self.drafts.append(AssignmentDraft(place, *parts, target=target, value=value))
 
     def _assignment(self, node: Assignment, context: _Context) -> None:
+        if node.component:
+            raise node.place.error(f"Only a vector has the component `{node.component}`.", ".")
         context = replace(context, options=_merged(context.options, node.options))
+        stated = node.options.get("inames") or context.options.get("inames")
+        if self.loopy and stated and not stated[0].startswith("+"):
+            blocks = {loop: block for loop, block in context.blocks.items() if loop in stated}
+            context = replace(context, blocks=blocks, options={**context.options, "inames": stated})
         for text in context.options.get("if", ()):
             source = Source.of(text, "option `if`")
-            parser = Parser(source, source.tokens())
+            parser = self.program.grammar(source, source.tokens())
             condition = truth(self._resolver(node.place, context)(parser.whole()))
             parser.finish()
             context = replace(context, conditions=(*context.conditions, condition))
@@ -263,6 +274,9 @@ class Flattener:
             self.drafts.append(SeparatorDraft(node.place, *parts, kind=node.kind))
             return
         resolver = self._resolver(node.place, context, *node.targets)
+        if isinstance(node.value, RuleCall) and self._is_call(node.value, node.targets, resolver):
+            self._call(node, node.value, replace(self.parts, resolver=resolver), context)
+            return
         targets = [target for target in map(resolver, node.targets) if isinstance(target, Access)]
         if fold := read_fold(node, self.program.operators, resolver):
             self._fold(fold, targets, node.place, context)
@@ -322,6 +336,56 @@ class Flattener:
                 self._add(place, cell, value, where)
         self.drafts[-1].options = context.options
         self.folds.append((self.drafts[first], self.drafts[first + len(names)]))
+        for earlier, later in zip(self.drafts[first:], self.drafts[first + 1 :], strict=False):
+            later.follows.append(earlier)
+
+    def _is_call(self, value: RuleCall, targets: Sequence[Access], resolver: Resolver) -> bool:
+        """Whether a statement calls a kernel, and not just a function of scalars."""
+        nodes = (node for expr in (value, *targets) for node in walk(expr))
+        has_parts = any(
+            isinstance(node, RuleCall) and node.name in (SLICE, SWEEP) for node in nodes
+        )
+        if function := resolver.functions.get(value.name):
+            return has_parts or not function.is_scalar
+        if has_parts:
+            resolver(RuleCall(value.name, ()))  # An unknown name is the likelier mistake.
+        return False
+
+    def _call(self, node: Assignment, call: RuleCall, parts: Parts, context: _Context) -> None:
+        function = parts.resolver.functions[call.name]
+        if (len(call.args), len(node.targets)) != (len(function.inputs), len(function.outputs)):
+            form = f"{', '.join(function.outputs)} = {call.name}({', '.join(function.inputs)})"
+            raise node.place.error(f"This call does not fit `{form}`.", call.name)
+        pairs = zip((*call.args, *node.targets), (*function.inputs, *function.outputs), strict=True)
+        read = [parts.read(raw, function, parameter) for raw, parameter in pairs]
+        args, site = [arg for arg, _ in read], Site(function, tuple(n for _, n in read))
+        ends = (length for lengths in site.lengths for length in lengths if length)
+        context = replace(context, company=(*context.company, *args, *ends))
+        written = {target.name for target in node.targets}
+
+        def once(value: Expr, base: str) -> Expr:
+            """The body would evaluate `value` many times, and may change what it reads."""
+            nodes = self._through_rules(value)
+            if any(isinstance(n, Reduce) or getattr(n, "name", "") in written for n in nodes):
+                return self._store(base, value, node.place, replace(context, conditions=tests))
+            return value
+
+        tests: tuple[Expr, ...] = ()
+        first = len(self.drafts)
+        for condition in context.conditions:
+            tests = *tests, truth(once(condition, "cond"))
+        for number, name in enumerate(function.inputs):
+            array = function.kernel.arrays.get(name)
+            if not (site.lengths[number] or (array and (array.shape or array.is_output))):
+                args[number] = once(args[number], name)
+        value, options = Call("arguments", tuple(args[: len(call.args)])), dict(context.options)
+        for target in args[len(call.args) :]:
+            assert isinstance(target, Access)
+            self._add(
+                node.place, target, value, replace(context, conditions=tests, options=options)
+            )
+            self.drafts[-1].site = site
+            options = {"id_prefix" if key == "id" else key: v for key, v in options.items()}
         for earlier, later in zip(self.drafts[first:], self.drafts[first + 1 :], strict=False):
             later.follows.append(earlier)
 

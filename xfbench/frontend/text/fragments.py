@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from xfbench.errors import unknown_name
 from xfbench.frontend.text.build import shallow_stack
+from xfbench.frontend.text.grammars import LoopyParser
 from xfbench.frontend.text.resolve import PAIRED, Resolver
 from xfbench.frontend.text.sets import SetParser, parse_formula
 from xfbench.frontend.text.syntax import Parser
@@ -28,7 +29,9 @@ class ParsedMap:
 def parse_expression(text: object, kernel: Kernel, parameters: Iterable[str] = ()) -> Expr:
     """An expression in the names of `kernel` and `parameters`, with no types and no domains."""
     source = Source.of(text, "expression")
-    parser = Parser(source, [token for token in source.tokens() if token.kind != "newline"])
+    like_loopy = kernel.typing and getattr(kernel.typing.source, "like_loopy", False)
+    grammar = LoopyParser if like_loopy else Parser
+    parser = grammar(source, [token for token in source.tokens() if token.kind != "newline"])
     names, parameters = kernel.names(), tuple(parameters)
     arities = {name: len(rule.parameters) for name, rule in kernel.rules.items()}
     stored = [name for name, array in kernel.arrays.items() if array.is_output or array.temporary]

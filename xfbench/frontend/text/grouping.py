@@ -26,7 +26,7 @@ class Grouper:
     def _level(self, drafts: Sequence[Draft], depth: int) -> Iterator[Draft]:
         def block(draft: Draft) -> object:
             loop = _loop(draft, depth)
-            return (loop, draft.blocks[loop]) if loop in draft.blocks else draft
+            return (loop, draft.blocks[loop]) if loop in draft.blocks else draft.site or draft
 
         units = [list(unit) for _, unit in groupby(drafts, block)]
         left = Counter(_loop(unit[0], depth) for unit in units)

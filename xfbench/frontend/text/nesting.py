@@ -156,6 +156,21 @@ def order_nests(
     return moved
 
 
+def reduce_outermost(bond: Bond, drafts: Sequence[Draft]) -> bool:
+    """Move the reader's reduction outside the loops that it cannot share with the writer."""
+    writer, reader = bond.writer, bond.reader
+    reduced = [loop for loop in bond.loops if loop not in reader.loops]
+    inner = (r for expr in reader.exprs for r in reductions(expr)[1:])
+    if reader.ahead or not reduced or any(set(r.loops) & set(reduced) for r in inner):
+        return False
+    common = (loop for loop in writer.loops if loop in reader.loops)
+    ahead = (*(n for n in common if n in bond.loops or not crosses(writer, reader, n)), *reduced)
+    for draft in drafts:
+        if draft is reader or set(ahead) <= set(draft.loops):
+            draft.ahead = ahead
+    return True
+
+
 def _left_apart(bond: Bond) -> set[str]:
     """The loops of two different blocks, inside all that the bond needs shared."""
     ours, theirs = bond.writer.blocks, bond.reader.blocks

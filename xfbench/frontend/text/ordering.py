@@ -30,7 +30,7 @@ def link_sole_writers(drafts: Sequence[Draft]) -> None:
     for draft in drafts:
         if not "".join(draft.options.get("dep", ())).startswith("*"):
             sole = (writers.get(access.name, ()) for access in draft.reads)
-            draft.follows += [w[0] for w in sole if len(w) == 1 and w[0] is not draft]
+            draft.follows += [w[0] for w in sole if len(w) == 1 and w[0].place is not draft.place]
 
 
 def link_in_sequence(drafts: Sequence[Draft]) -> None:

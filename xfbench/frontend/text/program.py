@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import TypeGuard
 
 from xfbench import limits
 from xfbench.errors import ParseError, unknown_name
+from xfbench.frontend.text.grammars import StatementParser
 from xfbench.frontend.text.hints import LOOP_BOUNDS
 from xfbench.frontend.text.ranges import read_range
 from xfbench.frontend.text.sets import Domain
@@ -35,13 +36,17 @@ _HINTS = ("nosync", "nosync_query", "priority", "groups", "conflicts", "mem_kind
 
 @dataclass
 class Assignment:
-    """`targets = value`, or a barrier or `nop`, which has only a `kind`."""
+    """`targets = value`, or a barrier or `nop`, which has only a `kind`.
+
+    `component` is the `.x` after a target that is a vector.
+    """
 
     place: Place
     targets: list[Access]
     value: Expr | None
     options: Options
     kind: SeparatorKind = "nop"
+    component: str | None = None
 
 
 @dataclass
@@ -84,6 +89,7 @@ class Temporary:
 class Program:
     """Everything that the instructions say, with raw expressions."""
 
+    grammar: type[StatementParser]
     body: list[Block | Assignment] = field(default_factory=list)
     rules: dict[str, Definition] = field(default_factory=dict)
     operators: dict[str, Definition] = field(default_factory=dict)
@@ -91,6 +97,15 @@ class Program:
     written: dict[str, Place] = field(default_factory=dict)
     names: set[str] = field(default_factory=set)
     ranges: list[Domain] = field(default_factory=list)
+
+
+def assignments(body: Iterable[Block | Assignment]) -> Iterator[Assignment]:
+    """The statements in `body`, with those in all branches of its blocks."""
+    for node in body:
+        if isinstance(node, Assignment):
+            yield node
+        else:
+            yield from assignments([*node.body, *filter(None, [node.otherwise])])
 
 
 def _lines(source: Source) -> Iterator[list[Token]]:
@@ -128,9 +143,9 @@ def _opens(line: list[Token], *words: str) -> bool:
 class _Reader:
     """Blocks close at `end`; in a text with Python's colons and no `end`, by indentation."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, grammar: type[StatementParser]) -> None:
         self.source = source
-        self.program = Program()
+        self.program = Program(grammar)
         self.open: list[tuple[Block, Indent]] = []
         self.count = 0
         #: The names of counters, and whether each is just the one loop of its name.
@@ -147,7 +162,7 @@ class _Reader:
             column = self.source.indent(line[0].start)
             while not ends and self.open and not self._is_inside(line[0], column):
                 self._close_by_indentation()
-            self._line(Parser(self.source, line), column)
+            self._line(self.program.grammar(self.source, line), column)
         while self.open and not ends:
             self._close_by_indentation()
         if self.open:
@@ -195,7 +210,7 @@ class _Reader:
     def body(self) -> list[Block | Assignment]:
         return self.open[-1][0].body if self.open else self.program.body
 
-    def _line(self, parser: Parser, column: Indent) -> None:
+    def _line(self, parser: StatementParser, column: Indent) -> None:
         inline = 0
         while parser.peek().kind != "end":
             rest = parser.tokens[parser.position : parser.position + 2]
@@ -260,7 +275,7 @@ class _Reader:
             raise parser.error(f"This `{start.text}` follows no `if`.", start)
         return self.open.pop()[0]
 
-    def _statement(self, parser: Parser) -> None:
+    def _statement(self, parser: StatementParser) -> None:
         self.count += 1
         limits.enforce("The number of statements", self.count, limits.STATEMENTS)
         stop = parser.position
@@ -291,7 +306,7 @@ class _Reader:
         if not _is_list(rule.body):
             self.program.rules[name] = rule
 
-    def _assignment(self, parser: Parser, place: Place) -> None:
+    def _assignment(self, parser: StatementParser, place: Place) -> None:
         targets = [self._target(parser, place)]
         while parser.take(","):
             targets.append(self._target(parser, place))
@@ -303,6 +318,7 @@ class _Reader:
                 )
                 declared.shape = target.indices
             return
+        component = f".{parser.name('a component')}" if parser.take(".") else None
         op = _UPDATES.get(parser.peek().text) if len(targets) == 1 else None
         if not parser.take("=", f"{op}="):
             raise parser.expected("'='")
@@ -311,10 +327,10 @@ class _Reader:
             self._table(targets[0].name, value, place)
             return
         if op:
-            value = Binary(op, targets[0], value)
+            value = Binary(op, RuleCall(component, (*targets,)) if component else targets[0], value)
         for target in targets:
             self.program.written.setdefault(target.name, place)
-        self.body.append(Assignment(place, targets, value, _options(parser)))
+        self.body.append(Assignment(place, targets, value, _options(parser), component=component))
 
     def _table(self, name: str, table: Expr, place: Place) -> None:
         """`w = [1, 2, 1]` fills a temporary of that shape."""
@@ -333,7 +349,8 @@ class _Reader:
         self.program.written.setdefault(name, place)
         self.body.extend(Assignment(place, [Access(name, at)], x, {}) for at, x in cells)
 
-    def _target(self, parser: Parser, place: Place) -> Access:
+    def _target(self, parser: StatementParser, place: Place) -> Access:
+        loops = parser.swept()
         declared, dtype = parser.take("<"), None
         if declared and not parser.take(">"):
             if parser.peek(1).text == ".":
@@ -350,7 +367,8 @@ class _Reader:
             if dtype and known.dtype not in (None, dtype):
                 raise parser.error(f"{name!r} was declared as {known.dtype} before.", token)
             known.dtype = known.dtype or dtype
-        return Access(name, tuple(self._counted(within_limits(i), place) for i in parser.indices()))
+        indices = (self._counted(within_limits(index), place) for index in parser.indices())
+        return Access(name, (*loops, *indices))
 
 
 def _is_list(expr: Expr) -> TypeGuard[RuleCall]:
@@ -397,8 +415,8 @@ def _is_id(text: str) -> bool:
     return bool(valid) and len(text) <= limits.NAME_CHARACTERS
 
 
-def read_program(instructions: object) -> Program:
+def read_program(instructions: object, grammar: type[StatementParser]) -> Program:
     """The program in a text, or in a list of lines."""
     if isinstance(instructions, list) and all(isinstance(line, str) for line in instructions):
         instructions = "\n".join(instructions)
-    return _Reader(Source.of(instructions, "instructions")).read()
+    return _Reader(Source.of(instructions, "instructions"), grammar).read()

@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from xfbench.errors import unknown_name
+from xfbench.frontend.text.functions import Function, UndefinedFunction
+from xfbench.frontend.text.grammars import SLICE, SWEEP
 from xfbench.frontend.text.syntax import LIST
 from xfbench.ir.affine import integer_value
 from xfbench.ir.expr import (
@@ -29,8 +31,7 @@ _ALIASES = {
     **{"fabs": "abs", "absolute": "abs", "fmin": "min", "fmax": "max", "minimum": "min"},
     **{"maximum": "max", "conjugate": "conj", "ln": "log", "gamma": "tgamma", "mad": "fma"},
     **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "tan2")},
-    **{f"{name}f": name for name in ("sqrt", "exp", "log", "sin", "cos", "tan", "tanh", "floor")},
-    **{"fabsf": "abs", "fminf": "min", "fmaxf": "max", "round": "rint"},
+    "round": "rint",
 }
 _CASTS = {
     **DTYPES,
@@ -45,6 +46,13 @@ _CONSTANTS = {
 }
 #: Reductions with two results. They are held as a `Reduce` of a pair until they are written out.
 PAIRED = ("argmin", "argmax", "segmented_sum", "segmented_product")
+
+
+def builtin(name: str) -> str:
+    """The function that `name` is another name for, as `sinf` and `native_sin` are for `sin`."""
+    plain = name.removeprefix("native_").removeprefix("half_")
+    plain = plain[:-1] if plain.endswith("f") and plain[:-1] in (*FUNCTIONS, *_ALIASES) else plain
+    return _ALIASES.get(plain, plain)
 
 
 def _power(base: Expr, exponent: Expr) -> Expr:
@@ -79,6 +87,7 @@ class Resolver:
     parameters: tuple[str, ...] = ()
     running: frozenset[str] = frozenset()
     in_index: bool = False
+    functions: Mapping[str, Function] = field(default_factory=dict)
 
     def __call__(self, expr: Expr) -> Expr:
         if isinstance(expr, Var):
@@ -120,6 +129,15 @@ class Resolver:
     def _call(self, name: str, args: tuple[Expr, ...]) -> Expr:
         if name in self.rules:
             return RuleCall(name, self._counted(name, args, self.rules[name]))
+        if called := self.functions.get(name):
+            if not called.is_scalar:
+                message = (
+                    f"{name} has loops, arrays or several results: call it in a line of its own."
+                )
+                raise self.place.error(message, name)
+            return called.value(self._counted(name, args, len(called.inputs)))
+        if name in (SLICE, SWEEP):
+            raise self.place.error("Only the call of a kernel takes a part of an array.", ":")
         if name in ("reduce", "simul_reduce") and args:
             return self._reduction(name, self._operation(name, args[0]), args[1:])
         if name in ("min", "max") and not self._reduces(args):
@@ -135,14 +153,17 @@ class Resolver:
             return _power(*self._counted(name, args, 2))
         if name in _CASTS:
             return Cast(_CASTS[name], self._counted(name, args, 1)[0])
-        function = _ALIASES.get(name, name)
+        function = builtin(name)
         if function in FUNCTIONS:
             return Call(function, self._counted(name, args, FUNCTIONS[function]))
+        if name.startswith("."):
+            raise self.place.error(f"Only a vector has the component `{name}`.", ".")
         if name == LIST:
             raise self.place.error("A list can only name the loops of a reduction.", "[")
         known = (*FUNCTIONS, *REDUCTIONS, *PAIRED, *self.rules, "pow", "clamp", "round")
-        message = unknown_name("function or rule", name, known, listed=False)
-        raise self.place.error(f"{message} An array takes square brackets.", name)
+        message = unknown_name("function or rule", name, (*known, *self.functions), listed=False)
+        error = self.place.error(f"{message} An array takes square brackets.", name)
+        raise UndefinedFunction(str(error), name)
 
     def _operation(self, name: str, given: Expr) -> str:
         match given:

@@ -90,6 +90,8 @@ class Scheduler:
         while True:
             bonds = nesting.find_bonds(drafts, None if self.loopy else passing)
             moved = nesting.order_nests(drafts, domains, bonds, self.loopy)
+            for draft in drafts:
+                draft.loops = tuple(loop for loop in draft.nest if loop in draft.loops)
             # A recurrence keeps the order of its loops, if it can do without the scalar.
             fixed = [b for b in bonds if b.reader in moved and _recurs(b.reader) and not self.loopy]
             if [bond for bond in fixed if self._write_out(bond, drafts, domains)]:
@@ -103,7 +105,9 @@ class Scheduler:
             broken = [bond for bond in broken if bond.writer.target.name in passing]
             if not broken:
                 return grouped
-            if not [bond for bond in broken if self._write_out(bond, drafts, domains)]:
+            if [bond for bond in broken if self._write_out(bond, drafts, domains)]:
+                continue
+            if not nesting.reduce_outermost(broken[0], drafts):
                 raise _unshared(broken[0])
 
     def _ordered(self) -> list[Draft]:
@@ -134,6 +138,8 @@ class Scheduler:
         value = Cast(dtype, writer.value) if dtype else writer.value
         if (
             Access(name) not in reader.reads
+            or writer.site
+            or reader.site
             or any(Access(name) in domains.reads[loop] for loop in reader.nest)
             or sum(w.name == name for draft in drafts for w in draft.writes) > 1
             or not set(writer.conditions) <= set(reader.conditions)

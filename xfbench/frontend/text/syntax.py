@@ -5,6 +5,7 @@ would refuse `if(c, a, b)`, `1.0f` and an array named `in`, and could not read i
 """
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 
 from xfbench import limits
@@ -21,6 +22,7 @@ from xfbench.ir.types import DType
 LIST = "[]"
 _LEVELS = {name: entry.level for name, entry in INFIX.items()}
 _LEVELS |= {"if": Level.CHOICE, "?": Level.CHOICE, "mod": Level.TERM}
+_PART = re.compile("(real|imag)|[xyzw]|s[0-9a-f]")
 _KEYWORDS = ("and", "or", "not", "if", "else")
 _TRUTHS = {"True": True, "true": True, "False": False, "false": False}
 _MODULES = ("np", "numpy", "math")
@@ -97,16 +99,19 @@ class Parser:
         while (found := self.levels.get(self.peek().text, -1)) >= level:
             length += 1
             limits.enforce("The length of a chain of operators", length, limits.EXPRESSION_DEPTH)
-            if found == Level.COMPARE:
+            if found == self.levels["<"]:
                 left = self.comparison(left)
             elif found == Level.CHOICE:
                 left = self._choice(left)
             else:
                 op = self.advance().text
-                right = self.expression(Level.SIGN if op == "**" else found + 1)
-                left = self.binary("%" if op == "mod" else op, left, right)
+                left = self.binary("%" if op == "mod" else op, left, self.right_side(op, found))
         self.depth -= 1
         return left
+
+    def right_side(self, op: str, level: int) -> Expr:
+        """The operand after `op`, which binds at `level`."""
+        return self.expression(Level.SIGN if op == "**" else level + 1)
 
     def binary(self, op: str, left: Expr, right: Expr) -> Expr:
         """The node for `left op right`."""
@@ -116,7 +121,7 @@ class Parser:
         """The rest of a chain such as `0 <= i < n`."""
         links = []
         while self.peek().text in COMPARISONS:
-            op, right = self.advance().text, self.expression(Level.COMPARE + 1)
+            op, right = self.advance().text, self.expression(self.levels["<"] + 1)
             links.append(Binary(op, left, right))
             left = right
             limits.enforce("The length of a chain of comparisons", len(links), limits.CONDITIONS)
@@ -160,9 +165,9 @@ class Parser:
         return self._parts(Access(name, self.indices()) if self.peek().text == "[" else Var(name))
 
     def _parts(self, value: Expr) -> Expr:
-        if self.peek().text == "." and self.peek(1).text in ("real", "imag"):
-            self.advance()
-            return RuleCall(self.advance().text, (value,))
+        if self.peek().text == "." and (part := _PART.fullmatch(self.peek(1).text)):
+            self.position += 2
+            return RuleCall(part[1] or f".{part[0]}", (value,))
         return value
 
     def indices(self) -> tuple[Expr, ...]:
@@ -195,6 +200,8 @@ class Parser:
                 if value >= 2**64:
                     raise self.error("This whole number does not fit in 64 bits.", token)
                 return Const(value)
+            if text.endswith("jf"):
+                return Cast(DType.COMPLEX64, Const(complex(text[:-1])))
             if text.endswith("f"):
                 return Cast(DType.FLOAT32, Const(float(text[:-1])))
             return Const(complex(text) if text.endswith("j") else float(text))

@@ -40,7 +40,7 @@ _LETTER = rf"[^\W0-9{_SUPERSCRIPTS}]"
 _SIGNS = "".join(sign for sign in _SPELLINGS if len(sign) == 1)
 _IN_NAME = rf"[0-9A-Za-z_]|[^\0-\x7f\s{_SUPERSCRIPTS}{_SIGNS}]"
 _FENCE = r"(?m:^[^\S\n]*(?:```|~~~)[`~]*[^\S\n]?[\w+-]*[^\S\n]*$)|`"
-_NUMBER = r"0[xX][0-9a-fA-F]+|(?:[0-9][0-9_]*\.?[0-9]*|\.[0-9]+)(?:[eE][-+−]?[0-9]+)?[fFjJ]?"
+_NUMBER = r"0[xX][0-9a-fA-F]+|(?:[0-9][0-9_]*\.?[0-9]*|\.[0-9]+)(?:[eE][-+−]?[0-9]+)?[jJ]?[fF]?"
 
 
 def _pattern(number: str, options: str) -> re.Pattern[str]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 
 from xfbench import limits
+from xfbench.frontend.typing.like_loopy import Computed, Inferred, with_whole_quotients
 from xfbench.frontend.typing.promotion import (
     LITERALS,
     WEAK,
@@ -20,6 +21,7 @@ from xfbench.ir.expr import (
     Access,
     Binary,
     Cast,
+    Const,
     Constraint,
     Expr,
     Reduce,
@@ -31,7 +33,7 @@ from xfbench.ir.kernel import Kernel, Stated, Typing
 from xfbench.ir.operators import BITWISE
 from xfbench.ir.rules import rename_rules, rules_used, without_rules
 from xfbench.ir.statement import Assignment, Statement
-from xfbench.ir.traverse import accesses, children, free_variables, walk
+from xfbench.ir.traverse import accesses, children, contains, free_variables, substitute, walk
 from xfbench.ir.types import BOOL, INDEX, DType, Number
 
 
@@ -56,6 +58,10 @@ class Untyped:
 
     program: Kernel
     tests: Mapping[str, int] = field(default_factory=dict)
+    like_loopy: bool = False
+
+    def _promotion(self, types: Mapping[str, Kind]) -> Promotion:
+        return Inferred(types) if self.like_loopy else Promotion(types)
 
     @cached_property
     def statements(self) -> tuple[Assignment, ...]:
@@ -78,7 +84,7 @@ class Untyped:
             types = self._complete(fixed, {n: LITERALS[type(v)] for n, v in numbers.items()})
             fixed |= {name: self._number_type(name, n, types) for name, n in numbers.items()}
         types = self._complete(fixed)
-        kind, widened = Promotion(types), dict[str, DType]()
+        kind, widened = self._promotion(types), dict[str, DType]()
         for statement in self.statements if data else ():
             name, value = statement.target.name, stored(kind(statement.value))
             if name in data and name not in stated and _rank(value) > _rank(types[name]):
@@ -110,8 +116,8 @@ class Untyped:
         while inferred:
             before = dict(types)
             for statement in writers:
-                name = statement.target.name
-                types[name] = promote(types[name], Promotion(types)(statement.value))
+                name, kind = statement.target.name, self._promotion(types)
+                types[name] = kind.join(types[name], kind(statement.value))
             if types == before:
                 # Inputs settle first, so that a copy of one follows it and not the reverse.
                 by_role = sorted(inferred, key=lambda name: not arrays[name].is_input)
@@ -180,8 +186,10 @@ class Untyped:
     @limits.deep_stack()
     def typed(self, types: Mapping[str, DType]) -> Kernel:
         """The program with these types, and with every conversion written out."""
-        naturals = self._naturals() if DType.UINT64 in types.values() else ()
+        naturals = self._naturals() if self.like_loopy or DType.UINT64 in types.values() else ()
         program, instances = self.program, Instances(self.program.rules, types, naturals)
+        if self.like_loopy:
+            instances.promotion = Computed(types)
         converter = RuleConverter(instances)
         statements = [self._statement(s, converter) for s in program.statements]
         kernel = replace(
@@ -225,8 +233,33 @@ class Untyped:
             return replace(statement, domain=domain)
         target = converter.value(statement.target)
         assert isinstance(target, Access)
-        value = converter.value(statement.value, target.dtype)
+        value = statement.value
+        if self.like_loopy:
+            kind = Computed(converter.types, target.dtype)
+            converter = RuleConverter(converter.instances, promotion=kind)
+            if target.dtype.is_integer and contains(plain := converter.plain(value), "/"):
+                divided = with_whole_quotients(plain, kind, converter.naturals)
+                value = value if divided == plain else divided
+        value = converter.value(value, target.dtype)
         return replace(statement, domain=domain, target=target, value=value)
+
+
+def with_values(program: Kernel, kernel: Kernel) -> Kernel:
+    """The untyped `program` of `kernel` without its rules, and with what steps have fixed."""
+    program, types = without_rules(program), kernel.typing.types if kernel.typing else {}
+    fixed = {name: Const(value) for name, value in kernel.fixed.items()}
+    values = {n: c if types.get(n, INDEX) is INDEX else Cast(types[n], c) for n, c in fixed.items()}
+    program = program.with_fixed({n: v for n, v in kernel.fixed.items() if n in program.sizes})
+    scalars = {name: dtype for name, dtype in program.scalars.items() if name not in fixed}
+    return replace(program.map_exprs(lambda expr: substitute(expr, values)), scalars=scalars)
+
+
+def untyped(kernel: Kernel) -> Untyped | None:
+    """The original of `kernel` as a front end read it, if one did, by `with_values`."""
+    source = kernel.typing and kernel.typing.source
+    if type(source) is not Untyped:
+        return None
+    return replace(source, program=with_values(source.program, kernel))
 
 
 def _rank(dtype: DType) -> int:

@@ -112,7 +112,11 @@ class Promotion:
 
     def common(self, *exprs: Expr) -> Kind:
         """The type in which `exprs` meet."""
-        return reduce(promote, map(self, exprs))
+        return reduce(self.join, map(self, exprs))
+
+    def join(self, a: Kind, b: Kind) -> Kind:
+        """The type in which `a` and `b` meet."""
+        return promote(a, b)
 
     def is_whole(self, index: Expr) -> bool:
         """Whether an index or bound is whole. There, uint64 and signed data do not make a float."""

@@ -60,8 +60,9 @@ class RuleConverter(Converter):
         instances: Instances,
         arguments: Mapping[str, Expr] | None = None,
         caller: RuleConverter | None = None,
+        promotion: Promotion | None = None,
     ) -> None:
-        super().__init__(instances.types, instances.promotion)
+        super().__init__(instances.types, promotion or (caller or instances).promotion)
         self.naturals = instances.naturals
         self.instances, self.arguments, self.caller = instances, arguments or {}, caller
         self._plain = {n: caller.plain(arg) for n, arg in self.arguments.items() if caller}
