@@ -39,6 +39,7 @@ from xfbench.ir.expr import Expr
 from xfbench.ir.kernel import History, Kernel, Step
 from xfbench.ir.places import Location
 from xfbench.transforms.combining import fuse_kernels
+from xfbench.transforms.editing import remove_instructions, rename_argument, to_batched
 from xfbench.transforms.loops.fusion import distribute, fuse_loops, peel
 from xfbench.transforms.loops.membership import (
     add_inames_for_unused_hw_axes,
@@ -64,6 +65,7 @@ from xfbench.transforms.loops.splitting import (
 from xfbench.transforms.loops.tagging import tag_inames, untag_inames
 from xfbench.transforms.loops.time_tiling import tile_time
 from xfbench.transforms.memory.buffering import buffer_array
+from xfbench.transforms.memory.concatenating import concatenate_arrays
 from xfbench.transforms.memory.layout import (
     add_padding,
     find_padding_multiple,
@@ -74,7 +76,10 @@ from xfbench.transforms.memory.layout import (
 )
 from xfbench.transforms.memory.pipelining import double_buffer, fetch_ahead
 from xfbench.transforms.memory.precomputing import add_prefetch, precompute
-from xfbench.transforms.memory.privatizing import privatize_temporaries_with_inames
+from xfbench.transforms.memory.privatizing import (
+    privatize_temporaries_with_inames,
+    unprivatize_temporaries_with_inames,
+)
 from xfbench.transforms.memory.shrinking import shrink_temporary
 from xfbench.transforms.memory.storage import (
     make_atomic,
@@ -83,6 +88,7 @@ from xfbench.transforms.memory.storage import (
 )
 from xfbench.transforms.parameters import add_dtypes, assume, fix_parameters
 from xfbench.transforms.reductions.full_tiles import round_up_tiles
+from xfbench.transforms.reductions.increments import collect_common_factors_on_increment
 from xfbench.transforms.reductions.partials import parallelize_reduction
 from xfbench.transforms.reductions.realize import realize_reduction
 from xfbench.transforms.reductions.reshaping import (
@@ -104,6 +110,7 @@ __all__ = [  # noqa: RUF022
     # Kernels
     "Expr", "History", "Kernel", "Step", "add_dtypes", "assume", "fix_parameters", "fuse_kernels",
     "from_c", "from_opencl", "from_python", "make_einsum", "make_kernel",
+    "remove_instructions", "rename_argument", "to_batched",
     # Steps on loops
     "add_barrier", "add_dependency", "add_inames_for_unused_hw_axes", "add_inames_to_insn",
     "chunk_iname", "distribute", "duplicate_inames", "fuse_loops", "interchange", "join_inames",
@@ -116,7 +123,9 @@ __all__ = [  # noqa: RUF022
     "find_padding_multiple", "make_atomic", "pad_array", "precompute",
     "privatize_temporaries_with_inames", "set_temporary_address_space", "shrink_temporary",
     "split_array_axis", "split_array_dim", "tag_array_axes", "use_constant_memory",
+    "concatenate_arrays", "unprivatize_temporaries_with_inames",
     # Steps on reductions and rules
+    "collect_common_factors_on_increment",
     "assignment_to_subst", "expand_subst", "extract_multiplicative_terms_in_sum_reduction_as_subst",
     "extract_subst", "hoist_invariant_multiplicative_terms_in_sum_reduction",
     "parallelize_reduction", "realize_reduction", "reduction_arg_to_subst_rule", "round_up_tiles",

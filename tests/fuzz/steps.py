@@ -509,6 +509,26 @@ def layout(rng, k):
         yield "split_array_dim", {"arrays_and_axes": [[name, axis]], "count": length(rng)}
 
 
+@move(1)
+def unprivatize(rng, k):
+    statement = rng.choice([s for s in work(k) if s.target.name in temporaries(k)])
+    loop = rng.choice([n for n in statement.nest if n in free_variables(statement.target)])
+    arguments = {"privatizing_inames": loop, "only_var_names": statement.target.name}
+    yield "unprivatize_temporaries_with_inames", arguments
+
+
+@move(1)
+def concatenate(rng, k):
+    names = some(rng, [name for name in temporaries(k) if k.arrays[name].shape], 2)
+    yield "concatenate_arrays", {"array_names": names}
+
+
+@move(1)
+def collect_factors(rng, k):
+    k = yield "realize_reduction", {}
+    yield "collect_common_factors_on_increment", {"var_name": rng.choice(temporaries(k))}
+
+
 @move(4)
 def move_stage(rng, k):
     """A producer goes into a loop of a reader, or that reader into a loop of the producer."""

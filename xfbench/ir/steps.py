@@ -50,6 +50,8 @@ class Entry:
 
 
 REGISTRY: dict[str, Entry] = {}
+#: The steps that the reference of a proof follows.
+NARROWING = ("add_dtypes", "assume", "fix_parameters")
 #: What is asked of the result of each step. Tests and the fuzzer add `check_well_formed`.
 CHECKS: list[Callable[[Kernel], None]] = []
 _notices: ContextVar[list[str] | None] = ContextVar("notices", default=None)
@@ -295,6 +297,11 @@ def repeat(kernel: Kernel, step: Step) -> Kernel:
         return apply_step(kernel, *step.call)
     finally:
         _notices.reset(token)
+
+
+def has_schedule(kernel: Kernel) -> bool:
+    """Whether a step has done more than to narrow what the kernel is for."""
+    return any(step.name not in NARROWING for step in kernel.history[1:])
 
 
 def recorded_kernel(item: object) -> Kernel:

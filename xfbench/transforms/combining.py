@@ -18,7 +18,7 @@ from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.retyping import with_types
 from xfbench.ir.rules import without_rules
 from xfbench.ir.statement import Origin, Statement
-from xfbench.ir.steps import constructor, notice, recorded_kernel
+from xfbench.ir.steps import constructor, has_schedule, notice, recorded_kernel
 from xfbench.ir.traverse import rewrite
 from xfbench.ir.types import DType
 from xfbench.poly.sets import domain_set
@@ -67,7 +67,7 @@ def fuse_kernels(
     """
     if not isinstance(kernels, list | tuple) or not kernels:
         raise TransformError("fuse_kernels takes a list of one or more kernels.")
-    parts = [_kernel(item) for item in kernels]
+    parts = [part_of(item) for item in kernels]
     endings = [""] * len(parts) if suffixes is None else suffixes
     if not isinstance(endings, list | tuple) or len(endings) != len(parts):
         raise TransformError(
@@ -172,12 +172,18 @@ def _broken(before: Kernel, shared: Kernel, owners: Mapping[str, int]) -> Iterat
             yield edge
 
 
-def _kernel(item: object) -> Kernel:
-    """A kernel from its recorded steps."""
+def part_of(item: object) -> Kernel:
+    """A kernel from its recorded steps, to become part of a new original."""
     kernel = recorded_kernel(item)
-    if kernel.earlier:
+    if has_schedule(kernel):
         notice(f"The steps of {kernel.name!r} are now part of the original, and are not proved.")
     return kernel
+
+
+def as_original(kernel: Kernel) -> Kernel:
+    """The present state of `kernel` as a step 0, with final types."""
+    made = _appended(Kernel(kernel.name, (), {}), _renamed(kernel, {}))
+    return replace(made, fixed=kernel.fixed, hand_fenced=kernel.hand_fenced, unused=kernel.unused)
 
 
 def _order(parts: Sequence[Kernel], data_flow: object) -> list[int]:
@@ -214,7 +220,7 @@ def _own_names_apart(kernel: Kernel, suffix: object, taken: set[str]) -> dict[st
 def _renamed(kernel: Kernel, names: Mapping[str, str]) -> Kernel:
     """`kernel` as an original, with these names for its temporaries and rules."""
 
-    def as_original(node: Expr) -> Expr:
+    def restarted(node: Expr) -> Expr:
         if isinstance(node, Access | RuleCall):
             return replace(node, name=names.get(node.name, node.name))
         if isinstance(node, Reduce):
@@ -222,7 +228,7 @@ def _renamed(kernel: Kernel, names: Mapping[str, str]) -> Kernel:
             return replace(node, domain=_from_the_start(node.domain), labels=labels)
         return node
 
-    kernel = kernel.map_exprs(lambda expr: rewrite(expr, as_original))
+    kernel = kernel.map_exprs(lambda expr: rewrite(expr, restarted))
     arrays = (replace(array, name=names.get(name, name)) for name, array in kernel.arrays.items())
     rules = {names.get(n, n): replace(r, name=names.get(n, n)) for n, r in kernel.rules.items()}
     return replace(kernel, arrays={array.name: array for array in arrays}, rules=rules)

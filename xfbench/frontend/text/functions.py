@@ -11,9 +11,9 @@ from xfbench.errors import ParseError
 from xfbench.frontend.text.declarations import valid_name
 from xfbench.frontend.text.syntax import within_limits
 from xfbench.frontend.typing.program import Untyped, untyped
-from xfbench.ir.expr import FALSE, Access, Cast, Expr, Select, Var, all_of
+from xfbench.ir.expr import FALSE, Access, Cast, Expr, Select, Var, all_of, negated
 from xfbench.ir.kernel import Kernel
-from xfbench.ir.steps import notice, recorded_kernel
+from xfbench.ir.steps import has_schedule, notice, recorded_kernel
 from xfbench.ir.traverse import rewrite
 
 _SIGNATURE = re.compile(r"(?:([^=()]*)=)?([^=()]*)(?:\(([^=()]*)\)\s*)?")
@@ -48,7 +48,8 @@ class Function:
         typing = self.kernel.typing
         stated = typing and name in typing.stated and self.kernel.scalars.get(name)
         dtype = stated or (name in self.kernel.arrays and self.kernel.stated_type(name))
-        return Cast(dtype, value) if dtype else value
+        is_done = isinstance(value, Cast) and value.dtype is dtype
+        return Cast(dtype, value) if dtype and not is_done else value
 
     @cached_property
     def is_scalar(self) -> bool:
@@ -74,7 +75,11 @@ class Function:
             value = self.converted(name, rewrite(statement.value, present))
             if statement.conditions:
                 test = rewrite(all_of(statement.conditions), present)
-                value = Select(test, value, known.get(name, FALSE))
+                old = known.get(name, FALSE)
+                if isinstance(old, Select) and test == negated(old.condition):
+                    value = Select(old.condition, old.then, value)
+                else:
+                    value = Select(test, value, old)
             known[name] = within_limits(value)
         return known[self.outputs[0]]
 
@@ -88,7 +93,7 @@ def read_functions(given: object) -> dict[str, Function]:
         if not (match := _SIGNATURE.fullmatch(key)):
             raise ParseError(f"{key!r:.80} is not of the form `f`, `f(a, b)` or `y = f(a, b)`.")
         name, kernel = valid_name(match[2], "a function"), recorded_kernel(item)
-        if any(s.name not in ("add_dtypes", "fix_parameters") for s in kernel.history[1:]):
+        if has_schedule(kernel):
             notice(f"{name} is called as it was written. Take its steps anew on the caller.")
         arrays = kernel.reference.arrays.values()
         inputs = _listed(match[3], [*kernel.scalars, *(a.name for a in arrays if a.is_input)])

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import compress
 
 from xfbench.errors import TransformError
 from xfbench.ir.affine import linear, simplify
@@ -11,7 +12,7 @@ from xfbench.ir.kernel import Kernel
 from xfbench.ir.rules import without_rules
 from xfbench.ir.statement import Assignment, Statement, assignments
 from xfbench.ir.steps import transform
-from xfbench.ir.traverse import rewrite
+from xfbench.ir.traverse import free_variables, rewrite
 from xfbench.poly.accesses import binding
 from xfbench.poly.bounds import constant_range, symbolic_range
 from xfbench.poly.sets import domain_set, united
@@ -125,3 +126,48 @@ def privatize_temporaries_with_inames(
         among = "" if only_var_names is None else f" among {', '.join(chosen)}"
         raise TransformError(f"No temporary{among} is written inside {', '.join(loops)}.")
     return kernel
+
+
+@transform
+def unprivatize_temporaries_with_inames(
+    kernel: Kernel, privatizing_inames: LoopNames, only_var_names: TemporaryNames | None = None
+) -> Kernel:
+    """Let the iterations of these loops share one copy of the temporaries that they index.
+
+    Args:
+        privatizing_inames: The loops. An axis goes if its index is everywhere just one of them.
+        only_var_names: The temporaries to narrow. By default, all.
+
+    Before:
+        for i:  s[i] = a[i] + 1;  o[i] = s[i]*s[i]
+
+    After `unprivatize_temporaries_with_inames(k, "i")`:
+        for i:  s = a[i] + 1;  o[i] = s*s
+    """
+    loops, chosen = set(known_loops(kernel, privatizing_inames)), temporaries(kernel)
+    if only_var_names is not None:
+        chosen = known_names(only_var_names, "temporary", chosen)
+    kept: dict[str, list[bool]] = {}
+    for name in chosen:
+        found = (a.indices for s in users_of(kernel, name) for a in s.accesses if a.name == name)
+        axes = [set(axis) for axis in zip(*found, strict=True)]
+        own = [any(loops & free_variables(index) for index in axis) for axis in axes]
+        for axis in compress(axes, own):
+            if len(axis) > 1 or len(linear(next(iter(axis))).terms) > 1:
+                shown = " and ".join(sorted(f"`{index}`" for index in axis))
+                raise TransformError(f"An axis of {name!r} has the index {shown}, not one loop.")
+        if any(own):
+            kept[name] = [not is_own for is_own in own]
+    if not kept:
+        raise TransformError(f"No temporary has an axis for {', '.join(sorted(loops))}.")
+
+    def narrowed(node: Expr) -> Expr:
+        if isinstance(node, Access) and node.name in kept:
+            return replace(node, indices=tuple(compress(node.indices, kept[node.name])))
+        return node
+
+    arrays = (kernel.arrays[name] for name in kept)
+    return with_arrays(
+        kernel.map_exprs(lambda expr: rewrite(expr, narrowed)),
+        *(replace(a, shape=tuple(compress(a.shape, kept[a.name])), layout=None) for a in arrays),
+    )
