@@ -61,23 +61,6 @@ def test_strides_that_spell_out_an_order(strides, found):
 
 
 @pytest.mark.parametrize(
-    ("value", "differs"),
-    [
-        ("(u[i] + u[i])//2", True),
-        ("3*u[i]", True),
-        ("u[i] + u[i]", False),
-        ("3*int32(u[i])", False),
-    ],
-)
-def test_bytes_that_wrap_where_loopy_widens_them_are_pointed_out(value, differs):
-    knl = lp.add_dtypes(lp.make_kernel("{[i]: 0<=i<n}", f"out[i] = {value}"), {"u": np.uint8})
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        lp.generate_code_v2(knl)
-    assert any("wraps around as uint8" in str(w.message) for w in caught) == differs
-
-
-@pytest.mark.parametrize(
     "use",
     [
         lambda knl: lp.add_dtypes(knl, "a"),

@@ -156,24 +156,20 @@ def test_an_index_out_of_range_is_refused_before_it_is_used(queue):
 @pytest.mark.parametrize(
     "use",
     [
-        lambda: lp.CudaTarget(),
+        lambda: lp.ISPCTarget(),
         lambda: lp.ImageArg("a"),
         lambda: lp.Assignment("a[i]", "1", atomicity=[0]),
         lambda: lp.parse_fortran("end"),
-        lambda: lp.make_function(LINE, "a[i] = 1"),
         lambda: lp.some_future_function,
         lambda: lp.make_kernel(LINE, "a[i] = 1", preambles=[("x", "#define N 1")]),
         lambda: lp.make_kernel(LINE, "a[i] = 1", target=object()),
         lambda: lp.make_kernel(LINE, [object()]),
-        lambda: lp.TemporaryVariable("t", base_storage="shared"),
         lambda: lp.GlobalArg("a", offset="start"),
         lambda: doubling(lp.GlobalArg("a", shape="n", strides="step")),
         lambda: doubling(lp.GlobalArg("a", np.dtype([("x", "f4")]))),
         lambda: lp.set_options(doubling(), edit_code=True),
-        lambda: doubling().copy(instructions=[]),
+        lambda: lp.split_iname(doubling(), "i", 2).copy(instructions=["out[0] = 1"]),
         lambda: doubling().linearization,
-        lambda: lp.make_kernel(LINE, "out[i] = a$first[i]"),
-        lambda: lp.make_kernel(LINE, "out[i] = a[[i]]"),
     ],
 )
 def test_the_rest_of_loopy_says_that_it_is_not_supported(use):

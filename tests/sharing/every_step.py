@@ -101,6 +101,16 @@ def examples():
         xb.precompute(_with_rule(), "doubled", {"j"}),
         xb.prioritize_loops(_copy(), ("j", "i")),
         xb.privatize_temporaries_with_inames(_scalar(), {"i"}),
+        xb.unprivatize_temporaries_with_inames(_chain("i"), "i"),
+        xb.concatenate_arrays(
+            _kernel("{[i]: 0<=i<4}", "<> s[i] = 1\n<> t[i] = s[i]\no[i] = t[i]"), "s,t"
+        ),
+        xb.collect_common_factors_on_increment(
+            _kernel("{[i]: 0<=i<4}", "<> s = 0\ns += a[0]*a[i]\no[0] = s"), "s"
+        ),
+        xb.rename_argument(_copy(), "a", "b"),
+        xb.remove_instructions(_beside(), "lone"),
+        xb.to_batched(_scalar(), "batches", "a,o"),
         xb.realize_reduction(matmul()),
         xb.reduction_arg_to_subst_rule(matmul(), "k"),
         xb.remove_unused_inames(_copy()),

@@ -2,44 +2,75 @@
 
 import os
 import sys
+from contextlib import nullcontext
 from types import ModuleType as _Module
 from typing import TYPE_CHECKING, Any
 
 import xfbench as _xb
 from xfbench.backends.opencl.loader import driver_environment as _driver_environment
-from xfbench.loopy import diagnostic, match, symbolic, version
+from xfbench.loopy import diagnostic, match, statistics, symbolic, version
 from xfbench.loopy.auto_test import auto_test_vs_ref
+from xfbench.loopy.callables import ScalarCallable, register_callable
 from xfbench.loopy.code import generate_code, generate_code_v2
 from xfbench.loopy.composites import (
     affine_map_inames,
+    alias_temporaries,
     find_one_rule_matching,
     find_rules_matching,
     get_iname_duplication_options,
+    get_kennedy_unweighted_fusion_candidates,
     has_schedulable_iname_nesting,
     rename_inames,
+    save_and_reload_temporaries,
 )
-from xfbench.loopy.creation import make_einsum, make_kernel
+from xfbench.loopy.creation import make_einsum, make_function, make_kernel
 from xfbench.loopy.declarations import (
     AddressSpace,
     ArrayArg,
     ConstantArg,
     GlobalArg,
-    OpenCLTarget,
-    PyOpenCLTarget,
+    KernelArgument,
+    NumpyType,
     TemporaryVariable,
     ValueArg,
     auto,
 )
-from xfbench.loopy.declarations import NumpyType as _NumpyType
 from xfbench.loopy.diagnostic import LoopyError, LoopyWarning
+from xfbench.loopy.edits import (
+    make_copy_kernel,
+    map_instructions,
+    remove_instructions,
+    remove_predicates_from_insn,
+    rename_argument,
+    rename_inames_in_batch,
+    set_argument_order,
+    tag_instructions,
+    to_batched,
+)
+from xfbench.loopy.expressions import Reduction, TypeCast
 from xfbench.loopy.instructions import (
     Assignment,
     BarrierInstruction,
+    CallInstruction,
     NoOpInstruction,
     Optional,
     SubstitutionRule,
 )
+from xfbench.loopy.linking import inline_callable_kernel, merge
 from xfbench.loopy.options import Options
+from xfbench.loopy.questions import Instruction as MultiAssignmentBase
+from xfbench.loopy.statistics import (
+    CountGranularity,
+    MemAccess,
+    Op,
+    Sync,
+    ToCountMap,
+    gather_access_footprint_bytes,
+    gather_access_footprints,
+    get_mem_access_map,
+    get_op_map,
+    get_synchronization_map,
+)
 from xfbench.loopy.steps import (
     add_and_infer_dtypes,
     add_dependency,
@@ -53,6 +84,15 @@ from xfbench.loopy.steps import (
 from xfbench.loopy.steps import unchanged as _unchanged
 from xfbench.loopy.steps import wrapped as _wrapped
 from xfbench.loopy.tags import CLASSES as _TAG_CLASSES
+from xfbench.loopy.targets import (
+    CFamilyTarget,
+    CTarget,
+    CudaTarget,
+    ExecutableCTarget,
+    OpenCLTarget,
+    PyOpenCLTarget,
+    TargetBase,
+)
 from xfbench.loopy.unit import TranslationUnit
 from xfbench.loopy.version import MOST_RECENT_LANGUAGE_VERSION, VERSION
 from xfbench.transforms.memory.layout import find_padding_multiple
@@ -70,7 +110,19 @@ __all__ = [  # noqa: RUF022
     "find_instructions", "find_one_rule_matching", "find_padding_multiple", "find_rules_matching",
     "generate_code", "generate_code_v2", "get_iname_duplication_options",
     "has_schedulable_iname_nesting", "make_einsum", "make_kernel", "match", "set_options",
-    "symbolic", "version",
+    "symbolic", "version", "CallInstruction", "KernelArgument", "MultiAssignmentBase", "NumpyType",
+    "Reduction", "TypeCast", "get_kennedy_unweighted_fusion_candidates", "to_loopy_type",
+    # Targets
+    "CFamilyTarget", "CTarget", "CudaTarget", "ExecutableCTarget", "TargetBase",
+    # Calls
+    "ScalarCallable", "inline_callable_kernel", "make_function", "merge", "register_callable",
+    # Counts
+    "CountGranularity", "MemAccess", "Op", "Sync", "ToCountMap", "gather_access_footprint_bytes",
+    "gather_access_footprints", "get_mem_access_map", "get_op_map", "get_synchronization_map",
+    "statistics",
+    # Edits
+    "make_copy_kernel", "map_instructions", "remove_instructions", "remove_predicates_from_insn",
+    "rename_argument", "set_argument_order", "tag_instructions", "to_batched",
     # Steps
     "add_and_infer_dtypes", "add_barrier", "add_dependency", "add_dtypes",
     "add_inames_for_unused_hw_axes", "add_inames_to_insn", "add_padding", "add_prefetch",
@@ -89,16 +141,21 @@ __all__ = [  # noqa: RUF022
     "tag_data_axes", "tag_inames", "tile", "unroll_and_jam", "untag_inames", "update_to_reduction",
     "use_constant_memory",
     "reschedule", "tile_time",
+    "collect_common_factors_on_increment", "concatenate_arrays", "rename_inames_in_batch",
+    "save_and_reload_temporaries", "unprivatize_temporaries_with_inames",
     # Accepted, with nothing to do
+    "CACHING_ENABLED", "CacheMode", "pack_and_unpack_args_for_call", "set_array_axis_names",
+    "set_array_dim_names",
     "add_nosync", "alias_temporaries", "allocate_temporaries_for_base_storage",
     "clear_in_mem_caches", "fold_constants", "get_one_linearized_kernel",
     "get_one_scheduled_kernel", "infer_unknown_types", "linearize", "preprocess_kernel",
-    "preprocess_program", "remove_unused_arguments", "save_and_reload_temporaries",
+    "preprocess_program", "remove_unused_arguments",
     "set_caching_enabled", "set_instruction_priority", "simplify_indices",
 ]
 # fmt: on
 
 LoopKernel = TranslationUnit
+to_loopy_type = NumpyType
 
 add_barrier = _wrapped(_xb.add_barrier)
 add_inames_for_unused_hw_axes = _wrapped(_xb.add_inames_for_unused_hw_axes)
@@ -109,6 +166,8 @@ assignment_to_subst = _wrapped(_xb.assignment_to_subst)
 assume = _wrapped(_xb.assume)
 buffer_array = _wrapped(_xb.buffer_array)
 chunk_iname = _wrapped(_xb.chunk_iname)
+collect_common_factors_on_increment = _wrapped(_xb.collect_common_factors_on_increment)
+concatenate_arrays = _wrapped(_xb.concatenate_arrays)
 distribute = _wrapped(_xb.distribute)
 double_buffer = _wrapped(_xb.double_buffer)
 duplicate_inames = _wrapped(_xb.duplicate_inames)
@@ -152,6 +211,7 @@ tag_array_axes = _wrapped(_xb.tag_array_axes)
 tag_inames = _wrapped(_xb.tag_inames)
 tile = _wrapped(_xb.tile)
 tile_time = _wrapped(_xb.tile_time)
+unprivatize_temporaries_with_inames = _wrapped(_xb.unprivatize_temporaries_with_inames)
 unroll_and_jam = _wrapped(_xb.unroll_and_jam)
 untag_inames = _wrapped(_xb.untag_inames)
 update_to_reduction = _wrapped(_xb.update_to_reduction)
@@ -165,9 +225,10 @@ split_arg_axis = split_array_dim
 
 # Steps of loopy's whose work happens by itself here, or that only steer its checks.
 preprocess_kernel = preprocess_program = infer_unknown_types = linearize = _unchanged
-get_one_linearized_kernel = get_one_scheduled_kernel = save_and_reload_temporaries = _unchanged
-allocate_temporaries_for_base_storage = alias_temporaries = remove_unused_arguments = _unchanged
+get_one_linearized_kernel = get_one_scheduled_kernel = _unchanged
+allocate_temporaries_for_base_storage = remove_unused_arguments = _unchanged
 add_nosync = set_instruction_priority = simplify_indices = fold_constants = _unchanged
+set_array_axis_names = set_array_dim_names = pack_and_unpack_args_for_call = _unchanged
 
 
 def set_caching_enabled(flag: bool) -> None:
@@ -178,25 +239,27 @@ def clear_in_mem_caches() -> None:
     """Nothing: every cache of xfbench's is bounded."""
 
 
+class CacheMode(nullcontext[None]):
+    """Nothing, as `set_caching_enabled`."""
+
+    def __init__(self, new_flag: bool) -> None:
+        super().__init__(None)
+
+
+CACHING_ENABLED = False
+
 #: The rest of loopy's functions and classes.
-_MISSING = """CTarget CudaTarget ISPCTarget ExecutableCTarget CFamilyTarget CWithGNULibcTarget
-    ExecutableCWithGNULibcTarget ImageArg change_arg_to_image CInstruction CallInstruction Reduction
-    TaggedVariable LinearSubscript TypeCast UniqueName CallableKernel ScalarCallable
-    InKernelCallable make_function make_program merge register_callable inline_callable_kernel
-    rename_callable for_each_kernel pack_and_unpack_args_for_call parse_fortran
-    parse_transformed_fortran c_preprocess register_preamble_generators register_reduction_parser
-    register_symbol_manglers collect_common_factors_on_increment concatenate_arrays to_batched
-    make_copy_kernel map_instructions remove_instructions replace_instruction_ids tag_instructions
-    remove_inames_from_insn remove_predicates_from_insn rename_argument rename_inames_in_batch
-    set_argument_order set_array_axis_names set_array_dim_names unprivatize_temporaries_with_inames
-    find_unused_axis_tag get_op_map get_mem_access_map get_synchronization_map
-    gather_access_footprints gather_access_footprint_bytes Op MemAccess generate_body
+_MISSING = """ISPCTarget CWithGNULibcTarget ExecutableCWithGNULibcTarget CCompiler ImageArg
+    change_arg_to_image CInstruction TaggedVariable LinearSubscript UniqueName CallableKernel
+    InKernelCallable make_program rename_callable parse_fortran parse_transformed_fortran
+    c_preprocess register_preamble_generators register_reduction_parser register_symbol_manglers
+    replace_instruction_ids remove_inames_from_insn find_unused_axis_tag generate_body
     generate_header generate_loop_schedules get_dot_dependency_graph show_dependency_graph
-    t_unit_to_python to_loopy_type"""
+    t_unit_to_python"""
 #: The modules under `loopy.transform`, from which scripts import single steps.
 _TRANSFORM_MODULES = """add_barrier arithmetic buffer data fusion iname instruction padding
     parameter precompute privatize realize_reduction reduction subst batch concatenate loop_fusion
-    save"""
+    save callable pack_and_unpack_args"""
 
 
 def _missing(name: str) -> Any:
@@ -219,7 +282,12 @@ def _alias(path: str, *submodules: str, **extra: Any) -> _Module:
 
 
 transform = _alias("transform", *_TRANSFORM_MODULES.split())
-target = _alias("target", "opencl", "pyopencl")
-kernel = _alias("kernel", "data", "instruction", "creation", "array", **_TAG_CLASSES)
+target = _alias("target", "opencl", "pyopencl", "c", "cuda")
+kernel = _alias(
+    "kernel", "data", "instruction", "creation", "array", "function_interface", **_TAG_CLASSES
+)
 translation_unit = _alias("translation_unit")
-types = _alias("types", NumpyType=_NumpyType)
+types = _alias("types")
+preprocess = _alias("preprocess")
+schedule = _alias("schedule")
+codegen = _alias("codegen")

@@ -15,6 +15,8 @@ from xfbench.ir.kernel import Kernel
 from xfbench.ir.retyping import with_types
 from xfbench.loopy.diagnostic import AutomaticTestFailure, refuse_others
 from xfbench.loopy.judging import require_sound_at
+from xfbench.loopy.packing import components, vectors
+from xfbench.loopy.targets import PyOpenCLTarget
 from xfbench.loopy.unit import TranslationUnit, as_unit
 
 _HINTS = (
@@ -49,14 +51,19 @@ def auto_test_vs_ref(
     Outputs start with the same noise in both, so an element that only one writes shows.
     """
     refuse_others("auto_test_vs_ref", others, _HINTS)
-    reference, tested = as_unit(ref_prog), as_unit(ref_prog if test_prog is None else test_prog)
+    reference = as_unit(ref_prog).entrypoint(others.get("ref_entrypoint"))
+    tested = as_unit(ref_prog if test_prog is None else test_prog)
+    tested = tested.entrypoint(others.get("test_entrypoint"))
     cl = runtime.load_opencl()
     queue = cl.CommandQueue(ctx, properties=cl.command_queue_properties.PROFILING_ENABLE)
-    values = {**reference.fixed, **tested.fixed, **(parameters or {})}
+    given = {name: components(value) for name, value in (parameters or {}).items()}
+    values = {**reference.fixed, **tested.fixed, **given}
     data, sizes = _random_arguments(reference, tested, values)
     for unit, shown in ((reference, print_ref_code), (tested, print_code)):
         if not unsafe:
-            require_sound_at(unit, {name: sizes[name] for name in unit.sizes if name in sizes})
+            require_sound_at(
+                unit, {name: sizes[name] for name in unit.sizes if name in sizes}, "opencl"
+            )
         if shown and not quiet:
             print(backends.generate_opencl(unit))
     found, times = _Run(tested, queue, data, {**values, **sizes}), {}
@@ -66,7 +73,10 @@ def auto_test_vs_ref(
         for name, wanted in expected.outputs.items():
             if name not in found.outputs:
                 raise AutomaticTestFailure(f"The kernel does not write {name!r}.")
-            agrees, message = (check_result or _close)(found.outputs[name], wanted)
+            pair = found.outputs[name], wanted
+            if check_result and tested.lanes(name):
+                pair = vectors(pair[0]), vectors(wanted)
+            agrees, message = (check_result or _close)(*pair)
             if not agrees:
                 raise AutomaticTestFailure(f"{name!r} differs from the reference: {message}")
     times |= found.timed(warmup_rounds)
@@ -103,7 +113,8 @@ class _Run:
     def __init__(
         self, unit: TranslationUnit, queue: Any, data: Mapping[str, Any], values: Mapping[str, Any]
     ) -> None:
-        self.queue, self.executor = queue, unit.with_options(return_dict=True).executor(queue)
+        plain = unit.with_options(return_dict=True).with_notes(separate={}, target=PyOpenCLTarget())
+        self.queue, self.executor = queue, plain.executor(queue)
         self.arguments = {n: v for n, v in values.items() if n in (*unit.sizes, *unit.scalars)}
         arrays = {
             n: unit.arrays[n] for n in data if n in unit.arrays and not unit.arrays[n].temporary
@@ -115,7 +126,7 @@ class _Run:
             {n: v for n, v in values.items() if n in unit.sizes},
         )
         results = self._once(copies)
-        self.outputs = {n: joined(unit.arrays[n], np.asarray(r), sizes) for n, r in results.items()}
+        self.outputs = {n: joined(unit.arrays[n], components(r), sizes) for n, r in results.items()}
         to_device = importlib.import_module("pyopencl.array").to_device
         self.resident = {name: to_device(queue, copy) for name, copy in copies.items()}
 

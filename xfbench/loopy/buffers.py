@@ -16,41 +16,31 @@ from xfbench.ir.evaluate import evaluate
 
 
 class Operand:
-    """A device array that already lies as the kernel wants it is used in place.
+    """An array for a kernel that runs on the host, which works on a copy.
 
-    Anything else goes through a copy. As in loopy, an array with a split axis has the split shape.
+    As in loopy, an array with a split axis has the split shape.
     """
 
-    def __init__(
-        self, queue: Any, array: Array, value: Any, sizes: Mapping[str, int], allocator: Any
-    ) -> None:
-        self.cl, self.arrays = opencl(), importlib.import_module("pyopencl.array")
-        self.queue, self.array, self.sizes = queue, array, sizes
-        self.dtype = np.dtype(array.dtype)
+    def __init__(self, array: Array, value: Any, sizes: Mapping[str, int]) -> None:
+        self.array, self.sizes, self.dtype = array, sizes, np.dtype(array.dtype)
         self.shape = logical_shape(split_extents(array), sizes)
         self.strides = tuple(evaluate(s, sizes) * self.dtype.itemsize for s in array.strides()[0])
         self.length = buffer_length(array, sizes)
-        self.in_place = isinstance(value, self.arrays.Array) and self._fits(value)
-        self.events = list(value.events) if self.in_place else []
+        self.events: list[Any] = []
         if value is not None and value.size < np.prod(logical_shape(array.shape, sizes)):
             raise ArgumentError(f"{array.name!r} has {value.size} elements, not {self.length}.")
-        if self.in_place:
-            self.buffer = value.base_data
-        else:
-            flat = np.zeros(self.length, self.dtype) if value is None else self._packed(value)
-            self.buffer = self.arrays.to_device(queue, flat, allocator=allocator).base_data
+        self.buffer = self._placed(value)
 
-    def _fits(self, value: Any) -> bool:
-        if (
-            value.offset
-            or not value.size
-            or value.base_data.size < self.length * value.dtype.itemsize
-        ):
-            return False
+    def _placed(self, value: Any) -> Any:
+        if value is None or not self.length:
+            return np.zeros(self.length, self.dtype)
         if self._is_flat(value):
-            return bool(value.flags.forc)
-        pairs = zip(self.shape, self.strides, value.strides, strict=False)
-        return value.shape == self.shape and all(n == 1 or ours == its for n, ours, its in pairs)
+            return np.array(value.ravel("A")[: self.length])
+        if value.ndim == len(self.array.shape):
+            return np.array(runtime.pack(self.array, value, self.sizes))
+        flat = np.zeros(self.length, self.dtype)
+        self._view(flat)[...] = value
+        return flat
 
     def _is_flat(self, value: Any) -> bool:
         """Whether `value` was passed for a bare pointer, so that only its memory counts."""
@@ -61,29 +51,8 @@ class Operand:
             return np.zeros(self.shape, self.dtype)
         return np.ndarray(self.shape, self.dtype, flat, strides=self.strides)
 
-    def _memory_of(self, value: Any) -> tuple[NDArray[Any], NDArray[Any]]:
-        """A copy of the buffer under a device array, and the array as a view of that copy."""
-        memory = np.empty(value.base_data.size, np.uint8)
-        self.cl.enqueue_copy(self.queue, memory, value.base_data, wait_for=value.events)
-        return memory, np.ndarray(value.shape, value.dtype, memory, value.offset, value.strides)
-
-    def _packed(self, value: Any) -> NDArray[Any]:
-        if not self.length:
-            return np.zeros(0, self.dtype)
-        data = self._memory_of(value)[1] if isinstance(value, self.arrays.Array) else value
-        if self._is_flat(data):
-            return np.ascontiguousarray(data.ravel("A")[: self.length])
-        if data.ndim == len(self.array.shape):
-            return runtime.pack(self.array, data, self.sizes)
-        flat = np.zeros(self.length, self.dtype)
-        self._view(flat)[...] = data
-        return flat
-
-    def _fetched(self, event: Any) -> NDArray[Any]:
-        flat = np.zeros(self.length, self.dtype)
-        if self.length:
-            self.cl.enqueue_copy(self.queue, flat, self.buffer, wait_for=[event])
-        return flat
+    def _fetched(self, event: Any) -> Any:
+        return self.buffer
 
     def _store(self, flat: NDArray[Any], into: NDArray[Any]) -> None:
         if not into.flags.writeable:
@@ -97,13 +66,60 @@ class Operand:
 
     def result(self, event: Any, given: Any, to_host: bool) -> Any:
         """The array after the kernel has run. One that the caller passed is changed in place."""
-        if isinstance(given, np.ndarray):
-            if self.array.is_output:
-                self._store(self._fetched(event), given)
-            return given
+        if not isinstance(given, np.ndarray):
+            return self._view(self._fetched(event))
+        if self.array.is_output:
+            self._store(self._fetched(event), given)
+        return given
+
+
+class DeviceOperand(Operand):
+    """A device array that already lies as the kernel wants it is used in place."""
+
+    def __init__(
+        self, array: Array, value: Any, sizes: Mapping[str, int], queue: Any, allocator: Any
+    ) -> None:
+        self.cl, self.arrays = opencl(), importlib.import_module("pyopencl.array")
+        self.queue, self.allocator = queue, allocator
+        super().__init__(array, value, sizes)
+
+    def _placed(self, value: Any) -> Any:
+        is_resident = isinstance(value, self.arrays.Array)
+        self.in_place = is_resident and self._fits(value)
+        if self.in_place:
+            self.events = list(value.events)
+            return value.base_data
+        flat = super()._placed(self._memory_of(value)[1] if is_resident and self.length else value)
+        return self.arrays.to_device(self.queue, flat, allocator=self.allocator).base_data
+
+    def _fits(self, value: Any) -> bool:
+        if (
+            value.offset
+            or not value.size
+            or value.base_data.size < self.length * value.dtype.itemsize
+        ):
+            return False
+        if self._is_flat(value):
+            return bool(value.flags.forc)
+        pairs = zip(self.shape, self.strides, value.strides, strict=False)
+        return value.shape == self.shape and all(n == 1 or ours == its for n, ours, its in pairs)
+
+    def _memory_of(self, value: Any) -> tuple[NDArray[Any], NDArray[Any]]:
+        """A copy of the buffer under a device array, and the array as a view of that copy."""
+        memory = np.empty(value.base_data.size, np.uint8)
+        self.cl.enqueue_copy(self.queue, memory, value.base_data, wait_for=value.events)
+        return memory, np.ndarray(value.shape, value.dtype, memory, value.offset, value.strides)
+
+    def _fetched(self, event: Any) -> Any:
+        flat = np.zeros(self.length, self.dtype)
+        if self.length:
+            self.cl.enqueue_copy(self.queue, flat, self.buffer, wait_for=[event])
+        return flat
+
+    def result(self, event: Any, given: Any, to_host: bool) -> Any:
         if not isinstance(given, self.arrays.Array):
-            if to_host:
-                return self._view(self._fetched(event))
+            if to_host or isinstance(given, np.ndarray):
+                return super().result(event, given, to_host)
             layout = {"strides": self.strides, "data": self.buffer} if self.length else {}
             return self.arrays.Array(self.queue, self.shape, self.dtype, events=[event], **layout)
         if self.in_place:

@@ -5,14 +5,22 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from typing import Any
 
+from xfbench import backends
 from xfbench.errors import TransformError
-from xfbench.ir.kernel import Kernel
+from xfbench.ir.arrays import Space
+from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.steps import plain
+from xfbench.loopy.differences import point_out_aliasing
 from xfbench.loopy.steps import apply
 from xfbench.loopy.unit import TranslationUnit, as_unit
-from xfbench.transforms.arguments import name_list
+from xfbench.loopy.unlinked import deferring
+from xfbench.lowering.program import statements_of
+from xfbench.lowering.spaces import outliving
+from xfbench.transforms.arguments import known_loops, name_list
+from xfbench.transforms.loops.candidates import fusible_groups
 
 
+@deferring
 def rename_inames(
     kernel: Kernel,
     old_inames: Any,
@@ -29,6 +37,7 @@ def rename_inames(
     return unit
 
 
+@deferring
 def affine_map_inames(
     kernel: Kernel, old_inames: Any, new_inames: Any, equations: Any
 ) -> TranslationUnit:
@@ -44,6 +53,39 @@ def affine_map_inames(
     kept = [loop for loop in unit.loops if loop in mentioned]
     before, after = (", ".join([*kept, *loops]) for loops in (old, new))
     return apply("map_domain", unit, f"{{[{before}] -> [{after}]: {text}}}")
+
+
+def get_kennedy_unweighted_fusion_candidates(
+    kernel: Kernel, candidates: Any, prefix: str = "ifused"
+) -> dict[str, frozenset[str]]:
+    """The loops in groups that can be fused, by a new name, for `rename_inames_in_batch`."""
+    unit = as_unit(kernel)
+    groups, taken = fusible_groups(unit, known_loops(unit, plain(candidates))), unit.names()
+    return {fresh_name(prefix, taken): frozenset(group) for group in groups}
+
+
+@deferring
+def save_and_reload_temporaries(program: Kernel, entrypoint: str | None = None) -> TranslationUnit:
+    """Move to global memory the private and local temporaries that outlive a launch."""
+    unit = as_unit(program)
+    lowered = backends.lower(unit)
+    launches = [list(statements_of(launch.body)) for launch in lowered.launches()]
+    lasting = outliving(lowered.kernel, launches)
+    names = [n for n, array in unit.arrays.items() if array.space.on_chip and n in lasting]
+    return apply("set_temporary_address_space", unit, names, Space.GLOBAL) if names else unit
+
+
+@deferring
+def alias_temporaries(
+    kernel: Kernel,
+    names: Any,
+    base_name_prefix: str | None = None,
+    synchronize_for_exclusive_use: bool = True,
+) -> TranslationUnit:
+    """The kernel as it is, with a notice if a result could rest on the sharing."""
+    if not synchronize_for_exclusive_use:
+        point_out_aliasing(as_unit(kernel), name_list(plain(names)))
+    return as_unit(kernel)
 
 
 def find_rules_matching(kernel: Kernel, pattern: str) -> list[str]:

@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from xfbench import frontend
 from xfbench.errors import ParseError
 from xfbench.frontend.einsum import einsum_text
 from xfbench.ir.expr import Expr
@@ -15,18 +15,22 @@ from xfbench.ir.steps import plain
 from xfbench.loopy import steps
 from xfbench.loopy.declarations import (
     KernelArgument,
-    PyOpenCLTarget,
     auto,
     type_name,
 )
 from xfbench.loopy.diagnostic import not_supported, refuse_others
+from xfbench.loopy.differences import point_out_aliasing
 from xfbench.loopy.instructions import Written
-from xfbench.loopy.unit import TranslationUnit, as_unit
+from xfbench.loopy.linking import link
+from xfbench.loopy.notes import Notes
+from xfbench.loopy.questions import Instruction
+from xfbench.loopy.targets import checked_target
+from xfbench.loopy.unit import TranslationUnit
+from xfbench.loopy.unlinked import Unlinked
 from xfbench.loopy.version import MOST_RECENT_LANGUAGE_VERSION
 
 _INITIALIZER_ELEMENTS = 512
-_FOREIGN_SYNTAX = {"A tagged name": r"\b\w+\$\w+", "A linear subscript": r"\b\w+\[\[.{0,200}?\]\]"}
-_HINTS = ("silenced_warnings", "tags", "index_dtype", "iname_slab_increments", "default_offset")
+_HINTS = ("silenced_warnings", "tags", "iname_slab_increments", "default_offset")
 
 
 def make_kernel(
@@ -43,41 +47,77 @@ def make_kernel(
     options: Any = None,
     target: Any = None,
     lang_version: Any = None,
+    substitutions: Mapping[str, Written] | None = None,
+    preambles: Iterable[tuple[str, str]] = (),
+    index_dtype: Any = None,
+    loop_priority: Iterable[Sequence[str]] | None = None,
     **others: Any,
 ) -> TranslationUnit:
     """Make a kernel as `loopy.make_kernel` does."""
     refuse_others("make_kernel", others, _HINTS)
-    if target is not None and not isinstance(target, PyOpenCLTarget):
-        raise not_supported(f"The target {type(target).__name__}", "There is only OpenCL.")
     if not isinstance(lang_version, tuple | list | None):
         raise ParseError(f"lang_version is a pair such as (2018, 2), not {lang_version!r:.80}.")
     if lang_version is not None and tuple(lang_version) > MOST_RECENT_LANGUAGE_VERSION:
         raise not_supported(f"The language version {lang_version}")
+    texts = tuple(text for _, text in sorted(preambles or ()))
+    if any("#define" in text and "{" not in text for text in texts):
+        raise not_supported("A preamble of macros", "Write rules, such as `N := 4`.")
+    notes = Notes(checked_target(target), type_name(index_dtype) or "int32", preambles=texts)
     data = _declarations(kernel_data) + _declarations((temporary_variables or {}).values())
     named = [(one, item) for item in data for one in item.names]
+    said = declared(named)
     dialect = {
-        "declarations": [item.entry(one) for one, item in named],
+        "declarations": said["declarations"],
         "default_order": None if default_order in ("C", auto) else default_order,
         "seq_dependencies": bool(seq_dependencies),
         "c_arithmetic": True,
     }
-    lines = [line for one, item in named for line in _filling(one, item)] + _lines(instructions)
-    kernel = frontend.make_kernel(
-        _sets(domains),
-        lines[0] if len(lines) == 1 else lines,
-        dtypes={one: t for one, item in named if (t := type_name(item.dtype))} or None,
-        shapes={one: item.lengths for one, item in named if item.lengths is not None} or None,
-        assumptions=_sets(assumptions) or None,
-        name=name or "loopy_kernel",
-        loopy={key: value for key, value in dialect.items() if value},
-    )
-    unit = as_unit(kernel)
-    if fixed_parameters:
-        unit = steps.fix_parameters(unit, **fixed_parameters)
+    lines = [line for one, item in named for line in _filling(one, item)]
+    lines += instruction_lines([*(substitutions or {}).values()]) + instruction_lines(instructions)
+    arguments = {
+        "domains": sets_of(domains),
+        "instructions": lines[0] if len(lines) == 1 else lines,
+        "dtypes": said["dtypes"] or None,
+        "shapes": said["shapes"] or None,
+        "assumptions": sets_of(assumptions) or None,
+        "name": name or "loopy_kernel",
+        "loopy": {key: value for key, value in dialect.items() if value},
+    }
+
+    def finished(unit: TranslationUnit) -> TranslationUnit:
+        for base in {item.base_storage for item in data} - {None}:
+            point_out_aliasing(unit, (one for one, item in named if item.base_storage == base))
+        unit = steps.fix_parameters(unit, **fixed_parameters) if fixed_parameters else unit
+        for loops in sorted(map(tuple, loop_priority or ())):
+            unit = steps.prioritize_loops(unit, loops)
+        return with_layouts(unit, named).with_options(options or {})
+
+    return link(Unlinked(arguments, notes, (finished,)))
+
+
+def make_function(*args: Any, **kwargs: Any) -> TranslationUnit:
+    """As `make_kernel`, for a kernel that others call after `merge`."""
+    unit = make_kernel(*args, **kwargs)
+    return replace(unit, notes=replace(unit.notes, is_entrypoint=False))
+
+
+def declared(named: Sequence[tuple[str, KernelArgument]]) -> dict[str, Any]:
+    """The `declarations`, `dtypes` and `shapes` that these arguments and temporaries make."""
+    return {
+        "declarations": [item.entry(one) for one, item in named],
+        "dtypes": {one: dtype for one, item in named if (dtype := type_name(item.dtype))},
+        "shapes": {one: item.lengths for one, item in named if item.lengths is not None},
+    }
+
+
+def with_layouts(
+    unit: TranslationUnit, named: Sequence[tuple[str, KernelArgument]]
+) -> TranslationUnit:
+    """`unit` with the axis tags and strides that were declared."""
     for one, item in named:
         if one in unit.arrays and (tags := _axis_tags(item, unit, one)):
             unit = steps.apply("tag_array_axes", unit, one, tags)
-    return unit.with_options(options) if options else unit
+    return unit
 
 
 def make_einsum(spec: str, arg_names: Any, **options: Any) -> TranslationUnit:
@@ -88,23 +128,23 @@ def make_einsum(spec: str, arg_names: Any, **options: Any) -> TranslationUnit:
     return make_kernel(domain, statement, **options)
 
 
-def _sets(given: Any) -> Any:
+def sets_of(given: Any) -> Any:
+    """Domains or assumptions as text. isl's sets print as the text that means them."""
     if isinstance(given, list | tuple):
-        return [_sets(item) for item in given]
-    # isl's sets print as the text that means them.
+        return [sets_of(item) for item in given]
+    if isinstance(given, str) and given.count("}") > given.count("{"):
+        return given.rstrip().removesuffix("}")  # isl stops reading at the end of the set.
     return str(given) if type(given).__module__.partition(".")[0] == "islpy" else given
 
 
-def _lines(instructions: Any) -> list[str]:
+def instruction_lines(instructions: Any) -> list[str]:
+    """Statements as text. The tag of a name, as in `a$first`, has no effect here."""
     items = instructions if isinstance(instructions, list | tuple) else [instructions]
     for item in items:
-        if not isinstance(item, str | Written):
+        if not isinstance(item, str | Written | Instruction):
             raise not_supported(f"An instruction of the type {type(item).__name__}")
-    lines = [str(item) for item in items]
-    for what, pattern in _FOREIGN_SYNTAX.items():
-        if found := re.search(pattern, re.sub("#.*", "", "\n".join(lines))):
-            raise not_supported(f"{what}, as in {found[0]!r},")
-    return lines
+    lines = (str(item.copy() if isinstance(item, Instruction) else item) for item in items)
+    return [re.sub(r"(?<=\w)\$\w+", "", line) for line in lines]
 
 
 def _declarations(given: Any) -> list[KernelArgument]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import importlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -10,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from xfbench.errors import ParseError
-from xfbench.ir.types import parse_dtype
+from xfbench.ir.types import DType, parse_dtype
 from xfbench.loopy.diagnostic import not_supported, refuse_others
 
 
@@ -26,17 +27,6 @@ class AddressSpace(enum.IntEnum):
     GLOBAL = 2
 
 
-class PyOpenCLTarget:
-    """The only target there is. The device is that of the queue in the call."""
-
-    def __init__(self, *_: Any, **__: Any) -> None:
-        pass
-
-
-class OpenCLTarget(PyOpenCLTarget):
-    """The same as `PyOpenCLTarget`."""
-
-
 @dataclass(frozen=True, eq=False)
 class NumpyType:
     """A NumPy type as loopy wraps it. It serves wherever the type itself does."""
@@ -44,7 +34,11 @@ class NumpyType:
     dtype: Any
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "dtype", np.dtype(parse_dtype(self.dtype)))
+        given = getattr(self.dtype, "numpy_dtype", self.dtype)
+        given = given.stored if isinstance(given, DType) else given
+        object.__setattr__(
+            self, "dtype", given if vector_parts(given) else np.dtype(parse_dtype(given))
+        )
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
@@ -61,12 +55,23 @@ class NumpyType:
         return str(self.dtype)
 
 
+def vector_parts(dtype: Any) -> tuple[np.dtype[Any], int] | None:
+    """The type and number of the components of one of pyopencl's vector types, such as float4."""
+    dtype = getattr(dtype, "numpy_dtype", dtype)
+    if not (isinstance(dtype, np.dtype) and dtype.fields):
+        return None
+    known = importlib.import_module("pyopencl.cltypes").vec_type_to_scalar_and_count
+    if dtype not in known:
+        raise not_supported("A structured type", "Give each field an array of its own.")
+    return np.dtype(known[dtype][0]), int(known[dtype][1])
+
+
 def type_name(dtype: Any) -> str | None:
     """The name of a type, or None if it is left open."""
     if dtype is None or dtype is auto:
         return None
-    if isinstance(dtype, np.dtype) and dtype.fields:
-        raise not_supported("A structured or vector type", "Tag an axis of the array `vec`.")
+    if parts := vector_parts(dtype):
+        return f"{parse_dtype(parts[0])}x{parts[1]}"
     return parse_dtype(dtype)
 
 
@@ -103,6 +108,7 @@ class KernelArgument:
     dim_tags: Any = None
     strides: Any = None
     initializer: Any = field(default=None, repr=False)
+    base_storage: str | None = None
 
     @property
     def names(self) -> list[str]:
@@ -212,9 +218,10 @@ class TemporaryVariable(KernelArgument):
     ) -> None:
         harmless = "dim_names", "read_only", "for_atomic", "alignment", "tags"
         address_space = others.pop("scope", address_space)
+        base = others.pop("base_storage", None)
         refuse_others("TemporaryVariable", others, harmless)
         if initializer is not None:
             initializer = np.asarray(initializer, type_name(dtype))
             dtype, address_space = initializer.dtype, None
-        layout = dim_tags, strides, initializer
+        layout = dim_tags, strides, initializer, base
         super().__init__(name, dtype, "temporary", shape, order, address_space, None, None, *layout)

@@ -1,13 +1,16 @@
 """Calling a kernel as loopy does: on the caller's queue, with NumPy or pyopencl arrays."""
 
-import importlib
 from collections.abc import Mapping, Sequence
+from functools import partial
+from itertools import chain
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from xfbench import backends, runtime
+from xfbench.backends.c.launcher import Launcher as CLauncher
 from xfbench.backends.layout import logical_shape
 from xfbench.backends.opencl.loader import opencl
 from xfbench.caching import Cache
@@ -16,9 +19,14 @@ from xfbench.ir.arrays import Array
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.retyping import with_types
 from xfbench.ir.types import parse_dtype
-from xfbench.loopy.buffers import Operand
-from xfbench.loopy.judging import require_sound_at, warn_of_narrow_arithmetic
+from xfbench.loopy.buffers import DeviceOperand, Operand
+from xfbench.loopy.declarations import type_name, vector_parts
+from xfbench.loopy.diagnostic import not_supported
+from xfbench.loopy.judging import require_sound_at
+from xfbench.loopy.notes import Notes, argument_order, declarations, notes_of, vector_lanes
 from xfbench.loopy.options import Options
+from xfbench.loopy.packing import components, is_resident, stacked, unstacked, vectors
+from xfbench.loopy.rereading import reread, with_signed_sizes
 from xfbench.lowering.emitted import Code
 from xfbench.runtime.calls.arguments import convert_arguments, sort_arguments
 
@@ -26,34 +34,14 @@ _CONTROLS = ("allocator", "wait_for", "out_host", "entrypoint", "unsafe")
 _KEPT = 16
 
 
-def declarations(kernel: Kernel) -> dict[str, Mapping[str, Any]]:
-    """What the script declared, by name."""
-    return _declared(kernel.states[0].step.arguments)
-
-
-def _declared(arguments: Mapping[str, Any]) -> dict[str, Mapping[str, Any]]:
-    own = (arguments.get("loopy") or {}).get("declarations", ())
-    found = {entry["name"]: entry for entry in own}
-    for fused in arguments.get("kernels", ()):
-        found |= _declared(fused["steps"][0][1])
-    return found
-
-
-def argument_order(kernel: Kernel) -> list[str]:
-    """The declared arguments as they were listed, and then the others by name."""
-    declared = [n for n, entry in declarations(kernel).items() if entry["kind"] != "temporary"]
-    arrays = [name for name, array in kernel.arrays.items() if not array.temporary]
-    names = dict.fromkeys([*declared, *sorted([*arrays, *kernel.sizes, *kernel.scalars])])
-    return [n for n in names if n not in kernel.arrays or not kernel.arrays[n].temporary]
-
-
 class Executor:
     """Runs one kernel, and keeps what it has proved and built."""
 
-    def __init__(self, kernel: Kernel, options: Options) -> None:
-        self.kernel, self.options = kernel, options
+    def __init__(self, kernel: Kernel, options: Options, notes: Notes | None = None) -> None:
+        self.kernel, self.options, self.notes = kernel, options, notes or notes_of(kernel)
+        self.backend, self._variants = self.notes.target.backend, Cache[Executor](_KEPT)
         self.declared = declarations(kernel)
-        self._codes, self._launchers = Cache[Code](_KEPT), Cache[runtime.Launcher](_KEPT)
+        self._codes, self._launchers = Cache[Code](_KEPT), Cache[Any](_KEPT)
         self._judged = Cache[bool](_KEPT)
         self.events: list[Any] = []
 
@@ -63,15 +51,62 @@ class Executor:
         arrays = self.kernel.arrays
         return [
             name
-            for name in argument_order(self.kernel)
+            for name in dict.fromkeys([*self.notes.order, *argument_order(self.kernel)])
             if name in arrays
             and self.declared.get(name, {}).get("is_output", arrays[name].is_output)
         ]
 
-    def __call__(self, queue: Any, *positional: Any, **given: Any) -> tuple[Any, Any]:
-        cl, device_arrays = opencl(), importlib.import_module("pyopencl.array")
-        if positional or not isinstance(queue, cl.CommandQueue):
+    def __call__(self, queue: Any = None, *positional: Any, **given: Any) -> tuple[Any, Any]:
+        if self.backend == "cuda":
+            raise not_supported("Calling a kernel for CUDA", 'Use xb.compile(k, backend="cuda").')
+        if self.backend == "c" and (positional or queue is not None):
+            raise ArgumentError(
+                "A kernel for C is called with its arguments by name, and no queue."
+            )
+        if self.backend != "c" and (positional or not isinstance(queue, opencl().CommandQueue)):
             raise ArgumentError("A kernel is called with a queue, and then its arguments by name.")
+        axes = self.notes.separate
+        lists = {name: given[name] for name in axes if given.get(name) is not None}
+        plain = {n: stacked(v, axes[n]) if n in lists else components(v) for n, v in given.items()}
+        executor = self._suited(given)
+        event, results = executor._run(queue, plain)
+        resident = any(map(is_resident, chain(given.values(), *lists.values())))
+        found = dict[str, Any]()
+        for name, result in results.items():
+            if name in axes:
+                whole = result.get() if is_resident(result) else result
+                to = (
+                    queue
+                    if given.get("out_host") is False or (resident and not given.get("out_host"))
+                    else None
+                )
+                parts = unstacked(whole, axes[name], lists.get(name), to)
+                found |= {f"{name}_s{number}": part for number, part in enumerate(parts)}
+            elif vector_lanes(executor.kernel, name):
+                found[name] = given[name] if result is plain.get(name) else vectors(result)
+            else:
+                found[name] = result
+        return event, found if self.options.return_dict else tuple(found.values())
+
+    def _suited(self, given: Mapping[str, Any]) -> "Executor":
+        """For vectors and negative sizes, the text is read anew."""
+        kernel = self.kernel
+        negative = [n for n in kernel.sizes if isinstance(given.get(n), Integral) and given[n] < 0]
+        types = {
+            name: type_name(value.dtype)
+            for name, value in given.items()
+            if vector_parts(getattr(value, "dtype", None)) and not vector_lanes(kernel, name)
+        }
+        if not (negative or types):
+            return self
+
+        def make() -> Executor:
+            typed = reread(kernel, dtypes=types) if types else kernel
+            return Executor(with_signed_sizes(typed, negative), self.options, self.notes)
+
+        return self._variants.fetch((*negative, *types.items()), make)
+
+    def _run(self, queue: Any, given: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
         names = {*self.kernel.names()}
         controls = {key: given.pop(key, None) for key in _CONTROLS if key not in names}
         given = {
@@ -80,16 +115,17 @@ class Executor:
             if value is not None and (name in names or name not in self.declared)
         }
         data, known = sort_arguments(self.kernel, given, None)
-        resident = {n: v for n, v in data.items() if isinstance(v, device_arrays.Array)}
+        resident = {n: v for n, v in data.items() if is_resident(v)}
         kernel, values = self._typed(data, resident)
         sizes = self._sizes(kernel, values, known)
         if not (controls.get("unsafe") or self._judged.get(_variant(kernel, sizes))):
-            require_sound_at(kernel, sizes)
+            require_sound_at(kernel, sizes, self.backend)
             self._judged.put(_variant(kernel, sizes), True)
         scalars = {name: values[name] for name in kernel.scalars}
         _check_indices(kernel, values, sizes, scalars)
+        place = partial(DeviceOperand, queue=queue, allocator=controls.get("allocator"))
         operands = {
-            name: Operand(queue, array, values.get(name), sizes, controls.get("allocator"))
+            name: (place if queue else Operand)(array, values.get(name), sizes)
             for name, array in kernel.arrays.items()
             if not array.temporary
         }
@@ -102,8 +138,7 @@ class Executor:
             for name, operand in operands.items()
             if operand.array.is_output or name in self.outputs
         }
-        results = {name: results[name] for name in self.outputs}
-        return event, results if self.options.return_dict else tuple(results.values())
+        return event, {name: results[name] for name in self.outputs}
 
     def _typed(
         self, data: Mapping[str, Any], resident: Mapping[str, Any]
@@ -154,18 +189,19 @@ class Executor:
                 raise
         return runtime.solve_sizes(kernel, {n: shapes[n] for n in shapes if n not in spare}, known)
 
-    def _launcher(self, queue: Any, kernel: Kernel, sizes: Mapping[str, int]) -> runtime.Launcher:
+    def _launcher(self, queue: Any, kernel: Kernel, sizes: Mapping[str, int]) -> Any:
         if (code := self._codes.get(key := _variant(kernel, sizes))) is None:
-            warn_of_narrow_arithmetic(kernel)
-            code = self._codes.put(key, backends.build(kernel, sizes))
+            code = self._codes.put(key, backends.build(kernel, sizes, self.backend))
 
-        def build() -> runtime.Launcher:
+        def build() -> Any:
             _show_code(code.source, self.options)
             flags = self.options.build_options
             flags = flags.split() if isinstance(flags, str) else flags
+            if queue is None:
+                return CLauncher(code, flags)
             return runtime.Launcher(code, queue.context, queue.device, flags)
 
-        return self._launchers.fetch((queue.context, queue.device, code.source), build)
+        return self._launchers.fetch((queue and (queue.context, queue.device), code.source), build)
 
     def _launch(
         self,
@@ -179,6 +215,9 @@ class Executor:
         launcher = self._launcher(queue, kernel, sizes)
         waits = [*(wait_for or ()), *(e for operand in operands.values() for e in operand.events)]
         buffers = {name: operand.buffer for name, operand in operands.items()}
+        if queue is None:
+            launcher(None, buffers, {**sizes, **scalars})
+            return None
         self.events = launcher(queue, buffers, {**sizes, **scalars}, waits)
         if self.events:
             return self.events[-1]

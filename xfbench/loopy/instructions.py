@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from xfbench.loopy.declarations import type_name
 from xfbench.loopy.diagnostic import not_supported
+from xfbench.loopy.expressions import text_of
 
 
 class Optional:
@@ -18,7 +19,7 @@ class Optional:
 
 
 def _listed(names: Iterable[str] | None) -> str:
-    return names if isinstance(names, str) else ":".join(sorted(names or ()))
+    return names.replace(",", ":") if isinstance(names, str) else ":".join(sorted(names or ()))
 
 
 @dataclass(frozen=True)
@@ -43,8 +44,18 @@ class SubstitutionRule(Written):
     arguments: Iterable[str]
     expression: Any
 
+    @property
+    def parameters(self) -> tuple[str, ...]:
+        """The `arguments`, under xfbench's name for them."""
+        return tuple(map(str, self.arguments))
+
+    @property
+    def body(self) -> Any:
+        """The `expression`, likewise."""
+        return self.expression
+
     def __str__(self) -> str:
-        return f"{self.name}({', '.join(map(str, self.arguments))}) := {self.expression}"
+        return f"{self.name}({', '.join(self.parameters)}) := {text_of(self.expression)}"
 
 
 @dataclass(frozen=True)
@@ -59,17 +70,17 @@ class _Options(Written):
     priority: int | None = None
     no_sync_with: Any = None
 
-    def _with_options(self, text: str) -> str:
+    def _with_options(self, text: str, atomic: bool = False) -> str:
         loops = _listed(self.within_inames)
         options = {
             "id": self.id,
             "dep": "*" * self.depends_on_is_final + _listed(self.depends_on),
             "inames": loops and "+" * (not self.within_inames_is_final) + loops,
             "tags": _listed(self.tags),
-            "if": _listed(map(str, self.predicates or ())),
+            "if": ":".join(map(text_of, self.predicates or ())),
         }
-        stated = ", ".join(f"{key}={value}" for key, value in options.items() if value)
-        return f"{text} {{{stated}}}"
+        stated = [f"{key}={value}" for key, value in options.items() if value]
+        return f"{text} {{{', '.join(stated + ['atomic'] * atomic)}}}"
 
 
 @dataclass(frozen=True)
@@ -80,16 +91,33 @@ class _Sides:
 
 @dataclass(frozen=True)
 class Assignment(_Options, _Sides):
-    """A statement. Its two sides are text, or print as the text would read."""
+    """A statement. Its two sides are text or expressions."""
 
     temp_var_type: Any = None
+    atomic: bool = False
 
     def __str__(self) -> str:
         given = self.temp_var_type
         if not isinstance(given, Optional):
             given = Optional() if given is None else Optional(given)
         declared = f"<{type_name(given.value) or ''}> " if given.has_value else ""
-        return self._with_options(f"{declared}{self.assignee} = {self.expression}")
+        text = f"{declared}{text_of(self.assignee)} = {text_of(self.expression)}"
+        return self._with_options(text, self.atomic)
+
+
+@dataclass(frozen=True)
+class _Call:
+    assignees: Any
+    expression: Any
+
+
+@dataclass(frozen=True)
+class CallInstruction(_Options, _Call):
+    """A call with several results."""
+
+    def __str__(self) -> str:
+        targets = ", ".join(map(text_of, self.assignees))
+        return self._with_options(f"{targets} = {text_of(self.expression)}")
 
 
 @dataclass(frozen=True)

@@ -1,21 +1,26 @@
 """xfbench's transformations, taking loopy's objects and keeping to loopy's reading of a kernel."""
 
 import functools
+import inspect
 import re
 import warnings
 from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
+from numbers import Real
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, cast
 
-from xfbench import limits
-from xfbench.errors import Error, Notice, TransformError, unknown_name
+from xfbench.errors import Notice, TransformError, unknown_name
+from xfbench.ir.expr import Expr
 from xfbench.ir.kernel import Kernel
-from xfbench.ir.steps import REGISTRY, plain, replay
-from xfbench.ir.tags import is_hardware, is_local
-from xfbench.ir.traverse import free_variables
-from xfbench.loopy.declarations import AddressSpace, auto, space_name, type_name
-from xfbench.loopy.execution import declarations
+from xfbench.ir.steps import REGISTRY, plain
+from xfbench.loopy.adapting import adapted
+from xfbench.loopy.declarations import AddressSpace, auto, space_name, type_name, vector_parts
+from xfbench.loopy.expressions import text_of
+from xfbench.loopy.notes import declarations, dialect_of, notes_of
+from xfbench.loopy.questions import Instruction
+from xfbench.loopy.rereading import reread, with_dialect, with_parallel_loops, with_signed_sizes
 from xfbench.loopy.tags import Tag
-from xfbench.loopy.unit import Instruction, TranslationUnit, as_unit
+from xfbench.loopy.unit import TranslationUnit, as_unit
+from xfbench.loopy.unlinked import Unlinked, deferring
 from xfbench.transforms.arguments import name_list
 from xfbench.transforms.query import select
 
@@ -43,21 +48,53 @@ def _translated(value: Any) -> Any:
         return type(value)(map(_translated, value))
     if isinstance(value, type) and value.__name__.endswith(("Tag", "TagBase")):
         return value.__name__
-    # isl's sets and maps, and pymbolic's expressions, print as the text that means them.
-    foreign = type(value).__module__.partition(".")[0] in ("islpy", "pymbolic")
-    return str(value) if foreign or isinstance(value, Tag) else value
+    if isinstance(value, str):
+        return re.sub(r"(?<=\w)\$\w+", "", value)
+    # isl's sets and maps print as the text that means them.
+    package = type(value).__module__.partition(".")[0]
+    if package == "pymbolic" or isinstance(value, Expr):
+        return text_of(value)
+    return str(value) if package == "islpy" or isinstance(value, Tag) else value
 
 
 def apply(name: str, *args: Any, **kwargs: Any) -> TranslationUnit:
     """Carry out the transformation `name`."""
     given = [kwargs.pop(key) for key in _KERNEL_KEYWORDS if key in kwargs]
     kernel, *rest = [*given, *args] or [None]
+    if isinstance(kernel, Unlinked):
+        return cast(TranslationUnit, kernel.then(lambda unit: apply(name, unit, *rest, **kwargs)))
+    if callee := _callee_meant(kernel, rest, kwargs):
+        return as_unit(kernel).with_kernel(apply(name, callee, *rest, **kwargs))
+    function = REGISTRY[name].function
+    try:
+        arguments = inspect.signature(function).bind(kernel, *rest, **kwargs).arguments
+    except TypeError:
+        function(kernel, *rest, **kwargs)  # It says what it takes.
+        raise
+    unit = as_unit(arguments.pop("kernel"))
+    arguments |= arguments.pop("value_dict", {})
+    unit, wanted = adapted(name, unit, arguments)
+    if wanted is None:
+        return unit
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        result = REGISTRY[name].function(kernel, *map(_translated, rest), **_translated(kwargs))
+        result = function(unit, **_translated(wanted))
     for warning in caught:
         warnings.warn(warning.message, stacklevel=3)
-    return as_unit(_with_parallel_loops(result), kernel)
+    return as_unit(with_parallel_loops(result), unit)
+
+
+def _callee_meant(kernel: object, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    """The callee that a step is for: by `within="in_kernel:f"`, or since it has the loop named."""
+    library = notes_of(kernel).library
+    if asked := re.fullmatch(r"\s*in_kernel:(\w+)\s*(?:and (.*))?", str(kwargs.get("within"))):
+        kwargs["within"] = asked[2]
+        return library.get(asked[1])
+    if not (library and args and isinstance(kernel, Kernel) and isinstance(args[0], str | dict)):
+        return None
+    first = re.split("[,:]", next(iter(args[0]), "") if isinstance(args[0], dict) else args[0])[0]
+    owners = (k for k in library.values() if isinstance(k, Kernel) and first in k.loops)
+    return None if first in kernel.loops else next(owners, None)
 
 
 def wrapped(function: "Step[P, Kernel]") -> "Step[P, TranslationUnit]":
@@ -70,46 +107,6 @@ def wrapped(function: "Step[P, Kernel]") -> "Step[P, TranslationUnit]":
         return apply(function.__name__, *args, **kwargs)
 
     return step
-
-
-def _dialect(kernel: Kernel) -> Mapping[str, Any] | None:
-    found: Mapping[str, Any] | None = kernel.states[0].step.arguments.get("loopy")
-    return found
-
-
-@limits.timed("Replaying the steps")
-def _reread(kernel: Kernel, **changes: Any) -> Kernel:
-    """`kernel` with its text read anew, and its steps replayed, if the original then differs."""
-    first, *later = kernel.history
-    original = first.name, {**first.arguments, "loopy": {**(_dialect(kernel) or {}), **changes}}
-    try:
-        if replay([original]).statements == kernel.states[0].statements:
-            return kernel
-        with warnings.catch_warnings(action="ignore", category=Notice):
-            return replay([original, *(step.call for step in later)])
-    except Error:
-        # The proof then judges the steps against the text as it was read before.
-        return kernel
-
-
-def _with_parallel_loops(kernel: Kernel) -> Kernel:
-    """In loopy, tags decide whether a barrier or a shared temporary cuts a loop in two."""
-    original, dialect = kernel.states[0], _dialect(kernel)
-    barriers = any(s.is_barrier and s.nest for s in original.statements)
-    tiles = any(array.temporary and array.shape for array in original.arrays.values())
-    if dialect is None or not (barriers or tiles or dialect.get("parallel")):
-        return kernel
-    parallel = dict(dialect.get("parallel", {}))
-    for statement in kernel.statements:
-        for loop, value in statement.origin.loops if statement.origin else ():
-            tags = [kernel.tags.get(name) for name in free_variables(value)]
-            if any(map(is_local, tags)):
-                parallel[loop] = "l"
-            elif any(map(is_hardware, tags)):
-                parallel.setdefault(loop, "g")
-    if parallel == dialect.get("parallel", {}):
-        return kernel
-    return _reread(kernel, parallel=parallel)
 
 
 def _in_our_terms(kernel: Kernel, query: Any) -> Any:
@@ -132,6 +129,7 @@ def _in_our_terms(kernel: Kernel, query: Any) -> Any:
     return re.sub(r"\bwrites:(acc_(\w+))", reducer, re.sub(r"\b(\w+)_barrier\b", fetch, query))
 
 
+@deferring
 def prioritize_loops(kernel: Kernel, loop_priority: Any) -> TranslationUnit:
     """Nest loops in the order given. As in loopy, one that is not there is passed over."""
     unit, names = as_unit(kernel), name_list(plain(_translated(loop_priority)))
@@ -147,11 +145,12 @@ def prioritize_loops(kernel: Kernel, loop_priority: Any) -> TranslationUnit:
     return apply("prioritize_loops", unit, known) if known else unit
 
 
+@deferring
 def add_dependency(kernel: Kernel, insn_match: Any, depends_on: Any) -> TranslationUnit:
     """Order statements. In loopy that says what the kernel means, so the original follows suit."""
     insn_match, depends_on = (_in_our_terms(as_unit(kernel), q) for q in (insn_match, depends_on))
     result = apply("add_dependency", kernel, insn_match, depends_on)
-    dialect = _dialect(result)
+    dialect = dialect_of(result)
     if dialect is None or result.statements == kernel.statements:
         return result
 
@@ -161,7 +160,9 @@ def add_dependency(kernel: Kernel, insn_match: Any, depends_on: Any) -> Translat
         return [statement.id for statement in select(kernel, query)]
 
     pairs = [[a, b] for a in ids(insn_match) for b in ids(depends_on) if a != b]
-    return as_unit(_reread(result, dependencies=[*dialect.get("dependencies", ()), *pairs]), kernel)
+    return as_unit(
+        with_dialect(result, dependencies=[*dialect.get("dependencies", ()), *pairs]), kernel
+    )
 
 
 def _spare(kernel: Kernel) -> set[str]:
@@ -169,13 +170,17 @@ def _spare(kernel: Kernel) -> set[str]:
     return {*declarations(kernel), *kernel.fixed} - {*kernel.arrays, *kernel.scalars, *kernel.sizes}
 
 
+@deferring
 def add_dtypes(kernel: Kernel, dtype_dict: Mapping[Any, Any]) -> TranslationUnit:
     """Give types to arguments and temporaries."""
     unit = as_unit(kernel)
     if not isinstance(dtype_dict, Mapping):
         raise TransformError(f"Expected types such as {{'a': np.float32}}, not {dtype_dict!r:.80}.")
     pairs = ((name, dtype) for key, dtype in dtype_dict.items() for name in name_list(plain(key)))
-    types = {name: type_name(dtype) for name, dtype in pairs if name not in _spare(unit)}
+    given = {name: dtype for name, dtype in pairs if name not in _spare(unit)}
+    if vectors := {name: type_name(t) for name, t in given.items() if vector_parts(t)}:
+        unit = as_unit(reread(unit, dtypes=vectors), unit)
+    types = {name: type_name(dtype) for name, dtype in given.items() if name not in vectors}
     return apply("add_dtypes", unit, types) if types else unit
 
 
@@ -189,9 +194,14 @@ def add_and_infer_dtypes(
     return add_dtypes(prog, dtype_dict)
 
 
+@deferring
 def fix_parameters(kernel: Kernel, within: Any = None, **values: Any) -> TranslationUnit:
     """Replace sizes or scalars by numbers. As in loopy, one that is not there is passed over."""
     unit = as_unit(kernel)
+    negative = (
+        n for n, v in values.items() if n in unit.sizes and isinstance(v, Real) and float(v) < 0
+    )
+    unit = as_unit(with_signed_sizes(unit, negative), unit)
     used = {name: value for name, value in values.items() if name in unit.names()}
     for name in values:
         if name not in used and name not in _spare(unit):
@@ -199,11 +209,13 @@ def fix_parameters(kernel: Kernel, within: Any = None, **values: Any) -> Transla
     return apply("fix_parameters", unit, within=within, **used) if used else unit
 
 
+@deferring
 def set_options(kernel: Kernel, *args: Any, **kwargs: Any) -> TranslationUnit:
     """Set `return_dict`, `write_code` or `build_options` for the calls of a kernel."""
     return as_unit(kernel).with_options(*args, **kwargs)
 
 
+@deferring
 def unchanged(kernel: Kernel, *_: Any, **__: Any) -> TranslationUnit:
     """The kernel as it is. What loopy needs this step for happens by itself here."""
     return as_unit(kernel)
@@ -215,13 +227,13 @@ def fuse_kernels(kernels: Any, suffixes: Any = None, data_flow: Any = None) -> T
         raise TransformError("fuse_kernels takes a list of one or more kernels.")
     kernels = [as_unit(kernel) for kernel in kernels]
     fused = REGISTRY["fuse_kernels"].function(kernels, suffixes, data_flow)
-    return as_unit(fused, kernels[0])
+    return as_unit(fused, kernels[0]).with_notes(order=(), library={})
 
 
 def find_instructions(kernel: Kernel, insn_match: Any) -> list[Instruction]:
     """The statements that a query matches."""
     try:
-        return [Instruction(statement) for statement in select(as_unit(kernel), insn_match)]
+        return [Instruction(s, kernel) for s in select(as_unit(kernel), insn_match)]
     except TransformError:
         if isinstance(insn_match, str):
             return []

@@ -13,8 +13,15 @@ _TEXTS = {
     "LoopedIlpTag": "ilp.seq",
     "VectorizeTag": "vec",
     "ForceSequentialTag": "for",
-    **dict.fromkeys(("AxisTag", "ConcurrentTag", "HardwareConcurrentTag", "IlpBaseTag"), ""),
+    **dict.fromkeys(("AxisTag", "HardwareConcurrentTag", "IlpBaseTag", "ConcurrentTag"), ""),
     "InameImplementationTag": "",
+}
+_FAMILIES = {
+    "AxisTag": ("GroupInameTag", "LocalInameTag"),
+    "HardwareConcurrentTag": ("AxisTag",),
+    "IlpBaseTag": ("UnrolledIlpTag", "LoopedIlpTag"),
+    "ConcurrentTag": ("HardwareConcurrentTag", "IlpBaseTag", "VectorizeTag"),
+    "InameImplementationTag": ("ConcurrentTag", "UnrollTag", "ForceSequentialTag"),
 }
 
 
@@ -31,4 +38,16 @@ class Tag:
         return _TEXTS[name].format(self.axis)
 
 
-CLASSES: dict[str, type[Tag]] = {name: type(name, (Tag,), {}) for name in _TEXTS}
+CLASSES: dict[str, type[Tag]] = {}
+for _name in reversed(_TEXTS):
+    _bases = tuple(CLASSES[family] for family, members in _FAMILIES.items() if _name in members)
+    CLASSES[_name] = type(_name, _bases or (Tag,), {})
+
+
+def tag_object(text: str) -> Tag | str:
+    """The object that prints as `text`."""
+    kind, _, axis = text.partition(".")
+    for name, form in _TEXTS.items():
+        if form == (f"{kind}.{{}}" if axis.isdigit() else text):
+            return CLASSES[name](int(axis) if axis.isdigit() else None)
+    return text

@@ -2,80 +2,39 @@
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from xfbench.errors import TransformError, unknown_name
 from xfbench.ir.affine import integer_value
-from xfbench.ir.expr import Access, Expr
+from xfbench.ir.expr import Expr
 from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.rules import without_rules
-from xfbench.ir.statement import Rule, Statement
 from xfbench.loopy.declarations import (
     AddressSpace,
     GlobalArg,
     KernelArgument,
     NumpyType,
-    PyOpenCLTarget,
     TemporaryVariable,
     ValueArg,
     auto,
 )
-from xfbench.loopy.diagnostic import no_attribute, not_supported, refuse_others
-from xfbench.loopy.execution import Executor, argument_order
+from xfbench.loopy.diagnostic import no_attribute
+from xfbench.loopy.execution import Executor
+from xfbench.loopy.instructions import SubstitutionRule
+from xfbench.loopy.notes import Notes, argument_order, notes_of, vector_lanes
 from xfbench.loopy.options import Options
-from xfbench.loopy.symbolic import get_dependencies
+from xfbench.loopy.packing import vectors
+from xfbench.loopy.questions import Iname, Instruction, domains_of
+from xfbench.loopy.tags import tag_object
+from xfbench.loopy.targets import TargetBase, checked_target
+from xfbench.loopy.unlinked import Unlinked
 from xfbench.transforms.arguments import known_loop, known_name
 from xfbench.transforms.memory.privatizing import loop_extent
-
-
-class Instruction:
-    """A statement, under loopy's names for its parts. It cannot be changed."""
-
-    def __init__(self, statement: Statement) -> None:
-        self._statement = statement
-        self.id, self.tags = statement.id, frozenset(statement.tags)
-        self.assignees = statement.writes
-        self.assignee: Access | None = None
-        self.expression: Expr | None = None
-        if statement.kind == "assign":
-            self.assignee, self.expression = statement.target, statement.value
-        self.assignee_name = self.assignee.name if self.assignee else ""
-        self.within_inames = frozenset(statement.loops)
-
-    def reduction_inames(self) -> frozenset[str]:
-        """The loops of its reductions."""
-        return frozenset(self._statement.reduction_loops)
-
-    def assignee_var_names(self) -> tuple[str, ...]:
-        """The name of what it writes."""
-        return tuple(access.name for access in self.assignees)
-
-    def read_dependency_names(self) -> frozenset[str]:
-        """The names in its value, indices and conditions."""
-        if not self.assignee:
-            return frozenset()
-        read = {access.name for access in self._statement.reads}
-        return get_dependencies((self.expression, *self.assignee.indices)) | read
-
-    def write_dependency_names(self) -> frozenset[str]:
-        """The names on its left side."""
-        return get_dependencies(self.assignees)
-
-    def dependency_names(self) -> frozenset[str]:
-        """All the names that it holds."""
-        return self.read_dependency_names() | self.write_dependency_names()
-
-    def __str__(self) -> str:
-        return f"{self._statement}  {{id={self.id}}}"
-
-    __repr__ = __str__
-
-    if not TYPE_CHECKING:
-
-        def __getattr__(self, name: str) -> Any:
-            raise no_attribute("Instruction", name)
 
 
 class NameGenerator:
@@ -101,27 +60,35 @@ class TranslationUnit(Kernel):
     """A kernel that can be called with a queue. Every function of xfbench takes it."""
 
     options: Options = field(default_factory=Options)
+    notes: Notes = field(default_factory=Notes)
 
-    def __call__(self, queue: Any, *positional: Any, **arguments: Any) -> tuple[Any, Any]:
-        """Run on `queue`. The result is an event and the outputs."""
-        return self.executor(queue)(queue, *positional, **arguments)
+    def __call__(self, queue: Any = None, *positional: Any, **arguments: Any) -> tuple[Any, Any]:
+        """Run on `queue`, or for C with none. The result is an event and the outputs."""
+        name = None if "entrypoint" in self.names() else arguments.pop("entrypoint", None)
+        return self.executor(queue, name)(queue, *positional, **arguments)
 
     def executor(self, context: Any = None, entrypoint: str | None = None) -> Executor:
         """Something to call as the kernel itself is called. Both keep what they have built."""
-        unit = self[entrypoint or self.name]
+        unit = self.entrypoint(entrypoint)
         # The dataclass is frozen; this is a cache, as `cached_property` would keep it.
-        if "_executor" not in vars(self):
-            vars(self)["_executor"] = Executor(unit, self.options)
-        executor: Executor = vars(self)["_executor"]
-        return executor
+        executors: dict[str, Executor] = vars(self).setdefault("_executor", {})
+        if unit.name not in executors:
+            executors[unit.name] = Executor(unit, self.options)
+        return executors[unit.name]
+
+    def entrypoint(self, name: str | None) -> TranslationUnit:
+        """The kernel of this name with all that it calls, or for None this one."""
+        if name in (None, self.name):
+            return self
+        return as_unit(_module("linking").with_library(self[str(name)], self.callables_table))
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_executor"}
 
     def __getitem__(self, name: str) -> TranslationUnit:
-        if name != self.name:
-            raise TransformError(unknown_name("kernel", name, [self.name]))
-        return self
+        if name not in (known := self.callables_table):
+            raise TransformError(unknown_name("kernel", name, known))
+        return known[name]
 
     @property
     def default_entrypoint(self) -> TranslationUnit:
@@ -129,42 +96,80 @@ class TranslationUnit(Kernel):
         return self
 
     @property
+    def subkernel(self) -> TranslationUnit:
+        """The kernel itself, as an entry of `callables_table`."""
+        return self
+
+    @property
     def entrypoints(self) -> frozenset[str]:
-        """The kernel's name."""
-        return frozenset([self.name])
+        """The names of the kernels that `make_function` did not make."""
+        return frozenset(n for n, k in self.callables_table.items() if notes_of(k).is_entrypoint)
 
     @property
     def callables_table(self) -> Mapping[str, TranslationUnit]:
-        """The kernel, by its name."""
-        return {self.name: self}
+        """This kernel and those merged with it, by name."""
+        return {self.name: self, **self.notes.library}
 
     @property
-    def target(self) -> PyOpenCLTarget:
-        """OpenCL."""
-        return PyOpenCLTarget()
+    def target(self) -> TargetBase:
+        """The language of its code."""
+        return self.notes.target
+
+    @property
+    def index_dtype(self) -> NumpyType:
+        """The type of the sizes among the arguments."""
+        return NumpyType(self.notes.index_dtype)
 
     def with_kernel(self, kernel: Kernel) -> TranslationUnit:
-        """`kernel`, which takes the place of this one."""
-        if as_unit(kernel).name != self.name:
-            raise not_supported("A translation unit with several kernels")
+        """The translation unit with `kernel` in place of the one of its name."""
+        if isinstance(kernel, Unlinked) or as_unit(kernel).name != self.name:
+            return as_unit(_module("linking").with_library(self, {kernel.name: kernel}))
         return as_unit(kernel)
+
+    def with_notes(self, **changes: Any) -> TranslationUnit:
+        """The kernel with some of its `Notes` changed."""
+        return replace(self, notes=replace(self.notes, **changes))
 
     def with_options(self, *given: Any, **named: Any) -> TranslationUnit:
         """The kernel with options for its calls set, as `set_options` does."""
         return replace(self, options=self.options.updated(*given, **named))
 
     def copy(self, **changes: Any) -> TranslationUnit:
-        """The kernel itself. Only a step can change it, so that the history stays true."""
-        if isinstance(changes.get("target"), PyOpenCLTarget):
-            del changes["target"]
-        options = changes.pop("options", self.options)
-        refuse_others("copy", dict.fromkeys(changes, True), ("silenced_warnings",))
-        return self.with_options(options)
+        """The kernel with other settings. Other declarations or statements make step 0 anew."""
+        unit = self.with_options(changes.pop("options", {}))
+        unit = unit.with_notes(target=checked_target(changes.pop("target", self.target)))
+        for hint in ("silenced_warnings", "iname_slab_increments"):
+            changes.pop(hint, None)
+        return as_unit(_module("edits").copied(unit, changes)) if changes else unit
 
     @property
     def instructions(self) -> list[Instruction]:
         """The statements."""
-        return [Instruction(s) for s in self.statements if s.kind != "nop" or s.origin]
+        return [Instruction(s, self) for s in self.statements if s.kind != "nop" or s.origin]
+
+    @property
+    def domains(self) -> list[Any]:
+        """The sets of isl's that the kernel was made with; after steps on loops, its nests'."""
+        return domains_of(self)
+
+    @property
+    def inames(self) -> dict[str, Iname]:
+        """The loops by name."""
+        own = {loop: {tag_object(tag)} for loop, tag in self.tags.items()}
+        users = self.notes.loop_tags
+        return {n: Iname(n, frozenset({*own.get(n, ()), *users.get(n, ())})) for n in self.loops}
+
+    def iname_tags(self, iname: str) -> frozenset[Any]:
+        """The tags of a loop."""
+        return self.inames[known_loop(self, iname)].tags
+
+    def iname_tags_of_type(self, iname: str, tag_type_or_types: Any) -> frozenset[Any]:
+        """Those of them that are of a class."""
+        return self.inames[known_loop(self, iname)].tags_of_type(tag_type_or_types)
+
+    def lanes(self, name: str) -> int:
+        """The length of the vectors that an array of a type such as float4 holds; else 0."""
+        return vector_lanes(self, name)
 
     @property
     def id_to_insn(self) -> dict[str, Instruction]:
@@ -175,7 +180,7 @@ class TranslationUnit(Kernel):
     def args(self) -> list[KernelArgument]:
         """The arguments, in the order in which outputs are returned."""
         values = {
-            **dict.fromkeys(self.sizes, "int32"),
+            **dict.fromkeys(self.sizes, self.notes.index_dtype),
             **{n: self.stated_type(n) for n in self.scalars},
         }
         return [
@@ -197,9 +202,11 @@ class TranslationUnit(Kernel):
         }
 
     @property
-    def substitutions(self) -> Mapping[str, Rule]:
+    def substitutions(self) -> Mapping[str, SubstitutionRule]:
         """The rules by name."""
-        return self.rules
+        return {
+            n: SubstitutionRule(n, rule.parameters, rule.body) for n, rule in self.rules.items()
+        }
 
     def all_inames(self) -> frozenset[str]:
         """The names of all loops."""
@@ -276,6 +283,11 @@ class TranslationUnit(Kernel):
             raise no_attribute("LoopKernel", name)
 
 
+def _module(name: str) -> Any:
+    """A module that builds on this one, and has the work behind some of a kernel's methods."""
+    return importlib.import_module(f"xfbench.loopy.{name}")
+
+
 def _dtype(name: str | None) -> Any:
     return name and NumpyType(name)
 
@@ -289,23 +301,35 @@ def _numbers(exprs: Sequence[Expr]) -> tuple[Expr | int, ...]:
     return tuple(e if (value := integer_value(e)) is None else value for e in exprs)
 
 
+def _known_type(kernel: Kernel, name: str) -> str | None:
+    """A type that is stated, or that follows since those of all inputs are."""
+    inputs = (*kernel.scalars, *(n for n, array in kernel.arrays.items() if array.is_input))
+    return kernel.types[name] if all(map(kernel.stated_type, inputs)) else kernel.stated_type(name)
+
+
 def _described(kernel: Kernel, name: str) -> KernelArgument:
-    array, dtype = kernel.arrays[name], _dtype(kernel.stated_type(name))
+    array, dtype = kernel.arrays[name], _dtype(_known_type(kernel, name))
     shape, strides = _numbers(array.shape), _numbers(array.strides()[0])
+    if lanes := vector_lanes(kernel, name):
+        shape, strides = shape[:-1], ()
+        dtype = dtype and NumpyType(vectors(np.zeros(lanes, array.dtype)).dtype)
     if array.temporary:
         space = AddressSpace.__members__.get(array.space.upper(), auto)
-        return TemporaryVariable(array.name, dtype, shape, space, strides=strides)
+        return TemporaryVariable(array.name, dtype, shape, space, strides=strides or None)
     tags = tuple(_AxisTag(stride) for stride in strides)
     flags: dict[str, Any] = {"is_input": array.is_input, "is_output": array.is_output}
-    return GlobalArg(array.name, dtype, shape, tags, strides=strides, **flags)
+    return GlobalArg(array.name, dtype, shape, tags, strides=strides or None, **flags)
 
 
 def as_unit(kernel: object, like: object = None) -> TranslationUnit:
-    """`kernel` with loopy's methods, and with the options of `like`."""
+    """`kernel` with loopy's methods, and with the options and notes of `like`."""
+    if isinstance(kernel, Unlinked):
+        raise kernel.error()
     if not isinstance(kernel, Kernel):
         raise TransformError(f"Expected a kernel, not {type(kernel).__name__}.")
-    options = getattr(kernel if like is None else like, "options", Options())
-    if isinstance(kernel, TranslationUnit) and kernel.options == options:
+    like = kernel if like is None else like
+    options, notes = getattr(like, "options", Options()), notes_of(like)
+    if isinstance(kernel, TranslationUnit) and kernel.options is options and kernel.notes is notes:
         return kernel
     parts = {part.name: getattr(kernel, part.name) for part in fields(Kernel)}
-    return TranslationUnit(**parts, options=options)
+    return TranslationUnit(**parts, options=options, notes=notes)

@@ -1,18 +1,18 @@
 """Making sets and relations from a kernel's expressions, and expressions from them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
 
 import islpy as isl
 
 from xfbench.ir.affine import Linear, is_affine_condition
-from xfbench.ir.expr import Constraint, Expr, operands
+from xfbench.ir.expr import Constraint, Expr, Var, compare, operands
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.traverse import free_variables
 from xfbench.poly import relations
 from xfbench.poly.decoding import conditions_of, from_pw_aff, linear_constraints
 from xfbench.poly.relations import Points, Relation
-from xfbench.poly.solver import PARAM, SET, operation, solving
+from xfbench.poly.solver import CONTEXT, PARAM, SET, operation, solving
 
 
 def make_set(
@@ -130,3 +130,29 @@ def for_some(points: Points, params: Iterable[str]) -> Points:
         if (position := found.find_dim_by_name(PARAM, name)) >= 0:
             found = found.project_out(PARAM, position, 1)
     return Points(found)
+
+
+def parameters_of(points: Points) -> list[str]:
+    """The names of the sizes that `points` depends on."""
+    found = points.set.drop_unused_params()
+    return [found.get_dim_name(PARAM, n) or "" for n in range(found.dim(PARAM))]
+
+
+def at_sizes(points: Points, sizes: Mapping[str, int]) -> Points:
+    """The points at these values of all their parameters, as a set without any."""
+    names, dims = parameters_of(points), [f"#{number}" for number in range(points.dims)]
+    values = make_set(dims, [compare(Var(name), "==", sizes[name]) for name in names], names)
+    return Points((points & values).set.project_out_all_params())
+
+
+def from_isl(points: isl.Set | isl.BasicSet) -> Points:
+    """A set that a user made with islpy."""
+    return Points(isl.Set(str(points), context=CONTEXT).reset_tuple_id())
+
+
+def to_isl(points: Points, dims: Sequence[str]) -> isl.Set | isl.BasicSet:
+    """`points` for a user of islpy: with named dimensions, and convex if it can be."""
+    found = isl.Set(str(points.set)).coalesce()
+    for number, name in enumerate(dims):
+        found = found.set_dim_name(SET, number, name)
+    return found.get_basic_sets()[0] if found.n_basic_set() == 1 else found

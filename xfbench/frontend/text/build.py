@@ -205,7 +205,10 @@ class _Reader:
             if draft is results[0]:
                 self._add(built, results, ids)
         built.rules = {name: self._bound(rule, drafts) for name, rule in self.rules.items()}
-        return complete(built, self.declared, assumed.conditions, assumed.place)
+        # loopy takes promises about temporaries too. They are of no use here.
+        spare = self.program.temporaries if self.declared.lenient else {}
+        known = [c for c in assumed.conditions if free_variables(c).isdisjoint(spare)]
+        return complete(built, self.declared, known, assumed.place)
 
     def _add(self, built: Builder, results: Sequence[Draft], ids: set[str]) -> None:
         """Add a statement, or the body of a call that has these `results`."""

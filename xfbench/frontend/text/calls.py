@@ -155,7 +155,8 @@ class Inliner:
             inner = statement.map_exprs(lambda expr: tidy(self._moved(expr), integers))
             bounds = inner.conditions[:split]
             built.declare((), [*bounds, *(c.expr for r in inner.reductions for c in r.domain)])
-            inner = replace(inner, id=name, tags=(*tags, *inner.tags), place=self.place)
+            own_tags = (tag for tag in inner.tags if ".call" not in tag)
+            inner = replace(inner, id=name, tags=(*tags, *own_tags), place=self.place)
             built.add(
                 replace(inner, nest=(*call.nest, *(self.names[n] for n in statement.loops))),
                 [*call.conditions[:cut], *bounds],

@@ -40,14 +40,12 @@ class Function:
     def body(self) -> Untyped:
         """The kernel's original, without types or rules."""
         if (written := untyped(self.kernel)) is None:
-            raise ParseError(f"{self.name} cannot be called: it was made from other kernels.")
+            raise ParseError(f"{self.name} was made of other kernels: give it types first.")
         return written
 
     def converted(self, name: str, value: Expr) -> Expr:
         """`value` in the type that the variable `name` is declared to have, if any."""
-        typing = self.kernel.typing
-        stated = typing and name in typing.stated and self.kernel.scalars.get(name)
-        dtype = stated or (name in self.kernel.arrays and self.kernel.stated_type(name))
+        dtype = self.kernel.stated_type(name) if name in self.kernel.types else None
         is_done = isinstance(value, Cast) and value.dtype is dtype
         return Cast(dtype, value) if dtype and not is_done else value
 

@@ -3,6 +3,7 @@
 from typing import ClassVar
 
 from xfbench.frontend.text.syntax import Parser
+from xfbench.frontend.text.tokens import Source
 from xfbench.ir.expr import Access, Binary, Const, Expr, RuleCall, Unary, Var
 from xfbench.ir.operators import COMPARISONS, Level
 from xfbench.ir.steps import notice
@@ -11,6 +12,12 @@ from xfbench.ir.steps import notice
 SLICE, OPEN = ":", Var("")
 #: The raw call that holds the loops of `[i, j]: a[i, j]`. It goes before the access's indices.
 SWEEP = "[]:"
+_LOOPY_LEVELS = {
+    **Parser.levels,
+    **dict.fromkeys("|^", Level.NOT),
+    "&": Level.COMPARE,
+    **dict.fromkeys(COMPARISONS, Level.BIT_AND),
+}
 
 
 class StatementParser(Parser):
@@ -62,12 +69,7 @@ class LoopyParser(_Quotients):
     """In loopy a product binds more loosely than a division, and the rest binds as in C."""
 
     tighter = ("/", "//", "%")
-    levels: ClassVar = {
-        **Parser.levels,
-        **dict.fromkeys("|^", Level.NOT),
-        "&": Level.COMPARE,
-        **dict.fromkeys(COMPARISONS, Level.BIT_AND),
-    }
+    levels = _LOOPY_LEVELS
 
     def operand(self) -> Expr:
         return Unary("not", self.expression(Level.SIGN)) if self.take("not") else super().operand()
@@ -81,7 +83,7 @@ class LoopyParser(_Quotients):
         return found
 
     def whole(self) -> Expr:
-        python = _Quotients(self.place.source, self.place.tokens)
+        python = _Quotients(Source(self.place.source.text, ""), self.place.tokens)
         python.position, found = self.position, super().whole()
         if any(t.text in ("//", "%", "not", "&", "|", "^") for t in self.tokens) and (
             found != python.expression()

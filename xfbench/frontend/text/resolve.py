@@ -137,7 +137,8 @@ class Resolver:
                 raise self.place.error(message, name)
             return called.value(self._counted(name, args, len(called.inputs)))
         if name in (SLICE, SWEEP):
-            raise self.place.error("Only the call of a kernel takes a part of an array.", ":")
+            message = "There are no slices, but in the call of a kernel. Index with a loop."
+            raise self.place.error(message, ":")
         if name in ("reduce", "simul_reduce") and args:
             return self._reduction(name, self._operation(name, args[0]), args[1:])
         if name in ("min", "max") and not self._reduces(args):
@@ -157,7 +158,7 @@ class Resolver:
         if function in FUNCTIONS:
             return Call(function, self._counted(name, args, FUNCTIONS[function]))
         if name.startswith("."):
-            raise self.place.error(f"Only a vector has the component `{name}`.", ".")
+            raise self.place.error(f"Only a vector has `{name}`. Declare its type.", ".")
         if name == LIST:
             raise self.place.error("A list can only name the loops of a reduction.", "[")
         known = (*FUNCTIONS, *REDUCTIONS, *PAIRED, *self.rules, "pow", "clamp", "round")

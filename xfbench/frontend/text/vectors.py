@@ -120,7 +120,9 @@ class _Vectors:
             return Access(expr.name, (*indices, lane))
         name = expr.name if isinstance(expr, RuleCall) else ""
         args, lanes = children(expr), max(map(self._lanes, children(expr)), default=0)
-        if name in _COMPONENTS and _COMPONENTS[name] < lanes:
+        if name in _COMPONENTS and lanes:
+            if _COMPONENTS[name] >= lanes:
+                raise self.place.error(f"A vector of {lanes} has no `{name}`.", name[1:])
             return self._at(args[0], Const(_COMPONENTS[name]))
         if lanes and _FOLDS.get(name) == len(args):
             terms = (self._at(args[0] * args[-1], Const(n)) for n in range(lanes))

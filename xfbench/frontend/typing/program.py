@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
+from itertools import takewhile
 
 from xfbench import limits
 from xfbench.frontend.typing.like_loopy import Computed, Inferred, with_whole_quotients
@@ -16,7 +17,7 @@ from xfbench.frontend.typing.promotion import (
     stored,
 )
 from xfbench.frontend.typing.rules import Instances, RuleConverter
-from xfbench.ir.affine import slack
+from xfbench.ir.affine import is_affine_condition, slack
 from xfbench.ir.expr import (
     Access,
     Binary,
@@ -255,11 +256,20 @@ def with_values(program: Kernel, kernel: Kernel) -> Kernel:
 
 
 def untyped(kernel: Kernel) -> Untyped | None:
-    """The original of `kernel` as a front end read it, if one did, by `with_values`."""
+    """An original without rules, to be typed as part of another. None if that is not possible.
+
+    Where the types are final, the conversions that it holds serve as written ones.
+    """
     source = kernel.typing and kernel.typing.source
-    if type(source) is not Untyped:
+    if type(source) is Untyped:
+        return replace(source, program=with_values(source.program, kernel))
+    if not all(map(kernel.stated_type, kernel.types)):
         return None
-    return replace(source, program=with_values(source.program, kernel))
+    program, tests = without_rules(kernel), {}
+    for statement in program.statements:
+        bounds = takewhile(lambda c: is_affine_condition(c, kernel.integers), statement.conditions)
+        tests[statement.id] = len(statement.domain) - len(list(bounds))
+    return Untyped(program, tests)
 
 
 def _rank(dtype: DType) -> int:

@@ -34,6 +34,8 @@ def collect_common_factors_on_increment(
 ) -> Kernel:
     """Leave out of all that is added to a temporary the factors that its readers can apply.
 
+    The proof does not follow this step, and says unknown: `check` the result.
+
     Args:
         var_name: The temporary, which is only set to 0 and added to.
         vary_by_axes: The axes along which a factor may differ.
