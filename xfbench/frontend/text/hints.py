@@ -17,7 +17,6 @@ _HINTS = {
     r"^\w+\([^()]*\)\s*=": "An array takes square brackets.",
     r"^(?!else)\w+\s*:\s": "A statement is named by `{id=name}` after it.",
     r"\w\s*\(.*\sfor\s.*\sin\s": "A reduction is written `sum(k, a[k])`, with `k` in the domain.",
-    r"=.*\[[^\]?]*:|^\w+\[[^\]?]*:": "There are no slices: index with a loop of the domain.",
     r"[\w)\]]\s*//\s*\w+[\s:,]+\w": "After a value `//` divides. Start the comment with `#`.",
 }
 DOMAIN_FORM = "A domain is written `{[i,j]: 0<=i<n and 0<=j<m}`."
