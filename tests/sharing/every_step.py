@@ -103,12 +103,12 @@ def examples():
         xb.privatize_temporaries_with_inames(_scalar(), {"i"}),
         xb.unprivatize_temporaries_with_inames(_chain("i"), "i"),
         xb.concatenate_arrays(
-            _kernel("{[i]: 0<=i<4}", "<> s[i] = 1\n<> t[i] = s[i]\no[i] = t[i]"), "s,t"
+            _kernel("{[i]: 0<=i<4}", "<> s[i] = a[i]\n<> t[i] = s[i]\no[i] = t[i]"), "s,t"
         ),
         xb.collect_common_factors_on_increment(
             _kernel("{[i]: 0<=i<4}", "<> s = 0\ns += a[0]*a[i]\no[0] = s"), "s"
         ),
-        xb.rename_argument(_copy(), "a", "b"),
+        xb.rename_argument(_copy(), "a", "given"),
         xb.remove_instructions(_beside(), "lone"),
         xb.to_batched(_scalar(), "batches", "a,o"),
         xb.realize_reduction(matmul()),

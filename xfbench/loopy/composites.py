@@ -65,9 +65,9 @@ def get_kennedy_unweighted_fusion_candidates(
 
 
 @deferring
-def save_and_reload_temporaries(program: Kernel, entrypoint: str | None = None) -> TranslationUnit:
+def save_and_reload_temporaries(kernel: Kernel, *_: Any, **__: Any) -> TranslationUnit:
     """Move to global memory the private and local temporaries that outlive a launch."""
-    unit = as_unit(program)
+    unit = as_unit(kernel)
     lowered = backends.lower(unit)
     launches = [list(statements_of(launch.body)) for launch in lowered.launches()]
     lasting = outliving(lowered.kernel, launches)

@@ -68,18 +68,16 @@ class Executor:
         axes = self.notes.separate
         lists = {name: given[name] for name in axes if given.get(name) is not None}
         plain = {n: stacked(v, axes[n]) if n in lists else components(v) for n, v in given.items()}
+        resident = any(map(is_resident, chain(given.values(), *lists.values())))
+        if lists and resident and given.get("out_host") is None:
+            plain["out_host"] = False
         executor = self._suited(given)
         event, results = executor._run(queue, plain)
-        resident = any(map(is_resident, chain(given.values(), *lists.values())))
         found = dict[str, Any]()
         for name, result in results.items():
             if name in axes:
                 whole = result.get() if is_resident(result) else result
-                to = (
-                    queue
-                    if given.get("out_host") is False or (resident and not given.get("out_host"))
-                    else None
-                )
+                to = queue if is_resident(result) else None
                 parts = unstacked(whole, axes[name], lists.get(name), to)
                 found |= {f"{name}_s{number}": part for number, part in enumerate(parts)}
             elif vector_lanes(executor.kernel, name):

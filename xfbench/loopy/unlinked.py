@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from xfbench.errors import ParseError
 from xfbench.loopy.notes import Notes
@@ -70,15 +70,19 @@ class Unlinked:
             raise AttributeError(name) if name.startswith("_") else self.error()
 
 
-def deferring(step: F) -> F:
-    """`step`, which waits if its kernel is `Unlinked`."""
-    if TYPE_CHECKING:
+if TYPE_CHECKING:
+
+    def deferring(step: F) -> F:
+        """`step`, which waits if its kernel is `Unlinked`."""
         return step
 
-    @functools.wraps(step)
-    def deferred(*args: Any, **kwargs: Any) -> Any:
-        if args and isinstance(args[0], Unlinked):
-            return args[0].then(lambda unit: step(unit, *args[1:], **kwargs))
-        return step(*args, **kwargs)
+else:
 
-    return cast(F, deferred)
+    def deferring(step):
+        @functools.wraps(step)
+        def deferred(*args, **kwargs):
+            if args and isinstance(args[0], Unlinked):
+                return args[0].then(lambda unit: step(unit, *args[1:], **kwargs))
+            return step(*args, **kwargs)
+
+        return deferred
