@@ -143,6 +143,8 @@ __all__ = [  # noqa: RUF022
     "reschedule", "tile_time",
     "collect_common_factors_on_increment", "concatenate_arrays", "rename_inames_in_batch",
     "save_and_reload_temporaries", "unprivatize_temporaries_with_inames",
+    "compute_at",
+    "fuse_rows",
     # Accepted, with nothing to do
     "CACHING_ENABLED", "CacheMode", "pack_and_unpack_args_for_call", "set_array_axis_names",
     "set_array_dim_names",
@@ -216,6 +218,8 @@ unroll_and_jam = _wrapped(_xb.unroll_and_jam)
 untag_inames = _wrapped(_xb.untag_inames)
 update_to_reduction = _wrapped(_xb.update_to_reduction)
 use_constant_memory = _wrapped(_xb.use_constant_memory)
+compute_at = _wrapped(_xb.compute_at)
+fuse_rows = _wrapped(_xb.fuse_rows)
 
 # loopy's older names.
 set_loop_priority = prioritize_loops
