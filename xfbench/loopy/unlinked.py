@@ -78,9 +78,9 @@ if TYPE_CHECKING:
 
 else:
 
-    def deferring(step):
+    def deferring(step: Any) -> Any:
         @functools.wraps(step)
-        def deferred(*args, **kwargs):
+        def deferred(*args: Any, **kwargs: Any) -> Any:
             if args and isinstance(args[0], Unlinked):
                 return args[0].then(lambda unit: step(unit, *args[1:], **kwargs))
             return step(*args, **kwargs)
