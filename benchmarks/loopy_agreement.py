@@ -62,7 +62,9 @@ def recorded(python: str, library: str, parts: list[str]) -> dict[str, Outcome]:
     """What `record` stores when this Python runs it."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "results"
-        subprocess.run([python, __file__, "--record", library, path, *parts], check=True)
+        # When it fails, loopy prints the kernel and may ask a question.
+        quiet: dict[str, Any] = dict.fromkeys(("stdin", "stdout"), subprocess.DEVNULL)
+        subprocess.run([python, __file__, "--record", library, path, *parts], check=True, **quiet)
         return pickle.loads(path.read_bytes())
 
 

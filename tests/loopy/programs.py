@@ -5,6 +5,7 @@ priorities, and its arithmetic does not divide by zero.
 """
 
 import random
+import re
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -28,7 +29,8 @@ class Program:
     def run(self, lp, queue):
         """The outputs by name. Those with a type are passed, and start as 3."""
         knl = lp.make_kernel(self.domain, self.text, lang_version=(2018, 2))
-        knl = lp.prioritize_loops(knl, self.priority) if self.priority else knl
+        if self.priority and {*self.priority.split(",")} <= knl.default_entrypoint.all_inames():
+            knl = lp.prioritize_loops(knl, self.priority)
         knl = lp.set_options(lp.tag_inames(knl, self.tags) if self.tags else knl, return_dict=True)
         rng, types, data = np.random.default_rng(0), INTEGERS | FLOATS | self.outputs, {}
         for name, argument in sorted(knl.default_entrypoint.arg_dict.items()):
@@ -74,13 +76,17 @@ def arithmetic(rng):
         rng.choice([f"o{n}[i] = {value()}", f"<> t{n} = {value()}\no{n}[i] = t{n} {{inames=i}}"])
         for n in range(4)
     ]
-    outputs = {f"o{n}": rng.choice([None, None, "int32", "float32", "float64"]) for n in range(4)}
-    return Program(f"{{[i,k]: 0<=i,k<{N}}}", "\n".join(lines), outputs)
+    # Where a float is stored, loopy prints whole numbers as floats, which `&` does not take.
+    types = [[None, "int32", *["float32", "float64"] * {*"&|^>"}.isdisjoint(x)] for x in lines]
+    outputs = {f"o{n}": rng.choice(types[n]) for n in range(4)}
+    text = "\n".join(re.sub(r"\bk\b", f"k{n}", line) for n, line in enumerate(lines))
+    return Program(f"{{[i,k0,k1,k2,k3]: 0<=i,k0,k1,k2,k3<{N}}}", text, outputs)
 
 
 def blocks(rng):
     shape = rng.choice([f"0<=j<{N}", f"0<=j<{N}", "0<=j<=i", "0<=j<i"])
     lines, count = ["<> s = 1 {id=s0}", "<> t = 2 {id=s1, dep=s0}"], 2
+    sums = ["sum(k, a[k])", "sum(k, s*k)"][rng.randrange(2) :][:1]
 
     def statement(around):
         nonlocal count
@@ -92,7 +98,7 @@ def blocks(rng):
 
         def operand():
             choices = ["s", "t", element("a"), element("x"), element("y"), "2", *loops]
-            return rng.choice([*choices, "sum(k, a[k])"])
+            return sums.pop() if sums and rng.random() < 0.1 else rng.choice(choices)
 
         options = [f"id=s{count}", f"dep=s{count - 1}"]
         if loops and rng.random() < 0.3:
@@ -114,7 +120,7 @@ def blocks(rng):
             elif depth < 3 and around and rng.random() < 0.25:
                 yield f"if {rng.choice([around[-1], 's', f'a[{around[0]}]', 'x[0]'])} % 2 == 0"
                 yield from body(around, 3)
-                yield from ["else", statement(around)] * (rng.random() < 0.3)
+                yield from ["else", statement(around)] if rng.random() < 0.3 else []
                 yield "end"
             else:
                 yield statement(around)
@@ -140,7 +146,12 @@ def barriers(rng):
                 [f"<> t{tiles}[i] = own - {read}"],
                 [f"own = own + {read}", "... lbarrier", f"t{rng.randrange(tiles)}[i] = own"],
                 [f"own = own + {read}", f"t{rng.randrange(tiles)}[i] = own"],
-                ["x[g, i] = own", "... lbarrier {mem_kind=global}", f"own = x[g, {other()}] + 1"],
+                [
+                    "x[g, i] = own {nosync=s*@global}",
+                    "... lbarrier {mem_kind=global}",
+                    f"own = x[g, {other()}] + 1 {{nosync=s*@global}}",
+                    "... lbarrier {mem_kind=global}",
+                ],
             ]
         )
         tiles += stage[0].startswith("<>")

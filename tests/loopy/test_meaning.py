@@ -56,6 +56,11 @@ def test_inames_replaces_the_loops_of_a_block():
     assert computed(lp.make_kernel("{[t,s]: 0<=t<2 and 0<=s<3}", text), a=TILE)["o"] == [21, 42]
 
 
+def test_a_reader_runs_in_the_loops_that_overwrite_an_argument():
+    knl = lp.make_kernel("{[i]: 0<=i<4}", "y[0] = i\no[0] = o[0] + y[0]")
+    assert computed(knl, o=[0])["o"] == [6]
+
+
 def test_a_reduction_goes_outside_the_loops_that_fill_its_tile():
     text = "<> near[f] = a[l,f] {id=fill}\no[w] = sum(l, near[1-w]) {dep=fill}"
     knl = lp.tag_inames(lp.make_kernel("{[w,f,l]: 0<=l<3 and 0<=f,w<2}", text), "w:l.0, f:l.0")

@@ -74,7 +74,7 @@ def inherit_loops(
     """Put each statement inside the loops of the temporaries that it reads.
 
     A loop that a `for` block has closed is not inherited. loopy has it the other way round: there
-    it is a reader inside a block that inherits nothing.
+    it is a reader inside a block that inherits nothing. And there arguments pass loops on too.
     """
     writers = writers_by_name(drafts)
     changed = True
@@ -86,7 +86,7 @@ def inherit_loops(
             stated = draft.options.get("inames")
             final = (loopy and draft.blocks) or (stated and not stated[0].startswith("+"))
             for name in () if final else {access.name for access in draft.reads}:
-                if name in writers and name in temporaries:
+                if name in writers and (loopy or name in temporaries):
                     if name not in passed:
                         passed[name] = overwritten(writers[name], implicit=not loopy)
                     loops |= passed[name].difference(draft.reduced)
