@@ -57,6 +57,16 @@ def test_c_takes_the_arguments_in_loopys_order(tmp_path):
     assert list(o) == [3, 6]
 
 
+def test_cuda_and_opencl_take_them_so_too():
+    knl = lp.set_argument_order(lp.make_kernel(LINE, "o[i] = a[i]"), "o,n,a")
+    for target in (lp.CudaTarget(), lp.OpenCLTarget()):
+        code = lp.generate_code_v2(knl.copy(target=target))
+        parameters = code.device_code().partition("loopy_kernel(")[2].partition(")")[0]
+        assert [each.split()[-1] for each in parameters.split(",")] == ["o", "n", "a"]
+        assert ("__global__" in str(code)) == (target == lp.CudaTarget())
+        assert compile(code.host_code(), "host", "exec")
+
+
 def test_separate_axes_are_lists_of_arrays():
     there = lp.fix_parameters(lp.make_copy_kernel("c,sep"), n1=2).copy(
         target=lp.ExecutableCTarget()

@@ -50,6 +50,8 @@ from xfbench.loopy.edits import (
 from xfbench.loopy.expressions import Reduction, TypeCast
 from xfbench.loopy.instructions import (
     Assignment,
+    AtomicInit,
+    AtomicUpdate,
     BarrierInstruction,
     CallInstruction,
     NoOpInstruction,
@@ -112,6 +114,7 @@ __all__ = [  # noqa: RUF022
     "has_schedulable_iname_nesting", "make_einsum", "make_kernel", "match", "set_options",
     "symbolic", "version", "CallInstruction", "KernelArgument", "MultiAssignmentBase", "NumpyType",
     "Reduction", "TypeCast", "get_kennedy_unweighted_fusion_candidates", "to_loopy_type",
+    "AtomicInit", "AtomicUpdate",
     # Targets
     "CFamilyTarget", "CTarget", "CudaTarget", "ExecutableCTarget", "TargetBase",
     # Calls

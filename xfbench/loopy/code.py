@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from xfbench import backends
@@ -16,7 +17,7 @@ from xfbench.loopy.notes import argument_order
 from xfbench.loopy.targets import PyOpenCLTarget
 from xfbench.loopy.unit import TranslationUnit, as_unit
 from xfbench.lowering.emitted import Code, Function, IndexType, Node, map_bodies
-from xfbench.sharing.launcher import launcher_text
+from xfbench.sharing.launcher import beside
 
 
 @dataclass(frozen=True)
@@ -43,10 +44,11 @@ class CodeGenerationResult:
         return self.source
 
     def host_code(self) -> str:
-        """For OpenCL, a Python module that launches the code from a file `NAME.cl` beside it."""
-        if self.code is None or self.backend != "opencl":
+        """A Python module that launches the code from `NAME.cl` or `NAME.cu`. C needs none."""
+        if self.code is None or self.backend == "c":
             return ""
-        return launcher_text(self.code, f"{self.code.program.kernel.name}.cl", {})
+        file = Path(self.code.program.kernel.name + (".cu" if self.backend == "cuda" else ".cl"))
+        return "".join(beside(file, self.code, {}, self.backend).values())
 
     @property
     def device_programs(self) -> list[GeneratedProgram]:

@@ -132,7 +132,7 @@ class KernelArgument:
             "order": self.order.upper() if isinstance(self.order, str) else None,
             "is_input": self.is_input,
             "is_output": self.is_output,
-            "any_shape": (self.kind == "array" and self.shape is None) or None,
+            "any_shape": (self.kind == "array" and self.shape in (None, (None,))) or None,
         }
         return {key: value for key, value in found.items() if value is not None}
 

@@ -51,6 +51,7 @@ def stand_in(name: str, instead: str = "") -> type:
 # loopy's finer kinds of error. Each catches every error, as `LoopyError` does.
 DependencyCycleFound = LoopyIndexError = LoopyTypeError = MissingBarrierError = Error
 MissingDefinitionError = StaticValueFindingError = VariableAccessNotOrdered = Error
+ReductionIsNotTriangularError = Error
 
 
 class _NeverGiven(Notice):

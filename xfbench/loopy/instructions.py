@@ -18,6 +18,17 @@ class Optional:
         self.has_value, self.value = bool(value), value[0] if value else None
 
 
+@dataclass(frozen=True)
+class AtomicUpdate:
+    """Says in `atomicity=` that an assignment to this variable is atomic."""
+
+    var_name: str
+
+
+class AtomicInit(AtomicUpdate):
+    """The same, for one that does not read the variable."""
+
+
 def _listed(names: Iterable[str] | None) -> str:
     return names.replace(",", ":") if isinstance(names, str) else ":".join(sorted(names or ()))
 
@@ -94,7 +105,7 @@ class Assignment(_Options, _Sides):
     """A statement. Its two sides are text or expressions."""
 
     temp_var_type: Any = None
-    atomic: bool = False
+    atomicity: Iterable[Any] = ()
 
     def __str__(self) -> str:
         given = self.temp_var_type
@@ -102,7 +113,11 @@ class Assignment(_Options, _Sides):
             given = Optional() if given is None else Optional(given)
         declared = f"<{type_name(given.value) or ''}> " if given.has_value else ""
         text = f"{declared}{text_of(self.assignee)} = {text_of(self.expression)}"
-        return self._with_options(text, self.atomic)
+        return self._with_options(text, bool(self.atomicity))
+
+    def __post_init__(self) -> None:
+        if not all(isinstance(each, AtomicUpdate) for each in self.atomicity):
+            raise not_supported("An atomicity other than AtomicUpdate and AtomicInit")
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,13 @@ from xfbench.ir.statement import Statement
 from xfbench.ir.traverse import rewrite, variable_names
 from xfbench.loopy.diagnostic import no_attribute
 from xfbench.loopy.differences import declared_domains
-from xfbench.loopy.instructions import Assignment, BarrierInstruction, NoOpInstruction, Written
+from xfbench.loopy.instructions import (
+    Assignment,
+    AtomicUpdate,
+    BarrierInstruction,
+    NoOpInstruction,
+    Written,
+)
 from xfbench.loopy.notes import dialect_of
 from xfbench.loopy.symbolic import get_dependencies
 from xfbench.poly.sets import make_set, split_domain, to_isl
@@ -68,7 +74,8 @@ class Instruction:
             **{"within_inames": own.loops, "within_inames_is_final": True},
         }
         if own.kind == "assign":
-            made: Written = Assignment(own.target, own.value, atomic=own.atomic, **shared)
+            atomicity = [AtomicUpdate(own.target.name)] * own.atomic
+            made: Written = Assignment(own.target, own.value, atomicity=atomicity, **shared)
         elif own.is_barrier:
             kind = "local" if own.kind == "lbarrier" else "global"
             made = BarrierInstruction(synchronization_kind=kind, **shared)

@@ -16,6 +16,7 @@ from xfbench.ir.rules import without_rules
 from xfbench.ir.statement import Assignment
 from xfbench.ir.tags import LOCAL_AXES
 from xfbench.ir.traverse import children, free_variables, substitute
+from xfbench.ir.types import INDEX
 from xfbench.loopy.diagnostic import not_supported
 from xfbench.loopy.tallies import (
     Count,
@@ -116,7 +117,7 @@ def _operations(expr: Expr, in_subscripts: bool) -> Iterator[tuple[str, str]]:
     expr = as_written(expr)
     name = f"func:{expr.function}" if isinstance(expr, Call) else _NAMES.get(operation(expr) or "")
     if name and not (isinstance(expr, Unary) and expr.op == "-"):
-        yield str(expr.dtype.stored), name
+        yield "int32" if expr.dtype is INDEX else str(expr.dtype), name
     for part in children(expr) if in_subscripts or not isinstance(expr, Access) else ():
         yield from () if isinstance(part, Const) else _operations(part, in_subscripts)
 
