@@ -40,7 +40,7 @@ from xfbench.ir.kernel import History, Kernel, Step
 from xfbench.ir.places import Location
 from xfbench.transforms.combining import fuse_kernels
 from xfbench.transforms.editing import remove_instructions, rename_argument, to_batched
-from xfbench.transforms.loops.fusion import distribute, fuse_loops, peel
+from xfbench.transforms.loops.fusion import cut_loop, distribute, fuse_loops, peel
 from xfbench.transforms.loops.membership import (
     add_inames_for_unused_hw_axes,
     add_inames_to_insn,
@@ -117,7 +117,7 @@ __all__ = [  # noqa: RUF022
     "make_reduction_inames_unique", "map_domain", "peel", "prioritize_loops",
     "remove_unused_inames", "rename_iname", "reverse", "shift", "skew", "split_iname", "tag_inames",
     "tile", "transform", "unroll_and_jam", "untag_inames",
-    "isl_schedule", "reschedule", "tile_time",
+    "cut_loop", "isl_schedule", "reschedule", "tile_time",
     # Steps on memory
     "add_padding", "add_prefetch", "buffer_array", "double_buffer", "fetch_ahead",
     "find_padding_multiple", "make_atomic", "pad_array", "precompute",

@@ -238,6 +238,13 @@ def peel(rng, k):
     yield "peel", {"iname": rng.choice(k.loops), **counts}
 
 
+@move(2)
+def cut(rng, k):
+    *outer, loop = rng.choice([s for s in work(k) if s.nest]).nest[: rng.randint(1, 3)]
+    at = rng.choice([2, *k.sizes, *(f"{name} + 1" for name in outer)])
+    yield "cut_loop", {"iname": loop, "at": at}
+
+
 @move(3)
 def membership(rng, k):
     name = rng.choice(

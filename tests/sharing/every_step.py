@@ -73,6 +73,7 @@ def examples():
         xb.buffer_array(_copy(), "b", ["j"], init_expression="0", default_tag=None),
         xb.chunk_iname(_copy(), "j", np.int64(3)),
         xb.compute_at(xb.split_iname(_chain(), "j", 4), "t", "j_outer"),
+        xb.cut_loop(_copy(), "j", "i"),
         xb.distribute(_chain("i"), "i"),
         xb.double_buffer(_fetched(), "a_fetch"),
         xb.duplicate_inames(_chain("i"), "i", "id:second"),

@@ -143,11 +143,11 @@ __all__ = [  # noqa: RUF022
     "split_iname", "split_reduction_inward", "split_reduction_outward", "tag_array_axes",
     "tag_data_axes", "tag_inames", "tile", "unroll_and_jam", "untag_inames", "update_to_reduction",
     "use_constant_memory",
-    "reschedule", "tile_time",
     "collect_common_factors_on_increment", "concatenate_arrays", "rename_inames_in_batch",
     "save_and_reload_temporaries", "unprivatize_temporaries_with_inames",
     "compute_at",
     "fuse_rows",
+    "cut_loop", "reschedule", "tile_time",
     # Accepted, with nothing to do
     "CACHING_ENABLED", "CacheMode", "pack_and_unpack_args_for_call", "set_array_axis_names",
     "set_array_dim_names",
@@ -173,6 +173,7 @@ buffer_array = _wrapped(_xb.buffer_array)
 chunk_iname = _wrapped(_xb.chunk_iname)
 collect_common_factors_on_increment = _wrapped(_xb.collect_common_factors_on_increment)
 concatenate_arrays = _wrapped(_xb.concatenate_arrays)
+cut_loop = _wrapped(_xb.cut_loop)
 distribute = _wrapped(_xb.distribute)
 double_buffer = _wrapped(_xb.double_buffer)
 duplicate_inames = _wrapped(_xb.duplicate_inames)

@@ -11,7 +11,7 @@ from xfbench.ir.expr import Access, Expr, Var
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.statement import Assignment
 from xfbench.ir.tags import GROUP_AXES, HARDWARE_AXES, LOCAL_AXES
-from xfbench.ir.traverse import accesses, free_variables, rewrite
+from xfbench.ir.traverse import accesses, free_variables, rewrite, substitute
 
 #: A larger temporary goes to global memory if it can: a work item's stack is small.
 _PRIVATE_ELEMENTS = 4096
@@ -58,23 +58,27 @@ def with_spaces(kernel: Kernel, promoted: Iterable[str] = ()) -> Kernel:
 
 
 def without_item_axes(kernel: Kernel) -> Kernel:
-    """A hand-written kernel's private variables have an element for each work item, where they last
-    past a barrier. On the device each work item needs only its own.
-    """
+    """Drop the axes of private arrays along which each work item has just one element."""
     private = {
         name: array
         for name, array in kernel.arrays.items()
-        if name in kernel.hand_fenced and array.space == Space.PRIVATE and array.layout is None
+        if array.space == Space.PRIVATE and array.shape and array.layout is None
     }
     if not private:
         return kernel
-    items = {Var(loop) for loop, tag in kernel.tags.items() if tag in LOCAL_AXES}
+    items = {loop: Var(tag) for loop, tag in kernel.tags.items() if tag in LOCAL_AXES}
+
+    def is_own(axis: Iterable[Expr]) -> bool:
+        index, *others = {substitute(index, items) for index in axis}
+        names = free_variables(index)
+        return not (others or accesses(index)) and bool(names) and names <= {*LOCAL_AXES}
+
     indices: dict[str, set[tuple[Expr, ...]]] = {}
     parts = (part for statement in kernel.statements for part in statement.expressions)
     for access in (access for part in parts for access in accesses(part) if access.name in private):
         indices.setdefault(access.name, set()).add(access.indices)
     kept = {
-        name: [len(set(axis)) > 1 or axis[0] not in items for axis in zip(*used, strict=True)]
+        name: [not is_own(axis) for axis in zip(*used, strict=True)]
         for name, used in indices.items()
     }
 

@@ -202,6 +202,11 @@ _CHOICES: Mapping[str, Callable[[Context], list[str]]] = {
     "align_bytes": _numbers(64, 16, 32, 128),
     "tile_time steps": _numbers(4, 1, 2, 8, 16),
     "reschedule schedule": lambda c: [f"{c.statement.id}: {', '.join(c.statement.loops[::-1])}"],
+    "cut_loop at": lambda c: [
+        *c.statement.nest[: (*c.statement.nest, c.loop).index(c.loop)][-1:],
+        *(f"{size} // 2" for size in c.kernel.sizes[:2]),
+        "4",
+    ],
     "peel first": _numbers(1, 2),
     "outer_tags": _tags("g"),
     "inner_tags": _tags("l"),

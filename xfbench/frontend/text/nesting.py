@@ -1,20 +1,25 @@
 """Which loops each statement runs in, and how they nest."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import product, takewhile
 
 from xfbench import limits
 from xfbench.errors import unknown_name
 from xfbench.frontend.text.domains import Domains
 from xfbench.frontend.text.drafts import AssignmentDraft, Draft, SeparatorDraft
 from xfbench.frontend.text.ordering import writers_by_name
-from xfbench.ir.affine import linear
+from xfbench.ir.affine import is_affine_condition, linear
 from xfbench.ir.expr import Access, Expr, Reduce, Var
 from xfbench.ir.traverse import accesses, children, free_variables, reductions
+from xfbench.poly.bounds import constant_bounds
+from xfbench.poly.sets import make_set
 
 Expander = Callable[[Expr], Expr]
+#: The most accumulators that a statement gets so that a scalar is computed once for them all.
+_SHORT = 16
 
 
 @dataclass(frozen=True)
@@ -215,6 +220,39 @@ def crosses(writer: AssignmentDraft, other: Draft, loop: str) -> bool:
         access.name == writer.target.name and not _same_iteration(writer.target, access, loop)
         for access in (*other.writes, *other.reads)
     )
+
+
+def has_short_loops(bond: Bond, drafts: Sequence[Draft], domains: Domains) -> bool:
+    """Whether the reader's loops that the writer lacks can run inside the reader's reduction.
+
+    They must be short, since the accumulator grows with them, and their order must not matter.
+    """
+    writer, reader = bond.writer, bond.reader
+    loops = tuple(loop for loop in reader.loops if loop not in writer.loops)
+    if (
+        reader.kind != "assign"
+        or len(reductions(reader.value)) != 1
+        or not set(reader.reduced) <= set(writer.loops).difference(reader.loops)
+        or any(domains.reads[loop] for loop in reader.nest)
+        or any(accesses(condition) for condition in reader.conditions)
+        or any(read.name == reader.target.name for d in (writer, reader) for read in d.reads)
+    ):
+        return False
+    for other, loop in product(drafts, loops):
+        shares = other is not reader and loop in other.nest
+        back = (
+            shares
+            and other.kind == "assign"
+            and other.target.indices
+            and crosses(other, reader, loop)
+        )
+        if back or ((shares or other is reader) and crosses(reader, other, loop)):
+            return False
+    bounds = domains.conditions(loops, frozenset(writer.loops))
+    own = [bound for bound in bounds if is_affine_condition(bound, loops)]
+    ends = [constant_bounds(make_set(loops, own, ()), number) for number in range(len(loops))]
+    count = math.prod(end[1] - end[0] + 1 if end else math.inf for end in ends)
+    return bool(loops) and count <= _SHORT
 
 
 def nop(neighbour: Draft, loops: Sequence[str]) -> Draft:

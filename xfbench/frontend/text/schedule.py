@@ -87,6 +87,7 @@ class Scheduler:
         if parallel:
             drafts = part_at_barriers(drafts, parallel, self.declared)
             share_bounds(drafts, parallel, domains, self.declared)
+        tried: dict[Draft, bool] = {}
         while True:
             bonds = nesting.find_bonds(drafts, None if self.loopy else passing)
             moved = nesting.order_nests(drafts, domains, bonds, self.loopy)
@@ -105,6 +106,8 @@ class Scheduler:
             broken = [bond for bond in broken if bond.writer.target.name in passing]
             if not broken:
                 return grouped
+            if not self.loopy and _share(broken, drafts, domains, tried):
+                continue
             if [bond for bond in broken if self._write_out(bond, drafts, domains)]:
                 continue
             if not nesting.reduce_outermost(broken[0], drafts):
@@ -158,6 +161,26 @@ class Scheduler:
             count = len(reductions(reader.value))
             limits.enforce("The number of reductions in a statement", count, 200)
         return Access(name) not in reader.reads
+
+
+def _share(
+    broken: list[Bond], drafts: list[Draft], domains: Domains, tried: dict[Draft, bool]
+) -> bool:
+    """Move a reduction outside short loops, so that a scalar is computed once; or take that back.
+
+    `tried` says for each reader that was looked at whether its reduction stands outside now.
+    """
+    if any(tried.get(bond.reader) for bond in broken):
+        tried.update(dict.fromkeys(tried, False))
+        for draft in drafts:
+            draft.ahead = ()
+        return True
+    for bond in (bond for bond in broken if bond.reader not in tried):
+        is_cheap = nesting.has_short_loops(bond, drafts, domains)
+        tried[bond.reader] = is_cheap and nesting.reduce_outermost(bond, drafts)
+        if tried[bond.reader]:
+            return True
+    return False
 
 
 def _recurs(draft: Draft) -> bool:

@@ -1,12 +1,13 @@
-"""Fusing, distributing and peeling loops."""
+"""Fusing, distributing, peeling and cutting loops."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
 
 from xfbench.errors import TransformError
-from xfbench.ir.affine import simplify
-from xfbench.ir.expr import Expr, Var, compare
+from xfbench.frontend import parse_expression
+from xfbench.ir.affine import is_affine, simplify
+from xfbench.ir.expr import Const, Expr, Var, compare
 from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.statement import Statement, assignments
 from xfbench.ir.steps import notice, transform
@@ -204,32 +205,82 @@ def peel(
     head = whole_number(int(last is None) if first is None else first, "first", 0)
     tail = whole_number(0 if last is None else last, "last", 0)
     kernel = _realized(kernel, [loop])
+    return _in_pieces(kernel, loop, lambda run: _pieces(kernel, run, loop, head, tail))
+
+
+@transform
+def cut_loop(kernel: Kernel, iname: LoopName, at: int | str) -> Kernel:
+    """Cut a loop's range in two (index-set splitting). The second loop is named `i_rest`.
+
+    Args:
+        iname: The loop.
+        at: The first value of the second loop: a whole number, or an affine expression in the
+            sizes and the loops around it, such as `"32*k_outer + 32"`.
+
+    Example:
+        `cut_loop(k, "j", "i")` turns
+
+            for i
+              for j
+                o[i, j] = a[i, j]
+
+        into
+
+            for i
+              for j          # below i
+                o[i, j] = a[i, j]
+              for j_rest     # from i
+                o[i, j_rest] = a[i, j_rest]
+    """
+    loop = known_loop(kernel, iname)
+    bound = parse_expression(at, kernel) if isinstance(at, str) else Const(whole_number(at, "at"))
+    kernel = _realized(kernel, [loop])
+
+    def pieces(run: Sequence[Statement]) -> dict[str, list[Expr]]:
+        if not is_affine(bound, {*_around(run, loop), *kernel.sizes}):
+            raise TransformError(
+                f"`{bound}` is not affine in the sizes and the loops around {loop!r}."
+            )
+        return {"": [compare(Var(loop), "<", bound)], "rest": [compare(bound, "<=", Var(loop))]}
+
+    return _in_pieces(kernel, loop, pieces)
+
+
+def _in_pieces(
+    kernel: Kernel, loop: str, pieces_of: Callable[[Sequence[Statement]], dict[str, list[Expr]]]
+) -> Kernel:
+    """Each loop of this name as several, each with an ending for its name and its conditions."""
     taken, ids = kernel.names(), {statement.id for statement in kernel.statements}
-    names = {side: fresh_name(f"{loop}_{side}", taken) for side in ("first", "last")}
-    copies: dict[str, set[str]] = {side: set() for side in names}
+    copies: dict[str, set[str]] = {}
     statements = list(kernel.statements)
     for run in runs_of(kernel, loop):
         pieces = []
-        for side, conditions in _pieces(kernel, run, loop, head, tail).items():
+        for side, conditions in pieces_of(run).items():
             added = kernel.new_constraints(conditions)
             for statement in run:
                 name = fresh_name(f"{statement.id}_{side}", ids) if side else statement.id
                 pieces.append(replace(statement, id=name, domain=(*added, *statement.domain)))
-                copies.get(side, set()).add(name)
+                copies.setdefault(side, set()).add(name)
         start = statements.index(run[0])
         statements[start : start + len(run)] = pieces
     kernel = replace(kernel, statements=tuple(statements))
-    for side, name in names.items():
+    for side in filter(None, copies):
+        name = fresh_name(f"{loop}_{side}", taken)
         kernel = renamed(kernel, loop, name, copies[side], kernel.tags.get(loop) != Mode.VECTOR)
     return kernel
+
+
+def _around(run: Sequence[Statement], loop: str) -> list[str]:
+    """The loops around `loop` that all its statements have for their own."""
+    around = run[0].nest[: run[0].nest.index(loop)]
+    return [name for name in around if all(name in statement.loops for statement in run)]
 
 
 def _pieces(
     kernel: Kernel, run: Sequence[Statement], loop: str, head: int, tail: int
 ) -> dict[str, list[Expr]]:
     """The conditions for the "first" iterations, the middle ones ("") and the "last" ones."""
-    around = run[0].nest[: run[0].nest.index(loop)]
-    outer = [name for name in around if all(name in statement.loops for statement in run)]
+    outer = _around(run, loop)
     values = values_of(kernel, [*outer, loop], run)
     low, high = least(values, outer), greatest(values, outer)
     if (head and low is None) or (tail and high is None):

@@ -5,11 +5,14 @@ from dataclasses import replace
 
 from xfbench.errors import TransformError
 from xfbench.frontend.typing.rules import FragmentConverter
+from xfbench.ir.affine import integer_value
+from xfbench.ir.arrays import Space
 from xfbench.ir.expr import ONE, Access, Const, Expr, Var
 from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.statement import Assignment
 from xfbench.ir.steps import transform
-from xfbench.ir.traverse import substitute
+from xfbench.ir.tags import is_local
+from xfbench.ir.traverse import accesses, free_variables, substitute
 from xfbench.ir.types import DType
 from xfbench.transforms import placement
 from xfbench.transforms.arguments import (
@@ -34,6 +37,8 @@ from xfbench.transforms.rules.uses import Occurrence, find_uses, replace_uses
 
 def _is_overwritten(kernel: Kernel, tile: Tile) -> bool:
     """Whether every write surely happens, and each read follows one that covers it."""
+    if tile.request.whole:
+        return False
     pairs = zip(tile.footprint.pieces, tile.uses, strict=True)
     if any(use.is_write and len(piece.conditions) < len(use.conditions) for piece, use in pairs):
         return False
@@ -127,6 +132,19 @@ class _Bufferer(Fetcher):
         self.kernel = with_tags(kernel, dict.fromkeys(loops, self.request.default_tag))
 
 
+def _scattered(kernel: Kernel, request: Request) -> list[int]:
+    """The axes on which the swept loops write where data says. Two of them may meet there."""
+    found = set()
+    for use in find_uses(kernel, request.source, request.statements):
+        place = placement.index_of(kernel, use.statement)
+        for axis, index in enumerate(use.args if use.is_write else ()):
+            read = {access.name for access in accesses(index)}
+            moving = free_variables(index) | placement.loops_that_change(kernel, place, read)
+            if read and not moving.isdisjoint(request.sweep):
+                found.add(axis)
+    return sorted(found)
+
+
 def _expression(kernel: Kernel, value: object, names: Sequence[str], dtype: DType) -> Expr:
     written = (
         Const(value) if isinstance(value, int | float) else parse_template(value, kernel, names)
@@ -147,6 +165,9 @@ def buffer_array(
     fetch_bounding_box: bool = False,
 ) -> Kernel:
     """Keep the part of an array that some loops read and write in a temporary, then store it.
+
+    An axis on which data picks what they write is held whole. For a histogram in local memory,
+    start the buffer as `"0"`, store `"base + buffer"`, and then use `make_atomic`.
 
     Args:
         var_name: The array.
@@ -187,6 +208,12 @@ def buffer_array(
         space=parse_space(temporary_scope),
         box=bool(fetch_bounding_box),
     )
+    request = replace(request, whole=_scattered(kernel, request))
+    lengths = [integer_value(kernel.arrays[source].shape[axis]) for axis in request.whole]
+    if lengths and None not in lengths and request.space == Space.AUTO:
+        # The loops in an index from data say nothing of who shares the buffer.
+        is_shared = any(is_local(kernel.tags.get(loop)) for loop in request.sweep)
+        request = replace(request, space=Space.LOCAL if is_shared else Space.PRIVATE)
     init = (
         None if init_expression is None else _expression(kernel, init_expression, ["base"], dtype)
     )

@@ -17,6 +17,7 @@ from xfbench.ir.expr import (
     Select,
     Var,
     convert,
+    in_range,
 )
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.operators import LOGICAL
@@ -64,6 +65,8 @@ class Request:
     dtype: DType | None = None
     space: Space = Space.AUTO
     box: bool = False
+    #: The axes of the array that are held whole, since data picks the elements.
+    whole: Collection[int] = ()
 
     def call(self, kernel: Kernel) -> Expr:
         """A use of the source, with `argument`s for its arguments."""
@@ -91,6 +94,7 @@ class Tile:
         self.fixed = {
             number: arg
             for number, arg in enumerate(uses[0].args)
+            if number not in request.whole
             if not self._is_affine(arg, uses[0]) or (listed is not None and number not in listed)
         }
         self.uses = [use for use in uses if self._fits(use)]
@@ -144,6 +148,7 @@ class Tile:
         return all(
             arg == self.fixed[number] if number in self.fixed else self._is_affine(arg, use)
             for number, arg in enumerate(use.args)
+            if number not in self.request.whole
         )
 
     def _coordinates(self) -> list[Coordinate]:
@@ -165,8 +170,13 @@ class Tile:
     def piece(self, use: Occurrence) -> Piece:
         """The coordinates that `use` takes."""
         inner = [loop for loop in use.loops if loop not in self.outer]
-        values = (use.args[c] if isinstance(c, int) else Var(c) for c in self.coordinates)
-        return Piece(tuple(values), use.loops, tuple(self.data.affine(use.conditions, inner)))
+        args, loops, conditions = list(use.args), use.loops, self.data.affine(use.conditions, inner)
+        for number in self.request.whole:
+            args[number], loops = Var(f"#any{number}"), (*loops, f"#any{number}")
+            length = self.kernel.arrays[self.request.source].shape[number]
+            conditions += in_range(args[number], 0, length)
+        values = (args[c] if isinstance(c, int) else Var(c) for c in self.coordinates)
+        return Piece(tuple(values), loops, tuple(conditions))
 
     def _footprint(self) -> Footprint:
         pieces = [self.piece(use) for use in self.uses]

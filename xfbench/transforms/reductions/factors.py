@@ -40,6 +40,25 @@ def chain_of(expr: Expr, op: str) -> list[Expr]:
     return [convert(part, expr.dtype) for part in parts]
 
 
+def fraction_of(expr: Expr) -> tuple[list[Expr], list[Expr]]:
+    """The factors of a product above the line, and those below it."""
+    above: list[Expr] = []
+    below: list[Expr] = []
+    for factor in chain_of(expr, "*"):
+        if isinstance(factor, Binary) and factor.op == "/" and factor.dtype.is_float:
+            top, bottom = fraction_of(factor.left)
+            above += [part for part in top if not (isinstance(part, Const) and part.value == 1)]
+            below += [*bottom, *chain_of(factor.right, "*")]
+        else:
+            above.append(factor)
+    return above, below
+
+
+def over(value: Expr, divisors: Sequence[Expr]) -> Expr:
+    """`value`, divided by the product of `divisors`."""
+    return Binary("/", value, product_of(divisors, value.dtype)) if divisors else value
+
+
 def spelled_out(expr: Expr) -> Expr:
     """`expr` with those conversions shown that only its former neighbours implied."""
 

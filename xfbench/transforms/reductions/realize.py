@@ -23,6 +23,7 @@ from xfbench.transforms.reductions.accumulators import (
     ReductionSite,
     realize_in_sequence,
 )
+from xfbench.transforms.reductions.carries import with_carry
 from xfbench.transforms.reductions.reshaping import nested
 from xfbench.transforms.reductions.scans import new_terms, overwritten_input, realize_as_scan
 from xfbench.transforms.reductions.trees import realize_as_tree
@@ -207,6 +208,7 @@ def realize_reduction(
         unknown_types_ok: Has no effect, since accumulators' types are inferred later.
         automagic_scans_ok: Realize as a prefix sum each reduction that is one: its range grows
             with one of the statement's loops. If that is tagged `l.N`, the group scans together.
+            If it was split, each tile starts from the sum of the earlier tiles' totals.
         force_scan: The same, but refuse a reduction that is not a prefix sum.
         force_outer_iname_for_scan: The loop to scan along, where there is a choice.
 
@@ -224,20 +226,27 @@ def realize_reduction(
     only = force_outer_iname_for_scan
     only = None if only is None else known_loop(kernel, only)
 
+    scans = force_scan or automagic_scans_ok or only is not None
+    # The parts of a scan across tiles: each is whatever it can be, along any loop.
+    parts: set[str] = set()
+    for key in [s.id for s in kernel.assignments if scans and (ids is None or s.id in ids)]:
+        while made := with_carry(kernel, kernel.assignment(key), only):
+            kernel, parts = made.kernel, parts | {key, made.totals, made.carries}
+
     def scan_if_possible(site: ReductionSite) -> Realized:
+        is_part = site.statement.id in parts or bool(parts and site.statement.role == "update")
         for sweep in reversed(site.statement.loops):
-            terms = new_terms(site, sweep) if only in (None, sweep) else None
+            terms = new_terms(site, sweep) if is_part or only in (None, sweep) else None
             if terms is not None and (name := overwritten_input(site, sweep)):
                 notice(f"Terms that read {name!r} change with {sweep!r}, so each sum starts anew.")
                 return realize_by_tags(site)
             if terms is not None:
                 return realize_as_scan(site, sweep, terms)
-        if force_scan:
+        if force_scan and not is_part:
             raise TransformError(
                 f"`{site.reduction}` is not a prefix sum: that needs a sequential or work-item "
                 "loop around it with which its range grows, and on which its terms do not depend."
             )
         return realize_by_tags(site)
 
-    scans = force_scan or automagic_scans_ok or only is not None
-    return realize(kernel, ids, scan_if_possible if scans else realize_by_tags)
+    return realize(kernel, ids and ids | parts, scan_if_possible if scans else realize_by_tags)

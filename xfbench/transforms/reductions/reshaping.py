@@ -31,7 +31,14 @@ from xfbench.transforms.arguments import LoopNames, Query, known_loops, new_name
 from xfbench.transforms.loops.reindex import reorder, rewrite_within
 from xfbench.transforms.memory.footprint import DataBounds
 from xfbench.transforms.query import select
-from xfbench.transforms.reductions.factors import chain_of, is_harmless, nonempty, product_of
+from xfbench.transforms.reductions.factors import (
+    chain_of,
+    fraction_of,
+    is_harmless,
+    nonempty,
+    over,
+    product_of,
+)
 
 
 def _shadow(kernel: Kernel, reduction: Reduce, inner: Sequence[str]) -> list[Expr]:
@@ -166,7 +173,7 @@ def split_reduction_outward(kernel: Kernel, inames: LoopNames, within: Query = N
 def hoist_invariant_multiplicative_terms_in_sum_reduction(
     kernel: Kernel, reduction_inames: LoopNames, within: Query = None
 ) -> Kernel:
-    """Move the factors that do not depend on a sum's loops out of the sum.
+    """Move the factors and divisors that do not depend on a sum's loops out of the sum.
 
     Where the sum may be empty, a factor that could then divide by zero or read outside an array
     is computed only if there are terms.
@@ -199,23 +206,30 @@ def hoist_invariant_multiplicative_terms_in_sum_reduction(
         return bool(refilled.union(free_variables(written_out)).intersection(loops))
 
     def hoist(reduction: Reduce) -> Expr:
-        factors = chain_of(reduction.body, "*")
-        invariant = [factor for factor in factors if not varies(factor)]
-        if reduction.op != "sum" or not invariant:
+        if reduction.op != "sum":
+            return reduction
+        dtype, (factors, divisors) = reduction.dtype, fraction_of(reduction.body)
+        if all(map(varies, [*factors, *divisors])):
+            notice(f"Every factor of `{reduction}` changes from term to term, so nothing moves.")
             return reduction
         tests = nonempty(kernel, reduction)
+        invariant = [factor for factor in factors if not varies(factor)]
+        below = [divisor for divisor in divisors if not varies(divisor)]
         if tests is None:
             invariant = [factor for factor in invariant if is_harmless(kernel, factor)]
-        if not invariant:
+            below = [d for d in below if is_harmless(kernel, over(literal(1, dtype), [d]))]
+        if not (invariant or below):
             notice(f"Data decides whether `{reduction}` has terms, so its factors stay inside.")
             return reduction
-        body = product_of([f for f in factors if f not in invariant], reduction.dtype)
+        body = product_of([f for f in factors if f not in invariant], dtype)
+        body = over(body, [divisor for divisor in divisors if divisor not in below])
         if isinstance(body, Cast) and body.dtype.is_complex and body.operand.dtype.is_float:
             # Real terms need no complex sum.
             body = convert(body.operand, body.dtype.real)
         total = convert(replace(reduction, body=body), reduction.dtype)
-        value = product_of(invariant, reduction.dtype) * total
-        if not tests or all(is_harmless(kernel, factor, tests) for factor in invariant):
+        value = over(product_of(invariant, dtype) * total if invariant else total, below)
+        moved = [*invariant, *(over(literal(1, dtype), [divisor]) for divisor in below)]
+        if not tests or all(is_harmless(kernel, factor, tests) for factor in moved):
             return value
         return Select(reduce(partial(combine, "all"), tests), value, literal(0, reduction.dtype))
 

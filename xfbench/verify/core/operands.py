@@ -12,13 +12,13 @@ from dataclasses import dataclass, field, replace
 from itertools import chain, islice, product
 from typing import TYPE_CHECKING
 
-from xfbench.ir.expr import Binary, Const, Expr, Reduce, Unary
+from xfbench.ir.expr import Binary, Const, Expr, Reduce
 from xfbench.ir.traverse import children
 from xfbench.ir.types import DType
 from xfbench.verify.core.facts import take_match, telling
 from xfbench.verify.core.notes import REASSOCIATED
 from xfbench.verify.core.precision import accumulates, enters, regroups
-from xfbench.verify.core.terms import MINUS_ONE
+from xfbench.verify.core.terms import factors_of
 from xfbench.verify.core.values import Frame, Mismatch, Value
 
 if TYPE_CHECKING:
@@ -62,10 +62,10 @@ class Operands:
         expr = value.expr
         if not regroups(value.dtype, self.dtype):
             return []
-        if self.op == "*" and isinstance(expr, Unary) and expr.op == "-":
-            return [MINUS_ONE, expr.operand]
+        if self.op == "*":
+            return factors_of(expr)
         # An affine sum is one number, however a step has rewritten it.
-        whole = self.op == "+" and value.scope.is_affine(expr)
+        whole = value.scope.is_affine(expr)
         opens = isinstance(expr, Binary) and expr.op == self.op and not whole
         return list(children(expr)) if opens else []
 

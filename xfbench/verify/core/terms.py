@@ -237,7 +237,7 @@ class Flattening:
                 yield from self._open(term, part.at(child, regrouped=True), pending)
         elif self.op == "sum" and isinstance(expr, Binary) and expr.op == "-":
             yield from self._open(term, part.at(expr.left + -expr.right), pending)
-        elif self.op == "sum" and _scales(expr):
+        elif self.op == "sum" and factors_of(expr):
             yield from self._distribute(_enter(term, part))
         else:
             yield _stuck(term, part)
@@ -250,9 +250,7 @@ class Flattening:
             yield from self._terms(replace(term, frame=frame, value=value))
 
     def _distribute(self, term: Term) -> Iterator[Term]:
-        expr = term.value.expr
-        parts = [MINUS_ONE, expr.operand] if isinstance(expr, Unary) else children(expr)
-        yield from self._product(term, [term.value.part(part) for part in parts])
+        yield from self._product(term, list(map(term.value.part, factors_of(term.value.expr))))
 
     def _product(self, term: Term, factors: list[Value]) -> Iterator[Term]:
         """The terms of a product that takes the place of the value of `term`."""
@@ -345,6 +343,19 @@ def _keeps_count(at: Relation, step: Relation) -> bool:
     """Whether `step` never leads two instances that belong to one point to the same instance."""
     meeting = step.then(step.reverse).rising
     return meeting.empty or (meeting & at.reverse.then(at)).empty
+
+
+def factors_of(expr: Expr) -> list[Expr]:
+    """What `expr` is the product of, if it is one. A divisor counts as its reciprocal."""
+    if isinstance(expr, Unary) and expr.op == "-":
+        return [MINUS_ONE, expr.operand]
+    if not (isinstance(expr, Binary) and expr.op == "/" and expr.dtype.is_float):
+        return list(children(expr)) if is_operation(expr, "*") else []
+    one = Const(1.0, expr.dtype)
+    if not (isinstance(expr.left, Const) and expr.left.value == 1):
+        return [expr.left, Binary("/", one, expr.right)]
+    parts = children(expr.right) if is_operation(expr.right, "*") else ()
+    return [Binary("/", one, part) for part in parts]
 
 
 def _scales(expr: Expr) -> bool:
