@@ -112,3 +112,23 @@ def test_a_cut_at_the_blocks_edge_gives_blocked_lu():
     assert xb.prove(xb.distribute(k, "k_inner", "id:update_rest")).status == "proved"
     with pytest.raises(xb.TransformError, match="loops around 'j'"):
         xb.cut_loop(k, "j", "i")
+
+
+GRID = "{[i,j,h]: 0<=i<n and 1<=j<m and 0<=h<l}"
+
+
+@pytest.mark.parametrize("loops", ["i,j", "i,j,h"])
+def test_loops_of_symbolic_length_join_and_spread(loops):
+    k = xb.join_inames(kernel(GRID, "o[i,j,h] = a[j-1,i,h] + j"), loops, "f")
+    assert xb.prove(k).status == "proved"
+    k = xb.split_iname(k, "f", 4, outer_tag="g.0", inner_tag="l.0")
+    assert_right(k, {"n": 3, "m": 6, "l": 2})
+
+
+def test_a_join_of_symbolic_loops_keeps_their_order_and_is_judged_by_it():
+    k = kernel("{[i,j]: 1<=i<n and 0<=j<m}", "u[i,j] = u[i-1,j+1] + 1")
+    assert xb.prove(xb.split_iname(xb.join_inames(k, "i,j", "f"), "f", 4)).status == "proved"
+    assert xb.prove(xb.join_inames(k, "j,i")).status == "refuted"
+    assert xb.prove(xb.join_inames(k, "i,j", tag="g.0")).status == "refuted"
+    tiles = xb.split_iname(xb.join_inames(k, "i,j", "f"), "f", 4)
+    assert xb.prove(xb.interchange(tiles, "f_outer", "f_inner")).status != "proved"

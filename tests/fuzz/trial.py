@@ -118,7 +118,7 @@ def trial(seed, options):
         kernel, affine = script_of(seed, options, script)
         outcome.steps = [name for name, _ in script[1:]]
         judge(script, kernel, options, outcome)
-        if affine and outcome.events["unknown"]:
+        if affine and outcome.events["unknown"] and "A joined loop" not in outcome.reason:
             outcome.count("unknown, though affine")
     except Exception as error:
         outcome.bug, details = _as_bug(error)

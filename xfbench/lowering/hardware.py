@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from xfbench.caching import Cache
 from xfbench.errors import CodegenError
-from xfbench.ir.affine import integer_value, simplify
-from xfbench.ir.expr import ONE, ZERO, Const, Expr, Var, extremum, operands
+from xfbench.ir.affine import integer_value, linear, simplify, slack
+from xfbench.ir.expr import ONE, ZERO, Const, Expr, Var, compare, extremum, operands
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.statement import Assignment
 from xfbench.ir.tags import HARDWARE_AXES, LOCAL_AXES, Axis
-from xfbench.ir.traverse import contains, free_variables
+from xfbench.ir.traverse import accesses, contains, free_variables, substitute
 from xfbench.lowering.bounds import LoopContext, loop_range, shifted
-from xfbench.poly.bounds import constant_bounds
-from xfbench.poly.sets import convex_cover, domain_set
+from xfbench.lowering.dynamic import as_bound
+from xfbench.poly.bounds import constant_bounds, constant_range
+from xfbench.poly.sets import convex_cover, domain_set, split_domain
 
 #: With at most so many quotients in its ends, an axis is launched exactly.
 _FLOORS = 3
@@ -40,6 +41,19 @@ def is_replicated(kernel: Kernel, statement: Assignment, axis: Axis) -> bool:
     """Whether each id on `axis` has its own copy of what `statement` writes."""
     space = kernel.arrays[statement.target.name].space
     return space.is_copied_along(axis)
+
+
+def _last_value(kernel: Kernel, statement: Assignment, loop: str) -> Expr | None:
+    for form in filter(None, map(slack, split_domain(statement.domain, kernel)[1])):
+        for other in (other for other in statement.nest if form.terms.get(Var(other), 0) < 0):
+            values = domain_set(kernel, [other], statement.domain, statement.nest)
+            if other != loop and (least := constant_range(values)[0]) is not None:
+                form = linear(substitute(form.expr(), {other: Const(least)}))
+        bound = as_bound(compare(form.expr(), ">=", 0), loop)
+        is_upper = bound and bound[0] and not accesses(bound[1])
+        if bound and is_upper and free_variables(bound[1]) <= {*kernel.sizes}:
+            return bound[1]
+    return None
 
 
 def _plainer(lower: Expr, upper: Expr) -> tuple[Expr, Expr]:
@@ -82,12 +96,18 @@ class Placement:
             if None not in ends:
                 lows, highs = zip(*filter(None, ends), strict=True)
                 return Const(min(lows)), Const(max(highs))
+        found = replace(found, upper=found.upper or self._product_bound(loop, statements))
         if found.lower is None or found.upper is None:
             raise CodegenError(
                 f"{loop!r} is tagged {kernel.tags[loop]}, but its bounds are read from data, so "
                 "the size of the launch is not known. Keep it sequential."
             )
         return _plainer(found.lower, found.upper)
+
+    def _product_bound(self, loop: str, statements: Sequence[Assignment]) -> Expr | None:
+        """The last value of a part of a joined loop, whose bound is a product of sizes."""
+        ends = [_last_value(self.kernel, s, loop) for s in statements if loop in s.nest]
+        return None if None in ends else extremum("max", filter(None, ends))
 
     def start(self, loop: str) -> Expr:
         """The value of `loop` at id 0."""

@@ -90,8 +90,9 @@ class LoopGenerator:
         scope = outside.inside(*self.launch.grid)
         for axis, count in self.launch.grid.items():
             first = self.origins.get(axis, Const(0))
+            ends = *at_least(Var(axis), first), *at_most(Var(axis), first + count - 1)
             scope = scope.given(
-                [*at_least(Var(axis), first), *at_most(Var(axis), first + count - 1)]
+                c for c in ends if is_affine_condition(c, {*scope.sizes, *scope.dims})
             )
         return assemble(self._body(self.launch.body, _Place(scope)))
 

@@ -12,8 +12,10 @@ from itertools import chain, islice
 from xfbench import backends, limits
 from xfbench.backends.base import Backend
 from xfbench.errors import CodegenError, LimitError
+from xfbench.ir.affine import is_affine
+from xfbench.ir.evaluate import evaluate
 from xfbench.ir.kernel import Kernel
-from xfbench.ir.traverse import free_variables
+from xfbench.ir.traverse import accesses, contains, free_variables
 from xfbench.lowering.emitted import Code
 from xfbench.verify.core.model import Claims
 from xfbench.verify.core.notes import Gap
@@ -98,6 +100,43 @@ def _judge(
     except (CodegenError, LimitError) as error:
         refusal = f"{backend.title} can be generated. {error}"
     plain = Proof(reference, program, code, claims=claims)
+    if not _has_joins(plain):
+        return _rewritten_verdict(plain, refusal, attempt)
+    start: Mapping[str, int] = dict.fromkeys(kernel.sizes, 2)
+    if (unjoined := plain.unjoined()) and not _has_joins(unjoined):
+        verdict = _rewritten_verdict(unjoined, refusal, attempt)
+        if verdict.status != "refuted":
+            return verdict
+        start = verdict.findings[0].sizes
+    # A witness needs loops and ids that exist. At fixed sizes a join is affine.
+    for more in (0, 3):
+        sizes = {name: size + more for name, size in start.items()}
+        fixed = [each.with_fixed(sizes) for each in (kernel, reference)]
+        if all(evaluate(c.expr, {}) for c in fixed[0].assumptions if not free_variables(c.expr)):
+            found = _judge(fixed[0], None, fixed[1], attempt, backend)
+            if found.status == "refuted":
+                return replace(found, findings=tuple(_at(sizes, each) for each in found.findings))
+    return Verdict(
+        "unknown",
+        reason="A joined loop of symbolic length is followed only through splits and tags, and "
+        "with no local memory along it. Join last, or use fix_parameters.",
+    )
+
+
+def _has_joins(proof: Proof) -> bool:
+    """Whether some original loop is now a quotient or remainder by a size."""
+    claims = (value for s in proof.new.kernel.assignments for _, value in s.claims)
+    names = proof.new.kernel.integers
+    return any(contains(c, "//", "%") and not (is_affine(c, names) or accesses(c)) for c in claims)
+
+
+def _at(sizes: Mapping[str, int], found: Finding) -> Finding:
+    given = ", ".join(f"{name} = {size}" for name, size in sizes.items())
+    event = f"With {given}, {found.event[0].lower()}{found.event[1:]}"
+    return found.reworded(sizes=sizes, event=event, line=None)
+
+
+def _rewritten_verdict(plain: Proof, refusal: str, attempt: Attempt) -> Verdict:
     if plain.unsupported:
         return Verdict("unknown", reason=f"The prover knows no obligation for {plain.unsupported}.")
 

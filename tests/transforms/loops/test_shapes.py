@@ -179,7 +179,6 @@ REFUSALS = {
     "named twice": lambda: xb.prioritize_loops(CUBE, "i,i"),
     "one size for each": lambda: xb.tile(CUBE, "i,j", (4, 4, 4)),
     "No statement lies in both": lambda: xb.interchange(TWO_NESTS, "i", "p"),
-    "no constant length": lambda: xb.join_inames(CUBE, "j,k"),
     "but not over": lambda: xb.join_inames(xb.fix_parameters(MATVEC, m=3), "i,k"),
     "outside that loop": lambda: xb.skew(MATVEC, "i", "k"),
     "not affine in the sizes": lambda: xb.shift(CUBE, "i", "n*m"),

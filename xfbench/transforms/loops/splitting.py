@@ -1,16 +1,19 @@
 """Cutting a loop in two, and joining loops into one."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import reduce
 from itertools import product
+from operator import mul
 
 from xfbench import limits
 from xfbench.errors import TransformError
-from xfbench.ir.affine import integer_value, simplify
-from xfbench.ir.expr import ZERO, Expr, Select, Var, compare, in_range
+from xfbench.ir.affine import integer_value, simplify, slack
+from xfbench.ir.expr import ZERO, Constraint, Expr, Reduce, Select, Var, compare, in_range
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.statement import Statement
 from xfbench.ir.steps import notice, transform
+from xfbench.ir.traverse import rewrite
 from xfbench.ir.tree import shared_depth
 from xfbench.transforms.arguments import (
     LoopName,
@@ -27,6 +30,9 @@ from xfbench.transforms.loops.reindex import reindex
 from xfbench.transforms.loops.scopes import checked_scopes, loop_ends, statements_over
 from xfbench.transforms.loops.tagging import parse_tag, with_tags
 from xfbench.transforms.query import select
+
+#: The first and last value of each loop, as far as the sizes tell.
+Spans = Mapping[str, tuple[Expr | None, Expr | None]]
 
 
 def _part_names(kernel: Kernel, loop: str, outer: object, inner: object) -> tuple[str, str]:
@@ -289,7 +295,8 @@ def join_inames(
     A statement that stands between the loops runs in the first or last of its iterations.
 
     Args:
-        inames: The loops, fastest last. All but the first need a constant length.
+        inames: The loops, fastest last. If the length of an inner one is a size, the new loop
+            may be split and tagged, but work items cannot share local memory along it.
         new_iname: The name of the new loop; by default, the names joined by `_and_`.
         tag: A tag for the new loop.
         within: Only the statements that this query matches.
@@ -314,29 +321,87 @@ def join_inames(
     name = chosen_name(new_iname, "_and_".join(loops), kernel.names())
     statements = statements_over(kernel, loops, within)
     spans = {loop: loop_ends(kernel, loop, statements) for loop in loops}
-    values: dict[str, Expr] = {}
-    stride = 1
-    for loop in reversed(loops[1:]):
-        low, high = spans[loop]
-        length = low and high and integer_value(simplify(high - low + 1))
-        if low is None or not isinstance(length, int):
-            raise TransformError(
-                f"The loop {loop!r} has no constant length, so the join would not be affine. "
-                "Fix its size with fix_parameters, or split it and join its inner loop."
-            )
-        values[loop] = low + Var(name) // stride % length
-        stride *= length
-    values[loops[0]] = (spans[loops[0]][0] or ZERO) + Var(name) // stride
+    values, bounds = _digits(Var(name), spans)
     kernel, ids = _sunk(kernel, statements, select(kernel, within), spans)
-    joined = reindex(kernel, {loop: values[loop] for loop in loops}, [name], (), ids)
+    if bounds:
+        kernel = kernel.with_statements(_without_ends(kernel.statement(n), spans) for n in ids)
+    joined = reindex(kernel, {loop: values[loop] for loop in loops}, [name], bounds, ids)
+    if bounds:
+        joined = joined.with_statements(_bounded_first(joined.statement(n), bounds) for n in ids)
     return with_tags(checked_scopes(joined), {name: parse_tag(tag)})
+
+
+def _digits(flat: Expr, spans: Spans) -> tuple[dict[str, Expr], list[Expr]]:
+    """Each loop in terms of the joined one; and bounds for that, unless the loops' own will do."""
+    first, *inner = spans
+    lengths = {n: simplify(high - low + 1) for n, (low, high) in spans.items() if low and high}
+    symbolic = [loop for loop in inner if integer_value(lengths.get(loop, Var(loop))) is None]
+    for loop in (loop for loop in (spans if symbolic else ()) if loop not in lengths):
+        raise TransformError(f"The bounds of {loop!r} are read from data, so it cannot be joined.")
+    values: dict[str, Expr] = {}
+    # The proof takes off one length at a time, each with the constant lengths inside it.
+    rest, stride, pending, divisors = flat, 1, dict[str, int](), list[Expr]()
+
+    def assign(part: Expr) -> None:
+        for loop, step in pending.items():
+            values[loop] = simplify((spans[loop][0] or ZERO) + part // step % lengths[loop])
+        pending.clear()
+
+    for loop in reversed(inner):
+        if loop in symbolic:
+            divisors.insert(0, simplify(stride * lengths[loop]))
+            values[loop] = simplify((spans[loop][0] or ZERO) + rest % divisors[0] // stride)
+            assign(rest % divisors[0])
+            rest, stride = rest // divisors[0], 1
+        else:
+            pending[loop] = stride
+            stride *= integer_value(lengths[loop]) or 0
+    assign(rest)
+    values[first] = simplify((spans[first][0] or ZERO) + rest // stride)
+    if not divisors:
+        return values, []
+    total = reduce(mul, divisors, simplify(stride * lengths[first]))
+    return values, [*(compare(1, "<=", d) for d in divisors), *in_range(flat, 0, total)]
+
+
+def _without_ends(statement: Statement, spans: Spans) -> Statement:
+    """The statement without the constraints that only say where the joined loops start and end."""
+    ends = [
+        slack(compare(small, "<=", large))
+        for loop, (low, high) in spans.items()
+        for small, large in ((low or ZERO, Var(loop)), (Var(loop), high or ZERO))
+    ]
+    return _with_domains(statement, lambda own: [c for c in own if slack(c.expr) not in ends])
+
+
+def _bounded_first(statement: Statement, bounds: Sequence[Expr]) -> Statement:
+    """Conditions that are not affine are asked in order, and the others count on the bounds."""
+    count = len(bounds)
+
+    def turned(own: Sequence[Constraint]) -> Sequence[Constraint]:
+        is_joined = len(own) >= count and own[-1].expr == bounds[-1]
+        return [*own[-count:], *own[:-count]] if is_joined else own
+
+    return _with_domains(statement, turned)
+
+
+def _with_domains(
+    statement: Statement, change: Callable[[Sequence[Constraint]], Sequence[Constraint]]
+) -> Statement:
+    """`statement` with its domain changed, and those of its reductions."""
+
+    def changed(node: Expr) -> Expr:
+        return replace(node, domain=(*change(node.domain),)) if isinstance(node, Reduce) else node
+
+    whole = statement.map_exprs(lambda expr: rewrite(expr, changed))
+    return replace(whole, domain=(*change(whole.domain),))
 
 
 def _sunk(
     kernel: Kernel,
     whole: Iterable[Statement],
     chosen: Iterable[Statement],
-    spans: Mapping[str, tuple[Expr | None, Expr | None]],
+    spans: Spans,
 ) -> tuple[Kernel, set[str]]:
     """Move statements that share only some of the loops into the others' first or last iteration.
 

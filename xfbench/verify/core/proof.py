@@ -20,6 +20,7 @@ from xfbench.verify.core.emitted.schedule import Audit
 from xfbench.verify.core.equivalence import COMPARED, Induction, outputs
 from xfbench.verify.core.flow import Flows
 from xfbench.verify.core.indices import affine_view
+from xfbench.verify.core.joins import unjoined
 from xfbench.verify.core.model import Claims, View
 from xfbench.verify.core.notes import REASSOCIATED, Caveat, Gap, Note
 from xfbench.verify.core.rewriting import REWRITINGS, Unshown
@@ -51,12 +52,15 @@ class Proof:
         view: View | None = None,
         claims: Mapping[str, Claims] | None = None,
         granted: tuple[Caveat, ...] = (),
+        emitted: Program | None = None,
     ) -> None:
         params = tuple(dict.fromkeys((*reference.sizes, *program.kernel.sizes, BOUND)))
         self.new = Lowered(program, params, view or View(), texts[0], claims)
         self.old = Original(reference, params, view or View(), texts[1])
         self.code, self._texts, self._flows = code, texts, Flows(self.old)
-        self._again = partial(Proof, reference, program, code, claims=claims, granted=granted)
+        self._again = partial(Proof, reference, program, code, claims=claims, granted=granted, emitted=emitted)
+        #: The program that `code` was made from, if `program` only stands for it.
+        self._reference, self._program, self._emitted = reference, program, emitted
         #: What must hold for `texts` to mean what the statements do.
         self._granted = granted
         self.sharings = cache(partial(races.sharings, self.new))
@@ -74,6 +78,11 @@ class Proof:
             for dtype, value in unshown.items()
         )
         return self._again(texts, granted=granted) if any(texts) else None
+
+    def unjoined(self) -> Proof | None:
+        """A new proof, with two affine loops for each join of loops whose length is a size."""
+        found = None if self._emitted else unjoined(self._program)
+        return found and Proof(self._reference, found, self.code, emitted=self._program)
 
     def viewed(self) -> Proof | None:
         """A new proof, with affine indices for some that are not. None if there are none."""
@@ -114,7 +123,8 @@ class Proof:
     @cached_property
     def _audit(self) -> Audit:
         assert self.code is not None
-        return Audit(self.code, self.new)
+        own = self._emitted and Lowered(self._emitted, self.new.params, View())
+        return Audit(self.code, own or self.new)
 
     def _run(self, check: Check, array: str) -> Iterator[Note]:
         match check:

@@ -50,7 +50,9 @@ class Audit:
             grid = side.launches[side.plain[name].place.launch].grid
             # What stays in a launch's own memory is not missed when nothing is launched.
             counts = grid.values() if side.arrays[array].space.on_chip else ()
-            launched = [compare(count, ">", 0) for count in counts]
+            launched = [
+                compare(count, ">", 0) for count in counts if side.plain[name].is_affine(count)
+            ]
             yield from audit_statement(side.plain[name], self._copies_of[name], launched)
 
     def schedule(self) -> Iterator[Gap]:
