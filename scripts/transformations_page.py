@@ -10,6 +10,7 @@ from pathlib import Path
 
 from xfbench.ir.steps import REGISTRY, Entry
 from xfbench.ir.text import python_literal as literal
+from xfbench.tuning import isl_schedule
 
 PAGE = Path(__file__).parent.parent / "docs" / "transformations.md"
 
@@ -33,8 +34,11 @@ def page() -> str:
     for name, entry in sorted(REGISTRY.items(), key=lambda item: _position(item[1])):
         if not entry.creates:
             families.setdefault(entry.function.__module__, []).append(name)
+    # It records `reschedule`, and so is no step itself.
+    entries = {**REGISTRY, "isl_schedule": Entry(isl_schedule, creates=False)}
+    families[REGISTRY["reschedule"].function.__module__].append("isl_schedule")
     index = [
-        f"| [`{name}`](#{name}) | {_cell(REGISTRY[name].summary)} |"
+        f"| [`{name}`](#{name}) | {_cell(entries[name].summary)} |"
         for name in sorted(itertools.chain(*families.values()))
     ]
     parts = [INTRODUCTION.strip(), "\n".join(["| step | what it does |", "|---|---|", *index])]
@@ -42,7 +46,7 @@ def page() -> str:
         title = (sys.modules[module].__doc__ or module).partition("\n")[0].rstrip(".")
         parts.append(f"## {title}")
         for name in names:
-            parts += _reference(name, REGISTRY[name])
+            parts += _reference(name, entries[name])
     return "\n\n".join(parts) + "\n"
 
 

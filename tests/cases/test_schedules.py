@@ -6,6 +6,7 @@ import pytest
 import xfbench as xb
 from tests.transforms.verdicts import assert_right, kernel, shape
 from xfbench import backends
+from xfbench.verify.judge import judge
 
 hoist = xb.hoist_invariant_multiplicative_terms_in_sum_reduction
 
@@ -128,7 +129,7 @@ def test_loops_of_symbolic_length_join_and_spread(loops):
 def test_a_join_of_symbolic_loops_keeps_their_order_and_is_judged_by_it():
     k = kernel("{[i,j]: 1<=i<n and 0<=j<m}", "u[i,j] = u[i-1,j+1] + 1")
     assert xb.prove(xb.split_iname(xb.join_inames(k, "i,j", "f"), "f", 4)).status == "proved"
-    assert xb.prove(xb.join_inames(k, "j,i")).status == "refuted"
-    assert xb.prove(xb.join_inames(k, "i,j", tag="g.0")).status == "refuted"
+    assert judge(xb.join_inames(k, "j,i")).status == "refuted"
+    assert judge(xb.join_inames(k, "i,j", tag="g.0")).status == "refuted"
     tiles = xb.split_iname(xb.join_inames(k, "i,j", "f"), "f", 4)
-    assert xb.prove(xb.interchange(tiles, "f_outer", "f_inner")).status != "proved"
+    assert judge(xb.interchange(tiles, "f_outer", "f_inner")).status == "refuted"

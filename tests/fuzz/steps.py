@@ -206,7 +206,8 @@ def by_schedule(rng, k):
 def time_tiles(rng, k):
     loop = rng.choice([statement.nest[0] for statement in work(k) if statement.nest])
     arguments = {"time": loop, "steps": rng.randint(1, 3), "tile": rng.randint(2, 5)}
-    how = {"method": "skewed"} if rng.random() < 0.4 else {"group": length(rng)}
+    skewed = {"method": "skewed", "lanes": rng.choice([1, 1, 2, 4])}
+    how = skewed if rng.random() < 0.4 else {"group": length(rng)}
     yield "tile_time", arguments | how
 
 

@@ -45,7 +45,7 @@ from xfbench.lowering.instances import Instances, moving_origins
 from xfbench.lowering.program import Barrier, Launch, Loop, statements_of
 from xfbench.lowering.tiles import fullness
 from xfbench.poly.relations import Points
-from xfbench.poly.sets import freed, make_set, united
+from xfbench.poly.sets import freed, from_set, make_set, relaxed, united
 
 Item = Loop | Assignment | Barrier
 _MOST_LANES = 16
@@ -324,7 +324,17 @@ class LoopGenerator:
         if not has_barrier(loop):
             early = lower, upper, *dynamic
             outside += tuple(self._readable(loop, early, place.given(outside).scope))
+            outside += tuple(self._at_the_rim(loop, place.given(outside).scope))
         return [Guarded((For(name, lower, upper, assemble(pieces), step),), outside, dynamic)]
+
+    def _at_the_rim(self, loop: Loop, scope: LoopContext) -> list[Expr]:
+        """Where a fetch of several thin strips has work. Its bounds alone would say everywhere."""
+        (own, *others), depth = self._under([loop]), len(scope.dims)
+        if others or own.statement.role != "fetch" or own.points.pieces < 2:
+            return []
+        known = freed(scope.points, range(depth - 1, depth))
+        working = freed((own.points & scope.points).prefix(depth), range(depth - 1, depth))
+        return from_set(relaxed(working), scope.dims, known)
 
     def _readable(self, loop: Loop, early: Sequence[Expr], scope: LoopContext) -> list[Expr]:
         """What makes the reads in `early` safe: they are made even if the loop is empty."""

@@ -33,7 +33,9 @@ def isl_schedule(
 ) -> Kernel:
     """Fuse, shift, skew and permute loops as isl's scheduler chooses, and tile its bands.
 
-    The result is one `reschedule` step, and with `parallel` a `tag_inames` step.
+    The result is one `reschedule` step, and with `parallel` a `tag_inames` step. No loop may have
+    a tag yet. Reductions, loops with bounds from data, and statements that pass a scalar to each
+    other move whole.
 
     Args:
         fuse: `"smart"` fuses unless that costs a parallel or permutable loop, `"max"` wherever

@@ -40,6 +40,7 @@ _WORDS: Mapping[str, tuple[str, str]] = {
     "shift": ("Shift", "shift {iname} by {offset}"),
     "reverse": ("Reverse", "reverse {iname}"),
     "peel": ("Peel iterations", "peel {iname}[, first {first}][, last {last}]"),
+    "cut_loop": ("Cut a range in two", "cut {iname} at {at}"),
     "chunk_iname": ("Cut into chunks", "cut {split_iname} into {num_chunks} chunks"),
     "join_inames": ("Join loops into one", "join {inames}"),
     "privatize_temporaries_with_inames": (

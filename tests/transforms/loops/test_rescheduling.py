@@ -3,9 +3,10 @@
 import pytest
 
 import xfbench as xb
-from tests.transforms.verdicts import assert_refuted, assert_right, kernel
+from tests.transforms.verdicts import assert_right, kernel
 from xfbench.sharing import recipe
 from xfbench.tuning import pluto
+from xfbench.verify.judge import judge
 
 
 def chain():
@@ -21,8 +22,8 @@ def test_a_schedule_fuses_with_a_shift_and_the_proof_judges_it():
     k = xb.reschedule(chain(), "first: i; second: i = j + 1")
     assert [str(s) for s in k.statements] == ["t[i] = a[i]", "o[i - 1] = t[i]"]
     assert_right(k)
-    assert_refuted(xb.reschedule(chain(), ["first: i", "second: i = j"]))
-    assert_refuted(xb.reschedule(chain(), ["second: j", "first: i"]))
+    for schedule in (["first: i", "second: i = j"], ["second: j", "first: i"]):
+        assert judge(xb.reschedule(chain(), schedule)).status == "refuted"
 
 
 @pytest.mark.parametrize(
@@ -75,7 +76,8 @@ def test_isl_skews_a_stencil_and_a_recipe_replays_without_it(monkeypatch):
 def test_tiles_that_lean_too_little_are_refuted():
     k = xb.gallery.get("jacobi-1d").kernel
     loops = "a = t // 2, b = (t + {}) // 4"
-    assert_refuted(xb.reschedule(k, [f"insn: {loops.format('i')}", f"insn_0: {loops.format('j')}"]))
+    schedule = [f"insn: {loops.format('i')}", f"insn_0: {loops.format('j')}"]
+    assert judge(xb.reschedule(k, schedule)).status == "refuted"
 
 
 def test_scalars_reductions_and_bounds_from_data_stay_inside_what_moves():

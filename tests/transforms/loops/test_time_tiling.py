@@ -22,7 +22,7 @@ STENCILS = {
 @pytest.mark.parametrize("name", STENCILS)
 def test_stencils_of_each_kind_overlap_and_skew(name):
     k = kernel(*STENCILS[name], assumptions="n >= 5")
-    assert xb.prove(xb.tile_time(k, "t", 3, 5, "skewed")).status == "proved"
+    assert xb.prove(xb.tile_time(k, "t", 3, 5, "skewed", lanes=2)).status == "proved"
     assert_right(xb.tile_time(k, "t", 3, 5, group=4), {"T": 8, "n": 23})
 
 
@@ -60,6 +60,7 @@ def test_three_axes_and_the_default_tile():
         ("a[i] = a[i-1] + a[i+1] {inames=t:i}", {}, "same sweep. Try the skewed"),
         ("for t\nb[i] = a[n-1-i]\na[p] = b[p]\nend", {"method": "skewed"}, "not near"),
         ("for t\nb[i] = a[i]\nr[t] = sum(p, b[p])\nend", {}, "lacks an axis"),
+        ("a[i] = a[i-1] {inames=t:i}", {"method": "skewed", "lanes": 4}, "cannot run in lanes"),
         ("u[t+1,i] = u[t,i+2]", {"steps": 5000}, "Take fewer steps"),
         ("u[t+1,i] = u[t,i+2]", {"tile": (4, 4)}, "which has 1"),
         ("u[t+1,i] = u[t,i+2]", {"time": "i"}, "outside all others"),

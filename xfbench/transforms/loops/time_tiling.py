@@ -11,8 +11,10 @@ from xfbench.ir.expr import ZERO, Expr, Var
 from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.steps import transform
 from xfbench.ir.tags import GROUP_AXES
+from xfbench.ir.traverse import free_variables
 from xfbench.transforms.arguments import LoopName, known_loop, whole_number
 from xfbench.transforms.loops.rescheduling import rescheduled
+from xfbench.transforms.loops.splitting import split_iname
 from xfbench.transforms.loops.stencils import Stencil, slope
 from xfbench.transforms.loops.tagging import with_tags
 from xfbench.transforms.memory.overlapping import overlapped
@@ -30,6 +32,7 @@ def tile_time(
     tile: int | Sequence[int] | None = None,
     method: str = "overlapped",
     group: int | Sequence[int] | None = None,
+    lanes: int = 1,
 ) -> Kernel:
     """Run several time steps of a stencil on one tile of its grid, while that is in fast memory.
 
@@ -51,6 +54,7 @@ def tile_time(
             overlapped tile takes 32 kB of local memory with its halo.
         method: `"overlapped"` or `"skewed"`.
         group: The work items along each axis of an overlapped tile; by default 256 in all.
+        lanes: Run the rows of a skewed tile as vectors of this length. OpenCL on a CPU needs that.
 
     Example:
         `tile_time(k, "t", 4, 64, "skewed")` turns
@@ -75,13 +79,34 @@ def tile_time(
     if not isinstance(method, str) or method not in _METHODS:
         raise TransformError(unknown_name("method", method, _METHODS))
     stencil = Stencil(kernel, loop)
+    width = whole_number(lanes, "The number of lanes", 1)
     if method == "overlapped":
+        if width > 1:
+            raise TransformError("Work items share an overlapped tile. Give `group`, not `lanes`.")
         lengths, items = _per_axis(tile, "tile", stencil, 1), _per_axis(group, "group", stencil, 1)
         return overlapped(kernel, stencil, count, lengths, items)
     if group is not None:
-        raise TransformError("One work item runs a skewed tile, so `group` has no meaning.")
+        raise TransformError("One work item runs a skewed tile. Give `lanes`, not `group`.")
     lengths = _per_axis(tile, "tile", stencil, 2)
-    return _skewed(kernel, stencil, count, lengths or _SKEWED_TILES[stencil.rank])
+    kernel = _skewed(kernel, stencil, count, lengths or _SKEWED_TILES[stencil.rank])
+    return _vectorized(kernel, stencil, width) if width > 1 else kernel
+
+
+def _vectorized(kernel: Kernel, stencil: Stencil, lanes: int) -> Kernel:
+    for need in stencil.distances:
+        is_in_row = need.points[-1] and not (need.steps or any(need.points[:-1]))
+        if is_in_row and need.source >= need.sink:
+            raise TransformError(
+                f"{stencil.sweeps[need.sink].statements[-1].id!r} depends on other points of its "
+                "row, so that cannot run in lanes."
+            )
+    rows: dict[str, list[str]] = {}
+    for sweep, point in zip(stencil.sweeps, stencil.points, strict=True):
+        for loop in [loop for loop in sweep.loops if loop in free_variables(point[-1])][-1:]:
+            rows.setdefault(loop, []).extend(f"id:{s.id}" for s in sweep.statements)
+    for loop, ids in rows.items():
+        kernel = split_iname(kernel, loop, lanes, inner_tag="vec", within=" or ".join(ids))
+    return kernel
 
 
 def _per_axis(given: object, what: str, stencil: Stencil, least: int) -> list[int] | None:

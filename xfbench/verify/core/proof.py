@@ -58,7 +58,9 @@ class Proof:
         self.new = Lowered(program, params, view or View(), texts[0], claims)
         self.old = Original(reference, params, view or View(), texts[1])
         self.code, self._texts, self._flows = code, texts, Flows(self.old)
-        self._again = partial(Proof, reference, program, code, claims=claims, granted=granted, emitted=emitted)
+        self._again = partial(
+            Proof, reference, program, code, claims=claims, granted=granted, emitted=emitted
+        )
         #: The program that `code` was made from, if `program` only stands for it.
         self._reference, self._program, self._emitted = reference, program, emitted
         #: What must hold for `texts` to mean what the statements do.
