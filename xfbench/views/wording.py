@@ -23,6 +23,7 @@ _WORDS: Mapping[str, tuple[str, str]] = {
     "precompute": ("Compute once and keep", "precompute {subst_use}[ over {sweep_inames}]"),
     "compute_at": ("Compute a stage in a loop", "compute {producer} at {loop}"),
     "fuse_rows": ("Fuse the stages of each row", "fuse rows {rows}[, {items} work items each]"),
+    "fuse_reductions": ("Fuse sums with their maximum", "fuse reductions over {loop}[ by {block}]"),
     "tile_time": ("Tile in time", "tile {steps} steps of {time}[ by {tile}]"),
     "isl_schedule": ("Let isl schedule the loops", ""),
     "skew": ("Skew", "skew {iname} by [{factor}·]{by}"),

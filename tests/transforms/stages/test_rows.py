@@ -76,6 +76,21 @@ def test_rows_of_ragged_lengths():
     assert xb.prove(xb.fuse_rows(k, "i", items=2, vector=2, max_length=8)).status == "proved"
 
 
+def test_the_blocks_of_an_online_softmax_are_shared_out():
+    k = xb.fuse_rows(xb.fuse_reductions(text(), "j", block=8), "i", items=4)
+    assert "col_item" in k.writers("running_max")[-1].nest
+    assert xb.prove(k).status == "proved"
+
+
+def test_a_fold_is_shared_out():
+    body = """both(a, b, c, d) := (min(a, c), max(b, d))
+    <> low, <> high = reduce(both, j, (x[i,j], x[i,j]), (inf, -inf))
+    y[i,j] = (x[i,j] - low)/(high - low)"""
+    k = xb.fuse_rows(text(body=body), "i", items=4, rows_per_group=2)
+    assert (k.tags["j_item"], shape(k, "low_both_share")) == ("l.0", ["2", "4"])
+    assert xb.prove(k).status == "proved"
+
+
 def test_work_items_run_across_the_rows_where_memory_does():
     k = normalised(0)
     row = k.assignments[0].loops[0]

@@ -43,13 +43,7 @@ class Rows:
 
     def passes(self) -> list[list[Assignment]]:
         """The statements, in runs that share some loop within a row."""
-        found: list[list[Assignment]] = []
-        for statement in self.members:
-            if found and set(shared(self.kernel, found[-1][-1], statement)) - {*self.outer}:
-                found[-1].append(statement)
-            else:
-                found.append([statement])
-        return found
+        return runs(self.kernel, self.members, self.outer)
 
     def inner_axes(self, access: Access) -> list[int]:
         """The axes of an access other than those that pick the row."""
@@ -60,6 +54,19 @@ class Rows:
         """Whether `name` is a temporary that only these statements use."""
         users = (s for s in self.kernel.assignments if any(a.name == name for a in s.accesses))
         return self.kernel.arrays[name].temporary and all({*self.loops} <= {*s.nest} for s in users)
+
+
+def runs(
+    kernel: Kernel, statements: Sequence[Assignment], outer: Sequence[str]
+) -> list[list[Assignment]]:
+    """The statements, in runs that share some loop other than `outer`."""
+    found: list[list[Assignment]] = []
+    for statement in statements:
+        if found and {*shared(kernel, found[-1][-1], statement)} - {*outer}:
+            found[-1].append(statement)
+        else:
+            found.append([statement])
+    return found
 
 
 def row_axes(access: Access, loops: Sequence[str]) -> tuple[int, ...] | None:

@@ -1,7 +1,7 @@
 """Sharing out each pass over a row among work items and vector lanes."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from xfbench.analysis.updates import Update, plain_update
@@ -23,10 +23,11 @@ from xfbench.ir.expr import (
 from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.operators import COMBINERS
 from xfbench.ir.statement import Assignment, Statement
+from xfbench.ir.tags import is_local
 from xfbench.ir.traverse import accesses, free_variables, map_children, reductions, substitute
 from xfbench.transforms import placement
 from xfbench.transforms.memory.storage import with_arrays
-from xfbench.transforms.stages.alignment import Rows
+from xfbench.transforms.stages.alignment import Rows, runs
 
 _EXTREMA = {"greater": "max", "less": "min"}
 
@@ -49,7 +50,9 @@ def as_reduction_step(kernel: Kernel, statement: Assignment) -> tuple[Update, As
     return (update, statement) if update and update.op in COMBINERS else None
 
 
-def _is_parallel(rows: Rows, statements: Sequence[Assignment], loop: str) -> bool:
+def _is_parallel(
+    rows: Rows, statements: Sequence[Assignment], outer: Sequence[str], loop: str
+) -> bool:
     """Whether the iterations of `loop` hand nothing on, but for the terms of reductions."""
     for name in {s.target.name for s in statements if loop in s.loops}:
         users = [s for s in statements if any(access.name == name for access in s.accesses)]
@@ -59,8 +62,9 @@ def _is_parallel(rows: Rows, statements: Sequence[Assignment], loop: str) -> boo
             continue
         if columns != {()}:
             return False
-        is_scratch = first.assigns(name) and all(read.name != name for read in first.reads)
-        is_total = len(users) == 1 and free_variables(first.target) <= {*rows.outer}
+        is_set = first.assigns(name) and all(read.name != name for read in first.reads)
+        is_scratch = is_set and (len(cells) == 1 or free_variables(first.target) - {*outer})
+        is_total = len(users) == 1 and free_variables(first.target) <= {*outer}
         if not (
             (is_scratch and rows.is_local(name))
             or (is_total and as_reduction_step(rows.kernel, first))
@@ -77,25 +81,50 @@ def _most_contiguous(rows: Rows, loops: Sequence[str], exprs: Iterable[Expr]) ->
     return sorted(loops, key=lambda loop: counts[loop])[-1:]
 
 
-def column_loops(rows: Rows) -> dict[str, list[str]]:
-    """By id, the loops of each statement to share out: one of its own, or one of each reduction."""
-    found: dict[str, list[str]] = {}
-    for statements in rows.passes():
-        first = statements[0]
-        if own := [loop for loop in first.loops if loop not in rows.outer]:
+@dataclass(frozen=True)
+class Pass:
+    """Statements that share a loop within `outer`, and the `columns` to share out.
+
+    That is one of their own loops, or else one loop of each reduction.
+    """
+
+    outer: tuple[str, ...]
+    statements: Sequence[Assignment]
+    columns: list[str]
+
+
+def _passes(rows: Rows, members: Sequence[Assignment], outer: tuple[str, ...]) -> Iterator[Pass]:
+    for statements in runs(rows.kernel, members, outer):
+        first, chosen = statements[0], list[str]()
+        own = [loop for loop in first.loops if loop not in outer]
+        if any(is_local(rows.kernel.tags.get(loop)) for loop in own):
+            yield Pass(outer, statements, [])
+            continue
+        if own:
             common = [n for n in own if all(n in statement.nest for statement in statements)]
-            loops = [loop for loop in common if _is_parallel(rows, statements, loop)]
+            loops = [loop for loop in common if _is_parallel(rows, statements, outer, loop)]
             chosen = _most_contiguous(rows, loops, (e for s in statements for e in s.expressions))
+            # The loops within a recurrence, such as one over blocks, may still be parallel.
+            if not chosen and all(
+                s.loops[: len(outer) + 1] == (*outer, own[0]) for s in statements
+            ):
+                yield from _passes(rows, statements, (*outer, own[0]))
+                continue
         else:
-            inner = {r for outer in first.reductions for r in reductions(outer.body)}
-            chosen = [
-                loop
-                for outer in first.reductions
-                if outer not in inner
-                for loop in _most_contiguous(rows, _merged(outer).loops, [outer])
-            ]
-        found |= {statement.id: list(dict.fromkeys(chosen)) for statement in statements}
-    return found
+            inner = {r for whole in first.reductions for r in reductions(whole.body)}
+            for whole in (whole for whole in first.reductions if whole not in inner):
+                chosen += _most_contiguous(rows, _merged(whole).loops, [whole])
+        yield Pass(outer, statements, list(dict.fromkeys(chosen)))
+
+
+def passes_of(rows: Rows) -> list[Pass]:
+    """The passes over a row, in order."""
+    return list(_passes(rows, rows.members, rows.outer))
+
+
+def column_loops(rows: Rows) -> dict[str, list[str]]:
+    """By id, the loops of each statement to share out."""
+    return {s.id: each.columns for each in passes_of(rows) for s in each.statements}
 
 
 def _merged(reduction: Reduce) -> Reduce:
@@ -148,19 +177,16 @@ class Spread:
         known = (loop for loop in loops if loop in self.counts)
         return kernel.new_constraints(c for n in known for c in in_range(Var(n), 0, self.counts[n]))
 
-    def apply(self, rows: Rows, columns: dict[str, list[str]]) -> Kernel:
-        """The kernel with these loops of these statements shared out."""
-        kernel, depth = rows.kernel, len(rows.outer)
-        if not self.counts:
-            return kernel
-        passes = rows.passes()
-        for loop in self.turns:
-            ids = [key for key, loops in columns.items() if loop in loops]
-            kernel = kernel.with_statements(
-                self._shared_out(kernel, kernel.assignment(key), loop, depth) for key in ids
-            )
-        for statements in passes:
-            kernel = self._with_partial_results(rows.of(kernel), [s.id for s in statements])
+    def apply(self, kernel: Kernel, passes: Sequence[Pass]) -> Kernel:
+        """The kernel with the columns of these passes shared out."""
+        for each in passes if self.counts else ():
+            statements = each.statements
+            for loop in each.columns:
+                statements = [
+                    self._shared_out(kernel, s, loop, len(each.outer)) for s in statements
+                ]
+            kernel = kernel.with_statements(statements)
+            kernel = self._with_partial_results(kernel, each.outer, [s.id for s in statements])
         return kernel
 
     def _shared_out(
@@ -198,16 +224,16 @@ class Spread:
             part = Reduce(op, (loop,), self.ranges(kernel, [loop]), part)
         return part
 
-    def _with_partial_results(self, rows: Rows, ids: Sequence[str]) -> Kernel:
+    def _with_partial_results(
+        self, kernel: Kernel, outer: Sequence[str], ids: Sequence[str]
+    ) -> Kernel:
         """Let each lane of each item update a cell of its own, and combine those after the pass."""
-        kernel, before, after = rows.kernel, list[Statement](), list[Statement]()
+        before, after = list[Statement](), list[Statement]()
         names, taken = kernel.names(), {statement.id for statement in kernel.statements}
         statements = [kernel.assignment(key) for key in ids]
         for statement in statements:
             cell = statement.target
-            is_total = {*self.counts} <= {*statement.loops} and free_variables(cell) <= {
-                *rows.outer
-            }
+            is_total = {*self.counts} <= {*statement.loops} and free_variables(cell) <= {*outer}
             first = next(s for s in statements if any(a.name == cell.name for a in s.accesses))
             if not (
                 is_total and cell in first.reads and (found := as_reduction_step(kernel, statement))
@@ -222,14 +248,14 @@ class Spread:
             # An infinite start would replace a cell that is NaN, where no term does.
             skips_nan = update.op in ("min", "max") and dtype.is_inexact
             op = f"nan{update.op}" if skips_nan else update.op
-            known = {*rows.outer, *kernel.sizes, *kernel.scalars}
+            known = {*outer, *kernel.sizes, *kernel.scalars}
             outside = tuple(
                 c
                 for c in statement.domain
                 if free_variables(c.expr) <= known and not accesses(c.expr)
             )
             total = self.combined(kernel, op, part)
-            nest, place = (*rows.outer, *self.counts), statement.place
+            nest, place = (*outer, *self.counts), statement.place
             start = Assignment(
                 fresh_name(f"{statement.id}_start", taken),
                 nest,

@@ -24,6 +24,8 @@ from xfbench.transforms.stages.stage import uses_of
 
 #: The bytes that all kept rows may take: of a work item among others, of one alone, of a group.
 _REGISTERS, _STACK, _LOCAL = 512, 1 << 18, 1 << 15
+#: So few elements are private wherever rows are kept.
+_SCALARS = 2
 
 
 def greatest_length(kernel: Kernel, extent: Expr) -> int | None:
@@ -72,6 +74,8 @@ class Keeper:
         lengths = {axis: n for axis in axes if (n := greatest_length(kernel, shape[axis]))}
         if len(lengths) < len(axes):
             return None
+        if kernel.arrays[name].space == Space.LOCAL:
+            return Home(Space.LOCAL, lengths)
         count = math.prod(lengths.values())
         # A work item must use only what it has written itself.
         divided = [
@@ -86,7 +90,7 @@ class Keeper:
             length = lengths[divided[-1]]
             share = count // length * -(-length // self.width) * self.width // self.items
             options[Space.PRIVATE] = Home(Space.PRIVATE, lengths, divided[-1]), share
-        if count == 1 and Space.PRIVATE in options:
+        if count <= _SCALARS and Space.PRIVATE in options:
             return options[Space.PRIVATE][0]
         for space in (space for space in self.spaces if space in options):
             home, elements = options[space]
@@ -243,7 +247,7 @@ class _Copy:
 
 
 def at_home(
-    rows: Rows, name: str, home: Home, spread: Spread, row: tuple[str, int] | None
+    kernel: Kernel, name: str, home: Home, spread: Spread, row: tuple[str, int] | None
 ) -> Kernel:
     """The kernel with room for just one row of `name`, or in local memory for those of a group.
 
@@ -258,7 +262,6 @@ def at_home(
             shape += [-(-length // spread.width), *(spread.lanes for _ in lanes)]
         elif length > 1:
             shape.append(length)
-    kernel = rows.kernel
     array = replace(
         kernel.arrays[name], shape=tuple(map(Const, shape)), space=home.space, layout=None
     )

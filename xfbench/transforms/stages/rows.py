@@ -1,5 +1,8 @@
 """Fusing the reductions over a row, and what uses them, into one launch."""
 
+from collections.abc import Collection
+from typing import Literal
+
 from xfbench.errors import TransformError, unknown_name
 from xfbench.ir.affine import integer_value, simplify
 from xfbench.ir.arrays import Space
@@ -7,7 +10,7 @@ from xfbench.ir.expr import ZERO, Access, Var, in_range
 from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.rules import without_rules
 from xfbench.ir.steps import notice, transform
-from xfbench.ir.tags import GROUP_AXES, Axis, Mode
+from xfbench.ir.tags import GROUP_AXES, LOCAL_AXES, Mode, is_local
 from xfbench.ir.traverse import free_variables
 from xfbench.poly.bounds import constant_bounds
 from xfbench.poly.relations import variables
@@ -17,8 +20,9 @@ from xfbench.transforms.loops.reindex import prune_tags, reindex
 from xfbench.transforms.loops.tagging import with_tags
 from xfbench.transforms.memory.privatizing import widen
 from xfbench.transforms.parameters import assume
+from xfbench.transforms.reductions.folds import find_fold, parallelize_fold
 from xfbench.transforms.stages.alignment import Rows, aligned, row_axes
-from xfbench.transforms.stages.columns import Spread, column_loops
+from xfbench.transforms.stages.columns import Spread, column_loops, passes_of
 from xfbench.transforms.stages.keeping import Keeper, at_home, cells_of
 from xfbench.transforms.stages.stage import without_idle_nops
 
@@ -68,6 +72,25 @@ def _bounded(rows: Rows, length: int) -> Rows:
     return rows.of(kernel)
 
 
+def _with_parallel_folds(rows: Rows, items: int) -> Rows:
+    """The rows with each fold by a user's operator spread over the work items."""
+    loops = dict.fromkeys(s.loops[len(rows.outer)] for s in rows.members if s.loops != rows.outer)
+    for loop in loops if items > 1 else ():
+        while fold := find_fold(rows.kernel, loop, [s.id for s in rows.members]):
+            rows = rows.of(parallelize_fold(rows.kernel, fold, loop, items, 1))
+    return rows
+
+
+def _with_own_scratch(rows: Rows, kernel: Kernel, kept: Collection[str]) -> Kernel:
+    """`kernel` with a copy for each row of the scratch space that found no room on the chip."""
+    for name, array in rows.kernel.arrays.items():
+        if array.shape and name not in kept and rows.is_local(name):
+            cells = [cell for _, cell in cells_of(rows, name)]
+            if cells and all(free_variables(cell).isdisjoint(rows.loops) for cell in cells):
+                kernel = widen(kernel, name, rows.loops)
+    return kernel
+
+
 def _is_short(kernel: Kernel, loop: str) -> bool:
     """Whether a loop has few enough iterations to be unrolled."""
     users = (s for s in kernel.statements if loop in s.nest)
@@ -103,14 +126,15 @@ def fuse_rows(
     items: int = 1,
     rows_per_group: int = 1,
     vector: int = 1,
-    keep: str = "auto",
+    keep: Literal["auto", "private", "local", "none"] = "auto",
     max_length: int | None = None,
 ) -> Kernel:
     """Run all the stages that work on the same rows in one launch, and keep each row on chip.
 
     Rows go to work-groups. The work items of a row take neighbouring columns, and combine their
-    reductions in trees. Where memory runs across the rows, `l.0` and the vectors do so too. A
-    temporary row that is not kept is computed anew in each pass, unless it holds reductions.
+    reductions in trees, or as `parallelize_reduction` does for a user's operator. Where memory runs
+    across the rows, `l.0` and the vectors do so too. A temporary row that is not kept is computed
+    anew in each pass, unless it holds reductions.
 
     Args:
         rows: The loops over the rows, in any one of the stages.
@@ -158,48 +182,39 @@ def fuse_rows(
     if max_length is not None:
         fused = _bounded(fused, whole_number(max_length, "max_length", 1))
     across = _rows_are_neighbours(fused)
+    fused = _with_parallel_folds(fused, items)
     lanes, row_lanes = (1, vector) if across else (vector, 1)
     keeper = Keeper(_KEEP[keep], items, items * lanes, height, row_lanes)
     fused = keeper.plan(fused)
     _report(fused, keeper, keep)
 
-    columns, taken = column_loops(fused), fused.kernel.names()
-    loops = list(dict.fromkeys(loop for own in columns.values() for loop in own))
+    passes, taken = passes_of(fused), fused.kernel.names()
+    loops = list(dict.fromkeys(loop for each in passes for loop in each.columns))
     spread = Spread.of(loops, items if loops else 1, lanes if loops else 1, taken)
-    kernel, row = spread.apply(fused, columns), fused.loops[-1]
-    for name, array in kernel.arrays.items():
-        # Scratch space that is too large for the chip needs a copy for each row.
-        if (
-            array.shape
-            and name not in keeper.homes
-            and name in fused.kernel.arrays
-            and fused.is_local(name)
-        ):
-            cells = cells_of(fused, name)
-            if cells and not any(free_variables(cell) & {*fused.loops} for _, cell in cells):
-                kernel = widen(kernel, name, fused.loops)
+    kernel = _with_own_scratch(fused, spread.apply(fused.kernel, passes), keeper.homes)
+    row = fused.loops[-1]
     group, inner, lane = (fresh_name(f"{row}_{part}", taken) for part in ("group", "row", "lane"))
     for name, home in keeper.homes.items():
-        kernel = at_home(
-            fused.of(kernel), name, home, spread, (inner, height) if height > 1 else None
-        )
-
+        kernel = at_home(kernel, name, home, spread, (inner, height) if height > 1 else None)
     counts = {loop: count for loop, count in ((inner, height), (lane, row_lanes)) if count > 1}
     if counts:
         own, last = (Var(loop) if loop in counts else ZERO for loop in (inner, lane))
         value = simplify(height * row_lanes * Var(group) + row_lanes * own + last)
         bounds = (c for loop, count in counts.items() for c in in_range(Var(loop), 0, count))
         kernel = reindex(kernel, {row: value}, (group, *counts), bounds)
+
     groups = reversed([*fused.loops[:-1], group if counts else row])
-    in_use = {kernel.tags.get(loop) for loop in fused.around}
-    tags: dict[str, str | None] = dict(
-        zip(groups, (a for a in GROUP_AXES if a not in in_use), strict=False)
-    )
-    local = [n for n in (spread.item, inner)[:: -1 if across else 1] if n in kernel.loops]
-    tags |= dict(zip(local, (Axis.L0, Axis.L1), strict=False))
+    free = (axis for axis in GROUP_AXES if axis not in map(kernel.tags.get, fused.around))
+    tags: dict[str, str | None] = dict(zip(groups, free, strict=False))
+    folding = [
+        n for s in fused.members for n in s.nest[len(fused.outer) :] if is_local(kernel.tags.get(n))
+    ]
+    local = [[n for n in own if n in kernel.loops] for own in ([spread.item, *folding], [inner])]
+    for own_loops, axis in zip(
+        filter(None, local[:: -1 if across else 1]), LOCAL_AXES, strict=False
+    ):
+        tags |= dict.fromkeys(own_loops, axis)
     tags |= {spread.lane: Mode.VECTOR, lane: Mode.VECTOR}
     if items * height > 1 and any(home.column is not None for home in keeper.homes.values()):
-        for turn in spread.turns.values():
-            if _is_short(kernel, turn):
-                tags[turn] = Mode.UNROLL
+        tags |= {turn: Mode.UNROLL for turn in spread.turns.values() if _is_short(kernel, turn)}
     return without_idle_nops(prune_tags(with_tags(kernel, tags)))
