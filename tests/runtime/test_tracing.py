@@ -140,3 +140,9 @@ def test_what_cannot_be_simulated_is_refused(sizes, cache, error):
 
 def test_nothing_runs_at_size_zero():
     assert xb.simulate_cache(kernels.staged_matmul(), {"n": 0, "m": 0, "l": 0}).accesses == 0
+
+
+def test_a_choice_on_computed_values_does_not_make_it_run_the_kernel():
+    k = xb.make_kernel("{[i]: 0<=i<n}", "<> t = 2*a[i]\no[i] = b[i] if t > 0 else 0")
+    found = xb.simulate_cache(k, {"n": 10**5})
+    assert found.arrays["b"].accesses == 10**5 and not found.on_data

@@ -179,8 +179,8 @@ def _domain(kernel: Kernel, traced: Trace, nodes: Sequence[emitted.Node]) -> Ite
             parts.append(np.stack(np.broadcast_arrays(rows, *found)))
     if not sum(part.size for part in parts):
         return
-    rows, *places = np.concatenate(parts, axis=1)
-    places = [place - min(place.min(), 0) for place in places]
+    table = np.concatenate(parts, axis=1)
+    rows, places = table[0], tuple(place - min(place.min(), 0) for place in table[1:])
     shape = tuple(int(place.max()) + 1 for place in places)
     if math.prod(shape) <= _MOST_CELLS:
         cells = np.ravel_multi_index(places, shape)

@@ -161,30 +161,34 @@ def _enforce(count: int, share: int = 1) -> None:
     limits.enforce(what, count, limits.TRACED_ACCESSES // share)
 
 
-def _guarded(expr: Expr) -> list[tuple[Expr, tuple[Expr, ...]]]:
-    """The children that read memory, each with what must hold for it to be evaluated."""
+def _guarded(expr: Expr, kernel: Kernel) -> list[tuple[Expr, tuple[Expr, ...]]]:
+    """The children that read memory, each with what must hold for it to be evaluated.
+
+    To follow a choice on computed values would be to run the kernel, so both its sides count.
+    """
     found: list[tuple[Expr, tuple[Expr, ...]]] = []
 
     def note(child: Expr, guards: tuple[Expr, ...]) -> Expr:
-        found.append((child, guards))
+        given = (g for g in guards if kernel.written.isdisjoint(a.name for a in accesses(g)))
+        found.append((child, tuple(given)))
         return child
 
     map_guarded(expr, note)
     return [(child, guards) for child, guards in found if accesses(child)]
 
 
-def _deciding(expr: Expr) -> Iterator[Expr]:
+def _deciding(expr: Expr, kernel: Kernel) -> Iterator[Expr]:
     """The parts of `expr` that decide which elements it touches."""
     yield from expr.indices if isinstance(expr, Access) else ()
-    for child, guards in _guarded(expr):
-        yield from (*guards, *_deciding(child))
+    for child, guards in _guarded(expr, kernel):
+        yield from (*guards, *_deciding(child, kernel))
 
 
 def _steering(code: Code) -> set[str]:
     """The arrays and scalars on whose values the accesses depend."""
     kernel, nodes = code.program.kernel, list(emitted.walk(code.body))
     parts = [e for n in nodes if not isinstance(n, Assign) for e in emitted.expressions_of(n)]
-    parts += [part for expr in emitted.expressions_in(code.body) for part in _deciding(expr)]
+    parts += [part for e in emitted.expressions_in(code.body) for part in _deciding(e, kernel)]
     found: set[str] = set()
     for part in parts:
         found |= free_variables(part) & kernel.scalars.keys()
@@ -293,7 +297,7 @@ class _Tracer:
             store.data[rows.column(offset)] = value
 
     def reads(self, place: _Place, expr: Expr, rows: _Rows) -> None:
-        for child, guards in _guarded(expr):
+        for child, guards in _guarded(expr, self.code.program.kernel):
             reached = rows.where(self.value(guards[0], rows)) if guards else rows
             if reached.length:
                 self.reads(place, child, reached)
