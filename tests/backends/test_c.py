@@ -136,6 +136,11 @@ def test_c_is_the_default_where_opencl_has_no_float64(device, monkeypatch):
         xb.run(HALF, {"a": np.float32([1])}, backend="opencl")
 
 
+def test_a_kernel_with_nothing_to_run():
+    k = xb.make_kernel("{[i]: 0<=i<0}", "o[i] = 1")
+    assert xb.run(k, backend="c")["o"].size == 0
+
+
 def test_choosing_the_back_end(device):
     own = runtime.find_device(backend="c")
     assert own == runtime.find_device("c") == xb.devices()[-1] and own.fp64

@@ -35,7 +35,8 @@ def c_texts(kernel: Kernel, target: Path) -> dict[Path, str]:
     heading = [title, "", *f"Verdict: {verify.prove(kernel, backend='c')}".splitlines()]
     heading += ["", "Steps:", *steps] * bool(kernel.earlier)
     heading += ["", f"Build it with `{_BUILD}`, and link with `-fopenmp -lm`."]
-    usage = comment([title, "", *_usage(code.program.kernel, printer.names)])
+    names = {n: text for n, text in printer.names.items() if n not in (signature.result or ())[1:]}
+    usage = comment([title, "", *_usage(code.program.kernel, names)])
     return {
         target: f'{comment(heading)}\n#include "{header.name}"\n\n{source}',
         header: f"{usage}\n{_header(signature.name, printer.prototype)}",
@@ -46,7 +47,7 @@ def _usage(kernel: Kernel, names: dict[str, str]) -> Iterator[str]:
     yield "The arrays are in row-major order unless more is said. One that is written must not"
     yield "overlap any other."
     for name, array in kernel.arrays.items():
-        if not array.temporary:
+        if not array.temporary and name in names:
             yield f"  {buffer_text(replace(array, name=names[name]))}"
     facts = [str(c.expr) for c in kernel.assumptions]
     facts += [f"{name} == {value}" for name, value in kernel.fixed.items()]

@@ -97,7 +97,7 @@ class CPrinter(Printer):
         kind, result = given.result or ("void", "")
         known = {*given.names, *scratch, result}
         others = [name for name in parameters_of(self.blank) if name not in known]
-        self.depth = 1
+        self.lines, self.depth = ["{"], 1
         for name in filter(None, [result]):
             self.line(f"{kind} {self.names[name]} = 0;")
         self._assert_assumptions()
@@ -117,7 +117,8 @@ class CPrinter(Printer):
         taken = (*given.parameters, *map(self.names.get, others))
         unused = "".join(f" (void) {name};" for name in taken if name not in words)
         self.prototype = opening("")
-        self.put([*opening("restrict "), "{", *[f" {unused}"] * bool(unused)], 0, 0)
+        self.put([f" {unused}"] * bool(unused), 1, 0)
+        self.put(opening("restrict "), 0, 0)
         self.insert(list(given.externs.values()), 0, 0)
         self.insert(list(self.helpers.definitions.values()), 0, 0)
         self.insert(includes("\n".join(self.lines)), 0, 0)

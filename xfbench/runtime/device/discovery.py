@@ -47,7 +47,7 @@ def worker_environment() -> dict[str, str]:
     except OSError:
         pocl = {}
     # OpenMP's threads spin for milliseconds as they wait, which starves them on a busy machine.
-    spinning = {"GOMP_SPINCOUNT": os.environ.get("GOMP_SPINCOUNT", "10000")}
+    spinning = {"GOMP_SPINCOUNT": os.environ.get("GOMP_SPINCOUNT", "50000")}
     return {"PYOPENCL_NO_CACHE": "1", **spinning, **pocl, **_environment()}
 
 
@@ -97,9 +97,12 @@ def _rank(device: Device) -> tuple[bool, int, bool, int]:
     return simulated, _KINDS.index(device.kind), _ALIASES["pocl"] in text, -device.compute_units
 
 
+def _key(backend: str) -> tuple[str, str]:
+    return backend, repr(sorted(_environment().items()))
+
+
 def _listing(backend: str) -> list[Device] | str:
-    key = backend, repr(sorted(_environment().items()))
-    if (found := _listed.get(key)) is None:
+    if (found := _listed.get(key := _key(backend))) is None:
         try:
             listed = workers.call(
                 contexts.list_devices, backend, pool=_pool(), timeout=_PROBE_SECONDS
@@ -194,7 +197,9 @@ def likely_backend(device: Choice, backend: str | None) -> str:
     """The back end that these choices stand for, as far as is known without looking for devices."""
     if isinstance(device, Device) or backend is not None:
         return device.backend if isinstance(device, Device) else backend_named(backend).name
-    return word if (word := _words(device).lower()) in BACKENDS else "opencl"
+    if (word := _words(device).lower()) in BACKENDS:
+        return word
+    return "c" if isinstance(_listed.get(_key("opencl")), str) else "opencl"
 
 
 def _choices(choice: str, backend: str | None) -> Iterator[Device]:
