@@ -136,6 +136,15 @@ def test_c_is_the_default_where_opencl_has_no_float64(device, monkeypatch):
         xb.run(HALF, {"a": np.float32([1])}, backend="opencl")
 
 
+def test_an_unused_index_may_overflow(sanitizers):
+    text = "at(j) := 64*ix[j] + 1\nif d[i] > 0\no[i] = g[at(i)]\nend"
+    types = {"ix": "int64", "d,g": "float32"}
+    k = xb.make_kernel("{[i]: 0<=i<2}", text, dtypes=types, shapes={"g": "2"})
+    k = xb.precompute(k, "at", "i", default_tag=None)
+    data = {"ix": np.array([0, 2**62]), "d": np.float32([1, 0]), "g": np.float32([5, 7])}
+    assert sanitized.run(k, data)["o"].tolist() == [7, 0]
+
+
 def test_a_kernel_with_nothing_to_run():
     k = xb.make_kernel("{[i]: 0<=i<0}", "o[i] = 1")
     assert xb.run(k, backend="c")["o"].size == 0

@@ -57,11 +57,11 @@ def _is_plain_cast(expr: Expr) -> bool:
 
 
 @cached()
-def _is_huge(index: Expr) -> bool:
+def is_huge(index: Expr) -> bool:
     """Whether an index is computed from data that may take all of its 64 bits."""
     if isinstance(index, Cast):
         return index.operand.dtype.itemsize == 8 or index.operand.dtype.is_inexact
-    return index.dtype is INDEX and any(map(_is_huge, children(index)))
+    return index.dtype is INDEX and any(map(is_huge, children(index)))
 
 
 def small_power(expr: Expr) -> int | None:
@@ -293,7 +293,7 @@ class Scalars:
 
     def _operation(self, expr: Binary | Unary) -> Text:
         op, parts, dtype = expr.op, children(expr), self._own(expr)
-        if op in ("+", "-") and self.in_bound and _is_huge(expr):
+        if op in ("+", "-") and self.in_bound and is_huge(expr):
             # Lowering moved these terms here. Past 64 bits, a bound is as good as the last value.
             function = self.helpers.builtin(self.helpers.dialect.saturating[op], dtype)
             return call(function, *map(self.exact, (ZERO, *parts)[-2:]), dtype=dtype)
