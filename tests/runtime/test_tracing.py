@@ -146,3 +146,10 @@ def test_a_choice_on_computed_values_does_not_make_it_run_the_kernel():
     k = xb.make_kernel("{[i]: 0<=i<n}", "<> t = 2*a[i]\no[i] = b[i] if t > 0 else 0")
     found = xb.simulate_cache(k, {"n": 10**5})
     assert found.arrays["b"].accesses == 10**5 and not found.on_data
+
+
+def test_a_test_that_decides_an_index_is_followed():
+    text = "<> c = 0\nfor i\n<> t = a[i]\nif t > 0\no[c] = t\nc = c + 1\nend\nend"
+    k = xb.make_kernel("{[i]: 0<=i<n}", text, shapes={"o": "n"})
+    kept = int((make_inputs(k, {"n": 20})["a"] > 0).sum())
+    assert [e for name, e, _ in touched(k, {"n": 20}) if name == "o"] == list(range(kept))

@@ -18,7 +18,7 @@ from xfbench import backends, limits
 from xfbench.backends.layout import logical_shape
 from xfbench.caching import cached
 from xfbench.ir.arrays import Space
-from xfbench.ir.expr import Access, Expr
+from xfbench.ir.expr import Access, Expr, all_of, operands
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.tags import GROUP_AXES, LOCAL_AXES, Axis
 from xfbench.ir.traverse import accesses, free_variables, map_guarded
@@ -169,8 +169,7 @@ def _guarded(expr: Expr, kernel: Kernel) -> list[tuple[Expr, tuple[Expr, ...]]]:
     found: list[tuple[Expr, tuple[Expr, ...]]] = []
 
     def note(child: Expr, guards: tuple[Expr, ...]) -> Expr:
-        given = (g for g in guards if kernel.written.isdisjoint(a.name for a in accesses(g)))
-        found.append((child, tuple(given)))
+        found.append((child, tuple(g for g in guards if not _reads(g) & kernel.written)))
         return child
 
     map_guarded(expr, note)
@@ -185,17 +184,31 @@ def _deciding(expr: Expr, kernel: Kernel) -> Iterator[Expr]:
 
 
 def _steering(code: Code) -> set[str]:
-    """The arrays and scalars on whose values the accesses depend."""
+    """The arrays and scalars on whose values the accesses depend.
+
+    A test of computed values is followed only if it decides some of those.
+    """
     kernel, nodes = code.program.kernel, list(emitted.walk(code.body))
-    parts = [e for n in nodes if not isinstance(n, Assign) for e in emitted.expressions_of(n)]
+    parts = [e for n in nodes if isinstance(n, For) for e in emitted.expressions_of(n)]
+    tests = (part for n in nodes if isinstance(n, If) for part in operands(n.condition, "and"))
+    parts += [test for test in tests if not _reads(test) & kernel.written]
     parts += [part for e in emitted.expressions_in(code.body) for part in _deciding(e, kernel)]
     found: set[str] = set()
     for part in parts:
         found |= free_variables(part) & kernel.scalars.keys()
-        for name in {access.name for access in accesses(part)} - found:
+        for name in _reads(part) - found:
             found.add(name)
-            parts += [n.value for n in nodes if isinstance(n, Assign) and n.target.name == name]
+            deciding = (n for n in nodes if isinstance(n, Assign | If) and name in _targets([n]))
+            parts += [emitted.expressions_of(node)[-1] for node in deciding]
     return found
+
+
+def _reads(expr: Expr) -> set[str]:
+    return {access.name for access in accesses(expr)}
+
+
+def _targets(body: Iterable[Node]) -> set[str]:
+    return {node.target.name for node in emitted.walk(body) if isinstance(node, Assign)}
 
 
 class _Tracer:
@@ -243,9 +256,7 @@ class _Tracer:
             elif isinstance(node, For):
                 self.loop(place, node, rows)
             elif isinstance(node, If):
-                holds = self.value(node.condition, rows)
-                self.body(place.branches[0], rows.where(holds))
-                self.body(place.branches[1], rows.where(~holds))
+                self.branch(place, node, rows)
             else:
                 self.record(place, rows.where(rows.item == 0))
 
@@ -272,13 +283,20 @@ class _Tracer:
             rows = rows.bound(**{loop: self.value(value, rows)})
         self.body(place.branches[0], rows)
 
+    def branch(self, place: _Place, node: If, rows: _Rows) -> None:
+        tests = operands(node.condition, "and")
+        known = {*self.steering, *rows.values}
+        followed = [t for t in tests if _reads(t) <= self.steering and free_variables(t) <= known]
+        holds = self.value(all_of(followed), rows)
+        self.body(place.branches[0], rows.where(holds))
+        self.body(place.branches[1], rows.where(~holds) if followed == tests else rows)
+
     def loop(self, place: _Place, node: For, rows: _Rows) -> None:
         lower, upper = self.value(node.lower, rows), self.value(node.upper, rows)
         counts = np.maximum((upper - lower) // node.step + 1, 0)
         rows = rows.bound(**{node.loop: lower})
-        inner = (n.target.name for n in emitted.walk(node.body) if isinstance(n, Assign))
         batches: Iterable[tuple[_Rows, Any]]
-        if self.steering.isdisjoint(inner):
+        if self.steering.isdisjoint(_targets(node.body)):
             batches = [rows.repeated(counts)]
         else:
             batches = ((rows.where(counts > turn), turn) for turn in range(int(np.max(counts))))
