@@ -14,7 +14,7 @@ def test_every_transformation_has_a_form(use):
     user.press("All steps…")
     names = [item["aria-label"] for item in user.pane("inspector").select(".xf-item")]
     steps = {name for name, entry in REGISTRY.items() if not entry.creates}
-    assert sorted(names) == sorted({*steps, "isl_schedule", "tile_contraction"})
+    assert sorted(names) == sorted({*steps, "isl_schedule", "schedule", "tile_contraction"})
     for name in names:
         user.send(action="open", name=name)
         assert user.pane("inspector").select_one("form p").text, name

@@ -24,6 +24,7 @@ from xfbench.ir.text import python_literal as literal
 COMPOSITES = (
     "tile_contraction",
     "isl_schedule",
+    "schedule",
 )
 #: A composite gets these from the workbench, and not from its form.
 SETTINGS = ("device", "sizes")
@@ -75,7 +76,9 @@ def fields_of(name: str) -> tuple[Field, ...]:
 def _fields_of(name: str, function: Callable[..., Kernel]) -> tuple[Field, ...]:
     parameters = list(inspect.signature(function).parameters.values())
     if name in COMPOSITES:
-        parameters = [parameter for parameter in parameters if parameter.name not in SETTINGS]
+        parameters = [
+            parameter for parameter in parameters if parameter.name not in (*SETTINGS, "backend")
+        ]
     hints, helps = {}, _helps(function)
     with suppress(NameError):  # A user's annotations need not name anything.
         hints = typing.get_type_hints(function, include_extras=True)

@@ -17,12 +17,14 @@ from xfbench.errors import TransformError, quietly
 from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.steps import apply_step, phase
 from xfbench.tuning.family import Family
+from xfbench.tuning.pluto import isl_schedule
 from xfbench.tuning.scheduling import structures
 from xfbench.tuning.scheduling.bands import Band, find_bands
 from xfbench.tuning.scheduling.blocks import block_forms
 from xfbench.tuning.scheduling.forms import Form
 from xfbench.tuning.scheduling.model import Machine, on_cores, on_work_items
 from xfbench.tuning.scheduling.pipelines import chained, pipeline_forms
+from xfbench.tuning.scheduling.sweeps import time_forms
 from xfbench.tuning.scheduling.tiles import tile_forms
 from xfbench.tuning.scheduling.work_items import each_result, work_item_forms
 
@@ -166,6 +168,7 @@ class Planner:
             yield from pipeline_forms(kernel, band, machine)
             return
         yield from tile_forms(kernel, band, self.sizes, machine)
+        yield from time_forms(kernel, band, machine)
         if machine.is_cpu:
             yield from block_forms(band, machine)
             serial = on_cores(band, machine, {}, 1)
@@ -173,7 +176,7 @@ class Planner:
                 # A CPU's driver makes vectors of neighbouring work items, branches included.
                 yield replace(each_result(band, machine), seconds=_by_driver(band, machine))
         else:
-            yield from work_item_forms(band, machine)
+            yield from work_item_forms(kernel, band, machine)
             serial = on_work_items(band, machine, (), 1, 1) * band.volume(band.loops)
         yield Form("serial", "", _as_it_stands, serial)
 
@@ -213,21 +216,25 @@ class Planner:
                     best = changed
         return best
 
-    def _seeds(self, written: Structure) -> Iterator[Structure]:
-        yield (apart := written)
+    def _seeds(self, written: Structure) -> list[Structure]:
+        found = [written]
         with suppress(TransformError):
-            yield (
-                apart := self.structure(structures.distributed(written.kernel), ("distributed",))
-            )
+            found.append(self.structure(structures.distributed(written.kernel), ("distributed",)))
+        apart = found[-1]
         with suppress(TransformError):
             cut = structures.in_partials(apart.kernel, apart.bands, self.machine(apart.kernel))
-            yield self.structure(cut, (*apart.changes, "chunked"))
+            found.append(self.structure(cut, (*apart.changes, "chunked")))
+        if structures.lacks_parallel_loops(apart.bands):
+            with suppress(TransformError), phase("Skew into wavefronts"):
+                skewed = self.structure(isl_schedule(written.kernel, wavefront=True), ("skewed",))
+                found.append(skewed)
+        return found
 
     def explored(self, kernel: Kernel) -> list[Structure]:
         """The structures at which a descent from each seed comes to rest, and the seeds."""
         inline, fuse = ("inlined", structures.inlinings), ("fused", structures.fusions)
         found: list[Structure] = []
-        for seed in list(self._seeds(self.structure(structures.with_reductions(kernel)))):
+        for seed in self._seeds(self.structure(structures.with_reductions(kernel))):
             if any(seed is other for other in found):
                 continue
             inlined = self.improved(seed, *inline)

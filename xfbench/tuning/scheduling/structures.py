@@ -122,6 +122,15 @@ def distributed(kernel: Kernel, most: int = 16) -> Kernel:
     return with_reductions(kernel)
 
 
+def lacks_parallel_loops(bands: Sequence[Band]) -> bool:
+    """Whether a nest of a few statements has several loops, and none that could be shared out."""
+    return sum(len(band.ids) for band in bands) <= 16 and any(
+        not band.loops and not band.rows and len(term.loops) > 1
+        for band in innermost(bands)
+        for term in band.terms
+    )
+
+
 def inlinings(kernel: Kernel, bands: Sequence[Band]) -> Proposals:
     """Compute a temporary where it is read, if what it is made from is still the same there."""
     counts = {

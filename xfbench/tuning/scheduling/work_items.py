@@ -6,6 +6,7 @@ They know of a kernel only what its `Band` says.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 from xfbench.analysis import stride
@@ -13,17 +14,24 @@ from xfbench.ir.kernel import Kernel
 from xfbench.transforms.loops.splitting import split_iname
 from xfbench.transforms.memory.layout import pad_array
 from xfbench.transforms.memory.precomputing import add_prefetch
-from xfbench.tuning.scheduling.bands import Band
+from xfbench.transforms.stages.rows import fuse_rows
+from xfbench.tuning.contraction.shape import constant_extent
+from xfbench.tuning.scheduling.bands import Band, contiguity
 from xfbench.tuning.scheduling.forms import Form, Steps, form_of, powers, rounded_down, rounded_up
 from xfbench.tuning.scheduling.model import RESIDENT, Machine, on_work_items
 
 
-def work_item_forms(band: Band, machine: Machine) -> Iterator[Form]:
+def work_item_forms(kernel: Kernel, band: Band, machine: Machine) -> Iterator[Form]:
     """The ways to put `band` on a GPU."""
     if band.loops:
         yield each_result(band, machine)
     if band.rows:
-        yield _rows_form(band, machine)
+        yield (rows := _rows_form(band, machine))
+        if _has_bounded_rows(kernel, band):
+            seconds, apply = 0.95 * rows.seconds, partial(_kept_rows, band)
+            space = {name: values for name, values in rows.space.items() if name != "each"}
+            starts = [{name: start[name] for name in space} for start in rows.starts]
+            yield Form("kept_rows", "", apply, seconds, space, starts)
     if band.rows and band.loops:
         yield _columns_form(band, machine)
     if band.reduction and band.volume(band.loops) < 16:
@@ -124,6 +132,23 @@ def _rows(band: Band, kernel: Kernel, width: int, lanes: int, each: int, items: 
         if each > 1:
             steps.split(turn, each, inner="unr")
     return steps.finish(shares_rows=True)
+
+
+def _has_bounded_rows(kernel: Kernel, band: Band) -> bool:
+    """Whether the kernel is several passes over rows that no size can make long."""
+    passes = [s for s in kernel.assignments if s.id in band.ids and {*band.rows} & {*s.nest}]
+    lengths = (constant_extent(kernel, s, n) for s in passes for n in band.rows if n in s.nest)
+    is_whole = band.loops and not band.around and len(band.ids) == len(kernel.assignments)
+    is_along = contiguity(band.terms, band.rows[0]) > 0
+    return bool(is_whole and is_along and len(passes) > 1) and all(
+        n and n <= 2**14 for n in lengths
+    )
+
+
+def _kept_rows(band: Band, kernel: Kernel, width: int, lanes: int, items: int) -> Kernel:
+    """As `_rows`, with each work item's part of a row in its registers."""
+    loops = [loop for loop in kernel.assignments[0].nest if loop in band.loops]
+    return fuse_rows(kernel, loops, width, max(items // width, 1), lanes)
 
 
 def _columns_form(band: Band, machine: Machine) -> Form:
