@@ -1,6 +1,5 @@
 """Contractions tuned from their plain text, against cuBLAS, `torch.einsum` and NumPy."""
 
-import os
 import statistics
 import sys
 import time
@@ -10,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 import xfbench as xb
-from benchmarks.peer import last_line
+from benchmarks.peer import free_openblas, last_line
 from benchmarks.rows import Options, Result, Row
 from xfbench.gallery.dg import dg_divergence
 
@@ -62,6 +61,7 @@ CASES = {
     "matmul-4096": _matmul(4096),
     "matmul-1024": _matmul(1024),
     "matmul-ragged": _matmul(1001, 1039, 1021),
+    "matmul-large-ragged": _matmul(4001, 4039, 4021),
     "dg-400000": _dg(400_000),
     "dg-40000": _dg(40_000),
     "dg-ragged": _dg(39_989),
@@ -123,12 +123,12 @@ def compare(name: str, work: str, peer: str, target: float | None, options: Opti
 def _tensors(options: Options) -> Iterator[Result]:
     results = []
     for name, case in TENSORS.items():
-        results.append(compare(name, f"GPU, `{case.subscripts}`", "torch.einsum", None, options))
+        results.append(compare(name, f"GPU, `{case.subscripts}`", "torch.einsum", 0.85, options))
         yield results[-1]
     theirs = [result.theirs for result in results if result.theirs]
     ours = statistics.geometric_mean(result.ours for result in results)
     mean = statistics.geometric_mean(theirs) if len(theirs) == len(results) else None
-    yield Result("GPU, geometric mean of those six", ours, "torch.einsum", mean, 1)
+    yield Result("GPU, geometric mean of those six", ours, "torch.einsum", mean, 1.2)
 
 
 def _row(row: str, name: str, work: str, peer: str, target: float) -> Row:
@@ -137,8 +137,9 @@ def _row(row: str, name: str, work: str, peer: str, target: float) -> Row:
 
 
 ROWS = [
-    _row("gpu-matmul", "matmul-4096", "GPU, float32 matmul, 4096", "cuBLAS, TF32 off", 0.85),
-    _row("gpu-dg", "dg-400000", "GPU, DG, Nel = 400,000", "torch.einsum", 7),
+    _row("gpu-matmul", "matmul-4096", "GPU, float32 matmul, 4096", "cuBLAS, TF32 off", 0.93),
+    _row("gpu-matmul-ragged", "matmul-large-ragged", "GPU, the same, ragged", "cuBLAS", 0.88),
+    _row("gpu-dg", "dg-400000", "GPU, DG, Nel = 400,000", "torch.einsum", 10.1),
     Row("gpu-contractions", "gpu", _tensors),
     _row("cpu-matmul", "matmul-1024", "CPU, float32 matmul, 1024", "NumPy", 0.8),
     _row("cpu-matmul-ragged", "matmul-ragged", "CPU, the same, 1001 x 1039 x 1021", "NumPy", 0.68),
@@ -149,11 +150,8 @@ ROWS = [
 
 def main(library: str, name: str) -> None:
     """Print a peer's time for a case, or 0 if the peer is missing."""
-    forced = [variable for variable in os.environ if variable.startswith("OPENBLAS_")]
-    if library == "numpy" and forced:
-        # OpenBLAS is to choose its kernels and threads itself, which it does as it loads.
-        environment = {key: value for key, value in os.environ.items() if key not in forced}
-        os.execve(sys.executable, sys.orig_argv, environment)
+    if library == "numpy":
+        free_openblas()
     try:
         print((numpy_seconds if library == "numpy" else torch_seconds)(CASES[name]))
     except (ImportError, AssertionError):

@@ -23,6 +23,13 @@ def last_line(python: str, *arguments: str) -> str:
     return done.stdout.strip().rpartition("\n")[2]
 
 
+def free_openblas() -> None:
+    """Start this process anew if need be: OpenBLAS chooses its kernels and threads as it loads."""
+    environment = {key: value for key, value in os.environ.items() if "OPENBLAS_" not in key}
+    if len(environment) < len(os.environ):
+        os.execve(sys.executable, sys.orig_argv, environment)
+
+
 @cache
 def script_seconds(python: str, library: str, name: str) -> float:
     """From text to OpenCL for one of `scripts.SCRIPTS`."""

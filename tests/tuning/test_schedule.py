@@ -155,6 +155,42 @@ def test_a_short_loop_is_unrolled_and_gets_no_vector():
     assert first_guess(kernel, "cpu").tags["c"] in ("unr", "ilp")
 
 
+@pytest.mark.parametrize("kind", DEVICES)
+def test_a_chain_of_dear_stencils_is_computed_tile_by_tile(kind):
+    kernel = make(
+        "{[i,j,p,q]: 0<=i,j<=n and 0<=p,q<n}",
+        "<> t[i,j] = exp(sin(a[i,j]))\ny[p,q] = t[p,q] + t[p+1,q] + t[p,q+1] + t[p+1,q+1]",
+    )
+    result = first_guess(kernel, kind)
+    assert (launches(result), global_temporaries(result)) == (1, set())
+    assert "compute_at" in [step.name for step in result.history]
+    assert xb.prove(result).status == "proved"
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "step"),
+    [
+        ("jacobi-1d", "gpu", "tile_time"),
+        ("jacobi-1d", "cpu", "tile_time"),
+        ("seidel-2d", "gpu", "reschedule"),
+    ],
+)
+def test_time_loops_are_tiled_or_skewed(name, kind, step):
+    sizes = {"n": 2**22 if name == "jacobi-1d" else 2000, "steps": 32}
+    result = xb.schedule(xb.gallery.get(name).kernel, sizes, DEVICES[kind])
+    assert step in [step.name for step in result.history]
+    assert "g.0" in result.tags.values()
+
+
+def test_a_row_is_kept_in_registers_only_if_no_size_can_make_it_long():
+    kernel = make(PLANE, "<> s[i] = sum(j, a[i,j])\ny[i,j] = a[i,j]/s[i]")
+    free = first_guess(kernel, "gpu", {"n": 2**15, "m": 512})
+    assert (launches(free), free.assumptions) == (1, kernel.assumptions)
+    assert (
+        first_guess(xb.fix_parameters(kernel, m=512), "gpu", {"n": 2**15}).step.name == "fuse_rows"
+    )
+
+
 def test_a_recurrence_stays_as_it_is():
     kernel = xb.make_kernel(LINE, "a[i+1] = a[i] + 1")
     assert xb.schedule(kernel, device=DEVICES["gpu"]).fingerprint == kernel.fingerprint

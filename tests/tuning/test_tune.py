@@ -8,6 +8,7 @@ import pytest
 
 import xfbench as xb
 from xfbench import runtime, workers
+from xfbench.errors import notify
 from xfbench.tuning import attempt, campaign
 
 pytestmark = pytest.mark.device
@@ -45,7 +46,7 @@ def test_a_users_schedule_is_searched_and_what_fails_is_passed_over():
     assert (tuning.state, tuning.winner.trial.verified) == ("exhausted", True)
     assert tuning.best.history[1].arguments["inner_length"] == tuning.parameters["width"]
     assert [snapshot.state for snapshot in seen[-2:]] == ["running", "exhausted"]
-    assert "proved and checked" in str(tuning)
+    assert "proved and checked" in str(tuning) and "as the kernel given" in str(tuning)
 
 
 def test_the_built_in_families_need_only_a_kernel_and_stop_at_the_budget():
@@ -54,6 +55,29 @@ def test_the_built_in_families_need_only_a_kernel_and_stop_at_the_budget():
     assert tuning.state == "budget"
     assert any(t.family.startswith("transpose") and t.outcome == "timed" for t in tuning.trials)
     assert xb.prove(tuning.best).status == "proved"
+    assert tuning.trials[0].family == "as_given" or tuning.winner.trial == tuning.given
+    assert tuning.speedup == tuning.given.seconds / tuning.median >= 1
+
+
+def test_the_given_kernel_wins_if_no_schedule_is_faster(monkeypatch):
+    def rigged(job, device, duration):
+        return 1e-3 if job.kernel.fingerprint == scale().fingerprint else 2e-3
+
+    monkeypatch.setattr(attempt, "_time", rigged)
+    tuning = xb.tune(scale(), sizes=SIZES, budget=1.5, cache=False)
+    assert (len(tuning.best.history), tuning.speedup) == (1, 1)
+    assert "as given" in str(tuning)
+
+
+def test_a_search_hides_no_notice_of_another_thread(recwarn):
+    def schedule(kernel, width):
+        other = threading.Thread(target=notify, args=("from a cell",))
+        other.start()
+        other.join()
+        notify("from the search")
+
+    tune([1], schedule)
+    assert [str(warning.message) for warning in recwarn] == ["from a cell"]
 
 
 def test_a_refuted_schedule_never_wins_and_a_refuted_kernel_is_refused():
@@ -134,7 +158,7 @@ def test_a_dask_cluster_runs_the_trials():
         distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
         distributed.Client(cluster) as client,
     ):
-        tuning = tune([16, 32, 64], executor=client.get_executor())
+        tuning = tune([16, 32, 64], executor=client)
     assert set(outcomes(tuning).values()) == {"timed"}
     assert tuning.winner.trial.verified
 

@@ -201,19 +201,27 @@ class Planner:
         start: Structure,
         word: str,
         propose: Callable[[Kernel, Sequence[Band]], structures.Proposals],
+        slack: float = 0.995,
     ) -> Structure:
-        """`start` after each proposed change that lowers its cost."""
-        best, tried = start, set()
+        """The cheapest of `start` and what the proposed changes lead to.
+
+        A change stays if the cost is then below `slack` times the least so far.
+        """
+        best, current, tried = start, start, set()
         while self.effort < _EFFORT:
-            fresh = (pair for pair in propose(best.kernel, best.bands) if pair[0] not in tried)
+            fresh = (
+                pair for pair in propose(current.kernel, current.bands) if pair[0] not in tried
+            )
             if (proposal := next(fresh, None)) is None:
                 break
             tried.add(proposal[0])
             with suppress(TransformError):
-                changes = tuple(dict.fromkeys([*best.changes, word]))
-                changed = self.structure(proposal[1](), changes)
-                if changed.plan().seconds < 0.995 * best.plan().seconds:
-                    best = changed
+                changed = self.structure(proposal[1](), (*dict.fromkeys([*current.changes, word]),))
+                ratio = changed.plan().seconds / max(best.plan().seconds, 1e-9)
+                current, best = (
+                    changed if ratio < slack else current,
+                    changed if ratio < 0.995 else best,
+                )
         return best
 
     def _seeds(self, written: Structure) -> list[Structure]:
@@ -237,7 +245,9 @@ class Planner:
         for seed in self._seeds(self.structure(structures.with_reductions(kernel))):
             if any(seed is other for other in found):
                 continue
-            inlined = self.improved(seed, *inline)
+            # One stage may not repay its inlining until its neighbours are inlined too.
+            descents = self.improved(seed, *inline), self.improved(seed, *inline, slack=1.3)
+            inlined = min(descents, key=lambda structure: structure.plan().seconds)
             fused = self.improved(inlined, *fuse)
             stored = self.improved(fused, "stored", structures.storings)
             found += [self.improved(stored, "joined", structures.joins), fused, inlined, seed]

@@ -76,7 +76,7 @@ def _nests(body: Sequence[Nest | Statement]) -> Iterator[Nest]:
 
 def _can_part(kernel: Kernel, nest: Nest) -> bool:
     """Whether `nest` has several parts, not all of them plain, and none waits for a later one."""
-    parts = [found for node in nest.body if (found := assignments(statements_in(node)))]
+    parts = [own for node in nest.body if (own := assignments(statements_in(node)))]
     places = {statement.id: number for number, part in enumerate(parts) for statement in part}
     statements = [statement for part in parts for statement in part]
     if len(parts) < 2 or any(nest.loop in s.reduction_loops for s in statements):

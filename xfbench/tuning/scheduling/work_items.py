@@ -101,17 +101,19 @@ def _rows_form(band: Band, machine: Machine) -> Form:
     whole = (
         band.loops and length % pieces == 0 and all(s.is_contiguous(band.rows[0]) for s in along)
     )
-    lanes = min(pieces, 4) if whole and length >= 32 * pieces else 1
+    lanes = min(pieces, 4) if whole and length > pieces else 1
     # Four turns hide the tree behind the loads. Few rows need more work items to fill the device.
-    width = max(length / lanes / 4, 32, RESIDENT * machine.cores / 2 / results)
+    width = max(length / lanes / 4, 8 if lanes > 1 else 16, RESIDENT * machine.cores / 2 / results)
     width = min(rounded_up(width), rounded_up(length / lanes), most)
     items = max(width, min(rounded_down(results * width / machine.cores), 128, most))
     space: dict[str, Sequence[Any]] = {"width": powers(min(width, 32) // 4, most)}
     space |= {"lanes": [1, 2, 4], "each": [1, 2, 4, 8]}
     if band.loops:
         space["items"] = powers(64, most)
-    usual = {"width": width, "lanes": lanes, "each": 1, "items": items}
-    changes = {"each": 4}, {"width": width // 2}, {"width": 2 * width}, {"lanes": 5 - lanes}
+    # A work item should have 16 bytes on their way.
+    each = 4 if lanes == 1 and length >= 4 * width else 1
+    usual = {"width": width, "lanes": lanes, "each": each, "items": items}
+    changes = {"each": 5 - each}, {"width": width // 2}, {"width": 2 * width}, {"lanes": 5 - lanes}
     seconds = on_work_items(band, machine, band.rows, width, results * width / items)
     name = "rows" if band.loops else "one_group"
     return form_of(name, _rows, band, seconds, space, usual, *changes)
