@@ -50,13 +50,15 @@ def numpy_seconds(case: Case, dimensions: list[list[int]]) -> float:
     return _median(partial(case.peer, np, *data), _wall)
 
 
-def torch_seconds(case: Case, dimensions: list[list[int]], where: str = "cuda") -> float:
+def torch_seconds(case: Case, dimensions: list[list[int]]) -> float:
     """The faster of PyTorch's median times, eager and compiled, with TF32 off."""
     import torch
 
+    if not torch.cuda.is_available():
+        return 0
     torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
     torch.backends.cudnn.benchmark = True
-    data = [torch.rand(shape, device=where) for shape in dimensions]
+    data = [torch.rand(shape, device="cuda") for shape in dimensions]
 
     def eager(*inputs: Any) -> Any:
         return (case.native or case.peer)(torch, *inputs)
@@ -71,9 +73,8 @@ def torch_seconds(case: Case, dimensions: list[list[int]], where: str = "cuda") 
         end.synchronize()
         return float(start.elapsed_time(end)) / 5e3
 
-    clock = events if where == "cuda" else _wall
     return min(
-        _median(partial(function, *data), clock) for function in (eager, torch.compile(eager))
+        _median(partial(function, *data), events) for function in (eager, torch.compile(eager))
     )
 
 
@@ -140,7 +141,7 @@ def main(library: str, name: str, dimensions: str) -> None:
     seconds = numpy_seconds if library == "numpy" else torch_seconds
     try:
         print(seconds(CASES[name], json.loads(dimensions)))
-    except (ImportError, AssertionError):
+    except ImportError:
         print(0)
 
 

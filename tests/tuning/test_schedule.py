@@ -159,7 +159,8 @@ def test_a_short_loop_is_unrolled_and_gets_no_vector():
 def test_a_chain_of_dear_stencils_is_computed_tile_by_tile(kind):
     kernel = make(
         "{[i,j,p,q]: 0<=i,j<=n and 0<=p,q<n}",
-        "<> t[i,j] = exp(sin(a[i,j]))\ny[p,q] = t[p,q] + t[p+1,q] + t[p,q+1] + t[p+1,q+1]",
+        "<> t[i,j] = exp(sin(cos(tanh(erf(exp(a[i,j]))))))\n"
+        "y[p,q] = t[p,q] + t[p+1,q] + t[p,q+1] + t[p+1,q+1]",
     )
     result = first_guess(kernel, kind)
     assert (launches(result), global_temporaries(result)) == (1, set())

@@ -18,6 +18,7 @@ from xfbench.errors import Error, WorkerError, quietly
 from xfbench.ir.kernel import Kernel
 from xfbench.runtime.checking.check import check_briefly
 from xfbench.runtime.device.discovery import bench
+from xfbench.runtime.device.dispatch import code_for
 from xfbench.runtime.timing.benchmark import time_code
 from xfbench.runtime.timing.stopwatch import Schedule
 from xfbench.tuning.building import Built
@@ -41,6 +42,7 @@ class Job:
         verify_below: On each kind, the time that is worth a proof and a check. None if none is.
         timeout: The seconds that each of building and proving may take.
         seconds: The seconds that everything may take.
+        is_built_in: Whether the schedule is not a user's, and so gets a shorter check.
         built: Its code, if a worker has that ready.
         run_limit: The seconds for its runs, if it may take so long that smaller runs must tell.
         glance: The seconds after which a first run is taken for its time.
@@ -55,6 +57,7 @@ class Job:
     verify_below: Mapping[str, float] | None
     timeout: float
     seconds: float
+    is_built_in: bool = False
     built: Built | None = None
     run_limit: float | None = None
     glance: float = math.inf
@@ -162,8 +165,9 @@ def _verified(job: Job, trial: Trial, device: runtime.Device) -> Trial:
     if verdict.status != "proved":
         outcome: Outcome = "refuted" if verdict.status == "refuted" else "unproved"
         return replace(trial, outcome=outcome, seconds=None, message=str(verdict))
-    if job.built and job.built.code:
-        check = check_briefly(job.kernel, job.built.code, device)
+    if job.is_built_in:
+        code = (job.built and job.built.code) or code_for(job.kernel, job.sizes, device)
+        check = check_briefly(job.kernel, code, device)
     else:
         check = runtime.check(job.kernel, device=device, bisect=False)
     if not check.ok:

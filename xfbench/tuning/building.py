@@ -69,6 +69,7 @@ class Builders(Generic[Key]):
         self.device, self.sizes, self.count = device, sizes, count
         self.idle = list(range(count))
         self.busy: dict[Future[Built], tuple[Key, int, workers.Token]] = {}
+        self.unbuilt: list[Key] = []
         self.threads = ThreadPoolExecutor(count, "xfbench-build")
 
     def submit(
@@ -88,6 +89,10 @@ class Builders(Generic[Key]):
 
         self.busy[self.threads.submit(contextvars.copy_context().run, build)] = key, number, token
 
+    def returned(self) -> Key | None:
+        """A build to submit again, since its worker could not use the device."""
+        return self.unbuilt.pop(0) if self.unbuilt else None
+
     def finished(self, seconds: float, keep: int | None) -> Iterator[tuple[Key, Future[Built]]]:
         """The builds that may be timed now, or within `seconds`. Later ones are stopped.
 
@@ -103,6 +108,10 @@ class Builders(Generic[Key]):
                 break
         for future in [future for future in self.busy if future.done()]:
             key, number, _ = self.busy.pop(future)
+            if number and isinstance(future.exception(), contexts.DeviceLost):
+                # The device may admit only one process, or have no memory left for another.
+                self.unbuilt.append(key)
+                continue
             self.idle = sorted([*self.idle, number])
             yield key, future
 

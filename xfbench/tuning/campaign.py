@@ -159,7 +159,9 @@ class Campaign:
             if ending := self._next_round(end) if self.builders else self._next_trial(end):
                 return ending
             spent = sum(self.verifying) + (reserve if self.builders else 0)
-            affordable = spent < _TIME_FOR_VERIFYING * self.elapsed and self.elapsed < end - reserve
+            # A search that is cancelled has only what it verified, so a first winner comes early.
+            allowed = _TIME_FOR_VERIFYING * (self.elapsed if self.winners else budget / 2)
+            affordable = spent < allowed and self.elapsed < end - reserve
             if alone and affordable and self._timed() and self._leaders(_WORTH_VERIFYING):
                 self._confirm_leaders(budget, once=True)
 
@@ -187,7 +189,9 @@ class Campaign:
         assert builders is not None
         times = sorted(built.seconds for built in self.built.values())
         is_late = len(times) > 1 and self.elapsed + times[len(times) // 2] > end and self._timed()
-        while builders.idle and not is_late and (choice := self.search.ask()):
+        while (
+            builders.idle and not is_late and (choice := builders.returned() or self.search.ask())
+        ):
             call = partial(self.search.families[choice.family].schedule, self.request.kernel)
             call = partial(call, **self.search.parameters(choice))
             builders.submit(choice, cast("Callable[[], Kernel]", call), known, self._timeout)
@@ -299,7 +303,8 @@ class Campaign:
     ) -> Job:
         request, is_given = self.request, trial.family == AS_GIVEN
         # What the cost model has chosen ends in good time, if it is parallel at all.
-        may_hang = is_given or self.search.families[-1].may_hang or not kernel.tags
+        is_users = self.search.families[-1].may_hang
+        may_hang = is_users or not kernel.tags
         return Job(
             kernel=kernel,
             trial=trial,
@@ -310,6 +315,7 @@ class Campaign:
             verify_below=self._winning_times(share) if share else None,
             timeout=self._timeout,
             seconds=self._left(end),
+            is_built_in=not is_users,
             built=built,
             run_limit=self._given_timeout if is_given else self._timeout if may_hang else None,
             glance=self._given_timeout / 10 if is_given else math.inf,

@@ -7,11 +7,21 @@ from functools import cache
 from xfbench.analysis import dependences
 from xfbench.errors import TransformError
 from xfbench.ir.affine import is_affine
-from xfbench.ir.expr import Access, Expr, Reduce, RuleCall, Select, Var, as_written, operands
+from xfbench.ir.expr import (
+    Access,
+    Expr,
+    Reduce,
+    RuleCall,
+    Select,
+    Var,
+    as_written,
+    is_operation,
+    operands,
+)
 from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.rules import expand, expand_statement
 from xfbench.ir.statement import Assignment
-from xfbench.ir.traverse import accesses, contains, free_variables, reductions
+from xfbench.ir.traverse import accesses, children, contains, free_variables, reductions
 from xfbench.poly.accesses import access_relation
 from xfbench.poly.sets import split_domain
 from xfbench.transforms import placement
@@ -218,9 +228,20 @@ class _Factorizer:
             self.kernel = extract_subst(self.kernel, rule, str(whole), loops, within=f"id:{name}")
             self._beforehand(rule, loops)
 
+    def _has_fixed_divisor(self, total: Reduce) -> bool:
+        is_quotient = is_operation(total.body, "/")
+        return is_quotient and self._loops(children(total.body)[1]).isdisjoint(total.loops)
+
     def factorize(self, name: str) -> None:
         self._one_sum(name)
         while total := self._sum(name):
+            if self._has_fixed_divisor(total):
+                before, within = self.kernel.fingerprint, f"id:{name}"
+                self.kernel = hoist_invariant_multiplicative_terms_in_sum_reduction(
+                    self.kernel, list(total.loops), within=within
+                )
+                if self.kernel.fingerprint != before:
+                    continue
             factors = chain_of(total.body, "*")
             if inner := next((factor for factor in factors if isinstance(factor, Reduce)), None):
                 self._stage(name, inner)
