@@ -192,6 +192,27 @@ def test_a_row_is_kept_in_registers_only_if_no_size_can_make_it_long():
     )
 
 
+def test_updates_that_data_scatters_become_atomic_on_a_gpu_alone():
+    kernel = xb.make_kernel(
+        LINE, "h[a[i]] += 1", dtypes={"a": "uint8", "h": "int32"}, shapes={"h": "256"}
+    )
+    found = {kind: xb.schedule(kernel, {"n": 10**7}, DEVICES[kind]) for kind in DEVICES}
+    assert found["gpu"].assignments[0].atomic and "g.0" in found["gpu"].tags.values()
+    assert not found["cpu"].assignments[0].atomic
+
+
+def test_attention_is_two_contractions_or_without_room_for_its_scores_one_pass():
+    kernel = make(
+        "{[i,j,d,e]: 0<=i,j<n and 0<=d,e<16}",
+        "<> s[i,j] = sum(d, a[i,d]*a[j,d])\n<> top[i] = max(j, s[i,j])\n"
+        "<> p[i,j] = exp(s[i,j] - top[i])\n<> z[i] = sum(j, p[i,j])\n"
+        "o[i,e] = sum(j, p[i,j]*a[j,e]/z[i])",
+    )
+    roomy, tight = (families(kernel, {"n": n}, DEVICES["cpu"])[0] for n in (2**12, 2**17))
+    assert [form.name for form in roomy.schedule.forms].count("contraction") == 2
+    assert "online" in tight.name
+
+
 def test_a_recurrence_stays_as_it_is():
     kernel = xb.make_kernel(LINE, "a[i+1] = a[i] + 1")
     assert xb.schedule(kernel, device=DEVICES["gpu"]).fingerprint == kernel.fingerprint

@@ -9,7 +9,7 @@ import pytest
 import xfbench as xb
 from xfbench import runtime, workers
 from xfbench.errors import notify
-from xfbench.tuning import attempt, campaign
+from xfbench.tuning import attempt, building, campaign
 
 pytestmark = pytest.mark.device
 SIZES = {"n": 50_000}
@@ -67,6 +67,19 @@ def test_the_given_kernel_wins_if_no_schedule_is_faster(monkeypatch):
     tuning = xb.tune(scale(), sizes=SIZES, budget=1.5, cache=False)
     assert (len(tuning.best.history), tuning.speedup) == (1, 1)
     assert "as given" in str(tuning)
+
+
+def test_a_further_worker_that_gets_no_device_hands_its_build_back(monkeypatch, device):
+    def on_device(*args, **options):
+        raise building.contexts.DeviceLost("busy")
+
+    monkeypatch.setattr(building, "on_device", on_device)
+    builders = building.Builders(device, SIZES, 2)
+    for key in "ab":
+        builders.submit(key, scale, (), 5)
+    keys = [key for _ in "ab" for key, _ in builders.finished(30, None)]
+    assert (keys, builders.returned(), builders.idle) == (["a"], "b", [0])
+    builders.close()
 
 
 def test_a_search_hides_no_notice_of_another_thread(recwarn):

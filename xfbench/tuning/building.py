@@ -10,6 +10,8 @@ from dataclasses import dataclass, replace
 from time import monotonic
 from typing import Generic, TypeVar
 
+import psutil
+
 from xfbench import runtime, workers
 from xfbench.backends.fit import buffer_bytes
 from xfbench.errors import quietly
@@ -56,7 +58,7 @@ def _build(
 def worker_count(kernel: Kernel, sizes: Mapping[str, int], device: runtime.Device) -> int:
     """As many as there are cores, and as the host and the device have memory for."""
     arrays = sum(buffer_bytes(array, sizes) for array in kernel.arrays.values())
-    host = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    host = psutil.virtual_memory().total
     room = min(_MEMORY, host // 12, device.global_memory // 6)
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return max(min(cores or 1, _MOST, room // (arrays + 2**27)), 1)

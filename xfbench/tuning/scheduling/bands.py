@@ -139,7 +139,11 @@ class _Finder:
                 yield self._describe(node, statements, around)
 
     def _edges(self, ids: set[str], around: Sequence[str]) -> list[Dependence]:
-        return [e for e in self.found if {e.source, e.sink} <= ids and e.carrier not in around]
+        atomic = {statement.id for statement in self.kernel.assignments if statement.atomic}
+        edges = (e for e in self.found if {e.source, e.sink} <= ids and e.carrier not in around)
+        return [
+            edge for edge in edges if not (edge.reduction and {edge.source, edge.sink} <= atomic)
+        ]
 
     def _is_free(self, loop: str, edges: Sequence[Dependence]) -> bool:
         """Whether no dependence crosses the iterations of `loop`."""

@@ -32,9 +32,15 @@ def block_forms(band: Band, machine: Machine) -> Iterator[Form]:
         yield _shared_form(band, band.reduction, machine)
 
 
+def _branches(band: Band, loop: str) -> bool:
+    """Whether most of the work along `loop` would go lane by lane."""
+    terms = [term for term in band.terms if loop in term.loops]
+    return sum(term.work * (1 if loop in term.branching else -1) for term in terms) > 0
+
+
 def _lanes(band: Band, machine: Machine, loop: str, times: int = 1) -> int:
     """The usual length of a vector along `loop`: no more than the loop fills well."""
-    if loop in max(band.terms, key=lambda term: term.work).branching:
+    if _branches(band, loop):
         return 1
     lanes, extent = min(times * machine.lanes(band.itemsize), 16), band.extents[loop]
     while lanes > 1 and extent % lanes and extent < 4 * lanes:
@@ -110,7 +116,7 @@ def _copy_tile(steps: Steps, array: str, sweep: Sequence[str], lanes: int) -> No
 
 
 def _vector_rows(band: Band) -> list[str]:
-    """The inner loops along which more is contiguous than is not."""
+    """The inner loops along which more is contiguous than is not, and vectors can run."""
 
     def gathered(loop: str) -> int:
         return sum(t.count for t, s in band.streams() if s.jumps(loop))
@@ -118,7 +124,10 @@ def _vector_rows(band: Band) -> list[str]:
     def arithmetic(loop: str) -> float:
         return sum(t.count * t.operations / 4 for t in band.terms if loop in t.loops)
 
-    return [n for n in band.rows if contiguity(band.terms, n) + arithmetic(n) > gathered(n)]
+    plain = (loop for loop in band.rows if not _branches(band, loop))
+    return [
+        loop for loop in plain if contiguity(band.terms, loop) + arithmetic(loop) > gathered(loop)
+    ]
 
 
 def _along_form(band: Band, machine: Machine) -> Form:

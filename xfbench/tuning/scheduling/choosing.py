@@ -23,6 +23,8 @@ TYPICAL_GPU = runtime.Device(
     max_work_item_sizes=(1024, 1024, 64),
     local_memory=48 * 1024,
     constant_memory=64 * 1024,
+    global_memory=2**34,
+    max_buffer=2**32,
     extensions=("cl_khr_fp64",),
 )
 _PROOF_SECONDS = 30

@@ -224,6 +224,11 @@ class Planner:
                 )
         return best
 
+    def _has_room(self, kernel: Kernel) -> bool:
+        """Whether the device can hold all the arrays as they stand."""
+        lengths = [buffer_bytes(array, self.sizes) for array in kernel.arrays.values()]
+        return max(lengths) <= self.device.max_buffer and sum(lengths) <= self.device.global_memory
+
     def _seeds(self, written: Structure) -> list[Structure]:
         found = [written]
         with suppress(TransformError):
@@ -232,6 +237,11 @@ class Planner:
         with suppress(TransformError):
             cut = structures.in_partials(apart.kernel, apart.bands, self.machine(apart.kernel))
             found.append(self.structure(cut, (*apart.changes, "chunked")))
+        if not self._has_room(written.kernel):
+            with suppress(TransformError):
+                found += [
+                    self.structure(k, ("online",)) for k in structures.single_passes(written.kernel)
+                ]
         if structures.lacks_parallel_loops(apart.bands):
             with suppress(TransformError), phase("Skew into wavefronts"):
                 skewed = self.structure(isl_schedule(written.kernel, wavefront=True), ("skewed",))
@@ -250,10 +260,14 @@ class Planner:
             inlined = min(descents, key=lambda structure: structure.plan().seconds)
             fused = self.improved(inlined, *fuse)
             stored = self.improved(fused, "stored", structures.storings)
+            stored = self.improved(stored, "atomic", structures.atomics)
             found += [self.improved(stored, "joined", structures.joins), fused, inlined, seed]
             if inlined is not seed:
                 found.append(self.improved(seed, *fuse))
-        return list({id(structure): structure for structure in found}.values())
+        found = list({id(structure): structure for structure in found}.values())
+        if any("online" in s.changes and self._has_room(s.kernel) for s in found):
+            return [structure for structure in found if self._has_room(structure.kernel)]
+        return found
 
 
 def _by_driver(band: Band, machine: Machine) -> float:

@@ -19,22 +19,24 @@ from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.rules import expand_statement
 from xfbench.ir.statement import Statement, assignments
 from xfbench.ir.steps import phase
-from xfbench.ir.traverse import free_variables, reductions, substitute, walk
+from xfbench.ir.traverse import accesses, free_variables, reductions, substitute, walk
 from xfbench.ir.tree import Nest, loop_tree, statements_in
 from xfbench.transforms import placement
 from xfbench.transforms.loops.fusion import distribute, fuse_loops
 from xfbench.transforms.loops.nesting import prioritize_loops
+from xfbench.transforms.loops.renaming import duplicate_inames
 from xfbench.transforms.loops.splitting import join_inames, split_iname
 from xfbench.transforms.memory.layout import tag_array_axes
 from xfbench.transforms.memory.precomputing import precompute
 from xfbench.transforms.memory.privatizing import privatize_temporaries_with_inames, users_of
-from xfbench.transforms.memory.storage import temporaries
+from xfbench.transforms.memory.storage import make_atomic, temporaries
 from xfbench.transforms.reductions.reshaping import (
     reduction_arg_to_subst_rule,
     split_reduction_outward,
 )
 from xfbench.transforms.reductions.updates import update_to_reduction
 from xfbench.transforms.rules.substitution import assignment_to_subst, expand_subst, extract_subst
+from xfbench.transforms.stages.online import fuse_reductions
 from xfbench.tuning.contraction.shape import constant_extent
 from xfbench.tuning.scheduling.bands import Band, innermost
 from xfbench.tuning.scheduling.forms import rounded_down
@@ -79,8 +81,11 @@ def _can_part(kernel: Kernel, nest: Nest) -> bool:
     parts = [own for node in nest.body if (own := assignments(statements_in(node)))]
     places = {statement.id: number for number, part in enumerate(parts) for statement in part}
     statements = [statement for part in parts for statement in part]
-    if len(parts) < 2 or any(nest.loop in s.reduction_loops for s in statements):
+    if len(parts) < 2:
         return False
+    if nest.loop in statements[-1].reduction_loops:
+        # What feeds a reduction can go ahead of it, if it keeps an element for each term.
+        return all(nest.loop in free_variables(s.target) for s in statements[:-1])
     if all(s.nest[-1] == nest.loop and not plain_update(s) for s in statements):
         return False
     found = dependences(kernel)
@@ -94,6 +99,9 @@ def _can_part(kernel: Kernel, nest: Nest) -> bool:
 
 def _parted(kernel: Kernel, nest: Nest) -> Kernel:
     """Distribute one loop. What its parts hand on gets an axis, in the place of the loop."""
+    *feeders, last = assignments(statements_in(nest))
+    if nest.loop in last.reduction_loops:
+        return duplicate_inames(kernel, nest.loop, " or ".join(f"id:{s.id}" for s in feeders))
     parts = [{s.id for s in statements_in(node)} for node in nest.body]
     for name in dependences(kernel).loops[nest.loop].private:
         users = {statement.id for statement in users_of(kernel, name)}
@@ -245,6 +253,22 @@ def _stored(kernel: Kernel, band: Band, uses: Sequence[tuple[str, Expr]]) -> Ker
         kernel = extract_subst(kernel, rule, str(node), [loop], within=band.query)
         sweep = list(dict.fromkeys(loop for loop, _ in uses))
         return precompute(kernel, rule, sweep, temporary_name=name, precompute_outer_inames=outer)
+
+
+def atomics(kernel: Kernel, bands: Sequence[Band]) -> Proposals:
+    """Update atomically where data says which element, so that the loop can be shared out."""
+    for band in (band for band in innermost(bands) if not band.loops and len(band.ids) == 1):
+        statement = kernel.assignment(band.ids[0])
+        if plain_update(statement) and not statement.atomic and accesses(statement.target)[1:]:
+            yield band.ids, partial(make_atomic, kernel, band.query)
+
+
+def single_passes(kernel: Kernel) -> Iterator[Kernel]:
+    """The kernel with the reductions that wait for a maximum in one pass with it, if it has any."""
+    maxima = (r for s in kernel.assignments for r in s.reductions if r.op in ("max", "nanmax"))
+    for loop in list(dict.fromkeys(reduction.loops[-1] for reduction in maxima))[:2]:
+        with suppress(TransformError):
+            yield fuse_reductions(kernel, loop)
 
 
 def joins(kernel: Kernel, bands: Sequence[Band]) -> Proposals:

@@ -10,7 +10,6 @@ from typing import Any
 
 from xfbench.errors import TransformError
 from xfbench.ir.kernel import Kernel
-from xfbench.transforms.loops.splitting import split_iname
 from xfbench.transforms.loops.stencils import Stencil
 from xfbench.transforms.loops.time_tiling import tile_time
 from xfbench.tuning.scheduling.bands import Band, innermost
@@ -82,9 +81,12 @@ def _skewed_form(band: Band, machine: Machine, time: str, rank: int) -> Form:
     space["columns"] = powers(64, 16384 if rank == 1 else 2048)
     space |= {"rows": powers(4, 128)} if rank > 1 else {}
     space |= {"lanes": powers(1, 16)} if vectors else {}
-    usual = {"steps": steps, "columns": tile[-1], "rows": tile[0], "lanes": 1}
-    changes = {"lanes": machine.lanes(band.itemsize)}, {"columns": 2 * tile[-1]}, {"rows": 16}
-    function = partial(_skewed, time, rank, list(vectors))
+    usual = {"steps": steps, "columns": tile[-1], "rows": tile[0]}
+    # A C compiler makes vectors of a plain loop, and copes better with its ragged ends.
+    lanes = min(2 * machine.lanes(band.itemsize), 16)
+    usual["lanes"] = 1 if machine.device.backend == "c" else lanes
+    changes = {"lanes": lanes + 1 - usual["lanes"]}, {"columns": 2 * tile[-1]}, {"rows": 16}
+    function = partial(_skewed, time, rank)
     form = form_of("skewed_tiles", function, band, seconds, space, usual, *changes)
     return replace(form, title=f"Tile {time}")
 
@@ -92,15 +94,11 @@ def _skewed_form(band: Band, machine: Machine, time: str, rank: int) -> Form:
 def _skewed(
     time: str,
     rank: int,
-    fastest: Sequence[str],
-    band: Band,
+    _: Band,
     kernel: Kernel,
     steps: int,
     columns: int,
     rows: int = 1,
     lanes: int = 1,
 ) -> Kernel:
-    kernel = tile_time(kernel, time, steps, [*[rows] * (rank - 1), columns], "skewed")
-    for loop in fastest if lanes > 1 else ():
-        kernel = split_iname(kernel, loop, lanes, inner_tag="vec", within=band.within(kernel, loop))
-    return kernel
+    return tile_time(kernel, time, steps, [*[rows] * (rank - 1), columns], "skewed", lanes=lanes)

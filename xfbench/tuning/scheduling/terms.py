@@ -29,7 +29,8 @@ from xfbench.poly.sets import make_set, split_domain
 #: What an operation costs, in additions. Another function costs `_FUNCTION`.
 _PRICES = {"/": 5, "//": 10, "%": 10, "sqrt": 6, "rsqrt": 6, "**": 4, "fma": 1}
 _PRICES |= dict.fromkeys(("min", "max", "abs", "floor", "ceil", "sign", "real", "imag"), 1)
-_FUNCTION = 20
+_PRICES |= dict.fromkeys(("isnan", "isinf", "conj", "trunc", "rint", "copysign"), 1)
+_FUNCTION, _ATOMIC = 20, 200
 
 
 @dataclass(frozen=True)
@@ -142,14 +143,15 @@ class Survey:
             if not is_operation(condition, "<", "<=", ">", ">=", "==")
         ]
         varying = (at.loops if contains(test, Access) else free_variables(test) for test in tests)
+        is_atomic = statement.atomic and not reduced
         yield Term(
             statement.id,
             at.loops,
             count,
-            bool(reduced) + sum(map(price, arithmetic)),
+            bool(reduced) + sum(map(price, arithmetic)) + _ATOMIC * is_atomic,
             tuple(streams),
             reduced,
-            frozenset(loop for loops in varying for loop in loops),
+            frozenset(at.loops if is_atomic else (loop for loops in varying for loop in loops)),
         )
         for node in nodes:
             if isinstance(node, Reduce):
