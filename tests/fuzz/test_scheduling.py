@@ -1,4 +1,7 @@
-"""The scheduler's plans for random kernels. `python -m tests.fuzz.test_scheduling 0 100` runs more."""
+"""The scheduler's plans for random kernels. `python -m tests.fuzz.test_scheduling 0 99` runs more.
+
+The proof, which the other fuzzers test, is the judge.
+"""
 
 import random
 import sys

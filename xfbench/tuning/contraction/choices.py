@@ -257,12 +257,9 @@ def _variations(usual: GpuTiling | CpuTiling) -> Iterator[Mapping[str, Any]]:
     """Changes to the usual tiling that often pay."""
     yield {}
     if isinstance(usual, CpuTiling):
-        yield from (
-            {"packed_rows": not usual.packed_rows},
-            {"vectors": 3, "rows": 4},
-            {"vectors": 2, "rows": 5},
-        )
-        yield from ({"vectors": 2, "rows": 4}, {"transposed": not usual.transposed})
+        yield {"packed_rows": not usual.packed_rows}
+        yield {"transposed": not usual.transposed, "packed_rows": False, "panels": 1, "turns": 1}
+        yield from ({"vectors": n, "rows": rows} for n, rows in ((3, 4), (2, 5), (2, 4)))
         yield from ({"panels": count} for count in (1, 2) if count != usual.panels)
         return
     yield from ({"depth": depth} for depth in (8, 16) if depth != usual.depth)

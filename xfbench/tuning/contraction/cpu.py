@@ -1,6 +1,6 @@
 """The CPU form: packed panels, and a tile of the result in vector registers."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from xfbench.ir.kernel import Kernel
@@ -8,10 +8,12 @@ from xfbench.ir.tags import GROUP_AXES
 from xfbench.ir.traverse import free_variables
 from xfbench.transforms.reductions.full_tiles import round_up_tiles
 from xfbench.tuning.contraction.cutting import Fetch, Part, Schedule, ceil_div
-from xfbench.tuning.contraction.shape import Contraction, operand_nodes
+from xfbench.tuning.contraction.shape import Contraction, constant_extent, operand_nodes
 
 #: How a copy runs along a loop with each of these tags.
 _COPY_TAGS = {"vec": "vec", "ilp": "unr"}
+#: The most terms of a sum that are written out.
+_UNROLLED = 9
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,15 @@ def _least_waste(shape: Contraction, loops: Sequence[str], length: int) -> str:
         return round(ceil_div(shape.extents[loop], length) * length / shape.extents[loop], 1)
 
     return min(loops, key=waste)
+
+
+def _short_inner_loops(kernel: Kernel, shape: Contraction, summed: Sequence[str]) -> Iterator[str]:
+    """The innermost summed loops that have few terms together at any size, as a filter's have."""
+    statement, copies = kernel.statement(shape.statement), 1
+    for loop in reversed(summed[1:]):
+        copies *= constant_extent(kernel, statement, loop) or _UNROLLED + 1
+        if copies <= _UNROLLED:
+            yield loop
 
 
 class _Builder(Schedule):
@@ -157,6 +168,7 @@ def tile_for_cpu(kernel: Kernel, shape: Contraction, tiling: CpuTiling) -> Kerne
         *(n for n in parts if n not in registers),
     ]
     steps.nest([*outer, *tiles, *summed, *registers])
+    steps.tag(dict.fromkeys(_short_inner_loops(kernel, shape, summed), "unr"))
 
     # The loops along which something is still read from where it lies.
     unpacked: set[str] = set()
