@@ -71,6 +71,23 @@ def test_code_is_typed_underlined_linked_and_applied(lab):
     assert lab.python("print('a' in globals())") == "False"
 
 
+def test_without_codemirror_a_file_is_uploaded_and_edited(lab):
+    lab.page.evaluate("globalThis[Symbol.for('xfbench libraries')]?.delete('editor')")
+    lab.open(
+        "import xfbench as xb, xfbench.widgets.assets as a\na.library = lambda _: []\nxb.Workbench()"
+    )
+    wb = lab.page.locator(".xfbench-workbench")
+    text = "for (int i = 0; i < n; i++)\r\n  b[i] = a[i] @ 2;\r\n"
+    file = {"name": "twice.c", "mimeType": "text/plain", "buffer": text.encode("utf-8-sig")}
+    wb.locator("[type=file]").set_input_files(file)
+    expect(wb).to_contain_text("Line 2:")
+    area = wb.locator("textarea")
+    area.fill(area.input_value().replace("@", "*"))
+    click(wb, "Start")
+    expect(verdict(wb)).to_have_text("proved")
+    assert not lab.errors
+
+
 def test_panes_are_resized_filled_and_folded_at_1280_pixels(lab):
     lab.page.set_viewport_size({"width": 1280, "height": 800})
     try:

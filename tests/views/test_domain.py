@@ -102,6 +102,11 @@ def test_the_loops_that_are_tiled_are_drawn_first():
     assert found.choice.loops == ("original j", "original k") and len(found.points) == 5 * 10
 
 
+def test_a_realized_reduction_is_still_drawn_on_its_original_loops():
+    k = xb.realize_reduction(xb.tile(matmul(), "i,j", 4))
+    assert cloud(k, Choice()).choice.loops == ("original i", "original j")
+
+
 def test_names_may_be_spelt_as_they_were_typed():
     k = xb.make_kernel("{[ϕ,ϵ]: 0<=ϕ,ϵ<ℓ}", "o[ϕ,ϵ] = 1")
     assert len(xb.views.domain(k, "ϕ", {"ℓ": 3}, at={"ϵ": 1}).data[0].x) == 3

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -33,6 +33,7 @@ def roofline(
     times: Mapping[int, float] | None = None,
     timeout: float = 5,
     refresh: bool = False,
+    steps: Collection[int] | None = None,
 ) -> Roofline:
     """Each step of the history as a point under the device's measured ceilings.
 
@@ -40,6 +41,7 @@ def roofline(
         times: The seconds of some steps, by their numbers. If given, nothing else is timed.
         timeout: The seconds that timing one step may take. A slower step has no time.
         refresh: Measure the ceilings again. They are cached for each device.
+        steps: The numbers of the steps to place besides the last. By default, all.
     """
     values = given_sizes(a_kernel(kernel, "roofline"), sizes)
     found = runtime.find_device(device)
@@ -47,6 +49,8 @@ def roofline(
     everything = fixed_sizes(kernel) | values
     points, known = [], dict[str, float]()
     for number, state in enumerate(kernel.states):
+        if not (steps is None or number in steps or state is kernel):
+            continue
         own = {name: everything[name] for name in state.sizes if name in everything}
         costs, seconds, note = None, None if times is None else times.get(number), ""
         try:

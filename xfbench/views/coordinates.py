@@ -23,12 +23,18 @@ def find_statement(kernel: Kernel, statement_id: str | None) -> Assignment:
     if not statements:
         raise ArgumentError("The kernel has no assignment to draw.")
     if statement_id is None:
-        chosen = max(statements.values(), key=lambda s: (bool(s.origin or s.labels), len(s.nest)))
+        chosen = max(statements.values(), key=_interest)
     elif isinstance(statement_id, str) and statement_id in statements:
         chosen = statements[statement_id]
     else:
         raise ArgumentError(unknown_name("statement", statement_id, statements))
     return expand_statement(chosen, kernel)
+
+
+def _interest(statement: Assignment) -> tuple[bool, bool, int]:
+    """Tiles show on two original loops, which a realized reduction's update no longer has."""
+    has_plane = len(original_axes(statement)) > 1
+    return has_plane, bool(statement.origin or statement.labels), len(statement.nest)
 
 
 def original_axes(statement: Statement) -> dict[str, Expr]:

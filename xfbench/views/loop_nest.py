@@ -19,7 +19,7 @@ _LONGEST_ROW = 2_000
 #: A nest with more rows than this is large.
 _MOST_ROWS = 24
 #: A row gets this many characters a line, even if the nest must then be scrolled sideways.
-_LEAST_WIDTH = 44
+_LEAST_WIDTH = 40
 _NAME = r"((?<![\w.])[^\W\d]\w*)"
 _TAG_MEANINGS = {
     "g": "across work-groups",
@@ -241,7 +241,8 @@ def _terms(text: str) -> Iterator[str]:
     depth, start = 0, 0
     for number, character in enumerate(text):
         depth += (character == "[") - (character == "]")
-        if character == " " and (not depth or number - start > _LEAST_WIDTH):
+        longest = _LEAST_WIDTH - 14 if text[number - 1] == "," else _LEAST_WIDTH
+        if character == " " and (not depth or number - start > longest):
             yield text[start:number]
             start = number + 1
     yield text[start:]

@@ -140,9 +140,8 @@ def _roofline(state: State) -> Markup:
     measure = action("Measure all steps", "time_all")
     if not times:
         return join(note("A step appears here once it has been measured."), measure)
-    run = partial(
-        tuning.roofline, kernel, state.sizes_of(kernel), device=state.device_choice, times=times
-    )
+    options: dict[str, Any] = {"device": state.device_choice, "times": times, "steps": times}
+    run = partial(tuning.roofline, kernel, state.sizes_of(kernel), **options)
     job = Job((state.key("roofline"), repr(times)), "device", "Measuring the ceilings", run)
     return join(
         awaited(state.need(job), charts.roofline_chart),
