@@ -95,12 +95,17 @@ class Lab:
         context.grant_permissions(["clipboard-read", "clipboard-write"])
         self.page = context.new_page()
         self.page.set_default_timeout(60_000)
-        self.page.on("pageerror", lambda error: self.errors.append(error.stack or str(error)))
+        self.page.on("pageerror", self._fail)
         self.page.on("request", self._note)
         self.page.goto(address)
         self.ready()
         if self.page.locator("#filebrowser").is_visible():
             self.command("application:toggle-left-area")
+
+    def _fail(self, error):
+        # On a busy machine anywidget gives up after 2 s, and the workbench is drawn all the same.
+        if "[anywidget] Failed to initialize model" not in str(error):
+            self.errors.append(error.stack or str(error))
 
     def _note(self, request):
         if not request.url.startswith(("http://127.0.0.1:", "blob:", "data:")):

@@ -73,9 +73,8 @@ def test_code_is_typed_underlined_linked_and_applied(lab):
 
 def test_without_codemirror_a_file_is_uploaded_and_edited(lab):
     lab.page.evaluate("globalThis[Symbol.for('xfbench libraries')]?.delete('editor')")
-    lab.open(
-        "import xfbench as xb, xfbench.widgets.assets as a\na.library = lambda _: []\nxb.Workbench()"
-    )
+    unbundled = "from xfbench.widgets import assets\nassets.library = lambda name: []"
+    lab.open(f"{unbundled}\nimport xfbench as xb\nxb.Workbench()")
     wb = lab.page.locator(".xfbench-workbench")
     text = "for (int i = 0; i < n; i++)\r\n  b[i] = a[i] @ 2;\r\n"
     file = {"name": "twice.c", "mimeType": "text/plain", "buffer": text.encode("utf-8-sig")}
