@@ -333,7 +333,7 @@ class LoopGenerator:
         if others or own.statement.role != "fetch" or own.points.pieces < 2:
             return []
         known = freed(scope.points, range(depth - 1, depth))
-        working = freed((own.points & scope.points).prefix(depth), range(depth - 1, depth))
+        working = freed(own.points.prefix(depth) & scope.points, range(depth - 1, depth))
         return from_set(relaxed(working), scope.dims, known)
 
     def _readable(self, loop: Loop, early: Sequence[Expr], scope: LoopContext) -> list[Expr]:

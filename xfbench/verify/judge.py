@@ -109,7 +109,7 @@ def _judge(
             return verdict
         start = verdict.findings[0].sizes
     # A witness needs loops and ids that exist. At fixed sizes a join is affine.
-    for more in (0, 3):
+    for more in (0, 3, 6):
         sizes = {name: size + more for name, size in start.items()}
         fixed = [each.with_fixed(sizes) for each in (kernel, reference)]
         if all(evaluate(c.expr, {}) for c in fixed[0].assumptions if not free_variables(c.expr)):
