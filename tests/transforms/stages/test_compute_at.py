@@ -87,6 +87,12 @@ def test_a_window_computes_each_element_once_and_keeps_its_loop_sequential():
     assert xb.prove(xb.tag_inames(sliding, "y:g.0")).status == "refuted"
 
 
+def test_a_consumer_brings_the_stages_between_along():
+    k = xb.compute_at(pipeline(), "o", "i")
+    assert shape(k, "g")[1:] == ["m + 2"]
+    assert_fused(k, ["3", "m"])
+
+
 def test_a_stage_that_is_needed_elsewhere_stays():
     k = kernel(["{[i]: 0<=i<n}", "{[j]: 0<=j<n}"], "t[i] = 2*a[i]\nif t[j] > 0: o[j] = t[j]")
     with pytest.warns(xb.Notice, match="once more as 't_tile'"):

@@ -126,7 +126,12 @@ def _around(kernel: Kernel, members: _Members) -> tuple[str, ...]:
     own = [s for s in kernel.statements if s.id in members]
     start = min(own[0].nest.index(loop) for loop in members[own[0].id])
     loops = [loop for loop in shared(kernel, own[0], own[-1]) if loop in own[0].nest[:start]]
-    return tuple(loops) if len(own) > 1 else ()
+    if len(own) > 1:
+        return tuple(loops)
+    place = placement.index_of(kernel, own[0].id)
+    beside = (s for s in kernel.statements[max(place - 1, 0) : place + 2] if s is not own[0])
+    held = {loop for other in beside for loop in shared(kernel, own[0], other)}
+    return tuple(loop for loop in loops if loop in held)
 
 
 def _together(kernel: Kernel, members: _Members) -> Kernel | None:

@@ -18,7 +18,7 @@ from xfbench.transforms.memory.storage import parse_space
 from xfbench.transforms.query import select
 from xfbench.transforms.stages.consumers import move_consumer, producers_in
 from xfbench.transforms.stages.producers import move_producer, readers_in
-from xfbench.transforms.stages.stage import with_accesses_in_sight
+from xfbench.transforms.stages.stage import Stage, with_accesses_in_sight
 
 
 def _array_of(kernel: Kernel, stage: object) -> str:
@@ -48,6 +48,29 @@ def _after(kernel: Kernel, name: str, loop: str) -> list[Assignment]:
     return [s for s in later if placement.index_of(kernel, s.id) > start]
 
 
+def _on_the_way(kernel: Kernel, name: str, loop: str) -> list[str]:
+    """The stages after `loop` through which its results reach the consumer `name`, in order."""
+    if not (writers := _after(kernel, name, loop)):
+        return []
+    earlier = kernel.assignments[: kernel.assignments.index(writers[-1])]
+    start = max((n for n, s in enumerate(earlier) if loop in s.loops), default=len(earlier))
+    reached = {s.target.name for s in earlier[: start + 1] if loop in s.loops}
+    for statement in earlier[start + 1 :]:
+        if reached.intersection(read.name for read in statement.reads):
+            reached.add(statement.target.name)
+    stage = Stage(kernel, writers, [loop])
+    needed, found = {read.name for s in stage.statements for read in s.reads}, list[str]()
+    served = set(stage.ids)
+    for statement in reversed(earlier[start + 1 :]):
+        own = statement.target.name
+        if statement.id not in served and own in needed & reached:
+            stage = Stage(kernel, _after(kernel, own, loop) or [statement], [loop])
+            needed.update(read.name for s in stage.statements for read in s.reads)
+            served |= stage.ids
+            found.insert(0, own)
+    return found
+
+
 @transform
 def compute_at(
     kernel: Kernel,
@@ -60,8 +83,9 @@ def compute_at(
     """Compute a stage inside a loop of another, and shrink the temporary between them.
 
     A producer computes, in each iteration, the box that is read there. A consumer, such as an
-    epilogue, computes the elements whose last input that iteration has written. The stage gets
-    new loops, `t_dim_0`, `t_dim_1` and so on. In a pipeline, start at the stage next to the loop.
+    epilogue, computes the elements whose last input that iteration has written, and brings the
+    stages between along. A stage gets new loops, `t_dim_0`, `t_dim_1` and so on. Move the producers
+    of a pipeline from the last to the first.
 
     Args:
         producer: The array that the stage computes, or one of its statements. If the stage comes
@@ -94,6 +118,8 @@ def compute_at(
     kernel = with_accesses_in_sight(kernel)
     if not any(loop in statement.nest for statement in kernel.statements):
         raise TransformError(f"{loop!r} is a loop of a rule. Write that out with expand_subst.")
+    for between in _on_the_way(kernel, name, loop):
+        kernel = move_consumer(kernel, _after(kernel, between, loop), loop, space, tag)
     if (later := _after(kernel, name, loop)) and producers_in(kernel, later, loop):
         return move_consumer(kernel, later, loop, space, tag)
     if not readers_in(kernel, name, loop):
