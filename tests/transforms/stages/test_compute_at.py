@@ -93,6 +93,12 @@ def test_a_consumer_brings_the_stages_between_along():
     assert_fused(k, ["3", "m"])
 
 
+def test_a_rule_becomes_a_stage():
+    k = kernel(IMAGE, "t(i, j) := a[i,j] + a[i,j+1]\no[y,x] = t(y, x) + t(y + 1, x)")
+    k = xb.compute_at(on_grid(k, rows="unr"), "t", "y_inner")
+    assert (shape(k, "t_0"), xb.prove(k).status) == (["2"], "proved")
+
+
 def test_a_stage_that_is_needed_elsewhere_stays():
     k = kernel(["{[i]: 0<=i<n}", "{[j]: 0<=j<n}"], "t[i] = 2*a[i]\nif t[j] > 0: o[j] = t[j]")
     with pytest.warns(xb.Notice, match="once more as 't_tile'"):

@@ -136,6 +136,13 @@ def test_a_wrong_repair_is_not_proved(statement, change, why):
     assert why in str(verdict)
 
 
+def test_a_lemma_may_not_assume_more_than_its_kernel():
+    k = xb.fuse_reductions(xb.assume(total(), "n >= 1"), "j", 2)
+    proved(xb.fix_parameters(k, n=5))
+    wider = replace(k, assumptions=total().assumptions)
+    assert prove_in_process(wider).status != "proved"
+
+
 def test_a_later_step_is_judged_against_the_repaired_kernel():
     k = xb.tag_inames(xb.fuse_reductions(total(), "j", 2), "j_outer:g.0")
     assert prove_in_process(k).status != "proved"

@@ -1,9 +1,11 @@
 """Computing one stage of a pipeline inside a loop of another."""
 
 from xfbench.errors import TransformError, unknown_name
-from xfbench.ir.kernel import Kernel
+from xfbench.ir.kernel import Kernel, fresh_name
+from xfbench.ir.rules import expand
 from xfbench.ir.statement import Assignment
 from xfbench.ir.steps import transform
+from xfbench.ir.traverse import accesses
 from xfbench.transforms import placement
 from xfbench.transforms.arguments import (
     AddressSpace,
@@ -14,8 +16,10 @@ from xfbench.transforms.arguments import (
     name_list,
 )
 from xfbench.transforms.loops.tagging import parse_tag
+from xfbench.transforms.memory.precomputing import precompute
 from xfbench.transforms.memory.storage import parse_space
 from xfbench.transforms.query import select
+from xfbench.transforms.rules.uses import find_uses
 from xfbench.transforms.stages.consumers import move_consumer, producers_in
 from xfbench.transforms.stages.producers import move_producer, readers_in
 from xfbench.transforms.stages.stage import Stage, with_accesses_in_sight
@@ -30,13 +34,26 @@ def _array_of(kernel: Kernel, stage: object) -> str:
         names = [by_id.get(name, name) for name in name_list(stage)]
     if len(names) != 1:
         raise TransformError(f"Expected one array, or statements that write one, not {stage!r}.")
-    if names[0] in kernel.rules:
-        raise TransformError(f"{names[0]!r} is a rule. Use precompute to keep its values.")
     if names[0] in kernel.arrays and names[0] not in kernel.written:
         raise TransformError(f"Nothing computes {names[0]!r}. Use add_prefetch to copy an input.")
-    if names[0] not in kernel.written:
+    if names[0] not in (*kernel.written, *kernel.rules):
         raise TransformError(unknown_name("computed array", names[0], sorted(kernel.written)))
     return names[0]
+
+
+def _as_stage(kernel: Kernel, rule: str, loop: str) -> tuple[Kernel, str]:
+    """The kernel with the values of a rule that `loop` uses in a temporary, and its name."""
+    uses = find_uses(kernel, rule, [s.id for s in kernel.statements if loop in s.nest])
+    if not uses:
+        raise TransformError(f"Nothing in the loop {loop!r} uses the rule {rule!r}.")
+    name = fresh_name(rule, kernel.names())
+    within = " or ".join(dict.fromkeys(f"id:{use.statement}" for use in uses))
+    # In a loop that changes what the rule reads, its values must be computed anew.
+    read = {a.name for a in accesses(expand(kernel.rules[rule].body, kernel))}
+    places = (placement.index_of(kernel, use.statement) for use in uses)
+    kept = set[str]().union(*(placement.loops_that_change(kernel, n, read) for n in places))
+    swept = [n for n in dict.fromkeys(n for use in uses for n in use.loops) if n not in kept]
+    return precompute(kernel, rule, swept, within, temporary_name=name), name
 
 
 def _after(kernel: Kernel, name: str, loop: str) -> list[Assignment]:
@@ -88,8 +105,8 @@ def compute_at(
     of a pipeline from the last to the first.
 
     Args:
-        producer: The array that the stage computes, or one of its statements. If the stage comes
-            after the loop, it is a consumer.
+        producer: The array that the stage computes, one of its statements, or a rule. If the
+            stage comes after the loop, it is a consumer.
         loop: The loop. One tagged `g.N` stands for the whole group, and `l.N` for the work item.
         slide: Whether a producer keeps what the iteration before has computed, in a rolling
             buffer. The loop must then stay sequential. By default, if that halves the work.
@@ -115,6 +132,8 @@ def compute_at(
     if slide is not None and not isinstance(slide, bool):
         raise TransformError(f"slide is True, False or None, not {slide!r}.")
     space, tag = parse_space(address_space), parse_tag(default_tag)
+    if name in kernel.rules:
+        kernel, name = _as_stage(kernel, name, loop)
     kernel = with_accesses_in_sight(kernel)
     if not any(loop in statement.nest for statement in kernel.statements):
         raise TransformError(f"{loop!r} is a loop of a rule. Write that out with expand_subst.")

@@ -152,4 +152,4 @@ def coded(new: Kernel, old: Kernel, law: Fold) -> tuple[Kernel, Kernel, Monoid]:
     ours, theirs = _Coder(new, law, start), _Coder(old, law, start)
     results = ours.run(), theirs.run()
     require(len(ours.operators) == 1 and ours.operators == theirs.operators, "the operator differs")
-    return *results, Monoid(start, ours.operators.pop(), tuple(theirs.terms))
+    return *results, Monoid(start, ours.operators.pop(), tuple(theirs.terms or [start]))

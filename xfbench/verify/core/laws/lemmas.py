@@ -7,6 +7,8 @@ from xfbench.ir.arrays import Space
 from xfbench.ir.kernel import Kernel, Lemma
 from xfbench.ir.laws import Fold, Repair
 from xfbench.ir.rules import without_rules
+from xfbench.ir.traverse import free_variables
+from xfbench.verify.core.laws import require
 from xfbench.verify.core.laws.folds import Monoid, coded
 from xfbench.verify.core.laws.repair import unrepaired
 from xfbench.verify.verdict import Obligation, ObligationKind, Verdict
@@ -30,6 +32,9 @@ def remainder(lemma: Lemma, before: Kernel) -> Remainder:
         Unlawful: One of them does not apply.
     """
     new, old = without_rules(lemma.kernel), without_rules(before)
+    narrowed = new.with_fixed({n: x for n, x in before.fixed.items() if n not in new.fixed})
+    relied_on = {c.expr for c in narrowed.assumptions if free_variables(c.expr)}
+    require(relied_on <= {c.expr for c in before.assumptions}, "it assumes more than the kernel")
     obligations, assumptions, monoids = [], [], {}
     for law in (law for law in lemma.laws if isinstance(law, Repair)):
         total = new.assignment(law.statements[0]).target.name

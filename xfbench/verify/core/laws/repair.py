@@ -109,7 +109,8 @@ class _Repaired:
             turn
             and order == sorted(set(order))
             and users == [start, self.rescale, self.update, end]
-            and start.target == self.rescale.target == self.update.target != end.target
+            and start.target == self.rescale.target == self.update.target
+            and end.target.name != self.cell.name
             and kernel.arrays[self.cell.name].temporary
             and self.cell.dtype.is_float
             and _is_zero(start.value)
@@ -139,7 +140,8 @@ class _Repaired:
         require(len(writers) == 3 and writers[1] == self.advance, _SHAPE)
         first, _, step = writers
         require(
-            isinstance(step.value, Call)
+            step.target == new
+            and isinstance(step.value, Call)
             and operation(step.value) in ("min", "max")
             and step.value.args[0] == old
             and (step.loops, step.conditions) == (self.advance.loops, self.advance.conditions)
