@@ -1,5 +1,6 @@
 """One trial: a random script is proved and then judged. Each disagreement is a bug."""
 
+import copy
 import time
 import traceback
 from collections import Counter
@@ -71,6 +72,11 @@ def backends():
     return list(dict.fromkeys(device.backend for device in xb.devices() if device.works))
 
 
+def _compiled(kernel, given):
+    """It writes in place, and the data is needed again."""
+    return xb.compile(kernel, backend="c")({n: copy.copy(x) for n, x in given.items()})
+
+
 def _on_device(script, kernel, verdict, backend, options, outcome):
     runs = {"on the device": xb.run}
     if not options.public:
@@ -83,6 +89,8 @@ def _on_device(script, kernel, verdict, backend, options, outcome):
         from tests.fuzz import sanitized
 
         runs["under the sanitizers"] = sanitized.run
+    if backend == "c":
+        runs["through xb.compile"] = _compiled
     for where, run in runs.items():
         events = Counter(compare(script, kernel, verdict, outcome.seed, run, where))
         outcome.events += events

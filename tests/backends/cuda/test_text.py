@@ -10,6 +10,7 @@ import xfbench as xb
 from tests.fuzz.trial import Options, script_of
 from xfbench.backends import build
 from xfbench.backends.cuda.nvrtc import compile_cuda
+from xfbench.ir.operators import FLOAT_FUNCTIONS
 
 pytest.importorskip("cuda.bindings")
 
@@ -77,3 +78,13 @@ for ctypes.CDLL in (absent, str):
     no_driver, no_extra = done.stdout.splitlines()
     assert "NVIDIA GPU, its driver" in no_driver
     assert no_extra.endswith('pip install "xfbench[cuda]"')
+
+
+def test_no_function_of_float32_is_computed_in_double_precision():
+    # CUDA's own sines reduce a huge angle with one product of doubles.
+    names = FLOAT_FUNCTIONS.keys() - {"sin", "cos", "tan"}
+    calls = [f"{name}({', '.join(['a[i]'] * FLOAT_FUNCTIONS[name])})" for name in sorted(names)]
+    calls += ["a[i] ** a[i]", "a[i] % 3", "a[i] // 3", "min(abs(a[i]), 2)", "sign(a[i])"]
+    lines = [f"o{n}[i] = {call}" for n, call in enumerate(calls)]
+    k = xb.make_kernel("{[i]: 0<=i<1}", lines, dtypes={"a": "float32"})
+    assert b".f64" not in compile_cuda(xb.generate_cuda(k), 99).image

@@ -90,6 +90,14 @@ def test_host_arrays_are_taken_as_run_takes_them():
         f(a=a, b=b)
 
 
+def test_an_array_with_a_margin_is_filled_where_it_is():
+    k = xb.make_kernel("{[i,j]: 1<=i<n-1 and 1<=j<n-1}", "b[i,j] = a[i-1,j+1] + a[i+1,j]")
+    f, a = xb.compile(k), floats(6, 6)
+    assert f(a=on_device(a), b=None)["b"].shape == (5, 5)
+    wanted = xb.run(k, {"a": a, "b": -a})["b"]
+    assert f(a=on_device(a), b=on_device(-a))["b"].get().tolist() == wanted.tolist()
+
+
 def test_a_host_loop_whose_launches_change_shape():
     k = xb.make_kernel("{[t,v]: 1<=t<n and t<=v<n}", "u[t,v] = u[t-1,v-1] + u[t-1,v] + t")
     k = xb.split_iname(k, "v", 4, outer_tag="g.0", inner_tag="l.0")

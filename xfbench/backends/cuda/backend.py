@@ -11,7 +11,7 @@ CUDA = Backend(
     name="cuda",
     title="CUDA",
     vector_widths=(2, 3, 4, 8, 16),
-    # NVRTC shares its optimiser and its assembler with NVIDIA's OpenCL, and so their faults.
+    # NVIDIA's OpenCL goes through the same optimiser and assembler, so NVRTC may have its faults.
     passes=(restrict_where_safe, hide_counters, part_extrema),
     printer=print_code,
     devices=list_devices,

@@ -13,7 +13,7 @@ from xfbench.ir.names import canonical
 from xfbench.runtime.calls.sizes import named as by_name
 from xfbench.runtime.compiled.libraries import Readers
 from xfbench.runtime.compiled.placing import Placer
-from xfbench.runtime.compiled.signature import converter, signature_of
+from xfbench.runtime.compiled.signature import Signature, converter, signature_of
 from xfbench.runtime.compiled.targets import Target
 from xfbench.runtime.device.discovery import Choice
 
@@ -78,6 +78,8 @@ class Compiled:
                 try:
                     fields, address, handle = _readers[type(value)](value)
                 except _UNREADABLE as error:
+                    if value is None:
+                        return self({n: v for n, v in given.items() if n != name})
                     raise _unusable(name, error) from None
                 key.append(fields)
                 addresses.append(address)
@@ -198,7 +200,7 @@ def compile(
     inputs = [*(name for name, array in kernel.arrays.items() if array.is_input), *kernel.scalars]
     if any(choice is not None for choice in (queue, device, backend)):
         if all(map(kernel.stated_type, inputs)):
-            placer.for_host(kernel, some_sizes(kernel, None, 64))
+            placer.for_host(Signature(kernel, kernel, some_sizes(kernel, None, 64), {}))
         elif queue is None:
             placer.require_device()
     return Compiled(kernel, placer)

@@ -1,7 +1,7 @@
 """Where a compiled call runs, and the code that has been proved and built for there."""
 
 from collections.abc import Callable, Hashable, Mapping
-from functools import cache
+from functools import cache, partial
 from itertools import chain
 from typing import Any
 
@@ -86,29 +86,29 @@ class Placer:
                 )
 
     def _built(
-        self,
-        kernel: Kernel,
-        sizes: Mapping[str, int],
-        backend: str,
-        place: Hashable,
-        build: Callable[[Code], Any],
+        self, call: Signature, backend: str, place: Hashable, build: Callable[[Code], Any]
     ) -> Any:
-        self.prove(kernel, backend)
-        code = backends.build(kernel, sizes, backend)
-        key = kernel.fingerprint, backend, place, code.index_type, code.source
+        self.prove(call.kernel, backend)
+        code = backends.build(call.widened, call.sizes, backend)
+        # Subscripts are logical, so the audit of a tree holds whatever the arrays' strides.
+        if (
+            call.widened is not call.kernel
+            and code.body != backends.build(call.kernel, None, backend).body
+        ):
+            raise ArgumentError(
+                "An array is larger than the part that the kernel uses, and that changes its code. "
+                "Declare the whole array, with shapes=."
+            )
+        key = call.widened.fingerprint, backend, place, code.index_type, code.source
         return self._once(key, lambda: build(code))
 
-    def _on_queue(self, kernel: Kernel, sizes: Mapping[str, int], queue: Any) -> Any:
+    def _on_queue(self, call: Signature, queue: Any) -> Any:
         place = queue.context, queue.device
-        return self._built(
-            kernel, sizes, "opencl", place, lambda code: opencl_launcher.Launcher(code, *place)
-        )
+        return self._built(call, "opencl", place, lambda c: opencl_launcher.Launcher(c, *place))
 
-    def _on_gpu(self, kernel: Kernel, sizes: Mapping[str, int], number: int) -> Any:
+    def _on_gpu(self, call: Signature, number: int) -> Any:
         try:
-            return self._built(
-                kernel, sizes, "cuda", number, lambda code: cuda_launcher.Launcher(code, number)
-            )
+            return self._built(call, "cuda", number, lambda c: cuda_launcher.Launcher(c, number))
         except cuda.CudaError as error:
             raise DeviceError(f"GPU {number} cannot load the kernel: {error}.") from None
 
@@ -126,36 +126,33 @@ class Placer:
             "drivers before xfbench could add that one. Pass a queue."
         )
 
-    def for_host(
-        self, kernel: Kernel, sizes: Mapping[str, int]
-    ) -> Callable[[Signature], targets.Target]:
-        """Build for arrays on the host."""
-        queue = self.queue
+    def for_host(self, call: Signature) -> Callable[[], targets.Target]:
+        """Build for arrays on the host, and give what plans the call."""
+        queue, kernel = self.queue, call.kernel
         if queue is None:
             device = self._once(kernel.fingerprint, lambda: self._own_device(kernel))
             session = _session(device)
             if device.backend == "cuda":
-                launcher = self._on_gpu(kernel, sizes, session.number)
-                return lambda s: targets.ThroughGpu(s, launcher, session, self._staging)
+                launcher = self._on_gpu(call, session.number)
+                return partial(targets.ThroughGpu, call, launcher, session, self._staging)
             if device.backend != "opencl":
                 launcher = self._built(
-                    kernel, sizes, device.backend, device, lambda code: session.build(code, ())
+                    call, device.backend, device, lambda code: session.build(code, ())
                 )
-                return lambda signature: targets.OnHost(signature, launcher)
+                return partial(targets.OnHost, call, launcher)
             queue = _queue(device)
-        launcher = self._on_queue(kernel, sizes, queue)
-        return lambda signature: targets.ThroughQueue(signature, launcher, queue)
+        launcher = self._on_queue(call, queue)
+        return partial(targets.ThroughQueue, call, launcher, queue)
 
     def target(self, signature: Signature, given: Mapping[str, Any]) -> targets.Target:
         """What launches calls of this signature, of which `given` is the first."""
-        kernel, sizes = signature.kernel, signature.sizes
         forms = {name: o.form for name, o in signature.operands.items() if o.form}
         where, place = _common_place(forms)
         if where == "host":
-            return self.for_host(kernel, sizes)(signature)
+            return self.for_host(signature)()
         if where == "cuda":
             self._require("cuda", "The arrays are", cuda.list_devices()[place or 0])
-            return targets.OnStream(signature, self._on_gpu(kernel, sizes, place or 0))
+            return targets.OnStream(signature, self._on_gpu(signature, place or 0))
         queues = (queue for name in forms if (queue := given[name].queue) is not None)
         if (queue := self.queue or next(queues, None)) is None:
             raise ArgumentError("The arrays have no queue. Give one: compile(k, queue).")
@@ -164,7 +161,7 @@ class Placer:
         self._require("opencl", "The arrays are", describe(queue.device))
         # A context of several devices needs the build of one, and so its queue.
         fixed = self.queue or (queue if len(place.devices) > 1 else None)
-        return targets.OnQueue(signature, self._on_queue(kernel, sizes, queue), fixed)
+        return targets.OnQueue(signature, self._on_queue(signature, queue), fixed)
 
 
 def _common_place(forms: Mapping[str, Form]) -> tuple[str, Any]:

@@ -1,14 +1,14 @@
 """The checks of a call that depend only on types, shapes and sizes. They are made once for each."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from xfbench.backends.layout import is_dense, logical_shape, split_extents
 from xfbench.errors import ArgumentError, LimitError
-from xfbench.ir.affine import is_affine
+from xfbench.ir.affine import is_affine, simplify
 from xfbench.ir.arrays import Array
 from xfbench.ir.evaluate import evaluate
 from xfbench.ir.expr import Const, Var, compare
@@ -49,9 +49,13 @@ class Operand:
 
 @dataclass(frozen=True)
 class Signature:
-    """The kernel with the types of a call, and its arrays: first those given, in their order."""
+    """The kernel with the types of a call, and its arrays: first those given, in their order.
+
+    `widened` is `kernel` with the margins that came with its arrays, and so with their strides.
+    """
 
     kernel: Kernel
+    widened: Kernel
     sizes: dict[str, int]
     operands: dict[str, Operand]
 
@@ -84,8 +88,20 @@ def signature_of(kernel: Kernel, given: Mapping[str, Any], forms: Mapping[str, F
     shapes = {n: a.shape for n, a in (used_parts(kernel, hollow, known) or hollow).items()}
     sizes = solve_sizes(kernel, shapes, known)
     names = [*forms, *(n for n, a in kernel.arrays.items() if a.is_output and n not in forms)]
-    operands = {n: _operand(kernel, n, forms.get(n), shapes.get(n), sizes) for n in names}
-    return Signature(kernel, sizes, operands)
+    wider = {
+        name: _widened(kernel.arrays[name], shapes[name], whole.shape)
+        for name, whole in hollow.items()
+        if whole.shape[1:] != shapes[name][1:] and 0 not in shapes[name]
+    }
+    widened = replace(kernel, arrays={**kernel.arrays, **wider}) if wider else kernel
+    shapes |= {name: hollow[name].shape for name in wider}
+    operands = {n: _operand(widened, n, forms.get(n), shapes.get(n), sizes) for n in names}
+    return Signature(kernel, widened, sizes, operands)
+
+
+def _widened(array: Array, used: Shape, whole: Shape) -> Array:
+    axes = zip(array.shape, used, whole, strict=True)
+    return replace(array, shape=tuple(simplify(extent + (n - m)) for extent, m, n in axes))
 
 
 def _operand(
@@ -105,15 +121,11 @@ def _operand(
         n == 1 or a == b for n, a, b in zip(shape, own, strides, strict=True)
     )
     operand = Operand(array, form, shape, blank, same or not blank.length)
-    # A layout or a margin is the kernel's own doing, so on the host it is made up for by a copy.
-    excused = not is_dense(array) or shape != form.shape
-    ascending = min(form.strides, default=0) >= 0
-    if operand.in_place or (form.library.where == "host" and excused and ascending):
+    # A layout is the kernel's own doing, so on the host it is made up for by a copy.
+    excused = form.library.where == "host" and min(form.strides, default=0) >= 0
+    if operand.in_place or (excused and not is_dense(array)):
         return operand
-    if shape != form.shape and form.strides == c_strides(form.shape, dtype.itemsize):
-        advice = f"Declare the whole array in the kernel: shapes={{{name!r}: ...}}."
-    else:
-        advice = f"Pass {form.library.advice}." if is_dense(array) else "That is its layout."
+    advice = f"Pass {form.library.advice}." if is_dense(array) else "That is its layout."
     raise ArgumentError(
         f"{name!r} has the shape {form.shape} and the strides {form.strides}, but the kernel takes "
         f"{stored} and {strides}, in bytes. {advice}"
