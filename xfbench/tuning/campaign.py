@@ -152,8 +152,9 @@ class Campaign:
             leaders = self._leaders()
             reserve = min(self._time_to_verify(leaders[0][0]), budget / 2) if leaders else 0
             end = budget - reserve
-            tried = self._timed() or len(self.trials) > 1 or self.elapsed > end + _GRACE
-            if self.elapsed >= end and (tried or self.pending):
+            begun = [*self.trials.values(), *(job.trial for _, job in self.pending.values())]
+            tried = any(trial.family != AS_GIVEN for trial in begun) or self.elapsed > end + _GRACE
+            if self.elapsed >= end and tried:
                 self._collect(budget, 0)
                 return "budget"
             if ending := self._next_round(end) if self.builders else self._next_trial(end):
@@ -179,7 +180,8 @@ class Campaign:
         if kernel is not None and kernel.fingerprint not in self.programs:
             self.programs.add(kernel.fingerprint)
             # A later trial may land on another kind of device, so an executor verifies at once.
-            self._launch(choice, kernel, 0 if request.executor is None else 1, end)
+            at_once = request.executor is not None and self._blank(choice).family != AS_GIVEN
+            self._launch(choice, kernel, int(at_once), end)
             self._collect(request.budget, request.jobs - 1)
         return None
 
@@ -252,13 +254,17 @@ class Campaign:
             choice, _ = leaders[0]
             self.confirmed.add(leaders[0])
             if kernel := self._build(choice):
-                self._launch(choice, kernel, 1, end, self.built.get(choice))
+                built = self.built.get(choice)
+                is_same = built and built.kernel.fingerprint == kernel.fingerprint
+                self._launch(choice, kernel, 1, end, built if is_same else None)
                 self._collect(end, 0)
             if once and self.winners:
                 return
 
     def _left(self, end: float) -> float:
-        return end + (0 if self.winners else _GRACE) - self.elapsed
+        """The seconds until `end`. A search that has found no schedule yet gets some more."""
+        has_one = any(winner.trial.family != AS_GIVEN for winner in self.winners.values())
+        return end + (0 if has_one else _GRACE) - self.elapsed
 
     def _winning_times(self, share: float) -> dict[str, float]:
         return {device: share * (w.trial.seconds or 0) for device, w in self.winners.items()}

@@ -204,7 +204,7 @@ class Tuning(Displayed):
 
     def _beside_given(self, trial: Trial) -> str:
         if trial.family == "as_given":
-            return "It is the kernel as given: no schedule was faster."
+            return "It is the kernel as given: no faster schedule was found."
         chosen = f"It is {trial.family}({values_text(trial.parameters)})"
         if (speedup := self._speedup(trial)) and self.given:
             ratio = f"{speedup:.2f}" if speedup < 10 else f"{speedup:,.0f}"
