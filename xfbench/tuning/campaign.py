@@ -213,7 +213,8 @@ class Campaign:
                 self._note(choice, failed(self._blank(choice), error))
                 self.report(self.snapshot("running"))
                 continue
-            if built.kernel.fingerprint not in self.programs:
+            is_given = self._blank(choice).family == AS_GIVEN
+            if built.code and (is_given or built.kernel.fingerprint not in self.programs):
                 self.programs.add(built.kernel.fingerprint)
                 self.built[choice] = built
                 self._launch(choice, built.kernel, 0, self.request.budget, built)
