@@ -1,11 +1,10 @@
-"""Each lesson runs in a real Jupyter kernel, and each exercise is open and can be solved."""
+"""The lessons as they are committed. tests/browser/test_lessons.py runs them."""
 
 import re
 from pathlib import Path
 
 import nbformat
 import pytest
-from nbclient import NotebookClient
 
 from tests.course.solutions import SOLUTIONS, WRONG
 
@@ -33,18 +32,6 @@ def with_solutions(cells, lesson):
         yield cell
         if cell.id in marking:
             yield nbformat.v4.new_code_cell(marking[cell.id])
-
-
-@pytest.mark.device
-@LESSONS
-def test_a_lesson_runs_and_its_exercises_can_be_solved(lesson, tmp_path, monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(ROOT))
-    notebook = nbformat.read(lesson, 4)
-    notebook.cells = list(with_solutions(notebook.cells, lesson.stem))
-    client = NotebookClient(notebook, resources={"metadata": {"path": tmp_path}})
-    client.execute()
-    outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
-    assert [output.text for output in outputs if output.get("name") == "stderr"] == []
 
 
 @LESSONS
