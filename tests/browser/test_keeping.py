@@ -88,3 +88,12 @@ def test_a_workbench_works_after_a_slow_start_and_without_updates_from_threads(l
     expect(history(wb).last).to_have_text('split_iname("i", 37)')
     expect(verdict(wb)).to_have_text("proved")
     expect(wb).not_to_have_class(re.compile("xf-gone|xf-silent"))
+
+    # A message whose place is out of view comes into view.
+    lab.page.set_viewport_size({"width": 1500, "height": 400})
+    try:
+        wb.evaluate("root => root.scrollIntoView({block: 'end'})")
+        lab.python("wb.kernel = xb.reverse(xb.make_kernel('{[i]: 0<i<n}', 'a[i] = a[i-1]'), 'i')")
+        expect(wb.locator(".xf-banner")).to_be_in_viewport()
+    finally:
+        lab.page.set_viewport_size({"width": 1500, "height": 1000})

@@ -108,7 +108,11 @@ def test_an_illegal_interchange_is_refuted_drawn_undone_and_mended(lab):
     expect(red.locator(".textpoint")).to_have_text(["(t=2, i=0) reads", "(t=1, i=1) writes"])
     expect(red.locator(".point").first).to_have_css("fill", "rgb(229, 57, 53)")
 
-    click(wb, "Undo")
+    click(wb, "Fix")
+    expect(wb.locator(".xf-form .xf-badge").first).to_have_text("proved")
+    step(wb)
+    expect(verdict(wb)).to_have_text("proved")
+    click(wb, "Undo", "Undo")
     expect(history(wb)).to_have_count(0)
     step(wb, "loop i", "skew")
     click(wb, "loop t", "interchange")

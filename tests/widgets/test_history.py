@@ -233,7 +233,7 @@ def test_a_step_is_one_short_line_and_its_arguments_unfold(use):
     user = use(xb.split_iname(xb.tile(matmul(), "i,j", 16), "k", 4, inner_tag="unr"))
     assert lines(user) == ["0 matmul", "1 tile i, j by 16", "2 split k by 4 → unr"]
     user.press("Arguments of step 1")
-    (unfolded,) = user.pane("history").select(".xf-arguments:not([hidden])")
+    (unfolded,) = user.pane("history").select(".xf-details:not([hidden])")
     assert unfolded.text == 'tile("i,j", sizes=16)'
 
 

@@ -96,7 +96,7 @@ def _row(state: State, node: Node) -> Markup:
             call_html(node.step),
             _parts(node.step) if unfolded else None,
             (note(text, "warn") for text in node.step.notices),
-            cls="xf-arguments",
+            cls="xf-details",
             hidden=not unfolded,
         ),
         cls=classes("xf-step", current=current, later=number > state.node.number, first=not number),

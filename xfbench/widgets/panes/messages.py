@@ -89,7 +89,9 @@ def outcomes(state: State) -> Markup:
         banners.append(_banner("check", tone, words, None if tone == "good" else findings))
     if isinstance(timing, Timing):
         gained = " and ".join(gains.ratios(state, state.node)).replace("×", "× as fast as")
-        banners.append(_banner("time", "quiet", f"{timing}" + f" That is {gained}." * bool(gained)))
+        banners.append(
+            _banner("time", "quiet", f"{timing}" + f". That is {gained}." * bool(gained))
+        )
     failures = {
         f"The {what} was cancelled." if result.cancelled else result.message: result
         for what, result in (("check", check), ("timing", timing))

@@ -2,7 +2,6 @@
 
 from markupsafe import Markup
 
-from xfbench.runtime.results import sizes_text
 from xfbench.views import charts
 from xfbench.views.markup import badge, join, note, request, tag
 from xfbench.widgets import outline
@@ -52,9 +51,8 @@ def _search(state: State, search: Search) -> Markup | None:
     old = gains.other_setting(state, search.device, search.sizes)
     if not outline.same_kernel(session, search.node, state.node):
         old = "another kernel"
-    at = f" with {sizes_text(search.sizes)}" * bool(search.sizes)
     head = tag(
-        "h4", f"Tuning from step {search.node.number}{at} ", old and badge(f"old: {old}", "warn")
+        "h4", f"Tuning from step {search.node.number} ", old and badge(f"old: {old}", "warn")
     )
     if search.progress is None:
         return join(head, note("Starting the search…"))

@@ -6,7 +6,7 @@ import { Source } from "./editor.js";
 import { connectHand } from "./hand.js";
 import { keepInNotebook } from "./keeping.js";
 import { connectKeyboard, placeTabStops } from "./keyboard.js";
-import { errorPlacer } from "./messages.js";
+import { messagePlacer } from "./messages.js";
 import { morph, resetControl } from "./morph.js";
 import { connectDragging, connectLinks, markSelection, reveal } from "./nest.js";
 import { connectPanes } from "./panes.js";
@@ -51,7 +51,7 @@ function guideFocus(root, before, hadFocus) {
 function painter(root, model, plot, source) {
   const relight = connectLinks(root, source);
   const shown = {};
-  const placeError = errorPlacer(root);
+  const placeMessages = messagePlacer(root);
   const currentStep = () => root.querySelector("[aria-current=step]");
   return () => {
     const before = { ...root.querySelector(".xf-inspector")?.dataset };
@@ -78,7 +78,7 @@ function painter(root, model, plot, source) {
     if (nest !== shown.nest && (currentStep() !== step || drafted)) {
       reveal(root.querySelector("[data-pane=nest] .xf-changed"));
     }
-    placeError();
+    placeMessages();
     plot.draw();
     source.draw().then(relight);
   };
