@@ -281,7 +281,8 @@ class Session:
     def record_function(self, node_id: int, measurement: Measurement) -> None:
         """Keep a time of the function that an original was made from."""
         node = self.node(node_id)
-        kept = [*(m for m in node.function_times if m.sizes != measurement.sizes), measurement]
+        setting = measurement.device, measurement.sizes
+        kept = [*(m for m in node.function_times if (m.device, m.sizes) != setting), measurement]
         node.function_times = kept[-limits.MEASUREMENTS_OF_A_STATE :]
         self.edits += 1
 

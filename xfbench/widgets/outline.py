@@ -39,7 +39,7 @@ def entries(nodes: Sequence[Node], depth: int = 0) -> list[Entry | Node]:
     ):
         own = list(run)
         if not names:
-            found += _by_kind(own, depth) if depth and len(own) > _FEW else own
+            found += _by_kind(own, depth) if depth == 1 and len(own) > _FEW else own
         elif depth and len(own) == 1:
             found += own
         else:

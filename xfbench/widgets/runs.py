@@ -13,7 +13,7 @@ from xfbench.errors import Error
 from xfbench.ir.kernel import Kernel
 from xfbench.runtime.checking.oracle import definition
 from xfbench.runtime.results import Timing
-from xfbench.runtime.timing.function import host, time_function
+from xfbench.runtime.timing.function import time_function
 from xfbench.sharing.session import Measurement, Node
 from xfbench.tuning.results import Tuning
 from xfbench.views.boxes import Drawing
@@ -90,7 +90,7 @@ def time(state: State, node: Node, timeout: float = 60.0) -> None:
 def time_baselines(state: State, node: Node) -> None:
     """Time the step 0 of a state, and the function that it was made from, unless that was tried."""
     root = state.session.path(node.id)[0]
-    sizes = state.sizes_of(root.kernel)
+    sizes, device = state.sizes_of(root.kernel), state.device_choice
 
     def untried(kind: str) -> bool:
         return state.jobs.result(state.key(kind, root)) is None
@@ -98,7 +98,9 @@ def time_baselines(state: State, node: Node) -> None:
     def run() -> Measurement:
         times = time_function(root.kernel, sizes, state.options.get("inputs"), _BASELINE_SECONDS)
         median = statistics.median(times or [_BASELINE_SECONDS])
-        found = Measurement(host(), sizes, median, stopped=times is None)
+        # The device stands for the machine, on whose processor the function ran.
+        machine = runtime.find_device(device).identity
+        found = Measurement(machine, sizes, median, stopped=times is None)
         with state.lock:
             state.session.record_function(root.id, found)
         return found

@@ -15,7 +15,6 @@ from xfbench.analysis.graph import LoopStatus
 from xfbench.backends.device import Device
 from xfbench.errors import ArgumentError, DeviceError
 from xfbench.ir.kernel import Kernel
-from xfbench.runtime.timing.function import host
 from xfbench.runtime.tracing.locality import CAPACITY, LINE
 from xfbench.sharing.session import Measurement, Node, Session
 from xfbench.sharing.work import Work
@@ -352,10 +351,10 @@ class State:
         )
 
     def function_time(self, root: Node) -> Measurement | None:
-        """The time of an original's Python function at the present sizes, on this machine."""
-        sizes = self.all_sizes().items()
+        """Like `time`, for the Python function that an original was made from."""
+        sizes, device = self.all_sizes().items(), self.device()
         times = (time for time in root.function_times if time.sizes.items() <= sizes)
-        return next((time for time in times if time.device == host()), None)
+        return next((t for t in times if not device or t.device == device.identity), None)
 
 
 def _hardware(choice: Any, refresh: bool) -> Hardware:

@@ -1,7 +1,6 @@
 """Timing the Python function that a kernel was made from."""
 
 import pickle
-import platform
 import time
 from collections.abc import Mapping
 from typing import Any
@@ -20,11 +19,6 @@ _POOL = "function"
 _DURATION, _MOST_REPEATS = 0.5, 200
 #: The inputs, in the worker.
 _values: dict[str, Any] = {}
-
-
-def host() -> str:
-    """What runs a Python function here."""
-    return f"Python on {platform.node()}"
 
 
 def time_function(

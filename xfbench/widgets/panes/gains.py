@@ -49,8 +49,8 @@ def other_setting(state: State, device: str | None, sizes: Mapping[str, int]) ->
     return ", ".join(differences)
 
 
-def _old(state: State, time: Measurement, device: str | None) -> Markup:
-    mark = badge(other_setting(state, device, time.sizes) or "another machine", "quiet")
+def _old(state: State, time: Measurement) -> Markup:
+    mark = badge(other_setting(state, time.device, time.sizes), "quiet")
     title = f"Measured {setting_text(time.device, time.sizes)}"
     return tag("div", tag("span", duration(time)), mark, cls="xf-facts xf-old", title=title)
 
@@ -63,10 +63,13 @@ def duration(time: Measurement) -> str:
 def time_line(state: State, node: Node) -> Markup | None:
     """A state's time with its gains; or else its latest time, marked for what it is."""
     if time := state.time(node):
-        gains = (tag("span", ratio, cls="xf-gain") for ratio in ratios(state, node))
+        gains = (
+            tag("span", ratio, cls="xf-gain", title=ratio.replace("×", "× as fast as"))
+            for ratio in ratios(state, node)
+        )
         return tag("div", tag("span", duration(time), cls="xf-time"), gains, cls="xf-facts")
     latest = node.measurements[-1] if node.measurements else None
-    return _old(state, latest, latest.device) if latest else None
+    return _old(state, latest) if latest else None
 
 
 def function_row(state: State) -> Markup | None:
@@ -76,5 +79,5 @@ def function_row(state: State) -> Markup | None:
         return None
     time = state.function_time(root)
     facts = time and tag("div", tag("span", duration(time)), cls="xf-facts")
-    words = join(tag("span", "your function"), facts or _old(state, root.function_times[-1], None))
+    words = join(tag("span", "your function"), facts or _old(state, root.function_times[-1]))
     return tag("div", words, cls="xf-function", data_key="function")

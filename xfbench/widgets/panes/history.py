@@ -31,6 +31,7 @@ def history(state: State) -> Markup:
     head = tag(
         "header",
         tag("h3", "History"),
+        _branch_bar(state),
         action(
             "Insert as cell",
             "insert-cell",
@@ -48,7 +49,7 @@ def history(state: State) -> Markup:
     rows = tag(
         "div", gains.function_row(state), _list(state, found), cls="xf-scroll", data_roving=True
     )
-    return tag("section", head, _branch_bar(state), rows, aria_label="History")
+    return tag("section", head, rows, aria_label="History")
 
 
 def _list(state: State, found: Sequence[Entry | Node]) -> Markup:

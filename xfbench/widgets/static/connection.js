@@ -1,6 +1,6 @@
 /** The line to the kernel: updates that went missing are asked for, and silence is shown. */
 
-const POLL_MS = 600;
+const [FIRST_POLL_MS, LAST_POLL_MS] = [500, 4000];
 const SILENCE_MS = 2500;
 
 /**
@@ -20,14 +20,15 @@ async function outlastSlowStart(model) {
 
 /** Some front ends show only the answers to their own messages, so while work is under way, ask. */
 function pollWhileBusy(model) {
-  let [serial, timer, asked] = [model.get("_serial"), 0, false];
+  let [serial, timer, asked, delay] = [model.get("_serial"), 0, false, FIRST_POLL_MS];
   const ask = (known) => {
-    asked = true;
+    [asked, delay] = [true, Math.min(delay * 1.5, LAST_POLL_MS)];
     model.send({ action: "poll", serial: known });
   };
   const wait = () => {
     clearTimeout(timer);
-    if (model.get("_busy") && !asked) timer = setTimeout(() => ask(serial), POLL_MS);
+    if (!model.get("_busy")) delay = FIRST_POLL_MS;
+    else if (!asked) timer = setTimeout(() => ask(serial), delay);
   };
   model.on("change:_serial", () => {
     const skipped = model.get("_serial") !== serial + 1;
