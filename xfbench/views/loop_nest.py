@@ -204,8 +204,8 @@ class _Painter:
 
     def code(self, text: str) -> Markup:
         """An expression, which wraps between its terms and not inside a subscript."""
-        terms = map(self.term, _terms(shortened(text, _LONGEST_ROW)))
-        return tag("span", Markup(" ").join(terms), cls="xf-text")
+        terms = ((self.term(term), gap) for term, gap in _terms(shortened(text, _LONGEST_ROW)))
+        return tag("span", terms, cls="xf-text")
 
     def term(self, text: str) -> Markup:
         parts: list[str] = re.split(_NAME, text)
@@ -236,16 +236,22 @@ def _lines(box: Box) -> str | None:
     return "{} {}".format(*box.lines) if box.lines else None
 
 
-def _terms(text: str) -> Iterator[str]:
-    """`text` in pieces, cut at the blanks outside subscripts, and inside those that are long."""
+def _terms(text: str) -> Iterator[tuple[str, str]]:
+    """The pieces between which `text` may wrap, each with what follows it.
+
+    It is cut outside subscripts, at blanks and between factors, and inside only if they are long.
+    """
     depth, start = 0, 0
     for number, character in enumerate(text):
         depth += (character == "[") - (character == "]")
-        longest = _LEAST_WIDTH - 14 if text[number - 1] == "," else _LEAST_WIDTH
+        longest = _LEAST_WIDTH - 10 if text[number - 1] == "," else _LEAST_WIDTH
         if character == " " and (not depth or number - start > longest):
-            yield text[start:number]
+            yield text[start:number], " "
             start = number + 1
-    yield text[start:]
+        elif not depth and re.match(r"\][*/][\w(]", text[max(number - 1, 0) : number + 2]):
+            yield text[start : number + 1], Markup("<wbr>")
+            start = number + 1
+    yield text[start:], ""
 
 
 def _keyword(word: str) -> Markup:

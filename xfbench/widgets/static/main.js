@@ -8,7 +8,7 @@ import { keepInNotebook } from "./keeping.js";
 import { connectKeyboard, placeTabStops } from "./keyboard.js";
 import { messagePlacer } from "./messages.js";
 import { morph, resetControl } from "./morph.js";
-import { connectDragging, connectLinks, markSelection, reveal } from "./nest.js";
+import { connectDragging, connectLinks, inSight, markSelection, reveal } from "./nest.js";
 import { connectPanes } from "./panes.js";
 import { Plot } from "./plot.js";
 import { prepareViewports } from "./viewport.js";
@@ -56,6 +56,7 @@ function painter(root, model, plot, source) {
   return () => {
     const before = { ...root.querySelector(".xf-inspector")?.dataset };
     const [step, hadFocus] = [currentStep(), root.contains(document.activeElement)];
+    const [steps, followed] = [shown.history, inSight(step)];
     const [nest, drafted] = [shown.nest, root.querySelector("[aria-busy=true]")];
     for (const name of PANES) {
       const html = model.get(`_${name}`);
@@ -74,7 +75,10 @@ function painter(root, model, plot, source) {
     placeTabStops(root);
     prepareViewports(root);
     guideFocus(root, before, hadFocus);
-    if (currentStep() !== step) reveal(currentStep()?.parentElement);
+    // Times that come in above the current step must not push it out of sight.
+    if (currentStep() !== step || (followed && steps !== shown.history && !inSight(step))) {
+      reveal(currentStep()?.parentElement);
+    }
     if (nest !== shown.nest && (currentStep() !== step || drafted)) {
       reveal(root.querySelector("[data-pane=nest] .xf-changed"));
     }
@@ -113,20 +117,12 @@ function render({ model, el }) {
   model.on("change", paint);
   model.on("msg:custom", receive);
   paint();
-  // Nothing can be scrolled before it is on the page.
-  const placed = new ResizeObserver(() => {
-    if (!root.clientWidth) return;
-    placed.disconnect();
-    reveal(root.querySelector(".xf-current"));
-  });
-  placed.observe(root);
   send({ action: "hello" });
 
   return () => {
     model.off("change", paint);
     model.off("msg:custom", receive);
     stopWatching();
-    placed.disconnect();
     plot.close();
     source.close();
   };

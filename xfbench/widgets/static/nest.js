@@ -3,6 +3,12 @@
 const ROWS = "[data-pane=nest] .xf-row";
 const LINES = ".xf-listing [data-line]";
 
+/** Whether some of `element` shows in the box that scrolls it. */
+export function inSight(element) {
+  const [inner, outer] = [element, element?.closest(".xf-scroll")].map((e) => e?.getBoundingClientRect());
+  return Boolean(outer) && inner.bottom > outer.top && inner.top < outer.bottom;
+}
+
 /** Scroll the box that holds `element`, and never the notebook. */
 export function reveal(element) {
   const box = element?.closest(".xf-scroll");

@@ -1,5 +1,7 @@
 /** Resizing the panes, and letting one fill the workbench, or the workbench the window. */
 
+import { reveal } from "./nest.js";
+
 const NAMES = { source: "the source", history: "the history", nest: "the nest", tabs: "the tabs" };
 /** The edges that can be dragged. The style sheet shows those that its layout has a use for. */
 const EDGES = [
@@ -85,6 +87,8 @@ export function connectPanes(root) {
     add(name, toggle(`Fill the workbench with ${words}`, ICONS.pane, pressed));
   }
   add("window", toggle("Fill the window", ICONS.window, () => fillWindow(!root.matches(":popover-open"))));
+  const history = root.querySelector("[data-pane=history]");
+  new ResizeObserver(() => reveal(history.querySelector(".xf-current"))).observe(history);
   grid.append(...EDGES.map((edge) => grip(root, ...edge)));
 
   root.addEventListener("keydown", (event) => {
