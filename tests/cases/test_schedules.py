@@ -26,7 +26,7 @@ def test_a_pair_force_is_computed_once_and_cubed_by_multiplying():
     forces = (gaps * (1 + (gaps[..., :2] ** 2).sum(-1, keepdims=True)) ** -1.5).sum(1)
     k = xb.split_iname(k, "i", 4, outer_tag="g.0", inner_tag="l.0")
     np.testing.assert_allclose(xb.run(k, {"x": x})["f"], forces, atol=1e-5)
-    assert_right(k, {"n": 9})
+    assert xb.prove(k).status == "proved"
 
 
 def test_all_work_items_fetch_a_narrow_tile():
@@ -37,7 +37,7 @@ def test_all_work_items_fetch_a_narrow_tile():
     assert "0 <= x_dim_0_and_x_dim_1_0 and x_dim_0_and_x_dim_1_0 < 64" in " and ".join(
         map(str, fetch.conditions)
     )
-    assert_right(k, {"n": 70})
+    assert xb.prove(k).status == "proved"
 
 
 @pytest.mark.parametrize("tags", [("g.0", "l.0"), ("g.0", None)])
@@ -55,7 +55,7 @@ def test_a_private_array_holds_only_its_work_items_part():
     k = kernel("{[e,i,j,k,q]: 0<=e<n and 0<=i,j,k,q<8}", text)
     k = xb.set_temporary_address_space(xb.tag_inames(k, "e:g.0,i:l.0,j:l.1"), "w", "private")
     assert "int w[8];" in xb.generate_opencl(k)
-    assert_right(k, {"n": 2})
+    assert xb.prove(k).status == "proved"
 
 
 @pytest.mark.parametrize(
@@ -68,7 +68,7 @@ def test_a_private_array_holds_only_its_work_items_part():
 def test_a_divisor_leaves_the_sum(term, hoisted):
     k = hoist(xb.make_kernel("{[i,j]: 0<=i<n and 0<=j<=m}", f"o[i] = sum(j, {term})"), "j")
     assert str(k.statements[0].value) == hoisted
-    assert_right(k, {"n": 3, "m": 4})
+    assert xb.prove(k).status == "proved"
 
 
 def test_a_divisor_waits_for_terms_and_nothing_to_hoist_is_said():
@@ -101,7 +101,7 @@ def test_a_sparse_row_is_staged_in_local_memory():
     k = xb.split_iname(xb.tag_inames(k, "i:g.0"), "c", 4, outer_tag="g.1", inner_tag="l.0")
     k = xb.add_prefetch(xb.split_iname(k, "j", 4), "v", "j_inner", default_tag="l.auto")
     assert xb.generate_opencl(k).partition("for (long j_outer")[2].count("barrier(") == 2
-    assert_right(k, {"n": 5, "m": 6, "z": 40, "r": 7})
+    assert xb.prove(k).status == "proved"
 
 
 def test_a_cut_at_the_blocks_edge_gives_blocked_lu():

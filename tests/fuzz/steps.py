@@ -283,6 +283,16 @@ def realize(rng, k):
     yield "realize_reduction", rng.choice(options)
 
 
+@move(2)
+def scan_in_tiles(rng, k):
+    statement = rng.choice([s for s in k.statements if s.reduction_loops])
+    bounds = " ".join(str(c.expr) for r in statement.reductions for c in r.domain)
+    loop = plain_loop(rng, k, [loop for loop in statement.loops if loop in words(bounds)])
+    tags = {"outer_tag": rng.choice(["g.0", None]), "inner_tag": rng.choice(["l.0", None])}
+    yield "split_iname", {"split_iname": loop, "inner_length": length(rng), **tags}
+    yield "realize_reduction", {"automagic_scans_ok": True}
+
+
 @move(5)
 def tree(rng, k):
     arguments = {"split_iname": reduction_loop(rng, k), "inner_length": rng.choice([1, 2, 3, 5])}

@@ -16,7 +16,7 @@ from xfbench.poly.accesses import access_relation
 from xfbench.poly.dependences import Common, alike, apart, conflicts, together
 from xfbench.poly.relations import Relation
 
-#: An array with at most this many accesses is examined pair by pair.
+#: An array that at most this many statements touch is examined pair by pair.
 _FEW = 8
 
 
@@ -93,7 +93,7 @@ class Conflicts:
             private = self.placement.kernel.arrays[name].space == Space.PRIVATE
             if private or not writes or _commute(own):
                 continue
-            if len(own) > _FEW:
+            if len({statement.id for statement, _ in own}) > _FEW:
                 written, touched = (
                     reduce(or_, (self._touch(*use, host) for use in part)) for part in (writes, own)
                 )

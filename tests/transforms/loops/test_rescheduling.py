@@ -3,7 +3,7 @@
 import pytest
 
 import xfbench as xb
-from tests.transforms.verdicts import assert_right, kernel
+from tests.transforms.verdicts import kernel
 from xfbench.sharing import recipe
 from xfbench.tuning import pluto
 from xfbench.verify.judge import judge
@@ -21,7 +21,7 @@ def schedule_of(k):
 def test_a_schedule_fuses_with_a_shift_and_the_proof_judges_it():
     k = xb.reschedule(chain(), "first: i; second: i = j + 1")
     assert [str(s) for s in k.statements] == ["t[i] = a[i]", "o[i - 1] = t[i]"]
-    assert_right(k)
+    assert xb.prove(k).status == "proved"
     for schedule in (["first: i", "second: i = j"], ["second: j", "first: i"]):
         assert judge(xb.reschedule(chain(), schedule)).status == "refuted"
 
@@ -68,7 +68,7 @@ def test_isl_skews_a_stencil_and_a_recipe_replays_without_it(monkeypatch):
     assert schedule_of(xb.isl_schedule(seidel)) == ["insn: t, i = t + i, j = 2*t + i + j"]
     k = xb.isl_schedule(seidel, tile=[2, 4], wavefront=True, parallel=True)
     assert k.tags == {"t_outer": "g.1", "i_outer": "g.0"}
-    assert_right(k, {"steps": 5, "n": 14})
+    assert xb.prove(k).status == "proved"
     monkeypatch.delattr(pluto, "compute_schedule")
     assert recipe.loads(recipe.dumps(k)).kernel.fingerprint == k.fingerprint
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import xfbench as xb
-from tests.transforms.verdicts import assert_right, kernel, shape
+from tests.transforms.verdicts import kernel, shape
 
 LINE = "{[t,i,p]: 0<=t<T and 2<=i,p<n-2}"
 STENCILS = {
@@ -22,8 +22,8 @@ STENCILS = {
 @pytest.mark.parametrize("name", STENCILS)
 def test_stencils_of_each_kind_overlap_and_skew(name):
     k = kernel(*STENCILS[name], assumptions="n >= 5")
-    assert xb.prove(xb.tile_time(k, "t", 3, 5, "skewed", lanes=2)).status == "proved"
-    assert_right(xb.tile_time(k, "t", 3, 5, group=4), {"T": 8, "n": 23})
+    for how in ({"method": "skewed", "lanes": 2}, {"group": 4}):
+        assert xb.prove(xb.tile_time(k, "t", 3, 5, **how)).status == "proved"
 
 
 @pytest.mark.device

@@ -83,8 +83,9 @@ class Proof:
 
     def unjoined(self) -> Proof | None:
         """A new proof, with two affine loops for each join of loops whose length is a size."""
-        found = None if self._emitted else unjoined(self._program)
-        return found and Proof(self._reference, found, self.code, emitted=self._program)
+        if self._emitted or (found := unjoined(self._program)) is None:
+            return None
+        return Proof(self._reference, found, self.code, emitted=self._program)
 
     def viewed(self) -> Proof | None:
         """A new proof, with affine indices for some that are not. None if there are none."""
