@@ -93,7 +93,8 @@ def table_csv(grades: Sequence[Grade], parts: Sequence[str]) -> str:
         met = [int(part.met) for part in each.parts]
         unmet = (f"{part.text}: {part.detail}" for part in each.parts if not part.met)
         remarks = each.problem or "; ".join(unmet)
-        rows.append([each.file, each.status, sum(met), *(met or [""] * len(parts)), remarks])
+        blanks = [""] * (len(parts) - len(met))
+        rows.append([each.file, each.status, sum(met), *met, *blanks, remarks])
     csv.writer(text).writerows([_cell(value) for value in row] for row in rows)
     return "\ufeff" + text.getvalue()
 
