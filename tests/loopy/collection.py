@@ -6,7 +6,9 @@ what NumPy computes.
 
 import inspect
 import re
+import sys
 from pathlib import Path
+from types import ModuleType
 
 import numpy as np
 
@@ -16,10 +18,12 @@ def scripts(library="xfbench.loopy"):
     found = {}
     for path in sorted((Path(__file__).parent / "scripts").glob("*.py")):
         text = re.sub(r"(?m)^(import|from) xfbench\.loopy", rf"\1 {library}", path.read_text())
-        names = {"__name__": path.stem}
+        # loopy pickles a script's classes, which needs a module that can be found.
+        own = f"loopy_scripts_{path.stem}"
+        names = vars(sys.modules.setdefault(own, ModuleType(own)))
         exec(compile(text, str(path), "exec"), names)
         for name, value in names.items():
-            if inspect.isfunction(value) and value.__module__ == path.stem and name[0] != "_":
+            if inspect.isfunction(value) and value.__module__ == own and name[0] != "_":
                 found[f"{path.stem}.{name}"] = value
     return found
 

@@ -85,12 +85,13 @@ def arithmetic(rng):
 
 def blocks(rng):
     shape = rng.choice([f"0<=j<{N}", f"0<=j<{N}", "0<=j<=i", "0<=j<i"])
-    lines, count = ["<> s = 1 {id=s0}", "<> t = 2 {id=s1, dep=s0}"], 2
+    lines = ["<> s = 1 {id=s0}", "<> t = 2 {id=s1, dep=s0}", "<> odd = a[0] % 2"]
+    count = 2
     sums = ["sum(k, a[k])", "sum(k, s*k)"][rng.randrange(2) :][:1]
 
     def statement(around):
         nonlocal count
-        loops = around if around and rng.random() < 0.7 else rng.choice(["", "i", "j", "ij"])
+        loops = around if around and rng.random() < 0.85 else rng.choice(["", "i", "j", "ij"])
         index = [*loops, "0", *(f"{N - 1} - {loop}" for loop in loops)]
 
         def element(name):
@@ -104,7 +105,7 @@ def blocks(rng):
         if loops and rng.random() < 0.3:
             options.append(f"inames={rng.choice(['', '+'])}{':'.join(loops)}")
         if rng.random() < 0.15:
-            options.append(f"if={rng.choice(['s', 't'])}")
+            options.append("if=odd")
         count += 1
         target = rng.choice(["s", "t", element("x"), element("y"), element("y")])
         value = _chain(rng, operand, "+-", rng.randint(1, 2))
@@ -118,7 +119,7 @@ def blocks(rng):
                 yield from body(around + loop, depth + 1)
                 yield "end"
             elif depth < 3 and around and rng.random() < 0.25:
-                yield f"if {rng.choice([around[-1], 's', f'a[{around[0]}]', 'x[0]'])} % 2 == 0"
+                yield f"if {rng.choice([around[-1], 'odd', f'a[{around[0]}]'])} % 2 == 0"
                 yield from body(around, 3)
                 yield from ["else", statement(around)] if rng.random() < 0.3 else []
                 yield "end"

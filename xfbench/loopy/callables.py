@@ -23,6 +23,9 @@ from xfbench.loopy.notes import Notes, notes_of
 from xfbench.loopy.unit import TranslationUnit, as_unit
 from xfbench.loopy.unlinked import Unlinked
 
+#: C takes a half away from zero, where the kernel language takes it to the even neighbour.
+_ROUND = "trunc(x0) + sign(x0) if abs(x0 - trunc(x0)) == 0.5 else rint(x0)"
+
 
 class ScalarCallable:
     """A function that is a built-in one under another name, or that a preamble defines in C."""
@@ -104,7 +107,8 @@ def _scalar(unit: Any, name: str, function: ScalarCallable) -> Kernel:
     if builtin(known) not in (*FUNCTIONS, "pow"):
         raise not_supported(f"The function `{known}`, which no preamble defines,")
     parameters = [f"x{number}" for number in range(count)]
-    return _taking(frontend.make_kernel(f"y = {known}({', '.join(parameters)})"), parameters)
+    value = _ROUND if known in ("round", "roundf") else f"{known}({', '.join(parameters)})"
+    return _taking(frontend.make_kernel(f"y = {value}"), parameters)
 
 
 def _variants(function: ScalarCallable, count: int) -> Iterator[tuple[str, ScalarCallable]]:

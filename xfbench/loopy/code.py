@@ -13,7 +13,7 @@ from xfbench.errors import notify
 from xfbench.ir.kernel import Kernel
 from xfbench.loopy.diagnostic import no_attribute
 from xfbench.loopy.judging import require_sound_at
-from xfbench.loopy.notes import argument_order
+from xfbench.loopy.notes import argument_order, text_arguments
 from xfbench.loopy.targets import PyOpenCLTarget
 from xfbench.loopy.unit import TranslationUnit, as_unit
 from xfbench.lowering.emitted import Code, Function, IndexType, Node, map_bodies
@@ -77,8 +77,11 @@ def generate_code_v2(t_unit: Kernel, *, unsafe: bool = False) -> CodeGenerationR
 
 def _for_a_host(code: Code, unit: TranslationUnit) -> Code:
     """The code for a program that passes the kernel's `args` in order, as it would to loopy's."""
-    index: IndexType = "int64" if unit.notes.index_dtype == "int64" else "int32"
-    kernel = code.program.kernel
+    kernel, declared = code.program.kernel, text_arguments(unit.history[0].arguments).get("dtypes")
+    types = {(declared or {}).get(size, unit.notes.index_dtype) for size in kernel.sizes}
+    index: IndexType = "int64" if "int64" in {unit.notes.index_dtype, *types} else "int32"
+    if types - {index}:
+        notify(f"The code takes each size as an {index}, which is not how all are declared.", 3)
     order = [name for name in argument_order(unit) if name in (*kernel.types, *kernel.sizes)]
     for name in (name for name in argument_order(unit) if name not in order):
         notify(f"The kernel does not use {name!r}, so its code does not take it.", 3)

@@ -71,6 +71,7 @@ def make_kernel(
         "default_order": None if default_order in ("C", auto) else default_order,
         "seq_dependencies": bool(seq_dependencies),
         "c_arithmetic": True,
+        "index_dtype": type_name(index_dtype),
     }
     lines = [line for one, item in named for line in _filling(one, item)]
     lines += instruction_lines([*(substitutions or {}).values()]) + instruction_lines(instructions)

@@ -8,7 +8,7 @@ from xfbench.ir.affine import is_affine_condition
 from xfbench.ir.expr import Binary, Cast, Const, Expr, Select, Unary, as_expr
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.rules import without_rules
-from xfbench.ir.traverse import children, substitute
+from xfbench.ir.traverse import children, free_variables, substitute
 from xfbench.ir.types import BOOL
 from xfbench.loopy.notes import dialect_of, text_arguments
 from xfbench.poly.sets import make_set, split_domain
@@ -71,7 +71,9 @@ def _skipped(
             there = make_set(own, known(domain.conditions, (*own, *domain.loops)), (), domain.loops)
             if first := (here - there).first() if here.bounded else None:
                 at = ", ".join(f"{loop}={value}" for loop, value in zip(own, first, strict=True))
-                empty = ", ".join(loop for loop in domain.loops if loop not in own)
+                others = [loop for loop in domain.loops if loop not in own]
+                tied = (free_variables(c) for c in domain.conditions if free_variables(c) & {*own})
+                empty = ", ".join(sorted({*others} & set().union(*tied)) or others)
                 yield (
                     f"`{statement}` runs at ({at}), where loopy would skip it, since its domain "
                     f"has no value of {empty} there."

@@ -178,9 +178,11 @@ def add_dtypes(kernel: Kernel, dtype_dict: Mapping[Any, Any]) -> TranslationUnit
         raise TransformError(f"Expected types such as {{'a': np.float32}}, not {dtype_dict!r:.80}.")
     pairs = ((name, dtype) for key, dtype in dtype_dict.items() for name in name_list(plain(key)))
     given = {name: dtype for name, dtype in pairs if name not in _spare(unit)}
-    if vectors := {name: type_name(t) for name, t in given.items() if vector_parts(t)}:
-        unit = as_unit(reread(unit, dtypes=vectors), unit)
-    types = {name: type_name(dtype) for name, dtype in given.items() if name not in vectors}
+    types = {name: type_name(dtype) for name, dtype in given.items()}
+    # Vectors, and sizes that make results wide, change how the text is read.
+    wide = [name for name in unit.sizes if types.get(name) == "int64" and dialect_of(unit)]
+    if early := {n: types.pop(n) for n, t in given.items() if n in wide or vector_parts(t)}:
+        unit = as_unit(reread(unit, dtypes=early), unit)
     return apply("add_dtypes", unit, types) if types else unit
 
 

@@ -44,7 +44,10 @@ def complete(
     """Step 0 for a program, under the assumptions that stand at `place`."""
     kernel = _Inference(built, declared).complete(_Assumed(assumed, place))
     stated = {name: dtype for name, dtype in declared.types.items() if name in kernel.types}
-    return Untyped(kernel, built.tests, declared.c_arithmetic).kernel(stated)
+    wide = frozenset(
+        n for n in kernel.integers if (declared[n].dtype or declared.index).itemsize > 4
+    )
+    return Untyped(kernel, built.tests, declared.c_arithmetic, wide).kernel(stated)
 
 
 def sizes_of(

@@ -41,6 +41,8 @@ class Declarations:
     guarded: bool = False
     #: Whether types are inferred by loopy's rules, and computed by C's.
     c_arithmetic: bool = False
+    #: By those rules, the type of a loop or size.
+    index: DType = DType.INT32
 
     def __getitem__(self, name: str) -> Declaration:
         return self.names.get(name) or Declaration()

@@ -19,6 +19,7 @@ from xfbench.frontend.text.program import Program, assignments
 from xfbench.ir.arrays import Space
 from xfbench.ir.expr import Access, Expr, RuleCall, Var
 from xfbench.ir.traverse import contains, free_variables, rewrite
+from xfbench.ir.types import parse_dtype
 
 _KINDS = ("array", "value", "temporary", "inferred")
 _KEYS: dict[str, type] = {
@@ -28,6 +29,7 @@ _KEYS: dict[str, type] = {
     "dependencies": list,
     "parallel": dict,
     "c_arithmetic": bool,
+    "index_dtype": str,
 }
 
 
@@ -58,6 +60,7 @@ def read_dialect(options: object, declared: Declarations) -> Dialect | None:
             raise ParseError(f"The entry {key!r} of loopy= must be a {_KEYS[key].__name__}.")
     declared.lenient, declared.order = True, _order(options.get("default_order", "C"))
     declared.c_arithmetic = options.get("c_arithmetic", False)
+    declared.index = parse_dtype(options.get("index_dtype", "int32"))
     for entry in options.get("declarations", ()):
         _declare(entry, declared)
     pairs = options.get("dependencies", ())

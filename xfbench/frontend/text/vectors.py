@@ -104,7 +104,10 @@ class _Vectors:
             return 0
         lengths = set(map(self._lanes, children(expr))) - {0}
         if len(lengths) > 1:
-            raise self.place.error("These vectors differ in length.")
+            word = getattr(expr, "name", "")
+            raise self.place.error(
+                f"`{word or expr!s:.60}` has vectors that differ in length.", word
+            )
         if lengths and is_operation(expr, *COMPARISONS):
             raise self.place.error("Vectors cannot be compared. Compare their components.")
         return max(lengths, default=0)

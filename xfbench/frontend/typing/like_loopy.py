@@ -15,6 +15,7 @@ from xfbench.ir.expr import (
     Reduce,
     Select,
     Unary,
+    Var,
     compare,
     is_operation,
     operator_of,
@@ -29,6 +30,10 @@ _WIDEST_FIRST = (DType.UINT64, DType.INT64, DType.UINT32)
 class Inferred(Promotion):
     """Literals and loops have types of their own, and int32 does not widen float32."""
 
+    def __init__(self, types: Mapping[str, Kind], wide: Collection[str] = ()) -> None:
+        super().__init__(types)
+        self.wide = wide
+
     def join(self, a: Kind, b: Kind) -> Kind:
         if a is b or BOOL in (a, b):
             return promote(a, b)
@@ -37,6 +42,8 @@ class Inferred(Promotion):
 
     def _find(self, expr: Expr) -> Kind:
         match expr:
+            case Var(name) if name in self.wide:
+                return DType.INT64
             case Const(float(value)):
                 is_single = abs(value) < 2.0**127 and float(np.float32(value)) == value
                 return DType.FLOAT32 if is_single or not math.isfinite(value) else DType.FLOAT64

@@ -60,9 +60,11 @@ class Untyped:
     program: Kernel
     tests: Mapping[str, int] = field(default_factory=dict)
     like_loopy: bool = False
+    #: The loops and sizes of which loopy stores a value in 64 bits.
+    wide: frozenset[str] = frozenset()
 
     def _promotion(self, types: Mapping[str, Kind]) -> Promotion:
-        return Inferred(types) if self.like_loopy else Promotion(types)
+        return Inferred(types, self.wide) if self.like_loopy else Promotion(types)
 
     @cached_property
     def statements(self) -> tuple[Assignment, ...]:
