@@ -19,6 +19,12 @@ def test_a_batch_takes_its_types_from_the_data():
     assert (y.tolist(), y.dtype) == ([[1, 3], [18, 36]], np.int32)
 
 
+def test_types_stay_open_through_an_edit_and_a_fusion():
+    k = xb.rename_argument(xb.make_kernel(LINE, "t[i] = i*a[i]"), "a", "b")
+    fused = xb.fuse_kernels([k, xb.make_kernel(LINE, "o[i] = t[i]")])
+    assert set(xb.add_dtypes(fused, {"b": "float32"}).types.values()) == {"float32"}
+
+
 def test_steps_before_an_edit_are_said_to_be_unproved():
     with pytest.warns(xb.Notice, match="now part of the original"):
         xb.rename_argument(xb.reverse(xb.make_kernel(LINE, "o[i] = a[i]"), "i"), "a", "b")

@@ -1,9 +1,11 @@
 """What a script says of a kernel that is no part of the program, and so not in its history."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from xfbench.ir.affine import integer_value
 from xfbench.ir.kernel import Kernel
 from xfbench.loopy.targets import PyOpenCLTarget, TargetBase
 
@@ -32,6 +34,10 @@ class Notes:
     library: Mapping[str, Any] = field(default_factory=dict)
     inherited: int = 0
     preambles: tuple[str, ...] = ()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker has no use for a script's own objects, and could not import their classes."""
+        return {**vars(self), "loop_tags": {}, "library": {}}
 
 
 def notes_of(kernel: object) -> Notes:
@@ -80,10 +86,9 @@ def argument_order(kernel: Kernel) -> list[str]:
 
 def vector_lanes(kernel: Kernel, name: str) -> int:
     """The length of the vectors that an array of a type such as float4 holds; else 0."""
-    array = kernel.states[0].arrays.get(name)
-    is_vector = array and array.shape and array.storage.axes[-1].vector
-    return (
-        int(str(array.shape[-1]))
-        if array and is_vector and kernel.history[0].name == "make_kernel"
-        else 0
-    )
+    array, text = kernel.states[0].arrays.get(name), text_arguments(kernel.history[0].arguments)
+    if not (array and array.shape and array.storage.axes[-1].vector):
+        return 0
+    # In a kernel made of others, a step may have tagged the axis.
+    has_vectors = re.search(r"\dx\d|make_", f"{text.get('dtypes')} {text.get('instructions')}")
+    return (has_vectors and integer_value(array.shape[-1])) or 0

@@ -94,7 +94,7 @@ def _callee_meant(kernel: object, args: list[Any], kwargs: dict[str, Any]) -> An
         return None
     first = re.split("[,:]", next(iter(args[0]), "") if isinstance(args[0], dict) else args[0])[0]
     owners = (k for k in library.values() if isinstance(k, Kernel) and first in k.loops)
-    return None if first in kernel.loops else next(owners, None)
+    return None if first in kernel.names() else next(owners, None)
 
 
 def wrapped(function: "Step[P, Kernel]") -> "Step[P, TranslationUnit]":

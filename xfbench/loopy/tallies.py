@@ -160,6 +160,8 @@ class ToCountMap(Mapping[K, Count]):
     def __str__(self) -> str:
         return "\n".join(sorted(f"{key}: {count}" for key, count in self.items()))
 
+    __repr__ = __str__
+
     def filter_by_func(self, func: Callable[[K], bool]) -> ToCountMap[K]:
         """The kinds for which `func` holds."""
         return ToCountMap((key, count) for key, count in self.items() if func(key))

@@ -79,7 +79,7 @@ def fuse_kernels(
     name = "_and_".join(dict.fromkeys(part.name for part in parts))[:200]
     program, stated = Kernel(name, (), {}), dict[str, DType]()
     for number, (part, names) in enumerate(members):
-        written = _written(part)
+        written = as_first_written(part)
         own = {n: names.get(n, f"{n}#{number}") for n in _own_names(written)}
         written = _renamed(written, own)
         given = {n: part.stated_type(n) for n in part.types if part.is_original(n)}
@@ -111,14 +111,10 @@ class _Fusion(Untyped):
         return _fused(self.program.name, parts)
 
 
-def _written(kernel: Kernel) -> Kernel:
+def as_first_written(kernel: Kernel) -> Kernel:
     """What the types of `kernel` are inferred from: its original as it was written."""
-    source = kernel.typing and kernel.typing.source
-    return (
-        with_values(source.program, kernel)
-        if isinstance(source, Untyped)
-        else without_rules(kernel)
-    )
+    program = getattr(kernel.typing and kernel.typing.source, "program", None)
+    return with_values(program, kernel) if program else without_rules(kernel)
 
 
 def _fused(name: str, parts: Sequence[Kernel]) -> Kernel:

@@ -24,7 +24,7 @@ from xfbench.transforms.arguments import (
     new_name,
     whole_number,
 )
-from xfbench.transforms.combining import as_original, part_of
+from xfbench.transforms.combining import as_first_written, as_original, part_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +39,14 @@ class _Edited:
     @property
     def like_loopy(self) -> bool:
         return getattr(self.typing.source, "like_loopy", False)
+
+    @property
+    def program(self) -> Kernel:
+        """What the types are inferred from, for a kernel that this one is fused with."""
+        written = as_first_written(self.member)
+        for old, new in self.names.items():
+            written = _renamed(written, old, new)
+        return written
 
     def _before(self, given: Stated) -> dict[str, DType | complex]:
         pairs = ((old, self.names.get(old, old)) for old in self.typing.types)

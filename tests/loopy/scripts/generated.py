@@ -2,6 +2,7 @@
 
 import numpy as np
 import pymbolic.primitives as p
+from constantdict import constantdict
 
 import xfbench.loopy as lp
 
@@ -41,13 +42,8 @@ def potential_from_separate_coordinates(queue, rng):
 class _Round(lp.ScalarCallable):
     def with_types(self, arg_id_to_dtype, callables_table):
         types = {**arg_id_to_dtype, -1: arg_id_to_dtype[0]} if arg_id_to_dtype.get(0) else None
-        typed = self.copy(name_in_target="round", arg_id_to_dtype=types and _Frozen(types))
+        typed = self.copy(name_in_target="round", arg_id_to_dtype=types and constantdict(types))
         return typed, callables_table
-
-
-class _Frozen(dict):
-    def __hash__(self):
-        return hash(frozenset(self.items()))
 
 
 def binned_by_a_registered_function(queue, rng):
