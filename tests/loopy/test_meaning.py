@@ -96,6 +96,8 @@ def test_what_loopy_does_by_accident_is_pointed_out():
         assert knl(n=3)[1][0].tolist() == [1, 1, 2]
     with pytest.warns(xb.Notice, match="loopy would read 0.5 as one"):
         lp.generate_code_v2(lp.make_kernel(LINE, "<int32> t = 0.5*i\no[i] = t"))
+    with pytest.warns(xb.Notice, match=r"`sqrt\(2.0\)` is computed in float64"):
+        lp.generate_code_v2(lp.make_kernel(LINE, "o[i] = sqrt(2.0)*a[i]"))
     shared = [lp.TemporaryVariable("s,t", base_storage="b"), ...]
     with pytest.warns(xb.Notice, match="share no memory"):
         lp.make_kernel("{:}", "s = 1\nt = 2\no = s", shared, seq_dependencies=True)

@@ -4,12 +4,15 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from xfbench.errors import notify
 from xfbench.frontend.text.sets import Domain, parse_domains
+from xfbench.frontend.typing.like_loopy import Computed, Inferred
+from xfbench.frontend.typing.program import untyped
 from xfbench.ir.affine import is_affine_condition
-from xfbench.ir.expr import Binary, Cast, Const, Expr, Select, Unary, as_expr
+from xfbench.ir.expr import Binary, Call, Cast, Const, Expr, Select, Unary, as_expr, operator_of
 from xfbench.ir.kernel import Kernel
+from xfbench.ir.operators import Family
 from xfbench.ir.rules import without_rules
-from xfbench.ir.traverse import children, free_variables, substitute
-from xfbench.ir.types import BOOL
+from xfbench.ir.traverse import children, free_variables, substitute, walk
+from xfbench.ir.types import BOOL, DType
 from xfbench.loopy.notes import dialect_of, text_arguments
 from xfbench.poly.sets import make_set, split_domain
 
@@ -24,7 +27,8 @@ def point_out_differences(kernel: Kernel, sizes: Mapping[str, int]) -> None:
     if dialect_of(kernel):
         original = without_rules(kernel.reference)
         values = {**kernel.fixed, **sizes}
-        for found in _cut_literals(original), _skipped(original, declared_domains(kernel), values):
+        skipped = _skipped(original, declared_domains(kernel), values)
+        for found in _cut_literals(original), _rounded_functions(kernel.reference), skipped:
             if message := next(found, None):
                 notify(message, 4)
 
@@ -48,6 +52,19 @@ def _cut_literals(original: Kernel) -> Iterator[str]:
                 f"`{statement}` stores an integer, so loopy would read {literal} as one. "
                 "Here it is a floating-point number."
             )
+
+
+def _rounded_functions(original: Kernel) -> Iterator[str]:
+    if not (original.typing and (written := untyped(original)) and written.like_loopy):
+        return
+    types = original.typing.types
+    theirs, ours = Inferred(types), Computed(types, DType.FLOAT64)
+    for statement in written.program.assignments:
+        is_double = types[statement.target.name].real is DType.FLOAT64
+        for node in walk(statement.value) if is_double else ():
+            is_rounded = isinstance(node, Call) and operator_of(node).family is Family.FLOAT
+            if is_rounded and (theirs(node), ours(node)) == (DType.FLOAT32, DType.FLOAT64):
+                yield f"`{node}` is computed in float64, where loopy would use float32."
 
 
 def _skipped(

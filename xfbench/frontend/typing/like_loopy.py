@@ -79,7 +79,7 @@ class Computed(Inferred):
             kind = self.inferred(expr)
         if isinstance(expr, Binary | Unary) and stored(kind).is_integer:
             return DType.INT32 if stored(kind).itemsize < 4 else kind
-        is_free = isinstance(expr, Const | Binary) and all(
+        is_free = isinstance(expr, Const | Binary | Call) and all(
             is_whole(self(p)) for p in children(expr)
         )
         if not is_free or not stored(kind).is_float or not self.precision.is_float:
