@@ -49,6 +49,14 @@ def test_a_prefetch_sweeps_the_tile(use):
     assert "proved" in user.text("status")
 
 
+@pytest.mark.device
+def test_a_schedule_is_chosen_from_a_form(use):
+    user = use(matmul())
+    user.press("statement insn", "schedule")
+    user.submit()
+    assert "g.0" in user.wb.kernel.tags.values()
+
+
 def test_a_composite_joins_the_history_as_ordinary_steps(use):
     user = use(matmul())
     user.press("statement insn", "tile_contraction")

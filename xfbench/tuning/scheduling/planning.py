@@ -265,9 +265,7 @@ class Planner:
             if inlined is not seed:
                 found.append(self.improved(seed, *fuse))
         found = list({id(structure): structure for structure in found}.values())
-        if any("online" in s.changes and self._has_room(s.kernel) for s in found):
-            return [structure for structure in found if self._has_room(structure.kernel)]
-        return found
+        return [structure for structure in found if self._has_room(structure.kernel)] or found
 
 
 def _by_driver(band: Band, machine: Machine) -> float:
