@@ -107,6 +107,8 @@ def _field(parameter: inspect.Parameter, hint: Any, help_text: str) -> Field:
     form: Any = "either" if kinds & {str, Any, object} else "data"
     for only, word in ((bool, "flag"), (int, "whole"), (str, "text")):
         form = word if kinds == {only} else form
+    # A box to tick cannot tell False from None.
+    form = "data" if form == "flag" and parameter.default is None else form
     if parameter.kind is parameter.VAR_KEYWORD:
         return Field(parameter.name, "values", None, False, None, help_text)
     required = parameter.default is parameter.empty
