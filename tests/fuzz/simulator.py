@@ -307,7 +307,9 @@ class Device(Machine):
 
 def simulate(kernel, code, sizes, seed=0, budget=200_000):
     """The faults of `code`, which was made for `kernel`, at these sizes, by kind."""
-    original = Original(kernel.reference, sizes, seed, budget)
+    # Marks know nothing of exponentials, so only the oracle's numbers can judge a repair.
+    is_repaired = any(step.name == "fuse_reductions" for step in kernel.history)
+    original = Original(kernel.basis if is_repaired else kernel.reference, sizes, seed, budget)
     device = Device(code, sizes, seed, budget)
     for fault in original.faults.values():
         device.fault(fault.kind, f"in the original, {fault.detail}")
