@@ -3,8 +3,19 @@
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
-from xfbench.ir.expr import Binary, Call, Cast, Const, Expr, Select, Unary, convert, literal
-from xfbench.ir.traverse import accesses, free_variables, walk
+from xfbench.ir.expr import (
+    Binary,
+    Call,
+    Cast,
+    Const,
+    Expr,
+    Select,
+    Unary,
+    convert,
+    is_operation,
+    literal,
+)
+from xfbench.ir.traverse import accesses, children, free_variables, rewrite, walk
 
 #: What remains of an expression, and what has been taken out of it. None is 1, or in a sum 0.
 _Parts = tuple[Expr | None, Expr | None]
@@ -121,3 +132,23 @@ class Separation:
 
     def _is_constant(self, expr: Expr) -> bool:
         return self._is_invariant(expr) and not self._is_late(expr)
+
+
+def divides(factor: Expr, old: Expr, new: Expr) -> bool:
+    """Whether the factor holds a quotient of the running values."""
+    parts = (children(node) for node in walk(factor) if is_operation(node, "/"))
+    return any(
+        {*accesses(a), *accesses(b)} == {old, new} and accesses(a) and accesses(b) for a, b in parts
+    )
+
+
+def only_shrinks(factor: Expr, old: Expr, new: Expr, is_max: bool) -> bool:
+    """Whether the factor is plainly at most 1, and so cannot make a NaN of a sum that is 0."""
+    falling = (old - new, Binary("/", old, new)) if is_max else (new - old,)
+    rest = rewrite(factor, lambda node: Const(1.0) if node in falling else node)
+    return all(
+        node.value.real > 0
+        if isinstance(node, Const)
+        else isinstance(node, Cast) or is_operation(node, "*", "/", "**", "exp", "exp2")
+        for node in walk(rest)
+    )
