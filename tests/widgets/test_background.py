@@ -187,9 +187,10 @@ def test_a_group_that_is_too_large_is_refused_in_the_preview_and_then_once(use):
     user = use(matmul(), SMALL)
     user.send(action="hello")
     user.press("loop i", "tile")
-    user.fill(sizes="128", outer_tags="g.1,g.0", inner_tags="l.1,l.0")
+    typed = {"sizes": "128", "outer_tags": "g.1,g.0", "inner_tags": "l.1,l.0"}
+    user.fill(**typed)
     assert "This device cannot run it" in user.text("inspector")
-    user.submit()
+    user.submit(**typed)
     user.press("Check", "Time")
     assert user.text("outcomes").count("16384 work items") == 1
 
