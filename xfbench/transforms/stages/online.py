@@ -103,7 +103,7 @@ def _reference(rows: Rows, results: Sequence[Form], loop: str) -> Reduce:
     if not found:
         raise TransformError(
             f"No sum depends on a floating-point maximum or minimum over {loop!r} alone, so there "
-            "is nothing to repair. Use fuse_rows to run reductions in one launch."
+            "is nothing to repair. If that loop is part of a split one, take this step first."
         )
     reference = min(found, key=lambda pair: pair[0])[1]
     if not all(is_affine_condition(c.expr, {*known, *reference.loops}) for c in reference.domain):
