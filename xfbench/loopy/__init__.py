@@ -146,7 +146,7 @@ __all__ = [  # noqa: RUF022
     "collect_common_factors_on_increment", "concatenate_arrays", "rename_inames_in_batch",
     "save_and_reload_temporaries", "unprivatize_temporaries_with_inames",
     "compute_at",
-    "fuse_rows",
+    "fuse_reductions", "fuse_rows",
     "cut_loop", "reschedule", "tile_time",
     # Accepted, with nothing to do
     "CACHING_ENABLED", "CacheMode", "pack_and_unpack_args_for_call", "set_array_axis_names",
@@ -223,6 +223,7 @@ untag_inames = _wrapped(_xb.untag_inames)
 update_to_reduction = _wrapped(_xb.update_to_reduction)
 use_constant_memory = _wrapped(_xb.use_constant_memory)
 compute_at = _wrapped(_xb.compute_at)
+fuse_reductions = _wrapped(_xb.fuse_reductions)
 fuse_rows = _wrapped(_xb.fuse_rows)
 
 # loopy's older names.
