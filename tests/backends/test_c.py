@@ -16,6 +16,7 @@ from xfbench.ir.operators import FLOAT_FUNCTIONS
 from xfbench.lowering.emitted import For, Items, map_bodies
 from xfbench.lowering.program import Barrier
 from xfbench.runtime.device import discovery
+from xfbench.tuning.scheduling.choosing import target_device
 
 pytestmark = pytest.mark.device
 
@@ -130,6 +131,8 @@ def test_c_is_the_default_where_opencl_has_no_float64(device, monkeypatch):
     monkeypatch.setitem(discovery._probed, narrow, "")
     with pytest.warns(xb.Notice, match=r"comes from `n/2`, as a quotient.*runs on"):
         assert xb.run(HALF, {"a": np.float32([1, 2, 3])})["o"].tolist() == [1, 2, 0]
+    with pytest.warns(xb.Notice):
+        assert target_device(HALF, None).backend == "c"
     plain = xb.make_kernel("{[i]: 0<=i<n}", "o[i] = 0.5*a[i]", dtypes={"a": "float32"})
     assert runtime.device_for(plain) == narrow
     with pytest.raises(xb.DeviceError, match="cl_khr_fp64"):

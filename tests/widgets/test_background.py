@@ -16,6 +16,7 @@ import pytest
 import xfbench as xb
 from tests.views.kernels import matmul, stencil
 from xfbench import runtime, tuning, verify, workers
+from xfbench.runtime.device import discovery
 from xfbench.tuning.results import Trial, Tuning, Winner
 from xfbench.widgets import plans, runs, work
 from xfbench.widgets.jobs import Failure, Job, Jobs
@@ -322,3 +323,15 @@ def test_a_notebook_run_by_a_program_keeps_the_latest_picture_and_no_process(mon
     nbclient.execute(book, store_widget_state=False)
     html, _ = nbconvert.HTMLExporter(template_name="basic").from_notebook_node(book)
     assert html.count("Workbench: ") == 1 and "refuted since step 1" in html
+
+
+@pytest.mark.device
+def test_the_device_shown_is_one_that_has_the_float64_which_the_kernel_needs(use, monkeypatch):
+    listed, narrow = discovery._candidates, runtime.Device("narrow", "none", "gpu")
+    monkeypatch.delenv("XFBENCH_DEVICE", raising=False)
+    monkeypatch.setattr(discovery, "_candidates", lambda b: listed(b) if b == "c" else [narrow])
+    monkeypatch.setitem(discovery._probed, narrow, "")
+    user = use(xb.make_kernel("{[i]: 0<=i<n}", "o[i] = 2*a[i]", dtypes={"a": "float64"}))
+    user.send(action="hello")
+    assert "narrow" in user.text("toolbar")
+    assert "(C: " in user.pane("toolbar").select_one("option[selected]").text

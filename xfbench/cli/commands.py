@@ -33,7 +33,7 @@ def demo(options: argparse.Namespace) -> int:
         print(f"\n{backends.generate(kernel, None, options.backend)}")
     verdict = xb.prove(kernel, backend=options.backend)
     print(f"\nProof: {verdict}")
-    device = runtime.find_device(options.device, options.backend)
+    device = runtime.device_for(kernel, options.device, options.backend)
     check = runtime.check(kernel, device=device)
     print(f"Check: {check}")
     if verdict.status == "refuted" or not check.ok:

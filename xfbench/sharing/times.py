@@ -13,7 +13,7 @@ _SECONDS_FOR_A_STEP = 20.0
 
 def measure(session: Session) -> None:
     """Time each state up to the current one. One that is refuted or too slow gets a notice."""
-    device = runtime.find_device()
+    device = runtime.device_for(session.kernel)
     for node in session.path():
         sizes = session.kernel_sizes(node.id)
         if missing := [name for name in node.kernel.sizes if name not in sizes]:

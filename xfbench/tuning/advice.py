@@ -77,7 +77,7 @@ def advise(
     advice comes from strides, reuse and counts at `sizes`, which by default are about 1024.
     """
     values = some_sizes(a_kernel(kernel, "advise"), sizes, 1024)
-    advisor = _Advisor(kernel, values, target_device(device))
+    advisor = _Advisor(kernel, values, target_device(kernel, device))
     found: dict[str, Advice] = {}
     with quietly():
         for idea, _ in zip(advisor.ideas(), range(_MOST_IDEAS), strict=False):

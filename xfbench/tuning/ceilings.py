@@ -44,7 +44,7 @@ def roofline(
         steps: The numbers of the steps to place besides the last. By default, all.
     """
     values = given_sizes(a_kernel(kernel, "roofline"), sizes)
-    found = runtime.find_device(device)
+    found = runtime.device_for(kernel, device)
     top = ceilings(found, _arithmetic_type(kernel), refresh)
     everything = fixed_sizes(kernel) | values
     points, known = [], dict[str, float]()

@@ -163,7 +163,7 @@ def timing(kernel: Kernel, sizes: Sizes | None = None, *, device: Any = None) ->
     Sizes that are left out get values at which the kernel runs briefly.
     """
     given = completed(kernel, checked(_kernel(kernel), sizes)) | fixed_sizes(kernel)
-    chosen = runtime.find_device(device)
+    chosen = runtime.device_for(kernel, device)
     times: list[Timing | None] = []
     reasons = []
     for number, state in enumerate(kernel.states):

@@ -99,7 +99,7 @@ def time_baselines(state: State, node: Node) -> None:
         times = time_function(root.kernel, sizes, state.options.get("inputs"), _BASELINE_SECONDS)
         median = statistics.median(times or [_BASELINE_SECONDS])
         # The device stands for the machine, on whose processor the function ran.
-        machine = runtime.find_device(device).identity
+        machine = work.quietly(runtime.device_for, root.kernel, device).identity
         found = Measurement(machine, sizes, median, stopped=times is None)
         with state.lock:
             state.session.record_function(root.id, found)

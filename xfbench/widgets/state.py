@@ -329,7 +329,15 @@ class State:
 
     def devices(self) -> Hardware | Failure | None:
         """The chosen device, and all that work."""
-        return self.need(self.devices_job()) if self.shown else None
+        found = self.need(self.devices_job()) if self.shown else None
+        if not (isinstance(found, Hardware) and found.chosen and not found.chosen.fp64):
+            return found
+        # A kernel that needs float64 runs on another, and its times are filed under that.
+        kernel, choice = self.node.kernel.states[0], self.device_choice
+        key = ("device for", kernel.fingerprint, repr(choice), found.working)
+        run = partial(work.quietly, runtime.device_for, kernel, choice)
+        able = self.need(Job(key, "device", "Looking for devices", run, True))
+        return Hardware(found.working, able) if isinstance(able, Device) else found
 
     def device(self) -> Device | None:
         """The chosen device, once it has been found."""

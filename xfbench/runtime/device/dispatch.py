@@ -37,6 +37,8 @@ from xfbench.runtime.device.jobs import Job, Result, run_job
 T = TypeVar("T")
 #: A build gets this long at least, whatever the limit on a run.
 BUILD_SECONDS = 120.0
+#: All that code may need of an OpenCL device.
+_FEATURES = frozenset(("cl_khr_fp64", "cl_khr_int64_base_atomics"))
 #: The signals of a fault, unlike those by which a process is ended from outside.
 _FAULTS = (signal.SIGSEGV, signal.SIGABRT, signal.SIGILL, signal.SIGFPE)
 
@@ -62,6 +64,8 @@ def device_for(kernel: Kernel, device: Choice = None, backend: str | None = None
     """
     found = working_devices(device, backend)
     best, refusal = next(found), None
+    if best.backend != "opencl" or _FEATURES.issubset(best.extensions):
+        return best
     for candidate in chain([best], found):
         try:
             require_features(backends.build(kernel, None, candidate.backend), candidate)

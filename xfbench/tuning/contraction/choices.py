@@ -63,11 +63,12 @@ class Target:
         return Target(kind, memory, device.max_work_group_size, width, device.compute_units)
 
 
-def _target(target: object, device: Any) -> Target:
+def _target(kernel: Kernel, target: object, device: Any) -> Target:
     if target not in (None, "cpu", "gpu"):
         raise ArgumentError(unknown_name("target", target, ("cpu", "gpu")))
     try:
-        found = Target.of(runtime.find_device(device))
+        best = runtime.find_device(device)
+        found = Target.of(best if best.fp64 else runtime.device_for(kernel, device))
     except DeviceError:
         if device is not None:
             raise
@@ -240,7 +241,7 @@ def tile_contraction(
             `vectors`, `rows`, `packed_rows`, `panels`, `transposed`, `turns`.
     """
     a_kernel(kernel, "tile_contraction")
-    found = _target(target, device)
+    found = _target(kernel, target, device)
     known, chosen = chosen_sizes(kernel, sizes), _checked(tiling, found.kind)
     ids = None if within is None else tuple(s.id for s in assignments(select(kernel, within)))
     try:

@@ -30,12 +30,13 @@ TYPICAL_GPU = runtime.Device(
 _PROOF_SECONDS = 30
 
 
-def target_device(device: Any, backend: str | None = None) -> runtime.Device:
+def target_device(kernel: Kernel, device: Any, backend: str | None = None) -> runtime.Device:
     """The device that is asked for. A `Device` need not be on this machine."""
     if isinstance(device, runtime.Device) and backend in (None, device.backend):
         return device
     try:
-        return runtime.find_device(device, backend)
+        best = runtime.find_device(device, backend)
+        return best if best.fp64 else runtime.device_for(kernel, device, backend)
     except DeviceError:
         if device is not None or backend is not None:
             raise
@@ -69,7 +70,7 @@ def schedule(
     known = chosen_sizes(a_kernel(kernel, "schedule"), sizes)
     wish = nominal_sizes(kernel, known)
     values = given_sizes(kernel, nearest_allowed(kernel, wish, known) or wish)
-    target = target_device(device, backend)
+    target = target_device(kernel, device, backend)
     with phase("Schedule"):
         for family in families(kernel, values, target):
             for start in family.starts[:2]:
