@@ -93,9 +93,12 @@ def test_jedi_completes_every_name(module):
 
 def test_jedi_shows_the_parameters_of_every_function():
     functions = {name: value for name, value in PUBLIC.items() if inspect.isfunction(value)}
-    calls = script("".join(f"{name}()\n" for name in functions))
-    for line, (name, function) in enumerate(functions.items(), 2):
-        shown = calls.get_signatures(line, len(name) + 1)
+    names = list(functions)
+    for number, (name, function) in enumerate(functions.items()):
+        # In one script jedi follows a function, such as a decorator, only so many times.
+        if (line := number % 40) == 0:
+            calls = script("".join(f"{each}()\n" for each in names[number : number + 40]))
+        shown = calls.get_signatures(line + 2, len(name) + 1)
         assert shown, name
         for signature in shown:
             assert set(keywords(function)) <= {p.name for p in signature.params}, name
