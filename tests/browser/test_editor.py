@@ -151,8 +151,12 @@ def test_a_stencil_is_skewed_and_tiled_by_dragging_on_its_domain(lab):
     drag("Skew", 60, 0)
     expect(plot).to_contain_text("Skew i by 1·t")
     expect(red).to_have_count(0)
+    lab.page.evaluate("""() => {
+        window.glided = 0;
+        SVGPathElement.prototype.animate = () => { window.glided += 1; };
+    }""")
     mouse.up()
-    expect(wb.get_by_role("slider", name="original i")).to_be_attached()
+    lab.page.wait_for_function("window.glided > 40 && delete SVGPathElement.prototype.animate")
     drag("Tile", 120, 150)
     expect(plot).to_contain_text("Tile t, i by")
     expect(red).to_have_count(0)

@@ -68,6 +68,7 @@ def test_each_language_goes_into_the_editor_and_back_with_its_lines(make, lines)
         ("{[i]: 0<=i<n}\nb[i] = a[i] +", 2, "+"),
         ("  def f(a):\n      é = 1; a[0] = nothing", 2, "nothing"),
         (C.replace("* 2", "* m"), 3, "m"),
+        ("ij,jk->iq", 1, "q"),
     ],
 )
 def test_a_mistake_is_underlined_where_it_stands(text, line, underlined):

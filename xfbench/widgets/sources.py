@@ -51,6 +51,8 @@ HINTS = {
     "local_size": "32",
     "arg_names": "a, b",
 }
+#: What the front ends call the text or a piece of it, and not an option.
+_TITLES = ("instructions", "domain", "einsum", "source", "text", "file")
 _BY_NAME = ("dtypes", "shapes", "defines", "sizes")
 #: Arguments that come with a file or a function, and that nobody would type.
 _UNSEEN = ("file", "headers", "lines")
@@ -100,7 +102,7 @@ class Draft:
         for name, text in self.options.items():
             if name in takes:
                 same = name in self.given and _shown(name, self.given[name]) == text
-                arguments[name] = self.given[name] if same else _value(name, text)
+                arguments[name] = self.given[name] if same else _value(name, text, self.language)
         return language.constructor, arguments
 
 
@@ -182,12 +184,13 @@ def _shown(name: str, value: Any) -> str:
     return python_literal(value)
 
 
-def _value(name: str, text: str) -> Any:
+def _value(name: str, text: str, language: str) -> Any:
     """Names with their values, a Python literal, or else the text itself."""
     limits.enforce(f"The length of {name}", len(text), limits.TEXT_CHARACTERS)
     if (data := fields.data_in(text)) is not None and not isinstance(data, int | float):
         return data
-    if name not in _BY_NAME or (name == "dtypes" and text.strip().isidentifier()):
+    one_for_all = name == "dtypes" and language in ("python", "einsum")
+    if name not in _BY_NAME or (one_for_all and text.strip().isidentifier()):
         return text.strip()
     found = {}
     for entry in filter(str.strip, text.split(";")):
@@ -213,7 +216,7 @@ class Positions:
     def offset(self, title: str, piece: str, offset: int) -> int | None:
         """Where `offset` in the piece is in the text. A blank clings to what is before it."""
         if (title, piece) not in self._pieces:
-            own = title.startswith(("instructions", "domain", "source", "text", "file"))
+            own = title.startswith(_TITLES)
             find = self.squeezed.find if title.startswith("domain") else self.squeezed.rfind
             solid = [found.start() for found in re.finditer(r"\S", piece)]
             self._pieces[title, piece] = find(_squeezed(piece)) if own and solid else -1, solid
