@@ -9,6 +9,7 @@ Each library runs in a process of its own. Outputs must agree in value, shape an
 """
 
 import importlib
+import os
 import pickle
 import subprocess
 import sys
@@ -44,6 +45,7 @@ def chosen(library: str, parts: tuple[str, ...]) -> dict[str, Callable[[Any], An
 
 def record(library: str, path: str, *parts: str) -> None:
     """Store the outcome of each program."""
+    os.environ["LOOPY_NO_CACHE"] = "1"
     programs, cl = chosen(library, parts), importlib.import_module("pyopencl")
     context = cl.create_some_context(interactive=False)
     queue = cl.CommandQueue(context)

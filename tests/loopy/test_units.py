@@ -122,6 +122,13 @@ def test_domains_dependencies_rules_and_own_tags():
     assert lp.Options(check_dep_resolution=False) == knl.options
 
 
+def test_a_swept_loop_may_be_named_as_an_outer_one_too():
+    knl = lp.split_iname(lp.make_kernel(LINE, "o[i] = a[i]", index_dtype=np.int64), "i", 4)
+    knl = lp.add_prefetch(knl, "a", "i_inner", fetch_outer_inames="i_outer, i_inner")
+    knl = lp.schedule.linearize(lp.preprocess.preprocess_kernel(knl))
+    assert knl.temporary_variables["a_fetch"].shape == (4,) and knl.index_dtype == np.int64
+
+
 def test_only_loops_that_can_fuse_are_candidates_together():
     text = "<> s[i] = a[i]\n<> t[j] = s[j]\no[k] = t[n-1-k]"
     knl = lp.make_kernel("{[i,j,k]: 0<=i,j,k<n}", text)

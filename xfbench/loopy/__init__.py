@@ -149,7 +149,8 @@ __all__ = [  # noqa: RUF022
     "fuse_reductions", "fuse_rows",
     "cut_loop", "reschedule", "tile_time",
     # Accepted, with nothing to do
-    "CACHING_ENABLED", "CacheMode", "pack_and_unpack_args_for_call", "set_array_axis_names",
+    "CACHING_ENABLED", "CacheMode", "for_each_kernel",
+    "pack_and_unpack_args_for_call", "set_array_axis_names",
     "set_array_dim_names",
     "add_nosync", "alias_temporaries", "allocate_temporaries_for_base_storage",
     "clear_in_mem_caches", "fold_constants", "get_one_linearized_kernel",
@@ -246,6 +247,11 @@ def set_caching_enabled(flag: bool) -> None:
 
 def clear_in_mem_caches() -> None:
     """Nothing: every cache of xfbench's is bounded."""
+
+
+def for_each_kernel(transform: Any) -> Any:
+    """`transform` itself: a translation unit is one kernel, into which the others are inlined."""
+    return transform
 
 
 class CacheMode(nullcontext[None]):
