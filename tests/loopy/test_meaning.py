@@ -44,6 +44,11 @@ def test_arithmetic(text, declared, value, dtype):
     assert (found.item(), found.dtype) == (value, dtype)
 
 
+def test_a_shape_follows_through_a_whole_quotient():
+    knl = lp.make_kernel("{[i]: 0<=i<6}", "<int32> half = i/2\no[i] = a[half]")
+    assert knl.arg_dict["a"].shape == (3,)
+
+
 def test_a_grouping_that_is_not_pythons_is_pointed_out():
     with pytest.warns(xb.Notice, match=r"Python would not: `2\*\(i % 3\)`"):
         lp.make_kernel(LINE, "o[i] = 2*i % 3")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -68,10 +69,11 @@ def get_kennedy_unweighted_fusion_candidates(
 def save_and_reload_temporaries(kernel: Kernel, *_: Any, **__: Any) -> TranslationUnit:
     """Move to global memory the private and local temporaries that outlive a launch."""
     unit = as_unit(kernel)
-    lowered = backends.lower(unit)
+    on_chip = {n: replace(a, space=Space.AUTO) for n, a in unit.arrays.items() if a.space.on_chip}
+    lowered = backends.lower(replace(unit, arrays={**unit.arrays, **on_chip}))
     launches = [list(statements_of(launch.body)) for launch in lowered.launches()]
     lasting = outliving(lowered.kernel, launches)
-    names = [n for n, array in unit.arrays.items() if array.space.on_chip and n in lasting]
+    names = sorted(lasting.intersection(on_chip))
     return apply("set_temporary_address_space", unit, names, Space.GLOBAL) if names else unit
 
 

@@ -11,6 +11,7 @@ from xfbench.frontend.inference.effort import branches_within_reach
 from xfbench.frontend.inference.inputs import Roles
 from xfbench.frontend.inference.shapes import Extents
 from xfbench.frontend.text.declarations import Declarations
+from xfbench.frontend.typing.like_loopy import with_whole_quotients
 from xfbench.frontend.typing.mistakes import check_types
 from xfbench.frontend.typing.program import Untyped
 from xfbench.frontend.typing.promotion import Promotion
@@ -195,6 +196,8 @@ class _Inference:
                 value = rewrite(
                     statement.value, lambda n: found.get(n.name, n) if isinstance(n, Access) else n
                 )
+                if self.declared.c_arithmetic and self.declared[name].dtype:
+                    value = with_whole_quotients(value, Promotion({}), {*self.loops, *sizes})
                 uses, loops = self.uses[name], free_variables(value).difference(sizes)
                 small = node_count(value) < 100 and self._may_be_integer(name)
                 if small and uses[0].writes and all(loops <= {*u.loops} for u in uses):
