@@ -1,6 +1,6 @@
 """Taking sums and products apart and regrouping them, in the type that they are computed in."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import reduce
 from operator import mul
@@ -40,13 +40,17 @@ def chain_of(expr: Expr, op: str) -> list[Expr]:
     return [convert(part, expr.dtype) for part in parts]
 
 
-def fraction_of(expr: Expr) -> tuple[list[Expr], list[Expr]]:
-    """The factors of a product above the line, and those below it."""
+def fraction_of(expr: Expr, varies: Callable[[Expr], bool]) -> tuple[list[Expr], list[Expr]]:
+    """The factors of a product above the line, and those below it.
+
+    A quotient in which nothing `varies` stays whole.
+    """
     above: list[Expr] = []
     below: list[Expr] = []
     for factor in chain_of(expr, "*"):
-        if isinstance(factor, Binary) and factor.op == "/" and factor.dtype.is_float:
-            top, bottom = fraction_of(factor.left)
+        opens = factor.dtype.is_float and varies(factor)
+        if opens and isinstance(factor, Binary) and factor.op == "/":
+            top, bottom = fraction_of(factor.left, varies)
             above += [part for part in top if not (isinstance(part, Const) and part.value == 1)]
             below += [*bottom, *chain_of(factor.right, "*")]
         else:

@@ -208,7 +208,7 @@ def hoist_invariant_multiplicative_terms_in_sum_reduction(
     def hoist(reduction: Reduce) -> Expr:
         if reduction.op != "sum":
             return reduction
-        dtype, (factors, divisors) = reduction.dtype, fraction_of(reduction.body)
+        dtype, (factors, divisors) = reduction.dtype, fraction_of(reduction.body, varies)
         if all(map(varies, [*factors, *divisors])):
             notice(f"Every factor of `{reduction}` changes from term to term, so nothing moves.")
             return reduction
