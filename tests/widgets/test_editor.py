@@ -15,6 +15,7 @@ PYTHON = """def scale(a, b):
         b[i] = (t
                 * 2)
 """
+TOTAL = "def f(a, o):\n s = 0.0\n for d in range(len(a)):\n  s += a[d]\n o[0] = s"
 C = "void scale(int n, float a[n]) {\n  for (int i = 0; i < n; i++)\n    a[i] = a[i] * 2;\n}\n"
 OPENCL = "__kernel void scale(__global float *a) {\n  a[get_global_id(0)] *= 2;\n}\n"
 INDENTED = """
@@ -44,6 +45,7 @@ def type_in(user, text):
         ),
         (lambda: xb.make_kernel("for i in range(n):\n  a[i] = 1"), [[2, 2]]),
         (lambda: xb.from_python(PYTHON, [1.0], [2.0]), [[3, 3], [4, 5]]),
+        (lambda: xb.from_python(TOTAL), [[2, 2], [4, 4], [5, 5]]),
         (lambda: xb.from_c(C, defines={"N": 3, "X": None}, file="a.c"), [[3, 3]]),
         (lambda: xb.from_opencl(OPENCL, ["32"], [8]), [[2, 2]]),
         (lambda: xb.make_einsum("ij,j->i", sizes={"i": 3}, dtypes="float32"), []),

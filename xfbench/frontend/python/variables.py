@@ -16,6 +16,7 @@ from xfbench.frontend.python.inlining import RESULT
 from xfbench.frontend.python.values import Refusal, Thing, Value, describe, numeric, values_in
 from xfbench.frontend.typing.promotion import WEAK, Kind, promote
 from xfbench.ir.expr import ZERO, Access
+from xfbench.ir.places import Place
 from xfbench.ir.types import BOOL, INDEX, DType
 
 
@@ -45,6 +46,7 @@ class Frame:
         key: The calls that led here, by which a later reading knows it again.
         result: What to call an array that holds the result.
         own: The names that are local.
+        places: Where each of `names` was last bound.
     """
 
     key: Hashable
@@ -54,6 +56,7 @@ class Frame:
     function: object = None
     names: dict[str, Thing] = field(default_factory=dict)
     cells: dict[str, Cell] = field(default_factory=dict)
+    places: dict[str, Place | None] = field(default_factory=dict)
 
 
 class Variables:
@@ -96,6 +99,7 @@ class Variables:
     def bind(self, things: Mapping[str, Thing]) -> None:
         """Give each name its value. Several at once must be `settled`."""
         frame = self.frame
+        frame.places |= dict.fromkeys(things, self.program.place)
         moved = {name: t for name, t in things.items() if name in frame.cells and _array_of(t)}
         for name, thing in moved.items():
             self._check_move(name, thing, moved)
@@ -223,7 +227,11 @@ class Variables:
             elif own in self.facts.kept:
                 cell = Cell(own, frame.result if name == RESULT else name)
                 if name in frame.names and name not in anew:
-                    self._start(cell, self.read(name, frame))
+                    earlier, head = self.read(name, frame), self.program.place
+                    # The value is stored only now, but it stands where it was assigned.
+                    self.program.place = frame.places.get(name, head)
+                    self._start(cell, earlier)
+                    self.program.place = head
                 frame.cells[name], frame.names[name] = cell, cell.value
                 opened.append(name)
             else:

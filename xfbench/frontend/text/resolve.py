@@ -164,7 +164,9 @@ class Resolver:
         known = (*FUNCTIONS, *REDUCTIONS, *PAIRED, *self.rules, "pow", "clamp", "round")
         message = unknown_name("function or rule", name, (*known, *self.functions), listed=False)
         error = self.place.error(f"{message} An array takes square brackets.", name)
-        raise UndefinedFunction(str(error), name)
+        undefined = UndefinedFunction(str(error), name)
+        undefined.place = error.place
+        raise undefined
 
     def _operation(self, name: str, given: Expr) -> str:
         match given:
