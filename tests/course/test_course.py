@@ -28,7 +28,7 @@ def with_solutions(cells, lesson):
     marking = {cell.id: MARKING.format(", ".join(wrong), right) for cell, wrong, right in answers}
     for cell in cells:
         # A short search goes through the same code as a long one.
-        cell.source = re.sub(r"budget=\d+", "budget=10", cell.source)
+        cell.source = re.sub(r"budget=\d+", "budget=20", cell.source)
         yield cell
         if cell.id in marking:
             yield nbformat.v4.new_code_cell(marking[cell.id])

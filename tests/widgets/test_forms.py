@@ -6,6 +6,7 @@ import xfbench as xb
 from tests.views.kernels import matmul, stencil, tiled_matmul, without_code
 from xfbench.gallery.dg import dg_divergence, dg_schedule
 from xfbench.ir.steps import REGISTRY
+from xfbench.views import wording
 from xfbench.widgets import fields, plans, work
 
 
@@ -141,8 +142,14 @@ def test_a_users_own_step_has_a_form(use, monkeypatch):
         return xb.split_iname(k, loop, size // (size > 0))
 
     user = use(matmul())
+    user.press("loop j")
     user.send(action="open", name="thirds")
+    assert user.pane("inspector").find(attrs={"name": "loop"}).find(selected=True).text == "j"
     user.submit(loop="i", size="0")
     assert "thirds raised ZeroDivisionError" in user.error()
     user.submit(loop="i", size="5")
     assert user.steps() == ['thirds(loop="i", size=5)'] and "i_inner" in user.wb.kernel.loops
+
+
+def test_every_step_has_words_of_its_own():
+    assert set(fields.transformations()) <= wording._WORDS.keys()

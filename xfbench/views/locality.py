@@ -11,6 +11,7 @@ from xfbench.analysis.arguments import fixed_sizes
 from xfbench.errors import Error
 from xfbench.ir.kernel import Kernel
 from xfbench.runtime.tracing import ArrayLocality, Locality, simulate_cache
+from xfbench.views import wording
 from xfbench.views.coordinates import sizes_near
 from xfbench.views.markup import bytes_text, join, note, shortened, table, tag
 from xfbench.workers import Cancelled
@@ -57,7 +58,7 @@ def steps_html(kernel: Kernel, found: Mapping[int, Locality | str]) -> Markup:
 
     def row(number: int, each: Locality | str) -> list[object]:
         step = kernel.history[number]
-        name = tag("code", f"{number}  {shortened(str(step), 48) if number else 'as written'}")
+        name = f"{number}  {shortened(wording.line(step), 48) if number else 'as written'}"
         if isinstance(each, str):
             return [name, tag("span", "not simulated", title=each, cls="xf-remark"), "", ""]
         style = f"background:{_HEAT};height:9px;width:{max(1, 120 * each.misses // most)}px"

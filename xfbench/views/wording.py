@@ -14,6 +14,7 @@ from xfbench.views.markup import shortened
 #: A title and a line. In the line, a part in brackets is left out if an argument in it was.
 #: The most useful come first, as they do in a menu.
 _WORDS: Mapping[str, tuple[str, str]] = {
+    "schedule": ("Schedule it for me", ""),
     "split_iname": ("Split", "split {split_iname} by {inner_length}[ → {outer_tag|inner_tag}]"),
     "tile": ("Tile", "tile {inames}[ by {sizes}]"),
     "tag_inames": ("Run in parallel, unroll or vectorize", "tag {iname_to_tag}"),
@@ -88,6 +89,12 @@ _WORDS: Mapping[str, tuple[str, str]] = {
     "remove_unused_inames": ("Drop unused loops", "drop unused loops[ {inames}]"),
     "add_dependency": ("Order statements", "run {insn_match} after {depends_on}"),
     "add_barrier": ("Add a barrier", "add a barrier[ after {insn_before}]"),
+    "unprivatize_temporaries_with_inames": (
+        "Share temporaries again",
+        "unprivatize along {privatizing_inames}",
+    ),
+    "concatenate_arrays": ("Join arrays into one", "concatenate {array_names}"),
+    "collect_common_factors_on_increment": ("Factor an update", "factor the updates of {var_name}"),
     "fuse_kernels": ("Fuse with other kernels", "fuse with other kernels"),
 }
 #: What a step 0 was made from.

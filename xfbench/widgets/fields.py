@@ -28,6 +28,12 @@ COMPOSITES = (
 )
 #: A composite gets these from the workbench, and not from its form.
 SETTINGS = ("device", "sizes")
+#: A user's own step says what it takes by the names of its parameters.
+_NAMED = {
+    **dict.fromkeys(("loop", "iname"), Names("loop")),
+    **dict.fromkeys(("loops", "inames"), Names("loop", several=True)),
+    "array": Names("array"),
+}
 
 
 @dataclass(frozen=True)
@@ -79,14 +85,22 @@ def _fields_of(name: str, function: Callable[..., Kernel]) -> tuple[Field, ...]:
         parameters = [
             parameter for parameter in parameters if parameter.name not in (*SETTINGS, "backend")
         ]
-    hints, helps = {}, _helps(function)
+    hints: dict[str, Any] = {}
+    helps = _helps(function)
     with suppress(NameError):  # A user's annotations need not name anything.
         hints = typing.get_type_hints(function, include_extras=True)
+    if is_users(name):
+        hints |= {word: typing.Annotated[str, names] for word, names in _NAMED.items()}
     creates = name in REGISTRY and REGISTRY[name].creates
     return tuple(
         _field(parameter, hints.get(parameter.name, Any), helps.get(parameter.name, ""))
         for parameter in parameters[0 if creates else 1 :]
     )
+
+
+def is_users(name: str) -> bool:
+    """Whether it is a function under `xb.transform`."""
+    return name in REGISTRY and not REGISTRY[name].built_in
 
 
 def takes_settings(name: str) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 
 from xfbench.errors import Error, TransformError
 from xfbench.ir.kernel import Kernel, Step
-from xfbench.ir.steps import REGISTRY, apply_step, retake
+from xfbench.ir.steps import apply_step, retake
 from xfbench.sharing.session import Session
 from xfbench.views import boxes
 from xfbench.views.boxes import Drawing
@@ -64,7 +64,7 @@ def outcome(plan: Plan, sizes: Mapping[str, int] | None = None) -> Outcome:
 def _portable(plan: Plan) -> Plan:
     """A user's function exists in this process alone, so the worker gets the steps it takes."""
     match plan.calls:
-        case [(name, arguments)] if name in REGISTRY and not REGISTRY[name].built_in:
+        case [(name, arguments)] if fields.is_users(name):
             try:
                 taken = apply_step(plan.kept[-1], name, arguments)
             except Error:

@@ -78,8 +78,6 @@ def offered(kernel: Kernel, subject: Subject) -> list[str]:
 
 def _kind(field: Field) -> str | None:
     unmarked = {"iname_to_tag": "loop", "transform_map": "loop", "arrays_and_axes": "array"}
-    # A user's own step says what it takes by the names of its parameters.
-    unmarked |= dict.fromkeys(("loop", "loops", "iname", "inames"), "loop") | {"array": "array"}
     return field.names.kind if field.names else unmarked.get(field.name)
 
 

@@ -104,7 +104,7 @@ def _form(state: State, form: Form) -> Markup:
             text = fields.shown(field, field.default)
         used = bool(text) != bool(field.default) if field.form == "flag" else bool(text)
         offered = kind == "tag" or (options and not kind)
-        group = main if field.required or used or offered else more
+        group = main if field.required or used or offered or fields.is_users(form.name) else more
         group.append(_field(field, text, options, first=group is main and not main))
     try:
         verdict, preview = _preview(state, forms.plan(state, form))
