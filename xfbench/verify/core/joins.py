@@ -151,6 +151,8 @@ class _Unjoiner:
         spaces = {self.kernel.arrays[a.name].space for s in statements for a in s.accesses}
         if not join or Space.LOCAL in spaces or ids.keys() != launch.grid.keys():
             return None
+        if not join.loops.isdisjoint(launch.host_loops):
+            return None
         kept = [id for id in ids.values() if join.loops.isdisjoint(free_variables(id))]
         if len(kept) == len(ids) or len(kept) + 2 > len(GROUP_AXES):
             return None
