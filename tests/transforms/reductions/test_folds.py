@@ -56,6 +56,21 @@ def test_an_operator_that_is_seen_to_break_a_law_is_refuted(k, why):
     assert why in str(verdict)
 
 
+@pytest.mark.parametrize(
+    ("operator", "term", "is_lawful"),
+    [
+        ("a*0.99999f + b", "x[k]", False),
+        ("a*0.5f + b", "x[k]*1e-5f", False),
+        ("sqrt(a*a + b*b)", "x[k]*1e-5f", True),
+    ],
+)
+def test_a_slight_fault_of_an_operator_is_not_taken_for_rounding(operator, term, is_lawful):
+    body = f"f(a, b) := {operator}\ns = reduce(f, k, {term}, 0)"
+    k = xb.make_kernel("{[k]: 0<=k<n}", body, dtypes={"x": "float32"})
+    verdict = prove_in_process(xb.parallelize_reduction(k, "k", 2, 1))
+    assert (verdict.status == "proved") == is_lawful
+
+
 def test_each_term_and_each_component_is_accounted_for():
     k = xb.parallelize_reduction(pairs("(a + c, b + d + a*c)"), "k", 3, 2)
     proved(k, reassociated=True)

@@ -1,15 +1,16 @@
 """Testing the assumption that a user's operator may combine its terms in any order."""
 
 import random
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import reduce
 from typing import Any
 
 import numpy as np
 
-from xfbench.ir.expr import ZERO, Access, Const, Expr, Var
+from xfbench.ir.expr import ZERO, Access, Cast, Const, Expr, Var
 from xfbench.ir.laws import Fold
-from xfbench.ir.traverse import walk
+from xfbench.ir.traverse import rewrite, walk
 from xfbench.ir.types import BOOL, DType
 from xfbench.verify.core.laws.folds import Monoid
 from xfbench.verify.counterexamples.replay import value_of
@@ -89,17 +90,41 @@ def _text(values: Tuple) -> str:
     return f"({', '.join(f'{float(value):.6g}' for value in values)})"
 
 
+def _in_double(values: tuple[Expr, ...]) -> tuple[Expr, ...]:
+    def widened(node: Expr) -> Expr:
+        if isinstance(node, Const | Var | Access | Cast) and node.dtype is DType.FLOAT32:
+            return replace(node, dtype=DType.FLOAT64)
+        return node
+
+    return tuple(rewrite(value, widened) for value in values)
+
+
+def _first_broken(monoid: Monoid, fold: Fold, tolerance: float, noise: float) -> str | None:
+    """A component may be off by `tolerance` of its own size, and by `noise` of the others'."""
+
+    def largest(values: Iterable[Any]) -> float:
+        return max((abs(float(x)) for x in values if np.isfinite(x)), default=0)
+
+    laws = list(_Tester(monoid, fold).laws())
+    scales = [largest(own) for own in zip(*(expected for _, _, expected in laws), strict=True)]
+    for number, (words, seen, expected) in enumerate(laws):
+        size = 1 + largest(expected)
+        for value, scale, ours, theirs in zip(monoid.start, scales, seen, expected, strict=True):
+            # Data on which the sequential fold is no number shows nothing.
+            if ours == theirs or (number and value.dtype.is_float and not np.isfinite(theirs)):
+                continue
+            allowed = max(tolerance * min(size, scale), noise * size)
+            if not (value.dtype.is_float and abs(ours - theirs) <= allowed):
+                return f"{words} {_text(seen)}, and not {_text(expected)}"
+    return None
+
+
 def broken_law(monoid: Monoid, fold: Fold) -> str | None:
     """An example in words of a law of commutative monoids that fails, if one is found."""
-    is_single = any(value.dtype is DType.FLOAT32 for value in monoid.start)
-    tolerance = 2e-3 if is_single else 1e-8
     with np.errstate(all="ignore"):
-        for number, (words, seen, expected) in enumerate(_Tester(monoid, fold).laws()):
-            for value, ours, theirs in zip(monoid.start, seen, expected, strict=True):
-                # Data on which the sequential fold is no number shows nothing.
-                if ours == theirs or (number and value.dtype.is_float and not np.isfinite(theirs)):
-                    continue
-                size = max((abs(float(x)) for x in expected if np.isfinite(x)), default=0)
-                if not (value.dtype.is_float and abs(ours - theirs) <= tolerance * (1 + size)):
-                    return f"{words} {_text(seen)}, and not {_text(expected)}"
-    return None
+        if not any(value.dtype is DType.FLOAT32 for value in monoid.start):
+            return _first_broken(monoid, fold, 1e-8, 1e-12)
+        # Rounding in single precision hides a slight fault, which many terms would add up.
+        terms = tuple(map(_in_double, monoid.terms))
+        wide = Monoid(_in_double(monoid.start), _in_double(monoid.operator), terms)
+        return _first_broken(monoid, fold, 2e-3, 2e-3) or _first_broken(wide, fold, 1e-6, 1e-12)
