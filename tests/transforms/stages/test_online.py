@@ -9,6 +9,7 @@ import xfbench as xb
 from tests.verify.support import proved
 from xfbench.ir.expr import Binary, Call, Const, Select
 from xfbench.ir.traverse import rewrite
+from xfbench.runtime import interpret
 from xfbench.verify import prove_in_process
 
 pytestmark = pytest.mark.filterwarnings("ignore::xfbench.Notice")
@@ -59,7 +60,9 @@ def test_attention_from_numpy_needs_no_scores_and_can_be_scheduled():
     k = xb.split_iname(k, top.nest[0], 4, outer_tag="g.0", inner_tag="l.0")
     verdict = proved(k, reassociated=True)
     assert largest_temporary(k) == 8
-    assert verdict.assumptions == ("the running value `base` stays finite",)
+    assert verdict.assumptions == (
+        "the running value `base` stays finite, and no term overflows against it",
+    )
     assert [o.status for o in verdict.obligations if o.kind == "repair"] == ["assumed"] * 2
 
 
@@ -96,6 +99,22 @@ def test_masks_infinities_and_empty_rows_give_what_the_original_does():
     ]
     sums = [xb.run(k, {"x": np.float32(row)})["s"] for row in rows]
     np.testing.assert_allclose(sums, [2, 3, 1, 0, nan, nan])
+
+
+@pytest.mark.parametrize(
+    ("body", "row"),
+    [
+        ("s = sum(j, (x[j]/m)**2)", [-1, -5, 3]),
+        ("s = sum(j, x[j]*m)", [-1, -20, -8]),
+        ("s = sum(j, exp(x[j]/0.5 - m/0.5))", [-np.inf, 2, 3]),
+        ("s = sum(j, exp(x[j] - m))\nq = sum(j, x[j]/m)", [-1000, -1002]),
+    ],
+)
+def test_terms_do_not_overflow_against_an_early_maximum(body, row):
+    k = xb.fuse_reductions(text(f"<> m = max(j, x[j])\n{body}"), "j", block=1)
+    proved(k)
+    ours, theirs = (interpret(each, {"x": np.float32(row)})["s"] for each in (k, k.states[0]))
+    np.testing.assert_allclose(ours, theirs, rtol=1e-5)
 
 
 def planted(k, statement_id, change):
@@ -152,6 +171,9 @@ def test_a_later_step_is_judged_against_the_repaired_kernel():
     ("k", "message"),
     [
         (lambda: total("(x[j] - m)**2"), "No sum over 'j' can be repaired"),
+        (lambda: total("exp(m - y[j])"), "No sum over"),
+        (lambda: total("y[j]/m", "max(j, abs(x[j]))"), "No sum over"),
+        (lambda: total("exp(x[j] - m)*w[j]", "max(j, x[j] if w[j] > 0 else -inf)"), "No sum over"),
         (lambda: total(top="sum(j, x[j])"), "No maximum or minimum runs along 'j'"),
         (lambda: text("m = max(j, x[j])"), "No sum depends on"),
     ],

@@ -67,7 +67,8 @@ def fuse_reductions(kernel: Kernel, loop: LoopName, block: int = 32) -> Kernel:
     if not fused.sums:
         raise TransformError(
             f"No sum over {loop!r} can be repaired as the {fused.reference.op} changes. Its terms "
-            "must change by a factor that is the same for all, as `exp(x - m)` and `x/m` do."
+            "must change by a factor that is the same for all, as `exp(x - m)` and `x/m` do, where "
+            "`m` is formed from the same `x`, under the same mask."
         )
     made, laws = fused.finished()
     places = [n for n, s in enumerate(kernel.statements) if s.id in ids or s in ahead]

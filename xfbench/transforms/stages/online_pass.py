@@ -31,6 +31,7 @@ from xfbench.ir.steps import notice
 from xfbench.ir.traverse import (
     accesses,
     children,
+    contains,
     free_variables,
     map_children,
     reductions,
@@ -44,7 +45,15 @@ from xfbench.transforms import placement
 from xfbench.transforms.memory.privatizing import loop_extent
 from xfbench.transforms.stages.alignment import Rows
 from xfbench.transforms.stages.closed_forms import unshadowed
-from xfbench.transforms.stages.repairs import NoRepair, Separation, divides, only_shrinks
+from xfbench.transforms.stages.repairs import (
+    NoRepair,
+    Separation,
+    divides,
+    exponentials,
+    follows,
+    is_magnitude,
+    only_shrinks,
+)
 from xfbench.transforms.stages.stage import renamed_loops
 
 Domain = tuple[Constraint, ...]
@@ -244,6 +253,25 @@ class OnlinePass:
         whole = replace(reduction, body=self.lifted(reduction.body, inside))
         return whole if loops else self._late(f"row_{whole.op}", whole)
 
+    def _stays_in_range(self, term: Expr, factor: Expr) -> bool:
+        """Whether one running value can keep this term, and those of earlier sums, near 1."""
+        old, new, score = self.old, self.new, self.score
+        factors = [factor, *(each.factor for each in self.sums)]
+        if any(divides(each, old, new) for each in factors):
+            is_signed_mask = contains(score, Select) and not is_magnitude(score)
+            if not self.is_max or is_signed_mask or any(exponentials(f, new) for f in factors):
+                return False
+        return follows(term, new, score, self.tile)
+
+    def _largest_magnitude(self) -> Access:
+        """What a quotient is formed against: a maximum of signed scores may yet be far below."""
+        if is_magnitude(self.score):
+            return self.running
+        cell, size = self._array("running_size", self.old.dtype), Call("abs", (self.tile,))
+        self.before.append(self.statement("init", cell, Const(0.0, cell.dtype)))
+        self.inside.append(self._update(cell, Reduce("max", self.inner, self.columns, size)))
+        return cell
+
     def _repaired(self, terms: Reduce, free: Sequence[str], scope: Domain) -> Expr:
         kernel, columns = self.kernel, (self.turn, *self.inner)
         totals = [end.target.name for end in self.ends.values()]
@@ -254,11 +282,7 @@ class OnlinePass:
         again = replace(parts, is_reference=lambda node: node == self.new, late=[self.new.name])
         factor = again.factor(term)[1] if term else None
         in_tile = not self.inner and any(self.tile in accesses(x) for x in (last, factor) if x)
-        if (
-            not (term and last and factor)
-            or in_tile
-            or (not self.is_max and divides(factor, self.old, self.new))
-        ):
+        if not (term and last and factor) or in_tile or not self._stays_in_range(term, factor):
             raise NoRepair(body)
         # The sum gets loops of its own, from 0, for those that it stands in.
         own = tuple(
@@ -327,10 +351,11 @@ class OnlinePass:
         limits = np.finfo(str(dtype))
         # A finite start keeps `inf - inf` out of the first factor, and of masked blocks.
         value, name = (limits.min, "lowest") if self.is_max else (limits.max, "highest")
+        running = self.running
         if any(divides(each.factor, old, new) for each in self.sums):
-            value, name = limits.tiny, "tiniest"
+            value, name, running = limits.tiny, "tiniest", self._largest_magnitude()
         first = self.statement("init", old, Const(float(value), dtype, Var(name)))
-        larger = Call("max" if self.is_max else "min", (old, self.running))
+        larger = Call("max" if self.is_max else "min", (old, running))
         step = self.statement("value", new, larger, [self.turn])
         advance = self.statement("advance", old, new, [self.turn])
         laws = [

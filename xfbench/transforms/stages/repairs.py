@@ -1,6 +1,6 @@
 """Deriving how a term changes with the value that it is formed against. The proof checks it."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 from xfbench.ir.expr import (
@@ -15,7 +15,7 @@ from xfbench.ir.expr import (
     is_operation,
     literal,
 )
-from xfbench.ir.traverse import accesses, children, free_variables, rewrite, walk
+from xfbench.ir.traverse import accesses, children, contains, free_variables, rewrite, walk
 
 #: What remains of an expression, and what has been taken out of it. None is 1, or in a sum 0.
 _Parts = tuple[Expr | None, Expr | None]
@@ -109,7 +109,7 @@ class Separation:
         names = {access.name for access in accesses(expr)}.intersection(self.late)
         if self._may_leave(expr) and names <= {*self.droppable}:
             return None, -expr if negated else expr
-        match expr:
+        match self._factored(expr):
             case Binary("+" | "-" as op, left, right):
                 (a, x), (b, y) = (
                     self.shift(left, negated),
@@ -129,6 +129,16 @@ class Separation:
                 a, x = self.shift(operand, negated)
                 return a and convert(a, dtype), x and convert(x, dtype)
         raise NoRepair(expr)
+
+    def _factored(self, expr: Expr) -> Expr:
+        """`x*c - m*c` as `(x - m)*c`: the running value starts so low that `m*c` may overflow."""
+        match expr:
+            case Binary("-", Binary("*" | "/" as op, a, b), Binary(same, c, d)) if op == same:
+                ways = [(a, b, c, d), (b, a, d, c), (a, b, d, c), (b, a, c, d)]
+                for left, scale, right, other in ways[: 4 if op == "*" else 1]:
+                    if scale == other and self._is_constant(scale):
+                        return Binary(op, Binary("-", left, right), scale)
+        return expr
 
     def _is_constant(self, expr: Expr) -> bool:
         return self._is_invariant(expr) and not self._is_late(expr)
@@ -152,3 +162,33 @@ def only_shrinks(factor: Expr, old: Expr, new: Expr, is_max: bool) -> bool:
         else isinstance(node, Cast) or is_operation(node, "*", "/", "**", "exp", "exp2")
         for node in walk(rest)
     )
+
+
+def is_magnitude(score: Expr) -> bool:
+    """Whether the score is plainly not negative, but where a constant masks it."""
+    if isinstance(score, Select):
+        return all(isinstance(x, Const) or is_magnitude(x) for x in (score.then, score.otherwise))
+    return is_operation(score, "abs")
+
+
+def exponentials(expr: Expr, running: Expr) -> list[Expr]:
+    """The exponentials in `expr` that depend on the running value."""
+    return [x for x in walk(expr) if is_operation(x, "exp", "exp2") and running in accesses(x)]
+
+
+def follows(term: Expr, new: Expr, score: Expr, tile: Expr, tests: Sequence[Expr] = ()) -> bool:
+    """Whether the term is formed from the score that `tile` holds, and masked where that is.
+
+    Nothing else keeps it from overflow while the running value is still far from its last.
+    """
+    if new not in accesses(term):
+        return True
+    if isinstance(term, Select):
+        parts, tests = (term.then, term.otherwise), (*tests, term.condition)
+        return all(follows(part, new, score, tile, tests) for part in parts)
+    if exponentials(term, new) and not is_operation(term, "exp", "exp2"):
+        return all(follows(part, new, score, tile, tests) for part in children(term))
+    read = {access.name for part in (term, *tests) for access in accesses(part)}
+    is_unmasked = contains(score, Select) and not (tests or contains(term, Select))
+    is_respelled = score != tile and read >= {a.name for a in accesses(score) if a.indices}
+    return tile in accesses(term) or (is_respelled and not is_unmasked)

@@ -40,7 +40,9 @@ def remainder(lemma: Lemma, before: Kernel) -> Remainder:
         total = new.assignment(law.statements[0]).target.name
         new, running = unrepaired(new, law)
         obligations.append(Obligation(ObligationKind.REPAIR, total, "assumed"))
-        assumptions.append(f"the running value `{running}` stays finite")
+        assumptions.append(
+            f"the running value `{running}` stays finite, and no term overflows against it"
+        )
     new = new.narrowed_as(before)
     for fold in (law for law in lemma.laws if isinstance(law, Fold)):
         new, old, monoids[fold] = coded(new, old, fold)
