@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from xfbench.ir.expr import Expr, Labels
+from xfbench.ir.expr import Cast, Const, Expr, Labels, Unary
+from xfbench.ir.traverse import walk
 
 
 @dataclass(frozen=True)
@@ -39,3 +40,8 @@ class Fold:
 
 
 Law = Repair | Fold
+
+
+def is_constant(start: Expr) -> bool:
+    """Whether the start of a fold is a number, which may have a sign or a conversion before it."""
+    return all(isinstance(node, Const | Unary | Cast) for node in walk(start))

@@ -71,6 +71,12 @@ def test_a_slight_fault_of_an_operator_is_not_taken_for_rounding(operator, term,
     assert (verdict.status == "proved") == is_lawful
 
 
+def test_a_fold_may_start_from_a_negative_single():
+    body = "f(a, b) := max(a, b)\ns = reduce(f, k, x[k], -1e30f)"
+    k = xb.make_kernel("{[k]: 0<=k<n}", body, dtypes={"x": "float32"})
+    proved(xb.parallelize_reduction(k, "k", 2, 1))
+
+
 def test_each_term_and_each_component_is_accounted_for():
     k = xb.parallelize_reduction(pairs("(a + c, b + d + a*c)"), "k", 3, 2)
     proved(k, reassociated=True)

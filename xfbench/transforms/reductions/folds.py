@@ -8,7 +8,7 @@ from xfbench.errors import TransformError
 from xfbench.ir.arrays import Array, Space
 from xfbench.ir.expr import ONE, ZERO, Access, Const, Expr, Var, in_range
 from xfbench.ir.kernel import Kernel, fresh_name
-from xfbench.ir.laws import Fold
+from xfbench.ir.laws import Fold, is_constant
 from xfbench.ir.statement import Assignment, Statement
 from xfbench.ir.tags import GROUP_AXES, LOCAL_AXES, Axis, is_local
 from xfbench.transforms import placement
@@ -139,7 +139,7 @@ class _Levels:
 def parallelize_fold(kernel: Kernel, fold: FoundFold, loop: str, size: int, groups: int) -> Kernel:
     """Each work item folds its terms, each group those results, and a second launch the groups'."""
     first, last = fold.starts[0], fold.operator[-1]
-    if not all(isinstance(statement.value, Const) for statement in fold.starts):
+    if not all(is_constant(statement.value) for statement in fold.starts):
         raise TransformError(
             f"The fold over {loop!r} must start from constants, to start anew in each work item."
         )

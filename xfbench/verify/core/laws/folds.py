@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from xfbench.ir.arrays import Array, Space
 from xfbench.ir.expr import ONE, ZERO, Access, Binary, Call, Cast, Const, Expr
 from xfbench.ir.kernel import Kernel, fresh_name
-from xfbench.ir.laws import Fold
+from xfbench.ir.laws import Fold, is_constant
 from xfbench.ir.statement import Assignment, Statement
 from xfbench.ir.traverse import accesses, free_variables, rewrite
 from xfbench.ir.tree import shared_depth
@@ -148,7 +148,7 @@ def coded(new: Kernel, old: Kernel, law: Fold) -> tuple[Kernel, Kernel, Monoid]:
         Unlawful: The law does not apply.
     """
     start = tuple(s.value for name in law.state for s in old.writers(name)[:1])
-    require(law.state and all(isinstance(value, Const) for value in start), _SHAPE)
+    require(law.state and all(map(is_constant, start)), _SHAPE)
     ours, theirs = _Coder(new, law, start), _Coder(old, law, start)
     results = ours.run(), theirs.run()
     require(len(ours.operators) == 1 and ours.operators == theirs.operators, "the operator differs")
