@@ -1,6 +1,7 @@
 import pytest
 
 import xfbench as xb
+from xfbench.ir.steps import phase
 from xfbench.sharing.session import Measurement, Session
 
 
@@ -94,3 +95,13 @@ def test_the_script_rebuilds_the_kernel(session):
     exec(session.script("knl"), namespace)
     assert namespace["knl"].fingerprint == session.kernel.fingerprint
     assert 'knl = xb.split_iname(knl, "i", 4)\n' in session.script("knl")
+
+
+def test_steps_that_come_back_through_a_script_keep_their_phases():
+    def steps():
+        return xb.split_iname(xb.reverse(original(), "i"), "j", 4)
+
+    with phase("Tune"):
+        session = Session(steps())
+    session.adopt(steps())
+    assert [step.phases for step in session.kernel.history[1:]] == [("Tune",)] * 2

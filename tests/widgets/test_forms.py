@@ -7,7 +7,7 @@ from tests.views.kernels import matmul, stencil, tiled_matmul, without_code
 from xfbench.gallery.dg import dg_divergence, dg_schedule
 from xfbench.ir.steps import REGISTRY
 from xfbench.views import wording
-from xfbench.widgets import fields, plans, work
+from xfbench.widgets import fields, inserting, notebook, plans, work
 
 
 def test_every_transformation_has_a_form(use):
@@ -149,6 +149,9 @@ def test_a_users_own_step_has_a_form(use, monkeypatch):
     assert "thirds raised ZeroDivisionError" in user.error()
     user.submit(loop="i", size="5")
     assert user.steps() == ['thirds(loop="i", size=5)'] and "i_inner" in user.wb.kernel.loops
+    monkeypatch.setattr(notebook, "variable_of", {thirds: "thirds"}.get)
+    _, cell = inserting.cell_for(user.wb._state, matmul(), "wb")
+    assert 'clicked = thirds(clicked, loop="i", size=5)' in cell
 
 
 def test_every_step_has_words_of_its_own():

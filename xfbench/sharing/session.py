@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import json
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from xfbench import limits
@@ -199,7 +199,7 @@ class Session:
     def adopt(self, kernel: Kernel) -> Node:
         """Make `kernel` the current one. Its history joins the tree where the two part."""
         before, node = self.current, self.merge(kernel)
-        node.kernel = kernel
+        node.kernel = _in_phases_of(node.kernel, kernel)
         return self._arrive(node, None if self.path(node.id)[0] is self.path()[0] else before)
 
     def switch(self, kernel: Kernel) -> Node:
@@ -337,3 +337,15 @@ def session_of(source: object) -> Session:
     if not isinstance(session, Session):
         raise ArgumentError(f"Expected a kernel or a workbench, not {type(source).__name__}.")
     return session
+
+
+def _in_phases_of(known: Kernel, kernel: Kernel) -> Kernel:
+    """`kernel`, whose steps get the phases that they lost on their way through a script."""
+    pairs = list(zip(kernel.states, known.history, strict=True))
+    if all(state.step.phases or not step.phases for state, step in pairs):
+        return kernel
+    states: tuple[Kernel, ...] = ()
+    for state, step in pairs:
+        phased = replace(state.step, phases=state.step.phases or step.phases)
+        states = (*states, replace(state, step=phased, earlier=states))
+    return states[-1]

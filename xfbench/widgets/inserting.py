@@ -1,6 +1,7 @@
 """The cell that Insert as cell writes."""
 
-from xfbench.ir.kernel import Kernel
+from xfbench.ir.kernel import Kernel, Step
+from xfbench.ir.steps import REGISTRY
 from xfbench.ir.text import python_literal
 from xfbench.sharing import script
 from xfbench.widgets import notebook
@@ -19,7 +20,7 @@ def cell_for(state: State, given: Kernel, workbench: str | None) -> tuple[str, s
     marker = f"# The steps clicked in {workbench or 'the workbench'}."
     lines = [marker, script.IMPORT, ""]
     lines += [f"clicked = {workbench}.start.states[{shared - 1}]"] if shared else []
-    lines += [script.statement(step, "clicked") for step in kernel.history[shared:]]
+    lines += [_statement(step) for step in kernel.history[shared:]]
     sizes = python_literal(state.sizes_of(kernel))
     if workbench:
         lines += [f"{workbench}.kernel = clicked"]
@@ -31,3 +32,11 @@ def cell_for(state: State, given: Kernel, workbench: str | None) -> tuple[str, s
         options = "".join(f", {key}={name}" for key, name in named.items() if name)
         lines += [f"xb.Workbench(clicked, sizes={sizes}{options})"]
     return marker, "\n".join(lines)
+
+
+def _statement(step: Step) -> str:
+    """A user's own step is called by its name, if the notebook has it."""
+    own = step.parts is not None and REGISTRY.get(step.name)
+    if name := own and notebook.variable_of(own.function):
+        return f"clicked = {name}({', '.join(['clicked', *step.argument_texts()])})"
+    return script.statement(step, "clicked")
