@@ -8,6 +8,7 @@ const CONFIG = {
 };
 const PLAY_MS = 6000;
 const MOST_FRAMES = 80;
+const SOLID_SHAPE = 1.5;
 const GLIDE_MS = 600;
 const MOST_MOVING = 1200;
 
@@ -42,6 +43,9 @@ export class Plot {
       layout.modebar = { bgcolor: "rgba(0,0,0,0)", color: "#888", activecolor: color };
       this.size = `${element.clientWidth} ${element.clientHeight}`;
       const size = { width: element.clientWidth, height: element.clientHeight };
+      // plotly fits a solid to the height alone.
+      const [lengths, share] = [layout.scene?.aspectratio ?? {}, size.width / size.height / SOLID_SHAPE];
+      for (const axis of Object.keys(lengths)) lengths[axis] *= Math.min(share, 1);
       await this.Plotly.react(element, data, { ...layout, ...size }, CONFIG);
       this.glide(element, data[0].customdata, again);
     }
