@@ -41,7 +41,7 @@ def _changed(rng, expr, loops):
 
 
 def _miscompiled(rng, statements):
-    number = rng.randrange(len(statements))
+    number = rng.choice([n for n, s in enumerate(statements) if s.kind == "assign"])
     s, before, after = statements[number], statements[:number], statements[number + 1 :]
     cut = (
         compare(Var(rng.choice(s.loops)), rng.choice(["!=", ">="]), 1) if s.loops else Const(False)

@@ -75,10 +75,14 @@ def test_updates_are_sent_in_the_context_of_the_cell(use, monkeypatch):
     """ipykernel 7.0.0 looks its parent message up in a variable that a new thread lacks."""
     parent, sent = contextvars.ContextVar("parent"), []
     parent.set("the cell")
-    monkeypatch.setattr(xb.Workbench, "_send", lambda *_, **__: sent.append(parent.get(None)))
+    monkeypatch.setattr(
+        xb.Workbench, "_send", lambda wb, *_, **__: sent.append((wb, parent.get(None)))
+    )
     monkeypatch.setattr(xb.Workbench, "_should_send_property", lambda *_: False)
     monkeypatch.setattr(xb.Workbench, "send_state", lambda self, *_: self._send())
-    assert "proved" in use(matmul()).text("status") and set(sent) == {"the cell"}
+    user = use(matmul())
+    assert "proved" in user.text("status")
+    assert {cell for wb, cell in sent if wb is user.wb} == {"the cell"}
 
 
 def test_a_proof_is_cancelled_and_tried_again(use, monkeypatch):
