@@ -38,7 +38,6 @@ def test_the_public_names_and_signatures_stay():
     assert INTERFACE.keys() - now.keys() == set()
     # What took any arguments and ignored them may name those that loopy takes.
     pinned = {name: old for name, old in INTERFACE.items() if old and old[0][0] != "_"}
-    del pinned["xfbench.loopy.alias_temporaries"]
     changed = [name for name, old in pinned.items() if not takes_the_same_calls(old, now[name])]
     assert {name: now[name] for name in changed} == {}
 

@@ -78,15 +78,13 @@ def save_and_reload_temporaries(kernel: Kernel, *_: Any, **__: Any) -> Translati
 
 
 @deferring
-def alias_temporaries(
-    kernel: Kernel,
-    names: Any,
-    base_name_prefix: str | None = None,
-    synchronize_for_exclusive_use: bool = True,
-) -> TranslationUnit:
+def alias_temporaries(kernel: Kernel, *_: Any, **__: Any) -> TranslationUnit:
     """The kernel as it is, with a notice if a result could rest on the sharing."""
-    if not synchronize_for_exclusive_use:
-        point_out_aliasing(as_unit(kernel), name_list(plain(names)))
+    # 0.1.0 took any arguments, so loopy's are picked out of those.
+    order = ("names", "base_name_prefix", "synchronize_for_exclusive_use")
+    given = dict(zip(order, _, strict=False)) | __
+    if not given.get("synchronize_for_exclusive_use", True):
+        point_out_aliasing(as_unit(kernel), name_list(plain(given.get("names"))))
     return as_unit(kernel)
 
 
