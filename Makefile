@@ -3,6 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 JOBS ?= auto
 BIN := $(VENV)/bin
+INSTALL ?= $(BIN)/python -m pip install --disable-pip-version-check
 NPM := $(shell command -v npm)
 PYTEST := $(BIN)/python -m pytest -n $(JOBS) --maxprocesses 8 --dist worksteal
 INSTALL_INPUTS := pyproject.toml hatch_build.py labextension/package-lock.json \
@@ -63,11 +64,11 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV) || { rm -f $@; exit 1; }
 
 $(VENV)/.installed: $(INSTALL_INPUTS) | $(BIN)/python
-	$(BIN)/python -m pip install --disable-pip-version-check -e ".[cpu]"
+	$(INSTALL) -e ".[cpu]"
 	scripts/system-packages driver $(BIN)/python
 	touch $@
 
 $(VENV)/.dev: $(INSTALL_INPUTS) | $(BIN)/python
-	$(BIN)/python -m pip install --disable-pip-version-check --quiet -e ".[cpu,cuda,dev]"
+	$(INSTALL) --quiet -e ".[cpu,cuda,dev]"
 	scripts/system-packages driver $(BIN)/python
 	touch $(VENV)/.installed $@
