@@ -37,11 +37,8 @@ def page() -> str:
     # It records `reschedule`, and so is no step itself.
     entries = {**REGISTRY, "isl_schedule": Entry(isl_schedule, creates=False)}
     families[REGISTRY["reschedule"].function.__module__].append("isl_schedule")
-    index = [
-        f"| [`{name}`](#{name}) | {_cell(entries[name].summary)} |"
-        for name in sorted(itertools.chain(*families.values()))
-    ]
-    parts = [INTRODUCTION.strip(), "\n".join(["| step | what it does |", "|---|---|", *index])]
+    index = [f"[`{name}`](#{name})" for name in sorted(itertools.chain(*families.values()))]
+    parts = [INTRODUCTION.strip(), "\n".join(index)]
     for module, names in families.items():
         title = (sys.modules[module].__doc__ or module).partition("\n")[0].rstrip(".")
         parts.append(f"## {title}")
