@@ -130,6 +130,7 @@ def examples():
         xb.split_reduction_outward(_sums(), "y"),
         xb.tag_array_axes(_copy(), "b", "f,f"),
         xb.tag_inames(_copy(), [("i", "g.0"), ("j", "unr")]),
+        xb.tensorize(_kernel("{[i,j,k]: 0<=i,j,k<n}", "c[i,j] = sum(k, a[i,k]*b[k,j])"), "i,j,k"),
         xb.tile(_copy(), {"j": 4, "i": 2}),
         xb.tile_time(xb.gallery.get("jacobi-1d").kernel, "t", 2, 8, group=4),
         xb.unroll_and_jam(_copy(), "i", 2),

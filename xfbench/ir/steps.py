@@ -30,7 +30,16 @@ class Names:
     """Says in `Annotated[...]` what an argument names, so that a form can offer choices."""
 
     kind: Literal[
-        "loop", "array", "temporary", "rule", "statement", "size", "tag", "space", "query"
+        "loop",
+        "array",
+        "temporary",
+        "rule",
+        "statement",
+        "size",
+        "tag",
+        "space",
+        "query",
+        "instruction",
     ]
     several: bool = False
 

@@ -1,5 +1,6 @@
 """Loop tags: how a loop is to run."""
 
+from xfbench.ir.instructions import INSTRUCTIONS
 from xfbench.ir.word import Word
 
 
@@ -30,8 +31,14 @@ class Mode(Word):
     VECTOR = "vec"
 
 
+class Mark(str):
+    """The name of one of `INSTRUCTIONS`, as the tag of the unrolled loop that it sums over."""
+
+    __slots__ = ()
+
+
 #: A plain sequential loop has none.
-LoopTag = Axis | Mode
+LoopTag = Axis | Mode | Mark
 
 GROUP_AXES = (Axis.G0, Axis.G1, Axis.G2)
 LOCAL_AXES = (Axis.L0, Axis.L1, Axis.L2)
@@ -39,10 +46,11 @@ HARDWARE_AXES = GROUP_AXES + LOCAL_AXES
 
 #: Tags whose loop moves innermost in each statement, with private temporaries widened over it.
 JAMMED = (Mode.ILP, Mode.ILP_SEQ, Mode.VECTOR)
-UNROLLED = (Mode.UNROLL, Mode.ILP)
+MARKS = tuple(map(Mark, INSTRUCTIONS))
+UNROLLED = (Mode.UNROLL, Mode.ILP, *MARKS)
 
 #: Every tag, by its spelling.
-TAGS: dict[str, LoopTag] = {str(tag): tag for tag in Axis} | {str(tag): tag for tag in Mode}
+TAGS: dict[str, LoopTag] = {str(tag): tag for tags in (Axis, Mode, MARKS) for tag in tags}
 
 
 def is_hardware(tag: str | None) -> bool:

@@ -26,7 +26,7 @@ from xfbench.ir.expr import (
 )
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.statement import Assignment
-from xfbench.ir.tags import LOCAL_AXES, UNROLLED, Mode
+from xfbench.ir.tags import LOCAL_AXES, UNROLLED, Mark, Mode
 from xfbench.ir.traverse import accesses, contains, free_variables, substitute
 from xfbench.ir.types import BOOL
 from xfbench.lowering.bounds import (
@@ -101,10 +101,18 @@ class LoopGenerator:
 
     def _body(self, body: Sequence[Item], place: _Place) -> list[Guarded]:
         pieces: list[Guarded] = []
-        for synchronizing, group in groupby(body, has_barrier):
+        # A nest for an instruction stays whole wherever its own tile is, whatever its neighbours'.
+        for (synchronizing, _), group in groupby(body, lambda x: (has_barrier(x), self._marks(x))):
             run = list(group)
             pieces += self._items(run, place) if synchronizing else self._versions(run, place)
         return pieces
+
+    def _marks(self, item: Item) -> list[str]:
+        """The loops in `item` that are tagged with an instruction."""
+        if not isinstance(item, Loop):
+            return []
+        own = [item.name] * isinstance(self.kernel.tags.get(item.name), Mark)
+        return own or [loop for inner in item.body for loop in self._marks(inner)]
 
     def _items(self, items: Iterable[Item], place: _Place) -> list[Guarded]:
         pieces: list[Guarded] = []
@@ -246,7 +254,8 @@ class LoopGenerator:
                     f"{loop.name!r} is tagged {self.kernel.tags[loop.name]}, but its length is not "
                     "bounded by a constant. Split it first, and tag the inner part."
                 )
-            if not any(self._indexes_registers(own.statement, loop.name) for own in under):
+            in_registers = (self._indexes_registers(own.statement, loop.name) for own in under)
+            if not (any(in_registers) or self._marks(loop)):
                 return self._for(loop, self._capped(found, box, under), place)
             found = box
         copies = place.copies * (_count(found) or 1)

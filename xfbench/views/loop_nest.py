@@ -27,6 +27,7 @@ _TAG_MEANINGS = {
     "unr": "unrolled",
     "ilp": "jammed innermost",
     "vec": "vector lanes",
+    "mma": "summed by the tensor cores",
     "for": "in order",
     "local": "shared by a work-group",
     "private": "one for each work item",

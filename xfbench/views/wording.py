@@ -36,6 +36,7 @@ _WORDS: Mapping[str, tuple[str, str]] = {
     "fuse_reductions": ("Fuse sums with their maximum", "fuse reductions over {loop}[ by {block}]"),
     "tile_time": ("Tile in time", "tile {steps} steps of {time}[ by {tile}]"),
     "unroll_and_jam": ("Unroll and jam", "unroll and jam {iname}[ by {factor}]"),
+    "tensorize": ("Use the tensor cores", "tensorize {inames}[ with {instruction}]"),
     "buffer_array": ("Accumulate in a buffer", "buffer {var_name}[ over {buffer_inames}]"),
     "pad_array": ("Pad against bank conflicts", "pad {array_names}[ by {elements}]"),
     "tag_array_axes": ("Change the layout", "lay out {ary_names} as {dim_tags}"),

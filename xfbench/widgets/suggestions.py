@@ -13,6 +13,7 @@ from functools import cached_property
 
 from xfbench.errors import ArgumentError, unknown_name
 from xfbench.ir.expr import Access, Var
+from xfbench.ir.instructions import INSTRUCTIONS
 from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.rules import expand_statement
 from xfbench.ir.statement import Statement
@@ -53,6 +54,7 @@ def names_of(kernel: Kernel, kind: str) -> list[str]:
         "size": kernel.sizes,
         "tag": (*TAGS, "for"),
         "space": _SPACES,
+        "instruction": INSTRUCTIONS,
     }
     return list(known.get(kind, ()))
 

@@ -40,7 +40,8 @@ def _part_names(kernel: Kernel, loop: str, outer: object, inner: object) -> tupl
     return chosen_name(outer, f"{loop}_outer", taken), chosen_name(inner, f"{loop}_inner", taken)
 
 
-def _check_untagged(kernel: Kernel, loop: str, strict: bool) -> None:
+def check_untagged(kernel: Kernel, loop: str, strict: bool) -> None:
+    """Refuse to cut a loop that has a tag, or else say that the tag is lost."""
     if loop in kernel.tags and strict:
         raise TransformError(
             f"The loop {loop!r} is already tagged {kernel.tags[loop]}. Untag it first."
@@ -101,7 +102,7 @@ def split_iname(
     """
     loop = known_loop(kernel, split_iname)
     length = whole_number(inner_length, f"The length to split {loop!r} by", 1)
-    _check_untagged(kernel, loop, do_tagged_check)
+    check_untagged(kernel, loop, do_tagged_check)
     outer, inner = parts = _part_names(kernel, loop, outer_iname, inner_iname)
     ids = {statement.id for statement in statements_over(kernel, [loop], within)}
     values = {loop: length * Var(outer) + Var(inner)}
@@ -149,7 +150,7 @@ def chunk_iname(
     """
     loop = known_loop(kernel, split_iname)
     count = whole_number(num_chunks, "The number of chunks", 1)
-    _check_untagged(kernel, loop, do_tagged_check)
+    check_untagged(kernel, loop, do_tagged_check)
     outer, inner = parts = _part_names(kernel, loop, outer_iname, inner_iname)
     statements = statements_over(kernel, [loop], within)
     low, high = loop_ends(kernel, loop, statements)
@@ -211,7 +212,7 @@ def tile(
                     o[4*i_outer + i_inner, 3*j_outer + j_inner] = 0
     """
     lengths = _tile_sizes(kernel, inames, sizes)
-    tags = [_one_each(given, lengths, "tag") for given in (outer_tags, inner_tags)]
+    tags = [one_each(given, lengths, "tag") for given in (outer_tags, inner_tags)]
     chosen = select(kernel, within)
     query = within and " or ".join(f"id:{statement.id}" for statement in chosen)
     tiled, parts = kernel, []
@@ -223,9 +224,8 @@ def tile(
     return renested(tiled, chosen, list(product(outers, inners)))
 
 
-def _one_each(
-    given: object, loops: Mapping[str, object] | Sequence[str], what: str
-) -> list[object]:
+def one_each(given: object, loops: Mapping[str, object] | Sequence[str], what: str) -> list[object]:
+    """An item for each loop, from a dict, a list, text with commas, or one item for all."""
     if isinstance(given, dict):
         strangers = [name for name in given if name not in loops]
         if strangers:
@@ -250,7 +250,7 @@ def _tile_sizes(kernel: Kernel, inames: object, sizes: object) -> dict[str, int]
         sizes = numbers if len(numbers) > 1 else numbers[0]
     return {
         loop: whole_number(size, f"The tile size of {loop!r}", 1)
-        for loop, size in zip(loops, _one_each(sizes, loops, "size"), strict=True)
+        for loop, size in zip(loops, one_each(sizes, loops, "size"), strict=True)
     }
 
 
@@ -317,7 +317,7 @@ def join_inames(
     if len(loops) < 2:
         raise TransformError(f"join_inames needs two or more loops, not {inames!r}.")
     for loop in loops:
-        _check_untagged(kernel, loop, strict=False)
+        check_untagged(kernel, loop, strict=False)
     name = chosen_name(new_iname, "_and_".join(loops), kernel.names())
     statements = statements_over(kernel, loops, within)
     spans = {loop: loop_ends(kernel, loop, statements) for loop in loops}
