@@ -114,6 +114,8 @@ def _joins(op: str, computed: DType, stored: DType) -> bool:
     """Whether `op` is associative if its results are converted from one type to the other."""
     if op in ("min", "max"):
         return stored.holds(computed) or (computed.is_float and stored.is_float)
+    if stored.is_half:
+        return False  # So coarse a rounding at each step is part of what is computed.
     if BOOL in (computed, stored):
         return computed is stored
     return (computed.is_integer, computed.is_complex) == (stored.is_integer, stored.is_complex)

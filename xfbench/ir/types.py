@@ -7,6 +7,7 @@ import warnings
 from functools import cached_property
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from xfbench.errors import ParseError
@@ -21,11 +22,15 @@ class DType(Word):
     `INDEX` is the type of loops, sizes and subscripts, and of no array. It has 64 bits and is
     taken not to overflow, so the laws of whole numbers hold in it, and a back end may compute it
     in fewer bits where those suffice.
+
+    The 16-bit floats are for storage. No operator, function or reduction takes one: it is converted
+    first, so each rounding to 16 bits is a `Cast` in the tree.
     """
 
     BOOL = "bool"
     INT8, INT16, INT32, INT64 = "int8", "int16", "int32", "int64"
     UINT8, UINT16, UINT32, UINT64 = "uint8", "uint16", "uint32", "uint64"
+    FLOAT16, BFLOAT16 = "float16", "bfloat16"
     FLOAT32, FLOAT64 = "float32", "float64"
     COMPLEX64, COMPLEX128 = "complex64", "complex128"
     INDEX = "index"
@@ -58,7 +63,22 @@ class DType(Word):
     @cached_property
     def is_float(self) -> bool:
         """Whether it is a real floating-point type."""
-        return self.numpy.kind == "f"
+        return kind_of(self.numpy) == "f"
+
+    @cached_property
+    def is_half(self) -> bool:
+        """Whether it is one of the 16-bit floats."""
+        return self in (DType.FLOAT16, DType.BFLOAT16)
+
+    @cached_property
+    def arithmetic(self) -> DType:
+        """The type in which such values are computed with."""
+        return DType.FLOAT32 if self.is_half else self
+
+    @cached_property
+    def limits(self) -> np.finfo[Any]:
+        """The precision and range of an inexact type."""
+        return ml_dtypes.finfo(self.numpy)
 
     @cached_property
     def is_complex(self) -> bool:
@@ -87,6 +107,10 @@ class DType(Word):
         rounds = other.is_integer and other.itemsize == 8 and self.is_inexact
         return not rounds and bool(np.can_cast(other.numpy, self.numpy))
 
+    def passed(self, value: Any) -> Any:
+        """A scalar argument of this type as code takes it, which is in no float under 32 bits."""
+        return np.array(value, self.numpy).astype(self.arithmetic.numpy)[()]
+
     def number(self, value: Number) -> Number:
         """`value` in this type. An integer type takes only a finite one, which wraps round."""
         if self is DType.BOOL:
@@ -104,6 +128,11 @@ class DType(Word):
 BOOL, INDEX = DType.BOOL, DType.INDEX
 #: The types of arrays and scalars, by name.
 DTYPES = {str(dtype): dtype for dtype in DType if dtype is not INDEX}
+
+
+def kind_of(dtype: np.dtype[Any]) -> str:
+    """NumPy's letter for the kind of a type, with "f" for bfloat16 too."""
+    return "f" if dtype.type is ml_dtypes.bfloat16 else dtype.kind
 
 
 def parse_dtype(dtype: object) -> DType:

@@ -83,6 +83,8 @@ class _Types:
 
     def _agrees(self, expr: Expr) -> bool:
         types = [child.dtype for child in children(expr)]
+        if isinstance(expr, Binary | Unary | Call | Reduce) and any(t.is_half for t in types):
+            return False
         match expr:
             case Const(value, dtype):
                 return repr(dtype.number(value)) == repr(value)

@@ -20,6 +20,8 @@ struct alignas(8) float2 { float x, y; };
 struct alignas(16) double2 { double x, y; };
 inline float2 make_float2(float x, float y) { return {x, y}; }
 inline double2 make_double2(double x, double y) { return {x, y}; }
+inline float __uint_as_float(unsigned a) { return __builtin_bit_cast(float, a); }
+inline unsigned __float_as_uint(float a) { return __builtin_bit_cast(unsigned, a); }
 inline float __int_as_float(int a) { return __builtin_bit_cast(float, a); }
 inline long long clock64() { static long long ticks; return ticks += 1 << 20; }
 

@@ -64,6 +64,11 @@ def built(source, extra=""):
     names = re.findall(r"__global__(?: __launch_bounds__\(\d+\))?\s+void (\w+)\(", source)
     source = re.sub(r"extern __shared__ .* xb_shared\[\];", "", source)
     source = re.sub(r'asm\("" : "\+l"', 'asm("" : "+r"', source)
+    source = re.sub(
+        r'asm\("cvt\.f32\.f16 [^{}]*?\);', "f = __builtin_bit_cast(_Float16, a);", source
+    )
+    to_half = "h = __builtin_bit_cast(unsigned short, (_Float16) a);"
+    source = re.sub(r'asm\("cvt\.rn\.f16\.f\d\d [^{}]*?\);', to_half, source)
     entries = "".join(f"EMULATED({name})\n" for name in names)
     flags = "-O0 -w -shared -fPIC -nostdlib -fsanitize=alignment -fsanitize-undefined-trap-on-error"
     flags += " -DBARRIERS" * ("__syncthreads" in source) + " -D__CUDACC_RTC__" * (not extra)

@@ -16,6 +16,7 @@ _TYPES = {
     **{DType.INT32: "int", DType.UINT32: "unsigned", DType.BOOL: "uint8_t"},
     **{DType.FLOAT32: "float", DType.FLOAT64: "double"},
     **{DType.COMPLEX64: "float complex", DType.COMPLEX128: "double complex"},
+    **{DType.FLOAT16: "_Float16", DType.BFLOAT16: "uint16_t"},
 }
 #: The parameters and the body, for a type T. The library's `fmin` is a call that stops vectors.
 _OWN = {
@@ -57,6 +58,10 @@ def _builtin(helpers: Helpers, name: str, dtype: DType) -> str:
         if dtype.is_complex:
             return _defined(helpers, name, dtype, "int", test)
         return "!!isinf" if name == "isinf" else name  # That gives the sign too.
+    if name in ("as_float", "as_uint"):
+        source, result = ("unsigned", "float") if name == "as_float" else ("float", "unsigned")
+        body = f"({source} a) {{ return (union {{ {source} a; {result} b; }}) {{a}}.b; }}"
+        return _defined(helpers, name, dtype, result, body)
     if name == "sign":
         return helpers.function(name, dtype)
     if name in _OWN:

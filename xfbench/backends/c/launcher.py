@@ -34,7 +34,7 @@ def allocate(length: int) -> NDArray[np.uint8]:
 
 def _passed_as(dtype: DType) -> Any:
     """The type for ctypes. A complex number is passed as a pair of reals is."""
-    real = np.ctypeslib.as_ctypes_type(dtype.real.numpy)
+    real = np.ctypeslib.as_ctypes_type(dtype.real.arithmetic.numpy)
     if not dtype.is_complex:
         return real
     pair: Any = type("Pair", (ctypes.Structure,), {"_fields_": [("x", real), ("y", real)]})

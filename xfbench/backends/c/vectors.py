@@ -186,6 +186,8 @@ class _Vectors:
         match expr:
             case Access():
                 return self._whole(expr, " const")
+            case Cast(_, operand) if dtype.is_half or operand.dtype.is_half:
+                return None
             case Cast(_, operand) if _has_vectors(operand.dtype):
                 text = self._vector(operand)
                 converted = call("__builtin_convertvector", text, Text(self._type(dtype)))

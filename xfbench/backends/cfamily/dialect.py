@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from xfbench.ir.arrays import Space
@@ -35,6 +35,8 @@ class Dialect:
         lane: One lane of a vector variable.
         vector_type: The type of a vector, given that of its lanes and their number.
         builtin: The name of what OpenCL calls `sqrt`, `min`, `any` or `add_sat`, for a type.
+        float16: By the type of its argument `a`, the body of a function that widens the bits of a
+            float16, or rounds to them. It is empty where float16 is a type of the language.
         inline: What stands before a helper function.
         head: The first lines. They are asked for last, and may depend on what has been printed.
     """
@@ -59,5 +61,6 @@ class Dialect:
     lane: Callable[[str, int], str] = "{}.s{:x}".format
     vector_type: Callable[[Helpers, DType, int], str] = lambda h, t, n: f"{h.c_type(t)}{n}"
     builtin: Callable[[Helpers, str, DType], str] = lambda helpers, name, dtype: name
+    float16: Mapping[DType, str] = field(default_factory=dict)
     inline: str = ""
     head: Callable[[Helpers], Sequence[str]] = lambda helpers: ()

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from xfbench.backends.cfamily import halves
 from xfbench.backends.cfamily.helpers import Helpers
 from xfbench.backends.cfamily.syntax import ATOM, UNARY, Text, call, infix
 from xfbench.errors import CodegenError
@@ -18,6 +19,11 @@ def literal(value: Number, dtype: DType, helpers: Helpers) -> Text:
     if dtype.is_complex:
         parts = (literal(part, dtype.real, helpers) for part in (value.real, value.imag))
         return _composed(parts, dtype, helpers)
+    if dtype.is_half:
+        number = dtype.number(value.real).real
+        if halves.is_native(dtype, helpers):
+            return cast(literal(number, dtype.arithmetic, helpers), dtype, helpers)
+        return halves.constant(number, dtype)
     if dtype.is_float:
         return _float(dtype.number(value.real).real, dtype, helpers.c_type(dtype))
     if dtype is not BOOL and isinstance(value.real, float) and not math.isfinite(value.real):
@@ -55,6 +61,8 @@ def cast(text: Text, dtype: DType, helpers: Helpers) -> Text:
     """`text` converted to `dtype`, as NumPy's `astype` does it."""
     if text.dtype is dtype:
         return text
+    if text.dtype.is_half:
+        return cast(halves.widened(text, helpers), dtype, helpers)
     if dtype is BOOL:
         test = infix("!=", text, Text("0"))
         return call(helpers.builtin("any", text.dtype), test) if text.dtype.is_complex else test
@@ -65,6 +73,8 @@ def cast(text: Text, dtype: DType, helpers: Helpers) -> Text:
         return cast(part_of(text, "x", helpers), dtype, helpers)
     if dtype.is_complex:
         return _composed([cast(text, dtype.real, helpers), Text("0")], dtype, helpers)
+    if dtype.is_half:
+        return halves.rounded(text, dtype, helpers)
     if text.code.isdigit() and dtype in _SUFFIXES:
         return Text(text.code + _SUFFIXES[dtype], ATOM, dtype)
     return Text(f"({c_type}) {text.within(UNARY)}", UNARY, dtype)

@@ -191,9 +191,10 @@ class Printer:
 
     def parameter(self, name: str, alone: bool) -> str:
         array = self.kernel.arrays.get(name)
-        c_type = self.helpers.c_type(self.kernel.types.get(name, self.scalars.index))
+        dtype = self.kernel.types.get(name, self.scalars.index)
         if array is None:
-            return f"{c_type} const {self.names[name]}"
+            return f"{self.helpers.c_type(dtype.arithmetic)} const {self.names[name]}"
+        c_type = self.helpers.c_type(dtype)
         const = "" if name in self.written or array.space == Space.CONSTANT else " const"
         restrict = f"{self.dialect.restrict} " if alone else ""
         return f"{self.dialect.spaces[array.space]}{c_type}{const} *{restrict}{self.names[name]}"

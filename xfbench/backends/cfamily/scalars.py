@@ -53,7 +53,7 @@ def _is_plain_cast(expr: Expr) -> bool:
     """Whether `expr` is a conversion that an assignment in C makes too."""
     if not isinstance(expr, Cast) or expr.dtype is BOOL or isinstance(expr.operand, Const):
         return False
-    return not (expr.dtype.is_complex or expr.operand.dtype.is_complex)
+    return not any(t.is_complex or t.is_half for t in (expr.dtype, expr.operand.dtype))
 
 
 @cached()
@@ -128,6 +128,11 @@ class Scalars:
                 if expr.dtype is INDEX and isinstance(value, int) and dtype.number(value) != value:
                     raise CodegenError(f"`{expr!s:.80}` does not fit in 64 bits.")
                 return literal(value, dtype, self.helpers)
+            case Var(name) if dtype.is_half and name in self.kernel.scalars:
+                return self._cast(self._variable(name, dtype.arithmetic), dtype)
+            case Cast(_, Var(name, given)) if given.is_half and name in self.kernel.scalars:
+                # A scalar of 16 bits is passed as a float32.
+                return self._cast(self._variable(name, given.arithmetic), dtype)
             case Var(name):
                 return self._variable(name, dtype)
             case Access():
@@ -141,7 +146,8 @@ class Scalars:
             case Select(condition):
                 branches = self._operands(expr, children(expr)[1:])
                 parts = (text.within(1) for text in (self.value(condition), *branches))
-                return Text("{} ? {} : {}".format(*parts), 0, common(*(b.dtype for b in branches)))
+                own = dtype if dtype.is_half else common(*(b.dtype for b in branches))
+                return Text("{} ? {} : {}".format(*parts), 0, own)
             case Binary() | Unary() | Call():
                 _require_meaning(expr)
                 return self._call(expr) if isinstance(expr, Call) else self._operation(expr)
@@ -249,7 +255,7 @@ class Scalars:
     def _operands(self, expr: Expr, parts: Sequence[Expr], cast_last: bool = False) -> list[Text]:
         """The `parts` of `expr`, with as few casts as make C compute it in a type that is right."""
         own = self._own(parts[0])
-        if own.is_complex:
+        if own.is_complex or own.is_half:
             return [self.value(part) for part in parts]
         wanted = common(own)
         wraps = own.is_integer and expr.dtype is not INDEX and is_operation(expr, *RING)

@@ -31,6 +31,7 @@ from xfbench.lowering.program import Program
 
 #: The parameter that holds the first group of a launch's part.
 FIRST_GROUP = {"g.1": "xb_first_y", "g.2": "xb_first_z"}
+_ROUND = 'unsigned short h; asm("cvt.rn.f16.{} %0, %1;" : "=h"(h) : "{}"(a)); return h;'
 
 
 def _entry(shape: Sequence[int] | None) -> str:
@@ -42,6 +43,8 @@ def _entry(shape: Sequence[int] | None) -> str:
 def _builtin(helpers: Helpers, name: str, dtype: DType) -> str:
     if name in ("any", "all"):
         return ""  # Complex numbers compare as wholes.
+    if name in ("as_float", "as_uint"):
+        return "__uint_as_float" if name == "as_float" else "__float_as_uint"
     ours = dtype.is_complex or name in ("add_sat", "sub_sat", "sign")
     return f"xb_{name}" if ours else name
 
@@ -54,6 +57,7 @@ CUDA_CPP = Dialect(
         **{DType.INT64: "long", DType.UINT64: "unsigned long", DType.BOOL: "unsigned char"},
         **{DType.FLOAT32: "float", DType.FLOAT64: "double"},
         **{DType.COMPLEX64: "float2", DType.COMPLEX128: "double2"},
+        **{DType.FLOAT16: "unsigned short", DType.BFLOAT16: "unsigned short"},
     },
     extensions={},
     enable="",
@@ -72,6 +76,11 @@ CUDA_CPP = Dialect(
     lane="{}.s[{}]".format,
     vector_type=lambda helpers, dtype, width: f"xb_pack<{helpers.c_type(dtype)}, {width}>",
     builtin=_builtin,
+    float16={
+        DType.FLOAT16: 'float f; asm("cvt.f32.f16 %0, %1;" : "=f"(f) : "h"(a)); return f;',
+        DType.FLOAT32: _ROUND.format("f32", "f"),
+        DType.FLOAT64: _ROUND.format("f64", "d"),
+    },
     inline="__device__ inline ",
 )
 

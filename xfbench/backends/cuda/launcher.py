@@ -8,8 +8,6 @@ from contextlib import suppress
 from itertools import product
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from xfbench.backends.cuda.driver import (
     CudaError,
     Memory,
@@ -154,7 +152,7 @@ class Launcher:
         """The first two arguments of `enqueue`."""
         kernel = self.code.program.kernel
         sizes = {name: int(values[name]) for name in kernel.sizes}
-        scalars = {name: np.array(values[name], t)[()] for name, t in kernel.scalars.items()}
+        scalars = {name: dtype.passed(values[name]) for name, dtype in kernel.scalars.items()}
         return self.plan(sizes), sizes | scalars | {n: int(b) for n, b in buffers.items()}
 
     def enqueue(

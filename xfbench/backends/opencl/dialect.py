@@ -30,6 +30,7 @@ OPENCL_C = Dialect(
         **{DType.UINT8: "uchar", DType.UINT16: "ushort", DType.UINT32: "uint"},
         **{DType.UINT64: "ulong", DType.FLOAT32: "float", DType.FLOAT64: "double"},
         **{DType.COMPLEX64: "float2", DType.COMPLEX128: "double2", DType.BOOL: "uchar"},
+        **{DType.FLOAT16: "ushort", DType.BFLOAT16: "ushort"},
     },
     extensions={DType.FLOAT64: "cl_khr_fp64"},
     enable="#pragma OPENCL EXTENSION {} : enable",
@@ -44,6 +45,13 @@ OPENCL_C = Dialect(
     opaque_zero="get_global_offset(0)",
     atomic=atomic_update,
     vector=vector_statement,
+    float16={
+        DType.FLOAT16: "return vload_half(0, (half const *) &a);",
+        **dict.fromkeys(
+            (DType.FLOAT32, DType.FLOAT64),
+            "ushort h; vstore_half_rte(a, 0, (half *) &h); return h;",
+        ),
+    },
 )
 
 

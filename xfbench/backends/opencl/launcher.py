@@ -121,7 +121,7 @@ class Launcher:
             copy = _buffer_like(arguments[name], queue)
             wait_for = [self._cl.enqueue_copy(queue, copy, arguments[name], wait_for=wait_for)]
             arguments[name] = copy
-        arguments |= {n: np.array(values[n], t)[()] for n, t in kernel.scalars.items()}
+        arguments |= {n: t.passed(values[n]) for n, t in kernel.scalars.items()}
         return self.enqueue(plan, arguments | plan.sizes, queue, wait_for)
 
     def enqueue(

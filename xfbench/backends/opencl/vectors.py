@@ -28,6 +28,14 @@ from xfbench.lowering.ranges import RING
 
 #: Unlike scalars, narrow vectors are not promoted, and so can overflow too.
 _TWINS = {**UNSIGNED, DType.INT8: DType.UINT8, DType.INT16: DType.UINT16}
+#: The bodies of conversions, from one type to another, of `#` lanes.
+_HALVES = {
+    (DType.FLOAT16, DType.FLOAT32): "return vload_half#(0, (half const *) &a);",
+    (DType.FLOAT32, DType.FLOAT16): "ushort# h; vstore_half#_rte(a, 0, (half *) &h); return h;",
+    (DType.BFLOAT16, DType.FLOAT32): "return as_float#(convert_uint#(a) << 16);",
+    (DType.FLOAT32, DType.BFLOAT16): "uint# b = as_uint#(a); return convert_ushort#("
+    "select((b + 0x7fff + (b >> 16 & 1)) >> 16, (uint#) 0x7fc0, a != a));",
+}
 
 
 def _has_vectors(dtype: DType) -> bool:
@@ -126,6 +134,14 @@ class _Vectors:
         texts = [self._unsigned(operand) for operand in children(expr)]
         return infix(expr.op, *texts) if isinstance(expr, Binary) else prefix("-", texts[0])
 
+    def _conversion(self, source: DType, dtype: DType) -> str:
+        """The name of a function between float32 and a 16-bit float. It is defined if need be."""
+        width = len(self.lanes)
+        name, body = f"xb_{source}_to_{dtype}x{width}", _HALVES[source, dtype]
+        text = f"{self._type(dtype)} {name}({self._type(source)} a) {{ {body} }}"
+        self.scalars.helpers.definitions.setdefault(name, text.replace("#", str(width)))
+        return name
+
     def _natural(self, expr: Expr, dtype: DType) -> Text | None:
         """`expr` through vector operations, or None if it must be put together lane by lane."""
         if dtype in _TWINS and is_operation(expr, *RING):
@@ -134,6 +150,10 @@ class _Vectors:
             case Access() if self._is_contiguous(expr):
                 load = Text(f"vload{len(self.lanes)}(0, &{self._first(expr).code})")
                 return self._whole(expr, writable=False) or load
+            case Cast(_, operand) if (operand.dtype, dtype) in _HALVES:
+                return call(self._conversion(operand.dtype, dtype), self._convert(operand))
+            case Cast(_, operand) if dtype.is_half or operand.dtype.is_half:
+                return None
             case Cast(_, operand) if _has_vectors(operand.dtype):
                 text = self._convert(operand)
                 return (

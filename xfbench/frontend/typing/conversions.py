@@ -76,7 +76,9 @@ class Converter:
         if (number := self._literal(expr)) is not None:
             return literal(number, dtype or own, expr)
         if own is INDEX and dtype and dtype.is_inexact and outgrows(self.plain(expr)):
-            own = dtype.real
+            own = dtype.real.arithmetic
+        if own.is_half and not isinstance(self.plain(expr), Access | Var | Cast):
+            own = own.arithmetic
         return convert(self._natural(expr, own), dtype or own)
 
     def subscript(self, expr: Expr) -> Expr:
@@ -176,7 +178,7 @@ class Converter:
             assert isinstance(expr, Binary)
             return self._comparison(expr)
         if family in (Family.PART, Family.TEST):
-            own = computed(self.kind(operands[0]), dtype)
+            own = computed(self.kind(operands[0]), dtype).arithmetic
             dtype = dtype if own is INDEX and family is Family.PART else own
         elif is_operation(expr, *_ORDERS, "<<", ">>", "**") and dtype.is_integer:
             for side, weak in enumerate(operands):
@@ -237,7 +239,7 @@ class Converter:
         """NumPy compares integers by value, even where neither type holds the other's."""
         sides = children(expr)
         kinds = [self.kind(side) for side in sides]
-        common = computed(self.promotion.common(*map(self.plain, sides)))
+        common = computed(self.promotion.common(*map(self.plain, sides))).arithmetic
         if all(map(is_whole, kinds)) and common.is_inexact:
             return self._unlike_signs(expr, kinds.index(DType.UINT64))
         weak = [side for side, kind in zip(sides, kinds, strict=True) if kind is INDEX]

@@ -97,6 +97,26 @@ class Untyped:
     def _complete(
         self, fixed: Mapping[str, DType], numbers: Mapping[str, Kind] | None = None
     ) -> dict[str, DType]:
+        """The promoted types, but that only arguments and copies are taken to have 16 bits.
+
+        A float32 scalar does not widen those, since it meets them in float32 anyway.
+        """
+        types = self._promoted(fixed, numbers)
+        if not any(dtype.is_half for dtype in types.values()):
+            return types
+        singles = (name for name in self.program.scalars if types[name] is DType.FLOAT32)
+        narrow = self._promoted(fixed, {**dict.fromkeys(singles, Weak.FLOAT), **(numbers or {})})
+        types |= {name: dtype for name, dtype in narrow.items() if dtype.is_half}
+        arrays = self.program.arrays
+        writers = [s for s in self.statements if arrays[s.target.name].temporary]
+        writers = [s for s in writers if s.target.name not in fixed]
+        while computed := [s.target.name for s in writers if _would_round(s, types)]:
+            types |= dict.fromkeys(computed, DType.FLOAT32)
+        return types
+
+    def _promoted(
+        self, fixed: Mapping[str, DType], numbers: Mapping[str, Kind] | None
+    ) -> dict[str, DType]:
         """An input that nobody typed is float64, or int32 where it must be whole.
 
         What is written gets the common type of the values written to it.
@@ -175,7 +195,7 @@ class Untyped:
         )
         own = LITERALS[type(number)]
         met = [] if own is BOOL or counted else [types[a] for use in uses for a in _operands(use)]
-        dtype = stored(reduce(promote, met, own))
+        dtype = stored(reduce(promote, met, own)).arithmetic
         if own is INDEX and dtype.is_inexact and not any(other.is_inexact for other in met):
             dtype = DType.INT64  # uint64 and a signed type promote to a float.
         if not isinstance(number, int) or not dtype.is_integer:
@@ -272,6 +292,13 @@ def untyped(kernel: Kernel) -> Untyped | None:
         bounds = takewhile(lambda c: is_affine_condition(c, kernel.integers), statement.conditions)
         tests[statement.id] = len(statement.domain) - len(list(bounds))
     return Untyped(program, tests)
+
+
+def _would_round(statement: Assignment, types: Mapping[str, DType]) -> bool:
+    """Whether it stores in 16 bits what does not have those already."""
+    dtype, value = types[statement.target.name], statement.value
+    is_copy = isinstance(value, Access | Var | Cast) and Promotion(types)(value) is dtype
+    return dtype.is_half and not is_copy
 
 
 def _rank(dtype: DType) -> int:

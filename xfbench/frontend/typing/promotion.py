@@ -57,7 +57,7 @@ def computed(kind: Kind, meeting: DType | None = None) -> DType:
     """The type in which a value is computed. A weak float has the precision of what it meets."""
     if isinstance(kind, DType):
         return kind
-    if meeting is not None and meeting.real is DType.FLOAT32:
+    if meeting is not None and meeting.real.arithmetic is DType.FLOAT32:
         return DType.COMPLEX64 if kind is Weak.COMPLEX else DType.FLOAT32
     return stored(kind)
 
@@ -74,6 +74,8 @@ def promote(a: Kind, b: Kind) -> Kind:
         return max(a, b, key=list(WEAK).index)
     if BOOL in (a, b):
         return b if a is BOOL else a
+    if (a in WEAK or b in WEAK) and DType.BFLOAT16 in (a, b):
+        return DType.COMPLEX64 if Weak.COMPLEX in (a, b) else DType.BFLOAT16
     return DType(np.result_type(*(WEAK[t][0] if t in WEAK else t.value for t in (a, b))).name)
 
 

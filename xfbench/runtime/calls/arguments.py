@@ -12,7 +12,7 @@ from xfbench.backends.layout import joined
 from xfbench.errors import ArgumentError, unknown_name
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.retyping import for_data
-from xfbench.ir.types import DTYPES, DType, Number
+from xfbench.ir.types import DTYPES, DType, Number, kind_of
 from xfbench.runtime.calls.margins import used_parts, with_axes
 from xfbench.runtime.calls.sizes import given_sizes, named, solve_sizes
 
@@ -121,7 +121,7 @@ def _as_array(name: str, value: object) -> NDArray[Any]:
         array = np.asarray(value)
     except (ValueError, TypeError, RuntimeError) as error:
         raise ArgumentError(f"{name!r} is not an array of numbers: {error}") from None
-    if array.dtype.kind not in _KINDS:
+    if kind_of(array.dtype) not in _KINDS:
         what = "huge integers" if isinstance(value, numbers.Integral) else f"{array.dtype} values"
         raise ArgumentError(f"{name!r} must hold numbers, but holds {what}.")
     return array
@@ -138,8 +138,6 @@ def _typed(kernel: Kernel, raw: Mapping[str, NDArray[Any]], weak: set[str]) -> K
 
 
 def _supported(name: str, dtype: np.dtype[Any]) -> DType:
-    if dtype.name == "float16":
-        return DType.FLOAT32
     if dtype.name not in DTYPES:
         raise ArgumentError(f"{name!r} has the type {dtype.name}, which OpenCL lacks.")
     return DTYPES[dtype.name]
@@ -152,7 +150,7 @@ def _convert(name: str, value: NDArray[Any], dtype: DType, weak: bool) -> NDArra
     drops_imaginary = value.dtype.kind == "c" and not dtype.is_complex
     with np.errstate(all="ignore"):
         result = (value.real if drops_imaginary else value).astype(dtype)
-        if weak and value.dtype.kind in "fc" and result.dtype.kind in "fc" and not drops_imaginary:
+        if weak and value.dtype.kind in "fc" and dtype.is_inexact and not drops_imaginary:
             changed = np.isfinite(value) & ~np.isfinite(result)
         else:
             back = (result if value.dtype.kind == "c" else result.real).astype(value.dtype)

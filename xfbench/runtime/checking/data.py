@@ -47,7 +47,7 @@ def random_inputs(
             if name in steering:
                 data = _steering(rng, shape, dtype, steering[name], sizes, recipe.narrowing)
             else:
-                data = _numbers(rng, shape, dtype, recipe.family)
+                data = _numbers(rng, shape, types[name].arithmetic.numpy, recipe.family)
             data = np.asarray(data).astype(dtype, copy=False)
             inputs[name] = data[()] if name in kernel.scalars else data
     return inputs

@@ -7,12 +7,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from xfbench.ir.types import DType, kind_of
 from xfbench.runtime.device.memory import poison, same_bits
 from xfbench.runtime.interpreter.rounding import SAFETY, precision
 from xfbench.runtime.results import Mismatch
 
 #: A bound that is more than this part of the values says little.
 _LOOSE = 1e-2
+#: A reference sums in more than 16 bits too, so it is allowed this many times fewer such roundings.
+_HALF_SHARE = 16
 
 
 @dataclass(frozen=True)
@@ -42,9 +45,15 @@ class Expectation:
         sizes = _size(self.values)[self.written & np.isfinite(self.values)]
         return float(sizes.mean()) if sizes.size else 0.0
 
+    @property
+    def _looseness(self) -> float:
+        """In 16 bits, a few roundings alone come to `_LOOSE`."""
+        dtype = DType(self.values.dtype.name)
+        return max(_LOOSE, 32 * float(precision(dtype).unit)) if dtype.is_half else _LOOSE
+
     def bluntness(self) -> float:
         """The mean tolerance, in roundings of a typical value. Unknown ones are left out."""
-        if self.values.dtype.kind not in "fc" or not np.any(self.tolerance):
+        if kind_of(self.values.dtype) not in "fc" or not np.any(self.tolerance):
             return 0.0
         relative = np.asarray(self.tolerance / (_size(self.values) + self.scale + 1e-300))
         known = relative[self.written & ~np.isnan(relative)]
@@ -56,7 +65,7 @@ class Expectation:
         """The elements whose bound says little."""
         if not np.any(self.tolerance):
             return np.zeros(self.values.shape, bool)
-        tight = self.tolerance <= _LOOSE * (_size(self.values) + self.scale) + 1e-30
+        tight = self.tolerance <= self._looseness * (_size(self.values) + self.scale) + 1e-30
         return np.asarray(~tight & (self.tolerance != 0))
 
     def stirred(self, runs: list[tuple[NDArray[Any], Any]]) -> "Expectation":
@@ -69,9 +78,11 @@ class Expectation:
         if not loose.any():
             return self
         moved = np.maximum.reduce([_distance(v, self.values) + errors for v, errors in runs])
-        unstable = loose & ~(moved <= _LOOSE / 10 * (_size(self.values) + self.scale))
-        likely = np.where(loose, np.inf if self.values.dtype.kind in "fc" else 0.0, self.tolerance)
-        if self.values.dtype.kind in "fc" and (stable := loose & ~unstable).any():
+        unstable = loose & ~(moved <= self._looseness / 10 * (_size(self.values) + self.scale))
+        likely = np.where(
+            loose, np.inf if kind_of(self.values.dtype) in "fc" else 0.0, self.tolerance
+        )
+        if kind_of(self.values.dtype) in "fc" and (stable := loose & ~unstable).any():
             floor = np.median(moved[stable]) + precision(self.values.dtype.name).unit * self.scale
             likely = np.where(loose, 32 * (moved + floor), likely)
         likely = np.where(unstable, np.inf, likely)
@@ -82,9 +93,11 @@ class Expectation:
         # It cannot leave an element alone, so it is taken to do so where it agrees on the value.
         written = self.written | (_distance(values, self.values) != 0)
         slack = 0.0
-        if self.values.dtype.kind in "fc":
+        if kind_of(self.values.dtype) in "fc":
             finite = _size(values)[np.isfinite(values)]
-            slack = ulps * precision(self.values.dtype.name).unit * finite.max(initial=0)
+            dtype = DType(self.values.dtype.name)
+            unit = max(precision(dtype.arithmetic).unit, precision(dtype).unit / _HALF_SHARE)
+            slack = ulps * unit * finite.max(initial=0)
             slack = slack if np.any(self.tolerance) else min(slack, 0.25 + slack / ulps)
         likely = None if self.likely is None else self.likely + slack
         return Expectation(values, written, self.tolerance + slack, likely, self.unstable)
@@ -101,7 +114,7 @@ class Expectation:
             if suspect.sum() > self.unstable + self.loose().sum() // 100:
                 off = off | suspect
         # Poison is NaN, and must not pass for a NaN that the reference computes.
-        if got.dtype.kind in "fc":
+        if kind_of(got.dtype) in "fc":
             off = off | (untouched & _is_poison(got) & ~unsure)
         unwritten = np.asarray(self.written & untouched & off)
         wrong = np.asarray(~untouched & np.where(self.written, off, ~unsure))
@@ -123,7 +136,7 @@ def _size(data: NDArray[Any]) -> NDArray[np.float64]:
 def _distance(a: NDArray[Any], b: NDArray[Any]) -> NDArray[np.float64]:
     """`abs(a - b)`. NaN equals NaN and an infinity itself, and both are far from all else."""
     with np.errstate(all="ignore"):
-        if a.dtype.kind not in "fc" and b.dtype.kind not in "fc":
+        if kind_of(a.dtype) not in "fc" and kind_of(b.dtype) not in "fc":
             return np.asarray(a != b, np.float64)
         wide = np.result_type(a, b, np.float64)
         distance = np.asarray(np.abs(a.astype(wide) - b.astype(wide)))

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from xfbench.ir.kernel import Kernel
+from xfbench.ir.types import DType, kind_of
 from xfbench.runtime.checking.cases import OWN_BUDGET, Case, interpreted
 from xfbench.runtime.checking.indices import roles
 from xfbench.runtime.interpreter import OutOfRange, OverBudget
@@ -26,8 +27,9 @@ _FEW_TERMS = 50
 
 
 def _spiked(rng: np.random.Generator, data: Any, share: float, floats: Sequence[Any]) -> Any:
-    if data.dtype.kind == "f":
-        values = [getattr(np.finfo(data.dtype), x) if isinstance(x, str) else x for x in floats]
+    if kind_of(data.dtype) == "f":
+        limits = DType(data.dtype.name).limits
+        values = [getattr(limits, x) if isinstance(x, str) else x for x in floats]
     else:
         least, greatest = np.iinfo(data.dtype).min, np.iinfo(data.dtype).max
         values = [least, greatest, least + 1, greatest - 1, greatest // 2 + 1, 0]

@@ -164,8 +164,10 @@ def require_number(name: str, value: object) -> None:
 
 
 def converter(kernel: Kernel, name: str) -> Callable[[Any], Any]:
-    """What checks a value of the scalar `name`, and gives it as a NumPy scalar of its type."""
+    """What checks a value of the scalar `name`, and gives it as the code takes it."""
     dtype: DType = kernel.scalars[name]
+    if dtype.is_half:
+        return lambda value: dtype.passed(convert_arguments(kernel, {name: value})[1][name])
     own, most = dtype.numpy.type, float(np.finfo(dtype.numpy).max) if dtype.is_float else 0
     # Python's numbers that need no closer look. A float type holds these integers exactly.
     low, high = (-(2**24), 2**24) if dtype.is_inexact else dtype.range

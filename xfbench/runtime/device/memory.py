@@ -6,11 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from xfbench.backends.base import Session
+from xfbench.ir.types import kind_of
 
 GUARD_BYTES = 16384
 
 # Signalling NaNs: any arithmetic on one changes its bits, so it cannot pass for untouched.
-_POISON_BITS = {4: np.uint32(0x7FA5A5A5), 8: np.uint64(0x7FF5A5A5A5A5A5A5)}
+# The one of 16 bits is a NaN in both formats.
+_POISON_BITS = {2: np.uint16(0x7FA5), 4: np.uint32(0x7FA5A5A5), 8: np.uint64(0x7FF5A5A5A5A5A5A5)}
 
 
 def storage_type(dtype: Any) -> np.dtype[Any]:
@@ -21,7 +23,7 @@ def storage_type(dtype: Any) -> np.dtype[Any]:
 def poison(dtype: Any) -> Any:
     """A value that no sane kernel computes."""
     dtype = storage_type(dtype)
-    if dtype.kind not in "fc":
+    if kind_of(dtype) not in "fc":
         return np.full(dtype.itemsize, 0xA5, np.uint8).view(dtype)[0]
     parts = 2 if dtype.kind == "c" else 1
     return np.full(parts, _POISON_BITS[dtype.itemsize // parts]).view(dtype)[0]

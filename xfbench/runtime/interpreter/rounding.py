@@ -14,7 +14,7 @@ import numpy as np
 
 from xfbench.caching import cached
 from xfbench.ir.operators import COMPARISONS
-from xfbench.ir.types import DType
+from xfbench.ir.types import DType, kind_of
 from xfbench.runtime.interpreter.values import OPERATIONS, Value, added, every, some
 
 #: Two results that are each within the bound of the truth differ by twice the bound. As much
@@ -43,7 +43,7 @@ class Precision:
 @cached()
 def precision(dtype: str) -> Precision:
     """The precision of a real or complex floating-point type."""
-    info = np.finfo(dtype)
+    info = DType(dtype).limits
     unit = np.float64(info.eps) * (2 if DType(dtype).is_complex else 0.5)
     return Precision(unit, np.float64(info.tiny), 2.0 ** (info.nmant - 1), float(info.max) / 4)
 
@@ -171,10 +171,15 @@ def _past_infinity(op: str, operands: Sequence[Value], result: Any, error: Any) 
 def conversion_error(source: Value, result: Any) -> Any:
     """The bound after `source` has been cast, which gave `result`."""
     data, error = source
-    if result.dtype.kind in "fc":
+    if kind_of(data.dtype) == "f" and data.dtype.itemsize == 2:
+        data = data.astype(np.float32)
+    if kind_of(result.dtype) in "fc":
         if error is None or np.can_cast(data.dtype, result.dtype):
             return error
-        rounded = error + precision(result.dtype.name).unit * abs(result)
+        dtype = DType(result.dtype.name)
+        if dtype.is_half:
+            return _half_error(abs(data.real).astype(np.float64), error, dtype)
+        rounded = error + precision(dtype).unit * abs(result)
         return np.where(error == 0, 0.0, rounded)[()]
     if data.dtype.kind not in "fc":
         return error
@@ -183,6 +188,16 @@ def conversion_error(source: Value, result: Any) -> Any:
     margin = 0.0 if error is None else SAFETY * error
     low, high = np.trunc(data.real - margin), np.trunc(data.real + margin)
     return _unknown((low != high) | (low != result))
+
+
+def _half_error(size: Any, error: Any, dtype: DType) -> Any:
+    """Everyday values reach both ends of float16's range. No conversion flushes to zero."""
+    unit, limits = precision(dtype).unit, dtype.limits
+    rounded = error + unit * size + float(limits.smallest_subnormal) / 2
+    most = float(limits.max)
+    overflows = size - SAFETY * error >= most * (1 + unit)
+    rounded = np.where(size + SAFETY * error > most, np.nan, rounded)
+    return np.where((error == 0) | overflows, 0.0, rounded)[()]
 
 
 def sum_error(size: Any, count: Any, whole: Any, carried: Any, p: Precision) -> Any:

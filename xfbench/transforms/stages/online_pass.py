@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from xfbench.ir.affine import is_affine_condition, simplify, tidy
 from xfbench.ir.arrays import Array, Space
 from xfbench.ir.expr import (
@@ -348,7 +346,7 @@ class OnlinePass:
     def finished(self) -> tuple[list[Assignment], list[Repair]]:
         """The statements of the pass, and the law for each sum."""
         dtype, old, new = self.old.dtype, self.old, self.new
-        limits = np.finfo(str(dtype))
+        limits = dtype.limits
         # A finite start keeps `inf - inf` out of the first factor, and of masked blocks.
         value, name = (limits.min, "lowest") if self.is_max else (limits.max, "highest")
         running = self.running

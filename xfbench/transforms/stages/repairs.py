@@ -16,6 +16,7 @@ from xfbench.ir.expr import (
     literal,
 )
 from xfbench.ir.traverse import accesses, children, contains, free_variables, rewrite, walk
+from xfbench.ir.types import DType
 
 #: What remains of an expression, and what has been taken out of it. None is 1, or in a sum 0.
 _Parts = tuple[Expr | None, Expr | None]
@@ -23,6 +24,9 @@ _Parts = tuple[Expr | None, Expr | None]
 
 class NoRepair(Exception):
     """The term is no product of a part that can be formed at once and a factor for all terms."""
+
+
+_WIDE = (DType.FLOAT32, DType.FLOAT64)
 
 
 def _joined(op: str, left: Expr | None, right: Expr | None) -> Expr | None:
@@ -83,7 +87,7 @@ class Separation:
                 return -(a or literal(1, expr.dtype)), x
             case Cast(dtype, operand) if operand.dtype.is_float and dtype.is_float:
                 a, x = self.factor(operand, inverted)
-                return a and convert(a, dtype), x and convert(x, dtype)
+                return a and convert(a, dtype), x and convert(x, dtype.arithmetic)
             case Call("exp" | "exp2" as function, (argument,)):
                 a, x = self.shift(argument, inverted)
                 return a and Call(function, (a,)), x and Call(function, (x,))
@@ -125,7 +129,7 @@ class Separation:
             case Binary("*", left, right) if self._is_constant(left):
                 a, x = self.shift(right, negated)
                 return a and left * a, x and left * x
-            case Cast(dtype, operand) if operand.dtype.is_float and dtype.is_float:
+            case Cast(dtype, operand) if operand.dtype.is_float and dtype in _WIDE:
                 a, x = self.shift(operand, negated)
                 return a and convert(a, dtype), x and convert(x, dtype)
         raise NoRepair(expr)

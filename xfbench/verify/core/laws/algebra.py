@@ -2,12 +2,14 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable
 from fractions import Fraction
 from functools import reduce
 
 from xfbench import limits
 from xfbench.ir.expr import Binary, Call, Cast, Const, Expr, Select, Unary
+from xfbench.ir.traverse import accesses
+from xfbench.ir.types import DType
 
 #: Atoms with their exponents. An atom is an expression, or the exponential of a monomial.
 Monomial = frozenset[tuple[Hashable, Fraction]]
@@ -43,9 +45,13 @@ class Algebra:
     """Makes normal forms, and notes the `atoms` and the `divisors` that it has met.
 
     A form that cancels one of those holds only where the atom is finite, or the divisor not zero.
+
+    A rounding to 16 bits is not understood, unless what it rounds reads one of `scales`. Then it
+    counts as a factor, which is the same wherever the same other values are rounded to that type.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, scales: Collection[Expr] = ()) -> None:
+        self.scales, self.roundings = scales, set[DType]()
         self.atoms: set[Hashable] = set()
         self.divisors: set[Hashable] = set()
         self.has_choice = False
@@ -65,6 +71,12 @@ class Algebra:
         match expr if expr.dtype.is_float else None:
             case Const(float(number)) if math.isfinite(number):
                 return _sum([(frozenset(), Fraction(number))])
+            case Cast(dtype, operand) if dtype.is_half and operand.dtype is not dtype:
+                reads = frozenset(accesses(operand))
+                if not reads.isdisjoint(self.scales):
+                    self.roundings.add(dtype)
+                    factor = frozenset([((dtype, reads.difference(self.scales)), _UNIT)])
+                    return _times({factor: _UNIT}, self.normal(operand))
             case Cast(_, operand) if operand.dtype.is_float:
                 return self.normal(operand)
             case Unary("-", operand):

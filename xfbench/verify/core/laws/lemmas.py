@@ -38,11 +38,15 @@ def remainder(lemma: Lemma, before: Kernel) -> Remainder:
     obligations, assumptions, monoids = [], [], {}
     for law in (law for law in lemma.laws if isinstance(law, Repair)):
         total = new.assignment(law.statements[0]).target.name
-        new, running = unrepaired(new, law)
+        new, running, roundings = unrepaired(new, law)
         obligations.append(Obligation(ObligationKind.REPAIR, total, "assumed"))
         assumptions.append(
             f"the running value `{running}` stays finite, and no term overflows against it"
         )
+        assumptions += [
+            f"the terms of `{total}` may be rounded to {dtype} before they get their final scale"
+            for dtype in sorted(roundings)
+        ]
     new = new.narrowed_as(before)
     for fold in (law for law in lemma.laws if isinstance(law, Fold)):
         new, old, monoids[fold] = coded(new, old, fold)

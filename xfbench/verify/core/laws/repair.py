@@ -40,6 +40,7 @@ from xfbench.ir.traverse import (
     walk,
 )
 from xfbench.ir.tree import positions, shared_depth
+from xfbench.ir.types import DType
 from xfbench.poly.bounds import symbolic_range
 from xfbench.poly.relations import variables
 from xfbench.poly.sets import domain_set
@@ -74,7 +75,7 @@ def _tests_for_zero(test: Expr, cell: Access) -> bool:
 
 class _Repaired:
     def __init__(self, kernel: Kernel, law: Repair) -> None:
-        self.kernel, self.law = kernel, law
+        self.kernel, self.law, self.roundings = kernel, law, set[DType]()
         self.statements = [kernel.assignment(key) for key in law.statements]
         self.start, self.rescale, self.update, self.advance, self.end = self.statements
         self.cell, self.old, self.new = self.start.target, self.advance.target, self.advance.value
@@ -176,13 +177,15 @@ class _Repaired:
             _SHAPE,
         )
         before = rewrite(term, lambda node: old if node == new else node)
-        terms, factors = Algebra(), Algebra()
+        scales = {old, new, *accesses(step), *accesses(last)}
+        terms, factors = Algebra(scales), Algebra()
         for factor, wanted in ((step, term), (last, final)):
             factors.normal(factor)
             require(
-                Algebra().normal(before * factor) == terms.normal(wanted),
+                Algebra(scales).normal(before * factor) == terms.normal(wanted),
                 f"`{before}` times `{factor}` is not `{wanted}`",
             )
+        self.roundings = terms.roundings
         divisors = {old, new} if self.least_value() > 0 else set()
         require(
             factors.atoms <= {*terms.atoms, old, new}
@@ -232,11 +235,13 @@ class _Repaired:
         return replace(kernel, statements=tuple(statements), arrays=arrays)
 
 
-def unrepaired(kernel: Kernel, law: Repair) -> tuple[Kernel, str]:
+def unrepaired(kernel: Kernel, law: Repair) -> tuple[Kernel, str, set[DType]]:
     """A kernel with a plain sum that equals `kernel` if the running value, also given, is finite.
+
+    Last come the 16-bit types to which its terms are rounded at another scale.
 
     Raises:
         Unlawful: The law does not apply.
     """
     repaired = _Repaired(kernel, law)
-    return repaired.plain(), repaired.old.name
+    return repaired.plain(), repaired.old.name, repaired.roundings
