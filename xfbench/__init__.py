@@ -73,6 +73,7 @@ from xfbench.transforms.memory.layout import (
     pad_array,
     split_array_axis,
     split_array_dim,
+    swizzle_array,
     tag_array_axes,
 )
 from xfbench.transforms.memory.pipelining import double_buffer, fetch_ahead
@@ -123,7 +124,8 @@ __all__ = [  # noqa: RUF022
     "add_padding", "add_prefetch", "buffer_array", "double_buffer", "fetch_ahead",
     "find_padding_multiple", "make_atomic", "pad_array", "precompute",
     "privatize_temporaries_with_inames", "set_temporary_address_space", "shrink_temporary",
-    "split_array_axis", "split_array_dim", "tag_array_axes", "use_constant_memory",
+    "split_array_axis", "split_array_dim", "swizzle_array", "tag_array_axes",
+    "use_constant_memory",
     "concatenate_arrays", "unprivatize_temporaries_with_inames",
     # Steps on reductions and rules
     "collect_common_factors_on_increment",

@@ -527,6 +527,15 @@ def layout(rng, k):
         yield "split_array_dim", {"arrays_and_axes": [[name, axis]], "count": length(rng)}
 
 
+@move(2)
+def swizzle(rng, k):
+    """A tile whose rows are cut to a length that can be swizzled."""
+    name = rng.choice([name for name in temporaries(k) if k.arrays[name].shape])
+    last, count = k.arrays[name].storage.order[-1], rng.choice([2, 4, 8, 16])
+    yield "split_array_axis", {"array_names": name, "axis_nr": last, "count": count}
+    yield "swizzle_array", {"array_names": name, "chunk_bytes": rng.choice([4, 4, 8, 16])}
+
+
 @move(1)
 def unprivatize(rng, k):
     statement = rng.choice([s for s in work(k) if s.target.name in temporaries(k)])

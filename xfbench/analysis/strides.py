@@ -17,10 +17,10 @@ from xfbench.analysis.sites import Site
 from xfbench.errors import ArgumentError
 from xfbench.ir.affine import Linear, integer_value, is_affine, linear, monomials, simplify
 from xfbench.ir.evaluate import evaluate
-from xfbench.ir.expr import ONE, Access, Const, Expr, Var, compare
+from xfbench.ir.expr import ONE, Access, Const, Expr, Var, compare, is_operation
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.tags import is_hardware
-from xfbench.ir.traverse import accesses, free_variables, substitute
+from xfbench.ir.traverse import accesses, children, free_variables, substitute
 from xfbench.poly.bounds import constant_range
 from xfbench.poly.relations import Points
 from xfbench.poly.sets import image, make_set, split_domain
@@ -162,12 +162,20 @@ class _Walk:
     def _change(self, expr: Expr) -> Expr:
         return simplify(substitute(expr, {self.loop: Var(self.loop) + self.step}) - expr)
 
+    def _is_still(self, atom: Expr) -> bool:
+        """Whether `atom` is an exclusive or of what stays the same, as within a swizzled chunk."""
+        return is_operation(atom, "^") and all(
+            is_affine(change, self.names)
+            and constant_range(image(self.starts, self.names, change)) == (0, 0)
+            for change in map(self._change, children(atom))
+        )
+
     def parts(self) -> dict[_Monomial, Expr]:
         """The change of the offset, as a factor for each product of what does not change."""
         moving: dict[_Monomial, Linear] = {}
         for monomial, coefficient in monomials(self.offset).items():
             ours = tuple(a for a in monomial if self.loop in free_variables(a))
-            if ours:
+            if not all(map(self._is_still, ours)):
                 rest = tuple(a for a in monomial if a not in ours)
                 moving[rest] = moving.get(rest, Linear()).plus(linear(_product(ours)), coefficient)
         return {rest: self._change(form.expr()) for rest, form in moving.items()}

@@ -95,6 +95,13 @@ def _linear(expr: Expr, ranges: Ranges) -> Linear:
         if expr.op != "*" and not right.terms and right.constant:
             return _divide(expr.op, left, right.constant, ranges)
         return Linear({Binary(expr.op, left.expr(), right.expr()): 1})
+    if isinstance(expr, Binary) and expr.op == "^" and not contains(expr, Access, Cast):
+        left, right = linear(expr.left, ranges), linear(expr.right, ranges)
+        if not (left.terms or right.terms):
+            return Linear({}, left.constant ^ right.constant)
+        if Linear() in (left, right):
+            return left.plus(right)
+        return Linear({Binary("^", left.expr(), right.expr()): 1})
     if isinstance(expr, Call) and expr.function in ("min", "max"):
         left, right = (linear(arg, ranges) for arg in expr.args)
         low, high = _linear_interval(left.plus(right, -1), ranges)
@@ -206,9 +213,14 @@ def _atom_interval(atom: Expr, ranges: Ranges) -> Interval:
     if isinstance(atom, Select):
         a, b = interval(atom.then, ranges), interval(atom.otherwise, ranges)
         return min(a[0], b[0]), max(a[1], b[1])
-    if not (isinstance(atom, Binary) and atom.op in ("*", "//", "%")):
+    if not (isinstance(atom, Binary) and atom.op in ("*", "//", "%", "^")):
         return UNBOUNDED
     a, b = interval(atom.left, ranges), interval(atom.right, ranges)
+    if atom.op == "^":
+        if min(a[0], b[0]) < 0:
+            return UNBOUNDED
+        most = max(a[1], b[1])
+        return 0, (1 << int(most).bit_length()) - 1 if math.isfinite(most) else most
     if atom.op == "*":
         corners = [x * y if x and y else 0 for x in a for y in b]
         return min(corners), max(corners)

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cached_property
 
-from xfbench.ir.affine import simplify
-from xfbench.ir.expr import ONE, Access, Expr
+from xfbench.ir.affine import integer_value, simplify
+from xfbench.ir.expr import ONE, Access, Binary, Expr
 from xfbench.ir.tags import Axis
 from xfbench.ir.types import DType
 from xfbench.ir.word import Word
@@ -32,10 +32,29 @@ class Space(Word):
 
 
 @dataclass(frozen=True)
+class Swizzle:
+    """Each row has its chunks of `length` elements in another order.
+
+    Chunk `c` of row `r` lies at `c ^ (r // period % chunks)`. `chunks` is a power of two, so that
+    is a permutation of each run of that many chunks.
+    """
+
+    length: int
+    chunks: int
+    period: int
+
+    def moved(self, row: Expr, column: Expr) -> Expr:
+        """Where in its row an element lies."""
+        chunk = Binary("^", column // self.length, row // self.period % self.chunks)
+        return simplify(self.length * chunk + column % self.length)
+
+
+@dataclass(frozen=True)
 class StorageAxis:
     """One axis in memory: `(index[axis] // divisor) % modulus` of the logical index.
 
     Its stride is that of a dense array plus `pad` elements, rounded up to a multiple of `align`.
+    The rows of its `swizzle` lie along the next slower axis.
     """
 
     axis: int
@@ -44,6 +63,7 @@ class StorageAxis:
     pad: int = 0
     align: int = 1
     vector: bool = False
+    swizzle: Swizzle | None = None
 
     def index(self, indices: tuple[Expr, ...]) -> Expr:
         """The position on this axis of the element `indices`."""
@@ -114,10 +134,22 @@ class Array:
             span = simplify(stride * axis.extent(self.shape))
         return tuple(strides[number] for number in sorted(strides)), span
 
+    def positions(self, indices: tuple[Expr, ...]) -> list[Expr]:
+        """Where the element `indices` lies on each storage axis, slowest first."""
+        axes = [self.storage.axes[number] for number in self.storage.order]
+        places = [axis.index(indices) for axis in axes]
+        for number, axis in enumerate(axes):
+            if number and (swizzle := axis.swizzle):
+                # A later step may have cut the rows, and no element may leave its row.
+                extent = integer_value(axis.extent(self.shape))
+                if extent and extent % (swizzle.length * swizzle.chunks) == 0:
+                    places[number] = swizzle.moved(axes[number - 1].index(indices), places[number])
+        return places
+
     def offset(self, indices: tuple[Expr, ...]) -> Expr:
         """Where the element `indices` lies in the buffer."""
         strides, _ = self.strides()
         total: Expr = ONE * 0
-        for number in self.storage.order:
-            total = total + self.storage.axes[number].index(indices) * strides[number]
+        for number, position in zip(self.storage.order, self.positions(indices), strict=True):
+            total = total + position * strides[number]
         return simplify(total)

@@ -267,7 +267,7 @@ class LoopGenerator:
     def _capped(self, found: Range, box: Range, under: list[Instances]) -> Range:
         """Along a split axis of an array, the tile's length as a bound spares `//` and `%`."""
         arrays = (self.kernel.arrays[a.name] for own in under for a in own.statement.accesses)
-        if not any(axis.modulus for array in arrays for axis in array.storage.axes):
+        if not any(axis.modulus or axis.swizzle for array in arrays for axis in array.storage.axes):
             return found
         return Range(found.lower, extremum("min", filter(None, [box.upper, found.upper])))
 

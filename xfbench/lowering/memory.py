@@ -28,7 +28,7 @@ def subscripts(array: Array, indices: tuple[Expr, ...]) -> list[Expr]:
     """What stands in the brackets of an element in C."""
     if c_dimensions(array) is None:
         return [array.offset(indices)]
-    return [array.storage.axes[number].index(indices) for number in array.storage.order]
+    return array.positions(indices)
 
 
 def _vector_accesses(function: Function) -> Iterator[tuple[Access, For]]:

@@ -4,6 +4,7 @@ import collections
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 from xfbench import limits
@@ -14,6 +15,7 @@ from xfbench.analysis.strides import site_stride
 from xfbench.backends import lower
 from xfbench.ir.affine import is_affine, tidy
 from xfbench.ir.arrays import Space
+from xfbench.ir.evaluate import evaluate
 from xfbench.ir.expr import ZERO, Const, Expr, Var, compare
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.tags import LOCAL_AXES, Mode, is_hardware
@@ -67,8 +69,7 @@ class _Place:
         site, loops, tags = self.site, self.site.loops, self.kernel.tags
         ids = self.launch.ids[site.statement.id]
         axes = [axis for axis in reversed(LOCAL_AXES) if axis in self.launch.grid]
-        offset = self.kernel.arrays[site.array].offset(site.access.indices)
-        outputs = [*(ids.get(axis, ZERO) for axis in axes), offset, *site.access.indices]
+        outputs = [*(ids.get(axis, ZERO) for axis in axes), *site.access.indices]
         outputs = [self._fixed(output) for output in outputs]
         points = make_set(loops, map(self._fixed, site.conditions), ())
         if points.empty or not all(is_affine(output, loops) for output in outputs):
@@ -111,10 +112,17 @@ class _Place:
                 return None
         return point
 
-    def _touch(self, item: tuple[int, ...], place: tuple[int, ...]) -> Touch:
+    @cached_property
+    def _offset(self) -> Expr:
+        """That of the element whose indices are the variables "#0", "#1" and so on."""
         array = self.kernel.arrays[self.site.array]
-        bank = place[0] * array.dtype.itemsize // _BANK_BYTES % _BANKS
-        return Touch(item, place[1:], place[0], bank if array.space == Space.LOCAL else None)
+        return self._fixed(array.offset(tuple(Var(f"#{n}") for n in range(len(array.shape)))))
+
+    def _touch(self, item: tuple[int, ...], element: tuple[int, ...]) -> Touch:
+        array = self.kernel.arrays[self.site.array]
+        offset = evaluate(self._offset, {f"#{n}": index for n, index in enumerate(element)})
+        bank = offset * array.dtype.itemsize // _BANK_BYTES % _BANKS
+        return Touch(item, element, offset, bank if array.space == Space.LOCAL else None)
 
 
 def _fullest_warp(touches: Sequence[Touch]) -> list[Touch]:

@@ -26,7 +26,7 @@ from xfbench.poly.sets import make_set
 from xfbench.transforms.loops.nesting import interchange
 from xfbench.transforms.loops.splitting import split_iname
 from xfbench.transforms.loops.tagging import tag_inames
-from xfbench.transforms.memory.layout import pad_array
+from xfbench.transforms.memory.layout import pad_array, swizzle_array
 from xfbench.transforms.memory.precomputing import add_prefetch
 from xfbench.transforms.reductions.reshaping import (
     hoist_invariant_multiplicative_terms_in_sum_reduction,
@@ -299,11 +299,18 @@ class _Advisor:
                     padded = memory_accesses(after, self.sizes).accesses
                     return worst(padded, name) < worst(self.accesses, name)
 
+                found = f"{access.access} has {access.bank_conflicts}-way bank conflicts."
+                if any(a.vector == "whole" for a in self.accesses if a.array == name):
+                    message = (
+                        f"{found} A swizzle spreads a column over the banks, in whole vectors."
+                    )
+                    ways = tuple(partial(swizzle_array, self.kernel, name, n) for n in (16, 8))
+                    idea = _Idea("bank conflict", f"Swizzle {name}", message, ways, helps)
+                    if self.worked_out(idea):
+                        yield idea
+                        continue
                 ways = tuple(partial(pad_array, self.kernel, name, gap) for gap in (1, 2, 4))
-                message = (
-                    f"{access.access} has {access.bank_conflicts}-way bank conflicts. A gap after "
-                    "each row spreads a column over the banks."
-                )
+                message = f"{found} A gap after each row spreads a column over the banks."
                 yield _Idea("bank conflict", f"Pad {name}", message, ways, helps)
 
     def _loop_order(self) -> Iterator[_Idea]:

@@ -8,7 +8,7 @@ from typing import Any
 
 from xfbench.errors import TransformError
 from xfbench.ir.affine import integer_value
-from xfbench.ir.arrays import Array, Layout, StorageAxis
+from xfbench.ir.arrays import Array, Layout, StorageAxis, Swizzle
 from xfbench.ir.expr import Var
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.rules import without_rules
@@ -16,6 +16,7 @@ from xfbench.ir.steps import transform
 from xfbench.transforms.arguments import (
     ArrayName,
     ArrayNames,
+    TemporaryNames,
     known_name,
     name_list,
     whole_number,
@@ -24,6 +25,8 @@ from xfbench.transforms.loops.splitting import split_iname
 from xfbench.transforms.memory.storage import named_arrays, with_arrays
 
 _VECTOR_LENGTHS = (2, 3, 4, 8, 16)
+#: One row of the banks of a GPU's local memory.
+_BANK_ROW_BYTES = 128
 _AXIS_TAG = re.compile(r"c|f|vec|n\d{1,4}|stride:(auto|\d{1,15})")
 
 
@@ -83,7 +86,7 @@ def _tagged(array: Array, tags: Sequence[str]) -> Array:
     if tags.count("vec") > 1:
         raise TransformError("Only one axis can be tagged vec.")
     pairs = zip(array.storage.axes, tags, strict=True)
-    axes = [replace(axis, vector=tag == "vec", pad=0, align=1) for axis, tag in pairs]
+    axes = [replace(axis, vector=tag == "vec", pad=0, align=1, swizzle=None) for axis, tag in pairs]
     order = _order(array, tags)
     if "vec" in tags:
         extent = axes[order[-1]].extent(array.shape)
@@ -208,6 +211,50 @@ def pad_array(
         number = array.storage.order[-2] if axis is None else _axis_number(array, axis)
         padded.append(_with_axis(array, number, replace(array.storage.axes[number], pad=gap)))
     return with_arrays(kernel, *padded)
+
+
+def _swizzled(array: Array, itemsize: int, chunk_bytes: int) -> Array:
+    if len(array.storage.order) < 2:
+        raise TransformError(f"{array.name!r} has no rows to swizzle: use split_array_axis first.")
+    number = array.storage.order[-1]
+    axis, size = array.storage.axes[number], max(chunk_bytes, itemsize)
+    extent, length = axis.extent(array.shape), size // itemsize
+    row = integer_value(extent)
+    if not row or row % (2 * length):
+        raise TransformError(
+            f"The rows of {array.name!r} have {extent} elements. To swizzle chunks of {size} bytes "
+            f"they need a constant multiple of {2 * length}."
+        )
+    side_by_side = _BANK_ROW_BYTES // size
+    chunks = math.gcd(row // length, side_by_side)
+    swizzle = Swizzle(length, chunks, period=side_by_side // chunks)
+    return _with_axis(array, number, replace(axis, swizzle=swizzle))
+
+
+@transform
+def swizzle_array(kernel: Kernel, array_names: TemporaryNames, chunk_bytes: int = 16) -> Kernel:
+    """Permute the chunks of each row of a tile, so that a column spreads over the memory banks.
+
+    Unlike `pad_array` it takes no more memory, and a vector within a chunk stays aligned and whole.
+
+    Args:
+        array_names: The temporaries, usually in local memory.
+        chunk_bytes: What stays together: 4, 8, 16, 32 or 64 bytes, and at least an element.
+
+    Example:
+        For float32 rows of 32, `swizzle_array(k, "t")` turns the address of `t[i, j]` from
+
+            32*i + j
+
+        into
+
+            32*i + 4*(j // 4 ^ i % 8) + j % 4
+    """
+    size = whole_number(chunk_bytes, "The size of a chunk")
+    if size not in (4, 8, 16, 32, 64):
+        raise TransformError(f"A chunk has 4, 8, 16, 32 or 64 bytes, not {size}.")
+    arrays = named_arrays(kernel, array_names, only_temporaries=True)
+    return with_arrays(kernel, *(_swizzled(a, kernel.itemsize(a.name), size) for a in arrays))
 
 
 def _split_axis(array: Array, axis: object, count: object, order: object) -> Array:
