@@ -21,6 +21,7 @@ class Device(Displayed):
         problem: Why the device does not work; empty if it does.
         backend: "opencl", "cuda" or "c".
         watchdog: The seconds after which the system may reset it in the middle of a launch.
+        capability: The compute capability of an NVIDIA GPU, such as 90; else 0.
     """
 
     name: str
@@ -42,6 +43,7 @@ class Device(Displayed):
     problem: str = field(default="", compare=False)
     backend: str = "opencl"
     watchdog: float | None = field(default=None, compare=False)
+    capability: int = 0
 
     @property
     def works(self) -> bool:

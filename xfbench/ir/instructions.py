@@ -11,6 +11,7 @@ from functools import cached_property
 
 from xfbench.ir.evaluate import evaluate
 from xfbench.ir.expr import Cast, Expr, Var
+from xfbench.ir.types import DType
 
 #: The work items that run an instruction together. They are neighbours, counted with `l.0` fastest.
 LANES = 32
@@ -27,7 +28,7 @@ class Fragment:
         place: Those indices, in terms of `LANE` and `SLOT`.
     """
 
-    dtype: str
+    dtype: DType
     axes: tuple[str, str]
     slots: int
     place: tuple[Expr, Expr]
@@ -46,7 +47,7 @@ class Fragment:
     @property
     def packing(self) -> int:
         """The elements in one register."""
-        return 2 if self.dtype.endswith("16") else 1
+        return max(4 // self.dtype.itemsize, 1)
 
 
 @dataclass(frozen=True)
@@ -104,18 +105,18 @@ _ROW, _COLUMN = LANE // 4, LANE % 4
 _PAIR = 2 * _COLUMN + SLOT % 2
 
 
-def _sums(dtype: str, m: int = 16) -> Fragment:
+def _sums(dtype: DType, m: int = 16) -> Fragment:
     return Fragment(dtype, ("m", "n"), m // 4, (8 * (SLOT // 2) + _ROW, _PAIR))
 
 
-def _of_halves(short: str, dtype: str) -> Instruction:
+def _of_halves(short: str, dtype: DType) -> Instruction:
     a = Fragment(dtype, ("m", "k"), 8, (8 * (SLOT // 2 % 2) + _ROW, 8 * (SLOT // 4) + _PAIR))
     b = Fragment(dtype, ("k", "n"), 4, (8 * (SLOT // 2) + _PAIR, _ROW))
     ptx = f"mma.sync.aligned.m16n8k16.row.col.f32.{short}.{short}.f32"
-    return Instruction(f"mma.m16n8k16.{short}", a, b, _sums("float32"), ptx, 80)
+    return Instruction(f"mma.m16n8k16.{short}", a, b, _sums(DType.FLOAT32), ptx, 80)
 
 
-def _unpacked(dtype: str, m: int, k: int) -> tuple[Fragment, Fragment, Fragment]:
+def _unpacked(dtype: DType, m: int, k: int) -> tuple[Fragment, Fragment, Fragment]:
     rows = m // 8
     place = 8 * (SLOT % rows) + _ROW, 4 * (SLOT // rows) + _COLUMN
     b = Fragment(dtype, ("k", "n"), k // 4, (4 * SLOT + _COLUMN, _ROW))
@@ -124,16 +125,16 @@ def _unpacked(dtype: str, m: int, k: int) -> tuple[Fragment, Fragment, Fragment]
 
 def _of_doubles(m: int, k: int, capability: int) -> Instruction:
     ptx = f"mma.sync.aligned.m{m}n8k{k}.row.col.f64.f64.f64.f64"
-    return Instruction(f"mma.m{m}n8k{k}.f64", *_unpacked("float64", m, k), ptx, capability)
+    return Instruction(f"mma.m{m}n8k{k}.f64", *_unpacked(DType.FLOAT64, m, k), ptx, capability)
 
 
 _TF32 = Instruction(
     "mma.m16n8k8.tf32",
-    *_unpacked("float32", 16, 8),
+    *_unpacked(DType.FLOAT32, 16, 8),
     ptx="mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32",
     capability=80,
     rounding="cvt.rna.tf32.f32",
-    lossy="TF32 keeps 11 of the 24 bits of each factor",
+    lossy="TF32 may round each factor from 24 bits to 11",
     precision=11,
 )
 
@@ -141,7 +142,7 @@ _TF32 = Instruction(
 def _matrices(count: int, transposed: bool) -> Load:
     """`count` matrices of 8 by 8, each into one register. A lane gives the address of a row."""
     row, column = (_PAIR, _ROW) if transposed else (_ROW, _PAIR)
-    d = Fragment("float16", ("source", "offset"), 2 * count, (8 * (SLOT // 2) + row, column))
+    d = Fragment(DType.FLOAT16, ("source", "offset"), 2 * count, (8 * (SLOT // 2) + row, column))
     form = f"x{count}" + ".trans" * transposed
     return Load(f"ldmatrix.{form}", d, 8, f"ldmatrix.sync.aligned.m8n8.{form}.shared.b16", 75)
 
@@ -150,8 +151,8 @@ def _matrices(count: int, transposed: bool) -> Load:
 INSTRUCTIONS = {
     each.name: each
     for each in (
-        _of_halves("f16", "float16"),
-        _of_halves("bf16", "bfloat16"),
+        _of_halves("f16", DType.FLOAT16),
+        _of_halves("bf16", DType.BFLOAT16),
         _TF32,
         _of_doubles(8, 4, 80),
         *(_of_doubles(16, k, 90) for k in (4, 8, 16)),

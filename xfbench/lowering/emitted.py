@@ -13,6 +13,7 @@ from typing import Any, Literal
 
 from xfbench.ir.evaluate import evaluate
 from xfbench.ir.expr import ONE, Access, Expr
+from xfbench.ir.instructions import LOADS
 from xfbench.ir.tags import GROUP_AXES, LOCAL_AXES, Axis
 from xfbench.ir.traverse import free_variables
 from xfbench.lowering.program import Barrier, Program
@@ -28,7 +29,8 @@ class Hints:
 
     Attributes:
         restrict: The buffers that are declared not to overlap any other. None does.
-        local_axes: The axis of work items that each dimension of the launch carries.
+        local_axes: The axis of work items that each dimension of the launch carries. Those
+            of more than one work item keep their order, and so warps stay the same.
         volatile: The loops of `definitions` that are loaded anew at each use.
         escaping: The loops of `definitions` and the temporaries whose address is stored.
         contraction: Whether a product and a sum may be rounded once.
@@ -55,6 +57,47 @@ class Assign:
 
 
 @dataclass(frozen=True)
+class Fill:
+    """The next registers of a `Match`: one that holds `values`, or those of one of `LOADS`.
+
+    For that, the one value is the first element of a lane's run along `axis`.
+    """
+
+    values: tuple[Expr, ...]
+    load: str = ""
+    axis: int = 0
+
+    @property
+    def registers(self) -> int:
+        """How many it fills."""
+        return LOADS[self.load].d.slots // LOADS[self.load].d.packing if self.load else 1
+
+
+@dataclass(frozen=True)
+class Issue:
+    """One use of an instruction: the cells that it adds to, and the registers of its factors."""
+
+    sums: tuple[Access, ...]
+    a: tuple[int, ...]
+    b: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Match:
+    """What runs in place of a nest, if `reached` holds, on devices that have the instruction.
+
+    That it does what the nest does is a claim, which the audit checks. If it is `swapped`, the
+    nest's second factor is the instruction's `a`.
+    """
+
+    instruction: str
+    swapped: bool
+    reached: Expr
+    fills: tuple[Fill, ...]
+    issues: tuple[Issue, ...]
+
+
+@dataclass(frozen=True)
 class For:
     """`loop` runs from `lower` to `upper` inclusive. A bound may read memory.
 
@@ -70,6 +113,7 @@ class For:
     step: int = 1
     mode: Literal["plain", "unrolled", "vector", "host"] = "plain"
     opaque_in: frozenset[str] = field(default=frozenset(), compare=False)
+    match: Match | None = None
 
     def values(self) -> range:
         """The values of an unrolled or vector loop, whose bounds are constants."""
@@ -167,6 +211,11 @@ def walk(body: Iterable[Node]) -> Iterator[Node]:
 def has_barrier(body: Iterable[Node]) -> bool:
     """Whether there is a barrier anywhere in `body`."""
     return any(isinstance(node, Barrier) for node in walk(body))
+
+
+def matches_in(body: Iterable[Node]) -> list[Match]:
+    """The hardware instructions in `body`."""
+    return [node.match for node in walk(body) if isinstance(node, For) and node.match]
 
 
 def expressions_of(node: Node) -> tuple[Expr, ...]:

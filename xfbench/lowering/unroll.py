@@ -8,6 +8,7 @@ from xfbench.ir.affine import is_affine_condition, tidy
 from xfbench.ir.evaluate import evaluate
 from xfbench.ir.expr import Const, Expr, Var, all_of, operands
 from xfbench.ir.kernel import Kernel
+from xfbench.ir.tags import Mark
 from xfbench.ir.traverse import accesses, substitute
 from xfbench.lowering.emitted import (
     Assign,
@@ -75,6 +76,8 @@ def unroll(kernel: Kernel, function: Function) -> Function:
     packed = packable(kernel, function)
 
     def visit(node: Node, in_long_loop: bool) -> Node:
+        if isinstance(node, For) and isinstance(kernel.tags.get(node.loop), Mark):
+            return node  # An instruction takes the nest as a whole.
         if isinstance(node, For) and node.mode != "vector":
             short = _copies(node) <= _WRITTEN_OUT and not in_long_loop
             if short or _runs_once(node) or _picks_lanes(node, packed):

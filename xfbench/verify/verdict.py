@@ -182,6 +182,7 @@ class Verdict(Displayed):
         against: What the kernel was compared with, in words. None for a kernel with no steps.
         obligations: What a proof has to show, and how far each was shown.
         types: The types that the verdict is for, of those inputs that have none of their own.
+        precision: The bits that an instruction keeps of its factors, if it was asked to drop some.
     """
 
     status: Status
@@ -195,6 +196,7 @@ class Verdict(Displayed):
     against: str | None = "the original"
     obligations: tuple[Obligation, ...] = ()
     types: Mapping[str, str] = field(default_factory=dict, hash=False)
+    precision: int | None = None
 
     @property
     def shown(self) -> str:
@@ -205,11 +207,13 @@ class Verdict(Displayed):
         names = {t: [n for n in self.types if self.types[n] == t] for t in self.types.values()}
         typed = " and ".join(f"{', '.join(own)} as {dtype}" for dtype, own in names.items())
         what = f"{what}, taking {typed}," if typed else what
-        return f"{what} for all sizes{given}"
+        return f"{what} for all sizes{given}" + ", but with less precision" * bool(self.precision)
 
     @property
     def summary(self) -> str:
         """The verdict in a few words."""
+        if self.status == "proved" and self.precision:
+            return "proved, with less precision"
         if self.status == "proved":
             return "proved up to reassociation" if self.reassociated else "proved"
         at = "" if self.first_bad_step is None else f" since step {self.first_bad_step}"

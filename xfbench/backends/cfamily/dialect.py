@@ -39,6 +39,8 @@ class Dialect:
             float16, or rounds to them. It is empty where float16 is a type of the language.
         inline: What stands before a helper function.
         head: The first lines. They are asked for last, and may depend on what has been printed.
+        capability: The lines that define `ptx.CAPABILITY`.
+        shared_address: The address of an element of local memory, as PTX takes it.
     """
 
     identifiers: Callable[[Iterable[str]], dict[str, str]]
@@ -64,3 +66,5 @@ class Dialect:
     float16: Mapping[DType, str] = field(default_factory=dict)
     inline: str = ""
     head: Callable[[Helpers], Sequence[str]] = lambda helpers: ()
+    capability: Sequence[str] = ()
+    shared_address: str = ""

@@ -8,11 +8,13 @@ from dataclasses import replace
 
 from xfbench.backends.cfamily.dialect import Dialect
 from xfbench.backends.cfamily.helpers import Helpers
+from xfbench.backends.cfamily.ptx import has_capability, match_lines
 from xfbench.backends.cfamily.scalars import Scalars
 from xfbench.backends.cfamily.syntax import PRECEDENCE, Extrema
 from xfbench.ir.affine import integer_value, interval
 from xfbench.ir.arrays import Space
 from xfbench.ir.expr import ONE, Expr, Var
+from xfbench.ir.instructions import INSTRUCTIONS
 from xfbench.ir.traverse import free_variables, substitute
 from xfbench.ir.types import DType
 from xfbench.lowering.bounds import shifted
@@ -153,6 +155,13 @@ class Printer:
         elif node.mode == "vector":
             self.line(self.dialect.vector(self.scalars, node))
             self.spans.append((len(self.lines), len(self.lines)))
+        elif node.match:
+            self.line(has_capability(self.helpers, INSTRUCTIONS[node.match.instruction].capability))
+            for line in match_lines(self.scalars, node.match):
+                self.line(line)
+            self.line("#else")
+            self.plain_loop(node)
+            self.line("#endif")
         else:
             self.plain_loop(node)
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from xfbench.backends.cfamily.dialect import Dialect
 from xfbench.backends.cfamily.helpers import Helpers
 from xfbench.backends.cfamily.printer import Printer
+from xfbench.backends.cfamily.ptx import CAPABILITY
 from xfbench.backends.cfamily.scalars import Scalars
 from xfbench.backends.cfamily.syntax import ATOM, Text, infix
 from xfbench.backends.cuda.atomics import atomic_update
@@ -82,6 +83,8 @@ CUDA_CPP = Dialect(
         DType.FLOAT64: _ROUND.format("f64", "d"),
     },
     inline="__device__ inline ",
+    capability=(f"#define {CAPABILITY} (__CUDA_ARCH__ / 10)",),
+    shared_address="(unsigned) __cvta_generic_to_shared(&{})",
 )
 
 

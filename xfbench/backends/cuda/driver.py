@@ -84,6 +84,8 @@ def list_devices() -> list[Device]:
             max_buffer=memory,
             cache_bytes=attribute(number, "L2_CACHE_SIZE"),
             backend="cuda",
+            capability=10 * attribute(number, "COMPUTE_CAPABILITY_MAJOR")
+            + attribute(number, "COMPUTE_CAPABILITY_MINOR"),
         )
         found.append(device)
     return found

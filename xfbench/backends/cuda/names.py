@@ -24,7 +24,7 @@ _BUILTINS = """
 """
 _WORDS = frozenset([*_KEYWORDS.split(), *_BUILTINS.split(), *FUNCTIONS])
 _PATTERN = re.compile(
-    r"_|xb_|cuda[A-Z]|atomic[A-Z]|.*_t$|SNAN|CUDA|NV_|M_[A-Z0-9]|[A-Z]{2,}_[A-Z0-9]{2}|NL_"
+    r"_|xb_|XB_|cuda[A-Z]|atomic[A-Z]|.*_t$|SNAN|CUDA|NV_|M_[A-Z0-9]|[A-Z]{2,}_[A-Z0-9]{2}|NL_"
 )
 
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from xfbench.backends.cfamily.dialect import Dialect
 from xfbench.backends.cfamily.printer import Printer
+from xfbench.backends.cfamily.ptx import CAPABILITY
 from xfbench.backends.opencl.atomics import atomic_update
 from xfbench.backends.opencl.names import identifiers
 from xfbench.backends.opencl.vectors import vector_statement
@@ -45,6 +46,12 @@ OPENCL_C = Dialect(
     opaque_zero="get_global_offset(0)",
     atomic=atomic_update,
     vector=vector_statement,
+    capability=(
+        f"#ifndef {CAPABILITY}",
+        f"#define {CAPABILITY} 0  // On an NVIDIA GPU, build with its own, as -D{CAPABILITY}=90.",
+        "#endif",
+    ),
+    shared_address="(uint) (size_t) &{}",
     float16={
         DType.FLOAT16: "return vload_half(0, (half const *) &a);",
         **dict.fromkeys(

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from xfbench.backends.cfamily.ptx import CAPABILITY
 from xfbench.backends.fit import DoesNotFit, buffers_of, require_fit
 from xfbench.backends.opencl.drivers import for_driver
 from xfbench.backends.opencl.loader import describe, opencl
@@ -71,6 +72,8 @@ class Launcher:
         self._last: tuple[Any, bool, list[Any]] = None, False, []
         self.build_log = ""
         if self._functions:
+            if self.device.capability:
+                options = [*options, f"-D{CAPABILITY}={self.device.capability}"]
             program = build_program(context, self._handle, code.source, options)
             log = program.get_build_info(self._handle, cl.program_build_info.LOG)
             self.build_log = log.strip("\0 \n")

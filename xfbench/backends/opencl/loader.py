@@ -85,11 +85,10 @@ def describe(handle: Any, ordinal: int = 0) -> Device:
     """The `Device` for a `pyopencl.Device`."""
     kinds: dict[int, Kind] = {4: "gpu", 2: "cpu", 8: "accelerator"}  # CL_DEVICE_TYPE_*
     extensions = set(handle.extensions.split())
+    is_nvidia = "cl_nv_device_attribute_query" in extensions
     # A GPU that draws the screen is reset by the system if a launch holds it for long.
     on_screen = handle.type & 4 and (
-        handle.kernel_exec_timeout_nv
-        if "cl_nv_device_attribute_query" in extensions
-        else handle.host_unified_memory
+        handle.kernel_exec_timeout_nv if is_nvidia else handle.host_unified_memory
     )
     return Device(
         name=" ".join(handle.name.split()),
@@ -109,4 +108,7 @@ def describe(handle: Any, ordinal: int = 0) -> Device:
         cache_bytes=handle.global_mem_cache_size,
         extensions=tuple(sorted(extensions)),
         watchdog=_WATCHDOG_SECONDS if on_screen else None,
+        capability=10 * handle.compute_capability_major_nv + handle.compute_capability_minor_nv
+        if is_nvidia
+        else 0,
     )

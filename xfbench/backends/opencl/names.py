@@ -26,7 +26,7 @@ _WORDS = frozenset([*_KEYWORDS.split(), *_BUILTINS.split(), *FUNCTIONS])
 _PATTERN = re.compile(
     r"(u?(char|short|int|long)|float|double|half|bool|quad)(\d+(x\d+)?)?$|.*_t$|v(load|store)"
     r"|is(equal|notequal|greater|less|finite|normal|ordered|unordered)\w*$|a?(sin|cos|tan)2?pi$"
-    r"|(_|cl_|xb_|get_|as_|convert_|atomic_|atom_|native_|half_|fast_|async_|memory_)"
+    r"|(_|cl_|xb_|XB_|get_|as_|convert_|atomic_|atom_|native_|half_|fast_|async_|memory_)"
     r"|(work_group_|sub_group_|read_image|write_image|to_(global|local|private)$)"
     r"|(CL_|CLK_|POCL_|LLVM_|CLANG_|M_[A-Z0-9]|FLT_|DBL_|HALF_|FP_|HUGE_|ATOMIC_|IMG_)"
     r"|(cles_|clk_|amd_|arm_|intel_|bitfield_|dot_acc_|dot_4x8|ndrange_\dD$)"

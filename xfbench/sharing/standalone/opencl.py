@@ -20,6 +20,13 @@ import pyopencl.array  # noqa: E402
 cl: Any = pyopencl
 
 
+def _capability(device: Any) -> int:
+    """The compute capability of an NVIDIA GPU, which says what instructions it has; else 0."""
+    if "cl_nv_device_attribute_query" not in device.extensions:
+        return 0
+    return int(10 * device.compute_capability_major_nv + device.compute_capability_minor_nv)
+
+
 class Built(Function):
     """On pyopencl's arrays. Without them or a queue, PYOPENCL_CTX chooses the device."""
 
@@ -52,7 +59,8 @@ class Built(Function):
             raise ValueError("The arrays belong to another context than the queue does.")
         if self._context not in self._programs:
             text = self.kernel.source.read_text(encoding="utf-8")
-            self._programs[self._context] = cl.Program(self._context, text).build(), {}
+            options = [f"-DXB_CAPABILITY={min(map(_capability, self._context.devices))}"]
+            self._programs[self._context] = cl.Program(self._context, text).build(options), {}
         return queue
 
     def allocate(self, length: int, data: Any = None) -> Any:

@@ -48,8 +48,8 @@ def _chosen(name: object, kernel: Kernel, statements: Sequence[Statement], k: st
         )
     if fitting[0].lossy:
         raise TransformError(
-            f"No instruction keeps {types[0][2]}. Ask for instruction={fitting[0].name!r}, if you "
-            f"accept that {fitting[0].lossy}."
+            f"No instruction keeps {types[0][2]}. Ask for instruction={fitting[0].name!r}, if "
+            f"{fitting[0].lossy}."
         )
     return fitting[0]
 
@@ -79,7 +79,7 @@ def tensorize(
         instruction: Its name, such as `"mma.m16n8k8.f64"`. By default the types choose one that
             loses no precision.
         tiles: How many of the instruction's tiles a warp keeps, down and across.
-        lanes: The axis of the 32 lanes, for the loop `i_j_lane`; or two axes, such as
+        lanes: The axis of the 32 lanes, for the loop `lane`; or two axes, such as
             `"l.0,l.1"`, for the 4 of `j_lane` and the 8 of `i_lane`.
         outer_tags: A tag for each of the loops over a warp's rows and columns, such as
             `"g.1,g.0"`, or `"l.2,l.1"` for the warps of a group.
@@ -89,8 +89,8 @@ def tensorize(
         for i, j:  c[i,j] = sum(k, a[i,k]*b[k,j])
 
     After `tensorize(k, "i,j,k")`:
-        for i_outer, j_outer, i_j_lane [l.0], j_slot [ilp]:
-          row = 8*i_outer + i_j_lane//4;  column = 8*j_outer + 2*(i_j_lane%4) + j_slot
+        for i_outer, j_outer, lane [l.0], j_slot [ilp]:
+          row = 8*i_outer + lane//4;  column = 8*j_outer + 2*(lane%4) + j_slot
           c[row,column] = sum((k_outer, k_inner [mma.m8n8k4.f64]), ...)
     """
     loops = known_loops(kernel, inames)
@@ -109,7 +109,7 @@ def tensorize(
 
     taken, sums = kernel.names(), chosen.c
     outers = [fresh_name(f"{loop}_outer", taken) for loop in free]
-    shared = fresh_name(f"{free[0]}_{free[1]}_lane", taken)
+    shared = fresh_name("lane", taken)
     tags = dict(zip(outers, map(parse_tag, one_each(outer_tags, free, "tag")), strict=True))
     values: dict[str, Expr] = {}
     across: dict[str, int] = {}

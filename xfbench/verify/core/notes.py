@@ -14,6 +14,13 @@ class Caveat:
     text: str
 
 
+@dataclass(frozen=True)
+class Rounding(Caveat):
+    """Some values keep only so many bits."""
+
+    precision: int
+
+
 REASSOCIATED = Caveat("the laws of real numbers hold")
 
 Note = Gap | Caveat

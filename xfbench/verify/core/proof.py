@@ -22,7 +22,7 @@ from xfbench.verify.core.flow import Flows
 from xfbench.verify.core.indices import affine_view
 from xfbench.verify.core.joins import unjoined
 from xfbench.verify.core.model import Claims, View
-from xfbench.verify.core.notes import REASSOCIATED, Caveat, Gap, Note
+from xfbench.verify.core.notes import REASSOCIATED, Caveat, Gap, Note, Rounding
 from xfbench.verify.core.rewriting import REWRITINGS, Unshown
 from xfbench.verify.core.sides import NO_TEXTS, Lowered, Original, Texts
 from xfbench.verify.verdict import Obligation, Progress, Verdict
@@ -205,6 +205,7 @@ class Proof:
             reassociated=REASSOCIATED in caveats,
             assumptions=tuple(dict.fromkeys(c.text for c in caveats if c != REASSOCIATED)),
             obligations=obligations,
+            precision=min((c.precision for c in caveats if isinstance(c, Rounding)), default=None),
         )
 
 

@@ -31,6 +31,7 @@ _DOUBTS = {
     "barrier": "Data decides which work items reach the barrier on line {}.",
     "condition": "Line {} may change the condition on line {}.",
     "unrolled": "The code from line {} on is not the loop over {!r}.",
+    "instruction": "The instruction on line {} may not do what its nest does: {}.",
     "items": "The loops over work items from line {} on may not do what a work-group does.",
 }
 

@@ -92,7 +92,16 @@ class Astray(Gap):
 class Unaudited(Gap):
     """Code that is not of a form which the audit can follow. `where` has lines and names."""
 
-    what: Literal["bindings", "placement", "launches", "barrier", "condition", "unrolled", "items"]
+    what: Literal[
+        "bindings",
+        "placement",
+        "launches",
+        "barrier",
+        "condition",
+        "unrolled",
+        "items",
+        "instruction",
+    ]
     where: tuple[int | str, ...] = ()
 
 

@@ -15,11 +15,12 @@ from xfbench.lowering.program import Barrier
 from xfbench.poly.relations import Relation
 from xfbench.verify.core.emitted.audit import Astray, Copy, Misrun, Unaudited, audit_statement
 from xfbench.verify.core.emitted.barriers import Gate, Gates
+from xfbench.verify.core.emitted.instructions import check_instructions
 from xfbench.verify.core.emitted.items import check_items
 from xfbench.verify.core.emitted.sites import ProgramPoint, sites
 from xfbench.verify.core.emitted.unrolled import check_unrolled
 from xfbench.verify.core.model import Scope
-from xfbench.verify.core.notes import Gap
+from xfbench.verify.core.notes import Gap, Note
 from xfbench.verify.core.races import Conflict, Sharing, Sharings
 from xfbench.verify.core.sides import Lowered
 from xfbench.verify.core.timestamps import Level, Time, earlier_at, keep_earlier, levels
@@ -55,9 +56,10 @@ class Audit:
             ]
             yield from audit_statement(side.plain[name], self._copies_of[name], launched)
 
-    def schedule(self) -> Iterator[Gap]:
+    def schedule(self) -> Iterator[Note]:
         """Whether the instances run in the program's order, and whole groups reach each barrier."""
         yield from check_items(self._cut)
+        yield from check_instructions(self._cut)
         yield from check_unrolled(self._code, self._side)
         pairs = {(copy.scope.place.launch, id(copy.site.function)) for copy in self._copies}
         if not len(pairs) == len(dict(pairs)) == len({function for _, function in pairs}):
