@@ -1,6 +1,7 @@
 """`xfbench grade`: mark a folder of submissions."""
 
 import argparse
+import os
 import sys
 from collections import Counter
 from functools import partial
@@ -8,14 +9,16 @@ from pathlib import Path
 
 from xfbench import limits
 from xfbench.cli import options as common
-from xfbench.errors import ArgumentError, RecipeError
+from xfbench.errors import ArgumentError, Error, RecipeError
 from xfbench.frontend import languages
 from xfbench.ir.kernel import Kernel
 from xfbench.sharing import files, grading, recipe
 from xfbench.sharing.session import Session
 from xfbench.teaching import Goal
+from xfbench.views.markup import printable
 
 _KINDS = (".json", ".ipynb", *languages.SUFFIXES)
+_LITTER = (".", "__MACOSX", "__pycache__")
 
 
 def declare(parser: argparse.ArgumentParser) -> None:
@@ -42,28 +45,37 @@ def run(options: argparse.Namespace) -> int:
     goal = Goal.from_data(data)
     for text in exercise.goal.to_data().get("also", ()) if exercise.goal else ():
         print(f"note: `{text}` is left out, since a Python function judges it.", file=sys.stderr)
-    paths = _submissions(folder, {out.resolve(), files.as_path(options.exercise).resolve()})
+    paths = _submissions(folder, {_real(out), _real(files.as_path(options.exercise))})
     source = {name: getattr(options, name) for name in (*languages.OPTIONS, "timeout")}
     read = partial(_answers, argparse.Namespace(**source))
     grades = []
+    _make(out / "feedback")
     for number, path in enumerate(paths, 1):
         name = path.relative_to(folder).as_posix()
         grades.append(grading.grade(path, name, data, read, options.timeout))
-        _write(out / "feedback" / f"{name}.html", grades[-1].feedback)
-        print(f"{number}/{len(paths)}  {name!r}: {grades[-1].status}")
-    _write(out / "grades.csv", grading.table_csv(grades, goal.parts))
-    _write(out / "grades.json", grading.table_json(grades, goal.title))
+        print(f"{number}/{len(paths)}  {name!r}: {grades[-1].status}", flush=True)
+        try:
+            _make((page := out / "feedback" / f"{name}.html").parent)
+            files.write(page, grades[-1].feedback)
+        except Error as error:
+            print(f"note: {name!r} gets no page. {printable(error)}", file=sys.stderr)
+    files.write(out / "grades.csv", grading.table_csv(grades, goal.parts))
+    files.write(out / "grades.json", grading.table_json(grades, goal.title))
     counts = Counter(each.status for each in grades)
     print(", ".join(f"{count} {status}" for status, count in counts.items()) + f". Wrote {out}")
     return common.OK
 
 
-def _write(path: Path, text: str) -> None:
+def _make(folder: Path) -> None:
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
-        raise ArgumentError(f"Cannot make {path.parent}: {error.strerror}.") from None
-    files.write(path, text)
+        raise ArgumentError(f"Cannot make {folder}: {error.strerror}.") from None
+
+
+def _real(path: Path) -> Path:
+    """Unlike `Path.resolve`, this takes a link that leads in a circle."""
+    return Path(os.path.realpath(path))
 
 
 def _exercise(path: Path, options: argparse.Namespace) -> Session:
@@ -86,8 +98,8 @@ def _submissions(folder: Path, spared: set[Path]) -> list[Path]:
         path
         for path in sorted(folder.rglob("*"))
         if not (path.is_dir() or path.suffix == ".h")
-        and not any(part.startswith((".", "__")) for part in path.relative_to(folder).parts)
-        and spared.isdisjoint([path.resolve(), *path.resolve().parents])
+        and not any(part.startswith(_LITTER) for part in path.relative_to(folder).parts)
+        and spared.isdisjoint([_real(path), *_real(path).parents])
     ]
     if not found:
         raise ArgumentError(f"{folder} holds no submissions.")
