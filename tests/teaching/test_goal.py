@@ -77,7 +77,8 @@ def test_a_part_that_cannot_be_judged_says_why():
 
 
 @pytest.mark.parametrize(
-    "arguments", [{"title": 3}, {"parallel": 3}, {"local_memory": "4k"}, {"also": {"x": 1}}]
+    "arguments",
+    [{"title": 3}, {"parallel": 3}, {"local_memory": "4k"}, {"also": {"x": 1}}, {"order": "i"}],
 )
 def test_a_malformed_goal_is_refused(arguments):
     with pytest.raises(xb.Error):
@@ -119,6 +120,14 @@ def test_a_few_parallel_iterations_do_not_count():
     goal = xb.Goal(proved=False, parallel="i")
     assert "most iterations" in str(goal.mark(xb.tag_inames(k, f"{first}:g.0")))
     assert goal.mark(xb.tag_inames(k, f"{rest}:g.0"))
+
+
+def test_a_second_group_with_a_crumb_of_the_work_does_not_count():
+    for goal in (xb.Goal(proved=False, parallel="i"), xb.Goal(proved=False, groups=True)):
+        assert goal.mark(xb.split_iname(transpose(), "i", 512, outer_tag="g.0"))
+        k = xb.split_iname(transpose(), "i", 1023)
+        for cut in (k, xb.reverse(k, "i_outer")):
+            assert "nearly all of the work" in str(goal.mark(xb.tag_inames(cut, "i_outer:g.0")))
 
 
 def test_a_group_must_fit_a_device():
@@ -166,6 +175,9 @@ def test_misses_are_simulated():
     goal = xb.Goal(start=transpose(), sizes={"n": 64}, misses=600, capacity=2048)
     assert "it has 4,352, simulated at n = 64" in str(goal.mark(transpose()))
     assert goal.mark(xb.tile(transpose(), "i,j", 16))
+    whole = xb.interchange(xb.tile(transpose(), "i,j", 64), "i_inner", "j_inner")
+    private = {"temporary_address_space": "private", "default_tag": None}
+    assert not goal.mark(xb.add_prefetch(whole, "a", "i_inner,j_inner", **private))
     with pytest.raises(xb.ArgumentError, match="sizes="):
         xb.Goal(start=transpose(), misses=1)
 

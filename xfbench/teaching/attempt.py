@@ -1,6 +1,6 @@
 """A student's kernel at the exercise's sizes, seen by what its loops do and not by their names."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -15,7 +15,7 @@ from xfbench.ir.rules import without_rules
 from xfbench.ir.statement import Assignment, Statement
 from xfbench.ir.traverse import free_variables, substitute
 from xfbench.poly.counting import count_points
-from xfbench.poly.sets import make_set, split_domain
+from xfbench.poly.sets import make_map, make_set, split_domain
 
 #: Marks must not depend on who marks, so the limits are those that GPUs commonly have.
 _GPU = Device(
@@ -29,6 +29,7 @@ _GPU = Device(
     max_buffer=2**62,
 )
 _SIZE = 1024
+_NEARLY_ALL = 0.8
 
 
 @dataclass(frozen=True)
@@ -144,3 +145,17 @@ def instances(kernel: Kernel, statement: Statement) -> int:
     """How many instances and terms it has. With bounds from data, more than any can count."""
     points = make_set(statement.nest, _conditions(kernel, statement), ())
     return count_points(points) if points.bounded else 2**62
+
+
+def lopsided(kernel: Kernel, statement: Statement, loops: Sequence[str]) -> bool:
+    """Whether the first or the last iteration of `loops` has nearly all of the statement's work."""
+    conditions = _conditions(kernel, statement)
+    if not (every := make_set(statement.nest, conditions, ())).bounded:
+        return False
+    for signed in ([Var(loop) for loop in loops], [-Var(loop) for loop in loops]):
+        end = every.apply(make_map(statement.nest, signed, ())).first() or ()
+        there = (compare(loop, "==", value) for loop, value in zip(signed, end, strict=False))
+        share = count_points(make_set(statement.nest, [*conditions, *there], ()))
+        if share > _NEARLY_ALL * count_points(every):
+            return True
+    return False

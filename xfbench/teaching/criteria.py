@@ -16,7 +16,7 @@ from xfbench.ir.tags import GROUP_AXES, Axis, is_hardware
 from xfbench.ir.traverse import free_variables
 from xfbench.ir.tree import Nest, loop_tree
 from xfbench.runtime.tracing import simulate_cache
-from xfbench.teaching.attempt import Attempt, instances, repeats
+from xfbench.teaching.attempt import Attempt, instances, lopsided, repeats
 from xfbench.verify.claims.arguments import follows
 
 Outcome = tuple[bool, str]
@@ -88,6 +88,8 @@ def _spread(attempt: Attempt, tagged: Mapping[Assignment, list[str]], otherwise:
     spread = [s for s, loops in tagged.items() if any(repeats(kernel, s, n) for n in loops)]
     if not spread:
         return False, f"{where}, but has only one iteration{_at(attempt)}"
+    if not (spread := [s for s in spread if not lopsided(kernel, s, tagged[s])]):
+        return False, f"{where}, but one iteration has nearly all of the work{_at(attempt)}"
     # Peeling cuts a statement into several.
     lead: Counter[str] = Counter()
     for s in tagged:

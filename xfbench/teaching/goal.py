@@ -102,6 +102,8 @@ class Goal(Displayed):
             "conflict_free": bool(conflict_free),
             "also": {str(text): test for text, test in tests.items()},
         }
+        if len(name_list(order, "loop names")) == 1:
+            raise ArgumentError('`order` takes two loops or more, the outer first, as in "j,i".')
         most = {"loops": loops, "local_memory": local_memory, "launches": launches}
         self._given: dict[str, Any] = {
             "title": title,

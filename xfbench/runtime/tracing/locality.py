@@ -14,7 +14,6 @@ from xfbench.backends.layout import buffer_length, logical_shape
 from xfbench.caching import Cache
 from xfbench.display import Displayed
 from xfbench.errors import ArgumentError
-from xfbench.ir.arrays import Space
 from xfbench.ir.kernel import Kernel
 from xfbench.runtime.tracing.trace import NONE, Column, Trace, trace
 
@@ -52,7 +51,7 @@ class Locality(Displayed):
 
     @property
     def accesses(self) -> int:
-        """Reads and writes of global and local memory."""
+        """Reads and writes of all but registers."""
         return sum(array.accesses for array in self.arrays.values())
 
     @property
@@ -95,7 +94,7 @@ def simulate_cache(
     """Count the misses of the kernel's code at small `sizes`, in one simulated cache.
 
     The cache is fully associative and drops the line that was used longest ago. Work items run
-    one after another between barriers, as on a CPU. Private memory stands for registers.
+    one after another between barriers, as on a CPU. Private arrays of up to 2 KiB are registers.
 
     Args:
         line: The bytes in a line.
@@ -134,7 +133,7 @@ def _locality(traced: Trace, line: int, capacity: int) -> Locality:
         what = f"These sizes are too large to simulate. The length of {array.name}"
         limits.enforce(what, buffer_length(array, traced.sizes), limits.TRACED_ACCESSES)
         heat = np.bincount(element[own & missed], minlength=math.prod(shape)).reshape(shape)
-        rows = order[own] if array.space != Space.LOCAL else order[:0]
+        rows = order[:0] if array.space.on_chip else order[own]
         sectors = traced.offset[rows] * widths[index] // _SECTOR
         asked = traced.time[rows], traced.site[rows], traced.item[rows] // _WARP, sectors
         found[array.name] = ArrayLocality(int(own.sum()), int(heat.sum()), _distinct(asked), heat)

@@ -35,6 +35,8 @@ Column = NDArray[np.int64]
 NONE = -1
 #: A detailed trace takes so many times the room.
 _DETAIL = 8
+#: A larger private array fits the registers of no device, and so lies in memory.
+_REGISTER_BYTES = 2048
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,7 @@ class Trace:
 
 @limits.timed("Tracing")
 def trace(kernel: Kernel, sizes: Mapping[str, int], detailed: bool = False) -> Trace:
-    """Follow the kernel at `sizes`. Private memory and the loops are kept only if `detailed`."""
+    """Follow the kernel at `sizes`. Registers and the loops are kept only if `detailed`."""
     code = backends.build(kernel, sizes).rolled()
     tracer = _Tracer(code, sizes, detailed)
     values: dict[str, Any] = dict(sizes)
@@ -324,7 +326,8 @@ class _Tracer:
 
     def access(self, place: _Place, access: Access, rows: _Rows, writes: bool) -> None:
         array = self.arrays[access.name]
-        if array.space == Space.PRIVATE and not self.detailed:
+        size = math.prod(self.shapes[access.name]) * array.dtype.itemsize
+        if array.space == Space.PRIVATE and size <= _REGISTER_BYTES and not self.detailed:
             return
         element, inside = 0, True
         for index, extent in zip(access.indices, self.shapes[access.name], strict=True):
