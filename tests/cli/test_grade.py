@@ -86,6 +86,17 @@ def test_a_class_is_marked_against_the_teachers_own_original_and_goal(tmp_path, 
     assert "With n = 1" in (pages / "own original.xf.json.html").read_text()
 
 
+def test_a_messy_folder_has_a_row_for_every_file(tmp_path):
+    xb.save(shift(), exercise := tmp_path / "exercise.xf.json")
+    (tmp_path / "class").mkdir()
+    (tmp_path / "class/circle.json").symlink_to("circle.json")
+    right, too_long_for_a_page = exercise.read_text(), "a" * 250 + ".json"
+    files = {too_long_for_a_page: right, "__jo__/a.json": right, "__MACOSX/a.json": ""}
+    rows = graded(tmp_path, files | {"steps.py": "import xfbench as xb\nk = 1"}, exercise)
+    assert [row["status"] for row in rows.values()] == ["met", "met", "not marked", "not marked"]
+    assert "a script of steps" in rows["steps.py"]["problem"]
+
+
 def test_an_endless_submission_costs_only_its_own_row(tmp_path):
     xb.save(shift(), exercise := tmp_path / "exercise.xf.json")
     (tmp_path / "class").mkdir()

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 import sys
 from collections import Counter
 from functools import partial
@@ -18,6 +19,8 @@ from xfbench.teaching import Goal
 from xfbench.views.markup import printable
 
 _KINDS = (".json", ".ipynb", *languages.SUFFIXES)
+#: It imports xfbench, and defines no function that could be the answer.
+_SCRIPT = re.compile(rb"\A(?!.*^def ).*^(import|from) xfbench\b", re.DOTALL | re.MULTILINE)
 _LITTER = (".", "__MACOSX", "__pycache__")
 
 
@@ -120,4 +123,9 @@ def _answers(options: argparse.Namespace, path: Path, original: Kernel) -> list[
         return [session.kernel for session in _saved(path)]
     if path.suffix.lower() == ".json":
         return [recipe.load(path)]
+    if path.suffix.lower() == ".py" and _SCRIPT.search(files.read(path, limits.RECIPE_BYTES)):
+        raise RecipeError(
+            "It is a script of steps, and no Python is run. Hand in the recipe that "
+            '`xb.save(k, "answer.xf.json")` writes, or the saved notebook.'
+        )
     return [common.open_file(str(path), options, original).kernel]

@@ -94,7 +94,7 @@ def table_csv(grades: Sequence[Grade], parts: Sequence[str]) -> str:
         unmet = (f"{part.text}: {part.detail}" for part in each.parts if not part.met)
         remarks = each.problem or "; ".join(unmet)
         blanks = [""] * (len(parts) - len(met))
-        rows.append([each.file, each.status, sum(met), *met, *blanks, remarks])
+        rows.append([each.file, each.status, sum(met) if met else "", *met, *blanks, remarks])
     csv.writer(text).writerows([_cell(value) for value in row] for row in rows)
     return "\ufeff" + text.getvalue()
 
