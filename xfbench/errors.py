@@ -1,10 +1,13 @@
 """The exceptions and warnings of xfbench. Every exception derives from `Error`."""
 
 import difflib
+import sys
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from itertools import takewhile
+from traceback import walk_stack
 
 from xfbench.tracebacks import short_traceback
 
@@ -72,10 +75,12 @@ def quietly() -> Iterator[None]:
         _quiet.reset(token)
 
 
-def notify(message: str, stacklevel: int = 1) -> None:
-    """Warn with a `Notice`, unless this happens `quietly`."""
+def notify(message: str) -> None:
+    """Warn with a `Notice` at the user's line, unless this happens `quietly`."""
     if not _quiet.get():
-        warnings.warn(message, Notice, stacklevel=stacklevel + 1)
+        modules = (str(frame.f_globals.get("__name__")) for frame, _ in walk_stack(sys._getframe()))
+        ours = takewhile(lambda name: name.split(".")[0] in ("xfbench", "contextlib"), modules)
+        warnings.warn(message, Notice, stacklevel=len([*ours]) + 1)
 
 
 def unknown_name(kind: str, name: object, known: Iterable[str], *, listed: bool = True) -> str:

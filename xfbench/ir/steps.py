@@ -209,7 +209,7 @@ def _register(function: F, creates: bool) -> F:
         for check in CHECKS:
             check(replace(result, step=step))
         for message in collected:
-            notify(f"{name}: {message}", stacklevel=2)
+            notify(f"{name}: {message}")
         earlier = given[0].states if given else ()
         return replace(result, step=replace(step, notices=tuple(collected)), earlier=earlier)
 

@@ -102,7 +102,7 @@ def _scalar(unit: Any, name: str, function: ScalarCallable) -> Kernel:
     source = "\n".join(dict.fromkeys(texts))
     if head := re.search(rf"\b{re.escape(known)}\s*\(([^()]*)\)\s*{{", source):
         if not precision and len({each.name_in_target for each in variants.values()}) > 1:
-            notify(f"{name} is taken to be `{known}`, since no argument has a type yet.", 3)
+            notify(f"{name} is taken to be `{known}`, since no argument has a type yet.")
         return _taking(from_c(source, function=known), re.findall(r"(\w+)\s*(?:,|$)", head[1]))
     if builtin(known) not in (*FUNCTIONS, "pow"):
         raise not_supported(f"The function `{known}`, which no preamble defines,")

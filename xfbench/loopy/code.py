@@ -81,10 +81,10 @@ def _for_a_host(code: Code, unit: TranslationUnit) -> Code:
     types = {(declared or {}).get(size, unit.notes.index_dtype) for size in kernel.sizes}
     index: IndexType = "int64" if "int64" in {unit.notes.index_dtype, *types} else "int32"
     if types - {index}:
-        notify(f"The code takes each size as an {index}, which is not how all are declared.", 3)
+        notify(f"The code takes each size as an {index}, which is not how all are declared.")
     order = [name for name in argument_order(unit) if name in (*kernel.types, *kernel.sizes)]
     for name in (name for name in argument_order(unit) if name not in order):
-        notify(f"The kernel does not use {name!r}, so its code does not take it.", 3)
+        notify(f"The kernel does not use {name!r}, so its code does not take it.")
     if unit.target.backend == "c":
         plain = CPrinter(code.program, code.body, index)
         names = {name: plain.names[name] for name in order}

@@ -30,7 +30,7 @@ def point_out_differences(kernel: Kernel, sizes: Mapping[str, int]) -> None:
         skipped = _skipped(original, declared_domains(kernel), values)
         for found in _cut_literals(original), _rounded_functions(kernel.reference), skipped:
             if message := next(found, None):
-                notify(message, 4)
+                notify(message)
 
 
 def _cut_literals(original: Kernel) -> Iterator[str]:
@@ -106,7 +106,6 @@ def point_out_aliasing(kernel: Kernel, names: Iterable[str]) -> None:
                 notify(
                     f"In loopy, `{statement}` may read in {read.name!r} what was stored in "
                     f"{last!r}. Here temporaries share no memory.",
-                    3,
                 )
                 return
         last = statement.target.name if statement.target.name in shared else last

@@ -29,14 +29,13 @@ def require_sound_at(kernel: Kernel, sizes: Mapping[str, int], backend: str | No
     if sizes and verdict.status == "refuted" and verdict.first_bad_step == 0:
         these = " and ".join(f"{name} = {value}" for name, value in sizes.items())
         if verify.prove(assume(kernel, these), backend=backend).status == "proved":
-            notify(f"The kernel is proved for {these}. For other sizes it is {verdict}", 3)
+            notify(f"The kernel is proved for {these}. For other sizes it is {verdict}")
             return
     if verdict.status == "refuted" and all(_is_benign(kernel, f) for f in verdict.findings):
         names = ", ".join(dict.fromkeys(f"`{finding.array}`" for finding in verdict.findings))
         notify(
             f"Several work items store the same value in one element of {names}. That is a race, "
             "so the kernel is not proved. It runs as it does in loopy.",
-            3,
         )
         return
     runtime.require_sound(kernel, False, backend)

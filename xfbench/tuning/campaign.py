@@ -345,7 +345,7 @@ class Campaign:
         except RuntimeError as error:
             if not self.winners:
                 raise WorkerError(f"The executor takes no more work: {error}") from error
-            notify(f"The executor takes no more work: {error}", stacklevel=2)
+            notify(f"The executor takes no more work: {error}")
             raise workers.Cancelled(str(error)) from error
 
     def _collect(self, end: float, down_to: int) -> None:

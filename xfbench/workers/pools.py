@@ -61,7 +61,7 @@ def call(
     if failure is not None:
         raise failure
     for message in notices:
-        notify(message, stacklevel=2)
+        notify(message)
     return result  # type: ignore[no-any-return]
 
 

@@ -15,6 +15,7 @@ import xfbench as xb
 from xfbench import backends, workers
 from xfbench.backends.opencl import loader
 from xfbench.backends.opencl.session import tick_seconds
+from xfbench.runtime.device import dispatch
 from xfbench.runtime.timing.forecast import require_time
 
 
@@ -87,3 +88,11 @@ def test_narrow_vectors_wrap_as_unsigned(dtype, twin):
     a = np.arange(8, dtype=dtype) + (np.iinfo(dtype).max - 7)
     found = xb.run(k, {"a": a, "o": a.copy(), "s": a[:2]})["o"]
     assert found.tolist() == (a + a * a - a[:1] * a[1:2]).tolist()
+
+
+def test_a_notice_points_at_the_users_line(device, monkeypatch):
+    laptop = replace(device, name="laptop", backend="opencl", extensions=())
+    monkeypatch.setattr(dispatch, "working_devices", lambda *_: iter([laptop, device]))
+    with pytest.warns(xb.Notice, match="instead") as notices:
+        xb.check(xb.make_kernel("{[i]: 0<=i<2}", "b[i] = a[i]", dtypes={"a": "float64"}))
+    assert {notice.filename for notice in notices} == {__file__}

@@ -51,7 +51,7 @@ def signature_of(kernel: Kernel) -> Signature:
         prototype = prototype_of(first.arguments)
         return plain if prototype is None else _fitted(prototype, kernel)
     except (ParseError, CodegenError) as error:
-        notify(f"The function cannot keep its signature. {error}", 2)
+        notify(f"The function cannot keep its signature. {error}")
         return plain
 
 

@@ -63,7 +63,7 @@ def run(
     require_valid_indices(call)
     compiled(code, chosen, limit)
     if options := options_for(code, chosen):
-        notify(f"{optimiser_crashed(chosen)} It runs unoptimised.", stacklevel=2)
+        notify(f"{optimiser_crashed(chosen)} It runs unoptimised.")
     else:
         require_time(call.kernel, code, call.sizes, chosen, limit)
     result = carry_out(Job(code, call.values, call.arrays, options=options), chosen, limit)
@@ -71,7 +71,7 @@ def run(
         message = f"The kernel wrote outside {', '.join(map(repr, result.overruns))}."
         if not unsafe:
             raise ArgumentError(message)
-        notify(message, stacklevel=2)
+        notify(message)
     declared = code.program.kernel.arrays
     outputs = {n: data.astype(declared[n].dtype, copy=False) for n, data in result.arrays.items()}
     return ByName(

@@ -160,7 +160,7 @@ def require_in_range(sliced: Kernel, sizes: Mapping[str, int], inputs: Mapping[s
         execute(sliced, inputs, {**sizes, **inputs}, INDEX_BUDGET)
     except OverBudget:
         message = "There are too many indices read from data to check that all are in range."
-        notify(message, stacklevel=2)
+        notify(message)
 
 
 def require_safe_steps(kernel: Kernel, sizes: Mapping[str, int], inputs: Mapping[str, Any]) -> None:

@@ -54,7 +54,7 @@ def require_sound(kernel: Kernel, unsafe: bool = False, backend: str | None = No
     if verdict.status == "refuted":
         raise RefutedError(f"The kernel is {verdict}\nPass unsafe=True to run it all the same.")
     if verdict.status == "unknown":
-        notify(f"The kernel is not proved. Its status is {verdict}", stacklevel=4)
+        notify(f"The kernel is not proved. Its status is {verdict}")
 
 
 def device_for(kernel: Kernel, device: Choice = None, backend: str | None = None) -> Device:
@@ -76,7 +76,7 @@ def device_for(kernel: Kernel, device: Choice = None, backend: str | None = None
             break
         if refusal:
             instead = f"It runs on {candidate.name} ({candidate.platform}) instead."
-            notify(f"{refusal} {instead}", stacklevel=4)
+            notify(f"{refusal} {instead}")
         return candidate
     return best
 
