@@ -1,10 +1,10 @@
-"""Each lesson is opened afresh and run. Its workbenches are drawn, and its exercises solved."""
+"""A lesson is opened afresh and run. Its workbenches are drawn, and its exercises solved."""
 
 import nbformat
 import pytest
 from playwright.sync_api import expect
 
-from tests.course.test_course import LESSONS, with_solutions
+from tests.course.test_course import IN_BROWSER, with_solutions
 
 pytestmark = [pytest.mark.browser, pytest.mark.device]
 
@@ -12,7 +12,7 @@ NOTEBOOK = "jupyterapp.shell.currentWidget.content"
 WIDGET = "application/vnd.jupyter.widget-view+json"
 
 
-@LESSONS
+@pytest.mark.parametrize("lesson", IN_BROWSER, ids=lambda path: path.stem)
 def test_a_lesson_runs_and_every_workbench_has_content(lab, lesson):
     notebook = nbformat.read(lesson, 4)
     notebook.cells = list(with_solutions(notebook.cells, lesson.stem))

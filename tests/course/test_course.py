@@ -1,23 +1,43 @@
-"""The lessons as they are committed. tests/browser/test_lessons.py runs them."""
+"""Each lesson is run once, with its exercises solved: here, or in tests/browser/test_lessons.py.
 
+With XFBENCH_EVERY_MACHINE=1, each is run on every kind of machine, and in the browser too.
+"""
+
+import os
 import re
+from contextlib import ExitStack
+from functools import lru_cache
 from pathlib import Path
 
 import nbformat
 import pytest
 
+from tests.course.machines import MACHINES, kernel_on
 from tests.course.solutions import SOLUTIONS, WRONG
 
-ROOT = Path(__file__).parents[2]
-LESSONS = pytest.mark.parametrize(
-    "lesson", sorted(ROOT.glob("examples/[0-9][0-9]_*.ipynb")), ids=lambda path: path.stem
-)
+LESSONS = sorted(Path(__file__).parents[2].glob("examples/[0-9][0-9]_*.ipynb"))
+EVERY = bool(os.environ.get("XFBENCH_EVERY_MACHINE"))
+#: Between them these have a plot, a film, the magic, and two workbenches on one page.
+IN_BROWSER = [lesson for lesson in LESSONS if EVERY or lesson.name[:2] in ("02", "14")]
+#: Each of these has the lessons that it is hardest on, and this machine has the others.
+HARDEST = {"no_fp64": ("01", "06", "07", "08", "13"), "no_opencl": ("00", "03", "09", "10", "15")}
+#: This one takes another way where there is no OpenCL.
+TWICE = "10"
 
 MARKING = """
 assert not goal.mark(k), "The exercise is solved from the start."
 assert not any(map(goal.mark, [{}])), "A wrong answer is accepted."
 {}
 assert goal.mark(k), goal.mark(k)
+"""
+#: What a page would ask of each new workbench. They stay open, since they keep the workers warm.
+SHOWING = """
+from xfbench.widgets.workbench import _open
+for wb in [wb for wb in _open if not wb._state.shown]:
+    wb._receive(None, {"action": "hello"})
+    assert wb.wait(120) and "data-subject" in wb._nest and "proving" not in wb._status
+    assert "xf-note xf-bad" not in str(wb._page()), wb._page()
+    print("shown")
 """
 
 
@@ -28,13 +48,54 @@ def with_solutions(cells, lesson):
     marking = {cell.id: MARKING.format(", ".join(wrong), right) for cell, wrong, right in answers}
     for cell in cells:
         # A short search goes through the same code as a long one.
-        cell.source = re.sub(r"budget=\d+", "budget=20", cell.source)
+        cell.source = re.sub(r"budget=\d+", "budget=6", cell.source)
         yield cell
         if cell.id in marking:
             yield nbformat.v4.new_code_cell(marking[cell.id])
 
 
-@LESSONS
+def shared_out():
+    """In the order of the machines, so that each is started once."""
+    elsewhere = {number for numbers in HARDEST.values() for number in numbers} - {TWICE}
+    rest = {lesson.name[:2] for lesson in LESSONS if lesson not in IN_BROWSER} - elsewhere
+    for machine in MACHINES:
+        for lesson in LESSONS:
+            if EVERY or lesson.name[:2] in HARDEST.get(machine, rest):
+                yield pytest.param(machine, lesson, id=f"{machine}-{lesson.stem}")
+        if machine in HARDEST:
+            yield pytest.param(machine, None, id=f"{machine}-demo")
+
+
+@pytest.fixture(scope="module")
+def kernel(tmp_path_factory):
+    """Gives the kernel of a machine. It lives until that of another is asked for."""
+
+    @lru_cache(1)
+    def start(machine):
+        running.close()
+        return running.enter_context(kernel_on(machine, tmp_path_factory.mktemp(machine)))
+
+    with ExitStack() as running:
+        yield start
+
+
+@pytest.mark.device
+@pytest.mark.parametrize(("machine", "lesson"), list(shared_out()))
+def test_a_lesson_or_the_demo_runs(kernel, machine, lesson):
+    run = kernel(machine)
+    run("%reset -f")
+    if lesson is None:
+        run('from xfbench.cli import main\nassert main(["demo", "--sizes", "Nel=100"]) == 0')
+        return
+    cells = with_solutions(nbformat.read(lesson, 4).cells, lesson.stem)
+    sources = [cell.source for cell in cells if cell.cell_type == "code"]
+    errors = [out["text"] for code in sources for out in run(code) if out.get("name") == "stderr"]
+    assert [text for text in errors if "Notice: The kernel needs cl_khr_fp64" not in text] == []
+    shown = "".join(out.get("text", "") for out in run(SHOWING)).count("shown")
+    assert shown == sum("xb.Workbench(" in code for code in sources)
+
+
+@pytest.mark.parametrize("lesson", LESSONS, ids=lambda path: path.stem)
 def test_a_lesson_is_committed_without_outputs(lesson):
     notebook = nbformat.read(lesson, 4)
     nbformat.validate(notebook)
