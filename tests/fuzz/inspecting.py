@@ -15,7 +15,9 @@ from tests.fuzz.scripts import PROOF_SECONDS, Bug, allowed_sizes, evaluated, typ
 from tests.fuzz.simulator import LATENT, WIDE, Device, TooLong, simulate
 from tests.verify.claims.erasing import erased
 from xfbench.backends import build
+from xfbench.ir.expr import Const
 from xfbench.ir.steps import CHECKS
+from xfbench.ir.traverse import walk
 from xfbench.ir.wellformed import check_well_formed
 from xfbench.runtime import DoesNotFit, interpret
 from xfbench.verify import prove_code, prove_state
@@ -88,10 +90,15 @@ def _shows_in_the_interpreter(kernel, sizes):
         if not array.temporary:
             shapes[name] = tuple(max(0, evaluated(extent, sizes)) for extent in array.shape)
 
+    nodes = (node for s in kernel.reference.statements for e in s.expressions for node in walk(e))
+    named = sorted({n.value for n in nodes if isinstance(n, Const) and type(n.value) is int} | {0})
+
     def drawn(dtype, shape, trial):
         if dtype.is_inexact:
             low = 1 if trial % 4 == 1 else -2  # Small factors end an integer product at 0.
             return rng.uniform(low, 2, shape) if trial % 8 < 7 else np.full(shape, np.nan)
+        if trial % 4 == 3:  # A test for equality needs the kernel's own numbers.
+            return rng.choice(np.array([value % 2**64 for value in named], np.uint64), shape)
         large = rng.choice([-7, -1, 1, 3, 300, 70001, 2**31 + 1, 2**32 + 1], shape)
         return np.where(rng.random(shape) < trial % 3 / 2, large, rng.integers(0, 3, shape))
 
