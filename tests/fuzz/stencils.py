@@ -11,6 +11,7 @@ class StencilWriter:
     def __init__(self, rng):
         self.rng, self.rank = rng, rng.choice([1, 1, 2])
         self.domains = [f"{{[{TIME}]: {rng.randint(0, 1)} <= {TIME} < m}}"]
+        self.rules = []
 
     def chance(self, probability):
         """Certain, which only says that this is one kernel and no pair to fuse."""
@@ -29,6 +30,9 @@ class StencilWriter:
 
         terms = [near(source) for source in rng.choices(sources, k=rng.randint(1, 3))]
         terms += rng.choice([[], [], [TIME], [near("w[{}]")]])
+        if rng.random() < 0.2:
+            self.rules.append(f"term{number}(scale) := scale*{terms[0]}")
+            terms[0] = f"term{number}(2)"
         value, cell = rng.choice([" + ", " - "]).join(terms), target.format(", ".join(loops))
         body = rng.choice(
             [
@@ -54,7 +58,7 @@ class StencilWriter:
             ]
         )
         lines = [line for n, sweep in enumerate(sweeps) for line in self.sweep(n, *sweep)]
-        text = "\n".join([f"for {TIME}", *lines, "end"])
+        text = "\n".join([*self.rules, f"for {TIME}", *lines, "end"])
         names = [name for name in "uvw" if f"{name}[" in text]
         return {
             "domains": self.domains,

@@ -11,6 +11,7 @@ STENCILS = {
     "an axis for time": (LINE, "u[t+2,i] = u[t+1,i-2] + u[t,i+1] + t"),
     "two levels in turn": (LINE, "u[(t+1)%2,i] = u[t%2,i-1] - u[t%2,i+1]"),
     "a temporary between": (LINE, "for t\n<> b[i] = a[i-1] + a[i+2]\na[p] = b[p]*w[p]\nend"),
+    "a rule": (LINE, "f(x) := a[x-1] + a[x+1]\nfor t\nb[i] = f(i)\na[p] = b[p]\nend"),
     "a mask": (LINE, "for t\nif w[i] > 0\nb[i] = a[i-1] + a[i+1]\nend\na[p] = b[p-1] - b[p]\nend"),
     "a scalar and a boundary statement": (
         LINE,

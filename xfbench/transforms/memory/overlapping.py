@@ -164,7 +164,7 @@ class _Builder:
         self.kernel, self.stencil, self.axes, self.taken = kernel, stencil, axes, taken
         self.arrays = {own.array.name: own for own in arrays}
         self.ids = {statement.id for statement in kernel.statements}
-        first, last = loop_ends(kernel, stencil.time, stencil.run)
+        first, last = loop_ends(kernel, stencil.time, [kernel.statement(s.id) for s in stencil.run])
         if first is None or last is None:
             raise stencil.refusal("its bounds are read from data")
         outer, half, step = (
