@@ -1,6 +1,7 @@
 // What the host's compiler needs to build CUDA text. The threads of a block take turns: each runs
 // up to its next barrier. No header of C++ is included, since those take long to compile.
 
+#define __CUDA_ARCH__ 900
 #define __global__
 #define __device__
 #define __constant__
@@ -67,6 +68,8 @@ extern "C" void makecontext(Context *, void (*)(), int, ...), *malloc(unsigned l
 static void *scheduler[5];
 static Thread *running;
 static bool at_barrier;
+static void const *meeting;
+static unsigned number;
 
 __attribute__((noinline)) static void jump(void **to) { __builtin_longjmp(to, 1); }
 static void pass(void **from, void **to) { if (!__builtin_setjmp(from)) jump(to); }
@@ -80,19 +83,32 @@ static void start(Thread *thread) {
   if (!__builtin_setjmp(scheduler)) setcontext(&thread->start);
 }
 
-// Whether all threads came to the same barriers. Without `threads` there are none.
+// Whether all threads came to the same barriers, and all lanes of a warp to the same rendezvous.
+// Without `threads` there are none. A warp runs as far as it can before the next one starts.
 static bool block(dim3 shape, Thread *threads) {
   unsigned const count = shape.x * shape.y * shape.z;
   unsigned waiting;
   do {
     waiting = 0;
-    for (unsigned n = count; n--; waiting += at_barrier) {
-      threadIdx = {n % shape.x, n / shape.x % shape.y, n / shape.x / shape.y}, at_barrier = false;
-      threads ? pass(scheduler, (running = threads + n)->place) : body();
+    for (unsigned end = count, first; end; end = first) {
+      first = (end - 1) / 32 * 32;
+      do {
+        void const *last = nullptr;
+        for (unsigned n = end; n-- > first; waiting += at_barrier, last = meeting) {
+          threadIdx = {n % shape.x, n / shape.x % shape.y, n / shape.x / shape.y};
+          number = n, at_barrier = false, meeting = nullptr;
+          threads ? pass(scheduler, (running = threads + n)->place) : body();
+          if (n + 1 < end && meeting != last) return false;
+        }
+      } while (meeting);
     }
   } while (waiting == count);
   return !waiting;
 }
+
+inline int lane_id() { return number % 32; }
+// Wait for the other lanes of the warp, which must give the same `place`.
+inline void rendezvous(void const *place) { meeting = place, pass(running->place, scheduler); }
 
 // Gives CUDA_ERROR_LAUNCH_FAILED for a divergent barrier, or a write past dynamic shared memory.
 static int grid(dim3 blocks, dim3 shape, unsigned shared) {
@@ -105,7 +121,7 @@ static int grid(dim3 blocks, dim3 shape, unsigned shared) {
   bool right = true;
   for (blockIdx.z = 0; blockIdx.z < blocks.z; ++blockIdx.z)
     for (blockIdx.y = 0; blockIdx.y < blocks.y; ++blockIdx.y)
-      for (blockIdx.x = 0; blockIdx.x < blocks.x; ++blockIdx.x) right &= block(shape, threads);
+      for (blockIdx.x = 0; blockIdx.x < blocks.x; ++blockIdx.x) right = right && block(shape, threads);
   for (unsigned n = shared; n < shared + 1024; ++n) right &= xb_shared[n] == 0xAB;
   free(threads);
   return right ? 0 : 719;
@@ -114,6 +130,9 @@ static int grid(dim3 blocks, dim3 shape, unsigned shared) {
 using namespace emulated;
 
 inline void __syncthreads() { at_barrier = true, pass(running->place, scheduler); }
+inline void __syncwarp(unsigned = ~0u) { rendezvous(&meeting); }
+
+#include "ptx.h"
 
 #define EMULATED(f) extern "C" int run_##f(dim3 const *shape, unsigned shared, void **parameters) { \
   emulated::values = parameters, emulated::body = emulated::Caller<decltype(&f)>::run<f>; \

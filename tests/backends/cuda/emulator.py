@@ -59,19 +59,40 @@ def install(folder):
     return folder
 
 
+_ASM = re.compile(
+    r'(?:asm|__asm__)(?: volatile)?\("(\w+)\.?(\S*?)(?: ([^"]*))?;"((?:[^()]|\([^()]*\))*)\)'
+)
+_WAITS = re.compile(r"__sync|_sync\b|\.sync|\bsync\.")
+_REGISTERS = {
+    "h": "unsigned short",
+    "r": "unsigned",
+    "l": "unsigned long",
+    "f": "float",
+    "d": "double",
+}
+
+
+def _as_call(asm):
+    """One instruction of inline PTX as a call into `ptx.h`, with its operands in order."""
+    opcode, form, written, bound = asm.groups("")
+    values = [
+        name if output else f"({_REGISTERS[kind]}) ({name})"
+        for output, kind, name in re.findall(r'"([=+]?)(\w)"\(([^()]*)\)', bound)
+    ]
+    operands = (values[int(x[1:])] if x[0] == "%" else x for x in re.findall(r"%?\d+", written))
+    return f'ptx::{opcode}("{form}"' + "".join(f", {operand}" for operand in operands) + ")"
+
+
 def built(source, extra=""):
     """CUDA text as a library for the host, with `run_NAME` for each kernel."""
     names = re.findall(r"__global__(?: __launch_bounds__\(\d+\))?\s+void (\w+)\(", source)
     source = re.sub(r"extern __shared__ .* xb_shared\[\];", "", source)
     source = re.sub(r'asm\("" : "\+l"', 'asm("" : "+r"', source)
-    source = re.sub(
-        r'asm\("cvt\.f32\.f16 [^{}]*?\);', "f = __builtin_bit_cast(_Float16, a);", source
-    )
-    to_half = "h = __builtin_bit_cast(unsigned short, (_Float16) a);"
-    source = re.sub(r'asm\("cvt\.rn\.f16\.f\d\d [^{}]*?\);', to_half, source)
+    source = _ASM.sub(_as_call, source.replace("\\\n", ""))
     entries = "".join(f"EMULATED({name})\n" for name in names)
     flags = "-O0 -w -shared -fPIC -nostdlib -fsanitize=alignment -fsanitize-undefined-trap-on-error"
-    flags += " -DBARRIERS" * ("__syncthreads" in source) + " -D__CUDACC_RTC__" * (not extra)
+    flags += " -DBARRIERS" * bool(_WAITS.search(source))
+    flags += " -D__CUDACC_RTC__" * (not extra)
     with tempfile.TemporaryDirectory() as folder:
         command = [
             "c++",

@@ -11,6 +11,7 @@ import numpy as np
 from xfbench import analysis
 from xfbench.backends.layout import logical_shape
 from xfbench.errors import ArgumentError, unknown_name
+from xfbench.ir.instructions import INSTRUCTIONS
 from xfbench.ir.kernel import Kernel
 from xfbench.runtime.calls.sizes import named
 from xfbench.runtime.checking.cases import Case, valid_inputs
@@ -156,7 +157,9 @@ def uninterpreted_case(
     flops = analysis.counts(kernel, sizes).flops
     length = flops / max(1, sum(e.values.size for e in expected.values()))
     case = Case(sizes, "given" if given else "fractions", inputs, expected, flops)
-    case = with_reference(case, reference, kernel, 64 + 16 * math.sqrt(length))
+    kept = (INSTRUCTIONS[tag].precision for tag in kernel.tags.values() if tag in INSTRUCTIONS)
+    lost = max((4 * 2 ** (24 - bits) for bits in kept if bits), default=0)
+    case = with_reference(case, reference, kernel, 64 + 16 * math.sqrt(length) + lost)
     # Nothing tells which elements are to be written, so all start with the values given to the
     # reference, and must end with its results.
     starts = {name: e.values for name, e in expected.items()}

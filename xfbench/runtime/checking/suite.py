@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -10,7 +10,9 @@ from xfbench import workers
 from xfbench.analysis.arguments import nearest_allowed
 from xfbench.caching import Cache
 from xfbench.errors import ArgumentError, LimitError
+from xfbench.ir.instructions import INSTRUCTIONS
 from xfbench.ir.kernel import Kernel
+from xfbench.ir.traverse import free_variables
 from xfbench.runtime.calls.arguments import bind, convert_arguments, sort_arguments
 from xfbench.runtime.calls.sizes import require_assumptions
 from xfbench.runtime.checking.cases import GIVEN_BUDGET, OWN_BUDGET, Case, cases_near
@@ -67,6 +69,22 @@ def _interpreted(
     return compute() if request.given else _kept.fetch(key, compute)
 
 
+def _original(kernel: Kernel) -> Kernel:
+    """The reference, with the tags of lossy instructions on the loops that those sum over.
+
+    The interpreter's error bounds then allow for them.
+    """
+    original, tags = kernel.reference, {}
+    for loop, tag in kernel.tags.items():
+        if tag in INSTRUCTIONS and INSTRUCTIONS[tag].precision:
+            users = [s for s in kernel.assignments if loop in s.nest]
+            claims = [c for s in users for part in s.reductions for c in part.labels]
+            claims += [claim for statement in users for claim in statement.claims]
+            summed = [name for name, value in claims if loop in free_variables(value)]
+            tags |= dict.fromkeys(summed if summed and not kernel.lemma else original.loops, tag)
+    return replace(original, tags={**original.tags, **tags}) if tags else original
+
+
 @dataclass
 class Suite:
     """The cases for `kernel`. `faults` are the sizes at which the original itself goes wrong."""
@@ -113,7 +131,7 @@ class Suite:
                 return
 
     def _add_sizes(self, sizes: dict[str, int], request: Request, exact: bool) -> None:
-        original = self.kernel.reference
+        original = _original(self.kernel)
         try:
             cases = _interpreted(original, sizes, request, self.seed, exact)
             if cases[0].sizes != sizes:
@@ -144,7 +162,7 @@ class Suite:
         """Deal with sizes that the interpreter cannot manage. True if others took their place."""
         too_large = f"{sizes_text(sizes) or 'The kernel'} is too much for the reference interpreter"
         if self.reference is not None and not isinstance(self.reference, Kernel | Definition):
-            original = self.kernel.reference
+            original = _original(self.kernel)
             case = uninterpreted_case(original, sizes, request.given, self.reference, self.seed)
             self.cases.append(case)
             return True
@@ -163,7 +181,7 @@ class Suite:
         small = [case for case in self.cases if case.terms <= _SMALL_TERMS]
         if self.reference is not None or not small:
             return
-        case, original = max(small, key=lambda case: case.terms), self.kernel.reference
+        case, original = max(small, key=lambda case: case.terms), _original(self.kernel)
         # A proof may assume that a sum does not overflow, and complex infinities are the device's.
         assumed = {o.kind for o in verdict.obligations if o.status == "assumed"} - {"bounds"}
         complex_ = any(dtype.is_complex for dtype in original.types.values())

@@ -11,6 +11,7 @@ import numpy as np
 from xfbench.errors import ArgumentError, CodegenError
 from xfbench.ir import expr as ir
 from xfbench.ir.affine import is_affine, is_affine_condition, linear
+from xfbench.ir.instructions import Instruction
 from xfbench.ir.operators import COMPARISONS
 from xfbench.ir.traverse import children
 from xfbench.ir.types import INDEX, DType
@@ -39,11 +40,13 @@ class Translator:
         integers: The sizes, and the loops that have values at this place.
         nest: The order in which loops nest.
         in_order: The loops of reductions that must run one iteration at a time.
+        lossy: An instruction that may round the factors of its products.
     """
 
     integers: frozenset[str]
     nest: tuple[str, ...] = ()
     in_order: Collection[str] = ()
+    lossy: Instruction | None = None
 
     def inside(self, loops: Collection[str]) -> Translator:
         """The translator for a place within `loops`."""
@@ -94,9 +97,23 @@ class Translator:
                 name = "negative" if op == "-" else "~"
             case _:
                 name = str(ir.operation(expr))
-        functions = list(map(self.value, children(expr)))
+        functions = list(map(self.factor if name in ("*", "fma") else self.value, children(expr)))
         operation = self.operation(name, expr.dtype)
         return lambda lanes: operation(lanes, [function(lanes) for function in functions])
+
+    def factor(self, expr: ir.Expr) -> Function:
+        """A factor of a product. Its bound allows for the rounding of a `lossy` instruction."""
+        function, lossy = self.value(expr), self.lossy
+        if not (lossy and (bits := lossy.precision) and expr.dtype is lossy.a.dtype):
+            return function
+
+        def rounded(lanes: Lanes) -> Value:
+            value = function(lanes)
+            if not lanes.run.track:
+                return value
+            return lanes.run.result(value[0], rounding.shortening_error(value, bits))
+
+        return rounded
 
     def operation(self, op: str, dtype: DType) -> Callable[[Lanes, Sequence[Value]], Value]:
         """One operator or function, on operands that have the types it needs."""

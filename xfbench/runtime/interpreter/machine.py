@@ -14,6 +14,7 @@ import numpy as np
 from xfbench.caching import Cache
 from xfbench.ir.evaluate import evaluate
 from xfbench.ir.expr import Expr, operands
+from xfbench.ir.instructions import INSTRUCTIONS
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.rules import without_rules
 from xfbench.ir.statement import Assignment, Statement, assignments
@@ -148,7 +149,9 @@ class _Plan:
         self.steps = self._level(statements, 0, [])
 
     def _translator(self, statement: Statement, loops: Sequence[str]) -> Translator:
-        return Translator(frozenset((*self.kernel.sizes, *loops)), statement.nest)
+        asked = (INSTRUCTIONS.get(self.kernel.tags.get(loop, "")) for loop in statement.nest)
+        lossy = next((each for each in asked if each and each.precision), None)
+        return Translator(frozenset((*self.kernel.sizes, *loops)), statement.nest, lossy=lossy)
 
     def _shared_loops(self, statement: Statement) -> tuple[str, ...]:
         """The loops that it shares with what comes before, from the first of a reduction on."""

@@ -51,7 +51,7 @@ class Reduction:
         factors = operands(node.body, "*")
         plain = node.op == "sum" and len(factors) > 1 and not reductions(node.body)
         plain &= all(len(free_variables(c) & place.keys()) < 2 for c in conditions)
-        self.factors = [(inside.value(f), free_variables(f)) for f in factors if plain]
+        self.factors = [(inside.factor(f), free_variables(f)) for f in factors if plain]
         self.factor_operations = [inside.operations(factor) for factor in factors]
 
     def __call__(self, lanes: Lanes) -> Value:

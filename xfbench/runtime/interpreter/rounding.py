@@ -200,6 +200,16 @@ def _half_error(size: Any, error: Any, dtype: DType) -> Any:
     return np.where((error == 0) | overflows, 0.0, rounded)[()]
 
 
+def shortening_error(source: Value, bits: int) -> Any:
+    """The bound after `source` has been rounded to so many bits, if it has more."""
+    data, error = source
+    size = abs(data).astype(np.float64)
+    tiny = precision(data.dtype.name).tiny
+    fits = is_whole(np.frexp(size)[0] * 2**bits) & ((size == 0) | (size >= tiny)) | np.isnan(size)
+    exact = fits if error is None else fits & (error == 0)
+    return error if every(exact) else added(error, np.where(exact, 0, size / 2**bits + tiny)[()])
+
+
 def sum_error(size: Any, count: Any, whole: Any, carried: Any, p: Precision) -> Any:
     """The bound for `count` terms, added in any order. The finite ones add up to `size`."""
     exact = whole & (size <= 2 * p.whole) & (True if carried is None else carried == 0)
