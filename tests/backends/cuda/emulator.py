@@ -59,9 +59,7 @@ def install(folder):
     return folder
 
 
-_ASM = re.compile(
-    r'(?:asm|__asm__)(?: volatile)?\("(\w+)\.?(\S*?)(?: ([^"]*))?;"((?:[^()]|\([^()]*\))*)\)'
-)
+_ASM = re.compile(r'asm(?: volatile)?\("(\w+)\.?(\S*?)(?: ([^"]*))?;"((?:[^()]|\([^()]*\))*)\)')
 _WAITS = re.compile(r"__sync|_sync\b|\.sync|\bsync\.")
 _REGISTERS = {
     "h": "unsigned short",

@@ -37,7 +37,7 @@ def _macro(helpers: Helpers, name: str, names: Sequence[str], text: str, operand
     name = f"XB_{name.upper().replace('.', '_')}"
     lines = (
         f"#define {name}({', '.join(names)}) \\",
-        f'  __asm__ volatile("{text};" \\',
+        f'  asm volatile("{text};" \\',
         f"    {operands})",
     )
     _define(helpers, name, lines)
