@@ -29,6 +29,7 @@ if check_well_formed not in CHECKS:
 CONFIRMING = {
     "race": {"race", "lanes", "atomics"},
     "missing barrier": {"race"},
+    "missing wait": {"race"},
     "out of bounds": {"bounds"},
     "divergent barrier": {"barrier"},
 }

@@ -8,7 +8,7 @@ from xfbench.ir.operators import COMPARISONS
 from xfbench.ir.tags import HARDWARE_AXES
 from xfbench.ir.traverse import accesses, free_variables, substitute
 from xfbench.lowering.emitted import For, Function, If
-from xfbench.lowering.program import Barrier
+from xfbench.lowering.program import Barrier, Wait
 
 
 def _on_wrong_ids(expr, function):
@@ -23,7 +23,9 @@ def _on_wrong_ids(expr, function):
 def _mutations(node, function):
     """Each kind of fault that can be planted in `node`, with the nodes that replace it."""
     if isinstance(node, Barrier):
-        yield "dropped barrier", ()
+        yield f"dropped {type(node).__name__.lower()}", ()
+    if isinstance(node, Wait):
+        yield "weak wait", (replace(node, pending=node.pending + 1),)
     if isinstance(node, For) and node.mode == "plain":
         for delta in (1, -1):
             yield "bound off by one", (replace(node, upper=node.upper + delta),)

@@ -16,6 +16,7 @@ from xfbench.ir.rules import without_rules
 from xfbench.ir.traverse import accesses, free_variables, rewrite, walk
 from xfbench.ir.tree import positions
 from xfbench.lowering.emitted import Assign, For, Function, If, Unrolled
+from xfbench.lowering.program import Commit, Wait
 
 #: The kinds of fault that bear a witness out, but need have no effect on the results.
 LATENT = ("instance", "lanes", "atomics")
@@ -180,6 +181,8 @@ class Device(Machine):
         self.operator = "atomic"
         self.group = self.item = self.ids = self.lane = self.updating = None
         self.epochs, self.touched, self.lane_users = {}, {}, {}
+        #: For each work item, its batches of copies that have not landed; the last is still open.
+        self.batches, self.under_way = {}, set()
         for _ in self.run(code.body, dict(self.env), ()):
             self.fault("barrier", "a barrier stands outside every launch")
 
@@ -195,6 +198,8 @@ class Device(Machine):
         if space == "private":
             return name, index, self.launches, self.group, self.item
         cell = (name, index, self.launches, self.group) if space == "local" else (name, index)
+        if cell in self.under_way:
+            self.fault("race", f"{name}{list(index)}, with a copy that has not landed")
         write = self.operator if self.updating == (name, index) else write
         mine = self.group, self.item, self.epochs.get(space, 0)
         seen = self.touched.setdefault(cell, {})
@@ -232,7 +237,18 @@ class Device(Machine):
             elif isinstance(node, Function):
                 self.launch(node, env)
             else:
+                self.commit_or_wait(node)
                 yield node, iteration
+
+    def commit_or_wait(self, node):
+        """A copy lands as late as it may. That is a write, which other work items may race with."""
+        batches = self.batches.setdefault(self.item, [[]])
+        if isinstance(node, Commit):
+            batches.append([])
+        while isinstance(node, Wait) and len(batches) > node.pending + 1:
+            for cell in batches.pop(0):
+                self.under_way.discard(cell)
+                self.cell(*cell[:2], True)
 
     def assign(self, node, envs):
         """Run an assignment in each of `envs`, with all the reads before any write."""
@@ -250,6 +266,9 @@ class Device(Machine):
         origin = self.statements[node.statement].origin
         for place, value, env, self.lane in pending:
             value = self.store(place, value)
+            if node.asynchronous:
+                self.under_way.add(cell := (*place, self.launches, self.group))
+                self.batches.setdefault(self.item, [[]])[-1].append(cell)
             if origin and not node.atomic:
                 loops = frozenset((name, self.number(e, env)) for name, e in origin.loops)
                 self.instances.setdefault((origin.statement, loops), []).append(value)
@@ -281,7 +300,7 @@ class Device(Machine):
             for axes in (("g.0", "g.1", "g.2"), ("l.0", "l.1", "l.2"))
         )
         for self.group, group in enumerate(groups):
-            self.epochs, walkers = {}, []
+            self.epochs, self.batches, walkers = {}, {}, []
             for item in items:
                 self.spend()
                 own = {**env, **group, **item}

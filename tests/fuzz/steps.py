@@ -317,6 +317,10 @@ def name_terms(rng, k):
         yield "extract_multiplicative_terms_in_sum_reduction_as_subst", arguments
 
 
+def buffers(rng):
+    return {"buffers": rng.randint(2, 4), "asynchronous": rng.random() < 0.7}
+
+
 @move(4)
 def storage(rng, k):
     name, choice = rng.choice(temporaries(k)), rng.random()
@@ -324,7 +328,7 @@ def storage(rng, k):
         shape = [rng.randint(1, 3) for _ in k.arrays[name].shape] if choice < 0.15 else None
         yield "shrink_temporary", {"temp_var_names": name, "shape": shape}
     elif choice < 0.7:
-        yield "double_buffer", {"temp_var_names": name, "ahead": choice < 0.6}
+        yield "double_buffer", {"temp_var_names": name, "ahead": choice < 0.6, **buffers(rng)}
     else:
         yield "fetch_ahead", {"temp_var_names": name}
 
@@ -402,7 +406,15 @@ def shared_tile(rng, k):
     yield "split_iname", {"split_iname": spread, "inner_length": rng.randint(2, 4), **tags}
     yield "split_iname", {"split_iname": walked, "inner_length": rng.randint(2, 5)}
     sweep = [f"{loop}_inner" for loop in (spread, walked) if loop in free_variables(access)]
-    yield "add_prefetch", {"var_name": access.name, "sweep_inames": sweep, "default_tag": "l.auto"}
+    arguments = {"var_name": access.name, "sweep_inames": sweep, "default_tag": "l.auto"}
+    return (yield "add_prefetch", arguments)
+
+
+@move(4)
+def pipeline(rng, k):
+    tiles = set(temporaries((yield from shared_tile(rng, k)))) - set(k.arrays)
+    arguments = {"temp_var_names": sorted(tiles), "ahead": rng.random() < 0.8}
+    yield "double_buffer", arguments | buffers(rng)
 
 
 @move(3)

@@ -156,12 +156,14 @@ class Assignment(_Statement):
 
     Attributes:
         labels: On the update of a realized reduction, that reduction's labels.
+        asynchronous: Where it is a copy to local memory, it may go on in the background.
     """
 
     target: Access
     value: Expr
     labels: Labels = ()
     atomic: bool = False
+    asynchronous: bool = False
     kind: ClassVar[Literal["assign"]] = "assign"
 
     @property

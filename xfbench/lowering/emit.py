@@ -10,6 +10,7 @@ from xfbench.ir.kernel import Kernel
 from xfbench.ir.tags import HARDWARE_AXES
 from xfbench.ir.traverse import accesses, free_variables, substitute
 from xfbench.lowering.bounds import LoopContext, at_least, at_most, loop_range
+from xfbench.lowering.copies import with_waits
 from xfbench.lowering.emitted import (
     Assign,
     For,
@@ -55,7 +56,7 @@ def _with_loop_names(
 def _function(
     kernel: Kernel, launch: Launch, scope: LoopContext, widths: Sequence[int]
 ) -> Function:
-    generator = LoopGenerator(kernel, launch, widths)
+    generator = LoopGenerator(kernel, with_waits(kernel, launch), widths)
     body = _with_loop_names(generator.emit(scope), kernel, generator.instances)
     statements = statements_of(launch.body)
     defined = {n: e for s in statements for n, e in definitions(kernel, launch, s).items()}

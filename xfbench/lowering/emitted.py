@@ -47,13 +47,17 @@ class Hints:
 
 @dataclass(frozen=True)
 class Assign:
-    """Runs the instance `bindings` (a value for each loop) of the statement with this id."""
+    """Runs the instance `bindings` (a value for each loop) of the statement with this id.
+
+    An `asynchronous` one may take effect at any time up to a `Wait` for it.
+    """
 
     statement: str
     bindings: Mapping[str, Expr]
     target: Access
     value: Expr
     atomic: bool = False
+    asynchronous: bool = False
 
 
 @dataclass(frozen=True)

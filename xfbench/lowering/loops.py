@@ -182,7 +182,9 @@ class LoopGenerator:
             assert isinstance(simpler, Access)
             target, value = simpler, tidy(value, self.kernel.integers, ranges)
         bindings = {loop: Var(loop) for loop in statement.nest}
-        assign = Assign(statement.id, bindings, target, value, statement.atomic)
+        assign = Assign(
+            statement.id, bindings, target, value, statement.atomic, statement.asynchronous
+        )
         return [Guarded((assign,), guards, own.dynamic)]
 
     def _span(self, own: Instances, loop: str) -> tuple[float, float] | None:

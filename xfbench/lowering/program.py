@@ -9,7 +9,7 @@ statement of that loop.
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from xfbench.ir.arrays import Space
 from xfbench.ir.expr import Expr
@@ -29,6 +29,24 @@ class Barrier:
     fences: tuple[Space, ...]
     arrays: tuple[str, ...] = ()
     reached: tuple[Expr, ...] | None = None
+
+
+@dataclass(frozen=True)
+class Commit(Barrier):
+    """Makes one batch of the asynchronous copies that a work item has begun since the last.
+
+    Like a `Wait` it fences nothing, and is a barrier only in that a whole group must come to it.
+    """
+
+    fences: tuple[Space, ...] = field(default=(), init=False)
+
+
+@dataclass(frozen=True)
+class Wait(Barrier):
+    """Each work item waits for all of its batches of copies but the last `pending`."""
+
+    fences: tuple[Space, ...] = field(default=(), init=False)
+    pending: int = 0
 
 
 @dataclass(frozen=True)

@@ -172,6 +172,7 @@ def attempt(proof: Proof, refusal: str, values: Values = judge_values) -> Verdic
             _gather(map(judge_code, proof.attempt("statements")))
             or _gather(map(judge_code, proof.attempt("schedule")))
             or _gather(races(proof.attempt("barriers")))
+            or _gather(map(judge_code, proof.attempt("waits")))
         )
     if verdict := proof.verdict():
         return verdict

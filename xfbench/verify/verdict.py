@@ -30,6 +30,7 @@ KINDS = {
     "out of bounds": "an access outside an array",
     "divergent barrier": "only part of a work-group comes to a barrier",
     "missing barrier": "the emitted code lacks a barrier that the program needs",
+    "missing wait": "the emitted code touches an element that a copy may still be writing",
     "order": "the emitted code runs statements in another order than the program",
     "unknown": "no fault is known, but there is no proof either",
 }

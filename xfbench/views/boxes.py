@@ -19,7 +19,7 @@ from xfbench.ir.traverse import accesses, free_variables
 from xfbench.ir.tree import Nest, loop_tree, statements_in
 from xfbench.lowering import emitted
 from xfbench.lowering.bounds import shifted
-from xfbench.lowering.program import Barrier
+from xfbench.lowering.program import Barrier, Commit, Wait
 
 Kind = Literal["launch", "axis", "loop", "if", "else", "statement", "barrier", "array", "rule"]
 
@@ -165,15 +165,19 @@ class _Emitted:
                 if other := tuple(self.boxes(node.otherwise)):
                     remark = "the other tiles" if "tile" in node.note else ""
                     yield Box("else", remark=remark, children=other)
+            elif isinstance(node, Commit):
+                yield Box("barrier", ("commit",), remark="ends a batch of copies", lines=span)
+            elif isinstance(node, Wait):
+                remark = f"for all batches but {node.pending}" if node.pending else "for all copies"
+                yield Box("barrier", ("wait",), remark=remark, lines=span)
             elif isinstance(node, Barrier):
                 remark = f"for {', '.join(node.arrays)}" if node.arrays else ""
                 yield Box("barrier", text=" and ".join(node.fences), remark=remark, lines=span)
             elif isinstance(node, emitted.Assign):
                 name, text = node.statement, _assignment(node.target, node.value)
-                atomic, role = "atomic" * node.atomic, self.roles.get(name, "")
-                yield Box(
-                    "statement", (name,), text, atomic, role, source_of(name, self.known), span
-                )
+                tag = "atomic" if node.atomic else "async" * node.asynchronous
+                role = self.roles.get(name, "")
+                yield Box("statement", (name,), text, tag, role, source_of(name, self.known), span)
 
     def loop(self, node: emitted.For, span: tuple[int, int]) -> Box:
         bounds = f"{node.lower} ≤ {node.loop} < {shifted(node.upper, 1)}"
@@ -269,7 +273,7 @@ def heading(box: Box) -> str:
         "if": f"if {box.text}",
         "else": "else",
         "statement": box.text,
-        "barrier": f"barrier ({box.text})",
+        "barrier": names or f"barrier ({box.text})",
         "array": f"{names}: {box.text}",
         "rule": box.text,
     }[box.kind]

@@ -184,7 +184,7 @@ class _Painter:
             return [self.code(box.text)]
         if box.kind == "launch":
             return [_keyword("launch"), tag("span", box.names[0])]
-        return [_keyword(box.kind), text]
+        return [_keyword(box.names[0] if box.names else box.kind), text]
 
     def name(self, kind: str, name: str) -> Markup:
         """A name, which is a button where a step could name it."""

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 
+from xfbench.backends.cfamily.copies import FIRST_CAPABILITY, copy_lines, fence_line
 from xfbench.backends.cfamily.dialect import Dialect
 from xfbench.backends.cfamily.helpers import Helpers
 from xfbench.backends.cfamily.ptx import has_capability, match_lines
@@ -31,7 +32,7 @@ from xfbench.lowering.emitted import (
     walk,
 )
 from xfbench.lowering.memory import c_dimensions, packable, vector_widths
-from xfbench.lowering.program import Barrier, Program
+from xfbench.lowering.program import Barrier, Commit, Program, Wait
 from xfbench.lowering.ranges import size_factors, size_ranges
 
 
@@ -112,12 +113,34 @@ class Printer:
                     self.nodes(node.body)
                 elif isinstance(node, If):
                     self.branch(node)
+                elif isinstance(node, Commit | Wait):
+                    self.fence(node)
                 elif isinstance(node, Barrier):
                     self.barrier(node)
                 elif isinstance(node, Items):
                     self.items(node)
                 else:
-                    self.assign(node)
+                    with self.unless_copied(node):
+                        self.assign(node)
+
+    @contextmanager
+    def unless_copied(self, node: Assign | For) -> Iterator[None]:
+        """The lines printed inside are for devices that cannot make `node` in the background."""
+        lines = copy_lines(self.scalars, node)
+        for line in lines and [has_capability(self.helpers, FIRST_CAPABILITY), *lines, "#else"]:
+            self.line(line)
+        yield
+        if lines:
+            self.line("#endif")
+
+    def fence(self, node: Commit | Wait) -> None:
+        if self.dialect.capability:
+            for line in (
+                has_capability(self.helpers, FIRST_CAPABILITY),
+                fence_line(node),
+                "#endif",
+            ):
+                self.line(line)
 
     def items(self, node: Items) -> None:
         """Work items that run at once need no loop."""
@@ -153,7 +176,8 @@ class Printer:
         if node.mode == "host":
             self.host_loop(node)
         elif node.mode == "vector":
-            self.line(self.dialect.vector(self.scalars, node))
+            with self.unless_copied(node):
+                self.line(self.dialect.vector(self.scalars, node))
             self.spans.append((len(self.lines), len(self.lines)))
         elif node.match:
             self.line(has_capability(self.helpers, INSTRUCTIONS[node.match.instruction].capability))

@@ -18,13 +18,14 @@ CAPABILITY = "XB_CAPABILITY"
 _CONSTRAINTS = {DType.FLOAT32: "f", DType.FLOAT64: "d"}
 
 
-def _define(helpers: Helpers, name: str, lines: Sequence[str]) -> None:
+def define(helpers: Helpers, name: str, lines: Sequence[str]) -> None:
+    """Put `lines` ahead of the functions, once for each `name`."""
     helpers.definitions |= {f"{name} {number}": line for number, line in enumerate(lines)}
 
 
 def has_capability(helpers: Helpers, least: int) -> str:
     """The preprocessor's test for a device of this compute capability or a later one."""
-    _define(helpers, CAPABILITY, helpers.dialect.capability)
+    define(helpers, CAPABILITY, helpers.dialect.capability)
     return f"#if {CAPABILITY} >= {least}"
 
 
@@ -33,14 +34,15 @@ def shared_address(scalars: Scalars, element: Access) -> str:
     return scalars.helpers.dialect.shared_address.format(scalars.element(element).code)
 
 
-def _macro(helpers: Helpers, name: str, names: Sequence[str], text: str, operands: str) -> str:
+def asm_macro(helpers: Helpers, name: str, names: Sequence[str], text: str, operands: str) -> str:
+    """The name of a macro with the parameters `names`, which is the instruction `text`."""
     name = f"XB_{name.upper().replace('.', '_')}"
     lines = (
         f"#define {name}({', '.join(names)}) \\",
         f'  asm volatile("{text};" \\',
         f"    {operands})",
     )
-    _define(helpers, name, lines)
+    define(helpers, name, lines)
     return name
 
 
@@ -60,7 +62,7 @@ def _issuing(helpers: Helpers, instruction: Instruction) -> str:
     factor = "r" if instruction.rounding else _CONSTRAINTS.get(instruction.a.dtype, "r")
     operands = f": {_bound('+' + _CONSTRAINTS[instruction.c.dtype], c)} : {_bound(factor, a + b)}"
     text = f"{instruction.ptx} {sums}, {left}, {right}, {sums}"
-    return _macro(helpers, instruction.name, c + a + b, text, operands)
+    return asm_macro(helpers, instruction.name, c + a + b, text, operands)
 
 
 def _narrowed(value: Expr, dtype: DType) -> Expr:
@@ -83,7 +85,7 @@ def _filled(scalars: Scalars, instruction: Instruction, fill: Fill, names: Seque
         own, numbers = [f"d{n}" for n in range(len(names))], count()
         text = f"{LOADS[fill.load].ptx} {_braces(numbers, len(own))}, [%{next(numbers)}]"
         operands = f': {_bound("=r", own)} : "r"(p) : "memory"'
-        macro = _macro(helpers, fill.load, [*own, "p"], text, operands)
+        macro = asm_macro(helpers, fill.load, [*own, "p"], text, operands)
         assert isinstance(values[0], Access)
         listed = ", ".join(names)
         return f"{word} {listed}; {macro}({listed}, {shared_address(scalars, values[0])});"
@@ -94,7 +96,9 @@ def _filled(scalars: Scalars, instruction: Instruction, fill: Fill, names: Seque
     if not instruction.rounding:
         return f"{helpers.c_type(dtype)} const {names[0]} = {value};"
     operands = f': "=r"(d) : "{_CONSTRAINTS[dtype]}"(x)'
-    macro = _macro(helpers, instruction.rounding, "dx", f"{instruction.rounding} %0, %1", operands)
+    macro = asm_macro(
+        helpers, instruction.rounding, "dx", f"{instruction.rounding} %0, %1", operands
+    )
     return f"{word} {names[0]}; {macro}({names[0]}, {value});"
 
 

@@ -56,7 +56,7 @@ def disagreement(verdict: Verdict, trials: Sequence[Trial], own: bool) -> str:
         return f"{head}."
     if finding.sizes and not any(finding.sizes.items() <= t.sizes.items() for t in trials):
         meaning = f"the fault shows with {sizes_text(finding.sizes)}, which was not tried"
-    elif finding.kind in ("race", "missing barrier", "divergent barrier"):
+    elif finding.kind in ("race", "missing barrier", "missing wait", "divergent barrier"):
         meaning = (
             "it has a race that this device hides, by running work items in a lucky order. "
             "Another device may not, and sanitize=True looks for it"

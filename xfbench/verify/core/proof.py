@@ -28,10 +28,13 @@ from xfbench.verify.core.sides import NO_TEXTS, Lowered, Original, Texts
 from xfbench.verify.verdict import Obligation, Progress, Verdict
 from xfbench.verify.verdict import ObligationKind as Kind
 
-Check = Literal["bounds", "sharing", "written", "outputs", "statements", "schedule", "barriers"]
+Check = Literal[
+    "bounds", "sharing", "written", "outputs", "statements", "schedule", "barriers", "waits"
+]
 #: An obligation's kind and subject, and a check that it takes. It may take several.
 Task = tuple[Kind, str, Check]
 
+_ON_RACES: tuple[Check, ...] = ("sharing", "barriers", "waits")
 _STATEMENTS = ("assign", "lbarrier", "gbarrier", "nop")
 _NODES = (expr.Const, expr.Var, expr.Access, expr.Select, expr.Cast, expr.Reduce)
 
@@ -118,7 +121,7 @@ class Proof:
                 # Where data decides whether it is written, only the comparison can tell.
                 owed.append((Kind.INITIALISATION, array, "outputs"))
         for array in new.writers:
-            owed += [(Kind.RACES, array, "sharing"), (Kind.RACES, array, "barriers")]
+            owed += [(Kind.RACES, array, check) for check in _ON_RACES]
             owed.append((Kind.EMITTED_CODE, array, "statements"))
         owed += [(kind, array, "outputs") for array in outputs(new, self.old) for kind in COMPARED]
         return [*owed, (Kind.EMITTED_CODE, "", "schedule")]
@@ -143,6 +146,8 @@ class Proof:
                 return self._audit.schedule()
             case "barriers":
                 return races.noted(self._audit.unfenced(self.sharings(array)))
+            case "waits":
+                return self._audit.unwaited(array)
         raise ValueError(check)
 
     def attempt(self, check: Check) -> Iterator[Gap]:

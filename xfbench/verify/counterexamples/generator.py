@@ -12,6 +12,7 @@ from xfbench.ir.traverse import free_variables
 from xfbench.lowering.emitted import For, Function, If
 from xfbench.verify.core.emitted.audit import Astray, Copy, Misrun, Unaudited
 from xfbench.verify.core.emitted.sites import Limit
+from xfbench.verify.core.emitted.waits import Unwaited
 from xfbench.verify.core.model import Scope
 from xfbench.verify.core.notes import Gap
 from xfbench.verify.counterexamples.witness import (
@@ -32,6 +33,7 @@ _DOUBTS = {
     "condition": "Line {} may change the condition on line {}.",
     "unrolled": "The code from line {} on is not the loop over {!r}.",
     "instruction": "The instruction on line {} may not do what its nest does: {}.",
+    "copy": "The asynchronous copy on line {} is not from unchanging memory to a plain tile.",
     "items": "The loops over work items from line {} on may not do what a work-group does.",
 }
 
@@ -42,6 +44,8 @@ def judge_code(gap: Gap) -> Finding | Doubt:
         return Doubt(_DOUBTS[gap.what].format(*gap.where))
     if isinstance(gap, Astray):
         return _astray(gap)
+    if isinstance(gap, Unwaited):
+        return _unwaited(gap)
     assert isinstance(gap, Misrun)
     witness = Witness.of(gap.points, gap.params)
     instance = witness.instance(gap.scope, gap.at)
@@ -72,6 +76,24 @@ def _fault(kind: str, instance: Instance, what: str, **details: Any) -> Finding:
     what = f"{named(iteration)}, which writes {element_text(target.name, element)}, {what}"
     details |= {"array": target.name, "element": element}
     return finding(kind, instance.sizes, what, [iteration], blame="code generator", **details)
+
+
+def _unwaited(gap: Unwaited) -> Finding | Doubt:
+    later, array, line = gap.later, gap.access.name, gap.copy.site.line
+    if not gap.certain:
+        return Doubt(f"Line {later.site.line} may touch `{array}` while line {line} copies to it.")
+    witness = Witness.of(gap.pairs.flat, later.scope.params)
+    user, copy = witness.pair(later.scope, gap.copy.scope)
+    writes = gap.access == later.site.in_ids(later.node.target)
+    first, second = user.iteration("writes" if writes else "reads"), copy.iteration("writes")
+    element = copy.element(copy.scope.target)
+    what = (
+        f"{named(first)} {first.role} {element_text(array, element)}, where the asynchronous "
+        f"copy by {named(second, '')}, on line {line}, need not have landed"
+    )
+    details: dict[str, Any] = {"array": array, "element": element, "line": later.site.line}
+    pair = [first, second]
+    return finding("missing wait", user.sizes, what, pair, blame="code generator", **details)
 
 
 def _astray(gap: Astray) -> Finding:

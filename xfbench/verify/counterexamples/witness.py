@@ -33,6 +33,7 @@ _HEADLINES = {
     "out of bounds": "goes out of bounds",
     "divergent barrier": "lets only part of a work-group reach a barrier",
     "missing barrier": "leaves out a barrier",
+    "missing wait": "leaves out a wait",
     "order": "changes the order of iterations",
 }
 

@@ -101,6 +101,7 @@ class Unaudited(Gap):
         "unrolled",
         "items",
         "instruction",
+        "copy",
     ]
     where: tuple[int | str, ...] = ()
 

@@ -19,6 +19,7 @@ from xfbench.verify.core.emitted.instructions import check_instructions
 from xfbench.verify.core.emitted.items import check_items
 from xfbench.verify.core.emitted.sites import ProgramPoint, sites
 from xfbench.verify.core.emitted.unrolled import check_unrolled
+from xfbench.verify.core.emitted.waits import check_waits
 from xfbench.verify.core.model import Scope
 from xfbench.verify.core.notes import Gap, Note
 from xfbench.verify.core.races import Conflict, Sharing, Sharings
@@ -68,6 +69,10 @@ class Audit:
         yield from (gap for site in self._barriers for gap in _divergence(site, self._copies))
         yield from _stale_conditions(self._copies)
         yield from _order(self._copies, self._barriers)
+
+    def unwaited(self, array: str) -> Iterator[Gap]:
+        """Whether the asynchronous copies to `array` are as good as ordinary ones."""
+        return check_waits(array, self._copies, self._barriers)
 
     def unfenced(self, shared: Sharings) -> Iterator[Conflict]:
         """The conflicts within a group that no barrier separates."""

@@ -73,7 +73,7 @@ def _form(node: Node) -> object:
     """All that gives `node` its meaning, but for its expressions and the nodes in it."""
     match node:
         case Assign():
-            return Assign, node.atomic
+            return Assign, node.atomic, node.asynchronous
         case For():
             return For, node.loop, node.step, node.mode
         case If():
