@@ -11,12 +11,14 @@ import operator
 from functools import cache
 from itertools import product
 
+import ml_dtypes
 import numpy as np
 
 UNKNOWN = math.inf
 #: The error of a zero whose sign is open.
 UNSIGNED_ZERO = 1e-300
 WEAK = {"int": 0, "float": 0.0, "complex": 0j}
+HALVES = ("float16", "bfloat16")
 STORED = {"int": "int32", "float": "float64", "complex": "complex128"}
 
 
@@ -31,7 +33,7 @@ class IllTyped(Unspecified):
 @cache
 def kind(dtype):
     """One of "b", "i", "f" and "c"."""
-    return np.dtype(STORED.get(dtype, dtype)).kind.replace("u", "i")
+    return "f" if dtype in HALVES else np.dtype(STORED.get(dtype, dtype)).kind.replace("u", "i")
 
 
 @cache
@@ -46,6 +48,8 @@ def promoted(a, b):
         return b if a == "bool" else a
     if a in WEAK and b in WEAK:
         return max(a, b, key=list(WEAK).index)
+    if "bfloat16" in (a, b) and {a, b} & WEAK.keys():
+        return "complex64" if "complex" in (a, b) else "bfloat16"
     return np.result_type(WEAK.get(a, a), WEAK.get(b, b)).name
 
 
@@ -68,7 +72,7 @@ def real(dtype):
 @cache
 def precision(dtype):
     """One rounding, and the least and greatest normal number. Weak floats may be float32."""
-    info = np.finfo("float32" if dtype in WEAK else dtype)
+    info = ml_dtypes.finfo("float32" if dtype in WEAK else dtype)
     return float(info.eps), float(info.tiny), float(info.max)
 
 
@@ -106,7 +110,10 @@ def converted(value, source, target):
         sure = int(number - 4 * error) == int(number + 4 * error) and low <= number <= high
         return (int(number), 0) if sure else (0, UNKNOWN)
     result = _rounded(number, target)
-    unit, tiny, _ = precision(target)
+    unit, tiny, huge = precision(target)
+    if target in HALVES and (not error or abs(number) + 8 * error > huge):
+        # To the nearest, which is certain. A subnormal float32 may be flushed on the way.
+        return result, UNKNOWN if error else 2e-38 * (0 < abs(number) < 2e-38)
     if 0 < abs(number) < precision("float32")[1] and "float32" in (real(source), real(target)):
         return result, error + precision("float32")[1]
     if not cmath.isfinite(result):

@@ -7,10 +7,11 @@ import warnings
 from dataclasses import dataclass
 from functools import cache
 
+import ml_dtypes
 import numpy as np
 
 import xfbench as xb
-from tests.fuzz.arithmetic import UNKNOWN, UNSIGNED_ZERO, WEAK, Unspecified, agrees
+from tests.fuzz.arithmetic import UNKNOWN, UNSIGNED_ZERO, WEAK, Unspecified, agrees, kind
 from tests.fuzz.oracle import Oracle, OutOfRange
 from tests.fuzz.scripts import Bug, allowed_sizes, evaluated, kernel_of, parts_of, types_of
 
@@ -32,9 +33,10 @@ def greatest_index(name):
 @cache
 def extremes(dtype, moderate):
     """If `moderate`, no sum or product of a few of them overflows in any order."""
-    if dtype.kind == "f":
-        info = np.finfo(dtype)
-        far = [] if moderate else [info.max, info.min, info.tiny, info.smallest_subnormal, 2.0**31]
+    if kind(dtype.name) == "f":
+        info = ml_dtypes.finfo(dtype)
+        far = [info.max, info.min, info.tiny, info.smallest_subnormal, 2.0**31]
+        far = [] if moderate else [min(float(x), float(info.max)) for x in far]
         return np.array([np.nan, np.inf, -np.inf, 0.0, -0.0, 0.1, 300.5, *far], dtype)
     info = np.iinfo(dtype)
     near = [2**bits + step for bits in (7, 8, 16, 24, 31, 32, 53, 63) for step in (-1, 0, 1)]
@@ -43,7 +45,7 @@ def extremes(dtype, moderate):
 
 
 def _array(rng, name, dtype, shape, share, verdict, finite):
-    top = greatest_index(name)
+    top, is_float = greatest_index(name), kind(dtype.name) == "f"
     if dtype.kind == "b":
         return np.asarray(rng.random(shape) < 0.6)
     if top is not None:
@@ -51,8 +53,8 @@ def _array(rng, name, dtype, shape, share, verdict, finite):
     data = np.asarray(rng.integers(0 if dtype.kind == "u" else -3, 5, shape))
     if dtype.kind == "c":
         return np.asarray(data + 1j * rng.integers(-2, 3, shape)).astype(dtype)
-    data = np.asarray(data / rng.choice([1, 4]) if dtype.kind == "f" else data).astype(dtype)
-    if dtype.kind != "f" and any("overflow" in text for text in verdict.assumptions):
+    data = np.asarray(data / rng.choice([1, 4]) if is_float else data).astype(dtype)
+    if not is_float and any("overflow" in text for text in verdict.assumptions):
         return data
     # Often all are of one or two values, as in an array of nothing but NaN.
     pool = rng.choice(extremes(dtype, verdict.reassociated), rng.choice([1, 2, 20]))
@@ -80,7 +82,7 @@ class Sample:
             for index in np.ndindex(got.shape):
                 value = written.get(index) or (start[index].item(), 0)
                 # Regrouped, a value may get an empty sum added, which turns -0.0 into 0.0.
-                if self.regrouped and got.dtype.kind == "f" and value[0] == 0:
+                if self.regrouped and kind(got.dtype.name) == "f" and value[0] == 0:
                     value = value[0], value[1] or UNSIGNED_ZERO
                 if not agrees(got[index].item(), value):
                     return f"{name}{list(index)} is {got[index]}, not {value[0]} ± {value[1]:.2g}"
@@ -91,7 +93,7 @@ class Sample:
             if not isinstance(x, np.ndarray | np.generic):
                 return repr(x)
             return (
-                f"np.{x.dtype}({x.tolist()})"
+                f"np.array({x.tolist()}, '{x.dtype}')[()]"
                 if 0 < x.size < 200
                 else f"np.ones({x.shape}, '{x.dtype}')"
             )

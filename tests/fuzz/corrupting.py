@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 
-from xfbench.ir.expr import Access, Binary, Call, Const, Reduce, Select, Var, literal
+from xfbench.ir.expr import Access, Binary, Call, Cast, Const, Reduce, Select, Var, convert, literal
 from xfbench.ir.operators import COMPARISONS
 from xfbench.ir.traverse import children, map_children
+from xfbench.ir.types import DType
 
 OTHER = {"+": "-", "-": "+", "*": "+", "<": "<=", "<=": "<", "==": "<=", "and": "or", "//": "%"}
 OTHER |= {
@@ -19,7 +20,11 @@ OTHER |= {
 
 def _changes(node, loops):
     """What a slip might turn this one node into."""
+    if node.dtype == "float32":
+        yield Cast(node.dtype, Cast(DType.BFLOAT16, node))
     match node:
+        case Cast(dtype, Cast(narrow, operand)) if narrow.is_half:
+            yield convert(operand, dtype)
         case Var(name) if name in loops:
             yield node + 1
             yield from (Var(other) for other in loops if other != name)

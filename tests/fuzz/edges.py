@@ -9,7 +9,7 @@ from tests.fuzz.rare import RareWriter
 FEATURES = ("literals", "scalars", "tests", "bounds", "indices", "rules", "updates", "names")
 SIGNED = ("int8", "int16", "int32", "int64")
 UNSIGNED = ("uint8", "uint16", "uint32", "uint64")
-FLOATS = ("float32", "float64")
+FLOATS = ("float16", "bfloat16", "float32", "float64")
 WHOLE_LITERALS = (3, 7, 100, 127, 128, 255, 256, 300, 1000, 65536, 1103515245, 2654435761, 2**32)
 FLOAT_LITERALS = ("0.5", "1.5", "0.1", "1.0", "2.5f", "1e10")
 #: Names that steps like to give to what they make.

@@ -104,6 +104,8 @@ def _shows_in_the_interpreter(kernel, sizes):
         return np.where(rng.random(shape) < trial % 3 / 2, large, rng.integers(0, 3, shape))
 
     def differ(ours, theirs):
+        if ours.dtype.name.endswith("float16"):
+            ours, theirs = ours.astype("float32"), theirs.astype("float32")
         if ours.dtype.kind not in "fc":
             return (ours != theirs).any()
         close = 1000 * np.finfo(ours.dtype).eps
@@ -230,6 +232,10 @@ def judge_planted(script, kernel, code, outcome):
     outcome.count(f"planted {kind}: {result}")
 
 
+def _roundings(kernel):
+    return sum(repr(statement.value).count("float16', ") for statement in kernel.assignments)
+
+
 def judge_corrupted(script, kernel, rng, outcome):
     faulty, slip = corrupted(rng, kernel)
     try:
@@ -239,6 +245,9 @@ def judge_corrupted(script, kernel, rng, outcome):
     verdict = verdict_of(faulty)
     if verdict.status == "proved" and (fault := visible_faults(faulty, code, [])):
         raise Bug("corrupted, wrong and proved", f"The {slip}, {fault}\n{faulty}")
+    # The simulator's hashes do not see a rounding.
+    if verdict.status == "proved" and _roundings(faulty) != _roundings(kernel):
+        list(compare(script, faulty, verdict, outcome.seed, typed.run, f"after the {slip}"))
     try:
         replay_counterexamples(script, faulty, code, verdict)
     except Bug as bug:

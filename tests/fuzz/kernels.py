@@ -16,6 +16,8 @@ MIXTURES = (
     ("int8", "uint8", "int16", "int32", "int64"),
     ("uint16", "uint32"),
     ("float32", "float64"),
+    ("float16",),
+    ("float32", "bfloat16"),
 )
 
 
@@ -380,7 +382,7 @@ class Writer:
             if name.isalpha():
                 dtype = dtypes.pop(name)
                 number = name == "alpha" and "complex" not in dtype and self.chance(0.8)
-                arguments["open"][name] = re.sub(r"u|\d", "", dtype) if number else dtype
+                arguments["open"][name] = re.sub(r"^[ub]|\d", "", dtype) if number else dtype
             elif name.startswith("flag"):
                 continue  # The manual gives no type to the second result of a segmented sum.
             elif len(uses := re.findall(rf"\b{name}\b(\[[^]]*\] = )?", text)) == 1 and uses[0]:

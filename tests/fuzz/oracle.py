@@ -11,6 +11,7 @@ import numpy as np
 
 from tests.fuzz import arithmetic as numbers
 from tests.fuzz.arithmetic import (
+    HALVES,
     STORED,
     UNKNOWN,
     WEAK,
@@ -84,16 +85,32 @@ class Oracle:
     def __init__(self, parts, types, scalars=None, regrouped=False):
         self.sources = [read(tuple(part["domains"]), part["instructions"]) for part in parts]
         self.scalars, self.regrouped, self.declared = scalars or {}, regrouped, dict(types)
-        self.programs = None
-        while self.programs is None:
-            try:
-                self.types = dict(self.declared)
-                self.programs = [self._program(source) for source in self.sources]
-            except _TooNarrow as error:
-                self.declared[error.args[0]] = "int64"
+        self.widens = False
+        self._compile()
+        if set(HALVES) & {*self.types.values(), *self.named}:
+            self._find_narrow_outputs()
+            self.widens = True
+            self._compile()
         for name in self.scalars:
             if types.get(name) in WEAK:
                 self._require_one_reading(name)
+
+    def _compile(self, **weak):
+        self.programs, self.named = None, set()
+        while self.programs is None:
+            try:
+                self.types = self.declared | weak
+                self.programs = [self._program(source) for source in self.sources]
+            except _TooNarrow as error:
+                self.declared[error.args[0]] = "int64"
+
+    def _find_narrow_outputs(self):
+        """They have 16 bits if NumPy would give them that, float32 scalars aside."""
+        scalars = (name for name, x in self.scalars.items() if not isinstance(x, np.ndarray))
+        self._compile(**{name: "float" for name in scalars if self.types.get(name) == "float32"})
+        temporaries = {name for source in self.sources for name in source.temporaries}
+        found = self.types.items()
+        self.declared |= {n: t for n, t in found if t in HALVES and n not in temporaries}
 
     def _require_one_reading(self, name):
         """A Python number has one type in a kernel, so what it meets must agree on that."""
@@ -103,6 +120,7 @@ class Oracle:
         nodes = (node for part in parts for node in ast.walk(part))
         if any(_parts(node)[0] in BITWISE and name in names(node) for node in nodes):
             raise Unspecified("a Python number under a bitwise operator")
+        met = {"float32" if dtype in HALVES else dtype for dtype in met}
         if all(kind(dtype) == "i" for dtype in met):
             ends = [limits(dtype) for dtype in met if self.types[name] == "int"]
             agree = all(low <= self.scalars[name] <= high for low, high in ends)
@@ -135,6 +153,7 @@ class Oracle:
         for name, dtype in source.temporaries.items():
             self.types.pop(name, None)
             self.types |= {name: dtype} if dtype else {}
+        self.named.update(source.temporaries.values())
         self.inferred = {}
         while True:
             before = dict(self.types)
@@ -287,6 +306,11 @@ class Oracle:
         return np.asarray(self.data[name])[index].item(), 0
 
     def _value(self, node, scope):
+        """Once the types of the outputs are known, a 16-bit float counts as a float32."""
+        dtype, function = self._plain_value(node, scope)
+        return "float32" if self.widens and dtype in HALVES else dtype, function
+
+    def _plain_value(self, node, scope):
         match node:
             case ast.Constant(number):
                 return type(number).__name__, lambda env: (number, 0)
@@ -358,7 +382,8 @@ class Oracle:
             return self._choice(
                 operands[0], *(("bool", lambda env, x=x: (x, 0)) for x in (False, True))
             )
-        if op == "bool" or op.startswith(("int", "uint", "float", "complex")):
+        if op == "bool" or op.startswith(("int", "uint", "float", "bfloat", "complex")):
+            self.named.add(op)
             return op, self._as(op, operands[0])
         if op in ("isnan", "isinf"):
             test, function = getattr(np, op), operands[0][1]

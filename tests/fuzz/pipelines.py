@@ -18,7 +18,7 @@ class PipelineWriter(Writer):
 
     def __init__(self, rng):
         super().__init__(rng)
-        self.dtype = rng.choice(["int32", "float64", "float64"])
+        self.dtype = rng.choice(["int32", "int32", "float64", "float64", "float64", "float16"])
         self.mixture, self.affine = (self.dtype,), True
         self.images, self.rows = [self.given("a")], []
         self.shapes["a"] = "n, m"

@@ -24,6 +24,7 @@ FLOAT_FORMS = [
     *(f"{name}({ARGUMENTS.get(name, '{0}')})" for name in FLOAT_FUNCTIONS),
     *("({1} if isnan({0}) or isinf({1}) else 1.5f)", "(abs({0}) + 1)**0.5", "({0} // 2)"),
     *("({0} % 3)", "({0}/(abs({1}) + 1))", "float32({0})", "float64({0})", "round({0})"),
+    *("float16({0})", "bfloat16({0})"),
 ]
 INTEGER_FORMS = [
     *("({0} ^ {1})", "({0} | {1})", "(~{0})", "({0} << 2)", "({0} >> ({1} & 3))", "({0}**3)"),

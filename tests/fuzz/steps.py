@@ -14,7 +14,7 @@ from tests.fuzz.reading import parsed
 from tests.fuzz.stencils import TIME
 
 TAGS = ["g.0", "g.0", "g.1", "l.0", "l.0", "l.0", "l.1", "l.auto", "unr", "ilp", "ilp.seq", "vec"]
-TYPES = ["uint8", "int16", "int32", "uint32", "int64", "float32", "float64"]
+TYPES = ["uint8", "int16", "int32", "uint32", "int64", "float16", "bfloat16", "float32", "float64"]
 PARTS = (ast.BinOp, ast.UnaryOp, ast.IfExp, ast.Call, ast.Compare)
 MOVES = {}
 

@@ -5,6 +5,7 @@ import importlib.util
 import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -136,3 +137,13 @@ def test_nvcc_builds_the_export(tmp_path):
     if shutil.which("nvidia-smi"):
         done = subprocess.run(tmp_path / "a.out", check=True, capture_output=True, text=True)
         assert list(map(int, done.stdout.split())) == swept(np.arange(5), 3, 7)
+
+
+@pytest.mark.parametrize("name", ["pyopencl", "interface-cuda", "torch-cuda"])
+def test_a_launcher_takes_bfloat16(tmp_path, name):
+    kind, path = kind_named(name), tmp_path / ("k.cu" if "cuda" in name else "k.cl")
+    module, data = launcher(kernel("bfloat16"), path), floats(16).astype("bfloat16")
+    o = module.compile()(a=kind.put(data), o=kind.put(np.zeros_like(data)), s=0.1, n=2)["o"]
+    assert kind.get(o).tolist() == (data * data.dtype.type(0.1)).tolist()
+    assert module.run({"a": floats(16), "s": 0.1, "n": 2})["o"].tolist() == kind.get(o).tolist()
+    assert "import ml_dtypes" in Path(module.__file__).read_text()

@@ -13,6 +13,7 @@ from xfbench.backends.layout import joined, logical_shape
 from xfbench.errors import ArgumentError
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.retyping import with_types
+from xfbench.ir.types import DType, kind_of
 from xfbench.loopy.diagnostic import AutomaticTestFailure, refuse_others
 from xfbench.loopy.judging import require_sound_at
 from xfbench.loopy.packing import components, vectors
@@ -158,10 +159,12 @@ def _close(found: NDArray[Any], wanted: NDArray[Any]) -> tuple[bool, str | None]
     """Integers must be equal. Floats may differ as much as another order of summing makes them."""
     if found.shape != wanted.shape:
         return False, f"its shape is {found.shape}, not {wanted.shape}."
-    steps = [float(np.finfo(a.dtype).eps) for a in (found, wanted) if a.dtype.kind in "fc"]
+    types = [DType(a.dtype.name) for a in (found, wanted) if kind_of(a.dtype) in "fc"]
     wrong = found != wanted
-    if steps:
-        tolerance = 1000 * max(steps)
+    if types:
+        # A sum of 16-bit floats is formed in float32, and rounded once.
+        tolerance = max((4 if t.is_half else 1000) * float(t.limits.eps) for t in types)
+        found, wanted = (a.astype(np.promote_types(a.dtype, np.float32)) for a in (found, wanted))
         scale = np.abs(wanted[np.isfinite(wanted)]).max(initial=0)
         wrong = ~np.isclose(found, wanted, tolerance, tolerance * scale, equal_nan=True)
     if not wrong.any():

@@ -91,7 +91,7 @@ class _Host:
     def _parameters(self) -> Iterator[str]:
         c_type, names = self.helpers.c_type, self.names
         yield from (f"long {names[size]}" for size in self.kernel.sizes)
-        yield from (f"{c_type(t)} {names[name]}" for name, t in self.kernel.scalars.items())
+        yield from (f"{c_type(t.arithmetic)} {names[n]}" for n, t in self.kernel.scalars.items())
         for array in self.arguments:
             yield f"{c_type(array.dtype)}{' const' * (not array.is_output)} *{names[array.name]}"
         yield "cudaStream_t xb_stream"

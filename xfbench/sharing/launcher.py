@@ -14,9 +14,11 @@ from xfbench.ir.arrays import Array
 from xfbench.ir.expr import Const, Expr, Var
 from xfbench.ir.text import python_literal as literal
 from xfbench.ir.traverse import free_variables, substitute
+from xfbench.ir.types import DType
 from xfbench.lowering.emitted import Code, For, Function, Node
 from xfbench.poly.sets import split_domain
 
+_BFLOAT16 = "import ml_dtypes  # noqa: F401  (It teaches NumPy bfloat16.)\n"
 _END = """
 
 compile = KERNEL.compile
@@ -36,6 +38,8 @@ def beside(source: Path, code: Code, sizes: Mapping[str, int], backend: str) -> 
     """A module with `compile` and `run` for the code in the file `source`, and its own file."""
     folder = resources.files("xfbench.sharing.standalone")
     common, own = (folder.joinpath(f"{n}.py").read_text("utf-8") for n in ("common", backend))
+    if DType.BFLOAT16 in code.program.kernel.types.values():
+        common = common.replace("import numpy as np\n", f"{_BFLOAT16}import numpy as np\n")
     own = re.sub(r'^""".*\n|from xfbench\..*\n\n', "", own)
     described = _described(code, source.name, sizes, backend)
     return {source.with_name(f"{source.stem}_launcher.py"): f"{common}\n{own}\n\n{described}{_END}"}

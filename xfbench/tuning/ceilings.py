@@ -84,7 +84,7 @@ def usage(costs: Costs | None, device: runtime.Device) -> tuple[Usage, ...]:
 
 
 def _arithmetic_type(kernel: Kernel) -> str:
-    types = {str(dtype.real) for dtype in kernel.types.values() if dtype.is_inexact}
+    types = {str(dtype.real.arithmetic) for dtype in kernel.types.values() if dtype.is_inexact}
     return max(types, default="int32")
 
 

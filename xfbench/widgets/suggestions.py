@@ -224,7 +224,8 @@ _CHOICES: Mapping[str, Callable[[Context], list[str]]] = {
         f"{n} {t}" for n in c.kernel.sizes[:3] for t in (">= 1", "mod 16 = 0")
     ],
     "dtype_dict": lambda c: [
-        f'{{"{c.access.name}": "{t}"}}' for t in ("float32", "float64", "int32")
+        f'{{"{c.access.name}": "{t}"}}'
+        for t in ("float32", "float64", "float16", "bfloat16", "int32")
     ],
 }
 #: Optional arguments that start with their first choice, since the step needs them to be of use.

@@ -5,6 +5,7 @@ import pytest
 
 import xfbench as xb
 from tests.backends.cuda import emulator
+from tests.backends.test_halves import check_conversions
 from tests.fuzz.comparing import compare
 from tests.fuzz.trial import Options, script_of
 from tests.runtime.compiled.kinds import ByInterface, need_gpu
@@ -52,6 +53,11 @@ def test_a_scalar_of_every_type_and_constant_memory():
     k = xb.make_kernel("{[i]: 0<=i<1}", [f"o{name}[i] = {name}*w[i]" for name in values])
     results = xb.run(xb.use_constant_memory(k, "w"), values | {"w": np.ones(1, bool)}, unsafe=True)
     assert [o[0] for o in results.values()] == list(values.values())
+
+
+@pytest.mark.parametrize("width", [1, 8])
+def test_conversions_of_16_bit_floats(width):
+    check_conversions("cuda", width)
 
 
 def test_atomic_updates_of_every_kind():
@@ -140,5 +146,5 @@ def test_pytorch_and_cupy_in_one_call_and_gradients():
         f(a=a)
     with torch.no_grad(), cupy.cuda.Stream(non_blocking=True):
         assert f(a=a, o=cupy.zeros(8, "float32"))["o"].tolist() == [2] * 8
-    with pytest.raises(xb.ArgumentError, match="no kernel takes bfloat16"):
-        f(a=a.detach().bfloat16())
+    with pytest.raises(xb.ArgumentError, match="no kernel takes float8_e5m2"):
+        f(a=a.detach().to(torch.float8_e5m2))

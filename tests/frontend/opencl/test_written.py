@@ -93,7 +93,7 @@ def test_generated_code_comes_back_and_is_proved(name):
         ("barrier(0); o[i] = 1;", "fences neither"),
         ("__local int c; o[atomic_inc(&c)] = 1;", "result of atomic_inc"),
         ("o[i] = sub_group_reduce_add(a[i]);", "sub_group_reduce_add"),
-        ("half h = a[i]; o[i] = h;", "`half`"),
+        ("event_t e; o[i] = a[i];", "`event_t`"),
         ("o[i] = as_float(i);", "as_float"),
         ("float4 v = vload4(i, a); o[i] = v;", "vector is used as a number"),
         ("float4 v = vload4(i, a); v = v < v ? v : v;", "on vectors"),

@@ -26,6 +26,16 @@ class Kind:
     makes_results: bool = True
 
 
+def capsule_of(array, **options):
+    """NumPy exports no bfloat16, whose code in DLPack is 4."""
+    if array.dtype.name != "bfloat16":
+        return array.__dlpack__(**options)
+    capsule = array.view("uint16").__dlpack__(**options)
+    name, head = (b"dltensor_versioned", 32) if options.get("max_version") else (b"dltensor", 0)
+    dlpack.Tensor.from_address(dlpack._content(capsule, name) + head).code = 4
+    return capsule
+
+
 class Foreign:
     """An array on the host that shows itself by DLPack alone."""
 
@@ -36,7 +46,7 @@ class Foreign:
         return Foreign(self.array[index])
 
     def __dlpack__(self, **options):
-        return self.array.__dlpack__(**options)
+        return capsule_of(self.array, **options)
 
     def __dlpack_device__(self):
         return self.array.__dlpack_device__()
@@ -46,7 +56,7 @@ class Foreign:
 
     @staticmethod
     def from_dlpack(array):
-        return Foreign(np.from_dlpack(array))
+        return Foreign(dlpack.to_numpy(array))
 
 
 class OnGpu:
@@ -85,7 +95,7 @@ class ByCapsule(OnGpu):
         return 2, 0
 
     def __dlpack__(self, stream=None):
-        capsule = self.model.__dlpack__()
+        capsule = capsule_of(self.model)
         tensor = dlpack.Tensor.from_address(dlpack._content(capsule, b"dltensor"))
         tensor.data, tensor.device_type = ctypes.c_void_p(self.address), 2
         return capsule
@@ -122,12 +132,15 @@ def kind_named(name):
         case "dlpack" if backend == "cuda":
             return Kind(lambda a: ByCapsule(_own(a)), OnGpu.get, makes_results=False)
         case "dlpack":
-            return Kind(lambda a: Foreign(_own(a)), np.from_dlpack, {"backend": backend})
+            return Kind(lambda a: Foreign(_own(a)), lambda a: a.array, {"backend": backend})
         case "interface":
             return Kind(lambda a: ByInterface(_own(a)), OnGpu.get, makes_results=False)
         case "torch":
             torch, place = pytest.importorskip("torch"), "cuda" if backend == "cuda" else "cpu"
-            return Kind(lambda a: torch.from_numpy(_own(a)).to(place), lambda a: a.cpu().numpy())
+            return Kind(
+                lambda a: torch.from_dlpack(Foreign(_own(a))).to(place),
+                lambda a: dlpack.to_numpy(a.cpu()),
+            )
         case "cupy":
             cupy = pytest.importorskip("cupy")
             return Kind(cupy.asarray, lambda a: a.get(order="A"))

@@ -30,6 +30,9 @@ def kernel(name):
         text, types = "o[i,j] = a[i,j] + 1\nd[i] = a[i,i]", {"a": "int16"}
         k = xb.make_kernel("{[i,j]: 0<=j<=i<n}", text, dtypes=types)
         return xb.add_padding(xb.tag_array_axes(k, "a", "f,f"), "o", 0, 16)
+    if name.endswith("float16"):
+        k = xb.make_kernel("{[i]: 0<=i<8*n}", "o[i] = s*a[i]", dtypes={"a,s": name})
+        return spread(k, length=8, inner="vec")
     if name == "sum":
         k = xb.make_kernel("{[i]: 0<=i<n}", "total[0] = sum(i, a[i])", dtypes={"a": "int32"})
         return xb.parallelize_reduction(k, "i", group_size=8, groups=4)
@@ -118,3 +121,12 @@ def test_threads_do_not_see_each_others_temporaries(kind):
 
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(totals, range(4))) == [{n * (300 + n % 2)} for n in range(4)]
+
+
+@pytest.mark.parametrize("half", ["float16", "bfloat16"])
+def test_sixteen_bit_floats(kind, half):
+    f, data = compiled(half, kind), floats(16).astype(half)
+    given = {} if kind.makes_results else {"o": kind.put(np.zeros(16, half))}
+    found = kind.get(f(a=kind.put(data), s=0.1, **given)["o"])
+    assert found.dtype == half
+    assert found.tolist() == (data * data.dtype.type(0.1)).tolist()

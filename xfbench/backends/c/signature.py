@@ -70,6 +70,8 @@ def _fitted(prototype: Prototype, kernel: Kernel) -> Signature:
         if name not in names:
             raise CodegenError(f"The kernel takes {name!r}, which the function does not.")
     for name, array in arrays.items():
+        if array.dtype is DType.BFLOAT16:
+            raise CodegenError(f"{name!r} is passed as bits, as few compilers have `__bf16`.")
         before = original.arrays.get(name, array)
         if not is_dense(array) or (len(array.shape), array.dtype) != (
             len(before.shape),

@@ -27,8 +27,8 @@ from xfbench.ir.types import BOOL, INDEX, DType, Number
 
 
 def promoted(dtype: DType) -> DType:
-    """The integer promotions."""
-    return INT if dtype.itemsize < 4 else dtype
+    """The integer promotions. A 16-bit float is evaluated as a `float`, as GCC and Clang do."""
+    return INT if dtype.arithmetic.itemsize < 4 else dtype.arithmetic
 
 
 def common_type(a: DType, b: DType) -> DType:
@@ -43,8 +43,8 @@ def is_unsigned(dtype: DType) -> bool:
 
 def constant(number: Number, dtype: DType) -> Value:
     """`number`, converted to `dtype`."""
-    if dtype is FLOAT:
-        return Value(Cast(FLOAT, Const(float(number.real))), dtype)
+    if dtype.arithmetic is FLOAT:
+        return Value(Cast(dtype, Const(float(number.real))), dtype)
     made = Const(dtype.number(number))
     is_huge = dtype.is_integer and made.value.real >= 2**63
     return Value(Cast(dtype, made) if is_huge else made, dtype)
@@ -122,7 +122,7 @@ class Arithmetic:
             expr = Cast(own, expr)
         elif kind is INDEX:
             expr = self.exact(value).expr
-        elif kind is Weak.FLOAT and dtype is FLOAT:
+        elif kind is Weak.FLOAT and dtype.arithmetic is FLOAT:
             expr = Cast(DOUBLE, expr)
         return Value(Cast(dtype, expr), dtype)
 

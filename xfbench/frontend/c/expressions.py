@@ -63,11 +63,13 @@ class Expressions:
         conditions: Those of the `if`s that are open.
     """
 
+    arithmetic = Arithmetic
+
     def __init__(self, unit: Unit, name: str, facts: Facts) -> None:
         self.unit, self.facts, self.built = unit, facts, Builder(name)
         self.declared = Declarations(lenient=True, guarded=True)
         self.types: dict[str, DType] = {}
-        self.math = Arithmetic(self.types, facts)
+        self.math = self.arithmetic(self.types, facts)
         self.scope: ChainMap[str, Variable] = ChainMap()
         self.typedefs: ChainMap[str, Node] = ChainMap()
         self.helpers = {n.decl.name: n for n in unit.needed if isinstance(n, c_ast.FuncDef)}

@@ -1,5 +1,6 @@
 """From tokens to pycparser's tree. Only what one function needs is parsed."""
 
+import re
 from collections.abc import Collection, Iterator, Sequence
 from itertools import pairwise
 from typing import Any, NoReturn
@@ -22,6 +23,8 @@ _CLOSING = {"(": ")", "[": "]", "{": "}"}
 _SPELLINGS = {"__restrict": "restrict", "__restrict__": "restrict", "__inline": "inline"}
 _SPELLINGS |= {"__inline__": "inline", "__const": "const"}
 _WITH_ARGUMENTS = ("__attribute__", "__declspec", "_Pragma", "_Alignas", "alignas")
+#: With the suffix of C, or of OpenCL.
+_HALF_LITERAL = re.compile(r"((?=\.?\d)(?=.*[.e])[\d.]+(?:e[+-]?\d+)?)(?:f16|h)", re.IGNORECASE)
 _OPAQUE = ("FILE", "clock_t", "time_t")
 _STATEMENTS = (
     "for",
@@ -161,7 +164,9 @@ def _without_attributes(tokens: Sequence[CToken]) -> Iterator[CToken]:
             skipping = depth > 0
         elif not (skipping := token.text in _WITH_ARGUMENTS):
             limits.enforce("The length of a token", len(token.text), 50 * limits.NAME_CHARACTERS)
-            yield token._replace(text=_SPELLINGS.get(token.text, token.text))
+            half = _HALF_LITERAL.fullmatch(token.text)
+            texts = ("(", "(", "_Float16", ")", half[1], ")") if half else [token.text]
+            yield from (token._replace(text=_SPELLINGS.get(text, text)) for text in texts)
 
 
 def _items(tokens: Iterator[CToken]) -> Iterator[list[CToken]]:

@@ -8,12 +8,14 @@ from xfbench.ir.types import BOOL, DType
 
 INT, LONG, FLOAT, DOUBLE = DType.INT32, DType.INT64, DType.FLOAT32, DType.FLOAT64
 
-#: The types that the standard headers name.
+#: The types that the standard headers name, and those that the parser lacks.
 TYPE_NAMES = {
     **{f"{sign}int{n}_t": DType(f"{sign}int{n}") for sign in ("", "u") for n in (8, 16, 32, 64)},
     **dict.fromkeys(("size_t", "uintptr_t"), DType.UINT64),
     **dict.fromkeys(("ssize_t", "ptrdiff_t", "intptr_t"), LONG),
     "bool": BOOL,
+    "_Float16": DType.FLOAT16,
+    "__bf16": DType.BFLOAT16,
 }
 _KEYWORD_TYPES = {"_Bool": BOOL, "float": FLOAT, "double": DOUBLE}
 _BITS = {"char": 8, "short": 16, "": 32, "long": 64, "long long": 64}

@@ -19,7 +19,20 @@ from xfbench.frontend.python.values import (
 )
 from xfbench.frontend.typing.promotion import WEAK, Kind, Promotion, Weak, promote
 from xfbench.ir.affine import simplify
-from xfbench.ir.expr import ONE, ZERO, Binary, Call, Cast, Const, Expr, Select, Unary, Var, compare
+from xfbench.ir.expr import (
+    ONE,
+    ZERO,
+    Binary,
+    Call,
+    Cast,
+    Const,
+    Expr,
+    Reduce,
+    Select,
+    Unary,
+    Var,
+    compare,
+)
 from xfbench.ir.operators import BITWISE, COMPARISONS, OPERATORS
 from xfbench.ir.traverse import accesses
 from xfbench.ir.types import BOOL, DTYPES, INDEX, DType
@@ -47,6 +60,12 @@ def operator_formula(op: str, count: int) -> Formula:
 def call(function: str) -> Formula:
     """What builds a call of one of the kernel's functions."""
     return lambda *args: Call(function, args)
+
+
+def rounded(expr: Expr, dtype: DType) -> Expr:
+    """The result of an operation in `dtype`. NumPy rounds each to 16 bits, unlike a kernel."""
+    computes = isinstance(expr, Binary | Call | Reduce)
+    return Cast(dtype, expr) if dtype.is_half and computes else expr
 
 
 def stretched(value: Value, shape: Shape) -> Value:
@@ -110,7 +129,7 @@ class Arithmetic:
     def mapped(self, formula: Formula, kind: Kind, *values: Value) -> Value:
         """`formula` of the elements of `values`."""
         mask = self._common_mask(values)
-        if storage(kind).real is not DType.FLOAT32 and (
+        if storage(kind).real.arithmetic is not DType.FLOAT32 and (
             kind is not BOOL or all(v.weak for v in values)
         ):
             for value in values:
@@ -119,7 +138,7 @@ class Arithmetic:
         parts = [self.spread(value, shape) for value in values]
 
         def at(indices: Sequence[Expr]) -> Expr:
-            return formula(*(part.at(indices) for part in parts))
+            return rounded(formula(*(part.at(indices) for part in parts)), storage(kind))
 
         made = derived(shape, kind, at, *parts)
         if not shape and not made.costly:
@@ -130,6 +149,9 @@ class Arithmetic:
     def in_type(self, dtype: DType, exprs: Sequence[Expr]) -> list[Expr]:
         """`exprs`, converted if the kernel would not compute with them in `dtype` anyway."""
         kinds = list(map(self.program.kind, exprs))
+        if dtype.is_half:
+            # The kernel would leave a number of Python's in float32.
+            return [e if k is dtype else Cast(dtype, e) for e, k in zip(exprs, kinds, strict=True)]
         if reduce(promote, kinds) is dtype:
             return list(exprs)
         follows = [kind in WEAK and promote(kind, dtype) is dtype for kind in kinds]

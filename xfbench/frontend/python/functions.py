@@ -20,6 +20,7 @@ from xfbench.frontend.python.source import Module, parameter_names
 from xfbench.frontend.python.translation import PythonSource, Translation
 from xfbench.ir.evaluate import evaluate
 from xfbench.ir.kernel import Kernel
+from xfbench.ir.types import kind_of
 
 #: By the text and the name in its step 0, each function that this process has made a kernel of.
 _FUNCTIONS: dict[tuple[str, str], FunctionType] = {}
@@ -106,7 +107,7 @@ def _described(
             like[name] = example
             continue
         array = np.asarray(example)
-        if array.dtype.kind not in "biufc":
+        if kind_of(array.dtype) not in "biufc":
             raise ParseError(f"The example for {name!r} is no number or array: {example!r:.60}.")
         is_python = type(example) in (bool, int, float, complex)
         types[name] = type(example).__name__ if is_python else array.dtype.name

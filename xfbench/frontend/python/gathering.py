@@ -23,6 +23,7 @@ from xfbench.frontend.python.inlining import default_nodes
 from xfbench.frontend.python.source import Module, Piece
 from xfbench.frontend.python.values import Refusal
 from xfbench.ir.kernel import Kernel, fresh_name
+from xfbench.ir.types import kind_of
 
 Defined = Callable[[Kernel], FunctionType | None]
 #: The most elements of an array that is a constant of a module.
@@ -137,10 +138,13 @@ class _Gathered:
         self.constants.append(line)
 
     def _literal(self, name: str, value: object) -> str:
-        if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biufc":
+        if isinstance(value, np.ndarray | np.generic) and kind_of(value.dtype) in "biufc":
             limits.enforce(f"The size of the constant {name!r}", value.size, _TABLE)
-            data, dtype = self._literal(name, value.tolist()), f"{self._numpy()}.{value.dtype.name}"
+            data, dtype = self._literal(name, value.tolist()), self._literal(name, value.dtype)
             return f"{self._numpy()}.array({data}, {dtype})" if value.ndim else f"{dtype}({data})"
+        if isinstance(value, np.dtype) and value.name == "bfloat16":
+            self._add(value.name, value.type)
+            return value.name
         if isinstance(value, np.dtype):
             return f"{self._numpy()}.{value.name}"
         if isinstance(value, tuple | list):
@@ -179,7 +183,7 @@ def _library_path(value: object) -> str | None:
         if module and vars(module).get(name) is value:
             return f"{module.__name__}.{name}"
     home = str(getattr(value, "__module__", None) or "")
-    is_library = home.partition(".")[0] in ("numpy", "scipy", *sys.stdlib_module_names)
+    is_library = home.partition(".")[0] in ("numpy", "scipy", "ml_dtypes", *sys.stdlib_module_names)
     return f"{home}.{name}" if is_library and name.isidentifier() else None
 
 

@@ -37,9 +37,10 @@ CONSTANTS: dict[str, Thing] = {
     **{f"{m}.{n}": constant(float(n)) for m in ("math", "cmath", "numpy") for n in ("inf", "nan")},
     **{"math.tau": constant(math.tau), "cmath.pi": constant(math.pi), "numpy.newaxis": None},
     **{f"{module}.{name}": t for module in ("numpy", "numba") for name, t in DTYPES.items()},
+    "ml_dtypes.bfloat16": DType.BFLOAT16,
     **{
         f"numpy.{n}": DTYPES[np.dtype(n).name]
-        for n in ("bool_", "double", "single", "intp", "int_")
+        for n in ("bool_", "double", "single", "half", "intp", "int_")
     },
 }
 PYTHON_TYPES: dict[str, Kind] = {

@@ -83,7 +83,7 @@ class Parameters:
         for name in said.names:
             if name not in self.values and self._rank(name):
                 self.values[name] = self._array(name)
-        inexact = {a.dtype.real for a in program.arrays.values() if a.dtype.is_inexact}
+        inexact = {a.dtype.real.arithmetic for a in program.arrays.values() if a.dtype.is_inexact}
         #: The type in which a float of Python's is passed.
         self.precision = DType.FLOAT32 if inexact == {DType.FLOAT32} else DType.FLOAT64
         for name in said.names:

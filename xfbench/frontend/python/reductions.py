@@ -3,10 +3,10 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from operator import mul
 
-from xfbench.frontend.python.arithmetic import call
+from xfbench.frontend.python.arithmetic import call, rounded
 from xfbench.frontend.python.indexing import Indexing
 from xfbench.frontend.python.values import Refusal, Thing, Value, derived, numeric, scalar, storage
 from xfbench.frontend.typing.promotion import promote
@@ -71,7 +71,7 @@ class Reductions:
             names = [self.program.invent("k") for _ in axes]
             found = self._over(op, names, lengths, term)
             if not spreads:
-                return found
+                return rounded(found, value.dtype)
             names = [self.program.invent(f"{name}_nan") for name in names]
             test = self._over("any", names, lengths, lambda at: Call("isnan", (term(at),)))
             return Select(test, Const(math.nan), found)
@@ -94,7 +94,7 @@ class Reductions:
     def _count(self, value: Value, axis: Thing) -> Value:
         if value.mask:
             return self.arithmetic.cast(
-                self.reduced("sum", value.mask, None, False, None), _inexact(value).real
+                self.reduced("sum", value.mask, None, False, None), _inexact(value).real.arithmetic
             )
         lengths = (self.sizes.clamped(value.shape[n]) for n in self.axes(value, axis))
         return scalar(reduce(mul, lengths, ONE) if axis == () else reduce(mul, lengths))
@@ -103,8 +103,16 @@ class Reductions:
         """`numpy.mean`."""
         if dtype and not dtype.is_inexact:
             raise Refusal("A mean in whole numbers is not read.")
-        total = self.reduced("sum", value, axis, keep, dtype or _inexact(value))
-        return self.arithmetic.operator("/", total, self._count(value, axis))
+        dtype = dtype or _inexact(value)
+        total = self.reduced("sum", value, axis, keep, dtype.arithmetic)
+        return self._share(total, self._count(value, axis), dtype)
+
+    def _share(self, total: Value, count: Value, dtype: DType) -> Value:
+        """`total / count` as a `dtype`, which need not hold the count."""
+        cast, divided = self.arithmetic.cast, partial(self.arithmetic.operator, "/")
+        if not dtype.is_half:
+            return divided(total, count)
+        return cast(divided(cast(total, dtype.arithmetic), count), dtype)
 
     def variance(self, value: Value, axis: Thing, keep: bool, ddof: Value) -> Value:
         """`numpy.var`."""
@@ -115,7 +123,7 @@ class Reductions:
         if ddof.number != 0:
             count = arithmetic.operator("-", count, ddof)
             count = arithmetic.mapped(lambda n: Call("max", (n, ZERO)), count.kind, count)
-        return arithmetic.operator("/", total, count)
+        return self._share(total, count, total.dtype)
 
     def squared(self, value: Value) -> Value:
         """The square of the magnitude."""
@@ -168,7 +176,8 @@ class Reductions:
                 return reduce(mul, [*first, *parts[2:]])
 
             names = [self.program.invent(label) for label in summed]
-            return self._over("sum", names, [lengths[label] for label in summed], term)
+            total = self._over("sum", names, [lengths[label] for label in summed], term)
+            return rounded(total, dtype)
 
         made = derived(tuple(lengths[label] for label in output), dtype, at, *factors)
         return replace(made, costly=bool(summed))

@@ -28,7 +28,7 @@ from xfbench.ir.traverse import children, map_children, rewrite, substitute, wal
 _ELEMENTS = {
     **{"char": "int8", "short": "int16", "int": "int32", "long": "int64"},
     **{"uchar": "uint8", "ushort": "uint16", "uint": "uint32", "ulong": "uint64"},
-    **{"float": "float32", "double": "float64"},
+    **{"half": "float16", "float": "float32", "double": "float64"},
 }
 _MAKE = re.compile(rf"make_({'|'.join(_ELEMENTS)})(2|3|4|8|16)")
 _COMPONENTS = {f".{name}": n for n, name in enumerate("xyzw")} | {f".s{n:x}": n for n in range(16)}

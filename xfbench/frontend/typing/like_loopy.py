@@ -62,7 +62,7 @@ class Computed(Inferred):
 
     def __init__(self, types: Mapping[str, Kind], target: DType = BOOL) -> None:
         super().__init__(types)
-        self.precision, self.inferred = target.real, Inferred(types)
+        self.precision, self.inferred = target.real.arithmetic, Inferred(types)
 
     def join(self, a: Kind, b: Kind) -> Kind:
         if BOOL in (a, b) or not (is_whole(a) or is_whole(b)):

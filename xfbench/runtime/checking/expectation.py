@@ -14,8 +14,8 @@ from xfbench.runtime.results import Mismatch
 
 #: A bound that is more than this part of the values says little.
 _LOOSE = 1e-2
-#: A reference sums in more than 16 bits too, so it is allowed this many times fewer such roundings.
-_HALF_SHARE = 16
+#: How often a reference may round to 16 bits. Its sums are taken to be wider, as a kernel's are.
+_HALF_ROUNDINGS = 8
 
 
 @dataclass(frozen=True)
@@ -96,8 +96,8 @@ class Expectation:
         if kind_of(self.values.dtype) in "fc":
             finite = _size(values)[np.isfinite(values)]
             dtype = DType(self.values.dtype.name)
-            unit = max(precision(dtype.arithmetic).unit, precision(dtype).unit / _HALF_SHARE)
-            slack = ulps * unit * finite.max(initial=0)
+            coarse = _HALF_ROUNDINGS * precision(dtype).unit * dtype.is_half
+            slack = (ulps * precision(dtype.arithmetic).unit + coarse) * finite.max(initial=0)
             slack = slack if np.any(self.tolerance) else min(slack, 0.25 + slack / ulps)
         likely = None if self.likely is None else self.likely + slack
         return Expectation(values, written, self.tolerance + slack, likely, self.unstable)

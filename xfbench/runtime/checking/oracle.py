@@ -13,6 +13,7 @@ from xfbench.backends.layout import logical_shape
 from xfbench.errors import ArgumentError, unknown_name
 from xfbench.ir.instructions import INSTRUCTIONS
 from xfbench.ir.kernel import Kernel
+from xfbench.ir.types import kind_of
 from xfbench.runtime.calls.sizes import named
 from xfbench.runtime.checking.cases import Case, valid_inputs
 from xfbench.runtime.checking.expectation import Expectation
@@ -129,7 +130,7 @@ def with_reference(case: Case, reference: Reference, kernel: Kernel, ulps: float
 
 def _fitted(name: str, result: Any, expectation: Expectation) -> Any:
     values, like = np.asarray(result), expectation.values
-    if values.dtype.kind not in "biufc":
+    if kind_of(values.dtype) not in "biufc":
         raise ArgumentError(f"reference= gives no numbers for {name!r}.")
     if values.shape != like.shape and not (values.size == like.size <= 1):
         raise ReferenceFailed(

@@ -1,11 +1,19 @@
-"""Reading a DLPack tensor on a CUDA device, which NumPy will not do."""
+"""The DLPack tensors that NumPy will not read or make: those on a GPU, and those of bfloat16."""
 
 import ctypes
+from collections.abc import Callable
 from typing import Any
+
+import numpy as np
+
+from xfbench.ir.types import DType
 
 #: `kDLCUDA` and `kDLCUDAManaged`.
 ON_CUDA = (2, 13)
-_KINDS = {0: "i", 1: "u", 2: "f", 5: "c", 6: "b"}
+_KINDS = {0: "i", 1: "u", 2: "f", 4: "V", 5: "c", 6: "b"}
+_UNSIGNED, _BFLOAT = 1, 4
+#: The bytes before the `DLTensor`, by the name of the capsule.
+_HEADS = {b"dltensor": 0, b"dltensor_versioned": 32}
 
 
 class Tensor(ctypes.Structure):
@@ -28,6 +36,39 @@ class Tensor(ctypes.Structure):
 _content = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
+
+
+_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
+    ("PyCapsule_GetName", ctypes.pythonapi)
+)
+
+
+class _Relabelled:
+    """The tensor of `value`, with the type code `new` in place of `old` if it has 16 bits."""
+
+    def __init__(self, value: Any, old: int, new: int) -> None:
+        self.value, self.old, self.new, self.changed = value, old, new, False
+        self.__dlpack_device__ = value.__dlpack_device__
+
+    def __dlpack__(self, **options: Any) -> Any:
+        capsule = self.value.__dlpack__(**options)
+        tensor = Tensor.from_address(_content(capsule, name := _name(capsule)) + _HEADS[name])
+        if (tensor.code, tensor.bits) == (self.old, 16):
+            tensor.code, self.changed = self.new, True
+        return capsule
+
+
+def to_numpy(value: Any) -> Any:
+    """A view of a tensor on the host."""
+    array = np.from_dlpack(bits := _Relabelled(value, _BFLOAT, _UNSIGNED))
+    return array.view(DType.BFLOAT16.numpy) if bits.changed else array
+
+
+def from_numpy(from_dlpack: Callable[[Any], Any], array: Any) -> Any:
+    """What a library's `from_dlpack` makes of `array`."""
+    if array.dtype != DType.BFLOAT16.numpy:
+        return from_dlpack(array)
+    return from_dlpack(_Relabelled(array.view(np.uint16), _UNSIGNED, _BFLOAT))
 
 
 def as_interface(value: Any) -> dict[str, Any]:

@@ -6,12 +6,14 @@ import importlib
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from xfbench.backends.cuda.driver import checked, driver
 from xfbench.backends.opencl.loader import opencl
+from xfbench.ir.types import DTYPES, DType
 from xfbench.runtime.compiled import dlpack
 
 Where = Literal["host", "opencl", "cuda"]
@@ -129,8 +131,18 @@ class Torch(Cuda):
 
     def __init__(self) -> None:
         super().__init__("PyTorch", "cuda", ".contiguous()")
-        self._torch = torch = sys.modules["torch"]
-        self._on_host = Host(self.title, "host", self.advice, torch.from_numpy)
+        self._torch = sys.modules["torch"]
+        self._on_host = Host(self.title, "host", self.advice, self._from_numpy)
+
+    def _from_numpy(self, array: Any) -> Any:
+        if array.dtype != DType.BFLOAT16.numpy:
+            return self._torch.from_numpy(array)
+        return self._torch.from_numpy(array.view(np.int16)).view(self._torch.bfloat16)
+
+    def _to_numpy(self, tensor: Any) -> Any:
+        if tensor.dtype is not self._torch.bfloat16:
+            return tensor.numpy()
+        return tensor.view(self._torch.int16).numpy().view(DType.BFLOAT16.numpy)
 
     def read(self, tensor: Any) -> Reading:
         if tensor.requires_grad and self._torch.is_grad_enabled():
@@ -139,7 +151,7 @@ class Torch(Cuda):
                 "call from a torch.autograd.Function."
             )
         if not tensor.is_cuda:
-            return self._on_host.read(tensor.detach().numpy())
+            return self._on_host.read(self._to_numpy(tensor.detach()))
         if tensor.is_conj() or tensor.is_neg():
             raise ValueError("it is a lazy view. Pass `.resolve_conj().resolve_neg()`.")
         number = tensor.get_device()
@@ -149,7 +161,7 @@ class Torch(Cuda):
     def form(self, fields: tuple[Any, ...]) -> Form:
         _, shape, strides, kind, number = fields
         name = str(kind).removeprefix("torch.")
-        if name not in np.sctypeDict:
+        if name not in DTYPES:
             raise ValueError(f"no kernel takes {name}.")
         dtype = np.dtype(name)
         return Form(self, tuple(shape), tuple(n * dtype.itemsize for n in strides), dtype, number)
@@ -199,6 +211,8 @@ def _read_interface(interface: dict[str, Any]) -> Reading:
     if interface.get("mask") is not None:
         raise ValueError("it has a mask.")
     shape, dtype = tuple(interface["shape"]), np.dtype(interface["typestr"])
+    # The interface has no letter for bfloat16, and libraries give it as two bytes.
+    dtype = DType.BFLOAT16.numpy if dtype == "V2" else dtype
     strides = tuple(interface.get("strides") or c_strides(shape, dtype.itemsize))
     (address, read_only), stream, number = interface["data"], interface.get("stream") or 0, None
     if address:
@@ -226,8 +240,9 @@ def _other_reader(kind: type) -> Callable[[Any], Reading]:
             return _read_interface(dlpack.as_interface(value))
         if host.wrap is None:
             module = getattr(value, "__array_namespace__", lambda: sys.modules.get(package))()
-            host.wrap = getattr(module, "from_dlpack", np.asarray)
-        return host.read(np.from_dlpack(value))
+            own = getattr(module, "from_dlpack", None)
+            host.wrap = partial(dlpack.from_numpy, own) if own else np.asarray
+        return host.read(dlpack.to_numpy(value))
 
     return read
 

@@ -25,7 +25,9 @@ Shape = tuple[int, ...]
 def converted(name: str, value: Any, dtype: str) -> Any:
     """`value` as an array of `dtype`. Floats are rounded to fit, and nothing else may change."""
     given = np.asarray(value)
-    if np.dtype(dtype).kind in "fc":
+    if dtype == "bfloat16" and given.dtype.kind != "c":
+        return given.astype(dtype)
+    if np.dtype(dtype).kind in "fc" or dtype == "bfloat16":
         return given.astype(dtype, casting="same_kind")
     with np.errstate(invalid="ignore"):
         result = given.astype(dtype)
@@ -244,7 +246,9 @@ class Function:
         return results
 
     def _numbers(self, given: Values) -> Values:
-        return {n: converted(n, given[n], self.kernel.numbers[n])[()] for n in self._scalars}
+        """The scalars as the code takes them: a float of 16 bits as a float32."""
+        own = {n: converted(n, given[n], self.kernel.numbers[n])[()] for n in self._scalars}
+        return {n: np.float32(x) if "float16" in x.dtype.name else x for n, x in own.items()}
 
     def _on_host(self, given: Values, arrays: Values) -> Values:
         kernel, queue = self.kernel, self.queue([])

@@ -67,7 +67,8 @@ class Built(Function):
     def view(self, name: str, value: Any) -> View | None:
         if not (interface := getattr(value, "__cuda_array_interface__", None)):
             return None
-        (address, read_only), dtype = interface["data"], np.dtype(interface["typestr"])
+        (address, read_only), name_of_type = interface["data"], interface["typestr"]
+        dtype = np.dtype("bfloat16" if name_of_type == "<V2" else name_of_type)
         if read_only and self.kernel.arrays[name].is_output:
             raise ValueError(f"{name} is read-only.")
         return View(tuple(interface["shape"]), interface.get("strides"), dtype, address, address)
@@ -143,7 +144,7 @@ class Built(Function):
         def held(name: str) -> Any:
             if name in kernel.arrays:
                 return np.array(int(values[name]), np.uint64)
-            return np.array(values[name], kernel.numbers.get(name, kernel.index_type))
+            return np.array(values[name], None if name in self._scalars else kernel.index_type)
 
         with current(self._context):
             for name, parameters, groups, items, shared, parts in kernel.launches(values):

@@ -67,7 +67,12 @@ def _function(name: str, count: int) -> Any:
 
 
 def _convert(value: Any, dtype: DType) -> Any:
-    """`value` as stored. Floating-point numbers all have 64 bits, so that order matters little."""
+    """`value` as stored. Floating-point numbers all have 64 bits, so that order matters little.
+
+    Only a rounding to 16 bits is made, since to lose or gain one changes what is computed.
+    """
+    if dtype.is_half:
+        return np.float64(dtype.number(float(np.real(value))).real)
     if dtype.is_inexact:
         return np.complex128(value) if dtype.is_complex else np.float64(np.real(value))
     return np.array(np.real(value)).astype(dtype.numpy)[()]

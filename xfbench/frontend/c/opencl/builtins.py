@@ -11,10 +11,11 @@ from pycparser import c_ast
 from xfbench.frontend.c.arithmetic import common_type, constant, promoted
 from xfbench.frontend.c.library import library_call
 from xfbench.frontend.c.opencl.dialect import SCALARS, VECTORS
+from xfbench.frontend.c.opencl.halves import CONVERSIONS, Rounding
 from xfbench.frontend.c.opencl.vectors import Ready, Vector, VectorPointer, Vectors, VectorType
 from xfbench.frontend.c.parsing import Node
 from xfbench.frontend.c.values import FLOAT, INT, LONG, CType, Operand, Pointer, Value
-from xfbench.ir.expr import Access, Binary, Call, Cast, Const, Expr, compare
+from xfbench.ir.expr import ZERO, Access, Binary, Call, Cast, Const, Expr, compare
 from xfbench.ir.types import BOOL, DType
 
 _ATOMIC = re.compile(r"atom(?:ic_|_|ic)(add|sub|min|max|and|or|xor|inc|dec)", re.IGNORECASE)
@@ -36,6 +37,9 @@ def arguments(node: Node) -> list[Node]:
 
 class Builtins(Vectors):
     """Reads calls of built-in functions, which take numbers and vectors of any type."""
+
+    math: Rounding
+    arithmetic = Rounding
 
     def counted(self, node: Node, count: int) -> list[Node]:
         """The arguments of a call that must have `count`."""
@@ -104,6 +108,13 @@ class Builtins(Vectors):
             raise self.unit.error(node, message)
         if moved := re.fullmatch(r"v(load|store)(2|3|4|8|16)", name):
             return self._move(moved[1] == "store", int(moved[2]), node)
+        if moved := re.fullmatch(r"v(load|store)(a?)_half(2|3|4|8|16|)(_rte)?", name):
+            width = int(moved[3] or 1)
+            room = self._room(width) if moved[2] else width
+            return self._move(moved[1] == "store", width, node, room)
+        if name in CONVERSIONS:
+            value = self.number(*self.counted(node, 1))
+            return reduce(self.math.convert, CONVERSIONS[name], value)
         if name.startswith("make_") and name[5:] in VECTORS:
             dtype, width = VECTORS[name[5:]]
             return self.literal(VectorType(dtype, (), width), arguments(node), node, spread=False)
@@ -143,33 +154,51 @@ class Builtins(Vectors):
         products = self.lanewise(lambda a, b: self.math.binary("*", a, b), values, node)
         return reduce(lambda a, b: self.math.binary("+", a, b), products.lanes)
 
-    def _move(self, stores: bool, width: int, node: Node) -> Vector | Value:
-        """`vloadn(offset, p)` or `vstoren(value, offset, p)`."""
+    def _move(self, stores: bool, width: int, node: Node, halves: int = 0) -> Vector | Value:
+        """`vloadn(offset, p)` or `vstoren(value, offset, p)`.
+
+        With `halves` it is `vload_halfn` or the like, whose offset counts so many numbers.
+        """
         *stored, offset, place = self.counted(node, 2 + stores)
         value = self.expression(stored[0]) if stores else None
-        step, pointer = width * self.math.index(self.integer(offset)), self.expression(place)
+        step = (halves or width) * self.math.index(self.integer(offset))
+        pointer = self.expression(place)
         is_plain = isinstance(pointer, Pointer) and not isinstance(pointer, VectorPointer)
         if not is_plain or len(pointer.indices) + 1 != pointer.rank:
             raise self.unit.error(place, "This must be a pointer to numbers.")
         lanes = self.lying_at(self._moved(pointer, "+", Value(step, LONG)), width)
+        if halves and pointer.dtype is not DType.FLOAT16:
+            raise self.unit.error(place, "This must be a pointer to `half`.")
         if not stores:
-            return lanes
-        self.store_lanes(lanes, value, node)
+            loaded = self._as(lanes, FLOAT) if halves else lanes
+            return loaded if width > 1 else loaded.at(ZERO)
+        if width == 1:
+            cell = lanes.at(ZERO).expr
+            assert isinstance(cell, Access)
+            self.store(cell, self.number(Ready(value, stored[0])), node)
+        else:
+            rounds = halves and isinstance(value, Vector)
+            self.store_lanes(lanes, self._as(value, lanes.dtype) if rounds else value, node)
         return constant(0, INT)
+
+    def _as(self, vector: Any, dtype: DType) -> Vector:
+        def at(lane: Expr) -> Value:
+            return self.math.convert(vector.at(lane), dtype)
+
+        return Vector(dtype, vector.width, at, vector.regular)
 
     def _convert(self, target: str, node: Node) -> Vector | Value:
         (argument,) = self.counted(node, 1)
         if target in SCALARS:
             return self.math.convert(self.number(argument), SCALARS[target])
         (dtype, width), value = VECTORS[target], self.expression(argument)
-        given = self.vector(value, value.dtype, width, node)
-        return replace(given, dtype=dtype, at=lambda lane: self.math.convert(given.at(lane), dtype))
+        return self._as(self.vector(value, value.dtype, width, node), dtype)
 
     def _function(self, name: str, values: Sequence[Value], node: Node) -> Value:
         plain = _ALIASES.get(name) or _FAST.sub("", name)
         are_numbers = all(isinstance(value, Value) for value in values)
         if are_numbers and (found := self._of_numbers(plain, values)):
-            return found
+            return self.math.rounded(found, *values)
         raise self.unit.error(
             node,
             f"The call of {name!r} cannot be read: it is neither defined in the source, nor a "

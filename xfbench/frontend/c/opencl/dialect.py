@@ -6,14 +6,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from xfbench.errors import ParseError
 from xfbench.frontend.c.parsing import Node, Unit
 from xfbench.frontend.c.preprocessor import CToken
+from xfbench.frontend.c.values import basic_type
 from xfbench.ir.types import DType
 
 SCALARS = {
     **{"char": DType.INT8, "short": DType.INT16, "int": DType.INT32, "long": DType.INT64},
     **{"uchar": DType.UINT8, "ushort": DType.UINT16, "uint": DType.UINT32, "ulong": DType.UINT64},
-    **{"float": DType.FLOAT32, "double": DType.FLOAT64},
+    **{"half": DType.FLOAT16, "float": DType.FLOAT32, "double": DType.FLOAT64},
 }
 VECTORS = {f"{name}{n}": (dtype, n) for name, dtype in SCALARS.items() for n in (2, 3, 4, 8, 16)}
+SCALARS |= {"__half": DType.FLOAT16, "__nv_bfloat16": DType.BFLOAT16}
 LOCAL_FENCE, GLOBAL_FENCE = 1, 2
 LOCAL = {"__local", "local", "__shared__"}
 
@@ -21,7 +23,7 @@ _KERNEL = {"__kernel", "kernel", "__global__"}
 _SPACES = ("global", "local", "constant", "private", "kernel", "read_only", "write_only")
 _CUDA = ("__global__", "__device__", "__host__", "__shared__", "__constant__", "__forceinline__")
 #: Types that are known only so that their refusal can name them.
-_REFUSED = ("half", "event_t", "sampler_t", "image1d_t", "image2d_t", "image3d_t", "dim3")
+_REFUSED = ("event_t", "sampler_t", "image1d_t", "image2d_t", "image3d_t", "dim3")
 _MACROS = {
     **{"CLK_LOCAL_MEM_FENCE": LOCAL_FENCE, "CLK_GLOBAL_MEM_FENCE": GLOBAL_FENCE, "cl_khr_fp64": 1},
     **{"MAXFLOAT": "FLT_MAX", "M_PI_F": "3.14159265358979f", "M_E_F": "2.71828182845905f"},
@@ -49,7 +51,8 @@ class Dialect:
         self.is_cuda = any(token.text == "__global__" for token in tokens)
         self.tokens = list(_with_c_casts(tokens))
         words = _CUDA if self.is_cuda else (*_SPACES, *(f"__{word}" for word in _SPACES))
-        self._words = ("uchar", "ushort", "uint", "ulong", *VECTORS, *_REFUSED), words
+        own_types = (name for name in SCALARS if basic_type([name]) is None)
+        self._words = (*own_types, *VECTORS, *_REFUSED), words
         self.kernels: dict[str, CToken] = {}
         for name, own in Unit(self.tokens, *self._words).functions.items():
             texts = [token.text for token in own]
