@@ -15,12 +15,12 @@ from typing import Any, Literal
 import numpy as np
 
 import xfbench as xb
-from benchmarks.kernels import EVERYDAY, SIBLINGS, Case
+from benchmarks.kernels import EVERYDAY, HALVES, SIBLINGS, Case
 from benchmarks.peer import free_openblas, last_line
 from benchmarks.rows import Options, Result, Row
 from xfbench.ir.evaluate import evaluate
 
-CASES = EVERYDAY | SIBLINGS
+CASES = EVERYDAY | SIBLINGS | HALVES
 #: What 16 Jacobi sweeps may take on an H100, in seconds.
 _JACOBI_LIMIT = 1.5e-3
 
@@ -58,7 +58,8 @@ def torch_seconds(case: Case, dimensions: list[list[int]]) -> float:
         return 0
     torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
     torch.backends.cudnn.benchmark = True
-    data = [torch.rand(shape, device="cuda") for shape in dimensions]
+    dtype = getattr(torch, case.dtype)
+    data = [torch.rand(shape, device="cuda", dtype=dtype) for shape in dimensions]
 
     def eager(*inputs: Any) -> Any:
         return (case.native or case.peer)(torch, *inputs)
@@ -125,9 +126,10 @@ def _gallery(options: Options) -> Iterator[Result]:
 
 
 def _rows(kind: Literal["cpu", "gpu"]) -> Iterator[Row]:
-    for name in CASES:
-        group = "everyday" if name in EVERYDAY else "sibling"
-        yield Row(f"{kind}-{group}-{name}", kind, partial(_compare, name))
+    groups = {"everyday": EVERYDAY, "sibling": SIBLINGS, "half": HALVES if kind == "gpu" else {}}
+    for group, cases in groups.items():
+        for name in cases:
+            yield Row(f"{kind}-{group}-{name}", kind, partial(_compare, name))
     yield Row(f"{kind}-gallery", kind, _gallery)
 
 

@@ -4,7 +4,7 @@ A peer takes the module, `numpy` or `torch`, and the inputs in the order of thei
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ Peer = Callable[..., Any]
 
 @dataclass(frozen=True)
 class Case:
-    """A float32 kernel, its sizes on each kind of device, and the ratios that it should reach.
+    """A kernel, its sizes on each kind of device, and the ratios that it should reach.
 
     `native` is PyTorch's own function for it, if there is one.
     """
@@ -29,10 +29,11 @@ class Case:
     peer: Peer
     native: Peer | None = None
     targets: tuple[float, float] = (0.9, 0.7)
+    dtype: str = "float32"
 
     def kernel(self) -> xb.Kernel:
         """The kernel with no steps."""
-        return xb.make_kernel(self.domain, self.text, dtypes={self.inputs: "float32"})
+        return xb.make_kernel(self.domain, self.text, dtypes={self.inputs: self.dtype})
 
 
 def _softmax(xp: Any, x: Any, axis: int = -1) -> Any:
@@ -298,4 +299,11 @@ SIBLINGS = {
         {"n": 8192, "m": 4096, "d": 1024},
         lambda xp, x, u, b, v: x + (x @ u + b).clip(min=0) @ v,
     ),
+}
+
+#: The same texts on 16-bit floats. NumPy is no peer for these: it converts element by element.
+HALVES = {
+    f"{name}-{dtype}": replace(EVERYDAY[name], dtype=dtype, targets=(0, 0.9))
+    for name in ("softmax", "layernorm")
+    for dtype in ("float16", "bfloat16")
 }

@@ -61,6 +61,6 @@ def test_conversions_in_opencl(width):
     check_conversions("opencl", width)
 
 
-@pytest.mark.parametrize("width", [1, 8])
+@pytest.mark.parametrize("width", [1, 4, 16])
 def test_conversions_in_c(width):
     check_conversions("c", width)

@@ -19,8 +19,8 @@ def status(k, **options):
 
 def test_a_precomputed_value_keeps_its_precision():
     k = half(LINE, "f(x) := a[x]*b[x]\ng(x) := a[x]\no[i] = f(i) + g(i)")
-    assert (wide := xb.precompute(k, "f", temporary_name="t")).types["t"] == "float32"
-    assert (narrow := xb.precompute(k, "g", temporary_name="t")).types["t"] == "float16"
+    wide, narrow = (xb.precompute(k, rule, temporary_name="t") for rule in "fg")
+    assert (wide.types["t"], narrow.types["t"]) == ("float32", "float16")
     assert_proved(wide)
     assert_proved(narrow)
     assert_proved(xb.precompute(k, "g", dtype="float32"))

@@ -78,7 +78,7 @@ class DType(Word):
     @cached_property
     def limits(self) -> np.finfo[Any]:
         """The precision and range of an inexact type."""
-        return ml_dtypes.finfo(self.numpy)
+        return ml_dtypes.finfo(self.numpy)  # type: ignore[no-untyped-call]
 
     @cached_property
     def is_complex(self) -> bool:

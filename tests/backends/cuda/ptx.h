@@ -85,7 +85,11 @@ template <class... A> void ldmatrix(char const *form, A &&...operands) {
 }
 
 inline void cvt(char const *, float &wide, unsigned short half) { wide = __builtin_bit_cast(_Float16, half); }
-template <class T> void cvt(char const *, unsigned short &half, T wide) { half = __builtin_bit_cast(unsigned short, (_Float16) wide); }
+template <class T> void cvt(char const *form, unsigned short &half, T wide) {
+  unsigned const bits = __builtin_bit_cast(unsigned, (float) wide), rest = bits & 0xffff;
+  if (!has(form, ".bf16.")) half = __builtin_bit_cast(unsigned short, (_Float16) wide);
+  else half = wide != wide ? 0x7fff : (bits >> 16) + (rest > 0x8000 || (rest == 0x8000 && bits & 0x10000));
+}
 // To TF32: the nearest, and of two the one further from zero.
 inline void cvt(char const *, unsigned &bits, float a) { bits = a != a ? 0x7fffe000 : (__builtin_bit_cast(unsigned, a) + 0x1000) & 0xffffe000; }
 }  // namespace ptx

@@ -25,6 +25,10 @@ from xfbench.lowering.emitted import Assign, For, Function, expressions_in
 from xfbench.lowering.emitted import walk as nodes_of
 from xfbench.lowering.ranges import RING
 
+_WITH_HALVES = ({DType.FLOAT32, DType.FLOAT16}, {DType.FLOAT32, DType.BFLOAT16})
+#: By the number of lanes, the extension of x86 that converts float16.
+_X86 = {4: "__F16C__", 8: "__F16C__", 16: "__AVX512F__"}
+
 
 def vector_type(helpers: Helpers, dtype: DType, width: int) -> str:
     """The name of a vector that may lie wherever its elements may. It is defined if need be."""
@@ -186,6 +190,8 @@ class _Vectors:
         match expr:
             case Access():
                 return self._whole(expr, " const")
+            case Cast(_, operand) if {dtype, operand.dtype} in _WITH_HALVES:
+                return call(self._conversion(operand.dtype, dtype), self._vector(operand))
             case Cast(_, operand) if dtype.is_half or operand.dtype.is_half:
                 return None
             case Cast(_, operand) if _has_vectors(operand.dtype):
@@ -205,6 +211,32 @@ class _Vectors:
             case Call("min" | "max" as function, args):
                 return call(self._extremum(function, dtype), *map(self._vector, args))
         return None
+
+    def _conversion(self, source: DType, dtype: DType) -> str:
+        """A function between float32 and a 16-bit float. GCC itself would convert lane by lane."""
+        own, bits, short = map(self._type, (dtype, DType.UINT32, DType.UINT16))
+        name, width = f"xb_{source}_to_{dtype}x{len(self.lanes)}", len(self.lanes)
+        head = f"static inline {own} {name}({self._type(source)} a)"
+        bodies = [f"return __builtin_convertvector(a, {own});"]
+        if source is DType.BFLOAT16:
+            bodies = [f"return ({own}) (__builtin_convertvector(a, {bits}) << 16);"]
+        elif dtype is DType.BFLOAT16:
+            nearest = "(b + 0x7fff + (b >> 16 & 1)) >> 16"
+            bodies = [
+                f"{bits} b = ({bits}) a, nan = ({bits}) (a != a);"
+                f" return __builtin_convertvector((~nan & {nearest}) | (nan & 0x7fc0), {own});"
+            ]
+        elif width in _X86 and dtype.is_half:
+            code = '__asm__("vcvtps2ph $0, %1, %0" : "=x"(b) : "x"(a));'
+            bodies.insert(0, f"{short} b; {code} return ({own}) b;")
+        elif width in _X86:
+            code = f'__asm__("vcvtph2ps %1, %0" : "=x"(b) : "x"(({short}) a));'
+            bodies.insert(0, f"{own} b; {code} return b;")
+        lines = [f"{head} {{ {body} }}" for body in bodies]
+        if len(lines) > 1:
+            lines = [f"#ifdef {_X86[width]}", lines[0], "#else", lines[1], "#endif"]
+        self.scalars.helpers.define(name, lines)
+        return name
 
     def _extremum(self, function: str, dtype: DType) -> str:
         own, bits = self._type(dtype), self._type(_integers(dtype, True))

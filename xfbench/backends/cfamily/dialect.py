@@ -36,7 +36,7 @@ class Dialect:
         vector_type: The type of a vector, given that of its lanes and their number.
         builtin: The name of what OpenCL calls `sqrt`, `min`, `any` or `add_sat`, for a type.
         float16: By the type of its argument `a`, the body of a function that widens the bits of a
-            float16, or rounds to them. It is empty where float16 is a type of the language.
+            float16, or rounds to them. It is empty where a cast or PTX always does that.
         inline: What stands before a helper function.
         head: The first lines. They are asked for last, and may depend on what has been printed.
         capability: The lines that define `ptx.CAPABILITY`.

@@ -5,8 +5,10 @@ extension and no header is needed, and a copy moves bits.
 """
 
 import re
+from collections.abc import Sequence
 
 from xfbench.backends.cfamily.helpers import Helpers
+from xfbench.backends.cfamily.ptx import has_capability
 from xfbench.backends.cfamily.syntax import ATOM, UNARY, Text, call
 from xfbench.ir.types import DType
 
@@ -24,11 +26,19 @@ _ROUND_WHOLE = (
     "L m = a > 0 ? (L) a : 0 - (L) a; float s = a > 0 || a == 0 ? 1 : -1;"
     " for (; m >> 24; s *= 2) m = m >> 1 | (m & 1); return @(s * m);"
 )
+_CVT = 'T b; asm("cvt.{} %0, %1;" : "={}"(b) : "{}"(a)); return b;'
+#: For each conversion that NVIDIA's GPUs have, the least compute capability and the body.
+_PTX = {
+    (DType.FLOAT16, _SINGLE): (50, _CVT.format("f32.f16", "f", "h")),
+    (_SINGLE, DType.FLOAT16): (50, _CVT.format("rn.f16.f32", "h", "f")),
+    (DType.FLOAT64, DType.FLOAT16): (50, _CVT.format("rn.f16.f64", "h", "d")),
+    (_SINGLE, DType.BFLOAT16): (80, _CVT.format("rn.bf16.f32", "h", "f")),
+}
 
 
 def is_native(dtype: DType, helpers: Helpers) -> bool:
     """Whether the dialect has the type, so that a cast converts it."""
-    return dtype is DType.FLOAT16 and not helpers.dialect.float16
+    return dtype is DType.FLOAT16 and helpers.c_type(dtype) != helpers.c_type(DType.UINT16)
 
 
 def constant(number: float, dtype: DType) -> Text:
@@ -60,7 +70,7 @@ def _function(source: DType, dtype: DType, helpers: Helpers) -> str:
     if name in helpers.definitions:
         return name
     if DType.FLOAT16 in (source, dtype):
-        body = dialect.float16[source]
+        body = dialect.float16.get(source, "")
     else:
         own = {DType.BFLOAT16: _WIDEN, _SINGLE: _ROUND, DType.FLOAT64: _ROUND_DOUBLE}
         body = own.get(source, _ROUND_WHOLE)
@@ -68,6 +78,28 @@ def _function(source: DType, dtype: DType, helpers: Helpers) -> str:
     body = re.sub(r"\b[UL]\b", lambda word: helpers.c_type(types[word[0]]), body)
     body = re.sub(r"as_(float|uint)", lambda word: helpers.builtin(word[0], _SINGLE), body)
     body = re.sub("@", lambda _: _function(_SINGLE, dtype, helpers), body)
-    head = f"{dialect.inline}{helpers.c_type(dtype)} {name}({helpers.c_type(source)} a)"
-    helpers.definitions[name] = f"{head} {{ {body} }}"
+    result = helpers.c_type(dtype)
+    head = f"{dialect.inline}{result} {name}({helpers.c_type(source)} a)"
+    ptx = _PTX.get((source, dtype), (0, ""))[1].replace("T", result, 1)
+    if body:
+        define(helpers, name, head, (source, dtype), ptx, body)
+    else:
+        helpers.definitions[name] = f"{head} {{ {ptx} }}"
     return name
+
+
+def define(
+    helpers: Helpers, name: str, head: str, types: tuple[DType, DType], on_nvidia: str, body: str
+) -> None:
+    """Define a conversion between `types`, with another body where a GPU has an instruction."""
+    lines = [f"{head} {{ {body} }}"]
+    if types in _PTX and helpers.dialect.capability:
+        test = has_capability(helpers, _PTX[types][0])
+        lines = [test, f"{head} {{ {on_nvidia} }}", "#else", *lines, "#endif"]
+    helpers.define(name, lines)
+
+
+def in_lanes(source: DType, dtype: DType, lanes: Sequence[str], helpers: Helpers) -> str:
+    """The conversions of these lanes, with commas between."""
+    name = _function(source, dtype, helpers)
+    return ", ".join(f"{name}({lane})" for lane in lanes)

@@ -1,6 +1,7 @@
 """Small functions for what C lacks or does unlike NumPy."""
 
 import re
+from collections.abc import Sequence
 
 from xfbench.backends.cfamily.dialect import Dialect
 from xfbench.errors import CodegenError
@@ -112,6 +113,10 @@ class Helpers:
         if extension := self.dialect.extensions.get(dtype.real):
             self.extensions[extension] = None
         return self.dialect.types[dtype]
+
+    def define(self, name: str, lines: Sequence[str]) -> None:
+        """Note a definition of several lines."""
+        self.definitions |= {name + f" {n}" * bool(n): line for n, line in enumerate(lines)}
 
     def vector_type(self, dtype: DType, width: int) -> str:
         """The C type that holds `width` of `dtype`."""

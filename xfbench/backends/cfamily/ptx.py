@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from itertools import count
+from typing import TYPE_CHECKING
 
 from xfbench.backends.cfamily.helpers import Helpers
-from xfbench.backends.cfamily.scalars import Scalars
 from xfbench.ir.affine import tidy
 from xfbench.ir.expr import TRUE, Access, Expr, Select, convert
 from xfbench.ir.instructions import INSTRUCTIONS, LOADS, Instruction
 from xfbench.ir.types import DType
 from xfbench.lowering.emitted import Fill, Match
+
+if TYPE_CHECKING:
+    from xfbench.backends.cfamily.scalars import Scalars
 
 #: The compute capability that the text is built for, such as 90. It is 0 on other makers' devices.
 CAPABILITY = "XB_CAPABILITY"

@@ -32,7 +32,6 @@ from xfbench.lowering.program import Program
 
 #: The parameter that holds the first group of a launch's part.
 FIRST_GROUP = {"g.1": "xb_first_y", "g.2": "xb_first_z"}
-_ROUND = 'unsigned short h; asm("cvt.rn.f16.{} %0, %1;" : "=h"(h) : "{}"(a)); return h;'
 
 
 def _entry(shape: Sequence[int] | None) -> str:
@@ -77,11 +76,6 @@ CUDA_CPP = Dialect(
     lane="{}.s[{}]".format,
     vector_type=lambda helpers, dtype, width: f"xb_pack<{helpers.c_type(dtype)}, {width}>",
     builtin=_builtin,
-    float16={
-        DType.FLOAT16: 'float f; asm("cvt.f32.f16 %0, %1;" : "=f"(f) : "h"(a)); return f;',
-        DType.FLOAT32: _ROUND.format("f32", "f"),
-        DType.FLOAT64: _ROUND.format("f64", "d"),
-    },
     inline="__device__ inline ",
     capability=(f"#define {CAPABILITY} (__CUDA_ARCH__ / 10)",),
     shared_address="(unsigned) __cvta_generic_to_shared(&{})",

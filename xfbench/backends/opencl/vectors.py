@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from xfbench.backends.cfamily import halves
 from xfbench.backends.cfamily.helpers import PRODUCTS
 from xfbench.backends.cfamily.literals import cast
 from xfbench.backends.cfamily.scalars import UNSIGNED, Scalars, small_power, written_out
@@ -136,10 +137,14 @@ class _Vectors:
 
     def _conversion(self, source: DType, dtype: DType) -> str:
         """The name of a function between float32 and a 16-bit float. It is defined if need be."""
-        width = len(self.lanes)
-        name, body = f"xb_{source}_to_{dtype}x{width}", _HALVES[source, dtype]
-        text = f"{self._type(dtype)} {name}({self._type(source)} a) {{ {body} }}"
-        self.scalars.helpers.definitions.setdefault(name, text.replace("#", str(width)))
+        helpers, width, own = self.scalars.helpers, len(self.lanes), self._type(dtype)
+        name, types = f"xb_{source}_to_{dtype}x{width}", (source, dtype)
+        lanes = halves.in_lanes(*types, [f"a.s{n:x}" for n in range(width)], helpers)
+        head, body = (
+            f"{own} {name}({self._type(source)} a)",
+            _HALVES[types].replace("#", str(width)),
+        )
+        halves.define(helpers, name, head, types, f"return ({own}) ({lanes});", body)
         return name
 
     def _natural(self, expr: Expr, dtype: DType) -> Text | None:

@@ -2,16 +2,17 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from functools import partial
 
 from xfbench.errors import TransformError
 from xfbench.ir.affine import tidy
 from xfbench.ir.arrays import Array, Space
-from xfbench.ir.expr import Access, Var, in_range
+from xfbench.ir.expr import Access, Cast, Expr, Var, convert, in_range
 from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.rules import expand
 from xfbench.ir.steps import notice
 from xfbench.ir.tags import is_hardware, is_local
-from xfbench.ir.traverse import accesses, substitute
+from xfbench.ir.traverse import accesses, rewrite, substitute
 from xfbench.transforms import placement
 from xfbench.transforms.loops.tagging import with_tags
 from xfbench.transforms.memory.fetch_tile import Coordinate, Pattern, Request, Tile, variables_of
@@ -241,10 +242,21 @@ class Fetcher:
             if loop in tags and not tags[loop] and (owner := tile.following(number, owners)):
                 tags[loop] = self.kernel.tags[owner]
         kernel = placement.insert_apart(with_arrays(self.kernel, array), place, fetch, tile.outer)
-        self.kernel = with_tags(replace_uses(kernel, request.source, replacements), tags)
+        kernel = replace_uses(kernel, request.source, replacements)
+        if tile.call.dtype.is_half and array.dtype.holds(tile.call.dtype.arithmetic):
+            kernel = kernel.map_exprs(lambda e: rewrite(e, partial(_unrounded, array.name)))
+        self.kernel = with_tags(kernel, tags)
 
     def _label(self, coordinate: Coordinate) -> str:
         return self.request.parameters[coordinate] if isinstance(coordinate, int) else coordinate
+
+
+def _unrounded(name: str, node: Expr) -> Expr:
+    """A wide copy of 16-bit floats need not be rounded on its way into arithmetic."""
+    match node:
+        case Cast(dtype, Cast(narrow, Access() as read, True)) if read.name == name:
+            return convert(read, dtype) if narrow.is_half else node
+    return node
 
 
 def fetch(kernel: Kernel, request: Request) -> Kernel:

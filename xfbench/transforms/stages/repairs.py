@@ -87,7 +87,8 @@ class Separation:
                 return -(a or literal(1, expr.dtype)), x
             case Cast(dtype, operand) if operand.dtype.is_float and dtype.is_float:
                 a, x = self.factor(operand, inverted)
-                return a and convert(a, dtype), x and convert(x, dtype.arithmetic)
+                rest = a and (Cast(dtype, a) if dtype.is_half else convert(a, dtype))
+                return rest, x and convert(x, dtype.arithmetic)
             case Call("exp" | "exp2" as function, (argument,)):
                 a, x = self.shift(argument, inverted)
                 return a and Call(function, (a,)), x and Call(function, (x,))

@@ -86,6 +86,10 @@ class Band:
         """The bytes of the widest element in its heaviest term."""
         return max(self.terms, key=lambda term: term.work).itemsize
 
+    def element(self, loop: str) -> int:
+        """The bytes of the widest element among the accesses that move with `loop`."""
+        return max((s.itemsize for _, s in self.streams() if loop in s.strides), default=4)
+
     def streams(self) -> Iterator[tuple[Term, Stream]]:
         """Every access, with its term."""
         return ((term, stream) for term in self.terms for stream in term.streams)

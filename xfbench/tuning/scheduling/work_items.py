@@ -5,6 +5,7 @@ They know of a kernel only what its `Band` says.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
@@ -38,6 +39,18 @@ def work_item_forms(kernel: Kernel, band: Band, machine: Machine) -> Iterator[Fo
         yield _shared_form(band, band.reduction, machine)
 
 
+def _narrow_lanes(band: Band, loop: str) -> int:
+    """For elements of under 4 bytes, the lanes of an aligned vector of up to 16 bytes; else 1.
+
+    One at a time, such elements leave too few bytes on their way to keep the memory busy.
+    """
+    along = (stream for _, stream in band.streams() if loop in stream.strides)
+    if band.element(loop) >= 4 or not all(stream.is_contiguous(loop) for stream in along):
+        return 1
+    # A single line is aligned whatever its length.
+    return 8 if len(band.extents) == 1 else math.gcd(band.extents[loop], 8)
+
+
 def each_result(band: Band, machine: Machine) -> Form:
     """A work item for each iteration of the parallel loops, or for a few."""
     results, most = band.volume(band.loops), machine.most_items
@@ -61,6 +74,9 @@ def each_result(band: Band, machine: Machine) -> Form:
     elif band.kind == "stencil" and spare >= 8 and not machine.is_cpu:
         changes.insert(0, dict(usual))
         usual |= {"lanes": 4, "each": 2}
+    elif "lanes" in space and spare >= 8 and (lanes := _narrow_lanes(band, band.loops[0])) > 1:
+        changes.insert(0, dict(usual))
+        usual |= {"lanes": lanes, "each": 1 if band.is_deep else 2}
     seconds = on_work_items(band, machine, band.loops[:1], 1, results / items)
     seconds *= (rounded_up(length) / length) ** 0.5 if length < 32 else 1
     return form_of(band.kind, _spread, band, seconds, space, usual, *changes)
@@ -102,6 +118,8 @@ def _rows_form(band: Band, machine: Machine) -> Form:
         band.loops and length % pieces == 0 and all(s.is_contiguous(band.rows[0]) for s in along)
     )
     lanes = min(pieces, 4) if whole and length > pieces else 1
+    if band.loops and length > 8:
+        lanes = max(lanes, _narrow_lanes(band, band.rows[0]))
     # Four turns hide the tree behind the loads. Few rows need more work items to fill the device.
     width = max(length / lanes / 4, 8 if lanes > 1 else 16, RESIDENT * machine.cores / 2 / results)
     width = min(rounded_up(width), rounded_up(length / lanes), most)
@@ -113,7 +131,8 @@ def _rows_form(band: Band, machine: Machine) -> Form:
     # A work item should have 16 bytes on their way.
     each = 4 if lanes == 1 and length >= 4 * width else 1
     usual = {"width": width, "lanes": lanes, "each": each, "items": items}
-    changes = {"each": 5 - each}, {"width": width // 2}, {"width": 2 * width}, {"lanes": 5 - lanes}
+    other = 4 if lanes == 8 else 5 - lanes
+    changes = {"each": 5 - each}, {"width": width // 2}, {"width": 2 * width}, {"lanes": other}
     seconds = on_work_items(band, machine, band.rows, width, results * width / items)
     name = "rows" if band.loops else "one_group"
     return form_of(name, _rows, band, seconds, space, usual, *changes)
@@ -185,7 +204,7 @@ def _shared_form(band: Band, loop: str, machine: Machine) -> Form:
     space: dict[str, Sequence[Any]] = {"items": powers(64, machine.most_items)}
     space |= {"each": [1, 2, 4, 8, 16], "lanes": [1, 2, 4]}
     space["groups"] = [machine.cores * n for n in (1, 2, 4, 8, 16, 32, 64)]
-    usual = {"items": items, "each": 1, "lanes": 1, "groups": groups}
+    usual = {"items": items, "each": 1, "lanes": _narrow_lanes(band, loop), "groups": groups}
     changes = {"lanes": 4}, {"each": 8}
     seconds = on_work_items(band, machine, band.rows, items * groups, groups)
     seconds += band.volume(band.around) * machine.launch

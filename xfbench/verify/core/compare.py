@@ -110,7 +110,9 @@ class Comparison:
         rounds = old.dtype.is_inexact and regroups(new.dtype, old.dtype)
         # An integer that has wrapped round to 0 is false, and a wider one is not.
         tells_all = old.dtype.holds(want) and want is not BOOL
-        if tells_all or same_arithmetic(new.dtype, old.dtype) or rounds:
+        # No sum is formed in 16 bits: such a value is a rounded copy, to be looked through.
+        is_rounded = new.dtype.is_half and not old.dtype.is_half
+        if not is_rounded and (tells_all or same_arithmetic(new.dtype, old.dtype) or rounds):
             yield from terms
         elif (cases := self.reader.unfold(new, frame)) is not None:
             for case, value in cases:
