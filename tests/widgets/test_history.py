@@ -94,6 +94,10 @@ def test_the_domain_follows_its_controls(use):
         user.change(label, value)
     user.wb.wait()
     assert len(user.wb._plot["data"][0]["z"]) == 3 * 1 * 2
+    user.change("Axis 3", "")
+    user.wb.wait()
+    first, _, third = user.pane("tabs").select("[aria-label^=Axis]")
+    assert first.select_one("[selected]").text not in [option.text for option in third("option")]
     user.change("n", -1)
     assert "assumptions" in user.error()
 
@@ -346,6 +350,7 @@ def test_the_watch_tab_takes_sizes_and_a_cache(use):
         user.change(label, value)
     assert "512 of 512 accesses miss, simulated at n = 16" in user.text("tabs")
     assert user.pane("tabs").find("xf-player")
+    assert str(user.pane("tabs").find("xf-player")) in user.wb._repr_mimebundle_()[0]["text/html"]
     user.change("n for the film", -1)
     assert "assumptions" in user.error()
 

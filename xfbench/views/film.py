@@ -38,6 +38,7 @@ from xfbench.views.coordinates import (
 from xfbench.views.markup import note, printable, tag
 
 PLAYER = resources.files(__package__).joinpath("player.js").read_text(encoding="utf-8")
+SCRIPT = tag("script", Markup(PLAYER))
 _READ, _WRITE, _RUN = range(3)
 _MOST_CELLS = 2**14
 

@@ -125,8 +125,12 @@ def _distances(found: Locality) -> Markup:
     lines = found.capacity // found.line
     ends = sorted({lines, *(2**n for n in range(len(found.distances).bit_length() + 1))})
 
+    def span(start: int, end: int) -> str:
+        low, high = bytes_text(start * found.line), bytes_text(end * found.line)
+        return low if end == start + 1 else f"{low} to {high}"
+
     bars = [
-        (f"< {bytes_text(end * found.line)}", int(found.distances[start:end].sum()), end > lines)
+        (span(start, end), int(found.distances[start:end].sum()), end > lines)
         for start, end in zip([0, *ends], ends, strict=False)
     ]
     bars.append(("first use", found.accesses - int(found.distances.sum()), True))

@@ -13,14 +13,14 @@ if (!customElements.get("xf-player")) {
     button.play { min-width: 56px; }
     .key, .remark, figcaption span { color: var(--faint); font-size: 11px; }
     .key i { border-radius: 2px; display: inline-block; height: 9px; margin: 0 3px 0 8px; width: 9px; }
-    .films { display: grid; gap: 16px; grid-template-columns: repeat(auto-fit, minmax(300px, 1fr)); }
+    .films { display: grid; gap: 16px; grid-template-columns: repeat(auto-fit, minmax(250px, 1fr)); }
     h4 { font-size: 1em; margin: 0; }
     .now { color: var(--faint); margin: 2px 0 6px; overflow: hidden; text-overflow: ellipsis; white-space: nowrap; }
     .fault { border-left: 3px solid #e53935; background: #e5393518; margin: 6px 0; padding: 4px 8px; }
     .grids { align-items: flex-start; display: flex; flex-wrap: wrap; gap: 8px 14px; }
     figure { margin: 0; max-width: 100%; }
     canvas { display: block; max-width: 100%; }
-    .nest { border: 1px solid var(--rule); border-radius: 3px; margin-top: 10px; max-height: 260px;
+    .nest { border: 1px solid var(--rule); border-radius: 3px; margin-top: 10px; max-height: 165px;
       overflow: auto; position: relative; }
     .nest, figcaption b { font: 12px / 1.5 var(--xf-mono, monospace); }
     .nest div { min-width: max-content; padding-right: 6px; white-space: pre; }
@@ -33,9 +33,9 @@ if (!customElements.get("xf-player")) {
     return element;
   };
 
-  /** One array. Further axes lie side by side as slices. */
+  /** One array. Further axes lie side by side as slices. It aims at `room` pixels each way. */
   class Grid {
-    constructor({ name, kind, shape, events }) {
+    constructor({ name, kind, shape, events }, room) {
       this.kind = kind;
       this.size = shape.reduce((a, b) => a * b, 1);
       let sum = 0;
@@ -46,7 +46,7 @@ if (!customElements.get("xf-player")) {
       this.across = Math.min(slices, Math.max(1, Math.floor(72 / (this.columns + 1))));
       const width = this.across * (this.columns + 1) - 1;
       const height = Math.ceil(slices / this.across) * (this.rows + 1) - 1;
-      this.side = Math.max(3, Math.min(16, Math.floor(170 / Math.max(height, Math.min(width, 40)))));
+      this.side = Math.max(3, Math.min(16, Math.floor(room / Math.max(height, Math.min(width, 40), 10))));
       this.scale = Math.ceil(devicePixelRatio);
       const pixels = { width: width * this.side * this.scale, height: height * this.side * this.scale };
       this.canvas = make("canvas", { ...pixels, role: "img", ariaLabel: name });
@@ -94,9 +94,9 @@ if (!customElements.get("xf-player")) {
   }
 
   class Film {
-    constructor({ title, remark, lines, grids, frames, ending }) {
+    constructor({ title, remark, lines, grids, frames, ending }, room) {
       Object.assign(this, { frames, ending });
-      this.grids = grids.map((grid) => new Grid(grid));
+      this.grids = grids.map((grid) => new Grid(grid, room));
       this.lines = lines.map(([depth, text, tag]) =>
         make("div", {}, " " + "  ".repeat(depth) + text, tag ? make("em", {}, tag) : ""),
       );
@@ -119,7 +119,7 @@ if (!customElements.get("xf-player")) {
       );
       this.lines.forEach((row, number) => row.classList.toggle("current", number === line));
       const top = this.lines[line]?.offsetTop - this.nest.scrollTop;
-      if (top < 0 || top > this.nest.clientHeight - 18) this.nest.scrollTop += top - 100;
+      if (top < 0 || top > this.nest.clientHeight - 18) this.nest.scrollTop += top - 70;
     }
   }
 
@@ -131,7 +131,10 @@ if (!customElements.get("xf-player")) {
       const bytes = new Blob([Uint8Array.from(atob(packed), (c) => c.charCodeAt(0))]);
       const text = bytes.stream().pipeThrough(new DecompressionStream("gzip"));
       const films = await new Response(text).json();
-      if (packed === this.dataset.films) this.build(films.map((film) => new Film(film)));
+      // A crowd of arrays is drawn smaller, so that the current line stays in sight.
+      const count = films.flatMap((film) => film.grids).length;
+      const room = count > 8 ? 100 : count > 4 ? 130 : 170;
+      if (packed === this.dataset.films) this.build(films.map((film) => new Film(film, room)));
     }
 
     disconnectedCallback() {

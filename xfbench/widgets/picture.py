@@ -5,11 +5,11 @@ from markupsafe import Markup
 from xfbench.runtime.results import Check
 from xfbench.sharing.session import Node
 from xfbench.verify import Verdict
-from xfbench.views import boxes, charts, tables, witnesses
+from xfbench.views import boxes, charts, film, tables, witnesses
 from xfbench.views.listing import listing_html
 from xfbench.views.markup import join, note, standing_alone, table, tag
 from xfbench.widgets import outline
-from xfbench.widgets.panes import gains, messages, nest
+from xfbench.widgets.panes import gains, messages, nest, watch
 from xfbench.widgets.state import State
 
 _CAPTION = "as it was last saved. Run the cell to go on."
@@ -40,6 +40,7 @@ def picture(state: State, identity: str) -> dict[str, str]:
         verdict, check = state.blame(), state.jobs.result(state.key("check"))
         time = state.time(state.node)
         source = drawing.source if isinstance(drawing, boxes.Drawing) else None
+        played = watch.current_film(state) if state.view.tab == "Watch" else None
         content = join(
             tag(
                 "p",
@@ -53,6 +54,7 @@ def picture(state: State, identity: str) -> dict[str, str]:
             witnesses.verdict_html(verdict) if isinstance(verdict, Verdict) else None,
             witnesses.check_html(check) if isinstance(check, Check) else None,
             note(f"Measured {charts.setting_text(time.device, time.sizes)}.") if time else None,
+            join(played, film.SCRIPT) if isinstance(played, Markup) else None,
             nest.drawn_nest(state, clickable=False),
             source
             and tag("details", tag("summary", "OpenCL"), listing_html(source), cls="xf-table"),

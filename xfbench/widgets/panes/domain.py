@@ -59,10 +59,14 @@ def _choices(state: State, cloud: Cloud) -> Markup:
     ids = [(s.id, s.id) for s in kernel.assignments]
     names = coordinates.axes_of(kernel, coordinates.find_statement(kernel, drawn.statement))
     loops = [*(wish.loops or drawn.loops), "", "", ""]
-    options = [*((name, name) for name in names), ("", "(none)")]
+
+    def options(axis: int) -> list[tuple[str, str]]:
+        """Choosing the loop of another axis swaps the two, which an empty axis cannot do."""
+        return [*((n, n) for n in names if loops[axis] or n not in loops), ("", "(none)")]
+
     axes = (
         parts.select(
-            options, loops[n], data_change=_change("axis", name=n), aria_label=f"Axis {n + 1}"
+            options(n), loops[n], data_change=_change("axis", name=n), aria_label=f"Axis {n + 1}"
         )
         for n in range(3)
     )

@@ -9,6 +9,7 @@ from xfbench.runtime.tracing import Locality
 from xfbench.verify import Finding
 from xfbench.views import film, locality
 from xfbench.views.markup import bytes_text, join, note, request, tag
+from xfbench.widgets.jobs import Failure
 from xfbench.widgets.panes import parts
 from xfbench.widgets.panes.parts import awaited
 from xfbench.widgets.state import State, Watching
@@ -18,11 +19,16 @@ _LINES = [(n, f"{n} B") for n in (8, 16, 32, 64, 128)]
 _CAPACITIES = [(2**n, bytes_text(2**n)) for n in range(8, 21)]
 
 
-def watch(state: State) -> Markup:
-    """The tab. A refuted state plays its counterexample, until sizes are typed."""
+def current_film(state: State) -> Markup | Failure | None:
+    """A refuted state plays its counterexample, until sizes are typed."""
     chosen, verdict = state.view.watching, state.doubt()
     finding = verdict.findings[0] if verdict and verdict.status == "refuted" else None
-    played = state.analysed("Tracing", _film, chosen.beside, chosen.film, finding)
+    return state.analysed("Tracing", _film, chosen.beside, chosen.film, finding)
+
+
+def watch(state: State) -> Markup:
+    """The tab."""
+    chosen, played = state.view.watching, current_film(state)
     cache = chosen.line, chosen.capacity, chosen.cache
     simulated = state.analysed("Simulating the cache", _cache, *cache)
     return join(
