@@ -253,3 +253,14 @@ def test_keyboard_two_workbenches_reload_and_saved_picture(lab):
     lab.python("wb.close(); other.close()")
     expect(picture).to_be_visible()
     assert lab.python("import psutil; print(psutil.Process().children())") == "[]"
+
+
+def test_an_instructions_tag_leads_to_its_fragments_and_a_lane_lights_its_elements(lab):
+    tensorized = 'xb.tensorize(k, "i,j,k", outer_tags="g.1,g.0"), sizes'
+    lab.open(MATMUL.replace("float32", "float64").replace("k, sizes", tensorized))
+    wb = lab.workbench()
+    click(wb, "mma.m8n8k4.f64")
+    button(wb, "Lane 13").hover()
+    lit = "cells => cells.filter(c => getComputedStyle(c).color === 'rgb(255, 255, 255)')"
+    titles = wb.locator("td[data-lane]").evaluate_all(f"{lit}.map(c => c.title.slice(0, 7))")
+    assert titles == ["B[1, 3]", "A[3, 1]", "C[3, 2]", "C[3, 3]"]

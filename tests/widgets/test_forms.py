@@ -156,3 +156,12 @@ def test_a_users_own_step_has_a_form(use, monkeypatch):
 
 def test_every_step_has_words_of_its_own():
     assert set(fields.transformations()) <= wording._WORDS.keys()
+
+
+@pytest.mark.parametrize("subject", ["loop h", "loop j"])
+def test_the_form_for_tensor_cores_finds_the_product_and_free_axes(use, subject):
+    k = xb.make_einsum("hjd,hid->hij", ("x", "y"), dtypes={"x,y": "float64"})
+    user = use(xb.tag_inames(k, "h:g.0"))
+    user.press(subject, "tensorize")
+    user.submit()
+    assert user.steps()[-1] == 'tensorize("i,j,d", outer_tags="g.2,g.1")'

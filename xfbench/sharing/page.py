@@ -18,7 +18,7 @@ from xfbench.runtime.results import seconds_text
 from xfbench.sharing import figures, script, times
 from xfbench.sharing.session import Measurement, Node, Session
 from xfbench.version import __version__
-from xfbench.views import domain_figure, film, graph, listing, loop_nest, marked, points
+from xfbench.views import domain_figure, film, graph, lanes, listing, loop_nest, marked, points
 from xfbench.views.markup import STYLE, badge, join, note, shortened, tag
 from xfbench.views.witnesses import TONES, verdict_html
 from xfbench.workers import Cancelled
@@ -55,7 +55,7 @@ def document(title: str, *content: Markup, style: str = "") -> str:
         tag("h1", title),
         content,
         tag("footer", f"The verdicts are those of xfbench {__version__}, which wrote this page."),
-        tag("script", Markup(film.PLAYER)),
+        film.SCRIPT,
         cls="xf xf-export",
     )
     head = tag(
@@ -104,6 +104,8 @@ def _state(session: Session, node: Node, verdict: verify.Verdict, count: int) ->
             panel("Dependences", drawn(lambda: graph.graph_svg(kernel))),
             cls="xf-panels",
         ),
+        lanes.is_marked(kernel)
+        and panel("Fragments", drawn(lambda: join(map(lanes.fragments_html, lanes.uses(kernel))))),
         panel("Watch it run", drawn(lambda: film.player([kernel], {}, fault))),
         id=f"state-{number}",
     )

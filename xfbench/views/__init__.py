@@ -5,11 +5,10 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any
 
-from markupsafe import Markup
-
 from xfbench import analysis, backends, runtime, tuning, verify
 from xfbench.analysis.arguments import fixed_sizes
-from xfbench.errors import ArgumentError, Error
+from xfbench.errors import ArgumentError, Error, unknown_name
+from xfbench.ir.instructions import INSTRUCTIONS
 from xfbench.ir.kernel import Kernel
 from xfbench.runtime.results import Check, Timing
 from xfbench.runtime.tracing.locality import CAPACITY, LINE, simulate_cache
@@ -20,6 +19,7 @@ from xfbench.views import (
     domain_figure,
     domain_plot,
     film,
+    lanes,
     listing,
     locality,
     marked,
@@ -41,6 +41,7 @@ __all__ = [
     "dependences",
     "domain",
     "findings",
+    "fragments",
     "history",
     "memory",
     "nest",
@@ -193,6 +194,17 @@ def memory(kernel: Kernel, sizes: Sizes | None = None) -> Html:
     return Html(content, "\n\n".join(map(str, parts.values())))
 
 
+def fragments(subject: Kernel | str) -> Html:
+    """Which lane holds which element, for each instruction of a kernel or for one by its name."""
+    if isinstance(subject, str) and subject not in INSTRUCTIONS:
+        raise ArgumentError(unknown_name("instruction", subject, INSTRUCTIONS))
+    found = [lanes.Use(subject)] if isinstance(subject, str) else lanes.uses(_kernel(subject))
+    if not found:
+        raise ArgumentError("The kernel uses no instruction. `tensorize` gives it one.")
+    text = "\n\n".join(map(lanes.fragments_text, found))
+    return Html(join(map(lanes.fragments_html, found)), text)
+
+
 def play(
     kernel: Kernel,
     beside: Kernel | None = None,
@@ -212,8 +224,7 @@ def play(
     if not isinstance(finding, verify.Finding | None):
         raise ArgumentError(f"finding= takes one of a verdict's findings, not {finding!r}.")
     element = film.player(kernels, known(sizes, *kernels), finding)
-    script = tag("script", Markup(film.PLAYER))
-    return Html(join(element, script), f"<a film of {kernel.name}, which plays in a notebook>")
+    return Html(join(element, film.SCRIPT), f"<a film of {kernel.name}, which plays in a notebook>")
 
 
 def cache(

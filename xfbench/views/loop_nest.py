@@ -8,6 +8,7 @@ from markupsafe import Markup
 
 from xfbench import analysis
 from xfbench.analysis.graph import LoopStatus
+from xfbench.ir.instructions import INSTRUCTIONS
 from xfbench.ir.kernel import Kernel
 from xfbench.views import boxes
 from xfbench.views.boxes import Box, Drawing
@@ -116,7 +117,7 @@ class _Painter:
         status = self.loops.get(box.names[0]) if box.kind == "loop" else None
         parts = [
             *self.row(box),
-            box.tag and tag("span", box.tag, cls="xf-tag", title=tag_meaning(box.tag)),
+            box.tag and self.label(box.tag),
             status and status.status not in ("sequential", box.remark) and status_badge(status),
             box.remark and tag("span", box.remark, cls="xf-remark"),
         ]
@@ -185,6 +186,13 @@ class _Painter:
         if box.kind == "launch":
             return [_keyword("launch"), tag("span", box.names[0])]
         return [_keyword(box.names[0] if box.names else box.kind), text]
+
+    def label(self, name: str) -> Markup:
+        """A tag. That of an instruction leads to its fragments."""
+        if self.clickable and name in INSTRUCTIONS:
+            show = request("tab", name="Memory")
+            return button(name, show, cls="xf-tag", title="Show which lane holds which element")
+        return tag("span", name, cls="xf-tag", title=tag_meaning(name))
 
     def name(self, kind: str, name: str) -> Markup:
         """A name, which is a button where a step could name it."""

@@ -7,18 +7,18 @@ its own name. One that is unknown here is simply left empty.
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from xfbench.errors import ArgumentError, unknown_name
-from xfbench.ir.expr import Access, Var
+from xfbench.ir.expr import Access, Binary, Var
 from xfbench.ir.instructions import INSTRUCTIONS
 from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.rules import expand_statement
 from xfbench.ir.statement import Statement
 from xfbench.ir.tags import GROUP_AXES, LOCAL_AXES, TAGS, Mode, is_local
-from xfbench.ir.traverse import free_variables
+from xfbench.ir.traverse import free_variables, walk
 from xfbench.transforms.loops.reindex import rules_of
 from xfbench.views import wording
 from xfbench.views.coordinates import tile_loops
@@ -137,6 +137,25 @@ class Context:
         other = next((n for n in near if (n in reduced) == (self.loop in reduced)), "")
         return [loop for loop in nest if loop in (self.loop, other)] or [self.loop]
 
+    def product(self) -> list[str]:
+        """The rows, the columns and the summed loop of a matrix product, preferring the clicked."""
+        statement = self.statement
+        nest = [self.loop, *statement.nest[::-1]]
+        kept = {n for n in statement.nest if any(n in free_variables(a) for a in statement.writes)}
+        for node in (node for part in statement.expressions for node in walk(part)):
+            if isinstance(node, Binary) and node.op == "*" and node.dtype.is_inexact:
+                a, b = free_variables(node.left), free_variables(node.right)
+                roles = (a - b) & kept, (b - a) & kept, (a & b) - kept
+                found = [next((loop for loop in nest if loop in role), "") for role in roles]
+                if all(found):
+                    return [*sorted(found[:2], key=statement.nest.index), found[2]]
+        return [self.loop]
+
+    def axes(self, level: Sequence[str], count: int) -> list[str]:
+        """Tags for so many loops, the outermost first, from those that the statement leaves."""
+        used = {self.kernel.tags.get(loop) for loop in self.statement.nest}
+        return [",".join(sorted(sorted(level, key=used.__contains__)[:count], reverse=True))]
+
     def sweep(self) -> list[str]:
         """The short loops that move the access within a tile."""
         statement, tags = self.statement, self.kernel.tags
@@ -176,10 +195,6 @@ class Context:
         return list(dict.fromkeys([*ids, *(f"writes:{access.name}" for access in own.writes)]))
 
 
-def _tags(level: str) -> Callable[[Context], list[str]]:
-    return lambda c: [",".join(f"{level}.{n}" for n in reversed(range(len(c.band()))))]
-
-
 def _numbers(*values: int) -> Callable[[Context], list[str]]:
     return lambda _: [str(value) for value in values]
 
@@ -208,8 +223,9 @@ _CHOICES: Mapping[str, Callable[[Context], list[str]]] = {
         "4",
     ],
     "peel first": _numbers(1, 2),
-    "outer_tags": _tags("g"),
-    "inner_tags": _tags("l"),
+    "outer_tags": lambda c: c.axes(GROUP_AXES, len(c.band())),
+    "inner_tags": lambda c: c.axes(LOCAL_AXES, len(c.band())),
+    "tensorize outer_tags": lambda c: c.axes(GROUP_AXES, 2),
     "iname_to_tag": lambda c: [f"{c.loop}:{tag}" for tag in c.free_tags()],
     "rename_iname new_iname": lambda c: [c.fresh(f"{c.loop}_new")],
     "transform_map": lambda c: [c.wavefront()],
@@ -229,11 +245,18 @@ _CHOICES: Mapping[str, Callable[[Context], list[str]]] = {
     ],
 }
 #: Optional arguments that start with their first choice, since the step needs them to be of use.
-_FILLED = ("tile sizes", "peel first", "extract_subst parameters", "skew factor")
+_FILLED = (
+    "tile sizes",
+    "peel first",
+    "extract_subst parameters",
+    "skew factor",
+    "tensorize outer_tags",
+)
 #: Where an argument that names something should not simply name what was clicked.
 _NAMED: Mapping[str, Callable[[Context], list[str]]] = {
     **dict.fromkeys(("tile inames", "join_inames inames"), Context.band),
     **dict.fromkeys(("sweep_inames", "buffer_inames"), Context.sweep),
+    "tensorize inames": Context.product,
     "loop_priority": lambda c: [
         n for n in c.statement.nest[::-1] if n in (c.loop, c.neighbour(False))
     ],

@@ -10,7 +10,7 @@ from xfbench import analysis, tuning
 from xfbench.runtime.results import Check
 from xfbench.tuning.results import Advices
 from xfbench.verify import Verdict
-from xfbench.views import charts, traffic, witnesses
+from xfbench.views import charts, lanes, traffic, witnesses
 from xfbench.views.markup import button, join, note, request, tag
 from xfbench.widgets import work
 from xfbench.widgets.jobs import Failure, Job
@@ -106,6 +106,7 @@ def _memory(state: State) -> Markup:
     accesses = state.analysed("Following the accesses", tuning.memory_accesses, sizes)
     costs = state.analysed("Counting", tuning.counts, sizes)
     return join(
+        _fragments(state) if lanes.is_marked(state.node.kernel) else None,
         tag("h4", "Advice"),
         tag("div", awaited(_advice(state), partial(_advice_buttons, state))),
         tag("h4", "Variance"),
@@ -117,6 +118,12 @@ def _memory(state: State) -> Markup:
         tag("h4", "Roofline"),
         tag("div", _roofline(state)),
     )
+
+
+def _fragments(state: State) -> Markup:
+    found = state.analysed("Finding the fragments", lanes.uses, state.sizes_of(state.node.kernel))
+    drawn = awaited(found, lambda uses: map(lanes.fragments_html, uses))
+    return join(tag("h4", "Fragments"), tag("div", drawn, data_key="fragments"))
 
 
 def _advice(state: State) -> Advices | Failure | None:
