@@ -68,6 +68,9 @@ k = read(source.replace("x == 7 && i < n) tile[8]", last))
 """
     ],
     "15_take_it_home": ['k = xb.split_iname(k, "i", 64, outer_tag="g.0")'],
+    "16_tensor_cores": [
+        'k = xb.tensorize(xb.tag_inames(k, "h:g.2"), "i,j,d", tiles=(1, 2), outer_tags="g.1,g.0")'
+    ],
 }
 
 #: For each exercise, answers that must not meet its goal.
@@ -113,4 +116,11 @@ WRONG = {
     "13_fusing_a_softmax": [['xb.fuse_rows(k, "i")']],
     "14_find_the_bug": [['xb.assume(k, "n mod 8 = 0")']],
     "15_take_it_home": [['xb.split_iname(k, "i", 1024, outer_tag="g.0")']],
+    "16_tensor_cores": [
+        [
+            'xb.tag_inames(k, "h:g.2,i:g.1,j:g.0")',
+            'xb.tensorize(k, "i,j,d", outer_tags="g.1,g.0")',
+            'xb.tensorize(xb.tag_inames(k, "h:g.2"), "i,j,d", tiles=(2, 1), outer_tags="g.1,g.0")',
+        ]
+    ],
 }

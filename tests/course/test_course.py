@@ -20,7 +20,7 @@ EVERY = bool(os.environ.get("XFBENCH_EVERY_MACHINE"))
 #: Between them these have a plot, a film, the magic, and two workbenches on one page.
 IN_BROWSER = [lesson for lesson in LESSONS if EVERY or lesson.name[:2] in ("02", "14")]
 #: Each of these has the lessons that it is hardest on, and this machine has the others.
-HARDEST = {"no_fp64": ("01", "06", "07", "08", "13"), "no_opencl": ("00", "03", "09", "10", "15")}
+HARDEST = {"no_fp64": ("01", "06", "07", "08", "16"), "no_opencl": ("00", "03", "09", "10", "15")}
 #: This one takes another way where there is no OpenCL.
 TWICE = "10"
 

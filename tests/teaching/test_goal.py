@@ -222,3 +222,15 @@ def test_a_goal_is_data():
     for data in (3, {"start": {}}, {"paralel": "i"}, {"start": {"steps": [["system", {}]]}}):
         with pytest.raises(xb.RecipeError, match="goal"):
             xb.Goal.from_data(data)
+
+
+@pytest.mark.parametrize(
+    ("n", "tiles", "share"), [(64, 1, 100), (40, 1, 80), (24, (1, 2), 44), (64, (8, 1), 0)]
+)
+def test_tensor_cores_count_by_the_tiles_that_are_full(n, tiles, share):
+    text = "c[i,j] = sum(k, a[i,k]*b[k,j])"
+    k = xb.make_kernel("{[i,j,k]: 0<=i,j<n and 0<=k<32}", text, dtypes={"a,b": "float16"})
+    goal = xb.Goal(proved=False, tensor_cores=True, sizes={"n": n})
+    assert not goal.mark(k)
+    (part,) = goal.mark(xb.tensorize(k, "i,j,k", tiles=tiles, outer_tags="g.1,g.0")).parts
+    assert (part.met, part.detail) == (share > 50, f"they form {share}% of the products at n = {n}")

@@ -10,6 +10,7 @@ from xfbench.analysis.strides import site_stride
 from xfbench.backends.fit import DoesNotFit
 from xfbench.errors import ArgumentError, unknown_name
 from xfbench.ir.arrays import Space
+from xfbench.ir.instructions import INSTRUCTIONS
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.statement import Assignment, Statement
 from xfbench.ir.tags import GROUP_AXES, Axis, is_hardware
@@ -17,6 +18,7 @@ from xfbench.ir.traverse import free_variables
 from xfbench.ir.tree import Nest, loop_tree
 from xfbench.runtime.tracing import simulate_cache
 from xfbench.teaching.attempt import Attempt, instances, lopsided, repeats
+from xfbench.teaching.products import products
 from xfbench.verify.claims.arguments import follows
 
 Outcome = tuple[bool, str]
@@ -202,6 +204,17 @@ def conflict_free(attempt: Attempt) -> Outcome:
     accesses = tuning.memory_accesses(attempt.kernel, attempt.sizes)
     found = [a for a in accesses if (a.bank_conflicts or 1) > 1]
     return not found, "; ".join(f"`{a.access}` has {a.bank_conflicts} to a bank" for a in found)
+
+
+def tensor_cores(attempt: Attempt) -> Outcome:
+    """Instructions do most of the work of the largest statement. Tiles at an edge may use none."""
+    kernel = attempt.written
+    if INSTRUCTIONS.keys().isdisjoint(kernel.tags.values()):
+        return False, "no loop is tagged with an instruction"
+    attempt.require_runs()
+    formed = products(backends.build(attempt.kernel, attempt.sizes).body, attempt.sizes)
+    share = min(formed / max(1, *(instances(kernel, s) for s in kernel.assignments)), 1)
+    return share > 0.5, f"they form {share:.0%} of the products{_at(attempt)}"
 
 
 def local_memory(attempt: Attempt, most: int) -> Outcome:

@@ -38,6 +38,7 @@ class Goal(Displayed):
         proved: The kernel is proved equal to its original.
         parallel: Loops that run on several work-groups or work items, rightly so.
         groups: The work is shared by several work-groups.
+        tensor_cores: A matrix instruction does most of the work.
         independent: Loops that carry no dependence.
         order: Loops whose innermost parts must stand in this order.
         loops: The most loops.
@@ -61,6 +62,7 @@ class Goal(Displayed):
         proved: bool = True,
         parallel: Names = None,
         groups: bool = False,
+        tensor_cores: bool = False,
         independent: Names = None,
         order: Names = None,
         loops: int | None = None,
@@ -95,6 +97,7 @@ class Goal(Displayed):
             "sizes": self.sizes,
             "parallel": name_list(parallel, "loop names"),
             "groups": bool(groups),
+            "tensor_cores": bool(tensor_cores),
             "independent": name_list(independent, "loop names"),
             "order": name_list(order, "loop names"),
             "unit_stride": _strides(unit_stride),
@@ -189,6 +192,8 @@ def _about_loops(given: Mapping[str, Any]) -> Iterator[_Criterion]:
         yield f"runs `{loop}` in parallel", partial(criteria.parallel, loop=loop)
     if "groups" in given:
         yield "uses several work-groups", criteria.groups
+    if "tensor_cores" in given:
+        yield "uses the tensor cores", criteria.tensor_cores
     for loop in given.get("independent", ()):
         yield f"carries no dependence on `{loop}`", partial(criteria.independent, loop=loop)
     if order := given.get("order"):
