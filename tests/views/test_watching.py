@@ -62,3 +62,11 @@ def test_the_cache_view_has_each_step_and_says_what_was_simulated():
     assert [row.select("td")[1].text for row in page.table.select("tbody tr")] == ["4,352", "512"]
     assert "simulated at n = 64" in page.text
     assert [svg["aria-label"] for svg in page.select("svg")] == ["Misses on a", "Misses on b"]
+
+
+def test_of_a_large_constant_number_of_groups_the_first_are_played():
+    k = xb.make_kernel("{[i]: 0<=i<n}", "s[0] = sum(i, a[i])", dtypes={"a": "float32"})
+    (film,) = films(xb.views.play(xb.parallelize_reduction(k, "i"), sizes={"n": 8}))
+    starts = [caption for _, caption, fresh in film["frames"] if fresh]
+    assert starts == ["work-group 0 starts", "work-group 1 starts", "the launch starts"]
+    assert "Only the first 2 work-groups" in film["remark"]

@@ -23,6 +23,7 @@ from xfbench.ir.expr import Expr
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.statement import Assignment
 from xfbench.lowering import emitted
+from xfbench.lowering.program import Barrier, Commit, Wait
 from xfbench.runtime.interpreter.expressions import Translator
 from xfbench.runtime.interpreter.state import Budget, Lanes, Run
 from xfbench.runtime.tracing.trace import NONE, Column, Trace, trace
@@ -39,8 +40,13 @@ from xfbench.views.markup import note, printable, tag
 
 PLAYER = resources.files(__package__).joinpath("player.js").read_text(encoding="utf-8")
 SCRIPT = tag("script", Markup(PLAYER))
+_PAUSES: Mapping[type, str] = {
+    Barrier: "barrier: all work items wait",
+    Commit: "the copies begun so far make one batch",
+    Wait: "each work item waits for its earlier batches of copies",
+}
 _READ, _WRITE, _RUN = range(3)
-_MOST_CELLS = 2**14
+_MOST_CELLS, _FEW_GROUPS = 2**14, 2
 
 
 @dataclass(frozen=True)
@@ -60,15 +66,21 @@ def player(
 ) -> Markup:
     """An element that plays the kernels side by side; the first up to the fault of `finding`."""
     chosen = {**(finding.sizes if finding else {}), **sizes}
-    traces = _traces(kernels, chosen)
+    try:
+        traces, excerpt = _traces(kernels, chosen), False
+    except LimitError:
+        # No size makes a launch smaller whose number of groups is a constant.
+        traces, excerpt = _traces(kernels, chosen, _FEW_GROUPS), True
     findings = [finding if finding and finding.sizes == traces[0].sizes else None, None]
-    films = [_film(*each) for each in zip(kernels, traces, findings, strict=False)]
+    films = [_film(*each, excerpt) for each in zip(kernels, traces, findings, strict=False)]
     packed = gzip.compress(json.dumps(films, separators=(",", ":")).encode(), mtime=0)
     waiting = note("This film needs scripts. In a notebook: trust it, or run the cell again.")
     return tag("xf-player", waiting, data_films=base64.b64encode(packed).decode())
 
 
-def _traces(kernels: Sequence[Kernel], given: Mapping[str, int]) -> list[Trace]:
+def _traces(
+    kernels: Sequence[Kernel], given: Mapping[str, int], groups: int | None = None
+) -> list[Trace]:
     """At sizes where two tiles show along each loop, or as near to that as can be watched."""
     tiles = (length for k in kernels for s in k.assignments for length in tile_loops(s).values())
     side = min(max(6, 2 * max(tiles, default=0)), 32)
@@ -77,7 +89,7 @@ def _traces(kernels: Sequence[Kernel], given: Mapping[str, int]) -> list[Trace]:
             shared = dict(given)
             for kernel in kernels:
                 shared = sizes_near(kernel, side, shared) | shared
-            traces = [trace(k, {n: shared[n] for n in k.sizes}, detailed=True) for k in kernels]
+            traces = [trace(k, {n: shared[n] for n in k.sizes}, True, groups) for k in kernels]
             frames = max(len(np.unique(traced.time)) for traced in traces)
             if frames <= limits.FILM_FRAMES or side <= 2 or shared == given:
                 return traces
@@ -88,7 +100,7 @@ def _traces(kernels: Sequence[Kernel], given: Mapping[str, int]) -> list[Trace]:
             side //= 2
 
 
-def _film(kernel: Kernel, traced: Trace, finding: Finding | None) -> dict[str, Any]:
+def _film(kernel: Kernel, traced: Trace, finding: Finding | None, excerpt: bool) -> dict[str, Any]:
     nodes = list(emitted.walk(traced.code.body))
     _, firsts, frame = np.unique(traced.time, return_index=True, return_inverse=True)
     last = _fault(traced, nodes, finding)
@@ -98,6 +110,7 @@ def _film(kernel: Kernel, traced: Trace, finding: Finding | None) -> dict[str, A
     ends = [*firsts[1:], len(frame)]
     remarks = [
         "The data is random." * traced.on_data,
+        f"Only the first {_FEW_GROUPS} work-groups along each axis are shown." * excerpt,
         f"These are the first {count:,} of {len(firsts):,} moves." * (count == limits.FILM_FRAMES),
     ]
     ending = None
@@ -226,8 +239,7 @@ def _caption(traced: Trace, nodes: Sequence[emitted.Node], rows: slice) -> list[
         what = f"work-group {traced.group[rows.start]}" if grouped else "the launch"
         return [f"{what} starts", 1]
     if not isinstance(node, emitted.Assign):
-        waits = not emitted.expressions_of(node)
-        return ["barrier: all work items wait" if waits else "a test reads memory", 0]
+        return [_PAUSES.get(type(node), "a test reads memory"), 0]
     spans = ((loop, traced.loops[loop][rows]) for loop in node.bindings if loop in traced.loops)
     values = (f"{n} = {v.min()}" + f"…{v.max()}" * bool(np.ptp(v)) for n, v in spans)
     return [", ".join([*[f"{items} work items"] * (items > 1), *values]), 0]

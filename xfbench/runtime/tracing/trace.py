@@ -70,10 +70,15 @@ class Trace:
 
 
 @limits.timed("Tracing")
-def trace(kernel: Kernel, sizes: Mapping[str, int], detailed: bool = False) -> Trace:
-    """Follow the kernel at `sizes`. Registers and the loops are kept only if `detailed`."""
+def trace(
+    kernel: Kernel, sizes: Mapping[str, int], detailed: bool = False, groups: int | None = None
+) -> Trace:
+    """Follow the kernel at `sizes`. Registers and the loops are kept only if `detailed`.
+
+    With `groups`, only so many work-groups run along each axis of a launch.
+    """
     code = backends.build(kernel, sizes).rolled()
-    tracer = _Tracer(code, sizes, detailed)
+    tracer = _Tracer(code, sizes, detailed, groups)
     values: dict[str, Any] = dict(sizes)
     if tracer.steering:
         inputs = make_inputs(kernel, sizes)
@@ -214,8 +219,10 @@ def _targets(body: Iterable[Node]) -> set[str]:
 
 
 class _Tracer:
-    def __init__(self, code: Code, sizes: Mapping[str, int], detailed: bool) -> None:
-        self.code, self.sizes, self.detailed = code, sizes, detailed
+    def __init__(
+        self, code: Code, sizes: Mapping[str, int], detailed: bool, groups: int | None
+    ) -> None:
+        self.code, self.sizes, self.detailed, self.groups = code, sizes, detailed, groups
         self.arrays = code.program.kernel.arrays
         self.numbers = {name: number for number, name in enumerate(self.arrays)}
         self.shapes = {name: logical_shape(a.shape, sizes) for name, a in self.arrays.items()}
@@ -266,7 +273,8 @@ class _Tracer:
         def spread(rows: _Rows, axes: Iterable[Axis]) -> tuple[_Rows, Any]:
             def extents(rows: _Rows) -> dict[Axis, Any]:
                 used = (axis for axis in axes if axis in node.grid)
-                return {axis: np.maximum(self.value(node.grid[axis], rows), 0) for axis in used}
+                most = self.groups if axes == GROUP_AXES else None
+                return {axis: np.clip(self.value(node.grid[axis], rows), 0, most) for axis in used}
 
             _enforce(int(np.max(math.prod(map(np.float64, extents(rows).values())), initial=0)))
             rows, number = rows.repeated(math.prod(extents(rows).values()))
