@@ -62,7 +62,7 @@ from xfbench.transforms.loops.splitting import (
     tile,
     unroll_and_jam,
 )
-from xfbench.transforms.loops.tagging import tag_inames, untag_inames
+from xfbench.transforms.loops.tagging import tag_inames, untag_inames, use_sub_groups
 from xfbench.transforms.loops.tensorizing import tensorize
 from xfbench.transforms.loops.time_tiling import tile_time
 from xfbench.transforms.memory.buffering import buffer_array
@@ -118,7 +118,7 @@ __all__ = [  # noqa: RUF022
     "chunk_iname", "distribute", "duplicate_inames", "fuse_loops", "interchange", "join_inames",
     "make_reduction_inames_unique", "map_domain", "peel", "prioritize_loops",
     "remove_unused_inames", "rename_iname", "reverse", "shift", "skew", "split_iname", "tag_inames",
-    "tensorize", "tile", "transform", "unroll_and_jam", "untag_inames",
+    "tensorize", "tile", "transform", "unroll_and_jam", "untag_inames", "use_sub_groups",
     "cut_loop", "isl_schedule", "reschedule", "tile_time",
     # Steps on memory
     "add_padding", "add_prefetch", "buffer_array", "double_buffer", "fetch_ahead",

@@ -7,7 +7,7 @@ from xfbench.ir.expr import Binary, Var
 from xfbench.ir.operators import COMPARISONS
 from xfbench.ir.tags import HARDWARE_AXES
 from xfbench.ir.traverse import accesses, free_variables, substitute
-from xfbench.lowering.emitted import For, Function, If
+from xfbench.lowering.emitted import Exchange, For, Function, If
 from xfbench.lowering.program import Barrier, Wait
 
 
@@ -26,6 +26,13 @@ def _mutations(node, function):
         yield f"dropped {type(node).__name__.lower()}", ()
     if isinstance(node, Wait):
         yield "weak wait", (replace(node, pending=node.pending + 1),)
+    if isinstance(node, Exchange):
+        yield "dropped shuffle", node.body
+    if isinstance(node, Barrier) and function.sub_groups and node.fences:
+        yield "spared barrier", (replace(node, arrays=tuple(function.sub_groups.owners)),)
+    if isinstance(node, Function) and node.sub_groups and node.sub_groups.size > 2:
+        halved = replace(node.sub_groups, size=node.sub_groups.size // 2)
+        yield "sub-group too small", (replace(node, sub_groups=halved),)
     if isinstance(node, For) and node.mode == "plain":
         for delta in (1, -1):
             yield "bound off by one", (replace(node, upper=node.upper + delta),)

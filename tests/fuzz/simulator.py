@@ -6,16 +6,17 @@ its findings hold for every interleaving. Neither uses isl, `proof/` or `runtime
 """
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
+from types import MappingProxyType
 
 from tests.fuzz.comparing import greatest_index
 from tests.fuzz.values import NEUTRAL, Evaluator, Symbol, combined, converted, digest, same
-from xfbench.ir.expr import Const, Var, as_written, operands, operation
+from xfbench.ir.expr import Access, Const, Var, as_written, operands, operation
 from xfbench.ir.rules import without_rules
 from xfbench.ir.traverse import accesses, free_variables, rewrite, walk
 from xfbench.ir.tree import positions
-from xfbench.lowering.emitted import Assign, For, Function, If, Unrolled
+from xfbench.lowering.emitted import Assign, Exchange, For, Function, If, Unrolled
 from xfbench.lowering.program import Commit, Wait
 
 #: The kinds of fault that bear a witness out, but need have no effect on the results.
@@ -232,13 +233,21 @@ class Device(Machine):
                 for count, value in enumerate(steps):
                     self.spend()
                     yield from self.run(node.body, {**env, node.loop: value}, (*iteration, count))
+            elif isinstance(node, Exchange):
+                yield from self.exchange(node, env, iteration)
             elif isinstance(node, Unrolled):
                 yield from self.run(node.body, env, iteration)
             elif isinstance(node, Function):
                 self.launch(node, env)
-            else:
+            elif self.passes(node):
                 self.commit_or_wait(node)
                 yield node, iteration
+
+    def exchange(self, node, env, iteration):
+        return self.run(node.body, env, iteration)
+
+    def passes(self, barrier):
+        return True
 
     def commit_or_wait(self, node):
         """A copy lands as late as it may. That is a write, which other work items may race with."""
@@ -320,8 +329,69 @@ class Device(Machine):
             reached = [stop[0] for stop in stops if stop]
             if not reached:
                 return
-            for space in reached[0].fences:
+            for space in getattr(reached[0], "fences", ()):
                 self.epochs[space] = self.epochs.get(space, 0) + 1
+
+
+class WithSubGroups(Device):
+    """A device that has shuffles. A register takes no notice of the indices that should be ids."""
+
+    fetched = owners = MappingProxyType({})
+
+    def launch(self, function, env):
+        self.size = function.sub_groups and function.sub_groups.size
+        self.owners = function.sub_groups.owners if function.sub_groups else {}
+        self.fetched = {}
+        super().launch(function, env)
+
+    def passes(self, barrier):
+        return not (barrier.arrays and set(barrier.arrays) <= set(self.owners))
+
+    def register(self, name, index, ids):
+        rest = (i for number, i in enumerate(index) if number not in self.owners[name].values())
+        return name, tuple(rest), self.launches, ids
+
+    def cell(self, name, index, write):
+        if name in self.owners:
+            return self.register(name, index, self.ids)
+        return super().cell(name, index, write)
+
+    def exchange(self, node, env, iteration):
+        yield node, iteration
+        fetched = self.fetched[self.ids] = []
+        for shuffle in (each for each in node.shuffles if each.array in self.owners):
+            source = self.number(shuffle.indices[self.owners[shuffle.array]["l.0"]], env)
+            *group, x, y, z = self.ids
+            ids = *group, x - x % self.size + source % self.size, y, z
+            axes = zip(shuffle.indices, self.shapes[shuffle.array], strict=True)
+            wanted = (range(n) if i is None else [self.number(i, env)] for i, n in axes)
+            cells = {self.register(shuffle.array, index, ids) for index in product(*wanted)}
+            fetched.append((shuffle, {cell[1]: self.memory.get(cell) for cell in cells}))
+        yield node, iteration
+        yield from self.run(node.body, env, iteration)
+        self.fetched[self.ids] = []
+
+    def assign(self, node, envs):
+        def served(part):
+            """A read that a shuffle serves gets that shuffle's number for a name."""
+            for number, (shuffle, _) in enumerate(self.fetched.get(self.ids, ())):
+                if isinstance(part, Access) and part.name == shuffle.array:
+                    pairs = zip(shuffle.indices, part.indices, strict=True)
+                    if all(ours in (None, its) for ours, its in pairs):
+                        return replace(part, name=number)
+            return part
+
+        indices = tuple(rewrite(index, served) for index in node.target.indices)
+        target = replace(node.target, indices=indices)
+        super().assign(replace(node, target=target, value=rewrite(node.value, served)), envs)
+
+    def read(self, name, index):
+        if isinstance(name, str):
+            return super().read(name, index)
+        shuffle, values = self.fetched[self.ids][name]
+        if (found := values.get(self.register(shuffle.array, index, self.ids)[1])) is None:
+            self.fault("uninitialised", f"no shuffle has fetched {shuffle.array}{list(index)}")
+        return self.initial(shuffle.array, index) if found is None else found
 
 
 def simulate(kernel, code, sizes, seed=0, budget=200_000):
@@ -329,7 +399,13 @@ def simulate(kernel, code, sizes, seed=0, budget=200_000):
     # Marks know nothing of exponentials, so only the oracle's numbers can judge a repair.
     is_repaired = any(step.name == "fuse_reductions" for step in kernel.history)
     original = Original(kernel.basis if is_repaired else kernel.reference, sizes, seed, budget)
-    device = Device(code, sizes, seed, budget)
+    faults = _faults(original, Device(code, sizes, seed, budget))
+    if any(function.sub_groups for function in code.functions()):
+        faults = _faults(original, WithSubGroups(code, sizes, seed, budget)) | faults
+    return faults
+
+
+def _faults(original, device):
     for fault in original.faults.values():
         device.fault(fault.kind, f"in the original, {fault.detail}")
     expected, actual = original.results(), device.results()

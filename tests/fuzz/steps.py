@@ -299,6 +299,21 @@ def tree(rng, k):
     yield "split_iname", {**arguments, "inner_tag": rng.choice(["l.0", "l.0", "l.1"])}
 
 
+@move(4)
+def in_sub_groups(rng, k):
+    """Often with a reduction, or rows, on so many work items that they make whole sub-groups."""
+    items, choice = rng.choice([2, 4, 4, 6, 8]), rng.random()
+    yield "use_sub_groups", {"size": rng.choice([2, 2, 4, 32])}
+    if choice < 0.5:
+        loop = reduction_loop(rng, k)
+        yield "split_iname", {"split_iname": loop, "inner_length": items, "inner_tag": "l.0"}
+    elif choice < 0.65:
+        sizes = {"group_size": items, "groups": rng.choice([1, 2, 4])}
+        yield "parallelize_reduction", {"iname": reduction_loop(rng, k), **sizes}
+    elif choice < 0.8:
+        yield from by_rows(rng, k)
+
+
 @move(2)
 def across_groups(rng, k):
     sizes = {"group_size": length(rng), "groups": rng.randint(1, 3)}

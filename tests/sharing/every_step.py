@@ -123,6 +123,7 @@ def examples():
         xb.shift(_copy(), "i", "n - 1"),
         xb.shrink_temporary(_chain("i"), "t"),
         xb.skew(stencil(), "i", "t"),
+        xb.use_sub_groups(xb.split_iname(matmul(), "k", 4, inner_tag="l.0"), 2),
         xb.swizzle_array(_fetched(), "a_fetch"),
         xb.split_array_axis(_copy(), "b", 1, 4),
         xb.split_array_dim(_copy(), ("b", 1), 4),

@@ -124,6 +124,7 @@ class Kernel(Displayed):
         slabs: For a loop, how many first and last iterations get code of their own.
         fixed: The sizes and scalars of the original that a step replaced by numbers.
         hand_fenced: The arrays of a hand-written kernel. Lowering adds no barrier for them.
+        sub_group: How many neighbours along `l.0` may trade values by shuffles, if any.
         unused: Parameters of the source that play no part. A call may give them all the same.
         typing: Where the types come from. None if they are all final.
         lemma: After a step that is no mere schedule: the kernel to which origins now refer.
@@ -146,6 +147,7 @@ class Kernel(Displayed):
     step: Step = Step("make_kernel")
     earlier: tuple[Kernel, ...] = ()
     lemma: Lemma | None = None
+    sub_group: int = 0
 
     @property
     def states(self) -> tuple[Kernel, ...]:

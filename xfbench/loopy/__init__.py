@@ -142,7 +142,7 @@ __all__ = [  # noqa: RUF022
     "shrink_temporary", "skew", "split_arg_axis", "split_array_axis", "split_array_dim",
     "split_iname", "split_reduction_inward", "split_reduction_outward", "tag_array_axes",
     "tag_data_axes", "tag_inames", "tile", "unroll_and_jam", "untag_inames", "update_to_reduction",
-    "swizzle_array", "use_constant_memory",
+    "swizzle_array", "use_constant_memory", "use_sub_groups",
     "collect_common_factors_on_increment", "concatenate_arrays", "rename_inames_in_batch",
     "save_and_reload_temporaries", "unprivatize_temporaries_with_inames",
     "compute_at",
@@ -212,6 +212,7 @@ skew = _wrapped(_xb.skew)
 split_array_axis = _wrapped(_xb.split_array_axis)
 split_array_dim = _wrapped(_xb.split_array_dim)
 swizzle_array = _wrapped(_xb.swizzle_array)
+use_sub_groups = _wrapped(_xb.use_sub_groups)
 split_iname = _wrapped(_xb.split_iname)
 split_reduction_inward = _wrapped(_xb.split_reduction_inward)
 split_reduction_outward = _wrapped(_xb.split_reduction_outward)

@@ -21,17 +21,17 @@ Item = Loop | Assignment | Barrier
 
 @dataclass(frozen=True)
 class _Exposed:
-    """A statement inside an item, with the fences that the item has ahead of it and behind it."""
+    """A statement inside an item, with the barriers that the item has ahead of it and behind it."""
 
     statement: Assignment
     writes: frozenset[str]
     touches: frozenset[str]
-    ahead: frozenset[str] = frozenset()
-    behind: frozenset[str] = frozenset()
+    ahead: frozenset[Barrier] = frozenset()
+    behind: frozenset[Barrier] = frozenset()
 
 
-def _fences(items: Sequence[Item]) -> frozenset[str]:
-    return frozenset(f for item in items if isinstance(item, Barrier) for f in item.fences)
+def _fences(items: Sequence[Item]) -> frozenset[Barrier]:
+    return frozenset(item for item in items if isinstance(item, Barrier))
 
 
 def _serve(items: Sequence[Item], space: Space, array: str) -> bool:
@@ -129,8 +129,13 @@ class Synchronizer:
             for b in theirs:
                 for array in sorted((a.writes & b.touches) | (b.writes & a.touches)):
                     space = self._shared[array].space
-                    if space not in a.behind | b.ahead:
+                    if not any(self._covers(x, space, array) for x in a.behind | b.ahead):
                         yield a.statement, b.statement, array, space
+
+    def _covers(self, barrier: Barrier, space: Space, array: str) -> bool:
+        """With sub-groups, a barrier that is there for other arrays may be left out."""
+        may_go = self.conflicts.placement.kernel.sub_group and barrier.arrays
+        return space in barrier.fences and (not may_go or array in barrier.arrays)
 
     def _ordered(self, a: Assignment, b: Assignment, array: str, loops: tuple[str, ...]) -> bool:
         """Whether `b` depends on `a` across work items, in one iteration of `loops`."""

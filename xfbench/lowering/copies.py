@@ -11,7 +11,7 @@ from xfbench.ir.arrays import Space
 from xfbench.ir.expr import TRUE, Access, Cast, Const, Expr, Select, Var, compare, convert, negated
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.statement import Assignment
-from xfbench.ir.tags import LOCAL_AXES
+from xfbench.ir.tags import LOCAL_AXES, Axis
 from xfbench.lowering.program import Barrier, Commit, Launch, Loop, Wait, statements_of
 from xfbench.poly.accesses import access_relation
 from xfbench.poly.bounds import constant_range
@@ -74,7 +74,7 @@ class _Waits:
     launch: Launch
 
     @cached_property
-    def _axes(self) -> list[str]:
+    def _axes(self) -> list[Axis]:
         """Those of the work items first."""
         return sorted(self.launch.grid, key=lambda axis: axis.is_group)
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from xfbench.ir.evaluate import evaluate
 from xfbench.ir.expr import ONE, Access, Expr
@@ -156,6 +156,52 @@ class Items:
 
 
 @dataclass(frozen=True)
+class SubGroups:
+    """The local arrays that a device with sub-groups holds in the registers of its work items.
+
+    That a function then does what it does with local memory is a claim, which the audit checks.
+
+    Attributes:
+        size: A sub-group is a run of this many work items along `l.0`.
+        owners: For each array and axis, which index of an element is the id of its work item.
+    """
+
+    SIZES: ClassVar = (2, 4, 8, 16, 32)
+    size: int
+    owners: Mapping[str, Mapping[Axis, int]]
+
+    def spares(self, barrier: Barrier) -> bool:
+        """Whether the barrier is then left out."""
+        return bool(barrier.arrays) and all(array in self.owners for array in barrier.arrays)
+
+
+@dataclass(frozen=True)
+class Shuffle:
+    """Fetches from one work item of the sub-group the elements with these indices. None is any."""
+
+    array: str
+    indices: tuple[Expr | None, ...]
+
+
+@dataclass(frozen=True)
+class Exchange:
+    """`body`. With `SubGroups`, all work items first make the `shuffles`, and a read in `body`
+    gets what one of them has fetched, if one is `serving` it. Any other is of its own registers.
+    """
+
+    body: tuple[Node, ...]
+    shuffles: tuple[Shuffle, ...]
+
+    def serving(self, read: Access) -> Shuffle | None:
+        """The first shuffle whose indices are written as those of `read`."""
+        for shuffle in (each for each in self.shuffles if each.array == read.name):
+            pairs = zip(shuffle.indices, read.indices, strict=True)
+            if all(ours is None or ours == theirs for ours, theirs in pairs):
+                return shuffle
+        return None
+
+
+@dataclass(frozen=True)
 class Function:
     """One function for the device, and its launch.
 
@@ -173,6 +219,7 @@ class Function:
     temporaries: tuple[str, ...]
     body: tuple[Node, ...]
     hints: Hints = field(default=Hints(), compare=False)
+    sub_groups: SubGroups | None = None
 
     def hinted(self, **hints: Any) -> Function:
         """The function with these fields of its `hints` changed."""
@@ -199,14 +246,14 @@ class Function:
         return frozenset(n for n, value in own if not free_variables(value).isdisjoint(LOCAL_AXES))
 
 
-Node = Function | For | Unrolled | Items | If | Assign | Barrier
+Node = Function | For | Unrolled | Items | Exchange | If | Assign | Barrier
 
 
 def walk(body: Iterable[Node]) -> Iterator[Node]:
     """Every node, parents first."""
     for node in body:
         yield node
-        if isinstance(node, Function | For | Unrolled | Items | If):
+        if isinstance(node, Function | For | Unrolled | Items | Exchange | If):
             yield from walk(node.body)
         if isinstance(node, If):
             yield from walk(node.otherwise)
@@ -258,7 +305,7 @@ def map_bodies(node: Node, change: Callable[[tuple[Node, ...]], Iterable[Node]])
     """`node` with `change` applied to its body, and to its other branch."""
     if isinstance(node, If):
         return replace(node, body=tuple(change(node.body)), otherwise=tuple(change(node.otherwise)))
-    if isinstance(node, Function | For | Unrolled | Items):
+    if isinstance(node, Function | For | Unrolled | Items | Exchange):
         return replace(node, body=tuple(change(node.body)))
     return node
 
@@ -300,21 +347,23 @@ class Code:
         return [s[0] for n, s in pairs if isinstance(n, Assign) and n.statement == statement_id]
 
     def uncut(self) -> Code:
-        """With its body in the place of each `Items`."""
+        """With its body in the place of each `Items` and `Exchange`."""
 
         def visit(body: Iterable[Node]) -> Iterator[Node]:
             for node in body:
-                yield from (
-                    visit(node.body) if isinstance(node, Items) else [map_bodies(node, visit)]
-                )
+                if isinstance(node, Items | Exchange):
+                    yield from visit(node.body)
+                else:
+                    yield map_bodies(node, visit)
 
         pairs = zip(walk(self.body), self.spans, strict=True)
-        spans = tuple(span for node, span in pairs if not isinstance(node, Items))
+        spans = tuple(span for node, span in pairs if not isinstance(node, Items | Exchange))
         return replace(self, body=tuple(visit(self.body)), spans=spans)
 
     def rolled(self) -> Code:
-        """With the loop for each `Unrolled`. A statement in it has the lines of its first copy."""
-        given, spans = iter(self.spans), []
+        """As `uncut`, with the loop for each `Unrolled`, in the lines of its first copy."""
+        whole = self.uncut()
+        given, spans = iter(whole.spans), []
 
         def visit(body: Iterable[Node]) -> Iterator[Node]:
             for node in body:
@@ -327,7 +376,7 @@ class Code:
                 spans.extend(first.get(_kind(inner), span) for inner in walk(node.loop.body))
                 yield node.loop
 
-        body = tuple(visit(self.body))
+        body = tuple(visit(whole.body))
         return replace(self, body=body, spans=tuple(spans))
 
 

@@ -40,6 +40,7 @@ _WORDS: Mapping[str, tuple[str, str]] = {
     "buffer_array": ("Accumulate in a buffer", "buffer {var_name}[ over {buffer_inames}]"),
     "pad_array": ("Pad against bank conflicts", "pad {array_names}[ by {elements}]"),
     "swizzle_array": ("Swizzle against bank conflicts", "swizzle {array_names}"),
+    "use_sub_groups": ("Use sub-groups", "use sub-groups[ of {size}]"),
     "tag_array_axes": ("Change the layout", "lay out {ary_names} as {dim_tags}"),
     "shift": ("Shift", "shift {iname} by {offset}"),
     "reverse": ("Reverse", "reverse {iname}"),

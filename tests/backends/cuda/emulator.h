@@ -70,6 +70,7 @@ static Thread *running;
 static bool at_barrier;
 static void const *meeting;
 static unsigned number;
+static unsigned long blocks_begun;
 
 __attribute__((noinline)) static void jump(void **to) { __builtin_longjmp(to, 1); }
 static void pass(void **from, void **to) { if (!__builtin_setjmp(from)) jump(to); }
@@ -88,6 +89,7 @@ static void start(Thread *thread) {
 static bool block(dim3 shape, Thread *threads) {
   unsigned const count = shape.x * shape.y * shape.z;
   unsigned waiting;
+  ++blocks_begun;
   do {
     waiting = 0;
     for (unsigned end = count, first; end; end = first) {
@@ -133,6 +135,7 @@ inline void __syncthreads() { at_barrier = true, pass(running->place, scheduler)
 inline void __syncwarp(unsigned = ~0u) { rendezvous(&meeting); }
 
 #include "ptx.h"
+#include "warps.h"
 
 #define EMULATED(f) extern "C" int run_##f(dim3 const *shape, unsigned shared, void **parameters) { \
   emulated::values = parameters, emulated::body = emulated::Caller<decltype(&f)>::run<f>; \

@@ -16,6 +16,7 @@ pytest.importorskip("cuda.bindings")
 def test_the_back_end_on_a_stand_in_for_the_driver(tmp_path):
     files = ["tests/backends/cuda/test_gpu.py", "tests/runtime/compiled/test_arrays.py"]
     files += ["tests/sharing/test_launchers.py", "tests/backends/instructions/test_gpu.py"]
+    files.append("tests/backends/test_warps_on_gpu.py")
     chosen = "cuda and not (torch or cupy or current_stream)"
     done = subprocess.run(
         [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-k", chosen, *files],

@@ -127,3 +127,12 @@ def test_bad_requests():
     k = kernel("{[i]: 0<=i<n}", "for i\n<> t = 2*a[i]\no[i] = t\nend")
     with pytest.raises(xb.TransformError, match="Only a copy"):
         xb.double_buffer(k, "t", asynchronous=True)
+
+
+def test_a_mask_is_not_read_past_the_last_element():
+    text = "for s\n<> t[4*p + l] = x[8*s + 4*p + l] if 8*s + 4*p + l < m and w[2*s + p] > 0 else 0"
+    domain = "{[s,p,l,i]: 0<=s and 8*s<m and 0<=p,i<2 and 0<=l<4}"
+    k = kernel(domain, text + "\no[s,i] = t[7*i]\nend", shapes={"x": "m", "w": "(m + 3)//4"})
+    k = xb.double_buffer(xb.tag_inames(k, "p:l.0, i:l.0, l:vec"), "t", asynchronous=True)
+    counts = re.findall(r"xb_bytes = (.*);", xb.generate_opencl(k, {"m": 12}))
+    assert counts and all(re.search(r"> 0 && w\[", count) for count in counts)

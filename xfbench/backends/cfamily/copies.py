@@ -18,10 +18,11 @@ from xfbench.ir.expr import (
     Select,
     Var,
     all_of,
+    compare,
     extremum,
     operands,
 )
-from xfbench.ir.traverse import free_variables, substitute
+from xfbench.ir.traverse import accesses, free_variables, substitute
 from xfbench.lowering.copies import copied
 from xfbench.lowering.emitted import Assign, For
 from xfbench.lowering.memory import known_factor
@@ -72,6 +73,9 @@ class _Run:
                 return None
             ends.append(substitute(form.expr(), {self.loop: Const(first)}) + 1)
         count = simplify(extremum("max", [extremum("min", [*ends, Const(length)]), ZERO]))
+        if ends and any(map(accesses, shared)):
+            # The bounds may be what keeps those reads inside their arrays.
+            shared.insert(0, compare(count, ">", 0))
         return Select(all_of(shared), count, ZERO) if shared else count
 
     def lines(self, target: Access, source: Access, condition: Expr, piece: int) -> Iterator[str]:

@@ -41,6 +41,9 @@ class Dialect:
         head: The first lines. They are asked for last, and may depend on what has been printed.
         capability: The lines that define `ptx.CAPABILITY`.
         shared_address: The address of an element of local memory, as PTX takes it.
+        shuffle: Another lane's value, given its type, the texts of both, and the number of lanes.
+        with_shuffles: Unless all devices have them, an `#if` and whatever else starts a function
+            with sub-groups of this size.
     """
 
     identifiers: Callable[[Iterable[str]], dict[str, str]]
@@ -68,3 +71,5 @@ class Dialect:
     head: Callable[[Helpers], Sequence[str]] = lambda helpers: ()
     capability: Sequence[str] = ()
     shared_address: str = ""
+    shuffle: Callable[[Helpers, DType, str, str, int], str] = lambda *given: ""
+    with_shuffles: Callable[[Helpers, int], Sequence[str]] = lambda helpers, size: ()

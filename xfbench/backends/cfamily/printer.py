@@ -11,17 +11,20 @@ from xfbench.backends.cfamily.dialect import Dialect
 from xfbench.backends.cfamily.helpers import Helpers
 from xfbench.backends.cfamily.ptx import has_capability, match_lines
 from xfbench.backends.cfamily.scalars import Scalars
+from xfbench.backends.cfamily.shuffles import Registers
 from xfbench.backends.cfamily.syntax import PRECEDENCE, Extrema
 from xfbench.ir.affine import integer_value, interval
 from xfbench.ir.arrays import Space
 from xfbench.ir.expr import ONE, Expr, Var
 from xfbench.ir.instructions import INSTRUCTIONS
+from xfbench.ir.tags import Axis
 from xfbench.ir.traverse import free_variables, substitute
 from xfbench.ir.types import DType
 from xfbench.lowering.bounds import shifted
 from xfbench.lowering.emitted import (
     Assign,
     Code,
+    Exchange,
     For,
     Function,
     If,
@@ -64,6 +67,7 @@ class Printer:
         self.lines: list[str] = []
         self.spans: list[tuple[int, int]] = []
         self.depth = 0
+        self.registers: Registers | None = None
 
     def code(self) -> Code:
         """The text, after the extensions and helpers that it needs."""
@@ -119,6 +123,10 @@ class Printer:
                     self.barrier(node)
                 elif isinstance(node, Items):
                     self.items(node)
+                elif isinstance(node, Exchange):
+                    for line in self.registers.lines(self.scalars, node) if self.registers else ():
+                        self.line(line)
+                    self.nodes(node.body)
                 else:
                     with self.unless_copied(node):
                         self.assign(node)
@@ -147,6 +155,8 @@ class Printer:
         self.nodes(node.body)
 
     def barrier(self, node: Barrier) -> None:
+        if self.registers and self.registers.held.spares(node):
+            return
         note = ", ".join(self.names[array] for array in node.arrays)
         self.line(self.dialect.barrier(node.fences) + (f"  // for {note}" if note else ""))
 
@@ -249,9 +259,41 @@ class Printer:
         return f"{self.dialect.spaces[array.space]}{text};"
 
     def function(self, node: Function) -> None:
-        hints = node.hints
         groups, items = (", ".join(map(self.comment, part)) for part in node.shape())
         self.line(f"// Launched as [{groups}] work-groups of [{items}] work items.")
+        if not node.sub_groups or node.hints.local_axes[0] != Axis.L0:
+            self.definition(node)
+        elif opening := self.dialect.with_shuffles(self.helpers, node.sub_groups.size):
+            # Each node gets the lines of the form that every device can run.
+            spans = len(self.spans)
+            self.lines += opening
+            self.in_registers(Registers(self.kernel, node, node.sub_groups))
+            del self.spans[spans:]
+            self.line("#else")
+            self.definition(node)
+            self.line("#endif")
+        else:
+            self.in_registers(Registers(self.kernel, node, node.sub_groups))
+        self.line("")
+
+    def in_registers(self, registers: Registers) -> None:
+        """The definition of a function whose sub-groups hold some of its arrays."""
+        plain, copies, node = (
+            (self.kernel, self.names, self.scalars),
+            registers.copies,
+            registers.function,
+        )
+        self.kernel = replace(self.kernel, arrays={**self.kernel.arrays, **registers.arrays})
+        self.names = self.names | {
+            n: f"xb_got{k}_{self.names[of]}" for n, (of, k) in copies.items()
+        }
+        self.scalars = replace(self.scalars, kernel=self.kernel, names=self.names)
+        self.registers, body = registers, tuple(map(registers.rewritten, node.body))
+        self.definition(replace(node, body=body, temporaries=(*node.temporaries, *copies)))
+        self.registers, (self.kernel, self.names, self.scalars) = None, plain
+
+    def definition(self, node: Function) -> None:
+        hints, held = node.hints, self.registers.arrays if self.registers else {}
         shape = [integer_value(node.grid.get(axis, ONE)) for axis in hints.local_axes]
         constants = [length for length in shape if length is not None]
         self.line(self.dialect.entry(constants if constants == shape else None))
@@ -259,7 +301,7 @@ class Printer:
         for line in wrapped(f"void {self.names[node.name]}(", parameters or ["void"]):
             self.line(line)
         scalars = self.scalars
-        scalars.used, scalars.packed = set(), packable(self.kernel, node)
+        scalars.used, scalars.packed = set(), packable(self.kernel, node).difference(held)
         scalars.extrema, scalars.local_axes = Extrema(hints.opaque_extrema), hints.local_axes
         for axis, count in node.grid.items():
             scalars.ranges[axis] = 0, interval(count, scalars.ranges)[1] - 1
@@ -272,12 +314,14 @@ class Printer:
             self.insert([f"  {line}" for line in self.declarations(node)], start, first_span)
         if scalars.extrema.needs_zero:
             self.lines[start - 1] += f" int const xb_zero = {self.dialect.opaque_zero};"
-        self.line("")
 
     def declarations(self, node: Function) -> Iterator[str]:
         """The temporaries, and those loops on hardware axes that the body has turned out to use."""
         lanes, hints = vector_widths(node), node.hints
         texts = {name: self.temporary(name, lanes) for name in node.temporaries}
+        # A shuffle also moves what nobody reads, and nobody may have written.
+        for name in self.registers.held.owners if self.registers else ():
+            texts[name] = texts[name].removesuffix(";") + " = {0};"
         for loop, value in node.definitions.items():
             if loop in self.scalars.used:
                 kind = " volatile" if loop in hints.volatile else " const"

@@ -72,6 +72,7 @@ CUDA_CPP = Dialect(
     opaque_zero="xb_opaque_zero",
     atomic=atomic_update,
     vector=vector_statement,
+    shuffle=lambda helpers, dtype, value, lane, size: f"__shfl_sync(~0u, {value}, {lane}, {size})",
     compose=lambda name, parts: f"make_{name}({', '.join(parts)})",
     lane="{}.s[{}]".format,
     vector_type=lambda helpers, dtype, width: f"xb_pack<{helpers.c_type(dtype)}, {width}>",

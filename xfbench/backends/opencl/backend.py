@@ -5,6 +5,7 @@ from xfbench.backends.opencl.dialect import print_code
 from xfbench.backends.opencl.session import Session, list_devices
 from xfbench.backends.opencl.workarounds.aliasing import restrict_where_safe
 from xfbench.lowering.matching import match_instructions
+from xfbench.lowering.shuffling import use_shuffles
 
 OPENCL = Backend(
     name="opencl",
@@ -12,6 +13,7 @@ OPENCL = Backend(
     vector_widths=(2, 3, 4, 8, 16),
     passes=(
         match_instructions,
+        use_shuffles,
         restrict_where_safe,
     ),
     printer=print_code,

@@ -7,6 +7,7 @@ from xfbench.backends.cfamily.printer import Printer
 from xfbench.backends.cfamily.ptx import CAPABILITY
 from xfbench.backends.opencl.atomics import atomic_update
 from xfbench.backends.opencl.names import identifiers
+from xfbench.backends.opencl.shuffles import shuffle, with_shuffles
 from xfbench.backends.opencl.vectors import vector_statement
 from xfbench.ir.arrays import Space
 from xfbench.ir.types import DType
@@ -46,6 +47,8 @@ OPENCL_C = Dialect(
     opaque_zero="get_global_offset(0)",
     atomic=atomic_update,
     vector=vector_statement,
+    shuffle=shuffle,
+    with_shuffles=with_shuffles,
     capability=(
         f"#ifndef {CAPABILITY}",
         f"#define {CAPABILITY} 0  // On an NVIDIA GPU, build with its own, as -D{CAPABILITY}=90.",

@@ -10,7 +10,7 @@ from xfbench.ir.rules import expand_statement
 from xfbench.ir.steps import notice, transform
 from xfbench.ir.tags import GROUP_AXES, HARDWARE_AXES, JAMMED, LOCAL_AXES, TAGS, LoopTag, Mode
 from xfbench.poly.accesses import nests
-from xfbench.transforms.arguments import LoopNames, Tag, known_loops, name_list
+from xfbench.transforms.arguments import LoopNames, Tag, known_loops, name_list, whole_number
 
 _SPELLINGS = {"for": None, "ord": None, "seq": None, "none": None, "ilp.unr": "ilp"}
 _SPELLINGS |= {"unroll": "unr", "unr_hint": "unr", "vectorize": "vec"}
@@ -152,3 +152,32 @@ def untag_inames(kernel: Kernel, iname_to_untag: LoopNames, tag_type: Tag = None
         removed = (parse_tag(tag_type),) if family is None else family
         loops = [loop for loop in loops if kernel.tags.get(loop) in removed]
     return with_tags(kernel, dict.fromkeys(loops))
+
+
+@transform
+def use_sub_groups(kernel: Kernel, size: int = 32) -> Kernel:
+    """Let runs of neighbouring work items along `l.0` trade values by shuffles.
+
+    A reduction over `l.0` is then folded in each sub-group first. A local array with an element
+    for each work item, which only its own sub-group reads, is held in registers and needs no
+    barrier. On a device without sub-groups it stays in local memory.
+
+    Args:
+        size: The number of work items in a sub-group: 2, 4, 8, 16 or 32.
+
+    Example:
+        With `j` on `l.0`, `use_sub_groups(k, 2)` turns the tree of `sum(j, a[j])` from
+
+            t[j] = t[j] + t[j + 2]      where j < 2
+            t[j] = t[j] + t[j + 1]      where j < 1
+            o[0] = t[0]
+
+        into
+
+            t[j] = t[j] + t[j + 1]      where j % 2 < 1
+            u[j // 2] = t[j]            where j % 2 == 0
+            o[0] = u[0] + u[1]
+    """
+    if (count := whole_number(size, "The size of a sub-group")) not in (2, 4, 8, 16, 32):
+        raise TransformError(f"A sub-group has 2, 4, 8, 16 or 32 work items, not {count}.")
+    return replace(kernel, sub_group=count)

@@ -13,6 +13,7 @@ from typing import Any
 from xfbench.analysis import stride
 from xfbench.ir.kernel import Kernel
 from xfbench.transforms.loops.splitting import split_iname
+from xfbench.transforms.loops.tagging import use_sub_groups
 from xfbench.transforms.memory.layout import pad_array
 from xfbench.transforms.memory.precomputing import add_prefetch
 from xfbench.transforms.stages.rows import fuse_rows
@@ -128,17 +129,37 @@ def _rows_form(band: Band, machine: Machine) -> Form:
     space |= {"lanes": [1, 2, 4], "each": [1, 2, 4, 8]}
     if band.loops:
         space["items"] = powers(64, most)
+    space |= _shuffles(machine)
     # A work item should have 16 bytes on their way.
     each = 4 if lanes == 1 and length >= 4 * width else 1
-    usual = {"width": width, "lanes": lanes, "each": each, "items": items}
-    other = 4 if lanes == 8 else 5 - lanes
-    changes = {"each": 5 - each}, {"width": width // 2}, {"width": 2 * width}, {"lanes": other}
+    usual = {"width": width, "lanes": lanes, "each": each, "items": items, "shuffles": False}
+    changes = [{"each": 5 - each}, {"width": width // 2}, {"width": 2 * width}]
+    changes += {"lanes": 4 if lanes == 8 else 5 - lanes}, {"shuffles": True}
     seconds = on_work_items(band, machine, band.rows, width, results * width / items)
     name = "rows" if band.loops else "one_group"
     return form_of(name, _rows, band, seconds, space, usual, *changes)
 
 
-def _rows(band: Band, kernel: Kernel, width: int, lanes: int, each: int, items: int = 1) -> Kernel:
+def _shuffles(machine: Machine) -> dict[str, Sequence[bool]]:
+    """The parameter, where the device is known to have them."""
+    device = machine.device
+    known = device.capability or "cl_intel_required_subgroup_size" in device.extensions
+    return {"shuffles": [False, True]} if known else {}
+
+
+def _trading(kernel: Kernel, shuffles: bool) -> Kernel:
+    return use_sub_groups(kernel) if shuffles and not kernel.sub_group else kernel
+
+
+def _rows(
+    band: Band,
+    kernel: Kernel,
+    width: int,
+    lanes: int,
+    each: int,
+    items: int = 1,
+    shuffles: bool = False,
+) -> Kernel:
     """`width` work items share the inner loops of each iteration, and reduce in a tree."""
     steps = Steps(kernel, band)
     loops = sorted(band.loops, key=lambda loop: -band.extents[loop])
@@ -152,7 +173,7 @@ def _rows(band: Band, kernel: Kernel, width: int, lanes: int, each: int, items: 
         turn = steps.split(steps.lanes(loop, lanes), width, inner="l.0")[0]
         if each > 1:
             steps.split(turn, each, inner="unr")
-    return steps.finish(shares_rows=True)
+    return _trading(steps.finish(shares_rows=True), shuffles)
 
 
 def _has_bounded_rows(kernel: Kernel, band: Band) -> bool:
@@ -166,10 +187,12 @@ def _has_bounded_rows(kernel: Kernel, band: Band) -> bool:
     )
 
 
-def _kept_rows(band: Band, kernel: Kernel, width: int, lanes: int, items: int) -> Kernel:
+def _kept_rows(
+    band: Band, kernel: Kernel, width: int, lanes: int, items: int, shuffles: bool = False
+) -> Kernel:
     """As `_rows`, with each work item's part of a row in its registers."""
     loops = [loop for loop in kernel.assignments[0].nest if loop in band.loops]
-    return fuse_rows(kernel, loops, width, max(items // width, 1), lanes)
+    return _trading(fuse_rows(kernel, loops, width, max(items // width, 1), lanes), shuffles)
 
 
 def _columns_form(band: Band, machine: Machine) -> Form:
@@ -204,18 +227,28 @@ def _shared_form(band: Band, loop: str, machine: Machine) -> Form:
     space: dict[str, Sequence[Any]] = {"items": powers(64, machine.most_items)}
     space |= {"each": [1, 2, 4, 8, 16], "lanes": [1, 2, 4]}
     space["groups"] = [machine.cores * n for n in (1, 2, 4, 8, 16, 32, 64)]
-    usual = {"items": items, "each": 1, "lanes": _narrow_lanes(band, loop), "groups": groups}
-    changes = {"lanes": 4}, {"each": 8}
+    space |= _shuffles(machine)
+    lanes = _narrow_lanes(band, loop)
+    usual = {"items": items, "each": 1, "lanes": lanes, "groups": groups, "shuffles": False}
+    changes = {"lanes": 4}, {"each": 8}, {"shuffles": True}
     seconds = on_work_items(band, machine, band.rows, items * groups, groups)
     seconds += band.volume(band.around) * machine.launch
     return form_of("reduction", _shared, band, seconds, space, usual, *changes)
 
 
-def _shared(band: Band, kernel: Kernel, items: int, each: int, lanes: int, groups: int) -> Kernel:
+def _shared(
+    band: Band,
+    kernel: Kernel,
+    items: int,
+    each: int,
+    lanes: int,
+    groups: int,
+    shuffles: bool = False,
+) -> Kernel:
     """All groups share a long reduction, and a second launch combines their results."""
     steps = Steps(kernel, band)
     steps.share(steps.lanes(band.reduction or "", lanes), items, groups, each)
-    return steps.kernel
+    return _trading(steps.kernel, shuffles)
 
 
 def _fetch_tile(

@@ -34,6 +34,7 @@ _DOUBTS = {
     "unrolled": "The code from line {} on is not the loop over {!r}.",
     "instruction": "The instruction on line {} may not do what its nest does: {}.",
     "copy": "The asynchronous copy on line {} is not from unchanging memory to a plain tile.",
+    "shuffle": "With shuffles, line {} may not do what it does with local memory.",
     "items": "The loops over work items from line {} on may not do what a work-group does.",
 }
 

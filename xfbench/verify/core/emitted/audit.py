@@ -102,6 +102,7 @@ class Unaudited(Gap):
         "items",
         "instruction",
         "copy",
+        "shuffle",
     ]
     where: tuple[int | str, ...] = ()
 

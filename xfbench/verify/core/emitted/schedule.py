@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations_with_replacement, islice, pairwise
 
 from xfbench.ir.arrays import Space
-from xfbench.ir.expr import FALSE, Expr, Var, compare
+from xfbench.ir.expr import FALSE, Expr, compare
 from xfbench.ir.tags import LOCAL_AXES
 from xfbench.ir.traverse import accesses, free_variables
 from xfbench.lowering.emitted import Assign, Code
@@ -17,6 +17,7 @@ from xfbench.verify.core.emitted.audit import Astray, Copy, Misrun, Unaudited, a
 from xfbench.verify.core.emitted.barriers import Gate, Gates
 from xfbench.verify.core.emitted.instructions import check_instructions
 from xfbench.verify.core.emitted.items import check_items
+from xfbench.verify.core.emitted.shuffles import check_shuffles
 from xfbench.verify.core.emitted.sites import ProgramPoint, sites
 from xfbench.verify.core.emitted.unrolled import check_unrolled
 from xfbench.verify.core.emitted.waits import check_waits
@@ -42,8 +43,11 @@ class Audit:
         self._copies_of: dict[str, list[Copy]] = {name: [] for name in side.plain}
         for copy in self._copies:
             self._copies_of[copy.node.statement].append(copy)
-        gates = list(map(_gate, self._barriers))
+        #: The barriers that devices with sub-groups pass too.
+        self._kept = [site for site in self._barriers if not _is_spared(site)]
+        gates = list(map(_gate, self._kept))
         self._gates = {space: Gates(gates, space) for space in (Space.LOCAL, Space.GLOBAL)}
+        self._all_gates = Gates(map(_gate, self._barriers), Space.LOCAL)
 
     def statements(self, array: str) -> Iterator[Gap]:
         """Whether each instance that writes `array` runs once, and as it is written."""
@@ -61,6 +65,7 @@ class Audit:
         """Whether the instances run in the program's order, and whole groups reach each barrier."""
         yield from check_items(self._cut)
         yield from check_instructions(self._cut)
+        yield from check_shuffles(self._cut, self._side)
         yield from check_unrolled(self._code, self._side)
         pairs = {(copy.scope.place.launch, id(copy.site.function)) for copy in self._copies}
         if not len(pairs) == len(dict(pairs)) == len({function for _, function in pairs}):
@@ -72,12 +77,16 @@ class Audit:
 
     def unwaited(self, array: str) -> Iterator[Gap]:
         """Whether the asynchronous copies to `array` are as good as ordinary ones."""
-        return check_waits(array, self._copies, self._barriers)
+        return check_waits(array, self._copies, self._kept)
 
     def unfenced(self, shared: Sharings) -> Iterator[Conflict]:
         """The conflicts within a group that no barrier separates."""
         for sample, *kinds in (each for each in shared if each[0].in_groups):
-            gates = self._gates[sample.space]
+            users = (
+                c for uses in kinds for u in uses for c in self._copies_of[u.scope.statement.id]
+            )
+            is_held = all(_is_held(sample.later.access.name, copy.site) for copy in users)
+            gates = self._all_gates if is_held else self._gates[sample.space]
             placed = (
                 [((u, c), c.site.time) for u in uses for c in self._copies_of[u.scope.statement.id]]
                 for uses in kinds
@@ -88,6 +97,16 @@ class Audit:
                 for conflict in _conflicts(Sharing(ours, theirs), later, earlier, gates)
             )
             yield from islice(found, 1 if sample.commutes else None)
+
+
+def _is_spared(site: ProgramPoint) -> bool:
+    held = site.function and site.function.sub_groups
+    return bool(held and isinstance(site.node, Barrier) and held.spares(site.node))
+
+
+def _is_held(array: str, site: ProgramPoint) -> bool:
+    held = site.function and site.function.sub_groups
+    return bool(held and array in held.owners)
 
 
 def _is_uniform(
@@ -125,11 +144,8 @@ def _divergence(site: ProgramPoint, copies: Sequence[Copy]) -> Iterator[Gap]:
         own = [copy for copy in copies if copy.site.function is site.function]
         if not _is_uniform(limit.condition, site, limit.depth, own, frozenset()):
             yield Unaudited("barrier", (site.line,))
-    launched = site.where(limit.condition for limit in site.limits if limit.owner in site.axes)
-    fellows = site.map(None if name in LOCAL_AXES else Var(name) for name in site.dims)
-    absent = fellows.on(site.points).into(launched).range - site.points
-    if not absent.empty:
-        yield Astray(site, absent)
+    if not site.absent.empty:
+        yield Astray(site, site.absent)
 
 
 def _stale_conditions(copies: Sequence[Copy]) -> Iterator[Gap]:

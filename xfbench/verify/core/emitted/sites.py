@@ -9,9 +9,19 @@ from functools import cached_property
 from xfbench.ir.affine import tidy
 from xfbench.ir.arrays import Space
 from xfbench.ir.expr import Expr, Var, compare, in_range, operands
-from xfbench.ir.tags import Axis
+from xfbench.ir.tags import LOCAL_AXES, Axis
 from xfbench.ir.traverse import substitute
-from xfbench.lowering.emitted import Assign, Code, For, Function, If, Node
+from xfbench.lowering.emitted import (
+    Assign,
+    Code,
+    Exchange,
+    For,
+    Function,
+    If,
+    Items,
+    Node,
+    Unrolled,
+)
 from xfbench.lowering.program import Barrier
 from xfbench.poly import relations
 from xfbench.poly.relations import Names, Points, Relation, variables
@@ -94,6 +104,13 @@ class ProgramPoint:
         """The limits that are not affine."""
         return [limit for limit in self.limits if split([limit.condition], self.names)[1]]
 
+    @cached_property
+    def absent(self) -> Points:
+        """The points that are not reached, though another work item of their group comes here."""
+        launched = self.where(limit.condition for limit in self.limits if limit.owner in self.axes)
+        fellows = self.map(None if name in LOCAL_AXES else Var(name) for name in self.dims)
+        return fellows.on(self.points).into(launched).range - self.points
+
     def map(self, values: Iterable[Expr | None]) -> Relation:
         """From the points to affine `values`."""
         return relations.function(self.dims, tuple(values), self.params)
@@ -124,7 +141,7 @@ def _bounds(node: For) -> list[tuple[Expr, str | None]]:
 
 
 def sites(code: Code, side: Side) -> list[ProgramPoint]:
-    """The assignments and barriers of `code`, in the order written."""
+    """The assignments, barriers and exchanges of `code`, in the order written."""
     lines = (first for first, _ in code.spans)
 
     def visit(body: Iterable[Node], outer: ProgramPoint) -> Iterator[ProgramPoint]:
@@ -132,6 +149,9 @@ def sites(code: Code, side: Side) -> list[ProgramPoint]:
             here = replace(outer, time=outer.time.at(2 * number), node=node, line=next(lines))
             if isinstance(node, Assign | Barrier):
                 yield here
+            elif isinstance(node, Exchange | Items | Unrolled):
+                yield from [here] * isinstance(node, Exchange)
+                yield from visit(node.body, here.inside(None, []))
             elif isinstance(node, Function):
                 grid = [(c, a) for a, n in node.grid.items() for c in in_range(Var(a), 0, n)]
                 launch = replace(here, function=node, host_loops=here.loops)

@@ -70,7 +70,9 @@ class _Clock:
 
     def _back_to(self, moments: Relation | None, marks: Points | None) -> Relation | None:
         """Each of `moments` moved back to the last of `marks` before it, where there is one."""
-        return moments and marks and moments.then(self._before.on(moments.range).into(marks).last)
+        if moments is None or marks is None:
+            return None
+        return moments.then(self._before.on(moments.range).into(marks).last)
 
     def landed(self, site: ProgramPoint, fenced: bool) -> Relation | None:
         """From `site` to the moments whose copies have landed: those of the work item itself, or
@@ -129,6 +131,7 @@ def _is_plain_copy(copy: Copy, fellows: Sequence[Copy]) -> bool:
     tested = (a.name for c in fellows for x in c.site.on_data for a in accesses(x.condition))
     return (
         arrays[target].space == Space.LOCAL
+        and not copy.node.atomic
         and read.isdisjoint(other.node.target.name for other in fellows)
         and target not in tested
     )
