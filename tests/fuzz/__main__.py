@@ -30,6 +30,7 @@ def parse_arguments():
         help="run C under the sanitizers, and --check under Oclgrind",
     )
     add("--public", action="store_true", help="use only the public interface, as of a release")
+    add("--products", action="store_true", help="draw only matrix products, for tensor cores")
     add("--plant", action="store_true", help="plant a fault in the code of each proved kernel")
     add("--corrupt", type=int, default=0, help="make this many slips in each proved kernel")
     add("--erase", action="store_true", help="prove each kernel again without its history")

@@ -13,6 +13,7 @@ from tests.fuzz.corrupting import corrupted
 from tests.fuzz.planting import planted
 from tests.fuzz.scripts import PROOF_SECONDS, Bug, allowed_sizes, evaluated, types_of
 from tests.fuzz.simulator import LATENT, WIDE, Device, TooLong, simulate
+from tests.fuzz.warps import wrong_instruction
 from tests.verify.claims.erasing import erased
 from xfbench.backends import build
 from xfbench.ir.expr import Const
@@ -52,6 +53,9 @@ def seems_right(kernel):
 
 def visible_faults(kernel, code, events):
     """The first sizes at which the simulator finds a fault that matters, with the faults."""
+    if fault := wrong_instruction(code, judged := []):
+        return fault
+    events += ["instructions run beside their nests"] * len(judged)
     for seed, sizes in enumerate(allowed_sizes(kernel)):
         try:
             faults = simulate(kernel, code, sizes, seed, budget=3000)

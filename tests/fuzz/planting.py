@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 from xfbench.backends import print_code
-from xfbench.ir.expr import Binary, Var
+from xfbench.ir.expr import FALSE, Binary, Const, Var
 from xfbench.ir.operators import COMPARISONS
 from xfbench.ir.tags import HARDWARE_AXES
-from xfbench.ir.traverse import accesses, free_variables, substitute
+from xfbench.ir.traverse import accesses, free_variables, rewrite, substitute, walk
 from xfbench.lowering.emitted import Exchange, For, Function, If
 from xfbench.lowering.program import Barrier, Wait
 
@@ -18,6 +18,46 @@ def _on_wrong_ids(expr, function):
         for axis in function.grid:
             if axis in HARDWARE_AXES and axis not in free_variables(ids[name]):
                 yield substitute(expr, {name: Var(axis)})
+
+
+def _swapped(items, first, second):
+    items = list(items)
+    items[first], items[second] = items[second], items[first]
+    return tuple(items)
+
+
+def _slips(expr):
+    """`expr` with a whole number in one of its indices off."""
+    for part in dict.fromkeys(walk(expr)):
+        if isinstance(part, Const | Var) and part.dtype == "index":
+            for step in (1, 8):
+                yield rewrite(expr, lambda x, p=part, s=step: x + s if x == p else x)
+
+
+def wrong_matches(match):
+    """Each kind of fault that can be planted in an instruction, with the faulty match."""
+    (issue, *issues), fills = match.issues, match.fills
+    for changed in (
+        replace(issue, sums=_swapped(issue.sums, 0, -1)),
+        replace(issue, a=_swapped(issue.a, 0, -1), b=_swapped(issue.b, 0, -1)),
+        replace(issue, a=issue.b[:1] + issue.a[1:]),
+        replace(issue, b=match.issues[-1].b),
+    ):
+        yield "wrong register", replace(match, issues=(changed, *issues))
+    yield "wrong count of instructions", replace(match, issues=tuple(issues))
+    yield "wrong count of instructions", replace(match, issues=(issue, *match.issues))
+    yield "wrong condition", replace(match, reached=FALSE)
+    for number in {0, len(fills) - 1}:
+        fill = fills[number]
+        others = [replace(fill, values=(x, *fill.values[1:])) for x in _slips(fill.values[0])]
+        if fill.load:
+            turned = fill.load.removesuffix(".trans") + ".trans" * ("trans" not in fill.load)
+            others += [replace(fill, load=turned, axis=axis) for axis in (0, 1)]
+        for other in others:
+            yield (
+                "wrong fragment",
+                replace(match, fills=(*fills[:number], other, *fills[number + 1 :])),
+            )
 
 
 def _mutations(node, function):
@@ -33,6 +73,8 @@ def _mutations(node, function):
     if isinstance(node, Function) and node.sub_groups and node.sub_groups.size > 2:
         halved = replace(node.sub_groups, size=node.sub_groups.size // 2)
         yield "sub-group too small", (replace(node, sub_groups=halved),)
+    if isinstance(node, For) and node.match:
+        yield from ((kind, (replace(node, match=m),)) for kind, m in wrong_matches(node.match))
     if isinstance(node, For) and node.mode == "plain":
         for delta in (1, -1):
             yield "bound off by one", (replace(node, upper=node.upper + delta),)

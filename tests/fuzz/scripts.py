@@ -105,11 +105,12 @@ def _first_step(writer):
     return "fuse_kernels", {"kernels": parts, "data_flow": flow}
 
 
-def _sound_original(rng, script):
+def _sound_original(rng, script, only):
     """An original that has a meaning, and its writer."""
     while True:
         writer = rng.choice(WRITERS)(rng)
         writer = StencilWriter(rng) if rng.random() < 0.04 else writer
+        writer = only(rng) if only else writer
         script[:] = [_first_step(writer)]
         excuses = ["divides by zero"]
         try:
@@ -145,18 +146,19 @@ def _after_move(move, kernel, script):
             return None
 
 
-def grow(seed, script, seems_right=is_proved):
+def grow(seed, script, seems_right=is_proved, only=None):
     """Fill `script` with a random kernel and steps. Gives the kernel, and whether it is affine.
 
     After a crash, `script` ends with the step that crashed. A few blind steps almost always break
     something, so most long scripts keep only steps that seem right until they near their end.
+    `only` is a writer to take in place of all others.
     """
     rng = random.Random(seed)
-    kernel, writer = _sound_original(rng, script)
+    kernel, writer = _sound_original(rng, script, only)
     edgy = isinstance(writer, EdgeWriter)
     staged = isinstance(writer, PipelineWriter)
-    moves = rng.randint(1, 3 if edgy else 5)
-    careful = 0 if edgy else rng.choice([0, moves - 2, moves - 1, moves - 1, moves - 1])
+    moves = rng.randint(1, 3 if edgy or only else 5)
+    careful = 0 if edgy or only else rng.choice([0, moves - 2, moves - 1, moves - 1, moves - 1])
     open_types = {name: t for part in parts_of(script) for name, t in part["open"].items()}
     typing = rng.randrange(2 * moves + 2)
     for number in range(moves + 1):

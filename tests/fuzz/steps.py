@@ -10,6 +10,7 @@ import warnings
 import xfbench as xb
 from tests.fuzz.arithmetic import STORED
 from tests.fuzz.kernels import words
+from tests.fuzz.products import ROWS
 from tests.fuzz.reading import parsed
 from tests.fuzz.stencils import TIME
 
@@ -607,6 +608,38 @@ def online(rng, k):
     yield "fuse_reductions", {"loop": reduction_loop(rng, k), "block": rng.randint(1, 3)}
 
 
+@move(0.3)
+def tensor_cores(rng, k):
+    """A product onto warps, from global memory or from tiles, with its edges rounded up or not."""
+    nest = rng.choice([s.nest for s in work(k) if len(s.nest) > 2])
+    loops = [*rng.sample(nest[:2], 2), nest[-1]]
+    wide = rng.choice([None, None, *(f"mma.m16n8k{n}.f64" for n in (4, 8, 16))])
+    arguments = {"instruction": wide if k.types.get("a") == "float64" else None}
+    arguments |= {"tiles": [rng.choice([1, 1, 2]), rng.choice([1, 1, 2])]}
+    if rng.random() < 0.4:
+        arguments |= {"lanes": rng.choice(["l.0", "l.0,l.1"])}
+        tags = rng.choice([None, "g.1,g.0", "g.1,g.0", "g.0,for"])
+        yield "tensorize", {"inames": loops, "outer_tags": tags, **arguments}
+        return
+    lengths = [rng.choice([16, 16, 32]), rng.choice([8, 16]), rng.choice([4, 16, 16, 32])]
+    k = yield "tile", {"inames": loops, "sizes": lengths, "outer_tags": "g.1,g.0,for"}
+    inner, outer = ([f"{loop}_{part}" for loop in loops] for part in ("inner", "outer"))
+    for name in [name for name in "ab" if name in k.arrays and rng.random() < 0.9]:
+        fetch = {"var_name": name, "fetch_outer_inames": outer, "default_tag": "l.auto"}
+        used = words(" ".join(str(a) for s in work(k) for a in s.reads if a.name == name))
+        yield "add_prefetch", {**fetch, "sweep_inames": [loop for loop in inner if loop in used]}
+    tags = rng.choice([None, "l.2,l.1", "l.1,for", "unr,unr"])
+    k = yield "tensorize", {"inames": inner, "outer_tags": tags, **arguments}
+    for name in [name for name in ("a_fetch", "b_fetch") if name in k.arrays]:
+        if (how := rng.random()) < 0.3:
+            yield "pad_array", {"array_names": name, "elements": rng.choice([1, 4, 8])}
+        elif how < 0.5:
+            yield "swizzle_array", {"array_names": name, "chunk_bytes": rng.choice([8, 16])}
+    if rng.random() < 0.4:
+        parts = (f"{loop}_{part}" for loop in inner[:2] for part in ("outer", "tile", "slot"))
+        yield "round_up_tiles", {"inames": ["lane", *parts]}
+
+
 def spread_fold(rng, k):
     loop = rng.choice([s.loops[-1] for s in work(k) if s.target.name.endswith("_next")])
     sizes = {"group_size": rng.choice([1, 3, 9]), "groups": rng.randint(1, 2)}
@@ -619,6 +652,8 @@ STAGE_MOVES = [move_stage, move_stage, by_rows, online, online, spread_fold, spr
 def random_move(rng, kernel, edgy, staged=False):
     if staged and rng.random() < 0.6:
         return rng.choice(STAGE_MOVES)(rng, kernel)
+    if ROWS in kernel.loops and not kernel.tags:
+        return tensor_cores(rng, kernel)
     if TIME in kernel.loops and not kernel.tags and rng.random() < 0.6:
         return rng.choice([time_tiles, time_tiles, by_schedule])(rng, kernel)
     return rng.choices(list(MOVES), [weights[edgy] for weights in MOVES.values()])[0](rng, kernel)

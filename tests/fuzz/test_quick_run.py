@@ -30,6 +30,11 @@ def test_the_prover_agrees_with_the_simulator():
     assert any(event.endswith(": found") for event in events)
 
 
+def test_instructions_agree_with_their_nests():
+    events = events_of(range(2, 4), Options(products=True, plant=True))
+    assert events["instructions run beside their nests"] > 1
+
+
 @pytest.mark.device
 @pytest.mark.both_drivers
 def test_what_is_proved_matches_on_the_device():

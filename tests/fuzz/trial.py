@@ -9,6 +9,7 @@ from functools import cache, partial
 
 import xfbench as xb
 from tests.fuzz.comparing import compare
+from tests.fuzz.products import ProductWriter
 from tests.fuzz.scripts import PROOF_SECONDS, Bug, grow, is_proved, kernel_of, script_text, shrunk
 
 
@@ -25,6 +26,7 @@ class Options:
     erase: bool = False
     fixes: bool = False
     shrink: bool = False
+    products: bool = False
     backend: tuple = ()
 
 
@@ -117,7 +119,8 @@ def _bug_of(script, options, seed):
 
 def script_of(seed, options, script):
     """Fill `script`, and give its kernel and whether that is affine."""
-    return grow(seed, script, is_proved if options.public else _inspecting().seems_right)
+    seems_right = is_proved if options.public else _inspecting().seems_right
+    return grow(seed, script, seems_right, ProductWriter if options.products else None)
 
 
 def trial(seed, options):

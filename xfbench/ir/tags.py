@@ -32,7 +32,7 @@ class Mode(Word):
 
 
 class Mark(str):
-    """The name of one of `INSTRUCTIONS`, as the tag of the unrolled loop that it sums over."""
+    """The name of one of `INSTRUCTIONS`, as the tag of the short loop that it sums over."""
 
     __slots__ = ()
 

@@ -197,8 +197,9 @@ class LoopGenerator:
         under = self._under([loop])
         scope = place.scope.inside(loop.name)
         hidden = range(0)
-        if has_barrier(loop) and self.local_ids:
-            # All work items must come to a barrier equally often, so the bounds forget their ids.
+        if (has_barrier(loop) or self._marks(loop)) and self.local_ids:
+            # All work items must come to a barrier, or to an instruction, equally often. So the
+            # bounds forget their ids.
             first = scope.dims.index(self.local_ids[0])
             hidden = range(first, first + len(self.local_ids))
         sets = list({(own.dims, own.conditions): own.points for own in under}.values())
@@ -260,6 +261,9 @@ class LoopGenerator:
             if not (any(in_registers) or self._marks(loop)):
                 return self._for(loop, self._capped(found, box, under), place)
             found = box
+        if isinstance(self.kernel.tags[loop.name], Mark):
+            # Where the instruction does not run, its copies would only keep the compiler busy.
+            return self._for(loop, found, place)
         copies = place.copies * (_count(found) or 1)
         what = f"The number of statements that unrolling {loop.name!r} makes"
         limits.enforce(what, copies * len(under), limits.UNROLLED_STATEMENTS)

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from itertools import permutations
 
 from xfbench.errors import CodegenError, TransformError
 from xfbench.ir.arrays import Space
 from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.rules import without_rules
 from xfbench.ir.statement import Statement
-from xfbench.ir.tags import JAMMED, LOCAL_AXES, LoopTag, is_hardware
+from xfbench.ir.tags import JAMMED, LOCAL_AXES, LoopTag, Mark, is_hardware
 from xfbench.ir.traverse import reductions
 from xfbench.ir.tree import Nest, loop_tree, positions
 from xfbench.lowering.automatic import place_automatic_loops
@@ -16,6 +17,7 @@ from xfbench.lowering.barriers import Item, Synchronizer
 from xfbench.lowering.conflicts import Conflicts
 from xfbench.lowering.jam import jammed_loops, prepare_jamming, unroll_folds
 from xfbench.lowering.launches import Piece, Repeat, Tree, pieces_in, plan
+from xfbench.lowering.loops import has_barrier
 from xfbench.lowering.program import Barrier, HostLoop, Launch, Loop, Program, statements_of
 from xfbench.lowering.spaces import outliving, with_spaces, without_item_axes
 from xfbench.poly.sets import split_domain
@@ -74,6 +76,16 @@ def _without_inner_barriers(item: Item) -> Item:
     return Loop(item.name, tuple(kept))
 
 
+def _are_independent(body: tuple[Item, ...]) -> bool:
+    """Whether each of these sums may have a loop to itself, as an instruction needs."""
+    statements = list(statements_of(body))
+    return not any(map(has_barrier, body)) and not any(
+        access.name == other.target.name
+        for statement, other in permutations(statements, 2)
+        for access in statement.accesses
+    )
+
+
 @dataclass
 class _Assembler:
     """Turns planned pieces into launches."""
@@ -112,6 +124,8 @@ class _Assembler:
                 body, tag = tuple(self.items(node.body)), self.kernel.tags.get(node.loop)
                 if is_hardware(tag) or tag in JAMMED or not any(statements_of(body)):
                     yield from body
+                elif isinstance(tag, Mark) and _are_independent(body):
+                    yield from (Loop(node.loop, (item,)) for item in body)
                 else:
                     yield Loop(node.loop, body)
             elif node.kind == "lbarrier":

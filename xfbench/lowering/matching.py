@@ -134,7 +134,8 @@ def _tiles(instruction: Instruction, *factors: Spread) -> Iterator[list[int]]:
         others = [column for row, column in free if row == free[0][0]][:width]
         require(
             sum(at in free for at in pairs(own, others)) == height * width,
-            f"the sums of a lane must come in tiles of {height} x {width}",
+            f"the sums of a lane must come in tiles of {height} x {width}, so a matrix "
+            "must be as large as the instruction's",
         )
         yield [
             left[own[row], others[column]].pop() for row, column in zip(down, across, strict=True)

@@ -7,6 +7,7 @@ them alone is computed for each of their values.
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from xfbench.caching import cached
-from xfbench.ir.affine import integer_value, is_affine, is_affine_condition, linear, slack
+from xfbench.ir.affine import integer_value, is_affine, is_affine_condition, slack
 from xfbench.ir.arrays import Array, Space
 from xfbench.ir.expr import (
     ONE,
@@ -173,7 +174,7 @@ class Warps:
         require(array.dtype.itemsize == 4 // load.d.packing, "a row has another type")
         require(0 <= axis < len(start.indices), "a row lies along no axis")
         first = self.spread(start.indices[axis])
-        factors = [c for term, c in linear(first.template).terms.items() if term != HOLE]
+        factors = [factor for factor, term in _terms(first.template) if term not in (ZERO, HOLE)]
         aligned = not (first.table[..., -1] % load.run).any() and not math.gcd(*factors) % load.run
         require(aligned and _has_runs(array, axis, load.run), "a row is not one aligned piece")
         indices = list(start.indices)
@@ -214,6 +215,8 @@ def sources(instruction: Instruction, factor: Fragment) -> tuple[Table, Table]:
         at = dict(zip(c.axes, c.element(lane, slot), strict=True), k=k)
         found.append(factor.holders[at[factor.axes[0]], at[factor.axes[1]]])
     lanes, slots = np.transpose(found).reshape(2, LANES, c.slots, -1)
+    readers = {(holder, number // lanes[0].size) for number, holder in enumerate(found)}
+    require(min(Counter(holder for holder, _ in readers).values()) > 1, "its lanes share nothing")
     return lanes, slots
 
 
@@ -237,7 +240,7 @@ def _factors(node: Assign) -> tuple[Expr, Expr]:
             return x, y
         case Binary("-", cell, Binary("*", x, y)) if cell == node.target:
             return -x, y
-    raise Mismatch(f"`{node.target} = {node.value}` does not add a product to its target")
+    raise Mismatch(f"statement {node.statement!r} does not add one product to `{node.target.name}`")
 
 
 class Product:
@@ -310,7 +313,7 @@ class Product:
         distinct = all(len({*map(bytes, own)}) == len(own) for own in np.unique(items, axis=0))
         require(
             distinct and k not in free_variables(target),
-            f"`{target}` needs an element for each iteration inside {k!r}, and must not use it",
+            f"`{target.name}` needs an element for each iteration inside {k!r}, and cannot use it",
         )
 
     @cached_property

@@ -12,6 +12,7 @@ from xfbench.caching import Cache
 from xfbench.errors import ArgumentError, LimitError
 from xfbench.ir.instructions import INSTRUCTIONS
 from xfbench.ir.kernel import Kernel
+from xfbench.ir.tags import LoopTag
 from xfbench.ir.traverse import free_variables
 from xfbench.runtime.calls.arguments import bind, convert_arguments, sort_arguments
 from xfbench.runtime.calls.sizes import require_assumptions
@@ -74,7 +75,7 @@ def _original(kernel: Kernel) -> Kernel:
 
     The interpreter's error bounds then allow for them.
     """
-    original, tags = kernel.reference, {}
+    original, tags = kernel.reference, dict[str, LoopTag]()
     for loop, tag in kernel.tags.items():
         if tag in INSTRUCTIONS and INSTRUCTIONS[tag].precision:
             users = [s for s in kernel.assignments if loop in s.nest]

@@ -100,7 +100,8 @@ def tag_inames(
         iname_to_tag: A dict such as `{"i": "g.0"}`, or text such as `"i:g.0, j:l.0"`. Names may
             hold `*` and `?`. The tags are `g.0` to `g.2` (work-groups), `l.0` to `l.2` and `l.auto`
             (work items), `unr` (unrolled), `ilp` and `ilp.seq` (jammed innermost, unrolled or
-            not), `vec` (vector lanes) and `for` (in order).
+            not), `vec` (vector lanes), `for` (in order), and the names of the instructions
+            that `tensorize` takes.
         force: Replace an earlier tag without a notice.
         ignore_nonexistent: Pass over names that match no loop.
 

@@ -1,7 +1,6 @@
 """Laying a matrix product over the lanes of a warp, as an instruction wants it."""
 
 from collections.abc import Sequence
-from itertools import product
 from typing import Annotated
 
 from xfbench.errors import TransformError, unknown_name
@@ -131,11 +130,14 @@ def tensorize(
 
     k_outer, k_inner = (fresh_name(f"{k}_{role}", taken) for role in ("outer", "inner"))
     depth, inner = chosen.extents["k"], across | own
-    summing = {s.id for s in statements_over(kernel, [k], within)}
+    summing = [s.id for s in statements_over(kernel, [k], within)]
     spreading = statements_over(kernel, free, within)
     ranges = [c for loop, length in inner.items() for c in in_range(Var(loop), 0, length)]
     kernel = reindex(kernel, values, [*outers, *inner], ranges, {s.id for s in spreading})
     steps = {k: depth * Var(k_outer) + Var(k_inner)}
     kernel = reindex(kernel, steps, [k_outer, k_inner], in_range(Var(k_inner), 0, depth), summing)
-    kernel = renested(kernel, spreading, list(product([*outers, k_outer], [k_inner])))
+    statements = [kernel.statement(key) for key in summing]
+    around = [loop for s in statements for loop in s.loops if loop not in own]
+    around += [n for s in statements for r in s.reductions if k_inner in r.loops for n in r.loops]
+    kernel = renested(kernel, statements, [(loop, k_inner) for loop in around if loop != k_inner])
     return with_tags(kernel, {**tags, **dict.fromkeys(own, Mode.ILP), k_inner: chosen.name})
