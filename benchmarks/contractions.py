@@ -39,8 +39,8 @@ class Case:
         return kernel, {f"N{letter}": length for letter, length in self.lengths.items()}
 
 
-def _matmul(n: int, m: int | None = None, k: int | None = None) -> Case:
-    return Case("ik,kj->ij", {"i": n, "j": m or n, "k": k or n})
+def _matmul(n: int, m: int | None = None, k: int | None = None, dtype: str = "float32") -> Case:
+    return Case("ik,kj->ij", {"i": n, "j": m or n, "k": k or n}, dtype)
 
 
 def _dg(elements: int) -> Case:
@@ -62,6 +62,9 @@ CASES = {
     "matmul-1024": _matmul(1024),
     "matmul-ragged": _matmul(1001, 1039, 1021),
     "matmul-large-ragged": _matmul(4001, 4039, 4021),
+    "matmul-float16": _matmul(4096, dtype="float16"),
+    "matmul-bfloat16": _matmul(4096, dtype="bfloat16"),
+    "matmul-float64": _matmul(3072, dtype="float64"),
     "dg-400000": _dg(400_000),
     "dg-40000": _dg(40_000),
     "dg-ragged": _dg(39_989),
@@ -79,14 +82,16 @@ def torch_seconds(case: Case) -> float:
     for _ in range(30):
         start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
         start.record()
-        if case.subscripts == "ik,kj->ij":
-            data[0] @ data[1]
-        else:
-            # This may be a permuted view, which spares it work: ours is in the order asked for.
-            torch.einsum(case.subscripts, *data)
+        # Several calls in a row hide the time that Python takes to launch each.
+        for _ in range(5):
+            if case.subscripts == "ik,kj->ij":
+                data[0] @ data[1]
+            else:
+                # This may be a permuted view, which spares it work: ours is in the order asked for.
+                torch.einsum(case.subscripts, *data)
         end.record()
         end.synchronize()
-        times.append(start.elapsed_time(end) / 1e3)
+        times.append(start.elapsed_time(end) / 5e3)
     return statistics.median(times[10:])
 
 

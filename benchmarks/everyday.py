@@ -15,12 +15,12 @@ from typing import Any, Literal
 import numpy as np
 
 import xfbench as xb
-from benchmarks.kernels import EVERYDAY, HALVES, SIBLINGS, Case
+from benchmarks.kernels import EVERYDAY, HALVES, SIBLINGS, TENSOR_CORES, Case
 from benchmarks.peer import free_openblas, last_line
 from benchmarks.rows import Options, Result, Row
 from xfbench.ir.evaluate import evaluate
 
-CASES = EVERYDAY | SIBLINGS | HALVES
+CASES = EVERYDAY | SIBLINGS | HALVES | TENSOR_CORES
 #: What 16 Jacobi sweeps may take on an H100, in seconds.
 _JACOBI_LIMIT = 1.5e-3
 
@@ -100,7 +100,8 @@ def _work(name: str, sizes: Mapping[str, int], options: Options) -> str:
     return f"{options.device.kind.upper()}, {name}, {values}"
 
 
-def _compare(name: str, options: Options) -> Iterator[Result]:
+def compare(name: str, options: Options) -> Iterator[Result]:
+    """Tune a case, and time it beside its peer."""
     case, is_gpu = CASES[name], options.device.kind == "gpu"
     sizes, library = (case.gpu, "torch") if is_gpu else (case.cpu, "numpy")
     ours, note = _ours(case.kernel(), sizes, options, 15 if is_gpu else 20)
@@ -129,7 +130,7 @@ def _rows(kind: Literal["cpu", "gpu"]) -> Iterator[Row]:
     groups = {"everyday": EVERYDAY, "sibling": SIBLINGS, "half": HALVES if kind == "gpu" else {}}
     for group, cases in groups.items():
         for name in cases:
-            yield Row(f"{kind}-{group}-{name}", kind, partial(_compare, name))
+            yield Row(f"{kind}-{group}-{name}", kind, partial(compare, name))
     yield Row(f"{kind}-gallery", kind, _gallery)
 
 

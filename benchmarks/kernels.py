@@ -80,6 +80,11 @@ def _gated(xp: Any, x: Any, u: Any, v: Any) -> Any:
     return gate / (1 + xp.exp(-gate)) * (x @ v)
 
 
+def _fused_attention(torch: Any, *inputs: Any) -> Any:
+    # PyTorch's fused kernels take only arrays of four axes.
+    return torch.nn.functional.scaled_dot_product_attention(*(x[None] for x in inputs))[0]
+
+
 _ROWS = "{[i,j,k,l]: 0<=i<n and 0<=j,k,l<m}"
 
 EVERYDAY = {
@@ -306,4 +311,26 @@ HALVES = {
     f"{name}-{dtype}": replace(EVERYDAY[name], dtype=dtype, targets=(0, 0.9))
     for name in ("softmax", "layernorm")
     for dtype in ("float16", "bfloat16")
+}
+
+TENSOR_CORES = {
+    # The weights are rounded before they meet the values, as they are in PyTorch's.
+    "attention-float16": Case(
+        "{[h,i,j,d,k,l,p,e]: 0<=h<heads and 0<=i,j,k,l,p<n and 0<=d,e<64}",
+        """
+        <> s[h,i,j] = sum(d, q[h,i,d] * key[h,j,d]) / 8
+        <> top[h,i] = max(k, s[h,i,k])
+        <> total[h,i] = sum(l, exp(s[h,i,l] - top[h,i]))
+        o[h,i,e] = sum(p, float16(exp(s[h,i,p] - top[h,i])) * v[h,p,e]) / total[h,i]
+        """,
+        "q,key,v",
+        {"heads": 8, "n": 1024},
+        {"heads": 32, "n": 2048},
+        EVERYDAY["attention"].peer,
+        lambda torch, *x: torch.nn.functional.scaled_dot_product_attention(*(a[None] for a in x))[
+            0
+        ],
+        (0, 0.4),
+        "float16",
+    ),
 }

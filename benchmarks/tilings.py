@@ -1,94 +1,99 @@
-"""Time many tilings of the contraction benchmarks, to improve `tile_contraction`'s usual ones.
+"""Time many tilings of the benchmarks' kernels, to improve the usual ones.
 
     python -m benchmarks.tilings matmul-4096:depth=8/16,buffers=2/3 ring,ladder:rows=4/8
+    python -m benchmarks.tilings --backend cuda matmul-float16 attention-float16:warps=4/8
 
-Code is made and built on all cores, and then timed one tiling at a time. Each figure is the
-least of 12 runs. Nothing is proved.
+Choices go to each of `tune`'s families that has them all. With none, its first guesses are timed.
+Code is made and built on all cores, and then timed one tiling at a time. Each figure is the least
+of 12 runs. Nothing is proved.
 """
 
 import argparse
 import itertools
 import multiprocessing
 import os
+import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 import xfbench as xb
-from benchmarks.contractions import CASES
-from xfbench.backends import build
+from benchmarks import contractions, everyday
 from xfbench.backends.fit import buffer_bytes
-from xfbench.runtime import Launcher, find_device, load_opencl
+from xfbench.runtime import find_device
+from xfbench.runtime.device.contexts import session
+from xfbench.runtime.device.dispatch import code_for
+from xfbench.tuning.family import Family
+from xfbench.tuning.scheduling.planning import families
 
-Job = tuple[str, dict[str, int]]
+#: A case, the name of a family, and its parameters.
+Job = tuple[str, str, dict[str, Any]]
+_NAMES = [*contractions.CASES, *everyday.CASES]
 _state: dict[str, Any] = {}
 
 
-def _jobs(request: str) -> Iterator[Job]:
+@cache
+def _case(name: str, device: Any) -> tuple[xb.Kernel, dict[str, int], dict[str, Family]]:
+    if name in contractions.CASES:
+        kernel, sizes = contractions.CASES[name].kernel()
+    else:
+        case = everyday.CASES[name]
+        kernel, sizes = case.kernel(), dict(case.cpu if device.kind == "cpu" else case.gpu)
+    return kernel, sizes, {family.name: family for family in families(kernel, sizes, device)}
+
+
+def _jobs(request: str, device: Any) -> Iterator[Job]:
     names, _, choices = request.partition(":")
-    pairs = [choice.split("=") for choice in choices.split(",") if choice]
+    pairs = [choice.partition("=")[::2] for choice in choices.split(",") if choice]
     grid = [[(key, int(value)) for value in values.split("/")] for key, values in pairs]
     for name in names.split(","):
-        yield from ((name, dict(choice)) for choice in itertools.product(*grid))
+        if name not in _NAMES:
+            raise ValueError(f"there is no case {name!r}")
+        found = _case(name, device)[2].values()
+        if not (fitting := [f for f in found if dict(pairs).keys() <= f.space.keys()]):
+            known = "; ".join(f"{family.name} has {', '.join(family.space)}" for family in found)
+            raise ValueError(f"no family of {name} has these choices: {known}")
+        for family in fitting:
+            starts = map(dict, itertools.product(*grid)) if grid else family.starts
+            yield from ((name, family.name, family.completed(start)) for start in starts)
 
 
 def _start(device: Any, turn: AbstractContextManager[object]) -> None:
-    cl = load_opencl()
-    handles = (handle for platform in cl.get_platforms() for handle in platform.get_devices())
-    wanted = (device.name, device.platform)
-    handle = next(
-        h for h in handles if (" ".join(h.name.split()), h.platform.name.strip()) == wanted
-    )
-    profiling = cl.command_queue_properties.PROFILING_ENABLE
-    context = cl.Context([handle])
-    queue = cl.CommandQueue(context, properties=profiling)
-    _state.update(device=device, turn=turn, context=context, queue=queue)
+    _state.update(device=device, turn=turn)
 
 
-def _noise(size: int, dtype: str) -> Any:
-    """A buffer of `size` bytes: some random numbers, repeated on the device."""
-    cl, queue = load_opencl(), _state["queue"]
-    buffer = cl.Buffer(_state["context"], cl.mem_flags.READ_WRITE, size)
-    seed = np.random.default_rng(0).random(2**16).astype(dtype).view(np.uint8)[:size]
-    cl.enqueue_copy(queue, buffer, seed)
-    filled = seed.size
-    while filled < size:
-        count = min(filled, size - filled)
-        cl.enqueue_copy(queue, buffer, buffer, byte_count=count, dst_offset=filled)
-        filled += count
-    return buffer
-
-
-def _buffers(name: str, code: Any, sizes: dict[str, int]) -> dict[str, Any]:
-    """The arguments, which are kept for the next tiling of the same case."""
+def _buffers(opened: Any, name: str, code: Any, sizes: dict[str, int]) -> dict[str, Any]:
+    """The arguments, full of random numbers. They are kept for the next tiling of the same case."""
     if _state.get("case") != name:
-        arrays = (array for array in code.program.kernel.arrays.values() if not array.temporary)
-        buffers = {a.name: _noise(buffer_bytes(a, sizes), CASES[name].dtype) for a in arrays}
-        _state.update(case=name, buffers=buffers)
+        _state.update(case=name, buffers={})
+        for array in (a for a in code.program.kernel.arrays.values() if not a.temporary):
+            seed = np.random.default_rng(0).random(2**16).astype(array.dtype.numpy).view(np.uint8)
+            size = buffer_bytes(array, sizes)
+            _state["buffers"][array.name] = buffer = opened.allocate(size)
+            opened.write(buffer, np.resize(seed, size), 0)
     return _state["buffers"]
 
 
 def _time(job: Job) -> tuple[Job, float, str]:
-    (name, tiling), queue = job, _state["queue"]
-    kernel, sizes = CASES[name].kernel()
+    (name, family, choices), device = job, _state["device"]
+    kernel, sizes, found = _case(name, device)
+    verbose = "--ptxas-options=-v" if device.backend == "cuda" else "-cl-nv-verbose"
     try:
-        code = build(xb.tile_contraction(kernel, sizes, device=_state["device"], **tiling), sizes)
-        verbose = ["-cl-nv-verbose"] * ("NVIDIA" in _state["device"].platform)
-        launcher = Launcher(code, _state["context"], options=verbose)
-        with _state["turn"]:
-            buffers = _buffers(name, code, sizes)
-            runs = [launcher(queue, buffers, sizes) for _ in range(12)]
-            queue.finish()
+        scheduled = found[family].schedule(kernel, **choices)
+        assert scheduled is not None
+        code = code_for(scheduled, sizes, device)
+        with session(device) as opened:
+            launcher = opened.build(code, [verbose] * bool(device.capability))
+            with _state["turn"]:
+                buffers = _buffers(opened, name, code, sizes)
+                seconds = min(opened.run(launcher, buffers, sizes)[0] for _ in range(12))
+            launcher.release()
     except xb.Error as error:
         return job, float("inf"), str(error)[:80]
-    seconds = min(run[-1].profile.end - run[0].profile.start for run in runs) / 1e9
-    words = launcher.build_log.replace(",", "").split()
-    usage = [f"{a} {b}" for a, b in itertools.pairwise(words) if b == "registers"]
-    usage += [
-        f"{a} {c}" for a, c in zip(words, words[2:], strict=False) if c == "stack" and a != "0"
-    ]
+    usage = re.findall(r"\d+ registers|\b[1-9]\d* bytes stack", launcher.build_log)
     grid = [str(n) for f in code.functions() for axis, n in f.grid.items() if axis[0] == "l"]
     return job, seconds, " ".join(["x".join(grid), *usage])
 
@@ -98,18 +103,22 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("requests", nargs="+", help=f"of the cases {', '.join(CASES)}")
+    parser.add_argument("requests", nargs="+", help=f"of the cases {', '.join(_NAMES)}")
     parser.add_argument("--best", type=int, default=12, help="how many to show for each case")
+    parser.add_argument("--backend", choices=["opencl", "cuda", "c"])
     given = parser.parse_args()
-    device, context = find_device(), multiprocessing.get_context("spawn")
-    jobs = sorted((job for r in given.requests for job in _jobs(r)), key=lambda job: job[0])
-    processes = 1 if device.kind == "cpu" else os.cpu_count()
+    try:
+        device, context = find_device(None, given.backend), multiprocessing.get_context("spawn")
+        jobs = sorted((job for r in given.requests for job in _jobs(r, device)), key=lambda j: j[0])
+    except (ValueError, xb.Error) as error:
+        parser.error(str(error))
+    processes = 1 if device.kind == "cpu" else min(os.cpu_count() or 1, len(jobs))
     with context.Pool(processes, _start, (device, context.Lock())) as pool:
         for name, timed in itertools.groupby(pool.imap(_time, jobs), key=lambda row: row[0][0]):
             print(name)
-            for (_, tiling), seconds, note in sorted(timed, key=lambda row: row[1])[: given.best]:
-                choices = ",".join(f"{key}={value}" for key, value in tiling.items())
-                print(f"  {1e3 * seconds:8.3f} ms  {choices}  {note}", flush=True)
+            for job, seconds, note in sorted(timed, key=lambda row: row[1])[: given.best]:
+                choices = ",".join(f"{key}={value:d}" for key, value in job[2].items())
+                print(f"  {1e3 * seconds:8.3f} ms  {job[1]}  {choices}  {note}", flush=True)
 
 
 if __name__ == "__main__":

@@ -13,6 +13,13 @@ from xfbench.poly.relations import Points
 from xfbench.poly.sets import make_set, split_domain
 
 
+def a_flag(value: object, name: str) -> bool:
+    """`value`, which the argument `name` must give as True or False."""
+    if not isinstance(value, bool):
+        raise ArgumentError(f"{name} must be True or False, not {value!r}.")
+    return value
+
+
 def a_kernel(value: object, function: str) -> Kernel:
     """`value`, which must be a kernel."""
     if not isinstance(value, Kernel):

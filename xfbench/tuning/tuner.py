@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from xfbench import display, runtime
-from xfbench.analysis.arguments import a_kernel, fixed_sizes, given_sizes
+from xfbench.analysis.arguments import a_flag, a_kernel, fixed_sizes, given_sizes
 from xfbench.errors import ArgumentError, WorkerError
 from xfbench.ir.kernel import Kernel
 from xfbench.tuning.campaign import Campaign, Request
@@ -41,6 +41,7 @@ def tune(
     seed: int = 0,
     unsafe: bool = False,
     backend: str | None = None,
+    tf32: bool = False,
 ) -> Tuning:
     """Search for the fastest schedule at `sizes`. The result's `.best` is proved and checked.
 
@@ -61,8 +62,10 @@ def tune(
         jobs: How many trials the executor is given at once.
         unsafe: Start from a refuted kernel. Its schedules must still be proved to win.
         backend: As for `run`.
+        tf32: As for `schedule`.
     """
     a_kernel(kernel, "tune")
+    a_flag(tf32, "tf32")
     if inputs is not None:
         sizes = runtime.bind(kernel, inputs, sizes, partial=True).sizes
     values = fixed_sizes(kernel) | given_sizes(kernel, sizes)
@@ -91,12 +94,12 @@ def tune(
         jobs=1 if executor is None else jobs or getattr(executor, "_max_workers", 4),
         seed=seed,
     )
-    subject = kernel.reference.fingerprint, sorted(values.items()), inputs is None
+    subject = kernel.reference.fingerprint, sorted(values.items()), inputs is None, *[tf32] * tf32
     campaign = Campaign(request, Journal(_folder(cache), *subject), _reporter(progress))
     if executor is not None:
         runtime.require_sound(kernel, unsafe, backend)
     target = _device(request)
-    return campaign.run([own] if own else families(kernel, values, target), target)
+    return campaign.run([own] if own else families(kernel, values, target, tf32), target)
 
 
 def _device(request: Request) -> runtime.Device:

@@ -6,7 +6,18 @@ from dataclasses import replace
 from xfbench.errors import TransformError
 from xfbench.ir.affine import integer_value
 from xfbench.ir.arrays import Space
-from xfbench.ir.expr import ZERO, Access, Const, Expr, Reduce, Var, convert, in_range, operands
+from xfbench.ir.expr import (
+    ZERO,
+    Access,
+    Const,
+    Expr,
+    Reduce,
+    Var,
+    compare,
+    convert,
+    in_range,
+    operands,
+)
 from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.rules import expand_statement
 from xfbench.ir.statement import Assignment, Statement
@@ -92,16 +103,18 @@ def _cleared(kernel: Kernel, read: Access, before: Assignment, after: Assignment
     axes = [axis for axis, index in enumerate(read.indices) if free_variables(index) - fixed]
     data = DataBounds(kernel)
     points = _spare(data, [read.indices[axis] for axis in axes], shared, (before, after))
-    points = coalesced(relaxed(for_some(points, (loop for loop in shared if loop not in outer))))
-    if points.empty:
+    exact = for_some(points, (loop for loop in shared if loop not in outer))
+    if (points := coalesced(relaxed(exact))).empty:
         return kernel
     array, taken = kernel.arrays[read.name], kernel.names()
     shape, indices = list(array.shape), list(read.indices)
     loops = [fresh_name(f"{read.name}_clear_{axis}", taken) for axis in axes]
     for number, axis in enumerate(axes):
-        last, length = constant_range(points, number)[1], integer_value(shape[axis])
+        last, length = constant_range(exact, number)[1], integer_value(shape[axis])
         if last is not None and length is not None:
             shape[axis] = Const(max(length, last + 1))
+            if last != constant_range(points, number)[1]:
+                points &= make_set(loops, [compare(Var(loops[number]), "<=", last)], ())
         indices[axis] = Var(loops[number])
     element = array.at(*indices)
     kernel = with_arrays(kernel, replace(array, shape=tuple(shape)))
@@ -160,6 +173,8 @@ def round_up_tiles(kernel: Kernel, inames: LoopNames) -> Kernel:
             # A scalar that a step has given an element for each iteration is a tile too.
             was = kernel.reference.arrays.get(read.name)
             was_scalar = was and was.temporary and not was.shape and read != helper.target
-            if "fetch" in fillers or (was_scalar and free_variables(read).intersection(loops)):
+            if {"fetch", "tile"} & {*fillers} or (
+                was_scalar and free_variables(read).intersection(loops)
+            ):
                 kernel = _cleared(kernel, read, helper, rounded)
     return kernel

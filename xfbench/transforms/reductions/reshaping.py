@@ -13,12 +13,14 @@ from xfbench.ir.expr import (
     Reduce,
     RuleCall,
     Select,
+    Unary,
     Var,
     combine,
     convert,
     literal,
     operands,
 )
+from xfbench.ir.instructions import narrowest
 from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.names import canonical
 from xfbench.ir.rules import expand, expand_statement
@@ -208,6 +210,10 @@ def hoist_invariant_multiplicative_terms_in_sum_reduction(
     def hoist(reduction: Reduce) -> Expr:
         if reduction.op != "sum":
             return reduction
+        if isinstance(reduction.body, Unary) and reduction.body.op == "-":
+            positive = replace(reduction, body=reduction.body.operand)
+            fixed = not all(varies(f) for part in fraction_of(positive.body, varies) for f in part)
+            return Unary("-", hoist(positive) if fixed else positive)
         dtype, (factors, divisors) = reduction.dtype, fraction_of(reduction.body, varies)
         if all(map(varies, [*factors, *divisors])):
             notice(f"Every factor of `{reduction}` changes from term to term, so nothing moves.")
@@ -334,9 +340,12 @@ def extract_multiplicative_terms_in_sum_reduction_as_subst(
             return node
         if absent := [loop for loop in loops if loop not in scope + node.loops]:
             raise TransformError(f"The sum `{node}` does not stand in the loop {absent[0]!r}.")
-        bodies[product_of([f for f in factors if f in chosen], node.dtype)] = None
+        body = product_of([f for f in factors if f in chosen], node.dtype)
+        # A half is named before it is widened, so that a tile of it has 16 bits.
+        body = narrowest(body) if narrowest(body).dtype.is_half else body
+        bodies[body] = None
         rest = [factor for factor in factors if factor not in chosen]
-        call = RuleCall(name, tuple(map(Var, loops)), node.dtype)
+        call = convert(RuleCall(name, tuple(map(Var, loops)), body.dtype), node.dtype)
         return replace(node, body=product_of(rest, node.dtype) * call if rest else call)
 
     changed = [s.with_value(visit(s.value, s.loops)) for s in assignments(select(kernel, within))]

@@ -8,6 +8,7 @@ from xfbench.ir.arrays import Array, Space
 from xfbench.ir.expr import (
     Access,
     Call,
+    Cast,
     Const,
     Constraint,
     Expr,
@@ -373,7 +374,8 @@ class OnlinePass:
             if self.new not in accesses(expr) or expr == self.new:
                 return expr
             is_cell = any(each.cell in accesses(expr) for each in self.sums)
-            if is_cell or isinstance(expr, Reduce) or not free_variables(expr) <= known:
+            is_wide = isinstance(expr, Cast) and expr.operand.dtype.is_half
+            if is_cell or is_wide or isinstance(expr, Reduce) or not free_variables(expr) <= known:
                 return map_children(expr, shared)
             if expr not in cells and self.old in accesses(expr):
                 cells[expr] = cell = self._array("repair", expr.dtype)

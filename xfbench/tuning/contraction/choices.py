@@ -5,12 +5,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
-from xfbench import limits, runtime
-from xfbench.analysis.arguments import a_kernel, chosen_sizes
-from xfbench.backends.device import Device
-from xfbench.errors import ArgumentError, DeviceError, TransformError, unknown_name
+from xfbench import limits
+from xfbench.analysis.arguments import a_flag, a_kernel, chosen_sizes
+from xfbench.errors import ArgumentError, TransformError, unknown_name
 from xfbench.ir.arrays import Space
 from xfbench.ir.evaluate import evaluate
+from xfbench.ir.instructions import INSTRUCTIONS
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.statement import assignments
 from xfbench.ir.steps import phase
@@ -23,6 +23,9 @@ from xfbench.tuning.contraction.gpu import local_bytes, tile_for_gpu
 from xfbench.tuning.contraction.plan import GpuTiling, group_size, plan_free
 from xfbench.tuning.contraction.shape import Contraction, nominal_sizes
 from xfbench.tuning.contraction.stages import in_stages
+from xfbench.tuning.contraction.target import Target, find_target
+from xfbench.tuning.contraction.warp_choices import fitted_to_warps
+from xfbench.tuning.contraction.warp_plan import WarpTiling, obstacle
 
 _GPU_SPACE: dict[str, list[Any]] = {
     "column_items": [4, 8, 16, 32],
@@ -42,40 +45,9 @@ _CPU_SPACE: dict[str, list[Any]] = {
     "transposed": [False, True],
     "turns": [1, 2, 4, 8, 16, 32],
 }
-_MOST = {"buffers": 3, "lanes": 16, "load_width": 16}
-
-
-@dataclass(frozen=True)
-class Target:
-    """What a form may count on. The defaults hold for most devices."""
-
-    kind: str
-    local_memory: int = 48 * 1024
-    work_items: int = 256
-    vector_bytes: int = 32
-    cores: int = 4
-
-    @staticmethod
-    def of(device: Device) -> "Target":
-        kind = "cpu" if device.kind == "cpu" else "gpu"
-        width = min(max(4 * device.vector_width, 16), 64)
-        memory = min(device.local_memory, 48 * 1024)
-        return Target(kind, memory, device.max_work_group_size, width, device.compute_units)
-
-
-def _target(kernel: Kernel, target: object, device: Any) -> Target:
-    if target not in (None, "cpu", "gpu"):
-        raise ArgumentError(unknown_name("target", target, ("cpu", "gpu")))
-    try:
-        best = runtime.find_device(device)
-        found = Target.of(best if best.fp64 else runtime.device_for(kernel, device))
-    except DeviceError:
-        if device is not None:
-            raise
-        found = Target("cpu")
-    if target in (None, found.kind):
-        return found
-    return Target(str(target)) if device is None else replace(found, kind=str(target))
+_MOST = {"buffers": 3, "lanes": 16, "load_width": 16, "stages": 4}
+_FLAGS = ("transposed", "rounded", "packed_rows", "swizzled")
+_FORMS = {"GPU": GpuTiling, "CPU": CpuTiling, "tensor-core": WarpTiling}
 
 
 def _fits(shape: Contraction, tiling: GpuTiling, target: Target) -> bool:
@@ -155,12 +127,16 @@ def _apply(kernel: Kernel, shape: Contraction, tiling: GpuTiling | CpuTiling) ->
 
 @dataclass(frozen=True)
 class Request:
-    """What to tile: the statements `ids` in the sequential loops `around`, or else all."""
+    """What to tile: the statements `ids` in the sequential loops `around`, or else all.
+
+    With `on_warps`, it is an error if the tensor cores cannot take the stage with the most work.
+    """
 
     sizes: tuple[tuple[str, int], ...]
     target: Target
     ids: tuple[str, ...] | None = None
     around: tuple[str, ...] | None = None
+    on_warps: bool = False
 
 
 def prepared(kernel: Kernel, request: Request) -> tuple[Kernel, list[Contraction]]:
@@ -176,6 +152,8 @@ def prepared(kernel: Kernel, request: Request) -> tuple[Kernel, list[Contraction
 def tiled(request: Request, kernel: Kernel, /, **chosen: Any) -> Kernel:
     """Tile every stage. What is `chosen` holds for the one with the most work."""
     kernel, shapes = prepared(kernel, request)
+    if request.on_warps and (reason := obstacle(shapes[0], request.target)):
+        raise TransformError(f"Tensor cores cannot take {shapes[0].statement!r}: {reason}.")
     for shape in shapes:
         with phase(f"Tile {kernel.assignment(shape.statement).target.name}"):
             kernel = _fitted(kernel, shape, request.target, chosen if shape is shapes[0] else {})
@@ -186,6 +164,9 @@ def _fitted(
     kernel: Kernel, shape: Contraction, target: Target, chosen: Mapping[str, Any]
 ) -> Kernel:
     """Tile one stage. The usual tiles shrink until they fit; chosen ones are refused."""
+    if not obstacle(shape, target):
+        return fitted_to_warps(kernel, shape, target, chosen)
+    target = target.without_tensor_cores()
     wanted = replace(usual := usual_tiling(shape, target), **chosen)
     if isinstance(wanted, CpuTiling):
         return _apply(kernel, shape, wanted)
@@ -204,12 +185,26 @@ def _fitted(
     )
 
 
-def _checked(tiling: Mapping[str, Any], kind: str) -> dict[str, Any]:
-    known = [field.name for field in fields(GpuTiling if kind == "gpu" else CpuTiling)]
+def _choices_of(form: str) -> list[str]:
+    return [field.name for field in fields(_FORMS[form])]
+
+
+def _wants_warps(tensor_cores: object, tf32: bool, tiling: Mapping[str, Any]) -> bool | None:
+    """Whether the arguments ask for the tensor-core form or for another; None if for neither."""
+    if tensor_cores is not None:
+        return a_flag(tensor_cores, "tensor_cores")
+    ours, theirs = set(_choices_of("tensor-core")), set(_choices_of("GPU"))
+    if (theirs - ours) & tiling.keys():
+        return False
+    return True if tf32 or (ours - theirs) & tiling.keys() else None
+
+
+def _checked(tiling: Mapping[str, Any], form: str) -> dict[str, Any]:
+    known = _choices_of(form)
     for name, value in tiling.items():
         if name not in known:
-            raise ArgumentError(unknown_name(f"choice of the {kind.upper()} form", name, known))
-        most = 1 if name in ("transposed", "rounded", "packed_rows") else _MOST.get(name, 1024)
+            raise ArgumentError(unknown_name(f"choice of the {form} form", name, known))
+        most = 1 if name in _FLAGS else _MOST.get(name, 1024)
         if not isinstance(value, int) or not (most > 1) <= value <= most:
             raise ArgumentError(f"{name} must be a whole number from 1 to {most}, not {value!r}.")
     return dict(tiling)
@@ -223,6 +218,8 @@ def tile_contraction(
     target: str | None = None,
     device: Any = None,
     within: Query = None,
+    tensor_cores: bool | None = None,
+    tf32: bool = False,
     **tiling: int,
 ) -> Kernel:
     """Tile a contraction for blocks and registers, with ordinary steps that join its history.
@@ -236,17 +233,32 @@ def tile_contraction(
         device: The device whose limits to keep to.
         within: Only the statements that this query matches. The loops around them that carry a
             dependence, such as that over the panels of a blocked factorization, stay sequential.
+        tensor_cores: By default they are used where the device has them and the contraction fits.
+            True uses them on any device, and is refused if it does not fit.
+        tf32: Let them round float32 operands to 11 bits.
         tiling: Choices in place of the usual ones. For a GPU: `column_items`, `row_items`,
             `columns`, `rows`, `depth`, `buffers`, `load_width`, `rounded`. For a CPU: `lanes`,
-            `vectors`, `rows`, `packed_rows`, `panels`, `transposed`, `turns`.
+            `vectors`, `rows`, `packed_rows`, `panels`, `transposed`, `turns`. For tensor cores:
+            `row_warps`, `column_warps`, `warp_rows`, `warp_columns`, `depth`, `terms`, `stages`,
+            `band`, `swizzled`.
     """
     a_kernel(kernel, "tile_contraction")
-    found = _target(kernel, target, device)
-    known, chosen = chosen_sizes(kernel, sizes), _checked(tiling, found.kind)
+    warps = _wants_warps(tensor_cores, a_flag(tf32, "tf32"), tiling)
+    if warps and target == "cpu":
+        raise ArgumentError('Tensor cores are for target="gpu". That form runs on a CPU too.')
+    found = replace(find_target(kernel, target or ("gpu" if warps else None), device), tf32=tf32)
+    if warps and found.capability < min(each.capability for each in INSTRUCTIONS.values()):
+        found = replace(found, capability=max(each.capability for each in INSTRUCTIONS.values()))
+    elif warps is False or found.kind == "cpu":
+        found = found.without_tensor_cores()
+    form = "tensor-core" if warps else found.kind.upper()
+    known, chosen = chosen_sizes(kernel, sizes), _checked(tiling, form)
     ids = None if within is None else tuple(s.id for s in assignments(select(kernel, within)))
     try:
         with phase("Tile the contraction"):
-            return tiled(Request(tuple(known.items()), found, ids), kernel, **chosen)
+            return tiled(
+                Request(tuple(known.items()), found, ids, None, bool(warps)), kernel, **chosen
+            )
     except TransformError as error:
         if not any(statement.role for statement in kernel.statements):
             raise

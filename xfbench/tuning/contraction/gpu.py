@@ -1,20 +1,14 @@
 """The GPU form: tiles in local memory, and a tile of the result in each work item's registers."""
 
-import itertools
 import math
-from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.tags import LOCAL_AXES
-from xfbench.ir.traverse import accesses, free_variables
-from xfbench.transforms import placement
-from xfbench.transforms.loops.splitting import join_inames
 from xfbench.transforms.memory.layout import pad_array
 from xfbench.transforms.memory.pipelining import double_buffer, fetch_ahead
-from xfbench.transforms.memory.precomputing import precompute
 from xfbench.transforms.reductions.full_tiles import round_up_tiles
-from xfbench.tuning.contraction.cutting import Fetch, Part, Schedule, ceil_div
+from xfbench.tuning.contraction.cutting import Part
 from xfbench.tuning.contraction.plan import (
     VECTOR_BYTES,
     GpuTiling,
@@ -22,10 +16,8 @@ from xfbench.tuning.contraction.plan import (
     plan_summed,
     tile_length,
 )
-from xfbench.tuning.contraction.shape import Contraction, constant_extent
-
-#: A fetch takes at most this many turns of the work-group if it is unrolled.
-_UNROLLED_TURNS = 32
+from xfbench.tuning.contraction.shape import Contraction
+from xfbench.tuning.contraction.staging import Staging
 
 
 def _staged(shape: Contraction) -> list[int]:
@@ -45,86 +37,9 @@ def local_bytes(shape: Contraction, tiling: GpuTiling) -> int:
     return elements * shape.itemsize * (2 if tiling.buffers == 3 else 1)
 
 
-def _shares(lengths: Sequence[int], group: Sequence[Part]) -> list[list[Part]] | None:
-    """The axes of the group that each axis of a tile takes; None if work items would be idle.
-
-    This spares the divisions that a joined loop needs. `l.0` goes along the last axis.
-    """
-    best, fewest = None, math.floor(1.15 * ceil_div(math.prod(lengths), tile_length(group))) + 1
-    for choice in itertools.product(reversed(range(len(lengths))), repeat=len(group)):
-        shares = [
-            [p for p, c in zip(group, choice, strict=True) if c == n] for n in range(len(lengths))
-        ]
-        turns = math.prod(ceil_div(n, tile_length(s)) for n, s in zip(lengths, shares, strict=True))
-        run = tile_length(shares[-1]) if group and group[0] in shares[-1] else 0
-        if turns < fewest and run >= min(8, lengths[-1]):
-            best, fewest = shares, turns
-    return best
-
-
-class _Builder(Schedule):
-    """Applies a tiling."""
-
-    def share_out(self, fetch: Fetch, number: int, group: Sequence[Part], width: int) -> list[str]:
-        """Spread a fetch over the group in memory order. Gives the loops of each work item."""
-        statement = self.kernel.statement(fetch.statement)
-        lengths = {n: constant_extent(self.kernel, statement, n) or 1 for n in fetch.loops}
-        own, operand = self.repeating(fetch, number), self.shape.operands[number]
-        loops = [loop for loop in fetch.loops if loop not in own]
-        if not loops:
-            return own
-        lanes: list[str] = []
-        along = [self.shape.extents[loop] for loop in operand.order[-1:]]
-        # Rows of another length would not start on a vector's boundary.
-        width = math.gcd(width, VECTOR_BYTES // self.shape.itemsize, lengths[loops[-1]], *along)
-        if width > 1 and along and not operand.computed:
-            length = lengths[loops[-1]] // width
-            loops[-1], lanes = self.split(
-                loops[-1], [Part("lane", width, "vec")], fetch.tile, "vector"
-            )
-            lengths[loops[-1]] = length
-        shares = _shares([lengths[loop] for loop in loops], group)
-        if shares is None and len(loops) > 1:
-            flat = self.fresh(f"{fetch.tile}_flat")
-            self.nest([*loops, *own])
-            self.kernel = join_inames(self.kernel, loops, flat)
-            lengths[flat], loops = math.prod(lengths[loop] for loop in loops), [flat]
-        pairs = list(zip(loops, shares or [list(group)], strict=True))
-        turns = [self.split(loop, parts, loop, "turn")[0] for loop, parts in pairs]
-        count = math.prod(ceil_div(lengths[loop], tile_length(parts)) for loop, parts in pairs)
-        self.tag(dict.fromkeys([*own, *turns] if count <= _UNROLLED_TURNS else own, "unr"))
-        return [*turns, *own, *lanes] if count <= _UNROLLED_TURNS else []
-
-    def through_registers(self, fetch: Fetch, own: Sequence[str], over: str) -> Iterator[str]:
-        """Load into registers first what a fetch reads anew in each iteration of `over`."""
-        reads = list(dict.fromkeys(accesses(self.kernel.assignment(fetch.statement).value)))
-        for read in reads:
-            loops = [loop for loop in own if loop in free_variables(read)]
-            alone = [other.name for other in reads].count(read.name) == 1
-            if not (own and alone and over in free_variables(read)) or accesses(read)[1:]:
-                continue
-            name = self.fresh(f"{read.name}_next")
-            names = [self.fresh(f"{name}_{number}") for number in range(len(loops))]
-            self.kernel = precompute(
-                self.kernel,
-                read.name,
-                loops,
-                within=f"id:{fetch.statement}",
-                storage_axes=loops,
-                temporary_name=name,
-                precompute_inames=names,
-                storage_axis_to_tag={
-                    n: self.kernel.tags[old] for n, old in zip(names, loops, strict=True)
-                },
-                temporary_address_space="private",
-                compute_insn_id=placement.fresh_id(self.kernel, f"load_{read.name}"),
-            )
-            yield name
-
-
 def tile_for_gpu(kernel: Kernel, shape: Contraction, tiling: GpuTiling) -> Kernel:
     """Apply the GPU form to one contraction."""
-    steps = _Builder(kernel, shape)
+    steps = Staging(kernel, shape)
     plan, depths = plan_free(shape, tiling), plan_summed(shape, tiling.depth)
     for loop, parts in plan.items():
         steps.cut(loop, parts)

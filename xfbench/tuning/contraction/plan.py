@@ -11,7 +11,7 @@ from xfbench.tuning.contraction.shape import Contraction
 #: Memory is read fastest in pieces of this many bytes.
 VECTOR_BYTES = 16
 #: A shorter run of global memory costs as much as one of this many bytes.
-_SECTOR_BYTES = 32
+SECTOR_BYTES = 32
 _WARP = 32
 
 #: The parts that each free loop is cut into, innermost first.
@@ -107,13 +107,13 @@ def _cost(shape: Contraction, plan: Plan) -> float:
     for lane, item, *_ in (parts for parts in plan.values() if len(parts) > 2):
         if item.tag == "l.0":
             # One store of neighbouring work items should fill whole lines.
-            cost *= 1 + _SECTOR_BYTES / 4 / (lane.length * item.length * shape.itemsize)
+            cost *= 1 + SECTOR_BYTES / 4 / (lane.length * item.length * shape.itemsize)
     for order, volume in shape.streams():
         if order and order[-1] in lengths:
             run = min(lengths[order[-1]], shape.extents[order[-1]]) * shape.itemsize
             # An array that is used only a few times an element is a large part of the traffic.
             weight = min(0.1 + 50 * volume / shape.volume([*shape.free, *shape.summed]), 1)
-            cost *= 1 + weight * (max(_SECTOR_BYTES / run - 1, 0) + _SECTOR_BYTES / 4 / run)
+            cost *= 1 + weight * (max(SECTOR_BYTES / run - 1, 0) + SECTOR_BYTES / 4 / run)
     return cost
 
 

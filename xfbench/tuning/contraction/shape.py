@@ -7,10 +7,12 @@ from dataclasses import dataclass
 from xfbench.ir.affine import integer_value
 from xfbench.ir.evaluate import evaluate
 from xfbench.ir.expr import Access, Const, Expr, Reduce, RuleCall, as_written
+from xfbench.ir.instructions import narrowest
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.rules import expand, expand_statement
 from xfbench.ir.statement import Assignment, Statement
 from xfbench.ir.traverse import accesses, children, free_variables, reductions
+from xfbench.ir.types import DType
 from xfbench.transforms.memory.privatizing import loop_extent
 from xfbench.transforms.reductions.factors import chain_of
 
@@ -22,12 +24,18 @@ class Operand:
     Attributes:
         loops: The loops that its value varies with.
         order: Those that index the largest array behind it, in memory order: the fastest is last.
+        dtype: The narrowest type that holds its values, and `itemsize` the bytes of that.
     """
 
     source: str
     loops: frozenset[str]
     order: tuple[str, ...]
     computed: bool
+    dtype: DType
+
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.stored.itemsize
 
 
 @dataclass(frozen=True)
@@ -38,6 +46,7 @@ class Contraction:
         free: Its loops, in the memory order of the result.
         plain: Whether it has one sum, of a product of the operands, over a box.
         around: The sequential loops that it stands in. They stay as they are.
+        dtype: The type in which it sums, and `op` what it does in place of that, such as `min`.
         sums: How many accumulators each result needs.
         guessed: Whether some of `extents` rest on sizes that nobody gave.
     """
@@ -49,9 +58,11 @@ class Contraction:
     extents: Mapping[str, int]
     itemsize: int
     plain: bool
+    dtype: DType
     around: tuple[str, ...] = ()
     sums: int = 1
     guessed: bool = False
+    op: str = "sum"
 
     def varying(self, loop: str) -> frozenset[int]:
         """The numbers of the operands that vary with `loop`. The others are reused along it."""
@@ -144,6 +155,11 @@ def operand_nodes(statement: Assignment) -> list[Access | RuleCall]:
     return list(dict.fromkeys(node for term in terms for node in _leaves(term)))
 
 
+def is_operand(factor: Expr) -> bool:
+    """Whether a factor is an array element or a use of a rule, but for being widened."""
+    return isinstance(narrowest(as_written(factor)), Access | RuleCall)
+
+
 def _is_plain(statement: Assignment) -> bool:
     found = list(dict.fromkeys(reductions(statement.value)))
     if len(found) != 1 or any(
@@ -151,9 +167,7 @@ def _is_plain(statement: Assignment) -> bool:
     ):
         return False
     boxed = all(len(free_variables(c.expr) & set(statement.loops)) < 2 for c in statement.domain)
-    return boxed and all(
-        isinstance(as_written(f), Access | RuleCall) for f in chain_of(found[0].body, "*")
-    )
+    return boxed and all(is_operand(f) for f in chain_of(found[0].body, "*"))
 
 
 def describe(
@@ -172,6 +186,7 @@ def describe(
             frozenset(free_variables(expand(node, kernel)).intersection((*free, *summed))),
             order_behind(kernel, node, extents),
             isinstance(node, RuleCall),
+            narrowest(expand(node, kernel)).dtype,
         )
         for node in operand_nodes(statement)
     )
@@ -179,4 +194,8 @@ def describe(
     itemsize = max(kernel.itemsize(access.name) for access in touched)
     kept = tuple(loop for loop in statement.loops if loop in around)
     plain, sums = _is_plain(statement), max(len(set(outer_reductions(statement))), 1)
-    return Contraction(statement_id, free, summed, operands, extents, itemsize, plain, kept, sums)
+    op = next((reduction.op for reduction in outer_reductions(statement)), "sum")
+    dtype = (outer_reductions(statement) or [statement.value])[0].dtype
+    return Contraction(
+        statement_id, free, summed, operands, extents, itemsize, plain, dtype, kept, sums, op=op
+    )

@@ -13,11 +13,12 @@ from xfbench.ir.expr import (
     Reduce,
     RuleCall,
     Select,
+    Unary,
     Var,
-    as_written,
     is_operation,
     operands,
 )
+from xfbench.ir.instructions import narrowest
 from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.rules import expand, expand_statement
 from xfbench.ir.statement import Assignment
@@ -43,6 +44,7 @@ from xfbench.tuning.contraction.shape import (
     constant_extent,
     describe,
     extents_of,
+    is_operand,
     operand_nodes,
     order_behind,
     outer_reductions,
@@ -232,10 +234,19 @@ class _Factorizer:
         is_quotient = is_operation(total.body, "/")
         return is_quotient and self._loops(children(total.body)[1]).isdisjoint(total.loops)
 
+    def _hides_product(self, total: Reduce) -> bool:
+        """Whether its terms are products but for a sign, or of two halves but for a factor."""
+        if isinstance(total.body, Unary) and total.body.op == "-":
+            return is_operation(total.body.operand, "*")
+        factors = chain_of(total.body, "*")
+        varying = [f for f in factors if not self._loops(f).isdisjoint(total.loops)]
+        halves = all(narrowest(factor).dtype.is_half for factor in varying)
+        return halves and len(factors) > len(varying) == 2
+
     def factorize(self, name: str) -> None:
         self._one_sum(name)
         while total := self._sum(name):
-            if self._has_fixed_divisor(total):
+            if self._has_fixed_divisor(total) or self._hides_product(total):
                 before, within = self.kernel.fingerprint, f"id:{name}"
                 self.kernel = hoist_invariant_multiplicative_terms_in_sum_reduction(
                     self.kernel, list(total.loops), within=within
@@ -267,8 +278,7 @@ class _Factorizer:
                 factor
             )
         for group in groups.values() if len(groups) > 1 else ():
-            is_element = isinstance(as_written(group[0]), Access | RuleCall)
-            if len(group) > 1 or (accesses(group[0]) and not is_element):
+            if len(group) > 1 or (accesses(group[0]) and not is_operand(group[0])):
                 self._name(name, group)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from xfbench import backends, runtime, verify, workers
-from xfbench.analysis.arguments import a_kernel, chosen_sizes, given_sizes, nearest_allowed
+from xfbench.analysis.arguments import a_flag, a_kernel, chosen_sizes, given_sizes, nearest_allowed
 from xfbench.errors import DeviceError, Error
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.steps import phase
@@ -56,6 +56,7 @@ def schedule(
     device: Any = None,
     *,
     backend: str | None = None,
+    tf32: bool = False,
 ) -> Kernel:
     """Choose a good schedule with no timing, and apply it as ordinary steps.
 
@@ -66,13 +67,14 @@ def schedule(
         sizes: The sizes to choose for. Those left out are taken to be large.
         device: The device to choose for. By default the best one; with none, a typical GPU.
         backend: As for `run`.
+        tf32: Let tensor cores round the operands of float32 products to 11 bits.
     """
     known = chosen_sizes(a_kernel(kernel, "schedule"), sizes)
     wish = nominal_sizes(kernel, known)
     values = given_sizes(kernel, nearest_allowed(kernel, wish, known) or wish)
     target = target_device(kernel, device, backend)
     with phase("Schedule"):
-        for family in families(kernel, values, target):
+        for family in families(kernel, values, target, a_flag(tf32, "tf32")):
             for start in family.starts[:2]:
                 try:
                     result = family.schedule(kernel, **family.completed(start))

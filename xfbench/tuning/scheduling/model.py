@@ -30,6 +30,7 @@ class Machine:
         bandwidth: A core's share of that of main memory. The cache is `speedup` times as fast.
         launch: What a launch costs.
         cached: Whether all of the kernel's arrays fit the cache.
+        tf32: Whether its tensor cores may round float32 operands.
     """
 
     device: Device
@@ -39,6 +40,7 @@ class Machine:
     launch: float
     cache: int
     cached: bool
+    tf32: bool = False
 
     @staticmethod
     def of(device: Device, footprint: int) -> Machine:

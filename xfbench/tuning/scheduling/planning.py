@@ -18,7 +18,7 @@ from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.steps import apply_step, phase
 from xfbench.tuning.family import Family
 from xfbench.tuning.pluto import isl_schedule
-from xfbench.tuning.scheduling import structures
+from xfbench.tuning.scheduling import row_passes, structures
 from xfbench.tuning.scheduling.bands import Band, find_bands
 from xfbench.tuning.scheduling.blocks import block_forms
 from xfbench.tuning.scheduling.forms import Form
@@ -151,23 +151,25 @@ def _as_it_stands(kernel: Kernel) -> Kernel:
 class Planner:
     """Costs the structures of one kernel, each only once."""
 
-    def __init__(self, kernel: Kernel, sizes: Mapping[str, int], device: Device) -> None:
+    def __init__(
+        self, kernel: Kernel, sizes: Mapping[str, int], device: Device, tf32: bool = False
+    ) -> None:
         self.sizes = {name: sizes[name] for name in kernel.sizes}
-        self.device = device
+        self.device, self.tf32 = device, tf32
         self.known: dict[str, Structure] = {}
         self.effort = 0
 
     def machine(self, kernel: Kernel) -> Machine:
         """The device, as it is for a kernel with these arrays."""
-        return Machine.of(
-            self.device, sum(buffer_bytes(a, self.sizes) for a in kernel.arrays.values())
-        )
+        footprint = sum(buffer_bytes(array, self.sizes) for array in kernel.arrays.values())
+        return replace(Machine.of(self.device, footprint), tf32=self.tf32)
 
     def _forms(self, kernel: Kernel, band: Band, machine: Machine) -> Iterator[Form]:
         if band.loops and band.parts:
             yield from pipeline_forms(kernel, band, machine)
             return
         yield from tile_forms(kernel, band, self.sizes, machine)
+        yield from row_passes.pass_forms(kernel, band, self.sizes, machine)
         yield from time_forms(kernel, band, machine)
         if machine.is_cpu:
             yield from block_forms(band, machine)
@@ -248,11 +250,23 @@ class Planner:
                 found.append(skewed)
         return found
 
+    def _passes(self, kernel: Kernel) -> Iterator[Structure]:
+        """Single passes whose products the tensor cores can take. They are left as they are."""
+        if not self.device.capability or all(len(s.nest) < 3 for s in kernel.statements):
+            return
+        for block in (64, 128, 32):
+            with suppress(TransformError):
+                for online in structures.single_passes(kernel, block):
+                    found = self.structure(online, ("online",))
+                    if any(form.name == row_passes.NAME for form in found.plan().forms):
+                        yield found
+
     def explored(self, kernel: Kernel) -> list[Structure]:
         """The structures at which a descent from each seed comes to rest, and the seeds."""
         inline, fuse = ("inlined", structures.inlinings), ("fused", structures.fusions)
-        found: list[Structure] = []
-        for seed in self._seeds(self.structure(structures.with_reductions(kernel))):
+        written = self.structure(structures.with_reductions(kernel))
+        found = list(self._passes(written.kernel))
+        for seed in self._seeds(written):
             if any(seed is other for other in found):
                 continue
             # One stage may not repay its inlining until its neighbours are inlined too.
@@ -275,11 +289,13 @@ def _by_driver(band: Band, machine: Machine) -> float:
 
 
 @limits.timed("Finding schedules to try")
-def plans(kernel: Kernel, sizes: Mapping[str, int], device: Device) -> list[Plan]:
+def plans(
+    kernel: Kernel, sizes: Mapping[str, int], device: Device, tf32: bool = False
+) -> list[Plan]:
     """The best few ways to schedule `kernel`, the cheapest first."""
     with quietly():
         plain = unscheduled(kernel)
-        found = (p for s in Planner(plain, sizes, device).explored(plain) for p in s.plans())
+        found = (p for s in Planner(plain, sizes, device, tf32).explored(plain) for p in s.plans())
         distinct = {(id(plan.kernel), *map(id, plan.forms)): plan for plan in found}
     ranked = sorted(distinct.values(), key=lambda plan: plan.seconds * (1 + len(plan.changes) / 50))
     # Plans that differ only in a light stage would take each other's turns.
@@ -291,9 +307,11 @@ def plans(kernel: Kernel, sizes: Mapping[str, int], device: Device) -> list[Plan
     return [p for n, p in enumerate(best) if n < 2 or p.seconds < _WITHIN * best[0].seconds]
 
 
-def families(kernel: Kernel, sizes: Mapping[str, int], device: Device) -> list[Family]:
+def families(
+    kernel: Kernel, sizes: Mapping[str, int], device: Device, tf32: bool = False
+) -> list[Family]:
     """The `plans` as spaces to search."""
     taken: set[str] = set()
-    found = plans(kernel, sizes, device)
+    found = plans(kernel, sizes, device, tf32)
     best = max(found[0].seconds, 1e-9)
     return [replace(plan.family(taken), handicap=max(plan.seconds / best, 1)) for plan in found]

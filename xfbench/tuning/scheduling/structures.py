@@ -263,12 +263,12 @@ def atomics(kernel: Kernel, bands: Sequence[Band]) -> Proposals:
             yield band.ids, partial(make_atomic, kernel, band.query)
 
 
-def single_passes(kernel: Kernel) -> Iterator[Kernel]:
+def single_passes(kernel: Kernel, block: int = 32) -> Iterator[Kernel]:
     """The kernel with the reductions that wait for a maximum in one pass with it, if it has any."""
     maxima = (r for s in kernel.assignments for r in s.reductions if r.op in ("max", "nanmax"))
     for loop in list(dict.fromkeys(reduction.loops[-1] for reduction in maxima))[:2]:
         with suppress(TransformError):
-            yield fuse_reductions(kernel, loop)
+            yield fuse_reductions(kernel, loop, block)
 
 
 def joins(kernel: Kernel, bands: Sequence[Band]) -> Proposals:

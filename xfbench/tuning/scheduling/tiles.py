@@ -1,9 +1,10 @@
-"""The form for a statement whose operands are reused: the tiles of `tile_contraction`."""
+"""The forms for a statement whose operands are reused: the tiles of `tile_contraction`."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 
 from xfbench.errors import TransformError
@@ -11,9 +12,12 @@ from xfbench.ir.expr import Access, Expr, Reduce
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.rules import expand
 from xfbench.ir.traverse import children, reductions
-from xfbench.tuning.contraction.choices import Request, Target, prepared, tiled, tilings
+from xfbench.tuning.contraction.choices import Request, prepared, tiled, tilings
 from xfbench.tuning.contraction.cutting import ceil_div
 from xfbench.tuning.contraction.shape import Contraction, operand_nodes, outer_reductions
+from xfbench.tuning.contraction.target import Target
+from xfbench.tuning.contraction.warp_choices import ranked_tilings, warp_tilings
+from xfbench.tuning.contraction.warp_plan import WarpPlan, obstacle, plan_warps, warp_seconds
 from xfbench.tuning.scheduling.bands import Band
 from xfbench.tuning.scheduling.forms import Form
 from xfbench.tuning.scheduling.model import Machine, overlapped
@@ -33,21 +37,33 @@ def _has_reuse(band: Band) -> bool:
 def tile_forms(
     kernel: Kernel, band: Band, sizes: Mapping[str, int], machine: Machine
 ) -> Iterator[Form]:
-    """The form that tiles `band` for blocks and registers, if it is a contraction."""
+    """The forms that tile `band` for registers or for tensor cores, if it is a contraction."""
     jammed = [loop for loop, tag in band.short.items() if tag == "ilp"]
     if len(band.ids) > 1 or len(band.loops) + len(jammed) < 2 or not _has_reuse(band):
         return
     if set(kernel.assignment(band.ids[0]).loops) - {*band.around, *band.loops, *jammed}:
         return
-    target = Target.of(machine.device)
-    request = Request(tuple(sizes.items()), target, band.ids, band.around)
+    target = replace(Target.of(machine.device), tf32=machine.tf32)
+    request = Request(tuple(sizes.items()), target.without_tensor_cores(), band.ids, band.around)
     try:
         staged, shapes = prepared(kernel, request)
     except TransformError:
         return
     if shapes[0].summed and shapes[0].sides()[0]:
-        seconds = band.volume(band.around) * sum(_seconds(staged, s, machine) for s in shapes)
-        yield Form("contraction", "", partial(tiled, request), seconds, *tilings(shapes[0], target))
+        repeats, times = band.volume(band.around), [_seconds(staged, s, machine) for s in shapes]
+        choices = tilings(shapes[0], request.target)
+        yield Form("contraction", "", partial(tiled, request), repeats * sum(times), *choices)
+        if not obstacle(shapes[0], target) and (ranked := ranked_tilings(shapes[0], target)):
+            times[0] = _on_warps(shapes[0], plan_warps(shapes[0], ranked[0], target), machine)
+            apply = partial(tiled, replace(request, target=target))
+            choices = warp_tilings(shapes[0], target)
+            yield Form("tensor_cores", "", apply, repeats * sum(times), *choices)
+
+
+def _on_warps(shape: Contraction, plan: WarpPlan, machine: Machine) -> float:
+    moved = shape.itemsize * sum(volume for _, volume in shape.streams())
+    busy = warp_seconds(shape, plan, machine.cores)
+    return overlapped(busy, machine.moving(moved, machine.cores)) + machine.launch
 
 
 def _price(expr: Expr) -> float:
