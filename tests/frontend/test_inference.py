@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 import xfbench as xb
@@ -117,3 +118,12 @@ def test_fragments():
     assert [str(c) for c in found.conditions] == ["#1 == i + j", "p == n - i"]
     with pytest.raises(xb.ParseError, match="no array named 'aa'"):
         parse_expression("aa[i]", kernel)
+
+
+@pytest.mark.device
+def test_an_open_array_beside_uint64_may_be_uint64():
+    text = "o[i] = (u[i] + sum(k, f[k])) << 2"
+    k = xb.make_kernel("{[i,k]: 0<=i,k<n}", text, dtypes={"u": "uint64"})
+    assert xb.run(k, {"u": np.uint64([1, 2]), "f": np.uint64([1, 2])})["o"].tolist() == [16, 20]
+    with pytest.raises(xb.ParseError, match=r"takes whole numbers, but .* is float64\.\n"):
+        xb.make_kernel("{[i,k]: 0<=i,k<n}", text, dtypes={"u": "uint64", "f": "int32"})

@@ -2,11 +2,23 @@
 
 from collections.abc import Iterable
 
-from xfbench.frontend.typing.promotion import Promotion, stored
-from xfbench.ir.expr import ZERO, Access, Binary, Call, Expr, Reduce, Unary, operation, operator_of
+from xfbench.frontend.typing.promotion import Promotion, is_whole, stored
+from xfbench.ir.expr import (
+    ZERO,
+    Access,
+    Binary,
+    Call,
+    Expr,
+    Reduce,
+    Unary,
+    is_operation,
+    operation,
+    operator_of,
+)
 from xfbench.ir.operators import Family
 from xfbench.ir.places import Place, error_at
-from xfbench.ir.traverse import children, walk
+from xfbench.ir.traverse import accesses, children, walk
+from xfbench.ir.types import DType
 
 
 def check_types(exprs: Iterable[Expr], kind: Promotion, place: Place | None) -> None:
@@ -17,6 +29,12 @@ def check_types(exprs: Iterable[Expr], kind: Promotion, place: Place | None) -> 
     for expr in exprs:
         for node in walk(expr):
             _check(node, kind, place)
+
+
+def _may_be_unsigned(expr: Expr, kind: Promotion) -> bool:
+    """uint64 and a signed type make a float, but an array whose type is open may be uint64 too."""
+    unsigned = {access.name: DType.UINT64 for access in accesses(expr)}
+    return is_whole(Promotion({**unsigned, **kind.types})(expr))
 
 
 def _check(node: Expr, kind: Promotion, place: Place | None) -> None:
@@ -35,11 +53,15 @@ def _check(node: Expr, kind: Promotion, place: Place | None) -> None:
         dtype = stored(kind(part))
         if isinstance(node, Access) and kind.is_whole(part):
             continue
-        if dtype.is_complex or (whole and dtype.is_float):
+        if dtype.is_complex or (whole and dtype.is_float and not _may_be_unsigned(part, kind)):
             need = "whole numbers" if whole else "real numbers"
             what = f"An index of {word!r}" if isinstance(node, Access) else f"`{word}`"
             hint = {"^": " A power is written `**`."}.get(word, "")
-            hint += " `//` divides whole numbers." if "/" in str(part) else ""
+            hint += (
+                " `//` divides whole numbers."
+                if any(is_operation(n, "/") for n in walk(part))
+                else ""
+            )
             found = kind(part).value
             raise error_at(
                 place, f"{what} takes {need}, but `{part!s:.80}` is {found}.{hint}", word
