@@ -16,7 +16,7 @@ from xfbench.verify.core.proof import Proof
 
 LINE = "{[i]: 0<=i<n}"
 PACKAGE = Path(xb.__file__).parent
-CHECKS = ("bounds", "sharing", "written", "outputs", "statements", "schedule", "barriers")
+CHECKS = ("bounds", "sharing", "written", "outputs", "statements", "schedule", "barriers", "waits")
 
 
 def staged():
