@@ -5,7 +5,7 @@ from itertools import product
 import pytest
 
 import xfbench as xb
-from tests.judging import assert_right, kernel
+from tests.judging import iota, kernel
 from xfbench.ir.evaluate import evaluate
 from xfbench.ir.expr import Const
 
@@ -59,8 +59,9 @@ def test_no_later_step_lays_two_elements_on_each_other(later):
 @pytest.mark.parametrize(("lanes", "is_whole"), [(4, True), (8, False)])
 def test_a_vector_is_whole_only_within_a_chunk(lanes, is_whole):
     k = xb.swizzle_array(by_columns(32, lanes), "t")
-    assert_right(k)
-    assert xb.check(k, backend="c").ok
+    for backend in ("opencl", "c"):
+        a = iota(32, 32, dtype="float32")
+        assert (xb.run(k, {"a": a}, backend=backend)["o"] == a).all()
     assert (f"*(__local float{lanes} const *) &t" in xb.generate_opencl(k)) == is_whole
     assert ("const *) &t" in xb.generate_cuda(k)) == is_whole
     kinds = {a.vector for a in xb.memory_accesses(k) if a.array == "t"}
