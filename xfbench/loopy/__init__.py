@@ -147,7 +147,7 @@ __all__ = [  # noqa: RUF022
     "save_and_reload_temporaries", "unprivatize_temporaries_with_inames",
     "compute_at",
     "fuse_reductions", "fuse_rows",
-    "cut_loop", "reschedule", "tile_time",
+    "cut_loop", "reschedule", "tensorize", "tile_time",
     # Accepted, with nothing to do
     "CACHING_ENABLED", "CacheMode", "for_each_kernel",
     "pack_and_unpack_args_for_call", "set_array_axis_names",
@@ -219,6 +219,7 @@ split_reduction_outward = _wrapped(_xb.split_reduction_outward)
 tag_array_axes = _wrapped(_xb.tag_array_axes)
 tag_inames = _wrapped(_xb.tag_inames)
 tile = _wrapped(_xb.tile)
+tensorize = _wrapped(_xb.tensorize)
 tile_time = _wrapped(_xb.tile_time)
 unprivatize_temporaries_with_inames = _wrapped(_xb.unprivatize_temporaries_with_inames)
 unroll_and_jam = _wrapped(_xb.unroll_and_jam)
