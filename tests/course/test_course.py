@@ -30,6 +30,14 @@ assert not any(map(goal.mark, [{}])), "A wrong answer is accepted."
 {}
 assert goal.mark(k), goal.mark(k)
 """
+#: A search is interrupted at its first winner. A short budget would give a busy machine none.
+ENOUGH = """
+from xfbench.tuning.tuner import _reporter
+def enough(tuning, plot=_reporter(True)):
+    plot(tuning)
+    if tuning.winners and tuning.state == "running":
+        raise KeyboardInterrupt
+"""
 #: What a page would ask of each new workbench. They stay open, since they keep the workers warm.
 SHOWING = """
 from xfbench.widgets.workbench import _open
@@ -47,8 +55,8 @@ def with_solutions(cells, lesson):
     answers = zip(exercises, WRONG[lesson], SOLUTIONS[lesson], strict=True)
     marking = {cell.id: MARKING.format(", ".join(wrong), right) for cell, wrong, right in answers}
     for cell in cells:
-        # A short search goes through the same code as a long one.
-        cell.source = re.sub(r"budget=\d+", "budget=6", cell.source)
+        if "budget=" in cell.source:
+            cell.source = ENOUGH + re.sub(r"budget=\d+", "budget=100, progress=enough", cell.source)
         yield cell
         if cell.id in marking:
             yield nbformat.v4.new_code_cell(marking[cell.id])

@@ -39,7 +39,7 @@ def test_a_lane_holds_pairs_along_the_summed_axis():
 
 def test_the_operands_are_named_by_their_roles_and_not_by_their_order(tmp_path):
     text = "c[i,j] = sum(k, y[k,j]*x[i,k])"
-    plain = xb.make_kernel("{[i,j,k]: 0<=i,j,k<32}", text, dtypes={"x,y": "bfloat16"})
+    plain = xb.make_kernel("{[i,j,k]: 0<=i,k<16 and 0<=j<8}", text, dtypes={"x,y": "bfloat16"})
     k = xb.tensorize(plain, "i,j,k", outer_tags="g.1,g.0")
     words = repr(xb.views.fragments(k))
     assert "bf16" in words and "A from x:" in words and "B from y:" in words
