@@ -48,3 +48,11 @@ def test_the_operands_are_named_by_their_roles_and_not_by_their_order(tmp_path):
     for subject, message in ((plain, "tensorize"), ("mma.m16n8k16", "Did you mean"), (3, "kernel")):
         with pytest.raises(xb.ArgumentError, match=message):
             xb.views.fragments(subject)
+
+
+def test_the_copy_for_a_ragged_end_gets_no_picture_of_its_own():
+    text = "c[i,j] = sum(k, a[i,k]*b[k,j])"
+    k = xb.make_kernel("{[i,j,k]: 0<=i,j<16 and 0<=k<n}", text, dtypes={"a,b": "float16"})
+    k = xb.add_prefetch(xb.split_iname(k, "k", 16), "a", "i,k_inner", default_tag="l.auto")
+    words = repr(xb.views.fragments(xb.tensorize(k, "i,j,k_inner")))
+    assert words.count("The lanes of A") == 1 and "A from a_fetch by ldmatrix.x4:" in words

@@ -47,8 +47,14 @@ def is_marked(kernel: Kernel) -> bool:
 
 
 def uses(kernel: Kernel, sizes: Mapping[str, int] | None = None) -> list[Use]:
-    """The instructions that the emitted code issues."""
-    return list(dict.fromkeys(map(_use, matches_in(backends.build(kernel, sizes).body))))
+    """The instructions that the emitted code issues, once for each accumulator.
+
+    Full tiles come first, and stand for the copies at the edges.
+    """
+    found: dict[tuple[str, str], Use] = {}
+    for use in map(_use, matches_in(backends.build(kernel, sizes).body)):
+        found.setdefault((use.name, use.places[-1]), use)
+    return list(found.values())
 
 
 def _use(match: Match) -> Use:
