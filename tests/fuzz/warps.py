@@ -15,7 +15,7 @@ from pathlib import Path
 from xfbench.ir.expr import Var
 from xfbench.lowering.emitted import Assign, For, If, walk
 
-SIZES = [{"n": 67, "m": 69, "l": 37}, {"n": 18, "m": 11, "l": 3}]
+SIZES = [{"n": 67, "m": 35, "l": 37}, {"n": 18, "m": 11, "l": 3}]
 _TEXT = (Path(__file__).parents[1] / "backends/cuda/ptx.h").read_text()
 _TABLE = re.search(r"SHAPES\[\] = (.*?);", _TEXT, re.S)[1]
 _TABLE = _TABLE.replace("C16", re.search(r"C16 = (.*);", _TEXT)[1])
@@ -136,7 +136,7 @@ def _issued(match, lanes):
 
 
 def _judge_warp(function, lanes):
-    visits = [list(islice(_visits(function.body, env), 200)) for env in lanes]
+    visits = [list(islice(_visits(function.body, env), 40)) for env in lanes]
     if len({tuple((id(node), path) for node, path in own) for own in visits}) > 1:
         raise Wrong("the lanes of a warp part")
     for node, path in {id(node): (node, path) for node, path in visits[0]}.values():

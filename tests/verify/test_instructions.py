@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import cache
 
+import numpy as np
 import pytest
 
 import xfbench as xb
@@ -24,6 +25,7 @@ from xfbench.lowering.emitted import (
     matches_in,
     walk,
 )
+from xfbench.runtime.checking.suite import Request, Suite
 from xfbench.verify import prove_code
 from xfbench.verify.core.emitted.audit import Unaudited
 from xfbench.verify.core.emitted.instructions import check_instructions
@@ -203,3 +205,14 @@ def test_the_verdict_says_that_tf32_loses_precision():
     assert (verdict.summary, verdict.precision) == ("proved, with less precision", 11)
     assert "from 24 bits to 11" in str(verdict)
     assert xb.prove(k, backend="c").precision is None
+
+
+def test_check_allows_for_tf32_only_where_it_rounds():
+    text = "c[i,j] = sum(k, a[i,k]*b[k,j])\nd[i,j] = a[i,0]*b[0,j]"
+    k = xb.tensorize(product("float32", text, (16, 8, 8)), "i,j,k", "mma.m16n8k8.tf32")
+    suite = Suite(k, None, 0)
+    suite.add(Request({}, {}), ())
+    whole, fractions = (case.expected for case in suite.cases)
+    assert not np.any(whole["c"].tolerance)
+    assert 1e-3 < fractions["c"].tolerance.mean() / fractions["c"].scale < 5e-2
+    assert fractions["d"].tolerance.mean() / fractions["d"].scale < 1e-6

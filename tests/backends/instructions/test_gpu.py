@@ -29,7 +29,7 @@ def gpu(request):
     return found[0] if found else pytest.skip("there is no GPU with tensor cores")
 
 
-def assert_exact(kernel, gpu, spec="ik,kj", sizes=(35, 19, 37)):
+def assert_exact(kernel, gpu, spec="ik,kj", sizes=(32, 16, 32)):
     """Sums of small whole numbers are exact, and a lane with a wrong element changes them."""
     rng, lengths = np.random.default_rng(0), dict(zip("ijk", sizes, strict=True))
     a, b = (rng.integers(-99, 99, [lengths[x] for x in axes]) for axes in spec.split(","))
@@ -41,16 +41,21 @@ def assert_exact(kernel, gpu, spec="ik,kj", sizes=(35, 19, 37)):
 def test_an_instruction(name, gpu):
     if gpu.capability < INSTRUCTIONS[name].capability:
         pytest.skip("the GPU lacks it")
-    assert_exact(direct(name), gpu)
+    assert_exact(direct(name, extents=(16, 8, "l")), gpu, sizes=(16, 8, 37))
 
 
 @pytest.mark.parametrize("load", LOADS)
 def test_a_load(load, gpu):
     across, terms = LOADING[load]
-    k = staged(BFLOAT if across == 2 else HALF, f"c[i,j] = sum(k, {terms})", tiles=(1, across))
-    k = rounded(xb.swizzle_array(k, "a_fetch") if across == 2 else xb.pad_array(k, "a_fetch", 8))
+    text = f"c[i,j] = sum(k, {terms})"
+    k = staged(BFLOAT if across == 2 else HALF, text, (32, 16, 32), tiles=(1, across))
+    k = xb.swizzle_array(k, "a_fetch") if across == 2 else xb.pad_array(k, "a_fetch", 8)
     assert matches_in(build(k).body)[0].fills[-1].load == load
     assert_exact(k, gpu, f"{terms[2]}{terms[4]},{terms[9]}{terms[11]}")
+
+
+def test_ragged_edges(gpu):
+    assert_exact(rounded(staged(HALF)), gpu, sizes=(35, 19, 37))
 
 
 def test_tf32_does_run_and_check_allows_for_it(gpu):

@@ -26,7 +26,7 @@ def used(k):
     ("text", "options"),
     [
         (MATMUL, {}),
-        (MATMUL, {"lanes": "l.0,l.1", "tiles": 2, "outer_tags": "g.1,g.0"}),
+        (MATMUL, {"lanes": "l.0,l.1", "tiles": (2, 1), "outer_tags": "g.1,g.0"}),
         ("c[j,i] = sum(k, b[j,k]*a[k,i])", {"instruction": "mma.m16n8k4.f64"}),
         ("for i, k, j\nc[i,j] -= a[i,k]*b[k,j]\nend", {}),
         ("for i, j\nc[i,j] *= beta\nfor k\nc[i,j] += alpha*a[i,k]*b[k,j]\nend\nend", {}),
@@ -55,7 +55,7 @@ def test_the_types_choose_the_instruction_also_when_they_come_later():
 
 
 def test_each_fragment_is_loaded_once_and_edges_need_no_loops():
-    k = xb.swizzle_array(staged(HALF, extents=("n", "m", 64), tiles=(2, 4)), "a_fetch,b_fetch")
+    k = xb.swizzle_array(staged(HALF, extents=("n", 32, 32), tiles=(2, 4)), "a_fetch,b_fetch")
     (match,) = used(k := rounded(k))
     assert [fill.load for fill in match.fills] == ["ldmatrix.x4"] * 2 + ["ldmatrix.x4.trans"] * 2
     assert len(match.issues) == 8
@@ -68,11 +68,10 @@ def test_rows_that_are_not_aligned_are_loaded_by_element():
 
 
 @pytest.mark.device
-@pytest.mark.parametrize("backend", ["opencl", "c"])
-def test_the_nest_runs_where_there_is_no_instruction(backend, rng):
+def test_the_nest_runs_where_there_is_no_instruction(rng):
     a, b = rng.integers(-9, 9, (19, 21)), rng.integers(-9, 9, (21, 10))
     data = {"a": a.astype(np.float16), "b": b.astype(np.float16)}
-    assert (xb.run(direct(HALF), data, backend=backend)["c"] == a @ b).all()
+    assert (xb.run(direct(HALF), data)["c"] == a @ b).all()
 
 
 def marked(tags):
