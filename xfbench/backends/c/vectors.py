@@ -1,6 +1,6 @@
 """A statement for all lanes of a loop at once, with the vector types of GCC and Clang."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from xfbench.backends.c import processor
 from xfbench.backends.cfamily.helpers import Helpers
@@ -19,7 +19,8 @@ from xfbench.ir.expr import (
     Var,
     is_operation,
 )
-from xfbench.ir.traverse import accesses, children, free_variables, substitute, walk
+from xfbench.ir.operators import LOGICAL
+from xfbench.ir.traverse import accesses, children, free_variables, map_children, substitute, walk
 from xfbench.ir.types import INDEX, DType
 from xfbench.lowering.emitted import Assign, For, Function, expressions_in
 from xfbench.lowering.emitted import walk as nodes_of
@@ -162,14 +163,35 @@ class _Vectors:
             lanes = (self.scalars.exact(self._at(expr, lane)).code for lane in self.lanes)
             return Text(f"({own}) {{{', '.join(lanes)}}}", UNARY)
         # A compiler makes vectors of a loop more readily than of a list of values.
-        name, counter = f"xb_lanes{len(self.before) // 3}", self.scalars.names[self.loop]
+        counter = self.scalars.names[self.loop]
         lane = self.scalars.loose(tidy(Var(self.loop) - self.lanes[0], {self.loop})).code
+        names = dict(self.scalars.names)
+        expr = self._widened_ahead(expr, lane, names)
+        name = f"xb_lanes{len(self.before) // 3}"
+        value = replace(self.scalars, names=names).loose(expr).code
         self.before += [
             f"{c_type} {name}[{len(self.lanes)}];",
             "#pragma omp simd",
-            f"{self._for(counter)} {name}[{lane}] = {self.scalars.loose(expr).code};",
+            f"{self._for(counter)} {name}[{lane}] = {value};",
         ]
         return Text(f"*({own} *) {name}", UNARY)
+
+    def _widened_ahead(self, expr: Expr, lane: str, names: dict[str, str]) -> Expr:
+        """`expr` with its sure reads of 16-bit floats in arrays of float32, added to `names`.
+
+        GCC makes no vectors of a loop that converts one.
+        """
+        if isinstance(expr, Select | Access) or is_operation(expr, *LOGICAL):
+            return expr
+        if not (isinstance(expr, Cast) and {expr.dtype, expr.operand.dtype} in _WITH_HALVES):
+            return map_children(expr, lambda part: self._widened_ahead(part, lane, names))
+        if expr.dtype.is_half or self.loop not in free_variables(expr):
+            return expr
+        vector, name = self._vector(expr).code, f"xb_wide{len(self.before)}"
+        own = self._type(expr.dtype)
+        self.before.append(f"float {name}[{len(self.lanes)}]; *({own} *) {name} = {vector};")
+        names[f"#{name}"] = f"{name}[{lane}]"
+        return Var(f"#{name}", expr.dtype)
 
     def _as(self, dtype: DType, vector: Text) -> Text:
         return Text(f"({self._type(dtype)}) {vector.within(UNARY)}", UNARY)
