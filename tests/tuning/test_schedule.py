@@ -231,3 +231,19 @@ def test_a_scheduled_kernel_is_tuned_from_before_its_tiles_and_keeps_what_narrow
     kernel = xb.tag_array_axes(xb.fix_parameters(kernel, m=40), "a", "f,f")
     steps = [step.name for step in unscheduled(kernel).history[1:]]
     assert steps == ["fix_parameters", "tag_array_axes"]
+
+
+NARROW = {
+    "rows": ("{[i,j,k]: 0<=i,j,k<n}", "<> s[i] = sum(j, exp(a[i,j]))\ny[i,k] = exp(a[i,k])/s[i]"),
+    "line": ("{[i]: 0<=i<n}", "y[i] = tanh(a[i])"),
+    "sum": ("{[i]: 0<=i<n}", "y[0] = sum(i, a[i]**2)"),
+}
+
+
+@pytest.mark.parametrize("name", NARROW)
+def test_16_bit_floats_move_16_bytes_at_a_time(name):
+    result = first_guess(xb.make_kernel(*NARROW[name], dtypes={"a": "float16"}), "gpu")
+    assert xb.prove(result).status == "proved"
+    text = xb.generate_opencl(result, large(result))
+    assert "*(__global ushort8 const *) &a[" in text
+    assert name == "sum" or "*(__global ushort8 *) &y[" in text

@@ -85,3 +85,11 @@ def test_a_repaired_sum_says_that_it_rounds_at_another_scale():
     assert "rounded to float16 before they get their final scale" in str(verdict)
     with pytest.raises(xb.TransformError):
         xb.fuse_reductions(attention("exp(float16(x[i,k] - top))"), "j")
+
+
+@pytest.mark.device
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_check_tells_a_rounding_too_many(dtype):
+    k = kernel(LINE, "f(x) := a[x]*b[x]\no[i] = f(i) - float32(a[i])*b[i]*(1 - 2**-12)", dtype)
+    assert xb.check(k).ok
+    assert not xb.check(xb.precompute(k, "f", dtype=dtype), bisect=False).ok

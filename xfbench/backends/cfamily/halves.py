@@ -5,7 +5,6 @@ extension and no header is needed, and a copy moves bits.
 """
 
 import re
-from collections.abc import Sequence
 
 from xfbench.backends.cfamily.helpers import Helpers
 from xfbench.backends.cfamily.ptx import has_capability
@@ -80,26 +79,12 @@ def _function(source: DType, dtype: DType, helpers: Helpers) -> str:
     body = re.sub("@", lambda _: _function(_SINGLE, dtype, helpers), body)
     result = helpers.c_type(dtype)
     head = f"{dialect.inline}{result} {name}({helpers.c_type(source)} a)"
-    ptx = _PTX.get((source, dtype), (0, ""))[1].replace("T", result, 1)
-    if body:
-        define(helpers, name, head, (source, dtype), ptx, body)
+    least, ptx = _PTX.get((source, dtype), (0, ""))
+    lines = [f"{head} {{ {text} }}" for text in (ptx.replace("T", result, 1), body) if text]
+    if len(lines) > 1 and dialect.capability:
+        helpers.define(
+            name, [has_capability(helpers, least), lines[0], "#else", lines[1], "#endif"]
+        )
     else:
-        helpers.definitions[name] = f"{head} {{ {ptx} }}"
+        helpers.define(name, lines[-1:])
     return name
-
-
-def define(
-    helpers: Helpers, name: str, head: str, types: tuple[DType, DType], on_nvidia: str, body: str
-) -> None:
-    """Define a conversion between `types`, with another body where a GPU has an instruction."""
-    lines = [f"{head} {{ {body} }}"]
-    if types in _PTX and helpers.dialect.capability:
-        test = has_capability(helpers, _PTX[types][0])
-        lines = [test, f"{head} {{ {on_nvidia} }}", "#else", *lines, "#endif"]
-    helpers.define(name, lines)
-
-
-def in_lanes(source: DType, dtype: DType, lanes: Sequence[str], helpers: Helpers) -> str:
-    """The conversions of these lanes, with commas between."""
-    name = _function(source, dtype, helpers)
-    return ", ".join(f"{name}({lane})" for lane in lanes)

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from xfbench.backends.cfamily import halves
 from xfbench.backends.cfamily.helpers import PRODUCTS
 from xfbench.backends.cfamily.literals import cast
 from xfbench.backends.cfamily.scalars import UNSIGNED, Scalars, small_power, written_out
 from xfbench.backends.cfamily.syntax import UNARY, Text, call, infix, prefix
+from xfbench.backends.opencl.halves import CONVERSIONS, conversion
 from xfbench.ir.affine import linear, tidy
 from xfbench.ir.expr import (
     Access,
@@ -29,14 +29,6 @@ from xfbench.lowering.ranges import RING
 
 #: Unlike scalars, narrow vectors are not promoted, and so can overflow too.
 _TWINS = {**UNSIGNED, DType.INT8: DType.UINT8, DType.INT16: DType.UINT16}
-#: The bodies of conversions, from one type to another, of `#` lanes.
-_HALVES = {
-    (DType.FLOAT16, DType.FLOAT32): "return vload_half#(0, (half const *) &a);",
-    (DType.FLOAT32, DType.FLOAT16): "ushort# h; vstore_half#_rte(a, 0, (half *) &h); return h;",
-    (DType.BFLOAT16, DType.FLOAT32): "return as_float#(convert_uint#(a) << 16);",
-    (DType.FLOAT32, DType.BFLOAT16): "uint# b = as_uint#(a); return convert_ushort#("
-    "select((b + 0x7fff + (b >> 16 & 1)) >> 16, (uint#) 0x7fc0, a != a));",
-}
 
 
 def _has_vectors(dtype: DType) -> bool:
@@ -135,18 +127,6 @@ class _Vectors:
         texts = [self._unsigned(operand) for operand in children(expr)]
         return infix(expr.op, *texts) if isinstance(expr, Binary) else prefix("-", texts[0])
 
-    def _conversion(self, source: DType, dtype: DType) -> str:
-        """The name of a function between float32 and a 16-bit float. It is defined if need be."""
-        helpers, width, own = self.scalars.helpers, len(self.lanes), self._type(dtype)
-        name, types = f"xb_{source}_to_{dtype}x{width}", (source, dtype)
-        lanes = halves.in_lanes(*types, [f"a.s{n:x}" for n in range(width)], helpers)
-        head, body = (
-            f"{own} {name}({self._type(source)} a)",
-            _HALVES[types].replace("#", str(width)),
-        )
-        halves.define(helpers, name, head, types, f"return ({own}) ({lanes});", body)
-        return name
-
     def _natural(self, expr: Expr, dtype: DType) -> Text | None:
         """`expr` through vector operations, or None if it must be put together lane by lane."""
         if dtype in _TWINS and is_operation(expr, *RING):
@@ -155,8 +135,9 @@ class _Vectors:
             case Access() if self._is_contiguous(expr):
                 load = Text(f"vload{len(self.lanes)}(0, &{self._first(expr).code})")
                 return self._whole(expr, writable=False) or load
-            case Cast(_, operand) if (operand.dtype, dtype) in _HALVES:
-                return call(self._conversion(operand.dtype, dtype), self._convert(operand))
+            case Cast(_, operand) if (operand.dtype, dtype) in CONVERSIONS:
+                name = conversion(operand.dtype, dtype, len(self.lanes), self.scalars.helpers)
+                return call(name, self._convert(operand))
             case Cast(_, operand) if dtype.is_half or operand.dtype.is_half:
                 return None
             case Cast(_, operand) if _has_vectors(operand.dtype):
