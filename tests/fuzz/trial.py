@@ -75,7 +75,10 @@ def backends():
 
 
 def _compiled(kernel, given):
-    """It writes in place, and the data is needed again."""
+    """It checks no indices. It writes in place, and the data is needed again."""
+    from xfbench.runtime import bind, require_valid_indices
+
+    require_valid_indices(bind(kernel, given))
     return xb.compile(kernel, backend="c")({n: copy.copy(x) for n, x in given.items()})
 
 
