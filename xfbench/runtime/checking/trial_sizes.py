@@ -90,9 +90,23 @@ def wishes(kernel: Kernel) -> Iterator[dict[str, int]]:
         yield {name: least[name] + small[name] for name in kernel.sizes}
 
 
+def _laps(kernel: Kernel) -> dict[str, int]:
+    """For each size, how many of its tiles take turns in the buffers of a temporary."""
+    laps = dict.fromkeys(kernel.sizes, 1)
+    for statement in kernel.assignments:
+        for index in statement.target.indices[:1] if statement.asynchronous else ():
+            if isinstance(index, Binary) and index.op == "%":
+                bounds = (free_variables(condition) for condition in statement.conditions)
+                sharing = (names for names in bounds if names & free_variables(index))
+                for name in laps.keys() & set().union(*sharing):
+                    laps[name] = max(laps[name], integer_value(index.right) or 1)
+    return laps
+
+
 def few_wishes(kernel: Kernel, factors: Mapping[str, int]) -> list[dict[str, int]]:
-    """Less than a tile, and a tile and a part of one, in multiples of these `factors`."""
-    tile, least = tile_widths(kernel), _threshold(kernel)
+    """Less than a tile, and a part more than fills all buffers, in multiples of these `factors`."""
+    laps, least = _laps(kernel), _threshold(kernel)
+    tile = {name: laps[name] * width for name, width in tile_widths(kernel).items()}
     small = {name: least + _SMALL[n % len(_SMALL)] for n, name in enumerate(kernel.sizes)}
     ragged = {name: least + tile[name] + 2 for name in kernel.sizes}
     return [
