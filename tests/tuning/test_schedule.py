@@ -247,3 +247,14 @@ def test_16_bit_floats_move_16_bytes_at_a_time(name):
     text = xb.generate_opencl(result, large(result))
     assert "*(__global ushort8 const *) &a[" in text
     assert name == "sum" or "*(__global ushort8 *) &y[" in text
+
+
+@pytest.mark.device
+def test_a_cpu_packs_16_bit_floats_as_float32(rng):
+    k = xb.make_einsum("ik,kj->ij", "a,b", dtypes="bfloat16")
+    result = first_guess(k, "cpu", dict.fromkeys(k.sizes, 512))
+    assert {array.dtype for array in result.arrays.values() if array.temporary} == {"float32"}
+    a, b = (rng.integers(-9, 9, shape).astype("bfloat16") for shape in ((7, 300), (300, 19)))
+    wanted = (a.astype(float) @ b.astype(float)).astype("bfloat16")
+    assert xb.prove(result).status == "proved"
+    assert (xb.run(result, {"a": a, "b": b})["out"] == wanted).all()

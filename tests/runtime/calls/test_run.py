@@ -201,3 +201,8 @@ def test_outputs_go_by_the_names_as_they_were_typed():
     k = xb.make_kernel("{[i]: 0<=i<n}", f"{name}[i] = a[i]")
     assert xb.run(k, {"a": [1.0]})[name] == 1
     assert xb.check(k, sizes={"n": 2}, reference=lambda a: {name: a}).ok
+
+
+def test_a_bound_from_data_is_not_read_where_its_loop_is_empty_anyway():
+    k = xb.make_kernel("{[i,p,q]: 0<=i,q<m and 0<=p<2 and q < e[p]}", "o[i] = e[i + 1]\nt[p,q] = q")
+    assert xb.run(k, {"e": np.int32([1]), "m": 0})["t"].shape == (2, 0)

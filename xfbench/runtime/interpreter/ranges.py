@@ -10,7 +10,7 @@ import numpy as np
 
 from xfbench.errors import ArgumentError
 from xfbench.ir.affine import is_affine, is_affine_condition
-from xfbench.ir.expr import Call, Const, Expr, Reduce, Var
+from xfbench.ir.expr import Call, Const, Expr, Reduce, Var, compare
 from xfbench.ir.traverse import accesses, free_variables, map_children, reductions, substitute
 from xfbench.ir.types import INDEX
 from xfbench.poly.bounds import solved_for
@@ -72,7 +72,8 @@ def loop_bounds(
             )
         sides = dict.fromkeys((*lower, *least)), dict.fromkeys((*upper, *greatest))
         ends = (tuple(_on_data(end, meanings) for end in side) for side in sides)
-        found.append(Bounds(next(ends), next(ends), guards if meanings else ()))
+        runs = tuple(compare(low, "<=", high) for low, high in product(least, greatest))
+        found.append(Bounds(next(ends), next(ends), (*runs, *guards) if meanings else ()))
     return found
 
 

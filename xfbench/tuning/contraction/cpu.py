@@ -39,9 +39,15 @@ class CpuTiling:
     turns: int = 1
 
 
+def _packed_size(shape: Contraction) -> int:
+    """The bytes of an element in panels and registers, where no float has under 32 bits."""
+    return max(shape.itemsize, 4) if shape.dtype.is_float else shape.itemsize
+
+
 def usual_for_cpu(shape: Contraction, vector_bytes: int, cores: int) -> CpuTiling:
     """Results in three quarters of the vector registers: AVX-512 has 32, and others 16."""
-    lanes, vectors = min(max(vector_bytes // shape.itemsize, 1), 16), 4 if vector_bytes == 64 else 2
+    size = _packed_size(shape)
+    lanes, vectors = min(max(vector_bytes // size, 1), 16), 4 if vector_bytes == 64 else 2
     columns, rows = shape.sides()
     if not rows:
         return CpuTiling(lanes, vectors)
@@ -56,10 +62,10 @@ def usual_for_cpu(shape: Contraction, vector_bytes: int, cores: int) -> CpuTilin
     count = next((n for n in (6, 5, 4) if length % n == 0), 6) if length <= 128 else 6
     count = max(count // shape.sums, 1)
     # What stays in the nearest cache is as quick to read where it lies.
-    large = shape.volume([*rows, *shape.summed]) * shape.itemsize > 2**15
+    large = shape.volume([*rows, *shape.summed]) * size > 2**15
     packed = (large and shape.volume(columns) >= 256) or all(computed)
     # A group's panels should fill half of the second cache, and leave groups enough to share out.
-    panel = lanes * vectors * shape.volume(shape.summed) * shape.itemsize
+    panel = lanes * vectors * shape.volume(shape.summed) * size
     most = (
         min(2**18 // panel, shape.volume(columns) // (8 * cores * lanes * vectors), 8)
         if packed
@@ -74,7 +80,7 @@ def usual_turns(shape: Contraction, tiling: CpuTiling, cores: int) -> int:
     across = [loop for loop in shape.free if loop not in rows]
     along = _least_waste(shape, columns, tile := tiling.lanes * tiling.vectors)
     counts = (ceil_div(shape.extents[n], tile * tiling.panels if n == along else 1) for n in across)
-    large = shape.volume([*across, *shape.summed]) * shape.itemsize > 2**22 * cores
+    large = shape.volume([*across, *shape.summed]) * _packed_size(shape) > 2**22 * cores
     return max(max(counts) // (4 * cores), 1) if large and rows else 1
 
 
@@ -103,7 +109,7 @@ class _Builder(Schedule):
         """Copy an operand in the order of `loops`. Gives the fetch's loop for each that it has."""
         used = free_variables(operand_nodes(self.kernel.assignment(self.shape.statement))[number])
         order = [loop for loop in loops if loop in used]
-        fetch = self.fetch(number, order, outer, space, by_loops=True)
+        fetch = self.fetch(number, order, outer, space, by_loops=True, widened=True)
         copies = dict(zip(order, fetch.loops, strict=True))
         tags = {new: _COPY_TAGS.get(self.kernel.tags.get(old, "")) for old, new in copies.items()}
         self.tag({loop: tag for loop, tag in tags.items() if tag})

@@ -121,10 +121,12 @@ class Schedule:
         outer: Sequence[str],
         space: str | None,
         by_loops: bool = False,
+        widened: bool = False,
     ) -> Fetch:
         """Copy what the loops `inner` use of an operand into a tile, in the loops `outer`.
 
-        The tile's axes are the operand's, or with `by_loops` those loops.
+        The tile's axes are the operand's, or with `by_loops` those loops. If `widened`, it holds
+        16-bit floats as float32.
         """
         consumer = self.kernel.assignment(self.shape.statement)
         node = operand_nodes(consumer)[number]
@@ -144,6 +146,7 @@ class Schedule:
             precompute_inames=[fresh_name(f"{tile}_{n}", taken) for n in range(rank)],
             precompute_outer_inames=list(outer),
             temporary_address_space=space,
+            dtype=node.dtype.arithmetic if widened and node.dtype.is_half else None,
             compute_insn_id=statement,
         )
         loops = [n for n in self.kernel.statement(statement).loops if n not in outer]
