@@ -195,7 +195,7 @@ def describe(
     kept = tuple(loop for loop in statement.loops if loop in around)
     plain, sums = _is_plain(statement), max(len(set(outer_reductions(statement))), 1)
     op = next((reduction.op for reduction in outer_reductions(statement)), "sum")
-    dtype = (outer_reductions(statement) or [statement.value])[0].dtype
+    dtype = next((r.dtype for r in outer_reductions(statement)), statement.value.dtype)
     return Contraction(
         statement_id, free, summed, operands, extents, itemsize, plain, dtype, kept, sums, op=op
     )

@@ -115,5 +115,5 @@ def warp_tilings(
         plan = plan_warps(shape, tiling, target)
         distinct.setdefault(repr((plan, tiling.stages, tiling.band, tiling.swizzled)), tiling)
     starts = [asdict(tiling) for tiling in distinct.values()]
-    space = _SPACE | ({} if plan.itemsize == 8 else {"terms": []})
+    space = _SPACE if plan.itemsize == 8 else _SPACE | {"terms": [usual.terms]}
     return {n: sorted({*values, *(s[n] for s in starts)}) for n, values in space.items()}, starts

@@ -53,8 +53,8 @@ class _Builder(Staging):
     def onto_warps(self, plan: WarpPlan) -> None:
         """Cut each loop into the instruction's tile, those of a warp, and the warps of a group."""
         sides, k = (plan.rows, plan.columns), plan.along
-        roles = {side.loop: ("outer", "tile", "lane", "slot") for side in sides}
-        roles[k] = "outer", "inner"
+        roles = {side.loop: ["outer", "tile", "lane", "slot"] for side in sides}
+        roles[k] = ["outer", "inner"]
         names = {loop: [self.fresh(f"{loop}_{role}") for role in roles[loop]] for loop in roles}
         tiles = [side.tiles[side.loop] for side in sides]
         self.kernel = tensorize(
