@@ -34,6 +34,11 @@ class Product:
     matrix: Access
     instruction: Instruction | None
 
+    def is_ragged(self, rows: str, kernel: Kernel) -> bool:
+        """Whether the bounds of its sum depend on the loop `rows`."""
+        conditions = kernel.statement(self.statement).conditions
+        return any({rows, self.summed} <= free_variables(each) for each in conditions)
+
 
 @dataclass(frozen=True)
 class Pass:

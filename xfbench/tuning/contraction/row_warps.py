@@ -198,6 +198,8 @@ def tile_pass(kernel: Kernel, found: Pass, target: Target, tiling: PassTiling) -
     if tiles and tiling.stages > 1:
         steps.take(double_buffer, tiles, found.turn, buffers=tiling.stages, asynchronous=True)
     for product in products:
-        steps.take(round_up_tiles, [*steps.parts[found.rows], *steps.parts[product.column]])
+        # Where the rows sum different terms, as under a causal mask, none may take another's.
+        rows = [] if product.is_ragged(found.rows, kernel) else steps.parts[found.rows]
+        steps.take(round_up_tiles, [*rows, *steps.parts[product.column]])
     # The four lanes of a row combine their numbers with no barrier.
     return steps.kernel if kernel.sub_group else use_sub_groups(steps.kernel)

@@ -58,7 +58,9 @@ def ranked_tilings(shape: Contraction, target: Target) -> list[WarpTiling]:
         tiling = replace(tiling, band=8 if min(down, across) >= 16 else 1)
         # Two groups should fit a core, so that one computes while the other starts or ends.
         room = replace(target, local_memory=min(target.local_memory, 100 * 1024))
-        options = (replace(tiling, stages=n) for n in ((2, 1) if streamed else (4, 3, 2, 1)))
+        options = [replace(tiling, stages=n) for n in ((2,) if streamed else (4, 3, 2))]
+        options += [replace(each, depth=8) for each in options if (size, depth) == (8, 16)]
+        options.append(replace(tiling, stages=1))
         if best := next((each for each in options if _fits(shape, each, room)), None):
             waiting = 1 + (0.8 / best.stages**2 + 0.02 * abs(plan.warps - 4))
             found.setdefault(repr(plan), (waiting * warp_seconds(shape, plan, target.cores), best))
