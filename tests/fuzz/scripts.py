@@ -105,7 +105,7 @@ def _first_step(writer):
     return "fuse_kernels", {"kernels": parts, "data_flow": flow}
 
 
-def _sound_original(rng, script, only):
+def _sound_original(rng, script, only=None):
     """An original that has a meaning, and its writer."""
     while True:
         writer = rng.choice(WRITERS)(rng)

@@ -153,8 +153,9 @@ def test_text_never_becomes_markup():
 
 @pytest.mark.parametrize("name", xb.views.__all__)
 def test_a_view_refuses_what_is_no_kernel(name):
+    wrong = None if name == "fragments" else "c[i] = 1"  # There a text names an instruction.
     with pytest.raises(xb.ArgumentError, match="Expected a kernel"):
-        getattr(xb.views, name)(*["c[i] = 1"] * (2 if name == "compare" else 1))
+        getattr(xb.views, name)(*[wrong] * (2 if name == "compare" else 1))
 
 
 def test_the_proof_decides_what_is_red():

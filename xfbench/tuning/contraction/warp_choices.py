@@ -76,8 +76,12 @@ def local_bytes(kernel: Kernel, before: Kernel) -> int:
 def fitted_to_warps(
     kernel: Kernel, shape: Contraction, target: Target, chosen: Mapping[str, Any]
 ) -> Kernel:
-    """Tile one stage. It has fewer stages if they do not fit, unless those are `chosen`."""
-    wanted = replace([*ranked_tilings(shape, target), WarpTiling()][0], **chosen)
+    """Tile one stage. What is not `chosen` gives way until the tiles fit the device."""
+    tilings = [replace(each, **chosen) for each in ranked_tilings(shape, target) or [WarpTiling()]]
+    fewest = chosen.get("stages", 1)
+    wanted = next(
+        (t for t in tilings if _fits(shape, replace(t, stages=fewest), target)), tilings[0]
+    )
     plan = plan_warps(shape, wanted, target)
     if plan.sum_bytes > _MOST_SUMS:
         raise TransformError(
