@@ -146,10 +146,23 @@ def test_every_type_that_a_function_returns_can_be_imported():
     assert returned - {value for value in PUBLIC.values() if isinstance(value, type)} == set()
 
 
+@pytest.mark.device
+def test_bfloat16_is_loaded_when_a_kernel_has_it():
+    program = """
+import sys, xfbench as xb
+text = "{[i]: 0<=i<n}", "o[i] = 2*a[i]"
+assert xb.check(xb.make_kernel(*text, dtypes={"a": "float16"}), sizes={"n": 3}).ok
+assert "ml_dtypes" not in sys.modules
+assert xb.check(xb.make_kernel(*text, dtypes={"a": "bfloat16"}), sizes={"n": 3}).ok
+"""
+    done = python("-c", program)
+    assert done.returncode == 0, done.stderr
+
+
 def test_importing_loads_only_the_steps_and_results_still_display():
     program = """
 import sys, xfbench as xb
-heavy = "pyopencl plotly IPython ipywidgets xfbench.verify xfbench.runtime xfbench.views"
+heavy = "pyopencl plotly IPython ipywidgets ml_dtypes xfbench.verify xfbench.runtime xfbench.views"
 assert not {*heavy.split()} & {*sys.modules}
 assert "<table" in xb.make_kernel("{[i]: 0<=i<n}", "o[i] = 1").history._repr_html_()
 """

@@ -110,6 +110,9 @@ class Array:
     space: Space = Space.GLOBAL
     layout: Layout | None = None
 
+    def __post_init__(self) -> None:
+        self.dtype.loaded()
+
     def at(self, *indices: Expr) -> Access:
         """The element with these indices."""
         return Access(self.name, indices, self.dtype)

@@ -21,7 +21,7 @@ from xfbench.errors import LimitError, TransformError, notify, quietly, unknown_
 from xfbench.ir.expr import Constraint, Expr, Reduce
 from xfbench.ir.kernel import PARTS, Kernel, Step
 from xfbench.ir.traverse import integer_bits, node_count, rewrite
-from xfbench.ir.types import DType
+from xfbench.ir.types import is_bfloat16
 
 F = TypeVar("F", bound=Callable[..., Kernel])
 
@@ -98,7 +98,7 @@ def plain(value: Any, depth: int = 0) -> Any:
         return str(value)
     if isinstance(value, np.bool_):
         return bool(value)
-    if isinstance(value, (numbers.Real, DType.BFLOAT16.numpy.type)):
+    if isinstance(value, numbers.Real) or is_bfloat16(type(value)):
         return int(value) if isinstance(value, numbers.Integral) else float(value)  # type: ignore[call-overload]
     if isinstance(value, np.dtype) or _is_number_type(value):
         return np.dtype(value).name

@@ -7,7 +7,6 @@ import warnings
 from functools import cached_property
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from xfbench.errors import ParseError
@@ -35,6 +34,19 @@ class DType(Word):
     COMPLEX64, COMPLEX128 = "complex64", "complex128"
     INDEX = "index"
 
+    def loaded(self) -> DType:
+        """The type, once NumPy knows its name.
+
+        The package with bfloat16 takes longer to import than xfbench. So it waits until that type
+        is named, declared or unpickled.
+        """
+        if self is DType.BFLOAT16:
+            import ml_dtypes  # noqa: F401
+        return self
+
+    def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
+        return _unpickled, (self.value,)
+
     @cached_property
     def stored(self) -> DType:
         """The type of an array that holds such values."""
@@ -43,27 +55,27 @@ class DType(Word):
     @cached_property
     def numpy(self) -> np.dtype[Any]:
         """The type in which NumPy holds such values."""
-        return np.dtype(self.stored.value)
+        return np.dtype(self.stored.loaded().value)
 
     @cached_property
     def itemsize(self) -> int:
         """The bytes of one value."""
-        return self.numpy.itemsize
+        return 2 if self.is_half else self.numpy.itemsize
 
     @cached_property
     def is_signed(self) -> bool:
         """Whether it is a signed integer type."""
-        return self.numpy.kind == "i"
+        return not self.is_half and self.numpy.kind == "i"
 
     @cached_property
     def is_integer(self) -> bool:
         """Whether it is a signed or unsigned integer type."""
-        return self.numpy.kind in "iu"
+        return not self.is_half and self.numpy.kind in "iu"
 
     @cached_property
     def is_float(self) -> bool:
         """Whether it is a real floating-point type."""
-        return kind_of(self.numpy) == "f"
+        return self.is_half or self.numpy.kind == "f"
 
     @cached_property
     def is_half(self) -> bool:
@@ -78,12 +90,16 @@ class DType(Word):
     @cached_property
     def limits(self) -> np.finfo[Any]:
         """The precision and range of an inexact type."""
-        return ml_dtypes.finfo(self.numpy)  # type: ignore[no-untyped-call]
+        if self is DType.BFLOAT16:
+            import ml_dtypes
+
+            return ml_dtypes.finfo(self.numpy)  # type: ignore[no-untyped-call]
+        return np.finfo(self.numpy)
 
     @cached_property
     def is_complex(self) -> bool:
         """Whether it is a complex type."""
-        return self.numpy.kind == "c"
+        return not self.is_half and self.numpy.kind == "c"
 
     @cached_property
     def is_inexact(self) -> bool:
@@ -130,15 +146,24 @@ BOOL, INDEX = DType.BOOL, DType.INDEX
 DTYPES = {str(dtype): dtype for dtype in DType if dtype is not INDEX}
 
 
+def _unpickled(name: str) -> DType:
+    return DType(name).loaded()
+
+
+def is_bfloat16(scalar_type: type) -> bool:
+    """Whether it is NumPy's type for bfloat16. Asking does not load the package that has it."""
+    return scalar_type.__name__ == "bfloat16" and scalar_type is DType.BFLOAT16.numpy.type
+
+
 def kind_of(dtype: np.dtype[Any]) -> str:
     """NumPy's letter for the kind of a type, with "f" for bfloat16 too."""
-    return "f" if dtype.type is ml_dtypes.bfloat16 else dtype.kind
+    return "f" if is_bfloat16(dtype.type) else dtype.kind
 
 
 def parse_dtype(dtype: object) -> DType:
     """The type of `DTYPES` for anything that NumPy takes for one."""
     if isinstance(dtype, str) and dtype in DTYPES:
-        return DTYPES[dtype]
+        return DTYPES[dtype].loaded()
     try:
         plain = dtype is not None and (not isinstance(dtype, str) or dtype.isidentifier())
         with warnings.catch_warnings():

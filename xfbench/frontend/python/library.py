@@ -67,7 +67,7 @@ def dtype_of(thing: Thing) -> DType | None:
         return thing
     name = thing.path.removeprefix("builtins.") if isinstance(thing, Library) else thing
     if isinstance(name, str) and name in (*DTYPES, *PYTHON_TYPES):
-        return DTYPES[np.dtype(name).name]
+        return DTYPES.get(name) or DTYPES[np.dtype(name).name]
     raise Refusal(f"This is no type that a kernel has: {describe(thing)}.")
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from xfbench.ir.types import DType
+from xfbench.ir.types import DType, is_bfloat16
 
 #: `kDLCUDA` and `kDLCUDAManaged`.
 ON_CUDA = (2, 13)
@@ -66,7 +66,7 @@ def to_numpy(value: Any) -> Any:
 
 def from_numpy(from_dlpack: Callable[[Any], Any], array: Any) -> Any:
     """What a library's `from_dlpack` makes of `array`."""
-    if array.dtype != DType.BFLOAT16.numpy:
+    if not is_bfloat16(array.dtype.type):
         return from_dlpack(array)
     return from_dlpack(_Relabelled(array.view(np.uint16), _UNSIGNED, _BFLOAT))
 

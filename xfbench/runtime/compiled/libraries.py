@@ -13,7 +13,7 @@ import numpy as np
 
 from xfbench.backends.cuda.driver import checked, driver
 from xfbench.backends.opencl.loader import opencl
-from xfbench.ir.types import DTYPES, DType
+from xfbench.ir.types import DTYPES, DType, is_bfloat16
 from xfbench.runtime.compiled import dlpack
 
 Where = Literal["host", "opencl", "cuda"]
@@ -135,7 +135,7 @@ class Torch(Cuda):
         self._on_host = Host(self.title, "host", self.advice, self._from_numpy)
 
     def _from_numpy(self, array: Any) -> Any:
-        if array.dtype != DType.BFLOAT16.numpy:
+        if not is_bfloat16(array.dtype.type):
             return self._torch.from_numpy(array)
         return self._torch.from_numpy(array.view(np.int16)).view(self._torch.bfloat16)
 
@@ -163,7 +163,7 @@ class Torch(Cuda):
         name = str(kind).removeprefix("torch.")
         if name not in DTYPES:
             raise ValueError(f"no kernel takes {name}.")
-        dtype = np.dtype(name)
+        dtype = DTYPES[name].numpy
         return Form(self, tuple(shape), tuple(n * dtype.itemsize for n in strides), dtype, number)
 
     def maker(self, blank: Blank, number: int) -> Callable[[], tuple[Any, int]]:
