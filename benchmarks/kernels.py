@@ -327,9 +327,7 @@ TENSOR_CORES = {
         {"heads": 8, "n": 1024},
         {"heads": 32, "n": 2048},
         EVERYDAY["attention"].peer,
-        lambda torch, *x: torch.nn.functional.scaled_dot_product_attention(*(a[None] for a in x))[
-            0
-        ],
+        _fused_attention,
         (0, 0.4),
         "float16",
     ),

@@ -5,7 +5,7 @@ The proof trusts these descriptions, and has no code for any one of them.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -77,6 +77,10 @@ class Instruction:
         """The lengths of `m`, `n` and `k`."""
         (m, n), (_, k) = max(self.c.holders), max(self.a.holders)
         return {"m": m + 1, "n": n + 1, "k": k + 1}
+
+    def takes(self, factors: Iterable[str], total: str) -> bool:
+        """Whether it forms a sum in the type `total` of products of the types `factors`."""
+        return self.c.dtype == total and (self.a.dtype == total or {*factors} == {self.a.dtype})
 
 
 @dataclass(frozen=True)

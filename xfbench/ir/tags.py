@@ -1,5 +1,7 @@
 """Loop tags: how a loop is to run."""
 
+from collections.abc import Mapping
+
 from xfbench.ir.instructions import INSTRUCTIONS
 from xfbench.ir.word import Word
 
@@ -61,3 +63,8 @@ def is_hardware(tag: str | None) -> bool:
 def is_local(tag: str | None) -> bool:
     """Whether the loop is spread over the work items of a group."""
     return tag in LOCAL_AXES or tag == Mode.AUTO
+
+
+def has_mark(tags: Mapping[str, LoopTag]) -> bool:
+    """Whether a loop is tagged with an instruction."""
+    return any(tag in INSTRUCTIONS for tag in tags.values())

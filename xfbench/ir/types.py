@@ -62,20 +62,24 @@ class DType(Word):
         """The bytes of one value."""
         return 2 if self.is_half else self.numpy.itemsize
 
+    @property
+    def _kind(self) -> str:
+        return "f" if self.is_half else self.numpy.kind
+
     @cached_property
     def is_signed(self) -> bool:
         """Whether it is a signed integer type."""
-        return not self.is_half and self.numpy.kind == "i"
+        return self._kind == "i"
 
     @cached_property
     def is_integer(self) -> bool:
         """Whether it is a signed or unsigned integer type."""
-        return not self.is_half and self.numpy.kind in "iu"
+        return self._kind in "iu"
 
     @cached_property
     def is_float(self) -> bool:
         """Whether it is a real floating-point type."""
-        return self.is_half or self.numpy.kind == "f"
+        return self._kind == "f"
 
     @cached_property
     def is_half(self) -> bool:
@@ -99,7 +103,7 @@ class DType(Word):
     @cached_property
     def is_complex(self) -> bool:
         """Whether it is a complex type."""
-        return not self.is_half and self.numpy.kind == "c"
+        return self._kind == "c"
 
     @cached_property
     def is_inexact(self) -> bool:

@@ -12,6 +12,7 @@ from xfbench.ir.expr import TRUE, Access, Cast, Const, Expr, Select, Var, compar
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.statement import Assignment
 from xfbench.ir.tags import LOCAL_AXES, Axis
+from xfbench.lowering.barriers import Item
 from xfbench.lowering.program import Barrier, Commit, Launch, Loop, Wait, statements_of
 from xfbench.poly.accesses import access_relation
 from xfbench.poly.bounds import constant_range
@@ -19,7 +20,6 @@ from xfbench.poly.dependences import alike, apart, conflicts, distances, ordered
 from xfbench.poly.relations import Relation
 from xfbench.poly.sets import split_domain
 
-Item = Loop | Assignment | Barrier
 #: A copy that may take longer than this many iterations is waited for after that many.
 _MOST_AHEAD = 8
 

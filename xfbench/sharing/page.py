@@ -14,6 +14,7 @@ from markupsafe import Markup
 from xfbench import verify
 from xfbench.errors import Error
 from xfbench.ir.kernel import Kernel
+from xfbench.ir.tags import has_mark
 from xfbench.runtime.results import seconds_text
 from xfbench.sharing import figures, script, times
 from xfbench.sharing.session import Measurement, Node, Session
@@ -104,7 +105,7 @@ def _state(session: Session, node: Node, verdict: verify.Verdict, count: int) ->
             panel("Dependences", drawn(lambda: graph.graph_svg(kernel))),
             cls="xf-panels",
         ),
-        lanes.is_marked(kernel)
+        has_mark(kernel.tags)
         and panel("Fragments", drawn(lambda: join(map(lanes.fragments_html, lanes.uses(kernel))))),
         panel("Watch it run", drawn(lambda: film.player([kernel], {}, fault))),
         id=f"state-{number}",

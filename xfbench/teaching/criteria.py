@@ -10,10 +10,9 @@ from xfbench.analysis.strides import site_stride
 from xfbench.backends.fit import DoesNotFit
 from xfbench.errors import ArgumentError, unknown_name
 from xfbench.ir.arrays import Space
-from xfbench.ir.instructions import INSTRUCTIONS
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.statement import Assignment, Statement
-from xfbench.ir.tags import GROUP_AXES, Axis, is_hardware
+from xfbench.ir.tags import GROUP_AXES, Axis, has_mark, is_hardware
 from xfbench.ir.traverse import free_variables
 from xfbench.ir.tree import Nest, loop_tree
 from xfbench.runtime.tracing import simulate_cache
@@ -209,7 +208,7 @@ def conflict_free(attempt: Attempt) -> Outcome:
 def tensor_cores(attempt: Attempt) -> Outcome:
     """Instructions do most of the work of the largest statement. Tiles at an edge may use none."""
     kernel = attempt.written
-    if INSTRUCTIONS.keys().isdisjoint(kernel.tags.values()):
+    if not has_mark(kernel.tags):
         return False, "no loop is tagged with an instruction"
     attempt.require_runs()
     formed = products(backends.build(attempt.kernel, attempt.sizes).body, attempt.sizes)

@@ -99,6 +99,11 @@ class _Parser:
         return self.indices[field]
 
 
+def by_ids(ids: Iterable[str]) -> str:
+    """The query for these statements."""
+    return " or ".join(f"id:{name}" for name in ids)
+
+
 def select(kernel: Kernel, query: object) -> list[Statement]:
     """The statements that `query` matches; all of them for None. To match none is an error."""
     if query is None or (isinstance(query, str) and query.strip() in ("", "*")):

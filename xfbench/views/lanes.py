@@ -41,11 +41,6 @@ class Use:
         return zip("ABC", fragments, self.places, strict=True)
 
 
-def is_marked(kernel: Kernel) -> bool:
-    """Whether a loop is tagged with an instruction."""
-    return not INSTRUCTIONS.keys().isdisjoint(kernel.tags.values())
-
-
 def uses(kernel: Kernel, sizes: Mapping[str, int] | None = None) -> list[Use]:
     """The instructions that the emitted code issues, once for each accumulator.
 

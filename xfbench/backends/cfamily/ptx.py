@@ -21,14 +21,9 @@ CAPABILITY = "XB_CAPABILITY"
 _CONSTRAINTS = {DType.FLOAT32: "f", DType.FLOAT64: "d"}
 
 
-def define(helpers: Helpers, name: str, lines: Sequence[str]) -> None:
-    """Put `lines` ahead of the functions, once for each `name`."""
-    helpers.definitions |= {f"{name} {number}": line for number, line in enumerate(lines)}
-
-
 def has_capability(helpers: Helpers, least: int) -> str:
     """The preprocessor's test for a device of this compute capability or a later one."""
-    define(helpers, CAPABILITY, helpers.dialect.capability)
+    helpers.define(CAPABILITY, helpers.dialect.capability)
     return f"#if {CAPABILITY} >= {least}"
 
 
@@ -45,7 +40,7 @@ def asm_macro(helpers: Helpers, name: str, names: Sequence[str], text: str, oper
         f'  asm volatile("{text};" \\',
         f"    {operands})",
     )
-    define(helpers, name, lines)
+    helpers.define(name, lines)
     return name
 
 

@@ -11,11 +11,7 @@ OPENCL = Backend(
     name="opencl",
     title="OpenCL",
     vector_widths=(2, 3, 4, 8, 16),
-    passes=(
-        match_instructions,
-        use_shuffles,
-        restrict_where_safe,
-    ),
+    passes=(match_instructions, use_shuffles, restrict_where_safe),
     printer=print_code,
     devices=list_devices,
     open=Session,

@@ -4,7 +4,7 @@ It must let a kernel choose the size of its sub-groups, which `cl_khr_subgroups`
 """
 
 from xfbench.backends.cfamily.helpers import Helpers
-from xfbench.backends.cfamily.ptx import define, has_capability
+from xfbench.backends.cfamily.ptx import has_capability
 from xfbench.ir.types import DType
 
 #: Whether the device has shuffles. Build with `-DXB_SHUFFLES=0` to do without them.
@@ -35,7 +35,7 @@ uint xb_shuffle(uint a, int lane, int size) {
 def with_shuffles(helpers: Helpers, size: int) -> list[str]:
     """The lines before the form of a function that needs sub-groups of this size."""
     test = has_capability(helpers, 30)
-    define(helpers, SHUFFLES, [f"#ifndef {SHUFFLES}", *f"{test}{_DEFINITIONS}".split("\n")])
+    helpers.define(SHUFFLES, [f"#ifndef {SHUFFLES}", *f"{test}{_DEFINITIONS}".split("\n")])
     return [f"#if {SHUFFLES}", f"XB_SUB_GROUPS({size})"]
 
 

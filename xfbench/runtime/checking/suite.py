@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from xfbench import workers
@@ -70,7 +70,7 @@ def _interpreted(
     return compute() if request.given else _kept.fetch(key, compute)
 
 
-def _original(kernel: Kernel) -> Kernel:
+def _with_lossy_tags(kernel: Kernel) -> Kernel:
     """The reference, with the tags of lossy instructions on the loops that those sum over.
 
     The interpreter's error bounds then allow for them.
@@ -131,8 +131,12 @@ class Suite:
                     continue
                 return
 
+    @cached_property
+    def _original(self) -> Kernel:
+        return _with_lossy_tags(self.kernel)
+
     def _add_sizes(self, sizes: dict[str, int], request: Request, exact: bool) -> None:
-        original = _original(self.kernel)
+        original = self._original
         try:
             cases = _interpreted(original, sizes, request, self.seed, exact)
             if cases[0].sizes != sizes:
@@ -163,7 +167,7 @@ class Suite:
         """Deal with sizes that the interpreter cannot manage. True if others took their place."""
         too_large = f"{sizes_text(sizes) or 'The kernel'} is too much for the reference interpreter"
         if self.reference is not None and not isinstance(self.reference, Kernel | Definition):
-            original = _original(self.kernel)
+            original = self._original
             case = uninterpreted_case(original, sizes, request.given, self.reference, self.seed)
             self.cases.append(case)
             return True
@@ -182,7 +186,7 @@ class Suite:
         small = [case for case in self.cases if case.terms <= _SMALL_TERMS]
         if self.reference is not None or not small:
             return
-        case, original = max(small, key=lambda case: case.terms), _original(self.kernel)
+        case, original = max(small, key=lambda case: case.terms), self._original
         # A proof may assume that a sum does not overflow, and complex infinities are the device's.
         assumed = {o.kind for o in verdict.obligations if o.status == "assumed"} - {"bounds"}
         complex_ = any(dtype.is_complex for dtype in original.types.values())

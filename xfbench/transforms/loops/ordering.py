@@ -12,7 +12,7 @@ from xfbench.transforms.arguments import LoopNames, Query, identifier, known_loo
 from xfbench.transforms.loops.moving import Conflicts
 from xfbench.transforms.loops.scopes import borrowed_domain
 from xfbench.transforms.placement import fresh_id, insert
-from xfbench.transforms.query import select
+from xfbench.transforms.query import by_ids, select
 
 _BARRIERS: dict[str, SeparatorKind] = {"global": "gbarrier", "local": "lbarrier"}
 
@@ -20,7 +20,7 @@ _BARRIERS: dict[str, SeparatorKind] = {"global": "gbarrier", "local": "lbarrier"
 def as_query(value: object) -> object:
     """`value` as a query. Plain statement ids will do for one."""
     if isinstance(value, list) or (isinstance(value, str) and value.strip() and ":" not in value):
-        return " or ".join(f"id:{name}" for name in name_list(value, "statement ids"))
+        return by_ids(name_list(value, "statement ids"))
     return value
 
 

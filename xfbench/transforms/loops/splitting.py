@@ -29,7 +29,7 @@ from xfbench.transforms.loops.nesting import renested
 from xfbench.transforms.loops.reindex import reindex
 from xfbench.transforms.loops.scopes import checked_scopes, loop_ends, statements_over
 from xfbench.transforms.loops.tagging import parse_tag, with_tags
-from xfbench.transforms.query import select
+from xfbench.transforms.query import by_ids, select
 
 #: The first and last value of each loop, as far as the sizes tell.
 Spans = Mapping[str, tuple[Expr | None, Expr | None]]
@@ -214,7 +214,7 @@ def tile(
     lengths = _tile_sizes(kernel, inames, sizes)
     tags = [one_each(given, lengths, "tag") for given in (outer_tags, inner_tags)]
     chosen = select(kernel, within)
-    query = within and " or ".join(f"id:{statement.id}" for statement in chosen)
+    query = within and by_ids(statement.id for statement in chosen)
     tiled, parts = kernel, []
     for (loop, length), outer_tag, inner_tag in zip(lengths.items(), *tags, strict=True):
         parts.append(_part_names(tiled, loop, None, None))

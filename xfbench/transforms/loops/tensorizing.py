@@ -23,6 +23,10 @@ from xfbench.transforms.loops.tagging import parse_tag, with_tags
 
 def _chosen(name: object, kernel: Kernel, statements: Sequence[Statement], k: str) -> Instruction:
     """The instruction of that name, or else the first that keeps the types of the product."""
+    if name is not None:
+        if not isinstance(name, str) or name not in INSTRUCTIONS:
+            raise TransformError(unknown_name("instruction", name, INSTRUCTIONS))
+        return INSTRUCTIONS[name]
     parts = (part for s in statements for part in expand_statement(s, kernel).expressions[-1:])
     products = (n for part in parts for n in walk(part) if isinstance(n, Binary) and n.op == "*")
     types = [
@@ -30,15 +34,11 @@ def _chosen(name: object, kernel: Kernel, statements: Sequence[Statement], k: st
         for node in products
         if node.dtype.is_inexact and k in free_variables(node)
     ]
-    if name is not None:
-        if not isinstance(name, str) or name not in INSTRUCTIONS:
-            raise TransformError(unknown_name("instruction", name, INSTRUCTIONS))
-        return INSTRUCTIONS[name]
     fitting = [
         each
-        for left, right, total in types[:1]
+        for *factors, total in types[:1]
         for each in INSTRUCTIONS.values()
-        if total == each.c.dtype and (left == right == each.a.dtype or total == each.a.dtype)
+        if each.takes(factors, total)
     ]
     if not fitting:
         raise TransformError(

@@ -18,7 +18,7 @@ from xfbench.transforms.arguments import (
 from xfbench.transforms.loops.tagging import parse_tag
 from xfbench.transforms.memory.precomputing import precompute
 from xfbench.transforms.memory.storage import parse_space
-from xfbench.transforms.query import select
+from xfbench.transforms.query import by_ids, select
 from xfbench.transforms.rules.uses import find_uses
 from xfbench.transforms.stages.consumers import move_consumer, producers_in
 from xfbench.transforms.stages.producers import move_producer, readers_in
@@ -47,7 +47,7 @@ def _as_stage(kernel: Kernel, rule: str, loop: str) -> tuple[Kernel, str]:
     if not uses:
         raise TransformError(f"Nothing in the loop {loop!r} uses the rule {rule!r}.")
     name = fresh_name(rule, kernel.names())
-    within = " or ".join(dict.fromkeys(f"id:{use.statement}" for use in uses))
+    within = by_ids(dict.fromkeys(use.statement for use in uses))
     # In a loop that changes what the rule reads, its values must be computed anew.
     read = {a.name for a in accesses(expand(kernel.rules[rule].body, kernel))}
     places = (placement.index_of(kernel, use.statement) for use in uses)

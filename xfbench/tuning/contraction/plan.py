@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from xfbench.tuning.contraction.cutting import Part, ceil_div
@@ -92,12 +92,17 @@ def group_size(plan: Plan) -> int:
     return _count(plan, "item", "team")
 
 
+def tiled_work(shape: Contraction, lengths: Mapping[str, int]) -> float:
+    """The work on whole tiles of these lengths, over that which is wanted."""
+    return math.prod(
+        ceil_div(shape.extents[n], t) * t / shape.extents[n] for n, t in lengths.items()
+    )
+
+
 def _cost(shape: Contraction, plan: Plan) -> float:
     """A rough factor on the time: for spare room, little reuse, and short runs of memory."""
     lengths = {loop: tile_length(parts) for loop, parts in plan.items()}
-    spare = math.prod(
-        ceil_div(shape.extents[n], t) * t / shape.extents[n] for n, t in lengths.items()
-    )
+    spare = tiled_work(shape, lengths)
     cost = (
         spare**2
         * (1.1 if spare > 1 else 1)

@@ -4,7 +4,7 @@ What a row keeps lies in the registers of four lanes, as an instruction leaves i
 vector that a product sums over goes through local memory.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from xfbench.ir.evaluate import evaluate
@@ -21,6 +21,7 @@ from xfbench.transforms.memory.pipelining import double_buffer
 from xfbench.transforms.memory.privatizing import privatize_temporaries_with_inames
 from xfbench.transforms.memory.shrinking import shrink_temporary
 from xfbench.transforms.memory.storage import set_temporary_address_space
+from xfbench.transforms.query import by_ids
 from xfbench.transforms.reductions.full_tiles import round_up_tiles
 from xfbench.transforms.reductions.realize import realize_reduction
 from xfbench.transforms.rules.substitution import assignment_to_subst, expand_subst
@@ -40,10 +41,6 @@ class PassTiling:
     warps: int = 4
     warp_rows: int = 32
     stages: int = 2
-
-
-def _query(ids: Iterable[str]) -> str:
-    return " or ".join(f"id:{key}" for key in ids)
 
 
 def _as_updates(kernel: Kernel, found: Pass, target: Target) -> tuple[Kernel, Pass]:
@@ -69,7 +66,7 @@ def _as_updates(kernel: Kernel, found: Pass, target: Target) -> tuple[Kernel, Pa
     reducing = [s.id for s in ours if s.reduction_loops and found.turn in s.nest]
     last = [p.statement for p in found.products if p.vector.name in found.shared]
     if reducing and last:
-        kernel = add_dependency(kernel, _query(last), _query(reducing))
+        kernel = add_dependency(kernel, by_ids(last), by_ids(reducing))
     parallel = [*found.batch, found.rows]
     again = find_pass(kernel, [s.id for s in ours], parallel, found.sizes, target)
     assert again is not None
@@ -94,7 +91,7 @@ class _Builder(Schedule):
         ]:
             return product.summed
         name = fresh_name("term", self.kernel.names())
-        self.take(rename_iname, product.summed, name, within=_query([product.statement]))
+        self.take(rename_iname, product.summed, name, within=by_ids([product.statement]))
         return name
 
     def one_loop(self, loops: Sequence[str]) -> str:
@@ -106,7 +103,7 @@ class _Builder(Schedule):
             return first
         tile = Part("column", self.found.tile(first), None)
         block, (inner,) = self.split(first, [tile], first, "block")
-        self.take(add_inames_to_insn, block, f"({_query(self.found.ids)}) and not iname:{block}")
+        self.take(add_inames_to_insn, block, f"({by_ids(self.found.ids)}) and not iname:{block}")
         self.groups.insert(0, block)
         return inner
 

@@ -6,9 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from xfbench.ir.instructions import INSTRUCTIONS, LANES, Instruction
-from xfbench.ir.types import DType
 from xfbench.tuning.contraction.cutting import ceil_div
-from xfbench.tuning.contraction.plan import SECTOR_BYTES, VECTOR_BYTES
+from xfbench.tuning.contraction.plan import SECTOR_BYTES, VECTOR_BYTES, tiled_work
 from xfbench.tuning.contraction.shape import Contraction
 from xfbench.tuning.contraction.target import Target
 
@@ -100,13 +99,13 @@ class WarpPlan:
     @property
     def itemsize(self) -> int:
         """The bytes of an element of a tile."""
-        return DType(self.instruction.a.dtype).itemsize
+        return self.instruction.a.dtype.itemsize
 
     @property
     def sum_bytes(self) -> int:
         """The bytes of the results that one lane keeps."""
         results = self.rows.per_warp * self.columns.per_warp // LANES
-        return results * DType(self.instruction.c.dtype).itemsize
+        return results * self.instruction.c.dtype.itemsize
 
     def tile_bytes(self, shape: Contraction, stages: int = 1) -> int:
         """The least bytes of the tiles. One that is computed may have a single stage."""
@@ -123,7 +122,7 @@ def instructions_for(types: Sequence[str], total: str, target: Target) -> list[I
         each
         for each in INSTRUCTIONS.values()
         if each.capability <= target.capability and (target.tf32 or not each.lossy)
-        if each.c.dtype == total and (each.a.dtype == total or {*types} == {each.a.dtype})
+        if each.takes(types, total)
     )
     return sorted(found, key=lambda each: (not each.lossy, *each.extents.values()))
 
@@ -155,18 +154,13 @@ def obstacle(shape: Contraction, target: Target) -> str | None:
     return None if _usable(shape, target) else "its loops are shorter than an instruction's tile"
 
 
-def _spare(shape: Contraction, lengths: Mapping[str, int]) -> float:
-    """The work on whole tiles, over that which is wanted."""
-    return math.prod(
-        ceil_div(shape.extents[n], t) * t / shape.extents[n] for n, t in lengths.items()
-    )
-
-
 def _side_cost(shape: Contraction, side: Side) -> float:
     """A rough factor on the time: for spare room, little reuse, and short runs of memory."""
     lengths = side.lengths
     cost = (
-        _spare(shape, lengths) * (1 + 16 / side.per_warp) * (1 + 16 / math.prod(lengths.values()))
+        tiled_work(shape, lengths)
+        * (1 + 16 / side.per_warp)
+        * (1 + 16 / math.prod(lengths.values()))
     )
     for number, (order, volume) in enumerate(shape.streams()):
         if order and shape.varying(order[-1]) == shape.varying(side.loop):

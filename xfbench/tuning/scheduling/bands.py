@@ -17,6 +17,7 @@ from xfbench.ir.statement import Assignment, Statement, assignments
 from xfbench.ir.tags import is_hardware
 from xfbench.ir.traverse import free_variables
 from xfbench.ir.tree import Nest, loop_tree, statements_in
+from xfbench.transforms.query import by_ids
 from xfbench.tuning.contraction.shape import constant_extent
 from xfbench.tuning.scheduling.terms import Stream, Survey, Term
 
@@ -97,7 +98,7 @@ class Band:
     @property
     def query(self) -> str:
         """The query for the band's statements."""
-        return " or ".join(f"id:{key}" for key in self.ids)
+        return by_ids(self.ids)
 
     def within(self, kernel: Kernel, loop: str) -> str | None:
         """That query, if other statements have `loop` too."""

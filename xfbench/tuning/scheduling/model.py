@@ -8,9 +8,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from xfbench.backends.device import Device
+from xfbench.tuning.contraction.target import Target
 from xfbench.tuning.scheduling.bands import Band
 from xfbench.tuning.scheduling.terms import Stream, Term
 
@@ -41,6 +42,11 @@ class Machine:
     cache: int
     cached: bool
     tf32: bool = False
+
+    @property
+    def target(self) -> Target:
+        """What the forms of a contraction may count on."""
+        return replace(Target.of(self.device), tf32=self.tf32)
 
     @staticmethod
     def of(device: Device, footprint: int) -> Machine:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from functools import partial
 
 from xfbench.errors import TransformError
@@ -30,7 +30,7 @@ def pass_forms(
     kernel: Kernel, band: Band, sizes: Mapping[str, int], machine: Machine
 ) -> Iterator[Form]:
     """The form that gives the rows of `band` to warps, if it is such a pass."""
-    target = replace(Target.of(machine.device), tf32=machine.tf32)
+    target = machine.target
     if not target.capability or band.around or band.short or len(band.ids) < 2:
         return
     if (found := find_pass(kernel, band.ids, band.loops, sizes, target)) is None:

@@ -30,6 +30,7 @@ from xfbench.transforms.memory.layout import tag_array_axes
 from xfbench.transforms.memory.precomputing import precompute
 from xfbench.transforms.memory.privatizing import privatize_temporaries_with_inames, users_of
 from xfbench.transforms.memory.storage import make_atomic, temporaries
+from xfbench.transforms.query import by_ids
 from xfbench.transforms.reductions.reshaping import (
     reduction_arg_to_subst_rule,
     split_reduction_outward,
@@ -101,7 +102,7 @@ def _parted(kernel: Kernel, nest: Nest) -> Kernel:
     """Distribute one loop. What its parts hand on gets an axis, in the place of the loop."""
     *feeders, last = assignments(statements_in(nest))
     if nest.loop in last.reduction_loops:
-        return duplicate_inames(kernel, nest.loop, " or ".join(f"id:{s.id}" for s in feeders))
+        return duplicate_inames(kernel, nest.loop, by_ids(s.id for s in feeders))
     parts = [{s.id for s in statements_in(node)} for node in nest.body]
     for name in dependences(kernel).loops[nest.loop].private:
         users = {statement.id for statement in users_of(kernel, name)}

@@ -15,7 +15,6 @@ from xfbench.ir.traverse import children, reductions
 from xfbench.tuning.contraction.choices import Request, prepared, tiled, tilings
 from xfbench.tuning.contraction.cutting import ceil_div
 from xfbench.tuning.contraction.shape import Contraction, operand_nodes, outer_reductions
-from xfbench.tuning.contraction.target import Target
 from xfbench.tuning.contraction.warp_choices import ranked_tilings, warp_tilings
 from xfbench.tuning.contraction.warp_plan import WarpPlan, obstacle, plan_warps, warp_seconds
 from xfbench.tuning.scheduling.bands import Band
@@ -43,7 +42,7 @@ def tile_forms(
         return
     if set(kernel.assignment(band.ids[0]).loops) - {*band.around, *band.loops, *jammed}:
         return
-    target = replace(Target.of(machine.device), tf32=machine.tf32)
+    target = machine.target
     request = Request(tuple(sizes.items()), target.without_tensor_cores(), band.ids, band.around)
     try:
         staged, shapes = prepared(kernel, request)

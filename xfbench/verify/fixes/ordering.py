@@ -11,6 +11,7 @@ from xfbench.ir.affine import integer_value
 from xfbench.ir.kernel import Kernel, Step
 from xfbench.ir.tree import positions
 from xfbench.transforms.memory.privatizing import loop_extent, users_of
+from xfbench.transforms.query import by_ids
 from xfbench.verify.fixes.fault import Fault, Move
 from xfbench.verify.fixes.fix import Fix
 
@@ -134,7 +135,7 @@ def _shift(kernel: Kernel, ids: Sequence[str], depth: int, offset: int) -> Move:
     loop = kernel.statement(ids[0]).nest[depth]
     if all(s.id in ids for s in kernel.statements if loop in s.nest):
         return Step("shift", {"iname": loop, "offset": offset}), f"shift `{loop}` by {offset}"
-    within = " or ".join(f"id:{name}" for name in ids)
+    within = by_ids(ids)
     step = Step("shift", {"iname": loop, "offset": offset, "within": within})
     return step, f"shift the loop `{loop}` of `{ids[0]}` by {offset}"
 

@@ -7,6 +7,7 @@ from typing import Any
 from markupsafe import Markup
 
 from xfbench import analysis, tuning
+from xfbench.ir.tags import has_mark
 from xfbench.runtime.results import Check
 from xfbench.tuning.results import Advices
 from xfbench.verify import Verdict
@@ -106,7 +107,7 @@ def _memory(state: State) -> Markup:
     accesses = state.analysed("Following the accesses", tuning.memory_accesses, sizes)
     costs = state.analysed("Counting", tuning.counts, sizes)
     return join(
-        _fragments(state) if lanes.is_marked(state.node.kernel) else None,
+        _fragments(state) if has_mark(state.node.kernel.tags) else None,
         tag("h4", "Advice"),
         tag("div", awaited(_advice(state), partial(_advice_buttons, state))),
         tag("h4", "Variance"),
