@@ -108,3 +108,12 @@ def test_a_lesson_is_committed_without_outputs(lesson):
     notebook = nbformat.read(lesson, 4)
     nbformat.validate(notebook)
     assert not any(cell.get("outputs") or cell.get("execution_count") for cell in notebook.cells)
+
+
+def test_a_typo_in_a_cell_shows_the_users_line_and_the_message(kernel):
+    cell = 'xfbench.make_kernel("{[i]: 0<=i<n}", "o[i] = sqr(a[i])")'
+    with pytest.raises(AssertionError) as shown:
+        kernel("this_machine")(f"import xfbench\n{cell}")
+    place, line, message, *_ = str(shown.value).splitlines()[2:]
+    assert place.strip().startswith("Cell In") and line.strip() == cell
+    assert "no function or rule named 'sqr'" in message

@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 import xfbench as xb
+from tests.backends.instructions.test_gpu import gpu as gpu
 from xfbench.backends import build
 from xfbench.backends.fit import buffer_bytes
 from xfbench.gallery.dg import dg_divergence
@@ -57,12 +58,6 @@ def assert_right(k, sizes, device=None):
     """Without a device it runs as C, which compiles these nests faster than OpenCL's CPUs do."""
     check = xb.check(k, sizes, device=device, backend=None if device else "c")
     assert check.ok and check.verdict.status == "proved", str(check)
-
-
-@pytest.fixture(params=["cuda", "opencl"])
-def gpu(request):
-    found = [d for d in xb.devices() if d.backend == request.param and d.capability >= 80]
-    return found[0] if found else pytest.skip("there is no GPU with tensor cores")
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float64"])
