@@ -51,11 +51,13 @@ def test_a_users_schedule_is_searched_and_what_fails_is_passed_over():
 
 def test_the_built_in_families_need_only_a_kernel_and_stop_at_the_budget():
     kernel = xb.make_kernel("{[i,j]: 0<=i,j<n}", "b[i,j] = a[j,i]", dtypes={"a": "float32"})
-    tuning = xb.tune(kernel, sizes={"n": 300}, budget=4, cache=False)
+    reports = []
+    tuning = xb.tune(kernel, sizes={"n": 300}, budget=4, cache=False, progress=reports.append)
     assert tuning.state == "budget"
     assert any(t.family.startswith("transpose") and t.outcome == "timed" for t in tuning.trials)
     assert xb.prove(tuning.best).status == "proved"
-    assert tuning.trials[0].family == "as_given" or tuning.winner.trial == tuning.given
+    # A trial that is timed again moves to the end, so only the first report shows what came first.
+    assert reports[0].trials[0].family == "as_given"
     assert tuning.speedup == tuning.given.seconds / tuning.median >= 1
 
 
