@@ -1,99 +1,78 @@
 """Writes docs/transformations.md from the signatures and docstrings of the transformations."""
 
 import inspect
-import itertools
-import re
-import sys
-import textwrap
-from collections.abc import Iterator
+from collections.abc import Callable
 from pathlib import Path
 
-from xfbench.ir.steps import REGISTRY, Entry
-from xfbench.ir.text import python_literal as literal
+from xfbench.ir.kernel import Kernel
+from xfbench.ir.steps import REGISTRY
 from xfbench.tuning import isl_schedule
 
 PAGE = Path(__file__).parent.parent / "docs" / "transformations.md"
 
+#: The heading for each part of `xfbench.transforms`.
+FAMILIES = {
+    "loops": "Loops",
+    "memory": "Memory",
+    "reductions": "Reductions",
+    "rules": "Substitution rules",
+    "stages": "Fusing stages",
+    "parameters": "Sizes and types",
+}
+
 INTRODUCTION = """\
 # Transformations
 
-<!-- Written by `make docs` from the docstrings. Edit those, not this page. -->
+<!-- Written by `make docs`. Edit the docstrings or scripts/transformations_page.py instead. -->
 
-Each takes a kernel and returns a new one, with the call added to its `history`. It raises only
-for a malformed request. An illegal step is allowed, and `xb.prove` says what it breaks.
+A step takes a kernel and returns a new one, with the call added to its `history`. Step 0 is the
+original. A step raises only for a malformed request: an illegal one is allowed, and `xb.prove` says
+what it breaks.
 
-Several names may be given as a list or as one string with commas. `within=` is a query that
-chooses statements: `id:`, `reads:`, `writes:` and `iname:`, each followed by a name or a pattern
-with `*`, joined by `and`, `or` and `not`.
-"""
+This page is an index, in which `…` stands for optional arguments. **`help(xb.split_iname)` explains
+a step's arguments, and shows a nest before and after it.** The workbench's forms explain the
+arguments too.
+
+Many names are loopy's: an *iname* is a loop, an *insn* a statement, and a *subst* a
+[substitution rule](language.md#statements). Several names may be given as a list, or as one string
+with commas. `within=` chooses statements by a query such as `"writes:c and not id:init*"`, made of
+`id:`, `reads:`, `writes:`, `iname:` and `tag:`, with `and`, `or` and `not`.
+
+A loop's **tag** says how it runs:
+
+| tag | the iterations run |
+|---|---|
+| `g.0` to `g.2` | on different work-groups (CUDA's blocks) |
+| `l.0` to `l.2` | on the work items (threads) of a group, which share local memory |
+| `l.auto` | the same, on an axis that xfbench chooses |
+| `unr` | unrolled |
+| `ilp`, `ilp.seq` | innermost, unrolled or not |
+| `vec` | as the lanes of a vector |
+| `for` | in order, as without a tag |"""
 
 
 def page() -> str:
-    """An index, and then a section for each module of transformations."""
-    families: dict[str, list[str]] = {}
-    for name, entry in sorted(REGISTRY.items(), key=lambda item: _position(item[1])):
-        if not entry.creates:
-            families.setdefault(entry.function.__module__, []).append(name)
+    """A line for each step, by family and then in the order of the source."""
+    families: dict[str, list[str]] = {family: [] for family in FAMILIES}
+    steps = [entry.function for entry in REGISTRY.values() if entry.built_in and not entry.creates]
+    for step in sorted(steps, key=_position):
+        families[step.__module__.split(".")[2]].append(_line(step))
     # It records `reschedule`, and so is no step itself.
-    entries = {**REGISTRY, "isl_schedule": Entry(isl_schedule, creates=False)}
-    families[REGISTRY["reschedule"].function.__module__].append("isl_schedule")
-    index = [f"[`{name}`](#{name})" for name in sorted(itertools.chain(*families.values()))]
-    parts = [INTRODUCTION.strip(), "\n".join(index)]
-    for module, names in families.items():
-        title = (sys.modules[module].__doc__ or module).partition("\n")[0].rstrip(".")
-        parts.append(f"## {title}")
-        for name in names:
-            parts += _reference(name, entries[name])
-    return "\n\n".join(parts) + "\n"
+    families["loops"].append(_line(isl_schedule))
+    sections = (f"## {FAMILIES[name]}\n\n" + "\n".join(lines) for name, lines in families.items())
+    return "\n\n".join([INTRODUCTION, *sections]) + "\n"
 
 
-def _position(entry: Entry) -> tuple[str, int]:
-    return entry.function.__module__, inspect.unwrap(entry.function).__code__.co_firstlineno
+def _position(step: Callable[..., Kernel]) -> tuple[str, int]:
+    return step.__module__, inspect.unwrap(step).__code__.co_firstlineno
 
 
-def _cell(text: str) -> str:
-    return " ".join(text.split()).replace("|", "\\|")
-
-
-def _parameter(parameter: inspect.Parameter) -> str:
-    if parameter.default is parameter.empty or isinstance(parameter.default, tuple):
-        return str(parameter.replace(annotation=parameter.empty)).replace(", ", ",\0")
-    return f"{parameter.name}={literal(parameter.default)}"
-
-
-def _reference(name: str, entry: Entry) -> Iterator[str]:
-    words = []
-    for parameter in inspect.signature(entry.function).parameters.values():
-        if parameter.kind is parameter.KEYWORD_ONLY and "*" not in words:
-            words.append("*")
-        words.append(_parameter(parameter))
-    call = textwrap.fill(f"xb.{name}({', '.join(words)})", 100, subsequent_indent="    ")
-    yield f"### {name}"
-    yield "```text\n" + call.replace("\0", " ") + "\n```"
-    text, *sections = re.split(r"^(\w+):\n", inspect.getdoc(entry.function) or "", flags=re.M)
-    yield from _paragraphs(text)
-    for heading, body in zip(sections[::2], map(textwrap.dedent, sections[1::2]), strict=True):
-        if heading == "Args":
-            yield _arguments(body)
-        else:
-            yield from _paragraphs(body)
-
-
-def _arguments(body: str) -> str:
-    rows = ["| argument | meaning |", "|---|---|"]
-    for item in re.split(r"\n(?=\S)", body.strip()):
-        names, _, meaning = item.partition(":")
-        listed = ", ".join(f"`{name.strip()}`" for name in names.split(","))
-        rows.append(f"| {listed} | {_cell(meaning)} |")
-    return "\n".join(rows)
-
-
-def _paragraphs(text: str) -> Iterator[str]:
-    """Indented paragraphs are listings."""
-    blocks = [block for block in re.split(r"\n\s*\n", text.strip("\n")) if block.strip()]
-    for indented, group in itertools.groupby(blocks, lambda block: block.startswith("    ")):
-        joined = "\n\n".join(group)
-        yield f"```text\n{textwrap.dedent(joined).rstrip()}\n```" if indented else joined.strip()
+def _line(step: Callable[..., Kernel]) -> str:
+    _, *parameters = inspect.signature(step).parameters.values()
+    required = [p.name for p in parameters if p.default is p.empty and p.kind != p.VAR_KEYWORD]
+    shown = ["k", *required, *["…"] * (len(required) < len(parameters))]
+    summary = (inspect.getdoc(step) or "").partition("\n")[0]
+    return f"- `{step.__name__}({', '.join(shown)})`: {summary}"
 
 
 if __name__ == "__main__":
