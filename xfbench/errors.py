@@ -31,7 +31,7 @@ class TransformError(Error):
 
 
 class CodegenError(Error):
-    """The kernel cannot be expressed in OpenCL as it stands."""
+    """The kernel cannot be expressed in OpenCL, CUDA or C as it stands."""
 
 
 class ArgumentError(Error):

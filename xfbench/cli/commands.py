@@ -114,7 +114,7 @@ def declare_export(parser: argparse.ArgumentParser) -> None:
 
 
 def export(options: argparse.Namespace) -> int:
-    """Turn a recipe or a source file into a script, a notebook, a page, OpenCL or a figure."""
+    """Turn a recipe or a source file into a script, a notebook, a page, code or a figure."""
     session = common.open_file(options.file, options)
     if os.path.exists(options.out) and os.path.samefile(options.file, options.out):
         raise ArgumentError(f"{options.out} is the file that is read. Give another name.")

@@ -30,21 +30,29 @@ class Goal(Displayed):
     `xb.Workbench(k, goal=goal)` marks every state. Loops are named as in the original, and stand
     for whatever steps have made of them. All but `also` is data, which a recipe can hold.
 
+    In a hand-written answer, a loop's name stands for the loops in the same subscripts. A loop of
+    one iteration does not count, nor a parallel one that leaves over four fifths of the work to one
+    iteration. `parallel`, `groups`, `tensor_cores` and `staged` also need a proof, and groups of at
+    most 1,024 work items and 48 KiB, on whatever machine they are marked.
+
     Args:
         title: The task in a few words.
         start: The kernel to transform. Another original, or narrower sizes, do not count.
         against: A kernel that the answer must equal, however it was written.
-        sizes: The sizes at which the schedule is judged.
+        sizes: The sizes at which the schedule is judged. By default the workbench's, or 1024.
         proved: The kernel is proved equal to its original.
-        parallel: Loops that run on several work-groups or work items, rightly so.
+        parallel: Loops that run on several work-groups or work items, rightly so. A part of
+            each must spread most iterations of a statement.
         groups: The work is shared by several work-groups.
         tensor_cores: A matrix instruction does most of the work.
         independent: Loops that carry no dependence.
-        order: Loops whose innermost parts must stand in this order.
+        order: Loops whose innermost parts must stand in this order. `"i,t,i"` asks for `t` inside
+            tiles of `i`.
         loops: The most loops.
         unit_stride: Arrays that have stride 1 along `l.0`, or without it along the innermost
             loop. `{"a": "j"}` names the loop.
-        staged: Arrays that are read only to fill a tile in local memory.
+        staged: Arrays that are read only to fill a tile in local memory. It must have several
+            elements, and be reused or read in another order.
         conflict_free: Local memory has no bank conflicts.
         local_memory: The most bytes of local memory for a work-group.
         launches: The most launches.

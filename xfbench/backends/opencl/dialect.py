@@ -1,4 +1,40 @@
-"""OpenCL C 1.2."""
+"""OpenCL C 1.2.
+
+What the generated code relies on, by section of the OpenCL C 3.0 specification:
+
+- Synchronization Functions. A whole group must come to a barrier, in each iteration. It orders only
+  the address spaces that it names, and only within the group. So such loops have the same bounds
+  for the whole group, a barrier names the spaces of the arrays at stake, and a new launch starts
+  where groups depend on each other.
+- Alignment of Types; Vector Data Load and Store Functions. A vector in memory is aligned to its
+  size, and one of 3 takes the room of 4. `vloadn` and `vstoren` need only the element's alignment.
+  So a cast to a vector pointer needs an offset that is a known multiple of the width, and is never
+  made for 3.
+- Specifying Attributes of Variables. `aligned` holds up to a limit of the compiler. It is put on
+  local and private arrays that vectors touch, and trusted up to 128 bytes.
+- Aliasing Rules. A vector counts as an array of its elements, so one array is accessed as both.
+- Usual Arithmetic Conversions; Explicit Casts. Scalars are promoted as in C, and vectors are not. A
+  scalar may not outrank the vector that it meets, and vectors cannot be cast. So an operand is cast
+  where C would take another type, 8- and 16-bit results are cut back before they are compared or
+  divided, and vectors use `convert_`.
+- Relational Operators; Ternary Selection Operator. On vectors true is -1, and `?:` evaluates both
+  sides. So comparisons and choices go a lane at a time.
+- Arithmetic Operators. An integer quotient that does not exist is unspecified, and signed overflow
+  is undefined as in C99. So divisors are tested for 0 and -1, and signed data that may overflow is
+  added and multiplied as unsigned.
+- Shift Operators. The count is taken modulo the width, so one that may be out of range is tested.
+- Math Functions. `fmin` and `fmax` skip a NaN, and serve as `min` and `max`. `fmod` rounds its
+  quotient towards zero, so `%` corrects the sign.
+- Restrictions. A parameter cannot be `bool` or `size_t`, and arrays have constant lengths. So truth
+  values are passed as `uchar` and sizes as `int` or `long`, and an empty array gets one element.
+- `__local`. Local variables stand at the kernel's outermost scope, with no initial value. The proof
+  refutes a read before a write.
+- Keywords; Reserved Data Types. Many plain words are taken. Those are renamed, as are the names of
+  built-in functions and macros.
+- 64-bit Atomics, in the extension specification. Only the base extension is needed, with
+  `atom_add`, `atom_sub` and `atom_cmpxchg`. Other 64-bit updates, and all on floats, loop on
+  compare-and-swap of the bits, which ends for NaN too.
+"""
 
 from collections.abc import Mapping, Sequence
 

@@ -1,4 +1,22 @@
-"""Building and launching emitted code in this process, on a context and queue of the caller's."""
+"""Building and launching emitted code in this process, on a context and queue of the caller's.
+
+What launching relies on, here and in the runtime, by section of the OpenCL API specification:
+
+- Creating Buffer Objects. No buffer is empty, so an empty array gets a small one. A sub-buffer
+  starts at a multiple of the device's base alignment, which suits every vector type, so guard zones
+  are rounded up.
+- Executing Kernels. The global size is a multiple of the group's, so whole groups are launched and
+  an empty range is skipped. A kernel's own limit on a group may be below the device's, and is named
+  if the driver refuses a launch.
+- The table of device queries. What does not fit the limits on groups, memory and buffers is
+  refused, as is float64 where it is missing. The bytes of a kernel's parameters are left to the
+  driver, since PoCL takes more than it declares.
+- Out-of-order Execution. Only an in-order queue finishes one launch before the next. On others,
+  events chain the launches. A global temporary is shared only between calls on one queue.
+- Flush and Finish. Another queue may wait for an event only after a flush, so each call flushes.
+- Profiling Operations. Events give their times once they are complete, so they are read after the
+  queue has finished. Their unit is measured by the host's clock, since Apple's is not 1 ns.
+"""
 
 import threading
 import warnings

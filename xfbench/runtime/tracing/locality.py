@@ -95,6 +95,7 @@ def simulate_cache(
 
     The cache is fully associative and drops the line that was used longest ago. Work items run
     one after another between barriers, as on a CPU. Private arrays of up to 2 KiB are registers.
+    Where data decides the accesses it is random, and both sides of a test of computed values count.
 
     Args:
         line: The bytes in a line.
