@@ -16,7 +16,8 @@ from xfbench.ir.traverse import accesses, contains, free_variables, substitute
 from xfbench.lowering.bounds import LoopContext, loop_range, shifted
 from xfbench.lowering.dynamic import as_bound
 from xfbench.poly.bounds import constant_bounds, constant_range
-from xfbench.poly.sets import convex_cover, domain_set, split_domain
+from xfbench.poly.relations import Points
+from xfbench.poly.sets import convex_cover, domain_set, make_set, split_domain
 
 #: With at most so many quotients in its ends, an axis is launched exactly.
 _FLOORS = 3
@@ -70,6 +71,18 @@ def _plainer(lower: Expr, upper: Expr) -> tuple[Expr, Expr]:
     return (lower, upper) if floors <= _FLOORS else (lows[0], extremum("min", highs[:2]))
 
 
+def _least_upper(sets: Sequence[Points], scope: LoopContext, upper: Expr | None) -> Expr | None:
+    """The first set's upper bound if it holds for all, and else `upper`.
+
+    Bounds come from sets without their quotients, which for some statement may reach too far.
+    """
+    first = loop_range((sets[0],), scope)
+    if upper is None or first is None or first.upper in (None, upper) or accesses(first.upper):
+        return upper
+    limit = make_set(scope.dims, [compare(Var(scope.dims[-1]), "<=", first.upper)], scope.sizes)
+    return first.upper if all(points & scope.points <= limit for points in sets) else upper
+
+
 @dataclass
 class Placement:
     """Maps `statements` to ids, for launches inside the host loops `host`.
@@ -96,6 +109,8 @@ class Placement:
             if None not in ends:
                 lows, highs = zip(*filter(None, ends), strict=True)
                 return Const(min(lows)), Const(max(highs))
+        elif not self.host and len(sets) > 1:
+            found = replace(found, upper=_least_upper(sets, scope, found.upper))
         found = replace(found, upper=found.upper or self._product_bound(loop, statements))
         if found.lower is None or found.upper is None:
             raise CodegenError(

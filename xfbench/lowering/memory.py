@@ -92,3 +92,16 @@ def _atom_factor(atom: Expr, factors: Mapping[str, int]) -> int:
     if isinstance(atom, Call) and atom.function in ("min", "max"):
         return math.gcd(*(known_factor(arg, factors) for arg in atom.args))
     return 1
+
+
+def local_alignments(kernel: Kernel, function: Function) -> dict[str, int]:
+    """The bytes that each local array is aligned to.
+
+    With 16 a compiler merges the loads of neighbours. An asynchronous copy is at its fastest if it
+    fills whole rows of the banks.
+    """
+    filled = {
+        n.target.name for n in walk(function.body) if isinstance(n, Assign) and n.asynchronous
+    }
+    local = (name for name in function.temporaries if kernel.arrays[name].space == Space.LOCAL)
+    return {name: 128 if name in filled else 16 for name in local}

@@ -12,12 +12,13 @@ from xfbench.backends.cfamily.helpers import Helpers
 from xfbench.backends.cfamily.ptx import has_capability, match_lines
 from xfbench.backends.cfamily.scalars import Scalars
 from xfbench.backends.cfamily.shuffles import Registers
+from xfbench.backends.cfamily.steady import is_shared, steady_state
 from xfbench.backends.cfamily.syntax import PRECEDENCE, Extrema
 from xfbench.ir.affine import integer_value, interval
 from xfbench.ir.arrays import Space
 from xfbench.ir.expr import ONE, Expr, Var
 from xfbench.ir.instructions import INSTRUCTIONS
-from xfbench.ir.tags import Axis
+from xfbench.ir.tags import GROUP_AXES, Axis
 from xfbench.ir.traverse import free_variables, substitute
 from xfbench.ir.types import DType
 from xfbench.lowering.bounds import shifted
@@ -34,7 +35,7 @@ from xfbench.lowering.emitted import (
     Unrolled,
     walk,
 )
-from xfbench.lowering.memory import c_dimensions, packable, vector_widths
+from xfbench.lowering.memory import c_dimensions, local_alignments, packable, vector_widths
 from xfbench.lowering.program import Barrier, Commit, Program, Wait
 from xfbench.lowering.ranges import size_factors, size_ranges
 
@@ -68,6 +69,9 @@ class Printer:
         self.spans: list[tuple[int, int]] = []
         self.depth = 0
         self.registers: Registers | None = None
+        #: The variables in scope that are the same for all work items of a group.
+        self.shared: set[str] = set()
+        self.alignments: dict[str, int] = {}
 
     def code(self) -> Code:
         """The text, after the extensions and helpers that it needs."""
@@ -217,7 +221,24 @@ class Printer:
         advance = f"++{name}" if node.step == 1 else f"{name} += {node.step}"
         if node.mode == "unrolled":
             self.line("#pragma unroll")
-        opening = f"for ({self.index} {name} = {start}; {name} < {stop}; {advance}) {{"
+        outer = self.shared
+        if all(is_shared(end, outer) for end in (node.lower, node.upper)):
+            self.shared = outer | {node.loop}
+            if steady := self.dialect.capability and steady_state(self.kernel, node, self.shared):
+                spans, reached = len(self.spans), f"xb_reached{len(self.lines)}"
+                test = f"{name} < {stop} && {self.scalars.value(steady.condition).code}"
+                self.line(f"{self.index} {reached} = {start};")
+                self.line(has_capability(self.helpers, FIRST_CAPABILITY))
+                self.repeated(node, f"{start}; {test}; {advance}, {reached} = {name}", steady.body)
+                self.line("#endif")
+                del self.spans[spans:]
+                start = reached
+        self.repeated(node, f"{start}; {name} < {stop}; {advance}", node.body)
+        self.shared = outer
+
+    def repeated(self, node: For, head: str, body: Iterable[Node]) -> None:
+        name = self.names[node.loop]
+        opening = f"for ({self.index} {name} = {head}) {{"
         outer, copy = self.scalars.counters, f"xb_opaque_{name}"
         if node.opaque_in:
             register = "r" if self.scalars.index == "int32" else "l"
@@ -225,7 +246,7 @@ class Printer:
             own = {array: {**outer.get(array, {}), node.loop: copy} for array in node.opaque_in}
             self.scalars.counters = {**outer, **own}
         with self.block(opening):
-            self.nodes(node.body)
+            self.nodes(body)
         self.scalars.counters = outer
 
     def comment(self, expr: Expr) -> str:
@@ -250,10 +271,7 @@ class Printer:
         if name in self.scalars.packed:
             c_type = self.helpers.vector_type(array.dtype, dimensions.pop())
         text = f"{c_type} {self.names[name]}" + "".join(f"[{length}]" for length in dimensions)
-        # Knowing a local tile's alignment lets a compiler merge the loads of neighbours.
-        alignment = max(
-            lanes.get(name, 0) * array.dtype.itemsize, 16 * (array.space == Space.LOCAL)
-        )
+        alignment = max(lanes.get(name, 0) * array.dtype.itemsize, self.alignments.get(name, 0))
         if dimensions and alignment and name not in self.scalars.packed:
             text += f" __attribute__((aligned({alignment})))"
         return f"{self.dialect.spaces[array.space]}{text};"
@@ -301,6 +319,8 @@ class Printer:
         for line in wrapped(f"void {self.names[node.name]}(", parameters or ["void"]):
             self.line(line)
         scalars = self.scalars
+        self.alignments = local_alignments(self.kernel, node)
+        self.shared = {*node.parameters, *GROUP_AXES, *node.definitions} - node.local_loops()
         scalars.used, scalars.packed = set(), packable(self.kernel, node).difference(held)
         scalars.extrema, scalars.local_axes = Extrema(hints.opaque_extrema), hints.local_axes
         for axis, count in node.grid.items():

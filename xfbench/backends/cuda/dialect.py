@@ -14,7 +14,6 @@ from xfbench.backends.cuda.atomics import atomic_update
 from xfbench.backends.cuda.names import identifiers
 from xfbench.backends.cuda.prelude import prelude
 from xfbench.backends.cuda.resources import (
-    ALIGNMENT,
     MOST_THREADS,
     Dynamic,
     dynamic_memory,
@@ -137,7 +136,7 @@ class _Printer(Printer):
 
     def declarations(self, node: Function) -> Iterator[str]:
         if self.dynamic.length:
-            yield f"extern __shared__ __align__({ALIGNMENT}) unsigned char xb_shared[];"
+            yield "extern __shared__ __align__(128) unsigned char xb_shared[];"
         yield from super().declarations(node)
 
     def temporary(self, name: str, lanes: Mapping[str, int]) -> str:
@@ -150,7 +149,7 @@ class _Printer(Printer):
         shape = "".join(f"[{length}]" for length in lengths)
         if name in self.dynamic.offsets:
             return f"auto &{own} = *({c_type} (*){shape}) &xb_shared[{self.dynamic.offsets[name]}];"
-        return f"__shared__ __align__({ALIGNMENT}) {c_type} {own}{shape};"
+        return f"__shared__ __align__({self.alignments[name]}) {c_type} {own}{shape};"
 
     def line(self, text: str) -> None:
         for part in text.split("\n"):

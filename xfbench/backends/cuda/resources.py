@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 from xfbench.backends.fit import buffer_bytes
 from xfbench.ir.affine import interval
-from xfbench.ir.arrays import Space
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.tags import GROUP_AXES, Axis
 from xfbench.lowering.emitted import Function
+from xfbench.lowering.memory import local_alignments
 from xfbench.lowering.ranges import size_ranges
 
 #: The most blocks of a grid along x, y and z.
@@ -28,10 +28,9 @@ class Dynamic(NamedTuple):
 def dynamic_memory(kernel: Kernel, function: Function) -> Dynamic:
     """Arrays that are declared `__shared__` may take 48 KiB. Past that, all are dynamic."""
     offsets, length = {}, 0
-    for array in (kernel.arrays[name] for name in function.temporaries):
-        if array.space == Space.LOCAL:
-            offsets[array.name] = length
-            length += -(-max(buffer_bytes(array, {}), 1) // ALIGNMENT) * ALIGNMENT
+    for name, alignment in local_alignments(kernel, function).items():
+        offsets[name] = length + -length % alignment
+        length = offsets[name] + max(buffer_bytes(kernel.arrays[name], {}), 1)
     return Dynamic(offsets, length) if length > _STATIC_BYTES else Dynamic({}, 0)
 
 

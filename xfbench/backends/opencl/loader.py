@@ -17,6 +17,9 @@ from xfbench.errors import DeviceError
 
 #: Windows' default, which is the shortest and which WSL2 inherits.
 _WATCHDOG_SECONDS = 2.0
+#: NVIDIA's driver reports 48 KiB for every card, but gives a kernel what CUDA would. These are the
+#: bytes for the compute capabilities on which that is tested, less 1 KiB for the driver's own use.
+_NVIDIA_LOCAL_MEMORY = {90: 226 * 1024}
 
 
 @cached(1)
@@ -86,6 +89,9 @@ def describe(handle: Any, ordinal: int = 0) -> Device:
     kinds: dict[int, Kind] = {4: "gpu", 2: "cpu", 8: "accelerator"}  # CL_DEVICE_TYPE_*
     extensions = set(handle.extensions.split())
     is_nvidia = "cl_nv_device_attribute_query" in extensions
+    capability = is_nvidia and (
+        10 * handle.compute_capability_major_nv + handle.compute_capability_minor_nv
+    )
     # A GPU that draws the screen is reset by the system if a launch holds it for long.
     on_screen = handle.type & 4 and (
         handle.kernel_exec_timeout_nv if is_nvidia else handle.host_unified_memory
@@ -100,7 +106,7 @@ def describe(handle: Any, ordinal: int = 0) -> Device:
         vector_width=max(1, handle.native_vector_width_float),
         max_work_group_size=handle.max_work_group_size,
         max_work_item_sizes=tuple(handle.max_work_item_sizes),
-        local_memory=handle.local_mem_size,
+        local_memory=_NVIDIA_LOCAL_MEMORY.get(capability, handle.local_mem_size),
         constant_memory=handle.max_constant_buffer_size,
         max_constant_args=handle.max_constant_args,
         global_memory=handle.global_mem_size,
@@ -108,7 +114,5 @@ def describe(handle: Any, ordinal: int = 0) -> Device:
         cache_bytes=handle.global_mem_cache_size,
         extensions=tuple(sorted(extensions)),
         watchdog=_WATCHDOG_SECONDS if on_screen else None,
-        capability=10 * handle.compute_capability_major_nv + handle.compute_capability_minor_nv
-        if is_nvidia
-        else 0,
+        capability=int(capability),
     )

@@ -228,6 +228,7 @@ def united(kernel: Kernel, loop: str, ids: set[str], force: bool) -> Kernel:
         if not (numbers and numbers[0] < number < numbers[-1])
         or statement.kind != "nop"
         or loop in statement.nest
+        or statement.role  # It keeps the stages of a tree apart.
     )
     return gathered(replace(kernel, statements=tuple(statements)), ids, force)
 

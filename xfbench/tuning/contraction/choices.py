@@ -35,6 +35,7 @@ _GPU_SPACE: dict[str, list[Any]] = {
     "depth": [4, 8, 12, 16, 24, 32, 48, 64, 128],
     "buffers": [1, 2, 3],
     "load_width": [1, 2, 4],
+    "packed": [False, True],
 }
 _CPU_SPACE: dict[str, list[Any]] = {
     "lanes": [1, 2, 4, 8, 16],
@@ -45,8 +46,10 @@ _CPU_SPACE: dict[str, list[Any]] = {
     "transposed": [False, True],
     "turns": [1, 2, 4, 8, 16, 32],
 }
+#: Tiles that are copied in the background need few registers, so that many groups fit a core.
+_COPIED: dict[str, Any] = {"asynchronous": True, "buffers": 2, "columns": 8, "rows": 8}
 _MOST = {"buffers": 3, "lanes": 16, "load_width": 16, "stages": 4}
-_FLAGS = ("transposed", "rounded", "packed_rows", "swizzled")
+_FLAGS = ("transposed", "rounded", "packed_rows", "swizzled", "asynchronous", "packed")
 _FORMS = {"GPU": GpuTiling, "CPU": CpuTiling, "tensor-core": WarpTiling}
 
 
@@ -68,7 +71,7 @@ def _smaller(tiling: GpuTiling) -> Iterator[GpuTiling]:
             yield tiling
 
 
-def _usual_for_gpu(shape: Contraction) -> GpuTiling:
+def _usual_for_gpu(shape: Contraction, target: Target) -> GpuTiling:
     """As many results in registers as the length of the sum repays, and as leave enough groups."""
     results, terms = shape.volume(shape.free), shape.volume(shape.summed)
     if results < 2**20 or not shape.summed:
@@ -82,6 +85,12 @@ def _usual_for_gpu(shape: Contraction) -> GpuTiling:
     if tiling.columns == 16 and group_size(plan_free(shape, tiling)) % 128:
         # With so many registers few groups fit a core, and each must keep its four parts busy.
         tiling = replace(tiling, columns=12, rows=4)
+        if target.asynchronous:
+            tiling = replace(tiling, **_COPIED, depth=24)
+    if shape.has_window:
+        # Neighbouring results share what they read, and a tile should hold two whole windows.
+        tiling = replace(tiling, column_items=16, row_items=8, asynchronous=False, buffers=3)
+        tiling = replace(tiling, columns=min(tiling.columns, 8), depth=24)
     tiling = replace(tiling, columns=max(tiling.columns // shape.sums, 1))
     return min([tiling, *_spanning(shape, tiling)], key=lambda t: _padding_cost(shape, t, tiling))
 
@@ -110,7 +119,7 @@ def usual_tiling(shape: Contraction, target: Target) -> GpuTiling | CpuTiling:
     """The tiling that is usually good."""
     if target.kind == "cpu":
         return usual_for_cpu(shape, target.vector_bytes, target.cores)
-    tiling = _usual_for_gpu(shape)
+    tiling = _usual_for_gpu(shape, target)
     return next((t for t in _smaller(tiling) if _fits(shape, t, target)), tiling)
 
 
@@ -139,19 +148,21 @@ class Request:
     on_warps: bool = False
 
 
-def prepared(kernel: Kernel, request: Request) -> tuple[Kernel, list[Contraction]]:
+def prepared(
+    kernel: Kernel, request: Request, packed: bool = False
+) -> tuple[Kernel, list[Contraction]]:
     """The kernel in stages, and their shapes, the one with the most work first."""
     nominal = nominal_sizes(kernel, dict(request.sizes))
     with phase("Prepare the stages"):
         staged, shapes = in_stages(
-            kernel, nominal, request.target.kind, request.ids, request.around
+            kernel, nominal, request.target.kind, request.ids, request.around, packed
         )
     return staged, [replace(shape, guessed=nominal != dict(request.sizes)) for shape in shapes]
 
 
 def tiled(request: Request, kernel: Kernel, /, **chosen: Any) -> Kernel:
     """Tile every stage. What is `chosen` holds for the one with the most work."""
-    kernel, shapes = prepared(kernel, request)
+    kernel, shapes = prepared(kernel, request, chosen.get("packed", False))
     if request.on_warps and (reason := obstacle(shapes[0], request.target)):
         raise TransformError(f"Tensor cores cannot take {shapes[0].statement!r}: {reason}.")
     for shape in shapes:
@@ -237,10 +248,10 @@ def tile_contraction(
             True uses them on any device, and is refused if it does not fit.
         tf32: Let them round float32 operands to 11 bits.
         tiling: Choices in place of the usual ones. For a GPU: `column_items`, `row_items`,
-            `columns`, `rows`, `depth`, `buffers`, `load_width`, `rounded`. For a CPU: `lanes`,
-            `vectors`, `rows`, `packed_rows`, `panels`, `transposed`, `turns`. For tensor cores:
-            `row_warps`, `column_warps`, `warp_rows`, `warp_columns`, `depth`, `terms`, `stages`,
-            `band`, `swizzled`.
+            `columns`, `rows`, `depth`, `buffers`, `load_width`, `asynchronous`, `packed`,
+            `rounded`. For a CPU: `lanes`, `vectors`, `rows`, `packed_rows`, `panels`,
+            `transposed`, `turns`. For tensor cores: `row_warps`, `column_warps`, `warp_rows`,
+            `warp_columns`, `depth`, `terms`, `stages`, `band`, `swizzled`.
     """
     a_kernel(kernel, "tile_contraction")
     warps = _wants_warps(tensor_cores, a_flag(tf32, "tf32"), tiling)
@@ -266,7 +277,7 @@ def tile_contraction(
         raise TransformError(f"{error} {hint}") from None
 
 
-def _variations(usual: GpuTiling | CpuTiling) -> Iterator[Mapping[str, Any]]:
+def _variations(usual: GpuTiling | CpuTiling, target: Target) -> Iterator[Mapping[str, Any]]:
     """Changes to the usual tiling that often pay."""
     yield {}
     if isinstance(usual, CpuTiling):
@@ -275,6 +286,11 @@ def _variations(usual: GpuTiling | CpuTiling) -> Iterator[Mapping[str, Any]]:
         yield from ({"vectors": n, "rows": rows} for n, rows in ((3, 4), (2, 5), (2, 4)))
         yield from ({"panels": count} for count in (1, 2) if count != usual.panels)
         return
+    if target.asynchronous and usual.depth < 16:
+        yield {"asynchronous": True}
+    elif target.asynchronous:
+        yield _COPIED | {"packed": usual.asynchronous}
+        yield {"asynchronous": True, "buffers": 2, "packed": True}
     yield from ({"depth": depth} for depth in (8, 16) if depth != usual.depth)
     yield from ({"column_items": 16, "row_items": 8, "columns": 8, "depth": 16}, {"rows": 4})
     yield from ({"columns": columns, "rows": 4, "depth": 8} for columns in (16, 12, 4))
@@ -291,8 +307,10 @@ def tilings(
     """The values of each choice that are worth a search, and the tilings to try first."""
     usual = usual_tiling(shape, target)
     space = _GPU_SPACE if target.kind == "gpu" else _CPU_SPACE
+    if target.kind == "gpu" and target.asynchronous:
+        space = space | {"asynchronous": [False, True]}
     first = {name: getattr(usual, name) for name in space}
     if isinstance(usual, CpuTiling):
         first["turns"] = usual_turns(shape, usual, target.cores)
-    starts = [first | dict(change) for change in _variations(usual)]
+    starts = [first | dict(change) for change in _variations(usual, target)]
     return {n: sorted({*values, *(s[n] for s in starts)}) for n, values in space.items()}, starts

@@ -1,5 +1,6 @@
 """What the GPU and CPU forms share: cutting loops into parts, and fetching an operand."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -9,12 +10,15 @@ from xfbench.ir.tags import GROUP_AXES
 from xfbench.ir.traverse import free_variables, walk
 from xfbench.transforms import placement
 from xfbench.transforms.loops.nesting import prioritize_loops
-from xfbench.transforms.loops.splitting import split_iname
+from xfbench.transforms.loops.splitting import join_inames, split_iname
 from xfbench.transforms.loops.tagging import tag_inames
 from xfbench.transforms.memory.layout import tag_array_axes
 from xfbench.transforms.memory.precomputing import precompute
 from xfbench.transforms.rules.uses import arguments_of
 from xfbench.tuning.contraction.shape import Contraction, constant_extent, operand_nodes
+
+#: With so many groups, a last wave that leaves cores idle costs little.
+_ENOUGH_GROUPS = 4096
 
 
 @dataclass(frozen=True)
@@ -96,12 +100,28 @@ class Schedule:
         return ceil_div(self.shape.extents[loop], self.tiles[loop])
 
     def spread(self, loops: Sequence[str]) -> list[str]:
-        """Put the three longest tile loops on work-groups. Gives all, outermost first."""
+        """Put the three longest tile loops on work-groups. Gives all, outermost first.
+
+        If those make few groups, the first is joined with the others, at their present length.
+        """
         longest = sorted(loops, key=self.count)[::-1]
+        groups = math.prod(map(self.count, longest[:3]))
+        for loop in (loop for loop in longest[3:] if self.count(loop) > 1):
+            if groups < _ENOUGH_GROUPS:
+                groups *= self.count(loop)
+                self._join_blocks(longest[0], loop)
         tags = dict(zip((self.blocks[loop] for loop in longest), GROUP_AXES, strict=False))
         self.tag(tags)
         rest = (self.blocks[n] for n in loops if self.blocks[n] not in tags)
         return [*self.shape.around, *reversed(tags), *rest]
+
+    def _join_blocks(self, first: str, loop: str) -> None:
+        share = Part("share", self.count(loop), None)
+        self.blocks[loop], (inner,) = self.split(self.blocks[loop], [share], loop, "round")
+        outer, joined = self.blocks[first], self.fresh(f"{first}_{loop}_block")
+        self.nest([outer, inner])
+        self.kernel = join_inames(self.kernel, [outer, inner], joined)
+        self.blocks[first] = joined
 
     def tag(self, tags: Mapping[str, str]) -> None:
         """Tag loops, if there are any."""

@@ -3,12 +3,13 @@
 import math
 from dataclasses import replace
 
+from xfbench.ir.evaluate import evaluate
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.tags import LOCAL_AXES
 from xfbench.transforms.memory.layout import pad_array
 from xfbench.transforms.memory.pipelining import double_buffer, fetch_ahead
 from xfbench.transforms.reductions.full_tiles import round_up_tiles
-from xfbench.tuning.contraction.cutting import Part
+from xfbench.tuning.contraction.cutting import Fetch, Part
 from xfbench.tuning.contraction.plan import (
     VECTOR_BYTES,
     GpuTiling,
@@ -34,7 +35,8 @@ def local_bytes(shape: Contraction, tiling: GpuTiling) -> int:
     elements = sum(
         math.prod(lengths[loop] for loop in shape.operands[n].loops) for n in _staged(shape)
     )
-    return elements * shape.itemsize * (2 if tiling.buffers == 3 else 1)
+    copies = tiling.buffers if tiling.asynchronous else max(tiling.buffers - 1, 1)
+    return elements * shape.itemsize * copies
 
 
 def tile_for_gpu(kernel: Kernel, shape: Contraction, tiling: GpuTiling) -> Kernel:
@@ -60,29 +62,46 @@ def tile_for_gpu(kernel: Kernel, shape: Contraction, tiling: GpuTiling) -> Kerne
         (item for item in items if item[0].length > 1), key=lambda item: str(item[0].tag)
     )
     group = [replace(part, role=role) for (part, _), role in zip(items, "xyz", strict=False)]
+    repeats = bool(summed) and tiling.buffers > 1 and steps.count(summed[-1]) > 1
     tiles: list[str] = []
+    copied: list[str] = []
     registers: list[str] = []
     for number in _staged(shape):
         fetch = steps.fetch(number, within, outer, "local")
-        if steps.arrange(fetch, [loop for _, loop in items]):
-            # The fetch writes down columns, which would else all lie in one bank.
-            steps.kernel = pad_array(
-                steps.kernel,
-                fetch.tile,
-                max(VECTOR_BYTES // shape.itemsize, 1),
-                len(fetch.axes) - 1,
-            )
-        own = steps.share_out(fetch, number, group, tiling.load_width)
-        tiles.append(fetch.tile)
-        if tiling.buffers > 1 and steps.count(summed[-1]) > 1:
+        turned = steps.arrange(fetch, [loop for _, loop in items])
+        steps.kernel = _padded(steps.kernel, fetch, turned, max(VECTOR_BYTES // shape.itemsize, 1))
+        is_copy = repeats and tiling.asynchronous and not shape.operands[number].computed
+        own = steps.share_out(fetch, number, group, 1 if is_copy and turned else tiling.load_width)
+        (copied if is_copy else tiles).append(fetch.tile)
+        if repeats and not is_copy:
             registers += steps.through_registers(fetch, own, outer[-1])
     if registers:
         steps.kernel = fetch_ahead(steps.kernel, registers, outer[-1])
-    if tiles and tiling.buffers == 3 and steps.count(summed[-1]) > 1:
+    if tiles and repeats and (tiling.buffers == 3 or tiling.asynchronous):
         steps.kernel = double_buffer(steps.kernel, tiles, outer[-1], ahead=False)
     inner = [part for loop in shape.free for part in steps.parts[loop]]
     ragged = shape.guessed or any(shape.extents[n] % steps.tiles[n] for n in shape.free)
-    rounded = ragged if tiling.rounded is None else tiling.rounded
-    if rounded and shape.plain and inner and len(tiles) == len(shape.operands):
-        return round_up_tiles(steps.kernel, inner)
+    # Guards around a window's terms would take the compiler several times as long.
+    rounded = (
+        ragged or shape.has_window or bool(copied) if tiling.rounded is None else tiling.rounded
+    )
+    if rounded and shape.plain and inner and len(tiles + copied) == len(shape.operands):
+        steps.kernel = round_up_tiles(steps.kernel, inner)
+    if copied:
+        return double_buffer(
+            steps.kernel, copied, outer[-1], buffers=tiling.buffers, asynchronous=True
+        )
     return steps.kernel
+
+
+def _padded(kernel: Kernel, fetch: Fetch, turned: bool, lanes: int) -> Kernel:
+    """Pad the rows of a tile, in which a vector has so many `lanes`."""
+    if turned:
+        # The fetch writes down columns, which would else all lie in one bank.
+        return pad_array(kernel, fetch.tile, lanes, len(fetch.axes) - 1)
+    if len(fetch.axes) > 1 and len(fetch.axes[-1]) > 1:
+        # A window makes a row longer than its results. The next should still start on a vector.
+        row = evaluate(kernel.arrays[fetch.tile].shape[-1], {})
+        if row > lanes and row % lanes:
+            return pad_array(kernel, fetch.tile, -row % lanes)
+    return kernel

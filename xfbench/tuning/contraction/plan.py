@@ -29,6 +29,9 @@ class GpuTiling:
         buffers: With 2, the next tiles are loaded into registers during the work on these. With 3,
             local memory is double too.
         load_width: The most neighbouring elements that a work item loads at once.
+        asynchronous: Fill so many buffers by copies in the background, and not through registers.
+        packed: First copy, with a side's loop fastest, the operands that are contiguous along the
+            sum and often reused.
         rounded: Work on partial tiles as on full ones, and guard only the results. By default,
             if the sizes are not known to fill all tiles.
     """
@@ -40,6 +43,8 @@ class GpuTiling:
     depth: int = 16
     buffers: int = 3
     load_width: int = 4
+    asynchronous: bool = False
+    packed: bool = False
     rounded: bool | None = None
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from xfbench.ir.affine import integer_value
 from xfbench.ir.evaluate import evaluate
@@ -48,6 +48,7 @@ class Contraction:
         around: The sequential loops that it stands in. They stay as they are.
         dtype: The type in which it sums, and `op` what it does in place of that, such as `min`.
         sums: How many accumulators each result needs.
+        has_window: Whether an index adds a summed loop to a free one, as in a convolution.
         guessed: Whether some of `extents` rest on sizes that nobody gave.
     """
 
@@ -63,6 +64,7 @@ class Contraction:
     sums: int = 1
     guessed: bool = False
     op: str = "sum"
+    has_window: bool = False
 
     def varying(self, loop: str) -> frozenset[int]:
         """The numbers of the operands that vary with `loop`. The others are reused along it."""
@@ -196,6 +198,7 @@ def describe(
     plain, sums = _is_plain(statement), max(len(set(outer_reductions(statement))), 1)
     op = next((reduction.op for reduction in outer_reductions(statement)), "sum")
     dtype = next((r.dtype for r in outer_reductions(statement)), statement.value.dtype)
-    return Contraction(
-        statement_id, free, summed, operands, extents, itemsize, plain, dtype, kept, sums, op=op
-    )
+    indices = (free_variables(index) for access in touched for index in access.indices)
+    window = any(names & {*free} and names & {*summed} for names in indices)
+    shape = Contraction(statement_id, free, summed, operands, extents, itemsize, plain, dtype, kept)
+    return replace(shape, sums=sums, op=op, has_window=window)

@@ -282,17 +282,19 @@ class _Factorizer:
                 self._name(name, group)
 
 
-def _better_fastest(shape: Contraction, number: int) -> str | None:
+def _better_fastest(shape: Contraction, number: int, packed: bool) -> str | None:
     """The loop along which an operand had better be contiguous, if it is not."""
     operand = shape.operands[number]
     fastest, summed = operand.order[-1], [n for n in operand.order if n in shape.summed]
     # A tile cannot be long along two summed loops.
     rivals = [other.order[-1] for other in shape.operands[:number] if other.order]
-    clash = fastest in summed and any(n in shape.summed and n != fastest for n in rivals)
+    clash = any(n in shape.summed and n != fastest for n in rivals)
+    is_short = shape.extents[fastest] * operand.itemsize < 16
+    clash = fastest in summed and (clash or is_short or packed)
     return next((n for n in reversed(shape.free) if n in operand.loops), None) if clash else None
 
 
-def _reordered(kernel: Kernel, shape: Contraction) -> Kernel:
+def _reordered(kernel: Kernel, shape: Contraction, packed: bool) -> Kernel:
     """Copy first, with another axis fastest, the operands that are used often enough to pay."""
     nodes = operand_nodes(kernel.assignment(shape.statement))
     for number, (node, operand) in enumerate(zip(nodes, shape.operands, strict=True)):
@@ -302,7 +304,7 @@ def _reordered(kernel: Kernel, shape: Contraction) -> Kernel:
             plain and len(operand.loops) > 1 and reuse >= _REUSE_TO_COPY and all(shape.sides())
         ):
             continue
-        if loop := _better_fastest(shape, number):
+        if loop := _better_fastest(shape, number, packed):
             indices = arguments_of(node)
             kernel = precompute(
                 kernel,
@@ -357,6 +359,7 @@ def in_stages(
     kind: str,
     ids: Sequence[str] | None = None,
     around: Sequence[str] | None = None,
+    packed: bool = False,
 ) -> tuple[Kernel, list[Contraction]]:
     """The statements `ids`, or all, as stages with independent iterations and loops of their own.
 
@@ -382,6 +385,6 @@ def in_stages(
         factorizer.factorize(statement.id)
     kernel = factorizer.kernel
     for statement in ours(kernel) if kind == "gpu" else ():
-        kernel = _reordered(kernel, describe(kernel, statement.id, sizes, around))
+        kernel = _reordered(kernel, describe(kernel, statement.id, sizes, around), packed)
     shapes = (describe(kernel, statement.id, sizes, around) for statement in ours(kernel))
     return kernel, sorted(shapes, key=lambda shape: -shape.volume(list(shape.extents)))

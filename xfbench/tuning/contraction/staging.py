@@ -33,8 +33,8 @@ def _shares(
             [p for p, c in zip(group, choice, strict=True) if c == n] for n in range(len(lengths))
         ]
         turns = math.prod(ceil_div(n, tile_length(s)) for n, s in zip(lengths, shares, strict=True))
-        run = tile_length(shares[-1]) if group and group[0] in shares[-1] else 0
-        if turns < fewest and run >= min(least, lengths[-1]):
+        run = tile_length(list(itertools.takewhile(shares[-1].__contains__, group)))
+        if turns < fewest and group and run >= min(least, lengths[-1]):
             best, fewest = shares, turns
     return best
 

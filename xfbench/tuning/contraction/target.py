@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from xfbench import runtime
+from xfbench.backends.cfamily.copies import FIRST_CAPABILITY
 from xfbench.backends.device import Device
 from xfbench.errors import ArgumentError, DeviceError, unknown_name
 from xfbench.ir.kernel import Kernel
@@ -18,6 +19,7 @@ class Target:
     Attributes:
         capability: That of its tensor cores, as `Device.capability`. 0 if they are not to be used.
         tf32: Whether they may round float32 operands.
+        asynchronous: Whether it copies to local memory in the background.
     """
 
     kind: str
@@ -27,13 +29,16 @@ class Target:
     cores: int = 4
     capability: int = 0
     tf32: bool = False
+    asynchronous: bool = False
 
     @staticmethod
     def of(device: Device) -> Target:
         kind = "cpu" if device.kind == "cpu" else "gpu"
         width = min(max(4 * device.vector_width, 16), 64)
         limits = device.local_memory, device.max_work_group_size, width, device.compute_units
-        return Target(kind, *limits, device.capability)
+        return Target(
+            kind, *limits, device.capability, asynchronous=device.capability >= FIRST_CAPABILITY
+        )
 
     def without_tensor_cores(self) -> Target:
         """For the other forms, whose tiles gain nothing from more local memory than is usual."""

@@ -41,12 +41,12 @@ def ranked_tilings(shape: Contraction, target: Target) -> list[WarpTiling]:
     """The common tilings that fit the device, the most promising first."""
     size = plan_warps(shape, WarpTiling(), target).itemsize
     streamed = any(operand.computed for operand in shape.operands)
-    groups = [(2, 2, 64, 64), (2, 4, 64, 64), (2, 2, 32, 64), (4, 2, 32, 64), (2, 2, 64, 32)]
+    groups = [(2, 2, 64, 64), (2, 4, 64, 64), (2, 2, 64, 32), (2, 2, 32, 64), (4, 2, 32, 64)]
     groups += [(2, 2, 32, 32), (2, 2, 16, 64), (2, 2, 16, 32), (2, 2, 16, 16), (1, 1, 16, 16)]
-    terms, depth = (16, 32) if size == 2 else (8, 16)
+    terms, depth = (16, 32 if streamed else 64) if size == 2 else (8, 16)
     if size == 8 and shape.volume(shape.summed) < 256:
         # The finest instruction leaves the least of a short sum's last tile empty.
-        terms, depth = 4, 36
+        terms, depth = 4, 12 if streamed else 36
     found: dict[str, tuple[float, WarpTiling]] = {}
     for group in groups:
         tiling = WarpTiling(*group, depth=depth, terms=terms)
@@ -59,10 +59,12 @@ def ranked_tilings(shape: Contraction, target: Target) -> list[WarpTiling]:
         # Two groups should fit a core, so that one computes while the other starts or ends.
         room = replace(target, local_memory=min(target.local_memory, 100 * 1024))
         options = [replace(tiling, stages=n) for n in ((2,) if streamed else (4, 3, 2))]
+        if depth == 64:
+            options[2:2] = [replace(each, depth=32) for each in options]
         options += [replace(each, depth=8) for each in options if (size, depth) == (8, 16)]
         options.append(replace(tiling, stages=1))
         if best := next((each for each in options if _fits(shape, each, room)), None):
-            waiting = 1 + (0.8 / best.stages**2 + 0.02 * abs(plan.warps - 4))
+            waiting = 1 + (0.8 / best.stages**2 + 0.04 * abs(plan.warps - 4))
             found.setdefault(repr(plan), (waiting * warp_seconds(shape, plan, target.cores), best))
     return [tiling for _, tiling in sorted(found.values(), key=lambda pair: pair[0])]
 

@@ -14,7 +14,7 @@ from xfbench.tuning.contraction.target import Target
 #: What a core does in a second: products, by the bytes of a factor; and bytes through local memory
 #: and from the cache. They rank tilings, and are no forecast.
 PRODUCT_RATES = {2: 2.4e12, 4: 1.2e12, 8: 2.2e11}
-LOCAL_RATE, CACHE_RATE = 2.2e11, 4e10
+LOCAL_RATE, CACHE_RATE = 2.2e11, 8e10
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import combinations
 
 from xfbench.analysis import dependences
 from xfbench.analysis.graph import Dependence
@@ -41,6 +42,8 @@ class Band:
         own: The temporaries that live within one iteration of `loops`, each with the axes that
             only tell iterations apart, and the number of elements on its other axes.
         scratch: The temporaries that iterations of these loops take turns to use.
+        alongside: For some of `rows`, an earlier one that could run in the same pass: the two
+            reduce over the same array, and neither waits for the other.
         parts: If it has no parallel loop, the bands in its outermost loop. If it stands for a
             chain of stages, those.
     """
@@ -56,6 +59,7 @@ class Band:
     overlapping: tuple[str, ...]
     own: Mapping[str, tuple[tuple[bool, ...], int]]
     scratch: Mapping[str, tuple[str, ...]]
+    alongside: Mapping[str, str]
     parts: tuple[Band, ...] = ()
 
     def volume(self, loops: Sequence[str]) -> int:
@@ -198,6 +202,31 @@ class _Finder:
                 rows.append(max(reversed(loops), key=merit))
         return rows
 
+    def _alongside(
+        self, terms: Sequence[Term], rows: Sequence[str], extents: Mapping[str, int]
+    ) -> dict[str, str]:
+        ids = [term.statement for term in terms if not term.reduced]
+        edges = [e for e in self._edges(set(ids), ()) if e.source != e.sink and not e.carrier]
+        passes = [t for t in terms if len(t.reduced) == 1 and t.reduced[0] in rows]
+        found: dict[str, str] = {}
+        for first, second in combinations(passes, 2):
+            (ours,), (theirs,) = first.reduced, second.reduced
+            span = ids[ids.index(first.statement) : ids.index(second.statement) + 1]
+            arrays = [
+                {s.array for s in t.streams if t.reduced[0] in s.strides} for t in (first, second)
+            ]
+            if (
+                arrays[0] & arrays[1]
+                and first.loops[:-1] == second.loops[:-1]
+                and ours != theirs
+                and extents[ours] == extents[theirs]
+                and found.keys().isdisjoint([ours, theirs])
+                and all(sum(loop in term.loops for term in terms) == 1 for loop in (ours, theirs))
+                and not any(edge.source in span and edge.sink in span for edge in edges)
+            ):
+                found[theirs] = ours
+        return found
+
     def _short(
         self,
         statements: Sequence[Assignment],
@@ -238,11 +267,12 @@ class _Finder:
         is_sequence = not loops and node.loop not in statements[-1].reduction_loops
         plain = self._plain_reads(ids, loops[0]) if loops else {}
         second = {s.array for t in terms for s in t.streams if s.is_contiguous((*loops, "", "")[1])}
+        rows = self._rows(terms, (*around, *loops, *short), extents)
         return Band(
             ids=ids,
             around=around,
             loops=tuple(loops),
-            rows=tuple(self._rows(terms, (*around, *loops, *short), extents)),
+            rows=tuple(rows),
             short=short,
             extents=extents,
             terms=terms,
@@ -250,6 +280,7 @@ class _Finder:
             overlapping=tuple(name for name, found in plain.items() if _are_neighbours(found)),
             own=dict(self._own(statements, loops)),
             scratch=self._scratch(statements, loops),
+            alongside=self._alongside(terms, rows, extents) if loops else {},
             parts=tuple(self.bands(node.body, (*around, node.loop))) if is_sequence else (),
         )
 

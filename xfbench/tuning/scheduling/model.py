@@ -106,7 +106,7 @@ def _walks(band: Band, term: Term, stream: Stream, machine: Machine) -> float:
 
 def _traffic(band: Band, machine: Machine, fastest: Collection[str], at_once: float) -> float:
     """The bytes that one run of the band moves, with `at_once` of its iterations under way."""
-    passes: dict[tuple[str, bool], dict[int, float]] = {}
+    passes: dict[tuple[str, bool], dict[object, float]] = {}
     at_once = min(at_once, results := band.volume(band.loops))
     for term, stream in band.streams():
         spread = band.volume([loop for loop in stream.strides if loop not in band.around])
@@ -120,7 +120,9 @@ def _traffic(band: Band, machine: Machine, fastest: Collection[str], at_once: fl
         elif not machine.is_cpu and stream.jumps(_along(term, fastest)):
             volume *= 1 + _apart(stream, machine) / 4
         volume *= _walks(band, term, stream, machine)
-        passes.setdefault((stream.array, stream.writes), {})[id(term)] = volume
+        row = None if machine.is_cpu else _along(term, {*band.alongside, *band.alongside.values()})
+        key = band.alongside.get(row, row) if row else id(term)
+        passes.setdefault((stream.array, stream.writes), {})[key] = volume
     once = sum(max(volumes.values()) for volumes in passes.values())
     again = sum(sum(volumes.values()) for volumes in passes.values()) - once
     # What an iteration touches again has left the cache, if those under way do not fit it.

@@ -6,12 +6,13 @@ They know of a kernel only what its `Band` says.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 from xfbench.analysis import stride
 from xfbench.ir.kernel import Kernel
+from xfbench.transforms.loops.fusion import fuse_loops
 from xfbench.transforms.loops.splitting import split_iname
 from xfbench.transforms.loops.tagging import use_sub_groups
 from xfbench.transforms.memory.layout import pad_array
@@ -107,7 +108,7 @@ def _spread(
         _transposed(steps, items, min(width, items), each)
     else:
         _plane(steps, items, min(width, items), each, lanes, local)
-    return steps.finish()
+    return _in_one_pass(band, steps.finish(), {row: row for row in band.rows})
 
 
 def _rows_form(band: Band, machine: Machine) -> Form:
@@ -169,11 +170,23 @@ def _rows(
         steps.tag(loops[0], "g.0")
     for loop, axis in zip(loops[1:], ("g.1", "g.2"), strict=False):
         steps.tag(loop, axis)
-    for loop in band.rows:
-        turn = steps.split(steps.lanes(loop, lanes), width, inner="l.0")[0]
-        if each > 1:
-            steps.split(turn, each, inner="unr")
-    return _trading(steps.finish(shares_rows=True), shuffles)
+    turns = {
+        row: _shared_out(steps, steps.lanes(row, lanes), width, "l.0", each) for row in band.rows
+    }
+    return _in_one_pass(band, _trading(steps.finish(shares_rows=True), shuffles), turns)
+
+
+def _shared_out(steps: Steps, loop: str, items: int, axis: str, each: int) -> str:
+    """Share a loop among work items, with `each` iterations in flight. Gives what is left."""
+    turn = steps.split(loop, items, inner=axis)[0]
+    return steps.split(turn, each, inner="unr")[0] if each > 1 else turn
+
+
+def _in_one_pass(band: Band, kernel: Kernel, turns: Mapping[str, str]) -> Kernel:
+    """Fuse the reductions that can run alongside each other. `turns` has their outer loops."""
+    for later, first in band.alongside.items():
+        kernel = fuse_loops(kernel, turns[first], turns[later])
+    return kernel
 
 
 def _has_bounded_rows(kernel: Kernel, band: Band) -> bool:
@@ -215,11 +228,8 @@ def _columns(band: Band, kernel: Kernel, width: int, height: int, each: int) -> 
     others = sorted(band.loops[1:], key=lambda loop: -band.extents[loop])
     for loop, axis in zip(others, ("g.1", "g.2"), strict=False):
         steps.tag(loop, axis)
-    for loop in band.rows:
-        turn = steps.split(loop, height, inner="l.1")[0]
-        if each > 1:
-            steps.split(turn, each, inner="unr")
-    return steps.finish(shares_rows=True)
+    turns = {row: _shared_out(steps, row, height, "l.1", each) for row in band.rows}
+    return _in_one_pass(band, steps.finish(shares_rows=True), turns)
 
 
 def _shared_form(band: Band, loop: str, machine: Machine) -> Form:
