@@ -16,6 +16,17 @@ def awkward():
     return points_of("{[n,x,y]: n >= 0 and 0 <= x <= n and 0 <= y <= n + 3 and n + 3y = 2}")
 
 
+@pytest.mark.parametrize("op", ["<", "<=", ">", ">=", "=="])
+@pytest.mark.parametrize("divisor", [3, -3])
+def test_a_bound_that_is_a_quotient(op, divisor):
+    i, j = Var("i"), Var("j")
+    bound = compare(2 * i, op, (5 * j - i + 1) // divisor + j)
+    found = make_set(["i", "j"], [*in_range(i, -6, 7), *in_range(j, -6, 7), bound], [])
+    every = ((a, b) for a in range(-6, 7) for b in range(-6, 7))
+    inside = (f"[{a}, {b}]" for a, b in every if evaluate(bound, {"i": a, "j": b}))
+    assert found.equals(points_of(f"{{{'; '.join(inside)}}}"))
+
+
 def test_the_first_point():
     assert awkward().first() == (2, 0, 0)
     assert points_of(f"{{[i]: i > {2**70} and i mod 3 = 0}}").first() == (2**70 + 2,)

@@ -61,8 +61,8 @@ def shifted(expr: Expr, amount: int) -> Expr:
         rest = form.plus(Linear({atom: 1}), -1)
         if isinstance(atom, Call) and atom.function in ("min", "max") and not rest.terms:
             return Call(atom.function, tuple(shifted(arg, rest.constant) for arg in atom.args))
-        if isinstance(atom, Binary) and atom.op == "//" and integer_value(atom.right):
-            return simplify(atom.left + atom.right * rest.expr()) // atom.right
+        if isinstance(atom, Binary) and atom.op == "//" and (by := integer_value(atom.right)):
+            return linear(atom.left).plus(rest, by).expr() // atom.right
     return form.expr()
 
 

@@ -14,6 +14,9 @@ from xfbench.ir.expr import Binary, Call, Const, Expr, Select, Unary, Var, all_o
 from xfbench.ir.traverse import free_variables, substitute
 from xfbench.poly.solver import CONTEXT, PARAM, SET, isl_value
 
+#: isl simplifies a whole set for each row that it is given, so many rows go into several sets.
+_BATCH = 12
+
 
 class _Space(NamedTuple):
     """Named parameters, and `dims` variables that are called "@0", "@1" and so on."""
@@ -86,6 +89,15 @@ def _holding(condition: Expr, space: _Space) -> isl.Set:
     return _sum(form, space).nonneg_set()
 
 
+def _multiplied_out(form: Linear) -> Linear:
+    """A form that is at least 0 where `form` is, without a lone quotient such as a loop bound's."""
+    match [(atom, sign) for atom, sign in form.terms.items() if not isinstance(atom, Var)]:
+        case [(Binary("//", left, Const(int(divisor))) as quotient, 1 | -1 as sign)] if divisor > 0:
+            whole = form.plus(Linear({quotient: sign}), -1).times(divisor).plus(linear(left), sign)
+            return whole if sign > 0 else whole.plus(Linear({}, divisor - 1))
+    return form
+
+
 @cached()
 def _as_row(condition: Expr) -> tuple[bool, int, dict[str, int]] | None:
     """For a comparison of plain linear sides: whether it is `== 0` or `>= 0`, and of what."""
@@ -94,6 +106,7 @@ def _as_row(condition: Expr) -> tuple[bool, int, dict[str, int]] | None:
     form = linear(condition.left - condition.right) if condition.op == "==" else slack(condition)
     if form is None:
         return None
+    form = form if condition.op == "==" else _multiplied_out(form)
     terms = {atom.name: factor for atom, factor in form.terms.items() if isinstance(atom, Var)}
     return (condition.op == "==", form.constant, terms) if len(terms) == len(form.terms) else None
 
@@ -126,15 +139,17 @@ class System(NamedTuple):
     def encode(self) -> isl.Set:
         """The set."""
         local, params = _local(self.space), len(self.space.params)
-        piece = isl.BasicSet.universe(local.get_space())
-        for equation, constant, terms in self.rows:
+        pieces = [isl.BasicSet.universe(local.get_space())] * (len(self.rows) // _BATCH + 1)
+        for number, (equation, constant, terms) in enumerate(self.rows):
             row = (isl.Constraint.alloc_equality if equation else isl.Constraint.alloc_inequality)(
                 local
             )
             for column, factor in terms:
                 place = (PARAM, column) if column < params else (SET, column - params)
                 row = row.set_coefficient_val(*place, isl_value(factor))
-            piece = piece.add_constraint(row.set_constant_val(isl_value(constant)))
+            row = row.set_constant_val(isl_value(constant))
+            pieces[number // _BATCH] = pieces[number // _BATCH].add_constraint(row)
+        piece = reduce(isl.BasicSet.intersect, pieces)
         if not self.others:
             return piece.to_set()
         return piece.to_set().intersect(_holding(all_of(self.others), self.space))
