@@ -1,5 +1,7 @@
 """Indices, conditions and loop bounds that come from data."""
 
+from dataclasses import replace
+
 import pytest
 
 import xfbench as xb
@@ -170,3 +172,14 @@ def test_a_race_with_bounds_from_data_gets_a_witness_that_can_happen():
 def test_equal_terms_from_data_cancel(text, status):
     k = kernel("{[i,a]: 0<=i<n and 0<=a<8}", f"for i, a\n{text}\nend", shapes={"o": "length"})
     assert prove_in_process(xb.tag_inames(k, "a:l.0")).status == status
+
+
+def test_a_guard_on_converted_loops_must_hold_wherever_the_original_sums():
+    text = "o[i,j] = sum(k, a[i,k]*a[j,k]) if int64(j) <= int64(i) else 0"
+    k = xb.realize_reduction(kernel("{[i,j,k]: 0<=i,j,k<n}", text))
+    proved(k)
+    (update,) = (s for s in k.assignments if "k" in s.loops)
+    (guard,) = (c for c in update.domain if "int64" in str(c.expr))
+    strict = replace(guard, expr=replace(guard.expr, op="<"))
+    domain = tuple(strict if c == guard else c for c in update.domain)
+    assert prove_in_process(tampered(k, update.id, domain=domain)).status != "proved"

@@ -111,7 +111,7 @@ def equal_guards(
             return
         frame = frame.given(guard)
     for guard in left:
-        if not entails(comparison, frame, guard):
+        if not (entails(comparison, frame, guard) or comparison.reader.is_true(guard, frame)):
             yield Mismatch("form", frame, guard, guard)
 
 

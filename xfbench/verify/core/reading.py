@@ -245,6 +245,12 @@ class Reader:
         result = relations.function(names, (expr,), scope.params)
         return [(case, at.then(result)) for case, at in cases]
 
+    def is_true(self, condition: Value, frame: Frame) -> bool:
+        """Whether a condition that only looks like data, as `int64(j) <= i`, holds throughout."""
+        known, otherwise = self.integer(condition, frame), condition.part(ZERO)
+        cases = _by_condition(known or [], condition, otherwise)
+        return known is not None and all(branch is condition for _, branch in cases)
+
     def _may_be_integer(self, scope: Scope, array: str) -> bool:
         writers = scope.side.writers.get(array, [])
         whole = scope.side.types[array] in (BOOL, DType.INT32, DType.INT64)

@@ -41,6 +41,16 @@ def _times(left: Polynomial, right: Polynomial) -> Polynomial:
     return _sum((frozenset(_collected([*a, *b]).items()), x * y) for a, x, b, y in pairs)
 
 
+def is_at_most_one(factor: Expr, low: Expr, high: Expr) -> bool:
+    """Whether a repair is made of powers of `exp(low - high)` and `low/high` alone."""
+    signs: dict[Hashable, int] = {}
+    for value, sign in ((low, 1), (high, -1)):
+        power = frozenset([(value, _UNIT)])
+        signs |= dict.fromkeys((value, ("exp", power), ("exp2", power)), sign)
+    form = Algebra().normal(factor)
+    return len(form) == 1 and all(signs.get(atom, 0) * n > 0 for part in form for atom, n in part)
+
+
 class Algebra:
     """Makes normal forms, and notes the `atoms` and the `divisors` that it has met.
 
@@ -48,20 +58,25 @@ class Algebra:
 
     A rounding to 16 bits is not understood, unless what it rounds reads one of `scales`. Then it
     counts as a factor, which is the same wherever the same other values are rounded to that type.
+    That factor may be 0, so this is not done in a divisor or an exponent.
     """
 
     def __init__(self, scales: Collection[Expr] = ()) -> None:
         self.scales, self.roundings = scales, set[DType]()
         self.atoms: set[Hashable] = set()
         self.divisors: set[Hashable] = set()
-        self.has_choice = False
 
     def _atom(self, expr: Expr) -> Polynomial:
         self.atoms.add(expr)
         return {frozenset([(expr, _UNIT)]): _UNIT}
 
+    def _exactly(self, expr: Expr) -> Polynomial:
+        plain = Algebra()
+        plain.atoms, plain.divisors = self.atoms, self.divisors
+        return plain.normal(expr)
+
     def _inverse(self, expr: Expr) -> Polynomial:
-        form = self.normal(expr)
+        form = self._exactly(expr)
         ((monomial, number),) = (form if len(form) == 1 else self._atom(expr)).items()
         self.divisors |= {atom for atom, _ in monomial if isinstance(atom, Expr)}
         return {frozenset((atom, -power) for atom, power in monomial): 1 / number}
@@ -75,6 +90,7 @@ class Algebra:
                 reads = frozenset(accesses(operand))
                 if not reads.isdisjoint(self.scales):
                     self.roundings.add(dtype)
+                    self.atoms.add(expr)
                     factor = frozenset([((dtype, reads.difference(self.scales)), _UNIT)])
                     return _times({factor: _UNIT}, self.normal(operand))
             case Cast(_, operand) if operand.dtype.is_float:
@@ -90,10 +106,10 @@ class Algebra:
             case Binary("**", base, Const(float(power))) if power in range(1, 9):
                 return reduce(_times, [self.normal(base)] * int(power))
             case Call("exp" | "exp2" as function, (argument,)):
-                powers = self.normal(argument).items()
+                powers = self._exactly(argument).items()
                 return {frozenset(((function, key), n) for key, n in powers): _UNIT}
             case Select(condition, then, otherwise):
-                chosen, self.has_choice = self._atom(condition), True
+                chosen = self._atom(condition)
                 other = _times(_plus(_ONE, chosen, -1), self.normal(otherwise))
                 return _plus(_times(chosen, self.normal(then)), other)
         return self._atom(expr)

@@ -35,18 +35,12 @@ def remainder(lemma: Lemma, before: Kernel) -> Remainder:
     narrowed = new.with_fixed({n: x for n, x in before.fixed.items() if n not in new.fixed})
     relied_on = {c.expr for c in narrowed.assumptions if free_variables(c.expr)}
     require(relied_on <= {c.expr for c in before.assumptions}, "it assumes more than the kernel")
-    obligations, assumptions, monoids = [], [], {}
+    obligations, assumptions, monoids = [], list[str](), {}
     for law in (law for law in lemma.laws if isinstance(law, Repair)):
         total = new.assignment(law.statements[0]).target.name
-        new, running, roundings = unrepaired(new, law)
+        new, assumed = unrepaired(new, law)
         obligations.append(Obligation(ObligationKind.REPAIR, total, "assumed"))
-        assumptions.append(
-            f"the running value `{running}` stays finite, and no term overflows against it"
-        )
-        assumptions += [
-            f"the terms of `{total}` may be rounded to {dtype} before they get their final scale"
-            for dtype in sorted(roundings)
-        ]
+        assumptions += assumed
     new = new.narrowed_as(before)
     for fold in (law for law in lemma.laws if isinstance(law, Fold)):
         new, old, monoids[fold] = coded(new, old, fold)

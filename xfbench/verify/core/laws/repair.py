@@ -40,12 +40,11 @@ from xfbench.ir.traverse import (
     walk,
 )
 from xfbench.ir.tree import positions, shared_depth
-from xfbench.ir.types import DType
 from xfbench.poly.bounds import symbolic_range
 from xfbench.poly.relations import variables
 from xfbench.poly.sets import domain_set
 from xfbench.verify.core.laws import require
-from xfbench.verify.core.laws.algebra import Algebra
+from xfbench.verify.core.laws.algebra import Algebra, is_at_most_one
 
 _SHAPE = "its statements do not have the form of a repaired sum"
 
@@ -75,7 +74,7 @@ def _tests_for_zero(test: Expr, cell: Access) -> bool:
 
 class _Repaired:
     def __init__(self, kernel: Kernel, law: Repair) -> None:
-        self.kernel, self.law, self.roundings = kernel, law, set[DType]()
+        self.kernel, self.law, self.assumptions = kernel, law, list[str]()
         self.statements = [kernel.assignment(key) for key in law.statements]
         self.start, self.rescale, self.update, self.advance, self.end = self.statements
         self.cell, self.old, self.new = self.start.target, self.advance.target, self.advance.value
@@ -185,14 +184,27 @@ class _Repaired:
                 Algebra(scales).normal(before * factor) == terms.normal(wanted),
                 f"`{before}` times `{factor}` is not `{wanted}`",
             )
-        self.roundings = terms.roundings
-        divisors = {old, new} if self.least_value() > 0 else set()
+        least = self.least_value()
+        divisors = {old, new} if least > 0 else set()
         require(
             factors.atoms <= {*terms.atoms, old, new}
             and factors.divisors <= terms.divisors - {old, new} | divisors
             and terms.divisors & {old, new} <= divisors,
             f"the factors of `{cell.name}` may be infinite where its terms are not",
         )
+        self.assumptions.append(
+            f"the running value `{old.name}` stays finite, and no term overflows against it"
+        )
+        if not is_at_most_one(step, *((old, new) if least > -math.inf else (new, old))):
+            # The first factor may then be infinite, and a later one would bring back what is lost.
+            require(test != TRUE, f"`{cell.name}` is rescaled while it has no terms")
+            self.assumptions.append(
+                f"no term underflows against `{old.name}` where the original's does not"
+            )
+        self.assumptions += [
+            f"the terms of `{cell.name}` may be rounded to {to} before they get their final scale"
+            for to in sorted(terms.roundings)
+        ]
         if not _tests_for_zero(final_test, cell):
             # With no term, the last factor may be infinite.
             dims, is_affine = self.end.loops, is_affine_condition(final_test, kernel.integers)
@@ -235,13 +247,11 @@ class _Repaired:
         return replace(kernel, statements=tuple(statements), arrays=arrays)
 
 
-def unrepaired(kernel: Kernel, law: Repair) -> tuple[Kernel, str, set[DType]]:
-    """A kernel with a plain sum that equals `kernel` if the running value, also given, is finite.
-
-    Last come the 16-bit types to which its terms are rounded at another scale.
+def unrepaired(kernel: Kernel, law: Repair) -> tuple[Kernel, list[str]]:
+    """A kernel with a plain sum, and the assumptions on which it equals `kernel`.
 
     Raises:
         Unlawful: The law does not apply.
     """
     repaired = _Repaired(kernel, law)
-    return repaired.plain(), repaired.old.name, repaired.roundings
+    return repaired.plain(), repaired.assumptions
