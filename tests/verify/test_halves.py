@@ -5,6 +5,9 @@ import pytest
 
 import xfbench as xb
 from tests.judging import assert_proved, assert_right, kernel
+from tests.verify.support import proved, tampered
+from xfbench.ir.expr import Var, convert
+from xfbench.verify import prove_in_process
 
 LINE, PLANE = "{[i]: 0<=i<n}", "{[i,k]: 0<=i<n and 0<=k<m}"
 
@@ -60,6 +63,15 @@ def test_updates_of_16_bits_keep_their_order_and_their_roundings():
     assert_proved(buffered)
     atomic = half(PLANE, "o[i] += a[i,k] {atomic}")
     assert status(xb.tag_inames(atomic, "k:g.0")) != "proved"
+
+
+@pytest.mark.parametrize("output", ["float32", "int8"])
+def test_the_start_of_a_maximum_in_16_bits_stays_rounded(output):
+    text = "t[i] = x[i]\no[i] = t[i] {id=copy}\nt[i] = max(t[i], y[i,k])"
+    k = xb.reverse(kernel(PLANE, text, "float32", dtypes={"t": "float16", "o": output}), "k")
+    proved(k)
+    unrounded = convert(k.arrays["x"].at(Var("i")), k.types["o"])
+    assert prove_in_process(tampered(k, "copy", value=unrounded)).status != "proved"
 
 
 @pytest.mark.device

@@ -110,8 +110,10 @@ class Comparison:
         rounds = old.dtype.is_inexact and regroups(new.dtype, old.dtype)
         # An integer that has wrapped round to 0 is false, and a wider one is not.
         tells_all = old.dtype.holds(want) and want is not BOOL
-        # No sum is formed in 16 bits: such a value is a rounded copy, to be looked through.
-        is_rounded = new.dtype.is_half and not old.dtype.is_half
+        # No regrouping excuses a rounding to 16 bits. It is on both sides, or to be looked through.
+        is_rounded = new.dtype is not old.dtype and (
+            new.dtype.is_half or (old.dtype.is_half and want is not old.dtype)
+        )
         if not is_rounded and (tells_all or same_arithmetic(new.dtype, old.dtype) or rounds):
             yield from terms
         elif (cases := self.reader.unfold(new, frame)) is not None:
