@@ -21,6 +21,7 @@ from xfbench.verify.core.equivalence import COMPARED, Induction, outputs
 from xfbench.verify.core.flow import Flows
 from xfbench.verify.core.indices import affine_view
 from xfbench.verify.core.joins import unjoined
+from xfbench.verify.core.layouts import keeps_elements_apart
 from xfbench.verify.core.model import Claims, View
 from xfbench.verify.core.notes import REASSOCIATED, Caveat, Gap, Note, Rounding
 from xfbench.verify.core.rewriting import REWRITINGS, Unshown
@@ -107,6 +108,9 @@ class Proof:
                 return f"a statement of the kind {statement.kind!r}"
             if node := next(filter(None, map(_unsupported, statement.expressions)), None):
                 return repr(node)
+        for array in self.new.kernel.arrays.values():
+            if not keeps_elements_apart(array):
+                return f"the layout of `{array.name}`, in which elements may share an address"
         # Every check takes the types of the nodes as they are.
         return next((f"an ill-formed kernel: {fault}" for fault in faults(self.new.kernel)), None)
 
