@@ -7,11 +7,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations_with_replacement, product
 
-from xfbench.ir.expr import Var, compare
-from xfbench.poly import relations
 from xfbench.poly.relations import Relation
 from xfbench.verify.core.terms import Term
-from xfbench.verify.core.timestamps import keep_earlier
+from xfbench.verify.core.timestamps import followers, keep_earlier
 from xfbench.verify.core.values import Frame, Mismatch, Value
 
 
@@ -88,14 +86,9 @@ class Bijection:
         for (early, ours), (late, theirs) in product(
             zip(self.claims, self._keys, strict=True), repeat=2
         ):
-            pairs = ours.then(self._next_terms(ours.outputs)).then(theirs.reverse)
+            later = followers(ours.outputs, self.frame.where.dims, self.old.scope.params)
+            pairs = ours.then(later).then(theirs.reverse)
             pairs = early.update.at.reverse.then(pairs).then(late.update.at)
             if keep_earlier(pairs, early.update.scope, late.update.scope):
                 return False
         return True
-
-    def _next_terms(self, dims: int) -> Relation:
-        """From a point with one of its terms to that point with each later term."""
-        left, right = (tuple(f"#{side}{n}" for n in range(dims)) for side in "ab")
-        same = (compare(Var(left[n]), "==", Var(right[n])) for n in range(self.frame.where.dims))
-        return relations.relation(left, right, tuple(same), self.old.scope.params).rising

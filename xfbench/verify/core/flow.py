@@ -55,17 +55,15 @@ def _levels(writer: Scope, reader: Scope) -> Iterator[Level]:
     yield from levels(writer.time, reader.time)
 
 
-def _same_cell(reader: Scope, access: Access, writer: Scope, level: Level | None) -> Relation:
-    written = writer.cells(writer.target).on(writer.points)
-    pairs = reader.cells(access).on(reader.points).then(written.reverse)
-    return pairs & earlier_at(reader, writer, level) if level else pairs
+def _same_cell(reader: Scope, access: Access, writer: Scope, level: Level) -> Relation:
+    return reader.meeting(access, writer) & earlier_at(reader, writer, level)
 
 
 def _only_write(reader: Scope, access: Access, writer: Scope) -> Flow | None:
     """Where each cell is written once, and before it is read, one test serves for many levels."""
     if len(writer.dims) <= FEW or not writer.uses[-1].cells.reverse.single_valued:
         return None
-    pairs, ways = _same_cell(reader, access, writer, None), list(levels(writer.time, reader.time))
+    pairs, ways = reader.meeting(access, writer), list(levels(writer.time, reader.time))
     loops = variables(filter(None, reader.time.loops[: reader.time.shared(writer.time)]))
     ours, theirs = reader.function(loops), writer.function(loops)
     if not ways or (ways[0].carried and not (pairs & ours.then(theirs.reverse)).empty):

@@ -219,6 +219,11 @@ class Scope:
         owner = self.place.owner(self.side.arrays[access.name].space)
         return access_relation(self.dims, (*owner, *access.indices), (), self.params)
 
+    def meeting(self, access: Access, writer: Scope) -> Relation:
+        """From the instances to those of `writer` that write the cell of `access`, at any time."""
+        written = writer.cells(writer.target).on(writer.points)
+        return self.cells(access).on(self.points).then(written.reverse)
+
     def owner(self, space: Space) -> Relation:
         """From the tuples of `dims` to the work item ("private") or work-group ("local")."""
         return self.function(self.place.owner(space))

@@ -8,22 +8,17 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from itertools import combinations_with_replacement, zip_longest
+from itertools import combinations_with_replacement
 
-from xfbench.ir.expr import ZERO, Access, Const, Expr, Var
+from xfbench.ir.expr import ZERO, Access, Expr
 from xfbench.ir.traverse import substitute
 from xfbench.poly.dependences import runs_later
 from xfbench.poly.relations import Relation, function, unequal, union, variables
 from xfbench.verify.core.model import Scope
-from xfbench.verify.core.timestamps import END, Time
+from xfbench.verify.core.timestamps import END
 
 #: With fewer loops than this beyond the original's, the plain search is as quick.
 _TILE_LOOPS = 2
-
-
-def _stamp(time: Time) -> list[Expr]:
-    steps = zip_longest(time.positions, time.loops)
-    return [part for at, loop in steps for part in (Const(at), Var(loop) if loop else ZERO)]
 
 
 def _functions(scopes: Sequence[Scope], stamps: Sequence[Sequence[Expr]]) -> list[Relation]:
@@ -42,20 +37,16 @@ class Reordered:
         """When the original runs what the instances claim to be."""
         origin = scope.statement.origin
         if origin is None or origin.statement not in self._originals:
-            return _stamp(END) if scope.time == END else None
+            return END.coordinates() if scope.time == END else None
         time, loops = self._originals[origin.statement].time, dict(origin.loops)
-        stamp = [substitute(part, loops) for part in _stamp(time)]
+        stamp = [substitute(part, loops) for part in time.coordinates()]
         return stamp if all(map(scope.is_affine, stamp)) else None
 
     def _later(self, first: Scope, second: Scope, claimed: bool, or_at_once: bool) -> Relation:
         """From instances of `first` to those of `second` that come earlier by one of the clocks."""
-        stamps = [self._claimed(s) if claimed else _stamp(s.time) for s in (first, second)]
+        stamps = [self._claimed(s) if claimed else s.time.coordinates() for s in (first, second)]
         ours, theirs = _functions((first, second), [stamp or () for stamp in stamps])
         return runs_later(ours, theirs, or_at_once)
-
-    def _meeting(self, scope: Scope, access: Access, writer: Scope) -> Relation:
-        written = writer.cells(writer.target).on(writer.points)
-        return scope.cells(access).on(scope.points).then(written.reverse)
 
     @cached_property
     def applies(self) -> bool:
@@ -69,7 +60,7 @@ class Reordered:
         if len(origins) < len(self.writers) or max(surplus, default=0) < _TILE_LOOPS:
             return False
         for one, other in combinations_with_replacement(self.writers, 2):
-            pairs = self._meeting(one, one.target, other)
+            pairs = one.meeting(one.target, other)
             pairs = pairs & unequal(len(one.dims)) if one is other else pairs
             for claimed in (True,) if one is other else (True, False):
                 later = pairs & self._later(one, other, claimed, True)
@@ -83,7 +74,7 @@ class Reordered:
             return None
         candidates = []
         for writer in self.writers:
-            pairs = self._meeting(reader, access, writer)
+            pairs = reader.meeting(access, writer)
             for claimed in (False, True):
                 earlier = pairs & self._later(reader, writer, claimed, False)
                 if not (earlier & self._later(writer, reader, not claimed, True).reverse).empty:

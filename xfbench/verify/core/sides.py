@@ -127,7 +127,6 @@ class Lowered(Side):
         self.fences: list[Fence] = []
         self.plain: dict[str, Scope] = {}
         self._visit(program.body, Time())
-        self.by_id = {scope.statement.id: scope for scope in self.scopes}
 
     def _visit(
         self, body: Iterable[HostLoop | Launch | Loop | Assignment | Barrier], outer: Time

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import NamedTuple, Protocol
 
 from xfbench.caching import cached
-from xfbench.ir.expr import Var, compare
+from xfbench.ir.expr import ZERO, Const, Expr, Var, compare
 from xfbench.poly.relations import Names, Relation, relation, union
 
 
@@ -34,6 +35,11 @@ class Time:
         steps = zip(self.loops, self.positions[1:], strict=True)
         rest = (n for loop, position in steps for n in (values[loop] if loop else 0, position))
         return (self.positions[0], *rest)
+
+    def coordinates(self) -> list[Expr]:
+        """As `stamp`, in terms of the loops."""
+        steps = zip_longest(self.positions, self.loops)
+        return [part for at, loop in steps for part in (Const(at), Var(loop) if loop else ZERO)]
 
     def shared(self, other: Time) -> int:
         """How many enclosing nodes two places share."""
@@ -105,6 +111,11 @@ def _order(
     steps = zip(pairs, operators, strict=True)
     conditions = tuple(compare(Var(left[a]), op, Var(right[b])) for (a, b), op in steps)
     return relation(left, right, conditions, params)
+
+
+def followers(dims: int, common: int, params: Names) -> Relation:
+    """From each tuple to the later ones that have its first `common` coordinates."""
+    return _order(dims, dims, tuple((n, n) for n in range(common)), False, params).rising
 
 
 def keep_earlier(pairs: Relation, later: Timed, earlier: Timed) -> Relation | None:

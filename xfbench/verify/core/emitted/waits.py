@@ -11,20 +11,19 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import reduce
 
 from xfbench.ir.affine import is_affine
 from xfbench.ir.arrays import Space
-from xfbench.ir.expr import ZERO, Access, Const, Expr, Var, compare
+from xfbench.ir.expr import ZERO, Access, Expr
 from xfbench.ir.traverse import accesses
 from xfbench.lowering.program import Barrier, Commit, Wait
-from xfbench.poly import relations
 from xfbench.poly.relations import Points, Relation, unequal, union, variables
 from xfbench.verify.core.conditions import evaluated, split
 from xfbench.verify.core.emitted.audit import Copy, Unaudited
 from xfbench.verify.core.emitted.sites import ProgramPoint
 from xfbench.verify.core.notes import Gap
-from xfbench.verify.core.timestamps import earlier_at, levels
+from xfbench.verify.core.timestamps import earlier_at, followers, levels
 
 
 @dataclass(frozen=True)
@@ -45,24 +44,15 @@ class _Clock:
         # Data may keep a group from a mark, and then that cannot be counted on.
         self._marks = [mark for mark in marks if not mark.on_data]
         self._group = variables(a for a in launch.axes if a.is_group)
-        self._depth = max(len(site.time.loops) for site in marks or [launch])
-        self._params = launch.params
+        self._length = 2 * max(len(site.time.loops) for site in marks or [launch]) + 1
+        #: From each moment to the earlier ones of its group.
+        ids = len(self._group)
+        self._before = followers(ids + self._length, ids, launch.params).reverse
 
     def moment(self, site: ProgramPoint) -> Relation:
         """From the points of `site`. Two points between which a mark lies keep their order."""
-        time: list[Expr] = [Const(site.time.positions[0])]
-        for loop, position in zip(site.time.loops, site.time.positions[1:], strict=True):
-            time += Var(loop) if loop else ZERO, Const(position)
-        length = 2 * self._depth + 1
-        return site.map([*self._group, *(*time, *[ZERO] * length)[:length]])
-
-    @cached_property
-    def _before(self) -> Relation:
-        """From each moment to the earlier ones of its group."""
-        count = len(self._group) + 2 * self._depth + 1
-        left, right = (tuple(f"#{side}{n}" for n in range(count)) for side in "ab")
-        same = (compare(Var(left[n]), "==", Var(right[n])) for n in range(len(self._group)))
-        return relations.relation(left, right, tuple(same), self._params).rising.reverse
+        time = (*site.time.coordinates(), *[ZERO] * self._length)[: self._length]
+        return site.map([*self._group, *time])
 
     def _passed(self, marks: Iterable[ProgramPoint]) -> Points | None:
         found = [mark.points.apply(self.moment(mark)) for mark in marks]
