@@ -25,6 +25,8 @@ Union = TypeVar("Union", isl.Set, isl.Map)
 
 #: A relation of more convex pieces is simplified before it is used.
 PIECES = 16
+#: More dimensions than this are projected out one by one.
+_DEEP = 16
 
 
 def _derived(function: Callable[[Any], T]) -> cached_property[T]:
@@ -76,6 +78,9 @@ class Points:
     @operation
     def prefix(self, dims: int) -> Points:
         """The projection on the first `dims` dimensions."""
+        if self.dims - dims > _DEEP:
+            # Each loop of a nest asks for its own prefix, so they share the work.
+            return self.prefix(dims + 1).prefix(dims)
         return Points(self.set.project_out(SET, dims, self.dims - dims))
 
     @operation
