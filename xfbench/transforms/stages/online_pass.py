@@ -202,6 +202,10 @@ class OnlinePass:
         if isinstance(expr, Select):
             is_nan = isinstance(expr.then, Const) and expr.then.value != expr.then.value
             return is_nan and self._is_reference(expr.otherwise)
+        match expr:
+            case Cast(wide, Cast(narrow, operand)) if narrow.is_half and wide is operand.dtype:
+                # The running value is not rounded: its start would become 0 or infinite.
+                return self._is_reference(operand)
         if is_operation(expr, "max" if self.is_max else "min"):
             others = [part for part in children(expr) if not self._is_reference(part)]
             return len(others) == 1 and free_variables(others[0]) <= self.known
