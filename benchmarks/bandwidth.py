@@ -2,12 +2,13 @@
 
 import statistics
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
 import xfbench as xb
+from benchmarks.peer import torch_on_gpu, torch_seconds
 from benchmarks.rows import Options, Result, Row
 from xfbench import workers
 
@@ -50,25 +51,12 @@ def driver_copy_rate(name: str, platform: str, size: int) -> float:
     return 2e9 * size / statistics.median(e.profile.end - e.profile.start for e in events[5:])
 
 
-def torch_copy_rate(size: int) -> float:
-    """The same for PyTorch's `copy_`, or 0 without PyTorch and CUDA. It runs in a worker."""
-    try:
-        import torch
-    except ImportError:
-        return 0
-    if not torch.cuda.is_available():
+def _torch_copy_rate(size: int) -> float:
+    """The same for PyTorch's `copy_`, or 0 without PyTorch and CUDA."""
+    if not (torch := torch_on_gpu()):
         return 0
     source = torch.rand(size // 4, device="cuda")
-    target, times = torch.empty_like(source), []
-    for _ in range(10):
-        start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-        start.record()
-        for _ in range(10):
-            target.copy_(source)
-        end.record()
-        end.synchronize()
-        times.append(start.elapsed_time(end) / 1e4)
-    return 2 * size / statistics.median(times[2:])
+    return 2 * size / torch_seconds(partial(torch.empty_like(source).copy_, source))
 
 
 @cache
@@ -76,7 +64,7 @@ def _copy_rate(device: Any) -> tuple[float, str]:
     size = min(2**30, device.max_buffer)
     rates = [
         (workers.call(driver_copy_rate, device.name, device.platform, size, pool="peer"), "driver"),
-        (workers.call(torch_copy_rate, size, pool="peer"), "PyTorch"),
+        (_torch_copy_rate(size), "PyTorch"),
     ]
     workers.shutdown("peer")
     return max(rates)
@@ -89,7 +77,7 @@ def _row(name: str) -> Row:
         tuning = xb.tune(
             kernel_for(name),
             sizes=sizes,
-            budget=options.budget or 30,
+            budget=options.budget or 15,
             device=options.device,
             cache=False,
         )

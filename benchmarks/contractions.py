@@ -2,14 +2,15 @@
 
 import statistics
 import sys
-import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 import xfbench as xb
-from benchmarks.peer import free_openblas, last_line
+from benchmarks.peer import free_openblas, last_line, torch_on_gpu, torch_seconds, wall_seconds
 from benchmarks.rows import Options, Result, Row
 from xfbench.gallery.dg import dg_divergence
 
@@ -72,56 +73,32 @@ CASES = {
 }
 
 
-def torch_seconds(case: Case) -> float:
-    """The median time of `torch.einsum`, or of `@` for a matrix product, with TF32 off."""
-    import torch
+def _contract(library: Any, case: Case, data: Sequence[Any], **options: bool) -> object:
+    if case.subscripts == "ik,kj->ij":
+        return data[0] @ data[1]
+    # This may be a permuted view, which spares it work: ours is in the order asked for.
+    return library.einsum(case.subscripts, *data, **options)
 
-    torch.backends.cuda.matmul.allow_tf32 = False
+
+def _peer(name: str, kind: str) -> float | None:
+    """The time of NumPy, in a process of its own; or of PyTorch, if it can run here."""
+    if kind == "cpu":
+        return float(last_line(sys.executable, "-m", "benchmarks.contractions", name))
+    if not (torch := torch_on_gpu()):
+        return None
+    case = CASES[name]
     data = [torch.rand(s, dtype=getattr(torch, case.dtype), device="cuda") for s in case.shapes]
-    times = []
-    for _ in range(30):
-        start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-        start.record()
-        # Several calls in a row hide the time that Python takes to launch each.
-        for _ in range(5):
-            if case.subscripts == "ik,kj->ij":
-                data[0] @ data[1]
-            else:
-                # This may be a permuted view, which spares it work: ours is in the order asked for.
-                torch.einsum(case.subscripts, *data)
-        end.record()
-        end.synchronize()
-        times.append(start.elapsed_time(end) / 5e3)
-    return statistics.median(times[10:])
-
-
-def numpy_seconds(case: Case) -> float:
-    """The same for `numpy.einsum(optimize=True)`, or `@`."""
-    data = [np.random.default_rng(0).random(shape).astype(case.dtype) for shape in case.shapes]
-    times = []
-    for _ in range(30):
-        start = time.perf_counter()
-        if case.subscripts == "ik,kj->ij":
-            data[0] @ data[1]
-        else:
-            np.einsum(case.subscripts, *data, optimize=True)
-        times.append(time.perf_counter() - start)
-    return statistics.median(times[10:])
-
-
-def _peer(library: str, name: str) -> float | None:
-    """The peer's time from a process of its own, or None if it cannot run here."""
-    return float(last_line(sys.executable, "-m", "benchmarks.contractions", library, name)) or None
+    return torch_seconds(partial(_contract, torch, case, data))
 
 
 def compare(name: str, work: str, peer: str, target: float | None, options: Options) -> Result:
     """Tune a case, and time it beside its peer."""
     kernel, sizes = CASES[name].kernel()
-    budget = options.budget or (90 if options.device.kind == "cpu" else 40)
+    budget = options.budget or (90 if options.device.kind == "cpu" else 15)
     tuning = xb.tune(kernel, sizes=sizes, budget=budget, device=options.device, cache=False)
     timing = xb.benchmark(tuning.best, sizes, device=options.device, duration=1)
-    theirs = _peer("numpy" if options.device.kind == "cpu" else "torch", name)
-    note = f"{dict(tuning.parameters)} after {budget:g} s"
+    theirs = _peer(name, options.device.kind)
+    note = f"{dict(tuning.parameters)} of {len(tuning.trials)} trials in {budget:g} s"
     return Result(work, timing.median, peer, theirs, target, note=note)
 
 
@@ -153,14 +130,12 @@ ROWS = [
 ]
 
 
-def main(library: str, name: str) -> None:
-    """Print a peer's time for a case, or 0 if the peer is missing."""
-    if library == "numpy":
-        free_openblas()
-    try:
-        print((numpy_seconds if library == "numpy" else torch_seconds)(CASES[name]))
-    except (ImportError, AssertionError):
-        print(0)
+def main(name: str) -> None:
+    """Print NumPy's time for a case."""
+    free_openblas()
+    case = CASES[name]
+    data = [np.random.default_rng(0).random(shape).astype(case.dtype) for shape in case.shapes]
+    print(wall_seconds(partial(_contract, np, case, data, optimize=True)))
 
 
 if __name__ == "__main__":

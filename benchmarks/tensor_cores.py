@@ -26,8 +26,7 @@ def _dg(options: Options) -> Iterator[Result]:
 def _on_each(measure: Callable[[Options], Iterator[Result]], options: Options) -> Iterator[Result]:
     devices = (d for d in xb.devices() if d.works and d.name == options.device.name)
     for backend, device in {device.backend: device for device in devices}.items():
-        budget = 30 if options.budget is None else options.budget
-        for result in measure(replace(options, device=device, budget=budget)):
+        for result in measure(replace(options, device=device)):
             yield replace(result, work=f"{result.work}, {backend}")
 
 

@@ -161,7 +161,9 @@ def _time(job: Job, device: runtime.Device, duration: float) -> float:
 
 
 def _verified(job: Job, trial: Trial, device: runtime.Device) -> Trial:
-    verdict = verify.prove_state(job.kernel, timeout=job.timeout, backend=device.backend)
+    # A user's schedule may stall the prover. The proof of a built-in one is worth the wait.
+    timeout = max(job.timeout, job.seconds) if job.is_built_in else job.timeout
+    verdict = verify.prove_state(job.kernel, timeout=timeout, backend=device.backend)
     if verdict.status != "proved":
         outcome: Outcome = "refuted" if verdict.status == "refuted" else "unproved"
         return replace(trial, outcome=outcome, seconds=None, message=str(verdict))

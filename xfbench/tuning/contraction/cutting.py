@@ -10,15 +10,16 @@ from xfbench.ir.tags import GROUP_AXES
 from xfbench.ir.traverse import free_variables, walk
 from xfbench.transforms import placement
 from xfbench.transforms.loops.nesting import prioritize_loops
-from xfbench.transforms.loops.splitting import join_inames, split_iname
-from xfbench.transforms.loops.tagging import tag_inames
+from xfbench.transforms.loops.remapping import skew
+from xfbench.transforms.loops.splitting import split_iname
+from xfbench.transforms.loops.tagging import tag_inames, untag_inames
 from xfbench.transforms.memory.layout import tag_array_axes
 from xfbench.transforms.memory.precomputing import precompute
 from xfbench.transforms.rules.uses import arguments_of
 from xfbench.tuning.contraction.shape import Contraction, constant_extent, operand_nodes
 
 #: With so many groups, a last wave that leaves cores idle costs little.
-_ENOUGH_GROUPS = 4096
+_ENOUGH_GROUPS = 2048
 
 
 @dataclass(frozen=True)
@@ -100,28 +101,28 @@ class Schedule:
         return ceil_div(self.shape.extents[loop], self.tiles[loop])
 
     def spread(self, loops: Sequence[str]) -> list[str]:
-        """Put the three longest tile loops on work-groups. Gives all, outermost first.
-
-        If those make few groups, the first is joined with the others, at their present length.
-        """
+        """Put the three longest tile loops on work-groups. Gives all, outermost first."""
         longest = sorted(loops, key=self.count)[::-1]
-        groups = math.prod(map(self.count, longest[:3]))
-        for loop in (loop for loop in longest[3:] if self.count(loop) > 1):
-            if groups < _ENOUGH_GROUPS:
-                groups *= self.count(loop)
-                self._join_blocks(longest[0], loop)
         tags = dict(zip((self.blocks[loop] for loop in longest), GROUP_AXES, strict=False))
         self.tag(tags)
         rest = (self.blocks[n] for n in loops if self.blocks[n] not in tags)
         return [*self.shape.around, *reversed(tags), *rest]
 
-    def _join_blocks(self, first: str, loop: str) -> None:
-        share = Part("share", self.count(loop), None)
-        self.blocks[loop], (inner,) = self.split(self.blocks[loop], [share], loop, "round")
-        outer, joined = self.blocks[first], self.fresh(f"{first}_{loop}_block")
-        self.nest([outer, inner])
-        self.kernel = join_inames(self.kernel, [outer, inner], joined)
-        self.blocks[first] = joined
+    def spread_further(self, loops: Sequence[str]) -> None:
+        """If `spread` made few groups, give the tiles of a fourth loop groups of their own too.
+
+        Only a constant length can be joined to another loop, so it is the one at these sizes.
+        """
+        longest = sorted(loops, key=self.count)[::-1]
+        counts = [self.count(loop) for loop in longest]
+        if len(counts) < 4 or counts[3] == 1 or math.prod(counts[:3]) >= _ENOUGH_GROUPS:
+            return
+        first, fourth = self.blocks[longest[0]], longest[3]
+        share = Part("share", counts[3], None)
+        rounds, (inner,) = self.split(self.blocks[fourth], [share], fourth, "round")
+        self.kernel = skew(untag_inames(self.kernel, first), inner, first, counts[3])
+        self.tag({inner: GROUP_AXES[0]})
+        self.nest([inner, first, rounds])
 
     def tag(self, tags: Mapping[str, str]) -> None:
         """Tag loops, if there are any."""

@@ -88,9 +88,10 @@ def tile_for_gpu(kernel: Kernel, shape: Contraction, tiling: GpuTiling) -> Kerne
     if rounded and shape.plain and inner and len(tiles + copied) == len(shape.operands):
         steps.kernel = round_up_tiles(steps.kernel, inner)
     if copied:
-        return double_buffer(
+        steps.kernel = double_buffer(
             steps.kernel, copied, outer[-1], buffers=tiling.buffers, asynchronous=True
         )
+    steps.spread_further(shape.free)
     return steps.kernel
 
 

@@ -9,12 +9,16 @@ from itertools import chain
 from operator import sub
 
 from xfbench.ir.expr import Access
+from xfbench.ir.traverse import contains
 from xfbench.poly.relations import Points, Relation, union, variables
 from xfbench.verify.core.lattices import surely_apart
 from xfbench.verify.core.model import Scope, Side
 from xfbench.verify.core.reordered import Reordered
 from xfbench.verify.core.timestamps import Level, earlier_at, levels
 from xfbench.verify.core.writers import FEW, Writers
+
+#: The most buffers that `_last` looks back through.
+_TURNS = 4
 
 
 @dataclass(frozen=True)
@@ -87,7 +91,7 @@ def last_writes(reader: Scope, access: Access, writers: Writers) -> Flow:
             if where.empty or (pairs := _same_cell(reader, access, writer, level)).empty:
                 continue
             if not (pairs := pairs if where is reader.points else pairs.on(where)).empty:
-                source = Source(writer, pairs.last, level)
+                source = Source(writer, _last(pairs, reader, writer, level), level)
                 is_rival = best and not served and not (pairs.domain - rest).empty
                 best = _latest(best, source) if is_rival else [*best, source]
                 rest = rest if served else rest - pairs.domain
@@ -96,6 +100,20 @@ def last_writes(reader: Scope, access: Access, writers: Writers) -> Flow:
         if left.empty:
             break
     return Flow(tuple(sources), left)
+
+
+def _last(pairs: Relation, reader: Scope, writer: Scope, level: Level) -> Relation:
+    """`pairs.last`. Where buffers take turns, isl may need many seconds to find what is plain:
+    that every read sees the write of a few iterations before."""
+    loops = reader.time.loops[level.depth :][:1] + writer.time.loops[level.depth :][:1]
+    if level.carried and loops and contains(writer.target, "%") and not pairs.single_valued:
+        ours, theirs = variables(filter(None, loops))
+        back = writer.function([theirs]).reverse
+        nearer = (pairs & reader.function([ours - n]).then(back) for n in range(1, _TURNS + 1))
+        nearest = next((found for found in nearer if not found.empty), pairs)
+        if nearest.single_valued and pairs.domain <= nearest.domain:
+            return nearest
+    return pairs.last
 
 
 def _latest(best: Iterable[Source], new: Source) -> list[Source]:

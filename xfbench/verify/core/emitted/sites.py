@@ -48,12 +48,16 @@ class Limit:
 
 @dataclass(frozen=True, eq=False)
 class ProgramPoint:
-    """A place in the emitted tree. Its points are values of the loops around it and of the ids."""
+    """A place in the emitted tree. Its points are values of the loops around it and of the ids.
+
+    `launch_depth` is the number of nodes around the body of its function, which is one of them.
+    """
 
     side: Side = field(repr=False)
     time: Time = field(default_factory=Time)
     limits: tuple[Limit, ...] = ()
     function: Function | None = None
+    launch_depth: int = 0
     host_loops: Names = ()
     vectors: Names = ()
     node: Node | None = None
@@ -154,7 +158,8 @@ def sites(code: Code, side: Side) -> list[ProgramPoint]:
                 yield from visit(node.body, here.inside(None, []))
             elif isinstance(node, Function):
                 grid = [(c, a) for a, n in node.grid.items() for c in in_range(Var(a), 0, n)]
-                launch = replace(here, function=node, host_loops=here.loops)
+                depth = len(here.time.loops) + 1
+                launch = replace(here, function=node, launch_depth=depth, host_loops=here.loops)
                 yield from visit(node.body, launch.inside(None, grid))
             elif isinstance(node, For):
                 here = replace(here, vectors=here.vectors + (node.loop,) * (node.mode == "vector"))

@@ -10,20 +10,22 @@ barrier alike, so here they are moments in the life of a group.
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
+from itertools import groupby, product
 
 from xfbench.ir.affine import is_affine
 from xfbench.ir.arrays import Space
 from xfbench.ir.expr import ZERO, Access, Expr
-from xfbench.ir.traverse import accesses
+from xfbench.ir.tags import LOCAL_AXES
+from xfbench.ir.traverse import accesses, free_variables
 from xfbench.lowering.program import Barrier, Commit, Wait
-from xfbench.poly.relations import Points, Relation, unequal, union, variables
+from xfbench.poly.relations import Points, Relation, function, unequal, union, variables
 from xfbench.verify.core.conditions import evaluated, split
 from xfbench.verify.core.emitted.audit import Copy, Unaudited
-from xfbench.verify.core.emitted.sites import ProgramPoint
+from xfbench.verify.core.emitted.sites import Limit, ProgramPoint
 from xfbench.verify.core.notes import Gap
-from xfbench.verify.core.timestamps import earlier_at, followers, levels
+from xfbench.verify.core.timestamps import END, Time, earlier_at, followers, levels
 
 
 @dataclass(frozen=True)
@@ -38,25 +40,66 @@ class Unwaited(Gap):
 
 
 class _Clock:
-    """The moments of one launch: a group's ids, and a time as deep as the deepest of `marks`."""
+    """The moments in one run of a body: the one, `depth` nodes deep, in which `inside` stands.
 
-    def __init__(self, launch: ProgramPoint, marks: Sequence[ProgramPoint]) -> None:
+    A moment is a group's ids, the loops around the body, and a time as deep as the deepest mark.
+    To know of fewer marks is only to count on less.
+    """
+
+    def __init__(self, inside: ProgramPoint, depth: int, marks: Iterable[ProgramPoint]) -> None:
+        self.depth, self._inside = depth, inside
         # Data may keep a group from a mark, and then that cannot be counted on.
-        self._marks = [mark for mark in marks if not mark.on_data]
-        self._group = variables(a for a in launch.axes if a.is_group)
-        self._length = 2 * max(len(site.time.loops) for site in marks or [launch]) + 1
-        #: From each moment to the earlier ones of its group.
-        ids = len(self._group)
-        self._before = followers(ids + self._length, ids, launch.params).reverse
+        self._marks = [mark for mark in marks if self.holds(mark) and not mark.on_data]
+        groups = (axis for axis in inside.axes if axis.is_group)
+        self._run = (*groups, *filter(None, inside.time.loops[:depth]))
+        deepest = max((len(mark.time.loops) for mark in self._marks), default=depth)
+        self._length = 2 * (deepest - depth) + 1
+        #: From each moment to the earlier ones of its run.
+        self._before = followers(
+            len(self._run) + self._length, len(self._run), inside.params
+        ).reverse
+        self._found: dict[tuple[Time, bool], Relation | None] = {}
+
+    def holds(self, site: ProgramPoint) -> bool:
+        """Whether `site` stands in the body."""
+        return site.time.shared(self._inside.time) >= self.depth
+
+    def _moment(self, time: Time) -> tuple[Expr, ...]:
+        inner = (*time.coordinates()[2 * self.depth :], *[ZERO] * self._length)
+        return *variables(self._run), *inner[: self._length]
 
     def moment(self, site: ProgramPoint) -> Relation:
         """From the points of `site`. Two points between which a mark lies keep their order."""
-        time = (*site.time.coordinates(), *[ZERO] * self._length)[: self._length]
-        return site.map([*self._group, *time])
+        return site.map(self._moment(site.time))
+
+    def buffers(self, site: ProgramPoint, access: Access) -> Relation:
+        """A superset of `_cells` that knows only of the body's loops. It is far quicker."""
+        known = {*site.loops, *site.params}
+        indices = (index if is_affine(index, known) else None for index in access.indices)
+        bounds = (limit.condition for limit in site.limits if limit.depth >= self.depth)
+        reached = site.where(bound for bound in bounds if free_variables(bound) <= known)
+        return site.map([*variables(self._run), *indices]).on(reached)
 
     def _passed(self, marks: Iterable[ProgramPoint]) -> Points | None:
-        found = [mark.points.apply(self.moment(mark)) for mark in marks]
+        """Their moments in a run. What decides whether there is that run is left out."""
+
+        def matters(limit: Limit) -> bool:
+            return limit.depth >= self.depth or bool(
+                free_variables(limit.condition) & {*LOCAL_AXES}
+            )
+
+        found = [
+            mark.where(x.condition for x in mark.limits if matters(x)).apply(self.moment(mark))
+            for mark in marks
+        ]
         return reduce(Points.__or__, found) if found else None
+
+    def ends_after(self, copy: ProgramPoint) -> bool:
+        """Whether each copy that is made there has landed for its whole group when the run ends."""
+        time = copy.time
+        end = Time((*time.positions[: self.depth], *END.positions), time.loops[: self.depth])
+        landed = self.landed(replace(copy, time=end, limits=()), fenced=True)
+        return landed is not None and copy.points <= self.moment(copy).into(landed.range).domain
 
     def _back_to(self, moments: Relation | None, marks: Points | None) -> Relation | None:
         """Each of `moments` moved back to the last of `marks` before it, where there is one."""
@@ -66,9 +109,24 @@ class _Clock:
 
     def landed(self, site: ProgramPoint, fenced: bool) -> Relation | None:
         """From `site` to the moments whose copies have landed: those of the work item itself, or
-        if `fenced`, those of its whole group."""
+        if `fenced`, those of its whole group.
+
+        It is the same for all sites in a stretch between two marks, so that is where it is found.
+        """
+        depth = max((site.time.shared(mark.time) for mark in self._marks), default=self.depth)
+        *outer, position = site.time.positions[: depth + 1]
+        beside = (m.time.positions[depth] for m in self._marks if m.time.shared(site.time) == depth)
+        after = max((place + 1 for place in beside if place < position), default=0)
+        stretch = Time((*outer, after), site.time.loops[:depth])
+        names = tuple(dict.fromkeys([*self._run, *filter(None, stretch.loops)]))
+        if (stretch, fenced) not in self._found:
+            start = function(names, self._moment(stretch), site.params)
+            self._found[stretch, fenced] = self._landed(start, fenced)
+        found = self._found[stretch, fenced]
+        return site.map(variables(names)).then(found) if found else None
+
+    def _landed(self, start: Relation | None, fenced: bool) -> Relation | None:
         marks = [(mark, mark.node) for mark in self._marks if isinstance(mark.node, Barrier)]
-        start: Relation | None = self.moment(site)
         if fenced:
             start = self._back_to(
                 start, self._passed(m for m, n in marks if Space.LOCAL in n.fences)
@@ -97,11 +155,13 @@ def _unwaited(clock: _Clock, copy: Copy, later: Copy) -> Iterator[Unwaited]:
     for access, under in dict.fromkeys(uses):
         if not isinstance(access, Access) or access.name != array:
             continue
-        meeting = _cells(site, access, under).then(_cells(start, written).reverse)
-        for level in levels(start.time, site.time):
-            pairs = earlier_at(site, start, level) & meeting
+        near = clock.buffers(site, access).then(clock.buffers(start, written).reverse)
+        for level in (x for x in levels(start.time, site.time) if x.depth >= clock.depth):
+            pairs = earlier_at(site, start, level) & near
             if not pairs.empty and (landed := clock.landed(site, fenced=True)):
-                pairs &= earlier_at(site, start, level) - landed.then(clock.moment(start).reverse)
+                pairs -= landed.then(clock.moment(start).reverse)
+            if not pairs.empty:
+                pairs &= _cells(site, access, under).then(_cells(start, written).reverse)
             if not pairs.empty and (landed := clock.landed(site, fenced=False)):
                 ours, theirs = site.owner(Space.PRIVATE), start.owner(Space.PRIVATE)
                 others = pairs & ours.then(unequal(ours.outputs)).then(theirs.reverse)
@@ -127,14 +187,31 @@ def _is_plain_copy(copy: Copy, fellows: Sequence[Copy]) -> bool:
     )
 
 
+def _clock(copies: Sequence[ProgramPoint], marks: Sequence[ProgramPoint]) -> _Clock:
+    """For the innermost body around `copies` if it leaves none under way, or else for the launch.
+
+    No other run of that body, and nothing outside it, can then meet one.
+    """
+    first = copies[0]
+    depth = min(first.time.shared(other.time) for other in copies)
+    depth = min(depth, max((first.time.shared(mark.time) for mark in marks), default=0))
+    if depth > first.launch_depth:
+        inner = _Clock(first, depth, marks)
+        if all(map(inner.ends_after, copies)):
+            return inner
+    return _Clock(first, first.launch_depth, marks)
+
+
 def check_waits(array: str, copies: Sequence[Copy], marks: Sequence[ProgramPoint]) -> Iterator[Gap]:
     """The faults of the asynchronous ones among `copies` that write `array`."""
-    for copy in (c for c in copies if c.node.asynchronous and c.node.target.name == array):
-        function = copy.site.function
-        fellows = [other for other in copies if other.site.function is function]
-        if not _is_plain_copy(copy, fellows):
-            yield Unaudited("copy", (copy.site.line,))
+    background = [c for c in copies if c.node.asynchronous and c.node.target.name == array]
+    for _, group in groupby(background, lambda copy: id(copy.site.function)):
+        own = list(group)
+        fellows = [other for other in copies if other.site.function is own[0].site.function]
+        if odd := [copy for copy in own if not _is_plain_copy(copy, fellows)]:
+            yield Unaudited("copy", (odd[0].site.line,))
             return
-        clock = _Clock(copy.site, [mark for mark in marks if mark.function is function])
-        for later in fellows:
-            yield from _unwaited(clock, copy, later)
+        clock = _clock([copy.site for copy in own], marks)
+        for copy, later in product(own, fellows):
+            if clock.holds(later.site):
+                yield from _unwaited(clock, copy, later)
