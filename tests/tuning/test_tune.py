@@ -84,6 +84,25 @@ def test_a_further_worker_that_gets_no_device_hands_its_build_back(monkeypatch, 
     builders.close()
 
 
+def test_with_spare_cores_leaders_are_proved_beside_the_search_and_a_wrong_one_loses(monkeypatch):
+    examined = []
+
+    def objection(job, device):
+        examined.append(threading.current_thread().name)
+        if len(examined) == 1:
+            return replace(job.trial, outcome="wrong", message="planted")
+        return attempt.objection(job, device)
+
+    monkeypatch.setattr(campaign, "objection", objection)
+    monkeypatch.setattr(campaign, "worker_count", lambda *_: 2)
+    monkeypatch.setattr(building.Builders, "has_spare_cores", True)
+    tuning = xb.tune(scale(), sizes=SIZES, budget=6, cache=False)
+    assert len(examined) > 1 and all(name.startswith("xfbench-build") for name in examined)
+    (wrong,) = (trial for trial in tuning.trials if trial.outcome == "wrong")
+    assert wrong.seconds is None and tuning.winner.trial.verified
+    assert xb.prove(tuning.best).status == "proved"
+
+
 def test_a_search_hides_no_notice_of_another_thread(recwarn):
     def schedule(kernel, width):
         other = threading.Thread(target=notify, args=("from a cell",))

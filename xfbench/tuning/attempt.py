@@ -8,16 +8,17 @@ import math
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import Future, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, TypeVar
 
 from xfbench import runtime, verify, workers
 from xfbench.errors import Error, WorkerError, quietly
 from xfbench.ir.kernel import Kernel
 from xfbench.runtime.checking.check import check_briefly
-from xfbench.runtime.device.discovery import bench
+from xfbench.runtime.device.discovery import bench, pool_of
 from xfbench.runtime.device.dispatch import code_for
 from xfbench.runtime.timing.benchmark import time_code
 from xfbench.runtime.timing.stopwatch import Schedule
@@ -43,6 +44,7 @@ class Job:
         timeout: The seconds that each of building and proving may take.
         seconds: The seconds that everything may take.
         is_built_in: Whether the schedule is not a user's, and so gets a shorter check.
+        is_sound: Whether it has been proved and checked already.
         built: Its code, if a worker has that ready.
         run_limit: The seconds for its runs, if it may take so long that smaller runs must tell.
         glance: The seconds after which a first run is taken for its time.
@@ -58,6 +60,7 @@ class Job:
     timeout: float
     seconds: float
     is_built_in: bool = False
+    is_sound: bool = False
     built: Built | None = None
     run_limit: float | None = None
     glance: float = math.inf
@@ -160,20 +163,44 @@ def _time(job: Job, device: runtime.Device, duration: float) -> float:
     return time_code(call, job.built.code, device, schedule).median
 
 
-def _verified(job: Job, trial: Trial, device: runtime.Device) -> Trial:
+@contextmanager
+def _meanwhile(function: Callable[[], T]) -> Iterator[Callable[[], T]]:
+    """Run `function`, whose work is done in a worker, during the block. Gives a wait for it."""
+    token = workers.Token()
+    with ThreadPoolExecutor(1) as thread:
+        with workers.cancellable(token):
+            future = thread.submit(contextvars.copy_context().run, function)
+        try:
+            yield future.result
+        finally:
+            token.cancel()
+
+
+def objection(job: Job, device: runtime.Device) -> Trial | None:
+    """Prove and check a schedule. Gives the trial that says what is wrong, if anything is."""
+    trial, check = replace(job.trial, device=device.identity), None
     # A user's schedule may stall the prover. The proof of a built-in one is worth the wait.
     timeout = max(job.timeout, job.seconds) if job.is_built_in else job.timeout
-    verdict = verify.prove_state(job.kernel, timeout=timeout, backend=device.backend)
+    # The builder has generated the code already, and a GPU's kernels cannot touch its memory.
+    pool = pool_of(device) if job.built and device.kind == "gpu" else "proof"
+    with _meanwhile(
+        partial(verify.prove_state, job.kernel, timeout, device.backend, pool)
+    ) as proof:
+        if job.is_built_in:
+            code = (job.built and job.built.code) or code_for(job.kernel, job.sizes, device)
+            check = check_briefly(job.kernel, code, device, proof)
+        verdict = proof()
     if verdict.status != "proved":
         outcome: Outcome = "refuted" if verdict.status == "refuted" else "unproved"
-        return replace(trial, outcome=outcome, seconds=None, message=str(verdict))
-    if job.is_built_in:
-        code = (job.built and job.built.code) or code_for(job.kernel, job.sizes, device)
-        check = check_briefly(job.kernel, code, device)
-    else:
+        return replace(trial, outcome=outcome, message=str(verdict))
+    if check is None:
         check = runtime.check(job.kernel, device=device, bisect=False)
-    if not check.ok:
-        workers.raise_if_cancelled()
-        return replace(trial, outcome="wrong", seconds=None, message=str(check))
+    workers.raise_if_cancelled()
+    return None if check.ok else replace(trial, outcome="wrong", message=str(check))
+
+
+def _verified(job: Job, trial: Trial, device: runtime.Device) -> Trial:
+    if not job.is_sound and (fault := objection(job, device)):
+        return fault
     # The least of many short timings is likely to be a lucky one.
     return replace(trial, seconds=_time(job, device, _CLOSE_LOOK), verified=True)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from concurrent.futures import ALL_COMPLETED, FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
 from time import monotonic
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import psutil
 
@@ -24,7 +24,7 @@ from xfbench.runtime.timing.stopwatch import Workload, prepare
 
 Key = TypeVar("Key")
 #: The most workers, and the bytes of the kernel's arrays that they may hold together.
-_MOST, _MEMORY = 8, 2**33
+_MOST, _MEMORY = 12, 2**33
 _DATA_SECONDS = 600
 
 
@@ -70,33 +70,48 @@ class Builders(Generic[Key]):
     def __init__(self, device: runtime.Device, sizes: Mapping[str, int], count: int) -> None:
         self.device, self.sizes, self.count = device, sizes, count
         self.idle = list(range(count))
-        self.busy: dict[Future[Built], tuple[Key, int, workers.Token]] = {}
+        self.busy: dict[Future[Any], tuple[Key, int, workers.Token]] = {}
         self.unbuilt: list[Key] = []
         self.threads = ThreadPoolExecutor(count, "xfbench-build")
+
+    @property
+    def has_spare_cores(self) -> bool:
+        """Whether a worker can prove and check its candidate while the search goes on."""
+        return self.device.kind != "cpu" and self.count > 2
+
+    def occupy(self, key: Key, number: int, task: Callable[[], object]) -> None:
+        """Run `task` in a thread, with the idle worker `number` as its device worker."""
+        token = workers.Token()
+
+        def run() -> object:
+            with workers.cancellable(token), bench(number), quietly():
+                return task()
+
+        self.idle.remove(number)
+        self.busy[self.threads.submit(contextvars.copy_context().run, run)] = key, number, token
 
     def submit(
         self, key: Key, schedule: Callable[[], Kernel], known: Collection[str], timeout: float
     ) -> None:
         """Have an idle worker build `schedule()`, unless its fingerprint is `known`."""
-        number, token, sizes = self.idle.pop(0), workers.Token(), self.sizes
+        number, sizes = self.idle[0], self.sizes
 
         def build() -> Built:
-            with workers.cancellable(token), bench(number), quietly():
-                built = on_device(_build, self.device, schedule, sizes, known, timeout=timeout)
-                if built.code and built.kernel.tags:
-                    own = {name: sizes[name] for name in built.kernel.sizes}
-                    work = Workload(built.code, built.kernel.reference, own)
-                    on_device(prepare, self.device, work, timeout=_DATA_SECONDS)
-                return replace(built, bench=number)
+            built = on_device(_build, self.device, schedule, sizes, known, timeout=timeout)
+            if built.code and built.kernel.tags:
+                own = {name: sizes[name] for name in built.kernel.sizes}
+                work = Workload(built.code, built.kernel.reference, own)
+                on_device(prepare, self.device, work, timeout=_DATA_SECONDS)
+            return replace(built, bench=number)
 
-        self.busy[self.threads.submit(contextvars.copy_context().run, build)] = key, number, token
+        self.occupy(key, number, build)
 
     def returned(self) -> Key | None:
         """A build to submit again, since its worker could not use the device."""
         return self.unbuilt.pop(0) if self.unbuilt else None
 
-    def finished(self, seconds: float, keep: int | None) -> Iterator[tuple[Key, Future[Built]]]:
-        """The builds that may be timed now, or within `seconds`. Later ones are stopped.
+    def finished(self, seconds: float, keep: int | None) -> Iterator[tuple[Key, Future[Any]]]:
+        """The tasks that are done, now or within `seconds`. Later ones are stopped.
 
         The worker `keep` is left to finish. A CPU times nothing while its cores build.
         """
@@ -117,7 +132,7 @@ class Builders(Generic[Key]):
             self.idle = sorted([*self.idle, number])
             yield key, future
 
-    def _stop(self, futures: Collection[Future[Built]]) -> None:
+    def _stop(self, futures: Collection[Future[Any]]) -> None:
         for future in futures:
             self.busy[future][2].cancel()
         wait(futures)

@@ -16,7 +16,7 @@ from xfbench.analysis.arguments import chosen_sizes
 from xfbench.errors import CodegenError, DeviceError, Error, WorkerError, notify, quietly
 from xfbench.ir.kernel import Kernel
 from xfbench.runtime.device.dispatch import code_for
-from xfbench.tuning.attempt import Job, attempt, failed, within_time
+from xfbench.tuning.attempt import Job, attempt, failed, objection, within_time
 from xfbench.tuning.building import Builders, Built, worker_count
 from xfbench.tuning.family import Family
 from xfbench.tuning.journal import Journal, is_amount
@@ -29,6 +29,8 @@ _GRACE = 10.0
 #: only if its time is below this share of the winner's, and they have not yet taken more than
 #: this share of the search.
 _WORTH_VERIFYING, _TIME_FOR_VERIFYING = 0.8, 0.25
+#: The first share, if a spare core does the work; and the seconds to time a schedule after that.
+_WORTH_EXAMINING, _TIME_TO_CONFIRM = 0.97, 0.7
 #: What they take, in builds of the same schedule.
 _BUILDS_TO_VERIFY = 1.5
 #: The given kernel may take this share of the budget to be timed.
@@ -73,6 +75,9 @@ class Campaign:
         self.verifying = [0.0]  # The seconds that each verified trial took.
         self.built: dict[Choice, Built] = {}
         self.builders: Builders[Choice] | None = None
+        #: When the builders began to prove and check each choice, and those that have passed.
+        self.examining: dict[Choice, float] = {}
+        self.sound: set[Choice] = set()
         self.given: Trial | None = None
         self.slowest = 0.0  # The given kernel gets this long at least.
 
@@ -152,6 +157,11 @@ class Campaign:
             leaders = self._leaders()
             reserve = min(self._time_to_verify(leaders[0][0]), budget / 2) if leaders else 0
             end = budget - reserve
+            if self.builders and self.builders.has_spare_cores:
+                # Nothing has to stop for a proof, so the rounds end by themselves.
+                if ending := self._next_round(end):
+                    return ending
+                continue
             begun = [*self.trials.values(), *(job.trial for _, job in self.pending.values())]
             tried = any(trial.family != AS_GIVEN for trial in begun) or self.elapsed > end + _GRACE
             if self.elapsed >= end and tried:
@@ -191,12 +201,17 @@ class Campaign:
         assert builders is not None
         times = sorted(built.seconds for built in self.built.values())
         is_late = len(times) > 1 and self.elapsed + times[len(times) // 2] > end and self._timed()
+        timeout = self._timeout
+        if builders.has_spare_cores:
+            self._examine_leader(builders, 1 if is_late or not builders.busy else _WORTH_EXAMINING)
+            timeout = max(timeout, min(self.request.budget, 30))
         while (
             builders.idle and not is_late and (choice := builders.returned() or self.search.ask())
         ):
+            self.examining.pop(choice, None)
             call = partial(self.search.families[choice.family].schedule, self.request.kernel)
             call = partial(call, **self.search.parameters(choice))
-            builders.submit(choice, cast("Callable[[], Kernel]", call), known, self._timeout)
+            builders.submit(choice, cast("Callable[[], Kernel]", call), known, timeout)
         if not builders.busy:
             return "budget" if is_late else "exhausted"
         left = end - self.elapsed if self._timed() else self._left(self.request.budget)
@@ -204,21 +219,52 @@ class Campaign:
         leaders = (
             self.built[choice].bench for choice, _ in self._leaders() if choice in self.built
         )
-        for choice, future in builders.finished(left, next(leaders, None)):
+        keep = next(leaders, None)
+        if builders.has_spare_cores:
+            left, keep = self._left(self.request.budget - _TIME_TO_CONFIRM), None
+        for choice, future in builders.finished(left, keep):
             try:
-                built = future.result()
+                result = future.result()
             except workers.Cancelled:
                 raise
             except Error as error:
-                self._note(choice, failed(self._blank(choice), error))
+                result = failed(self._blank(choice), error)
+            if choice in self.examining:
+                self._examined(choice, result, builders.device.identity)
+            elif isinstance(result, Trial):
+                self._note(choice, result)
                 self.report(self.snapshot("running"))
-                continue
-            is_given = self._blank(choice).family == AS_GIVEN
-            if built.code and (is_given or built.kernel.fingerprint not in self.programs):
-                self.programs.add(built.kernel.fingerprint)
-                self.built[choice] = built
-                self._launch(choice, built.kernel, 0, self.request.budget, built)
-        return None
+            else:
+                self._time_built(choice, result)
+        return "budget" if builders.has_spare_cores and left <= 0 else None
+
+    def _time_built(self, choice: Choice, built: Built) -> None:
+        is_given = self._blank(choice).family == AS_GIVEN
+        if built.code and (is_given or built.kernel.fingerprint not in self.programs):
+            self.programs.add(built.kernel.fingerprint)
+            self.built[choice] = built
+            self._launch(choice, built.kernel, 0, self.request.budget, built)
+
+    def _examine_leader(self, builders: Builders[Choice], share: float) -> None:
+        """Have the leader's worker prove and check it, unless one nearly as fast is under way."""
+        choice, device = next(iter(self._leaders(share)), (None, ""))
+        if choice not in self.built or choice in self.examining:
+            return
+        seconds = self.search.times[device]
+        is_ahead = all(seconds[choice] < share * seconds[other] for other in self.examining)
+        if is_ahead and (built := self.built[choice]).bench in builders.idle:
+            self.examining[choice] = self.elapsed
+            job = self._job(self._blank(choice), built.kernel, 1, self.request.budget, built)
+            builders.occupy(choice, built.bench, partial(objection, job, builders.device))
+
+    def _examined(self, choice: Choice, fault: Trial | None, device: str) -> None:
+        self.verifying.append(self.elapsed - self.examining.pop(choice))
+        self.confirmed.add((choice, device))
+        if fault:
+            self._finish(choice, self.built[choice].kernel, replace(fault, device=device))
+        elif self.search.times[device][choice] < self._winning_times(1).get(device, math.inf):
+            self.sound.add(choice)
+            self._confirm(choice, self.request.budget + _TIME_TO_CONFIRM)
 
     def _timed(self) -> bool:
         """Whether some schedule, other than the given kernel, has a time."""
@@ -254,13 +300,16 @@ class Campaign:
         while (leaders := self._leaders()) and self._left(end) > 0:
             choice, _ = leaders[0]
             self.confirmed.add(leaders[0])
-            if kernel := self._build(choice):
-                built = self.built.get(choice)
-                is_same = built and built.kernel.fingerprint == kernel.fingerprint
-                self._launch(choice, kernel, 1, end, built if is_same else None)
-                self._collect(end, 0)
+            self._confirm(choice, end)
             if once and self.winners:
                 return
+
+    def _confirm(self, choice: Choice, end: float) -> None:
+        if kernel := self._build(choice):
+            built = self.built.get(choice)
+            is_same = built and built.kernel.fingerprint == kernel.fingerprint
+            self._launch(choice, kernel, 1, end, built if is_same else None)
+            self._collect(end, 0)
 
     def _left(self, end: float) -> float:
         """The seconds until `end`. A search that has found no schedule yet gets some more."""
@@ -332,10 +381,11 @@ class Campaign:
         self, choice: Choice, kernel: Kernel, share: float, end: float, built: Built | None = None
     ) -> None:
         request, job = self.request, self._job(self._blank(choice), kernel, share, end, built)
+        job = replace(job, is_sound=built is not None and choice in self.sound)
         if request.executor is None:
             began = self.elapsed
             trial = attempt(job)
-            self.verifying += [self.elapsed - began] if trial.verified else []
+            self.verifying += [self.elapsed - began] if trial.verified and not job.is_sound else []
             # A trial that the end of the budget cut short says nothing about its schedule.
             if trial.outcome != "timed out" or self.elapsed < began + job.seconds:
                 self._finish(choice, kernel, trial)

@@ -64,10 +64,10 @@ def prove(
 
 
 def prove_state(
-    kernel: Kernel, timeout: float | None = 60.0, backend: str | None = None
+    kernel: Kernel, timeout: float | None = 60.0, backend: str | None = None, pool: str = "proof"
 ) -> Verdict:
-    """Judge the present state alone: `first_bad_step` stays None."""
-    return with_places(_state(kernel, timeout, None, backend) or _timed_out(timeout), kernel)
+    """Judge the present state alone, in a worker of `pool`: `first_bad_step` stays None."""
+    return with_places(_state(kernel, timeout, None, backend, pool) or _timed_out(timeout), kernel)
 
 
 def prove_in_process(kernel: Kernel) -> Verdict:
@@ -110,7 +110,11 @@ def _open_types(judged: Kernel, *given: Kernel) -> dict[str, str]:
 
 
 def _state(
-    kernel: Kernel, timeout: float | None, against: Kernel | None = None, backend: str | None = None
+    kernel: Kernel,
+    timeout: float | None,
+    against: Kernel | None = None,
+    backend: str | None = None,
+    pool: str = "proof",
 ) -> Verdict | None:
     """The verdict on one state, or None if time runs out."""
     if not isinstance(kernel, Kernel):
@@ -126,7 +130,7 @@ def _state(
     types = _open_types(kernels[0], kernel, against or kernel)
 
     def judged() -> Verdict:
-        return replace(workers.call(judging, *alone, pool="proof", timeout=timeout), types=types)
+        return replace(workers.call(judging, *alone, pool=pool, timeout=timeout), types=types)
 
     try:
         return _verdicts.fetch((key, backend, *types), judged)

@@ -1,6 +1,6 @@
 """Checking a kernel on a device against the reference."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -103,12 +103,19 @@ def check_code(kernel: Kernel, code: Code, sizes: Sizes = None, sanitize: bool =
     return checker.result(sanitize, bisect=False)
 
 
-def check_briefly(kernel: Kernel, code: Code, device: Device) -> Check:
-    """As `check`, at two sets of sizes for which `code` holds, so that no other is compiled."""
+def check_briefly(
+    kernel: Kernel, code: Code, device: Device, verdict: Callable[[], verify.Verdict]
+) -> Check:
+    """As `check`, at two sets of sizes for which `code` holds, so that no other is compiled.
+
+    The `verdict` is asked for once the expected results are there, so it may be made meanwhile.
+    """
     kernel, (request,) = requests(kernel, None, None)
-    verdict = verify.prove(kernel, backend=device.backend)
-    checker = _Checker(Suite(kernel, definition(kernel), 0), device, 60.0, verdict=verdict)
-    checker.suite.add(request, (), few_wishes(kernel, code.factors))
+    suite = Suite(kernel, definition(kernel), 0)
+    suite.add(request, (), few_wishes(kernel, code.factors))
+    factors = code.factors.items()
+    holds = all(case.sizes[name] % n == 0 for case in suite.cases for name, n in factors)
+    checker = _Checker(suite, device, 60.0, code if holds else None, verdict())
     return checker.result(sanitize=False, bisect=False)
 
 

@@ -61,7 +61,7 @@ def bench(number: int) -> Iterator[None]:
         _bench.reset(token)
 
 
-def _pool(device: Device | None = None) -> str:
+def pool_of(device: Device | None = None) -> str:
     """One worker serves the CPU and the first GPU, so that timings never overlap."""
     name = f"device {device.ordinal}" if device and device.ordinal else "device"
     name += f", bench {number}" if (number := _bench.get()) else ""
@@ -71,13 +71,13 @@ def _pool(device: Device | None = None) -> str:
 
 def warm_up() -> None:
     """Start the device worker, without waiting for it."""
-    workers.warm(_pool(), "xfbench.runtime", "pyopencl")
+    workers.warm(pool_of(), "xfbench.runtime", "pyopencl")
 
 
 def on_device(function: Callable[..., T], device: Device, *args: Any, timeout: float | None) -> T:
     """`function(device, *args)` in the worker of `device`."""
     try:
-        return workers.call(function, device, *args, pool=_pool(device), timeout=timeout)
+        return workers.call(function, device, *args, pool=pool_of(device), timeout=timeout)
     except contexts.DeviceLost:
         restart(device)
         _listed.clear()
@@ -88,7 +88,7 @@ def on_device(function: Callable[..., T], device: Device, *args: Any, timeout: f
 
 def restart(device: Device) -> None:
     """Give up the worker of `device`, as after a kernel has written outside its buffers."""
-    workers.shutdown(_pool(device))
+    workers.shutdown(pool_of(device))
 
 
 def _rank(device: Device) -> tuple[bool, int, bool, int]:
@@ -105,7 +105,7 @@ def _listing(backend: str) -> list[Device] | str:
     if (found := _listed.get(key := _key(backend))) is None:
         try:
             listed = workers.call(
-                contexts.list_devices, backend, pool=_pool(), timeout=_PROBE_SECONDS
+                contexts.list_devices, backend, pool=pool_of(), timeout=_PROBE_SECONDS
             )
             found = sorted(listed, key=_rank)
         except (workers.Crashed, workers.TimedOut) as error:
@@ -128,7 +128,7 @@ def _all() -> list[Device]:
 
 def _forget() -> None:
     """A driver that is installed later shows only to a new process."""
-    workers.shutdown(_pool())
+    workers.shutdown(pool_of())
     _listed.clear()
 
 
