@@ -58,6 +58,7 @@ class Instruction:
         name: The tag that asks for it.
         ptx: Its spelling. The operands are `c`, `a`, `b` and `c` again.
         capability: The least compute capability of the devices that have it.
+        wide: The spelling, for so many columns, with which four warps share `b` in local memory.
         rounding: The PTX that rounds each element of `a` and `b` first, if any.
         lossy: What the verdict says of that, and `precision` the bits that are kept.
     """
@@ -68,6 +69,7 @@ class Instruction:
     c: Fragment
     ptx: str
     capability: int
+    wide: str = ""
     rounding: str = ""
     lossy: str = ""
     precision: int | None = None
@@ -117,7 +119,8 @@ def _of_halves(short: str, dtype: DType) -> Instruction:
     a = Fragment(dtype, ("m", "k"), 8, (8 * (SLOT // 2 % 2) + _ROW, 8 * (SLOT // 4) + _PAIR))
     b = Fragment(dtype, ("k", "n"), 4, (8 * (SLOT // 2) + _PAIR, _ROW))
     ptx = f"mma.sync.aligned.m16n8k16.row.col.f32.{short}.{short}.f32"
-    return Instruction(f"mma.m16n8k16.{short}", a, b, _sums(DType.FLOAT32), ptx, 80)
+    wide = f"wgmma.mma_async.sync.aligned.m64n{{}}k16.f32.{short}.{short}"
+    return Instruction(f"mma.m16n8k16.{short}", a, b, _sums(DType.FLOAT32), ptx, 80, wide)
 
 
 def _unpacked(dtype: DType, m: int, k: int) -> tuple[Fragment, Fragment, Fragment]:

@@ -87,11 +87,25 @@ class Issue:
 
 
 @dataclass(frozen=True)
+class Panel:
+    """The second factor of a `Match`, as part of a tile in local memory from `origin` on.
+
+    Its rows follow each other on the axis `across`, and lie `along` another. They are the columns
+    of the result, or if it is `transposed` the terms of the sum.
+    """
+
+    origin: Access
+    across: int
+    along: int
+    transposed: bool
+
+
+@dataclass(frozen=True)
 class Match:
     """What runs in place of a nest, if `reached` holds, on devices that have the instruction.
 
     That it does what the nest does is a claim, which the audit checks. If it is `swapped`, the
-    nest's second factor is the instruction's `a`.
+    nest's second factor is the instruction's `a`. With a `panel`, it has the wide spelling too.
     """
 
     instruction: str
@@ -99,6 +113,7 @@ class Match:
     reached: Expr
     fills: tuple[Fill, ...]
     issues: tuple[Issue, ...]
+    panel: Panel | None = None
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import permutations
 from itertools import product as pairs
 
 import numpy as np
@@ -26,9 +27,11 @@ from xfbench.lowering.emitted import (
     Issue,
     Match,
     Node,
+    Panel,
     expressions_of,
     map_bodies,
 )
+from xfbench.lowering.panels import check_panel, rows_of
 from xfbench.lowering.products import (
     HOLE,
     Mismatch,
@@ -41,8 +44,16 @@ from xfbench.lowering.products import (
     sources,
 )
 
+#: Fewer columns do not repay the wait for an instruction of four warps.
+_LEAST_WIDE = int(__import__("os").environ.get("WIDE", 128))
 
-def match_instructions(kernel: Kernel, function: Function) -> Function:
+
+def match_wide_instructions(kernel: Kernel, function: Function) -> Function:
+    """As `match_instructions`, with a panel wherever one will do."""
+    return match_instructions(kernel, function, wide=True)
+
+
+def match_instructions(kernel: Kernel, function: Function, wide: bool = False) -> Function:
     """`function` with a `Match` on each marked loop. Copies for partial tiles may stay plain."""
     reasons: dict[str, str] = {}
     matched: set[str] = set()
@@ -55,7 +66,7 @@ def match_instructions(kernel: Kernel, function: Function) -> Function:
             warps = Warps(kernel, function)
             for part in around:
                 require(warps.is_uniform(part), f"`{part}` may differ between the lanes of a warp")
-            node = replace(node, match=_match(warps, node, INSTRUCTIONS[tag]))
+            node = replace(node, match=_match(warps, node, INSTRUCTIONS[tag], wide, around))
             matched.add(node.loop)
         except Mismatch as mismatch:
             reasons.setdefault(node.loop, str(mismatch))
@@ -67,7 +78,9 @@ def match_instructions(kernel: Kernel, function: Function) -> Function:
     return replace(function, body=body)
 
 
-def _match(warps: Warps, loop: For, instruction: Instruction) -> Match:
+def _match(
+    warps: Warps, loop: For, instruction: Instruction, wide: bool, around: Sequence[Expr]
+) -> Match:
     product = Product(warps, loop, instruction)
     factors = [warps.spread(factor, product.terms) for factor in product.factors]
     for swapped in (False, True):
@@ -86,12 +99,29 @@ def _match(warps: Warps, loop: For, instruction: Instruction) -> Match:
             for tile in tiles
         ]
         issues = tuple(map(Issue, sums, *numbers))
-        return Match(instruction.name, swapped, product.reached, tuple(fills), issues)
+        match = Match(instruction.name, swapped, product.reached, tuple(fills), issues)
+        return replace(match, panel=_panel(warps, match, b, tiles, around)) if wide else match
     rows, columns = (_spelt(instruction, axis) for axis in (0, 1))
     raise Mismatch(
         f"one factor may depend on the lane only through `{rows}`, and the other only through "
         f"`{columns}`. tensorize arranges that"
     )
+
+
+def _panel(
+    warps: Warps, match: Match, b: Spread, tiles: Sequence[Sequence[int]], around: Sequence[Expr]
+) -> Panel | None:
+    columns = len(rows_of(match)[0]) * INSTRUCTIONS[match.instruction].extents["n"]
+    stored = b.template.operand if isinstance(b.template, Cast) else None
+    if columns < _LEAST_WIDE or not isinstance(stored, Access):
+        return None
+    firsts = b.table[:, :1, tiles[0][0], 0].repeat(LANES, 1)
+    for axes, transposed in pairs(permutations(range(len(stored.indices)), 2), (True, False)):
+        with suppress(Mismatch):
+            panel = Panel(_access(_written(warps, stored, firsts)), axes[0], axes[1], transposed)
+            check_panel(warps, match, panel, b, tiles, around)
+            return panel
+    return None
 
 
 def _spelt(instruction: Instruction, axis: int) -> Expr:

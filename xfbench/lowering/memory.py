@@ -9,7 +9,7 @@ from xfbench.ir.arrays import Array, Space
 from xfbench.ir.expr import Access, Binary, Call, Expr, Var
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.traverse import accesses, free_variables
-from xfbench.lowering.emitted import Assign, For, Function, walk
+from xfbench.lowering.emitted import Assign, For, Function, matches_in, walk
 
 
 def c_dimensions(array: Array) -> list[int] | None:
@@ -98,10 +98,11 @@ def local_alignments(kernel: Kernel, function: Function) -> dict[str, int]:
     """The bytes that each local array is aligned to.
 
     With 16 a compiler merges the loads of neighbours. An asynchronous copy is at its fastest if it
-    fills whole rows of the banks.
+    fills whole rows of the banks. A panel must start where its swizzle does.
     """
     filled = {
         n.target.name for n in walk(function.body) if isinstance(n, Assign) and n.asynchronous
     }
     local = (name for name in function.temporaries if kernel.arrays[name].space == Space.LOCAL)
-    return {name: 128 if name in filled else 16 for name in local}
+    panels = {match.panel.origin.name for match in matches_in(function.body) if match.panel}
+    return {name: 1024 if name in panels else 128 if name in filled else 16 for name in local}

@@ -121,9 +121,10 @@ class Spread:
     template: Expr
     table: Table
 
-    def is_constant_along(self, axis: int) -> bool:
-        """Whether it is the same all along an axis of the table."""
-        return bool((self.table == self.table.take([0], axis)).all())
+    def is_shared_by(self, items: int) -> bool:
+        """Whether it is the same in each run of so many work items."""
+        runs = self.table.reshape(len(self.table) * LANES // items, items, *self.table.shape[2:])
+        return bool((runs == runs[:, :1]).all())
 
 
 class Warps:
@@ -156,16 +157,22 @@ class Warps:
             table[..., number] = column
         return Spread(template, table)
 
-    def is_uniform(self, expr: Expr, loops: Mapping[str, Table] = {}) -> bool:
-        """Whether all lanes of a warp get one value for a bound or a guard."""
+    def is_uniform(self, expr: Expr, loops: Mapping[str, Table] = {}, count: int = 1) -> bool:
+        """Whether all lanes of `count` neighbouring warps get one value for a bound or a guard."""
         arrays = (self.kernel.arrays[access.name] for access in accesses(expr))
         if any(array.space.on_chip or array.name in self._written for array in arrays):
             return False
         for part in operands(substitute(expr, self._local), "and"):
             part = Select(part, ONE, ZERO) if is_affine_condition(part, self.ids) else part
-            if not self.spread(part, loops).is_constant_along(1):
+            if not self.spread(part, loops).is_shared_by(count * LANES):
                 return False
         return True
+
+    def is_multiple(self, index: Expr, length: int) -> bool:
+        """Whether `index` is a multiple of `length` in every lane."""
+        found = self.spread(index)
+        factors = [factor for factor, term in _terms(found.template) if term not in (ZERO, HOLE)]
+        return not (found.table[..., -1] % length).any() and not math.gcd(*factors) % length
 
     def rows(self, load: Load, start: Access, axis: int) -> Spread:
         """What `load` puts into each slot, where a lane's address is that of `start`."""
@@ -173,29 +180,32 @@ class Warps:
         require(array.space is Space.LOCAL and not accesses(start)[1:], "a row is not local")
         require(array.dtype.itemsize == 4 // load.d.packing, "a row has another type")
         require(0 <= axis < len(start.indices), "a row lies along no axis")
-        first = self.spread(start.indices[axis])
-        factors = [factor for factor, term in _terms(first.template) if term not in (ZERO, HOLE)]
-        aligned = not (first.table[..., -1] % load.run).any() and not math.gcd(*factors) % load.run
+        aligned = self.is_multiple(start.indices[axis], load.run)
         require(aligned and _has_runs(array, axis, load.run), "a row is not one aligned piece")
         indices = list(start.indices)
         indices[axis] += Var("#offset")
-        offsets = {"#offset": np.arange(load.run).reshape(-1, 1)}
-        whole = self.spread(array.at(*indices), offsets)
+        whole = self.spread(array.at(*indices), {"#offset": np.arange(load.run).reshape(-1, 1)})
         source, offset = elements(load.d)
         return Spread(whole.template, whole.table[:, source, offset])
+
+
+def offsets(array: Array) -> Table | None:
+    """Where each element lies, if the shape is constant and small."""
+    shape = [integer_value(length) or 0 for length in array.shape]
+    names = [f"#{number}" for number in range(len(shape))]
+    offset = array.offset(tuple(map(Var, names)))
+    if min(shape) <= 0 or math.prod(shape) > 2**20 or not free_variables(offset) <= {*names}:
+        return None
+    values = dict(zip(names, np.indices(shape, sparse=True), strict=True))
+    return np.broadcast_to(_computed(offset, values), shape)
 
 
 @cached(64)
 def _has_runs(array: Array, axis: int, run: int) -> bool:
     """Whether the layout keeps each aligned run along `axis` aligned, and in one piece."""
-    shape = [integer_value(length) or 0 for length in array.shape]
-    shape[axis] -= shape[axis] % run
-    names = [f"#{number}" for number in range(len(shape))]
-    offset = array.offset(tuple(map(Var, names)))
-    if min(shape) <= 0 or math.prod(shape) > 2**20 or not free_variables(offset) <= {*names}:
+    if (found := offsets(array)) is None or found.shape[axis] < run:
         return False
-    values = dict(zip(names, np.indices(shape, sparse=True), strict=True))
-    runs = np.moveaxis(np.broadcast_to(_computed(offset, values), shape), axis, -1).reshape(-1, run)
+    runs = np.moveaxis(found, axis, -1)[..., : found.shape[axis] // run * run].reshape(-1, run)
     return bool((runs == runs[:, :1] // run * run + np.arange(run)).all())
 
 

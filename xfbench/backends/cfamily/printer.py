@@ -31,6 +31,7 @@ from xfbench.lowering.emitted import (
     If,
     IndexType,
     Items,
+    Match,
     Node,
     Unrolled,
     walk,
@@ -194,14 +195,18 @@ class Printer:
                 self.line(self.dialect.vector(self.scalars, node))
             self.spans.append((len(self.lines), len(self.lines)))
         elif node.match:
-            self.line(has_capability(self.helpers, INSTRUCTIONS[node.match.instruction].capability))
-            for line in match_lines(self.scalars, node.match):
+            for line in self.instruction(node.match):
                 self.line(line)
             self.line("#else")
             self.plain_loop(node)
             self.line("#endif")
         else:
             self.plain_loop(node)
+
+    def instruction(self, match: Match) -> list[str]:
+        """The test for the devices that have it, and its lines."""
+        test = has_capability(self.helpers, INSTRUCTIONS[match.instruction].capability)
+        return [test, *match_lines(self.scalars, match)]
 
     def host_loop(self, node: For) -> None:
         name, first, last = map(self.comment, (Var(node.loop), node.lower, node.upper))

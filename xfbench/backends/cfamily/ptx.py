@@ -44,11 +44,13 @@ def asm_macro(helpers: Helpers, name: str, names: Sequence[str], text: str, oper
     return name
 
 
-def _braces(numbers: Iterator[int], length: int) -> str:
+def braces(numbers: Iterator[int], length: int) -> str:
+    """A vector of the next `length` operands."""
     return "{" + ",".join(f"%{next(numbers)}" for _ in range(length)) + "}"
 
 
-def _bound(constraint: str, names: Sequence[str]) -> str:
+def bound(constraint: str, names: Sequence[str]) -> str:
+    """The operands `names`, each with this constraint."""
     return ", ".join(f'"{constraint}"({name})' for name in names)
 
 
@@ -56,9 +58,9 @@ def _issuing(helpers: Helpers, instruction: Instruction) -> str:
     fragments = {"c": instruction.c, "a": instruction.a, "b": instruction.b}
     c, a, b = ([f"{x}{n}" for n in range(f.slots // f.packing)] for x, f in fragments.items())
     numbers = count()
-    sums, left, right = (_braces(numbers, len(names)) for names in (c, a, b))
+    sums, left, right = (braces(numbers, len(names)) for names in (c, a, b))
     factor = "r" if instruction.rounding else _CONSTRAINTS.get(instruction.a.dtype, "r")
-    operands = f": {_bound('+' + _CONSTRAINTS[instruction.c.dtype], c)} : {_bound(factor, a + b)}"
+    operands = f": {bound('+' + _CONSTRAINTS[instruction.c.dtype], c)} : {bound(factor, a + b)}"
     text = f"{instruction.ptx} {sums}, {left}, {right}, {sums}"
     return asm_macro(helpers, instruction.name, c + a + b, text, operands)
 
@@ -71,7 +73,7 @@ def _narrowed(value: Expr, dtype: DType) -> Expr:
     return convert(value, dtype)
 
 
-def _filled(scalars: Scalars, instruction: Instruction, fill: Fill, names: Sequence[str]) -> str:
+def fill_line(scalars: Scalars, instruction: Instruction, fill: Fill, names: Sequence[str]) -> str:
     """The line that declares and loads the registers `names`."""
     helpers, dtype, word = (
         scalars.helpers,
@@ -81,8 +83,8 @@ def _filled(scalars: Scalars, instruction: Instruction, fill: Fill, names: Seque
     values = [tidy(value, scalars.kernel.integers) for value in fill.values]
     if fill.load:
         own, numbers = [f"d{n}" for n in range(len(names))], count()
-        text = f"{LOADS[fill.load].ptx} {_braces(numbers, len(own))}, [%{next(numbers)}]"
-        operands = f': {_bound("=r", own)} : "r"(p) : "memory"'
+        text = f"{LOADS[fill.load].ptx} {braces(numbers, len(own))}, [%{next(numbers)}]"
+        operands = f': {bound("=r", own)} : "r"(p) : "memory"'
         macro = asm_macro(helpers, fill.load, [*own, "p"], text, operands)
         assert isinstance(values[0], Access)
         listed = ", ".join(names)
@@ -107,7 +109,7 @@ def match_lines(scalars: Scalars, match: Match) -> Iterator[str]:
     yield "{" if match.reached == TRUE else f"if ({reached}) {{"
     for fill in match.fills:
         names = [f"xb_r{next(numbers)}" for _ in range(fill.registers)]
-        yield "  " + _filled(scalars, instruction, fill, names)
+        yield "  " + fill_line(scalars, instruction, fill, names)
     macro = _issuing(scalars.helpers, instruction)
     for issue in match.issues:
         sums = [scalars.element(cell).code for cell in issue.sums]

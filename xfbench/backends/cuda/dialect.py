@@ -20,14 +20,15 @@ from xfbench.backends.cuda.resources import (
     long_axes,
 )
 from xfbench.backends.cuda.vectors import vector_statement
+from xfbench.backends.cuda.wide import PROXY_FENCE, WIDE, wide_lines
 from xfbench.ir.affine import integer_value
 from xfbench.ir.arrays import Space
 from xfbench.ir.kernel import fresh_name
 from xfbench.ir.tags import HARDWARE_AXES, Axis
 from xfbench.ir.types import DType
-from xfbench.lowering.emitted import Code, For, Function, IndexType, Node
+from xfbench.lowering.emitted import Code, For, Function, IndexType, Match, Node, matches_in
 from xfbench.lowering.memory import c_dimensions
-from xfbench.lowering.program import Program
+from xfbench.lowering.program import Barrier, Program
 
 #: The parameter that holds the first group of a launch's part.
 FIRST_GROUP = {"g.1": "xb_first_y", "g.2": "xb_first_z"}
@@ -101,6 +102,7 @@ class _Scalars(Scalars):
 
 class _Printer(Printer):
     scalars: _Scalars
+    has_panels = False
 
     def __init__(
         self, program: Program, body: tuple[Node, ...], index: IndexType, factors: Mapping[str, int]
@@ -118,6 +120,7 @@ class _Printer(Printer):
 
     def function(self, node: Function) -> None:
         self.dynamic = dynamic_memory(self.kernel, node)
+        self.has_panels = any(match.panel for match in matches_in(node.body))
         axes = self.scalars.in_parts = long_axes(self.kernel, node)
         if self.dynamic.length:
             self.line(f"// It needs {self.dynamic.length} bytes of dynamic shared memory.")
@@ -136,7 +139,8 @@ class _Printer(Printer):
 
     def declarations(self, node: Function) -> Iterator[str]:
         if self.dynamic.length:
-            yield "extern __shared__ __align__(128) unsigned char xb_shared[];"
+            most = max(self.alignments.values())
+            yield f"extern __shared__ __align__({most}) unsigned char xb_shared[];"
         yield from super().declarations(node)
 
     def temporary(self, name: str, lanes: Mapping[str, int]) -> str:
@@ -150,6 +154,18 @@ class _Printer(Printer):
         if name in self.dynamic.offsets:
             return f"auto &{own} = *({c_type} (*){shape}) &xb_shared[{self.dynamic.offsets[name]}];"
         return f"__shared__ __align__({self.alignments[name]}) {c_type} {own}{shape};"
+
+    def instruction(self, match: Match) -> list[str]:
+        test, *lines = super().instruction(match)
+        if not match.panel:
+            return [test, *lines]
+        wide = wide_lines(self.scalars, match, match.panel)
+        return [f"#if defined({WIDE})", *wide, test.replace("#if", "#elif"), *lines]
+
+    def barrier(self, node: Barrier) -> None:
+        if self.has_panels:
+            self.line(f"#if defined({WIDE})\n{PROXY_FENCE}\n#endif")
+        super().barrier(node)
 
     def line(self, text: str) -> None:
         for part in text.split("\n"):

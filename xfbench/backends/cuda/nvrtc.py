@@ -40,7 +40,9 @@ def compile_cuda(source: str, architecture: int, options: Sequence[str] = ()) ->
         )
     nearest = max(each for each in known if each <= architecture)
     target, form = ("sm", "CUBIN") if nearest == architecture else ("compute", "PTX")
-    flags = [flag.encode() for flag in (f"--gpu-architecture={target}_{nearest}", *options)]
+    # Hopper's own instructions need a target that no later GPU runs.
+    target += f"_{nearest}" + "a" * (nearest == architecture == 90)
+    flags = [flag.encode() for flag in (f"--gpu-architecture={target}", *options)]
     program = _checked(nvrtc.nvrtcCreateProgram(source.encode(), b"kernel.cu", 0, [], []))
     try:
         (status,) = nvrtc.nvrtcCompileProgram(program, len(flags), flags)

@@ -95,7 +95,8 @@ class Built(Function):
         major, minor = (checked(driver.cuDeviceGetAttribute(each, device)) for each in asked)
         source = self.kernel.source
         program = checked(nvrtc.nvrtcCreateProgram(source.read_bytes(), b"kernel.cu", 0, [], []))
-        if nvrtc.nvrtcCompileProgram(program, 1, [f"-arch=sm_{major}{minor}".encode()])[0]:
+        target = f"-arch=sm_{major}{minor}".replace("sm_90", "sm_90a")
+        if nvrtc.nvrtcCompileProgram(program, 1, [target.encode()])[0]:
             log = bytearray(checked(nvrtc.nvrtcGetProgramLogSize(program)))
             nvrtc.nvrtcGetProgramLog(program, log)
             raise RuntimeError(f"NVRTC cannot build {source}:\n{log.decode()}")

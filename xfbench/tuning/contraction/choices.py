@@ -291,6 +291,7 @@ def _variations(usual: GpuTiling | CpuTiling, target: Target) -> Iterator[Mappin
     elif target.asynchronous:
         yield _COPIED | {"packed": usual.asynchronous}
         yield {"asynchronous": True, "buffers": 2, "packed": True}
+        yield _COPIED | {"column_items": 16, "row_items": 16, "packed": True}
     yield from ({"depth": depth} for depth in (8, 16) if depth != usual.depth)
     yield from ({"column_items": 16, "row_items": 8, "columns": 8, "depth": 16}, {"rows": 4})
     yield from ({"columns": columns, "rows": 4, "depth": 8} for columns in (16, 12, 4))

@@ -19,6 +19,7 @@ class Target:
     Attributes:
         capability: That of its tensor cores, as `Device.capability`. 0 if they are not to be used.
         tf32: Whether they may round float32 operands.
+        wide: Whether four warps can share an operand in local memory, by `wgmma`.
         asynchronous: Whether it copies to local memory in the background.
     """
 
@@ -29,6 +30,7 @@ class Target:
     cores: int = 4
     capability: int = 0
     tf32: bool = False
+    wide: bool = False
     asynchronous: bool = False
 
     @staticmethod
@@ -36,8 +38,10 @@ class Target:
         kind = "cpu" if device.kind == "cpu" else "gpu"
         width = min(max(4 * device.vector_width, 16), 64)
         limits = device.local_memory, device.max_work_group_size, width, device.compute_units
-        return Target(
-            kind, *limits, device.capability, asynchronous=device.capability >= FIRST_CAPABILITY
+        return replace(
+            Target(kind, *limits, device.capability),
+            wide=(device.backend, device.capability) == ("cuda", 90),
+            asynchronous=device.capability >= FIRST_CAPABILITY,
         )
 
     def without_tensor_cores(self) -> Target:

@@ -43,6 +43,7 @@ def ranked_tilings(shape: Contraction, target: Target) -> list[WarpTiling]:
     streamed = any(operand.computed for operand in shape.operands)
     groups = [(2, 2, 64, 64), (2, 4, 64, 64), (2, 2, 64, 32), (2, 2, 32, 64), (4, 2, 32, 64)]
     groups += [(2, 2, 32, 32), (2, 2, 16, 64), (2, 2, 16, 32), (2, 2, 16, 16), (1, 1, 16, 16)]
+    groups += [(4, 1, 32, 128), (8, 1, 16, 128)] * (target.wide and size == 2)
     terms, depth = (16, 32 if streamed else 64) if size == 2 else (8, 16)
     if size == 8 and shape.volume(shape.summed) < 256:
         # The finest instruction leaves the least of a short sum's last tile empty.
@@ -65,6 +66,7 @@ def ranked_tilings(shape: Contraction, target: Target) -> list[WarpTiling]:
         options.append(replace(tiling, stages=1))
         if best := next((each for each in options if _fits(shape, each, room)), None):
             waiting = 1 + (0.8 / best.stages**2 + 0.04 * abs(plan.warps - 4))
+            waiting *= 0.6 if target.wide and plan.is_wide else 1
             found.setdefault(repr(plan), (waiting * warp_seconds(shape, plan, target.cores), best))
     return [tiling for _, tiling in sorted(found.values(), key=lambda pair: pair[0])]
 

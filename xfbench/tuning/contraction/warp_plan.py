@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from xfbench.ir.instructions import INSTRUCTIONS, LANES, Instruction
+from xfbench.lowering.panels import ROW, WARPS
 from xfbench.tuning.contraction.cutting import ceil_div
 from xfbench.tuning.contraction.plan import SECTOR_BYTES, VECTOR_BYTES, tiled_work
 from xfbench.tuning.contraction.shape import Contraction
@@ -95,6 +96,14 @@ class WarpPlan:
     def warps(self) -> int:
         """The warps of a group."""
         return self.rows.warps[1] * self.columns.warps[1]
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether its warps come in fours that share enough columns for an instruction of four."""
+        in_fours = self.columns.warps[1] == 1 and self.warps % WARPS == 0
+        width = self.columns.lengths[self.columns.loop]
+        whole = width == self.columns.per_warp and width % (2 * ROW) == 0
+        return bool(self.instruction.wide) and in_fours and whole
 
     @property
     def itemsize(self) -> int:

@@ -7,10 +7,16 @@ from xfbench.ir.instructions import LANES
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.tags import GROUP_AXES
 from xfbench.ir.traverse import free_variables
+from xfbench.lowering.panels import ROW
 from xfbench.transforms.loops.renaming import duplicate_inames
 from xfbench.transforms.loops.splitting import join_inames
 from xfbench.transforms.loops.tensorizing import tensorize
-from xfbench.transforms.memory.layout import pad_array, swizzle_array
+from xfbench.transforms.memory.layout import (
+    pad_array,
+    split_array_axis,
+    swizzle_array,
+    tag_array_axes,
+)
 from xfbench.transforms.memory.pipelining import double_buffer, fetch_ahead
 from xfbench.transforms.reductions.full_tiles import round_up_tiles
 from xfbench.tuning.contraction.cutting import Fetch, Part
@@ -42,6 +48,15 @@ def off_banks(kernel: Kernel, tile: str, row: int, along_sum: bool, swizzled: bo
     if swizzled and row * size % (2 * run) == 0:
         return swizzle_array(kernel, tile, run)
     return pad_array(kernel, tile, (run - row * size) % (2 * run) // size)
+
+
+def _in_panels(kernel: Kernel, tile: str, axis: int) -> Kernel:
+    """Store a tile in strips whose rows have the length that an instruction of four warps reads."""
+    kernel = split_array_axis(kernel, tile, axis, ROW)
+    order = kernel.arrays[tile].storage.order
+    order = (order[-2], *order[:-2], order[-1])
+    places = (f"N{len(order) - 1 - order.index(number)}" for number in range(len(order)))
+    return tag_array_axes(kernel, tile, ",".join(places))
 
 
 class _Builder(Staging):
@@ -101,6 +116,8 @@ class _Builder(Staging):
         array = self.kernel.arrays[fetch.tile]
         fastest = array.storage.order[-1]
         row = evaluate(array.shape[fastest], {})
+        if plan.is_wide and swizzled and plan.columns.loop in fetch.axes[fastest]:
+            self.kernel, row = _in_panels(self.kernel, fetch.tile, fastest), ROW
         self.kernel = off_banks(
             self.kernel, fetch.tile, row, plan.along in fetch.axes[fastest], swizzled
         )

@@ -26,6 +26,7 @@ from xfbench.lowering.emitted import (
     expressions_of,
     walk,
 )
+from xfbench.lowering.panels import check_panel
 from xfbench.lowering.products import Mismatch, Product, Spread, Warps, require, sources
 from xfbench.verify.core.emitted.audit import Unaudited
 from xfbench.verify.core.notes import REASSOCIATED, Note, Rounding
@@ -72,11 +73,13 @@ def _check(kernel: Kernel, loop: For, match: Match, around: tuple[Node, ...]) ->
 
     cells = product.cells
     owed = {cells.table[:, :, n].tobytes(): n for n in range(cells.table.shape[2])}
+    tiles = []
     for issue in match.issues:
         sums = [warps.spread(cell) for cell in issue.sums]
         points = [owed.pop(s.table.tobytes(), -1) for s in sums if s.template == cells.template]
         require(len(points) == len(sums) == instruction.c.slots, "it adds to other cells")
         require(-1 not in points, "it adds to other cells, or to one twice")
+        tiles.append(points)
         fragments = (instruction.a, issue.a), (instruction.b, issue.b)
         for factor, (fragment, numbers) in zip(factors, fragments, strict=True):
             registers = [held[number] for number in numbers]
@@ -87,6 +90,9 @@ def _check(kernel: Kernel, loop: For, match: Match, around: tuple[Node, ...]) ->
             same = np.array_equal(table[:, lanes, slots], factor.table[:, :, points])
             require(same, "a lane holds another element than the nest multiplies")
     require(not owed, "it leaves out a sum")
+    if match.panel:
+        limits = (part for node in around for part in expressions_of(node))
+        check_panel(warps, match, match.panel, factors[1], tiles, limits)
     return instruction
 
 
