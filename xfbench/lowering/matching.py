@@ -45,7 +45,7 @@ from xfbench.lowering.products import (
 )
 
 #: Fewer columns do not repay the wait for an instruction of four warps.
-_LEAST_WIDE = int(__import__("os").environ.get("WIDE", 128))
+_LEAST_WIDE = 64
 
 
 def match_wide_instructions(kernel: Kernel, function: Function) -> Function:

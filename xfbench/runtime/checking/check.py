@@ -111,10 +111,15 @@ def check_briefly(
     The `verdict` is asked for once the expected results are there, so it may be made meanwhile.
     """
     kernel, (request,) = requests(kernel, None, None)
-    suite = Suite(kernel, definition(kernel), 0)
-    suite.add(request, (), few_wishes(kernel, code.factors))
-    factors = code.factors.items()
-    holds = all(case.sizes[name] % n == 0 for case in suite.cases for name, n in factors)
+    wishes, factors = few_wishes(kernel, code.factors), code.factors.items()
+    for _ in range(2):
+        suite = Suite(kernel, definition(kernel), 0)
+        suite.add(request, (), wishes)
+        if holds := all(c.sizes[name] % n == 0 for c in suite.cases for name, n in factors):
+            break
+        # Sizes that were cut down for the interpreter are cut to multiples again.
+        cut = [case.sizes for case in suite.cases]
+        wishes = [{**s, **{name: max(s[name] // n, 1) * n for name, n in factors}} for s in cut]
     checker = _Checker(suite, device, 60.0, code if holds else None, verdict())
     return checker.result(sanitize=False, bisect=False)
 

@@ -89,7 +89,7 @@ def _usual_for_gpu(shape: Contraction, target: Target) -> GpuTiling:
             tiling = replace(tiling, **_COPIED, depth=24)
     if shape.has_window:
         # Neighbouring results share what they read, and a tile should hold two whole windows.
-        tiling = replace(tiling, column_items=16, row_items=8, asynchronous=False, buffers=3)
+        tiling = replace(tiling, column_items=16, row_items=8, asynchronous=False, buffers=2)
         tiling = replace(tiling, columns=min(tiling.columns, 8), depth=24)
     tiling = replace(tiling, columns=max(tiling.columns // shape.sums, 1))
     return min([tiling, *_spanning(shape, tiling)], key=lambda t: _padding_cost(shape, t, tiling))

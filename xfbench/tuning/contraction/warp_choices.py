@@ -43,7 +43,7 @@ def ranked_tilings(shape: Contraction, target: Target) -> list[WarpTiling]:
     streamed = any(operand.computed for operand in shape.operands)
     groups = [(2, 2, 64, 64), (2, 4, 64, 64), (2, 2, 64, 32), (2, 2, 32, 64), (4, 2, 32, 64)]
     groups += [(2, 2, 32, 32), (2, 2, 16, 64), (2, 2, 16, 32), (2, 2, 16, 16), (1, 1, 16, 16)]
-    groups += [(4, 1, 32, 128), (8, 1, 16, 128)] * (target.wide and size == 2)
+    groups += [(4, 1, 32, 128), (8, 1, 32, 128)] * (target.wide and size == 2)
     terms, depth = (16, 32 if streamed else 64) if size == 2 else (8, 16)
     if size == 8 and shape.volume(shape.summed) < 256:
         # The finest instruction leaves the least of a short sum's last tile empty.
