@@ -109,8 +109,8 @@ class Fetcher:
         """The loops that the fetch for one statement's uses stands in."""
         request, needed = self.request, self.needed(uses)
         place = placement.index_of(self.kernel, uses[0].statement)
-        nest = self.kernel.statements[place].nest
         scope = max(uses, key=lambda use: len(use.loops)).loops
+        nest = [loop for loop in self.kernel.statements[place].nest if loop in scope]
         if request.outer is None:
             outer = placement.outer_loops(self.kernel, place, needed, request.sweep, groups)
             outer = [loop for loop in outer if loop in scope]
@@ -125,7 +125,7 @@ class Fetcher:
         missing = [n for n in missing if n in changing or is_hardware(tags.get(n))]
         for loop in missing:
             notice(f"What is fetched depends on {loop!r}, so the fetch stands in that loop too.")
-        outer = [n for n in nest if n in scope and (n in request.outer or n in missing)]
+        outer = [n for n in nest if n in request.outer or n in missing]
         completed = placement.with_groups if groups else placement.with_all_groups
         return completed(self.kernel, nest, outer, request.sweep)
 

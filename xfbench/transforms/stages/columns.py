@@ -105,15 +105,17 @@ def _passes(rows: Rows, members: Sequence[Assignment], outer: tuple[str, ...]) -
             loops = [loop for loop in common if _is_parallel(rows, statements, outer, loop)]
             chosen = _most_contiguous(rows, loops, (e for s in statements for e in s.expressions))
             # The loops within a recurrence, such as one over blocks, may still be parallel.
+            wider = (*outer, own[0])
             if not chosen and all(
-                s.loops[: len(outer) + 1] == (*outer, own[0]) for s in statements
+                s.nest[: len(wider)] == wider and own[0] in s.loops for s in statements
             ):
-                yield from _passes(rows, statements, (*outer, own[0]))
+                yield from _passes(rows, statements, wider)
                 continue
         else:
             inner = {r for whole in first.reductions for r in reductions(whole.body)}
             for whole in (whole for whole in first.reductions if whole not in inner):
-                chosen += _most_contiguous(rows, _merged(whole).loops, [whole])
+                loops = [loop for loop in _merged(whole).loops if loop not in outer]
+                chosen += _most_contiguous(rows, loops, [whole])
         yield Pass(outer, statements, list(dict.fromkeys(chosen)))
 
 

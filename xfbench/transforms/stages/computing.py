@@ -65,6 +65,12 @@ def _after(kernel: Kernel, name: str, loop: str) -> list[Assignment]:
     return [s for s in later if placement.index_of(kernel, s.id) > start]
 
 
+def _consumer(kernel: Kernel, name: str, loop: str) -> list[Assignment]:
+    """The writers of `name` after `loop`, if they read what another stage writes in it."""
+    later = _after(kernel, name, loop)
+    return later if later and producers_in(kernel, later, loop) else []
+
+
 def _on_the_way(kernel: Kernel, name: str, loop: str) -> list[str]:
     """The stages after `loop` through which its results reach the consumer `name`, in order."""
     if not (writers := _after(kernel, name, loop)):
@@ -138,8 +144,9 @@ def compute_at(
     if not any(loop in statement.nest for statement in kernel.statements):
         raise TransformError(f"{loop!r} is a loop of a rule. Write that out with expand_subst.")
     for between in _on_the_way(kernel, name, loop):
-        kernel = move_consumer(kernel, _after(kernel, between, loop), loop, space, tag)
-    if (later := _after(kernel, name, loop)) and producers_in(kernel, later, loop):
+        if later := _consumer(kernel, between, loop):
+            kernel = move_consumer(kernel, later, loop, space, tag)
+    if later := _consumer(kernel, name, loop):
         return move_consumer(kernel, later, loop, space, tag)
     if not readers_in(kernel, name, loop):
         raise TransformError(

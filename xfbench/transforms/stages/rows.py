@@ -74,7 +74,8 @@ def _bounded(rows: Rows, length: int) -> Rows:
 
 def _with_parallel_folds(rows: Rows, items: int) -> Rows:
     """The rows with each fold by a user's operator spread over the work items."""
-    loops = dict.fromkeys(s.loops[len(rows.outer)] for s in rows.members if s.loops != rows.outer)
+    inner = ([loop for loop in s.loops if loop not in rows.outer] for s in rows.members)
+    loops = dict.fromkeys(own[0] for own in inner if own)
     for loop in loops if items > 1 else ():
         while fold := find_fold(rows.kernel, loop, [s.id for s in rows.members]):
             rows = rows.of(parallelize_fold(rows.kernel, fold, loop, items, 1))

@@ -1,0 +1,36 @@
+"""Steps that meet the odd nests which other steps leave."""
+
+import pytest
+
+import xfbench as xb
+from tests.judging import assert_proved, kernel, nests
+
+pytestmark = pytest.mark.filterwarnings("ignore::xfbench.Notice")
+
+PLANE = "{[i,k]: 0<=i<n and 0<=k<m}"
+
+
+def test_a_fetch_stays_out_of_the_groups_of_a_reduction_that_does_not_use_it():
+    k = kernel(PLANE, "o[i] = max(k, e[i,k]) + a[i]")
+    k = xb.tile(k, "i,k", [4, 4], outer_tags="g.1,g.0")
+    k = xb.add_prefetch(k, "a", "i_inner", fetch_outer_inames="i_outer,k_outer")
+    assert nests(k)[0] == "i_outer,a_dim_0"
+
+
+@pytest.mark.parametrize("items", [1, 2])
+def test_rows_may_lie_inside_a_loop_of_their_reduction(items):
+    k = xb.split_iname(kernel("{[i,k]: 0<=i<4 and 0<=k<m}", "o[i] = sum(k, x[k]*a[i,k])"), "k", 4)
+    k = xb.add_prefetch(xb.prioritize_loops(k, "k_outer,i"), "x", "k_inner")
+    assert_proved(xb.fuse_rows(k, "i", items=items))
+
+
+def test_a_recurrence_in_a_row_may_lie_inside_a_reduction():
+    k = kernel("{[i,j,k]: 0<=i<n and 0<=j<3 and 0<=k<m}", "o[i,2*j] = sum(k, a[i,j,k])")
+    assert_proved(xb.fuse_rows(xb.prioritize_loops(k, "i,k,j"), "i", items=2))
+
+
+def test_an_accumulator_is_no_producer_for_the_readers_of_its_result():
+    k = kernel(PLANE, "<> t[i] = max(k, a[i,k])\no[i] = t[i]")
+    k = xb.add_prefetch(xb.split_iname(k, "i", 3), "t", "i_inner")
+    with pytest.raises(xb.TransformError, match="No other stage in the loop 'k'"):
+        xb.compute_at(xb.realize_reduction(k), "t_fetch", "k")
