@@ -34,3 +34,8 @@ def test_an_accumulator_is_no_producer_for_the_readers_of_its_result():
     k = xb.add_prefetch(xb.split_iname(k, "i", 3), "t", "i_inner")
     with pytest.raises(xb.TransformError, match="No other stage in the loop 'k'"):
         xb.compute_at(xb.realize_reduction(k), "t_fetch", "k")
+
+
+def test_the_result_of_a_reduction_gets_no_axis_for_the_loop_of_that_reduction():
+    k = xb.tag_inames(kernel(PLANE, "o[i] = argmax(k, a[i,k])"), {"k": "g.0"})
+    assert [str(n) for n in xb.interchange(k, "i", "k").arrays["max_value"].shape] == ["n"]

@@ -6,9 +6,12 @@ import pytest
 
 import xfbench as xb
 from tests.verify.support import kernel, on_groups, proved, refuted, unknown
+from xfbench import backends
 from xfbench.ir.evaluate import evaluate
 from xfbench.ir.expr import Binary, Const, Var
 from xfbench.ir.forwarding import in_loops
+from xfbench.verify.core.proof import Proof
+from xfbench.verify.counterexamples.confirmation import QUICK, Trials
 
 GRID = "{[i,j]: 0<=i<n and 0<=j<m}"
 
@@ -130,3 +133,18 @@ def test_shifts_and_masks_as_arithmetic(op):
     for number, value in itertools.product(range(15), range(-20, 20)):
         exact = in_loops(Binary(op, Var("i"), Const(number)), {}, {"i"})
         assert evaluate(exact, {"i": value}) == eval(f"value {op} number")
+
+
+def test_a_product_of_sizes_is_no_bound_that_data_can_make_short():
+    k = xb.make_kernel(
+        ["{[p,q]: 0<=p<n and 0<=q<m}", "{[i,j]: 0<=i<n and 0<=j<m}"],
+        "<> t[p,q] = 2*a[p,q]\n<> top[i] = max(j, t[i,j])\no[i] = sum(j, exp(t[i,j] - top[i]))",
+    )
+    verdict = xb.prove(xb.fuse_reductions(xb.join_inames(k, "p,q"), "j"))
+    assert (verdict.status, "is not affine" in verdict.reason) == ("unknown", True)
+
+
+def test_a_witness_runs_all_of_a_loop_whose_bound_is_a_product_of_sizes():
+    k = xb.make_kernel("{[p,q]: 0<=p<n and 0<=q<m}", "o[p,q] = a[p,q]")
+    proof = Proof(k, backends.lower(xb.join_inames(k, "p,q")), None)
+    assert Trials(proof.new, proof.old).differ({"n": 3, "m": 2}, QUICK) is False

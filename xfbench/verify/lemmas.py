@@ -7,7 +7,6 @@ from xfbench import backends
 from xfbench.caching import Cache
 from xfbench.ir.evaluate import evaluate
 from xfbench.ir.kernel import Kernel, Lemma
-from xfbench.verify.core.conditions import BOUND
 from xfbench.verify.core.laws import Unlawful
 from xfbench.verify.core.laws.lemmas import Remainder, joined, remainder
 from xfbench.verify.core.model import Claims
@@ -50,7 +49,7 @@ def difference(proof: Proof, why: str) -> Finding | None:
     for length in _LENGTHS:
         sizes = dict.fromkeys(kernel.sizes, length)
         is_allowed = all(evaluate(condition, sizes) for condition in proof.old.assumptions)
-        if is_allowed and trials.differ({**sizes, BOUND: length}, QUICK):
+        if is_allowed and trials.differ(sizes, QUICK):
             given = f"With {values_text(sizes)[1:-1]}, its" if sizes else "Its"
             event = f"{given} outputs differ from the original's on random data."
             found = Finding("value", "", sizes=sizes, subject="The kernel", event=event)

@@ -47,6 +47,14 @@ def users_of(kernel: Kernel, name: str) -> list[Statement]:
     return [s for s in without_rules(kernel).statements if any(a.name == name for a in s.accesses)]
 
 
+def user_outside(kernel: Kernel, name: str, loop: str) -> str | None:
+    """The id of a statement that uses `name` outside `loop`, or beside its reduction over that."""
+    users = users_of(kernel, name)
+    uses = find_uses(kernel, name, [user.id for user in users if loop not in user.loops])
+    outside = [user.id for user in users if loop not in user.nest]
+    return next(iter(outside or [use.statement for use in uses if loop not in use.loops]), None)
+
+
 def _grown(array: Array, extent: Expr) -> Array:
     layout, rank = array.layout, len(array.shape)
     if layout is not None:
@@ -59,9 +67,9 @@ def widen(kernel: Kernel, name: str, loops: Sequence[str]) -> Kernel:
     users = users_of(kernel, name)
     array, extra = kernel.arrays[name], []
     for loop in loops:
-        for user in (user for user in users if loop not in user.nest):
+        if outside := user_outside(kernel, name, loop):
             raise TransformError(
-                f"{name!r} would need a copy for each {loop!r}, but statement {user.id!r} uses it "
+                f"{name!r} would need a copy for each {loop!r}, but statement {outside!r} uses it "
                 "outside that loop."
             )
         start, extent = loop_extent(kernel, users, loop)
@@ -112,12 +120,9 @@ def privatize_temporaries_with_inames(
         written_inside |= bool(inside)
         wanted = [loop for loop in inside if not _has_axis(writers, loop)]
         for loop in wanted:
-            outside = [user.id for user in users if loop not in user.nest]
-            # Beside a reduction over the loop, a use is outside it too.
-            uses = find_uses(kernel, name, [user.id for user in users])
-            if outside := outside or [use.statement for use in uses if loop not in use.loops]:
+            if outside := user_outside(kernel, name, loop):
                 raise TransformError(
-                    f"{name!r} cannot have a copy for each {loop!r}: statement {outside[0]!r} "
+                    f"{name!r} cannot have a copy for each {loop!r}: statement {outside!r} "
                     "uses it outside that loop. Leave it out with only_var_names=."
                 )
         if wanted:

@@ -103,7 +103,7 @@ def _needed(before: Kernel, name: str, users: Sequence[Assignment], lost: set[st
     """The loops for which a temporary needs an axis, once its users no longer share `lost`."""
     writers = [user for user in users if user.target.name == name]
     indexed = variables_of([writer.target for writer in writers])
-    loops = [n for n in users[0].nest if n not in indexed and all(n in u.nest for u in users)]
+    loops = [n for n in writers[0].loops if n not in indexed and all(n in u.nest for u in users)]
     parallel = {loop for loop in loops if is_hardware(before.tags.get(loop))}
     read = {access.name for writer in writers for access in writer.reads}
     varying = variables_of([writer.value for writer in writers])

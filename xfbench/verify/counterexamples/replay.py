@@ -8,11 +8,13 @@ from __future__ import annotations
 import math
 import random
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property, partial, reduce
 from typing import Any
 
 import numpy as np
 
+from xfbench.errors import ArgumentError
 from xfbench.ir.arrays import Space
 from xfbench.ir.evaluate import evaluate
 from xfbench.ir.expr import (
@@ -31,7 +33,7 @@ from xfbench.ir.expr import (
     neutral,
 )
 from xfbench.ir.operators import COMBINERS, OPERATORS
-from xfbench.ir.traverse import children
+from xfbench.ir.traverse import accesses, children, free_variables, walk
 from xfbench.ir.types import BOOL, INDEX, DType
 from xfbench.poly.bounds import constant_bounds
 from xfbench.poly.counting import all_points
@@ -86,6 +88,14 @@ def _scopes(scope: Scope, expr: Expr) -> Iterator[tuple[Scope, Scope, Reduce]]:
             yield scope.inside(node), scope, node
 
 
+def _magnitudes(guards: Iterable[Expr], sizes: Sizes) -> Iterator[int]:
+    """How far guards of sizes let loops run, as `i < n*m` does. No choice of data limits that."""
+    for part in (part for guard in guards if not accesses(guard) for part in walk(guard)):
+        if part.dtype is INDEX and free_variables(part):
+            with suppress(ArgumentError):
+                yield abs(evaluate(part, sizes))
+
+
 class Trace:
     """All instances of one side at some sizes, in order.
 
@@ -93,7 +103,7 @@ class Trace:
     """
 
     def __init__(self, side: Side, sizes: Sizes, around: Instance | None = None) -> None:
-        self.side, self.sizes = side, {**sizes, BOUND: DATA_BOUND}
+        self.side = side
         self.steps: list[tuple[Scope, Scope, Reduce | None]] = []
         body = around.scope.time if around else Time()
         loops = [loop for loop in body.loops if loop]
@@ -104,6 +114,8 @@ class Trace:
             ]
             self.steps.append((scope, scope, None))
         self.steps = list(dict.fromkeys(self.steps))
+        guards = {guard for scope, _, _ in self.steps for guard in scope.guards}
+        self.sizes = {**sizes, BOUND: max([DATA_BOUND, *_magnitudes(guards, sizes)])}
 
     def _points(self, scope: Scope) -> Points:
         return (scope.points & scope.where(*self._only)).at(self.sizes)

@@ -10,6 +10,8 @@ from xfbench.ir.evaluate import evaluate
 from xfbench.ir.expr import Expr
 from xfbench.ir.traverse import accesses, free_variables
 from xfbench.poly.relations import Points
+from xfbench.poly.sets import for_some
+from xfbench.verify.core.conditions import BOUND
 from xfbench.verify.core.model import Side, Use
 from xfbench.verify.core.proof import Proof
 from xfbench.verify.core.safety import OutOfBounds, Unwritten, out_of_bounds
@@ -48,11 +50,21 @@ def judge_bounds(proof: Proof) -> Iterator[Finding | Doubt]:
             proof.assume(gap, how)
 
 
-def judge_initialisation(proof: Proof) -> Iterator[Finding]:
-    """Reads of temporaries that no write comes before, whatever the data."""
+def judge_initialisation(proof: Proof) -> Iterator[Finding | Doubt]:
+    """Reads of temporaries that no write comes before, if data makes its loops short."""
     for gap in proof.attempt("written"):
         assert isinstance(gap, Unwritten)
-        yield _uninitialised(gap.use, gap.points)
+        use, points = gap.use, gap.points
+        guards = (g for writer in proof.new.writers.get(use.access.name, ()) for g in writer.guards)
+        # A bound such as `n*m` is taken for data too, but is not short at will.
+        if fixed := [g for g in guards if _inputs(g, proof.new) == {""}]:
+            points -= for_some(use.points - points, [BOUND])
+        if points.empty:
+            yield Doubt(
+                f"`{fixed[0]}` is not affine, so `{use.access}` may be read before it is written."
+            )
+        else:
+            yield _uninitialised(use, points)
 
 
 def _inputs(expr: Expr, side: Side) -> set[str]:
