@@ -133,7 +133,8 @@ def replay_counterexamples(script, kernel, code, verdict):
     for finding in verdict.findings:
         wanted = CONFIRMING.get(finding.kind)
         # Where the fault lies under a condition on data, only some data bring it out.
-        seeds = range(2 * WIDE if wanted and "bounds" not in wanted else WIDE)
+        is_wide = "bounds" not in wanted if wanted else finding.blame == "code generator"
+        seeds = range(2 * WIDE if is_wide else WIDE)
         shown = (_shows(kernel, code, finding.sizes, seed, wanted) for seed in seeds)
         try:
             if any(islice(shown, 10)):

@@ -39,3 +39,9 @@ def test_an_accumulator_is_no_producer_for_the_readers_of_its_result():
 def test_the_result_of_a_reduction_gets_no_axis_for_the_loop_of_that_reduction():
     k = xb.tag_inames(kernel(PLANE, "o[i] = argmax(k, a[i,k])"), {"k": "g.0"})
     assert [str(n) for n in xb.interchange(k, "i", "k").arrays["max_value"].shape] == ["n"]
+
+
+def test_what_reads_a_total_cannot_move_into_the_loop_that_forms_it():
+    text = "for i\n<> s = 0\nfor k\nt[i,k] = a[i,k]\ns += t[i,k]\nend\no[i] = s\nend"
+    with pytest.raises(xb.TransformError, match="what all iterations of 'k' leave behind"):
+        xb.compute_at(kernel(PLANE, text), "o", "k")

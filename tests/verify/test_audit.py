@@ -196,3 +196,15 @@ def test_a_wrong_copy_of_a_written_out_loop(kind, change):
     verdict, _ = planted(k, kind, change)
     assert verdict.status == "unknown"
     assert "is not the loop over 'j'" in verdict.reason
+
+
+@pytest.mark.parametrize("types", [{"d": "int32"}, {"d": "uint32"}])
+def test_a_bound_from_data_at_the_wrong_id_is_shown_where_the_ids_differ(types):
+    k = on_groups(kernel("{[i,j]: 0<=i<n and 0<=j<m and j<d[i]}", "o[i,j] = j", dtypes=types), "i")
+
+    def at_wrong_id(node):
+        return [replace(node, upper=substitute(node.upper, {"i_inner": Var("g.0")}))]
+
+    verdict, _ = planted(k, For, at_wrong_id)
+    assert {"extra", "missing"} <= {found.kind for found in verdict.findings}
+    assert all(found.sizes["n"] > 1 for found in verdict.findings if found.kind != "out of bounds")

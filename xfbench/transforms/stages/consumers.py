@@ -127,8 +127,8 @@ def _ready(
     for source in dict.fromkeys(s.target.name for s in producers):
         reads = [u for u in uses_of(alone, source, consumer) if not u.is_write]
         writes = [u for u in uses_of(given, source, producers) if u.is_write]
-        near = _near_axes(alone, reads, [*fixed, *dims])
-        if not (near or fixed):
+        near = _near_axes(alone, reads, [*fixed, *dims]) if reads else []
+        if reads and not (near or fixed):
             raise TransformError(
                 f"An element of {consumer[-1].target.name!r} reads {source!r} from all iterations "
                 f"of {outer[-1]!r}, so it cannot be computed in one of them."
@@ -137,6 +137,11 @@ def _ready(
             _touched(alone, read, dims, near).then(_touched(given, write, turns, near).reverse)
             for read in reads
             for write in writes
+        )
+    if not times:
+        raise TransformError(
+            f"{consumer[-1].target.name!r} is computed from what all iterations of {outer[-1]!r} "
+            "leave behind, so it cannot be computed in one of them."
         )
     found = from_set(coalesced(reduce(or_, times).last.flat), [*dims, *turns])
     piece = Piece(tuple(map(Var, dims)), tuple(dims), tuple(found))

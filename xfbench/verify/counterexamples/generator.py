@@ -15,6 +15,7 @@ from xfbench.verify.core.emitted.sites import Limit
 from xfbench.verify.core.emitted.waits import Unwaited
 from xfbench.verify.core.model import Scope
 from xfbench.verify.core.notes import Gap
+from xfbench.verify.counterexamples.misruns import borne_out
 from xfbench.verify.counterexamples.witness import (
     Doubt,
     Instance,
@@ -48,7 +49,10 @@ def judge_code(gap: Gap) -> Finding | Doubt:
     if isinstance(gap, Unwaited):
         return _unwaited(gap)
     assert isinstance(gap, Misrun)
-    witness = Witness.of(gap.points, gap.params)
+    is_on_data = gap.kind in ("missing", "extra") and gap.params != gap.scope.params
+    witness = borne_out(gap) if is_on_data else Witness.of(gap.points, gap.params)
+    if witness is None:
+        return Doubt(f"Line {gap.copies[0].site.line} may not ask of the data what it should.")
     instance = witness.instance(gap.scope, gap.at)
     if gap.kind == "missing":
         return _missing(instance, gap.copies)

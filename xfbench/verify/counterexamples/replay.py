@@ -263,7 +263,7 @@ def value_of(expr: Expr, leaf: Callable[[Expr], Any]) -> Any:
             result = value_of(operand, leaf)
         case _:
             result = expr.value if isinstance(expr, Const) else leaf(expr)
-    return result if expr.dtype is INDEX else _convert(result, expr.dtype)
+    return int(result) if expr.dtype is INDEX else _convert(result, expr.dtype)
 
 
 def runs(programs: Sequence[Sequence[Trace]], trials: int) -> Iterator[list[Run]]:
