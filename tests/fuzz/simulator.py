@@ -59,8 +59,8 @@ class Machine(Evaluator):
     def fault(self, kind, detail):
         self.faults.setdefault(kind, Fault(kind, detail))
 
-    def spend(self):
-        self.budget -= 1
+    def spend(self, steps=1):
+        self.budget -= steps
         if self.budget < 0:
             raise TooLong
 
@@ -152,6 +152,7 @@ class Original(Machine):
             yield dict(env)
             return
         env = dict(env)
+        self.spend(len(self.candidates) / 200)  # In deep nests nearly all values are tried in vain.
         for env[loops[0]] in self.candidates:
             for point in self.points(loops[1:], plan[1:], env):
                 if env[loops[0]] in (self.candidates[0], self.candidates[-1]):

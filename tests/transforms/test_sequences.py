@@ -4,6 +4,7 @@ import pytest
 
 import xfbench as xb
 from tests.judging import assert_proved, kernel, nests
+from xfbench import limits
 
 pytestmark = pytest.mark.filterwarnings("ignore::xfbench.Notice")
 
@@ -45,3 +46,11 @@ def test_what_reads_a_total_cannot_move_into_the_loop_that_forms_it():
     text = "for i\n<> s = 0\nfor k\nt[i,k] = a[i,k]\ns += t[i,k]\nend\no[i] = s\nend"
     with pytest.raises(xb.TransformError, match="what all iterations of 'k' leave behind"):
         xb.compute_at(kernel(PLANE, text), "o", "k")
+
+
+def test_a_fetch_in_many_loops_with_a_gap_does_not_wait_for_their_convex_hull(monkeypatch):
+    monkeypatch.setattr(limits, "SECONDS", 10)
+    bounds = "0<=i<m and i<=j<n and 0<=k<n and (k<2 or k>3) and 0<=l<5"
+    k = kernel(f"{{[i,j,k,l]: {bounds}}}", "o[i,j] = sum(k, e[i,k]*sum(l, e[i,l]))")
+    k = xb.reverse(xb.split_iname(xb.split_iname(k, "k", 3), "l", 3), "i")
+    assert_proved(xb.add_prefetch(xb.split_iname(k, "i", 4), "e", "i_inner"))

@@ -14,6 +14,9 @@ from xfbench.poly.decoding import conditions_of, from_pw_aff, linear_constraints
 from xfbench.poly.relations import Points, Relation
 from xfbench.poly.solver import CONTEXT, PARAM, SET, operation, solving
 
+#: About a second. In eight dimensions the hull of two pieces can take minutes.
+_HULL_OPERATIONS = 3_000_000
+
 
 def make_set(
     dims: Sequence[str], conditions: Iterable[Expr], params: Sequence[str], nest: Iterable[str] = ()
@@ -111,9 +114,22 @@ def convex_cover(points: Points) -> tuple[Points, ...]:
 
 
 @solving
-def hull(points: Points, tight: bool = False) -> Points:
-    """One convex superset: the `tight` one, or else one whose sides are parallel to the set's."""
-    return Points((points.set.polyhedral_hull() if tight else points.set.simple_hull()).to_set())
+def hull(points: Points) -> Points:
+    """One convex superset, whose sides are parallel to the set's."""
+    return Points(points.set.simple_hull().to_set())
+
+
+@solving
+def filled(points: Points) -> Points:
+    """The least convex superset; or the set itself, where that would take long to find."""
+    quota = CONTEXT.get_max_operations()
+    CONTEXT.set_max_operations(min(quota, _HULL_OPERATIONS))
+    try:
+        return Points(points.set.polyhedral_hull().to_set())
+    except isl.Error:
+        return points
+    finally:
+        CONTEXT.set_max_operations(quota)
 
 
 @operation

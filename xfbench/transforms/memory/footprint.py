@@ -33,9 +33,9 @@ from xfbench.poly.bounds import (
 from xfbench.poly.relations import Points, relation
 from xfbench.poly.sets import (
     coalesced,
+    filled,
     for_some,
     from_set,
-    hull,
     irredundant,
     make_map,
     make_set,
@@ -272,9 +272,7 @@ class Footprint:
         if safe is not None and (box or is_stencil or not is_exact or points.pieces > 1):
             pairs = [(Var(loop), axis) for loop, axis in zip(loops, axes, strict=True) if loop]
             conditions = [c for position, a in pairs for c in in_range(position, 0, a.extent)]
-            outer = (
-                exact.prefix(0) if sized_by_outer else hull(relaxed(exact.prefix(0)), tight=True)
-            )
+            outer = exact.prefix(0) if sized_by_outer else filled(relaxed(exact.prefix(0)))
             points = make_set(names, [*conditions, *safe], self.params) & outer.widened(len(names))
         elif not is_exact:
             points = exact

@@ -12,7 +12,7 @@ from xfbench.ir.statement import Assignment
 from xfbench.ir.steps import notice
 from xfbench.ir.tags import LoopTag, Mode, is_hardware, is_local
 from xfbench.ir.traverse import free_variables, substitute
-from xfbench.poly.sets import from_set, hull, irredundant, make_set, relaxed
+from xfbench.poly.sets import filled, from_set, irredundant, make_set, relaxed
 from xfbench.transforms import placement
 from xfbench.transforms.loops.tagging import with_tags
 from xfbench.transforms.memory.footprint import (
@@ -143,7 +143,7 @@ class _Move:
         """The iterations of the outer loops, with those that fill the window, and the box."""
         footprint = self.footprint
         reached = footprint.points.prefix(0)
-        found = from_set(irredundant(hull(relaxed(reached), tight=True)), [], footprint.assumed([]))
+        found = from_set(irredundant(filled(relaxed(reached))), [], footprint.assumed([]))
         if window:
             later = {window.loop: Var(window.loop) + Var("#ahead")}
             ahead = [substitute(condition, later) for condition in found]
