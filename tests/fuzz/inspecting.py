@@ -101,7 +101,8 @@ def _shows_in_the_interpreter(kernel, sizes):
     def drawn(dtype, shape, trial):
         if dtype.is_inexact:
             low = 1 if trial % 4 == 1 else -2  # Small factors end an integer product at 0.
-            return rng.uniform(low, 2, shape) if trial % 8 < 7 else np.full(shape, np.nan)
+            scale = 1e6 if trial % 8 == 4 else 1  # Beyond what 16 bits hold.
+            return scale * rng.uniform(low, 2, shape) if trial % 8 < 7 else np.full(shape, np.nan)
         if trial % 4 == 3:  # A test for equality needs the kernel's own numbers.
             return rng.choice(np.array([value % 2**64 for value in named], np.uint64), shape)
         large = rng.choice([-7, -1, 1, 3, 300, 70001, 2**31 + 1, 2**32 + 1], shape)
