@@ -32,6 +32,7 @@ from xfbench.verify.verdict import Finding, Verdict
 
 #: How many findings a verdict lists, and how many they are chosen from.
 FINDINGS, CANDIDATES = 3, 16
+_UNSAFE = ("race", "out of bounds", "uninitialised", "missing barrier")
 
 Note = Finding | Doubt
 Attempt = Callable[[Proof, str], Verdict]
@@ -53,7 +54,7 @@ def judge(
         with limits.deep_stack():
             original, target = reference or kernel.basis, backends.backend_named(backend)
             verdict = _judge(kernel, code, original, attempting or attempt, target)
-            if kernel.lemma and not reference and verdict.status == "proved":
+            if kernel.lemma and not reference and _rests_on_basis(verdict):
                 verdict = _with_lemmas(verdict, kernel, code, target)
         verdict = replace(verdict, narrowed=_narrowed(kernel))
         return verdict if kernel.earlier else replace(verdict, against=None)
@@ -63,13 +64,20 @@ def judge(
         return Verdict("unknown", reason="The kernel's values are nested too deeply to follow.")
 
 
+def _rests_on_basis(verdict: Verdict) -> bool:
+    """Whether a verdict compares values. A race, say, is a fault whatever the kernel is to equal."""
+    return verdict.status != "unknown" and all(
+        found.blame == "script" and found.kind not in _UNSAFE for found in verdict.findings
+    )
+
+
 def _with_lemmas(verdict: Verdict, kernel: Kernel, code: Code | None, backend: Backend) -> Verdict:
-    """A proof against the kernel's basis as one against its original, if the lemmas hold."""
+    """A verdict against the kernel's basis as one against its original, if the lemmas hold."""
 
     def plainly(new: Kernel, old: Kernel, claims: Mapping[str, Claims] | None) -> Verdict:
         return _judge(new, None, old, attempt, backends.backend_named(None), claims)
 
-    if (found := carried_on(verdict, kernel, plainly)).status == "proved":
+    if (found := carried_on(verdict, kernel, plainly)).status != "unknown":
         return found
     program = code.program if code else backends.lower(kernel)
     seen = difference(Proof(kernel.reference, program, None), found.reason)

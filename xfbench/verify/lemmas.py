@@ -58,7 +58,7 @@ def difference(proof: Proof, why: str) -> Finding | None:
 
 
 def carried_on(verdict: Verdict, kernel: Kernel, judge: Judge) -> Verdict:
-    """The verdict against the original, given a proof against `kernel.basis`."""
+    """The verdict against the original, given a proof or a refutation against `kernel.basis`."""
     lemma = kernel.lemma
     while lemma:
         earlier = lemma.kernel.lemma
@@ -67,5 +67,6 @@ def carried_on(verdict: Verdict, kernel: Kernel, judge: Judge) -> Verdict:
         found = _lemmas.fetch(key, partial(_proofs, lemma, before, judge))
         if isinstance(found, str):
             return Verdict("unknown", reason=found)
-        verdict, lemma = joined(verdict, *found), earlier
+        verdict = joined(verdict, *found) if verdict.status == "proved" else verdict
+        lemma = earlier
     return verdict

@@ -107,3 +107,14 @@ def test_each_term_and_each_component_is_accounted_for():
 def test_mistakes(body, message):
     with pytest.raises(xb.ParseError, match=message):
         xb.make_kernel("{[k]: 0<=k<n}", body)
+
+
+def test_a_kernel_that_is_right_only_with_its_tags_is_not_refuted_after_a_fold():
+    body = """f(a, b, c, d) := (a + c, b + d + a*c)
+    <> s[i] = sum(j, x[i,j])
+    y[i,q] = x[i,q]*s[i]
+    u, v = reduce(f, k, (z[k], z[k]), (0, 0))"""
+    domains = ["{[i,j,q]: 0<=i<n and 0<=j,q<8}", "{[k]: 0<=k<n}"]
+    k = xb.fuse_rows(xb.make_kernel(domains, body, dtypes={"x,z": "int32"}), "i", items=4)
+    proved(k)
+    assert prove_in_process(xb.parallelize_reduction(k, "k", 3, groups=1)).status == "unknown"
