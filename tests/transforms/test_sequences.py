@@ -54,3 +54,10 @@ def test_a_fetch_in_many_loops_with_a_gap_does_not_wait_for_their_convex_hull(mo
     k = kernel(f"{{[i,j,k,l]: {bounds}}}", "o[i,j] = sum(k, e[i,k]*sum(l, e[i,l]))")
     k = xb.reverse(xb.split_iname(xb.split_iname(k, "k", 3), "l", 3), "i")
     assert_proved(xb.add_prefetch(xb.split_iname(k, "i", 4), "e", "i_inner"))
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_serial_nest_that_sums_its_own_results_joins_no_launch_of_many_groups(order):
+    parts = ["y[j] = x[j]", "for i\nt[i] = a[i,0]\no[i] = sum(k, a[i,k]*t[i])\nend"]
+    k = kernel(["{[j]: 0<=j<n}", PLANE], "\n".join(parts[::order]))
+    assert_proved(xb.tag_inames(k, "j:g.0"))

@@ -100,6 +100,11 @@ def _fits(piece: Piece, other: Piece, conflicts: _ConflictsOn) -> bool:
         return False
     if any(access.name in piece.on_chip for s in other.statements for access in s.reads):
         return True
+    # Every group would repeat what a serial nest does on chip, while one writes what that reads.
+    for serial in (part for part in (piece, other) if not part.axes):
+        repeated = [s for s in serial.statements if s.target.name in serial.on_chip]
+        if conflicts(axes).cross_groups(repeated, serial.statements):
+            return False
     # Two shapes of work-group would need one that holds both, which may be too large.
     return not (piece.axes and other.axes) or piece.shape() == other.shape()
 
