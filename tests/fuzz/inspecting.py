@@ -118,7 +118,8 @@ def _shows_in_the_interpreter(kernel, sizes):
 
     for trial in range(96):
         types = ((name, kernel.types[name]) for name in shapes)
-        data = {n: np.asarray(drawn(t, shapes[n], trial)).astype(t.numpy) for n, t in types}
+        with np.errstate(over="ignore"):
+            data = {n: np.asarray(drawn(t, shapes[n], trial)).astype(t.numpy) for n, t in types}
         try:
             ours, theirs = (interpret(each, data, sizes) for each in (kernel, kernel.reference))
         except xb.Error:
