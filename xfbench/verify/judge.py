@@ -65,7 +65,7 @@ def judge(
 
 
 def _rests_on_basis(verdict: Verdict) -> bool:
-    """Whether a verdict compares values. A race, say, is a fault whatever the kernel is to equal."""
+    """Whether a verdict compares values. A race, say, is a fault against any basis."""
     return verdict.status != "unknown" and all(
         found.blame == "script" and found.kind not in _UNSAFE for found in verdict.findings
     )
