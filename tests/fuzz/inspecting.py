@@ -101,7 +101,8 @@ def _shows_in_the_interpreter(kernel, sizes):
     def drawn(dtype, shape, trial):
         if dtype.is_inexact:
             low = 1 if trial % 4 == 1 else -2  # Small factors end an integer product at 0.
-            return rng.uniform(low, 2, shape) if trial % 8 < 7 else np.full(shape, np.nan)
+            scale = 1e6 if trial % 8 == 4 else 1  # Beyond what 16 bits hold.
+            return scale * rng.uniform(low, 2, shape) if trial % 8 < 7 else np.full(shape, np.nan)
         if trial % 4 == 3:  # A test for equality needs the kernel's own numbers.
             return rng.choice(np.array([value % 2**64 for value in named], np.uint64), shape)
         large = rng.choice([-7, -1, 1, 3, 300, 70001, 2**31 + 1, 2**32 + 1], shape)
@@ -117,7 +118,8 @@ def _shows_in_the_interpreter(kernel, sizes):
 
     for trial in range(96):
         types = ((name, kernel.types[name]) for name in shapes)
-        data = {n: np.asarray(drawn(t, shapes[n], trial)).astype(t.numpy) for n, t in types}
+        with np.errstate(over="ignore"):
+            data = {n: np.asarray(drawn(t, shapes[n], trial)).astype(t.numpy) for n, t in types}
         try:
             ours, theirs = (interpret(each, data, sizes) for each in (kernel, kernel.reference))
         except xb.Error:
@@ -133,7 +135,8 @@ def replay_counterexamples(script, kernel, code, verdict):
     for finding in verdict.findings:
         wanted = CONFIRMING.get(finding.kind)
         # Where the fault lies under a condition on data, only some data bring it out.
-        seeds = range(2 * WIDE if wanted and "bounds" not in wanted else WIDE)
+        is_wide = "bounds" not in wanted if wanted else finding.blame == "code generator"
+        seeds = range(2 * WIDE if is_wide else WIDE)
         shown = (_shows(kernel, code, finding.sizes, seed, wanted) for seed in seeds)
         try:
             if any(islice(shown, 10)):

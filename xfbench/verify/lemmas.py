@@ -7,7 +7,6 @@ from xfbench import backends
 from xfbench.caching import Cache
 from xfbench.ir.evaluate import evaluate
 from xfbench.ir.kernel import Kernel, Lemma
-from xfbench.verify.core.conditions import BOUND
 from xfbench.verify.core.laws import Unlawful
 from xfbench.verify.core.laws.lemmas import Remainder, joined, remainder
 from xfbench.verify.core.model import Claims
@@ -50,7 +49,7 @@ def difference(proof: Proof, why: str) -> Finding | None:
     for length in _LENGTHS:
         sizes = dict.fromkeys(kernel.sizes, length)
         is_allowed = all(evaluate(condition, sizes) for condition in proof.old.assumptions)
-        if is_allowed and trials.differ({**sizes, BOUND: length}, QUICK):
+        if is_allowed and trials.differ(sizes, QUICK):
             given = f"With {values_text(sizes)[1:-1]}, its" if sizes else "Its"
             event = f"{given} outputs differ from the original's on random data."
             found = Finding("value", "", sizes=sizes, subject="The kernel", event=event)
@@ -59,7 +58,7 @@ def difference(proof: Proof, why: str) -> Finding | None:
 
 
 def carried_on(verdict: Verdict, kernel: Kernel, judge: Judge) -> Verdict:
-    """The verdict against the original, given a proof against `kernel.basis`."""
+    """The verdict against the original, given a proof or a refutation against `kernel.basis`."""
     lemma = kernel.lemma
     while lemma:
         earlier = lemma.kernel.lemma
@@ -68,5 +67,6 @@ def carried_on(verdict: Verdict, kernel: Kernel, judge: Judge) -> Verdict:
         found = _lemmas.fetch(key, partial(_proofs, lemma, before, judge))
         if isinstance(found, str):
             return Verdict("unknown", reason=found)
-        verdict, lemma = joined(verdict, *found), earlier
+        verdict = joined(verdict, *found) if verdict.status == "proved" else verdict
+        lemma = earlier
     return verdict

@@ -1,0 +1,63 @@
+"""Steps that meet the odd nests which other steps leave."""
+
+import pytest
+
+import xfbench as xb
+from tests.judging import assert_proved, kernel, nests
+from xfbench import limits
+
+pytestmark = pytest.mark.filterwarnings("ignore::xfbench.Notice")
+
+PLANE = "{[i,k]: 0<=i<n and 0<=k<m}"
+
+
+def test_a_fetch_stays_out_of_the_groups_of_a_reduction_that_does_not_use_it():
+    k = kernel(PLANE, "o[i] = max(k, e[i,k]) + a[i]")
+    k = xb.tile(k, "i,k", [4, 4], outer_tags="g.1,g.0")
+    k = xb.add_prefetch(k, "a", "i_inner", fetch_outer_inames="i_outer,k_outer")
+    assert nests(k)[0] == "i_outer,a_dim_0"
+
+
+@pytest.mark.parametrize("items", [1, 2])
+def test_rows_may_lie_inside_a_loop_of_their_reduction(items):
+    k = xb.split_iname(kernel("{[i,k]: 0<=i<4 and 0<=k<m}", "o[i] = sum(k, x[k]*a[i,k])"), "k", 4)
+    k = xb.add_prefetch(xb.prioritize_loops(k, "k_outer,i"), "x", "k_inner")
+    assert_proved(xb.fuse_rows(k, "i", items=items))
+
+
+def test_a_recurrence_in_a_row_may_lie_inside_a_reduction():
+    k = kernel("{[i,j,k]: 0<=i<n and 0<=j<3 and 0<=k<m}", "o[i,2*j] = sum(k, a[i,j,k])")
+    assert_proved(xb.fuse_rows(xb.prioritize_loops(k, "i,k,j"), "i", items=2))
+
+
+def test_an_accumulator_is_no_producer_for_the_readers_of_its_result():
+    k = kernel(PLANE, "<> t[i] = max(k, a[i,k])\no[i] = t[i]")
+    k = xb.add_prefetch(xb.split_iname(k, "i", 3), "t", "i_inner")
+    with pytest.raises(xb.TransformError, match="No other stage in the loop 'k'"):
+        xb.compute_at(xb.realize_reduction(k), "t_fetch", "k")
+
+
+def test_the_result_of_a_reduction_gets_no_axis_for_the_loop_of_that_reduction():
+    k = xb.tag_inames(kernel(PLANE, "o[i] = argmax(k, a[i,k])"), {"k": "g.0"})
+    assert [str(n) for n in xb.interchange(k, "i", "k").arrays["max_value"].shape] == ["n"]
+
+
+def test_what_reads_a_total_cannot_move_into_the_loop_that_forms_it():
+    text = "for i\n<> s = 0\nfor k\nt[i,k] = a[i,k]\ns += t[i,k]\nend\no[i] = s\nend"
+    with pytest.raises(xb.TransformError, match="what all iterations of 'k' leave behind"):
+        xb.compute_at(kernel(PLANE, text), "o", "k")
+
+
+def test_a_fetch_in_many_loops_with_a_gap_does_not_wait_for_their_convex_hull(monkeypatch):
+    monkeypatch.setattr(limits, "SECONDS", 10)
+    bounds = "0<=i<m and i<=j<n and 0<=k<n and (k<2 or k>3) and 0<=l<5"
+    k = kernel(f"{{[i,j,k,l]: {bounds}}}", "o[i,j] = sum(k, e[i,k]*sum(l, e[i,l]))")
+    k = xb.reverse(xb.split_iname(xb.split_iname(k, "k", 3), "l", 3), "i")
+    assert_proved(xb.add_prefetch(xb.split_iname(k, "i", 4), "e", "i_inner"))
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_serial_nest_that_sums_its_own_results_joins_no_launch_of_many_groups(order):
+    parts = ["y[j] = x[j]", "for i\nt[i] = a[i,0]\no[i] = sum(k, a[i,k]*t[i])\nend"]
+    k = kernel(["{[j]: 0<=j<n}", PLANE], "\n".join(parts[::order]))
+    assert_proved(xb.tag_inames(k, "j:g.0"))
