@@ -23,7 +23,7 @@ import numpy as np
 import xfbench as xb
 from benchmarks import contractions, everyday
 from xfbench.backends.fit import buffer_bytes
-from xfbench.runtime import find_device
+from xfbench.runtime import find_device, load_opencl
 from xfbench.runtime.device.contexts import session
 from xfbench.runtime.device.dispatch import code_for
 from xfbench.tuning.family import Family
@@ -62,6 +62,8 @@ def _jobs(request: str, device: Any) -> Iterator[Job]:
 
 
 def _start(device: Any, turn: AbstractContextManager[object]) -> None:
+    if device.backend == "opencl":
+        load_opencl()
     _state.update(device=device, turn=turn)
 
 

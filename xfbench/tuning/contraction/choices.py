@@ -283,7 +283,7 @@ def _variations(usual: GpuTiling | CpuTiling, target: Target) -> Iterator[Mappin
     if isinstance(usual, CpuTiling):
         yield {"packed_rows": not usual.packed_rows}
         yield {"transposed": not usual.transposed, "packed_rows": False, "panels": 1, "turns": 1}
-        yield from ({"vectors": n, "rows": rows} for n, rows in ((3, 4), (2, 5), (2, 4)))
+        yield from ({"vectors": n, "rows": rows} for n, rows in ((3, 4), (2, 5), (2, 4), (4, 2)))
         yield from ({"panels": count} for count in (1, 2) if count != usual.panels)
         return
     if target.asynchronous and usual.depth < 16:

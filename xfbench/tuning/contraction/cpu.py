@@ -60,6 +60,10 @@ def usual_for_cpu(shape: Contraction, vector_bytes: int, cores: int) -> CpuTilin
     if transposed:
         columns, rows, length = rows, columns, max(shape.extents[loop] for loop in columns)
     count = next((n for n in (6, 5, 4) if length % n == 0), 6) if length <= 128 else 6
+    width = max(shape.extents[loop] for loop in columns)
+    if vectors == 2 and 10 * (-width % (2 * lanes) - -width % lanes) > width and length % 8 == 0:
+        # A last vector that is all spare costs more than loading each row for one vector alone.
+        vectors, count = 1, 8
     count = max(count // shape.sums, 1)
     # What stays in the nearest cache is as quick to read where it lies.
     large = shape.volume([*rows, *shape.summed]) * size > 2**15
