@@ -42,6 +42,7 @@ class Band:
         own: The temporaries that live within one iteration of `loops`, each with the axes that
             only tell iterations apart, and the number of elements on its other axes.
         scratch: The temporaries that iterations of these loops take turns to use.
+        carriers: The loops that carry a dependence among its statements.
         alongside: For some of `rows`, an earlier one that could run in the same pass: the two
             reduce over the same array, and neither waits for the other.
         parts: If it has no parallel loop, the bands in its outermost loop. If it stands for a
@@ -59,6 +60,7 @@ class Band:
     overlapping: tuple[str, ...]
     own: Mapping[str, tuple[tuple[bool, ...], int]]
     scratch: Mapping[str, tuple[str, ...]]
+    carriers: frozenset[str | None]
     alongside: Mapping[str, str]
     parts: tuple[Band, ...] = ()
 
@@ -280,6 +282,7 @@ class _Finder:
             overlapping=tuple(name for name, found in plain.items() if _are_neighbours(found)),
             own=dict(self._own(statements, loops)),
             scratch=self._scratch(statements, loops),
+            carriers=frozenset(edge.carrier for edge in self._edges(set(ids), around)),
             alongside=self._alongside(terms, rows, extents) if loops else {},
             parts=tuple(self.bands(node.body, (*around, node.loop))) if is_sequence else (),
         )

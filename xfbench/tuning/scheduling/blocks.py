@@ -136,6 +136,9 @@ def _along_form(band: Band, machine: Machine) -> Form:
     waits = all(t.operations <= 2 for t in band.terms if t.loops[-1:] and t.loops[-1] in loops)
     waits = waits and machine.device.backend == "opencl" and band.kind == "reduction"
     lanes = _lanes(band, machine, loops[0], 1 + waits) if loops else 1
+    if loops and any(stream.jumps(loops[0]) for _, stream in band.streams()):
+        # A vector that is gathered lane by lane gains little from its length, and its tail costs.
+        lanes = min(lanes, 4)
     space: dict[str, Sequence[Any]] = {"lanes": powers(1, 16)} if loops else {}
     rows = groups = 1
     if band.loops:

@@ -144,9 +144,9 @@ def _apart(stream: Stream, machine: Machine) -> float:
 
 def _is_recurrence(band: Band, term: Term) -> bool:
     """Whether each iteration of a term's innermost loop waits for the result of the last."""
-    is_parallel = term.loops[-1:] and term.loops[-1] in (*band.around, *band.loops, *band.rows)
+    waiting = band.carriers.difference(band.loops, band.rows).intersection(term.loops[-1:])
     written = {stream.array for stream in term.streams if stream.writes}
-    return not is_parallel and any(s.array in written and not s.writes for s in term.streams)
+    return bool(waiting) and any(s.array in written and not s.writes for s in term.streams)
 
 
 def on_cores(
@@ -165,9 +165,13 @@ def on_cores(
         # Taking vectors apart and putting them together again is slower than using none.
         width = 0.8 if lanes > 1 and loop in term.branching else width
         each = term.operations / width + 1 / lanes
+        walks = []
         for stream in _moving(band, term):
             if stream.jumps(inner):
+                # Accesses that move together, as a stencil's do, find each other's lines.
                 far = stream.elements * stream.itemsize > _NEAR
+                far &= (stream.array, stream.strides) not in walks
+                walks.append((stream.array, stream.strides))
                 step = abs(stream.strides[inner or ""] or _LINE) * stream.itemsize
                 each += 5 if far and step >= _LINE else 2
             elif inner in stream.strides:
