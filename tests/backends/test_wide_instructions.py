@@ -1,13 +1,17 @@
 """`wgmma`: where it is used, that no wrong panel is proved, and on a Hopper GPU what it gives."""
 
+import os
+import random
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import pytest
 
 import xfbench as xb
 from tests.backends.instructions.kernels import product
 from tests.backends.instructions.test_gpu import assert_exact
+from tests.fuzz.planting import wrong_matches
+from tests.fuzz.warps import wrong_instruction
 from xfbench.backends import build
 from xfbench.backends.cuda.nvrtc import compile_cuda
 from xfbench.ir.expr import Var, compare
@@ -103,6 +107,22 @@ def test_a_panel_in_a_tile_with_another_layout_is_not_proved():
 
     notes = check_instructions(replace(code, body=tuple(map(visit, code.body))))
     assert any("another layout" in n.where[1] for n in notes if isinstance(n, Unaudited))
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("XFBENCH_PANELS", 3))))
+def test_random_panels_agree_with_the_judge_and_planted_ones_are_not_proved(seed):
+    choice = random.Random(seed).choice
+    columns, b = choice([(128, "kj"), (256, "kj"), (64, "kj"), (64, "jk"), (96, "jk")])
+    k = product(choice(["float16", "bfloat16"]), f"c[i,j] = sum(k, a[i,k]*b[{b[0]},{b[1]}])")
+    k = xb.fix_parameters(k, n=64, m=columns, l=choice([64, 128]))
+    k = xb.tile_contraction(
+        k, **WIDE | {"warp_columns": columns, "stages": choice([1, 2][: 512 // columns - 1])}
+    )
+    match = next(m for m in matches_in(build(k, None, "cuda").body) if m.panel)
+    assert wrong_instruction(build(k, None, "cuda"), judged := []) is None
+    assert any(loop.match.panel for loop in judged)
+    planted = [m for kind, m in wrong_matches(match) if kind == "wrong panel"]
+    assert planted and all(objections(k, partial(replace, match=m)) for m in planted)
 
 
 @pytest.mark.device

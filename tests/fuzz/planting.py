@@ -47,6 +47,11 @@ def wrong_matches(match):
     yield "wrong count of instructions", replace(match, issues=tuple(issues))
     yield "wrong count of instructions", replace(match, issues=(issue, *match.issues))
     yield "wrong condition", replace(match, reached=FALSE)
+    if panel := match.panel:
+        wrong = [replace(panel, origin=origin) for origin in _slips(panel.origin)]
+        wrong.append(replace(panel, transposed=not panel.transposed))
+        wrong.append(replace(panel, across=panel.along, along=panel.across))
+        yield from (("wrong panel", replace(match, panel=other)) for other in wrong)
     for number in {0, len(fills) - 1}:
         fill = fills[number]
         others = [replace(fill, values=(x, *fill.values[1:])) for x in _slips(fill.values[0])]

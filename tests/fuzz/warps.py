@@ -109,6 +109,21 @@ def _registers(fill, lanes):
     return [loaded[2 * n : 2 * n + 2] for n in range(count)]
 
 
+def _from_panel(match, issue, env):
+    """The second factor of one issue as `wgmma` finds it, by byte addresses from a descriptor."""
+    panel, memory = match.panel, env[match.panel.origin.name]
+    index = list(_cell(panel.origin, env)[1])
+    start = 2 * memory.address(index)
+    first = 8 * [other for other in match.issues if other.a == issue.a].index(issue)
+    index[panel.along] += 64 * (panel.transposed and first >= 64)
+    leading, found = 2 * memory.address(index) - start, {}
+    for n, k in product(range(first, first + 8), range(16)):
+        row, column = (k, n) if panel.transposed else (n, k)
+        byte = start + column // 64 * leading + 128 * row + 2 * (column % 64)
+        found[n - first + 8 * k] = memory.at((byte ^ (byte >> 7 & 7) << 4) // 2)
+    return found
+
+
 def _issued(match, lanes):
     sums, name = [Counter() for _ in lanes], f"{match.instruction}."
     reached = {bool(value(match.reached, env)) for env in lanes}
@@ -128,6 +143,8 @@ def _issued(match, lanes):
             }
             for layout, registers in ((of_a, issue.a), (of_b, issue.b))
         )
+        if match.panel and any(_from_panel(match, issue, env) != b for env in lanes[::31]):
+            raise Wrong("a panel is not what the registers hold")
         for cell, own in zip(issue.sums, of_c, strict=True):
             for total, env, place in zip(sums, lanes, own, strict=True):
                 terms = (a[place % m + m * k] * b[place // m + 8 * k] for k in range(depth))

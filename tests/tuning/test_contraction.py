@@ -1,9 +1,14 @@
+import math
+import re
+
 import numpy as np
 import pytest
 
 import xfbench as xb
 from tests.transforms.verdicts import assert_right, kernel
+from xfbench.backends import build
 from xfbench.gallery.dg import dg_divergence
+from xfbench.ir.evaluate import evaluate
 from xfbench.tuning.contraction.stages import cheapest_elimination
 from xfbench.tuning.scheduling.planning import families
 
@@ -187,3 +192,45 @@ def test_a_realized_sum_is_tiled_and_a_tiled_one_is_refused_with_a_hint():
     assert xb.prove(k).status == "proved"
     with pytest.raises(xb.TransformError, match=r"states\[0\]"):
         xb.tile_contraction(k)
+
+
+@pytest.mark.parametrize("choices", [{"buffers": 2}, {"buffers": 3, "packed": True}])
+def test_tiles_copied_in_the_background(choices, rng):
+    sizes = {"Ni": 600, "Nj": 600, "Nk": 64}
+    k = xb.tile_contraction(
+        einsum("ik,kj->ij"), sizes, target="gpu", asynchronous=True, **SMALL["gpu"], **choices
+    )
+    assert "cp.async.wait_group" in xb.generate_cuda(k)
+    assert ("A_copy" in k.arrays) == ("packed" in choices)
+    assert_matches_einsum(k, "ik,kj->ij", {"i": 9, "j": 35, "k": 14}, rng)
+
+
+def test_a_fourth_loop_of_tiles_gets_groups_too_where_three_make_few(rng):
+    subscripts, lengths = "abk,kcd->abcd", {"a": 6, "b": 12, "c": 5, "d": 48, "k": 8}
+    sizes = {f"N{letter}": length for letter, length in lengths.items()}
+    k = xb.tile_contraction(einsum(subscripts), sizes, target="gpu", **SMALL["gpu"])
+    (function,) = build(k).functions()
+    groups, items = (math.prod(evaluate(n, sizes) for n in part) for part in function.shape())
+    assert any(step.name == "skew" for step in k.history)
+    assert groups * items * 4 * 2 >= 6 * 12 * 5 * 48
+    assert_matches_einsum(k, subscripts, {"a": 7, "b": 29, "c": 11, "d": 100, "k": 5}, rng)
+
+
+def test_a_convolution_copies_its_filters_and_a_whole_tile_counts_as_full():
+    k = xb.make_kernel(
+        "{[f,y,x,c,r,s]: 0<=f<nf and 0<=c<nc and 0<=y,x<n and 0<=r,s<3}",
+        "o[f,y,x] = sum([c,r,s], a[c,y+r,x+s] * w[f,c,r,s])",
+    )
+    k = xb.add_dtypes(k, {"a,w": "float32"})
+    sizes = {"nf": 32, "nc": 8, "n": 28}
+    k = xb.tile_contraction(k, sizes, target="gpu", column_items=8, row_items=4, rows=4, depth=9)
+    assert "w_copy" in k.arrays and xb.prove(k).status == "proved"
+    # A group that overhangs its tile in a fetch must not make the last whole tile look partial.
+    length = math.prod(s.arguments["inner_length"] for s in k.history if _splits(s, "f"))
+    ends = re.findall(rf"{length} \* f_block \+ (\d+) < nf.*full tiles", xb.generate_opencl(k))
+    assert set(ends) == {str(length - 1)}
+    assert xb.check(k, {"nf": 19, "nc": 3, "n": 30}, backend="c").ok
+
+
+def _splits(step, loop):
+    return step.name == "split_iname" and step.arguments["inner_iname"].startswith(f"{loop}_")

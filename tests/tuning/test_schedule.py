@@ -116,6 +116,25 @@ def test_array_statements_over_the_same_rows_become_one_launch(rng):
     np.testing.assert_allclose(*xb.run(result, {"a": a}).values(), normalised(a), rtol=1e-5)
 
 
+@pytest.mark.device
+@pytest.mark.parametrize(("axis", "changes"), [(1, {"each": 2, "width": 32}), (0, {})])
+def test_reductions_over_one_array_share_one_pass(axis, changes, rng):
+    term = "a[i,j]" if axis else "a[j,i]"
+    text = f"low[i] = min(j, {term})\ntotal[i] = sum(j, {term})\nover[i] = sum(j, {term} - low[i])"
+    result = first_guess(make(PLANE, text), "gpu", **changes)
+    turns = {n for s in result.statements for n in s.nest if n not in result.tags}
+    assert launches(result) == 1 and len(turns) == 2
+    a = rng.integers(-9, 9, (70, 45)).astype("float32")
+    found = xb.run(result, {"a": a})
+    assert (found["total"] == a.sum(axis)).all()
+    assert (found["over"] == (a - a.min(axis, keepdims=True)).sum(axis)).all()
+
+
+def test_a_core_runs_a_recurrence_in_wavefronts():
+    entry = xb.gallery.get("seidel-2d")
+    assert "skewed" in families(entry.kernel, entry.sizes, DEVICES["cpu"])[0].name
+
+
 def test_a_cheap_stage_is_inlined_and_a_dear_one_kept():
     domain = "{[i,j,k]: 0<=i,j,k<n}"
     cheap = make(domain, "<> t[i] = 2*a[i]\ny[j] = t[j] + t[n-1-j]")

@@ -1,5 +1,6 @@
 """Contractions and attention on tensor cores. Where there are none, the same nests run as loops."""
 
+import math
 from dataclasses import replace
 
 import pytest
@@ -9,6 +10,7 @@ from tests.backends.instructions.test_gpu import gpu as gpu
 from xfbench.backends import build
 from xfbench.backends.fit import buffer_bytes
 from xfbench.gallery.dg import dg_divergence
+from xfbench.ir.evaluate import evaluate
 from xfbench.lowering.emitted import matches_in
 from xfbench.runtime.checking.trial_sizes import few_wishes
 from xfbench.tuning.scheduling.choosing import TYPICAL_GPU
@@ -167,3 +169,13 @@ def test_the_usual_tiles_are_pipelined_within_the_local_memory_of_opencl(dtype):
 def test_refusals(dtype, text, options, message):
     with pytest.raises(xb.Error, match=message):
         xb.tile_contraction(product(dtype, text), **options)
+
+
+def test_only_full_tiles_run_in_the_steady_loop_and_no_group_is_idle():
+    sizes = {"n": 2048, "m": 2048, "l": 256}
+    k = xb.tile_contraction(product("float16"), sizes, device=H100, warp_rows=16, warp_columns=16)
+    text = xb.generate_cuda(k, sizes)
+    steady = text[text.index("xb_reached") : text.rindex("xb_reached")]
+    assert "XB_MMA" in steady and "XB_COPY" in steady and " if (" not in steady
+    (function,) = build(k).functions()
+    assert math.prod(evaluate(n, sizes) for n in function.shape()[0]) == 64 * 64

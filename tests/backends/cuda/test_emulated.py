@@ -25,4 +25,6 @@ def test_the_back_end_on_a_stand_in_for_the_driver(tmp_path):
         capture_output=True,
         text=True,
     )
-    assert re.search(r"^\d\d passed, \d+ deselected", done.stdout, re.M), done.stdout + done.stderr
+    assert re.search(r"^\d\d passed, 1 skipped, \d+ deselected", done.stdout, re.M), (
+        done.stdout + done.stderr
+    )

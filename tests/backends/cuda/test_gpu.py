@@ -41,6 +41,15 @@ def test_a_group_may_have_the_whole_shared_memory(device):
         xb.run(reversal(length + 40), {"a": np.ones((1, length + 40))})
 
 
+def test_opencl_gets_all_the_local_memory_that_is_listed(device):
+    twin = next((d for d in xb.devices() if (d.name, d.backend) == (device.name, "opencl")), None)
+    if twin is None:
+        pytest.skip("the GPU has no OpenCL driver")
+    length = twin.local_memory // 9
+    a = floats(2, length).astype("float64") % 100
+    assert (xb.run(reversal(length), {"a": a}, device=twin)["o"] == a[:, ::-1] + a).all()
+
+
 def test_grids_past_the_limits_on_y_and_z():
     k = xb.make_kernel("{[i,j]: 0<=i<n and 0<=j<m}", "o[i,j] = i*m + j")
     f = xb.compile(xb.tag_inames(k, "i:g.2, j:g.1"))

@@ -81,6 +81,26 @@ def test_a_missing_or_weak_wait_is_refuted(make, kind, change, number):
     assert "race" in simulate(k, code, found.sizes)
 
 
+def in_rounds():
+    """The pipeline starts anew in each iteration of a sequential loop."""
+    k = kernel("{[r,i,j]: 0<=r<q and 0<=i<4 and 0<=j<m}", "o[r,i] = sum(j, a[i,j]*x[r,j])")
+    k = xb.split_iname(xb.tag_inames(k, "i:l.0"), "j", 4)
+    k = xb.add_prefetch(k, "x", "j_inner", default_tag="l.0", temporary_address_space="local")
+    return xb.double_buffer(k, "x_fetch", buffers=3, asynchronous=True)
+
+
+@pytest.mark.parametrize("kind", [Commit, Wait, Barrier])
+def test_each_mark_of_a_pipeline_in_a_loop_is_needed_or_harmless(kind):
+    k, refuted = in_rounds(), 0
+    assert_proved(k)
+    for number in range(sum(type(node) is kind for node in walk(build(k).body))):
+        verdict, code = planted(k, kind, lambda _: [], number)
+        races = any("race" in simulate(k, code, {"q": 2, "m": m}) for m in (3, 7, 18))
+        assert not (races and verdict.status == "proved")
+        refuted += verdict.status == "refuted"
+    assert refuted
+
+
 def test_a_wait_comes_before_the_barrier():
     k = matvec()
     late = planted(k, Wait, lambda wait: [Barrier(("local",)), wait], 1)[1]

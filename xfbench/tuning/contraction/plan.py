@@ -179,7 +179,8 @@ def plan_free(shape: Contraction, tiling: GpuTiling) -> Plan:
 
 def plan_summed(shape: Contraction, depth: int) -> dict[str, int]:
     """The tile length of each summed loop. Those that operands are contiguous along come first."""
-    short = [loop for loop in shape.summed if shape.extents[loop] <= 4][:2]
+    few = 7 if shape.has_window else 4
+    short = [loop for loop in shape.summed if shape.extents[loop] <= few][:2]
     lengths = {loop: shape.extents[loop] if loop in short else 1 for loop in shape.summed}
     long = sorted((n for n in shape.summed if n not in short), key=lambda n: -shape.extents[n])
     chosen = [loop for loop in long if shape.is_contiguous(loop)][:2] or long[:1]

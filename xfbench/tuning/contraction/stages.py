@@ -39,6 +39,7 @@ from xfbench.transforms.reductions.reshaping import (
 from xfbench.transforms.reductions.updates import as_reduction, update_to_reduction
 from xfbench.transforms.rules.substitution import assignment_to_subst, expand_subst, extract_subst
 from xfbench.transforms.rules.uses import arguments_of
+from xfbench.tuning.contraction.plan import SECTOR_BYTES
 from xfbench.tuning.contraction.shape import (
     Contraction,
     constant_extent,
@@ -289,7 +290,7 @@ def _better_fastest(shape: Contraction, number: int, packed: bool) -> str | None
     # A tile cannot be long along two summed loops.
     rivals = [other.order[-1] for other in shape.operands[:number] if other.order]
     clash = any(n in shape.summed and n != fastest for n in rivals)
-    is_short = shape.extents[fastest] * operand.itemsize < 16
+    is_short = shape.extents[fastest] * operand.itemsize < SECTOR_BYTES
     clash = fastest in summed and (clash or is_short or packed)
     return next((n for n in reversed(shape.free) if n in operand.loops), None) if clash else None
 

@@ -212,7 +212,7 @@ def on_work_items(
         # Where a row has no loop to share, one work item is busy and its warp is held up.
         slots += term.count * each * (1 if row or shared == 1 else min(shared, _WARP))
         turns = term.count / min(results * items, RESIDENT * machine.cores)
-        loads = any(not stream.writes for stream in term.streams)
+        loads = row not in band.alongside and any(not stream.writes for stream in term.streams)
         waiting += turns * (3e-9 * term.operations + loads * (5e-8 if machine.cached else 1.2e-7))
         if row and shared > 1:
             runs = term.count / band.extents[row] / min(results, RESIDENT * machine.cores / shared)

@@ -214,6 +214,19 @@ def fusions(kernel: Kernel, bands: Sequence[Band]) -> Proposals:
     for first, second in _siblings(bands):
         if first.loops and second.loops and (pairs := _matched(kernel, first, second)):
             yield (first.ids, second.ids), partial(_fused, kernel, first, second, pairs)
+    for band in innermost(bands):
+        passes = [(t.statement, n) for t in band.terms for n in t.reduced if n in band.rows]
+        shared = [(key, n) for key, n in passes if sum(n in t.loops for t in band.terms) > 1]
+        if band.loops and shared and len(passes) > 1:
+            yield band.ids, partial(_named_apart, kernel, shared)
+
+
+@phase("Give each pass a loop of its own")
+def _named_apart(kernel: Kernel, passes: Sequence[tuple[str, str]]) -> Kernel:
+    """Then those reductions that wait for no other can share one."""
+    for key, loop in passes:
+        kernel = duplicate_inames(kernel, loop, by_ids([key]))
+    return kernel
 
 
 def _fused(kernel: Kernel, first: Band, second: Band, pairs: Sequence[tuple[str, str]]) -> Kernel:
