@@ -9,7 +9,7 @@ import pytest
 import xfbench as xb
 from xfbench import runtime, workers
 from xfbench.errors import notify
-from xfbench.tuning import attempt, building, campaign
+from xfbench.tuning import attempt, building, campaign, examining
 
 pytestmark = pytest.mark.device
 SIZES = {"n": 50_000}
@@ -93,7 +93,7 @@ def test_with_spare_cores_leaders_are_proved_beside_the_search_and_a_wrong_one_l
             return replace(job.trial, outcome="wrong", message="planted")
         return attempt.objection(job, device)
 
-    monkeypatch.setattr(campaign, "objection", objection)
+    monkeypatch.setattr(examining, "objection", objection)
     monkeypatch.setattr(campaign, "worker_count", lambda *_: 2)
     monkeypatch.setattr(building.Builders, "has_spare_cores", True)
     tuning = xb.tune(scale(), sizes=SIZES, budget=6, cache=False)

@@ -9,19 +9,21 @@ from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 from xfbench import runtime, workers
 from xfbench.analysis.arguments import chosen_sizes
 from xfbench.errors import CodegenError, DeviceError, Error, WorkerError, notify, quietly
 from xfbench.ir.kernel import Kernel
 from xfbench.runtime.device.dispatch import code_for
-from xfbench.tuning.attempt import Job, attempt, failed, objection, within_time
+from xfbench.tuning.attempt import Job, attempt, failed, within_time
 from xfbench.tuning.building import Builders, Built, worker_count
 from xfbench.tuning.family import Family
 from xfbench.tuning.journal import Journal, is_amount
 from xfbench.tuning.results import Ending, Trial, Tuning, Winner
 from xfbench.tuning.search import Choice, Search
+
+T = TypeVar("T")
 
 #: The seconds past the budget, or past an interrupt, that a search may take to get a winner.
 _GRACE = 10.0
@@ -29,8 +31,6 @@ _GRACE = 10.0
 #: only if its time is below this share of the winner's, and they have not yet taken more than
 #: this share of the search.
 _WORTH_VERIFYING, _TIME_FOR_VERIFYING = 0.8, 0.25
-#: The first share, if a spare core does the work; and the seconds to time a schedule after that.
-_WORTH_EXAMINING, _TIME_TO_CONFIRM = 0.97, 0.7
 #: What they take, in builds of the same schedule.
 _BUILDS_TO_VERIFY = 1.5
 #: The given kernel may take this share of the budget to be timed.
@@ -75,9 +75,7 @@ class Campaign:
         self.verifying = [0.0]  # The seconds that each verified trial took.
         self.built: dict[Choice, Built] = {}
         self.builders: Builders[Choice] | None = None
-        #: When the builders began to prove and check each choice, and those that have passed.
-        self.examining: dict[Choice, float] = {}
-        self.sound: set[Choice] = set()
+        self.sound: set[Choice] = set()  # Those whose built code is proved and checked.
         self.given: Trial | None = None
         self.slowest = 0.0  # The given kernel gets this long at least.
 
@@ -154,14 +152,8 @@ class Campaign:
         budget, alone = self.request.budget, self.request.executor is None
         while True:
             workers.raise_if_cancelled()
-            leaders = self._leaders()
-            reserve = min(self._time_to_verify(leaders[0][0]), budget / 2) if leaders else 0
+            reserve = self._reserve
             end = budget - reserve
-            if self.builders and self.builders.has_spare_cores:
-                # Nothing has to stop for a proof, so the rounds end by themselves.
-                if ending := self._next_round(end):
-                    return ending
-                continue
             begun = [*self.trials.values(), *(job.trial for _, job in self.pending.values())]
             tried = any(trial.family != AS_GIVEN for trial in begun) or self.elapsed > end + _GRACE
             if self.elapsed >= end and tried:
@@ -176,9 +168,14 @@ class Campaign:
             if alone and affordable and self._timed() and self._leaders(_WORTH_VERIFYING):
                 self._confirm_leaders(budget, once=True)
 
-    def _time_to_verify(self, choice: Choice) -> float:
-        expected = _BUILDS_TO_VERIFY * self.built[choice].seconds + 1 if choice in self.built else 0
-        return max(1.5 * max(self.verifying), expected)
+    @property
+    def _reserve(self) -> float:
+        """The seconds to keep for proving and checking the leader."""
+        if not (leaders := self._leaders()):
+            return 0
+        built = self.built.get(leaders[0][0])
+        expected = _BUILDS_TO_VERIFY * built.seconds + 1 if built else 0
+        return min(max(1.5 * max(self.verifying), expected), self.request.budget / 2)
 
     def _next_trial(self, end: float) -> Ending | None:
         """Build one choice here, and time it or hand it to the executor."""
@@ -197,21 +194,10 @@ class Campaign:
 
     def _next_round(self, end: float) -> Ending | None:
         """Give each idle builder a choice, and time those that are built."""
-        builders, known = self.builders, frozenset(self.programs)
+        builders, is_late = self.builders, self._is_late(end)
         assert builders is not None
-        times = sorted(built.seconds for built in self.built.values())
-        is_late = len(times) > 1 and self.elapsed + times[len(times) // 2] > end and self._timed()
-        timeout = self._timeout
-        if builders.has_spare_cores:
-            self._examine_leader(builders, 1 if is_late or not builders.busy else _WORTH_EXAMINING)
-            timeout = max(timeout, min(self.request.budget, 30))
-        while (
-            builders.idle and not is_late and (choice := builders.returned() or self.search.ask())
-        ):
-            self.examining.pop(choice, None)
-            call = partial(self.search.families[choice.family].schedule, self.request.kernel)
-            call = partial(call, **self.search.parameters(choice))
-            builders.submit(choice, cast("Callable[[], Kernel]", call), known, timeout)
+        if not is_late:
+            self._submit(builders, self._timeout)
         if not builders.busy:
             return "budget" if is_late else "exhausted"
         left = end - self.elapsed if self._timed() else self._left(self.request.budget)
@@ -219,52 +205,40 @@ class Campaign:
         leaders = (
             self.built[choice].bench for choice, _ in self._leaders() if choice in self.built
         )
-        keep = next(leaders, None)
-        if builders.has_spare_cores:
-            left, keep = self._left(self.request.budget - _TIME_TO_CONFIRM), None
-        for choice, future in builders.finished(left, keep):
-            try:
-                result = future.result()
-            except workers.Cancelled:
-                raise
-            except Error as error:
-                result = failed(self._blank(choice), error)
-            if choice in self.examining:
-                self._examined(choice, result, builders.device.identity)
-            elif isinstance(result, Trial):
-                self._note(choice, result)
-                self.report(self.snapshot("running"))
-            else:
-                self._time_built(choice, result)
-        return "budget" if builders.has_spare_cores and left <= 0 else None
+        for choice, future in builders.finished(left, next(leaders, None)):
+            self._time_built(choice, self._outcome(choice, future))
+        return None
 
-    def _time_built(self, choice: Choice, built: Built) -> None:
+    def _is_late(self, end: float) -> bool:
+        """Whether a build that starts now is likely to outlast `end`."""
+        times = sorted(built.seconds for built in self.built.values())
+        return len(times) > 1 and self.elapsed + times[len(times) // 2] > end and self._timed()
+
+    def _submit(self, builders: Builders[Choice], timeout: float) -> None:
+        known = frozenset(self.programs)
+        while builders.idle and (choice := builders.returned() or self.search.ask()):
+            call = partial(self.search.families[choice.family].schedule, self.request.kernel)
+            call = partial(call, **self.search.parameters(choice))
+            builders.submit(choice, cast("Callable[[], Kernel]", call), known, timeout)
+
+    def _outcome(self, choice: Choice, future: Future[T]) -> T | Trial:
+        """What a builder's task gave, or the trial that says why it gave nothing."""
+        try:
+            return future.result()
+        except workers.Cancelled:
+            raise
+        except Error as error:
+            return failed(self._blank(choice), error)
+
+    def _time_built(self, choice: Choice, built: Built | Trial) -> None:
         is_given = self._blank(choice).family == AS_GIVEN
-        if built.code and (is_given or built.kernel.fingerprint not in self.programs):
+        if isinstance(built, Trial):
+            self._note(choice, built)
+            self.report(self.snapshot("running"))
+        elif built.code and (is_given or built.kernel.fingerprint not in self.programs):
             self.programs.add(built.kernel.fingerprint)
             self.built[choice] = built
             self._launch(choice, built.kernel, 0, self.request.budget, built)
-
-    def _examine_leader(self, builders: Builders[Choice], share: float) -> None:
-        """Have the leader's worker prove and check it, unless one nearly as fast is under way."""
-        choice, device = next(iter(self._leaders(share)), (None, ""))
-        if choice not in self.built or choice in self.examining:
-            return
-        seconds = self.search.times[device]
-        is_ahead = all(seconds[choice] < share * seconds[other] for other in self.examining)
-        if is_ahead and (built := self.built[choice]).bench in builders.idle:
-            self.examining[choice] = self.elapsed
-            job = self._job(self._blank(choice), built.kernel, 1, self.request.budget, built)
-            builders.occupy(choice, built.bench, partial(objection, job, builders.device))
-
-    def _examined(self, choice: Choice, fault: Trial | None, device: str) -> None:
-        self.verifying.append(self.elapsed - self.examining.pop(choice))
-        self.confirmed.add((choice, device))
-        if fault:
-            self._finish(choice, self.built[choice].kernel, replace(fault, device=device))
-        elif self.search.times[device][choice] < self._winning_times(1).get(device, math.inf):
-            self.sound.add(choice)
-            self._confirm(choice, self.request.budget + _TIME_TO_CONFIRM)
 
     def _timed(self) -> bool:
         """Whether some schedule, other than the given kernel, has a time."""

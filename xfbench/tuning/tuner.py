@@ -16,7 +16,8 @@ from xfbench import display, runtime
 from xfbench.analysis.arguments import a_flag, a_kernel, fixed_sizes, given_sizes
 from xfbench.errors import ArgumentError, WorkerError
 from xfbench.ir.kernel import Kernel
-from xfbench.tuning.campaign import Campaign, Request
+from xfbench.tuning.campaign import Request
+from xfbench.tuning.examining import ExaminingCampaign
 from xfbench.tuning.family import Family
 from xfbench.tuning.journal import Journal
 from xfbench.tuning.results import Tuning
@@ -95,7 +96,7 @@ def tune(
         seed=seed,
     )
     subject = kernel.reference.fingerprint, sorted(values.items()), inputs is None, *[tf32] * tf32
-    campaign = Campaign(request, Journal(_folder(cache), *subject), _reporter(progress))
+    campaign = ExaminingCampaign(request, Journal(_folder(cache), *subject), _reporter(progress))
     if executor is not None:
         runtime.require_sound(kernel, unsafe, backend)
     target = _device(request)
