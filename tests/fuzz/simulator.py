@@ -139,7 +139,8 @@ class Original(Machine):
     def plan(loops, conditions):
         """The conditions that can be tested once none, one, two, ... of `loops` have values."""
         plan = [[] for _ in range(len(loops) + 1)]
-        for part in conditions:
+        # Data is read only where all the other conditions hold.
+        for part in sorted(conditions, key=lambda part: bool(accesses(part))):
             needed = [n + 1 for n, loop in enumerate(loops) if loop in free_variables(part)]
             plan[len(loops) if accesses(part) else max(needed, default=0)].append(part)
         return plan

@@ -61,3 +61,8 @@ def test_a_serial_nest_that_sums_its_own_results_joins_no_launch_of_many_groups(
     parts = ["y[j] = x[j]", "for i\nt[i] = a[i,0]\no[i] = sum(k, a[i,k]*t[i])\nend"]
     k = kernel(["{[j]: 0<=j<n}", PLANE], "\n".join(parts[::order]))
     assert_proved(xb.tag_inames(k, "j:g.0"))
+
+
+def test_a_bound_from_data_is_not_read_for_a_reduction_that_has_no_terms():
+    domain = "{[i,k,l]: 0<=i<1 and 0<=k<n and k<=e[i] and 0<=l<i}"
+    assert_proved(kernel(domain, "o[i] = sum([k,l], a[i,l])"))
