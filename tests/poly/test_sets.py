@@ -7,7 +7,7 @@ from xfbench.ir.evaluate import evaluate
 from xfbench.ir.expr import Select, Var, compare, in_range
 from xfbench.poly.bounds import symbolic_range
 from xfbench.poly.counting import all_points
-from xfbench.poly.sets import make_set
+from xfbench.poly.sets import convex_cover, make_set
 from xfbench.poly.solver import SolverError
 
 
@@ -69,3 +69,8 @@ def test_conditional_expressions_that_repeat_each_other_do_not_multiply():
     for n in (-5, 0, 3):
         expected = [(x,) for x in range(-20, 20) if min(x + 12, max(x, n + 11)) >= 9]
         assert all_points(found.at({"n": n})) == expected
+
+
+def test_a_cover_has_no_empty_piece_which_would_leave_a_loop_without_bounds():
+    i, n = Var("i"), Var("n")
+    assert convex_cover(make_set(["i"], [*in_range(i, 0, n), compare(n, "<=", 0)], ["n"])) == ()

@@ -108,9 +108,8 @@ def gist(points: Points, given: Points) -> Points:
 @operation
 def convex_cover(points: Points) -> tuple[Points, ...]:
     """Convex sets without strides, quotients or remainders that together hold `points`."""
-    return tuple(
-        Points(piece.to_set()) for piece in coalesced(relaxed(points)).set.get_basic_sets()
-    )
+    pieces = coalesced(relaxed(points)).set.get_basic_sets()
+    return tuple(Points(piece.to_set()) for piece in pieces if not piece.is_empty())
 
 
 @solving
