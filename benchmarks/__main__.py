@@ -84,7 +84,7 @@ def main(arguments: list[str] | None = None) -> int:
             parser.error(f"no row matches {pattern!r}; the rows are {', '.join(names)}")
     rows = [r for r in rows if any(fnmatch.fnmatch(r.name, p) for p in given.rows or ["*"])]
     if given.list:
-        print("\n".join(f"{row.name:24}{row.needs}" for row in rows))
+        print("\n".join(f"{row.name:32}{row.needs}" for row in rows))
         return 0
     devices = _devices(rows, given.device)
     print(f"{platform.platform()}, {os.cpu_count()} cores, Python {platform.python_version()}")

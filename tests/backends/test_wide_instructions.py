@@ -58,6 +58,11 @@ def shifted(axis, amount):
     return change
 
 
+def test_an_export_says_how_to_get_the_instruction(tmp_path):
+    xb.export(tiled(), tmp_path / "k.cu")
+    assert "code=sm_90a" in (tmp_path / "k.cu").read_text()
+
+
 @pytest.mark.parametrize(("dtype", "b"), [("float16", "kj"), ("bfloat16", "jk")])
 def test_four_warps_take_a_panel_in_either_layout(dtype, b):
     k = tiled(dtype, b)

@@ -10,6 +10,7 @@ from xfbench.backends.cfamily.printer import wrapped
 from xfbench.backends.cfamily.scalars import Scalars
 from xfbench.backends.cuda.dialect import CUDA_CPP, FIRST_GROUP
 from xfbench.backends.cuda.resources import ALIGNMENT, dynamic_memory, long_axes
+from xfbench.backends.cuda.wide import WIDE
 from xfbench.backends.fit import buffers_of
 from xfbench.backends.layout import alignments
 from xfbench.ir.expr import Expr
@@ -51,6 +52,8 @@ def cuda_texts(session: Session, target: Path, with_launcher: bool) -> dict[Path
         "takes pointers to device memory. An array that is written must not overlap any other.",
         "Build it with `nvcc -O3 -arch=native -c`.",
     ]
+    if WIDE in code.source:
+        usage.append("On Hopper, `-gencode arch=compute_90a,code=sm_90a` gives the faster wgmma.")
     heading = comment([*description(session.kernel, code, "cuda"), *usage])
     texts = {target: f"{heading}\n{code.source}\n{host.text()}"}
     if with_launcher:
