@@ -146,6 +146,10 @@ def outputs_of(kernel, found, run):
             return run(kernel, given)
         except (xb.RefutedError, xb.Notice):
             return None
+        except xb.TransformError as error:
+            if "were made for other types" in str(error):
+                return None
+            raise
         except xb.ArgumentError:
             if found.wild:
                 return None

@@ -18,6 +18,7 @@ from xfbench.ir.traverse import accesses, free_variables, rewrite, walk
 from xfbench.ir.tree import positions
 from xfbench.lowering.emitted import Assign, Exchange, For, Function, If, Unrolled
 from xfbench.lowering.program import Commit, Wait
+from xfbench.transforms.reductions.realize import realize
 
 #: The kinds of fault that bear a witness out, but need have no effect on the results.
 LATENT = ("instance", "lanes", "atomics")
@@ -399,8 +400,11 @@ class WithSubGroups(Device):
 def simulate(kernel, code, sizes, seed=0, budget=200_000):
     """The faults of `code`, which was made for `kernel`, at these sizes, by kind."""
     # Marks know nothing of exponentials, so only the oracle's numbers can judge a repair.
-    is_repaired = any(step.name == "fuse_reductions" for step in kernel.history)
-    original = Original(kernel.basis if is_repaired else kernel.reference, sizes, seed, budget)
+    meaning = kernel.reference
+    if any(step.name == "fuse_reductions" for step in kernel.history):
+        # Earlier steps may have put other statements into the loops of a reduction.
+        meaning = realize(without_rules(replace(kernel.basis, tags={})))
+    original = Original(meaning, sizes, seed, budget)
     faults = _faults(original, Device(code, sizes, seed, budget))
     if any(function.sub_groups for function in code.functions()):
         faults = _faults(original, WithSubGroups(code, sizes, seed, budget)) | faults

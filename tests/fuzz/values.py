@@ -161,7 +161,9 @@ def converted(dtype, value):
         return bool(number)
     if "int" in dtype and type(number) is float and math.isfinite(number) and number % 1:
         # Whether a sum comes out whole must not depend on its order.
-        if type(value) is Symbol and abs(number - round(number)) < 1e-9:
+        if type(value) is Symbol and math.isclose(
+            number, round(number), rel_tol=1e-13, abs_tol=1e-9
+        ):
             return Symbol(float(round(number)), value.mark, value.pool)
         return apply("int", value)
     return value

@@ -1,10 +1,13 @@
 """Steps that meet the odd nests which other steps leave."""
 
+import numpy as np
 import pytest
 
 import xfbench as xb
-from tests.judging import assert_proved, kernel, nests
+from tests.fuzz.simulator import simulate
+from tests.judging import assert_proved, assert_refuted, kernel, nests
 from xfbench import limits
+from xfbench.backends import build
 
 pytestmark = pytest.mark.filterwarnings("ignore::xfbench.Notice")
 
@@ -66,3 +69,26 @@ def test_a_serial_nest_that_sums_its_own_results_joins_no_launch_of_many_groups(
 def test_a_bound_from_data_is_not_read_for_a_reduction_that_has_no_terms():
     domain = "{[i,k,l]: 0<=i<1 and 0<=k<n and k<=e[i] and 0<=l<i}"
     assert_proved(kernel(domain, "o[i] = sum([k,l], a[i,l])"))
+
+
+def test_a_witness_at_fixed_sizes_is_one_of_the_code_that_runs():
+    """With its join, the kernel gets a barrier that it would not get at any one size."""
+    text = "u[i,j] = 1\no[i,j] = u[i+1,j]"
+    k = kernel("{[i,j]: 0<=i<n and 0<=j<3}", text, dtypes={"u": "int32"})
+    k = xb.join_inames(xb.split_iname(k, "i", 2, inner_tag="l.0"), ["j", "i_outer"])
+    for finding in assert_refuted(k).findings:
+        assert finding.kind != "race" or "race" in simulate(k, build(k), finding.sizes)
+
+
+def test_a_fetch_in_skewed_tiles_does_not_crash_isl():
+    text = "for t\nfor i\nu[i] = u[i-1] + u[i+1] + w[i-1]\nend\nend"
+    k = kernel("{[t,i]: 0<=t<m and 1<=i<=n}", text, shapes={"u": "n + 4", "w": "n + 4"})
+    k = xb.split_iname(xb.tile_time(k, "t", steps=1, tile=5, method="skewed", lanes=1), "i", 4)
+    assert_refuted(xb.add_prefetch(k, "u", "i_inner", default_tag="l.auto"))
+
+
+def test_data_of_types_to_which_the_steps_do_not_apply_is_named():
+    k = xb.make_kernel("{[i,j,k]: 0<=i,j,k<16}", "c[i,j] = sum(k, a[i,k]*a[k,j])")
+    k = xb.tensorize(k, "i,j,k")
+    with pytest.raises(xb.TransformError, match="other types, and do not apply to int32 a"):
+        xb.run(k, {"a": np.ones((16, 16), "int32")})

@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import pairwise
 
 from xfbench.caching import Cache
+from xfbench.errors import TransformError
 from xfbench.ir.expr import Access, Expr, convert
 from xfbench.ir.kernel import Kernel, Stated, Typing
 from xfbench.ir.steps import repeat
@@ -30,7 +31,14 @@ def for_data(kernel: Kernel, data: Stated) -> Kernel:
     if types == old.types:
         return kernel
     stated = {name: types[name] for name in data if name in types}
-    return _with_typing(kernel, Typing(old.source, {**stated, **old.stated}, types))
+    try:
+        return _with_typing(kernel, Typing(old.source, {**stated, **old.stated}, types))
+    except TransformError as error:
+        changed = ", ".join(f"{types[n]} {n}" for n in stated if types[n] != old.types.get(n))
+        raise TransformError(
+            f"The steps were made for other types, and do not apply to {changed}. Convert the "
+            f"data, or give the types before the first step. {error}"
+        ) from None
 
 
 def _with_typing(kernel: Kernel, typing: Typing) -> Kernel:

@@ -9,13 +9,16 @@ statement of that loop.
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from xfbench.ir.arrays import Space
-from xfbench.ir.expr import Expr
+from xfbench.ir.affine import tidy
+from xfbench.ir.expr import Const, Expr
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.statement import Assignment
 from xfbench.ir.tags import Axis
+from xfbench.ir.traverse import substitute
 
 
 @dataclass(frozen=True)
@@ -99,6 +102,27 @@ class Program:
     def launches(self) -> list[Launch]:
         """Every launch, in the order written."""
         return list(_launches(self.body))
+
+    def with_fixed(self, sizes: Mapping[str, int]) -> Program:
+        """The same launches, loops and barriers, with these sizes replaced by numbers."""
+        kernel = self.kernel.with_fixed(sizes)
+        numbers = {name: Const(size) for name, size in sizes.items()}
+
+        def fix(exprs: Mapping[Axis, Expr]) -> dict[Axis, Expr]:
+            return {a: tidy(substitute(x, numbers), kernel.integers) for a, x in exprs.items()}
+
+        def visit(node: Any) -> Any:
+            if isinstance(node, Assignment):
+                return kernel.assignment(node.id)
+            if isinstance(node, Launch):
+                ids = {key: fix(axes) for key, axes in node.ids.items()}
+                node = replace(node, grid=fix(node.grid), ids=ids)
+            if isinstance(node, Barrier):
+                reached = node.reached and tuple(substitute(c, numbers) for c in node.reached)
+                return replace(node, reached=reached)
+            return replace(node, body=tuple(map(visit, node.body)))
+
+        return Program(kernel, tuple(map(visit, self.body)))
 
 
 def _launches(body: tuple[HostLoop | Launch, ...]) -> Iterator[Launch]:

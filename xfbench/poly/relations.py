@@ -141,12 +141,12 @@ class Relation:
     @_derived
     def domain(self) -> Points:
         """The tuples on the left."""
-        return Points(_coalesced(self.map.domain()))
+        return _projection(self.map.domain())
 
     @_derived
     def range(self) -> Points:
         """The tuples on the right."""
-        return Points(_coalesced(self.map.range()))
+        return _projection(self.map.range())
 
     @_derived
     def reverse(self) -> Relation:
@@ -328,6 +328,13 @@ def _coalesced(union: Union) -> Union:
         return union.coalesce()
     except isl.Error:
         return union
+
+
+def _projection(found: isl.Set) -> Points:
+    """Coalesced, unless a piece has many existential variables, on which isl may crash."""
+    pieces = found.get_basic_sets() if found.n_basic_set() > 1 else ()
+    is_tangled = any(piece.dim(isl.dim_type.div) > 8 for piece in pieces)
+    return Points(found if is_tangled else _coalesced(found))
 
 
 def _least(points: isl.Set, number: int) -> int:

@@ -119,9 +119,11 @@ def _judge(
     # A witness needs loops and ids that exist. At fixed sizes a join is affine.
     for more in (0, 3, 6):
         sizes = {name: size + more for name, size in start.items()}
-        fixed = [each.with_fixed(sizes) for each in (kernel, reference)]
-        if all(evaluate(c.expr, {}) for c in fixed[0].assumptions if not free_variables(c.expr)):
-            found = _judge(fixed[0], None, fixed[1], attempt, backend)
+        # Lowered anew for these sizes, the kernel might get other barriers and launches.
+        fixed = Proof(reference.with_fixed(sizes), program.with_fixed(sizes), None)
+        assumed = (c.expr for c in fixed.new.kernel.assumptions if not free_variables(c.expr))
+        if all(evaluate(condition, {}) for condition in assumed):
+            found = _rewritten_verdict(fixed, "", attempt)
             if found.status == "refuted":
                 return replace(found, findings=tuple(_at(sizes, each) for each in found.findings))
     return Verdict(
