@@ -204,6 +204,8 @@ def _source(expr, reductions):
         return _source(part, reductions)
 
     match expr:
+        case Const(int(value), _, Const(int(written))) if value != written:
+            return f"Symbol({value}, {written % PRIME})"  # Marks do not wrap round.
         case Const(value):
             return f"({value!r})"
         case Var(name):
