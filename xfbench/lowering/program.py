@@ -12,8 +12,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from xfbench.ir.arrays import Space
 from xfbench.ir.affine import tidy
+from xfbench.ir.arrays import Space
 from xfbench.ir.expr import Const, Expr
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.statement import Assignment
