@@ -123,7 +123,7 @@ def _judge(
         fixed = Proof(reference.with_fixed(sizes), program.with_fixed(sizes), None)
         assumed = (c.expr for c in fixed.new.kernel.assumptions if not free_variables(c.expr))
         if all(evaluate(condition, {}) for condition in assumed):
-            found = _rewritten_verdict(fixed, "", attempt)
+            found = _rewritten_verdict(fixed, "code is audited at fixed sizes.", attempt)
             if found.status == "refuted":
                 return replace(found, findings=tuple(_at(sizes, each) for each in found.findings))
     return Verdict(
