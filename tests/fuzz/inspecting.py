@@ -96,7 +96,8 @@ def _shows_in_the_interpreter(kernel, sizes):
             shapes[name] = tuple(max(0, evaluated(extent, sizes)) for extent in array.shape)
 
     nodes = (node for s in kernel.reference.statements for e in s.expressions for node in walk(e))
-    named = sorted({n.value for n in nodes if isinstance(n, Const) and type(n.value) is int} | {0})
+    literals = {n.value for n in nodes if isinstance(n, Const) and type(n.value) is int}
+    named = sorted(literals | {0} | {n - 1 for shape in shapes.values() for n in shape if n})
 
     def drawn(dtype, shape, trial):
         if dtype.is_inexact:

@@ -183,3 +183,10 @@ def test_a_guard_on_converted_loops_must_hold_wherever_the_original_sums():
     strict = replace(guard, expr=replace(guard.expr, op="<"))
     domain = tuple(strict if c == guard else c for c in update.domain)
     assert prove_in_process(tampered(k, update.id, domain=domain)).status != "proved"
+
+
+def test_a_finding_names_a_conversion_that_the_text_leaves_out():
+    text, types = "f(j) := ix[j]\no[j] = g[f(j)]", {"ix,g": "int64"}
+    k = xb.make_kernel("{[j]: 0<=j<8}", text, dtypes=types, shapes={"g": "330"})
+    verdict = xb.prove(xb.precompute(k, "f", "j", dtype="uint8"))
+    assert "`ix[j_0]` converted to uint8 where the original has `ix[j]`" in str(verdict)

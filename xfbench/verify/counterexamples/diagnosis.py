@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from xfbench.ir.expr import Access
+from xfbench.ir.expr import Access, Cast
 from xfbench.verify.core.model import Side, claimed
 from xfbench.verify.core.values import Initial, Mismatch, Value, Written
 from xfbench.verify.counterexamples.witness import Instance, Witness, element_text, finding, named
@@ -21,6 +21,8 @@ def _runs_before(first: Instance, second: Instance) -> bool:
 def _text(value: Value) -> str:
     if isinstance(value.expr, Written):
         return f"the value of `{value.scope.statement}`"
+    if isinstance(value.expr, Cast) and value.expr.implicit:
+        return f"`{value.expr}` converted to {value.expr.dtype}"
     return f"`{value.expr.access if isinstance(value.expr, Initial) else value.expr}`"
 
 
