@@ -17,7 +17,7 @@ import islpy as isl
 from xfbench.caching import cached
 from xfbench.ir.affine import Linear, linear
 from xfbench.ir.expr import Binary, Expr, Var
-from xfbench.poly.relations import Points
+from xfbench.poly.relations import Points, coalesce
 from xfbench.poly.sets import inequalities
 from xfbench.poly.solver import SET, isl_value, operation, solving
 
@@ -83,7 +83,7 @@ def _coordinates(points: list[isl.Point]) -> list[tuple[int, ...]]:
 def count_points(points: Points) -> int:
     """The exact number of points of a bounded set without parameters."""
     names = [f"x{number}" for number in range(points.dims)]
-    pieces = points.set.coalesce().compute_divs().make_disjoint().get_basic_sets()
+    pieces = coalesce(points.set).compute_divs().make_disjoint().get_basic_sets()
     systems = (inequalities(Points(p.to_set()), names) for p in pieces if not p.is_empty())
     return sum(math.prod(map(_count, _components(_rows(forms, names)))) for forms in systems)
 

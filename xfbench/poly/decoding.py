@@ -19,6 +19,7 @@ from xfbench.ir.expr import (
     compare,
     extremum,
 )
+from xfbench.poly.relations import coalesce
 from xfbench.poly.solver import IN, PARAM
 
 
@@ -80,7 +81,7 @@ def conditions_of(points: isl.Set, dims: Sequence[str]) -> list[Expr]:
     """Conditions whose conjunction is `points`, in the parameters and `dims`."""
     cases = [
         list(dict.fromkeys(as_comparison(*c) for c in linear_constraints(piece, dims)))
-        for piece in points.compute_divs().coalesce().compute_divs().get_basic_sets()
+        for piece in coalesce(points.compute_divs()).compute_divs().get_basic_sets()
     ]
     cases = [[condition for condition in case if condition != TRUE] for case in cases]
     if not cases:

@@ -25,6 +25,8 @@ Union = TypeVar("Union", isl.Set, isl.Map)
 
 #: A relation of more convex pieces is simplified before it is used.
 PIECES = 16
+#: So many pieces are coalesced as they are.
+_FEW = 3
 #: More dimensions than this are projected out one by one.
 _DEEP = 16
 
@@ -69,11 +71,11 @@ class Points:
 
     @operation
     def __or__(self, other: Points) -> Points:
-        return Points(_coalesced(self.set.union(other.set)))
+        return Points(coalesce(self.set.union(other.set)))
 
     @operation
     def __sub__(self, other: Points) -> Points:
-        return Points(_coalesced(self.set.subtract(other.set)))
+        return Points(coalesce(self.set.subtract(other.set)))
 
     @operation
     def prefix(self, dims: int) -> Points:
@@ -141,12 +143,12 @@ class Relation:
     @_derived
     def domain(self) -> Points:
         """The tuples on the left."""
-        return _projection(self.map.domain())
+        return Points(coalesce(self.map.domain()))
 
     @_derived
     def range(self) -> Points:
         """The tuples on the right."""
-        return _projection(self.map.range())
+        return Points(coalesce(self.map.range()))
 
     @_derived
     def reverse(self) -> Relation:
@@ -182,7 +184,7 @@ class Relation:
     def closure(self) -> Relation | None:
         """The transitive closure, if isl finds it exactly."""
         pairs, is_exact = self.map.transitive_closure()
-        return Relation(_coalesced(pairs)) if is_exact else None
+        return Relation(coalesce(pairs)) if is_exact else None
 
     @operation
     def __and__(self, other: Relation) -> Relation:
@@ -190,7 +192,7 @@ class Relation:
 
     @operation
     def __or__(self, other: Relation) -> Relation:
-        return Relation(_coalesced(self.map.union(other.map)))
+        return Relation(coalesce(self.map.union(other.map)))
 
     @operation
     def __sub__(self, other: Relation) -> Relation:
@@ -239,11 +241,9 @@ class Relation:
 def _product(pairs: isl.Map) -> Relation:
     """The result of an operation that pairs each piece of one union with each of another.
 
-    Many of those are empty or repeat each other, and would multiply with every operation. isl has
-    been seen to crash in coalescing them unless their implicit equalities are made explicit first.
+    Many of those are empty or repeat each other, and would multiply with every operation.
     """
-    is_large = pairs.n_basic_map() > PIECES
-    return Relation(_coalesced(pairs.detect_equalities()) if is_large else pairs)
+    return Relation(coalesce(pairs) if pairs.n_basic_map() > PIECES else pairs)
 
 
 @operation
@@ -322,19 +322,16 @@ def smallest_sizes(found: Points, params: Names, at_least: int, each: int) -> di
     return None
 
 
-def _coalesced(union: Union) -> Union:
-    """The same set or relation in fewer pieces, unless isl fails on it, as it does on a few."""
+def coalesce(union: Union) -> Union:
+    """The same set or relation in fewer pieces, unless isl fails on it, as it does on a few.
+
+    isl has been seen to crash on many pieces with implicit equalities, so those are made explicit.
+    """
+    pieces = union.n_basic_set() if isinstance(union, isl.Set) else union.n_basic_map()
     try:
-        return union.coalesce()
+        return (union.detect_equalities() if pieces > _FEW else union).coalesce()
     except isl.Error:
         return union
-
-
-def _projection(found: isl.Set) -> Points:
-    """Coalesced, unless a piece has many existential variables, on which isl may crash."""
-    pieces = found.get_basic_sets() if found.n_basic_set() > 1 else ()
-    is_tangled = any(piece.dim(isl.dim_type.div) > 8 for piece in pieces)
-    return Points(found if is_tangled else _coalesced(found))
 
 
 def _least(points: isl.Set, number: int) -> int:

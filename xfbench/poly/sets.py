@@ -11,7 +11,7 @@ from xfbench.ir.kernel import Kernel
 from xfbench.ir.traverse import free_variables
 from xfbench.poly import relations
 from xfbench.poly.decoding import conditions_of, from_pw_aff, linear_constraints
-from xfbench.poly.relations import Points, Relation
+from xfbench.poly.relations import Points, Relation, coalesce
 from xfbench.poly.solver import CONTEXT, PARAM, SET, operation, solving
 
 #: About a second. In eight dimensions the hull of two pieces can take minutes.
@@ -90,7 +90,7 @@ def relaxed(points: Points) -> Points:
 @operation
 def coalesced(points: Points) -> Points:
     """The same set in fewer pieces."""
-    return Points(points.set.coalesce())
+    return Points(coalesce(points.set))
 
 
 @operation
