@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from xfbench.ir.affine import integer_value, simplify
@@ -99,6 +99,7 @@ class Array:
 
     A shape that comes out negative at some sizes means an empty array. `is_input` holds if the
     kernel may read an element before writing it; a temporary is neither input nor output.
+    `declared` are the axes whose lengths the source gives; the others were inferred.
     """
 
     name: str
@@ -109,6 +110,7 @@ class Array:
     is_output: bool = False
     space: Space = Space.GLOBAL
     layout: Layout | None = None
+    declared: frozenset[int] = field(default=frozenset(), compare=False, repr=False)
 
     def __post_init__(self) -> None:
         self.dtype.loaded()

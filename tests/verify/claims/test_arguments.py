@@ -3,7 +3,7 @@
 import pytest
 
 import xfbench as xb
-from tests.verify.claims.pairs import LINE
+from tests.verify.claims.pairs import IJ, LINE
 
 
 def scaling(domain=LINE, text="o[i] = c*a[i]", **options):
@@ -22,13 +22,39 @@ SINGLE = {"a,c": "float32"}
         (scaling(text="o[i] = c[0]*a[i]"), "`c` is an input .* a scalar"),
         (scaling("{[i]: 0<=i<m}"), "Only the reference has `n`, a size.*`m`"),
         (scaling(text="a[i] = c*a[i]\n o[i] = a[i]"), "`a` is an output .* an input"),
-        (scaling(shapes={"a": "n + 1"}), r"`a` has the shape \(n \+ 1\) in the kernel, and \(n\)"),
+        (scaling(shapes={"a": "n - 1"}), r"`a` has the shape \(n - 1\) in the kernel, and \(n\)"),
+        (scaling(shapes={"a": "min(n, 5000)"}), r"`a` has the shape \(min\(n, 5000\)\)"),
         (scaling(assumptions="n mod 4 = 0"), "Only the kernel assumes `n % 4 == 0`"),
     ],
 )
 def test_arguments_that_do_not_match_are_an_error(kernel, words):
     with pytest.raises(xb.ArgumentError, match=words):
         xb.prove(kernel, against=scaling(dtypes=SINGLE))
+
+
+ROW_SUMS = """
+void f(int n, int m, double a[n][%s], double o[n]) {
+  for (int i = 0; i < n; i++) { o[i] = 0; for (int j = 0; j < m; j++) o[i] += a[i][j]; }
+}"""
+
+
+def test_a_length_that_only_the_kernel_declares_holds_for_both():
+    inferred = xb.make_kernel(IJ, "o[i] = sum(j, a[i,j])")
+    assert xb.prove(xb.from_c(ROW_SUMS % "m + 1"), against=inferred).status == "proved"
+    with pytest.raises(xb.ArgumentError, match=r"`a` has the shape \(n, m - 1\)"):
+        xb.prove(xb.from_c(ROW_SUMS % "m - 1"), against=inferred)
+    spare = scaling(text="<> t = a[i+1]\no[i] = c*a[i]", shapes={"a": "n + 1"})
+    assert xb.prove(spare, against=scaling()).status == "proved"
+
+
+def test_lengths_that_both_declare_must_be_equal():
+    declared = xb.make_kernel(IJ, "o[i] = sum(j, a[i,j])", shapes={"a": "n, m"})
+    with pytest.raises(xb.ArgumentError, match=r"`a` has the shape \(n, m \+ 1\)"):
+        xb.prove(xb.from_c(ROW_SUMS % "m + 1"), against=declared)
+    flat = (
+        xb.make_kernel(IJ, "o[i] = sum(j, a[i*m + j])", shapes={"a": s}) for s in ("n*m", "m*n")
+    )
+    assert xb.prove(next(flat), against=next(flat)).status == "proved"
 
 
 def test_the_reference_must_be_a_kernel():

@@ -41,6 +41,12 @@ UNEQUAL = {
         "for i; <float64> z = 0; <float64> s = 0; s += a[j]; o[i] = (1.0/i)*(z + s); end",
         {"a": "float64"},
     ),
+    "an infinite factor is an output too": (
+        IJ,
+        "r[i] = 1/d[i]; o[i] = c[i]*sum(j, r[i]*a[i,j])",
+        "r[i] = 1/d[i]; o[i] = c[i]*r[i]*sum(j, a[i,j])",
+        {},
+    ),
     "a hash of a loop wraps round in int64": (
         LINE,
         "o[i] = 1 if i >= 0 else 2",

@@ -114,6 +114,7 @@ class _Inference:
                 temporary=declared.temporary,
                 space=declared.space or (Space.AUTO if declared.temporary else Space.GLOBAL),
                 layout=self.declared.layout(name, len(uses[0].access.indices)),
+                declared=frozenset(n for n, e in enumerate(declared.shape or ()) if e is not None),
             )
             arrays[name] = flow.with_roles(array)
         assumptions += [compare(Var(name), ">=", 0) for name in fresh]

@@ -2,24 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from xfbench.errors import ArgumentError
+from xfbench.ir.affine import is_affine, monomials
 from xfbench.ir.arrays import Array
-from xfbench.ir.evaluate import evaluate
-from xfbench.ir.expr import Constraint, Expr, all_of
+from xfbench.ir.expr import ZERO, Constraint, Expr, all_of, combine, compare
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.retyping import with_types
-from xfbench.poly.relations import Points, points, smallest_sizes
-from xfbench.verify.core.conditions import split
+from xfbench.poly.relations import Points, points
+from xfbench.verify.core.conditions import BOUND, split
+from xfbench.verify.core.model import View
+from xfbench.verify.core.safety import out_of_bounds
+from xfbench.verify.core.sides import Original
 
 
 def aligned(kernel: Kernel, against: Kernel) -> tuple[Kernel, Kernel]:
     """The kernel, and the reference that `against` stands for, which is its original.
 
     Each takes from the other the types that it leaves open, the values that steps have fixed and
-    the assumptions. The kernel takes the reference's shapes.
+    the assumptions. Both take the reference's shapes, but for lengths only the kernel declares.
 
     Raises:
         ArgumentError: The two cannot be called in the same way.
@@ -40,8 +43,9 @@ def aligned(kernel: Kernel, against: Kernel) -> tuple[Kernel, Kernel]:
     if faults:
         raise ArgumentError(f"The kernel does not match the reference. {' '.join(faults)}")
     # From here on no step is replayed, so all that is left of the history is the original.
-    earlier = (_shaped_like(kernel.reference, reference),) if kernel.earlier else ()
-    return replace(_shaped_like(kernel, reference), earlier=earlier), reference
+    shapes = {n: _common_shape(kernel.arrays[n], a) for n, a in _arrays(reference).items()}
+    earlier = (_with_shapes(kernel.reference, shapes),) if kernel.earlier else ()
+    return replace(_with_shapes(kernel, shapes), earlier=earlier), _with_shapes(reference, shapes)
 
 
 def _narrowing(kernel: Kernel, against: Kernel) -> Kernel:
@@ -53,8 +57,8 @@ def _narrowing(kernel: Kernel, against: Kernel) -> Kernel:
     return replace(kernel, assumptions=tuple(marked))
 
 
-def _shaped_like(kernel: Kernel, reference: Kernel) -> Kernel:
-    shaped = {n: replace(kernel.arrays[n], shape=a.shape) for n, a in _arrays(reference).items()}
+def _with_shapes(kernel: Kernel, shapes: Mapping[str, tuple[Expr, ...]]) -> Kernel:
+    shaped = {name: replace(kernel.arrays[name], shape=shape) for name, shape in shapes.items()}
     return replace(kernel, arrays={**kernel.arrays, **shaped}, typing=None)
 
 
@@ -120,18 +124,34 @@ def _assumption_faults(kernel: Kernel, reference: Kernel) -> Iterator[str]:
         yield "No sizes meet the assumptions of both."
 
 
+def _common_shape(ours: Array, theirs: Array) -> tuple[Expr, ...]:
+    """An inferred length gives way: a wrong bound is a fault to be shown, not an error."""
+    own = ours.declared - theirs.declared
+    return tuple((ours if axis in own else theirs).shape[axis] for axis in range(len(ours.shape)))
+
+
 def _shape_faults(kernel: Kernel, reference: Kernel) -> Iterator[str]:
-    """A shape that was inferred gives way: a wrong bound is a fault to be shown, not an error."""
-    given = kernel.states[0].step.arguments.get("shapes") or ()
-    declared = {name.strip() for names in given for name in names.split(",")}
-    allowed, count = allowed_sizes(kernel), len(kernel.sizes)
-    ends = ((0, 1), (7 * count + 4, 7), (1009 * count + 12, 1009))
-    samples = [
-        sizes for end in ends if (sizes := smallest_sizes(allowed, kernel.sizes, *end)) is not None
-    ]
-    for name, array in _arrays(reference).items():
-        shapes = kernel.arrays[name].shape, array.shape
-        lengths = ([max(evaluate(n, s), 0) for s in samples for n in shape] for shape in shapes)
-        if name in declared and next(lengths) != next(lengths):
-            ours, theirs = (", ".join(map(str, shape)) for shape in shapes)
-            yield f"`{name}` has the shape ({ours}) in the kernel, and ({theirs}) in the reference."
+    """Declared lengths must be the reference's, or else hold all that it touches."""
+    for name, theirs in _arrays(reference).items():
+        ours = kernel.arrays[name]
+        pairs = {n: (ours.shape[n], theirs.shape[n]) for n in ours.declared}
+        unlike = {n for n, pair in pairs.items() if not _same_length(*pair, kernel)}
+        is_open = all(is_affine(length, kernel.sizes) for n in unlike for length in pairs[n])
+        if unlike and (unlike & theirs.declared or not (is_open and _holds(ours, reference))):
+            own, other = (", ".join(map(str, array.shape)) for array in (ours, theirs))
+            yield f"`{name}` has the shape ({own}) in the kernel, and ({other}) in the reference."
+
+
+def _same_length(ours: Expr, theirs: Expr, kernel: Kernel) -> bool:
+    if is_affine(ours - theirs, kernel.sizes):
+        return follows(
+            compare(combine("max", ours, ZERO), "==", combine("max", theirs, ZERO)), kernel
+        )
+    return not any(monomials(ours - theirs).values())
+
+
+def _holds(array: Array, reference: Kernel) -> bool:
+    """Whether the affine indices of the reference stay inside the shape of `array`."""
+    shaped = _with_shapes(reference, {array.name: array.shape})
+    side = Original(shaped, (*shaped.sizes, BOUND), View())
+    return all(gap.points.empty for gap in out_of_bounds(side, array.name))

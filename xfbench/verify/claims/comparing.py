@@ -18,6 +18,7 @@ from xfbench.verify.core.values import Mismatch
 from xfbench.verify.counterexamples.witness import Doubt, Witness
 from xfbench.verify.judge import attempt, judge
 from xfbench.verify.reordering import compare_outputs
+from xfbench.verify.verdict import ObligationKind as Kind
 from xfbench.verify.verdict import Verdict
 
 _Pair = tuple[Kernel, Kernel | None]
@@ -29,10 +30,14 @@ def judge_against(kernel: Kernel, reference: Kernel, backend: str | None = None)
     search = Search(kernel)
     verdict = judge(kernel, None, reference, partial(_attempt, search), backend)
     if verdict.status == "unknown":
-        if proved := _in_parts(kernel, reference, backend):
+        if proved := _in_parts(kernel, reference, verdict, backend):
             verdict = proved
         elif found := search.difference(THOROUGH):
             verdict = replace(verdict, status="refuted", findings=(found,), reason="")
+        elif faults := judge(reference, backend=backend).findings:
+            verdict = replace(
+                verdict, reason=f"The reference is itself at fault. {faults[0].event}"
+            )
         else:
             # The later attempts are the less likely ones.
             verdict = replace(verdict, reason=search.reason or verdict.reason)
@@ -67,28 +72,36 @@ def _attempt(search: Search | None, proof: Proof, refusal: str) -> Verdict:
     return verdict
 
 
-def _in_parts(kernel: Kernel, reference: Kernel, backend: str | None) -> Verdict | None:
+def _in_parts(
+    kernel: Kernel, reference: Kernel, direct: Verdict, backend: str | None
+) -> Verdict | None:
     """A proof that the kernel equals its own original, and one that this equals the reference.
 
     The core takes only the kernel's sums apart, so the second is tried either way round. A pair
     without a second kernel is a kernel against its own original.
     """
-    original, guessing = kernel.reference, partial(_attempt, None)
-    routes: list[list[_Pair]] = [[(original, reference)]] if kernel.earlier else []
-    # The core lets a kernel be more precise than its reference, which swapped would mean less.
-    if len(_precisions(original) | _precisions(reference)) <= 1:
-        routes.append([(reference, original), (reference, None)])
-    for route in routes:
-        parts: list[Verdict] = []
-        for ours, theirs in (*route, (kernel, None)):
-            parts.append(judge(ours, None, theirs, guessing if theirs else None, backend))
-            if parts[-1].status != "proved":
-                break
-        else:
-            assumptions = tuple(dict.fromkeys(text for part in parts for text in part.assumptions))
-            reassociated = any(part.reassociated for part in parts)
-            return replace(parts[-1], reassociated=reassociated, assumptions=assumptions)
-    return None
+
+    def judged(ours: Kernel, theirs: Kernel | None) -> Verdict:
+        return judge(ours, None, theirs, partial(_attempt, None) if theirs else None, backend)
+
+    original = kernel.reference
+    forwards = judged(original, reference) if kernel.earlier else direct
+    parts, pairs = [forwards], list[_Pair]([(kernel, None)])
+    if forwards.status != "proved":
+        # Swapped, nothing would hold the kernel's accesses against the reference's. And the core
+        # lets a kernel be more precise than its reference, which would then mean less.
+        bounds = {each.status for each in forwards.obligations if each.kind == Kind.BOUNDS}
+        is_safe = bounds and bounds <= {"discharged", "assumed"}
+        if not is_safe or len(_precisions(original) | _precisions(reference)) > 1:
+            return None
+        parts, pairs = [], [(reference, original), (reference, None), *pairs]
+    for pair in pairs:
+        parts.append(judged(*pair))
+        if parts[-1].status != "proved":
+            return None
+    assumptions = tuple(dict.fromkeys(text for part in parts for text in part.assumptions))
+    reassociated = any(part.reassociated for part in parts)
+    return replace(parts[-1], reassociated=reassociated, assumptions=assumptions)
 
 
 def _precisions(kernel: Kernel) -> set[DType]:

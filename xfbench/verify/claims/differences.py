@@ -14,7 +14,7 @@ from xfbench.verify.claims.arguments import allowed_sizes
 from xfbench.verify.claims.slices import Slice
 from xfbench.verify.core.model import Scope, Side
 from xfbench.verify.core.values import Initial, Mismatch, Value, Written
-from xfbench.verify.counterexamples.replay import Run, Trace, differing_cell, runs
+from xfbench.verify.counterexamples.replay import Run, Trace, defined_runs, differing_cell
 from xfbench.verify.counterexamples.samples import Cell
 from xfbench.verify.counterexamples.witness import (
     Instance,
@@ -105,7 +105,7 @@ class Search:
             return None
         trials = max(1, min(TRIALS, int(QUICK / 10 / max(volume, 1))))
         self._left -= trials * volume
-        for ours, theirs in runs([[trace] for trace in traces], trials):
+        for ours, theirs in defined_runs(traces[0], traces[1], trials):
             for run in (ours, theirs) if only else ():
                 run.memory = {cell: value for cell, value in run.memory.items() if cell == only}
             if cell := differing_cell(ours, theirs):

@@ -20,12 +20,13 @@ from xfbench.ir.expr import (
     Var,
     compare,
     in_range,
+    is_operation,
 )
 from xfbench.ir.forwarding import few_values
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.statement import Assignment, Origin, Statement
 from xfbench.ir.tags import Axis
-from xfbench.ir.traverse import accesses, free_variables, rewrite, walk
+from xfbench.ir.traverse import accesses, children, free_variables, rewrite, walk
 from xfbench.ir.types import DType
 from xfbench.poly import relations
 from xfbench.poly.accesses import access_relation
@@ -62,6 +63,10 @@ class Place:
         return (*variables(self.host_loops), *ids)
 
 
+def _is_picked(index: Expr) -> bool:
+    return isinstance(index, Var) and index.name[0] == "#"
+
+
 @dataclass(frozen=True)
 class Use:
     """A read or write of an array, and the instances that may make it.
@@ -82,6 +87,12 @@ class Use:
         """The access as it is written, with the indices of a scatter in place of its cell."""
         is_cell = self.scope.scatters and self.access == self.scope.target
         return self.scope.statement.target if is_cell else self.access
+
+    @property
+    def tests(self) -> list[Expr]:
+        """The guards but those that pick a scatter's cell, which hold for some cell."""
+        picks = {g for g in self.guards if is_operation(g, "==")}
+        return [g for g in self.guards if not (g in picks and any(map(_is_picked, children(g))))]
 
     @cached_property
     def cells(self) -> Relation:
@@ -140,7 +151,7 @@ class Scope:
     @property
     def scatters(self) -> bool:
         """Whether a guard picks the cell."""
-        return any(isinstance(index, Var) and index.name[0] == "#" for index in self.target.indices)
+        return any(map(_is_picked, self.target.indices))
 
     @cached_property
     def update(self) -> Update | None:
@@ -196,15 +207,16 @@ class Scope:
     def fits(self, value: Expr, dtype: DType) -> bool:
         """Whether `value` is affine, and lies in the range of an integer type.
 
-        For this, sizes and extents are taken to have 32 bits.
+        For this, sizes and extents are taken to have 32 bits, unless no instance is then left.
         """
         if not self.is_affine(value):
             return False
-        extents = (extent for array in self.side.arrays.values() for extent in array.shape)
+        extents = (n for a in self.side.arrays.values() for n in a.shape if free_variables(n))
         known = dict.fromkeys(filter(self.is_affine, (*variables(self.params), *extents)))
         small = self.where(*(c for size in known for c in in_range(size, -(2**31), 2**31)))
         low, high = dtype.range
-        return self.points & small <= self.where(*in_range(value, low, high + 1))
+        points = self.points if (self.points & small).empty else self.points & small
+        return points <= self.where(*in_range(value, low, high + 1))
 
     def where(self, *conditions: Expr) -> Points:
         """The tuples of `dims`, instances or not, that satisfy the affine `conditions`."""

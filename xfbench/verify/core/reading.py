@@ -115,21 +115,24 @@ class Reader:
             found += unguarded_reads(self.new, self.flows, name)
         return found
 
-    def is_finite(self, expr: Expr, given: set[str] | None = None) -> bool:
+    def is_finite(self, value: Value) -> bool:
         """Whether a value of the present kernel is finite on finite data, overflow aside."""
-        given = set() if given is None else given
+        expr = stored(value.scope) if isinstance(value.expr, Written) else value.expr
+        return isinstance(expr, Initial) or self._is_finite(expr, set())
+
+    def _is_finite(self, expr: Expr, given: set[str]) -> bool:
         if isinstance(expr, Access):
             writers = () if expr.name in given else self.new.writers.get(expr.name, ())
             given.add(expr.name)
-            return all(self.is_finite(writer.value, given) for writer in writers)
+            return all(self._is_finite(writer.value, given) for writer in writers)
         if isinstance(expr, Const):
             return cmath.isfinite(expr.value)
         if isinstance(expr, Binary) and expr.op in ("/", "//", "%", "**"):
             number = expr.right.value if isinstance(expr.right, Const) else 0
             is_total = number in range(1, 65) if expr.op == "**" else number != 0
-            return is_total and self.is_finite(expr.left, given)
+            return is_total and self._is_finite(expr.left, given)
         is_total = not isinstance(expr, Call) or expr.function in _TOTAL
-        return is_total and all(self.is_finite(part, given) for part in children(expr))
+        return is_total and all(self._is_finite(part, given) for part in children(expr))
 
     def labels_in(self, value: Value) -> set[str]:
         """The labels of the terms that a value of the present kernel may hold."""

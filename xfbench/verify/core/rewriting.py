@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import islice
 
 from xfbench.analysis.updates import as_update
+from xfbench.ir.affine import interval
 from xfbench.ir.arrays import Space
 from xfbench.ir.expr import Access, Binary, Const, Expr, Select, combine
 from xfbench.ir.forwarding import forwarded, grows_slowly, in_loops
 from xfbench.ir.statement import Assignment
 from xfbench.ir.traverse import accesses, free_variables, map_children, reductions, rewrite, walk
 from xfbench.ir.types import DType
+from xfbench.poly.bounds import constant_bounds
 from xfbench.poly.relations import differing, variables
 from xfbench.verify.core.flow import Flows
 from xfbench.verify.core.model import Scope, Side, Use
@@ -64,6 +67,14 @@ def _known_reads(side: Side, value_of: Callable[[Scope, Known], Expr | None]) ->
     return known
 
 
+def _overflows(scope: Scope, value: Expr, dtype: DType) -> bool:
+    """Whether loops of fixed length may take `value` out of its type, however small the sizes."""
+    ranges = dict.fromkeys(scope.names, (1, 1))
+    ranges |= {n: r for d, n in enumerate(scope.dims) if (r := constant_bounds(scope.points, d))}
+    low, high = dtype.range
+    return any(not low <= end <= high for end in interval(value, ranges) if math.isfinite(end))
+
+
 def _with_plain_indices(side: Side, unshown: Unshown) -> dict[str, Assignment]:
     """The statements in which an index or a condition can be written without data."""
 
@@ -72,7 +83,7 @@ def _with_plain_indices(side: Side, unshown: Unshown) -> dict[str, Assignment]:
             return True
         if scope.is_affine(value):
             return scope.fits(value, dtype)
-        if is_likely := grows_slowly(value, dtype):
+        if is_likely := grows_slowly(value, dtype) and not _overflows(scope, value, dtype):
             unshown[dtype] = value
         return is_likely
 

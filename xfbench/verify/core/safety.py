@@ -20,6 +20,11 @@ class OutOfBounds(Gap):
     use: Use
     points: Points
 
+    @property
+    def is_sure(self) -> bool:
+        """Whether no data can keep the access in bounds."""
+        return not (self.points.empty or self.use.tests)
+
 
 @dataclass(frozen=True)
 class Unwritten(Gap):

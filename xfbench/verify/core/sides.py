@@ -14,7 +14,7 @@ from xfbench.ir.expr import Access, Expr, Var, compare, in_range
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.rules import without_rules
 from xfbench.ir.statement import Assignment, Statement
-from xfbench.ir.traverse import rewrite
+from xfbench.ir.traverse import free_variables, rewrite
 from xfbench.ir.tree import positions, shared_depth
 from xfbench.lowering.program import Barrier, HostLoop, Launch, Loop, Program, statements_of
 from xfbench.poly.relations import Names
@@ -46,7 +46,8 @@ def _with_cell(scope: Scope) -> Scope:
     pairs = zip(target.indices, cell.indices, strict=True)
     picks = (compare(canonical(index, scope.names), "==", at) for index, at in pairs if index != at)
     value = rewrite(value, lambda node: cell if node == target else node)
-    inside = (*affine, *wider.in_bounds(cell))
+    # Its affine indices may be out of bounds, which must stay to be seen.
+    inside = (*affine, *(c for c in wider.in_bounds(cell) if free_variables(c) - scope.names))
     return replace(wider, conditions=inside, guards=(*guards, *picks), target=cell, value=value)
 
 

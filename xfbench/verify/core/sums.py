@@ -53,7 +53,7 @@ def equal_reduction(
             claims.append(unpadded(comparison, flattening, claim, inner.points))
         elif (
             term.stuck
-            or not all(comparison.reader.is_finite(factor.expr) for factor in term.factors)
+            or not all(map(comparison.reader.is_finite, term.factors))
             or comparison.attempt(comparison.equal(term.value, idle, term.frame, old.dtype))
         ):
             yield Mismatch("form", term.frame, term.value, old)

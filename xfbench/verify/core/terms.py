@@ -259,7 +259,7 @@ class Flattening:
         inner, outer = factors[number], (*term.factors, *factors[:number], *factors[number + 1 :])
         regrouped = bool(outer) or term.regrouped
         terms = self._terms(replace(term, value=inner, factors=outer, regrouped=regrouped))
-        if all(self.reader.is_finite(factor.expr) for factor in outer[len(term.factors) :]):
+        if all(map(self.reader.is_finite, outer[len(term.factors) :])):
             yield from terms
             return
         # Where there is no term, the factors multiply a zero, and would make a NaN of it.

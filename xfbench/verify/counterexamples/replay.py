@@ -41,7 +41,7 @@ from xfbench.poly.relations import Points, Sizes
 from xfbench.verify.core.conditions import BOUND, evaluated
 from xfbench.verify.core.model import Scope, Side, Use
 from xfbench.verify.core.timestamps import Time
-from xfbench.verify.counterexamples.samples import Cell, Data, samples
+from xfbench.verify.counterexamples.samples import Cell, Data, narrowed, samples
 from xfbench.verify.counterexamples.witness import Instance
 
 Point = tuple[int, ...]
@@ -146,10 +146,13 @@ class Run:
 
     With `noise`, each floating-point result is a little off, which shows what rounding can do.
     `carried` are the cells that were read before they were written, and `writers` the instances
-    that wrote each last.
+    that wrote each last. If `strict`, to leave an array or read unwritten memory is a ValueError.
     """
 
-    def __init__(self, traces: Sequence[Trace], data: Data, noise: int = 0) -> None:
+    def __init__(
+        self, traces: Sequence[Trace], data: Data, noise: int = 0, strict: bool = False
+    ) -> None:
+        self._strict = strict
         self.traces, self.side, self.data = traces, traces[0].side, data
         self.memory: dict[Cell, Any] = {}
         self.writers: dict[Cell, tuple[Scope, Point]] = {}
@@ -181,6 +184,8 @@ class Run:
 
     def _check_index(self, at: int, extent: Expr) -> None:
         """Small numbers serve as indices whatever the shape. Others may wrap round in a copy."""
+        if self._strict and not 0 <= at < evaluate(extent, self._values):
+            raise ValueError("The data takes the original out of range.")
         is_fixed = self._scope.place.launch < 0 and isinstance(extent, Const)
         if is_fixed and not 0 <= at < max(evaluate(extent, {}), _SMALL):
             raise ValueError("The data takes the original out of range at any sizes.")
@@ -231,6 +236,8 @@ class Run:
                 return self._values[name] if name in self._values else self.load((name, (), ()))
             case Access():
                 if (cell := self._cell(expr)) not in self.memory:
+                    if self._strict and self.side.arrays[expr.name].temporary:
+                        raise ValueError("The original reads what nothing has written.")
                     self.carried.add(cell)
                 return self.load(cell)
             case Select(condition, then, otherwise):
@@ -275,6 +282,21 @@ def runs(programs: Sequence[Sequence[Trace]], trials: int) -> Iterator[list[Run]
         except (ArithmeticError, ValueError, TypeError):
             continue
         yield done
+
+
+def defined_runs(ours: Trace, theirs: Trace, trials: int) -> Iterator[tuple[Run, Run]]:
+    """As `runs`, on data on which `theirs` has a meaning at these very sizes."""
+    shapes = (array.shape for array in theirs.side.arrays.values())
+    longest = max((evaluate(n, theirs.sizes) for shape in shapes for n in shape), default=0)
+    for sample in samples([scope for scope, _, _ in (*ours.steps, *theirs.steps)], trials):
+        for data in narrowed(sample, theirs.side, max(longest, 0)):
+            try:
+                expected = Run([theirs], data, strict=True)
+                seen = Run([ours], data)
+            except (ArithmeticError, ValueError, TypeError):
+                continue
+            yield seen, expected
+            break
 
 
 def differing_cell(new: Run, old: Run, more: Iterable[Cell] = ()) -> Cell | None:

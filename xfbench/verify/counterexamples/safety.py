@@ -8,13 +8,13 @@ from functools import cache
 from xfbench.ir.arrays import Space
 from xfbench.ir.evaluate import evaluate
 from xfbench.ir.expr import Expr
-from xfbench.ir.traverse import accesses, free_variables
 from xfbench.poly.relations import Points
 from xfbench.poly.sets import for_some
 from xfbench.verify.core.conditions import BOUND
-from xfbench.verify.core.model import Side, Use
+from xfbench.verify.core.model import Use
 from xfbench.verify.core.proof import Proof
 from xfbench.verify.core.safety import OutOfBounds, Unwritten, out_of_bounds
+from xfbench.verify.counterexamples.samples import inputs_of
 from xfbench.verify.counterexamples.strays import stray_instance
 from xfbench.verify.counterexamples.witness import (
     Doubt,
@@ -31,20 +31,21 @@ def judge_bounds(proof: Proof) -> Iterator[Finding | Doubt]:
     """The faults. Where data decides, as it does in the original, the proof assumes the best."""
 
     @cache
-    def trusted(array: str) -> list[Use]:
-        return [gap.use for gap in out_of_bounds(proof.old, array) if not gap.use.certain]
+    def trusted(array: str) -> list[OutOfBounds]:
+        return [g for g in out_of_bounds(proof.old, array) if not (g.use.certain or g.is_sure)]
 
     for gap in proof.attempt("bounds"):
         assert isinstance(gap, OutOfBounds)
         use, beyond = gap.use, gap.points
-        if not beyond.empty and use.certain:
+        originals = trusted(use.access.name)
+        if gap.is_sure:
             yield _out_of_bounds(use, _first(use, beyond))
-        elif instance := stray_instance(use):
+        elif instance := stray_instance(gap):
             yield _out_of_bounds(use, instance)
-        elif not beyond.empty and not trusted(use.access.name):
+        elif not beyond.empty and all(old.points.empty for old in originals):
             what = _out_of_bounds(use, _first(use, beyond)).event
             yield Doubt(f"Only the data can keep `{use.access}` in bounds. {what}")
-        elif isinstance(how := _assumption(use, trusted(use.access.name)), Doubt):
+        elif isinstance(how := _assumption(use, [old.use for old in originals]), Doubt):
             yield how
         else:
             proof.assume(gap, how)
@@ -57,7 +58,7 @@ def judge_initialisation(proof: Proof) -> Iterator[Finding | Doubt]:
         use, points = gap.use, gap.points
         guards = (g for writer in proof.new.writers.get(use.access.name, ()) for g in writer.guards)
         # A bound such as `n*m` is taken for data too, but is not short at will.
-        if fixed := [g for g in guards if _inputs(g, proof.new) == {""}]:
+        if fixed := [g for g in guards if inputs_of(g, proof.new) == {""}]:
             points -= for_some(use.points - points, [BOUND])
         if points.empty:
             yield Doubt(
@@ -67,36 +68,20 @@ def judge_initialisation(proof: Proof) -> Iterator[Finding | Doubt]:
             yield _uninitialised(use, points)
 
 
-def _inputs(expr: Expr, side: Side) -> set[str]:
-    """The arguments that `expr` is computed from, or "" alone if there are none."""
-    seen: set[str] = set()
-    pending = [expr]
-    while pending:
-        part = pending.pop()
-        names = {access.name for access in accesses(part)} - seen
-        seen |= names | (free_variables(part) & side.kernel.scalars.keys())
-        pending += (
-            w.value for n in names if side.arrays[n].temporary for w in side.writers.get(n, ())
-        )
-    return {n for n in seen if n not in side.arrays or not side.arrays[n].temporary} or {""}
-
-
 def _assumption(use: Use, originals: Sequence[Use]) -> Doubt | str:
     """How much more must be taken for granted, if the original tested the data first."""
     name, side = use.access.name, use.scope.side
-    tested = {n for guard in use.guards for n in _inputs(guard, side)}
+    tested = {n for guard in use.guards for n in inputs_of(guard, side)}
     lost: list[list[tuple[Expr, set[str]]]] = []
     for old in originals:
-        # The equation that ties a scatter's extra dimension to its index is no test.
-        tests = (g for g in old.guards if not any(n.startswith("#c") for n in free_variables(g)))
-        guards = ((guard, _inputs(guard, old.scope.side)) for guard in tests)
+        guards = ((guard, inputs_of(guard, old.scope.side)) for guard in old.tests)
         lost.append([(guard, inputs) for guard, inputs in guards if not inputs <= tested])
         if not lost[-1]:
             break
     if not (lost and lost[-1]):
         return ""
     indices = (index for index in use.access.indices if not use.scope.is_affine(index))
-    index_inputs = {n for index in indices for n in _inputs(index, side)}
+    index_inputs = {n for index in indices for n in inputs_of(index, side)}
     for guard, inputs in lost[0]:
         if inputs & index_inputs:
             return Doubt(

@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 
 from xfbench.ir.expr import Binary, Cast, Const, Expr, as_written, is_operation
 from xfbench.ir.operators import COMPARISONS
-from xfbench.ir.traverse import children, walk
+from xfbench.ir.traverse import accesses, children, free_variables, walk
 from xfbench.ir.types import BOOL, DType
-from xfbench.verify.core.model import Scope
+from xfbench.verify.core.model import Scope, Side
 
 #: The ranges of the data in successive trials. Only the last serves for loop bounds in data.
 _RANGES = ((1, 99), (-9, 9), (0, 2))
@@ -26,7 +26,8 @@ class Data:
     """A number for every cell: one in the range, or more often one of `edges` if there are any.
 
     With `definite`, matrices are symmetric with a heavy diagonal, so factorisations stay finite.
-    With `has_nan`, nearly all floating-point numbers are NaN.
+    With `has_nan`, nearly all floating-point numbers are NaN. The integers of the arrays `indices`
+    are taken modulo `length`.
     """
 
     trial: int
@@ -35,10 +36,14 @@ class Data:
     edges: tuple[float, ...] = ()
     definite: bool = False
     has_nan: bool = False
+    indices: frozenset[str] = frozenset()
+    length: int = 1
 
     def draw(self, cell: Cell, dtype: DType) -> float:
         """The number for this cell, which is the same each time."""
         name, owner, index = cell
+        if name in self.indices and dtype.is_integer:
+            return replace(self, indices=frozenset()).draw(cell, dtype) % self.length
         if self.definite and len(index) > 1 and dtype.is_inexact:
             mirrored = name, owner, (*index[:-2], *sorted(index[-2:]))
             plain = replace(self, definite=False).draw(mirrored, dtype)
@@ -72,6 +77,29 @@ def samples(scopes: Sequence[Scope], trials: int) -> Iterator[Data]:
     # Only `min` and `max` drop a NaN, so only there can one tell two kernels apart.
     if any(is_operation(node, "min", "max") for scope in floats for node in walk(scope.value)):
         yield from (Data(trial, *_RANGES[0], has_nan=True) for trial in range(min(trials, 2)))
+
+
+def narrowed(data: Data, side: Side, length: int) -> Iterator[Data]:
+    """`data`, and then with the side's indices from data below `length`, half of it, and so on."""
+    yield data
+    indices = (i for uses in side.uses.values() for use in uses for i in use.written.indices)
+    names = frozenset(n for i in indices if accesses(i) for n in inputs_of(i, side) if n)
+    for halvings in range(length.bit_length() if names else 0):
+        yield replace(data, indices=names, length=length >> halvings)
+
+
+def inputs_of(expr: Expr, side: Side) -> set[str]:
+    """The arguments that `expr` is computed from, or "" alone if there are none."""
+    seen: set[str] = set()
+    pending = [expr]
+    while pending:
+        part = pending.pop()
+        names = {access.name for access in accesses(part)} - seen
+        seen |= names | (free_variables(part) & side.kernel.scalars.keys())
+        pending += (
+            w.value for n in names if side.arrays[n].temporary for w in side.writers.get(n, ())
+        )
+    return {n for n in seen if n not in side.arrays or not side.arrays[n].temporary} or {""}
 
 
 def _edges(scope: Scope) -> Iterator[float]:

@@ -1,4 +1,4 @@
-"""Showing false the assumption that an index, which isl cannot express, is in range."""
+"""Showing false the assumption that an index is in range, where isl cannot tell."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from xfbench.ir.expr import Const, Expr, is_operation, operation
 from xfbench.ir.operators import OPERATORS
 from xfbench.ir.traverse import accesses, children, free_variables, rewrite
 from xfbench.poly.counting import first_points
-from xfbench.verify.core.model import Use
+from xfbench.verify.core.safety import OutOfBounds
 from xfbench.verify.counterexamples.witness import Instance
 
 #: Each size takes the small values in all combinations, and then all take each large one.
@@ -21,11 +21,11 @@ SMALL, LARGE = (1, 2, 3, 4), (8, 33, 1024, 2**16)
 COMBINATIONS, INSTANCES = 64, 128
 
 
-def stray_instance(use: Use) -> Instance | None:
+def stray_instance(gap: OutOfBounds) -> Instance | None:
     """An instance that is out of bounds whatever the data, at the first sizes that show one."""
-    scope, access = use.scope, use.written
-    # The guards that pick a scatter's cell are no conditions, and its dimensions no loops.
-    guards = [g for g in use.guards if not any(name[0] == "#" for name in free_variables(g))]
+    use = gap.use
+    scope, access, guards = use.scope, use.written, use.tests
+    # A scatter's dimensions for its cell are no loops.
     dims = sum(name[0] != "#" for name in scope.dims)
     loops = (c for c in scope.conditions if not free_variables(c).isdisjoint(scope.dims[:dims]))
     used = {n for e in (access, *loops) for n in free_variables(e)}
@@ -34,7 +34,8 @@ def stray_instance(use: Use) -> Instance | None:
     axes = [
         (index, extent)
         for index, extent in zip(access.indices, shape, strict=False)
-        if not scope.is_affine(index) and free_variables(extent) <= used and _is_bounded(index)
+        if not (scope.is_affine(index) and gap.points.empty)
+        if free_variables(extent) <= used and _is_bounded(index)
     ]
     if not axes or any(map(accesses, guards)):
         return None
