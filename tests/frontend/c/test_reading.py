@@ -164,3 +164,14 @@ def test_a_refusal_names_the_construct_and_its_place(body, words):
 def test_a_source_past_a_limit_is_refused(text):
     with pytest.raises(xb.LimitError):
         xb.from_c(text, headers={"self.h": '#include "self.h"\n'})
+
+
+def test_a_read_of_a_flat_array_before_its_test_is_out_of_bounds():
+    source = """void f(int n, int m, const float *a, float *o) {
+      for (int i = 0; i < n; i++) for (int j = 0; j < m; j++) if (%s) o[i*m + j] = 1; }"""
+    tests = ["i + 1 < n", "a[(i + 1)*m + j] > 0"]
+    kernels = (
+        xb.from_c(source % " && ".join(order), shapes={"a,o": "n, m"})
+        for order in (tests, tests[::-1])
+    )
+    assert [xb.prove(kernel).status for kernel in kernels] == ["proved", "refuted"]

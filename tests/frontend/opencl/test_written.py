@@ -130,3 +130,43 @@ def test_a_wrong_launch_is_refused(launch, cause):
 @pytest.mark.parametrize("seed", range(3))
 def test_a_random_kernel_means_what_it_does_to_a_compiler(seed):
     differential.compare(seed, differential.any_queue())
+
+
+@pytest.mark.parametrize(
+    ("slip", "right"),
+    [
+        ("if (a[i] > 0 && i < n) o[i] = 1;", "if (i < n && a[i] > 0) o[i] = 1;"),
+        (
+            "if (a[i] <= 0) return; if (i >= n) return; o[i] = 1;",
+            "if (i >= n) return; if (a[i] <= 0) return; o[i] = 1;",
+        ),
+        (
+            "for (int j = 0; j < (int) a[i]; j++) if (i < n) o[i] += 1;",
+            "if (i < n) for (int j = 0; j < (int) a[i]; j++) o[i] += 1;",
+        ),
+        (
+            "if (i < n) o[i] = select(0.f, a[i+1], i + 1 < n);",
+            "if (i < n) o[i] = i + 1 < n ? a[i+1] : 0.f;",
+        ),
+        ("float x = a[i]; if (i < n) o[i] = a[i];", "if (i < n) { float x = a[i]; o[i] = a[i]; }"),
+    ],
+)
+def test_a_read_happens_where_it_is_written(slip, right):
+    shapes = {"a": "n", "o": "n"}
+    assert xb.prove(read(slip, shapes=shapes)).findings[0].kind == "out of bounds"
+    kernel = read(right, shapes=shapes)
+    assert (xb.prove(kernel).status, len(kernel.statements)) == ("proved", 1)
+
+
+def test_an_argument_is_computed_before_its_helper_writes_or_waits():
+    def called(helper, body):
+        head = "__kernel void f(__global int *o) { int l = get_local_id(0); __local int t[8];"
+        return xb.from_opencl(f"{helper}\n{head} {body} }}", [8], [8], shapes={"o": "8"})
+
+    twice = "void twice(__global int *p, int x) { atomic_add(p, x); atomic_add(p, x); }"
+    numbers = np.arange(8, dtype="int32")
+    result = interpret(called(twice, "twice(o + l, o[l]);"), {"o": numbers.copy()})
+    assert (result["o"] == 3 * numbers).all()
+    after = "int after(int x) { barrier(CLK_LOCAL_MEM_FENCE); return x; }"
+    racy = called(after, "t[l] = o[l]; o[l] = after(t[7 - l]);")
+    assert xb.prove(racy).findings[0].kind == "race"

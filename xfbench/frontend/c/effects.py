@@ -10,6 +10,8 @@ from xfbench.ir.expr import Expr
 from xfbench.ir.traverse import accesses
 
 STEPS = ("++", "--", "p++", "p--")
+BARRIERS = ("barrier", "work_group_barrier", "__syncthreads")
+_ACTING = ("mem", "vstore", "atom", *BARRIERS)
 Snapshot = dict[Variable, Operand | None]
 
 
@@ -25,6 +27,12 @@ def targets(*nodes: Node) -> list[Node]:
 def has_effects(node: Node) -> bool:
     """Whether `node` assigns anything by itself."""
     return bool(targets(node))
+
+
+def acts(*nodes: Node) -> bool:
+    """Whether these call a built-in function that writes memory, or lets others write it."""
+    calls = (node for node in walk(*nodes) if isinstance(node, c_ast.FuncCall))
+    return any(str(getattr(call.name, "name", "")).startswith(_ACTING) for call in calls)
 
 
 def assigned(*nodes: Node) -> set[str]:
@@ -71,10 +79,7 @@ class Effects:
                 known = scope[name].known if name in scope and name not in local else None
                 self.any_array |= not isinstance(known, Pointer)
                 self.memory |= {known.array} if isinstance(known, Pointer) else set()
-        # A built-in function may write through a pointer.
-        for call in (node for node in walk(*nodes, *inlined) if isinstance(node, c_ast.FuncCall)):
-            name = getattr(call.name, "name", "")
-            self.any_array |= str(name).startswith(("mem", "vstore", "atom"))
+        self.any_array |= acts(*nodes, *inlined)
 
     def change(self, expr: Expr) -> bool:
         """Whether the value of `expr` may change."""

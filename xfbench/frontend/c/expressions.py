@@ -4,7 +4,7 @@ import ast
 import math
 import re
 from collections import ChainMap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -13,6 +13,7 @@ from pycparser import c_ast
 from xfbench import limits
 from xfbench.errors import unknown_name
 from xfbench.frontend.c.arithmetic import Arithmetic, constant, whole
+from xfbench.frontend.c.axes import divide
 from xfbench.frontend.c.effects import STEPS, Effects, has_effects
 from xfbench.frontend.c.facts import Facts
 from xfbench.frontend.c.library import library_call
@@ -32,7 +33,7 @@ from xfbench.frontend.c.values import (
 from xfbench.frontend.text.declarations import Declarations
 from xfbench.ir.affine import simplify
 from xfbench.ir.builder import Builder
-from xfbench.ir.expr import ZERO, Access, Binary, Const, Expr, negated
+from xfbench.ir.expr import ONE, ZERO, Access, Binary, Const, Expr, in_range, negated
 from xfbench.ir.kernel import fresh_name
 from xfbench.ir.traverse import accesses, free_variables, node_count
 from xfbench.ir.types import BOOL, DType
@@ -61,6 +62,7 @@ class Expressions:
         types: The type of each array, and of each scalar that is not a size.
         taken: The names that the kernel has given out.
         conditions: Those of the `if`s that are open.
+        needed: The temporaries that stay though nothing reads them, since their value `strays`.
     """
 
     arithmetic = Arithmetic
@@ -75,6 +77,9 @@ class Expressions:
         self.helpers = {n.decl.name: n for n in unit.needed if isinstance(n, c_ast.FuncDef)}
         self.taken: set[str] = set()
         self.conditions: list[Expr] = []
+        self.needed: set[str] = set()
+        #: What was known where each element was last read.
+        self._known_at: dict[Access, list[Expr]] = {}
 
     def refusal(self, node: Node) -> Exception:
         """The error for a construct that is not read."""
@@ -127,6 +132,8 @@ class Expressions:
             "The number of statements", len(self.built.statements), 2 * limits.STATEMENTS
         )
         stored = self.math.stored(value, self.types[target.name])
+        if not target.indices and self.strays(stored):
+            self.needed.add(target.name)
         self.built.assign(target, stored, self.unit.place(node))
 
     def kept(self, value: Value, name: str, node: Node) -> Value:
@@ -137,13 +144,34 @@ class Expressions:
         self.store(target, value, node)
         return Value(target, value.dtype)
 
+    def shape_of(self, array: str) -> Sequence[Expr | None]:
+        """The lengths of an array, as far as they are known before it is used."""
+        return self.declared[array].shape or ()
+
+    def strays(self, expr: Expr) -> bool:
+        """Whether `expr` may read outside an array, with no data to decide.
+
+        Such a value is stored where C computes it. In a kernel, a later test of loops and sizes
+        would keep the read from happening.
+        """
+        for read in (read for read in accesses(expr) if read in self._known_at):
+            shape, known = self.shape_of(read.name), self._known_at[read]
+            indices = list(read.indices)
+            for length in reversed(shape[1:]) if len(indices) == 1 else ():
+                indices[:1] = divide(indices[0], length or ONE)
+            pairs = zip(indices, shape, strict=False)
+            inside = (c for index, n in pairs if n is not None for c in in_range(index, 0, n))
+            if any(self.facts.may_fail(condition, known) for condition in inside):
+                return True
+        return False
+
     def effects(self, *nodes: Node) -> Effects:
         """What running these may change."""
         return Effects(nodes, self.scope, self.helpers)
 
     def steady(self, condition: Expr, node: Node, *guarded: Node) -> Expr:
-        """`condition`, stored if the code that it guards may change it."""
-        if not self.effects(*guarded).change(condition):
+        """`condition`, stored if the code that it guards may change it, or if it `strays`."""
+        if not (self.effects(*guarded).change(condition) or self.strays(condition)):
             return condition
         return self.kept(Value(condition, BOOL), "test", node).expr
 
@@ -284,7 +312,8 @@ class Expressions:
         indices = (*pointer.indices, simplify(pointer.offset) if is_weak else pointer.offset)
         if len(indices) < pointer.rank:
             return replace(pointer, indices=indices, offset=ZERO)
-        return Value(Access(pointer.array, indices), pointer.dtype)
+        self._known_at[element := Access(pointer.array, indices)] = [*self.facts.conditions]
+        return Value(element, pointer.dtype)
 
     def operate(self, op: str, left: Operand, right: Node, node: Node) -> Operand:
         """`left op right`."""

@@ -31,8 +31,8 @@ class Facts:
         yield
         del self.conditions[count:]
 
-    def _possible(self, condition: Expr) -> bool:
-        known = (*self.conditions, *self.assumed)
+    def _possible(self, condition: Expr, given: Sequence[Expr] | None = None) -> bool:
+        known = (*(self.conditions if given is None else given), *self.assumed)
         affine = [*(c for c in known if is_affine_condition(c, self.integers)), condition]
         return not sets.make_set(variable_names(*affine), affine, ()).empty
 
@@ -40,6 +40,11 @@ class Facts:
         """Whether `condition` is sure to hold."""
         is_plain = is_affine_condition(condition, self.integers)
         return is_plain and not self._possible(negated(condition))
+
+    def may_fail(self, condition: Expr, given: Sequence[Expr]) -> bool:
+        """Whether `condition` is false at some loops and sizes, and nothing else has a say."""
+        is_plain = all(is_affine_condition(c, self.integers) for c in (condition, *given))
+        return is_plain and self._possible(negated(condition), given)
 
     def never_negative(self, expr: Expr) -> bool:
         """Whether an integer that does not overflow is sure to be at least 0."""

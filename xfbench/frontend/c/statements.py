@@ -11,7 +11,7 @@ from pycparser import c_ast
 
 from xfbench import limits
 from xfbench.frontend.c.arithmetic import constant
-from xfbench.frontend.c.effects import assigned, called, has_effects, targets
+from xfbench.frontend.c.effects import acts, assigned, called, has_effects, targets
 from xfbench.frontend.c.expressions import IS_ARRAY, Expressions
 from xfbench.frontend.c.facts import Facts
 from xfbench.frontend.c.parsing import Node, Unit, walk
@@ -276,7 +276,8 @@ class Statements(Expressions):
 
     def _inline(self, function: Node, values: list[Operand], node: Node) -> Operand:
         body, changed = items(function.body), assigned(function.body)
-        is_pure = not targets(function.body, *called(body, self.helpers))
+        parts = function.body, *called(body, self.helpers)
+        is_pure = not (targets(*parts) or acts(*parts))
         for declaration, value in zip(parameters(function), values, strict=True):
             name, ctype = declaration.name, self.type_of(declaration.type)
             if isinstance(value, Value) and name not in changed:

@@ -103,7 +103,11 @@ class Translator(Memory):
         for node in parameters(self.function):
             self.parameter(node)
         self.body()
-        self.built.drop_unread({n for n, entry in self.declared.names.items() if entry.temporary})
+        temporaries = {name for name, entry in self.declared.names.items() if entry.temporary}
+        self.built.drop_unread(temporaries - self.needed)
+
+    def shape_of(self, array: str) -> Sequence[Expr | None]:
+        return self.options.given[array].shape or super().shape_of(array)
 
     def body(self) -> None:
         """The function's statements. What it returns is the output `result`."""

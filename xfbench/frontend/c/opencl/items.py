@@ -8,7 +8,7 @@ from typing import Any
 from pycparser import c_ast
 
 from xfbench.frontend.c.arithmetic import constant
-from xfbench.frontend.c.effects import assigned, has_effects
+from xfbench.frontend.c.effects import BARRIERS, assigned, has_effects
 from xfbench.frontend.c.opencl.builtins import Builtins, arguments
 from xfbench.frontend.c.opencl.dialect import GLOBAL_FENCE, LOCAL, LOCAL_FENCE
 from xfbench.frontend.c.opencl.launches import Launch
@@ -26,7 +26,6 @@ from xfbench.ir.types import DType
 _CUDA_IDS = {"threadIdx": "local_id", "blockIdx": "group_id"}
 _CUDA_IDS |= {"blockDim": "local_size", "gridDim": "num_groups"}
 _QUERIES = (*_CUDA_IDS.values(), "global_id", "global_size", "global_offset")
-_BARRIERS = ("barrier", "work_group_barrier", "__syncthreads")
 #: These order one work item's accesses, and make no other wait.
 _FENCES = ("mem_fence", "read_mem_fence", "write_mem_fence", "__threadfence", "__threadfence_block")
 
@@ -146,7 +145,7 @@ class WorkItem(Builtins):
     def call(self, name: str, node: Node) -> Any:
         if name == "get_work_dim":
             return constant(len(self._launch.groups), DType.UINT32)
-        if name in _BARRIERS:
+        if name in BARRIERS:
             self._need_groups(node)
             given = self.counted(node, int(name != "__syncthreads"))
             flags = self.constant_integer(given[0]) if given else LOCAL_FENCE | GLOBAL_FENCE
