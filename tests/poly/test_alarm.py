@@ -132,3 +132,10 @@ def test_a_forked_process_has_the_limit_too(short):
 
 def test_a_worker_has_only_the_timeout_of_its_call():
     assert workers.call(limits.time_left) == float("inf")
+
+
+def test_counting_is_stopped_though_it_runs_in_python(short):
+    text, shapes = "o[i,j,k,l] = b[3*i + 5*j + 7*k, 11*k + 13*l + j]", {"b": "30*n, 30*n"}
+    k = xb.make_kernel("{[i,j,k,l]: 0<=i,j,k,l<n}", text, shapes=shapes)
+    with pytest.raises(xb.LimitError, match=SLOW):
+        xb.counts(k, {"n": 1000})

@@ -14,6 +14,7 @@ from fractions import Fraction
 
 import islpy as isl
 
+from xfbench import limits
 from xfbench.caching import cached
 from xfbench.ir.affine import Linear, linear
 from xfbench.ir.expr import Binary, Expr, Var
@@ -135,6 +136,7 @@ def _sum(
     given: Iterable[Row], weight: Polynomial, free: tuple[int, ...], first: int | None = None
 ) -> Fraction:
     """The sum of `weight` over the values of the variables `free` that satisfy the rows."""
+    limits.check_time()
     if (simplified := _simplify(given, free)) is None:
         return Fraction(0)
     rows, box = simplified
