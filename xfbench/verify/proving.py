@@ -119,6 +119,8 @@ def _state(
     """The verdict on one state, or None if time runs out."""
     if not isinstance(kernel, Kernel):
         raise ArgumentError(f"prove takes a kernel, not {type(kernel).__name__}.")
+    if isinstance(timeout, Kernel):
+        raise ArgumentError("To compare two kernels, write prove(kernel, against=reference).")
     if timeout is not None and not (isinstance(timeout, numbers.Real) and timeout >= 0):
         raise ArgumentError(f"timeout is a number of seconds, not {timeout!r}.")
     kernels = (kernel,) if against is None else aligned(kernel, against)

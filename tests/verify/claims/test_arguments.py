@@ -62,6 +62,11 @@ def test_the_reference_must_be_a_kernel():
         xb.prove(scaling(), against="o = c*a")
 
 
+def test_a_reference_in_the_place_of_the_timeout_is_told_where_to_go():
+    with pytest.raises(xb.ArgumentError, match=r"write prove\(kernel, against=reference\)"):
+        xb.prove(scaling(), scaling())
+
+
 def test_the_timeout_is_still_the_second_argument():
     assert xb.prove(scaling(), 30).status == "proved"
 

@@ -4,6 +4,7 @@ import pytest
 
 import xfbench as xb
 from tests.verify.claims import pairs
+from tests.verify.claims.erasing import erased
 from tests.verify.claims.pairs import IJ, LINE, MATMUL, MATVEC, TOTAL, TRANSPOSE, make
 
 
@@ -173,3 +174,12 @@ def test_equal_kernels_without_a_proof_are_unknown():
     verdict = xb.prove(make(LINE, "o[i] = a[i] + a[i]"), against=make(LINE, "o[i] = 2*a[i]"))
     assert verdict.status == "unknown"
     assert "`a[i] + a[i]`" in verdict.reason
+
+
+@pytest.mark.filterwarnings("ignore::xfbench.Notice")
+def test_a_guess_under_a_bound_that_is_not_affine_can_be_worded():
+    text = "if d[0] > 0: o[0] += 1\nfor i, j\nh[0] += a[i+1] + float16(j) - b[j,i]*c[j]\nend"
+    types = {"a,b,h,o": "float16", "c": "bool"}
+    reference = xb.make_kernel("{[i,j]: 0<=i,j<n}", text, dtypes=types)
+    joined = xb.split_iname(xb.join_inames(reference, ["j", "i"], "p"), "p", 4)
+    assert xb.prove(erased(joined), against=reference).status == "refuted"

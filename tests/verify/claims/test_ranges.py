@@ -93,3 +93,41 @@ def test_a_fault_of_the_reference_is_named():
 )
 def test_a_value_that_is_seen_to_overflow_is_not_taken_to_fit(domain, mine, reference):
     assert verdict(mine, reference, domain, shapes={"a": "7"}).status == "refuted"
+
+
+@pytest.mark.parametrize(
+    ("index", "dtype"),
+    [
+        ("ix[i] % 4 + n", "int32"),
+        ("max(ix[i], n)", "int64"),
+        ("int32(ix[i]) + n", "uint8"),
+        ("(ix[i] & 7) - 8", "int32"),
+    ],
+)
+def test_an_index_that_no_data_keeps_in_range_is_refuted(index, dtype):
+    k = xb.make_kernel(LINE, f"o[i] = a[{index}]", shapes={"a": "n"}, dtypes={"ix": dtype})
+    assert xb.prove(k).findings[0].kind == "out of bounds"
+
+
+def test_an_index_that_may_wrap_into_range_is_not():
+    text = "<uint8> p = ix[i] + uint8(200); o[i] = a[uint8(ix[i] + uint8(200))] + p"
+    k = xb.make_kernel(LINE, text, shapes={"a": "100"}, dtypes={"ix": "uint8"})
+    assert xb.prove(k).status == "proved"
+
+
+def test_an_access_that_is_never_in_range_is_not_assumed_to_be():
+    k = xb.make_kernel(LINE, "if a[i] > 0: o[n] = 1", shapes={"a,o": "n"})
+    assert xb.prove(k).reason.startswith("Only the data can keep `o[n]` in bounds")
+
+
+@pytest.mark.parametrize(("index", "status"), [("i", "proved"), ("i + n", "refuted")])
+def test_an_affine_index_into_a_length_that_is_not(index, status):
+    k = xb.make_kernel(LINE, f"o[i] = a[{index}]", shapes={"a": "n*n"})
+    assert xb.prove(k).status == status
+
+
+def test_a_wider_sum_is_told_apart_by_large_integers():
+    types = {"a": "int32", "o": "int64"}
+    (found,) = verdict("o[0] = 0; o[0] += a[i]", "o[0] = sum(i, a[i])", dtypes=types).findings
+    assert found.sizes == {"n": 2}
+    assert all(words in found.message for words in ("large integers", "as int64", "as int32"))

@@ -167,6 +167,9 @@ def test_two_bad_steps_get_one_fix():
 
 
 UNMENDED = {
+    "the updates would have to be atomic. An atomic update needs 4 or 8 bytes, but 'h' is uint8.": (
+        lambda: xb.tag_inames(xb.make_kernel(I, "h[0] += a[i]", dtypes={"a,h": "uint8"}), "i:g.0")
+    ),
     "`i` carries a dependence on `a`, so its order matters.": lambda: xb.reverse(
         kernel(I, "a[i+1] = a[i] + 1"), "i"
     ),

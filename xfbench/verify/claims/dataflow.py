@@ -191,12 +191,20 @@ class Dataflow:
         seen, pending = {node}, [node]
         while pending:
             part = pending.pop()
-            if part.expr is None and part.scope.update and part.operator == op:
+            if part.operator == op and (
+                (part.expr is None and part.scope.update) or self.is_level(part)
+            ):
                 return True
             if part.expr is None or part.operator in (op, "*" * (op == "+"), "Access", "Select"):
                 pending += (inner := {inner for inner, _ in self._parts(part)} - seen)
                 seen |= inner
         return False
+
+    def is_level(self, node: Node) -> bool:
+        """Whether it is what a statement writes that only joins its own earlier results."""
+        parts = node.value.children if node.expr is None else []
+        is_join = node.operator in UPDATES.values() and all(part.is_read for part in parts)
+        return bool(parts) and is_join and all(node in self.reached(part) for part in parts)
 
     def names(self, node: Node) -> set[str]:
         """The arguments whose initial values go into a value."""
@@ -224,6 +232,7 @@ class Dataflow:
                     isinstance(term.expr, Access) and term.expr.name == node.scope.target.name
                 )
                 depth = max(depth, self.weight(term).depth + (not is_stage), 1)
+            depth = max(depth, self.is_level(node))
             self._weights[node] = Weight(max(reads) if node.is_read else sum(reads), depth)
         return self._weights[node]
 

@@ -9,9 +9,11 @@ from itertools import islice, product
 from xfbench.ir.evaluate import evaluate
 from xfbench.ir.expr import Access
 from xfbench.ir.kernel import Kernel
+from xfbench.ir.types import INDEX
 from xfbench.poly.relations import Points, Relation, Sizes, smallest_sizes
 from xfbench.verify.claims.arguments import allowed_sizes
 from xfbench.verify.claims.slices import Slice
+from xfbench.verify.core.conditions import BOUND
 from xfbench.verify.core.model import Scope, Side
 from xfbench.verify.core.values import Initial, Mismatch, Value, Written
 from xfbench.verify.counterexamples.replay import Run, Trace, defined_runs, differing_cell
@@ -33,9 +35,9 @@ SMALLEST, LENGTHS = 35, (3, 5, 9, 17, 33, 65, 129, 257, 1025)
 
 _Difference = tuple[Sizes, Cell, Run, Run]
 _TERMS = {
-    "missing": "is left out",
-    "duplicate": "is taken twice",
-    "extra": "should not be there",
+    "missing": "The reference's {} seems to be left out.",
+    "duplicate": "The reference's {} seems to be taken twice.",
+    "extra": "The kernel seems to take a {}, which the reference lacks.",
 }
 
 
@@ -143,14 +145,16 @@ def _finding(difference: _Difference, mismatches: Sequence[Mismatch]) -> Finding
             deeds.append(f"sets it to {number} in {named(iterations[-1])}")
         else:
             deeds.append("leaves it as it is")
-    what = f"{element_text(array, element)} differs on random data"
+    data = " with NaN" if both[0].data.has_nan else " with large integers" * both[0].data.is_wide
+    what = f"{element_text(array, element)} differs on random data{data}"
     what += f": the kernel {deeds[0]}, and the reference {deeds[1]}"
     kind, why = "missing" if cell in both[1].writers else "extra", ""
     if len(iterations) == 2:
         ours, theirs = iterations
         iterations[0] = replace(ours, original=theirs.original, original_statement=theirs.statement)
         points = ((each, each.frame.where.at(sizes).first()) for each in mismatches)
-        causes = ((_kind(m), explained(m, Witness(sizes, p))) for m, p in points if p is not None)
+        known = {**sizes, BOUND: 0}  # A guessed claim may mention it.
+        causes = ((_kind(m), explained(m, Witness(known, p))) for m, p in points if p is not None)
         kind, why = next(causes, ("value", ""))
     found = finding(kind, sizes, what, iterations, array=array, element=element)
     event = f"{found.event} {why}".strip()
@@ -168,8 +172,14 @@ def explained(mismatch: Mismatch, witness: Witness) -> str:
     """A sentence on where the proof stops."""
     if mismatch.kind in _TERMS:
         term = witness.instance(mismatch.expected.scope, mismatch.expected.at).iteration("")
-        return f"The reference's {named(term, 'term')} {_TERMS[mismatch.kind]}."
-    ours, theirs = (_described(value, witness) for value in (mismatch.seen, mismatch.expected))
+        return _TERMS[mismatch.kind].format(named(term, "term"))
+    values = mismatch.seen, mismatch.expected
+    has_types = values[0].dtype is not values[1].dtype
+    ours, theirs = (
+        _described(value, witness)
+        + f", as {value.dtype}" * (has_types and value.dtype is not INDEX)
+        for value in values
+    )
     return f"The proof stops where the kernel has {ours}, and the reference {theirs}."
 
 

@@ -77,7 +77,8 @@ class Matching:
             return self.match(new.value, old, pairs)
         if new.expr is None and old.expr is None:
             ours, theirs = self.flow.names(new), self.flow.names(old)
-            alike = new.operator == old.operator and ours and ours == theirs
+            is_tree = isinstance(old.value.expr, Reduce) and self.flow.is_level(new)
+            alike = new.operator == old.operator and ours and ours == theirs and not is_tree
             # The core sees an update only as a part of a reduction, unless it has an origin.
             updates = new.scope.update and ours <= theirs
             recur = self.flow.recurs(new.scope) and self.flow.recurs(old.scope)

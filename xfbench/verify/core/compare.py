@@ -20,6 +20,7 @@ from xfbench.ir.expr import (
     Unary,
     Var,
     is_operation,
+    negated,
     operation,
 )
 from xfbench.ir.operators import LOGICAL
@@ -41,6 +42,8 @@ from xfbench.verify.core.values import Frame, Initial, Mismatch, Need, Value, Wr
 DETOURS = 2
 #: How many conditional writes in a row are looked past with all that is known.
 ALTERNATIVES = 8
+#: With so many conditions known, no further one is split into its outcomes.
+CASES = 4
 #: What gives the same with its two operands exchanged. Sums and products are left to `Operands`.
 _MIRRORED = {"<": ">", ">": "<", "<=": ">=", ">=": "<="}
 _MIRRORED |= {op: op for op in ("==", "!=", "&", "|", "^", "min", "max")}
@@ -252,6 +255,11 @@ class Comparison:
                 if self.attempt(self._same_operation(new, old, frame, want)):
                     yield from self.equal(ours, theirs, frame, want)
                 return
+        if isinstance(old.expr, Select) and len(frame.facts) < CASES:
+            failure = self.attempt(self._same_operation(new, old, frame, want))
+            if failure and self.attempt(self._by_outcome(new, old, frame, want)):
+                yield failure
+            return
         is_chain = is_operation(old.expr, "+", "*") and not old.scope.is_affine(old.expr)
         if not (is_chain and same_arithmetic(new.dtype, old.dtype)):
             yield from self._same_operation(new, old, frame, want)
@@ -267,9 +275,18 @@ class Comparison:
             self._failures[key] = facts.telling([in_order, any_order]) or in_order
         yield self._failures[key]
 
+    def _by_outcome(self, new: Value, old: Value, frame: Frame, want: DType) -> Iterator[Mismatch]:
+        """Compare `new` with each branch of a choice, knowing the outcome of its test."""
+        test, then, otherwise = children(old.expr)
+        for outcome, branch in ((test, then), (negation(test), otherwise)):
+            taken = frame.given(old.part(outcome), on_data=False)
+            yield from self.equal(new, old.part(branch), taken, want)
+
     def _same_operation(
         self, new: Value, old: Value, frame: Frame, want: DType
     ) -> Iterator[Mismatch]:
+        if is_operation(new.expr, "not") != is_operation(old.expr, "not"):
+            new, old = (value.part(_as_negation(value.expr)) for value in (new, old))
         turned = _turned(new.expr, old.expr)
         if turned and not self.attempt(self._same_operation(new.part(turned), old, frame, want)):
             return
@@ -329,6 +346,10 @@ def _head(expr: Expr) -> object:
         case Select():
             return Select
     return None
+
+
+def _as_negation(test: Expr) -> Expr:
+    return Unary("not", negated(test)) if is_operation(test, "==", "!=") else test
 
 
 def _turned(new: Expr, old: Expr) -> Expr | None:

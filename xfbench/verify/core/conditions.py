@@ -7,6 +7,7 @@ from xfbench.ir.expr import (
     TRUE,
     Access,
     Binary,
+    Cast,
     Const,
     Expr,
     Reduce,
@@ -20,6 +21,7 @@ from xfbench.ir.expr import (
 )
 from xfbench.ir.operators import LOGICAL
 from xfbench.ir.traverse import children
+from xfbench.ir.types import BOOL
 
 #: A size that stands for the largest loop bound in the data, whatever that is.
 BOUND = "#bound"
@@ -39,6 +41,14 @@ def negation(condition: Expr) -> Expr:
     """`not condition`."""
     is_negated = isinstance(condition, Unary) and condition.op == "not"
     return children(condition)[0] if is_negated else Unary("not", condition)
+
+
+def plain_test(test: Expr) -> Expr:
+    """`if c` is held as `c != 0`, and its `else` as `c == 0`. These are `c` and `not c`."""
+    match test:
+        case Binary("!=" | "==" as op, Cast(_, truth), Const(0)) if truth.dtype is BOOL:
+            return truth if op == "!=" else negation(truth)
+    return test
 
 
 def may_be(condition: Expr, truth: bool, names: Container[str]) -> Expr:

@@ -7,13 +7,14 @@ from dataclasses import replace
 from itertools import product
 from typing import TYPE_CHECKING
 
-from xfbench.ir.expr import ZERO, Binary, Expr, Unary
+from xfbench.ir.expr import ZERO, Access, Binary, Expr, Unary, is_operation, negated
 from xfbench.ir.operators import LOGICAL
 from xfbench.ir.traverse import accesses, map_children, reductions
 from xfbench.ir.types import BOOL, DType
 from xfbench.poly.relations import differing
+from xfbench.verify.core.conditions import plain_test
 from xfbench.verify.core.reading import sources
-from xfbench.verify.core.values import Frame, Initial, Mismatch, Value
+from xfbench.verify.core.values import Frame, Initial, Mismatch, Value, Written
 
 if TYPE_CHECKING:
     from xfbench.verify.core.compare import Comparison
@@ -31,7 +32,10 @@ def entails(comparison: Comparison, frame: Frame, claim: Value) -> bool:
     atoms: list[Value] = []
 
     def formula(value: Value) -> Formula:
-        expr = value.expr
+        value = _unstaged(comparison, value.part(plain_test(value.expr)), frame)
+        value = value.part(expr := plain_test(value.expr))
+        if is_operation(expr, "!="):
+            expr = Unary("not", negated(expr))
         if isinstance(expr, Unary) and expr.op == "not":
             inner = formula(value.part(expr.operand))
             return lambda truths: not inner(truths)
@@ -48,6 +52,19 @@ def entails(comparison: Comparison, frame: Frame, claim: Value) -> bool:
     wanted = formula(claim)
     rows = product((False, True), repeat=len(atoms))
     return len(atoms) <= ATOMS and all(wanted(r) for r in rows if all(fact(r) for fact in known))
+
+
+def _unstaged(comparison: Comparison, test: Value, frame: Frame) -> Value:
+    """For a read of a truth value that one helper has stored, the test that it made."""
+    value, inner = test, frame
+    while isinstance(value.expr, Access | Written) and value.dtype is BOOL:
+        cases = comparison.reader.unfold(value, inner) or ()
+        if len(cases) != 1 or cases[0][0].where is not frame.where:
+            return test
+        ((inner, value),) = cases
+    # A test that is stored in a loop may read its own earlier outcome.
+    is_plain = all(read.dtype is not BOOL for read in accesses(value.expr))
+    return value if is_plain and isinstance(value.expr, Binary | Unary) else test
 
 
 def _alike(comparison: Comparison, first: Value, second: Value, frame: Frame) -> bool:
@@ -106,7 +123,7 @@ def equal_guards(
     left = list(new)
     for guard in old:
         failure = take_match(comparison, left, guard, frame, BOOL)
-        if failure and not entails(comparison, frame, guard):
+        if failure and not entails(comparison, replace(frame, facts=(*frame.facts, *new)), guard):
             yield failure
             return
         frame = frame.given(guard)

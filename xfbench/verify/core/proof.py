@@ -179,7 +179,7 @@ class Proof:
 
     def assume(self, gap: safety.OutOfBounds, how: str = "") -> None:
         """Take an access to be in bounds, and say so in the verdict. `how` adds to the words."""
-        if not (gap.use.certain or gap.is_sure):
+        if not gap.is_sure:
             text = f"the indices into `{gap.use.access.name}` are in range{how}"
             self._assumed[id(gap)] = Caveat(text)
 

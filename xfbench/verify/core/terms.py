@@ -24,6 +24,8 @@ from xfbench.verify.core.reading import REVISITS, Reader, stored
 from xfbench.verify.core.values import WRITTEN, Frame, Initial, Value, Written
 
 MINUS_ONE = Const(-1)
+#: How often the ways through a tree may come back to one statement.
+LEVELS = 12
 
 
 @dataclass(frozen=True)
@@ -177,7 +179,7 @@ class Flattening:
                     part, ahead[key] = rounds
                 if part.value.at.empty:
                     continue
-                if visits[key] > REVISITS:
+                if visits[key] > (REVISITS if part.single else LEVELS):
                     yield _stuck(term, part)
                 else:
                     yield from self._open(term, part, pending)

@@ -9,7 +9,7 @@ from typing import Literal
 from xfbench.ir.expr import TRUE, Access, Cast, Expr, all_of
 from xfbench.ir.types import DType
 from xfbench.poly.relations import Points, Relation
-from xfbench.verify.core.conditions import may_be
+from xfbench.verify.core.conditions import may_be, plain_test
 from xfbench.verify.core.model import Scope
 from xfbench.verify.core.notes import Gap
 
@@ -70,6 +70,7 @@ class Value:
         expr = self.expr
         while isinstance(expr, Cast) and (expr.dtype is want or _is_exact(expr, want)):
             expr = expr.operand
+        expr = plain_test(expr)
         return self if expr is self.expr else self.part(expr)
 
 

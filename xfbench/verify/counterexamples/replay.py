@@ -10,6 +10,7 @@ import random
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property, partial, reduce
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -41,7 +42,7 @@ from xfbench.poly.relations import Points, Sizes
 from xfbench.verify.core.conditions import BOUND, evaluated
 from xfbench.verify.core.model import Scope, Side, Use
 from xfbench.verify.core.timestamps import Time
-from xfbench.verify.counterexamples.samples import Cell, Data, narrowed, samples
+from xfbench.verify.counterexamples.samples import Cell, Data, extremes, narrowed, samples
 from xfbench.verify.counterexamples.witness import Instance
 
 Point = tuple[int, ...]
@@ -288,7 +289,8 @@ def defined_runs(ours: Trace, theirs: Trace, trials: int) -> Iterator[tuple[Run,
     """As `runs`, on data on which `theirs` has a meaning at these very sizes."""
     shapes = (array.shape for array in theirs.side.arrays.values())
     longest = max((evaluate(n, theirs.sizes) for shape in shapes for n in shape), default=0)
-    for sample in samples([scope for scope, _, _ in (*ours.steps, *theirs.steps)], trials):
+    scopes = [scope for scope, _, _ in (*ours.steps, *theirs.steps)]
+    for sample in chain(samples(scopes, trials), extremes(scopes) if trials > 1 else ()):
         for data in narrowed(sample, theirs.side, max(longest, 0)):
             try:
                 expected = Run([theirs], data, strict=True)

@@ -32,7 +32,8 @@ def judge_bounds(proof: Proof) -> Iterator[Finding | Doubt]:
 
     @cache
     def trusted(array: str) -> list[OutOfBounds]:
-        return [g for g in out_of_bounds(proof.old, array) if not (g.use.certain or g.is_sure)]
+        gaps = out_of_bounds(proof.old, array)
+        return [gap for gap in gaps if not (gap.is_sure or _is_never_inside(gap))]
 
     for gap in proof.attempt("bounds"):
         assert isinstance(gap, OutOfBounds)
@@ -49,6 +50,11 @@ def judge_bounds(proof: Proof) -> Iterator[Finding | Doubt]:
             yield how
         else:
             proof.assume(gap, how)
+
+
+def _is_never_inside(gap: OutOfBounds) -> bool:
+    """Then only data that never makes the access could keep it in range."""
+    return not gap.points.empty and gap.use.points <= gap.points
 
 
 def judge_initialisation(proof: Proof) -> Iterator[Finding | Doubt]:

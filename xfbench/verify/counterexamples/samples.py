@@ -26,8 +26,9 @@ class Data:
     """A number for every cell: one in the range, or more often one of `edges` if there are any.
 
     With `definite`, matrices are symmetric with a heavy diagonal, so factorisations stay finite.
-    With `has_nan`, nearly all floating-point numbers are NaN. The integers of the arrays `indices`
-    are taken modulo `length`.
+    With `has_nan`, nearly all floating-point numbers are NaN. With `is_wide`, integers are any of
+    their type, and in the first trial near the greatest. Those of the arrays `indices` are taken
+    modulo `length`.
     """
 
     trial: int
@@ -36,6 +37,7 @@ class Data:
     edges: tuple[float, ...] = ()
     definite: bool = False
     has_nan: bool = False
+    is_wide: bool = False
     indices: frozenset[str] = frozenset()
     length: int = 1
 
@@ -53,6 +55,9 @@ class Data:
             return draw.random() < 0.5
         if self.has_nan and dtype.is_inexact and draw.random() < 0.9:
             return math.nan
+        if self.is_wide and dtype.is_integer:
+            least, greatest = dtype.range
+            return draw.randint(least if self.trial else greatest - greatest // 8, greatest)
         if self.edges and draw.random() < 0.85:
             # Each trial favours one edge, since a race needs two cells that pass the same test.
             favourite = self.edges[self.trial % len(self.edges)]
@@ -77,6 +82,19 @@ def samples(scopes: Sequence[Scope], trials: int) -> Iterator[Data]:
     # Only `min` and `max` drop a NaN, so only there can one tell two kernels apart.
     if any(is_operation(node, "min", "max") for scope in floats for node in walk(scope.value)):
         yield from (Data(trial, *_RANGES[0], has_nan=True) for trial in range(min(trials, 2)))
+
+
+def extremes(scopes: Sequence[Scope]) -> Iterator[Data]:
+    """Data that shows up a change of type or of a test: any integers, and NaN."""
+    if any(s.guards and not s.where(*s.conditions).bounded for s in scopes):
+        return
+    outputs = [s.dtype for s in scopes if not s.side.arrays[s.target.name].temporary]
+    # Beside such numbers, rounding alone would make floating-point results differ.
+    if not any(dtype.is_inexact for dtype in outputs):
+        yield from (Data(trial, *_RANGES[0], is_wide=True) for trial in range(3))
+    tests = (node for s in scopes for part in (*s.guards, s.value) for node in walk(part))
+    if any(is_operation(t, *COMPARISONS) and children(t)[0].dtype.is_inexact for t in tests):
+        yield Data(0, *_RANGES[0], has_nan=True)
 
 
 def narrowed(data: Data, side: Side, length: int) -> Iterator[Data]:

@@ -5,14 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from itertools import islice, product
 
+import numpy as np
+
 from xfbench.errors import ArgumentError
-from xfbench.ir.affine import interval
+from xfbench.ir.affine import UNBOUNDED, Interval, Ranges, interval
 from xfbench.ir.evaluate import evaluate
-from xfbench.ir.expr import Const, Expr, is_operation, operation
+from xfbench.ir.expr import Cast, Const, Expr, Var, is_operation, operation
 from xfbench.ir.operators import OPERATORS
-from xfbench.ir.traverse import accesses, children, free_variables, rewrite
+from xfbench.ir.traverse import accesses, children, free_variables, map_children, rewrite
+from xfbench.ir.types import INDEX
 from xfbench.poly.counting import first_points
 from xfbench.verify.core.safety import OutOfBounds
+from xfbench.verify.counterexamples.replay import value_of
 from xfbench.verify.counterexamples.witness import Instance
 
 #: Each size takes the small values in all combinations, and then all take each large one.
@@ -34,7 +38,7 @@ def stray_instance(gap: OutOfBounds) -> Instance | None:
     axes = [
         (index, extent)
         for index, extent in zip(access.indices, shape, strict=False)
-        if not (scope.is_affine(index) and gap.points.empty)
+        if not (scope.is_affine(index - extent) and gap.points.empty)
         if free_variables(extent) <= used and _is_bounded(index)
     ]
     if not axes or any(map(accesses, guards)):
@@ -55,8 +59,31 @@ def stray_instance(gap: OutOfBounds) -> Instance | None:
 
 def _is_bounded(index: Expr) -> bool:
     """Whether an index has an end that no data can move."""
-    ends = interval(index, dict.fromkeys(free_variables(index), (1, 1)))
+    ends = _ends(index, dict.fromkeys(free_variables(index), (1, 1)))
     return not accesses(index) or any(abs(end) <= LARGE[-1] for end in ends)
+
+
+def _ends(index: Expr, ranges: Ranges) -> Interval:
+    """Bounds on an index, through arithmetic on data too, as long as that does not wrap round."""
+    if index.dtype is INDEX and not accesses(index):
+        return interval(index, ranges)
+    if not index.dtype.is_integer:
+        return UNBOUNDED
+    parts = [_ends(part, ranges) for part in children(index)]
+    whole = UNBOUNDED if index.dtype is INDEX else index.dtype.range
+    if isinstance(index, Const):
+        low = high = index.value.real
+    elif isinstance(index, Cast):
+        low, high = parts[0]
+    elif is_operation(index, "&") and (masks := [most for least, most in parts if least >= 0]):
+        low, high = 0, min(masks)
+    elif is_operation(index, "+", "-", "*", "//", "%", "min", "max", "abs"):
+        names = {f"#{number}": ends for number, ends in enumerate(parts)}
+        each = iter(names)
+        low, high = interval(map_children(index, lambda _: Var(next(each))), names)
+    else:
+        return whole
+    return (low, high) if whole[0] <= low and high <= whole[1] else whole
 
 
 def _sizes(names: list[str]) -> Iterator[dict[str, int]]:
@@ -79,12 +106,13 @@ def _strays(axes: list[tuple[Expr, Expr]], guards: list[Expr], values: Mapping[s
         return evaluate(rewrite(expr, powered), values)
 
     try:
-        if not all(value(guard) for guard in guards):
-            return False
+        with np.errstate(all="ignore"):
+            if not all(value_of(guard, lambda name: evaluate(name, values)) for guard in guards):
+                return False
         for index, extent in axes:
-            ends = interval(index, ranges) if accesses(index) else [value(index)]
+            ends = _ends(index, ranges) if accesses(index) else [value(index)]
             if max(ends) < 0 or min(ends) >= evaluate(extent, values):
                 return True
-    except ArgumentError:
+    except (ArgumentError, ArithmeticError, ValueError):
         pass
     return False

@@ -7,10 +7,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 
+from xfbench import backends
 from xfbench.analysis.dependence import dependences
+from xfbench.analysis.updates import plain_update
+from xfbench.errors import CodegenError, TransformError
 from xfbench.ir.kernel import Kernel, Step
+from xfbench.ir.statement import Statement
 from xfbench.ir.tree import shared_depth
 from xfbench.transforms.memory.privatizing import users_of
+from xfbench.transforms.memory.storage import make_atomic
 from xfbench.verify.fixes.fix import Fix
 from xfbench.verify.verdict import Finding
 
@@ -73,6 +78,9 @@ class Fault:
         advice = f"{words[0].upper()}{words[1:]}{where}."
         return Fix(tuple(step for step, _ in moves), at, replaces, advice)
 
+    def _updates(self, user: Statement) -> bool:
+        return user.kind == "assign" and user.target.name == self.array and bool(plain_update(user))
+
     def obstacle(self) -> str:
         """Why the step cannot be kept, as far as the dependences tell; else ""."""
         if (
@@ -80,6 +88,12 @@ class Fault:
             and self.kernel.tags == self.before.tags
         ):
             return "the step changes what is computed, and not only when or where"
+        users = users_of(self.before, self.array)
+        if self.finding.kind == "race" and users and all(map(self._updates, users)):
+            try:
+                backends.build(make_atomic(self.kernel, f"writes:{self.array}"))
+            except (CodegenError, TransformError) as error:
+                return f"the updates would have to be atomic. {str(error).rstrip('.')}"
         edges = [edge for edge in dependences(self.before) if edge.array == self.array]
         pairs = pairwise(each.original for each in self.finding.iterations)
         loop = next((n for a, b in pairs for n in a if a[n] != b.get(n, a[n])), None)
