@@ -236,6 +236,9 @@ def _source(expr, reductions):
             return f"extremum({name!r}, {expr.dtype.name}, {of(a)}, {of(b)})"
         case Call(name, args):
             return f"apply({name!r}, {', '.join(map(of, args))})"
+        case Cast("bool", operand) if operand.dtype.is_integer:
+            # What has wrapped round to 0 is false, however it is factored.
+            return f"(number_of({of(operand)}) % {256**operand.dtype.itemsize} != 0)"
         case Cast(dtype, operand):
             return f"converted({dtype!r}, {of(operand)})"
         case Select(condition, then, otherwise):
