@@ -166,6 +166,12 @@ def test_a_source_past_a_limit_is_refused(text):
         xb.from_c(text, headers={"self.h": '#include "self.h"\n'})
 
 
+def test_a_test_whose_reads_are_assumed_to_fit_is_not_computed_twice():
+    source = """void f(int n, float a[100], float o[n]) {
+      for (int i = 0; i < n; i++) if (a[i] > 0 && o[0] < a[i] && i > 0) o[i] = 1; }"""
+    assert len(xb.from_c(source).statements) == 1
+
+
 def test_a_read_of_a_flat_array_before_its_test_is_out_of_bounds():
     source = """void f(int n, int m, const float *a, float *o) {
       for (int i = 0; i < n; i++) for (int j = 0; j < m; j++) if (%s) o[i*m + j] = 1; }"""

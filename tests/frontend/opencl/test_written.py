@@ -158,6 +158,24 @@ def test_a_read_happens_where_it_is_written(slip, right):
     assert (xb.prove(kernel).status, len(kernel.statements)) == ("proved", 1)
 
 
+@pytest.mark.parametrize(
+    ("body", "status"),
+    [
+        ("if (a[i] > 0 && i < n) o[i] = 1;", "refuted"),
+        ("if (!(a[i] > 0)) return; if (i >= n) return; o[i] = 1;", "refuted"),
+        ("if (i < n && a[i] > 0 && i >= 0) o[i] = 1;", "proved"),
+    ],
+)
+def test_a_read_before_its_test_meets_the_shape_of_the_reference(body, status):
+    reference = xb.make_kernel("{[i]: 0<=i<n}", "if a[i] > 0: o[i] = 1")
+    assert xb.prove(read(body), against=reference).status == status
+
+
+def test_a_read_before_its_test_is_seen_under_a_test_of_data():
+    kernel = read("if (i < n && a[i] > 0 && a[i+1] > 0 && i + 1 < n) o[i] = 1;", shapes={"a": "n"})
+    assert xb.prove(kernel).assumptions == ("the indices into `a` are in range",)
+
+
 def test_an_argument_is_computed_before_its_helper_writes_or_waits():
     def called(helper, body):
         head = "__kernel void f(__global int *o) { int l = get_local_id(0); __local int t[8];"

@@ -47,6 +47,15 @@ def test_a_length_that_only_the_kernel_declares_holds_for_both():
     assert xb.prove(spare, against=scaling()).status == "proved"
 
 
+def test_a_table_that_is_declared_must_hold_every_index_of_the_reference():
+    def lookup(**options):
+        return scaling(text="o[i] = x[ix[i] % 10]", dtypes={"ix": "int32"}, **options)
+
+    assert xb.prove(lookup(shapes={"x": "16"}), against=lookup()).status == "proved"
+    with pytest.raises(xb.ArgumentError, match=r"`x` has the shape \(9\)"):
+        xb.prove(lookup(shapes={"x": "9"}), against=lookup())
+
+
 def test_lengths_that_both_declare_must_be_equal():
     declared = xb.make_kernel(IJ, "o[i] = sum(j, a[i,j])", shapes={"a": "n, m"})
     with pytest.raises(xb.ArgumentError, match=r"`a` has the shape \(n, m \+ 1\)"):

@@ -17,7 +17,7 @@ from xfbench.frontend.c.axes import divide
 from xfbench.frontend.c.effects import STEPS, Effects, has_effects
 from xfbench.frontend.c.facts import Facts
 from xfbench.frontend.c.library import library_call
-from xfbench.frontend.c.parsing import Node, Unit, walk
+from xfbench.frontend.c.parsing import Node, Unit, mentioned, walk
 from xfbench.frontend.c.values import (
     DOUBLE,
     FLOAT,
@@ -33,8 +33,9 @@ from xfbench.frontend.c.values import (
 from xfbench.frontend.text.declarations import Declarations
 from xfbench.ir.affine import simplify
 from xfbench.ir.builder import Builder
-from xfbench.ir.expr import ONE, ZERO, Access, Binary, Const, Expr, in_range, negated
+from xfbench.ir.expr import ONE, ZERO, Access, Binary, Const, Expr, Var, compare, in_range, negated
 from xfbench.ir.kernel import fresh_name
+from xfbench.ir.operators import COMPARISONS
 from xfbench.ir.traverse import accesses, free_variables, node_count
 from xfbench.ir.types import BOOL, DType
 
@@ -52,6 +53,16 @@ _CONSTRUCTS = {
 }
 IS_ARRAY = "it is an array"
 _WHOLE_ONLY = ("%", "&", "|", "^", "<<", ">>", "~")
+
+
+def _tests_indices(guarded: Sequence[Node], reading: Node) -> bool:
+    """Whether the `guarded` code tests, without data, a variable of an index in `reading`."""
+    tests = [node.cond for node in walk(*guarded) if isinstance(node, c_ast.If)]
+    tests += [node for node in guarded if isinstance(node, c_ast.BinaryOp)]
+    compared = (node for node in walk(*tests) if getattr(node, "op", "") in COMPARISONS)
+    plain = (c for c in compared if not any(isinstance(node, c_ast.ArrayRef) for node in walk(c)))
+    indices = (node.subscript for node in walk(reading) if isinstance(node, c_ast.ArrayRef))
+    return not mentioned(*indices).isdisjoint(mentioned(*plain))
 
 
 class Expressions:
@@ -149,7 +160,7 @@ class Expressions:
         return self.declared[array].shape or ()
 
     def strays(self, expr: Expr) -> bool:
-        """Whether `expr` may read outside an array, with no data to decide.
+        """Whether `expr` may read outside an array by an affine index.
 
         Such a value is stored where C computes it. In a kernel, a later test of loops and sizes
         would keep the read from happening.
@@ -159,10 +170,15 @@ class Expressions:
             indices = list(read.indices)
             for length in reversed(shape[1:]) if len(indices) == 1 else ():
                 indices[:1] = divide(indices[0], length or ONE)
-            pairs = zip(indices, shape, strict=False)
-            inside = (c for index, n in pairs if n is not None for c in in_range(index, 0, n))
-            if any(self.facts.may_fail(condition, known) for condition in inside):
-                return True
+            if len(indices) > len(read.indices) and free_variables(indices[0]) <= self.facts.sizes:
+                continue  # One index runs through all the rows.
+            for index, length in zip(indices, shape, strict=False):
+                # The kernel will assume that arrays are not empty, and that loops fit fixed ones.
+                op = "==" if isinstance(length, Const) else ">="
+                given = [*known, *(compare(Var(size), op, 1) for size in sorted(self.facts.sizes))]
+                inside = () if length is None else in_range(index, 0, length)
+                if any(self.facts.may_fail(condition, given) for condition in inside):
+                    return True
         return False
 
     def effects(self, *nodes: Node) -> Effects:
@@ -170,10 +186,18 @@ class Expressions:
         return Effects(nodes, self.scope, self.helpers)
 
     def steady(self, condition: Expr, node: Node, *guarded: Node) -> Expr:
-        """`condition`, stored if the code that it guards may change it, or if it `strays`."""
-        if not (self.effects(*guarded).change(condition) or self.strays(condition)):
-            return condition
-        return self.kept(Value(condition, BOOL), "test", node).expr
+        """`condition`, stored if the code that it guards may change it.
+
+        It is also computed apart if it `strays`, or might: in an array that has no length yet, at
+        an index that is only tested afterwards.
+        """
+        value = Value(condition, BOOL)
+        if self.effects(*guarded).change(condition):
+            return self.kept(value, "test", node).expr
+        is_open = any(None in self.shape_of(read.name) for read in accesses(condition))
+        if self.strays(condition) or (is_open and _tests_indices(guarded, node)):
+            self.needed.update(read.name for read in accesses(self.kept(value, "test", node).expr))
+        return condition
 
     @contextmanager
     def where(self, condition: Expr) -> Iterator[None]:

@@ -42,8 +42,8 @@ class Facts:
         return is_plain and not self._possible(negated(condition))
 
     def may_fail(self, condition: Expr, given: Sequence[Expr]) -> bool:
-        """Whether `condition` is false at some loops and sizes, and nothing else has a say."""
-        is_plain = all(is_affine_condition(c, self.integers) for c in (condition, *given))
+        """Whether an affine `condition` is false at some loops and sizes that are `given`."""
+        is_plain = is_affine_condition(condition, self.integers)
         return is_plain and self._possible(negated(condition), given)
 
     def never_negative(self, expr: Expr) -> bool:

@@ -137,7 +137,9 @@ def _shape_faults(kernel: Kernel, reference: Kernel) -> Iterator[str]:
         pairs = {n: (ours.shape[n], theirs.shape[n]) for n in ours.declared}
         unlike = {n for n, pair in pairs.items() if not _same_length(*pair, kernel)}
         is_open = all(is_affine(length, kernel.sizes) for n in unlike for length in pairs[n])
-        if unlike and (unlike & theirs.declared or not (is_open and _holds(ours, reference))):
+        is_longer = (follows(compare(pairs[n][0], ">=", pairs[n][1]), kernel) for n in unlike)
+        fits = not unlike or (is_open and (all(is_longer) or _holds(ours, reference)))
+        if unlike & theirs.declared or not fits:
             own, other = (", ".join(map(str, array.shape)) for array in (ours, theirs))
             yield f"`{name}` has the shape ({own}) in the kernel, and ({other}) in the reference."
 
@@ -151,7 +153,7 @@ def _same_length(ours: Expr, theirs: Expr, kernel: Kernel) -> bool:
 
 
 def _holds(array: Array, reference: Kernel) -> bool:
-    """Whether the affine indices of the reference stay inside the shape of `array`."""
+    """Whether the reference is shown to stay inside the shape of `array`."""
     shaped = _with_shapes(reference, {array.name: array.shape})
     side = Original(shaped, (*shaped.sizes, BOUND), View())
-    return all(gap.points.empty for gap in out_of_bounds(side, array.name))
+    return not any(out_of_bounds(side, array.name))
