@@ -13,11 +13,11 @@ from pycparser import c_ast
 from xfbench import limits
 from xfbench.errors import unknown_name
 from xfbench.frontend.c.arithmetic import Arithmetic, constant, whole
-from xfbench.frontend.c.axes import divide
 from xfbench.frontend.c.effects import STEPS, Effects, has_effects
 from xfbench.frontend.c.facts import Facts
 from xfbench.frontend.c.library import library_call
-from xfbench.frontend.c.parsing import Node, Unit, mentioned, walk
+from xfbench.frontend.c.parsing import Node, Unit, walk
+from xfbench.frontend.c.reads import Reads, tests_indices
 from xfbench.frontend.c.values import (
     DOUBLE,
     FLOAT,
@@ -33,9 +33,8 @@ from xfbench.frontend.c.values import (
 from xfbench.frontend.text.declarations import Declarations
 from xfbench.ir.affine import simplify
 from xfbench.ir.builder import Builder
-from xfbench.ir.expr import ONE, ZERO, Access, Binary, Const, Expr, Var, compare, in_range, negated
+from xfbench.ir.expr import ZERO, Access, Binary, Const, Expr, negated
 from xfbench.ir.kernel import fresh_name
-from xfbench.ir.operators import COMPARISONS
 from xfbench.ir.traverse import accesses, free_variables, node_count
 from xfbench.ir.types import BOOL, DType
 
@@ -55,16 +54,6 @@ IS_ARRAY = "it is an array"
 _WHOLE_ONLY = ("%", "&", "|", "^", "<<", ">>", "~")
 
 
-def _tests_indices(guarded: Sequence[Node], reading: Node) -> bool:
-    """Whether the `guarded` code tests, without data, a variable of an index in `reading`."""
-    tests = [node.cond for node in walk(*guarded) if isinstance(node, c_ast.If)]
-    tests += [node for node in guarded if isinstance(node, c_ast.BinaryOp)]
-    compared = (node for node in walk(*tests) if getattr(node, "op", "") in COMPARISONS)
-    plain = (c for c in compared if not any(isinstance(node, c_ast.ArrayRef) for node in walk(c)))
-    indices = (node.subscript for node in walk(reading) if isinstance(node, c_ast.ArrayRef))
-    return not mentioned(*indices).isdisjoint(mentioned(*plain))
-
-
 class Expressions:
     """The state of a translation, and the part of it that reads expressions.
 
@@ -73,7 +62,7 @@ class Expressions:
         types: The type of each array, and of each scalar that is not a size.
         taken: The names that the kernel has given out.
         conditions: Those of the `if`s that are open.
-        needed: The temporaries that stay though nothing reads them, since their value `strays`.
+        needed: The temporaries that stay though nothing reads them, since their reads may stray.
     """
 
     arithmetic = Arithmetic
@@ -89,8 +78,7 @@ class Expressions:
         self.taken: set[str] = set()
         self.conditions: list[Expr] = []
         self.needed: set[str] = set()
-        #: What was known where each element was last read.
-        self._known_at: dict[Access, list[Expr]] = {}
+        self.reads = Reads(facts, self.shape_of)
 
     def refusal(self, node: Node) -> Exception:
         """The error for a construct that is not read."""
@@ -143,7 +131,7 @@ class Expressions:
             "The number of statements", len(self.built.statements), 2 * limits.STATEMENTS
         )
         stored = self.math.stored(value, self.types[target.name])
-        if not target.indices and self.strays(stored):
+        if not target.indices and self.reads.stray(stored):
             self.needed.add(target.name)
         self.built.assign(target, stored, self.unit.place(node))
 
@@ -159,28 +147,6 @@ class Expressions:
         """The lengths of an array, as far as they are known before it is used."""
         return self.declared[array].shape or ()
 
-    def strays(self, expr: Expr) -> bool:
-        """Whether `expr` may read outside an array by an affine index.
-
-        Such a value is stored where C computes it. In a kernel, a later test of loops and sizes
-        would keep the read from happening.
-        """
-        for read in (read for read in accesses(expr) if read in self._known_at):
-            shape, known = self.shape_of(read.name), self._known_at[read]
-            indices = list(read.indices)
-            for length in reversed(shape[1:]) if len(indices) == 1 else ():
-                indices[:1] = divide(indices[0], length or ONE)
-            if len(indices) > len(read.indices) and free_variables(indices[0]) <= self.facts.sizes:
-                continue  # One index runs through all the rows.
-            for index, length in zip(indices, shape, strict=False):
-                # The kernel will assume that arrays are not empty, and that loops fit fixed ones.
-                op = "==" if isinstance(length, Const) else ">="
-                given = [*known, *(compare(Var(size), op, 1) for size in sorted(self.facts.sizes))]
-                inside = () if length is None else in_range(index, 0, length)
-                if any(self.facts.may_fail(condition, given) for condition in inside):
-                    return True
-        return False
-
     def effects(self, *nodes: Node) -> Effects:
         """What running these may change."""
         return Effects(nodes, self.scope, self.helpers)
@@ -188,14 +154,14 @@ class Expressions:
     def steady(self, condition: Expr, node: Node, *guarded: Node) -> Expr:
         """`condition`, stored if the code that it guards may change it.
 
-        It is also computed apart if it `strays`, or might: in an array that has no length yet, at
-        an index that is only tested afterwards.
+        It is also computed apart if its reads may stray. In an array that has no length yet, they
+        may at any index that is only tested afterwards.
         """
         value = Value(condition, BOOL)
         if self.effects(*guarded).change(condition):
             return self.kept(value, "test", node).expr
         is_open = any(None in self.shape_of(read.name) for read in accesses(condition))
-        if self.strays(condition) or (is_open and _tests_indices(guarded, node)):
+        if self.reads.stray(condition) or (is_open and tests_indices(guarded, node)):
             self.needed.update(read.name for read in accesses(self.kept(value, "test", node).expr))
         return condition
 
@@ -336,8 +302,7 @@ class Expressions:
         indices = (*pointer.indices, simplify(pointer.offset) if is_weak else pointer.offset)
         if len(indices) < pointer.rank:
             return replace(pointer, indices=indices, offset=ZERO)
-        self._known_at[element := Access(pointer.array, indices)] = [*self.facts.conditions]
-        return Value(element, pointer.dtype)
+        return Value(self.reads.noted(Access(pointer.array, indices)), pointer.dtype)
 
     def operate(self, op: str, left: Operand, right: Node, node: Node) -> Operand:
         """`left op right`."""

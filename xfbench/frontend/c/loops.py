@@ -146,7 +146,7 @@ class Loops(Statements):
         low, stop = (start, end) if sign > 0 else (end, simplify(start + 1))
         self._require_no_wrap(node, dtype, sign, step, low, stop)
         stride = integer_value(step) if is_affine(low, self.facts.integers) else None
-        for end in filter(self.strays, (low, stop, *tests)):
+        for end in filter(self.reads.stray, (low, stop, *tests)):
             self.kept(Value(end, LONG), "end", node)
         first, last = self._guarded_end(low), self._guarded_end(stop)
         fixed, counter.fixed = counter.fixed, "it is the counter of a loop that is running"

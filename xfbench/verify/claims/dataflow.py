@@ -191,9 +191,8 @@ class Dataflow:
         seen, pending = {node}, [node]
         while pending:
             part = pending.pop()
-            if part.operator == op and (
-                (part.expr is None and part.scope.update) or self.is_level(part)
-            ):
+            is_update = part.expr is None and part.scope.update
+            if part.operator == op and (is_update or self.is_level(part)):
                 return True
             if part.expr is None or part.operator in (op, "*" * (op == "+"), "Access", "Select"):
                 pending += (inner := {inner for inner, _ in self._parts(part)} - seen)
@@ -201,7 +200,7 @@ class Dataflow:
         return False
 
     def is_level(self, node: Node) -> bool:
-        """Whether it is what a statement writes that only joins its own earlier results."""
+        """Whether it is a level of a tree: a write that only joins its statement's results."""
         parts = node.value.children if node.expr is None else []
         is_join = node.operator in UPDATES.values() and all(part.is_read for part in parts)
         return bool(parts) and is_join and all(node in self.reached(part) for part in parts)

@@ -198,7 +198,9 @@ class Builtins(Vectors):
         plain = _ALIASES.get(name) or _FAST.sub("", name)
         are_numbers = all(isinstance(value, Value) for value in values)
         if are_numbers and plain == "select":  # Unlike `?:`, it computes both.
-            values = [self.kept(v, "value", node) if self.strays(v.expr) else v for v in values]
+            values = [
+                self.kept(v, "value", node) if self.reads.stray(v.expr) else v for v in values
+            ]
         if are_numbers and (found := self._of_numbers(plain, values)):
             return self.math.rounded(found, *values)
         raise self.unit.error(
