@@ -23,6 +23,7 @@ PYTHON_NUMBERS = {
     "int": (0, 1, -1, 2, 20, 100, 127, 300, -200, 70000),
     "float": (0.5, -1.5, 0.1, 3.0),
 }
+HOISTING = ("hoist_invariant_mult", "collect_common_factors")
 
 
 def greatest_index(name):
@@ -110,7 +111,7 @@ def sample(rng, script, kernel, verdict, sizes, share):
     arrays = {name: array for name, array in original.arrays.items() if not array.temporary}
     shapes = {n: tuple(max(0, evaluated(e, sizes)) for e in a.shape) for n, a in arrays.items()}
     # The verdict does not cover what an infinity or a NaN in the data does to a hoisted factor.
-    data, finite = {}, any(name.startswith("hoist_invariant_mult") for name, _ in script)
+    data, finite = {}, any(name.startswith(HOISTING) for name, _ in script)
     for name, dtype in types.items():
         if dtype in WEAK:
             data[name] = fixed.get(name, rng.choice(PYTHON_NUMBERS[dtype]).item())

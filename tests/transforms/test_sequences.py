@@ -5,7 +5,7 @@ import pytest
 
 import xfbench as xb
 from tests.fuzz.simulator import simulate
-from tests.judging import assert_proved, assert_refuted, kernel, nests
+from tests.judging import assert_proved, assert_refuted, computed, iota, kernel, nests
 from xfbench import limits
 from xfbench.backends import build
 
@@ -92,3 +92,19 @@ def test_data_of_types_to_which_the_steps_do_not_apply_is_named():
     k = xb.tensorize(k, "i,j,k")
     with pytest.raises(xb.TransformError, match="other types, and do not apply to int32 a"):
         xb.run(k, {"a": np.ones((16, 16), "int32")})
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int8", "int16"])
+@pytest.mark.parametrize("template", [("e[p]*30000", "p"), ("p*30000", "p"), ("e[i]*30000",)])
+def test_a_rule_from_an_index_keeps_its_64_bits(dtype, template):
+    k = kernel("{[i]: 0<=i<n}", "o[i] = a[e[i]*30000 % 7]", dtypes={"e": dtype})
+    named = xb.extract_subst(k, "f", *template)
+    data = {"a": iota(7), "e": np.array([5, 100], dtype)}
+    assert list(computed(named, **data)["o"]) == [5 * 30000 % 7, 100 * 30000 % 7]
+
+
+def test_a_fold_whose_operator_has_come_to_mention_its_loop_is_not_spread():
+    text = "op(p, q, r, s) := (1, p*s)\nu[0], t[0] = reduce(op, j, (a[j], a[j]), (1, 0))"
+    k = xb.assignment_to_subst(kernel("{[j]: 0<=j<n}", text), "u_op")
+    with pytest.raises(xb.TransformError, match="operator of the fold mentions 'j'"):
+        xb.parallelize_reduction(k, "j", group_size=1, groups=2)

@@ -92,7 +92,7 @@ class Converter:
             return convert(found, INDEX)
         if is_operation(plain, *_RING):
             return map_children(expr, self.subscript)
-        own = self.value(expr) if self._keeps_type(plain) else self._wide(expr, DType.INT64)
+        own = self.value(expr) if self._keeps_type(plain) else self.wide(expr, DType.INT64)
         return convert(own, INDEX)
 
     def bound(self, condition: Expr) -> Expr:
@@ -105,15 +105,15 @@ class Converter:
                 return map_children(condition, self.bound)
             is_count = all(self.promotion.is_whole(self.plain(side)) for side in sides)
             if family is Family.COMPARISON and is_count:
-                return map_children(condition, lambda side: self._wide(side, INDEX))
+                return map_children(condition, lambda side: self.wide(side, INDEX))
         return self.value(condition, BOOL)
 
-    def _wide(self, expr: Expr, dtype: DType) -> Expr:
+    def wide(self, expr: Expr, dtype: DType) -> Expr:
         """An integer with its data widened to `dtype` before any arithmetic."""
         if self.kind(expr) is INDEX or not is_operation(self.plain(expr), *_RING, *_ORDERS):
             return self._by_value(expr) if dtype is INDEX else self.value(expr, dtype)
-        found = self.through(expr, lambda converter, part: converter._wide(part, dtype))
-        return found or map_children(expr, lambda part: self._wide(part, dtype))
+        found = self.through(expr, lambda converter, part: converter.wide(part, dtype))
+        return found or map_children(expr, lambda part: self.wide(part, dtype))
 
     def _by_value(self, expr: Expr) -> Expr:
         """An integer as an `INDEX` that compares with any loop or size as it does itself."""

@@ -9,8 +9,10 @@ from xfbench.ir.arrays import Array, Space
 from xfbench.ir.expr import ONE, ZERO, Access, Const, Expr, Var, in_range
 from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.laws import Fold, is_constant
+from xfbench.ir.rules import without_rules
 from xfbench.ir.statement import Assignment, Statement
 from xfbench.ir.tags import GROUP_AXES, LOCAL_AXES, Axis, is_local
+from xfbench.ir.traverse import free_variables
 from xfbench.transforms import placement
 from xfbench.transforms.loops.reindex import prune_tags, reindex
 from xfbench.transforms.loops.tagging import with_tags
@@ -142,6 +144,11 @@ def parallelize_fold(kernel: Kernel, fold: FoundFold, loop: str, size: int, grou
     if not all(is_constant(statement.value) for statement in fold.starts):
         raise TransformError(
             f"The fold over {loop!r} must start from constants, to start anew in each work item."
+        )
+    plain = without_rules(kernel)
+    if any(loop in free_variables(plain.assignment(s.id).value) for s in fold.operator):
+        raise TransformError(
+            f"The operator of the fold mentions {loop!r}, so it cannot combine partial results."
         )
     outer = first.loops
     tags = [kernel.tags.get(name) for name in last.loops]

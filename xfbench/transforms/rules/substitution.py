@@ -7,7 +7,7 @@ from functools import partial, reduce
 from xfbench.errors import TransformError
 from xfbench.frontend.typing.rules import FragmentConverter
 from xfbench.ir.affine import linear, simplify, tidy
-from xfbench.ir.expr import Binary, Cast, Expr, Reduce, RuleCall, Var
+from xfbench.ir.expr import Binary, Cast, Expr, Reduce, RuleCall, Var, is_operation
 from xfbench.ir.kernel import Kernel, fresh_name
 from xfbench.ir.rules import expand, expand_statement, rules_used
 from xfbench.ir.statement import Assignment, Rule, Statement
@@ -18,8 +18,9 @@ from xfbench.ir.traverse import (
     map_children,
     reductions,
     substitute,
+    walk,
 )
-from xfbench.ir.types import INDEX
+from xfbench.ir.types import INDEX, DType
 from xfbench.transforms import placement
 from xfbench.transforms.arguments import (
     ArrayName,
@@ -63,7 +64,13 @@ class _Extractor:
 
         if node.dtype is INDEX:
             return complete(converter.subscript(self.template))
-        return complete(converter.value(self.template, node.dtype))
+        value = complete(converter.value(self.template, node.dtype))
+        # In an index, arithmetic on narrow data has 64 bits, which the template alone does not say.
+        wrapping = {part.dtype for part in walk(value) if is_operation(part, "+", "-", "*")}
+        wrapping -= {part.dtype for part in walk(node) if is_operation(part, "+", "-", "*")}
+        if node.dtype is DType.INT64 and wrapping - {INDEX} and not reductions(node):
+            return converter.wide(self.template, node.dtype)
+        return value
 
     def _call(self, node: Expr, bindings: Bindings) -> Expr | None:
         """A use of the rule, unless the first match gave it other types."""
