@@ -151,3 +151,12 @@ def test_indices_of_unlike_types():
     k = xb.make_kernel("{[i]: 0<=i<n}", "o[i] = t[r[i], c[i]]")
     t, r, c = np.arange(6).reshape(2, 3), np.uint64([1, 0]), np.int32([2, 1])
     assert xb.run(k, {"t": t, "r": r, "c": c})["o"].tolist() == [5, 1]
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "uint32", "uint64", "int64"])
+def test_a_negative_function_of_loops_is_shifted_by_its_value(dtype):
+    k = xb.make_kernel("{[i]: 0<=i<n}", "o[i] = (20 - 9*i) >> a[i]")
+    counts = [1, 0, 70, 1, 3, 0, 64, 2]
+    wanted = [(20 - 9 * i >> count) % 2**64 for i, count in enumerate(counts)]
+    found = xb.run(k, {"a": np.array(counts, dtype)})["o"]
+    assert list(found) == list(np.array(wanted, "uint64").astype(dtype))

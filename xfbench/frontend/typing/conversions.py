@@ -212,7 +212,8 @@ class Converter:
             wide = INDEX  # For whoever runs the kernel to refuse.
         elif dtype is DType.UINT64:
             wide = dtype  # No type is wider.
-            if is_operation(expr, "//", "%", "**") and self._may_be_negative(weak):
+            by_sign = is_operation(expr, "//", "%", "**") or (is_operation(expr, ">>") and not side)
+            if by_sign and self._may_be_negative(weak):
                 return self._by_sign(expr, side)
         if is_operation(expr, "<<", "**") and not side:
             wide = dtype
@@ -228,6 +229,8 @@ class Converter:
         zero, one = (literal(number, DType.UINT64) for number in (0, 1))
         if is_operation(expr, "**"):
             other = convert(compare(data, "==", one), DType.UINT64) if side else plain
+        elif is_operation(expr, ">>"):
+            other = Unary("~", Binary(">>", size - one, data))
         elif is_operation(expr, "%"):
             other = -((size - data % size) % size) if side else (data - size % data) % data
         else:
