@@ -108,3 +108,12 @@ def test_a_fold_whose_operator_has_come_to_mention_its_loop_is_not_spread():
     k = xb.assignment_to_subst(kernel("{[j]: 0<=j<n}", text), "u_op")
     with pytest.raises(xb.TransformError, match="operator of the fold mentions 'j'"):
         xb.parallelize_reduction(k, "j", group_size=1, groups=2)
+
+
+def test_a_fetch_between_two_stages_is_not_dropped_when_they_are_fused():
+    domain = "{[i,j,h]: 0<=i+3<n and i+3<m and 0<=j<n+2 and 0<=h<(n+1)//2}"
+    k = kernel(domain, "for i, j, h; o[i+3,j,h] = 1; <int32> s = o[1,j,h]; end")
+    k = xb.add_prefetch(k, "o", "i", default_tag=None, fetch_bounding_box=True)
+    k = xb.tag_inames(xb.split_iname(k, "i", 5), "i_inner:ilp.seq")
+    with pytest.raises(xb.TransformError, match="'o_fetch_rule' stands between the stages"):
+        xb.fuse_rows(k, "i_inner", items=4)

@@ -190,7 +190,10 @@ def aligned(kernel: Kernel, seed: Assignment, named: Sequence[str]) -> Rows:
         inner = (loop for loop in renamed.nest if loop not in (*around, *loops))
         statements.append(replace(renamed, nest=(*around, *loops, *inner)))
     places = [n for n, s in enumerate(statements) if s.id in members]
-    inside = [s for s in statements[places[0] : places[-1] + 1] if s.id in members]
+    between = statements[places[0] : places[-1] + 1]
+    if other := next((s for s in assignments(between) if s.id not in members), None):
+        raise TransformError(f"{other.id!r} stands between the stages, but works on no such rows.")
+    inside = [s for s in between if s.id in members]
     tags = {spare.get(loop, loop): tag for loop, tag in kernel.tags.items()}
     fused = replace(
         kernel,

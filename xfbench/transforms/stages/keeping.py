@@ -120,11 +120,12 @@ class Keeper:
 
 def _recomputed(rows: Rows, name: str) -> Rows:
     """Compute each element where it is read, if that is no more than once in each pass."""
-    kernel, (writer, *others) = rows.kernel, rows.kernel.writers(name)
+    kernel, writers = rows.kernel, rows.kernel.writers(name)
     uses = uses_of(kernel, name, rows.members)
-    if len(uses) != len(find_uses(kernel, name, [s.id for s in rows.members])):
+    if len(writers) != 1 or len(uses) != len(find_uses(kernel, name, [s.id for s in rows.members])):
         return rows
-    if others or writer.reductions or any(len(use.loops) > len(writer.loops) for use in uses):
+    (writer,) = writers
+    if writer.reductions or any(len(use.loops) > len(writer.loops) for use in uses):
         return rows
     last = placement.index_of(kernel, uses[-1].statement)
     later = kernel.statements[placement.index_of(kernel, writer.id) : last + 1]
