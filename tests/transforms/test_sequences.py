@@ -117,3 +117,9 @@ def test_a_fetch_between_two_stages_is_not_dropped_when_they_are_fused():
     k = xb.tag_inames(xb.split_iname(k, "i", 5), "i_inner:ilp.seq")
     with pytest.raises(xb.TransformError, match="'o_fetch_rule' stands between the stages"):
         xb.fuse_rows(k, "i_inner", items=4)
+
+
+def test_a_scan_across_work_items_may_have_a_loop_inside():
+    k = kernel("{[i,j,k]: 0<=i<n and 0<=j<2 and 0<=k<=i}", "o[i,j] = sum(k, a[k,j])")
+    k = xb.split_iname(k, "i", 4, outer_tag="g.0", inner_tag="l.0")
+    assert_proved(xb.realize_reduction(k, automagic_scans_ok=True))

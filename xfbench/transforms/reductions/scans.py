@@ -103,7 +103,9 @@ def _across_work_items(
     stages: list[Statement] = []
     for number, distance in enumerate(distances(width), 1):
         if stages:
-            stages.append(around.separator("scan gap", loops[:depth]))
+            gap, inner = around.separator("scan gap", loops[:depth]), set(loops[depth:])
+            domain = tuple(c for c in gap.domain if inner.isdisjoint(free_variables(c.expr)))
+            stages.append(replace(gap, domain=domain))
         target, mine = spare.at(*outer, item), source.at(*outer, item)
         both = combine(site.reduction.op, mine, source.at(*outer, item - distance))
         role = f"scan stage {number}"
