@@ -99,6 +99,20 @@ def test_passing_over_writers_changes_no_flow(k, monkeypatch):
         assert all(quick[writer].map.is_equal(plain[writer].map) for writer in plain)
 
 
+def test_ranges_of_writers_are_made_of_few_parts():
+    pending = [part for cut in range(1, 200) for part in (range(cut), range(cut, 200))]
+    parts = set()
+    while pending:
+        if len(whole := pending.pop()) > 1 and whole not in parts:
+            parts.add(whole)
+            first, second = writers._halves(whole)
+            assert first
+            assert second
+            assert [*first, *second] == [*whole]
+            pending += [first, second]
+    assert len(parts) < 4 * 200
+
+
 def test_a_fault_among_many_writers_is_found():
     k = one_loop("a[i+{s}] = 2*a[i+{s}] + {s}", 24)
     assert prove_in_process(xb.reverse(k, "i")).status == "refuted"

@@ -1,7 +1,7 @@
 """Finding the writers that a read may see, without trying each of many.
 
-The cells that neighbouring writers touch are joined into one set, and those sets again, as a
-binary tree. A read that misses a set passes over all the writers beneath it.
+The cells that a range of writers touch are joined into one set, from those of its two halves.
+A read that misses the set passes over the whole range.
 """
 
 from __future__ import annotations
@@ -9,7 +9,7 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from itertools import groupby
+from itertools import groupby, pairwise, starmap
 
 from xfbench.ir.expr import Access
 from xfbench.poly.relations import Points, Relation, variables
@@ -24,6 +24,7 @@ PIECES = 4
 
 #: A writer, and the instances of a read whose source it may be.
 Candidate = tuple[Scope, Points]
+Wanted = Callable[[], Points]
 
 
 def _stamped(scope: Scope, access: Access, depth: int) -> Relation:
@@ -42,7 +43,7 @@ class Writers:
     def __init__(self, scopes: Sequence[Scope]) -> None:
         self.scopes = scopes
         self._places = [scope.time.positions for scope in scopes]
-        self._unions: dict[tuple[int, int, int], Points | None] = {}
+        self._unions: dict[tuple[range, int], Points | None] = {}
 
     def before(
         self, reader: Scope, access: Access, left: Callable[[], Points]
@@ -60,7 +61,7 @@ class Writers:
                 yield level, *self._latest(inside, reader, access, level, left())
             ahead = range(self._under(outer).start, inside.start)
             wanted = partial(_wanted, reader, access, depth, left)
-            numbers = self._meeting(ahead, access, depth, wanted)
+            numbers = self._meeting(ahead, reader, access, depth, wanted)
             for position, _ in groupby(self._places[number][depth] for number in numbers):
                 level, among = Level(depth, False, position), self._under((*outer, position))
                 yield level, *self._latest(among, reader, access, level, left())
@@ -77,49 +78,48 @@ class Writers:
     ) -> tuple[Iterable[Candidate], Points | None]:
         """Those that write in the last earlier iteration in which any of them does."""
         depth = self.scopes[among[0]].time.shared(self.scopes[among[-1]].time) if among else 0
-        written = None
-        if len(among) > FEW:
-            written = _joined([self._union(*node, depth) for node in _nodes(among)])
-        if written is None:
-            return ((self.scopes[n], left) for n in self._meeting(among, access, 0, None)), None
+        if len(among) <= FEW or (written := self._union(among, depth)) is None:
+            each = self._meeting(among, reader, access, 0, None)
+            return ((self.scopes[number], left) for number in each), None
         loops = tuple(filter(None, self.scopes[among[0]].time.loops[:depth]))
         when = written.selecting(len(loops), written.dims).reverse
         cells = reader.cells(access).on(left)
         earlier = cells.then(when).then(written.selecting(0, len(loops)))
         last = (earlier & loop_order(reader, loops, level)).last.beside(cells)
-        numbers = list(self._meeting(among, access, depth, lambda: last.range))
-        owns = {self.scopes[n]: own for n in numbers if (own := self._union(n, n + 1, depth))}
+        numbers = self._meeting(among, reader, access, depth, lambda: last.range)
+        singles = (range(number, number + 1) for number in numbers)
+        owns = {self.scopes[one[0]]: own for one in singles if (own := self._union(one, depth))}
         is_shared_out = len(owns) > FEW and _are_disjoint([*owns.values()])
         found = [(writer, last.into(own).domain) for writer, own in owns.items()]
         return found, last.domain if is_shared_out else None
 
     def _meeting(
-        self, among: range, access: Access, depth: int, wanted: Callable[[], Points] | None
+        self, among: range, reader: Scope, access: Access, depth: int, wanted: Wanted | None
     ) -> Iterator[int]:
         """Last first, those that may write what is `wanted`: `depth` loops' values, and a cell."""
-        # The nearest few are often all that a read needs, so they cost no unions.
-        near = among if wanted is None else among[-FEW:]
-        pending = [*_nodes(among[: -len(near) or None]), *((n, n + 1) for n in near)]
+        cuts: Iterable[int] = among
+        if len(among) > FEW:
+            # A source tends to stand near its read, and then those on each side miss as a whole.
+            place = bisect_left(self._places, reader.time.positions)
+            cuts = (number for number in (place - 1, place, place + 1) if number in among)
+        pending = [*starmap(range, pairwise(sorted({among.start, *cuts, among.stop})))]
         while pending:
-            start, stop = pending.pop()
-            if stop - start == 1:
-                if not surely_apart(access, self.scopes[start].target):
-                    yield start
-                continue
-            written = self._union(start, stop, depth)
-            if written is None or wanted is None or not (written & wanted()).empty:
-                pending += [(start, (start + stop) // 2), ((start + stop) // 2, stop)]
+            part = pending.pop()
+            if len(part) == 1:
+                if not surely_apart(access, self.scopes[part.start].target):
+                    yield part.start
+            elif not (wanted and (own := self._union(part, depth)) and (own & wanted()).empty):
+                pending += _halves(part)
 
-    def _union(self, start: int, stop: int, depth: int) -> Points | None:
-        """What a node's writers write, as `_stamped` gives it. None if that is too intricate."""
-        key = start, stop, depth
+    def _union(self, among: range, depth: int) -> Points | None:
+        """What these writers write, as `_stamped` gives it. None if that is too intricate."""
+        key = among, depth
         if key not in self._unions:
-            scope, middle = self.scopes[start], (start + stop) // 2
-            if stop - start == 1:
+            if len(among) == 1:
+                scope = self.scopes[among.start]
                 self._unions[key] = _stamped(scope, scope.target, depth).on(scope.points).range
             else:
-                halves = self._union(start, middle, depth), self._union(middle, stop, depth)
-                self._unions[key] = _joined(halves)
+                self._unions[key] = _joined(*(self._union(half, depth) for half in _halves(among)))
         return self._unions[key]
 
 
@@ -129,26 +129,23 @@ def _are_disjoint(parts: Sequence[Points]) -> bool:
     for part in parts[1:]:
         if whole is None or not (whole & part).empty:
             return False
-        whole = _joined([whole, part])
+        whole = _joined(whole, part)
     return True
 
 
-def _nodes(numbers: range) -> Iterator[tuple[int, int]]:
-    """The fewest nodes of the binary tree that make up `numbers`, in order."""
-    start = numbers.start
-    while start < numbers.stop:
-        length = 1 << (numbers.stop - start).bit_length() - 1
-        length = min(length, start & -start or length)
-        yield start, start + length
-        start += length
+def _halves(numbers: range) -> tuple[range, range]:
+    """Two parts with rounder ends in binary, so that many ranges are made of the same parts."""
+    start, stop = numbers.start, numbers.stop
+    step = (start | stop) & -(start | stop)
+    if step == len(numbers):
+        cut = start + step // 2
+    else:
+        cut = start + step if start & step else stop - step
+    return range(start, cut), range(cut, stop)
 
 
-def _joined(parts: Sequence[Points | None]) -> Points | None:
-    whole = parts[0]
-    for part in parts[1:]:
-        if whole is None or part is None:
-            return None
-        whole = whole if whole is part else whole | part
-        if whole.pieces > PIECES:
-            return None
-    return whole
+def _joined(first: Points | None, second: Points | None) -> Points | None:
+    if first is None or second is None:
+        return None
+    whole = first if first is second else first | second
+    return whole if whole.pieces <= PIECES else None
