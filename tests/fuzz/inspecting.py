@@ -21,6 +21,7 @@ from xfbench.ir.steps import CHECKS
 from xfbench.ir.traverse import walk
 from xfbench.ir.wellformed import check_well_formed
 from xfbench.runtime import DoesNotFit, interpret
+from xfbench.runtime.interpreter.memory import OutOfRange
 from xfbench.verify import prove_code, prove_state
 
 if check_well_formed not in CHECKS:
@@ -106,6 +107,8 @@ def _shows_in_the_interpreter(kernel, sizes):
             return scale * rng.uniform(low, 2, shape) if trial % 8 < 7 else np.full(shape, np.nan)
         if trial % 4 == 3:  # A test for equality needs the kernel's own numbers.
             return rng.choice(np.array([value % 2**64 for value in named], np.uint64), shape)
+        if trial % 16 == 6:  # A difference of large numbers is a small index.
+            return 2**32 + rng.integers(0, 2, shape)
         large = rng.choice([-7, -1, 1, 3, 300, 70001, 2**31 + 1, 2**32 + 1], shape)
         return np.where(rng.random(shape) < trial % 3 / 2, large, rng.integers(0, 3, shape))
 
@@ -122,7 +125,13 @@ def _shows_in_the_interpreter(kernel, sizes):
         with np.errstate(over="ignore"):
             data = {n: np.asarray(drawn(t, shapes[n], trial)).astype(t.numpy) for n, t in types}
         try:
-            ours, theirs = (interpret(each, data, sizes) for each in (kernel, kernel.reference))
+            theirs = interpret(kernel.reference, data, sizes)
+        except xb.Error:
+            continue
+        try:
+            ours = interpret(kernel, data, sizes)
+        except OutOfRange:
+            return True
         except xb.Error:
             continue
         if any(differ(ours[name], theirs[name]) for name in ours):

@@ -3,7 +3,9 @@
 import pytest
 
 import xfbench as xb
+from tests.fuzz.simulator import simulate
 from tests.verify.support import kernel, on_groups, proved, refuted, remedy, unknown
+from xfbench.backends import build
 from xfbench.verify import prove_state
 
 
@@ -138,3 +140,16 @@ def test_relations_of_many_pieces_do_not_crash_isl():
     k = xb.split_iname(xb.split_iname(k, "j", 2), "i", 2)
     k = xb.add_prefetch(k, "b", ["j_inner", "i_inner"], default_tag=None)
     assert prove_state(k).status == "refuted"
+
+
+def test_a_witness_in_skewed_tiles_is_run_before_it_is_believed():
+    """At n = 5 a read sees the wrong write, but both writes have the same value."""
+    text = "for t\nfor i, j\nu[i,j] = u[i+2,j+2] + w[i,j]\nend\nend"
+    k = kernel(["{[t]: 1<=t<m}", "{[i,j]: 2<=i,j<n+2}"], text)
+    k = xb.tile_time(k, "t", steps=2, tile=2, method="skewed", lanes=4)
+    k = xb.map_domain(k, "{[j_inner,i] -> [p,q]: p = j_inner + i and q = j_inner}")
+    k = xb.split_iname(xb.prioritize_loops(k, "p,i_outer,q"), "q", 4)
+    k = xb.add_prefetch(
+        xb.split_iname(k, "j_outer", 2), "u", "q_inner,j_outer_inner", default_tag=None
+    )
+    assert "value" in simulate(k, build(k), refuted(k, "dependence").sizes)

@@ -37,7 +37,7 @@ from xfbench.ir.operators import COMBINERS, OPERATORS
 from xfbench.ir.traverse import accesses, children, free_variables, walk
 from xfbench.ir.types import BOOL, INDEX, DType
 from xfbench.poly.bounds import constant_bounds
-from xfbench.poly.counting import all_points
+from xfbench.poly.counting import all_points, count_points
 from xfbench.poly.relations import Points, Sizes
 from xfbench.verify.core.conditions import BOUND, evaluated
 from xfbench.verify.core.model import Scope, Side, Use
@@ -49,6 +49,8 @@ Point = tuple[int, ...]
 
 #: The largest loop bound that trial data holds.
 DATA_BOUND = 3
+#: The largest box round a statement's instances that may stand for their number.
+_ROUGH = 500
 #: The relative error of each operation in a noisy run: a thousand times that of rounding.
 _NOISE = 1e-13
 #: Those that NumPy has by another name, or that Python's operator would refuse or get wrong.
@@ -122,13 +124,15 @@ class Trace:
         return (scope.points & scope.where(*self._only)).at(self.sizes)
 
     def volume(self) -> float:
-        """An upper bound on the number of instances."""
+        """The number of instances, or up to `_ROUGH` more for each statement."""
         total = 0.0
         for scope, _, _ in self.steps:
             points = self._points(scope)
             if not points.empty:
                 ends = (constant_bounds(points, n) or (0, math.inf) for n in range(points.dims))
-                total += math.prod(high - low + 1 for low, high in ends)
+                # Skewed tiles fill little of their box, but to count them takes longer.
+                box = math.prod(high - low + 1 for low, high in ends)
+                total += count_points(points) if _ROUGH < box < math.inf else box
         return total
 
     @cached_property
