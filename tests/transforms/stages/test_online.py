@@ -181,3 +181,19 @@ def test_a_later_step_is_judged_against_the_repaired_kernel():
 def test_bad_requests(k, message):
     with pytest.raises(xb.TransformError, match=message):
         xb.fuse_reductions(k(), "j")
+
+
+def test_a_stage_that_reads_the_last_value_of_a_loop_is_refused():
+    lines = """
+    <> m = max(j, x[j])
+    <> s = sum(j, exp(x[j] - m))
+    <> t = 1.0
+    for p
+        <> d = x[p] + s
+        t += d {id=add}
+    end
+    o[q] = x[q]*t
+    """
+    k = xb.distribute(xb.make_kernel("{[j,p,q]: 0<=j,p,q<n}", lines), "p", "id:add")
+    with pytest.raises(xb.TransformError, match="the last iteration of 'p'"):
+        xb.fuse_reductions(k, "j")

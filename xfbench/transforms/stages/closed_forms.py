@@ -81,6 +81,13 @@ class ClosedForms:
             form = self._form(statement)
             nodes = node_count(form.value)
             limits.enforce("The size of an expression", nodes, limits.EXPRESSION_NODES)
+            parts = (form.value, *(c.expr for c in form.domain))
+            left = set[str]().union(*map(free_variables, parts)) - {*form.loops}
+            if ended := sorted(left - {*kernel.sizes, *kernel.scalars}):
+                raise TransformError(
+                    f"{statement.id!r} reads what the last iteration of {ended[0]!r} has left. "
+                    "Move it into that loop, or privatize what it reads."
+                )
             self.forms.pop(form.target.name, None)
             self.forms[form.target.name] = form
 
