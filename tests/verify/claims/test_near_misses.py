@@ -174,6 +174,11 @@ def test_nor_may_it_read_what_only_some_data_has_written(use):
     assert xb.prove(xb.make_kernel(LINE, text, dtypes={"c": "bool"})).status == "unknown"
 
 
+def test_nor_what_several_statements_write_under_one_condition():
+    text = "for i; if a[i] > 0; <> t = 0; t += a[i]; o[i] = t; end; <> unused = t; end"
+    assert xb.prove(xb.make_kernel(LINE, text.replace(";", "\n"))).status == "unknown"
+
+
 @pytest.mark.parametrize("dtype", ["uint16", "int32"])
 def test_an_index_that_is_out_of_range_in_the_original_refutes_nothing(dtype):
     def narrowed(length):

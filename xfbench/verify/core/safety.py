@@ -64,12 +64,13 @@ def unwritten_reads(side: Side, flows: Flows, array: str, certain: bool) -> Iter
 
 
 def unguarded_reads(side: Side, flows: Flows, array: str) -> Iterator[Unwritten]:
-    """The reads under no condition of what only one conditional write can have filled.
+    """The reads under no condition of what is written only under one.
 
-    An update's test of its own target, as in `s = s or t[i]`, says nothing about that write.
+    An update's test of its own target, as in `s = s or t[i]`, says nothing about those writes.
     """
     guarded = tuple(writer for writer in side.writers.get(array, ()) if writer.guards)
-    for use in side.uses.get(array, ()) if len(guarded) == 1 else ():
+    common = guarded and set.intersection(*({*writer.guards} for writer in guarded))
+    for use in side.uses.get(array, ()) if common else ():
         scope = use.scope
         if use.writes or scope.guards or any(guard != scope.target for guard in _tested(use)):
             continue
