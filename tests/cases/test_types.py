@@ -147,6 +147,11 @@ def test_fused_kernels_get_their_types_together():
     gives(fused, {"a": np.uint8([100, 1]), "c": 2}, [72, 2], "float64")
 
 
+def test_a_python_number_meets_the_arrays_of_a_test():
+    k = xb.make_kernel("{[i]: 0<=i<n}", "o[i] = c + (2 if a[i] > 0 else 3)")
+    assert xb.run(k, {"a": np.ones(2, "float32"), "c": 0.1})["o"].dtype == np.float32
+
+
 def test_a_python_number_does_not_meet_an_index():
     k = xb.make_kernel(LINE, "o[i] = a[ix[i]]*c")
     gives(k, {"a": np.float32([1, 3]), "ix": np.uint64([1]), "c": 0.5}, [1.5], "float32")

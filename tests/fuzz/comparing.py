@@ -117,7 +117,8 @@ def sample(rng, script, kernel, verdict, sizes, share):
             data[name] = fixed.get(name, rng.choice(PYTHON_NUMBERS[dtype]).item())
             types[name] = type(data[name]).__name__
         elif name in fixed:
-            data[name] = np.dtype(dtype).type(fixed[name])
+            with np.errstate(over="ignore"):
+                data[name] = np.dtype(dtype).type(fixed[name])
         elif name in (*shapes, *original.scalars):
             array = _array(rng, name, np.dtype(dtype), shapes.get(name, ()), share, verdict, finite)
             data[name] = array if name in shapes else array[()]

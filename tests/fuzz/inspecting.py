@@ -103,7 +103,7 @@ def _shows_in_the_interpreter(kernel, sizes):
     def drawn(dtype, shape, trial):
         if dtype.is_inexact:
             low = 1 if trial % 4 == 1 else -2  # Small factors end an integer product at 0.
-            scale = 1e6 if trial % 8 == 4 else 1  # Beyond what 16 bits hold.
+            scale = {4: 1e6, 12: 1e10}.get(trial % 16, 1)  # Beyond what 16 and 32 bits hold.
             return scale * rng.uniform(low, 2, shape) if trial % 8 < 7 else np.full(shape, np.nan)
         if trial % 4 == 3:  # A test for equality needs the kernel's own numbers.
             return rng.choice(np.array([value % 2**64 for value in named], np.uint64), shape)

@@ -75,6 +75,16 @@ def _sure(value):
     return value[0]
 
 
+def _untested(node):
+    """The names in an expression, but for those that only its tests have."""
+    if isinstance(node, ast.Name):
+        return {node.id}
+    parts = (node.body, node.orelse) if isinstance(node, ast.IfExp) else ast.iter_child_nodes(node)
+    return set().union(
+        *(_untested(p) for p in parts if not isinstance(p, ast.Compare | ast.BoolOp))
+    )
+
+
 class Oracle:
     """Kernels that run one after another on the same arguments.
 
@@ -128,7 +138,8 @@ class Oracle:
             agree &= self.types[name] in WEAK or len(met - {"int64"}) < 2
         else:
             # Where it meets no data it is stored as float64, which must agree with the rest.
-            alone = any(not (names(part) - {name}) & self.types.keys() for part in parts)
+            met_by = (each for part in parts for each in (names(part), _untested(part)))
+            alone = any(name in own and not (own - {name}) & self.types.keys() for own in met_by)
             agree = len(met | {"float64"} if alone else met) == 1
         if not agree:
             raise Unspecified("a Python number among data of several types")
