@@ -23,8 +23,9 @@ def test_a_gather_from_a_written_array_must_come_after_all_its_writes():
     assert xb.prove(xb.fuse_loops(k, "i", "j")).status != "proved"
 
 
-def test_a_parallel_scatter_is_unknown_unless_it_is_atomic():
-    k = kernel(LINE, "h[ix[i]] += 1", shapes={"h": "m"})
+@pytest.mark.parametrize(("length", "dtype"), [("m", "int32"), ("256", "uint8")])
+def test_a_parallel_scatter_is_unknown_unless_it_is_atomic(length, dtype):
+    k = kernel(LINE, "h[ix[i]] += 1", shapes={"h": length}, dtypes={"ix": dtype})
     proved(k, reassociated=False)
     proved(xb.reverse(k, "i"), reassociated=True)
     reason = unknown(on_groups(k, "i"))

@@ -85,8 +85,8 @@ class ClosedForms:
             left = set[str]().union(*map(free_variables, parts)) - {*form.loops}
             if ended := sorted(left - {*kernel.sizes, *kernel.scalars}):
                 raise TransformError(
-                    f"{statement.id!r} reads what the last iteration of {ended[0]!r} has left. "
-                    "Move it into that loop, or privatize what it reads."
+                    f"{statement.id!r} reads what the last iteration of {ended[0]!r} has left, "
+                    "so it is no stage. Take this step before you distribute that loop."
                 )
             self.forms.pop(form.target.name, None)
             self.forms[form.target.name] = form

@@ -122,12 +122,13 @@ def _with_values(side: Side, _: Unshown) -> dict[str, Assignment]:
 
 def _chosen(statement: Assignment) -> Assignment:
     # An atomic statement asks its condition apart from its update.
-    for number, test in enumerate(() if statement.atomic else statement.domain):
-        value = Select(test.expr, statement.value, statement.target)
-        later = statement.domain[number + 1 :]
-        if as_update(statement.target, value) and not any(accesses(c.expr) for c in later):
-            return replace(statement, value=value, domain=statement.domain[:number] + later)
-    return statement
+    tests = [c for c in statement.domain if accesses(c.expr) and not statement.atomic]
+    if not tests:
+        return statement
+    value = Select(tests[-1].expr, statement.value, statement.target)
+    domain = tuple(c for c in statement.domain if c is not tests[-1])
+    is_update = as_update(statement.target, value)
+    return replace(statement, value=value, domain=domain) if is_update else statement
 
 
 def _with_choices(side: Side, _: Unshown) -> dict[str, Assignment]:
