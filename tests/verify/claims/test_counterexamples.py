@@ -183,3 +183,11 @@ def test_a_guess_under_a_bound_that_is_not_affine_can_be_worded():
     reference = xb.make_kernel("{[i,j]: 0<=i,j<n}", text, dtypes=types)
     joined = xb.split_iname(xb.join_inames(reference, ["j", "i"], "p"), "p", 4)
     assert xb.prove(erased(joined), against=reference).status == "refuted"
+
+
+def test_a_fault_in_the_imaginary_part_is_seen():
+    mine, reference = (
+        xb.make_kernel("{[i]: 0<=i<n}", f"o[i] = {a}*b[i]", dtypes={"a,b": "complex64"})
+        for a in ("a[i]", "conj(a[i])")
+    )
+    assert xb.prove(mine, against=reference).status == "refuted"

@@ -6,12 +6,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
+from xfbench import backends
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.rules import without_rules
 from xfbench.ir.traverse import walk
 from xfbench.ir.types import DType
 from xfbench.verify.claims.differences import QUICK, THOROUGH, Search, explained
 from xfbench.verify.claims.matching import guessed_claims
+from xfbench.verify.claims.overruns import overrun
 from xfbench.verify.core.model import Claims
 from xfbench.verify.core.proof import Proof
 from xfbench.verify.core.values import Mismatch
@@ -41,8 +43,21 @@ def judge_against(kernel: Kernel, reference: Kernel, backend: str | None = None)
         else:
             # The later attempts are the less likely ones.
             verdict = replace(verdict, reason=search.reason or verdict.reason)
+    if verdict.status != "refuted" and _assumed(verdict):
+        verdict = _unless_overrun(verdict, Proof(reference, backends.lower(kernel), None))
     fixed = (f"{name} = {value}" for name, value in kernel.fixed.items())
     return replace(verdict, against="the reference", narrowed=(*fixed, *verdict.narrowed))
+
+
+def _unless_overrun(verdict: Verdict, proof: Proof) -> Verdict:
+    """The verdict, or a refutation if what it assumes fails on data that the reference takes."""
+    if not (found := overrun(proof.new, proof.old)):
+        return verdict
+    owed = tuple(
+        replace(o, status="failed") if (o.kind, o.subject) == (Kind.BOUNDS, found.array) else o
+        for o in verdict.obligations
+    )
+    return Verdict("refuted", (found,), obligations=owed, narrowed=verdict.narrowed)
 
 
 def _attempt(search: Search | None, proof: Proof, refusal: str) -> Verdict:
@@ -94,7 +109,13 @@ def _in_parts(
         is_safe = bounds and bounds <= {"discharged", "assumed"}
         if not is_safe or len(_precisions(original) | _precisions(reference)) > 1:
             return None
-        parts, pairs = [], [(reference, original), (reference, None), *pairs]
+        # A gather would be compared only where the kernel's own table has elements.
+        parts, pairs = [judged(reference, None)], [(reference, original), *pairs]
+        tables = _assumed(forwards)
+        if parts[0].status != "proved" or tables != _assumed(parts[0]):
+            return None
+        if any(k.arrays[name].temporary for k in (original, reference) for name in tables):
+            return None
     for pair in pairs:
         parts.append(judged(*pair))
         if parts[-1].status != "proved":
@@ -102,6 +123,13 @@ def _in_parts(
     assumptions = tuple(dict.fromkeys(text for part in parts for text in part.assumptions))
     reassociated = any(part.reassociated for part in parts)
     return replace(parts[-1], reassociated=reassociated, assumptions=assumptions)
+
+
+def _assumed(verdict: Verdict) -> set[str]:
+    """The arrays whose indices are taken to be in range."""
+    return {
+        o.subject for o in verdict.obligations if (o.kind, o.status) == (Kind.BOUNDS, "assumed")
+    }
 
 
 def _precisions(kernel: Kernel) -> set[DType]:

@@ -9,6 +9,7 @@ import math
 import random
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cached_property, partial, reduce
 from itertools import chain
 from typing import Any
@@ -146,6 +147,17 @@ class Trace:
         return sorted(events)
 
 
+@dataclass(eq=False)
+class Strayed(ValueError):
+    """An instance of a `run` left an array, with this index on an axis of this length."""
+
+    run: Run
+    instance: Instance
+    array: str
+    index: int
+    length: int
+
+
 class Run:
     """One execution of `traces`, one after the other, on `data`.
 
@@ -185,12 +197,13 @@ class Run:
         for index, extent in zip(target.indices, self.side.arrays[target.name].shape, strict=True):
             if isinstance(index, Var) and index.name[0] == "#" and index in sides:
                 for side in sides:
-                    self._check_index(int(self._value(side)), extent)
+                    self._check_index(target.name, int(self._value(side)), extent)
 
-    def _check_index(self, at: int, extent: Expr) -> None:
+    def _check_index(self, array: str, at: int, extent: Expr) -> None:
         """Small numbers serve as indices whatever the shape. Others may wrap round in a copy."""
         if self._strict and not 0 <= at < evaluate(extent, self._values):
-            raise ValueError("The data takes the original out of range.")
+            instance = Instance(self._scope, self.traces[0].sizes, self._point)
+            raise Strayed(self, instance, array, at, evaluate(extent, self._values))
         is_fixed = self._scope.place.launch < 0 and isinstance(extent, Const)
         if is_fixed and not 0 <= at < max(evaluate(extent, {}), _SMALL):
             raise ValueError("The data takes the original out of range at any sizes.")
@@ -211,7 +224,7 @@ class Run:
         array = self.side.arrays[access.name]
         space, element = array.space, tuple(int(self._value(i)) for i in access.indices)
         for at, extent in zip(element, array.shape, strict=True):
-            self._check_index(at, extent)
+            self._check_index(access.name, at, extent)
         owner = tuple(evaluate(value, self._values) for value in scope.place.owner(space))
         launch = (scope.place.launch,) if space in (Space.PRIVATE, Space.LOCAL) else ()
         return access.name, (*launch, *owner), element

@@ -28,7 +28,7 @@ class Data:
     With `definite`, matrices are symmetric with a heavy diagonal, so factorisations stay finite.
     With `has_nan`, nearly all floating-point numbers are NaN. With `is_wide`, integers are any of
     their type, and in the first trial near the greatest. Those of the arrays `indices` are taken
-    modulo `length`.
+    modulo `length`, and counted from `first`.
     """
 
     trial: int
@@ -40,12 +40,15 @@ class Data:
     is_wide: bool = False
     indices: frozenset[str] = frozenset()
     length: int = 1
+    first: int = 0
 
-    def draw(self, cell: Cell, dtype: DType) -> float:
+    def draw(self, cell: Cell, dtype: DType) -> complex:
         """The number for this cell, which is the same each time."""
         name, owner, index = cell
         if name in self.indices and dtype.is_integer:
-            return replace(self, indices=frozenset()).draw(cell, dtype) % self.length
+            return (
+                self.first + replace(self, indices=frozenset()).draw(cell, dtype).real % self.length
+            )
         if self.definite and len(index) > 1 and dtype.is_inexact:
             mirrored = name, owner, (*index[:-2], *sorted(index[-2:]))
             plain = replace(self, definite=False).draw(mirrored, dtype)
@@ -64,7 +67,8 @@ class Data:
             edge = favourite if draw.random() < 0.7 else draw.choice(self.edges)
             return edge if dtype.is_inexact else math.floor(edge)
         if dtype.is_inexact and self.high > 2:
-            return draw.uniform(self.low, self.high) / self.high * 2
+            real, imaginary = (draw.uniform(self.low, self.high) / self.high * 2 for _ in "ri")
+            return complex(real, imaginary) if dtype.is_complex else real
         return draw.randint(self.low, self.high)
 
 
@@ -100,10 +104,15 @@ def extremes(scopes: Sequence[Scope]) -> Iterator[Data]:
 def narrowed(data: Data, side: Side, length: int) -> Iterator[Data]:
     """`data`, and then with the side's indices from data below `length`, half of it, and so on."""
     yield data
-    indices = (i for uses in side.uses.values() for use in uses for i in use.written.indices)
-    names = frozenset(n for i in indices if accesses(i) for n in inputs_of(i, side) if n)
+    names = index_inputs(side)
     for halvings in range(length.bit_length() if names else 0):
         yield replace(data, indices=names, length=length >> halvings)
+
+
+def index_inputs(side: Side) -> frozenset[str]:
+    """The arguments that indices are computed from."""
+    indices = (i for uses in side.uses.values() for use in uses for i in use.written.indices)
+    return frozenset(n for i in indices if accesses(i) for n in inputs_of(i, side) if n)
 
 
 def inputs_of(expr: Expr, side: Side) -> set[str]:
