@@ -7,7 +7,7 @@ reference, that may ask more than the reference does, as with a table that is st
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import filterfalse, islice
@@ -15,7 +15,7 @@ from itertools import filterfalse, islice
 from xfbench.ir.evaluate import evaluate
 from xfbench.poly.relations import smallest_sizes
 from xfbench.verify.claims.arguments import allowed_sizes
-from xfbench.verify.core.model import Side
+from xfbench.verify.core.model import Scope, Side
 from xfbench.verify.counterexamples.replay import Run, Strayed, Trace
 from xfbench.verify.counterexamples.samples import Data, index_inputs, inputs_of, samples
 from xfbench.verify.counterexamples.witness import finding, named
@@ -29,23 +29,29 @@ def overrun(ours: Side, theirs: Side) -> Finding | None:
     """An access out of bounds, with the indices at either end of what the reference allows."""
     names, allowed = index_inputs(ours) | index_inputs(theirs), allowed_sizes(ours.kernel)
     found = (smallest_sizes(allowed, ours.kernel.sizes, 0, each) for each in LENGTHS)
-    for sizes in {str(each): each for each in found if each is not None}.values() if names else ():
+    for sizes in {str(each): each for each in found if each is not None}.values():
         mine, reference = Trace(ours, sizes), Trace(theirs, sizes)
-        if mine.volume() + reference.volume() > VOLUME:
+        data = _sample([scope for scope, _, _ in (*mine.steps, *reference.steps)], names)
+        if not data.indices or mine.volume() + reference.volume() > VOLUME:
             break
-        scopes = [scope for scope, _, _ in (*mine.steps, *reference.steps)]
-        # A trace holds only the iterations that small bounds in the data allow.
-        open_ended = (s for s in scopes if not s.where(*s.conditions).bounded)
-        bounds = {n for s in open_ended for guard in s.guards for n in inputs_of(guard, s.side)}
-        sample = replace(next(samples(scopes, 1)), indices=names - bounds)
-        for expected in _at_the_ends(reference, sample) if sample.indices else ():
-            stray = _run(mine, expected.data)
-            # An index that the reference does not read is covered by the verdict's assumption.
-            if isinstance(stray, Strayed) and not any(
-                cell[0] in names for cell in stray.run.carried - expected.carried
-            ):
-                return _finding(stray)
+        for expected in _at_the_ends(reference, data):
+            if isinstance(stray := _run(mine, expected.data), Strayed):
+                # An index that the reference does not read is covered by the verdict's assumption.
+                unread = {name for name, _, _ in stray.run.carried - expected.carried}
+                if names.isdisjoint(unread):
+                    return _finding(stray)
     return None
+
+
+def _sample(scopes: Sequence[Scope], names: frozenset[str]) -> Data:
+    """Data with those integers among `names` as its indices that bound no loop.
+
+    A trace holds only the iterations that small bounds allow.
+    """
+    open_ended = (s for s in scopes if not s.where(*s.conditions).bounded)
+    bounds = {n for s in open_ended for guard in s.guards for n in inputs_of(guard, s.side)}
+    indices = frozenset(n for n in names - bounds if scopes[0].side.types[n].is_integer)
+    return replace(next(samples(scopes, 1)), indices=indices)
 
 
 def _run(trace: Trace, data: Data) -> Run | Exception:
@@ -60,8 +66,7 @@ def _at_the_ends(trace: Trace, data: Data) -> Iterator[Run]:
     side, runs = trace.side, partial(_run, trace)
     shapes = (side.arrays[name].shape for name in side.uses)
     longest = max((evaluate(n, trace.sizes) for shape in shapes for n in shape), default=0)
-    types = (side.types[name] for name in data.indices if name in side.types)
-    stop = min([longest + 2, *(dtype.range[1] + 1 for dtype in types if dtype.is_integer)])
+    stop = min(longest + 2, *(side.types[name].range[1] + 1 for name in data.indices))
 
     def fails(first: int) -> bool:
         return isinstance(runs(replace(data, first=first)), Exception)
