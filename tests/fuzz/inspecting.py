@@ -109,6 +109,8 @@ def _shows_in_the_interpreter(kernel, sizes):
             return rng.choice(np.array([value % 2**64 for value in named], np.uint64), shape)
         if trial % 16 == 6:  # A difference of large numbers is a small index.
             return 2**32 + rng.integers(0, 2, shape)
+        if trial % 8 == 2:  # A narrow copy makes zeros of these.
+            return np.full(shape, rng.choice([1, 2**8, 2**16, 2**32]))
         large = rng.choice([-7, -1, 1, 3, 300, 70001, 2**31 + 1, 2**32 + 1], shape)
         return np.where(rng.random(shape) < trial % 3 / 2, large, rng.integers(0, 3, shape))
 
@@ -120,7 +122,7 @@ def _shows_in_the_interpreter(kernel, sizes):
         close = 1000 * np.finfo(ours.dtype).eps
         return not np.allclose(ours, theirs, close, close, equal_nan=True)
 
-    for trial in range(96):
+    for trial in range(512):
         types = ((name, kernel.types[name]) for name in shapes)
         with np.errstate(over="ignore"):
             data = {n: np.asarray(drawn(t, shapes[n], trial)).astype(t.numpy) for n, t in types}
