@@ -141,7 +141,10 @@ class Flattening:
         return isinstance(expr, Const) and expr.value == neutral(self.op, self.dtype).value
 
     def flatten(self, frame: Frame, factors: list[Value]) -> Iterator[Term]:
-        """The terms of the product of `factors`. Neutral ones are left out."""
+        """The terms of the product of `factors`. Neutral ones are left out.
+
+        They end with the first that is stuck and has no label, since no reduction has such a term.
+        """
         pending = [(Term(frame, factors[-1]), factors)]
         for start, product in pending:
             for term in self._product(start, product):
@@ -151,6 +154,8 @@ class Flattening:
                     pending.append((replace(term, factors=()), [term.value, *term.factors]))
                 else:
                     yield term
+                    if term.stuck and not term.labels:
+                        return
 
     def _is_whole(self, term: Term) -> bool:
         return term.stuck or any(labels.issubset(dict(term.labels)) for labels in self.wanted)
@@ -252,6 +257,10 @@ class Flattening:
             yield from self._terms(replace(term, frame=frame, value=value))
 
     def _distribute(self, term: Term) -> Iterator[Term]:
+        # A recurrence such as `s = c*s + x` gathers another factor in each round.
+        if sum(factor.scope is term.value.scope for factor in term.factors) >= LEVELS:
+            yield replace(term, stuck=True)
+            return
         yield from self._product(term, list(map(term.value.part, factors_of(term.value.expr))))
 
     def _product(self, term: Term, factors: list[Value]) -> Iterator[Term]:
