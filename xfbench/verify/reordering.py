@@ -44,6 +44,10 @@ def _meets_itself(scope: Scope) -> bool:
     return scope.statement.atomic and not parallel <= free_variables(scope.statement.target)
 
 
+def _repeats(scope: Scope) -> bool:
+    return not free_variables(scope.target).issuperset(scope.dims)
+
+
 def _arrays_near(mismatch: Mismatch) -> Iterator[str]:
     """The arrays whose updates a mismatch may be about."""
     read = (mismatch.expected.read or mismatch.expected).expr
@@ -61,6 +65,8 @@ def _reorderable(array: str, new: Side, old: Side) -> list[str]:
     claimed_ids = {name for name, _ in claims}
     # An update that now reads its cell through a copy can only be matched in order.
     rigid = {name for name, update in claims if update is None}
+    # In a mixture, `x += sum(...)` is one value, whose terms are claimed and not the update.
+    rigid |= {w.statement.id for w in old.scopes if new.mixes and not _repeats(w)} - claimed_ids
     updates = {
         w: w.update.op
         for w in old.writers.get(array, [])
@@ -70,7 +76,7 @@ def _reorderable(array: str, new: Side, old: Side) -> list[str]:
     reduced = _became_reductions(new, old)
 
     def rank(scope: Scope) -> tuple[bool, bool, bool]:
-        repeats = not free_variables(scope.target).issuperset(scope.dims)
+        repeats = _repeats(scope)
         return scope in reduced, repeats and scope.statement.id not in claimed_ids, repeats
 
     best = max(reversed(updates), key=rank, default=None)

@@ -110,6 +110,14 @@ def gathered(node: Node) -> Step:
     return Node(wider, access), inside.selecting(0, len(node.scope.dims)).reverse
 
 
+class Mixture(NamedTuple):
+    """A value that is the sum `total`, times `scale`, plus `summands`."""
+
+    total: Step
+    scale: list[Step]
+    summands: list[Step]
+
+
 class Dataflow:
     """Follows values backwards. A cycle is cut where it closes, so its results are rough."""
 
@@ -180,6 +188,34 @@ class Dataflow:
     def recurs(self, scope: Scope) -> bool:
         """Whether the statement's value goes into later instances of itself."""
         return Node(scope, None) in self.reached(Node(scope, None))
+
+    def mixture(self, step: Step, adds: bool = True) -> Mixture | None:
+        """The value as a mixture, if it is one. Without `adds` it may have no summands."""
+        node, at = step
+        if isinstance(node.expr, Reduce):
+            return Mixture(step, [], []) if node.operator == "+" else None
+        if node.is_read and len(sources := self.cases(node) or []) == 1:
+            source, inner = sources[0]
+            is_plain = not (self.recurs(source.scope) or source.guards)
+            return self.mixture((source.value, at.then(inner)), adds) if is_plain else None
+        op, parts = node.operator, [(child, at) for child in node.children]
+        is_open = op in ("*", "/") or (op == "+" and (adds or not parts[1:]))
+        for part in parts[: 1 if op == "/" else None] if is_open else ():
+            if found := self.mixture(part, adds and op == "+"):
+                others = (other for other in parts if other is not part)
+                (found.summands if op == "+" else found.scale).extend(others)
+                return found
+        return None
+
+    def is_spill(self, copy: Node, op: str) -> bool:
+        """Whether what a copy writes comes back to it through copies and updates by `op`."""
+        seen, pending = set[Node](), [copy]
+        while pending:
+            if (node := pending.pop()).is_copy and node.value.is_read:
+                starts = {start for start, _ in self.accumulation(node.value, op)[1]}
+                pending += starts - seen
+                seen |= starts
+        return copy in seen
 
     def is_computed(self, node: Node) -> bool:
         """Whether a statement or a reduction goes into the value."""

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from xfbench.ir.expr import Access, Reduce
 from xfbench.ir.operators import UPDATES
 from xfbench.poly.relations import Relation, variables
 from xfbench.poly.solver import SolverError
-from xfbench.verify.claims.dataflow import Dataflow, Node, Step, gathered, itself
+from xfbench.verify.claims.dataflow import Dataflow, Mixture, Node, Step, gathered, itself
 from xfbench.verify.claims.evidence import likeliest
 from xfbench.verify.claims.guesses import Guesses
 from xfbench.verify.claims.reductions import Reduction
@@ -23,31 +24,50 @@ def guessed_claims(new: Side, old: Side) -> Iterator[dict[str, Claims]]:
 
     Origins cut a proof into small parts. But two statements that look alike may share their work
     otherwise with their neighbours, so the second guess has only those that recurrences need, and
-    takes updates term by term.
+    takes updates term by term. The third is for one accumulator that holds both a sum and what the
+    reference adds to it.
     """
-    matching = Matching()
-    for array in (array for array in old.arrays.values() if not array.temporary):
-        writers = (*old.writers.get(array.name, ()), *new.writers.get(array.name, ()))
-        for lattice in covering(writer.target for writer in writers):
-            ends = (final_read(side, array, lattice) for side in (new, old))
-            ours, theirs = (Node(end, end.target) for end in ends)
-            with suppress(SolverError):  # The core may not need what isl cannot follow.
-                matching.match(ours, theirs, itself(theirs)[1])
-    claims, recurs = matching.guesses.claims, matching.flow.recurs
-    yield (first := {s.statement.id: claims(s, False) for s in new.scopes})
-    if (
-        second := {
-            s.statement.id: claims(s, s.update is not None or not recurs(s)) for s in new.scopes
-        }
-    ) != first:
+    matching = Matching(flow := Dataflow(), mixes=False)
+    matching.match_outputs(new, old)
+    yield (first := {s.statement.id: matching.guesses.claims(s, False) for s in new.scopes})
+    if (second := matching.sparing_claims(new)) != first:
         yield second
+    if matching.met_mixture:
+        matching = Matching(flow, mixes=True)
+        matching.match_outputs(new, old)
+        yield matching.sparing_claims(new)
 
 
 class Matching:
     """Follows values that should be equal. Where two statements meet, one stands for the other."""
 
-    def __init__(self) -> None:
-        self.flow, self.guesses = Dataflow(), Guesses()
+    def __init__(self, flow: Dataflow, mixes: bool) -> None:
+        self.flow, self.guesses = flow, Guesses()
+        self.mixes, self.met_mixture = mixes, False
+
+    def match_outputs(self, new: Side, old: Side) -> None:
+        """Follow what the two programs leave in each argument."""
+        for array in (array for array in old.arrays.values() if not array.temporary):
+            writers = (*old.writers.get(array.name, ()), *new.writers.get(array.name, ()))
+            for lattice in covering(writer.target for writer in writers):
+                ends = (final_read(side, array, lattice) for side in (new, old))
+                ours, theirs = (Node(end, end.target) for end in ends)
+                with suppress(SolverError):  # The core may not need what isl cannot follow.
+                    self.match(ours, theirs, itself(theirs)[1])
+
+    def sparing_claims(self, new: Side) -> dict[str, Claims]:
+        """The claims with only those origins that recurrences need."""
+        recurs = self.flow.recurs
+        found = {s: self.guesses.claims(s, bool(s.update) or not recurs(s)) for s in new.scopes}
+        return {s.statement.id: replace(own, mixed=self.mixes) for s, own in found.items()}
+
+    def mixture(self, old: Node) -> Mixture | None:
+        """A reduction as it stands, or with what is around it if this matching mixes."""
+        if isinstance(old.expr, Reduce):
+            return Mixture(itself(old), [], [])
+        found = self.flow.mixture(itself(old)) if old.expr and not old.is_read else None
+        self.met_mixture |= found is not None
+        return found if self.mixes else None
 
     def match(self, new: Node, old: Node, pairs: Relation) -> None:
         """Follow two values, which should be equal at these pairs of instances."""
@@ -73,7 +93,9 @@ class Matching:
         """At least one of the values is what a statement writes."""
         if old.is_copy:
             return self.match(new, old.value, pairs)
-        if new.is_copy and not self._holds(new.value, old):
+        # An accumulator that is stored and loaded again holds only a part of the reduction.
+        op = self._stored(old)
+        if new.is_copy and (not self._holds(new.value, old) or self.flow.is_spill(new, op)):
             return self.match(new.value, old, pairs)
         if new.expr is None and old.expr is None:
             ours, theirs = self.flow.names(new), self.flow.names(old)
@@ -92,8 +114,13 @@ class Matching:
 
     def _holds(self, read: Node, old: Node) -> bool:
         """Whether `old` stores a reduction, and `read` is of an accumulator for one like it."""
-        stores = old.expr is None and isinstance(old.value.expr, Reduce)
-        return stores and read.is_read and bool(self.flow.accumulation(read, old.operator)[0])
+        op = self._stored(old)
+        return bool(op and read.is_read and self.flow.accumulation(read, op)[0])
+
+    def _stored(self, old: Node) -> str:
+        """The operator of the reduction that the statement `old` stores, if it stores one."""
+        found = self.mixture(old.value) if old.expr is None else None
+        return found.total[0].operator if found else ""
 
     def _gathers(self, new: Node, old: Node, pairs: Relation) -> None:
         """The indices should be equal, and then any element that they may pick."""

@@ -35,27 +35,32 @@ class _Terms:
 
 @dataclass
 class Reduction:
-    """`whole` is a reduction, or a read of a cell that holds one of `starts` and then updates."""
+    """`whole` is a reduction, or a read of a cell that holds one of `starts` and then updates.
+
+    Or it is a mixture: a sum times `scale`, plus all of `starts`.
+    """
 
     matching: Matching
     whole: Node
     op: str
     kinds: list[_Terms]
     starts: Sequence[Step] = ()
+    scale: Sequence[Step] = ()
 
     @staticmethod
     def of(matching: Matching, old: Node, pairs: Relation) -> Reduction | None:
         """The value as a reduction, if it is one. A reduction of the like counts as one."""
         flow = matching.flow
-        if isinstance(old.expr, Reduce):
-            (body, spread), labels = itself(old), dict[str, str]()
-            while isinstance(body.expr, Reduce) and body.operator == old.operator:
+        if found := matching.mixture(old):
+            (body, spread), labels = found.total, dict[str, str]()
+            own = body.operator
+            while isinstance(body.expr, Reduce) and body.operator == own:
                 named = {e.name: name for name, e in body.expr.labels if isinstance(e, Var)}
                 labels |= {loop: named.get(loop, loop) for loop in body.expr.loops}
                 body, step = terms_of(body)
                 spread = spread.then(step)
             kinds = [_Terms(body, spread, labels, pairs.then(spread).range)]
-            return Reduction(matching, old, old.operator, kinds)
+            return Reduction(matching, old, own, kinds, found.summands, found.scale)
         for last, _ in (flow.cases(old) or ()) if old.is_read else ():
             if (update := last.scope.update) and (op := UPDATES.get(update.op)):
                 terms, starts = flow.accumulation(old, op)
@@ -84,7 +89,8 @@ class Reduction:
         kind = kinds[likeliest(flow, [(new, k.body, pairs.then(k.spread)) for k in kinds])]
         terms, parts = pairs.then(kind.spread), self._parts(new)
         if not parts or self._is_one_term(new, kind, terms, is_term):
-            fits = flow.names(new) <= flow.names(kind.body)
+            factors = (flow.names(factor) for factor, _ in self.scale)
+            fits = flow.names(new) <= flow.names(kind.body).union(*factors)
             found = self._take(new, kind, terms, is_term, scaled) if fits else None
             return self._start(new, pairs) if found is None else found
         below, scales = set[str](), new.operator == "*" != self.op and new.expr is not None
@@ -123,7 +129,8 @@ class Reduction:
         ours, theirs = flow.weight(new), flow.weight(kind.body)
         if new.expr is None or (flow.accumulates(new, self.op) and not (is_term and theirs.depth)):
             return False
-        if ours.depth <= theirs.depth and ours.reads <= theirs.reads:
+        reads = theirs.reads + sum(flow.weight(factor).reads for factor, _ in self.scale)
+        if ours.depth <= theirs.depth and ours.reads <= reads:
             return True
         # The body holds a reduction of its own, and ours may have partial sums of that one.
         if not (theirs.depth and ours.depth and flow.operator(new) == flow.operator(kind.body)):

@@ -131,7 +131,7 @@ class _Accumulation:
         for outer, start in (case for case in cases if not case[0].where.empty):
             for inner, value in sources(self.old, flow, outer):
                 if start[1:]:
-                    yield from product.equal(start, value, inner)
+                    yield from product.equal(start, [value], inner)
                 else:
                     yield from self.comparison.equal(start[0], value, inner, self.old.dtype)
 

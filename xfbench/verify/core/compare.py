@@ -92,6 +92,8 @@ class Comparison:
         elif isinstance(old.expr, Access) and old.scope.is_direct(old.expr):
             terms = accumulations.equal_accumulation(self, new, old, frame)
             yield from self._in_its_type(terms, new, old, frame, want)
+        elif self.reader.new.mixes and (mixture := sums.Mixture.of(self, old, frame)):
+            yield from self._in_its_type(mixture.equal(new), new, old, frame, want)
         elif (cases := self.reader.unfold(new, frame, old.scope.statement.id)) is not None:
             # A condition may be known on one side alone, as that of an empty `any` is.
             choices = isinstance(new.expr, Select) and isinstance(old.expr, Select)
@@ -260,16 +262,17 @@ class Comparison:
             if failure and self.attempt(self._by_outcome(new, old, frame, want)):
                 yield failure
             return
-        is_chain = is_operation(old.expr, "+", "*") and not old.scope.is_affine(old.expr)
+        is_chain = is_operation(old.expr, "+", "-", "*") and isinstance(old.expr, Binary)
+        is_chain = is_chain and not old.scope.is_affine(old.expr)
         if not (is_chain and same_arithmetic(new.dtype, old.dtype)):
             yield from self._same_operation(new, old, frame, want)
             return
-        operands = Operands(self, str(operation(old.expr)), old.dtype)
+        operands = Operands(self, "*" if is_operation(old.expr, "*") else "+", old.dtype)
         # Both attempts compare the operands, which would take time exponential in the depth.
         key = new, old, frame
         if key not in self._failures:
             in_order = self.attempt(self._same_operation(new, old, frame, want))
-            any_order = in_order and self.attempt(operands.equal([new], old, frame))
+            any_order = in_order and self.attempt(operands.equal([new], [old], frame))
             if not (in_order and any_order):
                 return
             self._failures[key] = facts.telling([in_order, any_order]) or in_order

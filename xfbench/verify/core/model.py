@@ -40,11 +40,13 @@ class Claims:
     """What a statement is said to stand for, in place of its own `origin` and `labels`.
 
     `terms` labels parts of its value that enter a reduction other than as an update's whole term.
+    `mixed` says that a sum's terms may have been joined with what the original adds to the sum.
     """
 
     origin: Origin | None = None
     labels: Labels = ()
     terms: Mapping[Expr, Labels] = field(default_factory=dict)
+    mixed: bool = False
 
 
 @dataclass(frozen=True)
@@ -319,6 +321,11 @@ class Side:
     def clock(self, statement: Statement, dims: Names) -> Time:
         """When the terms `dims` of a reduction in `statement` are evaluated."""
         raise NotImplementedError("A lowered program holds no reductions.")
+
+    @cached_property
+    def mixes(self) -> bool:
+        """Whether any of its claims is `mixed`."""
+        return any(claims.mixed for claims in self.claims.values())
 
     @cached_property
     def choosing_loops(self) -> set[str]:

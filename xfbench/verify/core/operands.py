@@ -13,7 +13,6 @@ from itertools import chain, islice, product
 from typing import TYPE_CHECKING
 
 from xfbench.ir.expr import Binary, Const, Expr, Reduce
-from xfbench.ir.traverse import children
 from xfbench.ir.types import DType
 from xfbench.verify.core.facts import take_match, telling
 from xfbench.verify.core.notes import REASSOCIATED
@@ -42,11 +41,11 @@ class Operands:
     theirs: set[DType] = field(default_factory=set)
     ours: set[DType] = field(default_factory=set)
 
-    def equal(self, new: list[Value], old: Value, frame: Frame) -> Iterator[Mismatch]:
-        """Compare the values `new`, joined by the operator, with `old`."""
+    def equal(self, new: list[Value], old: list[Value], frame: Frame) -> Iterator[Mismatch]:
+        """Compare the values `new`, joined by the operator, with the values `old`."""
         self.comparison.log.append(REASSOCIATED)
-        for outer, theirs in self._operands([old], frame):
-            for inner, ours in self._operands(new, outer):
+        for outer, theirs in self.of(old, frame):
+            for inner, ours in self.of(new, outer):
                 failure = self.comparison.attempt(self._match(ours, theirs, inner))
                 merged = _with_coefficient(ours), _with_coefficient(theirs)
                 if failure and self.op == "*" and merged != (ours, theirs):
@@ -55,7 +54,7 @@ class Operands:
                     yield failure
         # What the original forms in double precision may not be formed in single.
         if DType.FLOAT64 in self.theirs - self.ours - {self.dtype.real}:
-            yield Mismatch("form", frame, new[0], old)
+            yield Mismatch("form", frame, new[0], old[0])
 
     def parts(self, value: Value) -> list[Expr]:
         """The direct operands of `value`, if it belongs to the chain."""
@@ -65,25 +64,25 @@ class Operands:
         if self.op == "*":
             return factors_of(expr)
         # An affine sum is one number, however a step has rewritten it.
-        whole = value.scope.is_affine(expr)
-        opens = isinstance(expr, Binary) and expr.op == self.op and not whole
-        return list(children(expr)) if opens else []
+        if not isinstance(expr, Binary) or value.scope.is_affine(expr):
+            return []
+        return {"+": [expr.left, expr.right], "-": [expr.left, -expr.right]}.get(expr.op, [])
 
-    def _operands(self, values: list[Value], frame: Frame) -> Iterator[tuple[Frame, list[Value]]]:
+    def of(self, values: list[Value], frame: Frame) -> Iterator[tuple[Frame, list[Value]]]:
         """By cases, the operands of all `values`, with copies looked through."""
         if len(values) > 1:
-            for outer, first in self._operands(values[:1], frame):
+            for outer, first in self.of(values[:1], frame):
                 # The trail guards against cycles, and one operand is not on the way to the next.
-                for inner, rest in self._operands(values[1:], replace(outer, trail=frame.trail)):
+                for inner, rest in self.of(values[1:], replace(outer, trail=frame.trail)):
                     trail = Counter(outer.trail) | Counter(inner.trail)
                     yield replace(inner, trail=tuple(trail.elements())), [*first, *rest]
             return
         value = values[0].bare(self.dtype)
         if (parts := self.parts(value)) and self._may_open(value):
-            yield from self._operands(list(map(value.part, parts)), frame)
+            yield from self.of(list(map(value.part, parts)), frame)
         elif (cases := self.comparison.reader.unfold(value, frame)) is not None:
             for case, unfolded in cases:
-                yield from self._operands([unfolded], case)
+                yield from self.of([unfolded], case)
         else:
             yield frame, [value]
 

@@ -16,6 +16,7 @@ from xfbench.ir.expr import (
     Call,
     Const,
     Expr,
+    Reduce,
     Select,
     Unary,
     Var,
@@ -116,23 +117,23 @@ class Reader:
         return found
 
     def is_finite(self, value: Value) -> bool:
-        """Whether a value of the present kernel is finite on finite data, overflow aside."""
+        """Whether a value is finite on finite data, overflow aside."""
         expr = stored(value.scope) if isinstance(value.expr, Written) else value.expr
-        return isinstance(expr, Initial) or self._is_finite(expr, set())
+        return isinstance(expr, Initial) or self._is_finite(value.scope.side, expr, set())
 
-    def _is_finite(self, expr: Expr, given: set[str]) -> bool:
+    def _is_finite(self, side: Side, expr: Expr, given: set[str]) -> bool:
         if isinstance(expr, Access):
-            writers = () if expr.name in given else self.new.writers.get(expr.name, ())
+            writers = () if expr.name in given else side.writers.get(expr.name, ())
             given.add(expr.name)
-            return all(self._is_finite(writer.value, given) for writer in writers)
+            return all(self._is_finite(side, writer.value, given) for writer in writers)
         if isinstance(expr, Const):
             return cmath.isfinite(expr.value)
         if isinstance(expr, Binary) and expr.op in ("/", "//", "%", "**"):
             number = expr.right.value if isinstance(expr.right, Const) else 0
             is_total = number in range(1, 65) if expr.op == "**" else number != 0
-            return is_total and self._is_finite(expr.left, given)
-        is_total = not isinstance(expr, Call) or expr.function in _TOTAL
-        return is_total and all(self._is_finite(part, given) for part in children(expr))
+            return is_total and self._is_finite(side, expr.left, given)
+        is_total = expr.function in _TOTAL if isinstance(expr, Call) else type(expr) is not Reduce
+        return is_total and all(self._is_finite(side, part, given) for part in children(expr))
 
     def labels_in(self, value: Value) -> set[str]:
         """The labels of the terms that a value of the present kernel may hold."""
