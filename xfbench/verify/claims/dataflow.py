@@ -62,6 +62,10 @@ class Node(NamedTuple):
                 return UPDATES[op]
         return type(self.value.expr).__name__
 
+    def scales(self, op: str) -> bool:
+        """Whether it is a product or quotient, and `op` a sum that this distributes over."""
+        return op == "+" and self.operator in ("*", "/")
+
     @property
     def is_read(self) -> bool:
         """Whether it is an access with affine indices."""
@@ -199,7 +203,7 @@ class Dataflow:
             is_plain = not (self.recurs(source.scope) or source.guards)
             return self.mixture((source.value, at.then(inner)), adds) if is_plain else None
         op, parts = node.operator, [(child, at) for child in node.children]
-        is_open = op in ("*", "/") or (op == "+" and (adds or not parts[1:]))
+        is_open = node.scales("+") or (op == "+" and (adds or not parts[1:]))
         for part in parts[: 1 if op == "/" else None] if is_open else ():
             if found := self.mixture(part, adds and op == "+"):
                 others = (other for other in parts if other is not part)
@@ -207,15 +211,19 @@ class Dataflow:
                 return found
         return None
 
-    def is_spill(self, copy: Node, op: str) -> bool:
-        """Whether what a copy writes comes back to it through copies and updates by `op`."""
-        seen, pending = set[Node](), [copy]
+    def is_spill(self, write: Node, op: str) -> bool:
+        """Whether what is written comes back to the statement, with more terms of `op` in it."""
+        seen, pending = set[Node](), [write]
         while pending:
-            if (node := pending.pop()).is_copy and node.value.is_read:
-                starts = {start for start, _ in self.accumulation(node.value, op)[1]}
-                pending += starts - seen
-                seen |= starts
-        return copy in seen
+            if (node := pending.pop()).is_read:
+                parts = {start for start, _ in self.accumulation(node, op)[1]}
+            elif node.expr is None:
+                parts = set() if self.is_level(node) else {node.value}
+            else:
+                parts = set(node.children if node.operator in (op, "Select") else ())
+            pending += parts - seen
+            seen |= parts
+        return write in seen
 
     def is_computed(self, node: Node) -> bool:
         """Whether a statement or a reduction goes into the value."""
@@ -230,7 +238,7 @@ class Dataflow:
             is_update = part.expr is None and part.scope.update
             if part.operator == op and (is_update or self.is_level(part)):
                 return True
-            if part.expr is None or part.operator in (op, "*" * (op == "+"), "Access", "Select"):
+            if part.expr is None or part.scales(op) or part.operator in (op, "Access", "Select"):
                 pending += (inner := {inner for inner, _ in self._parts(part)} - seen)
                 seen |= inner
         return False

@@ -93,11 +93,9 @@ class Matching:
         """At least one of the values is what a statement writes."""
         if old.is_copy:
             return self.match(new, old.value, pairs)
-        # An accumulator that is stored and loaded again holds only a part of the reduction.
-        op = self._stored(old)
-        if new.is_copy and (not self._holds(new.value, old) or self.flow.is_spill(new, op)):
+        if new.is_copy and not self._holds(new.value, old):
             return self.match(new.value, old, pairs)
-        if new.expr is None and old.expr is None:
+        if new.expr is None and old.expr is None and not self._is_partial(new, old):
             ours, theirs = self.flow.names(new), self.flow.names(old)
             is_tree = isinstance(old.value.expr, Reduce) and self.flow.is_level(new)
             alike = new.operator == old.operator and ours and ours == theirs and not is_tree
@@ -116,6 +114,11 @@ class Matching:
         """Whether `old` stores a reduction, and `read` is of an accumulator for one like it."""
         op = self._stored(old)
         return bool(op and read.is_read and self.flow.accumulation(read, op)[0])
+
+    def _is_partial(self, new: Node, old: Node) -> bool:
+        """Whether `old` stores a reduction, and `new` a part of one that is taken up again."""
+        op = self._stored(old)
+        return bool(op) and self.flow.is_spill(new, op)
 
     def _stored(self, old: Node) -> str:
         """The operator of the reduction that the statement `old` stores, if it stores one."""

@@ -92,8 +92,9 @@ class Reduction:
             factors = (flow.names(factor) for factor, _ in self.scale)
             fits = flow.names(new) <= flow.names(kind.body).union(*factors)
             found = self._take(new, kind, terms, is_term, scaled) if fits else None
-            return self._start(new, pairs) if found is None else found
-        below, scales = set[str](), new.operator == "*" != self.op and new.expr is not None
+            if found is not None or not (is_term and flow.accumulates(new, self.op)):
+                return self._start(new, pairs) if found is None else found
+        below, scales = set[str](), new.scales(self.op) and new.expr is not None
         for (part, at), taken in parts:
             own = set[str]()
             if flow.accumulates(part, self.op) or not scales:
@@ -118,7 +119,7 @@ class Reduction:
             return [*((term, True) for term in terms), *((start, False) for start in starts)]
         if new.expr is None:
             parts = [new.value]
-        elif new.operator == self.op or (new.operator == "*" and flow.accumulates(new, self.op)):
+        elif new.operator == self.op or (new.scales(self.op) and flow.accumulates(new, self.op)):
             parts = new.children
         else:
             return [(case, False) for case in flow.cases(new) or ()]

@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from xfbench.ir.expr import Access
+from xfbench.ir.expr import Access, is_operation
+from xfbench.ir.operators import UPDATES
+from xfbench.ir.traverse import children
 from xfbench.poly.relations import Relation, union
 from xfbench.verify.core.model import Scope
 from xfbench.verify.core.values import Value
@@ -17,25 +19,37 @@ if TYPE_CHECKING:
 def returns(reader: Reader, start: Scope, op: str | None) -> Relation | None:
     """From instances of a copy to the earlier one whose value comes back to them.
 
-    On its way the value may take in updates by `op`, and must meet no others.
+    On its way the value may pass affine choices and be joined with others by `op`, in an update
+    or not. It must meet nothing else.
     """
 
     def follow(scope: Scope, at: Relation, seen: tuple[Scope, ...]) -> Iterator[Relation]:
-        read = scope.value
-        is_copy = isinstance(read, Access) and scope.is_direct(read) and not scope.guards
-        if not (is_copy and reader.is_transparent(scope) and read.dtype == scope.dtype):
-            return
-        flow, updates = reader.chain(Value(scope, read, at), op)
-        for source in flow.sources:
-            step = source.pairs
-            for _, pairs in () if op else updates:
-                step = step.outside(pairs.domain)
-            if source.writer is start:
-                yield at.then(step)
-            elif source.writer not in seen:
-                yield from follow(source.writer, at.then(step), (*seen, source.writer))
+        is_plain = reader.is_transparent(scope) and not scope.guards
+        for read in _reads(Value(scope, scope.value, at), op) if is_plain else ():
+            flow, updates = reader.chain(read, op)
+            for source in flow.sources:
+                step = source.pairs
+                for _, pairs in () if op else updates:
+                    step = step.outside(pairs.domain)
+                if source.writer is start:
+                    yield read.at.then(step)
+                elif source.writer not in seen:
+                    yield from follow(source.writer, read.at.then(step), (*seen, source.writer))
 
-    return union(follow(start, start.points.selecting(0, start.points.dims), ()))
+    found = union(follow(start, start.points.selecting(0, start.points.dims), ()))
+    return found if found and found.single_valued else None
+
+
+def _reads(value: Value, op: str | None) -> Iterator[Value]:
+    """The reads that a statement stores, alone or joined by `op`."""
+    expr, scope = value.expr, value.scope
+    if expr.dtype != scope.dtype:
+        return
+    if isinstance(expr, Access) and scope.is_direct(expr):
+        yield value
+    joins = op in UPDATES and is_operation(expr, UPDATES[op])
+    for part in map(value.part, children(expr)) if joins else value.branches:
+        yield from _reads(part, op)
 
 
 def all_returns(step: Relation, scope: Scope) -> Relation | None:

@@ -8,7 +8,7 @@ from functools import reduce
 from operator import sub
 from typing import TYPE_CHECKING
 
-from xfbench.ir.expr import Cast, Expr, Reduce, Select, Var, is_operation, literal, neutral
+from xfbench.ir.expr import Cast, Const, Expr, Reduce, Select, Var, is_operation, literal, neutral
 from xfbench.ir.types import BOOL
 from xfbench.poly.relations import Points
 from xfbench.verify.core.bijection import Bijection, Claim
@@ -165,7 +165,10 @@ def unpadded(comparison: Comparison, flattening: Flattening, claim: Claim, terms
     term = claim.term
     inside = claim.at.on(term.frame.where).into(terms).domain
     padding = term.frame.within(term.frame.where - inside)
-    if padding.where.empty or term.factors or not flattening.is_idle(term.value, padding):
+    # An element of an array might be infinite where the original does not read it.
+    is_scalar = all(isinstance(factor.expr, Const | Var) for factor in term.factors)
+    is_harmless = is_scalar and all(map(comparison.reader.is_finite, term.factors))
+    if padding.where.empty or not (is_harmless and flattening.is_idle(term.value, padding)):
         return claim
     comparison.log.append(REASSOCIATED)
     return Claim(replace(term, frame=term.frame.within(inside)), claim.at.on(inside))

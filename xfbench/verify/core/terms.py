@@ -233,6 +233,9 @@ class Flattening:
             labels = (*term.labels, *((name, inner.value.part(at)) for name, at in new))
             inner = replace(inner, stuck=not self.commutes)
             yield from self._terms(replace(inner, labels=labels, update=inner.value))
+        elif branches := value.branches:
+            for branch in (branch for branch in branches if not branch.at.empty):
+                yield from self._open(term, replace(part, value=branch), pending)
         elif isinstance(expr, Select):
             yield from self._by_cases(_enter(term, part))
         elif not accumulates(self.op, value.dtype, self.dtype):

@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from xfbench.ir.expr import TRUE, Access, Cast, Expr, all_of
+from xfbench.ir.expr import TRUE, Access, Cast, Expr, Select, all_of
 from xfbench.ir.types import DType
 from xfbench.poly.relations import Points, Relation
-from xfbench.verify.core.conditions import may_be, plain_test
+from xfbench.verify.core.conditions import may_be, negation, plain_test
 from xfbench.verify.core.model import Scope
 from xfbench.verify.core.notes import Gap
 
@@ -64,6 +64,15 @@ class Value:
     def guard(self) -> Value:
         """The conjunction of the guards of the scope."""
         return self.part(all_of(self.scope.guards))
+
+    @property
+    def branches(self) -> list[Value]:
+        """Those of a choice with an affine test, each at the instances that take it. Else none."""
+        expr, scope = self.expr, self.scope
+        if not (isinstance(expr, Select) and scope.is_affine_condition(expr.condition)):
+            return []
+        cases = (expr.then, expr.condition), (expr.otherwise, negation(expr.condition))
+        return [Value(scope, branch, self.at.into(scope.where(test))) for branch, test in cases]
 
     def bare(self, want: DType) -> Value:
         """Without the casts that make no difference once the value is converted to `want`."""
