@@ -37,6 +37,7 @@ class Term:
         update: The instance of the update that took it in.
         regrouped: Whether it came any other way than straight into one accumulator.
         stuck: Whether it may hold more terms, which could not be got at.
+        within: The expressions that were opened, one inside the other, to get at it.
     """
 
     frame: Frame
@@ -47,6 +48,7 @@ class Term:
     update: Value | None = None
     regrouped: bool = False
     stuck: bool = False
+    within: tuple[tuple[Scope, Expr], ...] = ()
 
     def claim(self, names: Sequence[str]) -> Relation | None:
         """From the points to the values of these labels, if the term has them."""
@@ -169,6 +171,11 @@ class Flattening:
         if self._is_whole(term):
             yield term
             return
+        # A recurrence such as `s = c*s + x` comes here again in each of its rounds.
+        if term.within.count(here := (term.value.scope, term.value.expr)) >= REVISITS:
+            yield replace(term, stuck=True)
+            return
+        term = replace(term, within=(*term.within, here))
         pending: _Pending = {}
         visits: dict[_Key, int] = {}
         ahead: dict[_Key, _Part] = {}
@@ -260,10 +267,6 @@ class Flattening:
             yield from self._terms(replace(term, frame=frame, value=value))
 
     def _distribute(self, term: Term) -> Iterator[Term]:
-        # A recurrence such as `s = c*s + x` gathers another factor in each round.
-        if sum(factor.scope is term.value.scope for factor in term.factors) >= LEVELS:
-            yield replace(term, stuck=True)
-            return
         yield from self._product(term, list(map(term.value.part, factors_of(term.value.expr))))
 
     def _product(self, term: Term, factors: list[Value]) -> Iterator[Term]:
