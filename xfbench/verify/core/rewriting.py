@@ -11,13 +11,14 @@ from itertools import islice
 from xfbench.analysis.updates import as_update
 from xfbench.ir.affine import interval
 from xfbench.ir.arrays import Space
-from xfbench.ir.expr import Access, Binary, Const, Expr, Select, combine
+from xfbench.ir.expr import Access, Binary, Const, Expr, Select, combine, operands
 from xfbench.ir.forwarding import forwarded, grows_slowly, in_loops
 from xfbench.ir.statement import Assignment
 from xfbench.ir.traverse import accesses, free_variables, map_children, reductions, rewrite, walk
-from xfbench.ir.types import DType
+from xfbench.ir.types import BOOL, DType
 from xfbench.poly.bounds import constant_bounds
 from xfbench.poly.relations import differing, variables
+from xfbench.verify.core.conditions import plain_test
 from xfbench.verify.core.flow import Flows
 from xfbench.verify.core.model import Scope, Side, Use
 
@@ -144,12 +145,24 @@ def _with_extrema(side: Side, _: Unshown) -> dict[str, Assignment]:
             return value.value == value.value
         return (update := as_update(statement.target, value)) is not None and update.op in _EXTREMA
 
+    def test_of(writer: Scope, _: Known) -> Expr | None:
+        is_test = writer.dtype is writer.value.dtype is BOOL and not reductions(writer.value)
+        return writer.value if is_test else None
+
+    known = _known_reads(side, test_of)
+
+    def unstaged(statement: Assignment) -> Assignment:
+        """An `if` that writes the array that it tests has its test in a temporary."""
+        tests = ((c, known.get(plain_test(c.expr), c.expr)) for c in statement.domain)
+        domain = (replace(c, expr=part) for c, test in tests for part in operands(test, "and"))
+        return _chosen(replace(statement, domain=tuple(domain)))
+
     def changed(statement: Assignment) -> Assignment:
-        chosen, cell = _chosen(statement), statement.target
+        chosen, cell = unstaged(statement), statement.target
         update = as_update(cell, chosen.value)
         if update is None or update.op not in _EXTREMA:
             return statement
-        writers = (_chosen(writer.statement) for writer in side.writers[cell.name])
+        writers = (unstaged(writer.statement) for writer in side.writers[cell.name])
         is_number = side.arrays[cell.name].temporary and all(map(keeps_numbers, writers))
         extremum = replace(chosen, value=combine(_EXTREMA[update.op], cell, update.term))
         return extremum if is_number or cell.dtype.is_integer else statement
