@@ -100,18 +100,21 @@ class Mixture:
     def of(comparison: Comparison, old: Value, frame: Frame) -> Mixture | None:
         """`old` in that form, if it has it at all points and is computed in one type."""
 
-        def operands(op: str, value: Value) -> list[Value]:
+        def operands(op: str, value: Value, at: Frame) -> tuple[Frame, list[Value]]:
             chain = Operands(comparison, op, old.dtype)
-            cases = list(chain.of([value], frame))
-            return cases[0][1] if len(cases) == 1 and chain.theirs <= {old.dtype.real} else []
+            cases = list(chain.of([value], at))
+            return cases[0] if len(cases) == 1 and chain.theirs <= {old.dtype.real} else (at, [])
 
-        summands = operands("+", old) if is_operation(old.expr, "+", "-", "*", "/") else []
+        if not is_operation(old.expr, "+", "-", "*", "/"):
+            return None
+        outer, summands = operands("+", old, frame)
         for number, summand in enumerate(summands):
-            for place, total in enumerate(factors := operands("*", summand)):
+            inner, factors = operands("*", summand, outer)
+            for place, total in enumerate(factors):
                 is_sum = isinstance(total.expr, Reduce) and total.expr.op == "sum"
                 if is_sum and total.dtype is old.dtype and regroups(total.dtype, old.dtype):
                     del factors[place], summands[number]
-                    return Mixture(comparison, frame, total, factors, summands)
+                    return Mixture(comparison, inner, total, factors, summands)
         return None
 
     def equal(self, new: Value) -> Iterator[Mismatch]:

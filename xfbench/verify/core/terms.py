@@ -233,7 +233,7 @@ class Flattening:
             return
         if isinstance(expr, Written) and self.reader.is_transparent(scope) and not scope.guards:
             yield from self._open(term, part.at(stored(scope)), pending)
-        elif isinstance(expr, Written) or not self.carries(value, term):
+        elif isinstance(expr, Written) or not (self.carries(value, term) or value.branches):
             yield _enter(term, part)
         elif new := [(n, e) for n, e in scope.terms.get(expr, ()) if n not in dict(term.labels)]:
             inner = _enter(term, replace(part, regrouped=True))
