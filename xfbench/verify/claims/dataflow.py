@@ -231,12 +231,14 @@ class Dataflow:
         return any(part.expr is None or isinstance(part.expr, Reduce) for part in parts)
 
     def accumulates(self, node: Node, op: str) -> bool:
-        """Whether updates by `op` go into the value, through nothing but `op` and factors."""
+        """Whether a reduction by `op` goes into the value, through nothing but `op` and factors."""
         seen, pending = {node}, [node]
         while pending:
             part = pending.pop()
             is_update = part.expr is None and part.scope.update
-            if part.operator == op and (is_update or self.is_level(part)):
+            if part.operator == op and (
+                is_update or isinstance(part.expr, Reduce) or self.is_level(part)
+            ):
                 return True
             if part.expr is None or part.scales(op) or part.operator in (op, "Access", "Select"):
                 pending += (inner := {inner for inner, _ in self._parts(part)} - seen)

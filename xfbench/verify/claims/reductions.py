@@ -128,7 +128,9 @@ class Reduction:
     def _is_one_term(self, new: Node, kind: _Terms, terms: Relation, is_term: bool) -> bool:
         flow = self.matching.flow
         ours, theirs = flow.weight(new), flow.weight(kind.body)
-        if new.expr is None or (flow.accumulates(new, self.op) and not (is_term and theirs.depth)):
+        # In a recurrence the body reads earlier sums, which are no partial sums of this one.
+        holds_sums = is_term and (theirs.depth or flow.accumulates(kind.body, self.op))
+        if new.expr is None or (flow.accumulates(new, self.op) and not holds_sums):
             return False
         reads = theirs.reads + sum(flow.weight(factor).reads for factor, _ in self.scale)
         if ours.depth <= theirs.depth and ours.reads <= reads:
