@@ -46,9 +46,8 @@ class Data:
         """The number for this cell, which is the same each time."""
         name, owner, index = cell
         if name in self.indices and dtype.is_integer:
-            return (
-                self.first + replace(self, indices=frozenset()).draw(cell, dtype).real % self.length
-            )
+            number = replace(self, indices=frozenset()).draw(cell, dtype).real
+            return self.first + number % self.length
         if self.definite and len(index) > 1 and dtype.is_inexact:
             mirrored = name, owner, (*index[:-2], *sorted(index[-2:]))
             plain = replace(self, definite=False).draw(mirrored, dtype)
