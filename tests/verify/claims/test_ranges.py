@@ -131,3 +131,27 @@ def test_a_wider_sum_is_told_apart_by_large_integers():
     (found,) = verdict("o[0] = 0; o[0] += a[i]", "o[0] = sum(i, a[i])", dtypes=types).findings
     assert found.sizes == {"n": 2}
     assert all(words in found.message for words in ("large integers", "as int64", "as int32"))
+
+
+BLOCKS = "for i in range(n):\n y[i] = 0\n for b in range({}):\n  for j in range(4):\n   y[i] += {}"
+ROWS = "for i in range(n):\n y[i] = 0\n <> e = 4*ln[i]\n for j in range({}):\n  y[i] += {}"
+
+
+@pytest.mark.parametrize(
+    ("blocks", "row", "element"),
+    [
+        ("ln[i]", "4*ln[i]", "x[{}]"),
+        ("ln[i]", "e", "x[{}]"),
+        ("ln[i]", "4*ln[i]", "x[ix[i] + {}]"),
+        ("ln[i], ln[i+1]", "4*ln[i], 4*ln[i+1]", "x[{}]"),
+        ("1, ln[i]", "4, e", "x[{}]"),
+    ],
+)
+def test_a_loop_with_a_multiple_of_data_as_its_bound_is_run_in_full(blocks, row, element):
+    def judged(index):
+        mine = xb.make_kernel(BLOCKS.format(blocks, element.format(index)), shapes={"x": "m"})
+        reference = xb.make_kernel(ROWS.format(row, element.format("j")), shapes={"x": "m"})
+        return xb.prove(mine, against=reference).status
+
+    assert judged("4*b + j") != "refuted"
+    assert judged("4*b + j//2") == "refuted"

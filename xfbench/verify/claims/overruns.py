@@ -44,10 +44,7 @@ def overrun(ours: Side, theirs: Side) -> Finding | None:
 
 
 def _sample(scopes: Sequence[Scope], names: frozenset[str]) -> Data:
-    """Data with those integers among `names` as its indices that bound no loop.
-
-    A trace holds only the iterations that small bounds allow.
-    """
+    """Data with those integers among `names` as its indices that bound no loop."""
     open_ended = (s for s in scopes if not s.where(*s.conditions).bounded)
     bounds = {n for s in open_ended for guard in s.guards for n in inputs_of(guard, s.side)}
     indices = frozenset(n for n in names - bounds if scopes[0].side.types[n].is_integer)

@@ -7,11 +7,12 @@ from __future__ import annotations
 
 import math
 import random
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial, reduce
 from itertools import chain
+from operator import sub
 from typing import Any
 
 import numpy as np
@@ -40,7 +41,7 @@ from xfbench.ir.types import BOOL, INDEX, DType
 from xfbench.poly.bounds import constant_bounds
 from xfbench.poly.counting import all_points, count_points
 from xfbench.poly.relations import Points, Sizes
-from xfbench.verify.core.conditions import BOUND, evaluated
+from xfbench.verify.core.conditions import BOUND, evaluated, finite_bounds, with_data
 from xfbench.verify.core.model import Scope, Side, Use
 from xfbench.verify.core.timestamps import Time
 from xfbench.verify.counterexamples.samples import Cell, Data, extremes, narrowed, samples
@@ -100,6 +101,31 @@ def _magnitudes(guards: Iterable[Expr], sizes: Sizes) -> Iterator[int]:
                 yield abs(evaluate(part, sizes))
 
 
+def _data_bounds(scope: Scope) -> dict[Expr, dict[Expr, int]]:
+    """The guards that limit the scope's points to `BOUND`, each with its terms of data."""
+    if not scope.guards or scope.where(*scope.conditions).bounded:
+        return {}
+    limiting = (g for g in scope.guards if list(finite_bounds([g], scope.names)))
+    return {g: with_data(sub(*children(g)), scope.names)[1] for g in limiting}
+
+
+def _reach(terms: Mapping[Expr, int], side: Side, sizes: Sizes) -> int:
+    """How large a bound such as `4*length[i]` is likely to get on trial data."""
+    known = dict(sizes)
+
+    def leaf(expr: Expr) -> int:
+        name = expr.name if isinstance(expr, Var | Access) else ""
+        if name not in known:
+            known[name] = DATA_BOUND - 1
+            values = [abs(int(value_of(w.value, leaf))) for w in side.writers.get(name, ())]
+            known[name] = max([known[name], *values])
+        return known[name]
+
+    with suppress(ArithmeticError, ValueError, TypeError), np.errstate(all="ignore"):
+        return max((abs(c * int(value_of(term, leaf))) for term, c in terms.items()), default=0)
+    return 0
+
+
 class Trace:
     """All instances of one side at some sizes, in order.
 
@@ -119,7 +145,9 @@ class Trace:
             self.steps.append((scope, scope, None))
         self.steps = list(dict.fromkeys(self.steps))
         guards = {guard for scope, _, _ in self.steps for guard in scope.guards}
-        self.sizes = {**sizes, BOUND: max([DATA_BOUND, *_magnitudes(guards, sizes)])}
+        self.bounds = {scope: _data_bounds(scope) for scope, _, _ in self.steps}
+        reach = (_reach(t, side, sizes) for own in self.bounds.values() for t in own.values())
+        self.sizes = {**sizes, BOUND: max([DATA_BOUND, *_magnitudes(guards, sizes), *reach])}
 
     def _points(self, scope: Scope) -> Points:
         return (scope.points & scope.where(*self._only)).at(self.sizes)
@@ -185,11 +213,17 @@ class Run:
         for _, number, self._point in trace.events:
             self._scope, outer, reduction = trace.steps[number]
             self._values = {**trace.sizes, **dict(zip(self._scope.dims, self._point, strict=True))}
-            failed = next((guard for guard in self._scope.guards if not self._value(guard)), None)
+            failed = next((g for g in self._scope.guards if not self._holds(g, trace)), None)
             if failed is None:
                 self._step(outer, reduction)
             elif self._scope.scatters and is_operation(failed, "=="):
                 self._check_pick(*children(failed))
+
+    def _holds(self, guard: Expr, trace: Trace) -> bool:
+        terms = trace.bounds[self._scope].get(guard, {})
+        if abs(sum(c * int(self._value(term)) for term, c in terms.items())) > trace.sizes[BOUND]:
+            raise ValueError("A loop may run beyond the instances that the trace holds.")
+        return bool(self._value(guard))
 
     def _check_pick(self, *sides: Expr) -> None:
         """A scatter whose index is out of range picks no cell, which must not pass unseen."""
