@@ -16,8 +16,9 @@ from xfbench.verify.claims.slices import Slice
 from xfbench.verify.core.conditions import BOUND
 from xfbench.verify.core.model import Scope, Side
 from xfbench.verify.core.values import Initial, Mismatch, Value, Written
-from xfbench.verify.counterexamples.replay import Run, Trace, defined_runs, differing_cell
+from xfbench.verify.counterexamples.replay import Run, defined_runs, differing_cell
 from xfbench.verify.counterexamples.samples import Cell
+from xfbench.verify.counterexamples.traces import Trace
 from xfbench.verify.counterexamples.witness import (
     Instance,
     Witness,

@@ -16,8 +16,9 @@ from xfbench.ir.evaluate import evaluate
 from xfbench.poly.relations import smallest_sizes
 from xfbench.verify.claims.arguments import allowed_sizes
 from xfbench.verify.core.model import Scope, Side
-from xfbench.verify.counterexamples.replay import Run, Strayed, Trace
+from xfbench.verify.counterexamples.replay import Run, Strayed
 from xfbench.verify.counterexamples.samples import Data, index_inputs, inputs_of, samples
+from xfbench.verify.counterexamples.traces import Trace
 from xfbench.verify.counterexamples.witness import finding, named
 from xfbench.verify.verdict import Finding
 

@@ -6,8 +6,8 @@ from xfbench.ir.expr import Const, Var, compare
 from xfbench.poly.relations import Points, Sizes
 from xfbench.verify.core.flow import Flows, updates_since
 from xfbench.verify.core.model import Scope, Side, Use
-from xfbench.verify.counterexamples.replay import Trace
 from xfbench.verify.counterexamples.samples import Cell
+from xfbench.verify.counterexamples.traces import Trace
 
 #: How often the program is gone through before a recurrence is taken to reach everything.
 PASSES = 12

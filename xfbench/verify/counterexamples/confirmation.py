@@ -20,7 +20,8 @@ from xfbench.verify.core.safety import Unwritten
 from xfbench.verify.core.sides import Lowered
 from xfbench.verify.core.values import Mismatch, Written
 from xfbench.verify.counterexamples.diagnosis import Diagnosis
-from xfbench.verify.counterexamples.replay import DATA_BOUND, Run, Trace, differing_cell, runs
+from xfbench.verify.counterexamples.replay import Run, differing_cell, runs
+from xfbench.verify.counterexamples.traces import DATA_BOUND, Trace
 from xfbench.verify.counterexamples.witness import (
     LARGER,
     Doubt,

@@ -11,7 +11,7 @@ import numpy as np
 from xfbench.ir.expr import Access, Expr, Var
 from xfbench.poly.counting import first_points
 from xfbench.verify.core.emitted.audit import Copy, Misrun
-from xfbench.verify.counterexamples.replay import value_of
+from xfbench.verify.counterexamples.arithmetic import value_of
 from xfbench.verify.counterexamples.samples import Data, samples
 from xfbench.verify.counterexamples.witness import Instance, Witness, growing_sizes
 

@@ -13,7 +13,7 @@ from xfbench.ir.laws import Fold
 from xfbench.ir.traverse import rewrite, walk
 from xfbench.ir.types import BOOL, DType
 from xfbench.verify.core.laws.folds import Monoid
-from xfbench.verify.counterexamples.replay import value_of
+from xfbench.verify.counterexamples.arithmetic import value_of
 
 TRIALS = 60
 Tuple = tuple[Any, ...]

@@ -5,19 +5,15 @@ Nothing here takes part in a proof. It only keeps harmless differences from bein
 
 from __future__ import annotations
 
-import math
 import random
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial, reduce
+from functools import partial, reduce
 from itertools import chain
-from operator import sub
 from typing import Any
 
 import numpy as np
 
-from xfbench.errors import ArgumentError
 from xfbench.ir.arrays import Space
 from xfbench.ir.evaluate import evaluate
 from xfbench.ir.expr import (
@@ -31,148 +27,23 @@ from xfbench.ir.expr import (
     Select,
     Unary,
     Var,
-    compare,
     is_operation,
     neutral,
 )
-from xfbench.ir.operators import COMBINERS, OPERATORS
-from xfbench.ir.traverse import accesses, children, free_variables, walk
-from xfbench.ir.types import BOOL, INDEX, DType
-from xfbench.poly.bounds import constant_bounds
-from xfbench.poly.counting import all_points, count_points
-from xfbench.poly.relations import Points, Sizes
-from xfbench.verify.core.conditions import BOUND, evaluated, finite_bounds, with_data
-from xfbench.verify.core.model import Scope, Side, Use
-from xfbench.verify.core.timestamps import Time
+from xfbench.ir.operators import COMBINERS
+from xfbench.ir.traverse import children
+from xfbench.ir.types import BOOL, INDEX
+from xfbench.verify.core.conditions import BOUND
+from xfbench.verify.core.model import Scope, Use
+from xfbench.verify.counterexamples.arithmetic import converted, function
 from xfbench.verify.counterexamples.samples import Cell, Data, extremes, narrowed, samples
+from xfbench.verify.counterexamples.traces import Point, Trace
 from xfbench.verify.counterexamples.witness import Instance
 
-Point = tuple[int, ...]
-
-#: The largest loop bound that trial data holds.
-DATA_BOUND = 3
-#: The largest box round a statement's instances that may stand for their number.
-_ROUGH = 500
 #: The relative error of each operation in a noisy run: a thousand times that of rounding.
 _NOISE = 1e-13
-#: Those that NumPy has by another name, or that Python's operator would refuse or get wrong.
-_OPERATIONS: dict[str, Callable[..., Any]] = {
-    **{"/": np.divide, "//": np.floor_divide, "%": np.mod, "**": np.power},
-    **{"min": np.fmin, "max": np.fmax, "rsqrt": lambda x: 1 / np.sqrt(x)},
-    **{"erf": math.erf, "erfc": math.erfc, "tgamma": math.gamma, "lgamma": math.lgamma},
-    "fma": lambda a, b, c: a * b + c,
-    **{f"a{name}": getattr(np, f"arc{name}") for name in ("sin", "cos", "tan", "tan2")},
-    **{f"a{name}": getattr(np, f"arc{name}") for name in ("sinh", "cosh", "tanh")},
-}
-
 #: Every integer type holds the numbers from 0 up to this one.
 _SMALL = 2**7
-
-
-def _function(name: str, count: int) -> Any:
-    return _OPERATIONS.get(name) or OPERATORS[name, count].exact or getattr(np, name)
-
-
-def _convert(value: Any, dtype: DType) -> Any:
-    """`value` as stored. Floating-point numbers all have 64 bits, so that order matters little.
-
-    Only a rounding to 16 bits is made, since to lose or gain one changes what is computed.
-    """
-    if dtype.is_half:
-        return np.float64(dtype.number(float(np.real(value))).real)
-    if dtype.is_inexact:
-        return np.complex128(value) if dtype.is_complex else np.float64(np.real(value))
-    return np.array(np.real(value)).astype(dtype.numpy)[()]
-
-
-def _scopes(scope: Scope, expr: Expr) -> Iterator[tuple[Scope, Scope, Reduce]]:
-    """Each reduction in `expr`, inner ones first: its own scope, the one around it, and itself."""
-    for node, _ in evaluated(expr):
-        if isinstance(node, Reduce):
-            yield from _scopes(scope.inside(node), node.body)
-            yield scope.inside(node), scope, node
-
-
-def _magnitudes(guards: Iterable[Expr], sizes: Sizes) -> Iterator[int]:
-    """How far guards of sizes let loops run, as `i < n*m` does. No choice of data limits that."""
-    for part in (part for guard in guards if not accesses(guard) for part in walk(guard)):
-        if part.dtype is INDEX and free_variables(part):
-            with suppress(ArgumentError):
-                yield abs(evaluate(part, sizes))
-
-
-def _data_bounds(scope: Scope) -> dict[Expr, dict[Expr, int]]:
-    """The guards that limit the scope's points to `BOUND`, each with its terms of data."""
-    if not scope.guards or scope.where(*scope.conditions).bounded:
-        return {}
-    limiting = (g for g in scope.guards if list(finite_bounds([g], scope.names)))
-    return {g: with_data(sub(*children(g)), scope.names)[1] for g in limiting}
-
-
-def _reach(terms: Mapping[Expr, int], side: Side, sizes: Sizes) -> int:
-    """How large a bound such as `4*length[i]` is likely to get on trial data."""
-    known = dict(sizes)
-
-    def leaf(expr: Expr) -> int:
-        name = expr.name if isinstance(expr, Var | Access) else ""
-        if name not in known:
-            known[name] = DATA_BOUND - 1
-            values = [abs(int(value_of(w.value, leaf))) for w in side.writers.get(name, ())]
-            known[name] = max([known[name], *values])
-        return known[name]
-
-    with suppress(ArithmeticError, ValueError, TypeError), np.errstate(all="ignore"):
-        return max((abs(c * int(value_of(term, leaf))) for term, c in terms.items()), default=0)
-    return 0
-
-
-class Trace:
-    """All instances of one side at some sizes, in order.
-
-    With `around`, only those in that instance's iteration of its loops.
-    """
-
-    def __init__(self, side: Side, sizes: Sizes, around: Instance | None = None) -> None:
-        self.side = side
-        self.steps: list[tuple[Scope, Scope, Reduce | None]] = []
-        body = around.scope.time if around else Time()
-        loops = [loop for loop in body.loops if loop]
-        self._only = [compare(Var(n), "==", around.values[n]) for n in loops] if around else []
-        for scope in (s for s in side.scopes if not loops or s.time.shared(body) >= len(loops)):
-            self.steps += [
-                step for expr in (*scope.guards, scope.value) for step in _scopes(scope, expr)
-            ]
-            self.steps.append((scope, scope, None))
-        self.steps = list(dict.fromkeys(self.steps))
-        guards = {guard for scope, _, _ in self.steps for guard in scope.guards}
-        self.bounds = {scope: _data_bounds(scope) for scope, _, _ in self.steps}
-        reach = (_reach(t, side, sizes) for own in self.bounds.values() for t in own.values())
-        self.sizes = {**sizes, BOUND: max([DATA_BOUND, *_magnitudes(guards, sizes), *reach])}
-
-    def _points(self, scope: Scope) -> Points:
-        return (scope.points & scope.where(*self._only)).at(self.sizes)
-
-    def volume(self) -> float:
-        """The number of instances, or up to `_ROUGH` more for each statement."""
-        total = 0.0
-        for scope, _, _ in self.steps:
-            points = self._points(scope)
-            if not points.empty:
-                ends = (constant_bounds(points, n) or (0, math.inf) for n in range(points.dims))
-                # Skewed tiles fill little of their box, but to count them takes longer.
-                box = math.prod(high - low + 1 for low, high in ends)
-                total += count_points(points) if _ROUGH < box < math.inf else box
-        return total
-
-    @cached_property
-    def events(self) -> list[tuple[Point, int, Point]]:
-        """The moment, the number of the step and the point of each instance."""
-        events = []
-        for number, (scope, _, _) in enumerate(self.steps):
-            for point in all_points(self._points(scope)):
-                stamp = scope.time.stamp(dict(zip(scope.dims, point, strict=True)))
-                events.append((stamp, number, point))
-        return sorted(events)
 
 
 @dataclass(eq=False)
@@ -246,7 +117,7 @@ class Run:
         scope = self._scope
         if reduction is None:
             value, cell = self._value(scope.value), self._cell(scope.target)
-            self.memory[cell] = _convert(value, scope.dtype)
+            self.memory[cell] = converted(value, scope.dtype)
             self.writers[cell] = scope, self._point
         else:
             key = scope, self._point[: len(outer.dims)]
@@ -272,10 +143,10 @@ class Run:
         if cell in self.memory:
             return self.memory[cell]
         dtype = self.side.types[cell[0]]
-        return _convert(self.data.draw(cell, dtype), dtype)
+        return converted(self.data.draw(cell, dtype), dtype)
 
     def _apply(self, name: str, *args: Any) -> Any:
-        result = _function(name, len(args))(*args)
+        result = function(name, len(args))(*args)
         if self._noise and isinstance(result, np.inexact):
             return result * (1 + _NOISE * self._noise.uniform(-1, 1))
         return result
@@ -283,7 +154,7 @@ class Run:
     def _value(self, expr: Expr) -> Any:
         match expr:
             case Const(value, dtype):
-                return value if dtype is INDEX else _convert(value, dtype)
+                return value if dtype is INDEX else converted(value, dtype)
             case Var(name):
                 return self._values[name] if name in self._values else self.load((name, (), ()))
             case Access():
@@ -300,29 +171,13 @@ class Run:
                 result = self._apply(name, *map(self._value, children(expr)))
                 return np.bool_(result) if expr.dtype is BOOL else result
             case Cast(dtype, operand):
-                return _convert(self._value(operand), dtype)
+                return converted(self._value(operand), dtype)
             case Reduce(op):
                 dtype = expr.dtype
                 terms = self._terms.get((self._scope.inside(expr), self._point), [])
-                start = _convert(neutral(op, dtype).value, dtype)
+                start = converted(neutral(op, dtype).value, dtype)
                 return reduce(partial(self._apply, COMBINERS[op]), terms, start)
         raise TypeError(f"cannot run {expr!r}")
-
-
-def value_of(expr: Expr, leaf: Callable[[Expr], Any]) -> Any:
-    """The value of `expr`, where `leaf` gives that of each variable, access and reduction."""
-    match expr:
-        case Select(condition, then, otherwise):
-            return value_of(then if value_of(condition, leaf) else otherwise, leaf)
-        case Binary(name) | Unary(name) | Call(name):
-            result = _function(name, len(parts := children(expr)))(
-                *(value_of(x, leaf) for x in parts)
-            )
-        case Cast(_, operand):
-            result = value_of(operand, leaf)
-        case _:
-            result = expr.value if isinstance(expr, Const) else leaf(expr)
-    return int(result) if expr.dtype is INDEX else _convert(result, expr.dtype)
 
 
 def runs(programs: Sequence[Sequence[Trace]], trials: int) -> Iterator[list[Run]]:

@@ -16,7 +16,7 @@ from xfbench.ir.traverse import accesses, children, free_variables, map_children
 from xfbench.ir.types import INDEX
 from xfbench.poly.counting import first_points
 from xfbench.verify.core.safety import OutOfBounds
-from xfbench.verify.counterexamples.replay import value_of
+from xfbench.verify.counterexamples.arithmetic import value_of
 from xfbench.verify.counterexamples.witness import Instance
 
 #: Each size takes the small values in all combinations, and then all take each large one.
