@@ -147,8 +147,14 @@ def test_fused_kernels_get_their_types_together():
     gives(fused, {"a": np.uint8([100, 1]), "c": 2}, [72, 2], "float64")
 
 
+@pytest.mark.parametrize(("test", "dtype"), [("a[i] > 0", "float64"), ("a[i] > i", "int32")])
+def test_an_input_is_taken_as_whole_only_where_it_is_compared_with_a_loop(test, dtype):
+    k = xb.make_kernel(LINE, f"if {test} or i == 0: o[i] = a[i]")
+    assert xb.prove(k).types == {"a": dtype}
+
+
 def test_a_python_number_meets_the_arrays_of_a_test():
-    k = xb.make_kernel("{[i]: 0<=i<n}", "o[i] = c + (2 if a[i] > 0 else 3)")
+    k = xb.make_kernel(LINE, "o[i] = c + (2 if a[i] > 0 else 3)")
     assert xb.run(k, {"a": np.ones(2, "float32"), "c": 0.1})["o"].dtype == np.float32
 
 

@@ -42,6 +42,13 @@ def _names(expr: Expr) -> set[str]:
     return {node.name for node in walk(expr) if isinstance(node, Access | Var)}
 
 
+def _tests(condition: Expr) -> list[Expr]:
+    """The comparisons that `and` and `or` join."""
+    if is_operation(condition, "and", "or"):
+        return [test for part in children(condition) for test in _tests(part)]
+    return [condition] if isinstance(condition, Binary) else []
+
+
 def _operands(expr: Expr) -> list[str]:
     """The arrays that `expr` reads outside its indices."""
     if isinstance(expr, Access):
@@ -161,9 +168,9 @@ class Untyped:
             places += [
                 read
                 for c in s.constraints
-                if isinstance(c.expr, Binary)
-                and any(not accesses(e) and free_variables(e) & {*s.nest} for e in children(c.expr))
-                for read in accesses(c.expr)
+                for test in _tests(c.expr)
+                if any(not accesses(e) and free_variables(e) & {*s.nest} for e in children(test))
+                for read in accesses(test)
             ]
         names = {name for place in places for name in self._sources(place)}
         for statement in reversed(self.statements):
