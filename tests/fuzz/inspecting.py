@@ -208,7 +208,7 @@ def judge_proved(script, kernel, code, verdict, outcome):
     # The interpreter ignores tags.
     if set(kernel.tags.values()) <= {"unr"}:
         where = "in the interpreter"
-        events += compare(script, kernel, verdict, outcome.seed, interpret, where, [0.3])
+        events += compare(script, kernel, verdict, outcome.seed, typed.interpreted, where, [0.3])
     outcome.events.update(events)
 
 

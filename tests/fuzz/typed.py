@@ -8,7 +8,7 @@ from tests.fuzz.scripts import PROOF_SECONDS, Bug
 from tests.fuzz.simulator import LATENT, Device, TooLong
 from xfbench.backends import build
 from xfbench.ir.expr import Access, Binary, Call, Cast, Const, Select, Unary, Var
-from xfbench.runtime import bind, require_valid_indices
+from xfbench.runtime import bind, interpret, require_valid_indices
 from xfbench.verify import prove_state
 
 
@@ -98,9 +98,19 @@ def run_code(code, kernel, given):
     return device.outputs()
 
 
-def run(kernel, given):
-    """As `xb.run`: the kernel takes its open types from the data, and must be proved in them."""
+def _proved_for(kernel, given):
+    """As in `xb.run`, the kernel takes its open types from the data, and must be proved in them."""
     typed = bind(kernel, given).kernel
     if typed is not kernel and prove_state(typed, PROOF_SECONDS).status != "proved":
         raise xb.RefutedError("It is not proved in the types of this data.")
+    return typed
+
+
+def run(kernel, given):
+    typed = _proved_for(kernel, given)
     return run_code(build(typed), typed, given)
+
+
+def interpreted(kernel, given):
+    _proved_for(kernel, given)
+    return interpret(kernel, given)
