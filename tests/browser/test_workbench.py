@@ -213,9 +213,10 @@ def test_without_the_extension_the_script_can_be_copied(lab):
 
 def test_keyboard_two_workbenches_reload_and_saved_picture(lab):
     path = lab.open(STENCIL, "other = xb.Workbench(k)\nother")
+    lab.workbench(1)  # Until the last cell is drawn, JupyterLab may take the focus there.
+    lab.idle()
     wb, keys = lab.workbench(), lab.page.keyboard
-    button(wb, "loop t").focus()
-    keys.press("ArrowDown")
+    button(wb, "loop t").press("ArrowDown")
     expect(button(wb, "loop i")).to_be_focused()
     keys.type("dd")
     keys.press("Enter")
