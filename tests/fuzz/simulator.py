@@ -168,6 +168,8 @@ class Original(Machine):
         total = NEUTRAL[reduction.op]
         if reduction.op in ("min", "max") and reduction.dtype.is_integer:
             total = reduction.dtype.range[reduction.op == "min"]
+        elif reduction.dtype.is_float:
+            total = float(total)  # As an accumulator does, it then overflows and does not wrap.
         for point in self.points(reduction.loops, self.plans[id(reduction)], env):
             total = combined(
                 reduction.op, reduction.dtype, total, self.value(reduction.body, point)
