@@ -118,3 +118,14 @@ def test_a_reduction_across_the_rows_is_left_to_another_launch():
 def test_bad_requests(arguments, message):
     with pytest.raises(xb.TransformError, match=message):
         xb.fuse_rows(text(), **arguments)
+
+
+def test_a_row_is_planned_again_once_its_readers_are_recomputed():
+    stages = (
+        "t0[i,j] = x[i,j] + 1\nt1[p,q] = t0[p,q] + 1\n<> t2[r,s] = t1[r,s] + 1\ny[u,v] = t2[u,v]"
+    )
+    domains = [f"{{[{a},{b}]: 0<={a}<n and 0<={b}<m}}" for a, b in ("ij", "pq", "rs", "uv")]
+    k = xb.compute_at(text(domains, stages), "t1", "r")
+    k = xb.fuse_rows(k, "r", items=4, rows_per_group=2, vector=4, max_length=9)
+    k = xb.fuse_rows(k, "col_lane", items=2, vector=2, keep="none")
+    assert xb.prove(k).status == "proved"

@@ -61,6 +61,9 @@ class Keeper:
     row_lanes: int
 
     def __post_init__(self) -> None:
+        self._clear()
+
+    def _clear(self) -> None:
         self.homes: dict[str, Home] = {}
         is_alone = self.items * self.rows_per_group == 1
         self.room = {Space.PRIVATE: _STACK if is_alone else _REGISTERS, Space.LOCAL: _LOCAL}
@@ -106,8 +109,10 @@ class Keeper:
         for name in [name for name in names if rows.is_local(name)]:
             if rows.kernel.arrays[name].shape and (home := self.home(rows, name)):
                 self.homes[name] = home
-            elif rows.kernel.arrays[name].shape:
-                rows = _recomputed(rows, name)
+            elif rows.kernel.arrays[name].shape and (fewer := _recomputed(rows, name)) is not rows:
+                # Its readers have changed, and with them the columns that were planned for.
+                self._clear()
+                return self.plan(fewer)
         for name in [n for n in names if n in rows.kernel.arrays and not rows.is_local(n)]:
             # With a row to itself, a work item finds an input in its cache.
             is_worth = name in rows.kernel.written or self.items > 1 or len(self.spaces) == 1
