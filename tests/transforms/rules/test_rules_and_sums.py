@@ -207,3 +207,12 @@ def test_an_update_is_regrouped_in_its_own_type():
 def test_a_bracket_in_an_update_keeps_its_narrower_type(term):
     k = kernel("{[i,k]: 0<=i,k<n}", f"s[0] += {term}", dtypes={"a": "int8", "s": "int64"})
     assert xb.prove(xb.update_to_reduction(k, "i")).status == "proved"
+
+
+@pytest.mark.parametrize(("value", "template"), [("g[f(i)]", "g[e]"), ("f(i) // 2", "e // 2")])
+def test_an_integer_that_is_stored_as_a_float_is_an_integer_argument(value, template):
+    options = {"dtypes": {"ix": "int32"}, "shapes": {"g": "8"} if "g" in value else {}}
+    k = xb.make_kernel(LINE, f"f(p) := ix[p]\no[i] = {value}", **options)
+    k = xb.extract_subst(xb.precompute(k, "f", dtype="float64"), "h", template, ["e"])
+    assert k.rules["h"].parameter_types == ("int32",)
+    assert xb.check(xb.precompute(k, "h")).ok

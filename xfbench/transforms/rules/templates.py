@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import takewhile
 
 from xfbench.errors import TransformError
 from xfbench.frontend import parse_expression
@@ -11,6 +12,7 @@ from xfbench.ir.expr import (
     ZERO,
     Access,
     Binary,
+    Cast,
     Const,
     Expr,
     Reduce,
@@ -27,6 +29,7 @@ from xfbench.ir.traverse import (
     map_children,
     reductions,
     substitute,
+    walk,
 )
 from xfbench.ir.types import INDEX
 from xfbench.transforms.arguments import known_name
@@ -99,9 +102,9 @@ class Matcher:
 
     def match(self, template: Expr, expr: Expr, bound: Bindings) -> Iterator[Bindings]:
         """Each extension of `bound` that makes `template` equal `expr`, as that is written."""
-        if not (isinstance(expr, Const) and str(template) in self.parameters):
-            expr = as_written(expr)
-        if isinstance(template, Var) and template.name in self.parameters:
+        is_parameter = isinstance(template, Var) and template.name in self.parameters
+        expr = _as_argument(expr) if is_parameter else as_written(expr)
+        if isinstance(template, Var) and is_parameter:
             if bound.get(template.name, expr) == expr:
                 yield {**bound, template.name: expr}
         elif isinstance(template, Binary) and template.op in ("+", "*"):
@@ -163,6 +166,13 @@ class Matcher:
         elif isinstance(expr, Binary) and expr.op == template.op:
             # A part that wraps round in a narrower type is one operand.
             yield from assign(children(template), [*children(expr)], bound)
+
+
+def _as_argument(expr: Expr) -> Expr:
+    """As it is written, but that a literal keeps its type, and a float that is made whole too."""
+    casts = takewhile(lambda node: isinstance(node, Cast) and node.implicit, walk(expr))
+    whole = (c for c in casts if children(c)[0].dtype.is_inexact and not c.dtype.is_inexact)
+    return expr if isinstance(expr, Const) else next(whole, as_written(expr))
 
 
 def _outline(expr: Expr) -> Expr:
