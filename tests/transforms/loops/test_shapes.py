@@ -134,6 +134,12 @@ def test_reduction_loops_become_unique():
     assert len(xb.make_reduction_inames_unique(k).loops) == 3
 
 
+def test_a_rule_that_names_a_reductions_loop_follows_it_to_its_new_name():
+    k = kernel("{[j]: 0<=j<n}", "f(p) := p*a[j]\ns[0] = sum(j, f(2))\nt[0] = sum(j, f(3))")
+    k = xb.make_reduction_inames_unique(k)
+    assert (nests(k), xb.prove(k).status) == (["j", "j_0"], "proved")
+
+
 def test_barrier_and_dependency():
     k = xb.add_barrier(THREE, "id:one", "id:two", synchronization_kind="local")
     assert (ids(k)[1], nests(k)[1], k.statements[1].kind) == ("l_barrier", "i", "lbarrier")

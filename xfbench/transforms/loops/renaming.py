@@ -1,8 +1,9 @@
 """Giving statements loops of their own, and renaming loops."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
-from itertools import groupby, product
+from itertools import chain, groupby, product
 
 from xfbench.errors import TransformError
 from xfbench.ir.expr import Expr, Reduce, Var
@@ -24,10 +25,11 @@ from xfbench.transforms.arguments import (
 )
 from xfbench.transforms.loops.moving import gathered
 from xfbench.transforms.loops.nesting import renested
-from xfbench.transforms.loops.reindex import prune_tags, reindex
+from xfbench.transforms.loops.reindex import prune_tags, reindex, rules_of
 from xfbench.transforms.loops.scopes import runs_over, statements_over, values_of
 from xfbench.transforms.loops.tagging import TagRequest, checked_axes, tag_pairs, with_tags
 from xfbench.transforms.query import select
+from xfbench.transforms.rules.uses import mentions
 
 
 def renamed(kernel: Kernel, old: str, new: str, ids: Collection[str], keep_tag: bool) -> Kernel:
@@ -276,6 +278,11 @@ def make_reduction_inames_unique(
         copies: dict[str, list[str]] = {}
         free = loops.difference(shared) if statement.id in chosen else set()
         if statement.kind == "assign":
+            own = Counter(chain(seen, *(reduction.loops for reduction in statement.reductions)))
+            renamed = {loop for loop in statement.reduction_loops if own[loop] > 1} & free
+            # A rule that names such a loop would go on naming the old one.
+            if tied := [n for n in rules_of([statement], kernel) if mentions(kernel, n, renamed)]:
+                statement = expand_statement(statement, kernel, tied)
             value = unique(statement.value, free, copies)
             nest = dict.fromkeys(n for loop in statement.nest for n in copies.get(loop, [loop]))
             statement = replace(statement, value=value, nest=tuple(nest))
