@@ -141,6 +141,9 @@ class Oracle:
             met_by = (each for part in parts for each in (names(part), _untested(part)))
             alone = any(name in own and not (own - {name}) & self.types.keys() for own in met_by)
             agree = len(met | {"float64"} if alone else met) == 1
+        # It takes its precision from arrays, and not from a literal or a conversion.
+        if any(names(part) & {"float32", *HALVES} for part in parts):
+            agree &= met == {"float32"} or self.types[name] == "int"
         if not agree:
             raise Unspecified("a Python number among data of several types")
 
