@@ -238,10 +238,19 @@ class Oracle:
         tests = [self._bound(c, (*scope, loop)) for c in from_data]
         inner = self._points(loops[1:], (*scope, loop))
 
+        def within_bounds(here):
+            try:
+                return all(test(here) for test in tests)
+            except OutOfRange:
+                # A bound is read only where the loops inside have an iteration.
+                if any(inner(here)):
+                    raise
+                return False
+
         def points(env):
             for value in CANDIDATES:
                 here = {**env, loop: value}
-                if eval(code, {}, here) and all(test(here) for test in tests):
+                if eval(code, {}, here) and within_bounds(here):
                     self.budget -= 1
                     if self.budget < 0 or value in (CANDIDATES[0], CANDIDATES[-1]):
                         raise Unspecified("too long a run")
