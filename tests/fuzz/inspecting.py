@@ -109,6 +109,8 @@ def _shows_in_the_interpreter(kernel, sizes):
             return rng.choice(np.array([value % 2**64 for value in named], np.uint64), shape)
         if trial % 16 == 6:  # A difference of large numbers is a small index.
             return 2**32 + rng.integers(0, 2, shape)
+        if trial % 16 == 14:  # Few of these are a float16.
+            return rng.integers(-(2**15), 2**15, shape)
         if trial % 8 == 2:  # A narrow copy makes zeros of these.
             return np.full(shape, rng.choice([1, 2**8, 2**16, 2**32]))
         large = rng.choice([-7, -1, 1, 3, 300, 70001, 2**31 + 1, 2**32 + 1], shape)
@@ -122,10 +124,14 @@ def _shows_in_the_interpreter(kernel, sizes):
         close = 1000 * np.finfo(ours.dtype).eps
         return not np.allclose(ours, theirs, close, close, equal_nan=True)
 
-    for trial in range(512):
-        types = ((name, kernel.types[name]) for name in shapes)
+    def argument(name, trial):
+        """At first all arguments are of one kind, and then each is of its own."""
+        dtype, kind = kernel.types[name], trial if trial < 512 else rng.integers(48)
+        return np.asarray(drawn(dtype, shapes[name], kind)).astype(dtype.numpy)
+
+    for trial in range(2048):
         with np.errstate(over="ignore"):
-            data = {n: np.asarray(drawn(t, shapes[n], trial)).astype(t.numpy) for n, t in types}
+            data = {name: argument(name, trial) for name in shapes}
         try:
             theirs = interpret(kernel.reference, data, sizes)
         except xb.Error:
