@@ -92,6 +92,11 @@ def _is_short(number):
     return all(abs(x) < 2**14 and x * 64 == int(x * 64) for x in (number.real, number.imag))
 
 
+def _has_no_modulus(number):
+    """Whether its parts are finite, but its modulus overflows."""
+    return cmath.isfinite(number) and math.isinf(math.hypot(number.real, number.imag))
+
+
 def converted(value, source, target):
     number, error = value
     if source == target:
@@ -212,9 +217,11 @@ def fractional(op, values, dtype, regrouped=False):
     """An operation on floats of one type. If `regrouped`, sums and products may be reordered."""
     _, tiny, huge = precision(dtype)
     numbers = [number for number, _ in values]
+    result = call(op, numbers, dtype)
+    if any(map(_has_no_modulus, (*numbers, result))):
+        return result, UNKNOWN
     # A device may take a subnormal number for zero.
     errors = [error + tiny * (0 < abs(number) < tiny) for number, error in values]
-    result = call(op, numbers, dtype)
     given = all(map(cmath.isfinite, numbers))
     if UNKNOWN in errors or (op == "copysign" and numbers[1] != numbers[1]):
         return result, UNKNOWN

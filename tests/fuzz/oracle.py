@@ -102,8 +102,9 @@ class Oracle:
             self.widens = True
             self._compile()
         for name in self.scalars:
-            if types.get(name) in WEAK:
-                self._require_one_reading(name)
+            if types.get(name) in WEAK and self._meets_floats(name) and types[name] == "int":
+                self.declared[name] = "float"
+                self._compile()
 
     def _compile(self, **weak):
         self.programs, self.named = None, set()
@@ -122,7 +123,7 @@ class Oracle:
         found = self.types.items()
         self.declared |= {n: t for n, t in found if t in HALVES and n not in temporaries}
 
-    def _require_one_reading(self, name):
+    def _meets_floats(self, name):
         """A Python number has one type in a kernel, so what it meets must agree on that."""
         parts = [part for source in self.sources for part in source.expressions()]
         parts = [part for part in parts if name in names(part)]
@@ -146,6 +147,7 @@ class Oracle:
             agree &= met == {"float32"} or self.types[name] == "int"
         if not agree:
             raise Unspecified("a Python number among data of several types")
+        return any(kind(dtype) != "i" for dtype in met)
 
     def run(self, data, sizes, shapes, budget=4000):
         """The values written to each output, by index. `touched` then has all that was read."""
@@ -326,7 +328,8 @@ class Oracle:
         if name in self.source.temporaries or name not in self.data:
             raise Unspecified("a read of what nothing has written")
         self.touched.add((name, index))
-        return np.asarray(self.data[name])[index].item(), 0
+        is_float = self.types[name] == "float"
+        return np.asarray(self.data[name], float if is_float else None)[index].item(), 0
 
     def _value(self, node, scope):
         """Once the types of the outputs are known, a 16-bit float counts as a float32."""
