@@ -126,8 +126,11 @@ class Source:
                 inner = self._block(lines) if word == "else" else [self._branch(rest, lines)]
                 return body, inner
             if word == "for":
-                loop, _, values = rest.partition(" in ")
-                body.append(For(loop, self._block(lines), values))
+                loops, _, values = rest.partition(" in ")
+                nest = self._block(lines)
+                for loop in reversed(loops.split(", ")):
+                    nest = [For(loop, nest, values)]
+                body += nest
             elif table := re.fullmatch(r"(<\w+> \w+) = \[(.*)\]", line):
                 elements = enumerate(table[2].split(", "))
                 body += [self._statement(f"{table[1]}[{n}] = {x}") for n, x in elements]
