@@ -179,6 +179,13 @@ def test_nor_what_several_statements_write_under_one_condition():
     assert xb.prove(xb.make_kernel(LINE, text.replace(";", "\n"))).status == "unknown"
 
 
+def test_nor_what_an_update_would_keep_where_that_condition_fails():
+    text = "for i; if a[i] > 0; o[i] = sum(k, e[i, k]); end; end".replace(";", "\n")
+    k = xb.make_kernel("{[i, k]: 0 <= i < n and 1 <= k < m}", text)
+    k = xb.realize_reduction(xb.split_iname(k, "k", 2, inner_tag="l.0"), insn_id_filter="insn")
+    assert xb.prove(xb.add_prefetch(k, "acc_k_inner", "k_inner_tree")).status == "unknown"
+
+
 @pytest.mark.parametrize("dtype", ["uint16", "int32"])
 def test_an_index_that_is_out_of_range_in_the_original_refutes_nothing(dtype):
     def narrowed(length):

@@ -66,17 +66,20 @@ def unwritten_reads(side: Side, flows: Flows, array: str, certain: bool) -> Iter
 def unguarded_reads(side: Side, flows: Flows, array: str) -> Iterator[Unwritten]:
     """The reads under no condition of what is written only under one.
 
-    An update's test of its own target, as in `s = s or t[i]`, says nothing about those writes.
+    An update is no first write, and its test of its own target, as in `s = s or t[i]`, says
+    nothing about those that are.
     """
-    guarded = tuple(writer for writer in side.writers.get(array, ()) if writer.guards)
-    common = guarded and set.intersection(*({*writer.guards} for writer in guarded))
+    writers = side.writers.get(array, ())
+    guards = [{*writer.guards} for writer in writers if writer.guards]
+    common = guards and set.intersection(*guards)
+    skipped = tuple(writer for writer in writers if writer.guards or writer.update)
     for use in side.uses.get(array, ()) if common else ():
         scope = use.scope
         if use.writes or scope.guards or any(guard != scope.target for guard in _tested(use)):
             continue
         if not scope.is_direct(use.access):
             continue
-        if not (unwritten := flows.of(scope, use.access, guarded).unwritten & use.points).empty:
+        if not (unwritten := flows.of(scope, use.access, skipped).unwritten & use.points).empty:
             yield Unwritten(use, unwritten)
 
 
