@@ -123,3 +123,10 @@ def test_a_negated_temporary_that_outlives_a_barrier():
 def test_a_negated_operand_among_three_of_an_extremum(value):
     k = xb.make_kernel("{[i,k]: 0<=i<n and 0<=k<4}", f"o[i] = {value}", dtypes={"a": "int32"})
     assert xb.check(k, sizes={"n": 40}).ok
+
+
+@pytest.mark.parametrize(("domain", "n"), [("1<=i<=n", 5), ("1<=i<=n", 10), ("2<=i<n+2", 4)])
+def test_a_group_whose_first_work_item_is_at_the_bound(domain, n):
+    k = xb.make_kernel(f"{{[i]: {domain}}}", "o[i] = o[i] + 1", dtypes={"o": "int32"})
+    k = xb.split_iname(k, "i", 5, outer_tag="g.0", inner_tag="l.0")
+    assert xb.check(k, sizes={"n": n}).ok

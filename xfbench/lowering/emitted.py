@@ -34,6 +34,7 @@ class Hints:
         volatile: The loops of `definitions` that are loaded anew at each use.
         escaping: The loops of `definitions` and the temporaries whose address is stored.
         contraction: Whether a product and a sum may be rounded once.
+        early_exit: Whether the compiler may see that a work item which fails a guard does nothing.
         opaque_extrema: Which integer minima and maxima go through an exclusive or with zero.
     """
 
@@ -42,6 +43,7 @@ class Hints:
     volatile: frozenset[str] = frozenset()
     escaping: frozenset[str] = frozenset()
     contraction: bool = True
+    early_exit: bool = True
     opaque_extrema: Literal["none", "nested", "all"] = "none"
 
 

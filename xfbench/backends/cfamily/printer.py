@@ -337,6 +337,8 @@ class Printer:
             start, first_span = len(self.lines), len(self.spans)
             self.nodes(node.body)
             self.insert([f"  {line}" for line in self.declarations(node)], start, first_span)
+        if not hints.early_exit:
+            self.lines[start - 1] += ' __asm__ volatile("");'
         if scalars.extrema.needs_zero:
             self.lines[start - 1] += f" int const xb_zero = {self.dialect.opaque_zero};"
 

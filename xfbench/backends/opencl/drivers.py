@@ -24,7 +24,9 @@ DRIVERS = {
     "Portable Computing Language": Driver(
         "POCL_DEVICE_ADDRESS_BITS", (pocl.longest_axes_first, pocl.volatile_ids)
     ),
-    "Intel(R) OpenCL": Driver("__INTEL_LLVM_COMPILER", (intel.reload_after_barriers,)),
+    "Intel(R) OpenCL": Driver(
+        "__INTEL_LLVM_COMPILER", (intel.reload_after_barriers, intel.run_every_item)
+    ),
 }
 
 

@@ -1,14 +1,4 @@
-"""Keeping Intel's CPU runtime, release 2026.2, from carrying wrong values across a barrier.
-
-- It can overlook a write through an address that it carries past a barrier, and then reads a local
-  array once, ahead of the loop. A `mem_fence` after each barrier mends that, but makes a tiled
-  matmul 15 times slower.
-- It takes a negated float, and what follows from it, to be the same for all work items: past a
-  barrier, each gets the last one's. Its own fusing of `c - a*b` makes such a negation too.
-
-A variable whose address was stored somewhere is loaded anew after each barrier. That costs nothing
-for local arrays. For ids and private variables it is slow, so only kernels that negate get it.
-"""
+"""Workarounds for Intel's CPU runtime, release 2026.2."""
 
 from collections.abc import Iterator
 
@@ -47,7 +37,18 @@ def _negates(part: Expr) -> bool:
 
 
 def reload_after_barriers(kernel: Kernel, function: Function) -> Function:
-    """Store the addresses of the variables at risk, and forbid a contraction that negates."""
+    """Store the addresses of the variables at risk, and forbid a contraction that negates.
+
+    - It can overlook a write through an address that it carries past a barrier, and then reads a
+      local array once, ahead of the loop. A `mem_fence` after each barrier mends that, but makes a
+      tiled matmul 15 times slower.
+    - It takes a negated float, and what follows from it, to be the same for all work items: past a
+      barrier, each gets the last one's. Its own fusing of `c - a*b` makes such a negation too.
+
+    A variable whose address was stored somewhere is loaded anew after each barrier. That costs
+    nothing for local arrays. For ids and private variables it is slow, so only kernels that negate
+    get it.
+    """
     if not has_barrier(function.body):
         return function
     parts = list(_inexact_parts(function))
@@ -56,3 +57,13 @@ def reload_after_barriers(kernel: Kernel, function: Function) -> Function:
         escaping.update(function.temporaries, function.local_loops())
     subtracts = any(isinstance(part, Binary) and part.op == "-" for part in parts)
     return function.hinted(escaping=frozenset(escaping), contraction=not subtracts)
+
+
+def run_every_item(kernel: Kernel, function: Function) -> Function:
+    """It makes a guard round the whole body into bounds of its loop over work items.
+
+    For `i <= n && c` those are off by one where a group's first work item is at the bound. Its
+    optimiser also makes such guards, from `i < n + 1` or from a loop that may be empty. A side
+    effect ahead of the guard keeps it in the body.
+    """
+    return function.hinted(early_exit=not function.local_loops())
