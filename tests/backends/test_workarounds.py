@@ -130,3 +130,20 @@ def test_a_group_whose_first_work_item_is_at_the_bound(domain, n):
     k = xb.make_kernel(f"{{[i]: {domain}}}", "o[i] = o[i] + 1", dtypes={"o": "int32"})
     k = xb.split_iname(k, "i", 5, outer_tag="g.0", inner_tag="l.0")
     assert xb.check(k, sizes={"n": n}).ok
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "for i; x[i] += 1; o[0] = a[i, 0]; end",
+        "<> t = 0; for i; x[i] += 1; t = a[i, 0] + 1; end; o[0] = t",
+        "for i; o[0] -= a[i, 0]; end",
+        "for i; o[0] += -a[i, 0]*a[i, 1]; end",
+        "for i; o[0] += -1*a[i, 0]; end",
+        "o[0] = sum(i, -a[i, 0])",
+    ],
+)
+def test_a_loop_that_stores_to_one_cell(text):
+    k = xb.make_kernel("{[i]: 0<=i<n}", text.replace(";", "\n"), shapes={"a": "n, max(n, 5)"})
+    k = xb.add_dtypes(k, dict.fromkeys(k.arrays, "int32"))
+    assert xb.check(k, sizes={"n": 7}).ok

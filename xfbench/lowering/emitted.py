@@ -123,8 +123,8 @@ class For:
     """`loop` runs from `lower` to `upper` inclusive. A bound may read memory.
 
     A "vector" loop holds one `Assign`, and reads for all lanes before it writes for any. A loop
-    of `Function` is a "host" loop. `opaque_in` is a hint: in the subscripts of these arrays the
-    counter is a copy that the compiler cannot trace.
+    of `Function` is a "host" loop. There are two hints: in the subscripts of the arrays `opaque_in`
+    the counter is a copy that the compiler cannot trace, and it may not vectorize a `scalar` loop.
     """
 
     loop: str
@@ -135,6 +135,7 @@ class For:
     mode: Literal["plain", "unrolled", "vector", "host"] = "plain"
     opaque_in: frozenset[str] = field(default=frozenset(), compare=False)
     match: Match | None = None
+    scalar: bool = field(default=False, compare=False)
 
     def values(self) -> range:
         """The values of an unrolled or vector loop, whose bounds are constants."""

@@ -244,6 +244,8 @@ class Printer:
     def repeated(self, node: For, head: str, body: Iterable[Node]) -> None:
         name = self.names[node.loop]
         opening = f"for ({self.index} {name} = {head}) {{"
+        if node.scalar:
+            opening = f'_Pragma("clang loop vectorize(disable)") {opening}'
         outer, copy = self.scalars.counters, f"xb_opaque_{name}"
         if node.opaque_in:
             register = "r" if self.scalars.index == "int32" else "l"

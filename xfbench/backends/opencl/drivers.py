@@ -25,7 +25,8 @@ DRIVERS = {
         "POCL_DEVICE_ADDRESS_BITS", (pocl.longest_axes_first, pocl.volatile_ids)
     ),
     "Intel(R) OpenCL": Driver(
-        "__INTEL_LLVM_COMPILER", (intel.reload_after_barriers, intel.run_every_item)
+        "__INTEL_LLVM_COMPILER",
+        (intel.reload_after_barriers, intel.run_every_item, intel.keep_loops_scalar),
     ),
 }
 
