@@ -46,6 +46,7 @@ def outline(text, domain=ALL):
             np.maximum(A, B).clip(3) + np.arange(7).clip(0, 2),
         ),
         ("o[i] = max(i, a[i])", np.maximum(np.arange(7), A)),
+        ("top(x) := max(i, x*a[i])\no[i] = a[i] - top(2)", A - (2 * A).max()),
         ("o[i] = a[min(i, 6 - i)] + a[i]", A[[0, 1, 2, 3, 2, 1, 0]] + A),
         ("o[i] = float32(a[i])/2 + 0.5f + (2j).imag + 0x10", A / 2 + 18.5),
         ("o[i] = m[i][6-i] + 0*m[6,6]", np.fliplr(M).diagonal()),

@@ -82,9 +82,19 @@ class Source:
         for head, _, body in (line.partition(" := ") for line in lines if " := " in line):
             call = parsed(head)
             self.rules[call.func.id] = [a.id for a in call.args], parsed(body)
+            self._require_no_shadowing(*self.rules[call.func.id])
         self.body = self._block(iter(line for line in lines if " := " not in line))
         if not any(line.startswith("for ") for line in lines):
             self.body = self._nested([(self._own_loops(s), s) for s in self.body], set())
+
+    def _require_no_shadowing(self, parameters, body):
+        """In a rule, `min(i, 2*i)` is a reduction, even if the rule is used in the loop `i`."""
+        for node in ast.walk(body):
+            match node:
+                case ast.Call(ast.Name("min" | "max"), [ast.Name(loop), term]):
+                    is_free = loop in self.loops - {*parameters} and loop in names(term)
+                    if is_free and not re.fullmatch(_REDUCTION_LOOP, loop):
+                        raise Unspecified("a rule that reduces over a statement's loop")
 
     def expressions(self, body=None, tests=()):
         """Each statement's value, as one tuple with its targets' indices and its conditions."""
