@@ -147,3 +147,20 @@ def test_a_loop_that_stores_to_one_cell(text):
     k = xb.make_kernel("{[i]: 0<=i<n}", text.replace(";", "\n"), shapes={"a": "n, max(n, 5)"})
     k = xb.add_dtypes(k, dict.fromkeys(k.arrays, "int32"))
     assert xb.check(k, sizes={"n": 7}).ok
+
+
+def test_a_first_work_item_that_acts_alone_on_both_sides_of_a_barrier():
+    k = xb.make_kernel(
+        ["{[i,j]: 0<=i<n and 0<=j<m}", "{[p,k]: 0<=p<n and 0<=k<m}", "{[x,y]: 0<=x<n and 0<=y<m}"],
+        """
+        join(p, q, r, s) := (p + r, q + s + p*r)
+        <> t[i,j] = a[i,j] + (a[i+1,j] if i + 1 < n else 0)
+        u[p], v[p] = reduce(join, k, (t[p,k], a[p,k]), (0, 0))
+        o[x,y] = t[x,y] + v[x] + 1
+        """,
+        dtypes={"a": "int32"},
+        shapes={"a": "n, m"},
+    )
+    k = xb.add_barrier(k, insn_before="writes:u", synchronization_kind="local")
+    k = xb.parallelize_reduction(xb.compute_at(k, "t", "k"), "k", group_size=3, groups=1)
+    assert xb.check(k, sizes={"n": 4, "m": 3}).ok

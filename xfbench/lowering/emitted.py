@@ -31,7 +31,8 @@ class Hints:
         restrict: The buffers that are declared not to overlap any other. None does.
         local_axes: The axis of work items that each dimension of the launch carries. Those
             of more than one work item keep their order, and so warps stay the same.
-        volatile: The loops of `definitions` that are loaded anew at each use.
+        volatile: The loops of `definitions` that are loaded anew at each use. If there are any,
+            so is a work item's id where the body names it.
         escaping: The loops of `definitions` and the temporaries whose address is stored.
         contraction: Whether a product and a sum may be rounded once.
         early_exit: Whether the compiler may see that a work item which fails a guard does nothing.

@@ -337,7 +337,9 @@ class Printer:
         }
         with self.block("{" if hints.contraction else f"{{ {self.dialect.uncontracted}"):
             start, first_span = len(self.lines), len(self.spans)
+            scalars.volatile_ids = bool(hints.volatile)
             self.nodes(node.body)
+            scalars.volatile_ids = False
             self.insert([f"  {line}" for line in self.declarations(node)], start, first_span)
         if not hints.early_exit:
             self.lines[start - 1] += ' __asm__ volatile("");'

@@ -92,6 +92,7 @@ class Scalars:
         ranges: What is known of the variables in scope, to spare casts and rounding fix-ups.
         used: The variables that the present function has printed.
         packed: The arrays that the present function declares with a vector type.
+        volatile_ids: Whether a work item's id is loaded anew at each use.
         counters: For some arrays, other names for the loops in their subscripts.
         subscripted: The array whose subscript is being printed.
         in_bound: Whether a loop's bound is being printed.
@@ -107,6 +108,7 @@ class Scalars:
     packed: set[str] = field(default_factory=set)
     extrema: Extrema = field(default_factory=Extrema)
     local_axes: tuple[Axis, ...] = LOCAL_AXES
+    volatile_ids: bool = False
     counters: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     subscripted: str = ""
     in_bound: bool = False
@@ -205,6 +207,8 @@ class Scalars:
             axis, dialect = Axis(name), self.helpers.dialect
             template = dialect.group_id if axis.is_group else dialect.local_id
             number = (GROUP_AXES if axis.is_group else self.local_axes).index(axis)
+            if self.volatile_ids and not axis.is_group:
+                template = f"(size_t volatile){{{{{template}}}}}"
             return Text(template.format(number), ATOM, DType.UINT64)
         self.used.add(name)
         own = self.counters.get(self.subscripted, {}).get(name, self.names[name])
