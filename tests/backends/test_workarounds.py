@@ -141,9 +141,14 @@ def test_a_group_whose_first_work_item_is_at_the_bound(domain, n):
         "for i; o[0] += -a[i, 0]*a[i, 1]; end",
         "for i; o[0] += -1*a[i, 0]; end",
         "o[0] = sum(i, -a[i, 0])",
+        "for i; o[(i + 1) % 2] += b[i] + a[0, 0]; end",
+        "for i; o[i] = o[i % 4] + b[i] + a[0, 0]; end",
+        "for i; o[i + 4] = o[i] + b[i] + a[0, 0]; end",
+        "for i; o[i] = b[i]; x[i] = o[i + 4] + a[0, 0]; end",
+        "for i; o[i] = b[i]; o[i + 4] = a[0, 0]; end",
     ],
 )
-def test_a_loop_that_stores_to_one_cell(text):
+def test_a_loop_whose_iterations_share_a_cell(text):
     k = xb.make_kernel("{[i]: 0<=i<n}", text.replace(";", "\n"), shapes={"a": "n, max(n, 5)"})
     k = xb.add_dtypes(k, dict.fromkeys(k.arrays, "int32"))
     assert xb.check(k, sizes={"n": 7}).ok

@@ -6,7 +6,7 @@ from itertools import groupby
 
 from xfbench.backends.base import Pass, with_hints
 from xfbench.backends.opencl.dialect import print_code
-from xfbench.backends.opencl.workarounds import intel, nvidia, pocl
+from xfbench.backends.opencl.workarounds import intel, intel_loops, nvidia, pocl
 from xfbench.lowering.emitted import Code
 
 
@@ -26,7 +26,7 @@ DRIVERS = {
     ),
     "Intel(R) OpenCL": Driver(
         "__INTEL_LLVM_COMPILER",
-        (intel.reload_after_barriers, intel.run_every_item, intel.keep_loops_scalar),
+        (intel.reload_after_barriers, intel.run_every_item, intel_loops.keep_scalar),
     ),
 }
 

@@ -1,25 +1,12 @@
-"""Workarounds for Intel's CPU runtime, release 2026.2."""
+"""Workarounds for how Intel's CPU runtime, release 2026.2, runs the work items of a group."""
 
-from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
 
 from xfbench.ir import traverse
 from xfbench.ir.arrays import Space
 from xfbench.ir.expr import Binary, Call, Cast, Const, Expr, Unary
 from xfbench.ir.kernel import Kernel
-from xfbench.ir.traverse import accesses, free_variables
-from xfbench.lowering.emitted import (
-    Assign,
-    For,
-    Function,
-    If,
-    Node,
-    expressions_of,
-    has_barrier,
-    map_bodies,
-    walk,
-)
+from xfbench.lowering.emitted import Assign, Function, If, has_barrier, walk
 
 
 def _inexact_parts(function: Function) -> Iterator[Expr]:
@@ -80,52 +67,3 @@ def run_every_item(kernel: Kernel, function: Function) -> Function:
     effect ahead of the guard keeps it in the body.
     """
     return function.hinted(early_exit=not function.local_loops())
-
-
-def _subtracts(value: Expr) -> bool:
-    """Whether one of the terms of this sum is negated."""
-    match value:
-        case Cast(_, operand):
-            return _subtracts(operand)
-        case Binary("+", left, right):
-            return _subtracts(left) or _subtracts(right)
-        case Binary("*", left, right):
-            return any(isinstance(part, Unary) or _number(part) == -1 for part in (left, right))
-    return isinstance(value, Unary | Binary) and value.op == "-"
-
-
-def _source(node: Node) -> object:
-    """What the copies of a node have in common."""
-    return node.statement if isinstance(node, Assign) else expressions_of(node)
-
-
-def keep_loops_scalar(kernel: Kernel, function: Function) -> Function:
-    """Its loop vectorizer goes wrong on two kinds of store to one cell.
-
-    Of a value that is read after the loop it may keep another iteration's, and it may add the
-    terms that an integer sum subtracts.
-    """
-    readers = defaultdict(set)
-    for node in walk(function.body):
-        for read in (read for part in expressions_of(node) for read in accesses(part)):
-            readers[read.name].add(_source(node))
-
-    def is_at_risk(loop: For) -> bool:
-        inside = list(walk(loop.body))
-        own = set(map(_source, inside))
-
-        def goes_wrong(store: Assign) -> bool:
-            cell = store.target
-            if cell in accesses(store.value):
-                return cell.dtype.is_integer and _subtracts(store.value)
-            return cell.name not in function.temporaries or not readers[cell.name] <= own
-
-        stores = (node for node in inside if isinstance(node, Assign) and not node.atomic)
-        return any(loop.loop not in free_variables(s.target) and goes_wrong(s) for s in stores)
-
-    def visit(node: Node) -> Node:
-        if isinstance(node, For) and node.mode == "plain":
-            node = replace(node, scalar=is_at_risk(node))
-        return map_bodies(node, lambda body: map(visit, body))
-
-    return replace(function, body=tuple(map(visit, function.body)))
