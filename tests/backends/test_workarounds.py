@@ -146,6 +146,8 @@ def test_a_group_whose_first_work_item_is_at_the_bound(domain, n):
         "for i; o[i + 4] = o[i] + b[i] + a[0, 0]; end",
         "for i; o[i] = b[i]; x[i] = o[i + 4] + a[0, 0]; end",
         "for i; o[i] = b[i]; o[i + 4] = a[0, 0]; end",
+        "for i; o[i % 4] = a[0, 0]; o[i] = b[i]; end",
+        "for j in range(4); for i; x[2*i + 1] -= o[i] + a[j, 0]; o[i + j] += o[i]; end; end",
     ],
 )
 def test_a_loop_whose_iterations_share_a_cell(text):
@@ -169,3 +171,18 @@ def test_a_first_work_item_that_acts_alone_on_both_sides_of_a_barrier():
     k = xb.add_barrier(k, insn_before="writes:u", synchronization_kind="local")
     k = xb.parallelize_reduction(xb.compute_at(k, "t", "k"), "k", group_size=3, groups=1)
     assert xb.check(k, sizes={"n": 4, "m": 3}).ok
+
+
+@pytest.mark.parametrize("term", ["-= a[i]", "+= -a[i]", "+= -1*a[i]", "-= a[i]*b[i]"])
+def test_a_sum_of_floats_that_subtracts(term):
+    k = xb.make_kernel("{[i]: 0<=i<n}", f"for i\n o[0] {term}\nend")
+    assert xb.check(xb.add_dtypes(k, dict.fromkeys(k.arrays, "float32")), sizes={"n": 37}).ok
+
+
+@pytest.mark.parametrize("backend", ["c", "opencl"])
+@pytest.mark.parametrize("value", ["a[2*i + 1]", "a[i + 8] + a[i]"])
+def test_two_loops_that_store_to_one_element(backend, value):
+    text = f"for j, i\n o[i + j] = {value}\nend"
+    k = xb.make_kernel("{[j,i]: 0<=j<m and 0<=i<n}", text, dtypes={"o,a": "int64"})
+    for m, n in ((5, 7), (37, 5)):
+        assert xb.check(k, sizes={"m": m, "n": n}, backend=backend).ok

@@ -124,8 +124,9 @@ class For:
     """`loop` runs from `lower` to `upper` inclusive. A bound may read memory.
 
     A "vector" loop holds one `Assign`, and reads for all lanes before it writes for any. A loop
-    of `Function` is a "host" loop. There are two hints: in the subscripts of the arrays `opaque_in`
-    the counter is a copy that the compiler cannot trace, and it may not vectorize a `scalar` loop.
+    of `Function` is a "host" loop. There are three hints. In the subscripts of the arrays
+    `opaque_in` the counter is a copy that the compiler cannot trace. It may not vectorize a
+    `scalar` loop, and it sees a side effect in each iteration of one that is `in_order`.
     """
 
     loop: str
@@ -137,6 +138,7 @@ class For:
     opaque_in: frozenset[str] = field(default=frozenset(), compare=False)
     match: Match | None = None
     scalar: bool = field(default=False, compare=False)
+    in_order: bool = field(default=False, compare=False)
 
     def values(self) -> range:
         """The values of an unrolled or vector loop, whose bounds are constants."""

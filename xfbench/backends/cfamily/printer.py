@@ -40,6 +40,8 @@ from xfbench.lowering.memory import c_dimensions, local_alignments, packable, ve
 from xfbench.lowering.program import Barrier, Commit, Program, Wait
 from xfbench.lowering.ranges import size_factors, size_ranges
 
+_SIDE_EFFECT = '__asm__ volatile("");'
+
 
 class Printer:
     """Prints `body`, which is the emitted tree of `program`.
@@ -246,6 +248,8 @@ class Printer:
         opening = f"for ({self.index} {name} = {head}) {{"
         if node.scalar:
             opening = f'_Pragma("clang loop vectorize(disable)") {opening}'
+        if node.in_order:
+            opening += f" {_SIDE_EFFECT}"
         outer, copy = self.scalars.counters, f"xb_opaque_{name}"
         if node.opaque_in:
             register = "r" if self.scalars.index == "int32" else "l"
@@ -342,7 +346,7 @@ class Printer:
             scalars.volatile_ids = False
             self.insert([f"  {line}" for line in self.declarations(node)], start, first_span)
         if not hints.early_exit:
-            self.lines[start - 1] += ' __asm__ volatile("");'
+            self.lines[start - 1] += f" {_SIDE_EFFECT}"
         if scalars.extrema.needs_zero:
             self.lines[start - 1] += f" int const xb_zero = {self.dialect.opaque_zero};"
 

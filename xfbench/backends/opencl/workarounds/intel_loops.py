@@ -2,67 +2,47 @@
 
 They are loops in which several iterations reach one cell:
 
-- It ignores a dependence at a fixed distance, as in `x[i + 4] = x[i]`, and through `s[i % 4]`.
+- It ignores a dependence at a fixed distance, as in `x[i + 4] = x[i]`, and through a subscript
+  that is not linear, such as `s[i % 4]` or `x[m*i]`.
 - Of a value that is read after the loop, it may keep that of another iteration than the last.
-- It may add the terms that an integer sum subtracts.
+- It may add the terms that a sum subtracts.
 
 It unrolls and interchanges first, so outer loops are at risk too.
 """
 
-import math
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 
-from xfbench.ir import traverse
-from xfbench.ir.affine import Interval, Linear, interval, linear
+from xfbench.backends.cfamily.recurrences import inner_ranges, recurs
+from xfbench.ir.affine import linear
 from xfbench.ir.expr import Access, Binary, Cast, Const, Expr, Unary, Var
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.traverse import accesses, free_variables
 from xfbench.lowering.emitted import Assign, For, Function, Node, expressions_of, map_bodies, walk
 
 
-def _subtracts(value: Expr) -> bool:
-    """Whether one of the terms of this sum is negated."""
+def _subtracts(value: Expr, fuses: bool) -> bool:
+    """Whether a term of this sum is negated. A product that it `fuses` with the sum is safe."""
     match value:
         case Cast(_, operand):
-            return _subtracts(operand)
+            return _subtracts(operand, fuses)
+        case Binary("-", left, Binary("*")) if fuses:
+            return _subtracts(left, fuses)
+        case Binary("+", left, Binary("-")) if fuses:
+            return _subtracts(left, fuses)
+        case Binary("*", left, right) if fuses:
+            return any(isinstance(part, Const) and part.value == -1 for part in (left, right))
         case Binary("+" | "*", left, right):
-            return _subtracts(left) or _subtracts(right)
+            return _subtracts(left, fuses) or _subtracts(right, fuses)
         case Const(number):
             return number == -1
     return isinstance(value, Unary | Binary) and value.op == "-"
 
 
-def _wraps(access: Access, loop: For) -> bool:
-    """Whether a subscript takes a remainder of the loop."""
-    parts = (part for part in traverse.walk(access) if isinstance(part, Binary))
-    return any(part.op in ("%", "&") and loop.loop in free_variables(part) for part in parts)
-
-
-def _recurs(cell: Access, other: Access, loop: For, inner: Mapping[str, Interval]) -> bool:
-    """Whether the two may be one element in iterations that are a fixed distance apart."""
-
-    def parted(index: Expr) -> tuple[Linear, Interval]:
-        """What stays the same in the inner loops, and the range of the rest."""
-        form = linear(index)
-        fixed = {a: c for a, c in form.terms.items() if inner.keys().isdisjoint(free_variables(a))}
-        return Linear(fixed), interval(form.plus(Linear(fixed), -1).expr(), inner)
-
-    moves = False
-    for (ours, (low, high)), (theirs, span) in zip(
-        map(parted, cell.indices), map(parted, other.indices), strict=True
-    ):
-        low, high = low - span[1], high - span[0]
-        stride = abs(ours.terms.get(Var(loop.loop), 0)) * loop.step
-        if ours != theirs or not (stride or low <= 0 <= high):
-            return False
-        if stride and math.isfinite(high - low):
-            distances = range(math.ceil(low / stride), math.floor(high / stride) + 1)
-            if not any(distances):
-                return False
-        moves |= bool(stride)
-    return moves
+def _is_linear(access: Access, loop: For) -> bool:
+    atoms = (atom for index in access.indices for atom in linear(index).terms)
+    return all(isinstance(atom, Var) or loop.loop not in free_variables(atom) for atom in atoms)
 
 
 def _source(node: Node) -> object:
@@ -79,23 +59,20 @@ def _is_at_risk(loop: For, function: Function, readers: Mapping[str, set[object]
     inside = list(walk(loop.body))
     stores = [node for node in inside if isinstance(node, Assign) and not node.atomic]
     own = set(map(_source, inside))
-    inner: dict[str, Interval] = {}
-    for node in (node for node in inside if isinstance(node, For)):
-        low, high = inner.get(node.loop, (math.inf, -math.inf))
-        ends = interval(node.lower, inner)[0], interval(node.upper, inner)[1]
-        inner[node.loop] = min(low, ends[0]), max(high, ends[1])
+    inner = inner_ranges(loop)
     touched: dict[str, set[Access]] = defaultdict(set)
     for access in (*(s.target for s in stores), *(r for node in inside for r in _reads(node))):
         touched[access.name].add(access)
 
     def goes_wrong(store: Assign) -> bool:
         cell, read_by = store.target, readers.get(store.target.name, set())
-        if own & read_by and any(_wraps(access, loop) for access in touched[cell.name]):
+        is_shared = own & read_by or len(touched[cell.name]) > 1
+        if is_shared and not all(_is_linear(access, loop) for access in touched[cell.name]):
             return True
         if loop.loop in free_variables(cell):
-            return any(_recurs(cell, other, loop, inner) for other in touched[cell.name])
+            return any(recurs(cell, other, loop, inner) for other in touched[cell.name])
         if cell in accesses(store.value):
-            return cell.dtype.is_integer and _subtracts(store.value)
+            return _subtracts(store.value, cell.dtype.is_inexact and function.hints.contraction)
         return cell.name not in function.temporaries or not read_by <= own
 
     return any(map(goes_wrong, stores))
