@@ -1,11 +1,12 @@
 """A workaround for GCC 12."""
 
-import math
 from dataclasses import replace
 
 from xfbench.backends.cfamily.recurrences import inner_ranges, recurs
+from xfbench.ir.affine import interval
 from xfbench.ir.kernel import Kernel
-from xfbench.lowering.emitted import Assign, For, Function, Items, Node, map_bodies, walk
+from xfbench.ir.traverse import free_variables
+from xfbench.lowering.emitted import Assign, For, Function, If, Items, Node, map_bodies, walk
 
 
 def keep_stores_in_order(kernel: Kernel, function: Function) -> Function:
@@ -13,11 +14,17 @@ def keep_stores_in_order(kernel: Kernel, function: Function) -> Function:
 
     So it interchanges such loops, or vectorizes the outer one. A side effect there prevents both.
     """
+    axes = {str(axis): (0, interval(count, {})[1] - 1) for axis, count in function.grid.items()}
+    items = {name: interval(function.definitions[name], axes) for name in function.item_loops()}
 
     def is_at_risk(loop: For) -> bool:
         inner, inside = inner_ranges(loop), list(walk(loop.body))
+        # It does neither across a branch between full tiles and others.
+        tests = (node.condition for node in loop.body if isinstance(node, If) and node.otherwise)
+        if any(loop.loop in free_variables(test) for test in tests):
+            return False
         if any(isinstance(node, Items) for node in inside):
-            inner |= dict.fromkeys(function.item_loops(), (-math.inf, math.inf))
+            inner |= items
         cells = {node.target for node in inside if isinstance(node, Assign)} if inner else ()
         return any(recurs(cell, cell, loop, inner) for cell in cells)
 
