@@ -7,7 +7,7 @@ from collections import Counter
 
 import pytest
 
-from tests.fuzz import steps
+from tests.fuzz import overlaps, steps
 from tests.fuzz.rare import RareWriter
 from tests.fuzz.scripts import grow, kernel_of, script_text, shrunk
 from tests.fuzz.trial import Options, backends, trial
@@ -41,6 +41,12 @@ def test_what_is_proved_matches_on_the_device():
     events = events_of(range(100, 112), Options(device=1, check=1))
     assert events["passed xb.check"] > 3
     assert all(events[f"proved, and matched the oracle on {name}"] > 3 for name in backends())
+
+
+@pytest.mark.device
+@pytest.mark.parametrize("seed", range(24))
+def test_compilers_keep_iterations_that_share_elements_in_order(seed):
+    assert not [report for name in backends() if (report := overlaps.failure(seed, name))]
 
 
 @pytest.mark.device
