@@ -100,7 +100,8 @@ def test_opencl_is_headed_by_its_verdict_and_launch_sizes(tmp_path):
     text = xb.export(k, tmp_path / "mm.cl")[0].read_text("utf-8")
     assert "// Verdict: proved" in text
     assert "local size (8, 4)" in text
-    assert text.endswith(xb.generate_opencl(k))
+    plain = re.sub(r"#if defined.*?#else\n|#endif\n", "", text, flags=re.DOTALL)
+    assert plain.endswith(xb.generate_opencl(k))
     text = xb.export(kernels.refuted(), tmp_path / "bad.cl")[0].read_text("utf-8")
     assert "// Verdict: refuted since step 2" in text
 
