@@ -211,10 +211,19 @@ def test_without_the_extension_the_script_can_be_copied(lab):
     assert lab.page.evaluate("navigator.clipboard.readText()").endswith('xb.reverse(k, "i")\n')
 
 
+def test_a_loop_keeps_the_focus_when_its_nest_is_drawn_anew(lab):
+    lab.open(STENCIL)
+    wb = lab.workbench()
+    lab.idle()
+    button(wb, "loop i").focus()
+    lab.python("wb.kernel = xb.split_iname(wb.kernel, 't', 2)")
+    expect(button(wb, "loop t_inner")).to_be_visible()
+    expect(button(wb, "loop i")).to_be_focused(timeout=3000)
+
+
 def test_keyboard_two_workbenches_reload_and_saved_picture(lab):
     path = lab.open(STENCIL, "other = xb.Workbench(k)\nother")
     lab.workbench(1)  # Until the last cell is drawn, JupyterLab may take the focus there.
-    lab.idle()
     wb, keys = lab.workbench(), lab.page.keyboard
     button(wb, "loop t").press("ArrowDown")
     expect(button(wb, "loop i")).to_be_focused()

@@ -33,9 +33,9 @@ function frame(el, identity) {
 }
 
 /** Focus follows the inspector in and out, and is never lost with an element that goes. */
-function guideFocus(root, before, hadFocus) {
+function guideFocus(root, before, focused) {
   const inspector = root.querySelector(".xf-inspector");
-  if (inspector?.dataset.key !== before.key && hadFocus) {
+  if (inspector?.dataset.key !== before.key && focused) {
     const names = [...root.querySelectorAll("[data-subject]")];
     const back = names.find((name) => name.dataset.subject === before.about);
     const target = inspector?.querySelector("[data-first]") ?? back;
@@ -43,7 +43,11 @@ function guideFocus(root, before, hadFocus) {
     inspector?.scrollIntoView({ block: "nearest" });
     reveal(root.querySelector(".xf-selected"));
   }
-  if (hadFocus && !root.contains(document.activeElement)) {
+  if (focused && !root.contains(document.activeElement)) {
+    const keyed = [...(focused.pane?.querySelectorAll("[data-key]") ?? [])];
+    keyed.find((element) => element.dataset.key === focused.key)?.focus({ preventScroll: true });
+  }
+  if (focused && !root.contains(document.activeElement)) {
     (root.querySelector("[aria-current=step]") ?? root).focus({ preventScroll: true });
   }
 }
@@ -55,7 +59,8 @@ function painter(root, model, plot, source) {
   const currentStep = () => root.querySelector("[aria-current=step]");
   return () => {
     const before = { ...root.querySelector(".xf-inspector")?.dataset };
-    const [step, hadFocus] = [currentStep(), root.contains(document.activeElement)];
+    const [step, active] = [currentStep(), document.activeElement];
+    const focused = root.contains(active) && { key: active.dataset.key, pane: active.closest("[data-pane]") };
     const [steps, followed] = [shown.history, inSight(step)];
     const [nest, drafted] = [shown.nest, root.querySelector("[aria-busy=true]")];
     for (const name of PANES) {
@@ -74,7 +79,7 @@ function painter(root, model, plot, source) {
     root.querySelectorAll("[data-filter]").forEach(filter);
     placeTabStops(root);
     prepareViewports(root);
-    guideFocus(root, before, hadFocus);
+    guideFocus(root, before, focused);
     // Times that come in above the current step must not push it out of sight.
     if (currentStep() !== step || (followed && steps !== shown.history && !inSight(step))) {
       reveal(currentStep()?.parentElement);
