@@ -102,7 +102,8 @@ class Oracle:
             self.widens = True
             self._compile()
         for name in self.scalars:
-            if types.get(name) in WEAK and self._meets_floats(name) and types[name] == "int":
+            met = self._agreed_types(name) if types.get(name) in WEAK else ()
+            if types.get(name) == "int" and any(kind(dtype) != "i" for dtype in met):
                 self.declared[name] = "float"
                 self._compile()
 
@@ -123,8 +124,8 @@ class Oracle:
         found = self.types.items()
         self.declared |= {n: t for n, t in found if t in HALVES and n not in temporaries}
 
-    def _meets_floats(self, name):
-        """A Python number has one type in a kernel, so what it meets must agree on that."""
+    def _agreed_types(self, name):
+        """The types that a Python number meets. It has one in a kernel, so they must agree."""
         parts = [part for source in self.sources for part in source.expressions()]
         parts = [part for part in parts if name in names(part)]
         met = {self.types.get(n, "bool") for part in parts for n in names(part) - {name}} - {"bool"}
@@ -147,7 +148,7 @@ class Oracle:
             agree &= met == {"float32"} or self.types[name] == "int"
         if not agree:
             raise Unspecified("a Python number among data of several types")
-        return any(kind(dtype) != "i" for dtype in met)
+        return met
 
     def run(self, data, sizes, shapes, budget=4000):
         """The values written to each output, by index. `touched` then has all that was read."""
