@@ -331,6 +331,17 @@ def map_bodies(node: Node, change: Callable[[tuple[Node, ...]], Iterable[Node]])
     return node
 
 
+def map_plain_loops(function: Function, change: Callable[[For], For]) -> Function:
+    """`function` with `change` applied to each plain loop, outer ones first."""
+
+    def visit(node: Node) -> Node:
+        if isinstance(node, For) and node.mode == "plain":
+            node = change(node)
+        return map_bodies(node, lambda body: map(visit, body))
+
+    return replace(function, body=tuple(map(visit, function.body)))
+
+
 @dataclass(frozen=True)
 class Code:
     """Text with all that is needed to launch it, audit it and point into it.

@@ -6,7 +6,7 @@ from xfbench.backends.cfamily.recurrences import inner_ranges, recurs
 from xfbench.ir.affine import interval
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.traverse import free_variables
-from xfbench.lowering.emitted import Assign, For, Function, If, Items, Node, map_bodies, walk
+from xfbench.lowering.emitted import Assign, For, Function, If, Items, map_plain_loops, walk
 
 
 def keep_stores_in_order(kernel: Kernel, function: Function) -> Function:
@@ -28,9 +28,4 @@ def keep_stores_in_order(kernel: Kernel, function: Function) -> Function:
         cells = {node.target for node in inside if isinstance(node, Assign)} if inner else ()
         return any(recurs(cell, cell, loop, inner) for cell in cells)
 
-    def visit(node: Node) -> Node:
-        if isinstance(node, For) and node.mode == "plain":
-            node = replace(node, in_order=is_at_risk(node))
-        return map_bodies(node, lambda body: map(visit, body))
-
-    return replace(function, body=tuple(map(visit, function.body)))
+    return map_plain_loops(function, lambda loop: replace(loop, in_order=is_at_risk(loop)))

@@ -19,7 +19,15 @@ from xfbench.ir.affine import linear
 from xfbench.ir.expr import Access, Binary, Cast, Const, Expr, Unary, Var
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.traverse import accesses, free_variables
-from xfbench.lowering.emitted import Assign, For, Function, Node, expressions_of, map_bodies, walk
+from xfbench.lowering.emitted import (
+    Assign,
+    For,
+    Function,
+    Node,
+    expressions_of,
+    map_plain_loops,
+    walk,
+)
 
 
 def _subtracts(value: Expr, fuses: bool) -> bool:
@@ -85,9 +93,6 @@ def keep_scalar(kernel: Kernel, function: Function) -> Function:
         for read in _reads(node):
             readers[read.name].add(_source(node))
 
-    def visit(node: Node) -> Node:
-        if isinstance(node, For) and node.mode == "plain":
-            node = replace(node, scalar=_is_at_risk(node, function, readers))
-        return map_bodies(node, lambda body: map(visit, body))
-
-    return replace(function, body=tuple(map(visit, function.body)))
+    return map_plain_loops(
+        function, lambda loop: replace(loop, scalar=_is_at_risk(loop, function, readers))
+    )

@@ -18,7 +18,7 @@ from xfbench.ir.expr import Call, Var
 from xfbench.ir.kernel import Kernel
 from xfbench.ir.traverse import accesses, free_variables
 from xfbench.ir.types import INDEX, DType
-from xfbench.lowering.emitted import For, Function, Node, expressions_in, map_bodies, walk
+from xfbench.lowering.emitted import For, Function, expressions_in, map_plain_loops, walk
 
 
 def _arrays_at_risk(kernel: Kernel, loop: For) -> Iterator[str]:
@@ -40,12 +40,9 @@ def _arrays_at_risk(kernel: Kernel, loop: For) -> Iterator[str]:
 def hide_counters(kernel: Kernel, function: Function) -> Function:
     """Give the subscripts at risk in each loop an opaque copy of its counter."""
 
-    def visit(node: Node) -> Node:
-        if isinstance(node, For) and node.mode == "plain":
-            node = replace(node, opaque_in=frozenset(_arrays_at_risk(kernel, node)))
-        return map_bodies(node, lambda body: map(visit, body))
-
-    return replace(function, body=tuple(map(visit, function.body)))
+    return map_plain_loops(
+        function, lambda loop: replace(loop, opaque_in=frozenset(_arrays_at_risk(kernel, loop)))
+    )
 
 
 def part_extrema(kernel: Kernel, function: Function) -> Function:
