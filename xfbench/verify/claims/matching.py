@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from xfbench.ir.expr import Access, Reduce
-from xfbench.ir.operators import UPDATES
+from xfbench.ir.operators import COMPARISONS, UPDATES
 from xfbench.poly.relations import Relation, variables
 from xfbench.poly.solver import SolverError
 from xfbench.verify.claims.dataflow import Dataflow, Mixture, Node, Step, gathered, itself
@@ -25,25 +25,27 @@ def guessed_claims(new: Side, old: Side) -> Iterator[dict[str, Claims]]:
     Origins cut a proof into small parts. But two statements that look alike may share their work
     otherwise with their neighbours, so the second guess has only those that recurrences need, and
     takes updates term by term. The third is for one accumulator that holds both a sum and what the
-    reference adds to it.
+    reference adds to it. The fourth takes each step of a recurrence whole, whatever its branches.
     """
-    matching = Matching(flow := Dataflow(), mixes=False)
+    matching = Matching(flow := Dataflow())
     matching.match_outputs(new, old)
     yield (first := {s.statement.id: matching.guesses.claims(s, False) for s in new.scopes})
     if (second := matching.sparing_claims(new)) != first:
         yield second
-    if matching.met_mixture:
-        matching = Matching(flow, mixes=True)
-        matching.match_outputs(new, old)
-        yield matching.sparing_claims(new)
+    others = [Matching(flow, mixes=True)] if matching.met_mixture else []
+    others += [Matching(flow, whole=True)] if matching.met_recurrence else []
+    for other in others:
+        other.match_outputs(new, old)
+        yield other.sparing_claims(new)
 
 
 class Matching:
     """Follows values that should be equal. Where two statements meet, one stands for the other."""
 
-    def __init__(self, flow: Dataflow, mixes: bool) -> None:
+    def __init__(self, flow: Dataflow, mixes: bool = False, whole: bool = False) -> None:
         self.flow, self.guesses = flow, Guesses()
         self.mixes, self.met_mixture = mixes, False
+        self.whole, self.met_recurrence = whole, False
 
     def match_outputs(self, new: Side, old: Side) -> None:
         """Follow what the two programs leave in each argument."""
@@ -59,7 +61,8 @@ class Matching:
         """The claims with only those origins that recurrences need."""
         recurs = self.flow.recurs
         found = {s: self.guesses.claims(s, bool(s.update) or not recurs(s)) for s in new.scopes}
-        return {s.statement.id: replace(own, mixed=self.mixes) for s, own in found.items()}
+        kind = {"mixed": self.mixes, "whole": self.whole}
+        return {s.statement.id: replace(own, **kind) for s, own in found.items()}
 
     def mixture(self, old: Node) -> Mixture | None:
         """A reduction as it stands, or with what is around it if this matching mixes."""
@@ -104,11 +107,38 @@ class Matching:
             recur = self.flow.recurs(new.scope) and self.flow.recurs(old.scope)
             if alike or recur or new.is_copy or updates:
                 self.guesses.add_origin(new.scope, old.scope, pairs)
+            self.met_recurrence |= recur
+            if recur and self.whole:
+                left, right = (list(self._inflow(itself(each))) for each in (new, old))
+                return self.pair_off(left, right, pairs)
             if new.scope.guards and old.scope.guards:
                 self.pair_off(new.guards, old.guards, pairs)
                 cells = [Node(each.scope, each.scope.target) for each in (new, old)]
                 self.match(cells[0], cells[1], pairs)
         return self.match(new.value, old.value, pairs)
+
+    def _inflow(self, step: Step) -> Iterator[Step]:
+        """The reductions in a value, and its reads of what the same iteration has not written."""
+        node, at = step
+        scope = node.scope
+        if node.expr is None:
+            kept = self._just_written(Node(scope, scope.target)) if scope.guards else []
+            parts = [itself(node.value), *node.guards, *kept]
+        elif node.is_read:
+            parts = self._just_written(node)
+        else:
+            is_leaf = isinstance(node.expr, Access | Reduce)
+            parts = [] if is_leaf else list(map(itself, node.children))
+        if not parts:
+            yield step
+        for part, inner in parts:
+            yield from self._inflow((part, at.then(inner)))
+
+    def _just_written(self, read: Node) -> list[Step]:
+        """The writes in the same iteration that a read sees."""
+        scope, same = read.scope, itself(read)[1]
+        cases = self.flow.cases(read) or ()
+        return [(w, at) for w, at in cases if w.scope.dims == scope.dims and (at - same).empty]
 
     def _holds(self, read: Node, old: Node) -> bool:
         """Whether `old` stores a reduction, and `read` is of an accumulator for one like it."""
@@ -139,6 +169,9 @@ class Matching:
 
     def _operations(self, new: Node, old: Node, pairs: Relation) -> None:
         op = old.operator
+        if op in COMPARISONS and new.operator in COMPARISONS:
+            left, right = (list(map(itself, node.children)) for node in (new, old))
+            return self.pair_off(left, right, pairs)
         if op == new.operator and op not in UPDATES.values():
             for ours, theirs in zip(new.children, old.children, strict=False):
                 self.match(ours, theirs, pairs)

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace
-from functools import partial
-from operator import eq
 
 from xfbench.ir.affine import simplify
 from xfbench.ir.expr import (
@@ -20,33 +18,28 @@ from xfbench.ir.expr import (
     Unary,
     Var,
     is_operation,
-    negated,
-    operation,
 )
 from xfbench.ir.operators import LOGICAL
 from xfbench.ir.traverse import accesses, children
 from xfbench.ir.types import BOOL, INDEX, DType
 from xfbench.poly.relations import differing
 from xfbench.verify.core import accumulations, facts, sums
-from xfbench.verify.core.conditions import canonical, negation
+from xfbench.verify.core.conditions import as_negation, canonical, negation
 from xfbench.verify.core.flow import Flows
 from xfbench.verify.core.model import Scope, Side, Use, claimed
 from xfbench.verify.core.notes import Note
-from xfbench.verify.core.operands import Operands
+from xfbench.verify.core.operands import Operands, chain_operator
 from xfbench.verify.core.precision import regroups, same_arithmetic
 from xfbench.verify.core.reading import Reader
 from xfbench.verify.core.safety import Unwritten
-from xfbench.verify.core.values import Frame, Initial, Mismatch, Need, Value, Written
+from xfbench.verify.core.values import DETOURS, Frame, Initial, Mismatch, Need, Value, Written
 
-#: How deep two different instances are compared by what they compute.
-DETOURS = 2
 #: How many conditional writes in a row are looked past with all that is known.
 ALTERNATIVES = 8
 #: With so many conditions known, no further one is split into its outcomes.
 CASES = 4
-#: What gives the same with its two operands exchanged. Sums and products are left to `Operands`.
-_MIRRORED = {"<": ">", ">": "<", "<=": ">=", ">=": "<="}
-_MIRRORED |= {op: op for op in ("==", "!=", "&", "|", "^", "min", "max")}
+#: What gives the same with its two operands exchanged. Chains are left to `Operands`.
+_MIRRORED = {"<": ">", ">": "<", "<=": ">=", ">=": "<=", "==": "==", "!=": "!="}
 
 
 class Comparison:
@@ -60,10 +53,19 @@ class Comparison:
     """
 
     def __init__(self, new: Side, old: Side, flows: Flows, loose: Collection[str]) -> None:
-        self.reader = Reader(new, old, flows, loose, partial(facts.entails, self))
+        self.reader = Reader(new, old, flows, loose, self._entails)
         self.log: list[Need | Note] = []
         self.reassociated = False
         self._failures: dict[tuple[Value, Value, Frame], Mismatch] = {}
+        self._entailed: dict[tuple[Frame, Value], tuple[bool, list[Need | Note]]] = {}
+
+    def _entails(self, frame: Frame, claim: Value) -> bool:
+        """Nested branches ask the same again and again, so the answer is kept with its log."""
+        key, mark = (replace(frame, trail=()), claim), len(self.log)
+        if key not in self._entailed:
+            self._entailed[key] = facts.entails(self, frame, claim), self.log[mark:]
+        follows, self.log[mark:] = self._entailed[key]
+        return follows
 
     def attempt(self, mismatches: Iterator[Mismatch]) -> Mismatch | None:
         """The first mismatch. If there is one, the attempt leaves nothing in the log."""
@@ -188,7 +190,7 @@ class Comparison:
 
     def _old_values(self, new: Value, old: Value, frame: Frame) -> Iterator[Mismatch]:
         """Where a conditional write may not have happened, compare what was there before."""
-        if not old.scope.guards or facts.entails(self, frame, old.guard):
+        if not old.scope.guards or new.scope.claims.whole or facts.entails(self, frame, old.guard):
             return
         inline = old.scope not in frame.trail and len(frame.trail) < ALTERNATIVES
         if inline and _has_alternative(old.scope):
@@ -249,7 +251,7 @@ class Comparison:
         yield from self.equal(reads[0], reads[1], replace(frame, where=inside, on_data=True), want)
 
     def _operations(self, new: Value, old: Value, frame: Frame, want: DType) -> Iterator[Mismatch]:
-        """Operand by operand, or else for a sum or product in any order."""
+        """Operand by operand, or else for a chain of one operator in any order."""
         if new.dtype is old.dtype is INDEX:
             # Steps collect the like terms of an index, and may do so on one side alone.
             ours, theirs = (value.part(simplify(value.expr)) for value in (new, old))
@@ -262,12 +264,11 @@ class Comparison:
             if failure and self.attempt(self._by_outcome(new, old, frame, want)):
                 yield failure
             return
-        is_chain = is_operation(old.expr, "+", "-", "*") and isinstance(old.expr, Binary)
-        is_chain = is_chain and not old.scope.is_affine(old.expr)
-        if not (is_chain and same_arithmetic(new.dtype, old.dtype)):
+        op = chain_operator(old)
+        if not (op and same_arithmetic(new.dtype, old.dtype)):
             yield from self._same_operation(new, old, frame, want)
             return
-        operands = Operands(self, "*" if is_operation(old.expr, "*") else "+", old.dtype)
+        operands = Operands(self, op, old.dtype)
         # Both attempts compare the operands, which would take time exponential in the depth.
         key = new, old, frame
         if key not in self._failures:
@@ -289,10 +290,12 @@ class Comparison:
         self, new: Value, old: Value, frame: Frame, want: DType
     ) -> Iterator[Mismatch]:
         if is_operation(new.expr, "not") != is_operation(old.expr, "not"):
-            new, old = (value.part(_as_negation(value.expr)) for value in (new, old))
-        turned = _turned(new.expr, old.expr)
-        if turned and not self.attempt(self._same_operation(new.part(turned), old, frame, want)):
-            return
+            new, old = (value.part(as_negation(value.expr)) for value in (new, old))
+        turned = _turned(new.expr)
+        if not turned or self.attempt(self._in_order(new.part(turned), old, frame, want)):
+            yield from self._in_order(new, old, frame, want)
+
+    def _in_order(self, new: Value, old: Value, frame: Frame, want: DType) -> Iterator[Mismatch]:
         if _head(new.expr) != _head(old.expr) or _head(old.expr) is None:
             yield Mismatch("form", frame, new, old)
             return
@@ -351,21 +354,11 @@ def _head(expr: Expr) -> object:
     return None
 
 
-def _as_negation(test: Expr) -> Expr:
-    return Unary("not", negated(test)) if is_operation(test, "==", "!=") else test
-
-
-def _turned(new: Expr, old: Expr) -> Expr | None:
-    """`new` with its operands exchanged, if it then looks more like `old`."""
-    op = operation(old)
-    if op is None or _MIRRORED.get(op, "") != operation(new):
-        return None
-    ours, theirs = ([getattr(x, "name", type(x)) for x in children(e)] for e in (new, old))
-    straight, crossed = (sum(map(eq, order, theirs)) for order in (ours, ours[::-1]))
-    if operation(new) == op and straight >= crossed:
-        return None
-    left, right = children(new)
-    return Call(op, (right, left)) if isinstance(new, Call) else Binary(op, right, left)
+def _turned(test: Expr) -> Expr | None:
+    """A comparison with its operands exchanged. None for anything else."""
+    if isinstance(test, Binary) and test.op in _MIRRORED:
+        return Binary(_MIRRORED[test.op], test.right, test.left)
+    return None
 
 
 def _number(constant: Const, dtype: DType) -> str:

@@ -25,6 +25,7 @@ from xfbench.ir.types import BOOL
 
 #: A size that stands for the largest loop bound in the data, whatever that is.
 BOUND = "#bound"
+_OPPOSITES = {"==": "!=", "!=": "==", "<": ">=", ">=": "<", ">": "<=", "<=": ">"}
 
 
 def split(conditions: Iterable[Expr], names: Container[str]) -> tuple[list[Expr], list[Expr]]:
@@ -41,6 +42,15 @@ def negation(condition: Expr) -> Expr:
     """`not condition`."""
     is_negated = isinstance(condition, Unary) and condition.op == "not"
     return children(condition)[0] if is_negated else Unary("not", condition)
+
+
+def as_negation(test: Expr) -> Expr:
+    """A comparison as `not` its opposite. An ordering of floats has none, because of NaN."""
+    if not (isinstance(test, Binary) and test.op in _OPPOSITES):
+        return test
+    is_ordered = test.left.dtype.is_integer and test.right.dtype.is_integer
+    opposite = Binary(_OPPOSITES[test.op], test.left, test.right)
+    return Unary("not", opposite) if is_ordered or test.op in ("==", "!=") else test
 
 
 def plain_test(test: Expr) -> Expr:

@@ -14,6 +14,7 @@ from xfbench.verify.core.flow import Flows
 from xfbench.verify.core.lattices import covering
 from xfbench.verify.core.model import Scope, Side, claimed
 from xfbench.verify.core.notes import REASSOCIATED, Gap, Note
+from xfbench.verify.core.reading import stored
 from xfbench.verify.core.safety import Unwritten
 from xfbench.verify.core.sides import final_read
 from xfbench.verify.core.values import Frame, Mismatch, Need, Value, Written
@@ -119,6 +120,10 @@ class Induction:
         comparison, dtype = self.comparison, old.scope.dtype
         if part == "old":
             yield from comparison.kept(new, old, frame)
+            return
+        if part == "value" and new.scope.claims.whole:
+            new, old = (value.part(stored(value.scope)) for value in (new, old))
+            yield from comparison.equal(new, old, frame, dtype)
             return
         guards = [[value.part(guard) for guard in value.scope.guards] for value in (new, old)]
         yield from equal_guards(comparison, guards[0], guards[1], frame)

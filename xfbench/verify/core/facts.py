@@ -7,14 +7,15 @@ from dataclasses import replace
 from itertools import product
 from typing import TYPE_CHECKING
 
-from xfbench.ir.expr import ZERO, Access, Binary, Expr, Unary, is_operation, negated
+from xfbench.ir.expr import ZERO, Access, Binary, Expr, Select, Unary, is_operation
 from xfbench.ir.operators import LOGICAL
-from xfbench.ir.traverse import accesses, map_children, reductions
+from xfbench.ir.traverse import accesses, children, map_children, reductions
 from xfbench.ir.types import BOOL, DType
 from xfbench.poly.relations import differing
-from xfbench.verify.core.conditions import plain_test
-from xfbench.verify.core.reading import sources
-from xfbench.verify.core.values import Frame, Initial, Mismatch, Value, Written
+from xfbench.verify.core.conditions import as_negation, plain_test
+from xfbench.verify.core.model import Scope
+from xfbench.verify.core.reading import sources, stored
+from xfbench.verify.core.values import DETOURS, Frame, Initial, Mismatch, Value, Written
 
 if TYPE_CHECKING:
     from xfbench.verify.core.compare import Comparison
@@ -31,19 +32,29 @@ def entails(comparison: Comparison, frame: Frame, claim: Value) -> bool:
         return frame.where.empty
     atoms: list[Value] = []
 
-    def formula(value: Value) -> Formula:
-        value = _unstaged(comparison, value.part(plain_test(value.expr)), frame)
+    def formula(test: Value, outer: Sequence[Scope] = ()) -> Formula:
+        test = test.part(plain_test(test.expr))
+        value = _unstaged(comparison, test, frame, outer)
+        if value is not test and isinstance(value.expr, Select):
+            # The test of an inner `if`, or of an `elif`. Where it was not made, it is anything.
+            guard = formula(value.guard, (*outer, value.scope))
+            made = formula(value.part(value.scope.value))
+            other = atom(test)
+            return lambda truths: made(truths) if guard(truths) else other(truths)
         value = value.part(expr := plain_test(value.expr))
-        if is_operation(expr, "!="):
-            expr = Unary("not", negated(expr))
+        if is_operation(expr, "!=", "<=", ">="):
+            expr = as_negation(expr)
         if isinstance(expr, Unary) and expr.op == "not":
-            inner = formula(value.part(expr.operand))
+            inner = formula(value.part(expr.operand), outer)
             return lambda truths: not inner(truths)
         if isinstance(expr, Binary) and expr.op in LOGICAL:
-            parts = formula(value.part(expr.left)), formula(value.part(expr.right))
+            parts = [formula(value.part(part), outer) for part in children(expr)]
             join = all if expr.op == "and" else any
             return lambda truths: join(part(truths) for part in parts)
-        alike = (n for n, atom in enumerate(atoms) if _alike(comparison, value, atom, frame))
+        return atom(value)
+
+    def atom(value: Value) -> Formula:
+        alike = (n for n, other in enumerate(atoms) if _alike(comparison, value, other, frame))
         number = next(alike, len(atoms))
         atoms[number:] = atoms[number:] or [value]
         return lambda truths: truths[number]
@@ -54,17 +65,21 @@ def entails(comparison: Comparison, frame: Frame, claim: Value) -> bool:
     return len(atoms) <= ATOMS and all(wanted(r) for r in rows if all(fact(r) for fact in known))
 
 
-def _unstaged(comparison: Comparison, test: Value, frame: Frame) -> Value:
-    """For a read of a truth value that one helper has stored, the test that it made."""
+def _unstaged(comparison: Comparison, test: Value, frame: Frame, outer: Sequence[Scope]) -> Value:
+    """For a read of a truth value that one helper has stored, what it stored.
+
+    The guards of the helpers `outer` have led here.
+    """
     value, inner = test, frame
     while isinstance(value.expr, Access | Written) and value.dtype is BOOL:
         cases = comparison.reader.unfold(value, inner) or ()
         if len(cases) != 1 or cases[0][0].where is not frame.where:
             return test
         ((inner, value),) = cases
+    made = value.scope.value if value.expr == stored(value.scope) else value.expr
     # A test that is stored in a loop may read its own earlier outcome.
-    is_plain = all(read.dtype is not BOOL for read in accesses(value.expr))
-    return value if is_plain and isinstance(value.expr, Binary | Unary) else test
+    is_plain = value.scope not in outer and all(read.dtype is not BOOL for read in accesses(made))
+    return value if is_plain and isinstance(made, Binary | Unary) else test
 
 
 def _alike(comparison: Comparison, first: Value, second: Value, frame: Frame) -> bool:
@@ -72,7 +87,9 @@ def _alike(comparison: Comparison, first: Value, second: Value, frame: Frame) ->
         return _unchanged(comparison, first, second, frame)
     new, old = (first, second) if first.scope.side is comparison.reader.new else (second, first)
     # Comparing them may ask for facts again; those of the original alone never compare anything.
-    frame = replace(frame, facts=tuple(f for f in frame.facts if f.scope.side is old.scope.side))
+    facts = tuple(fact for fact in frame.facts if fact.scope.side is old.scope.side)
+    # Most pairs of tests differ, and detours through a recurrence take long to find that out.
+    frame = replace(frame, facts=facts, detours=DETOURS)
     return comparison.attempt(comparison.equal(new, old, frame, BOOL)) is None
 
 

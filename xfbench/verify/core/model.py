@@ -41,12 +41,14 @@ class Claims:
 
     `terms` labels parts of its value that enter a reduction other than as an update's whole term.
     `mixed` says that a sum's terms may have been joined with what the original adds to the sum.
+    `whole` says that it leaves in its cell what its origin does, though under other guards.
     """
 
     origin: Origin | None = None
     labels: Labels = ()
     terms: Mapping[Expr, Labels] = field(default_factory=dict)
     mixed: bool = False
+    whole: bool = False
 
 
 @dataclass(frozen=True)
@@ -171,9 +173,14 @@ class Scope:
         return [(self.time.stamp(Counter()), None)]
 
     @property
+    def claims(self) -> Claims:
+        """What has been guessed of the statement."""
+        return self.side.claims.get(self.statement.id, Claims())
+
+    @property
     def terms(self) -> Mapping[Expr, Labels]:
         """The parts of the value that claim to be terms of a reduction."""
-        return self.side.claims.get(self.statement.id, Claims()).terms
+        return self.claims.terms
 
     @cached_property
     def uses(self) -> tuple[Use, ...]:

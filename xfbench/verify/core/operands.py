@@ -1,4 +1,4 @@
-"""Matching two products, or two sums, up to the order of their operands.
+"""Matching two chains of one operator, such as two sums, up to the order of their operands.
 
 With factors that move into and out of reductions, this is the algebra of hoisting.
 """
@@ -12,11 +12,12 @@ from dataclasses import dataclass, field, replace
 from itertools import chain, islice, product
 from typing import TYPE_CHECKING
 
-from xfbench.ir.expr import Binary, Const, Expr, Reduce
+from xfbench.ir.expr import Binary, Call, Const, Expr, Reduce, operation
+from xfbench.ir.traverse import children
 from xfbench.ir.types import DType
 from xfbench.verify.core.facts import take_match, telling
 from xfbench.verify.core.notes import REASSOCIATED
-from xfbench.verify.core.precision import accumulates, enters, regroups
+from xfbench.verify.core.precision import accumulates, enters, regroups, same_arithmetic
 from xfbench.verify.core.terms import factors_of
 from xfbench.verify.core.values import Frame, Mismatch, Value
 
@@ -25,11 +26,21 @@ if TYPE_CHECKING:
 
 #: How many ways of sharing factors among several reductions are tried.
 SHARINGS = 256
+#: The operators whose result, within one type, depends on no order or grouping.
+_EXACT = ("min", "max", "&", "|", "^")
+
+
+def chain_operator(value: Value) -> str | None:
+    """The operator at the top of `value`, if its operands may come in any order."""
+    if not isinstance(value.expr, Binary | Call) or value.scope.is_affine(value.expr):
+        return None
+    op = operation(value.expr)
+    return "+" if op == "-" else op if op in ("+", "*", *_EXACT) else None
 
 
 @dataclass(frozen=True)
 class Operands:
-    """Compares chains of the operator `op`, "*" or "+", that are formed in the type `dtype`.
+    """Compares chains of the operator `op` that are formed in the type `dtype`.
 
     `theirs` collects the types in which the original forms parts of its chain, and `ours` those of
     the present kernel.
@@ -43,7 +54,8 @@ class Operands:
 
     def equal(self, new: list[Value], old: list[Value], frame: Frame) -> Iterator[Mismatch]:
         """Compare the values `new`, joined by the operator, with the values `old`."""
-        self.comparison.log.append(REASSOCIATED)
+        if self.op not in _EXACT:
+            self.comparison.log.append(REASSOCIATED)
         for outer, theirs in self.of(old, frame):
             for inner, ours in self.of(new, outer):
                 failure = self.comparison.attempt(self._match(ours, theirs, inner))
@@ -59,6 +71,9 @@ class Operands:
     def parts(self, value: Value) -> list[Expr]:
         """The direct operands of `value`, if it belongs to the chain."""
         expr = value.expr
+        if self.op in _EXACT:
+            is_link = same_arithmetic(value.dtype, self.dtype) and chain_operator(value) == self.op
+            return list(children(expr)) if is_link else []
         if not regroups(value.dtype, self.dtype):
             return []
         if self.op == "*":

@@ -13,6 +13,9 @@ from xfbench.verify.core.conditions import may_be, negation, plain_test
 from xfbench.verify.core.model import Scope
 from xfbench.verify.core.notes import Gap
 
+#: How deep two different instances are compared by what they compute.
+DETOURS = 2
+
 
 @dataclass(frozen=True, slots=True)
 class Written(Expr):
@@ -147,7 +150,8 @@ class Need:
     """A hypothesis that was used: that instances of `new` match those of `old` that they claim.
 
     `part` is what matches: the guards and the "value"; the "old" value, which stays where the
-    guards fail; or the guards and the "term" of an update. The instances are `at(where)`.
+    guards fail; or the guards and the "term" of an update. Under a `whole` claim, the "value" is
+    what the cell holds whether or not the guards do. The instances are `at(where)`.
     """
 
     part: Literal["value", "old", "term"]
