@@ -56,3 +56,15 @@ def test_an_unused_access_may_not_stray(text, array):
 def test_the_same_gathers_are_proved(mine, reference):
     mine, reference = (xb.make_kernel(LINE, text, shapes={"x": "m"}) for text in (mine, reference))
     assert xb.prove(mine, against=reference).status == "proved"
+
+
+@pytest.mark.parametrize(
+    ("unused", "status"), [("b[i] > 0", "proved"), ("b[i] > 5", "proved"), ("b[i] <= 0", "refuted")]
+)
+def test_an_index_that_a_test_keeps_in_range_needs_no_other_test(unused, status):
+    options = {"dtypes": {"a,b": "int32"}, "shapes": {"a": "n"}}
+    text = "o[i] = a[i + 1] if b[i] > 0 else a[i]"
+    mine = xb.make_kernel(LINE, f"{text}\nif {unused}\n<> z = a[i + 1]\nend", **options)
+    verdict = xb.prove(mine, against=xb.make_kernel(LINE, text, **options))
+    assert verdict.status == status
+    assert all("on random data" in found.message for found in verdict.findings)

@@ -85,3 +85,20 @@ def test_a_maximum_is_not_regrouped_across_a_conversion(part, whole):
 @pytest.mark.parametrize("seed", range(12))
 def test_random_spellings(seed):
     assert tables.outcome(seed) == (("equal", "proved"), ("different", "refuted"))[seed % 2]
+
+
+@pytest.mark.parametrize(
+    ("reference", "mine"),
+    [
+        ("max(b[i], max(j, a[i,j]))", "max(t, b[i])"),
+        ("max(a[i,0] + b[i], max(3, i))", "max(max(p, 3), a[i,0] + b[i])"),
+    ],
+)
+def test_an_exchanged_operand_may_be_a_chain_on_one_side_alone(reference, mine):
+    start = "<int64> p = i\n<> t = max(max(a[i,0], a[i,1]), a[i,2])"
+    theirs, ours = (
+        xb.make_kernel("{[i,j]: 0<=i<n and 0<=j<3}", f"{start}\ny[i] = {value}")
+        for value in (reference, mine)
+    )
+    ours = xb.add_dtypes(ours, {"a,b": "int64"})
+    assert xb.prove(ours, against=theirs).status == "proved"

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from xfbench.ir.expr import Access, Reduce
-from xfbench.ir.operators import COMPARISONS, UPDATES
+from xfbench.ir.operators import UPDATES
 from xfbench.poly.relations import Relation, variables
 from xfbench.poly.solver import SolverError
 from xfbench.verify.claims.dataflow import Dataflow, Mixture, Node, Step, gathered, itself
@@ -61,8 +62,8 @@ class Matching:
         """The claims with only those origins that recurrences need."""
         recurs = self.flow.recurs
         found = {s: self.guesses.claims(s, bool(s.update) or not recurs(s)) for s in new.scopes}
-        kind = {"mixed": self.mixes, "whole": self.whole}
-        return {s.statement.id: replace(own, **kind) for s, own in found.items()}
+        marked = partial(replace, mixed=self.mixes, whole=self.whole)
+        return {s.statement.id: marked(own) for s, own in found.items()}
 
     def mixture(self, old: Node) -> Mixture | None:
         """A reduction as it stands, or with what is around it if this matching mixes."""
@@ -169,9 +170,6 @@ class Matching:
 
     def _operations(self, new: Node, old: Node, pairs: Relation) -> None:
         op = old.operator
-        if op in COMPARISONS and new.operator in COMPARISONS:
-            left, right = (list(map(itself, node.children)) for node in (new, old))
-            return self.pair_off(left, right, pairs)
         if op == new.operator and op not in UPDATES.values():
             for ours, theirs in zip(new.children, old.children, strict=False):
                 self.match(ours, theirs, pairs)

@@ -18,8 +18,9 @@ from xfbench.ir.expr import (
     Unary,
     Var,
     is_operation,
+    operation,
 )
-from xfbench.ir.operators import LOGICAL
+from xfbench.ir.operators import COMPARISONS, LOGICAL
 from xfbench.ir.traverse import accesses, children
 from xfbench.ir.types import BOOL, INDEX, DType
 from xfbench.poly.relations import differing
@@ -28,18 +29,19 @@ from xfbench.verify.core.conditions import as_negation, canonical, negation
 from xfbench.verify.core.flow import Flows
 from xfbench.verify.core.model import Scope, Side, Use, claimed
 from xfbench.verify.core.notes import Note
-from xfbench.verify.core.operands import Operands, chain_operator
+from xfbench.verify.core.operands import EXACT, Operands, chain_operator
 from xfbench.verify.core.precision import regroups, same_arithmetic
 from xfbench.verify.core.reading import Reader
 from xfbench.verify.core.safety import Unwritten
-from xfbench.verify.core.values import DETOURS, Frame, Initial, Mismatch, Need, Value, Written
+from xfbench.verify.core.values import Frame, Initial, Mismatch, Need, Value, Written
 
+#: How deep two different instances are compared by what they compute.
+DETOURS = 2
 #: How many conditional writes in a row are looked past with all that is known.
 ALTERNATIVES = 8
 #: With so many conditions known, no further one is split into its outcomes.
 CASES = 4
-#: What gives the same with its two operands exchanged. Chains are left to `Operands`.
-_MIRRORED = {"<": ">", ">": "<", "<=": ">=", ">=": "<=", "==": "==", "!=": "!="}
+_MIRRORED = {"<": ">", ">": "<", "<=": ">=", ">=": "<="}
 
 
 class Comparison:
@@ -274,6 +276,10 @@ class Comparison:
         if key not in self._failures:
             in_order = self.attempt(self._same_operation(new, old, frame, want))
             any_order = in_order and self.attempt(operands.equal([new], [old], frame))
+            if any_order and (turned := _turned(new.expr, *EXACT)):
+                # One side may have a chain where the other has a reduction, which stays whole.
+                failure = self.attempt(self._in_order(new.part(turned), old, frame, want))
+                any_order = failure and any_order
             if not (in_order and any_order):
                 return
             self._failures[key] = facts.telling([in_order, any_order]) or in_order
@@ -291,7 +297,7 @@ class Comparison:
     ) -> Iterator[Mismatch]:
         if is_operation(new.expr, "not") != is_operation(old.expr, "not"):
             new, old = (value.part(as_negation(value.expr)) for value in (new, old))
-        turned = _turned(new.expr)
+        turned = _turned(new.expr, *COMPARISONS)
         if not turned or self.attempt(self._in_order(new.part(turned), old, frame, want)):
             yield from self._in_order(new, old, frame, want)
 
@@ -354,11 +360,12 @@ def _head(expr: Expr) -> object:
     return None
 
 
-def _turned(test: Expr) -> Expr | None:
-    """A comparison with its operands exchanged. None for anything else."""
-    if isinstance(test, Binary) and test.op in _MIRRORED:
-        return Binary(_MIRRORED[test.op], test.right, test.left)
-    return None
+def _turned(expr: Expr, *ops: str) -> Expr | None:
+    """The same with its operands exchanged, if it has one of `ops` at the top."""
+    if (op := operation(expr)) not in ops:
+        return None
+    parts = children(expr)[::-1]
+    return Call(op, parts) if isinstance(expr, Call) else Binary(_MIRRORED.get(op, op), *parts)
 
 
 def _number(constant: Const, dtype: DType) -> str:

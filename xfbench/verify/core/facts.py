@@ -15,7 +15,7 @@ from xfbench.poly.relations import differing
 from xfbench.verify.core.conditions import as_negation, plain_test
 from xfbench.verify.core.model import Scope
 from xfbench.verify.core.reading import sources, stored
-from xfbench.verify.core.values import DETOURS, Frame, Initial, Mismatch, Value, Written
+from xfbench.verify.core.values import Frame, Initial, Mismatch, Value, Written
 
 if TYPE_CHECKING:
     from xfbench.verify.core.compare import Comparison
@@ -89,7 +89,7 @@ def _alike(comparison: Comparison, first: Value, second: Value, frame: Frame) ->
     # Comparing them may ask for facts again; those of the original alone never compare anything.
     facts = tuple(fact for fact in frame.facts if fact.scope.side is old.scope.side)
     # Most pairs of tests differ, and detours through a recurrence take long to find that out.
-    frame = replace(frame, facts=facts, detours=DETOURS)
+    frame = replace(frame, facts=facts, detours=frame.detours + 1)
     return comparison.attempt(comparison.equal(new, old, frame, BOOL)) is None
 
 

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 #: How many ways of sharing factors among several reductions are tried.
 SHARINGS = 256
 #: The operators whose result, within one type, depends on no order or grouping.
-_EXACT = ("min", "max", "&", "|", "^")
+EXACT = ("min", "max", "&", "|", "^")
 
 
 def chain_operator(value: Value) -> str | None:
@@ -35,7 +35,7 @@ def chain_operator(value: Value) -> str | None:
     if not isinstance(value.expr, Binary | Call) or value.scope.is_affine(value.expr):
         return None
     op = operation(value.expr)
-    return "+" if op == "-" else op if op in ("+", "*", *_EXACT) else None
+    return "+" if op == "-" else op if op in ("+", "*", *EXACT) else None
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Operands:
 
     def equal(self, new: list[Value], old: list[Value], frame: Frame) -> Iterator[Mismatch]:
         """Compare the values `new`, joined by the operator, with the values `old`."""
-        if self.op not in _EXACT:
+        if self.op not in EXACT:
             self.comparison.log.append(REASSOCIATED)
         for outer, theirs in self.of(old, frame):
             for inner, ours in self.of(new, outer):
@@ -71,7 +71,7 @@ class Operands:
     def parts(self, value: Value) -> list[Expr]:
         """The direct operands of `value`, if it belongs to the chain."""
         expr = value.expr
-        if self.op in _EXACT:
+        if self.op in EXACT:
             is_link = same_arithmetic(value.dtype, self.dtype) and chain_operator(value) == self.op
             return list(children(expr)) if is_link else []
         if not regroups(value.dtype, self.dtype):

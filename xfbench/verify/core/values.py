@@ -13,9 +13,6 @@ from xfbench.verify.core.conditions import may_be, negation, plain_test
 from xfbench.verify.core.model import Scope
 from xfbench.verify.core.notes import Gap
 
-#: How deep two different instances are compared by what they compute.
-DETOURS = 2
-
 
 @dataclass(frozen=True, slots=True)
 class Written(Expr):
