@@ -193,6 +193,24 @@ class Dataflow:
         """Whether the statement's value goes into later instances of itself."""
         return Node(scope, None) in self.reached(Node(scope, None))
 
+    def inflow(self, write: Node) -> list[Step]:
+        """The reductions in a write, and its reads of what the same iteration has not written."""
+        nodes, found = [write], []
+        for node in nodes:
+            if node.expr is None:
+                kept = [Node(node.scope, node.scope.target)] if node.scope.guards else []
+                parts = [node.value, *(test for test, _ in node.guards), *kept]
+            elif node.is_read:
+                same, cases = itself(node)[1], self.cases(node) or ()
+                parts = [
+                    w for w, at in cases if w.scope.dims == node.scope.dims and (at - same).empty
+                ]
+            else:
+                parts = [] if isinstance(node.expr, Access | Reduce) else node.children
+            nodes += [part for part in dict.fromkeys(parts) if part not in nodes]
+            found += [] if parts else [itself(node)]
+        return found
+
     def mixture(self, step: Step, adds: bool = True) -> Mixture | None:
         """The value as a mixture, if it is one. Without `adds` it may have no summands."""
         node, at = step

@@ -110,36 +110,12 @@ class Matching:
                 self.guesses.add_origin(new.scope, old.scope, pairs)
             self.met_recurrence |= recur
             if recur and self.whole:
-                left, right = (list(self._inflow(itself(each))) for each in (new, old))
-                return self.pair_off(left, right, pairs)
+                return self.pair_off(self.flow.inflow(new), self.flow.inflow(old), pairs)
             if new.scope.guards and old.scope.guards:
                 self.pair_off(new.guards, old.guards, pairs)
                 cells = [Node(each.scope, each.scope.target) for each in (new, old)]
                 self.match(cells[0], cells[1], pairs)
         return self.match(new.value, old.value, pairs)
-
-    def _inflow(self, step: Step) -> Iterator[Step]:
-        """The reductions in a value, and its reads of what the same iteration has not written."""
-        node, at = step
-        scope = node.scope
-        if node.expr is None:
-            kept = self._just_written(Node(scope, scope.target)) if scope.guards else []
-            parts = [itself(node.value), *node.guards, *kept]
-        elif node.is_read:
-            parts = self._just_written(node)
-        else:
-            is_leaf = isinstance(node.expr, Access | Reduce)
-            parts = [] if is_leaf else list(map(itself, node.children))
-        if not parts:
-            yield step
-        for part, inner in parts:
-            yield from self._inflow((part, at.then(inner)))
-
-    def _just_written(self, read: Node) -> list[Step]:
-        """The writes in the same iteration that a read sees."""
-        scope, same = read.scope, itself(read)[1]
-        cases = self.flow.cases(read) or ()
-        return [(w, at) for w, at in cases if w.scope.dims == scope.dims and (at - same).empty]
 
     def _holds(self, read: Node, old: Node) -> bool:
         """Whether `old` stores a reduction, and `read` is of an accumulator for one like it."""
