@@ -159,6 +159,25 @@ assert xb.check(xb.make_kernel(*text, dtypes={"a": "bfloat16"}), sizes={"n": 3})
     assert done.returncode == 0, done.stderr
 
 
+@pytest.mark.parametrize(
+    "kernel",
+    [
+        'make_kernel("{[i]: 0<=i<n}", "o[i] += o[i]*bfloat16(s)", dtypes={"o,s": "float64"})',
+        'from_c("void f(int n, __bf16 s, double *o) { for (int i=0; i<n; i++) o[i] *= s + 1; }")',
+        'from_c("void f(int n, __bf16 s, double *o) { for (int i=0; i<n; i++) o[i] = (float)s; }")',
+        'from_c("void f(int n, float s, double *o) { for (int i=0; i<n; i++) o[i] = (__bf16)s; }")',
+    ],
+)
+def test_bfloat16_may_first_be_met_in_a_conversion_or_a_scalar(kernel):
+    program = f"""
+import numpy as np, xfbench as xb
+from xfbench.runtime import interpret
+assert interpret(xb.{kernel}, dict(s=2.0, o=np.ones(1)))["o"][0] in (2, 3)
+"""
+    done = python("-c", program)
+    assert done.returncode == 0, done.stderr
+
+
 def test_importing_loads_only_the_steps_and_results_still_display():
     program = """
 import sys, xfbench as xb

@@ -201,6 +201,9 @@ class Cast(Expr):
     operand: Expr
     implicit: bool = False
 
+    def __post_init__(self) -> None:
+        self.dtype.loaded()
+
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Select(Expr):

@@ -149,6 +149,10 @@ class Kernel(Displayed):
     lemma: Lemma | None = None
     sub_group: int = 0
 
+    def __post_init__(self) -> None:
+        for dtype in self.scalars.values():
+            dtype.loaded()
+
     @property
     def states(self) -> tuple[Kernel, ...]:
         """The kernel after each step of `history`; the last is this one."""

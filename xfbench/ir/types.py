@@ -38,7 +38,7 @@ class DType(Word):
         """The type, once NumPy knows its name.
 
         The package with bfloat16 takes longer to import than xfbench. So it waits until that type
-        is named, declared or unpickled.
+        is named, declared, converted to or unpickled.
         """
         if self is DType.BFLOAT16:
             import ml_dtypes  # noqa: F401

@@ -76,7 +76,8 @@ def promote(a: Kind, b: Kind) -> Kind:
         return b if a is BOOL else a
     if (a in WEAK or b in WEAK) and DType.BFLOAT16 in (a, b):
         return DType.COMPLEX64 if Weak.COMPLEX in (a, b) else DType.BFLOAT16
-    return DType(np.result_type(*(WEAK[t][0] if t in WEAK else t.value for t in (a, b))).name)
+    operands = (WEAK[t][0] if t in WEAK else stored(t).numpy for t in (a, b))
+    return DType(np.result_type(*operands).name)
 
 
 def _counted(kind: Kind) -> Kind:
