@@ -56,6 +56,14 @@ def test_assignment_to_subst():
     assert_right(k)
 
 
+@pytest.mark.parametrize("bound", ["0<=i+3<n", "0<=i<n and (i+3) mod 2 = 0", "0<=i+i<n and 1+1<=n"])
+def test_the_first_rule_is_used_however_the_bounds_are_written(bound):
+    k = kernel(f"{{[i]: {bound}}}", "<>t[i+3] = 2*a[i+3]\n o[i+3] = t[i+3] + 1")
+    k = xb.assignment_to_subst(k, "t")
+    assert "t" not in k.arrays
+    assert_right(k)
+
+
 def test_recomputing_from_what_has_changed_is_refuted():
     k = kernel(LINE, "<>t = a[i]\n a[i] = 0 {id=clear}\n o[i] = t {dep=clear}")
     assert_refuted(xb.assignment_to_subst(k, "t"))

@@ -130,9 +130,8 @@ class _Visitor:
     def assuming(
         self, place: Occurrence, values: Mapping[str, Expr], *conditions: Expr
     ) -> Occurrence:
-        if values or self.kernel.rules:
-            conditions = tuple(self.resolve(condition, values) for condition in conditions)
-        parts = (part for condition in conditions for part in operands(condition, "and"))
+        resolved = (self.resolve(condition, values) for condition in conditions)
+        parts = (part for condition in resolved for part in operands(condition, "and"))
         return replace(place, conditions=(*place.conditions, *parts))
 
     def visit(self, node: Expr, values: Mapping[str, Expr], place: Occurrence) -> Expr:
