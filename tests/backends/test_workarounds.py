@@ -1,8 +1,13 @@
 """Right code that one of the drivers miscompiles unless it is helped."""
 
+import subprocess
+import sys
+
 import pytest
 
 import xfbench as xb
+from xfbench.backends.opencl.loader import driver_environment
+from xfbench.runtime.device.discovery import find_device
 
 pytestmark = [pytest.mark.device, pytest.mark.both_drivers]
 
@@ -186,3 +191,56 @@ def test_two_loops_that_store_to_one_element(backend, value):
     k = xb.make_kernel("{[j,i]: 0<=j<m and 0<=i<n}", text, dtypes={"o,a": "int64"})
     for m, n in ((5, 7), (37, 5)):
         assert xb.check(k, sizes={"m": m, "n": n}, backend=backend).ok
+
+
+def test_a_group_of_two_work_items_in_loops_with_barriers():
+    k = xb.make_kernel(
+        ["{[p,q]: 0<=p<n and 0<=q<m}", "{[i,j]: 0<=i<n and 0<=j<m}"],
+        """
+        for p
+            <> t[p] = 0*c
+            for q
+                <> d = a[p,q]
+                t[p] += d
+            end
+        end
+        o[i,j] = a[i,j]*t[i] + 1
+        """,
+        dtypes={"a,c": "float64"},
+    )
+    k = xb.split_iname(xb.extract_subst(k, "total", "t[x]", parameters=["x"]), "j", 2)
+    k = xb.compute_at(xb.precompute(k, "total", "j_inner", default_tag=None), "t", "total_j_inner")
+    k = xb.fuse_rows(k, "i", items=3, rows_per_group=2, vector=4, max_length=9)
+    assert xb.check(xb.compute_at(k, "t", "i_row"), sizes={"n": 5, "m": 7}).ok
+
+
+def test_a_group_of_one_work_item_with_a_tree_in_a_loop(tmp_path, monkeypatch):
+    k = xb.make_kernel(
+        "{[i,j,p,q]: 1<=i<m and 1<=j<4 and 1<=p<4 and 0<=2*q<n}",
+        """
+        for i
+            <float64> total = c[i]
+            for j
+                u[i,j] = 2*u[i,j+1] + (b[i,j] + sum(p, e[i,p-1]*b[i,p]))
+                total += sum(q, e[i-1,j]*a[q])
+            end
+            o[i] = total
+        end
+        """,
+        dtypes={"a,b,c,e,u": "float64"},
+    )
+    k = xb.parallelize_reduction(k, "q", group_size=1, groups=1)
+    assert xb.check(k, sizes={"n": 5, "m": 7}).ok
+    xb.export(k, tmp_path / "k.cl", launcher=True)
+    for name, value in driver_environment().items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.delenv("POCL_FULL_REPLICATION_THRESHOLD")
+    monkeypatch.setenv("PYOPENCL_CTX", find_device().platform)
+    program = """
+import numpy as np, k_launcher
+given = {name: np.ones((3, 4)) for name in "be"} | {"a": np.ones(3), "c": np.ones(3)}
+print(k_launcher.run(given | {"u": np.ones((3, 5)), "n": 5, "m": 3})["o"][1:].tolist())
+"""
+    assert (
+        subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path) == b"[10.0, 10.0]\n"
+    )

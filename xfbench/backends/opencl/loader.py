@@ -20,6 +20,9 @@ _WATCHDOG_SECONDS = 2.0
 #: NVIDIA's driver reports 48 KiB for every card, but gives a kernel what CUDA would. These are the
 #: bytes for the compute capabilities on which that is tested, less 1 KiB for the driver's own use.
 _NVIDIA_LOCAL_MEMORY = {90: 226 * 1024}
+#: For a group of one or two work items, PoCL 3.1 copies the code where it otherwise makes a loop.
+#: With barriers in loops, that can give a wrong result or abort.
+_DRIVER_DEFAULTS = {"POCL_FULL_REPLICATION_THRESHOLD": "0"}
 
 
 @cached(1)
@@ -36,9 +39,9 @@ def bundled_driver() -> str | None:
 
 
 def driver_environment() -> dict[str, str]:
-    """The environment variables that decide which devices a process sees."""
+    """The environment variables that decide which devices a process sees, and how they compile."""
     prefixes = ("OCL_ICD_", "OPENCL_", "POCL_", "CUDA_VISIBLE", "ROCR_VISIBLE", "CL_CONFIG_")
-    found = {name: value for name, value in os.environ.items() if name.startswith(prefixes)}
+    found = _DRIVER_DEFAULTS | {n: v for n, v in os.environ.items() if n.startswith(prefixes)}
     listed = [path for path in found.get("OCL_ICD_FILENAMES", "").split(os.pathsep) if path]
     bundled = bundled_driver()
     if bundled and not any(Path(path).name == Path(bundled).name for path in listed):

@@ -13,6 +13,8 @@ from xfbench.sharing.standalone.common import Array, Function, Kernel, Values, V
 _DRIVER = Path(sys.prefix, "lib", "libintelocl.so")
 if _DRIVER.exists():
     os.environ.setdefault("OCL_ICD_FILENAMES", str(_DRIVER))
+# PoCL 3.1 miscompiles some groups of one or two work items unless it makes loops of them too.
+os.environ.setdefault("POCL_FULL_REPLICATION_THRESHOLD", "0")
 
 import pyopencl  # noqa: E402
 import pyopencl.array  # noqa: E402
