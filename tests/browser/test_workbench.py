@@ -150,6 +150,16 @@ def test_insert_as_cell_then_restart_and_run_all(lab):
     expect(wb).to_have_class(re.compile("xf-gone"))
 
 
+def test_a_notebook_is_closed_while_work_is_under_way(lab):
+    lab.open(MATMUL)
+    expect(verdict(lab.workbench())).to_be_visible()
+    lab.idle()
+    lab.python("wb._busy = True; wb._serial += 1")
+    lab.page.evaluate("jupyterapp.shell.currentWidget.dispose()")
+    lab.page.wait_for_timeout(2000)
+    assert not lab.errors
+
+
 @pytest.mark.device
 def test_a_hanging_kernel_is_cancelled(lab):
     lab.open("""import numpy as np, xfbench as xb

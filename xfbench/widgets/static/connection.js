@@ -23,7 +23,11 @@ function pollWhileBusy(model) {
   let [serial, timer, asked, delay] = [model.get("_serial"), 0, false, FIRST_POLL_MS];
   const ask = (known) => {
     [asked, delay] = [true, Math.min(delay * 1.5, LAST_POLL_MS)];
-    model.send({ action: "poll", serial: known });
+    try {
+      model.send({ action: "poll", serial: known });
+    } catch {
+      // The notebook was closed, or its kernel ended, during the wait.
+    }
   };
   const wait = () => {
     clearTimeout(timer);
