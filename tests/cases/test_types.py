@@ -118,6 +118,7 @@ def test_a_parameter_captures_no_loop():
         ("a[i]*c", np.uint8([2]), -1, -2, "int64"),
         ("a[i]*c", np.float32([2]), 0.25, 0.5, "float32"),
         ("a[i]*c", np.int8([3]), 0.5, 1.5, "float64"),
+        ("sqrt(a[i]) - c", np.uint8([4]), 0.5, 1.5, "float64"),
     ],
 )
 def test_a_python_number_means_the_same_passed_or_fixed(value, a, c, expected, dtype):

@@ -106,6 +106,9 @@ class Oracle:
             if types.get(name) == "int" and any(kind(dtype) != "i" for dtype in met):
                 self.declared[name] = "float"
                 self._compile()
+            elif types.get(name) == "float" and met and all(kind(dtype) == "i" for dtype in met):
+                self.declared[name] = "float64"
+                self._compile()
 
     def _compile(self, **weak):
         self.programs, self.named = None, set()
