@@ -47,6 +47,20 @@ def test_an_empty_range_at_the_end_of_64_bits(split):
     assert xb.run(xb.split_iname(k, "j", 4) if split else k, data)["o"].tolist() == [0, 0, 0, 0, 9]
 
 
+@pytest.mark.parametrize("dtype", ["int64", "uint64"])
+@pytest.mark.parametrize(
+    ("bound", "expected"),
+    [("2*e[i] <= j", [5, 0]), ("j < 2*e[i]", [1, 6]), ("j < e[i] + 2", [3, 6])],
+)
+def test_a_bound_that_overflows_is_refused_and_not_checked(bound, expected, dtype):
+    domain = f"{{[i,j]: 0<=i<n and 0<=j<4 and {bound}}}"
+    k = xb.make_kernel(domain, "o[i] = sum(j, j)", dtypes={"e": dtype})
+    assert xb.run(k, {"e": np.array([1, 2**62 - 1], dtype)})["o"].tolist() == expected
+    with pytest.raises(xb.ArgumentError, match="overflows 64 bits"):
+        xb.run(k, {"e": np.array([1, 2**63 - 1], dtype)})
+    assert xb.check(k).ok
+
+
 def staged_rows(setting, bounds):
     """A sparse matrix times a dense one, with each row's values staged in local memory."""
     k = xb.make_kernel(

@@ -13,9 +13,10 @@ from xfbench.ir import expr as ir
 from xfbench.ir.affine import is_affine, is_affine_condition, linear
 from xfbench.ir.instructions import Instruction
 from xfbench.ir.operators import COMPARISONS
-from xfbench.ir.traverse import children
+from xfbench.ir.traverse import children, contains
 from xfbench.ir.types import INDEX, DType
 from xfbench.runtime.interpreter import rounding
+from xfbench.runtime.interpreter.memory import OutOfRange
 from xfbench.runtime.interpreter.ranges import Bounds, extent
 from xfbench.runtime.interpreter.reductions import Reduction
 from xfbench.runtime.interpreter.state import Lanes
@@ -28,6 +29,7 @@ from xfbench.runtime.interpreter.values import (
 )
 
 Function = Callable[[Lanes], Value]
+Operation = Callable[[Lanes, Sequence[Value]], Value]
 #: Gives the lanes in which some conditions hold, and those in which rounding may decide that.
 Guard = Callable[[Lanes], tuple[Any, Any]]
 
@@ -41,12 +43,14 @@ class Translator:
         nest: The order in which loops nest.
         in_order: The loops of reductions that must run one iteration at a time.
         lossy: An instruction that may round the factors of its products.
+        in_bound: Whether a bound is being translated, in which data must not overflow.
     """
 
     integers: frozenset[str]
     nest: tuple[str, ...] = ()
     in_order: Collection[str] = ()
     lossy: Instruction | None = None
+    in_bound: bool = False
 
     def inside(self, loops: Collection[str]) -> Translator:
         """The translator for a place within `loops`."""
@@ -99,6 +103,9 @@ class Translator:
                 name = str(ir.operation(expr))
         functions = list(map(self.factor if name in ("*", "fma") else self.value, children(expr)))
         operation = self.operation(name, expr.dtype)
+        is_ring = expr.dtype is INDEX and ir.is_operation(expr, "+", "-", "*")
+        if self.in_bound and is_ring and contains(expr, ir.Cast):
+            operation = _without_overflow(operation, OPERATIONS[name], expr)
         return lambda lanes: operation(lanes, [function(lanes) for function in functions])
 
     def factor(self, expr: ir.Expr) -> Function:
@@ -115,7 +122,7 @@ class Translator:
 
         return rounded
 
-    def operation(self, op: str, dtype: DType) -> Callable[[Lanes, Sequence[Value]], Value]:
+    def operation(self, op: str, dtype: DType) -> Operation:
         """One operator or function, on operands that have the types it needs."""
         compute = OPERATIONS[op]
         precision = rounding.precision(dtype) if dtype.is_inexact else None
@@ -135,7 +142,7 @@ class Translator:
         return apply
 
     def _load(self, access: ir.Access) -> Function:
-        indices = [self.index(index) for index in access.indices]
+        indices = list(map(replace(self, in_bound=False).index, access.indices))
         name = access.name
 
         def load(lanes: Lanes) -> Value:
@@ -179,7 +186,7 @@ class Translator:
     def guard(self, conditions: Sequence[ir.Expr]) -> Guard:
         """Each condition that reads memory is evaluated only where the earlier ones hold."""
         ordered = sorted(conditions, key=lambda c: not is_affine_condition(c, self.integers))
-        functions = [self._condition(condition) for condition in ordered]
+        functions = list(map(replace(self, in_bound=True)._condition, ordered))
 
         def test(lanes: Lanes) -> tuple[Any, Any]:
             doubtful: Any = False
@@ -197,8 +204,9 @@ class Translator:
 
     def span(self, bounds: Sequence[Bounds], common: bool) -> Callable[[Lanes], tuple[Any, int]]:
         """The first value of a loop and the number of its iterations; `common` as in `extent`."""
+        index = replace(self, in_bound=True).index
         pieces = [
-            ([*map(self.index, b.lower)], [*map(self.index, b.upper)], self.guard(b.guards))
+            ([*map(index, b.lower)], [*map(index, b.upper)], self.guard(b.guards))
             for b in dict.fromkeys(bounds)
         ]
 
@@ -222,6 +230,19 @@ def evaluate_indices(indices: Sequence[Function], lanes: Lanes) -> tuple[list[An
         positions.append(position)
         doubt = added(doubt, error)
     return positions, doubt
+
+
+def _without_overflow(operation: Operation, compute: Any, expr: ir.Expr) -> Operation:
+    """Past 64 bits a bound is undefined: a device may wrap round, saturate, or never stop."""
+
+    def apply(lanes: Lanes, operands: Sequence[Value]) -> Value:
+        result = operation(lanes, operands)
+        roughly = compute(*(np.float64(data) for data, _ in operands))
+        if some(lanes.mask & (abs(roughly - result[0]) > 2.0**63)):
+            raise OutOfRange(f"the bound `{expr}` overflows 64 bits on this data.")
+        return result
+
+    return apply
 
 
 def _conversion(function: Function, target: np.dtype[Any]) -> Function:

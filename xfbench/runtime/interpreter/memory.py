@@ -14,7 +14,7 @@ from xfbench.runtime.interpreter.values import Value, every, some
 
 
 class OutOfRange(ArgumentError):
-    """An access outside an array."""
+    """An access outside an array, or a bound past 64 bits."""
 
 
 class Carried(Exception):
