@@ -110,8 +110,9 @@ def builds_end_with(monkeypatch, *call):
     return builds
 
 
-def test_code_that_crashes_the_optimiser_is_run_without_it_and_not_timed(monkeypatch):
-    builds = builds_end_with(monkeypatch, os.abort)
+@pytest.mark.parametrize("ending", [(os.abort,), (signal.raise_signal, signal.SIGALRM)])
+def test_code_that_crashes_the_optimiser_is_run_without_it_and_not_timed(monkeypatch, ending):
+    builds = builds_end_with(monkeypatch, *ending)
     with pytest.warns(xb.Notice, match="runs unoptimised"):
         assert works()
     result = xb.check(DOUBLE, sizes={"n": 3})

@@ -39,8 +39,9 @@ T = TypeVar("T")
 BUILD_SECONDS = 120.0
 #: All that code may need of an OpenCL device.
 _FEATURES = frozenset(("cl_khr_fp64", "cl_khr_int64_base_atomics"))
-#: The signals of a fault, unlike those by which a process is ended from outside.
-_FAULTS = (signal.SIGSEGV, signal.SIGABRT, signal.SIGILL, signal.SIGFPE)
+#: The signals of a fault, unlike those by which a process is ended from outside. LLVM ends itself
+#: with an alarm if its report of a crash hangs.
+_FAULTS = (signal.SIGSEGV, signal.SIGABRT, signal.SIGILL, signal.SIGFPE, signal.SIGALRM)
 
 #: Each device with the hash of a text that crashed its compiler, so that this happens only once.
 _crashing: set[tuple[Device, int]] = set()
