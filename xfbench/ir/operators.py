@@ -98,6 +98,8 @@ FLOAT_FUNCTIONS = {
     name: n for name, n in FUNCTIONS.items() if OPERATORS[name, n].family is Family.FLOAT
 }
 ARITHMETIC = tuple(name for name, entry in INFIX.items() if entry.level >= Level.SUM)
+#: The operators whose low bits follow from those of their operands, signed or not.
+RING = ("+", "-", "*")
 BITWISE, COMPARISONS, LOGICAL = (
     tuple(name for name, entry in INFIX.items() if entry.family is family)
     for family in (Family.BITWISE, Family.COMPARISON, Family.LOGICAL)

@@ -16,6 +16,7 @@ from xfbench.ir.expr import (
     is_operation,
 )
 from xfbench.ir.kernel import Kernel
+from xfbench.ir.operators import RING
 from xfbench.ir.tags import Mode
 from xfbench.ir.traverse import children, map_children
 from xfbench.ir.types import INDEX, DType
@@ -24,9 +25,6 @@ from xfbench.lowering.emitted import For, Function, Node, expressions_of
 from xfbench.lowering.memory import subscripts
 from xfbench.poly.bounds import constant_range
 from xfbench.poly.sets import make_set
-
-#: The operators whose low bits follow from those of their operands, signed or not.
-RING = ("+", "-", "*")
 
 
 def fits(values: Interval, dtype: DType) -> bool:

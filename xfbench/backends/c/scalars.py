@@ -6,10 +6,10 @@ from dataclasses import dataclass, field, replace
 from xfbench.backends.cfamily.scalars import UNSIGNED, Scalars, is_huge
 from xfbench.backends.cfamily.syntax import ATOM, Text, common, infix, prefix
 from xfbench.ir.expr import Access, Binary, Expr, Unary
+from xfbench.ir.operators import RING
 from xfbench.ir.tags import HARDWARE_AXES
 from xfbench.ir.traverse import children
 from xfbench.ir.types import DType
-from xfbench.lowering.ranges import RING
 
 
 @dataclass

@@ -19,12 +19,11 @@ from xfbench.ir.expr import (
     Var,
     is_operation,
 )
-from xfbench.ir.operators import LOGICAL
+from xfbench.ir.operators import LOGICAL, RING
 from xfbench.ir.traverse import accesses, children, free_variables, map_children, substitute, walk
 from xfbench.ir.types import INDEX, DType
 from xfbench.lowering.emitted import Assign, For, Function, expressions_in
 from xfbench.lowering.emitted import walk as nodes_of
-from xfbench.lowering.ranges import RING
 
 _WITH_HALVES = ({DType.FLOAT32, DType.FLOAT16}, {DType.FLOAT32, DType.BFLOAT16})
 #: By the number of lanes, the extension of x86 that converts float16.

@@ -32,12 +32,12 @@ from xfbench.ir.expr import (
     operator_of,
 )
 from xfbench.ir.kernel import Kernel
-from xfbench.ir.operators import COMPARISONS, FLOAT_FUNCTIONS, LOGICAL, Family
+from xfbench.ir.operators import COMPARISONS, FLOAT_FUNCTIONS, LOGICAL, RING, Family
 from xfbench.ir.tags import GROUP_AXES, HARDWARE_AXES, LOCAL_AXES, Axis
 from xfbench.ir.traverse import children, contains
 from xfbench.ir.types import BOOL, INDEX, DType
 from xfbench.lowering.memory import subscripts
-from xfbench.lowering.ranges import RING, fits, span, unwrapped
+from xfbench.lowering.ranges import fits, span, unwrapped
 
 #: Overflow is undefined in these types, so what may overflow is computed in their unsigned twins.
 UNSIGNED = {DType.INT32: DType.UINT32, DType.INT64: DType.UINT64}

@@ -20,12 +20,11 @@ from xfbench.ir.expr import (
     Var,
     is_operation,
 )
-from xfbench.ir.operators import FLOAT_FUNCTIONS
+from xfbench.ir.operators import FLOAT_FUNCTIONS, RING
 from xfbench.ir.traverse import children, free_variables, substitute
 from xfbench.ir.types import INDEX, DType
 from xfbench.lowering.emitted import Assign, For
 from xfbench.lowering.memory import known_factor
-from xfbench.lowering.ranges import RING
 
 #: Unlike scalars, narrow vectors are not promoted, and so can overflow too.
 _TWINS = {**UNSIGNED, DType.INT8: DType.UINT8, DType.INT16: DType.UINT16}

@@ -34,11 +34,10 @@ from xfbench.ir.expr import (
     operator_of,
     saturate,
 )
-from xfbench.ir.operators import Family
+from xfbench.ir.operators import RING, Family
 from xfbench.ir.traverse import children, contains, free_variables, map_children
 from xfbench.ir.types import BOOL, INDEX, DType
 
-_RING = ("+", "-", "*")
 _ORDERS = ("//", "%", "min", "max")
 
 #: One way to type an expression, such as `Converter.subscript`.
@@ -86,11 +85,11 @@ class Converter:
         plain, kind = self.plain(expr), self.kind(expr)
         if not self.promotion.is_whole(plain):
             return self.value(expr)  # For whoever runs the kernel to refuse.
-        if kind is INDEX or not is_operation(plain, *_RING, *_ORDERS):
+        if kind is INDEX or not is_operation(plain, *RING, *_ORDERS):
             return self.value(expr, INDEX)
         if found := self.through(expr, Converter.subscript):
             return convert(found, INDEX)
-        if is_operation(plain, *_RING):
+        if is_operation(plain, *RING):
             return map_children(expr, self.subscript)
         own = self.value(expr) if self._keeps_type(plain) else self.wide(expr, DType.INT64)
         return convert(own, INDEX)
@@ -110,7 +109,7 @@ class Converter:
 
     def wide(self, expr: Expr, dtype: DType) -> Expr:
         """An integer with its data widened to `dtype` before any arithmetic."""
-        if self.kind(expr) is INDEX or not is_operation(self.plain(expr), *_RING, *_ORDERS):
+        if self.kind(expr) is INDEX or not is_operation(self.plain(expr), *RING, *_ORDERS):
             return self._by_value(expr) if dtype is INDEX else self.value(expr, dtype)
         found = self.through(expr, lambda converter, part: converter.wide(part, dtype))
         return found or map_children(expr, lambda part: self.wide(part, dtype))

@@ -12,7 +12,7 @@ from xfbench.errors import ArgumentError, CodegenError
 from xfbench.ir import expr as ir
 from xfbench.ir.affine import is_affine, is_affine_condition, linear
 from xfbench.ir.instructions import Instruction
-from xfbench.ir.operators import COMPARISONS
+from xfbench.ir.operators import COMPARISONS, RING
 from xfbench.ir.traverse import children, contains
 from xfbench.ir.types import INDEX, DType
 from xfbench.runtime.interpreter import rounding
@@ -103,7 +103,7 @@ class Translator:
                 name = str(ir.operation(expr))
         functions = list(map(self.factor if name in ("*", "fma") else self.value, children(expr)))
         operation = self.operation(name, expr.dtype)
-        is_ring = expr.dtype is INDEX and ir.is_operation(expr, "+", "-", "*")
+        is_ring = expr.dtype is INDEX and ir.is_operation(expr, *RING)
         if self.in_bound and is_ring and contains(expr, ir.Cast):
             operation = _without_overflow(operation, OPERATIONS[name], expr)
         return lambda lanes: operation(lanes, [function(lanes) for function in functions])

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from xfbench.caching import cached
-from xfbench.ir.operators import COMPARISONS
+from xfbench.ir.operators import COMPARISONS, RING
 from xfbench.ir.types import DType, kind_of
 from xfbench.runtime.interpreter.values import OPERATIONS, Value, added, every, some
 
@@ -21,7 +21,6 @@ from xfbench.runtime.interpreter.values import OPERATIONS, Value, added, every, 
 #: again is for terms of second order, and for sums that are grouped anew.
 SAFETY = 4
 
-_RING = ("+", "-", "*")
 _LIPSCHITZ = ("negative", "abs", "real", "imag", "conj")
 _EXACT = ("floor", "ceil", "trunc", "rint", "sign", "copysign", "fmod")
 _PERIODIC = ("sin", "cos", "tan")
@@ -81,7 +80,7 @@ def float_error(op: str, operands: Sequence[Value], result: Any, p: Precision) -
         if some(zeros := (a == b) & (np.signbit(a) != np.signbit(b))):
             errors.append(zeros * p.tiny)  # Either sign may come out.
         return reduce(np.maximum, errors) if errors else None
-    if op in _RING:
+    if op in RING:
         error = _ring_error(op, operands, result, p)
     else:
         error = added(_spread(op, operands, result), _own_error(op, operands, result, p))
@@ -158,7 +157,7 @@ def _past_infinity(op: str, operands: Sequence[Value], result: Any, error: Any) 
         return error
     handed_down: Any = False
     signed: Any = True
-    exact: Any = op not in _RING  # Another order of the operations might not overflow.
+    exact: Any = op not in RING  # Another order of the operations might not overflow.
     for value, bound in operands:
         certain = True if bound is None else bound == 0
         handed_down = handed_down | (certain & ~np.isfinite(value))
